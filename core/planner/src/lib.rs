@@ -1,0 +1,1 @@
+//! Decides which nodes to launch and which to remove.

@@ -1,0 +1,1 @@
+//! The API types, and the CRDs generated from them.

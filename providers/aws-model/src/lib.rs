@@ -1,0 +1,1 @@
+//! EC2's instance types, without the SDK.

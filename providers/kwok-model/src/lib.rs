@@ -1,0 +1,1 @@
+//! The simulated cloud's instance types.

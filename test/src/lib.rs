@@ -1,0 +1,1 @@
+//! A real control plane for tests, and the tests that need one.

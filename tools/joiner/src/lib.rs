@@ -1,0 +1,1 @@
+//! Shows what Joiner would do, and why.

@@ -1,0 +1,1 @@
+//! Generation, a local cluster and benchmarks.
