@@ -1,1 +1,53 @@
-//! What the planner reads and writes.
+//! What the planner reads and writes: a [`Snapshot`] and [`Inputs`] go in, a [`Plan`] comes out.
+//!
+//! Nothing here knows Kubernetes' wire format, does I/O or reads a clock. Quantities are integers,
+//! selectors are in one canonical form, and large values sit behind `Arc` so that a snapshot is cheap to take.
+
+mod catalog;
+mod inputs;
+pub mod keys;
+mod node;
+mod plan;
+mod pod;
+mod pool;
+mod price;
+mod quantity;
+mod requirement;
+mod resources;
+mod selector;
+mod shape;
+mod snapshot;
+mod stay;
+mod taint;
+mod unschedulable;
+
+pub use catalog::{Catalog, InstanceType, Offering, Reservation};
+pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};
+pub use jiff::{SignedDuration, Timestamp};
+pub use node::{Claim, Drift, Node, Pause, PauseCause, Residents, Stage, Unhealthy};
+pub use plan::{
+    Assignment, Choice, Disruption, DisruptionReason, HourlyCost, Kept, NewClaim, Placement, Plan, Unplaced,
+};
+pub use pod::{Attachment, Owner, Pod, Protection, Role};
+pub use pool::{Allowance, Budget, ConsolidationPolicy, DisruptionPolicy, Pool, Window};
+pub use price::Price;
+pub use quantity::{Quantity, QuantityError};
+pub use requirement::{Operator, Requirement, RequirementError, Requirements};
+pub use resources::{Amount, Resources};
+pub use selector::{PodSelector, Selector};
+pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};
+pub use snapshot::{Daemon, Pdb, Snapshot};
+pub use stay::Stay;
+pub use taint::{Effect, Taint, Toleration, TolerationMatch};
+pub use unschedulable::{Obstacle, Refusal, Unschedulable};
+
+/// A shared, immutable string.
+pub type Text = std::sync::Arc<str>;
+
+/// Labels or annotations.
+pub type Labels = std::collections::BTreeMap<Text, Text>;
+
+/// Builds [`Labels`] from pairs.
+pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {
+    pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+}

@@ -1,0 +1,94 @@
+//! What a cloud sells.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Price, Resources, Text, keys};
+
+/// The instance types of one node class. Pools that share a class should share the `Arc`: it is indexed once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Catalog {
+    pub types: Vec<InstanceType>,
+    /// Labels that only the provider sets, even if no type here has them. Keys on types and offerings need no entry.
+    /// Any other key in a pool's requirements is a custom label, whose value the planner chooses.
+    pub keys: BTreeSet<Text>,
+    /// Other names under which nodes carry one of the labels, such as a CSI driver's own zone key.
+    pub aliases: BTreeMap<Text, Text>,
+    /// Where the prices come from, as a phrase for people.
+    pub price_source: Text,
+    /// Whether spot offerings carry the on-demand price for want of a real one.
+    pub spot_at_list_price: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InstanceType {
+    pub name: Text,
+    /// What every node of the type carries, the instance-type label included.
+    pub labels: Arc<Labels>,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    /// The most volumes that each CSI driver attaches. A driver that is not named has no limit.
+    pub volume_limits: BTreeMap<Text, u32>,
+    pub offerings: Vec<Offering>,
+    /// Whether a NodeOverlay changed the capacity.
+    pub overlaid: bool,
+}
+
+/// One way to buy a type. A label that could take several values makes several offerings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Offering {
+    /// Zone, capacity type and the like. Equal sets should share the `Arc`.
+    pub labels: Arc<Labels>,
+    pub price: Price,
+    pub available: bool,
+    pub reservation: Option<Reservation>,
+    /// Whether a NodeOverlay changed the price.
+    pub overlaid: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reservation {
+    /// Also the value of one of the offering's labels, which is how a claim names it.
+    pub id: Text,
+    /// Slots that no launched or pending claim has taken.
+    pub remaining: u32,
+}
+
+impl Offering {
+    pub fn zone(&self) -> Option<&Text> {
+        self.labels.get(keys::ZONE)
+    }
+
+    pub fn capacity_type(&self) -> Option<&Text> {
+        self.labels.get(keys::CAPACITY_TYPE)
+    }
+}
+
+impl InstanceType {
+    /// The value of `key` on a node of this type that was bought through `offering`.
+    pub fn label<'a>(&'a self, offering: &'a Offering, key: &str) -> Option<&'a Text> {
+        offering.labels.get(key).or_else(|| self.labels.get(key))
+    }
+}
+
+impl Catalog {
+    pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
+        self.types.iter().find(|instance_type| &*instance_type.name == name)
+    }
+
+    /// The offering, available or not, that a node with these labels was bought through.
+    pub fn offering_of(&self, labels: &Labels) -> Option<(&InstanceType, &Offering)> {
+        let instance_type = self.instance_type(labels.get(keys::INSTANCE_TYPE)?)?;
+        let agrees = |offering: &&Offering| {
+            offering.zone() == labels.get(keys::ZONE)
+                && offering.capacity_type() == labels.get(keys::CAPACITY_TYPE)
+                && offering.labels.iter().all(|(key, value)| labels.get(key).is_none_or(|own| own == value))
+        };
+        Some((instance_type, instance_type.offerings.iter().find(agrees)?))
+    }
+}

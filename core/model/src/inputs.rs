@@ -1,0 +1,61 @@
+//! Time, chance and settings: what a plan depends on besides the cluster.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Price, SignedDuration, Timestamp};
+
+/// The same snapshot and inputs give the same plan on any machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Inputs {
+    pub now: Timestamp,
+    pub seed: u64,
+    pub effort: Effort,
+    pub preference_policy: PreferencePolicy,
+    pub min_values_policy: MinValuesPolicy,
+    /// What a node costs besides its instance, such as disks and licences. It sways choices and is in no total.
+    pub node_fixed_cost: Price,
+    /// The share of the removed nodes' price that a consolidation move must save, from 0 to 1.
+    pub consolidation_margin: f64,
+    /// How long a registered node may take to initialise before it is replaced.
+    pub initialization_timeout: SignedDuration,
+    pub spot_to_spot: bool,
+    pub node_repair: bool,
+}
+
+impl Default for Inputs {
+    fn default() -> Self {
+        Self {
+            now: Timestamp::UNIX_EPOCH,
+            seed: 0,
+            effort: Effort::DEFAULT,
+            preference_policy: PreferencePolicy::Respect,
+            min_values_policy: MinValuesPolicy::Strict,
+            node_fixed_cost: Price::ZERO,
+            consolidation_margin: 0.05,
+            initialization_timeout: SignedDuration::from_hours(1),
+            spot_to_spot: false,
+            node_repair: false,
+        }
+    }
+}
+
+/// How long to look for a cheaper packing, in percent of the usual number of search steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Effort(pub u32);
+
+impl Effort {
+    pub const DEFAULT: Self = Self(100);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PreferencePolicy {
+    Respect,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MinValuesPolicy {
+    Strict,
+    BestEffort,
+}

@@ -1,0 +1,172 @@
+//! Machines that exist or are on their way.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Pod, Price, Resources, Role, Taint, Text, Timestamp, keys};
+
+/// A Node, a NodeClaim, or the two joined by provider ID.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Node {
+    /// The Node's name, or the claim's until there is a Node. Unique within a snapshot.
+    pub name: Text,
+    /// For a claim that has not launched, those of the offering that it is expected to get.
+    pub labels: Labels,
+    /// What a pod must tolerate to be planned here. Without Joiner's own steering taints, and, until the node is
+    /// initialised, without its startup taints and those that lift by themselves.
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    /// What counts against its pool's limits. For a claim that has not launched, the most that it could get.
+    pub capacity: Resources,
+    pub volume_limits: BTreeMap<Text, u32>,
+    /// `None` until the kubelet has reported; such a node is taken to have every feature.
+    pub features: Option<BTreeSet<Text>>,
+    /// `None` when its offering is not in any catalogue.
+    pub price: Option<Price>,
+    pub stage: Stage,
+    /// Its Ready condition is True.
+    pub ready: bool,
+    /// It is being deleted, or a move has committed to deleting it. Its pods need a place elsewhere.
+    pub leaving: bool,
+    /// The Node carries `karpenter.sh/do-not-disrupt: "true"`.
+    pub do_not_disrupt: bool,
+    /// Set when Joiner manages it.
+    pub claim: Option<Claim>,
+    pub pods: Residents,
+    /// Pods that are not bound here but have a place: kube-scheduler's nominees, and those that an earlier plan sent.
+    /// They take room and count in topology here, and are not planned again, though they may also be listed as
+    /// pending or on a leaving node.
+    pub expected: Vec<Arc<Pod>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    Requested,
+    Launched,
+    Registered,
+    /// Also any node that Joiner does not manage.
+    #[default]
+    Initialized,
+}
+
+/// What the NodeClaim adds to a managed node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Claim {
+    pub name: Text,
+    pub pool: Option<Text>,
+    pub created: Timestamp,
+    pub registered: Option<Timestamp>,
+    /// When a pod last came or went, or else when it was initialised: `consolidateAfter` runs from here.
+    pub quiet_since: Option<Timestamp>,
+    pub expires: Option<Timestamp>,
+    pub has_termination_grace_period: bool,
+    /// The provider has been asked to terminate it, so budgets no longer count it.
+    pub instance_terminating: bool,
+    pub drift: Option<Drift>,
+    pub unhealthy: Option<Unhealthy>,
+    /// A pod was planned onto it lately, and may still bind.
+    pub nominated_until: Option<Timestamp>,
+    pub pause: Option<Pause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drift {
+    /// The reason of the `Drifted` condition.
+    pub reason: Text,
+    pub since: Timestamp,
+}
+
+/// The node shows a condition that the provider repairs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unhealthy {
+    pub condition: Text,
+    pub repair_at: Timestamp,
+}
+
+/// A rest that keeps moves from chasing each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub until: Timestamp,
+    pub cause: PauseCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PauseCause {
+    /// A move launched it. Consolidation does not replace it, but may still delete it.
+    Replacement,
+    /// It was bought for pods that a move evicted and that found no place. Only emptiness and drift apply.
+    Overflow,
+    /// A move of it was rolled back. Only emptiness applies.
+    FailedMove,
+}
+
+impl Node {
+    /// A label's value, or the node's name for [`keys::NODE_NAME`].
+    pub fn label(&self, key: &str) -> Option<&str> {
+        if key == keys::NODE_NAME { Some(&self.name) } else { self.labels.get(key).map(|value| &**value) }
+    }
+
+    /// The pool that manages it.
+    pub fn pool(&self) -> Option<&Text> {
+        self.claim.as_ref()?.pool.as_ref()
+    }
+}
+
+/// The pods bound to a node, with their totals, so that planning one more pod needs no pass over them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<Arc<Pod>>", into = "Vec<Arc<Pod>>")]
+pub struct Residents {
+    pods: Vec<Arc<Pod>>,
+    requested: Resources,
+    daemons_requested: Resources,
+    any_anti_affinity: bool,
+}
+
+impl Residents {
+    pub fn requested(&self) -> &Resources {
+        &self.requested
+    }
+
+    /// The part of [`Self::requested`] that is daemon pods'.
+    pub fn daemons_requested(&self) -> &Resources {
+        &self.daemons_requested
+    }
+
+    /// Whether any of them has required anti-affinity, and so may keep other pods away.
+    pub fn any_anti_affinity(&self) -> bool {
+        self.any_anti_affinity
+    }
+}
+
+impl std::ops::Deref for Residents {
+    type Target = [Arc<Pod>];
+
+    fn deref(&self) -> &[Arc<Pod>] {
+        &self.pods
+    }
+}
+
+impl From<Vec<Arc<Pod>>> for Residents {
+    fn from(pods: Vec<Arc<Pod>>) -> Self {
+        let mut totals = Self::default();
+        for pod in &pods {
+            totals.requested.add(&pod.shape.requests);
+            if pod.role == Role::Daemon {
+                totals.daemons_requested.add(&pod.shape.requests);
+            }
+            totals.any_anti_affinity |= !pod.shape.anti_affinity.is_empty();
+        }
+        Self { pods, ..totals }
+    }
+}
+
+impl From<Residents> for Vec<Arc<Pod>> {
+    fn from(residents: Residents) -> Self {
+        residents.pods
+    }
+}

@@ -1,0 +1,127 @@
+//! What the planner wants done.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Pod, Price, Requirements, Resources, Stay, Text, Timestamp, Unschedulable};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// Nodes to launch for pending and displaced pods, and for static pools. Replacements are in their disruption.
+    pub claims: Vec<NewClaim>,
+    /// Pending and displaced pods that fit on nodes of the snapshot.
+    pub placements: Vec<Placement>,
+    pub unschedulable: Vec<Unplaced>,
+    /// Moves to start now. Each is sound whether or not the others are made.
+    pub disruptions: Vec<Disruption>,
+    /// Every managed node that is neither leaving nor in a move.
+    pub kept: Vec<Kept>,
+    /// Pools whose requirements exclude every instance type.
+    pub pools_without_types: Vec<Text>,
+    pub hourly_cost: HourlyCost,
+    /// When time alone next changes what may be disrupted.
+    pub review_at: Option<Timestamp>,
+}
+
+/// Of the nodes whose price is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HourlyCost {
+    pub before: Price,
+    /// Once the launches and moves are made and the leaving nodes are gone.
+    pub after: Price,
+}
+
+/// A pod with a place.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assignment {
+    pub pod: Arc<Pod>,
+    /// Pods that bind in rising order of turn meet all their rules. Those of one turn may bind in any order.
+    pub turn: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placement {
+    pub node: Text,
+    pub pods: Vec<Assignment>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unplaced {
+    pub pod: Arc<Pod>,
+    pub reason: Arc<Unschedulable>,
+}
+
+/// A NodeClaim to create. Every available offering that meets its requirements holds its pods.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewClaim {
+    /// `<pool>-<n>`, unique within the plan.
+    pub name: Text,
+    pub pool: Text,
+    /// The pool's labels, the pool label, and a value for each custom key.
+    pub labels: Labels,
+    /// Complete, with the list of instance types. A static pool's claim has just its template's.
+    pub requirements: Requirements,
+    pub min_values: BTreeMap<Text, u32>,
+    pub min_values_relaxed: bool,
+    /// Its pods' sum and the least daemon overhead among its options. Empty for a static pool's claim.
+    pub requests: Resources,
+    pub expected: Choice,
+    /// The most capacity that any of its options has, resource by resource.
+    pub largest_capacity: Resources,
+    pub price_overlaid: bool,
+    pub capacity_overlaid: bool,
+    pub pods: Vec<Assignment>,
+}
+
+/// The offering that the cloud is expected to pick: the cheapest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Choice {
+    pub instance_type: Text,
+    /// All that the node would carry: the claim's, the type's and the offering's.
+    pub labels: Labels,
+    pub price: Price,
+    pub allocatable: Resources,
+    /// What DaemonSets would take of it.
+    pub daemon_overhead: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum DisruptionReason {
+    Empty,
+    Drifted,
+    Underutilized,
+    Expired,
+    Unhealthy,
+    NeverInitialized,
+    /// A static pool has more nodes than `replicas`.
+    Surplus,
+}
+
+impl DisruptionReason {
+    /// Voluntary moves obey budgets, wait for their replacements and can be rolled back. The rest delete at once.
+    pub fn is_voluntary(self) -> bool {
+        matches!(self, Self::Empty | Self::Drifted | Self::Underutilized)
+    }
+}
+
+/// Removes some nodes, once their replacements are ready.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Disruption {
+    pub reason: DisruptionReason,
+    pub nodes: Vec<Text>,
+    pub replacements: Vec<NewClaim>,
+    /// The pods that go to nodes of the snapshot.
+    pub placements: Vec<Placement>,
+    /// Nodes that a later move will remove, when the budget allows. No pod was planned onto them.
+    pub next_to_go: Vec<Text>,
+    /// The removed nodes' price less the replacements'. Drift may make it negative.
+    pub saving: Price,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kept {
+    pub node: Text,
+    pub reason: Stay,
+}

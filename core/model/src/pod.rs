@@ -1,0 +1,113 @@
+//! Pods, reduced to what decisions need.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Effect, Labels, Obstacle, Shape, Taint, Text, Timestamp, keys};
+
+/// A pod that has not finished.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Pod {
+    pub namespace: Text,
+    pub name: Text,
+    /// Unique within a snapshot. A pod that has none is given one.
+    pub uid: Text,
+    pub labels: Arc<Labels>,
+    /// Equal shapes should share the `Arc`.
+    pub shape: Arc<Shape>,
+    /// Its persistent volumes that a CSI driver attaches, each once.
+    pub volumes: Vec<Attachment>,
+    pub role: Role,
+    /// The controlling owner.
+    pub owner: Option<Arc<Owner>>,
+    pub terminating: bool,
+    /// Its Ready condition is False.
+    pub unready: bool,
+    pub protection: Protection,
+    /// `controller.kubernetes.io/pod-deletion-cost`.
+    pub deletion_cost: i32,
+    /// Why no node may be planned for it, whatever the pools offer.
+    pub obstacle: Option<Box<Obstacle>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    #[default]
+    Workload,
+    Daemon,
+    /// A static pod's mirror, owned by its Node.
+    Mirror,
+    /// Room that a CapacityBuffer keeps free. It has no Pod object; its owner is the buffer.
+    Placeholder,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Owner {
+    pub kind: Text,
+    pub namespace: Text,
+    pub name: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Attachment {
+    pub driver: Text,
+    /// Equal for pods that share the volume.
+    pub volume: Text,
+}
+
+/// What `karpenter.sh/do-not-disrupt` asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Protection {
+    #[default]
+    None,
+    Until(Timestamp),
+    Always,
+}
+
+impl Pod {
+    /// Whether it needs a place elsewhere when its node goes. A StatefulSet recreates a pod only once it is gone.
+    pub fn is_reschedulable(&self) -> bool {
+        self.role == Role::Workload
+            && (!self.terminating || self.owner.as_ref().is_some_and(|owner| &*owner.kind == "StatefulSet"))
+    }
+
+    /// Whether a drain would evict it.
+    pub fn is_evictable(&self) -> bool {
+        let tolerates_drain =
+            || Taint::new(keys::DISRUPTED_TAINT, "", Effect::NoSchedule).is_tolerated_by(&self.shape.tolerations);
+        matches!(self.role, Role::Workload | Role::Daemon) && !self.terminating && !tolerates_drain()
+    }
+
+    pub fn is_protected(&self, now: Timestamp) -> bool {
+        !self.terminating
+            && match self.protection {
+                Protection::None => false,
+                Protection::Until(end) => now < end,
+                Protection::Always => true,
+            }
+    }
+
+    /// How much it hurts to evict it, from -10 to 10. An ordinary pod costs 1.
+    pub fn eviction_cost(&self) -> f64 {
+        let cost = 1.0
+            + f64::from(self.deletion_cost) / f64::from(1 << 27)
+            + f64::from(self.shape.priority) / f64::from(1 << 25);
+        cost.clamp(-10.0, 10.0)
+    }
+}
+
+/// `namespace/name`.
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}

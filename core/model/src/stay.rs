@@ -1,0 +1,93 @@
+//! Why a node is left alone.
+
+use std::sync::Arc;
+
+use crate::{DisruptionReason, Owner, PauseCause, Price, Text, Timestamp, Unschedulable};
+
+/// Displays as a clause whose subject is the node. Pods and PDBs are named `namespace/name`.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Stay {
+    #[error("is gone, or already leaving")]
+    Gone,
+    #[error("belongs to no NodePool that has instance types")]
+    NoPool,
+    #[error("is not initialised yet")]
+    NotInitialized,
+    #[error("is expecting pods that have not bound yet")]
+    Nominated,
+    #[error("is annotated karpenter.sh/do-not-disrupt")]
+    NodeDoNotDisrupt,
+    #[error("runs pod {pod}, which is annotated karpenter.sh/do-not-disrupt{}", .until.map(|t| format!(" until {t}")).unwrap_or_default())]
+    PodDoNotDisrupt { pod: Text, until: Option<Timestamp> },
+    #[error("runs pod {pod}, whose PodDisruptionBudget {pdb} allows no eviction now")]
+    Pdb { pod: Text, pdb: Text },
+    #[error("runs pod {pod}, which cannot be evicted because it matches several PodDisruptionBudgets: {}", .pdbs.join(", "))]
+    SeveralPdbs { pod: Text, pdbs: Vec<Text> },
+    #[error("waits for the {reason:?} budget of pool {pool}, which allows {allowed} nodes at a time")]
+    Budget { pool: Text, reason: DisruptionReason, allowed: u32 },
+    #[error("cannot be disrupted while pool {pool} has the budget schedule {schedule:?}, which is not valid cron")]
+    BadSchedule { pool: Text, schedule: Text },
+    #[error("{} until {until}", match .cause {
+        PauseCause::Replacement => "was launched by a recent move, and is not replaced",
+        PauseCause::Overflow => "took the overflow of a recent move, and rests",
+        PauseCause::FailedMove => "was in a move that failed, and rests",
+    })]
+    Paused { cause: PauseCause, until: Timestamp },
+    #[error("is unhealthy, but so are {unhealthy} of {total} nodes, and repair stops above 20%")]
+    RepairBlocked { unhealthy: u32, total: u32 },
+    #[error("has drifted, but its pod {pod} would have no place: {why}")]
+    DriftBlocked { pod: Text, why: Arc<Unschedulable> },
+    #[error("has drifted, but pool {pool} cannot launch a replacement now, for its limits, replicas or offerings")]
+    NoStaticReplacement { pool: Text },
+
+    #[error("belongs to static pool {pool}")]
+    Static { pool: Text },
+    #[error("is in pool {pool}, whose consolidateAfter is Never")]
+    ConsolidationOff { pool: Text },
+    #[error("is not empty, and pool {pool} consolidates only empty nodes")]
+    NotEmpty { pool: Text },
+    #[error("had a pod come or go lately; consolidateAfter ends at {until}")]
+    Settling { until: Timestamp },
+    #[error("keeps room free for a CapacityBuffer")]
+    Buffer,
+    #[error("runs pods of {owner}, which is in mid-rollout")]
+    RollingOut { owner: Owner },
+    #[error("has no known price: its instance type, zone or capacity type is not in the catalogue")]
+    UnknownPrice,
+    #[error("takes in the pods of another move")]
+    Receiving,
+    #[error("its pod {pod} would have no other place: {why}")]
+    PodStuck { pod: Text, why: Arc<Unschedulable> },
+    #[error("costs {current}, and its pods would cost {best} elsewhere")]
+    NoCheaperFit { current: Price, best: Price },
+    #[error("costs {current}; its pods would cost {best} elsewhere, which saves less than the margin of {:.1}%", .margin * 100.0)]
+    BelowMargin { current: Price, best: Price, margin: f64 },
+    #[error("is a spot node, and replacing it with another needs the feature gate SpotToSpotConsolidation")]
+    SpotToSpotOff,
+    #[error("is a spot node, and only {found} of the {needed} cheaper types that a spot replacement needs would do")]
+    TooFewSpotTypes { found: u32, needed: u32 },
+    #[error("would save too little for the pods it moves: its Balanced score is {score:.2}, below 0.5")]
+    Unbalanced { score: f64 },
+}
+
+impl Stay {
+    /// Whether something blocks the node's disruption, as against consolidation having no use for it.
+    pub fn is_blocked(&self) -> bool {
+        matches!(
+            self,
+            Self::Gone
+                | Self::NoPool
+                | Self::NotInitialized
+                | Self::Nominated
+                | Self::NodeDoNotDisrupt
+                | Self::PodDoNotDisrupt { .. }
+                | Self::Pdb { .. }
+                | Self::SeveralPdbs { .. }
+                | Self::Budget { .. }
+                | Self::BadSchedule { .. }
+                | Self::RepairBlocked { .. }
+                | Self::DriftBlocked { .. }
+                | Self::NoStaticReplacement { .. }
+        )
+    }
+}

@@ -1,0 +1,162 @@
+//! Why a pod has no place.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Amount, Requirement, Taint, Text, Timestamp, keys};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unschedulable {
+    Obstacle(Obstacle),
+    /// No node has a place for it, and each pool, heaviest first, has a reason not to launch one.
+    Refused(Vec<(Text, Refusal)>),
+}
+
+/// Something about the pod itself that no new node would cure.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
+pub enum Obstacle {
+    #[error("selects nodes by {key}, which no new node can be given; select by another label")]
+    RestrictedLabel { key: Text },
+    #[error("{field} {problem}")]
+    Invalid { field: Text, problem: Text },
+    #[error("PersistentVolumeClaim {claim} {problem}")]
+    Volume { claim: Text, problem: Text },
+    #[error("has resource claims, and ignore-dra-requests is true")]
+    ResourceClaims,
+    #[error("did not bind to node {node}, which was launched for it; no other is launched before {until}")]
+    BackOff { node: Text, until: Timestamp },
+}
+
+/// Why one pool cannot launch a node for a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    Unusable(Text),
+    Static,
+    NoInstanceTypes,
+    Taint(Taint),
+    /// No node of the pool would meet this, together with the pod's requirements on earlier keys.
+    Label {
+        key: Text,
+        wanted: Requirement,
+    },
+    /// Its node affinity has no term that any node could meet.
+    NoTerm,
+    /// The matching offerings have no capacity now.
+    Unavailable,
+    TooLarge {
+        resource: Text,
+        needed: i64,
+        largest: i64,
+    },
+    TooManyVolumes {
+        driver: Text,
+        needed: i64,
+        most: i64,
+    },
+    /// Each request fits some type, but none fits all.
+    NoSingleType,
+    Limit {
+        resource: Text,
+        limit: i64,
+    },
+    MinValues {
+        key: Text,
+        needed: u32,
+        found: u32,
+    },
+    HostPort {
+        port: u16,
+    },
+    Spread {
+        key: Text,
+    },
+    Affinity {
+        key: Text,
+    },
+    AntiAffinity {
+        key: Text,
+    },
+    /// Another pod's anti-affinity keeps it out.
+    Repelled {
+        key: Text,
+    },
+    MissingFeature {
+        feature: Text,
+    },
+    /// One node is being launched to learn whether the pool's nodes declare the features.
+    FeaturesUnknown,
+}
+
+impl fmt::Display for Unschedulable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Events hold 1 KiB, and a cluster may have hundreds of pools.
+        const SHOWN: usize = 5;
+        let refusals = match self {
+            Self::Obstacle(obstacle) => return obstacle.fmt(f),
+            Self::Refused(refusals) if refusals.is_empty() => {
+                return f.write_str("fits on no node, and there is no NodePool");
+            }
+            Self::Refused(refusals) => refusals,
+        };
+        // Pools that the pod was never meant for say the least.
+        let mut telling: Vec<_> = refusals.iter().collect();
+        telling
+            .sort_by_key(|(_, refusal)| matches!(refusal, Refusal::Taint(_) | Refusal::Label { .. } | Refusal::Static));
+        let sentences: Vec<_> = telling.iter().take(SHOWN).map(|(pool, refusal)| refusal.describe(pool)).collect();
+        f.write_str(&sentences.join(". Also: "))?;
+        match refusals.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, ". {more} more pools cannot take it either"),
+        }
+    }
+}
+
+impl Refusal {
+    /// A clause whose subject is the pod.
+    pub fn describe(&self, pool: &str) -> String {
+        match self {
+            Self::Unusable(why) => format!("pool {pool} {why}"),
+            Self::Static => format!("pool {pool} is static, so it launches no node for a pod"),
+            Self::NoInstanceTypes => format!("the requirements of pool {pool} exclude every instance type"),
+            Self::Taint(taint) => format!("does not tolerate the taint {taint} of pool {pool}"),
+            Self::Label { key, wanted } if wanted.is_impossible() => {
+                format!("its requirements on {key} contradict each other, so no node of pool {pool} meets them")
+            }
+            Self::Label { key, wanted } => format!("needs {key} {wanted}, which pool {pool} does not offer"),
+            Self::NoTerm => format!("its node affinity has only empty terms, which match no node of pool {pool}"),
+            Self::Unavailable => format!("the offerings of pool {pool} that suit it have no capacity now"),
+            Self::TooLarge { resource, needed, largest } => {
+                let (needed, largest) = (Amount(resource, *needed), Amount(resource, (*largest).max(0)));
+                let unit = if &**resource == keys::CPU { "CPUs" } else { resource };
+                format!("needs {needed} {unit}; the largest type in pool {pool} has {largest} left for pods")
+            }
+            Self::TooManyVolumes { driver, needed, most } => {
+                format!("needs {needed} volumes of {driver}; no type in pool {pool} attaches more than {most}")
+            }
+            Self::NoSingleType => format!("no type in pool {pool} has enough of all that it requests at once"),
+            Self::Limit { resource, limit } => {
+                format!(
+                    "a node for it would take pool {pool} past its {resource} limit of {}",
+                    Amount(resource, *limit)
+                )
+            }
+            Self::MinValues { key, needed, found } => {
+                format!("pool {pool} asks for {needed} values of {key} (minValues), and the pod leaves {found}")
+            }
+            Self::HostPort { port } => format!("a DaemonSet takes host port {port} on the nodes of pool {pool}"),
+            Self::Spread { key } => format!("its spread over {key} allows no domain that pool {pool} can launch in"),
+            Self::Affinity { key } => format!("its pod affinity needs a {key} that pool {pool} cannot launch in"),
+            Self::AntiAffinity { key } => {
+                format!("its anti-affinity rules out every {key} that pool {pool} can launch in")
+            }
+            Self::Repelled { key } => {
+                format!("other pods' anti-affinity keeps it out of every {key} that pool {pool} can launch in")
+            }
+            Self::MissingFeature { feature } => {
+                format!("the nodes of pool {pool} do not declare the feature {feature}")
+            }
+            Self::FeaturesUnknown => format!("waits for a first node of pool {pool} to declare its features"),
+        }
+    }
+}
