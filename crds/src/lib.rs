@@ -1,1 +1,29 @@
 //! The API types, and the CRDs generated from them.
+//!
+//! The types keep what the user wrote: durations and quantities stay text, and an empty list is not an absent one,
+//! because the drift hash tells them apart. Methods give the parsed value, or the CRD's default for an absent field.
+
+mod capacity_buffer;
+pub mod condition;
+pub mod duration;
+mod hash;
+mod kwok_node_class;
+mod node_claim;
+mod node_overlay;
+mod node_pool;
+mod quantity;
+mod requirement;
+mod schema;
+
+pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
+pub use condition::{Condition, ConditionStatus, Conditioned};
+pub use hash::HASH_VERSION;
+pub use kwok_node_class::{KWOKNodeClass, KWOKNodeClassSpec, KWOKNodeClassStatus};
+pub use node_claim::{NodeClaim, NodeClaimSpec, NodeClaimStatus, NodeClassRef, ResourceRequests};
+pub use node_overlay::{NodeOverlay, NodeOverlaySpec, NodeOverlayStatus};
+pub use node_pool::{
+    Budget, ConsolidationPolicy, Disruption, DisruptionReason, NodePool, NodePoolSpec, NodePoolStatus, Template,
+    TemplateMetadata, TemplateSpec,
+};
+pub use quantity::{Quantity, ResourceList};
+pub use requirement::{Operator, Requirement};
