@@ -1,0 +1,153 @@
+//! The kinds of object that the index reads.
+
+use std::fmt;
+
+use joiner_model::Text;
+use kube::core::ApiResource;
+
+use crate::Settings;
+
+macro_rules! kinds {
+    ($($kind:ident $group:literal $version:literal $plural:literal $namespaced:literal,)*) => {
+        /// Each variant is spelt as the API spells the kind.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind {
+            $($kind,)*
+        }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$kind,)*];
+
+            fn row(self) -> Row {
+                match self {
+                    $(Self::$kind => Row {
+                        name: stringify!($kind),
+                        group: $group,
+                        version: $version,
+                        plural: $plural,
+                        namespaced: $namespaced,
+                    },)*
+                }
+            }
+        }
+    };
+}
+
+struct Row {
+    name: &'static str,
+    group: &'static str,
+    version: &'static str,
+    plural: &'static str,
+    namespaced: bool,
+}
+
+kinds! {
+    Pod "" "v1" "pods" true,
+    Node "" "v1" "nodes" false,
+    Namespace "" "v1" "namespaces" false,
+    Service "" "v1" "services" true,
+    ReplicationController "" "v1" "replicationcontrollers" true,
+    PersistentVolumeClaim "" "v1" "persistentvolumeclaims" true,
+    PersistentVolume "" "v1" "persistentvolumes" false,
+    LimitRange "" "v1" "limitranges" true,
+    PodTemplate "" "v1" "podtemplates" true,
+    DaemonSet "apps" "v1" "daemonsets" true,
+    Deployment "apps" "v1" "deployments" true,
+    ReplicaSet "apps" "v1" "replicasets" true,
+    StatefulSet "apps" "v1" "statefulsets" true,
+    Job "batch" "v1" "jobs" true,
+    PodDisruptionBudget "policy" "v1" "poddisruptionbudgets" true,
+    StorageClass "storage.k8s.io" "v1" "storageclasses" false,
+    CSINode "storage.k8s.io" "v1" "csinodes" false,
+    CSIDriver "storage.k8s.io" "v1" "csidrivers" false,
+    RuntimeClass "node.k8s.io" "v1" "runtimeclasses" false,
+    PriorityClass "scheduling.k8s.io" "v1" "priorityclasses" false,
+    NodePool "karpenter.sh" "v1" "nodepools" false,
+    NodeClaim "karpenter.sh" "v1" "nodeclaims" false,
+    NodeOverlay "karpenter.sh" "v1alpha1" "nodeoverlays" false,
+    CapacityBuffer "autoscaling.x-k8s.io" "v1beta1" "capacitybuffers" true,
+}
+
+impl Kind {
+    /// The kind of an object with this `apiVersion` and `kind`, if the index reads it.
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        let group_version = api_version.split_once('/').unwrap_or(("", api_version));
+        Self::named(kind).filter(|kind| (kind.row().group, kind.row().version) == group_version)
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.row().name
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        self.row().namespaced
+    }
+
+    /// Group, version, kind and plural, for `Api::<RawObject>::all_with`.
+    pub fn api_resource(self) -> ApiResource {
+        let Row { name, group, version, plural, .. } = self.row();
+        let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
+        ApiResource { group: group.into(), version: version.into(), api_version, kind: name.into(), plural: plural.into() }
+    }
+
+    /// Whether to carry on when the server lacks the kind or forbids reading it. Without the others no plan is safe.
+    pub fn is_optional(self) -> bool {
+        use Kind::*;
+        matches!(
+            self,
+            Service
+                | ReplicationController
+                | LimitRange
+                | PodTemplate
+                | Job
+                | CSIDriver
+                | RuntimeClass
+                | PriorityClass
+                | NodeOverlay
+                | CapacityBuffer
+        )
+    }
+
+    /// Whether it is worth watching or listing under these settings.
+    pub fn is_needed(self, settings: &Settings) -> bool {
+        match self {
+            Self::Service | Self::ReplicationController => !settings.scheduler.default_spreads.is_empty(),
+            Self::PodTemplate | Self::CapacityBuffer => settings.gates.capacity_buffer,
+            Self::NodeOverlay => settings.gates.node_overlay,
+            Self::Job => false,
+            _ => true,
+        }
+    }
+}
+
+/// Names an object. Displays as `Kind namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    /// Empty for a kind that has no namespace.
+    pub namespace: Text,
+    pub name: Text,
+}
+
+impl Key {
+    /// An empty namespace is `default`, and that of a cluster-scoped kind is ignored.
+    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        let namespace = match namespace {
+            _ if !kind.is_namespaced() => "",
+            "" => "default",
+            given => given,
+        };
+        Self { kind, namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind.name(), self.namespace, self.name)
+    }
+}

@@ -1,0 +1,157 @@
+//! What the index keeps of pods and nodes, and how it reports a change.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use joiner_crds::{NodeClaim, NodePool};
+use joiner_model::{Labels, Pod, Resources, Role, Text, Timestamp};
+use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use crate::Key;
+
+/// A Pod object, finished or not.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodRecord {
+    /// Identity, labels, shape, role and protection, as the planner sees them.
+    pub pod: Arc<Pod>,
+    pub resource_version: Box<str>,
+    pub phase: Phase,
+    /// `spec.nodeName`.
+    pub node: Option<Text>,
+    /// `status.nominatedNodeName`, while it is unbound.
+    pub nominated_node: Option<Text>,
+    /// It asks for capacity: kube-scheduler has called it unschedulable, and nothing exempts it.
+    pub pending: bool,
+    pub created: Option<Timestamp>,
+    /// When `PodScheduled` became True.
+    pub scheduled: Option<Timestamp>,
+    /// When `Ready` became True, while it is.
+    pub ready: Option<Timestamp>,
+    /// `metadata.deletionTimestamp`.
+    pub deleted: Option<Timestamp>,
+    /// `spec.terminationGracePeriodSeconds`.
+    pub grace_seconds: i64,
+    pub priority_class: Option<Text>,
+    /// The claims whose hold it tolerates by name: one for each time it was steered.
+    pub steered_to: Box<[Text]>,
+    /// It tolerates every hold, so it cannot be steered.
+    pub ignores_holds: bool,
+    /// A value of `karpenter.sh/do-not-disrupt` that is neither `true` nor a positive duration.
+    pub invalid_do_not_disrupt: Option<Text>,
+    /// The names of its PersistentVolumeClaims, those of ephemeral volumes included.
+    pub volume_claims: Box<[Text]>,
+    /// Its effective limits.
+    pub limits: Arc<Resources>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+impl PodRecord {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+}
+
+/// A Node object, as it is written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeRecord {
+    pub name: Text,
+    pub uid: Text,
+    pub resource_version: Box<str>,
+    pub created: Option<Timestamp>,
+    /// `metadata.deletionTimestamp`.
+    pub deleted: Option<Timestamp>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub finalizers: Vec<String>,
+    pub owners: Vec<OwnerReference>,
+    pub provider_id: Option<Text>,
+    pub taints: Vec<Taint>,
+    /// `spec.unschedulable`.
+    pub cordoned: bool,
+    pub conditions: Vec<NodeCondition>,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    /// `status.declaredFeatures`.
+    pub features: BTreeSet<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(default)]
+pub struct NodeCondition {
+    #[serde(rename = "type")]
+    pub type_: Text,
+    pub status: Text,
+    pub reason: Text,
+    #[serde(rename = "lastTransitionTime")]
+    pub since: Option<Timestamp>,
+}
+
+impl NodeRecord {
+    pub fn condition(&self, type_: &str) -> Option<&NodeCondition> {
+        self.conditions.iter().find(|condition| &*condition.type_ == type_)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| &*ready.status == "True")
+    }
+}
+
+/// An object before and after an event. `old` is `None` for a new one, and `new` for one that is gone.
+/// When a name is reused under another uid, one goes and another comes.
+#[derive(Debug)]
+pub struct Transition<T> {
+    pub old: Option<Arc<T>>,
+    pub new: Option<Arc<T>>,
+}
+
+/// Claims and pools of a class that is not ours make no change.
+#[derive(Debug)]
+pub enum Change {
+    Pod(Transition<PodRecord>),
+    Node(Transition<NodeRecord>),
+    Claim(Transition<NodeClaim>),
+    Pool(Transition<NodePool>),
+    /// Something that the index reads has changed in this object.
+    Other(Key),
+}
+
+impl<T> Transition<T> {
+    /// The newest state that is known.
+    pub fn latest(&self) -> Option<&Arc<T>> {
+        self.new.as_ref().or(self.old.as_ref())
+    }
+
+    /// Whether `test` holds now, and did not before.
+    pub fn became(&self, test: impl Fn(&T) -> bool) -> bool {
+        self.new.as_deref().is_some_and(&test) && !self.old.as_deref().is_some_and(&test)
+    }
+}
+
+impl Transition<PodRecord> {
+    pub fn became_pending(&self) -> bool {
+        self.became(|record| record.pending)
+    }
+
+    pub fn became_bound(&self) -> bool {
+        self.became(|record| record.node.is_some())
+    }
+
+    /// The node on which a pod other than a daemon's has just bound, finished, started to terminate or vanished.
+    pub fn stirred_node(&self) -> Option<&Text> {
+        let running = |side: &Option<Arc<PodRecord>>| {
+            side.as_ref().is_some_and(|it| it.node.is_some() && !it.is_finished() && it.deleted.is_none())
+        };
+        let latest = self.latest().filter(|record| record.pod.role != Role::Daemon)?;
+        latest.node.as_ref().filter(|_| running(&self.old) != running(&self.new))
+    }
+}

@@ -1,0 +1,82 @@
+//! What a snapshot found out on the way: for the status of objects, and for people.
+
+use std::fmt;
+
+use joiner_model::{Resources, Text};
+
+use crate::Key;
+
+/// Something that was dropped or assumed. Displays as a sentence that begins with the object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Note {
+    pub object: Key,
+    pub remark: Remark,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[non_exhaustive]
+pub enum Remark {
+    #[error("is left alone: its node class is a {kind} of {group}, which belongs to another provider")]
+    ForeignClass { group: Text, kind: Text },
+    #[error("has no effect while the feature gate {gate} is off")]
+    GateOff { gate: &'static str },
+    #[error("refers to {missing}, which is not in the input; it is planned as if that imposed nothing")]
+    Missing { missing: Key },
+    #[error("has a field that cannot be used: {field} {problem}")]
+    Invalid { field: Text, problem: Text },
+    #[error("gets no node, because it {why}")]
+    NotDemand { why: &'static str },
+    #[error("is not counted on new nodes: it has resource claims, and ignore-dra-requests is true")]
+    DaemonWithClaims,
+    #[error("has no known price: its instance type, zone or capacity type is in no catalogue")]
+    NoPrice,
+    #[error("runs on node {node}, which is not in the input, so it is left out")]
+    NodeMissing { node: Text },
+    #[error("is not applied: {why}")]
+    NotApplied { why: Text },
+}
+
+impl Remark {
+    /// Whether the input is probably wrong, as against merely incomplete.
+    pub fn is_warning(&self) -> bool {
+        matches!(self, Self::Invalid { .. } | Self::NotApplied { .. })
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.object, self.remark)
+    }
+}
+
+/// The reason and message of a condition that is False.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// What a CapacityBuffer's spec came to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BufferSize {
+    pub replicas: u32,
+    /// The name and generation of its PodTemplate, if it refers to one.
+    pub template: Option<(Text, i64)>,
+}
+
+/// What counts against a pool's limits: its launched nodes that are not leaving.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub capacity: Resources,
+    pub nodes: u32,
+}
+
+/// The workloads of the input stand for too many pods.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{workload} brings the input to {pods} pods, and the limit is {}; lower its {field}", crate::MAX_PODS)]
+pub struct TooManyPods {
+    pub workload: Key,
+    /// `spec.replicas` or `spec.parallelism`.
+    pub field: &'static str,
+    pub pods: u64,
+}

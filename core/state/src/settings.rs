@@ -1,0 +1,79 @@
+//! What is fixed for the life of an index.
+
+use std::collections::BTreeSet;
+
+use joiner_model::{SignedDuration, Text};
+
+use crate::SchedulerConfig;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub source: Source,
+    /// The `(group, kind)` of each node class that is ours. Other pools are left out, and their nodes are unmanaged.
+    pub class_kinds: Vec<(Text, Text)>,
+    /// The providers' label domains. In them, as in `karpenter.sh`, a pod may select only on well-known keys.
+    pub label_domains: Vec<Text>,
+    /// The providers' well-known keys. Kubernetes' and Karpenter's own need no entry.
+    pub well_known: BTreeSet<Text>,
+    pub gates: Gates,
+    pub ignore_dra_requests: bool,
+    pub scheduler: SchedulerConfig,
+    pub repair_policies: Vec<RepairPolicy>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            source: Source::Watch,
+            class_kinds: Vec::new(),
+            label_domains: Vec::new(),
+            well_known: BTreeSet::new(),
+            gates: Gates::default(),
+            ignore_dra_requests: true,
+            scheduler: SchedulerConfig::default(),
+            repair_policies: Vec::new(),
+        }
+    }
+}
+
+/// Where the objects come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The controller's watches. The caller knows which moves are under way.
+    Watch,
+    /// One reading of a whole cluster. A node with the disrupted taint and a `DisruptionReason` is leaving.
+    List,
+    /// Manifests or a dump. As `List`, but anything may be missing, and workloads stand for their pods:
+    /// see [`crate::Index::finish_input`].
+    Files,
+}
+
+/// The feature gates that change a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gates {
+    pub reserved_capacity: bool,
+    pub node_overlay: bool,
+    pub static_capacity: bool,
+    pub capacity_buffer: bool,
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self { reserved_capacity: true, node_overlay: false, static_capacity: false, capacity_buffer: false }
+    }
+}
+
+/// A node is repaired once its `condition` has had `status` for `toleration`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepairPolicy {
+    pub condition: Text,
+    pub status: Text,
+    pub toleration: SignedDuration,
+}
+
+impl Settings {
+    /// Whether pools and claims of this class are ours.
+    pub fn manages(&self, class: &joiner_crds::NodeClassRef) -> bool {
+        self.class_kinds.iter().any(|(group, kind)| **group == class.group && **kind == class.kind)
+    }
+}
