@@ -112,7 +112,7 @@ impl ControlPlane {
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://127.0.0.1",
-            "--service-account-key-file=server.key",
+            "--service-account-key-file=server.crt",
             "--service-account-signing-key-file=server.key",
             // No container runs, so none needs a token, and a new namespace takes pods at once.
             "--disable-admission-plugins=ServiceAccount",
