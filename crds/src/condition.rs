@@ -109,7 +109,7 @@ pub trait Conditioned: Resource + Sized {
         now: Timestamp,
     ) -> bool {
         let changed = self.initialize_conditions(now) | write(self, type_, status, reason, message, now);
-        changed | roll_up(self, now)
+        changed | carry_over(self) | roll_up(self, now)
     }
 
     /// Sets a plain True: the type is the reason, and there is no message.
@@ -155,6 +155,17 @@ fn write<K: Conditioned>(
     let changed = *old != new;
     *old = new;
     changed
+}
+
+/// Deletion raises the generation though the spec is the same. Without this, it would turn `Ready` Unknown.
+fn carry_over<K: Conditioned>(object: &mut K) -> bool {
+    let generation = object.meta().generation;
+    let stale = object.meta().deletion_timestamp.is_some()
+        && object.conditions().iter().any(|condition| condition.observed_generation != generation);
+    if stale {
+        object.conditions_mut().iter_mut().for_each(|condition| condition.observed_generation = generation);
+    }
+    stale
 }
 
 fn roll_up<K: Conditioned>(object: &mut K, now: Timestamp) -> bool {

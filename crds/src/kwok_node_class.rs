@@ -1,12 +1,13 @@
 use std::time::Duration;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::{CustomResource, Resource};
+use kube::{CustomResource, CustomResourceExt, Resource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition,
+    Condition, definition,
     duration::{self, DurationError},
     schema,
 };
@@ -32,6 +33,14 @@ impl From<KWOKNodeClass> for WithSpec {
     fn from(class: KWOKNodeClass) -> Self {
         Self { metadata: class.metadata, spec: class.spec, status: class.status }
     }
+}
+
+pub(crate) fn crd() -> CustomResourceDefinition {
+    let mut crd = WithSpec::crd();
+    if let Some(schema) = definition::root_schema(&mut crd) {
+        schema.required = None;
+    }
+    crd
 }
 
 /// How the simulated nodes behave.

@@ -3,20 +3,27 @@
 //! The types keep what the user wrote: durations and quantities stay text, and an empty list is not an absent one,
 //! because the drift hash tells them apart. Methods give the parsed value, or the CRD's default for an absent field.
 
+mod admission;
 mod capacity_buffer;
 pub mod condition;
+mod definition;
 pub mod duration;
 mod hash;
 mod kwok_node_class;
+mod names;
 mod node_claim;
 mod node_overlay;
 mod node_pool;
 mod quantity;
 mod requirement;
 mod schema;
+mod validation;
+mod violation;
 
+pub use admission::{admit, admits};
 pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
 pub use condition::{Condition, ConditionStatus, Conditioned};
+pub use definition::{all, yaml_files};
 pub use hash::HASH_VERSION;
 pub use kwok_node_class::{KWOKNodeClass, KWOKNodeClassSpec, KWOKNodeClassStatus};
 pub use node_claim::{NodeClaim, NodeClaimSpec, NodeClaimStatus, NodeClassRef, ResourceRequests};
@@ -27,3 +34,4 @@ pub use node_pool::{
 };
 pub use quantity::{Quantity, ResourceList};
 pub use requirement::{Operator, Requirement};
+pub use violation::Violation;

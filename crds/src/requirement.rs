@@ -97,7 +97,7 @@ fn list_schema(owner: Owner, generator: &mut SchemaGenerator) -> Schema {
         ),
         rule(
             "!(self.operator in ['Gt', 'Lt', 'Gte', 'Lte']) || (has(self.values) && size(self.values) == 1 \
-             && self.values[0].matches('^([+]?[0-9]+|-0+)$') && int(self.values[0]) >= 0)",
+             && int(self.values[0]) >= 0)",
             "operators Gt, Lt, Gte and Lte need exactly one value, a whole number of 0 or more",
         ),
     ];

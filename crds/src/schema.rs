@@ -21,6 +21,24 @@ pub(crate) const PRICE_ADJUSTMENT: &str = r"^([+-][0-9]*\.?[0-9]+|\+[0-9]*\.?[0-
 pub(crate) const REASON: &str = r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
 pub(crate) const REASON_OR_EMPTY: &str = r"^([A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?)?$";
 
+/// What a pattern asks for, in words that can follow "write".
+pub(crate) fn form_of(pattern: &str) -> &str {
+    match pattern {
+        DURATION => "whole hours, minutes or seconds, such as 48h or 1m30s",
+        DURATION_OR_NEVER => "Never, or whole hours, minutes or seconds, such as 720h or 1m30s",
+        BUDGET_DURATION => "whole hours and minutes, such as 8h, 45m or 1h30m",
+        BUDGET_NODES => "a whole number, or a whole percentage up to 100%",
+        SCHEDULE => "five cron fields, such as \"0 9 * * mon-fri\", or a macro such as @daily",
+        QUALIFIED_NAME => crate::names::KEY_FORM,
+        LABEL_VALUE => crate::names::VALUE_FORM,
+        API_GROUP => "the group alone, without a slash or version",
+        QUANTITY => "a quantity, such as 4, 500m or 16Gi",
+        PRICE => "a number with no sign, such as 0.25",
+        PRICE_ADJUSTMENT => "a signed amount or percentage, such as +0.05 or -20%, down to -100%",
+        other => other,
+    }
+}
+
 /// One entry of `x-kubernetes-validations`.
 pub(crate) fn rule(rule: &str, message: &str) -> Value {
     json!({"rule": rule, "message": message})
