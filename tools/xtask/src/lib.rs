@@ -1,1 +1,0 @@
-//! Generation, a local cluster and benchmarks.
