@@ -1,0 +1,106 @@
+//! Counts pods, names and money.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use joiner_model::{NewClaim, Node, Pdb, Placement, Plan, Pod, Price, Snapshot, Text, Timestamp, keys};
+
+use crate::fault::fault;
+use crate::{Fault, machine};
+
+pub(crate) fn pdbs_of<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Vec<&'a Pdb> {
+    snapshot.pdbs.iter().filter(|pdb| pdb.pods.matches(&pod.namespace, &pod.labels)).map(|pdb| &**pdb).collect()
+}
+
+/// Whether a drain could wait on the pod for ever, so that a place for it may never be used.
+pub(crate) fn is_immovable(snapshot: &Snapshot, pod: &Pod, now: Timestamp) -> bool {
+    let pdbs = pdbs_of(snapshot, pod);
+    pod.is_protected(now) || pdbs.len() > 1 || pdbs.iter().any(|pdb| pdb.never_allows)
+}
+
+pub(crate) fn assigned<'a>(claims: &'a [NewClaim], placements: &'a [Placement]) -> impl Iterator<Item = &'a Arc<Pod>> {
+    let assignments = claims.iter().flat_map(|claim| &claim.pods).chain(placements.iter().flat_map(|p| &p.pods));
+    assignments.map(|assignment| &assignment.pod)
+}
+
+pub(crate) fn all_claims(plan: &Plan) -> impl Iterator<Item = &NewClaim> {
+    plan.claims.iter().chain(plan.disruptions.iter().flat_map(|disruption| &disruption.replacements))
+}
+
+/// The pods that a plan or a move must deal with, and those that it may.
+#[derive(Default)]
+pub(crate) struct Demand<'a>(BTreeMap<&'a Text, (&'a Pod, bool)>);
+
+impl<'a> Demand<'a> {
+    pub(crate) fn of_provisioning(snapshot: &'a Snapshot, now: Timestamp) -> Self {
+        let mut demand = Self::default();
+        snapshot.pending.iter().for_each(|pod| demand.add(pod, true));
+        for node in snapshot.nodes.iter().filter(|node| node.leaving) {
+            node.expected.iter().for_each(|pod| demand.add(pod, false));
+            demand.add_residents(node, |pod| !is_immovable(snapshot, pod, now));
+        }
+        for pod in snapshot.nodes.iter().filter(|node| !node.leaving).flat_map(|node| &node.expected) {
+            demand.0.remove(&pod.uid);
+        }
+        demand
+    }
+
+    pub(crate) fn add(&mut self, pod: &'a Pod, required: bool) {
+        self.0.entry(&pod.uid).or_insert((pod, required));
+    }
+
+    pub(crate) fn add_residents(&mut self, node: &'a Node, required: impl Fn(&Pod) -> bool) {
+        node.pods.iter().filter(|pod| pod.is_reschedulable()).for_each(|pod| self.add(pod, required(pod)));
+    }
+
+    pub(crate) fn audit<'p>(&self, handled: impl Iterator<Item = &'p Arc<Pod>>) -> Vec<Fault> {
+        let (mut faults, mut seen) = (Vec::new(), BTreeSet::new());
+        for pod in handled {
+            match self.0.get(&pod.uid) {
+                None => faults.push(fault!(Accounting, "pod {pod} is planned, but needs no place")),
+                Some((known, _)) if known.shape != pod.shape => {
+                    faults.push(fault!(Accounting, "pod {pod} was altered"))
+                }
+                Some(_) if !seen.insert(&pod.uid) => faults.push(fault!(Accounting, "pod {pod} is planned twice")),
+                Some(_) => {}
+            }
+        }
+        let lost = self.0.iter().filter(|(uid, (_, required))| *required && !seen.contains(**uid));
+        faults.extend(lost.map(|(_, (pod, _))| fault!(Accounting, "pod {pod} needs a place, and is left out")));
+        faults
+    }
+}
+
+pub(crate) fn repeated_name(plan: &Plan) -> Option<Fault> {
+    let mut seen = BTreeSet::new();
+    let repeated = all_claims(plan).find(|claim| !seen.insert(&claim.name))?;
+    Some(fault!(Claim, "two claims are named {}", repeated.name))
+}
+
+pub(crate) fn replicas(snapshot: &Snapshot, plan: &Plan, forced: &[Text]) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for (pool, replicas) in snapshot.pools.iter().filter_map(|pool| Some((pool, i64::from(pool.replicas?)))) {
+        let nodes: Vec<_> = snapshot.nodes.iter().filter(|node| node.pool() == Some(&pool.name)).collect();
+        let staying = nodes.iter().filter(|node| !node.leaving && !forced.contains(&node.name)).count() as i64;
+        let present = nodes.iter().filter(|node| !node.leaving).count() as i64;
+        let room = pool.limits.get(keys::NODES).map_or(i64::MAX, |limit| limit - nodes.len() as i64);
+        let offers = machine::offers(snapshot, pool, &Pod::default());
+        let can_launch = pool.unusable.is_none() && offers.iter().any(|machine| machine.reservation.is_none());
+        let least = if can_launch { (replicas - present).min(room) } else { 0 };
+        let claims = plan.claims.iter().filter(|claim| claim.pool == pool.name).count() as i64;
+        if claims < least || claims > (replicas - staying).max(0) {
+            faults.push(fault!(Replicas, "pool {} has {staying} of {replicas} nodes, and gets {claims}", pool.name));
+        }
+    }
+    faults
+}
+
+pub(crate) fn cost(snapshot: &Snapshot, plan: &Plan) -> Option<Fault> {
+    let stays = |node: &&Arc<Node>| !node.leaving && plan.disruptions.iter().all(|d| !d.nodes.contains(&node.name));
+    let before: Price = snapshot.nodes.iter().filter_map(|node| node.price).sum();
+    let kept = snapshot.nodes.iter().filter(stays).filter_map(|node| node.price);
+    let after: Price = kept.chain(all_claims(plan).map(|claim| claim.expected.price)).sum();
+    let stated = plan.hourly_cost;
+    ((stated.before, stated.after) != (before, after))
+        .then(|| fault!(Cost, "the cost goes from {before} to {after}, not from {} to {}", stated.before, stated.after))
+}

@@ -1,0 +1,96 @@
+//! The cluster once a plan has come true.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use joiner_model::{Claim, NewClaim, Node, Plan, Pod, Role, Snapshot, Text, Timestamp, keys};
+
+use crate::accounting::{all_claims, assigned};
+use crate::machine::{self, Machine};
+use crate::world::recreated;
+
+/// Launches each claim as its expected choice, binds the planned and expected pods, and deletes the nodes that are
+/// leaving or in a move. Their pods that have no place become pending. Placeholders stay pending.
+pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
+    let goes = |node: &Node| node.leaving || plan.disruptions.iter().any(|d| d.nodes.contains(&node.name));
+    let placements: Vec<_> =
+        plan.placements.iter().chain(plan.disruptions.iter().flat_map(|d| &d.placements)).cloned().collect();
+    let mut next = Snapshot { nodes: Vec::new(), pending: Vec::new(), ..snapshot.clone() };
+
+    for node in snapshot.nodes.iter().filter(|node| !goes(node)) {
+        let planned = placements.iter().filter(|p| p.node == node.name).flat_map(|p| &p.pods).map(|a| &a.pod);
+        let pods: Vec<_> = node.pods.iter().cloned().chain(real(node.expected.iter().chain(planned))).collect();
+        next.nodes.push(Arc::new(Node { pods: pods.into(), expected: Vec::new(), ..(**node).clone() }));
+    }
+    for claim in all_claims(plan) {
+        let is_expected = |m: &Machine| m.price == claim.expected.price && m.carries(&claim.expected.labels);
+        let Some(machine) = machine::options(snapshot, claim).into_iter().find(is_expected) else { continue };
+        if let Some(reservation) = &machine.reservation {
+            take_slot(&mut next, &reservation.id);
+        }
+        let mut name = claim.name.to_string();
+        while snapshot.nodes.iter().chain(&next.nodes).any(|node| *node.name == name) {
+            name.push('x');
+        }
+        next.nodes.push(Arc::new(launched(snapshot, name.into(), claim, machine)));
+    }
+
+    let mut known: BTreeSet<_> = next.nodes.iter().flat_map(|node| node.pods.iter()).map(|p| p.uid.clone()).collect();
+    let evicted = snapshot.nodes.iter().filter(|node| goes(node)).flat_map(|node| node.pods.iter());
+    let unbound = snapshot.pending.iter().chain(evicted.filter(|pod| pod.is_reschedulable()));
+    next.pending = unbound.filter(|pod| known.insert(pod.uid.clone())).map(recreated).collect();
+    next
+}
+
+fn real<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> impl Iterator<Item = Arc<Pod>> {
+    pods.filter(|pod| pod.role != Role::Placeholder).map(recreated)
+}
+
+fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Machine) -> Node {
+    machine.labels.insert(keys::HOSTNAME.into(), name.clone());
+    let daemons = machine.daemons.iter().map(|daemon| {
+        Arc::new(Pod {
+            namespace: daemon.namespace.clone(),
+            name: format!("{}-{name}", daemon.name).into(),
+            uid: format!("{}/{}-{name}", daemon.namespace, daemon.name).into(),
+            labels: daemon.labels.clone(),
+            shape: daemon.shape.clone(),
+            role: Role::Daemon,
+            ..Pod::default()
+        })
+    });
+    let pods: Vec<_> = daemons.chain(real(assigned(std::slice::from_ref(claim), &[]))).collect();
+    let long_ago = Some(Timestamp::UNIX_EPOCH);
+    Node {
+        labels: machine.labels,
+        taints: machine.taints,
+        allocatable: machine.allocatable,
+        capacity: machine.capacity,
+        volume_limits: machine.volume_limits,
+        features: machine::pool_named(snapshot, &claim.pool).and_then(|pool| pool.features.clone()),
+        price: Some(machine.price),
+        ready: true,
+        claim: Some(Claim {
+            name: name.clone(),
+            pool: Some(claim.pool.clone()),
+            registered: long_ago,
+            quiet_since: long_ago,
+            ..Claim::default()
+        }),
+        pods: pods.into(),
+        name,
+        ..Node::default()
+    }
+}
+
+fn take_slot(snapshot: &mut Snapshot, id: &Text) {
+    for pool in &mut snapshot.pools {
+        let types = &mut Arc::make_mut(&mut Arc::make_mut(pool).catalog).types;
+        for offering in types.iter_mut().flat_map(|instance_type| &mut instance_type.offerings) {
+            if let Some(reservation) = offering.reservation.as_mut().filter(|reservation| reservation.id == *id) {
+                reservation.remaining = reservation.remaining.saturating_sub(1);
+                offering.available &= reservation.remaining > 0;
+            }
+        }
+    }
+}

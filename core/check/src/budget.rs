@@ -1,0 +1,47 @@
+//! Disruption budgets.
+
+use joiner_model::{Allowance, DisruptionReason, Node, Plan, Pool, Snapshot, Stage, Timestamp};
+
+use crate::Fault;
+use crate::fault::fault;
+use crate::schedule::is_open;
+
+/// How many more of the pool's nodes may be disrupted for the reason; `None` when there is no bound.
+pub(crate) fn room(snapshot: &Snapshot, pool: &Pool, reason: DisruptionReason, now: Timestamp) -> Option<u32> {
+    let counts = |node: &Node| {
+        node.pool() == Some(&pool.name)
+            && node.stage == Stage::Initialized
+            && node.claim.as_ref().is_some_and(|claim| !claim.instance_terminating)
+    };
+    let nodes: Vec<_> = snapshot.nodes.iter().filter(|node| counts(node)).collect();
+    let used = nodes.iter().filter(|node| node.leaving || !node.ready).count() as u32;
+    let allowances = pool.disruption.budgets.iter().filter_map(|budget| {
+        let Some(open) = budget.window.as_ref().map_or(Some(true), |window| is_open(window, now)) else {
+            return Some(0);
+        };
+        (open && budget.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason))).then(|| match budget.nodes {
+            Allowance::Count(count) => count,
+            Allowance::Percent(percent) => (percent * nodes.len() as u32).div_ceil(100),
+        })
+    });
+    Some(allowances.min()?.saturating_sub(used))
+}
+
+/// Moves start in order, and each uses up budget for every reason.
+pub(crate) fn audit(snapshot: &Snapshot, plan: &Plan, now: Timestamp) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for pool in &snapshot.pools {
+        let mut started = 0;
+        for disruption in plan.disruptions.iter().filter(|disruption| disruption.reason.is_voluntary()) {
+            let in_move = |node: &Node| node.pool() == Some(&pool.name) && disruption.nodes.contains(&node.name);
+            let taken = snapshot.nodes.iter().filter(|node| in_move(node)).count() as u32;
+            started += taken;
+            if let Some(room) = room(snapshot, pool, disruption.reason, now).filter(|room| taken > 0 && started > *room)
+            {
+                let (pool, reason) = (&pool.name, disruption.reason);
+                faults.push(fault!(Budget, "{started} nodes of pool {pool} go; its {reason:?} budget leaves {room}"));
+            }
+        }
+    }
+    faults
+}

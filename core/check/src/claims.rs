@@ -1,0 +1,158 @@
+//! What a claim owes its pool, alone and together with the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use joiner_model::{Amount, Inputs, MinValuesPolicy, NewClaim, Pool, Resources, Snapshot, Text, keys};
+
+use crate::Fault;
+use crate::fault::fault;
+use crate::machine::{self, Machine};
+use crate::world::{Host, World};
+
+const MOST_TYPES: u32 = 600;
+
+pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, claim: &NewClaim) -> Vec<Fault> {
+    let name = &claim.name;
+    let Some(pool) = machine::pool_named(snapshot, &claim.pool).filter(|pool| pool.unusable.is_none()) else {
+        return vec![fault!(Pool, "claim {name} is for pool {}, which is unknown or unusable", claim.pool)];
+    };
+    let options = machine::options(snapshot, claim);
+    if options.is_empty() {
+        return vec![fault!(Pool, "claim {name} admits no available offering")];
+    }
+    let mut faults = Vec::new();
+    let labelled = pool.labels.iter().all(|(key, value)| claim.labels.get(key) == Some(value))
+        && claim.labels.get(keys::NODE_POOL) == Some(&pool.name);
+    if !labelled {
+        faults.push(fault!(Pool, "claim {name} lacks a label of its pool"));
+    }
+    if let Some(stray) = options.iter().find(|m| !pool.requirements.matches(&m.labels) || !m.carries(&claim.labels)) {
+        faults.push(fault!(Pool, "claim {name} admits {}, which its pool or labels exclude", stray.describe()));
+    }
+    if let Some(assignment) = claim.pods.iter().find(|assignment| assignment.pod.obstacle.is_some()) {
+        faults.push(fault!(Accounting, "claim {name} is for pod {}, which no node may be planned for", assignment.pod));
+    }
+    faults.extend(expectation(claim, &options));
+    if pool.replicas.is_none() {
+        faults.extend(figures(claim, &options));
+        faults.extend(min_values(inputs, pool, claim, &options));
+    }
+    faults
+}
+
+fn expectation(claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
+    let (name, expected) = (&claim.name, &claim.expected);
+    let is_expected = |machine: &&Machine| {
+        machine.label(keys::INSTANCE_TYPE) == Some(&expected.instance_type)
+            && machine.carries(&expected.labels)
+            && machine.price == expected.price
+            && machine.allocatable == expected.allocatable
+    };
+    let Some(machine) = options.iter().find(is_expected) else {
+        return Some(fault!(Claim, "claim {name} expects {expected:?}, which is none of its options"));
+    };
+    if options[0].price < machine.price {
+        return Some(fault!(
+            Claim,
+            "claim {name} expects {}; {} is cheaper",
+            machine.describe(),
+            options[0].describe()
+        ));
+    }
+    let (stated, overhead) = (&expected.daemon_overhead, machine.daemon_overhead());
+    (*stated != overhead).then(|| fault!(Claim, "claim {name} expects daemons to take {stated:?}, not {overhead:?}"))
+}
+
+fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
+    let pods = machine::total(claim.pods.iter().map(|assignment| &assignment.pod.shape.requests));
+    let requests_fit = |machine: &Machine| claim.requests.fits_in(&machine::total([&pods, &machine.daemon_overhead()]));
+    let statements = [
+        (!claim.pods.is_empty(), "has no pod"),
+        (claim.requirements.get(keys::HOSTNAME).is_none(), "requires a hostname"),
+        (claim.requirements.get(keys::INSTANCE_TYPE).is_some_and(|r| r.listed().is_some()), "lists no types"),
+        (machine::distinct_values(options, keys::INSTANCE_TYPE) <= MOST_TYPES, "lists too many types"),
+        (pods.fits_in(&claim.requests), "requests less than its pods do"),
+        (options.iter().all(requests_fit), "requests more than its pods and the least daemon overhead"),
+        (claim.largest_capacity == largest_capacity(options), "misstates its largest capacity"),
+        (claim.price_overlaid == options.iter().any(|m| m.price_overlaid), "misstates its price overlays"),
+        (claim.capacity_overlaid == options.iter().any(|m| m.capacity_overlaid), "misstates its capacity overlays"),
+    ];
+    let broken = statements.into_iter().filter(|(holds, _)| !holds);
+    broken.map(|(_, problem)| fault!(Claim, "claim {} {problem}", claim.name)).collect()
+}
+
+fn min_values(inputs: &Inputs, pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
+    let may_relax = inputs.min_values_policy == MinValuesPolicy::BestEffort && claim.min_values_relaxed;
+    pool.min_values.iter().find_map(|(key, &asked)| {
+        let (found, written) =
+            (machine::distinct_values(options, key), claim.min_values.get(key).copied().unwrap_or(0));
+        (found < written || (written < asked && !may_relax)).then(|| {
+            let name = &claim.name;
+            fault!(MinValues, "claim {name} has {found} values of {key} and promises {written}; its pool asks {asked}")
+        })
+    })
+}
+
+fn largest_capacity(machines: &[Machine]) -> Resources {
+    let mut largest = Resources::default();
+    for (resource, amount) in machines.iter().flat_map(|machine| machine.capacity.iter()) {
+        largest.set(resource.clone(), amount.max(largest.get(resource)));
+    }
+    largest
+}
+
+fn hosts_of<'w>(world: &'w World<'_>, pool: &'w Pool) -> impl Iterator<Item = &'w Host> {
+    world.sites.iter().map(|site| &*site.host).filter(|host| host.pool.as_ref() == Some(&pool.name))
+}
+
+/// The first limit that the pool could pass, if each new node is the largest that it may be.
+pub(crate) fn passed_limit(world: &World<'_>, pool: &Pool) -> Option<Fault> {
+    let mut usage = Resources::default();
+    for host in hosts_of(world, pool) {
+        let mut capacity = largest_capacity(&host.machines);
+        capacity.set(keys::NODES, 1);
+        usage.add(&capacity);
+    }
+    let (resource, limit) = pool.limits.iter().find(|(resource, limit)| usage.get(resource) > **limit)?;
+    let (used, limit) = (Amount(resource, usage.get(resource)), Amount(resource, *limit));
+    Some(fault!(Limit, "pool {} could reach {used} {resource}, past its limit of {limit}", pool.name))
+}
+
+/// Each new node holds a slot in every reservation that it admits.
+pub(crate) fn overbooked_reservation(world: &World<'_>) -> Option<Fault> {
+    let mut held: BTreeMap<&Text, u32> = BTreeMap::new();
+    for site in &world.sites {
+        let ids: BTreeSet<_> = site.host.machines.iter().filter_map(|m| Some(&m.reservation.as_ref()?.id)).collect();
+        ids.into_iter().for_each(|id| *held.entry(id).or_default() += 1);
+    }
+    held.into_iter().find_map(|(id, claims)| {
+        let offerings = world.snapshot.pools.iter().flat_map(|pool| &pool.catalog.types).flat_map(|t| &t.offerings);
+        let reports = offerings.filter_map(|offering| offering.reservation.as_ref()).filter(|r| r.id == *id);
+        let slots = reports.map(|reservation| reservation.remaining).min()?;
+        (claims > slots)
+            .then(|| fault!(Reservation, "{claims} claims could use reservation {id}, which has {slots} slots"))
+    })
+}
+
+/// Limits and reservations, once `claims` have joined the world.
+pub(crate) fn audit_together(world: &World<'_>, claims: &[NewClaim]) -> Vec<Fault> {
+    let mut faults = Vec::from_iter(overbooked_reservation(world));
+    for pool in world.snapshot.pools.iter().filter(|pool| claims.iter().any(|claim| claim.pool == pool.name)) {
+        faults.extend(if pool.replicas.is_some() { static_limit(world, pool) } else { passed_limit(world, pool) });
+        let needs_features = |claim: &&NewClaim| claim.pods.iter().any(|a| !a.pod.shape.features.is_empty());
+        let gambles = claims.iter().filter(|claim| claim.pool == pool.name).filter(needs_features).count();
+        if pool.features.is_none() && gambles > 1 {
+            faults.push(fault!(Feature, "{gambles} claims count on features that pool {} may not have", pool.name));
+        }
+    }
+    faults
+}
+
+/// In a static pool, nodes on their way out still count.
+fn static_limit(world: &World<'_>, pool: &Pool) -> Option<Fault> {
+    let existing = world.snapshot.nodes.iter().filter(|node| node.pool() == Some(&pool.name)).count();
+    let nodes = existing + hosts_of(world, pool).filter(|host| host.is_new).count();
+    let limit = *pool.limits.get(keys::NODES)?;
+    (nodes as i64 > limit)
+        .then(|| fault!(Limit, "pool {} would have {nodes} nodes, past its limit of {limit}", pool.name))
+}

@@ -1,0 +1,135 @@
+//! Which nodes may be removed, and which must be.
+
+use joiner_model::{
+    Claim, ConsolidationPolicy, Disruption, DisruptionReason, Inputs, Node, PauseCause, Plan, Pod, Pool, Snapshot,
+    Stage, Timestamp,
+};
+
+use crate::accounting::pdbs_of;
+use crate::fault::fault;
+use crate::{Fault, machine};
+
+pub(crate) fn pool_of<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> {
+    machine::pool_named(snapshot, node.pool()?)
+}
+
+pub(crate) fn is_empty(node: &Node) -> bool {
+    !node.pods.iter().any(|pod| pod.is_reschedulable() && pod.eviction_cost() > 0.0)
+}
+
+pub(crate) fn is_nominated(node: &Node, claim: &Claim, now: Timestamp) -> bool {
+    !node.expected.is_empty() || claim.nominated_until.is_some_and(|until| now < until)
+}
+
+/// Whether `consolidateAfter` is still running.
+pub(crate) fn is_settling(pool: &Pool, claim: &Claim, now: Timestamp) -> bool {
+    let waited = now.duration_since(claim.quiet_since.unwrap_or(claim.created));
+    pool.disruption.consolidate_after.is_some_and(|after| waited < after)
+}
+
+pub(crate) fn pdb_blocks(snapshot: &Snapshot, pod: &Pod) -> bool {
+    pod.is_evictable()
+        && match pdbs_of(snapshot, pod).as_slice() {
+            [] => false,
+            [only] => only.disruptions_allowed == 0 && !(only.allows_unready && pod.unready),
+            _ => true,
+        }
+}
+
+fn is_expired(claim: &Claim, now: Timestamp) -> bool {
+    claim.expires.is_some_and(|expires| expires <= now)
+}
+
+fn never_initialized(node: &Node, claim: &Claim, inputs: &Inputs) -> bool {
+    node.stage == Stage::Registered
+        && claim.registered.is_some_and(|since| inputs.now.duration_since(since) >= inputs.initialization_timeout)
+}
+
+/// Repair stops when more than a fifth of the pool's nodes, or else of the cluster's, are unhealthy.
+pub(crate) fn is_epidemic(snapshot: &Snapshot, node: &Node) -> bool {
+    let peers: Vec<_> = snapshot.nodes.iter().filter(|n| node.pool().is_none() || n.pool() == node.pool()).collect();
+    let unhealthy = peers.iter().filter(|peer| peer.claim.as_ref().is_some_and(|claim| claim.unhealthy.is_some()));
+    unhealthy.count() > peers.len().div_ceil(5)
+}
+
+pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, node: &Node) -> Option<Fault> {
+    let (name, reason, now) = (&node.name, disruption.reason, inputs.now);
+    let refuse = |problem: &str| Some(fault!(Eligibility, "node {name} goes as {reason:?}, but {problem}"));
+    let Some(claim) = node.claim.as_ref().filter(|_| !node.leaving) else {
+        return refuse("is unmanaged or already leaving");
+    };
+    let pool = pool_of(snapshot, node);
+    if !reason.is_voluntary() {
+        let is_due = match reason {
+            DisruptionReason::Expired => is_expired(claim, now),
+            DisruptionReason::NeverInitialized => never_initialized(node, claim, inputs),
+            DisruptionReason::Unhealthy => {
+                inputs.node_repair
+                    && claim.unhealthy.as_ref().is_some_and(|unhealthy| unhealthy.repair_at <= now)
+                    && !is_epidemic(snapshot, node)
+            }
+            _ => pool.is_some_and(|pool| pool.replicas.is_some()),
+        };
+        return if is_due { None } else { refuse("is not due") };
+    }
+
+    let Some(pool) = pool.filter(|pool| !pool.catalog.types.is_empty()) else { return refuse("has no pool") };
+    if node.do_not_disrupt {
+        return Some(fault!(DoNotDisrupt, "node {name} is annotated do-not-disrupt"));
+    }
+    if !(reason == DisruptionReason::Drifted && claim.has_termination_grace_period) {
+        if let Some(pod) = node.pods.iter().find(|pod| pod.is_protected(now)) {
+            return Some(fault!(DoNotDisrupt, "node {name} runs pod {pod}, which is annotated do-not-disrupt"));
+        }
+        if let Some(pod) = node.pods.iter().find(|pod| pdb_blocks(snapshot, pod)) {
+            return Some(fault!(Pdb, "node {name} runs pod {pod}, which its PDBs protect"));
+        }
+    }
+    let (drifted, repacked) = (reason == DisruptionReason::Drifted, reason == DisruptionReason::Underutilized);
+    let is_paused = claim.pause.is_some_and(|pause| {
+        now < pause.until
+            && match pause.cause {
+                PauseCause::Replacement => repacked && !disruption.replacements.is_empty(),
+                PauseCause::Overflow => repacked,
+                PauseCause::FailedMove => repacked || drifted,
+            }
+    });
+    let in_rollout = |pod: &Pod| {
+        pod.is_reschedulable() && pod.owner.as_ref().is_some_and(|owner| snapshot.rolling_out.contains(owner))
+    };
+    let problems = [
+        (node.stage != Stage::Initialized, "is not initialised"),
+        (is_nominated(node, claim, now), "is expecting pods"),
+        (is_paused, "is paused"),
+        (drifted && claim.drift.is_none(), "has not drifted"),
+        (!drifted && pool.replicas.is_some(), "is static"),
+        (!drifted && pool.disruption.consolidate_after.is_none(), "its consolidateAfter is Never"),
+        (!drifted && is_settling(pool, claim, now), "its consolidateAfter has not passed"),
+        (reason == DisruptionReason::Empty && !is_empty(node), "is not empty"),
+        (repacked && pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty, "its policy is WhenEmpty"),
+        (repacked && node.price.is_none(), "has no known price"),
+        (repacked && node.pods.iter().any(|pod| in_rollout(pod)), "runs a workload in mid-rollout"),
+    ];
+    refuse(problems.into_iter().find(|(applies, _)| *applies)?.1)
+}
+
+/// Deletions that the plan should have made, and surplus that it should not.
+pub(crate) fn overdue(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
+    let reason_for = |node: &Node| plan.disruptions.iter().find(|d| d.nodes.contains(&node.name)).map(|d| d.reason);
+    let present = || snapshot.nodes.iter().filter(|node| !node.leaving);
+    let mut faults = Vec::new();
+    for (node, claim) in present().filter_map(|node| Some((node, node.claim.as_ref()?))) {
+        if (is_expired(claim, inputs.now) || never_initialized(node, claim, inputs)) && reason_for(node).is_none() {
+            faults.push(fault!(Overdue, "node {} has expired or never initialised, and stays", node.name));
+        }
+    }
+    for (pool, replicas) in snapshot.pools.iter().filter_map(|pool| Some((pool, pool.replicas? as usize))) {
+        let fates: Vec<_> = present().filter(|n| n.pool() == Some(&pool.name)).map(|n| reason_for(n)).collect();
+        let left = fates.iter().filter(|fate| fate.is_none_or(DisruptionReason::is_voluntary)).count();
+        let too_many = left > replicas && pool.unusable.is_none();
+        if too_many || (left < replicas && fates.contains(&Some(DisruptionReason::Surplus))) {
+            faults.push(fault!(Replicas, "pool {} is left with {left} nodes, not {replicas}", pool.name));
+        }
+    }
+    faults
+}

@@ -1,0 +1,67 @@
+//! The filters that look at one node only.
+
+use std::collections::BTreeSet;
+
+use joiner_model::{Amount, Attachment, HostPort, Pod, Selector};
+
+use crate::Fault;
+use crate::fault::fault;
+use crate::machine::{self, Machine};
+use crate::world::Site;
+
+/// Why the pod does not fit beside the site's other pods, on some machine that the site may be.
+pub(crate) fn objection(pod: &Pod, site: &Site) -> Option<Fault> {
+    let (host, shape) = (&site.host, &pod.shape);
+    let others: Vec<_> = site.bound.iter().chain(&site.binding).filter(|other| other.uid != pod.uid).collect();
+    if let Some(taint) = machine::barring_taint(shape, &host.taints) {
+        return Some(fault!(Taint, "does not tolerate {taint}"));
+    }
+    if let Some(feature) = host.features.as_ref().and_then(|declared| shape.features.difference(declared).next()) {
+        return Some(fault!(Feature, "the node does not declare {feature}"));
+    }
+    if let Some(other) = others.iter().find(|other| clash(&shape.host_ports, &other.shape.host_ports)) {
+        return Some(fault!(HostPort, "a host port is taken by pod {other}"));
+    }
+
+    let used = machine::total(others.iter().map(|other| &other.shape.requests).chain([&host.held_back]));
+    let attached: BTreeSet<_> = others.iter().flat_map(|other| &other.volumes).collect();
+    host.machines.iter().find_map(|machine| {
+        let selects = |selector: &Selector| selector.matches_with(|key| machine.label(key));
+        if !selects(&shape.nodes) {
+            return Some(fault!(NodeSelector, "does not select {}", machine.describe()));
+        }
+        if !selects(&shape.volume_nodes) {
+            return Some(fault!(Volume, "its volumes cannot be reached from {}", machine.describe()));
+        }
+        if let Some(daemon) = machine.daemons.iter().find(|d| clash(&shape.host_ports, &d.shape.host_ports)) {
+            return Some(fault!(HostPort, "a host port is taken by DaemonSet {}", daemon.name));
+        }
+        for (resource, needed) in shape.requests.iter() {
+            let daemons: i64 = machine.daemons.iter().map(|daemon| daemon.shape.requests.get(resource)).sum();
+            let left = machine.allocatable.get(resource) - daemons - used.get(resource);
+            if needed > left {
+                let (needed, left) = (Amount(resource, needed), Amount(resource, left));
+                return Some(fault!(Resources, "needs {needed} {resource}, and {} has {left}", machine.describe()));
+            }
+        }
+        too_many_volumes(pod, &attached, machine)
+    })
+}
+
+/// Only a driver for which the pod brings a volume that is not attached yet can refuse it.
+fn too_many_volumes(pod: &Pod, attached: &BTreeSet<&Attachment>, machine: &Machine) -> Option<Fault> {
+    machine.volume_limits.iter().find_map(|(driver, limit)| {
+        let new = pod.volumes.iter().filter(|volume| volume.driver == *driver && !attached.contains(volume)).count();
+        let all = new + attached.iter().filter(|volume| volume.driver == *driver).count();
+        (new > 0 && all > *limit as usize)
+            .then(|| fault!(Volume, "{all} volumes of {driver}, and {} attaches {limit}", machine.describe()))
+    })
+}
+
+fn clash(ours: &BTreeSet<HostPort>, theirs: &BTreeSet<HostPort>) -> bool {
+    ours.iter().any(|a| {
+        theirs
+            .iter()
+            .any(|b| a.port == b.port && a.protocol == b.protocol && (a.ip.is_none() || b.ip.is_none() || a.ip == b.ip))
+    })
+}

@@ -1,0 +1,71 @@
+//! Whether each node that stays has a reason, and whether the reason is true.
+
+use joiner_model::{ConsolidationPolicy, Inputs, Node, Plan, Pod, Role, Snapshot, Stage, Stay, keys};
+
+use crate::accounting::pdbs_of;
+use crate::fault::fault;
+use crate::{Fault, budget, eligibility, schedule};
+
+pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for node in &snapshot.nodes {
+        let stays =
+            node.claim.is_some() && !node.leaving && plan.disruptions.iter().all(|d| !d.nodes.contains(&node.name));
+        let reasons: Vec<_> = plan.kept.iter().filter(|kept| kept.node == node.name).map(|kept| &kept.reason).collect();
+        if reasons.len() != usize::from(stays) {
+            faults.push(fault!(Kept, "node {} has {} reasons to stay", node.name, reasons.len()));
+        } else if let Some(reason) = reasons.iter().find(|reason| !is_true(snapshot, inputs, plan, node, reason)) {
+            faults.push(fault!(Kept, "it is not true that node {} {reason}", node.name));
+        }
+    }
+    faults
+}
+
+/// Reasons that rest on a search are held only to their own figures.
+fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reason: &Stay) -> bool {
+    let (Some(claim), now) = (&node.claim, inputs.now) else { return false };
+    let pool = eligibility::pool_of(snapshot, node);
+    let runs = |name: &str, test: &dyn Fn(&Pod) -> bool| node.pods.iter().any(|p| p.to_string() == name && test(p));
+    let receives = |role: Role| {
+        let here = plan.placements.iter().filter(|placement| placement.node == node.name);
+        here.flat_map(|placement| &placement.pods).any(|assignment| assignment.pod.role == role)
+    };
+    match reason {
+        Stay::Gone => false,
+        Stay::NoPool => pool.is_none_or(|pool| pool.catalog.types.is_empty()),
+        Stay::NotInitialized => node.stage != Stage::Initialized,
+        Stay::Nominated => eligibility::is_nominated(node, claim, now) || receives(Role::Workload),
+        Stay::NodeDoNotDisrupt => node.do_not_disrupt,
+        Stay::PodDoNotDisrupt { pod, .. } => runs(pod, &|pod| pod.is_protected(now)),
+        Stay::Pdb { pod, .. } => runs(pod, &|pod| eligibility::pdb_blocks(snapshot, pod)),
+        Stay::SeveralPdbs { pod, pdbs } => pdbs.len() > 1 && runs(pod, &|p| pdbs_of(snapshot, p).len() == pdbs.len()),
+        Stay::Budget { pool, reason, .. } => {
+            snapshot.pools.iter().any(|p| p.name == *pool && budget::room(snapshot, p, *reason, now).is_some())
+        }
+        Stay::BadSchedule { .. } => pool.is_some_and(|pool| {
+            let mut windows = pool.disruption.budgets.iter().filter_map(|budget| budget.window.as_ref());
+            windows.any(|window| schedule::is_open(window, now).is_none())
+        }),
+        Stay::Paused { cause, until } => now < *until && claim.pause.is_some_and(|pause| pause.cause == *cause),
+        Stay::RepairBlocked { .. } => claim.unhealthy.is_some() && eligibility::is_epidemic(snapshot, node),
+        Stay::DriftBlocked { .. } | Stay::NoStaticReplacement { .. } => claim.drift.is_some(),
+        Stay::Static { .. } => pool.is_some_and(|pool| pool.replicas.is_some()),
+        Stay::ConsolidationOff { .. } => pool.is_some_and(|pool| pool.disruption.consolidate_after.is_none()),
+        Stay::NotEmpty { .. } => {
+            !eligibility::is_empty(node)
+                && pool.is_some_and(|pool| pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty)
+        }
+        Stay::Settling { until } => now < *until && pool.is_some_and(|pool| eligibility::is_settling(pool, claim, now)),
+        Stay::Buffer => receives(Role::Placeholder),
+        Stay::RollingOut { owner } => {
+            snapshot.rolling_out.contains(owner) && node.pods.iter().any(|pod| pod.owner.as_deref() == Some(owner))
+        }
+        Stay::UnknownPrice => node.price.is_none(),
+        Stay::Receiving => plan.disruptions.iter().flat_map(|d| &d.placements).any(|p| p.node == node.name),
+        Stay::BelowMargin { current, best, .. } => best < current,
+        Stay::SpotToSpotOff => !inputs.spot_to_spot && node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT),
+        Stay::TooFewSpotTypes { found, needed } => found < needed,
+        Stay::Unbalanced { score } => *score < 0.5,
+        _ => true,
+    }
+}

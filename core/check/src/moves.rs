@@ -1,0 +1,163 @@
+//! Whether each move leaves its pods a place, and pays.
+
+use std::collections::BTreeSet;
+
+use joiner_model::{
+    ConsolidationPolicy, Disruption, DisruptionReason, Inputs, Node, Plan, Price, Role, Snapshot, Stage, keys,
+};
+
+use crate::accounting::{self, Demand};
+use crate::eligibility::{self, pool_of};
+use crate::fault::fault;
+use crate::world::World;
+use crate::{Fault, claims, machine};
+
+const SPOT_TYPES: u32 = 15;
+const LEAST_BALANCED_SCORE: f64 = 0.5;
+
+/// `provisioned` holds the plan's claims and placements.
+pub(crate) fn audit(provisioned: &World<'_>, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
+    let snapshot = provisioned.snapshot;
+    let mut faults = Vec::new();
+    let mut together = provisioned.clone();
+    let mut removed = BTreeSet::new();
+    for disruption in &plan.disruptions {
+        let nodes: Vec<&Node> =
+            snapshot.nodes.iter().filter(|node| disruption.nodes.contains(&node.name)).map(|node| &**node).collect();
+        if nodes.is_empty() || nodes.len() < disruption.nodes.len() || !nodes.iter().all(|n| removed.insert(&n.name)) {
+            faults.push(fault!(Eligibility, "a move names unknown or repeated nodes: {:?}", disruption.nodes));
+        }
+        faults.extend(nodes.iter().filter_map(|node| eligibility::objection(snapshot, inputs, disruption, node)));
+        faults.extend(saving(snapshot, inputs, disruption, &nodes));
+        faults.extend(destinations(snapshot, inputs, plan, disruption));
+        let planned = accounting::assigned(&disruption.replacements, &disruption.placements);
+        faults.extend(demand(snapshot, inputs, plan, disruption, &nodes).audit(planned));
+
+        let alone = make(&mut provisioned.clone(), disruption);
+        let after_others = make(&mut together, disruption);
+        let (context, found) = if alone.is_empty() { (", after the others", after_others) } else { ("", alone) };
+        for Fault { rule, detail } in found {
+            faults.push(Fault { rule, detail: format!("in the move of {:?}{context}: {detail}", disruption.nodes) });
+        }
+    }
+    faults
+}
+
+fn make(world: &mut World<'_>, disruption: &Disruption) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    world.remove(&disruption.nodes);
+    let steps = world.launch(&disruption.replacements, &disruption.placements, &mut faults);
+    let moved: BTreeSet<_> = steps.iter().map(|(_, assignment)| &assignment.pod.uid).collect();
+    world.sites.iter_mut().for_each(|site| site.bound.retain(|pod| !moved.contains(&pod.uid)));
+    faults.extend(world.replay(&steps));
+    faults.extend(claims::audit_together(world, &disruption.replacements));
+    faults
+}
+
+fn demand<'a>(
+    snapshot: &Snapshot,
+    inputs: &Inputs,
+    plan: &'a Plan,
+    disruption: &Disruption,
+    nodes: &[&'a Node],
+) -> Demand<'a> {
+    let mut demand = Demand::default();
+    for node in nodes {
+        let is_simulated = match disruption.reason {
+            DisruptionReason::Underutilized => true,
+            DisruptionReason::Drifted => pool_of(snapshot, node).is_some_and(|pool| pool.replicas.is_none()),
+            _ => false,
+        };
+        let may_linger = disruption.reason == DisruptionReason::Drifted;
+        demand.add_residents(node, |pod| {
+            is_simulated && !(may_linger && accounting::is_immovable(snapshot, pod, inputs.now))
+        });
+        // A buffer's room may move with a node's pods, but may not vanish.
+        let planned = plan.placements.iter().filter(|placement| placement.node == node.name).flat_map(|p| &p.pods);
+        for assignment in planned.filter(|assignment| assignment.pod.role == Role::Placeholder) {
+            demand.add(&assignment.pod, is_simulated || disruption.reason == DisruptionReason::Empty);
+        }
+    }
+    demand
+}
+
+fn destinations(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, disruption: &Disruption) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    let all = plan.placements.iter().chain(plan.disruptions.iter().flat_map(|other| &other.placements));
+    for placement in all.filter(|placement| disruption.nodes.contains(&placement.node)) {
+        if placement.pods.iter().any(|assignment| assignment.pod.role != Role::Placeholder) {
+            faults.push(fault!(Destination, "node {} is removed, and also takes in pods", placement.node));
+        }
+    }
+    for placement in &disruption.placements {
+        let Some(node) = snapshot.nodes.iter().find(|node| node.name == placement.node) else { continue };
+        let is_real = placement.pods.iter().any(|assignment| assignment.pod.role != Role::Placeholder);
+        let is_settling = disruption.reason == DisruptionReason::Underutilized
+            && (pool_of(snapshot, node).zip(node.claim.as_ref())).is_some_and(|(pool, claim)| {
+                pool.replicas.is_none() && eligibility::is_settling(pool, claim, inputs.now)
+            });
+        if is_real && (node.stage != Stage::Initialized || is_settling || disruption.next_to_go.contains(&node.name)) {
+            faults.push(fault!(
+                Destination,
+                "a move relies on node {}, which is new, settling or next to go",
+                node.name
+            ));
+        }
+    }
+    faults
+}
+
+fn price_of(nodes: &[&Node]) -> Price {
+    nodes.iter().filter_map(|node| node.price).sum()
+}
+
+fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: &[&Node]) -> Option<Fault> {
+    let (names, current) = (&disruption.nodes, price_of(nodes));
+    let expected = current - disruption.replacements.iter().map(|claim| claim.expected.price).sum();
+    if disruption.saving != expected {
+        return Some(fault!(Cost, "the move of {names:?} saves {expected}, not {}", disruption.saving));
+    }
+    if disruption.reason != DisruptionReason::Underutilized {
+        return None;
+    }
+    let options: Vec<_> = disruption.replacements.iter().map(|claim| machine::options(snapshot, claim)).collect();
+    let dearest = options.iter().filter_map(|machines| machines.last());
+    let worst: Price = dearest.map(|machine| machine.price + inputs.node_fixed_cost).sum();
+    let acceptable = |node: &&Node| {
+        let own = pool_of(snapshot, node).and_then(|pool| pool.disruption.margin);
+        let price = node.price.unwrap_or_default() + inputs.node_fixed_cost;
+        price.scaled(1.0 - own.unwrap_or(inputs.consolidation_margin))
+    };
+    let most: Price = nodes.iter().map(acceptable).sum();
+    let whole = current + inputs.node_fixed_cost.scaled(nodes.len() as f64);
+    if !options.is_empty() && (worst > most || worst >= whole) {
+        return Some(fault!(Saving, "the move of {names:?} could cost {worst}; to beat the margin it may cost {most}"));
+    }
+
+    let all_spot = nodes.iter().all(|node| node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT));
+    let may_be_spot = |machine: &machine::Machine| machine.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
+    for machines in options.iter().filter(|machines| all_spot && machines.iter().any(may_be_spot)) {
+        let types = machine::distinct_values(machines, keys::INSTANCE_TYPE);
+        if !inputs.spot_to_spot || (nodes.len() == 1 && types < SPOT_TYPES) {
+            return Some(fault!(SpotToSpot, "spot replaces {names:?} with the gate off or only {types} types"));
+        }
+    }
+    unbalanced(snapshot, disruption, nodes)
+}
+
+fn unbalanced(snapshot: &Snapshot, disruption: &Disruption, nodes: &[&Node]) -> Option<Fault> {
+    let pain = |nodes: &[&Node]| -> f64 {
+        let pods = nodes.iter().flat_map(|node| node.pods.iter()).filter(|pod| pod.is_reschedulable());
+        nodes.len() as f64 + pods.map(|pod| pod.eviction_cost().max(0.0)).sum::<f64>()
+    };
+    let balanced = snapshot.pools.iter().filter(|pool| pool.disruption.consolidation == ConsolidationPolicy::Balanced);
+    balanced.into_iter().find_map(|pool| {
+        let in_pool = |node: &&Node| node.pool() == Some(&pool.name) && !node.leaving;
+        let taken: Vec<_> = nodes.iter().copied().filter(in_pool).collect();
+        let all: Vec<_> = snapshot.nodes.iter().map(|node| &**node).filter(in_pool).collect();
+        let saving = disruption.saving.dollars() * price_of(&taken).dollars() / price_of(nodes).dollars();
+        let score = (saving / price_of(&all).dollars()) / (pain(&taken) / pain(&all));
+        (!taken.is_empty() && (score.is_nan() || score < LEAST_BALANCED_SCORE - 1e-9))
+            .then(|| fault!(Saving, "the move of {:?} scores {score:.2} in pool {}", disruption.nodes, pool.name))
+    })
+}

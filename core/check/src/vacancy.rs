@@ -1,0 +1,162 @@
+//! Whether a pod could have had a place, or a better one, that the plan did not give it.
+
+use std::sync::Arc;
+
+use joiner_model::{
+    Assignment, Effect, Inputs, MinValuesPolicy, NewClaim, Plan, Pod, Pool, Refusal, Shape, Snapshot, Text, Unplaced,
+    Unschedulable,
+};
+
+use crate::fault::fault;
+use crate::machine::{self, Machine};
+use crate::world::{self, Step, World};
+use crate::{Fault, claims};
+
+/// A provisioning plan, before and after its pods bind.
+pub(crate) struct Round<'a> {
+    pub(crate) inputs: &'a Inputs,
+    pub(crate) launched: World<'a>,
+    pub(crate) steps: Vec<Step<'a>>,
+    pub(crate) settled: World<'a>,
+}
+
+impl<'a> Round<'a> {
+    pub(crate) fn new(mut world: World<'a>, inputs: &'a Inputs, plan: &'a Plan, faults: &mut Vec<Fault>) -> Self {
+        let steps = world.launch(&plan.claims, &plan.placements, faults);
+        let mut settled = world.clone();
+        faults.extend(settled.replay(&steps));
+        Self { inputs, launched: world, steps, settled }
+    }
+
+    pub(crate) fn missed_place(&self, unplaced: &Unplaced) -> Option<Fault> {
+        let (pod, reason) = (&world::recreated(&unplaced.pod), &unplaced.reason);
+        if pod.obstacle.is_some() {
+            return None;
+        }
+        let is_sure = |site: &usize| pod.shape.features.is_empty() || self.settled.sites[*site].host.features.is_some();
+        let mut sites = (0..self.settled.sites.len()).filter(is_sure);
+        if let Some(site) = sites.find(|site| self.settled.objection(pod, *site).is_none()) {
+            let node = &self.settled.sites[site].host.name;
+            return Some(fault!(MissedPlace, "pod {pod} fits on {node}, yet it {reason}"));
+        }
+        self.settled.snapshot.pools.iter().find_map(|pool| {
+            if let Some(machine) = self.new_node_for(&self.settled, pool, pod) {
+                let (machine, pool) = (machine.describe(), &pool.name);
+                return Some(fault!(MissedPlace, "pod {pod} fits on a new {machine} of pool {pool}, yet: {reason}"));
+            }
+            self.outranked(pool, unplaced)
+        })
+    }
+
+    /// Whether a limit stops the pod only because nodes were bought for pods of lower priority.
+    fn outranked(&self, pool: &Pool, Unplaced { pod, reason }: &Unplaced) -> Option<Fault> {
+        let Unschedulable::Refused(refusals) = &**reason else { return None };
+        let at_limit = refusals.iter().any(|(name, why)| *name == pool.name && matches!(why, Refusal::Limit { .. }));
+        if !at_limit || has_ties(self.settled.snapshot, pod) {
+            return None;
+        }
+        let mut world = self.settled.clone();
+        world
+            .sites
+            .retain(|site| !site.host.is_new || site.bound.iter().any(|p| p.shape.priority >= pod.shape.priority));
+        self.new_node_for(&world, pool, pod)?;
+        Some(fault!(
+            Priority,
+            "pod {pod} waits for the limit of pool {}, which pods of lower priority use up",
+            pool.name
+        ))
+    }
+
+    /// A claim is in too light a pool if nothing keeps any of its pods from a heavier one.
+    pub(crate) fn too_light(&self, claim: &NewClaim) -> Option<Fault> {
+        let snapshot = self.settled.snapshot;
+        let own = machine::pool_named(snapshot, &claim.pool).filter(|pool| pool.replicas.is_none())?;
+        let pods = || claim.pods.iter().map(|assignment| &assignment.pod);
+        if claim.pods.is_empty() || pods().any(|pod| has_wishes(&pod.shape) || has_ties(snapshot, pod)) {
+            return None;
+        }
+        let mut world = self.settled.clone();
+        world.sites.retain(|site| !site.host.is_new || site.host.name != claim.name);
+        let heavier = snapshot.pools.iter().find(|pool| {
+            pool.weight > own.weight
+                && pool.taints.iter().all(|taint| taint.effect != Effect::PreferNoSchedule)
+                && pods().all(|pod| self.new_node_for(&world, pool, pod).is_some())
+        })?;
+        Some(fault!(Weight, "claim {} could be in the heavier pool {}", claim.name, heavier.name))
+    }
+
+    /// A machine that the pool could add for the pod, at no harm to the planned pods.
+    fn new_node_for(&self, world: &World<'_>, pool: &Pool, pod: &Arc<Pod>) -> Option<Machine> {
+        let takes_pod = |machine: &Machine| {
+            let (world, site) = with_extra(world, pool, vec![machine.clone()]);
+            let all = machine::total([&machine.daemon_overhead(), &pod.shape.requests]);
+            all.fits_in(&machine.allocatable) && world.objection(pod, site).is_none()
+        };
+        let fitting: Vec<_> = launchable(world, pool, pod).into_iter().filter(takes_pod).collect();
+        let strict = self.inputs.min_values_policy == MinValuesPolicy::Strict && !pool.min_values.is_empty();
+        let found = fitting.iter().find(|machine| {
+            if !strict {
+                return self.is_harmless(pool, vec![(*machine).clone()]);
+            }
+            let alike = |other: &&Machine| {
+                world.view(other).labels == world.view(machine).labels
+                    && other.reservation.is_none()
+                    && machine::same_custom_labels(pool, machine, other)
+                    && pod.shape.nodes.terms().iter().any(|t| t.matches(&machine.labels) && t.matches(&other.labels))
+                    && pod.shape.volume_nodes.terms().len() == 1
+            };
+            let options: Vec<_> = fitting.iter().filter(alike).cloned().collect();
+            pool.min_values.iter().all(|(key, needed)| machine::distinct_values(&options, key) >= *needed)
+                && self.is_harmless(pool, options)
+        });
+        found.cloned()
+    }
+
+    /// A new node may bring a new domain, which can put planned pods out of balance.
+    pub(crate) fn is_harmless(&self, pool: &Pool, machines: Vec<Machine>) -> bool {
+        let is_sensitive = |(_, Assignment { pod, .. }): &Step<'_>| {
+            pod.shape.spreads.iter().any(|spread| spread.hard) || !pod.shape.affinity.is_empty()
+        };
+        !self.steps.iter().any(is_sensitive)
+            || with_extra(&self.launched, pool, machines).0.replay(&self.steps).is_empty()
+    }
+}
+
+/// The machines that the pool could add to the world for the pod, within its limits and reservations.
+pub(crate) fn launchable(world: &World<'_>, pool: &Pool, pod: &Pod) -> Vec<Machine> {
+    if pool.unusable.is_some() || pool.replicas.is_some() || (pool.features.is_none() && !pod.shape.features.is_empty())
+    {
+        return Vec::new();
+    }
+    let mut machines = machine::offers(world.snapshot, pool, pod);
+    machines.retain(|machine| {
+        (pool.limits.is_empty() && machine.reservation.is_none()) || {
+            let (world, _) = with_extra(world, pool, vec![machine.clone()]);
+            claims::passed_limit(&world, pool).is_none() && claims::overbooked_reservation(&world).is_none()
+        }
+    });
+    machines
+}
+
+fn with_extra<'a>(world: &World<'a>, pool: &Pool, machines: Vec<Machine>) -> (World<'a>, usize) {
+    let mut world = world.clone();
+    let site = world.add_new(&Text::from("one more node"), &pool.name, machines);
+    (world, site)
+}
+
+/// Preferences and the order of required terms come before a pool's weight.
+fn has_wishes(shape: &Shape) -> bool {
+    shape.nodes.terms().len() > 1 || shape.volume_nodes.terms().len() > 1 || !shape.preferred_nodes.is_empty()
+}
+
+/// Whether the pod has topology rules, or another pod's select it.
+fn has_ties(snapshot: &Snapshot, pod: &Pod) -> bool {
+    let selectors = |shape: &Shape| {
+        let preferred = shape.preferred_affinity.iter().chain(&shape.preferred_anti_affinity).map(|p| &p.term);
+        let terms = shape.affinity.iter().chain(&shape.anti_affinity).chain(preferred).map(|term| term.pods.clone());
+        terms.chain(shape.spreads.iter().map(|spread| spread.pods.clone())).collect::<Vec<_>>()
+    };
+    !selectors(&pod.shape).is_empty()
+        || world::all_pods(snapshot)
+            .any(|other| selectors(&other.shape).iter().any(|selector| selector.matches(&pod.namespace, &pod.labels)))
+}

@@ -1,0 +1,208 @@
+//! The cluster as kube-scheduler will find it, and a replay of planned pods into it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use joiner_model::{
+    Assignment, Daemon, Labels, NewClaim, Node, Placement, Pod, Resources, Role, Snapshot, Stage, Taint, Text, keys,
+};
+
+use crate::fault::fault;
+use crate::machine::{self, Machine};
+use crate::{Fault, fit, topology};
+
+/// A node that exists or is planned.
+pub(crate) struct Host {
+    pub(crate) name: Text,
+    pub(crate) is_new: bool,
+    pub(crate) pool: Option<Text>,
+    pub(crate) taints: Vec<Taint>,
+    pub(crate) features: Option<BTreeSet<Text>>,
+    /// What it may turn out to be. A node that exists is one machine.
+    pub(crate) machines: Vec<Machine>,
+    /// The machines again, with only what topology rules can tell apart.
+    pub(crate) views: Vec<View>,
+    /// Room on an existing node for daemon pods that have not bound yet.
+    pub(crate) held_back: Resources,
+}
+
+#[derive(PartialEq)]
+pub(crate) struct View {
+    pub(crate) labels: Labels,
+    pub(crate) daemons: Vec<Arc<Daemon>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub(crate) host: Rc<Host>,
+    pub(crate) bound: Vec<Arc<Pod>>,
+    /// The pods of the current turn, each of which may or may not have bound yet.
+    pub(crate) binding: Vec<Arc<Pod>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct World<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) sites: Vec<Site>,
+    topology_keys: Rc<BTreeSet<Text>>,
+}
+
+/// A planned pod, and the index of its site.
+pub(crate) type Step<'a> = (usize, &'a Assignment);
+
+impl<'a> World<'a> {
+    /// The nodes of the snapshot that are not leaving.
+    pub(crate) fn new(snapshot: &'a Snapshot) -> Self {
+        let mut world = Self { snapshot, sites: Vec::new(), topology_keys: Rc::new(topology_keys(snapshot)) };
+        snapshot.nodes.iter().filter(|node| !node.leaving).for_each(|node| world.add_existing(node));
+        world
+    }
+
+    fn add_existing(&mut self, node: &Node) {
+        let mut labels = node.labels.clone();
+        labels.insert(keys::NODE_NAME.into(), node.name.clone());
+        if node.stage < Stage::Registered {
+            labels.entry(keys::HOSTNAME.into()).or_insert_with(|| node.name.clone());
+        }
+        if node.stage < Stage::Initialized {
+            machine::mark_initialized(&mut labels);
+        }
+        let daemons = machine::daemons_on(self.snapshot, &labels, &node.taints);
+        let owed = machine::total(daemons.iter().map(|daemon| &daemon.shape.requests));
+        let present = machine::total(node.pods.iter().filter(|p| p.role == Role::Daemon).map(|p| &p.shape.requests));
+        let machine = Machine {
+            labels,
+            allocatable: node.allocatable.clone(),
+            capacity: node.capacity.clone(),
+            volume_limits: node.volume_limits.clone(),
+            ..Machine::default()
+        };
+        let host = Host {
+            name: node.name.clone(),
+            is_new: false,
+            pool: node.pool().cloned(),
+            taints: node.taints.clone(),
+            features: node.features.clone(),
+            views: vec![self.view(&machine)],
+            machines: vec![machine],
+            held_back: owed.iter().map(|(name, n)| (name.clone(), (n - present.get(name)).max(0))).collect(),
+        };
+        let expected = node.expected.iter().map(recreated);
+        let bound = node.pods.iter().cloned().chain(expected).collect();
+        self.sites.push(Site { host: Rc::new(host), bound, binding: Vec::new() });
+    }
+
+    /// Adds a node that will be one of `machines`, and returns its index.
+    pub(crate) fn add_new(&mut self, name: &Text, pool: &Text, mut machines: Vec<Machine>) -> usize {
+        // Nobody knows a new node's name, so no selector may match it by chance.
+        let hostname = Text::from(format!("<{name}>"));
+        let mut views = Vec::new();
+        for machine in &mut machines {
+            machine.labels.extend([keys::HOSTNAME, keys::NODE_NAME].map(|key| (key.into(), hostname.clone())));
+            let view = self.view(machine);
+            if !views.contains(&view) {
+                views.push(view);
+            }
+        }
+        let template = machine::pool_named(self.snapshot, pool);
+        let host = Host {
+            name: name.clone(),
+            is_new: true,
+            pool: Some(pool.clone()),
+            taints: template.map(|pool| pool.taints.clone()).unwrap_or_default(),
+            features: template.and_then(|pool| pool.features.clone()),
+            machines,
+            views,
+            held_back: Resources::default(),
+        };
+        self.sites.push(Site { host: Rc::new(host), bound: Vec::new(), binding: Vec::new() });
+        self.sites.len() - 1
+    }
+
+    pub(crate) fn view(&self, machine: &Machine) -> View {
+        let read = machine.labels.iter().filter(|(key, _)| self.topology_keys.contains(*key));
+        View {
+            labels: read.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            daemons: machine.daemons.clone(),
+        }
+    }
+
+    pub(crate) fn existing(&self, name: &str) -> Option<usize> {
+        self.sites.iter().position(|site| !site.host.is_new && &*site.host.name == name)
+    }
+
+    pub(crate) fn remove(&mut self, names: &[Text]) {
+        self.sites.retain(|site| site.host.is_new || !names.contains(&site.host.name));
+    }
+
+    /// Adds the claims' nodes, still empty, and lists the pods to bind.
+    pub(crate) fn launch<'p>(
+        &mut self,
+        claims: &'p [NewClaim],
+        placements: &'p [Placement],
+        faults: &mut Vec<Fault>,
+    ) -> Vec<Step<'p>> {
+        let mut steps = Vec::new();
+        for claim in claims {
+            let site = self.add_new(&claim.name, &claim.pool, machine::options(self.snapshot, claim));
+            steps.extend(claim.pods.iter().map(|assignment| (site, assignment)));
+        }
+        for placement in placements {
+            match self.existing(&placement.node) {
+                Some(site) => steps.extend(placement.pods.iter().map(|assignment| (site, assignment))),
+                None => {
+                    faults.push(fault!(Destination, "pods go to node {}, which is unknown or going", placement.node))
+                }
+            }
+        }
+        steps
+    }
+
+    /// Binds the pods turn by turn, and reports each that kube-scheduler could refuse.
+    pub(crate) fn replay(&mut self, steps: &[Step<'_>]) -> Vec<Fault> {
+        let mut turns: BTreeMap<u32, Vec<(usize, Arc<Pod>)>> = BTreeMap::new();
+        for (site, assignment) in steps {
+            turns.entry(assignment.turn).or_default().push((*site, recreated(&assignment.pod)));
+        }
+        let mut faults = Vec::new();
+        for (turn, pods) in turns {
+            pods.iter().for_each(|(site, pod)| self.sites[*site].binding.push(pod.clone()));
+            for (site, pod) in &pods {
+                if let Some(Fault { rule, detail }) = self.objection(pod, *site) {
+                    let node = &self.sites[*site].host.name;
+                    faults.push(Fault { rule, detail: format!("pod {pod} on {node} in turn {turn}: {detail}") });
+                }
+            }
+            self.sites.iter_mut().for_each(|site| site.bound.append(&mut site.binding));
+        }
+        faults
+    }
+
+    /// Why the pod might not bind there, whichever machines the new nodes turn out to be.
+    pub(crate) fn objection(&self, pod: &Pod, site: usize) -> Option<Fault> {
+        fit::objection(pod, &self.sites[site]).or_else(|| topology::objection(pod, site, &self.sites))
+    }
+}
+
+/// The pod as it will be on its next node: its controller makes a terminating pod anew.
+pub(crate) fn recreated(pod: &Arc<Pod>) -> Arc<Pod> {
+    if pod.terminating { Arc::new(Pod { terminating: false, ..(**pod).clone() }) } else { pod.clone() }
+}
+
+pub(crate) fn all_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Arc<Pod>> {
+    snapshot.pending.iter().chain(snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected)))
+}
+
+/// The labels that some topology rule reads.
+fn topology_keys(snapshot: &Snapshot) -> BTreeSet<Text> {
+    let mut read = BTreeSet::from([keys::HOSTNAME.into()]);
+    for shape in all_pods(snapshot).map(|pod| &pod.shape) {
+        read.extend(shape.affinity.iter().chain(&shape.anti_affinity).map(|term| term.key.clone()));
+        for spread in shape.spreads.iter().filter(|spread| spread.hard) {
+            read.insert(spread.key.clone());
+            read.extend(shape.nodes.terms().iter().flat_map(|term| term.iter()).map(|(key, _)| key.clone()));
+        }
+    }
+    read
+}
