@@ -1,0 +1,222 @@
+//! Gives each pool the catalogue of its node class, and assumes a pool when there is none.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use joiner_aws_model::NodeClass;
+use joiner_crds::NodeClassRef;
+use joiner_manifests::Diagnostic;
+use joiner_model::{Catalog, SignedDuration, Text, keys};
+use joiner_state::{Class, Context, Key, Kind, Object, RepairPolicy, Settings, Source};
+use kube::core::{ApiResource, GroupVersionKind};
+use serde_json::{Value, json};
+
+use super::findings::{Findings, Place};
+
+/// The clouds whose node classes are Joiner's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Provider {
+    Aws,
+    Kwok,
+}
+
+impl Provider {
+    pub(super) const ALL: [Self; 2] = [Self::Aws, Self::Kwok];
+
+    /// Of its node class.
+    pub(super) fn api_resource(self) -> ApiResource {
+        let (group, version, kind, plural) = match self {
+            Self::Aws => (joiner_aws_model::DOMAIN, "v1", "EC2NodeClass", "ec2nodeclasses"),
+            Self::Kwok => (joiner_kwok_model::DOMAIN, "v1alpha1", "KWOKNodeClass", "kwoknodeclasses"),
+        };
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+    }
+
+    pub(super) fn of_class(api_version: &str, kind: &str) -> Option<Self> {
+        Self::find(|class| class.api_version == api_version && class.kind == kind)
+    }
+
+    fn of_reference(class: &NodeClassRef) -> Option<Self> {
+        Self::find(|ours| ours.group == class.group && ours.kind == class.kind)
+    }
+
+    /// Whether the object is a pool or a claim of this provider's.
+    pub(super) fn serves(self, object: &Object) -> bool {
+        class_of(object).and_then(Self::of_reference) == Some(self)
+    }
+
+    fn find(test: impl Fn(&ApiResource) -> bool) -> Option<Self> {
+        Self::ALL.into_iter().find(|provider| test(&provider.api_resource()))
+    }
+
+    fn repair_policies(self) -> Vec<RepairPolicy> {
+        let policies: &[_] = match self {
+            Self::Kwok => &[("Ready", "False", 10), ("Ready", "Unknown", 10)],
+            Self::Aws => &[
+                ("Ready", "False", 30),
+                ("Ready", "Unknown", 30),
+                ("AcceleratedHardwareReady", "False", 10),
+                ("ContainerRuntimeReady", "False", 30),
+                ("KernelReady", "False", 30),
+                ("NetworkingReady", "False", 30),
+                ("StorageReady", "False", 30),
+            ],
+        };
+        let policy = |&(condition, status, minutes): &(&str, &str, i64)| RepairPolicy {
+            condition: condition.into(),
+            status: status.into(),
+            toleration: SignedDuration::from_mins(minutes),
+        };
+        policies.iter().map(policy).collect()
+    }
+}
+
+/// The node classes of the input, by provider and name.
+#[derive(Default)]
+pub(super) struct Classes(BTreeMap<(Provider, String), (Value, Place)>);
+
+impl Classes {
+    /// Returns whether the name is new.
+    pub(super) fn insert(&mut self, provider: Provider, name: String, class: Value, place: Place) -> bool {
+        self.0.insert((provider, name), (class, place)).is_none()
+    }
+
+    /// Finds the catalogue of each class that `objects` refer to, and fills in the providers' part of `settings`.
+    pub(super) fn resolve(
+        &self,
+        objects: &mut BTreeMap<Key, Object>,
+        file: Option<&Path>,
+        settings: &mut Settings,
+        findings: &mut Findings,
+    ) -> Result<Context, Diagnostic> {
+        let mut catalogs = Catalogs { file: file.map(read_catalog).transpose()?, built_in: HashMap::new() };
+        let is_assumed = !objects.keys().any(|key| key.kind == Kind::NodePool);
+        if is_assumed {
+            let pool = self.assumed_pool(file.is_some(), findings)?;
+            objects.insert(pool.key(), pool);
+        }
+
+        let (mut context, mut providers) = (Context::default(), BTreeSet::new());
+        for reference in objects.values().filter_map(class_of) {
+            if context.classes.contains_key(reference) {
+                continue;
+            }
+            let Some(provider) = Provider::of_reference(reference) else {
+                continue;
+            };
+            let NodeClassRef { kind, name, .. } = reference;
+            let class = self.0.get(&(provider, name.clone()));
+            let mut unusable = class
+                .filter(|(class, _)| is_unready(class))
+                .map(|_| format!("refers to {kind} {name}, which is not ready").into());
+            if class.is_none() && !is_assumed {
+                if settings.source == Source::List {
+                    unusable = Some(format!("refers to {kind} {name}, which does not exist").into());
+                } else if file.is_none() && provider == Provider::Aws {
+                    findings.notes.push(format!("{kind} {name} is not in the input, so default settings are assumed."));
+                }
+            }
+            let catalog = catalogs.of(provider, class, findings);
+            context.classes.insert(reference.clone(), Class { catalog, unusable });
+            providers.insert(provider);
+        }
+
+        let kinds = Provider::ALL.map(Provider::api_resource);
+        settings.class_kinds = kinds.map(|class| (class.group.into(), class.kind.into())).into();
+        // A file's types carry KWOK's labels, whichever class the pool names.
+        let labelling = if file.is_some() { &BTreeSet::from([Provider::Kwok]) } else { &providers };
+        settings.label_domains = labelling.iter().map(|provider| provider.api_resource().group.into()).collect();
+        settings.well_known = catalogs.file.iter().chain(catalogs.built_in.values()).flat_map(|c| keys_of(c)).collect();
+        settings.repair_policies = providers.first().map(|provider| provider.repair_policies()).unwrap_or_default();
+        Ok(context)
+    }
+
+    fn assumed_pool(&self, has_file: bool, findings: &mut Findings) -> Result<Object, Diagnostic> {
+        let fallback = (if has_file { Provider::Kwok } else { Provider::Aws }, "default".to_owned());
+        let (provider, name) = self.0.keys().next().unwrap_or(&fallback);
+        let mut requirements = vec![(keys::OS, vec!["linux"])];
+        if !has_file {
+            requirements.extend([(keys::ARCH, vec!["amd64"]), (keys::CAPACITY_TYPE, vec![keys::ON_DEMAND])]);
+        }
+        if !has_file && *provider == Provider::Aws {
+            requirements.push(("karpenter.k8s.aws/instance-category", vec!["c", "m", "r", "g", "p"]));
+        }
+        let terms: Vec<_> = requirements.iter().map(|(key, values)| format!("{key} {}", values.join("|"))).collect();
+        findings.notes.push(format!("There is no NodePool, so one named default is assumed: {}.", terms.join(", ")));
+
+        let requirements =
+            requirements.iter().map(|(key, values)| json!({"key": key, "operator": "In", "values": values}));
+        let class = provider.api_resource();
+        let pool = json!({
+            "apiVersion": "karpenter.sh/v1",
+            "kind": "NodePool",
+            "metadata": {"name": "default"},
+            "spec": {
+                "template": {"spec": {
+                    "nodeClassRef": {"group": class.group, "kind": class.kind, "name": name},
+                    "requirements": requirements.collect::<Vec<_>>(),
+                }},
+                // A dump's nodes may belong to a real pool of this name, whose rules are not known.
+                "disruption": {"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]},
+            },
+        });
+        Object::decode(Kind::NodePool, pool).map_err(|error| Diagnostic::in_file("", error.to_string()))
+    }
+}
+
+/// Equal classes share a catalogue, which the planner then indexes once.
+struct Catalogs {
+    file: Option<Arc<Catalog>>,
+    /// `None` is KWOK's.
+    built_in: HashMap<Option<NodeClass>, Arc<Catalog>>,
+}
+
+impl Catalogs {
+    fn of(&mut self, provider: Provider, class: Option<&(Value, Place)>, findings: &mut Findings) -> Arc<Catalog> {
+        if let Some(catalog) = &self.file {
+            return catalog.clone();
+        }
+        let settings = (provider == Provider::Aws).then(|| {
+            let Some((class, place)) = class else { return NodeClass::default() };
+            let (settings, warnings) = NodeClass::from_json(class);
+            for warning in warnings {
+                let (field, message) = warning.split_once(": ").unwrap_or(("", &warning));
+                findings.warn(place, field, message);
+            }
+            settings
+        });
+        let build = |settings: &Option<NodeClass>| {
+            Arc::new(
+                settings.as_ref().map_or_else(joiner_kwok_model::default_catalog, joiner_aws_model::builtin_catalog),
+            )
+        };
+        self.built_in.entry(settings).or_insert_with_key(build).clone()
+    }
+}
+
+fn read_catalog(path: &Path) -> Result<Arc<Catalog>, Diagnostic> {
+    joiner_kwok_model::read_catalog(path).map(Arc::new).map_err(|error| Diagnostic::in_file("", error.to_string()))
+}
+
+fn class_of(object: &Object) -> Option<&NodeClassRef> {
+    match object {
+        Object::NodePool(pool) => Some(&pool.spec.template.spec.node_class_ref),
+        Object::NodeClaim(claim) => Some(&claim.spec.node_class_ref),
+        _ => None,
+    }
+}
+
+fn is_unready(class: &Value) -> bool {
+    let conditions = class["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.filter(|condition| condition["type"] == "Ready").any(|ready| ready["status"] != "True")
+}
+
+fn keys_of(catalog: &Catalog) -> BTreeSet<Text> {
+    let mut keys: BTreeSet<_> = catalog.keys.iter().chain(catalog.aliases.keys()).collect();
+    for instance_type in &catalog.types {
+        keys.extend(instance_type.labels.keys());
+        keys.extend(instance_type.offerings.iter().flat_map(|offering| offering.labels.keys()));
+    }
+    keys.into_iter().cloned().collect()
+}

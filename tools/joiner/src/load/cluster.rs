@@ -1,0 +1,164 @@
+//! Lists the current cluster's objects, page by page. It sends nothing but GET.
+
+use std::time::Duration;
+
+use joiner_manifests::Diagnostic;
+use joiner_state::{Kind, RawObject};
+use kube::api::ListParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::ApiResource;
+use kube::{Api, Client, Config};
+
+use super::Input;
+use super::classes::Provider;
+use super::findings::{Failure, Place};
+use crate::Options;
+
+const PAGE_SIZE: u32 = 500;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) fn read(options: &Options) -> Result<Input, Failure> {
+    let mut input = Input::default();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(|error| format!("cannot start: {error}")).and_then(|runtime| {
+        let outcome = runtime.block_on(read_into(&mut input, options));
+        // A credential plugin that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => Ok(input),
+        Err(message) => Err(input.findings.fail(Diagnostic::in_file("", message))),
+    }
+}
+
+async fn read_into(input: &mut Input, options: &Options) -> Result<(), String> {
+    let Input { objects, classes, findings, .. } = input;
+    let server = Server::connect(options).await?;
+    findings.notes.push(format!("Read from the cluster at {}; nothing was written.", server.url));
+
+    let (settings, mut forbidden) = (options.settings(), Vec::new());
+    for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(&settings)) {
+        let resource = kind.api_resource();
+        let listed = server.list(&resource, |raw| match raw.decode(kind) {
+            Ok(object) => drop(objects.insert(raw.key(kind), object)),
+            Err(error) => {
+                let place = Place { origin: None, object: error.object.to_string() };
+                findings.warn(&place, &error.field, format!("{}; the object is left out", error.problem));
+            }
+        });
+        match listed.await {
+            Ok(()) => {}
+            // A cluster that has never run Joiner or Karpenter lacks their CRDs.
+            Err(Unlisted::Absent) if kind.is_optional() || matches!(kind, Kind::NodePool | Kind::NodeClaim) => {}
+            Err(Unlisted::Forbidden) if kind.is_optional() => forbidden.push(resource.plural),
+            Err(why) => return Err(server.explain(&resource, why)),
+        }
+    }
+    for provider in Provider::ALL {
+        let resource = provider.api_resource();
+        let listed = server.list(&resource, |raw| {
+            let class: serde_json::Value = serde_json::from_str(raw.json().get()).unwrap_or_default();
+            let name = class["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+            let place = Place { origin: None, object: format!("{} {name}", resource.kind) };
+            classes.insert(provider, name, class, place);
+        });
+        match listed.await {
+            Ok(()) | Err(Unlisted::Absent) => {}
+            // The server forbids before it looks for the CRD, so this is normal for a provider that is not in use.
+            Err(Unlisted::Forbidden) if !objects.values().any(|object| provider.serves(object)) => {}
+            Err(why) => return Err(server.explain(&resource, why)),
+        }
+    }
+    if !forbidden.is_empty() {
+        findings.notes.push(format!("You may not list {}, so the plan assumes there are none.", forbidden.join(", ")));
+    }
+    Ok(())
+}
+
+struct Server {
+    client: Client,
+    url: String,
+    timeout: Duration,
+}
+
+enum Unlisted {
+    Absent,
+    Forbidden,
+    TimedOut,
+    Failed(kube::Error),
+}
+
+impl Server {
+    async fn connect(options: &Options) -> Result<Self, String> {
+        let unusable = |error: &dyn std::error::Error| {
+            format!(
+                "no cluster to read: {}. Give manifests with -f, or check --kubeconfig and --context",
+                causes(error)
+            )
+        };
+        let wanted = KubeConfigOptions { context: options.context.clone(), ..KubeConfigOptions::default() };
+        let file = options.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let is_chosen =
+            options.kubeconfig.is_some() || wanted.context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+        let mut config = match file {
+            Ok(file) => Config::from_custom_kubeconfig(file, &wanted).await.map_err(|error| unusable(&error))?,
+            Err(error) if is_chosen => return Err(unusable(&error)),
+            Err(error) => Config::incluster().map_err(|_| unusable(&error))?,
+        };
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let client = Client::try_from(config).map_err(|error| unusable(&error))?;
+        Ok(Self { client, url, timeout: options.request_timeout })
+    }
+
+    async fn list(&self, resource: &ApiResource, mut each: impl FnMut(&RawObject)) -> Result<(), Unlisted> {
+        let api = Api::<RawObject>::all_with(self.client.clone(), resource);
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        loop {
+            let page = match tokio::time::timeout(self.timeout, api.list(&params)).await {
+                Ok(Ok(page)) => page,
+                Ok(Err(kube::Error::Api(status))) if status.code == 404 => return Err(Unlisted::Absent),
+                Ok(Err(kube::Error::Api(status))) if status.code == 403 => return Err(Unlisted::Forbidden),
+                Ok(Err(error)) => return Err(Unlisted::Failed(error)),
+                Err(_) => return Err(Unlisted::TimedOut),
+            };
+            page.items.iter().for_each(&mut each);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn explain(&self, resource: &ApiResource, why: Unlisted) -> String {
+        let cause = match why {
+            Unlisted::Absent => {
+                format!("it does not serve {}; check that it is a Kubernetes API server", resource.api_version)
+            }
+            Unlisted::Forbidden => "it is forbidden; ask for the right to list them across the cluster".to_owned(),
+            Unlisted::TimedOut => {
+                format!("no answer in {:?}; check the network, or raise --request-timeout", self.timeout)
+            }
+            Unlisted::Failed(kube::Error::Api(status)) => match status.code {
+                401 => "it refused the credentials; log in again".to_owned(),
+                410 => "the list expired while it was being read; try again".to_owned(),
+                code => format!("it answered {code}: {}", status.message),
+            },
+            Unlisted::Failed(error) => format!("{}; check the network and the kubeconfig's context", causes(&error)),
+        };
+        format!("cannot list {} of the cluster at {}: {cause}", resource.plural, self.url)
+    }
+}
+
+/// An error with those of its sources that it does not already quote.
+fn causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    // A YAML error goes on to quote the kubeconfig's lines, which may hold credentials.
+    text.lines().next().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,154 @@
+//! Does to each object of a file what an API server would: checks it, gives it defaults, and stores it by name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use joiner_manifests::{Diagnostic, Sink};
+use joiner_state::{Key, Kind, Object};
+use serde_json::Value;
+
+use super::classes::Provider;
+use super::findings::{Failure, Place};
+use super::schema::{Problem, Schemas};
+use super::{Input, versions};
+use crate::output::abridged;
+
+pub(super) fn read(read: impl FnOnce(&mut Sink) -> Result<(), Diagnostic>) -> Result<Input, Failure> {
+    let mut reader = Reader::default();
+    let outcome = read(&mut |object| {
+        reader.add(object);
+        reader.input.findings.check_room()
+    });
+    let Reader { mut input, count, skipped, replaced, .. } = reader;
+    if let Err(error) = outcome {
+        return Err(input.findings.fail(error));
+    }
+    if count == 0 {
+        return Err(input.findings.fail(Diagnostic::in_file("", "the input holds no objects; check what -f names")));
+    }
+    if !skipped.is_empty() {
+        let kinds = abridged(skipped.iter().map(|(kind, count)| format!("{count} {kind}")), 10);
+        input.findings.notes.push(format!("Skipped, since planning does not read their kinds: {kinds}."));
+    }
+    if !replaced.is_empty() {
+        let names = abridged(replaced.into_iter(), 5);
+        input.findings.notes.push(format!("Given more than once, and the last one counts: {names}."));
+    }
+    Ok(Input { findings: input.findings.check()?, ..input })
+}
+
+#[derive(Default)]
+struct Reader {
+    input: Input,
+    schemas: Schemas,
+    count: usize,
+    /// How many there were of each kind that is not read.
+    skipped: BTreeMap<String, usize>,
+    replaced: BTreeSet<String>,
+    /// Unknown fields of objects that a server has stored. A newer server puts them on every pod.
+    told: BTreeSet<(Kind, String)>,
+}
+
+impl Reader {
+    fn add(&mut self, object: joiner_manifests::Object) {
+        let joiner_manifests::Object { mut value, origin, repeated } = object;
+        self.count += 1;
+        let (api_version, kind_name) = (text(&value["apiVersion"]).to_owned(), text(&value["kind"]).to_owned());
+        let (kind, provider) = (Kind::of(&api_version, &kind_name), Provider::of_class(&api_version, &kind_name));
+
+        let metadata = &value["metadata"];
+        let name = match (text(&metadata["name"]), text(&metadata["generateName"])) {
+            ("", prefix) if !prefix.is_empty() => format!("{prefix}{}", self.count),
+            (name, _) => name.to_owned(),
+        };
+        let key = kind.map(|kind| Key::new(kind, text(&metadata["namespace"]), &name));
+        let object = match &key {
+            _ if name.is_empty() => kind_name.clone(),
+            Some(key) => key.to_string(),
+            None => format!("{kind_name} {name}"),
+        };
+        let place = Place { origin: Some(origin.clone()), object };
+
+        if kind.is_none() && provider.is_none() {
+            let mistake = if self.skipped.contains_key(&type_name(&api_version, &kind_name)) {
+                None
+            } else {
+                versions::mistake(&api_version, &kind_name)
+            };
+            match mistake {
+                Some((field, message)) => self.input.findings.refuse(&place, field, message),
+                None => *self.skipped.entry(type_name(&api_version, &kind_name)).or_default() += 1,
+            }
+            return;
+        }
+        if name.is_empty() {
+            let message = "is missing, or is not text; give the object a name, in quotes if it looks like a number";
+            return self.input.findings.refuse(&place, "metadata.name", message);
+        }
+        value["metadata"]["name"] = name.as_str().into();
+        for field in repeated {
+            self.input.findings.warn(&place, &field, "is given more than once, and the last value counts; keep one");
+        }
+
+        let is_sound = if joiner_crds::admits(&api_version, &kind_name) {
+            self.admit(kind, &mut value, &place)
+        } else {
+            kind.is_none_or(|kind| self.check(kind, &value, &place))
+        };
+        let is_new = match (key, provider) {
+            _ if !is_sound => return,
+            (Some(key), _) => match Object::decode(key.kind, value) {
+                Ok(object) => {
+                    self.input.origins.insert(key.clone(), origin);
+                    self.input.objects.insert(key, object).is_none()
+                }
+                Err(error) => return self.input.findings.refuse(&place, &error.field, error.problem),
+            },
+            (None, Some(provider)) => self.input.classes.insert(provider, name, value, place.clone()),
+            (None, None) => return,
+        };
+        if !is_new {
+            self.replaced.insert(place.object);
+        }
+    }
+
+    /// Applies the CRD to one of Joiner's own kinds, and returns whether it passed.
+    fn admit(&mut self, kind: Option<Kind>, value: &mut Value, place: &Place) -> bool {
+        // A dump has thousands of claims, which passed when they were stored and which nobody edits.
+        if kind == Some(Kind::NodeClaim) && was_stored(value) {
+            return true;
+        }
+        let findings = &mut self.input.findings;
+        joiner_crds::admit(value)
+            .map(|warnings| warnings.into_iter().for_each(|found| findings.warn(place, &found.path, found.message)))
+            .map_err(|errors| errors.into_iter().for_each(|found| findings.refuse(place, &found.path, found.message)))
+            .is_ok()
+    }
+
+    /// Checks one of Kubernetes' own kinds against its schema, and returns whether it passed.
+    fn check(&mut self, kind: Kind, value: &Value, place: &Place) -> bool {
+        let (findings, mut is_sound) = (&mut self.input.findings, true);
+        let is_stored = was_stored(value);
+        self.schemas.check(kind, value, &mut |field, problem| match problem {
+            Problem::Unknown { name, .. } if is_stored && !self.told.insert((kind, name.to_owned())) => {}
+            Problem::Unknown { .. } | Problem::Missing => findings.warn(place, field, problem.to_string()),
+            Problem::WrongType { .. } | Problem::NoContainers => {
+                is_sound = false;
+                findings.refuse(place, field, problem.to_string());
+            }
+        });
+        is_sound
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn was_stored(object: &Value) -> bool {
+    object["metadata"].get("resourceVersion").is_some()
+}
+
+/// The core group goes without saying.
+fn type_name(api_version: &str, kind: &str) -> String {
+    if api_version == "v1" { kind.to_owned() } else { format!("{kind} ({api_version})") }
+}

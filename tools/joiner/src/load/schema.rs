@@ -1,0 +1,182 @@
+//! Checks Kubernetes' own kinds against their schemas. The index reads only the fields that it knows, so without this
+//! a misspelt `resources` would quietly plan a pod that asks for nothing.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt::{self, Write};
+
+use joiner_state::Kind;
+use k8s_openapi::api::{apps, batch, core, node, policy, scheduling, storage};
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value};
+
+use super::versions::closest;
+
+/// Each kind's schema, made when it is first needed.
+#[derive(Default)]
+pub(super) struct Schemas(HashMap<Kind, Value>);
+
+/// Displays as what is wrong with a field, and the fix.
+#[derive(Clone, Copy)]
+pub(super) enum Problem<'a> {
+    Unknown { name: &'a str, known: &'a Map<String, Value>, root: &'a Value },
+    Missing,
+    WrongType { expected: &'a str, found: &'a Value },
+    NoContainers,
+}
+
+type Report<'a> = dyn FnMut(&str, Problem) + 'a;
+
+impl Schemas {
+    /// Reports each problem with the path of its field.
+    pub(super) fn check(&mut self, kind: Kind, object: &Value, report: &mut Report) {
+        let root = self.0.entry(kind).or_insert_with(|| schema_of(kind));
+        Walk { root, path: String::new(), report }.visit(root, object);
+
+        let pod = match kind {
+            Kind::Pod => "spec",
+            Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::DaemonSet | Kind::Job => {
+                "spec.template.spec"
+            }
+            _ => return,
+        };
+        let containers = &pod.split('.').fold(object, |value, field| &value[field])["containers"];
+        if containers.is_null() || containers.as_array().is_some_and(Vec::is_empty) {
+            report(&format!("{pod}.containers"), Problem::NoContainers);
+        }
+    }
+}
+
+fn schema_of(kind: Kind) -> Value {
+    let mut generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+    macro_rules! schemas {
+        ($($group:ident: $($kind:ident)*;)*) => {
+            match kind {
+                $($(Kind::$kind => generator.subschema_for::<$group::v1::$kind>().to_value(),)*)*
+                _ => Value::Null,
+            }
+        };
+    }
+    schemas! {
+        core: Pod Node Namespace Service ReplicationController PersistentVolumeClaim PersistentVolume LimitRange
+            PodTemplate;
+        apps: DaemonSet Deployment ReplicaSet StatefulSet;
+        batch: Job;
+        policy: PodDisruptionBudget;
+        storage: StorageClass CSINode CSIDriver;
+        node: RuntimeClass;
+        scheduling: PriorityClass;
+    }
+}
+
+struct Walk<'a, 'b> {
+    root: &'a Value,
+    path: String,
+    report: &'a mut Report<'b>,
+}
+
+impl Walk<'_, '_> {
+    fn visit(&mut self, schema: &Value, value: &Value) {
+        match (schema["type"].as_str(), value) {
+            (None, _) | (_, Value::Null) | (Some("string"), Value::String(_)) | (Some("boolean"), Value::Bool(_)) => {}
+            (Some("number"), Value::Number(_)) => {}
+            (Some("integer"), Value::Number(number)) if !number.is_f64() => {}
+            (Some("array"), Value::Array(items)) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.within(format_args!("[{index}]"), |walk| walk.visit(&schema["items"], item));
+                }
+            }
+            (Some("object"), Value::Object(fields)) => self.visit_fields(schema, fields),
+            (Some(expected), found) => self.tell(Problem::WrongType { expected, found }),
+        }
+    }
+
+    fn visit_fields(&mut self, schema: &Value, fields: &Map<String, Value>) {
+        let (known, root) = (schema["properties"].as_object(), self.root);
+        let mut any_unknown = false;
+        for (name, value) in fields {
+            // Servers write these, and they are most of a dump.
+            if known.is_some() && matches!(name.as_str(), "status" | "managedFields") {
+                continue;
+            }
+            self.within(format_args!(".{name}"), |walk| match known.map(|known| known.get(name).ok_or(known)) {
+                None => walk.visit(&schema["additionalProperties"], value),
+                Some(Ok(schema)) => walk.visit(schema, value),
+                Some(Err(known)) => {
+                    any_unknown = true;
+                    walk.tell(Problem::Unknown { name, known, root });
+                }
+            });
+        }
+        // Beside an unknown field, a missing one is the same mistake again.
+        let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        for name in required.filter(|name| !any_unknown && *name != "containers" && !fields.contains_key(*name)) {
+            self.within(format_args!(".{name}"), |walk| walk.tell(Problem::Missing));
+        }
+    }
+
+    fn within(&mut self, step: fmt::Arguments, visit: impl FnOnce(&mut Self)) {
+        let length = self.path.len();
+        // Writing to a string cannot fail.
+        let _ = self.path.write_fmt(step);
+        visit(self);
+        self.path.truncate(length);
+    }
+
+    fn tell(&mut self, problem: Problem) {
+        (self.report)(self.path.strip_prefix('.').unwrap_or_default(), problem);
+    }
+}
+
+impl fmt::Display for Problem<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Unknown { name, known, root } => {
+                f.write_str("unknown field, ignored; ")?;
+                let like = |edits| closest(name, known.keys().map(String::as_str), edits);
+                let home = like(1).is_none().then(|| home_of(name, root)).flatten();
+                match (home, like(usize::MAX)) {
+                    (Some(home), _) => write!(f, "check its indentation: there is such a field in {home}"),
+                    (None, Some(meant)) => write!(f, "did you mean {meant}?"),
+                    (None, None) => f.write_str("check its spelling, or remove it"),
+                }
+            }
+            Self::Missing => f.write_str("is missing, and Kubernetes requires it; add it"),
+            Self::NoContainers => {
+                f.write_str("is missing or empty, and a pod needs a container; check the indentation")
+            }
+            Self::WrongType { expected, found } => {
+                let (wanted, fix) = match (expected, found) {
+                    ("string", Value::Bool(_) | Value::Number(_)) => ("text", "; put it in quotes"),
+                    ("string", _) => ("text", ""),
+                    ("array", _) => ("a list", "; begin each entry with a dash"),
+                    ("object", _) => ("a map", "; write key: value pairs"),
+                    ("boolean", _) => ("true or false", "; write it without quotes"),
+                    (_, Value::String(_)) => ("a whole number", "; write digits, without quotes"),
+                    _ => ("a whole number", ""),
+                };
+                match found {
+                    Value::Array(_) => write!(f, "must be {wanted}, not a list{fix}"),
+                    Value::Object(_) => write!(f, "must be {wanted}, not a map{fix}"),
+                    scalar => write!(f, "must be {wanted}, not {:.60}{fix}", scalar.to_string()),
+                }
+            }
+        }
+    }
+}
+
+/// The shallowest place in an object's spec that has a field of this name.
+fn home_of(name: &str, root: &Value) -> Option<String> {
+    let mut places = VecDeque::from([("spec".to_owned(), &root["properties"]["spec"])]);
+    while let Some((path, schema)) = places.pop_front() {
+        for (field, child) in schema["properties"].as_object().into_iter().flatten() {
+            if field == name {
+                return Some(path);
+            }
+            places.push_back(match child.get("items") {
+                Some(item) => (format!("{path}.{field}[]"), item),
+                None => (format!("{path}.{field}"), child),
+            });
+        }
+    }
+    None
+}

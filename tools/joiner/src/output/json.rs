@@ -1,0 +1,134 @@
+//! The plan for scripts. Fields may be added, but none is renamed or removed.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use joiner_model::{Assignment, Plan, keys};
+use serde::Serialize;
+
+use super::words::is_command;
+use super::{PriceSource, all_claims, expected_label, notes, price_sources};
+use crate::{Loaded, kind};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    node_claims: Vec<NodeClaim<'a>>,
+    placements: Vec<Placement<'a>>,
+    unschedulable: Vec<Unschedulable>,
+    disruptions: Vec<Disruption<'a>>,
+    kept: Vec<Kept<'a>>,
+    hourly_cost: HourlyCost,
+    price_sources: Vec<PriceSource<'a>>,
+    notes: Vec<String>,
+    warnings: Vec<String>,
+    solve_seconds: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeClaim<'a> {
+    name: &'a str,
+    node_pool: &'a str,
+    instance_type: &'a str,
+    zone: &'a str,
+    capacity_type: &'a str,
+    hourly_price: f64,
+    pods: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Placement<'a> {
+    node: &'a str,
+    pods: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Unschedulable {
+    pod: String,
+    kind: &'static str,
+    reason: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Disruption<'a> {
+    reason: &'static str,
+    nodes: Vec<&'a str>,
+    replacements: Vec<&'a str>,
+    placements: Vec<Placement<'a>>,
+    hourly_saving: f64,
+}
+
+#[derive(Serialize)]
+struct Kept<'a> {
+    node: &'a str,
+    kind: &'static str,
+    reason: String,
+}
+
+#[derive(Serialize)]
+struct HourlyCost {
+    before: f64,
+    after: f64,
+}
+
+pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, solve_time: Duration) -> io::Result<()> {
+    let node_claims = all_claims(plan).map(|claim| NodeClaim {
+        name: &claim.name,
+        node_pool: &claim.pool,
+        instance_type: &claim.expected.instance_type,
+        zone: expected_label(claim, keys::ZONE),
+        capacity_type: expected_label(claim, keys::CAPACITY_TYPE),
+        hourly_price: claim.expected.price.dollars(),
+        pods: names(&claim.pods),
+    });
+    let unschedulable = plan.unschedulable.iter().map(|unplaced| Unschedulable {
+        pod: unplaced.pod.to_string(),
+        kind: kind::of_unschedulable(&unplaced.reason),
+        reason: unplaced.reason.to_string(),
+    });
+    let disruptions = plan.disruptions.iter().map(|disruption| Disruption {
+        reason: kind::of_disruption(disruption.reason),
+        nodes: disruption.nodes.iter().map(|node| &**node).collect(),
+        replacements: disruption.replacements.iter().map(|claim| &*claim.name).collect(),
+        placements: disruption.placements.iter().map(placement).collect(),
+        hourly_saving: disruption.saving.dollars(),
+    });
+    let kept = plan.kept.iter().map(|kept| Kept {
+        node: &kept.node,
+        kind: kind::of_stay(&kept.reason),
+        reason: kept.reason.to_string(),
+    });
+    let report = Report {
+        node_claims: node_claims.collect(),
+        placements: plan.placements.iter().map(placement).collect(),
+        unschedulable: unschedulable.collect(),
+        disruptions: disruptions.collect(),
+        kept: kept.collect(),
+        hourly_cost: HourlyCost { before: plan.hourly_cost.before.dollars(), after: plan.hourly_cost.after.dollars() },
+        price_sources: price_sources(&loaded.snapshot),
+        notes: notes(loaded, plan),
+        warnings: loaded.warnings.iter().map(ToString::to_string).collect(),
+        solve_seconds: solve_time.as_secs_f64(),
+    };
+    write_escaped(out, &serde_json::to_string_pretty(&report)?)
+}
+
+fn placement(placement: &joiner_model::Placement) -> Placement<'_> {
+    Placement { node: &placement.node, pods: names(&placement.pods) }
+}
+
+fn names(assignments: &[Assignment]) -> Vec<String> {
+    assignments.iter().map(|assignment| assignment.pod.to_string()).collect()
+}
+
+/// JSON must escape only the characters below space, but terminals obey some above it too.
+fn write_escaped(out: &mut dyn Write, json: &str) -> io::Result<()> {
+    let mut written = 0;
+    for (at, character) in json.char_indices().filter(|(_, character)| *character > '~' && is_command(*character)) {
+        write!(out, "{}\\u{:04x}", &json[written..at], u32::from(character))?;
+        written = at + character.len_utf8();
+    }
+    writeln!(out, "{}", &json[written..])
+}

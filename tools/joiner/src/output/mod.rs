@@ -1,0 +1,57 @@
+//! A plan in words, for people or for scripts.
+
+mod grid;
+pub(crate) mod json;
+mod launches;
+pub(crate) mod table;
+mod words;
+
+use std::collections::BTreeMap;
+
+use joiner_model::{NewClaim, Plan, Snapshot};
+use serde::Serialize;
+
+pub(crate) use words::{abridged, printable};
+
+/// The nodes to launch for pods, and then the moves' replacements.
+fn all_claims(plan: &Plan) -> impl Iterator<Item = &NewClaim> {
+    plan.claims.iter().chain(plan.disruptions.iter().flat_map(|disruption| &disruption.replacements))
+}
+
+fn expected_label<'a>(claim: &'a NewClaim, key: &str) -> &'a str {
+    claim.expected.labels.get(key).map_or("", |value| value)
+}
+
+/// Where some pools' prices come from.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PriceSource<'a> {
+    source: &'a str,
+    spot_at_list_price: bool,
+    node_pools: Vec<&'a str>,
+}
+
+fn price_sources(snapshot: &Snapshot) -> Vec<PriceSource<'_>> {
+    let mut sources = BTreeMap::<_, Vec<_>>::new();
+    for pool in snapshot.pools.iter().filter(|pool| !pool.catalog.types.is_empty()) {
+        sources.entry((&*pool.catalog.price_source, pool.catalog.spot_at_list_price)).or_default().push(&*pool.name);
+    }
+    let source = |((source, spot_at_list_price), node_pools)| PriceSource { source, spot_at_list_price, node_pools };
+    sources.into_iter().map(source).collect()
+}
+
+/// The loader's notes, and those that only the plan reveals.
+fn notes(loaded: &crate::Loaded, plan: &Plan) -> Vec<String> {
+    let mut notes = loaded.notes.clone();
+    for pool in &loaded.snapshot.pools {
+        if let Some(why) = &pool.unusable {
+            notes.push(format!("NodePool {} launches nothing, because it {why}.", pool.name));
+        } else if plan.pools_without_types.contains(&pool.name) {
+            notes.push(format!(
+                "NodePool {} launches nothing: its requirements exclude every instance type.",
+                pool.name
+            ));
+        }
+    }
+    notes
+}

@@ -1,0 +1,162 @@
+//! The plan for people. Long lists are grouped and cut short; the JSON has everything.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use joiner_model::{Disruption, Kept, Plan, Price, Snapshot, Stay, keys};
+
+use super::grid::{MOST_ROWS, Page};
+use super::words::{abridged, count, money, pods_of, workloads};
+use super::{all_claims, expected_label, launches, notes, price_sources};
+use crate::{Loaded, kind};
+
+const HOURS_PER_MONTH: f64 = 730.0;
+
+pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan) -> io::Result<()> {
+    let page = &mut Page::new(out);
+    if plan.claims.is_empty() && plan.disruptions.is_empty() {
+        page.heading("No node to launch or remove")?;
+    }
+    launches::write(page, plan)?;
+    placements(page, plan)?;
+    unschedulable(page, plan)?;
+    moves(page, &loaded.snapshot, plan)?;
+    kept(page, plan)?;
+    cost(page, &loaded.snapshot, plan)?;
+
+    let notes = notes(loaded, plan);
+    if !notes.is_empty() {
+        page.heading("Notes")?;
+    }
+    notes.iter().take(MOST_ROWS).try_for_each(|note| page.line(note))?;
+    page.rest(notes.len())
+}
+
+fn placements(page: &mut Page, plan: &Plan) -> io::Result<()> {
+    if plan.placements.is_empty() {
+        return Ok(());
+    }
+    let pods = plan.placements.iter().map(|placement| placement.pods.len()).sum();
+    page.heading(&format!("Place {} on {}", count(pods, "pod"), count(plan.placements.len(), "existing node")))?;
+    let rows = plan.placements.iter().map(|placement| {
+        [placement.node.to_string(), placement.pods.len().to_string(), workloads(pods_of(&placement.pods), 3)]
+    });
+    page.grid(["NODE", ">PODS", "WORKLOADS"], rows)
+}
+
+fn unschedulable(page: &mut Page, plan: &Plan) -> io::Result<()> {
+    if plan.unschedulable.is_empty() {
+        return Ok(());
+    }
+    page.heading(&format!("Cannot place {}", count(plan.unschedulable.len(), "pod")))?;
+    // Pods of one shape share a reason, which is then worded once.
+    let mut worded = HashMap::new();
+    let mut groups = BTreeMap::<Arc<str>, Vec<_>>::new();
+    for unplaced in &plan.unschedulable {
+        let reason = worded.entry(Arc::as_ptr(&unplaced.reason)).or_insert_with(|| unplaced.reason.to_string().into());
+        groups.entry(Arc::clone(reason)).or_default().push(&*unplaced.pod);
+    }
+    let groups = largest_first(groups);
+    for (reason, pods) in groups.iter().take(MOST_ROWS) {
+        page.line(&workloads(pods.iter().copied(), 5))?;
+        page.line(&format!("  {reason}"))?;
+    }
+    page.rest(groups.len())
+}
+
+fn moves(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
+    if plan.disruptions.is_empty() {
+        return Ok(());
+    }
+    let removed = plan.disruptions.iter().map(|disruption| disruption.nodes.len()).sum();
+    page.heading(&format!("Remove {} in {}", count(removed, "node"), count(plan.disruptions.len(), "move")))?;
+    let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (&node.name, node)).collect();
+    let describe = |name| match nodes.get(name).and_then(|node| node.label(keys::INSTANCE_TYPE)) {
+        Some(instance_type) => format!("{name} ({instance_type})"),
+        None => format!("{name}"),
+    };
+    let mut disruptions: Vec<_> = plan.disruptions.iter().collect();
+    disruptions.sort_by_key(|disruption| Reverse(disruption.saving));
+    let rows = disruptions.into_iter().map(|disruption| {
+        let removed = disruption.nodes.iter().filter_map(|name| nodes.get(name));
+        let evicted = removed.flat_map(|node| node.pods.iter()).filter(|pod| pod.is_reschedulable()).count();
+        [
+            kind::of_disruption(disruption.reason).to_owned(),
+            money(disruption.saving.dollars(), 4),
+            evicted.to_string(),
+            abridged(disruption.nodes.iter().map(describe), 2),
+            destinations(disruption),
+        ]
+    });
+    page.grid(["REASON", ">SAVES HOURLY", ">PODS", "NODES", "PODS GO TO"], rows)
+}
+
+fn destinations(disruption: &Disruption) -> String {
+    let new = disruption.replacements.iter().map(|claim| &claim.name);
+    let names: Vec<_> = new.chain(disruption.placements.iter().map(|placement| &placement.node)).collect();
+    if names.is_empty() { "-".to_owned() } else { abridged(names.into_iter(), 3) }
+}
+
+fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
+    if plan.kept.is_empty() {
+        return Ok(());
+    }
+    page.heading(&format!("Keep {}", count(plan.kept.len(), "node")))?;
+    let sentence = |kept: &Kept| match kept.reason {
+        Stay::PodStuck { .. } => format!("{}: {}", kept.node, kept.reason),
+        _ => format!("{} {}", kept.node, kept.reason),
+    };
+    if plan.kept.len() <= MOST_ROWS {
+        return plan.kept.iter().try_for_each(|kept| page.line(&sentence(kept)));
+    }
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for kept in &plan.kept {
+        groups.entry(kind::of_stay(&kept.reason)).or_default().push(kept);
+    }
+    let rows = largest_first(groups)
+        .into_iter()
+        .map(|(kind, alike)| [alike.len().to_string(), kind.into(), sentence(alike[0])]);
+    page.grid([">NODES", "REASON", "FOR EXAMPLE"], rows)
+}
+
+fn cost(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
+    page.heading("Cost")?;
+    let (before, after) = (plan.hourly_cost.before, plan.hourly_cost.after);
+    let row = |label: &str, sign: &str, price: Price| {
+        let [hourly, monthly] =
+            [(1.0, 4), (HOURS_PER_MONTH, 2)].map(|(hours, places)| money(price.dollars() * hours, places));
+        [label.to_owned(), format!("{sign}{hourly}"), format!("{sign}{monthly}")]
+    };
+    let change = match before.dollars() {
+        base if base > 0.0 && after != before => format!("Change ({:+.0}%)", 100.0 * (after - before).dollars() / base),
+        _ => "Change".to_owned(),
+    };
+    let sign = if after > before { "+" } else { "" };
+    let rows = [row("Before", "", before), row("After", "", after), row(&change, sign, after - before)];
+    page.grid(["", ">HOURLY", ">MONTHLY"], rows.into_iter())?;
+
+    let unpriced = snapshot.nodes.iter().filter(|node| node.price.is_none()).count();
+    if unpriced > 0 {
+        page.line(&format!("This leaves out {} of unknown price.", count(unpriced, "node")))?;
+    }
+    let uses_spot = all_claims(plan).any(|claim| expected_label(claim, keys::CAPACITY_TYPE) == keys::SPOT)
+        || snapshot.nodes.iter().any(|node| node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT));
+    let sources = price_sources(snapshot);
+    for source in &sources {
+        let pools =
+            if sources.len() > 1 { format!(" of {}", abridged(source.node_pools.iter(), 3)) } else { String::new() };
+        page.line(&format!("Prices{pools}: {}.", source.source))?;
+        if source.spot_at_list_price && uses_spot {
+            page.line("On-demand list prices stand in for spot prices, so spot nodes should cost less than shown.")?;
+        }
+    }
+    Ok(())
+}
+
+fn largest_first<K, V>(groups: BTreeMap<K, Vec<V>>) -> Vec<(K, Vec<V>)> {
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, members)| Reverse(members.len()));
+    groups
+}

@@ -1,0 +1,86 @@
+//! Small pieces of prose, and the guard between users' text and the terminal.
+
+use std::collections::BTreeMap;
+
+use joiner_model::{Assignment, Pod};
+
+/// Whether a terminal would obey the character, or reorder the text around it.
+pub(super) fn is_command(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One line of bounded length that shows as it reads.
+pub(crate) fn printable(text: &str) -> String {
+    const LONGEST: usize = 2000;
+    let mut line = String::new();
+    for (count, character) in text.chars().enumerate() {
+        if count == LONGEST {
+            return line + "...";
+        } else if is_command(character) {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
+/// `a, b and 7 more`.
+pub(crate) fn abridged(items: impl ExactSizeIterator<Item = impl ToString>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let shown = items.take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more == 0 { shown } else { format!("{shown} and {more} more") }
+}
+
+/// `1 node`, `2 nodes`.
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `$1,234.50`, with `decimals` places.
+pub(super) fn money(dollars: f64, decimals: usize) -> String {
+    let mut digits = format!("{:.decimals$}", dollars.abs());
+    let whole = digits.find('.').unwrap_or(digits.len());
+    for position in (1..whole).rev().skip(2).step_by(3) {
+        digits.insert(position, ',');
+    }
+    format!("{}${digits}", if dollars < 0.0 { "-" } else { "" })
+}
+
+/// `shop/web x3, shop/cart and 2 more`, the largest first.
+pub(super) fn workloads<'a>(pods: impl IntoIterator<Item = &'a Pod>, most: usize) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for pod in pods {
+        *counts.entry((&*pod.namespace, workload(pod))).or_default() += 1;
+    }
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let describe = |((namespace, name), count): &(_, usize)| match count {
+        1 => format!("{namespace}/{name}"),
+        _ => format!("{namespace}/{name} x{count}"),
+    };
+    abridged(counts.iter().map(describe), most)
+}
+
+pub(super) fn pods_of(assignments: &[Assignment]) -> impl Iterator<Item = &Pod> {
+    assignments.iter().map(|assignment| &*assignment.pod)
+}
+
+/// People know a ReplicaSet's pods by their Deployment, whose name it extends with the template's hash.
+fn workload(pod: &Pod) -> &str {
+    let Some(owner) = &pod.owner else { return &pod.name };
+    let deployment = || owner.name.strip_suffix(&**pod.labels.get("pod-template-hash")?)?.strip_suffix('-');
+    deployment().unwrap_or(&owner.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn money_groups_thousands() {
+        let shown = [0.5, 999.994, 999.996, -1234567.0, 123456.0].map(|dollars| money(dollars, 2));
+        assert_eq!(shown, ["$0.50", "$999.99", "$1,000.00", "-$1,234,567.00", "$123,456.00"]);
+    }
+}
