@@ -6,6 +6,7 @@ Usage: install_tools.py SCRATCH PREFIX SPEC...
 import asyncio
 import importlib
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -54,6 +55,8 @@ def main() -> None:
         sys.exit(f"Could not install {RATTLER}.")
     sys.path.insert(0, str(modules))
     asyncio.run(install(scratch, prefix, specs))
+    # py-rattler's threads sometimes abort an interpreter that is shutting down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
