@@ -181,11 +181,13 @@ fn hard_rules(rng: &mut Rng, app: &str, replicas: u32) -> Value {
     }
 }
 
-/// Some preferences cannot be met, such as another team's nodes, so a controller must also give them up.
+/// Some preferences cannot be met, such as for nodes whose taint is not tolerated, so a controller must also give them up.
 fn preferences(rng: &mut Rng, app: &str, pools: &[Pool]) -> Value {
     const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
     let teams: Vec<&str> = pools.iter().filter_map(|pool| pool.team.as_deref()).collect();
-    let wishes = [(ZONE, pick(rng, &ZONES)), (FAMILY, pick(rng, &pools::FAMILIES)), (TEAM, pick(rng, &teams))];
+    // One team throughout: Karpenter never places a pod that selects one team's nodes and prefers another's.
+    let team = pick(rng, &teams);
+    let wishes = [(ZONE, pick(rng, &ZONES)), (FAMILY, pick(rng, &pools::FAMILIES)), (TEAM, team)];
     let skipped = rng.u32(..3) as usize;
     let wishes = wishes.iter().enumerate().filter(|(index, _)| *index != skipped).map(|(_, (key, value))| {
         json!({"weight": rng.u32(1..=100), "preference": {"matchExpressions": [pools::one_of(key, &[value])]}})
@@ -198,7 +200,6 @@ fn preferences(rng: &mut Rng, app: &str, pools: &[Pool]) -> Value {
         "topologySpreadConstraints": [zone_spread(app, "ScheduleAnyway")],
     });
     if rng.bool() {
-        let team = pick(rng, &teams);
         placement["tolerations"] = json!([{"key": TEAM, "value": team, "effect": "NoSchedule"}]);
         if rng.bool() {
             placement["nodeSelector"] = json!({TEAM: team});
