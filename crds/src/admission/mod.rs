@@ -84,8 +84,13 @@ struct Rules {
 
 static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     let kinds = definition::all().into_iter().filter_map(|mut crd| {
+        let mut schema = serde_json::to_value(definition::root_schema(&mut crd)?).ok()?;
+        // The scale subresource holds replicas to 32 bits, whatever the schema says.
+        if let Some(format) = schema.pointer_mut("/properties/spec/properties/replicas/format") {
+            *format = "int32".into();
+        }
         Some(Kind {
-            schema: serde_json::to_value(definition::root_schema(&mut crd)?).ok()?,
+            schema,
             api_version: format!("{}/{}", crd.spec.group, crd.spec.versions.first()?.name),
             name: crd.spec.names.kind,
             rules: OnceLock::new(),

@@ -40,6 +40,7 @@ pub(crate) struct Requirement<'a> {
 
 /// Text that is borrowed from the file, unless it has escapes.
 #[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
+#[serde(transparent)]
 pub(crate) struct Word<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// A struct whose field names, declared in lower case, may be written in any case.
