@@ -1,6 +1,7 @@
 //! Tasks for Joiner's developers: `cargo xtask --help`.
 
 mod bench;
+mod catalog;
 mod local;
 mod machines;
 mod pools;
@@ -22,6 +23,8 @@ use tokio::signal::ctrl_c;
 enum Task {
     /// Write crds/yaml from the Rust types
     Crds,
+    /// Write the built-in EC2 catalogue from moto's records and a price list
+    Catalog(catalog::Options),
     /// Run a throw-away local cluster with Joiner in it, until Ctrl-C
     Cluster {
         /// Run this binary, in place of building joiner-kwok
@@ -43,6 +46,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Crds => write_crds(),
+        Task::Catalog(options) => catalog::run(&options),
         Task::Cluster { controller } => until_interrupted(local::run(controller)).unwrap_or(Ok(())),
         Task::Bench(options) => until_interrupted(bench::run(options)).unwrap_or_else(|| Err(anyhow!("interrupted"))),
         Task::Workload { out, scenario } => scenario.write(&out),
