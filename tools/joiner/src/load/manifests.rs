@@ -131,7 +131,9 @@ impl Reader {
         self.schemas.check(kind, value, &mut |field, problem| match problem {
             Problem::Unknown { name, .. } if is_stored && !self.told.insert((kind, name.to_owned())) => {}
             Problem::Unknown { .. } | Problem::Missing => findings.warn(place, field, problem.to_string()),
-            Problem::WrongType { .. } | Problem::NoContainers => {
+            // A server that stored the value knows better than our list.
+            Problem::NotAChoice { .. } if is_stored => {}
+            Problem::WrongType { .. } | Problem::NoContainers | Problem::NotAChoice { .. } | Problem::NoSkew => {
                 is_sound = false;
                 findings.refuse(place, field, problem.to_string());
             }

@@ -22,7 +22,25 @@ pub(super) enum Problem<'a> {
     Missing,
     WrongType { expected: &'a str, found: &'a Value },
     NoContainers,
+    NotAChoice { choices: &'a [&'a str], found: &'a str },
+    NoSkew,
 }
+
+/// The schemas call these plain text, yet a slip in one changes where a pod may run. Each is keyed by its name and
+/// that of the list it is in.
+const CHOICES: [(&str, &str, &[&str]); 9] = [
+    ("tolerations", "operator", &["Equal", "Exists", "Gt", "Lt"]),
+    ("tolerations", "effect", &EFFECTS),
+    ("taints", "effect", &EFFECTS),
+    ("matchExpressions", "operator", &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]),
+    (SPREADS, "whenUnsatisfiable", &["DoNotSchedule", "ScheduleAnyway"]),
+    (SPREADS, "nodeAffinityPolicy", &["Honor", "Ignore"]),
+    (SPREADS, "nodeTaintsPolicy", &["Honor", "Ignore"]),
+    ("initContainers", "restartPolicy", &["Always", "Never", "OnFailure"]),
+    ("ports", "protocol", &["TCP", "UDP", "SCTP"]),
+];
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+const SPREADS: &str = "topologySpreadConstraints";
 
 type Report<'a> = dyn FnMut(&str, Problem) + 'a;
 
@@ -77,9 +95,19 @@ struct Walk<'a, 'b> {
 impl Walk<'_, '_> {
     fn visit(&mut self, schema: &Value, value: &Value) {
         match (schema["type"].as_str(), value) {
-            (None, _) | (_, Value::Null) | (Some("string"), Value::String(_)) | (Some("boolean"), Value::Bool(_)) => {}
+            (None, _) | (_, Value::Null) | (Some("boolean"), Value::Bool(_)) => {}
+            (Some("string"), Value::String(found)) => {
+                let known = CHOICES.iter().find(|(list, field, _)| self.is_at(list, field));
+                if let Some((.., choices)) = known.filter(|it| !found.is_empty() && !it.2.contains(&found.as_str())) {
+                    self.tell(Problem::NotAChoice { choices, found });
+                }
+            }
             (Some("number"), Value::Number(_)) => {}
-            (Some("integer"), Value::Number(number)) if !number.is_f64() => {}
+            (Some("integer"), Value::Number(number)) if !number.is_f64() => {
+                if self.is_at(SPREADS, "maxSkew") && number.as_u64().is_none_or(|skew| skew == 0) {
+                    self.tell(Problem::NoSkew);
+                }
+            }
             (Some("array"), Value::Array(items)) => {
                 for (index, item) in items.iter().enumerate() {
                     self.within(format_args!("[{index}]"), |walk| walk.visit(&schema["items"], item));
@@ -114,6 +142,12 @@ impl Walk<'_, '_> {
         }
     }
 
+    /// Whether the path ends in `list[n].field`.
+    fn is_at(&self, list: &str, field: &str) -> bool {
+        let entry = self.path.strip_suffix(field).and_then(|path| path.strip_suffix("]."));
+        entry.and_then(|entry| entry.rsplit_once('[')).is_some_and(|(path, _)| path.ends_with(list))
+    }
+
     fn within(&mut self, step: fmt::Arguments, visit: impl FnOnce(&mut Self)) {
         let length = self.path.len();
         // Writing to a string cannot fail.
@@ -140,6 +174,10 @@ impl fmt::Display for Problem<'_> {
                     (None, None) => f.write_str("check its spelling, or remove it"),
                 }
             }
+            Self::NotAChoice { choices, found } => {
+                write!(f, "\"{found:.60}\" is not valid; write one of {}", choices.join(", "))
+            }
+            Self::NoSkew => f.write_str("must be 1 or more"),
             Self::Missing => f.write_str("is missing, and Kubernetes requires it; add it"),
             Self::NoContainers => {
                 f.write_str("is missing or empty, and a pod needs a container; check the indentation")

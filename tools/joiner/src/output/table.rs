@@ -146,8 +146,8 @@ fn cost(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
     let sources = price_sources(snapshot);
     for source in &sources {
         let pools =
-            if sources.len() > 1 { format!(" of {}", abridged(source.node_pools.iter(), 3)) } else { String::new() };
-        page.line(&format!("Prices{pools}: {}.", source.source))?;
+            if sources.len() > 1 { format!(" ({})", abridged(source.node_pools.iter(), 3)) } else { String::new() };
+        page.line(&format!("Based on {}{pools}.", source.source))?;
         if source.spot_at_list_price && uses_spot {
             page.line("On-demand list prices stand in for spot prices, so spot nodes should cost less than shown.")?;
         }
