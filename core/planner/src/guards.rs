@@ -1,0 +1,67 @@
+//! What protects a pod from eviction.
+
+use joiner_model::{DisruptionReason, Node, Pdb, Pod, Protection, Snapshot, Stay, Text, Timestamp};
+
+use crate::matching::SelectorIndex;
+
+pub(crate) struct Guards<'s> {
+    pdbs: SelectorIndex<&'s Pdb>,
+    now: Timestamp,
+}
+
+impl<'s> Guards<'s> {
+    pub(crate) fn new(snapshot: &'s Snapshot, now: Timestamp) -> Self {
+        Self { pdbs: snapshot.pdbs.iter().map(|pdb| (pdb.pods.clone(), &**pdb)).collect(), now }
+    }
+
+    fn pdbs_of(&self, pod: &Pod) -> Vec<&'s Pdb> {
+        if self.pdbs.is_empty() || !pod.is_evictable() {
+            return Vec::new();
+        }
+        self.pdbs.matching(&pod.namespace, &pod.labels).copied().collect()
+    }
+
+    /// Whether waiting will not free it. Capacity bought for such a pod would stand idle.
+    pub(crate) fn is_stuck(&self, pod: &Pod) -> bool {
+        pod.is_protected(self.now)
+            || match self.pdbs_of(pod).as_slice() {
+                [] => false,
+                [pdb] => pdb.never_allows && !(pdb.allows_unready && pod.unready),
+                _ => true,
+            }
+    }
+
+    /// What on the node itself forbids a voluntary move.
+    pub(crate) fn blocker(&self, node: &Node, reason: DisruptionReason) -> Option<Stay> {
+        if node.do_not_disrupt {
+            return Some(Stay::NodeDoNotDisrupt);
+        }
+        // The grace period is the user's own deadline for pods that would hold up an upgrade.
+        if reason == DisruptionReason::Drifted
+            && node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period)
+        {
+            return None;
+        }
+        let blocking = node.pods.iter().filter_map(|pod| Some((pod, self.pod_blocker(pod)?)));
+        blocking.min_by_key(|(pod, _)| (&pod.namespace, &pod.name)).map(|(_, stay)| stay)
+    }
+
+    fn pod_blocker(&self, pod: &Pod) -> Option<Stay> {
+        let name = || Text::from(pod.to_string());
+        let name_of = |pdb: &Pdb| Text::from(format!("{}/{}", pdb.namespace, pdb.name));
+        if pod.is_protected(self.now) {
+            let until = if let Protection::Until(end) = pod.protection { Some(end) } else { None };
+            return Some(Stay::PodDoNotDisrupt { pod: name(), until });
+        }
+        match self.pdbs_of(pod).as_slice() {
+            [] => None,
+            [pdb] if pdb.disruptions_allowed > 0 || (pdb.allows_unready && pod.unready) => None,
+            [pdb] => Some(Stay::Pdb { pod: name(), pdb: name_of(pdb) }),
+            several => {
+                let mut pdbs: Vec<_> = several.iter().map(|pdb| name_of(pdb)).collect();
+                pdbs.sort();
+                Some(Stay::SeveralPdbs { pod: name(), pdbs })
+            }
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Whole passes with corrected values, and then a local search that repacks a few bins at a time.
+
+use super::pass::{Pass, Style};
+use super::rates::rates;
+use super::shop::{Amounts, Shop, dot};
+use super::{Bin, tune};
+use crate::ids::FxIndexMap;
+
+struct Search<'a, const N: usize> {
+    shop: &'a Shop<'a, N>,
+    pass: Pass<'a, N>,
+    bins: Vec<Bin>,
+    premiums: Vec<f64>,
+    rates: Amounts<N>,
+}
+
+pub(super) fn run<const N: usize>(shop: &Shop<N>, start: Vec<Bin>) -> Vec<Bin> {
+    let all: Vec<_> = shop.job.items.iter().enumerate().map(|(index, item)| (index, item.count)).collect();
+    let rates = rates_for(shop, &all);
+    let mut search = Search { shop, pass: Pass::new(shop), bins: start, premiums: vec![1.0; all.len()], rates };
+    let bound = dot(&shop.load(&all), &rates);
+    let t = std::time::Instant::now();
+    search.whole_passes(&all);
+    let (c1, t1) = (shop.cost(&search.bins), t.elapsed());
+    search.locally(bound);
+    if tune("V", 0.0) > 0.0 {
+        eprintln!(
+            "items {} containers {} passes {:.4} {:?} local {:.4} {:?} steps {} bins {}",
+            all.len(),
+            shop.rooms.len(),
+            c1 / bound,
+            t1,
+            shop.cost(&search.bins) / bound,
+            t.elapsed(),
+            search.pass.filler.steps,
+            search.bins.len()
+        );
+    }
+    search.bins
+}
+
+/// The rates for some items, from the containers that could hold any of them.
+fn rates_for<const N: usize>(shop: &Shop<N>, items: &[(usize, u32)]) -> Amounts<N> {
+    let is_wanted = |kind: usize| items.iter().any(|&(item, _)| shop.job.items[item].kinds.contains(kind));
+    let wanted = || (0..shop.kinds.len()).filter(|&kind| is_wanted(kind)).flat_map(|kind| shop.kinds[kind].clone());
+    let any_plentiful = wanted().any(|container| !shop.job.containers[container].scarce);
+    let offers = wanted().filter(|&container| !(any_plentiful && shop.job.containers[container].scarce));
+    rates(offers.map(|container| (shop.price(container), shop.rooms[container])), &shop.load(items))
+}
+
+impl<const N: usize> Search<'_, N> {
+    fn spent(&self) -> f64 {
+        self.pass.filler.steps as f64 / self.shop.job.steps.max(1) as f64
+    }
+
+    fn whole_passes(&mut self, all: &[(usize, u32)]) {
+        let shop = self.shop;
+        let mut stalled = 0;
+        for round in 0.. {
+            let style = Style {
+                rates: self.rates,
+                premiums: Some(&self.premiums),
+                looks: tune("L", 12.0) as usize,
+                container_noise: 0.0,
+                item_noise: 0.0,
+                oversize: [1.5, 1.1, 2.5][round % 3],
+            };
+            let Some(bins) = self.pass.run(all, &style, shop.job.balances.clone(), f64::MAX) else { return };
+            self.correct_values(&bins);
+            stalled += 1;
+            if shop.cost(&bins) < shop.cost(&self.bins) {
+                (self.bins, stalled) = (bins, 0);
+            }
+            if self.spent() > tune("P", 0.3) || stalled > self.bins.len().min(20) {
+                return;
+            }
+        }
+    }
+
+    /// Moves each item's value towards its share of what its bins cost.
+    fn correct_values(&mut self, bins: &[Bin]) {
+        let shop = self.shop;
+        let mut shares = vec![0.0; self.premiums.len()];
+        for bin in bins {
+            let value = |&(item, count): &(usize, u32)| {
+                self.premiums[item] * dot(&shop.needs[item], &self.rates) * f64::from(count)
+            };
+            let value: f64 = bin.items.iter().map(value).sum();
+            let markup =
+                if shop.job.containers[bin.container].scarce { 1.0 } else { shop.price(bin.container) / value };
+            bin.items.iter().for_each(|&(item, count)| shares[item] += markup * f64::from(count));
+        }
+        let pace = tune("E", 0.5);
+        for ((premium, share), item) in self.premiums.iter_mut().zip(shares).zip(&shop.job.items) {
+            *premium *= 1.0 + pace * (share / f64::from(item.count) - 1.0);
+        }
+    }
+
+    fn waste(&self, bin: &Bin) -> f64 {
+        self.shop.price(bin.container) - dot(&self.shop.load(&bin.items), &self.rates)
+    }
+
+    fn locally(&mut self, bound: f64) {
+        let shop = self.shop;
+        let mut balances = shop.job.balances.clone();
+        self.bins.iter().for_each(|bin| balances.pay(&shop.job.containers[bin.container].charges));
+        let mut wastes: Vec<f64> = self.bins.iter().map(|bin| self.waste(bin)).collect();
+        let mut cost = shop.cost(&self.bins);
+        let (mut best, mut best_cost) = (None, cost);
+        let mut stalled = 0;
+        while self.spent() < 1.0 && cost > bound * 0.998 && stalled < 30 * self.bins.len().pow(2) {
+            let mut chosen = self.pick(&wastes);
+            let mut items = FxIndexMap::<usize, u32>::default();
+            let (mut freed, mut old_cost) = (balances.clone(), 0.0);
+            for bin in chosen.iter().map(|&at| &self.bins[at]) {
+                bin.items.iter().for_each(|&(item, count)| *items.entry(item).or_default() += count);
+                freed.refund(&shop.job.containers[bin.container].charges);
+                old_cost += shop.price(bin.container);
+            }
+            let items: Vec<_> = items.into_iter().collect();
+            self.pass.filler.steps += 2 * shop.rooms.len() as u64;
+            let rng = &mut self.pass.rng;
+            let style = Style {
+                rates: if rng.f64() < tune("R", 0.5) { rates_for(shop, &items) } else { self.rates },
+                premiums: (rng.f64() < tune("PR", 0.3)).then_some(&self.premiums),
+                looks: rng.usize(1..=tune("LL", 4.0) as usize),
+                container_noise: tune("CN", 0.06) * rng.f64(),
+                item_noise: tune("IN", 1.0) * rng.f64(),
+                oversize: 1.0 + 2.0 * rng.f64(),
+            };
+            // Sideways and slightly uphill moves carry the search across plateaus.
+            let tolerance = tune("T", 0.1) * wastes.iter().take(256).map(|w| w.max(0.0)).sum::<f64>()
+                / wastes.len().min(256) as f64
+                * (1.0 - self.pass.filler.steps as f64 / shop.job.steps as f64).max(0.0)
+                * rng.f64();
+            stalled += 1;
+            let Some(bins) = self.pass.run(&items, &style, freed.clone(), old_cost + tolerance + 1e-9) else {
+                continue;
+            };
+            let change = shop.cost(&bins) - old_cost;
+            if change > 1e-9 && best.is_none() {
+                best = Some(self.bins.clone());
+            }
+            chosen.sort_unstable_by(|a, b| b.cmp(a));
+            for at in chosen {
+                self.bins.swap_remove(at);
+                wastes.swap_remove(at);
+            }
+            bins.iter().for_each(|bin| freed.pay(&shop.job.containers[bin.container].charges));
+            wastes.extend(bins.iter().map(|bin| self.waste(bin)));
+            self.bins.extend(bins);
+            (balances, cost) = (freed, cost + change);
+            if cost < best_cost - 1e-9 {
+                (best, best_cost, stalled) = (None, cost, 0);
+            }
+        }
+        if let Some(best) = best {
+            self.bins = best;
+        }
+    }
+
+    /// A few bins, the wasteful more likely than the rest.
+    fn pick(&mut self, wastes: &[f64]) -> Vec<usize> {
+        let rng = &mut self.pass.rng;
+        let wanted = rng.usize(2..=tune("B", 5.0) as usize).min(wastes.len());
+        let mut chosen = Vec::with_capacity(wanted);
+        while chosen.len() < wanted {
+            let rivals = if chosen.is_empty() { tune("TO", 4.0) as usize } else { rng.usize(1..=2) };
+            let draws = (0..rivals).map(|_| rng.usize(..wastes.len())).filter(|at| !chosen.contains(at));
+            let most_wasteful = draws.max_by(|&a, &b| wastes[a].total_cmp(&wastes[b]));
+            chosen.extend(most_wasteful);
+        }
+        chosen
+    }
+}

@@ -1,0 +1,196 @@
+//! How many more pods each rule lets into a node or a domain.
+
+use fixedbitset::FixedBitSet;
+use smallvec::SmallVec;
+
+use super::board::Board;
+use super::{Domains, Scope};
+use crate::ids::{CounterId, HostId, ViewId};
+use crate::problem::classes::Attempt;
+use crate::problem::counters::Tallies;
+use crate::problem::rules::{Rule, RuleKind};
+
+pub(super) const ANY_NUMBER: u32 = u32::MAX;
+
+/// What one rule allows in each domain of its view, and last on nodes that are in none.
+pub(crate) struct Gate {
+    pub(super) view: ViewId,
+    pub(super) allows: SmallVec<[u32; 8]>,
+}
+
+#[derive(Default)]
+pub(super) struct Gates(pub(super) SmallVec<[Gate; 2]>);
+
+impl Board<'_, '_> {
+    pub(super) fn gates(&self, attempt: &Attempt, scope: Scope, domains: Domains) -> Gates {
+        Gates(attempt.domain_rules.iter().map(|(view, rule)| self.gate(*view, rule, scope.is_move, domains)).collect())
+    }
+
+    fn gate(&self, view: ViewId, rule: &Rule, is_move: bool, domains: Domains) -> Gate {
+        let count = &self.counts[rule.counter];
+        let counts = count.domains.iter().copied();
+        let mut allows: SmallVec<_> = match &rule.kind {
+            RuleKind::Avoid => counts.map(|pods| avoiding(rule, pods)).collect(),
+            // While its partners still run at home, a moved pod can bind nowhere else.
+            RuleKind::Join { .. } if self.may_start(rule) => {
+                let home = count.home.filter(|_| is_move && rule.hard);
+                (0..count.domains.len()).map(|domain| all_or_none(home.is_none_or(|home| home == domain))).collect()
+            }
+            RuleKind::Join { .. } => counts.map(|pods| all_or_none(pods > 0)).collect(),
+            RuleKind::Spread { max_skew, min_domains, .. } => {
+                let present = (domains == Domains::Present && rule.hard).then(|| self.present_domains(view));
+                let counted = |domain: usize| present.as_ref().is_none_or(|present| present.contains(domain));
+                let lowest =
+                    Lowest::of(counts.clone().enumerate().filter(|(domain, _)| counted(*domain)), *min_domains);
+                let allows =
+                    |(domain, pods)| if counted(domain) { lowest.allows(rule, *max_skew, domain, pods) } else { 0 };
+                counts.enumerate().map(allows).collect()
+            }
+        };
+        allows.push(all_or_none(matches!(rule.kind, RuleKind::Avoid)));
+        Gate { view, allows }
+    }
+
+    /// The cells in which one rule lets a pod open a node.
+    pub(crate) fn cells_allowed_by(&self, view: Option<ViewId>, rule: &Rule, cells: &FixedBitSet) -> FixedBitSet {
+        match view {
+            Some(view) => {
+                Gates([self.gate(view, rule, false, Domains::Offered)].into_iter().collect()).open_cells(self, cells)
+            }
+            None => {
+                let mut cells = cells.clone();
+                if self.draft_allowance(std::slice::from_ref(rule), &Tallies::default(), &mut cells) == 0 {
+                    cells.clear();
+                }
+                cells
+            }
+        }
+    }
+
+    /// Whether a pod with affinity to its own kind is the first of them, and so may go anywhere.
+    pub(super) fn may_start(&self, rule: &Rule) -> bool {
+        let is_unused =
+            |&peer: &CounterId| self.counts[peer].total == 0 && self.problem.market.daemon_cells(peer).is_none();
+        rule.own && matches!(&rule.kind, RuleKind::Join { peers } if peers.iter().all(is_unused))
+    }
+
+    /// [`Rule::ceiling`], less what daemons take of it on a new node.
+    pub(super) fn ceiling(&self, rule: &Rule) -> Option<u32> {
+        let is_spread = matches!(rule.kind, RuleKind::Spread { .. });
+        let daemons = if is_spread { self.problem.market.daemon_count(rule.counter) } else { 0 };
+        Some(rule.ceiling()?.saturating_sub(daemons))
+    }
+
+    /// What per-node rules allow on a node with these tallies.
+    pub(super) fn node_allowance(&self, rules: &[Rule], tallies: &Tallies) -> u32 {
+        rules.iter().map(|rule| self.allowance(rule, tallies.get(rule.counter))).min().unwrap_or(ANY_NUMBER)
+    }
+
+    /// The same on a new node, where daemons count too. Narrows `cells` to those whose daemons suit the rules.
+    pub(super) fn draft_allowance(&self, rules: &[Rule], tallies: &Tallies, cells: &mut FixedBitSet) -> u32 {
+        let market = &self.problem.market;
+        let allowance = |rule: &Rule| {
+            let pods = tallies.get(rule.counter);
+            match (&rule.kind, market.daemon_cells(rule.counter)) {
+                (RuleKind::Join { .. }, Some(with_daemon)) if pods == 0 => {
+                    cells.intersect_with(with_daemon);
+                    ANY_NUMBER
+                }
+                (RuleKind::Avoid, Some(with_daemon)) => {
+                    cells.difference_with(with_daemon);
+                    self.allowance(rule, pods)
+                }
+                _ => self.allowance(rule, pods + market.daemon_count(rule.counter)),
+            }
+        };
+        rules.iter().map(allowance).min().unwrap_or(ANY_NUMBER)
+    }
+
+    fn allowance(&self, rule: &Rule, pods: u32) -> u32 {
+        match rule.kind {
+            RuleKind::Avoid => avoiding(rule, pods),
+            RuleKind::Join { .. } => all_or_none(pods > 0 || self.may_start(rule)),
+            // Another node can always be launched, so the emptiest has none.
+            RuleKind::Spread { max_skew, .. } => Lowest::ZERO.allows(rule, max_skew, 0, pods),
+        }
+    }
+}
+
+impl Gates {
+    pub(super) fn on_host(&self, board: &Board, host: HostId) -> u32 {
+        self.0.iter().map(|gate| gate.allows[board.problem.views[gate.view].of_host(host)]).min().unwrap_or(ANY_NUMBER)
+    }
+
+    pub(super) fn in_cell(&self, board: &Board, cell: usize) -> u32 {
+        self.0.iter().map(|gate| gate.allows[board.problem.views[gate.view].of_cell(cell)]).min().unwrap_or(ANY_NUMBER)
+    }
+
+    pub(super) fn open_cells(&self, board: &Board, cells: &FixedBitSet) -> FixedBitSet {
+        let mut open = cells.clone();
+        for Gate { view, allows } in &self.0 {
+            let shut = allows.iter().enumerate().filter(|(_, allows)| **allows == 0);
+            shut.for_each(|(domain, _)| open.difference_with(board.problem.views[*view].cells(domain)));
+        }
+        open
+    }
+
+    /// Those of `cells` that lie in each spread's emptiest domains; `None` if that is all of them.
+    pub(super) fn emptiest_cells(&self, board: &Board, attempt: &Attempt, cells: &FixedBitSet) -> Option<FixedBitSet> {
+        let mut emptiest = None;
+        for (Gate { view, allows }, (_, rule)) in self.0.iter().zip(&attempt.domain_rules) {
+            if matches!(rule.kind, RuleKind::Spread { max_skew: 2.., .. }) {
+                let counts = &board.counts[rule.counter].domains;
+                let open = || (0..counts.len()).filter(|&domain| allows[domain] > 0);
+                let fewest = open().map(|domain| counts[domain]).min();
+                for domain in open().filter(|&domain| Some(counts[domain]) > fewest) {
+                    emptiest
+                        .get_or_insert_with(|| cells.clone())
+                        .difference_with(board.problem.views[*view].cells(domain));
+                }
+            }
+        }
+        emptiest
+    }
+}
+
+/// The two lowest counts of a spread. Filling the lowest domain lifts the minimum only as far as the second.
+pub(super) struct Lowest {
+    domain: Option<usize>,
+    first: u32,
+    second: u32,
+}
+
+impl Lowest {
+    const ZERO: Self = Self { domain: None, first: 0, second: 0 };
+
+    pub(super) fn of(counts: impl Iterator<Item = (usize, u32)>, min_domains: u32) -> Self {
+        let (mut lowest, mut domains) = (Self { domain: None, first: ANY_NUMBER, second: ANY_NUMBER }, 0);
+        for (domain, pods) in counts {
+            domains += 1;
+            if pods < lowest.first {
+                lowest = Self { domain: Some(domain), first: pods, second: lowest.first };
+            } else {
+                lowest.second = lowest.second.min(pods);
+            }
+        }
+        if domains < min_domains.max(1) { Self::ZERO } else { lowest }
+    }
+
+    pub(super) fn allows(&self, rule: &Rule, max_skew: u32, domain: usize, pods: u32) -> u32 {
+        let elsewhere = if self.domain == Some(domain) { self.second } else { self.first };
+        let most = elsewhere.saturating_add(max_skew);
+        if rule.own { most.saturating_sub(pods) } else { all_or_none(pods <= most) }
+    }
+}
+
+fn avoiding(rule: &Rule, pods: u32) -> u32 {
+    match (pods, rule.own) {
+        (0, true) => 1,
+        (0, false) => ANY_NUMBER,
+        _ => 0,
+    }
+}
+
+fn all_or_none(allowed: bool) -> u32 {
+    if allowed { ANY_NUMBER } else { 0 }
+}

@@ -1,0 +1,86 @@
+//! The first pod of a group that others follow decides where they all go, so it chooses with them in mind.
+
+use fixedbitset::FixedBitSet;
+
+use super::board::Board;
+use super::gates::{ANY_NUMBER, Gate};
+use super::{Domains, Scope};
+use crate::ids::{AttemptId, ClassId, HostId, PodId};
+use crate::problem::axes;
+
+impl Board<'_, '_> {
+    /// Seats one pod where its followers can come too, if it opens a group and there is such a place.
+    pub(super) fn seat_opener(&mut self, id: AttemptId, pods: &mut Vec<PodId>, scope: Scope, domains: Domains) {
+        let problem = self.problem;
+        let class = &problem.classes.all[problem.classes.attempts[id].class];
+        let unopened = class.marks.iter().filter(|&&counter| self.counts[counter].total == 0);
+        let groups: Vec<_> =
+            unopened.filter_map(|counter| Some((*counter, problem.classes.joiners.get(counter)?))).collect();
+        if groups.is_empty() {
+            return;
+        }
+        let mut ask = self.ask(id, 1, scope, domains);
+        let mut cells = ask.attempt.cells.clone();
+        let mut hosts = problem.hosts_for(ask.attempt.fit).clone();
+        let mut party = problem.axes.zero();
+        for (counter, followers) in groups {
+            let Some(view) = problem.counters.view(counter) else {
+                for &follower in followers {
+                    cells.intersect_with(&self.launchable(follower));
+                    hosts.intersect_with(&self.hosts_of(follower));
+                    let waiting = if follower == ask.attempt.class { pods.len() } else { 1 };
+                    axes::add(&mut party, &problem.classes.all[follower].need, waiting as i64);
+                }
+                if !followers.contains(&ask.attempt.class) {
+                    axes::add(&mut party, &class.need, 1);
+                }
+                continue;
+            };
+            let reach: Vec<_> = followers.iter().map(|&follower| self.launchable(follower)).collect();
+            let suits = |domain| reach.iter().all(|cells| !cells.is_disjoint(problem.views[view].cells(domain)));
+            let home = self.counts[counter].home.filter(|&home| suits(home));
+            let is_good = |domain| suits(domain) && home.is_none_or(|home| home == domain);
+            let allows = (0..problem.views[view].outside()).map(|domain| if is_good(domain) { ANY_NUMBER } else { 0 });
+            ask.gates.0.push(Gate { view, allows: allows.chain([0]).collect() });
+        }
+
+        let takes_all = |&&host: &&HostId| {
+            hosts.contains(host.index())
+                && ask.gates.on_host(self, host) > 0
+                && self.room_on(host, &ask) > 0
+                && axes::fits(&party, &self.loads[host].free)
+        };
+        if let Some(&host) = scope.receivers.iter().find(takes_all) {
+            self.note_absent_domains(&ask, scope, domains, |gates, board| gates.on_host(board, host), 1);
+            return self.seat_on_host(host, id, pods, 1);
+        }
+        cells.difference_with(&self.closed);
+        let growth = problem.market.tiers.iter().find_map(|tier| self.growth(None, &ask, &(&cells & tier)));
+        if let Some(growth) = growth.filter(|_| domains == Domains::Offered) {
+            self.grow(None, &ask, growth, pods);
+        }
+    }
+
+    /// The attempts of a class that keep only its hard constraints.
+    fn barest(&self, class: ClassId) -> impl Iterator<Item = &crate::problem::classes::Attempt> {
+        let classes = &self.problem.classes;
+        classes.all[class].levels.last().into_iter().flatten().map(|&attempt| &classes.attempts[attempt])
+    }
+
+    /// The cells that have a size for one pod of a class.
+    fn launchable(&self, class: ClassId) -> FixedBitSet {
+        let market = &self.problem.market;
+        let need = &self.problem.classes.all[class].need;
+        let holds = |&cell: &usize| market.front(cell).sizes.iter().any(|size| axes::fits(need, &size.room));
+        let mut cells = market.no_cells();
+        self.barest(class).for_each(|attempt| cells.extend(attempt.cells.ones().filter(holds)));
+        cells
+    }
+
+    /// The hosts whose labels and taints suit a class.
+    pub(crate) fn hosts_of(&self, class: ClassId) -> FixedBitSet {
+        let mut hosts = FixedBitSet::with_capacity(self.problem.hosts.len());
+        self.barest(class).for_each(|attempt| hosts.union_with(self.problem.hosts_for(attempt.fit)));
+        hosts
+    }
+}

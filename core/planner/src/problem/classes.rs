@@ -1,0 +1,278 @@
+//! Groups interchangeable pods.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use joiner_model::{
+    AffinityTerm, Attachment, Effect, Inputs, Pod, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint, keys,
+};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Problem;
+use super::axes::{Axes, Vector};
+use super::counters::{Counters, Marks, Subject};
+use super::market::Market;
+use super::rules::{self, Fit, Leeway, Level, Rule, RuleKind, Vocabulary};
+use crate::ids::{AttemptId, ClassId, CounterId, FitId, FxIndexSet, PodId, ViewId};
+use crate::matching::SelectorIndex;
+
+pub(crate) struct Class<'s> {
+    pub(crate) shape: &'s Shape,
+    /// Per pod, with the volumes that are its own.
+    pub(crate) need: Vector,
+    pub(crate) marks: Marks,
+    /// Volumes that take one place on an axis however many pods on the node mount them.
+    pub(crate) shared_volumes: SmallVec<[(CounterId, usize); 1]>,
+    /// The views in which its pods are counted, so that their domain must be fixed.
+    pub(crate) counted_in: SmallVec<[ViewId; 2]>,
+    /// Attempts, by level of relaxation and then by required term.
+    pub(crate) levels: Vec<Vec<AttemptId>>,
+    /// Its pods' places depend on who shares their node, so they cannot be repacked.
+    pub(crate) clings: bool,
+}
+
+pub(crate) struct Attempt {
+    pub(crate) class: ClassId,
+    pub(crate) fit: FitId,
+    pub(crate) node_rules: Vec<Rule>,
+    pub(crate) domain_rules: Vec<(ViewId, Rule)>,
+    /// Where a new node could take it, before counts and sizes are looked at.
+    pub(crate) cells: FixedBitSet,
+}
+
+impl Attempt {
+    pub(crate) fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.node_rules.iter().chain(self.domain_rules.iter().map(|(_, rule)| rule))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Classes<'s> {
+    pub(crate) all: Vec<Class<'s>>,
+    pub(crate) attempts: Vec<Attempt>,
+    /// The classes that have affinity to the pods that a counter counts.
+    pub(crate) joiners: FxHashMap<CounterId, Vec<ClassId>>,
+    of_pod: Vec<ClassId>,
+    hosts_of_fit: Vec<OnceCell<FixedBitSet>>,
+}
+
+/// All that tells one class from another.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Traits {
+    shape: usize,
+    marks: Marks,
+    repelled_by: SmallVec<[usize; 2]>,
+    own_volumes: SmallVec<[usize; 2]>,
+    shared_volumes: SmallVec<[(CounterId, usize); 1]>,
+    placeholder: bool,
+}
+
+impl<'s> Classes<'s> {
+    pub(crate) fn of(&self, pod: PodId) -> ClassId {
+        self.of_pod[pod]
+    }
+
+    pub(super) fn group(
+        snapshot: &Snapshot,
+        inputs: &Inputs,
+        pods: &[&'s Arc<Pod>],
+        axes: &Axes,
+        vocabulary: &mut Vocabulary,
+        counters: &mut Counters,
+    ) -> Self {
+        let runs: Vec<&[&Arc<Pod>]> = pods.chunk_by(|a, b| are_twins(a, b, axes)).collect();
+        let mut shapes = FxIndexSet::<&Shape>::default();
+        let mut by_address = FxHashMap::default();
+        let mut shape_of = |pod: &'s Pod| {
+            *by_address.entry(Arc::as_ptr(&pod.shape)).or_insert_with(|| shapes.insert_full(&pod.shape).0)
+        };
+        let run_shapes: Vec<usize> = runs.iter().map(|run| shape_of(run[0])).collect();
+        let leeway = leeway(snapshot, inputs);
+        let levels: Vec<_> = shapes.iter().map(|shape| rules::levels(shape, leeway, vocabulary, counters)).collect();
+
+        // Marks can be worked out only once every counter exists.
+        let terms = repelling_terms(snapshot, &shapes);
+        let index: SelectorIndex<usize> = terms.iter().zip(0..).map(|(term, at)| (term.pods.clone(), at)).collect();
+        let users = volume_users(snapshot, axes);
+        let mut repelling = FxHashMap::default();
+        let mut traits: Vec<Traits> = Vec::with_capacity(runs.len());
+        for (pod, &shape) in runs.iter().map(|run| run[0]).zip(&run_shapes) {
+            let mut repelled_by: SmallVec<_> = index.matching(&pod.namespace, &pod.labels).copied().collect();
+            repelled_by.sort_unstable();
+            for &term in &repelled_by {
+                repelling.entry(term).or_insert_with(|| Rule::repelled_by(terms[term], counters));
+            }
+            let (mut own_volumes, mut shared_volumes) = (SmallVec::new(), SmallVec::new());
+            for (volume, axis) in pod.volumes.iter().filter_map(|v| Some((v, axes.of_driver(&v.driver)?))) {
+                match users.get(volume) {
+                    Some(2..) => shared_volumes.push((counters.intern(Subject::Volume(volume.clone()), None), axis)),
+                    _ => own_volumes.push(axis),
+                }
+            }
+            own_volumes.sort_unstable();
+            shared_volumes.sort_unstable();
+            let placeholder = pod.role == Role::Placeholder;
+            traits.push(Traits { shape, marks: Marks::new(), repelled_by, own_volumes, shared_volumes, placeholder });
+        }
+        let mut distinct = FxIndexSet::default();
+        let mut run_traits = Vec::with_capacity(runs.len());
+        for (pod, mut traits) in runs.iter().map(|run| run[0]).zip(traits) {
+            traits.marks = counters.marks(&pod.namespace, &pod.labels, &pod.shape, false);
+            traits.marks.extend(traits.shared_volumes.iter().map(|(counter, _)| *counter));
+            traits.marks.sort_unstable();
+            run_traits.push(distinct.insert_full(traits).0);
+        }
+
+        let mut order: Vec<usize> = (0..distinct.len()).collect();
+        order.sort_by_cached_key(|&at| {
+            placing_order(shapes[distinct[at].shape], &levels[distinct[at].shape], &distinct[at])
+        });
+        let mut classes = Self::default();
+        let mut ids = vec![ClassId::at(0); order.len()];
+        for at in order {
+            let traits = &distinct[at];
+            let repelled = traits.repelled_by.iter().map(|term| &repelling[term]);
+            ids[at] = classes.push(shapes[traits.shape], traits, &levels[traits.shape], repelled, axes, counters);
+        }
+        classes.of_pod =
+            runs.iter().zip(run_traits).flat_map(|(run, at)| std::iter::repeat_n(ids[at], run.len())).collect();
+        classes
+    }
+
+    fn push<'r>(
+        &mut self,
+        shape: &'s Shape,
+        traits: &Traits,
+        levels: &'r [Level],
+        repelled: impl Iterator<Item = &'r Rule> + Clone,
+        axes: &Axes,
+        counters: &Counters,
+    ) -> ClassId {
+        let class = ClassId::at(self.all.len());
+        let mut attempt = |level: &'r Level, fit: FitId| {
+            let (mut node_rules, mut domain_rules) = (Vec::new(), Vec::new());
+            for rule in level.rules.iter().chain(repelled.clone()) {
+                let rule = Rule { own: traits.marks.contains(&rule.counter), ..rule.clone() };
+                match counters.view(rule.counter) {
+                    Some(view) => domain_rules.push((view, rule)),
+                    None => node_rules.push(rule),
+                }
+            }
+            self.attempts.push(Attempt { class, fit, node_rules, domain_rules, cells: FixedBitSet::new() });
+            AttemptId::at(self.attempts.len() - 1)
+        };
+        let attempts = levels.iter().map(|level| level.fits.iter().map(|&fit| attempt(level, fit)).collect()).collect();
+        for rule in levels[0].rules.iter().filter(|rule| matches!(rule.kind, RuleKind::Join { .. })) {
+            self.joiners.entry(rule.counter).or_default().push(class);
+        }
+        let mut need = axes.need(&shape.requests);
+        traits.own_volumes.iter().for_each(|&axis| need[axis] += 1);
+        let counted_in = BTreeSet::from_iter(traits.marks.iter().filter_map(|&counter| counters.view(counter)));
+        self.all.push(Class {
+            shape,
+            need,
+            marks: traits.marks.clone(),
+            shared_volumes: traits.shared_volumes.clone(),
+            counted_in: counted_in.into_iter().collect(),
+            levels: attempts,
+            clings: false,
+        });
+        class
+    }
+
+    /// Fills in what depends on the cells, which in turn depend on all the classes.
+    pub(super) fn resolve(&mut self, market: &Market, vocabulary: &Vocabulary, counters: &Counters) {
+        let cells_of_fit: Vec<_> = vocabulary.fits.iter().map(|fit| market.cells_for(fit)).collect();
+        for attempt in &mut self.attempts {
+            attempt.cells = cells_of_fit[attempt.fit].clone();
+            for rule in attempt.node_rules.iter().filter(|rule| matches!(rule.kind, RuleKind::Avoid)) {
+                market.daemon_cells(rule.counter).into_iter().for_each(|taken| attempt.cells.difference_with(taken));
+            }
+        }
+        for (&counter, joiners) in self.joiners.iter().filter(|(counter, _)| counters.view(**counter).is_none()) {
+            // A DaemonSet's pod is on every node of its cells, so those who follow it can be packed freely.
+            if market.daemon_cells(counter).is_none() {
+                joiners.iter().for_each(|&class| self.all[class].clings = true);
+            }
+        }
+        for class in &mut self.all {
+            class.clings |= class.marks.iter().any(|&c| counters.view(c).is_none() && self.joiners.contains_key(&c));
+        }
+        self.hosts_of_fit = vec![OnceCell::new(); vocabulary.fits.len()];
+    }
+}
+
+impl Problem<'_> {
+    /// The hosts that pass a fit. Worked out on first use, since most relaxed attempts are never made.
+    pub(crate) fn hosts_for(&self, id: FitId) -> &FixedBitSet {
+        self.classes.hosts_of_fit[id].get_or_init(|| {
+            let fit = self.vocabulary.fit(id);
+            let mut passing = FixedBitSet::with_capacity(self.hosts.len());
+            passing.extend((0..self.hosts.len()).filter(|&host| {
+                let node = self.hosts[host].node;
+                untolerated(fit, &node.taints).is_none()
+                    && node.features.as_ref().is_none_or(|declared| fit.features.is_subset(declared))
+                    && self.vocabulary.terms_of(id).all(|term| term.matches_with(|key| node.label(key)))
+            }));
+            passing
+        })
+    }
+}
+
+pub(crate) fn untolerated<'t>(fit: &Fit, taints: &'t [Taint]) -> Option<&'t Taint> {
+    let matters = |taint: &Taint| fit.minds_soft_taints || taint.effect != Effect::PreferNoSchedule;
+    taints.iter().find(|taint| matters(taint) && !taint.is_tolerated_by(&fit.tolerations))
+}
+
+/// Whether two pods are plainly of one class. Replicas lie side by side, so this spares most of the work.
+fn are_twins(a: &Pod, b: &Pod, axes: &Axes) -> bool {
+    Arc::ptr_eq(&a.shape, &b.shape)
+        && (Arc::ptr_eq(&a.labels, &b.labels) || a.labels == b.labels)
+        && a.namespace == b.namespace
+        && a.role == b.role
+        && (axes.drivers.is_empty() || a.volumes == b.volumes)
+}
+
+fn leeway(snapshot: &Snapshot, inputs: &Inputs) -> Leeway {
+    let pool_taints = snapshot.pools.iter().flat_map(|pool| &pool.taints);
+    let mut taints = pool_taints.chain(snapshot.nodes.iter().flat_map(|node| &node.taints));
+    Leeway {
+        preferences: inputs.preference_policy == PreferencePolicy::Respect,
+        any_soft_taint: taints.any(|taint| taint.effect == Effect::PreferNoSchedule),
+    }
+}
+
+fn repelling_terms<'a>(snapshot: &'a Snapshot, shapes: &FxIndexSet<&'a Shape>) -> Vec<&'a AffinityTerm> {
+    let bound = snapshot.nodes.iter().filter(|node| node.pods.any_anti_affinity()).flat_map(|node| node.pods.iter());
+    let others = bound.chain(snapshot.nodes.iter().flat_map(|node| &node.expected)).map(|pod| &*pod.shape);
+    let mut seen = rustc_hash::FxHashSet::default();
+    let all = shapes.iter().copied().chain(others).chain(snapshot.daemons.iter().map(|daemon| &*daemon.shape));
+    let repelling = all.filter(|shape| !shape.anti_affinity.is_empty() && seen.insert(std::ptr::from_ref(*shape)));
+    BTreeSet::from_iter(repelling.flat_map(|shape| &shape.anti_affinity)).into_iter().collect()
+}
+
+fn volume_users<'a>(snapshot: &'a Snapshot, axes: &Axes) -> FxHashMap<&'a Attachment, u32> {
+    let mut users = FxHashMap::default();
+    if !axes.drivers.is_empty() {
+        let placed = snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected));
+        placed.chain(&snapshot.pending).flat_map(|pod| &pod.volumes).for_each(|v| *users.entry(v).or_default() += 1);
+    }
+    users
+}
+
+/// Priority first, so that limits stop the least important pods. Pods with no choice of zone come before those
+/// that have one, pods before their followers, and large before small.
+fn placing_order(shape: &Shape, levels: &[Level], traits: &Traits) -> impl Ord + use<> {
+    let follows = |rule: &Rule| matches!(rule.kind, RuleKind::Join { .. }) && !traits.marks.contains(&rule.counter);
+    (
+        Reverse(shape.priority),
+        traits.placeholder,
+        levels[0].rules.iter().any(follows),
+        shape.volume_nodes == Selector::default(),
+        Reverse((shape.requests.get(keys::CPU), shape.requests.get(keys::MEMORY))),
+    )
+}

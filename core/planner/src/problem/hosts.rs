@@ -1,0 +1,99 @@
+//! The room and the counts on the snapshot's nodes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use joiner_model::{Daemon, Effect, Node, Pod, Role, Snapshot, Taint, keys};
+use rustc_hash::FxHashMap;
+
+use super::axes::{self, Axes, Vector};
+use super::counters::{Counters, Marks, Subject, Tallies};
+
+pub(crate) struct Host<'s> {
+    pub(crate) node: &'s Node,
+    pub(crate) load: Load,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Load {
+    pub(crate) free: Vector,
+    pub(crate) tallies: Tallies,
+}
+
+pub(super) fn survey<'s>(snapshot: &'s Snapshot, axes: &Axes, counters: &Counters) -> Vec<Host<'s>> {
+    let daemons: Vec<_> =
+        snapshot.daemons.iter().map(|d| (&**d, axes.need(&d.shape.requests), marks_of(d, counters))).collect();
+    let mut known_marks = FxHashMap::default();
+    let mut survey_one = |node: &'s Node| {
+        let mut load = Load { free: axes.room(&node.allocatable, &node.volume_limits), tallies: Tallies::default() };
+        axes::add(&mut load.free, &axes.need(node.pods.requested()), -1);
+        node.expected.iter().for_each(|pod| axes::add(&mut load.free, &axes.need(&pod.shape.requests), -1));
+        let pods = || node.pods.iter().chain(&node.expected);
+        if counters.len() > 0 {
+            for pod in pods() {
+                let key = (Arc::as_ptr(&pod.labels), Arc::as_ptr(&pod.shape), &*pod.namespace, pod.terminating);
+                let marks = || counters.marks(&pod.namespace, &pod.labels, &pod.shape, pod.terminating);
+                load.tallies.add(known_marks.entry(key).or_insert_with(marks), 1);
+            }
+        }
+        if !axes.drivers.is_empty() {
+            attach_volumes(&mut load, pods(), axes, counters);
+        }
+        keep_room_for_daemons(&mut load, node, &daemons, axes, counters);
+        Host { node, load }
+    };
+    let mut hosts: Vec<_> = snapshot.nodes.iter().map(|node| survey_one(node)).collect();
+    hosts.sort_by(|a, b| a.node.name.cmp(&b.node.name));
+    hosts
+}
+
+pub(super) fn marks_of(daemon: &Daemon, counters: &Counters) -> Marks {
+    let mut marks = counters.marks(&daemon.namespace, &daemon.labels, &daemon.shape, false);
+    marks.retain(|counter| counters.view(*counter).is_none());
+    marks
+}
+
+pub(super) fn tolerates(daemon: &Daemon, taints: &[Taint]) -> bool {
+    taints
+        .iter()
+        .all(|taint| taint.effect == Effect::PreferNoSchedule || taint.is_tolerated_by(&daemon.shape.tolerations))
+}
+
+fn attach_volumes<'p>(load: &mut Load, pods: impl Iterator<Item = &'p Arc<Pod>>, axes: &Axes, counters: &Counters) {
+    for volume in BTreeSet::from_iter(pods.flat_map(|pod| &pod.volumes)) {
+        if let Some(axis) = axes.of_driver(&volume.driver) {
+            load.free[axis] -= 1;
+            load.tallies.add(counters.per_node(Subject::Volume(volume.clone())).as_slice(), 1);
+        }
+    }
+}
+
+/// Daemon pods that belong on the node but are not bound yet need their room and their ports too.
+fn keep_room_for_daemons(
+    load: &mut Load,
+    node: &Node,
+    daemons: &[(&Daemon, Vector, Marks)],
+    axes: &Axes,
+    counters: &Counters,
+) {
+    let label = |key: &str| match key {
+        keys::REGISTERED | keys::INITIALIZED if node.claim.is_some() => Some("true"),
+        _ => node.label(key),
+    };
+    let mut missing = axes.zero();
+    axes::add(&mut missing, &axes.need(node.pods.daemons_requested()), -1);
+    for (daemon, need, marks) in daemons {
+        if tolerates(daemon, &node.taints) && daemon.shape.nodes.matches_with(label) {
+            axes::add(&mut missing, need, 1);
+            let is_its = |pod: &Arc<Pod>| {
+                pod.role == Role::Daemon
+                    && pod.owner.as_ref().is_some_and(|o| o.name == daemon.name && o.namespace == daemon.namespace)
+            };
+            if counters.len() > 0 && !marks.is_empty() && !node.pods.iter().any(is_its) {
+                load.tallies.add(marks, 1);
+            }
+        }
+    }
+    axes::raise(&mut missing, &axes.zero());
+    axes::add(&mut load.free, &missing, -1);
+}

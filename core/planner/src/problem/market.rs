@@ -1,0 +1,341 @@
+//! Everything that the pools could launch, divided into cells.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use joiner_model::{Daemon, Pool, Price, Requirement, Requirements, Resources, Snapshot, Text};
+use rustc_hash::FxHashMap;
+
+use super::axes::{self, Axes, Vector};
+use super::classes::untolerated;
+use super::counters::{Counters, Tallies};
+use super::hosts;
+use super::offers::{Offer, Offers};
+use super::quota::{self, Charges, Quota};
+use super::rules::{Fit, Vocabulary};
+use super::templates::{self, Template};
+use crate::ids::{CounterId, FxIndexMap};
+
+pub(crate) struct Seller<'s> {
+    pub(crate) pool: &'s Pool,
+    pub(crate) offers: Rc<Offers<'s>>,
+    /// The offers, available or not, that meet the pool's requirements.
+    pub(crate) allowed: FixedBitSet,
+    pub(crate) templates: Range<usize>,
+    pub(crate) cells: Range<usize>,
+}
+
+/// Available offers of one template that differ only in size and price.
+pub(crate) struct Cell {
+    pub(crate) template: usize,
+    /// Cheapest first.
+    pub(crate) offers: Vec<usize>,
+    pub(crate) overhead: Resources,
+    overhead_need: Vector,
+    front: OnceCell<Front>,
+}
+
+/// The offers of a cell that no other beats on price, room and charges at once.
+pub(crate) struct Front {
+    /// Cheapest first.
+    pub(crate) sizes: Vec<Size>,
+    /// The most room on each axis.
+    pub(crate) ceiling: Vector,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Size {
+    pub(crate) cell: usize,
+    pub(crate) offer: usize,
+    pub(crate) price: Price,
+    /// What is left for pods once the daemons have theirs.
+    pub(crate) room: Vector,
+    pub(crate) charges: Charges,
+}
+
+#[derive(Default)]
+pub(crate) struct Market<'s> {
+    /// Heaviest first, then by name descending.
+    pub(crate) sellers: Vec<Seller<'s>>,
+    pub(crate) templates: Vec<Template>,
+    pub(crate) cells: Vec<Cell>,
+    /// The cells of each weight, heaviest first.
+    pub(crate) tiers: Vec<FixedBitSet>,
+    pub(crate) quota: Quota,
+    cells_of_template: Vec<Range<usize>>,
+    cells_of_term: Vec<FixedBitSet>,
+    /// For each per-node counter that daemons add to: the cells where they do, and the most that they add.
+    daemon_marks: FxHashMap<CounterId, (FixedBitSet, u32)>,
+}
+
+/// Remembers which offers meet a requirement, since pools share catalogues and pods share requirements.
+#[derive(Default)]
+struct Meeting<'r>(FxHashMap<(*const (), &'r Text, &'r Requirement), FixedBitSet>);
+
+impl<'s> Market<'s> {
+    pub(super) fn new(snapshot: &'s Snapshot, axes: &Axes, vocabulary: &Vocabulary, counters: &Counters) -> Self {
+        let topology_keys = counters.views().flat_map(|view| view.other_keys.iter().chain([&view.key])).collect();
+        let pod_terms: Vec<&Requirements> = vocabulary.terms.iter().collect();
+        let daemon_terms = snapshot.daemons.iter().flat_map(|daemon| daemon.shape.nodes.terms());
+        let terms: Vec<&Requirements> = pod_terms.iter().copied().chain(BTreeSet::from_iter(daemon_terms)).collect();
+
+        let mut pools: Vec<&Pool> = snapshot.pools.iter().map(|pool| &**pool).collect();
+        pools.sort_by_key(|pool| Reverse((pool.weight, &pool.name)));
+        let mut market = Self { quota: Quota::new(snapshot, &pools), ..Self::default() };
+        let mut catalogs = FxHashMap::default();
+        let mut meeting = Meeting::default();
+        let mut daemon_tallies = Vec::new();
+        for pool in pools {
+            let offers: &Rc<Offers> = catalogs.entry(Arc::as_ptr(&pool.catalog)).or_insert_with(|| {
+                let offers = Offers::new(&pool.catalog, axes);
+                market.quota.open_reservations(&offers.all);
+                Rc::new(offers)
+            });
+            let mut allowed = offers.everything();
+            for (key, requirement) in templates::requirements_of(pool).iter() {
+                offers.column(key).into_iter().for_each(|column| allowed.intersect_with(&column.meeting(requirement)));
+            }
+            let (first_template, first_cell) = (market.templates.len(), market.cells.len());
+            for labels in templates::label_sets(pool, offers, &pod_terms, &topology_keys) {
+                let template = Template { pool: market.sellers.len(), labels };
+                let start = market.cells.len();
+                if pool.unusable.is_none() && pool.replicas.is_none() {
+                    let tests = terms.iter().filter_map(|term| meeting.term(offers, &template, term));
+                    for members in partition(offers, &allowed & &offers.available, tests, &topology_keys) {
+                        daemon_tallies
+                            .extend(market.add_cell(snapshot, pool, offers, &template, members, axes, counters));
+                    }
+                }
+                market.cells_of_template.push(start..market.cells.len());
+                market.templates.push(template);
+            }
+            let (templates, cells) = (first_template..market.templates.len(), first_cell..market.cells.len());
+            market.sellers.push(Seller { pool, offers: offers.clone(), allowed, templates, cells });
+        }
+        market.index(&pod_terms, &mut meeting, &daemon_tallies);
+        market
+    }
+
+    /// Returns what the cell's daemons add to the counters, or `None` if none of the offers has room for them.
+    #[expect(clippy::too_many_arguments, reason = "each is a separate part of the problem")]
+    fn add_cell(
+        &mut self,
+        snapshot: &Snapshot,
+        pool: &Pool,
+        offers: &Offers,
+        template: &Template,
+        mut members: Vec<usize>,
+        axes: &Axes,
+        counters: &Counters,
+    ) -> Option<Tallies> {
+        let (mut overhead, mut tallies) = (Resources::default(), Tallies::default());
+        for daemon in daemons_on(snapshot, pool, offers, template, *members.first()?) {
+            overhead.add(&daemon.shape.requests);
+            tallies.add(&hosts::marks_of(daemon, counters), 1);
+        }
+        members.retain(|&offer| overhead.fits_in(&offers.all[offer].instance_type.allocatable));
+        members.first()?;
+        let (template, overhead_need) = (self.templates.len(), axes.need(&overhead));
+        self.cells.push(Cell { template, offers: members, overhead, overhead_need, front: OnceCell::new() });
+        Some(tallies)
+    }
+
+    fn index<'r>(&mut self, terms: &[&'r Requirements], meeting: &mut Meeting<'r>, daemon_tallies: &[Tallies]) {
+        for term in terms {
+            let mut cells = self.no_cells();
+            for (template, range) in self.templates.iter().zip(&self.cells_of_template).filter(|(_, r)| !r.is_empty()) {
+                if let Some(offers) = meeting.term(&self.sellers[template.pool].offers, template, term) {
+                    cells.extend(range.clone().filter(|&cell| offers.contains(self.cells[cell].offers[0])));
+                }
+            }
+            self.cells_of_term.push(cells);
+        }
+        for tier in self.sellers.chunk_by(|a, b| a.pool.weight == b.pool.weight) {
+            let mut cells = FixedBitSet::with_capacity(self.cells.len());
+            tier.iter().for_each(|seller| cells.insert_range(seller.cells.clone()));
+            self.tiers.push(cells);
+        }
+        let none = self.no_cells();
+        for (cell, tallies) in daemon_tallies.iter().enumerate() {
+            for (counter, count) in tallies.iter() {
+                let (cells, most) = self.daemon_marks.entry(counter).or_insert_with(|| (none.clone(), 0));
+                cells.insert(cell);
+                *most = count.max(*most);
+            }
+        }
+    }
+
+    pub(crate) fn no_cells(&self) -> FixedBitSet {
+        FixedBitSet::with_capacity(self.cells.len())
+    }
+
+    pub(crate) fn only(&self, cells: &FixedBitSet, range: Range<usize>) -> FixedBitSet {
+        let mut kept = cells.clone();
+        kept.remove_range(..range.start);
+        kept.remove_range(range.end..);
+        kept
+    }
+
+    /// Those of `cells` that have the same template as `cell`. A claim has one template.
+    pub(crate) fn siblings(&self, cells: &FixedBitSet, cell: usize) -> FixedBitSet {
+        self.only(cells, self.cells_of_template[self.cells[cell].template].clone())
+    }
+
+    pub(crate) fn cells_for(&self, fit: &Fit) -> FixedBitSet {
+        let mut cells = self.cells_of_term[fit.required].clone();
+        fit.preferred.into_iter().for_each(|term| cells.intersect_with(&self.cells_of_term[term]));
+        for Seller { pool, cells: range, .. } in &self.sellers {
+            let lacks_features = pool.features.as_ref().is_some_and(|declared| !fit.features.is_subset(declared));
+            if lacks_features || untolerated(fit, &pool.taints).is_some() {
+                cells.remove_range(range.clone());
+            }
+        }
+        cells
+    }
+
+    pub(crate) fn daemon_cells(&self, counter: CounterId) -> Option<&FixedBitSet> {
+        self.daemon_marks.get(&counter).map(|(cells, _)| cells)
+    }
+
+    /// The most that daemons add to a counter on any new node.
+    pub(crate) fn daemon_count(&self, counter: CounterId) -> u32 {
+        self.daemon_marks.get(&counter).map_or(0, |(_, most)| *most)
+    }
+
+    pub(crate) fn template_of(&self, cell: usize) -> &Template {
+        &self.templates[self.cells[cell].template]
+    }
+
+    pub(crate) fn pool_of(&self, cell: usize) -> &Seller<'s> {
+        &self.sellers[self.template_of(cell).pool]
+    }
+
+    pub(crate) fn offer(&self, size: &Size) -> &Offer<'s> {
+        &self.pool_of(size.cell).offers.all[size.offer]
+    }
+
+    /// A label's value in a cell. Meaningful for the keys that the cells were divided by.
+    pub(crate) fn label(&self, cell: usize, key: &str) -> Option<&str> {
+        label_of(&self.pool_of(cell).offers, self.template_of(cell), self.cells[cell].offers[0], key)
+    }
+
+    /// Every offer of a cell, cheapest first.
+    pub(crate) fn sizes(&self, cell: usize) -> impl Iterator<Item = Size> {
+        let Seller { pool, offers, .. } = self.pool_of(cell);
+        self.cells[cell].offers.iter().map(move |&index| {
+            let offer = &offers.all[index];
+            let mut room = offers.allocatable[offer.type_index].clone();
+            axes::add(&mut room, &self.cells[cell].overhead_need, -1);
+            Size { cell, offer: index, price: offer.offering.price, room, charges: self.quota.charges(pool, offer) }
+        })
+    }
+
+    pub(crate) fn front(&self, cell: usize) -> &Front {
+        self.cells[cell].front.get_or_init(|| {
+            let mut front =
+                Front { sizes: Vec::new(), ceiling: self.cells[cell].overhead_need.iter().map(|_| 0).collect() };
+            for size in self.sizes(cell) {
+                if !front.sizes.iter().rev().any(|cheaper| cheaper.beats(&size)) {
+                    axes::raise(&mut front.ceiling, &size.room);
+                    front.sizes.push(size);
+                }
+            }
+            front
+        })
+    }
+}
+
+impl Size {
+    /// Whether it makes a size that costs at least as much pointless.
+    pub(crate) fn beats(&self, dearer: &Self) -> bool {
+        axes::fits(&dearer.room, &self.room) && quota::at_most(&self.charges, &dearer.charges)
+    }
+}
+
+impl<'r> Meeting<'r> {
+    /// The offers that meet a term under a template; `None` if the template's own labels fail it.
+    fn term(&mut self, offers: &Rc<Offers>, template: &Template, term: &'r Requirements) -> Option<FixedBitSet> {
+        let mut meeting = offers.everything();
+        for (key, requirement) in term.iter() {
+            match offers.column(key) {
+                Some(column) => {
+                    let known = self.0.entry((Rc::as_ptr(offers).cast(), key, requirement));
+                    meeting.intersect_with(known.or_insert_with(|| column.meeting(requirement)));
+                }
+                None if requirement.matches(template.label(key)) => {}
+                None => return None,
+            }
+        }
+        Some(meeting)
+    }
+}
+
+pub(crate) fn label_of<'a, 's: 'a>(
+    offers: &Offers<'s>,
+    template: &'a Template,
+    offer: usize,
+    key: &str,
+) -> Option<&'a str> {
+    match offers.column(key) {
+        Some(column) => column.value(offer).map(|value| &**value),
+        None => template.label(key),
+    }
+}
+
+/// The DaemonSets that would run on a node bought through `offer`.
+pub(crate) fn daemons_on<'a, 's: 'a>(
+    snapshot: &'a Snapshot,
+    pool: &'a Pool,
+    offers: &'a Offers<'s>,
+    template: &'a Template,
+    offer: usize,
+) -> impl Iterator<Item = &'a Daemon> + use<'a, 's> {
+    snapshot.daemons.iter().map(|daemon| &**daemon).filter(move |daemon| {
+        hosts::tolerates(daemon, &pool.taints)
+            && daemon.shape.nodes.matches_with(|key| label_of(offers, template, offer, key))
+    })
+}
+
+/// Divides `offered` so that each part passes or fails each test as a whole, and has one value for each topology key
+/// and one reservation. Parts come in the order of their cheapest offers.
+fn partition(
+    offers: &Offers,
+    offered: FixedBitSet,
+    tests: impl Iterator<Item = FixedBitSet>,
+    topology_keys: &BTreeSet<&Text>,
+) -> Vec<Vec<usize>> {
+    let mut parts = vec![offered];
+    for test in tests {
+        for index in 0..parts.len() {
+            if !parts[index].is_subset(&test) && !parts[index].is_disjoint(&test) {
+                let passing = &parts[index] & &test;
+                parts[index].difference_with(&test);
+                parts.push(passing);
+            }
+        }
+    }
+    let columns: Vec<_> = topology_keys.iter().filter_map(|key| offers.column(key)).collect();
+    let mut cells = Vec::new();
+    for part in parts {
+        let mut by_value = FxIndexMap::<_, Vec<usize>>::default();
+        for offer in part.ones() {
+            let values: smallvec::SmallVec<[u32; 4]> = columns.iter().map(|column| column.of_offer[offer]).collect();
+            let reservation = offers.all[offer].offering.reservation.as_ref().map(|reservation| &reservation.id);
+            by_value.entry((values, reservation)).or_default().push(offer);
+        }
+        cells.extend(by_value.into_values());
+    }
+    cells.sort_unstable_by_key(|members| members[0]);
+    cells
+}
+
+impl Seller<'_> {
+    pub(crate) fn has_no_types(&self) -> bool {
+        self.allowed.is_clear() || self.templates.is_empty()
+    }
+}

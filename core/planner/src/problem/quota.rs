@@ -1,0 +1,130 @@
+//! Pool limits and reservation slots, as one list of accounts that new nodes draw on.
+
+use joiner_model::{Node, Pool, Resources, Snapshot, Text, keys};
+use smallvec::SmallVec;
+
+use super::offers::Offer;
+use crate::ids::FxIndexMap;
+
+/// What one node takes from each account.
+pub(crate) type Charges = SmallVec<[(usize, i64); 2]>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Account {
+    Limit { pool: Text, resource: Text },
+    Reservation(Text),
+}
+
+/// What is left in each account.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Balances(Vec<i64>);
+
+#[derive(Default)]
+pub(crate) struct Quota {
+    accounts: FxIndexMap<Account, i64>,
+    limits_of_pool: FxIndexMap<Text, Vec<(usize, Text)>>,
+}
+
+impl Quota {
+    pub(super) fn new(snapshot: &Snapshot, pools: &[&Pool]) -> Self {
+        let mut quota = Self::default();
+        for pool in pools {
+            let mut limits = Vec::new();
+            for (resource, &limit) in &pool.limits {
+                let account = Account::Limit { pool: pool.name.clone(), resource: resource.clone() };
+                limits.push((quota.accounts.insert_full(account, limit).0, resource.clone()));
+            }
+            quota.limits_of_pool.insert(pool.name.clone(), limits);
+        }
+        for node in snapshot.nodes.iter().filter(|node| !node.leaving) {
+            for (account, amount) in quota.held_by(node) {
+                quota.accounts[account] = quota.accounts[account].saturating_sub(amount);
+            }
+        }
+        quota
+    }
+
+    /// Pools share a reservation, and the lowest count reported for it wins.
+    pub(super) fn open_reservations(&mut self, offers: &[Offer]) {
+        for reservation in offers.iter().filter_map(|offer| offer.offering.reservation.as_ref()) {
+            let slots = self.accounts.entry(Account::Reservation(reservation.id.clone())).or_insert(i64::MAX);
+            *slots = (*slots).min(reservation.remaining.into());
+        }
+    }
+
+    pub(crate) fn opening_balances(&self) -> Balances {
+        Balances(self.accounts.values().copied().collect())
+    }
+
+    pub(crate) fn account(&self, account: usize) -> Option<&Account> {
+        self.accounts.get_index(account).map(|(account, _)| account)
+    }
+
+    pub(crate) fn held_by(&self, node: &Node) -> Charges {
+        node.pool().map(|pool| self.against_limits(pool, &node.capacity)).unwrap_or_default()
+    }
+
+    pub(crate) fn charges(&self, pool: &Pool, offer: &Offer) -> Charges {
+        let mut charges = Charges::new();
+        if !pool.limits.is_empty() {
+            charges = self.against_limits(&pool.name, &offer.instance_type.capacity);
+        }
+        let reservation = offer.offering.reservation.as_ref().map(|r| Account::Reservation(r.id.clone()));
+        charges
+            .extend(reservation.and_then(|account| self.accounts.get_index_of(&account)).map(|account| (account, 1)));
+        charges
+    }
+
+    fn against_limits(&self, pool: &Text, capacity: &Resources) -> Charges {
+        let amount = |resource: &str| if resource == keys::NODES { 1 } else { capacity.get(resource) };
+        self.limits_of_pool
+            .get(pool)
+            .into_iter()
+            .flatten()
+            .map(|(account, resource)| (*account, amount(resource)))
+            .collect()
+    }
+}
+
+impl Balances {
+    pub(crate) fn left(&self, account: usize) -> i64 {
+        self.0[account]
+    }
+
+    /// The first account that cannot pay. One that is overdrawn cannot pay even nothing.
+    pub(crate) fn short_of(&self, charges: &Charges) -> Option<usize> {
+        charges.iter().find(|(account, amount)| *amount > self.0[*account]).map(|(account, _)| *account)
+    }
+
+    pub(crate) fn affords(&self, charges: &Charges) -> bool {
+        self.short_of(charges).is_none()
+    }
+
+    pub(crate) fn pay(&mut self, charges: &Charges) {
+        charges.iter().for_each(|&(account, amount)| self.0[account] = self.0[account].saturating_sub(amount));
+    }
+
+    pub(crate) fn refund(&mut self, charges: &Charges) {
+        charges.iter().for_each(|&(account, amount)| self.0[account] = self.0[account].saturating_add(amount));
+    }
+
+    /// Takes back anything gained since `earlier`.
+    pub(crate) fn keep_at_most(&mut self, earlier: &Self) {
+        self.0.iter_mut().zip(&earlier.0).for_each(|(now, earlier)| *now = (*now).min(*earlier));
+    }
+}
+
+/// Whether `a` takes no more than `b` from any account, and draws on none that `b` does not.
+pub(crate) fn at_most(a: &Charges, b: &Charges) -> bool {
+    a.iter().all(|(account, amount)| b.iter().any(|(other, most)| other == account && amount <= most))
+}
+
+/// Raises each of `highest` to what `charges` takes from the same account.
+pub(crate) fn raise(highest: &mut Charges, charges: &Charges) {
+    for &(account, amount) in charges {
+        match highest.iter_mut().find(|(other, _)| *other == account) {
+            Some((_, most)) => *most = amount.max(*most),
+            None => highest.push((account, amount)),
+        }
+    }
+}

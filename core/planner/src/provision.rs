@@ -1,0 +1,94 @@
+//! One provisioning round.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use joiner_model::{HourlyCost, NewClaim, Placement, Plan, Pod, Snapshot, Stage, Unplaced, Unschedulable};
+use rustc_hash::FxHashSet;
+
+use crate::claim::{Names, Terms};
+use crate::guards::Guards;
+use crate::ids::{HostId, PodId};
+use crate::place::Scope;
+use crate::place::board::Board;
+use crate::static_pools;
+
+/// The pods that ask for a place: pending ones, and those of leaving nodes. In an order that depends on names alone.
+pub(crate) fn demand<'s>(snapshot: &'s Snapshot, guards: &Guards) -> Vec<&'s Arc<Pod>> {
+    let staying = snapshot.nodes.iter().filter(|node| !node.leaving);
+    let has_place: FxHashSet<&str> = staying.flat_map(|node| &node.expected).map(|pod| &*pod.uid).collect();
+    let leaving = snapshot.nodes.iter().filter(|node| node.leaving).flat_map(|node| node.pods.iter());
+    let displaced = leaving.filter(|pod| pod.is_reschedulable() && !guards.is_stuck(pod));
+    let mut pods: Vec<_> = snapshot.pending.iter().chain(displaced).collect();
+    if !has_place.is_empty() {
+        pods.retain(|pod| !has_place.contains(&*pod.uid));
+    }
+    sort_by_name(&mut pods);
+    pods
+}
+
+pub(crate) fn sort_by_name(pods: &mut [&Arc<Pod>]) {
+    pods.sort_by(|a, b| (&a.namespace, &a.name, &a.uid).cmp(&(&b.namespace, &b.name, &b.uid)));
+}
+
+impl Board<'_, '_> {
+    /// Places the first `count` pods of the problem.
+    pub(crate) fn provision(&mut self, snapshot: &Snapshot, count: usize, names: &mut Names) -> Plan {
+        let problem = self.problem;
+        let mut plan = Plan::default();
+        let mut wanted = Vec::with_capacity(count);
+        for (index, pod) in problem.pods[..count].iter().enumerate() {
+            match &pod.obstacle {
+                None => wanted.push(PodId::at(index)),
+                Some(obstacle) => {
+                    let reason = Arc::new(Unschedulable::Obstacle((**obstacle).clone()));
+                    plan.unschedulable.push(Unplaced { pod: Arc::clone(pod), reason });
+                }
+            }
+        }
+        let mut receivers: Vec<_> = (0..problem.hosts.len()).map(HostId::at).collect();
+        receivers.sort_by_key(|&host| problem.hosts[host].node.stage != Stage::Initialized);
+        let scope = Scope { receivers: &receivers, first_draft: 0, is_move: false, effort: problem.inputs.effort.0 };
+        for batch in self.solve(problem.batches(wanted), scope) {
+            let reason = Arc::new(self.diagnose(batch.class));
+            let unplaced = |&pod: &PodId| Unplaced { pod: problem.pods[pod].clone(), reason: reason.clone() };
+            plan.unschedulable.extend(batch.pods.iter().rev().map(unplaced));
+        }
+
+        plan.claims = self.write_claims(0, Terms::default());
+        plan.claims.extend(static_pools::missing_claims(snapshot, &problem.market));
+        self.name(&mut plan.claims, names);
+        plan.placements = self.placements(0);
+        let sellers =
+            problem.market.sellers.iter().filter(|seller| seller.pool.unusable.is_none() && seller.has_no_types());
+        plan.pools_without_types = sellers.map(|seller| seller.pool.name.clone()).collect();
+        plan.hourly_cost = hourly_cost(snapshot);
+        plan.hourly_cost.after = plan.hourly_cost.after + plan.claims.iter().map(|claim| claim.expected.price).sum();
+        plan
+    }
+
+    pub(crate) fn name(&self, claims: &mut [NewClaim], names: &mut Names) {
+        let is_taken = |name: &str| self.problem.hosts.binary_search_by(|host| (*host.node.name).cmp(name)).is_ok();
+        claims.iter_mut().for_each(|claim| claim.name = names.next(&claim.pool, is_taken));
+    }
+
+    /// The pods seated on existing nodes, from the `first` on.
+    pub(crate) fn placements(&self, first: usize) -> Vec<Placement> {
+        let mut by_host = BTreeMap::<HostId, Vec<_>>::new();
+        self.seated[first..].iter().for_each(|(host, seat)| by_host.entry(*host).or_default().push(*seat));
+        let placement = |(host, seats): (HostId, Vec<_>)| Placement {
+            node: self.problem.hosts[host].node.name.clone(),
+            pods: self.assignments(&seats),
+        };
+        by_host.into_iter().map(placement).collect()
+    }
+}
+
+/// What the nodes cost now, and without those that are leaving.
+pub(crate) fn hourly_cost(snapshot: &Snapshot) -> HourlyCost {
+    let nodes = || snapshot.nodes.iter();
+    HourlyCost {
+        before: nodes().filter_map(|node| node.price).sum(),
+        after: nodes().filter(|node| !node.leaving).filter_map(|node| node.price).sum(),
+    }
+}
