@@ -91,7 +91,13 @@ impl Kind {
     pub fn api_resource(self) -> ApiResource {
         let Row { name, group, version, plural, .. } = self.row();
         let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
-        ApiResource { group: group.into(), version: version.into(), api_version, kind: name.into(), plural: plural.into() }
+        ApiResource {
+            group: group.into(),
+            version: version.into(),
+            api_version,
+            kind: name.into(),
+            plural: plural.into(),
+        }
     }
 
     /// Whether to carry on when the server lacks the kind or forbids reading it. Without the others no plan is safe.

@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use joiner_crds::{CapacityBuffer, NodeClaim, NodeOverlay, NodePool};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{ApiResource, DynamicResourceScope, Resource};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::wire::{self, Body};
 use crate::{Key, Kind};
 
 /// An object of a [`Kind`] that the index reads.
@@ -23,7 +25,17 @@ pub enum Object {
 
 /// One of Kubernetes' own objects, with only the fields that the index reads.
 #[derive(Clone, Debug)]
-pub struct BuiltIn {}
+pub struct BuiltIn {
+    pub(crate) key: Key,
+    pub(crate) content: Content,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Content {
+    Pod(Box<wire::Pod>),
+    Node(Box<wire::Node>),
+    Other(Body),
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{object}: {field}: {problem}")]
@@ -37,18 +49,101 @@ pub struct DecodeError {
 impl Object {
     /// Reads an object by its `apiVersion` and `kind`; `None` if the index has no use for those.
     /// A null field counts as absent, and a missing namespace as `default`.
-    pub fn from_json(_value: Value) -> Result<Option<Self>, DecodeError> {
-        Ok(None)
+    pub fn from_json(value: Value) -> Result<Option<Self>, DecodeError> {
+        let text = |field: &str| value.get(field).and_then(Value::as_str).unwrap_or_default();
+        Kind::of(text("apiVersion"), text("kind")).map(|kind| Self::decode(kind, value)).transpose()
     }
 
     /// Reads a value of a known kind, such as the server's answer to a write.
-    pub fn decode(_kind: Kind, _value: Value) -> Result<Self, DecodeError> {
-        Ok(Self::BuiltIn(Box::new(BuiltIn {})))
+    pub fn decode(kind: Kind, mut value: Value) -> Result<Self, DecodeError> {
+        drop_nulls(&mut value);
+        let text = |field: &str| value.get("metadata").and_then(|meta| meta.get(field)?.as_str()).unwrap_or_default();
+        let failure =
+            |field, problem| DecodeError { object: Key::new(kind, text("namespace"), text("name")), field, problem };
+        let object =
+            read(kind, &value).map_err(|error| failure(error.path().to_string(), error.inner().to_string()))?;
+        if object.key().name.is_empty() {
+            return Err(failure("metadata.name".into(), "is missing; give the object a name".into()));
+        }
+        Ok(object)
     }
 
     pub fn key(&self) -> Key {
-        Key::new(Kind::Pod, "", "")
+        match self {
+            Self::NodePool(pool) => key_of(Kind::NodePool, &pool.metadata),
+            Self::NodeClaim(claim) => key_of(Kind::NodeClaim, &claim.metadata),
+            Self::NodeOverlay(overlay) => key_of(Kind::NodeOverlay, &overlay.metadata),
+            Self::CapacityBuffer(buffer) => key_of(Kind::CapacityBuffer, &buffer.metadata),
+            Self::BuiltIn(object) => object.key.clone(),
+        }
     }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// JSON in some form.
+trait Input {
+    type Error;
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<Box<T>, Self::Error>;
+}
+
+impl Input for Value {
+    type Error = serde_path_to_error::Error<serde_json::Error>;
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<Box<T>, Self::Error> {
+        serde_path_to_error::deserialize(self)
+    }
+}
+
+impl Input for RawValue {
+    type Error = serde_json::Error;
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<Box<T>, Self::Error> {
+        serde_json::from_str(self.get())
+    }
+}
+
+fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
+    let built_in = |key, content| Object::BuiltIn(Box::new(BuiltIn { key, content }));
+    let body = match kind {
+        Kind::NodePool => return input.parse().map(Object::NodePool),
+        Kind::NodeClaim => return input.parse().map(Object::NodeClaim),
+        Kind::NodeOverlay => return input.parse().map(Object::NodeOverlay),
+        Kind::CapacityBuffer => return input.parse().map(Object::CapacityBuffer),
+        Kind::Pod => return input.parse::<wire::Pod>().map(|pod| built_in(pod.metadata.key(kind), Content::Pod(pod))),
+        Kind::Node => {
+            return input.parse::<wire::Node>().map(|node| built_in(node.metadata.key(kind), Content::Node(node)));
+        }
+        Kind::DaemonSet | Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::Job => {
+            Body::Workload(input.parse()?)
+        }
+        Kind::ReplicationController => {
+            Body::Workload(Box::new((*input.parse::<wire::ReplicationController>()?).into()))
+        }
+        Kind::Namespace => Body::Namespace(input.parse()?),
+        Kind::Service => Body::Service(input.parse()?),
+        Kind::PersistentVolumeClaim => Body::VolumeClaim(input.parse()?),
+        Kind::PersistentVolume => Body::PersistentVolume(input.parse()?),
+        Kind::LimitRange => Body::LimitRange(input.parse()?),
+        Kind::PodTemplate => Body::PodTemplate(input.parse()?),
+        Kind::PodDisruptionBudget => Body::Pdb(input.parse()?),
+        Kind::StorageClass => Body::StorageClass(input.parse()?),
+        Kind::CSINode => Body::CsiNode(input.parse()?),
+        Kind::CSIDriver => Body::CsiDriver(input.parse()?),
+        Kind::RuntimeClass => Body::RuntimeClass(input.parse()?),
+        Kind::PriorityClass => Body::PriorityClass(input.parse()?),
+    };
+    Ok(built_in(body.meta().key(kind), Content::Other(body)))
 }
 
 /// An object of any kind, not yet decoded, so that one odd object cannot fail a list and one watcher serves every
@@ -62,7 +157,11 @@ pub struct RawObject {
 
 impl RawObject {
     pub fn decode(&self, kind: Kind) -> Result<Object, DecodeError> {
-        Object::decode(kind, Value::Null)
+        // Only the slower way copes with null lists, and names the field that is wrong.
+        read(kind, &*self.json).or_else(|error| match serde_json::from_str(self.json.get()) {
+            Ok(value) => Object::decode(kind, value),
+            Err(_) => Err(DecodeError { object: self.key(kind), field: ".".into(), problem: error.to_string() }),
+        })
     }
 
     pub fn key(&self, kind: Kind) -> Key {
@@ -75,7 +174,9 @@ impl RawObject {
 }
 
 fn key_of(kind: Kind, metadata: &ObjectMeta) -> Key {
-    Key::new(kind, metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+    let generated = || Some(metadata.generate_name.as_deref()?.trim_end_matches('-'));
+    let name = metadata.name.as_deref().or_else(generated).unwrap_or_default();
+    Key::new(kind, metadata.namespace.as_deref().unwrap_or_default(), name)
 }
 
 impl<'de> Deserialize<'de> for RawObject {

@@ -8,7 +8,7 @@ use joiner_model::{Labels, Pod, Resources, Role, Text, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use crate::Key;
+use crate::{Key, Kind};
 
 /// A Pod object, finished or not.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +56,10 @@ pub enum Phase {
 }
 
 impl PodRecord {
+    pub fn key(&self) -> Key {
+        Key { kind: Kind::Pod, namespace: self.pod.namespace.clone(), name: self.pod.name.clone() }
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use joiner_model::{Resources, Text};
+use joiner_model::{Obstacle, Resources, Text};
 
 use crate::Key;
 
@@ -22,7 +22,7 @@ pub enum Remark {
     GateOff { gate: &'static str },
     #[error("refers to {missing}, which is not in the input; it is planned as if that imposed nothing")]
     Missing { missing: Key },
-    #[error("has a field that cannot be used: {field} {problem}")]
+    #[error("has a mistake: {field} {problem}")]
     Invalid { field: Text, problem: Text },
     #[error("gets no node, because it {why}")]
     NotDemand { why: &'static str },
@@ -32,6 +32,14 @@ pub enum Remark {
     NoPrice,
     #[error("runs on node {node}, which is not in the input, so it is left out")]
     NodeMissing { node: Text },
+    #[error("uses PersistentVolumeClaim {claim}, which is not bound yet; it is assumed to bind where the pod goes")]
+    AssumedToBind { claim: Text },
+    #[error("has no status, so the evictions that it allows are worked out from the pods in the input")]
+    BudgetEstimated,
+    #[error("is labelled for pool {pool} but has no NodeClaim of ours, so it is never disrupted")]
+    NoClaim { pool: Text },
+    #[error("has registered, but its Node is not there, so it counts as leaving")]
+    NoNode,
     #[error("is not applied: {why}")]
     NotApplied { why: Text },
 }
@@ -40,6 +48,35 @@ impl Remark {
     /// Whether the input is probably wrong, as against merely incomplete.
     pub fn is_warning(&self) -> bool {
         matches!(self, Self::Invalid { .. } | Self::NotApplied { .. })
+    }
+
+    pub(crate) fn about(self, object: &Key) -> Note {
+        Note { object: object.clone(), remark: self }
+    }
+}
+
+/// A field that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Fault {
+    pub(crate) field: Text,
+    pub(crate) problem: Text,
+}
+
+impl Fault {
+    pub(crate) fn new(field: &str, problem: impl fmt::Display) -> Self {
+        Self { field: field.into(), problem: format!("is not valid: {problem}").into() }
+    }
+}
+
+impl From<Fault> for Remark {
+    fn from(Fault { field, problem }: Fault) -> Self {
+        Self::Invalid { field, problem }
+    }
+}
+
+impl From<Fault> for Obstacle {
+    fn from(Fault { field, problem }: Fault) -> Self {
+        Self::Invalid { field, problem }
     }
 }
 

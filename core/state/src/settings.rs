@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use joiner_model::{SignedDuration, Text};
+use joiner_model::{SignedDuration, Text, keys};
 
 use crate::SchedulerConfig;
 
@@ -75,5 +75,25 @@ impl Settings {
     /// Whether pools and claims of this class are ours.
     pub fn manages(&self, class: &joiner_crds::NodeClassRef) -> bool {
         self.class_kinds.iter().any(|(group, kind)| **group == class.group && **kind == class.kind)
+    }
+
+    /// Whether the key lies in a reserved domain, and is not one that nodes are known to get.
+    pub(crate) fn is_reserved(&self, key: &str) -> bool {
+        let Some((own, name)) = key.split_once('/') else { return false };
+        let within = |domain: &str| own.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
+        let names_class = |(group, kind): &(Text, Text)| **group == *own && kind.eq_ignore_ascii_case(name);
+        (within("karpenter.sh") || self.label_domains.iter().any(|domain| within(domain)))
+            && !matches!(key, keys::NODE_POOL | keys::CAPACITY_TYPE)
+            && !self.well_known.contains(key)
+            && !self.class_kinds.iter().any(names_class)
+    }
+
+    /// The first fault that `validate` finds, given a provider's domain and which of its keys are well known.
+    pub(crate) fn first_violation(
+        &self,
+        validate: impl Fn(&str, &dyn Fn(&str) -> bool) -> Vec<joiner_crds::Violation>,
+    ) -> Option<joiner_crds::Violation> {
+        let domains = self.label_domains.iter().map(|domain| &**domain).chain(["karpenter.sh"]);
+        domains.flat_map(|domain| validate(domain, &|key| !self.is_reserved(key))).next()
     }
 }

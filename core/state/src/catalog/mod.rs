@@ -1,0 +1,233 @@
+//! Each pool's catalogue: its class's, corrected by overlays, by what nodes turned out to have, and by the
+//! reservation slots that claims have taken. The planner indexes a catalogue once per `Arc`, so pools whose
+//! corrections are equal share one, and it is replaced only when they change.
+
+mod lessons;
+mod overlay;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use joiner_crds::NodeClassRef;
+use joiner_model::{Catalog, InstanceType, Labels, Offering, Requirements, Resources, Text, keys};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use lessons::Lessons;
+pub(crate) use overlay::OverlayEntry;
+
+use self::overlay::Patch;
+use crate::machine::ClaimEntry;
+use crate::pool::PoolEntry;
+use crate::{Context, Gates};
+
+#[derive(Debug, Default)]
+pub(crate) struct Catalogs {
+    by_class: HashMap<NodeClassRef, Arc<Base>>,
+    /// By pool.
+    patches: BTreeMap<Text, Arc<Patch>>,
+    by_pool: BTreeMap<Text, Arc<Catalog>>,
+    made: Vec<(Arc<Base>, Corrections, Arc<Catalog>)>,
+    /// For pools whose class is unknown.
+    empty: Arc<Catalog>,
+}
+
+/// A class's catalogue as the provider has it, with indexes.
+#[derive(Debug)]
+pub(crate) struct Base {
+    pub(crate) catalog: Arc<Catalog>,
+    positions: FxHashMap<Text, usize>,
+    /// The labels that the provider sets.
+    keys: FxHashSet<Text>,
+    zones: FxHashSet<Text>,
+    /// Each reserved offering, by the positions of its type and of itself.
+    reserved: Vec<(usize, usize)>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Corrections {
+    without_reservations: bool,
+    patch: Arc<Patch>,
+    /// The most of each resource that a type has, by its position.
+    ceilings: BTreeMap<usize, BTreeMap<Text, i64>>,
+    volume_limits: BTreeMap<usize, BTreeMap<Text, u32>>,
+    /// The slots left, by reservation, where that is fewer than the catalogue says.
+    slots: BTreeMap<Text, u32>,
+}
+
+impl Base {
+    fn new(catalog: Arc<Catalog>) -> Self {
+        let (mut keys, mut zones, mut reserved) = (FxHashSet::default(), FxHashSet::default(), Vec::new());
+        keys.extend(catalog.keys.iter().chain(catalog.aliases.keys()).cloned());
+        let mut label_sets = FxHashSet::default();
+        for (at, instance_type) in catalog.types.iter().enumerate() {
+            keys.extend(instance_type.labels.keys().cloned());
+            for (index, offering) in instance_type.offerings.iter().enumerate() {
+                if label_sets.insert(Arc::as_ptr(&offering.labels)) {
+                    keys.extend(offering.labels.keys().cloned());
+                    zones.extend(offering.zone().cloned());
+                }
+                reserved.extend(offering.reservation.as_ref().map(|_| (at, index)));
+            }
+        }
+        let positions = catalog.types.iter().enumerate().map(|(at, it)| (it.name.clone(), at)).collect();
+        Self { catalog, positions, keys, zones, reserved }
+    }
+
+    pub(crate) fn instance_type(&self, name: &str) -> Option<&InstanceType> {
+        self.catalog.types.get(*self.positions.get(name)?)
+    }
+
+    /// Whether it is about the place where a node with these labels runs.
+    pub(crate) fn covers(&self, labels: &Labels) -> bool {
+        labels.get(keys::ZONE).is_none_or(|zone| self.zones.contains(zone))
+    }
+
+    /// Whether the provider could launch the offering for a claim. Custom labels are not its concern.
+    pub(crate) fn admits(
+        &self,
+        requirements: &Requirements,
+        instance_type: &InstanceType,
+        offering: &Offering,
+    ) -> bool {
+        requirements.iter().all(|(key, requirement)| {
+            let label = instance_type.label(offering, self.catalog.aliases.get(key).unwrap_or(key));
+            requirement.matches(label.map(|value| &**value)) || !self.keys.contains(key)
+        })
+    }
+
+    fn reservations(&self) -> impl Iterator<Item = (&InstanceType, &Offering, &joiner_model::Reservation)> {
+        self.reserved.iter().filter_map(|&(at, index)| {
+            let instance_type = self.catalog.types.get(at)?;
+            let offering = instance_type.offerings.get(index)?;
+            Some((instance_type, offering, offering.reservation.as_ref()?))
+        })
+    }
+}
+
+impl Catalogs {
+    pub(crate) fn base(&self, class: &NodeClassRef) -> Option<&Arc<Base>> {
+        self.by_class.get(class)
+    }
+
+    pub(crate) fn of_pool(&self, pool: &str) -> &Arc<Catalog> {
+        self.by_pool.get(pool).unwrap_or(&self.empty)
+    }
+
+    /// Every class's, in an order that does not depend on hashing.
+    pub(crate) fn bases(&self) -> impl Iterator<Item = &Base> {
+        let mut classes: Vec<_> = self.by_class.iter().collect();
+        classes.sort_by_key(|(class, _)| (&class.group, &class.kind, &class.name));
+        classes.into_iter().map(|(_, base)| &**base)
+    }
+
+    /// Takes in the caller's catalogues, and returns whether any has changed.
+    pub(crate) fn take_in(&mut self, context: &Context) -> bool {
+        let old = std::mem::take(&mut self.by_class);
+        let mut changed = old.len() != context.classes.len();
+        for (name, class) in &context.classes {
+            let is_its = |base: &&Arc<Base>| Arc::ptr_eq(&base.catalog, &class.catalog);
+            let kept = old.get(name).filter(is_its);
+            changed |= kept.is_none();
+            let base = kept.or_else(|| old.values().chain(self.by_class.values()).find(is_its)).cloned();
+            self.by_class.insert(name.clone(), base.unwrap_or_else(|| Arc::new(Base::new(class.catalog.clone()))));
+        }
+        changed
+    }
+
+    pub(crate) fn apply_overlays(
+        &mut self,
+        overlays: &mut BTreeMap<Text, OverlayEntry>,
+        pools: &BTreeMap<Text, PoolEntry>,
+    ) {
+        let pools = pools.values().filter_map(|pool| Some((&pool.own, &*self.by_class.get(pool.class())?.catalog)));
+        self.patches = overlay::evaluate(overlays, &pools.collect::<Vec<_>>());
+    }
+
+    /// Brings each pool's catalogue up to date, and returns whether any has changed.
+    pub(crate) fn correct<'a>(
+        &mut self,
+        pools: &BTreeMap<Text, PoolEntry>,
+        unlaunched: impl Iterator<Item = &'a ClaimEntry>,
+        lessons: &Lessons,
+        gates: Gates,
+    ) -> bool {
+        let slots = self.slots_left(unlaunched);
+        let mut old = std::mem::take(&mut self.made);
+        let before = std::mem::take(&mut self.by_pool);
+        for (name, pool) in pools {
+            let Some(base) = self.by_class.get(pool.class()) else { continue };
+            let patch = self.patches.get(name).cloned().unwrap_or_default();
+            let fewer = |(_, _, own): (_, _, &joiner_model::Reservation)| {
+                Some((own.id.clone(), *slots.get(&own.id).filter(|left| **left < own.remaining)?))
+            };
+            let corrections = Corrections {
+                without_reservations: !gates.reserved_capacity && !base.reserved.is_empty(),
+                ceilings: lessons.ceilings(pool.class(), base, &patch),
+                volume_limits: lessons.volume_limits(base),
+                slots: base.reservations().filter_map(fewer).collect(),
+                patch,
+            };
+            let is_it = |made: &(Arc<Base>, Corrections, _)| Arc::ptr_eq(&made.0, base) && made.1 == corrections;
+            self.made.extend(old.extract_if(.., |made| is_it(made)));
+            let catalog = self.made.iter().find(|made| is_it(made)).map(|made| made.2.clone()).unwrap_or_else(|| {
+                let catalog = corrections.apply(&base.catalog);
+                self.made.push((base.clone(), corrections, catalog.clone()));
+                catalog
+            });
+            self.by_pool.insert(name.clone(), catalog);
+        }
+        let addresses = |pools: &BTreeMap<Text, Arc<Catalog>>| pools.values().map(Arc::as_ptr).collect::<Vec<_>>();
+        addresses(&before) != addresses(&self.by_pool)
+    }
+
+    /// Classes share reservations, so the lowest count wins. An unlaunched claim holds a slot in each that it allows.
+    fn slots_left<'a>(&self, unlaunched: impl Iterator<Item = &'a ClaimEntry>) -> BTreeMap<Text, u32> {
+        let mut slots = BTreeMap::new();
+        for (_, _, reservation) in self.by_class.values().flat_map(|base| base.reservations()) {
+            let left = slots.entry(reservation.id.clone()).or_insert(u32::MAX);
+            *left = reservation.remaining.min(*left);
+        }
+        if slots.is_empty() {
+            return slots;
+        }
+        for claim in unlaunched {
+            let Some(base) = self.by_class.get(claim.class()) else { continue };
+            let allowed =
+                base.reservations().filter(|(it, offering, _)| base.admits(&claim.requirements, it, offering));
+            for id in allowed.map(|(_, _, reservation)| &reservation.id).collect::<BTreeSet<_>>() {
+                slots.entry(id.clone()).and_modify(|left| *left = left.saturating_sub(1));
+            }
+        }
+        slots
+    }
+}
+
+impl Corrections {
+    fn apply(&self, base: &Arc<Catalog>) -> Arc<Catalog> {
+        if *self == Self::default() {
+            return base.clone();
+        }
+        let mut catalog = Catalog::clone(base);
+        for (at, instance_type) in catalog.types.iter_mut().enumerate() {
+            self.patch.apply(at, instance_type);
+            for (resource, most) in self.ceilings.get(&at).into_iter().flatten() {
+                lower(&mut instance_type.allocatable, resource, *most);
+            }
+            instance_type.volume_limits.extend(self.volume_limits.get(&at).cloned().unwrap_or_default());
+            instance_type.offerings.retain(|offering| !self.without_reservations || offering.reservation.is_none());
+            for offering in &mut instance_type.offerings {
+                if let Some(reservation) = &mut offering.reservation
+                    && let Some(&left) = self.slots.get(&reservation.id)
+                {
+                    reservation.remaining = left;
+                    offering.available &= left > 0;
+                }
+            }
+        }
+        Arc::new(catalog)
+    }
+}
+
+fn lower(amounts: &mut Resources, resource: &Text, most: i64) {
+    amounts.set(resource.clone(), amounts.get(resource).min(most));
+}

@@ -1,0 +1,80 @@
+//! Whether a claim still is what its pool would launch.
+
+use joiner_crds::{Conditioned, NodeClaim, NodePool, condition};
+use joiner_model::{Catalog, Drift, InstanceType, Labels, Offering, SignedDuration, Timestamp, keys};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::convert::{self, after, annotation};
+use crate::selectors;
+
+pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
+pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+
+const POOL_DRIFTED: &str = "NodePoolDrifted";
+const REQUIREMENTS_DRIFTED: &str = "RequirementsDrifted";
+const TYPE_NOT_FOUND: &str = "InstanceTypeNotFound";
+/// A catalogue may lag behind what has just been launched.
+const CATALOG_LAG: SignedDuration = SignedDuration::from_hours(1);
+
+/// The reason for a claim's `Drifted` condition, apart from the provider's own. `catalog` is its class's, as the
+/// provider has it. Without one, nothing that needs it counts as drift.
+pub fn drift(pool: &NodePool, claim: &NodeClaim, catalog: Option<&Catalog>, now: Timestamp) -> Option<&'static str> {
+    if provider_id(claim).is_none() && !claim.is_true(condition::LAUNCHED) {
+        return None;
+    }
+    if hashes_differ(&pool.metadata, &claim.metadata) == Some(true) {
+        return Some(POOL_DRIFTED);
+    }
+    let catalog = catalog.filter(|catalog| !catalog.types.is_empty());
+    let labels = convert::labels(claim.metadata.labels.iter().flatten());
+    let instance_type = catalog.and_then(|catalog| catalog.instance_type(labels.get(keys::INSTANCE_TYPE)?));
+    let offering = instance_type.and_then(|instance_type| offering(instance_type, &labels));
+    let requirements = selectors::requirements(&pool.spec.template.spec.requirements).unwrap_or_default();
+    let met = requirements.iter().all(|(key, requirement)| match labels.get(key) {
+        Some(value) => requirement.matches(Some(value)),
+        // A label may be newer than the claim, though its machine has always met it.
+        None => {
+            let implied =
+                offering.and_then(|it| it.labels.get(key)).or(instance_type.and_then(|it| it.labels.get(key)));
+            catalog.is_none() || requirement.matches(None) || requirement.matches(implied.map(|value| &**value))
+        }
+    });
+    if !met {
+        return Some(REQUIREMENTS_DRIFTED);
+    }
+    let is_old = catalog_due(claim).is_some_and(|due| now >= due);
+    (is_old && catalog.is_some() && offering.is_none()).then_some(TYPE_NOT_FOUND)
+}
+
+pub(crate) fn provider_id(claim: &NodeClaim) -> Option<&str> {
+    claim.status.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
+}
+
+/// From when the catalogue must list the claim's offering.
+pub(crate) fn catalog_due(claim: &NodeClaim) -> Option<Timestamp> {
+    Some(after(claim.metadata.creation_timestamp.as_ref()?.0, CATALOG_LAG))
+}
+
+fn hashes_differ(pool: &ObjectMeta, claim: &ObjectMeta) -> Option<bool> {
+    let comparable = annotation(pool, HASH_VERSION)? == annotation(claim, HASH_VERSION)?;
+    Some(comparable && annotation(pool, HASH)? != annotation(claim, HASH)?)
+}
+
+fn offering<'a>(instance_type: &'a InstanceType, labels: &Labels) -> Option<&'a Offering> {
+    // When a reservation ends, its instances run on as on-demand ones.
+    let agrees = |key: &str, offered: &str| {
+        labels.get(key).is_none_or(|own| {
+            **own == *offered || (key, &**own, offered) == (keys::CAPACITY_TYPE, keys::RESERVED, keys::ON_DEMAND)
+        })
+    };
+    instance_type.offerings.iter().find(|offering| offering.labels.iter().all(|(key, value)| agrees(key, value)))
+}
+
+/// Our verdict, or else a provider's that is on the claim. `known` is what the last snapshot said.
+pub(crate) fn current(reason: Option<&str>, claim: &NodeClaim, known: Option<&Drift>, now: Timestamp) -> Option<Drift> {
+    let written = claim.condition(condition::DRIFTED).filter(|_| claim.is_true(condition::DRIFTED));
+    let providers =
+        written.map(|it| &*it.reason).filter(|it| !matches!(*it, POOL_DRIFTED | REQUIREMENTS_DRIFTED | TYPE_NOT_FOUND));
+    let since = written.map(|it| it.last_transition_time.0).or(known.map(|known| known.since)).unwrap_or(now);
+    Some(Drift { reason: reason.or(providers)?.into(), since })
+}

@@ -1,0 +1,317 @@
+//! Events in, changes out.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use joiner_crds::{NodeClaim, NodePool};
+use joiner_model::Text;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Resource;
+use kube::runtime::watcher::Event;
+use rustc_hash::FxHashSet;
+
+use super::Index;
+use crate::catalog::OverlayEntry;
+use crate::machine::ClaimEntry;
+use crate::object::Content;
+use crate::pod::{Resolver, admit};
+use crate::pool::PoolEntry;
+use crate::wire::{self, Body};
+use crate::workload::{BufferEntry, Expansion, add_namespaces, provide_claims};
+use crate::{Change, DecodeError, Key, Kind, NodeRecord, Object, RawObject, Source, TooManyPods, Transition};
+
+/// An object's uid and resource version. Either may be empty.
+#[derive(Clone, Copy)]
+struct Version<'a> {
+    uid: &'a str,
+    resource: &'a str,
+}
+
+impl<'a> From<&'a ObjectMeta> for Version<'a> {
+    fn from(metadata: &'a ObjectMeta) -> Self {
+        let text = |field: &'a Option<String>| field.as_deref().unwrap_or_default();
+        Self { uid: text(&metadata.uid), resource: text(&metadata.resource_version) }
+    }
+}
+
+impl Version<'_> {
+    /// Versions that are not numbers have no order.
+    fn is_older_than(self, other: Self) -> bool {
+        matches!((self.resource.parse::<u128>(), other.resource.parse::<u128>()), (Ok(own), Ok(other)) if own < other)
+    }
+}
+
+/// The uids of the objects that were deleted last, so that a late answer to a write cannot bring one back.
+#[derive(Debug, Default)]
+pub(super) struct Graveyard {
+    uids: FxHashSet<Text>,
+    oldest_first: VecDeque<Text>,
+}
+
+impl Graveyard {
+    const SIZE: usize = 8192;
+
+    fn bury(&mut self, uid: Text) {
+        if self.oldest_first.len() == Self::SIZE
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.uids.remove(&oldest);
+        }
+        self.uids.insert(uid.clone());
+        self.oldest_first.push_back(uid);
+    }
+}
+
+impl Index {
+    /// Adds or replaces an object. A pod, node, claim or pool that is older than the one held, or lately deleted,
+    /// is ignored, so the server's answer to a write may be applied without waiting for the watch.
+    pub fn apply(&mut self, object: Object) -> Vec<Change> {
+        let key = object.key();
+        // A list is believed even if it is older, as it is after etcd was restored from a backup.
+        let relisted = self.mark_seen(&key);
+        let mut changes = Vec::new();
+        if let Some(version) = version_of(&object) {
+            let held = self.held_version(&key);
+            let stale =
+                self.graveyard.uids.contains(version.uid) || held.is_some_and(|held| version.is_older_than(held));
+            if stale && !relisted && self.settings.source == Source::Watch {
+                return changes;
+            }
+            if held.is_some_and(|held| held.uid != version.uid && !version.uid.is_empty()) {
+                changes.extend(self.remove(&key));
+            }
+        }
+        self.shared.tick();
+        changes.extend(match object {
+            Object::NodePool(pool) => self.put_pool(key, *pool),
+            Object::NodeClaim(claim) => self.put_claim(&key, *claim),
+            Object::NodeOverlay(overlay) => {
+                self.overlays.insert(key.name.clone(), OverlayEntry::new(*overlay, &self.settings));
+                self.note_change(key)
+            }
+            Object::CapacityBuffer(buffer) => {
+                self.buffers.insert(key.clone(), BufferEntry::new(*buffer));
+                self.note_change(key)
+            }
+            Object::BuiltIn(object) => match object.content {
+                Content::Pod(pod) if self.settings.source == Source::Files && pod.metadata.uid.is_empty() => {
+                    self.unadmitted.insert(key, pod);
+                    None
+                }
+                // A pod that was copied in an editor still has the uid of its original.
+                Content::Pod(mut pod) if self.pod(&pod.metadata.uid).is_some_and(|twin| twin.key() != key) => {
+                    pod.metadata.uid.clear();
+                    self.put_pod(&key, &pod)
+                }
+                Content::Pod(pod) => self.put_pod(&key, &pod),
+                Content::Node(node) => self.put_node(&key, *node),
+                Content::Other(body) => self.put_other(key, body),
+            },
+        });
+        changes
+    }
+
+    pub fn delete(&mut self, key: &Key) -> Vec<Change> {
+        if let Some(held) = self.held_version(key).filter(|held| !held.uid.is_empty() && !held.resource.is_empty()) {
+            self.graveyard.bury(held.uid.into());
+        }
+        self.remove(key).into_iter().collect()
+    }
+
+    pub fn begin_relist(&mut self, kind: Kind) {
+        let global = |name| Key::global(kind, name);
+        let held = match kind {
+            Kind::Pod => self.pods.all().map(|record| record.key()).collect(),
+            Kind::Node => self.machines.nodes.keys().map(global).collect(),
+            Kind::NodeClaim => self.machines.claims.keys().map(global).collect(),
+            Kind::NodePool => self.pools.keys().map(global).chain(self.foreign.keys().cloned()).collect(),
+            Kind::NodeOverlay => self.overlays.keys().map(global).collect(),
+            Kind::CapacityBuffer => self.buffers.keys().cloned().collect(),
+            _ => self.store.keys(kind).cloned().collect(),
+        };
+        self.unseen.insert(kind, held);
+    }
+
+    /// Drops the objects of `kind` that were not applied since [`Self::begin_relist`].
+    pub fn end_relist(&mut self, kind: Kind) -> Vec<Change> {
+        let mut gone = Vec::from_iter(self.unseen.remove(&kind).unwrap_or_default());
+        gone.sort();
+        gone.iter().filter_map(|key| self.remove(key)).collect()
+    }
+
+    /// Takes in one event of a watch. After an error, the object's last good state is kept.
+    pub fn observe(&mut self, kind: Kind, event: Event<RawObject>) -> Result<Vec<Change>, DecodeError> {
+        match event {
+            Event::Init => self.begin_relist(kind),
+            Event::InitDone => return Ok(self.end_relist(kind)),
+            Event::Apply(raw) | Event::InitApply(raw) => {
+                let decoded = raw.decode(kind).inspect_err(|_| {
+                    self.mark_seen(&raw.key(kind));
+                });
+                return Ok(self.apply(decoded?));
+            }
+            Event::Delete(raw) => {
+                let (key, deleted) = (raw.key(kind), Version::from(raw.meta()));
+                // The answer to a write may already have shown the next object of that name.
+                if !self.held_version(&key).is_some_and(|held| held.uid != deleted.uid && deleted.is_older_than(held)) {
+                    return Ok(self.delete(&key));
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// With [`Source::Files`], call this once all objects are applied. It gives bare pods the defaults of admission,
+    /// and turns each workload whose pods are not in the input into pending pods.
+    pub fn finish_input(&mut self) -> Result<(), TooManyPods> {
+        if self.settings.source != Source::Files {
+            return Ok(());
+        }
+        let used =
+            self.pods.all().map(|record| &record.pod.namespace).chain(self.unadmitted.keys().map(|key| &key.namespace));
+        for key in add_namespaces(&mut self.store, used, &self.settings) {
+            self.pods.touch(&key);
+        }
+        let mut notes = Vec::new();
+        for (key, mut pod) in std::mem::take(&mut self.unadmitted) {
+            if pod.spec.node_name.is_empty() {
+                let remarks = admit(&mut pod.spec, &key.namespace, &self.store);
+                notes.extend(remarks.into_iter().map(|remark| remark.about(&key)));
+            } else {
+                // It is running, so only its priority can be missing: a LimitRange may be younger than it.
+                crate::pod::apply_priority_class(&mut pod.spec, &self.store).ok();
+            }
+            provide_claims(&mut self.store, &pod.spec, &key.namespace, &key.name, &self.settings);
+            self.remove(&key);
+            self.put_pod(&key, &pod);
+        }
+        self.expansion = Expansion::new(&mut self.store, &self.pods, &self.settings, &mut self.shared)?;
+        self.expansion.notes.extend(notes);
+        for pods in self.expansion.pods.chunk_by(|a, b| Arc::ptr_eq(&a.shape, &b.shape)) {
+            self.pods.consider(&pods[0].shape);
+        }
+        Ok(())
+    }
+
+    /// Returns whether a list had yet to show the object.
+    fn mark_seen(&mut self, key: &Key) -> bool {
+        self.unseen.get_mut(&key.kind).is_some_and(|unseen| unseen.remove(key))
+    }
+
+    fn held_version(&self, key: &Key) -> Option<Version<'_>> {
+        match key.kind {
+            Kind::Pod => self
+                .pod_named(&key.namespace, &key.name)
+                .map(|it| Version { uid: &it.pod.uid, resource: &it.resource_version }),
+            Kind::Node => self.node(&key.name).map(|it| Version { uid: &it.uid, resource: &it.resource_version }),
+            Kind::NodeClaim => self.claim(&key.name).map(|claim| claim.meta().into()),
+            Kind::NodePool => self.pool(&key.name).map(|pool| pool.meta().into()),
+            _ => None,
+        }
+    }
+
+    fn note_change(&mut self, key: Key) -> Option<Change> {
+        self.changed.insert(key.kind);
+        Some(Change::Other(key))
+    }
+
+    fn put_pod(&mut self, key: &Key, pod: &wire::Pod) -> Option<Change> {
+        self.changed.insert(Kind::Pod);
+        let old = self.pods.named(&key.namespace, &key.name).cloned();
+        let resolver = Resolver { settings: &self.settings, store: &self.store };
+        let new = self.pods.insert(key, pod, resolver, &mut self.shared);
+        Some(Change::Pod(Transition { old, new: Some(new) }))
+    }
+
+    fn put_node(&mut self, key: &Key, node: wire::Node) -> Option<Change> {
+        self.changed.insert(Kind::Node);
+        let new = Some(Arc::new(NodeRecord::new(&key.name, node, &mut self.shared)));
+        Some(Change::Node(Transition { old: self.machines.set_node(&key.name, new.clone()), new }))
+    }
+
+    fn put_claim(&mut self, key: &Key, mut claim: NodeClaim) -> Option<Change> {
+        if !self.settings.manages(&claim.spec.node_class_ref) {
+            return self.remove(key);
+        }
+        self.changed.insert(Kind::NodeClaim);
+        claim.metadata.name.get_or_insert_with(|| key.name.to_string());
+        let entry = ClaimEntry::new(key.name.clone(), claim, &mut self.shared);
+        let new = Some(entry.object.clone());
+        Some(Change::Claim(Transition { old: self.machines.set_claim(&key.name, Some(entry)), new }))
+    }
+
+    fn put_pool(&mut self, key: Key, pool: NodePool) -> Option<Change> {
+        let class = &pool.spec.template.spec.node_class_ref;
+        if !self.settings.manages(class) {
+            let change = self.remove(&key);
+            self.foreign.insert(key, class.clone());
+            return change;
+        }
+        self.foreign.remove(&key);
+        let entry = PoolEntry::new(&key.name, pool, &self.settings);
+        if self.pools.get(&key.name).is_none_or(|old| !old.has_template_of(&entry)) {
+            self.changed.insert(Kind::NodePool);
+            self.lessons.forget_features(&key.name);
+        }
+        let new = Some(entry.object.clone());
+        Some(Change::Pool(Transition { old: self.pools.insert(key.name, entry).map(|old| old.object), new }))
+    }
+
+    fn put_other(&mut self, key: Key, body: Body) -> Option<Change> {
+        // Pods read only a workload's selector, and its status changes all the time.
+        let same_to_pods = match (&body, self.store.get::<wire::Workload>(&key)) {
+            (Body::Workload(new), Some(old)) => new.spec.selector == old.spec.selector,
+            _ => false,
+        };
+        if !self.store.insert(key.clone(), body, &self.settings) {
+            return None;
+        }
+        if !same_to_pods {
+            self.pods.touch(&key);
+        }
+        self.note_change(key)
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Change> {
+        self.shared.tick();
+        let change = match key.kind {
+            Kind::Pod => {
+                self.unadmitted.remove(key);
+                let uid = self.pods.named(&key.namespace, &key.name)?.pod.uid.clone();
+                Change::Pod(gone(self.pods.remove(&uid)?))
+            }
+            Kind::Node => Change::Node(gone(self.machines.set_node(&key.name, None)?)),
+            Kind::NodeClaim => Change::Claim(gone(self.machines.set_claim(&key.name, None)?)),
+            Kind::NodePool => {
+                self.foreign.remove(key);
+                Change::Pool(gone(self.pools.remove(&key.name)?.object))
+            }
+            Kind::NodeOverlay => self.overlays.remove(&key.name).map(|_| Change::Other(key.clone()))?,
+            Kind::CapacityBuffer => self.buffers.remove(key).map(|_| Change::Other(key.clone()))?,
+            _ => {
+                self.pods.touch(key);
+                self.store.remove(key).then(|| Change::Other(key.clone()))?
+            }
+        };
+        self.changed.insert(key.kind);
+        Some(change)
+    }
+}
+
+fn gone<T>(old: Arc<T>) -> Transition<T> {
+    Transition { old: Some(old), new: None }
+}
+
+fn version_of(object: &Object) -> Option<Version<'_>> {
+    let metadata = match object {
+        Object::NodePool(pool) => return Some(pool.meta().into()),
+        Object::NodeClaim(claim) => return Some(claim.meta().into()),
+        Object::NodeOverlay(_) | Object::CapacityBuffer(_) => return None,
+        Object::BuiltIn(object) => match &object.content {
+            Content::Pod(pod) => &pod.metadata,
+            Content::Node(node) => &node.metadata,
+            Content::Other(_) => return None,
+        },
+    };
+    Some(Version { uid: &metadata.uid, resource: &metadata.resource_version })
+}

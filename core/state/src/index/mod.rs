@@ -1,0 +1,143 @@
+//! The index, and what it answers without a snapshot.
+
+mod apply;
+mod snapshot;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use joiner_crds::{NodeClaim, NodeClassRef, NodePool};
+use joiner_model::{Daemon, Pdb, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::apply::Graveyard;
+use crate::catalog::{Catalogs, Lessons, OverlayEntry};
+use crate::intern::Shared;
+use crate::machine::{Machines, NodeCache};
+use crate::pod::Pods;
+use crate::pool::PoolEntry;
+use crate::store::Store;
+use crate::wire::{self, VolumeClaim};
+use crate::workload::{BufferEntry, Expansion, Rollouts};
+use crate::{Key, Kind, NodeRecord, Note, PodRecord, Settings};
+
+/// A cluster's objects, slimmed and linked. It does no I/O and reads no clock.
+#[derive(Debug, Default)]
+pub struct Index {
+    settings: Settings,
+    shared: Shared,
+
+    pods: Pods,
+    machines: Machines,
+    pools: BTreeMap<Text, PoolEntry>,
+    /// Pools of other providers.
+    foreign: BTreeMap<Key, NodeClassRef>,
+    overlays: BTreeMap<Text, OverlayEntry>,
+    buffers: BTreeMap<Key, BufferEntry>,
+    store: Store,
+    /// Pods from files that no API server has seen. What admission needs may come later in the input.
+    unadmitted: BTreeMap<Key, Box<wire::Pod>>,
+    expansion: Expansion,
+
+    /// For each kind that is being listed again, the objects that the list has not shown yet.
+    unseen: FxHashMap<Kind, FxHashSet<Key>>,
+    graveyard: Graveyard,
+    /// The kinds that have changed since the last snapshot. A pool counts when its template has.
+    changed: FxHashSet<Kind>,
+
+    catalogs: Catalogs,
+    lessons: Lessons,
+    nodes: NodeCache,
+    rollouts: Rollouts,
+    daemons: Vec<Arc<Daemon>>,
+    pdbs: Vec<Arc<Pdb>>,
+    daemon_notes: Vec<Note>,
+    pdb_notes: Vec<Note>,
+}
+
+impl Index {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// What a pod's volumes, namespace selectors and default constraints add to it is as of its last event or the
+    /// last snapshot.
+    pub fn pod(&self, uid: &str) -> Option<&Arc<PodRecord>> {
+        self.pods.get(uid)
+    }
+
+    pub fn pod_named(&self, namespace: &str, name: &str) -> Option<&Arc<PodRecord>> {
+        self.pods.named(namespace, name)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<PodRecord>> {
+        self.pods.all()
+    }
+
+    /// Those with `pending` set.
+    pub fn pending_pods(&self) -> impl Iterator<Item = &Arc<PodRecord>> {
+        self.pods.waiting().filter(|record| record.pending)
+    }
+
+    /// Finished ones too.
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
+        self.pods.on(node)
+    }
+
+    /// The PersistentVolume that a PersistentVolumeClaim is bound to.
+    pub fn volume_of(&self, namespace: &str, claim: &str) -> Option<&Text> {
+        self.store
+            .get::<VolumeClaim>(&Key::new(Kind::PersistentVolumeClaim, namespace, claim))?
+            .spec
+            .volume_name
+            .as_ref()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Arc<NodeRecord>> {
+        self.machines.nodes.get(name)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Arc<NodeRecord>> {
+        self.machines.nodes.values()
+    }
+
+    pub fn nodes_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Arc<NodeRecord>> + use<'_> {
+        self.machines.nodes_with(id)
+    }
+
+    /// Only claims whose class is ours are kept.
+    pub fn claim(&self, name: &str) -> Option<&Arc<NodeClaim>> {
+        self.machines.claims.get(name).map(|claim| &claim.object)
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &Arc<NodeClaim>> {
+        self.machines.claims.values().map(|claim| &claim.object)
+    }
+
+    /// Only pools whose class is ours are kept.
+    pub fn pool(&self, name: &str) -> Option<&Arc<NodePool>> {
+        self.pools.get(name).map(|pool| &pool.object)
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &Arc<NodePool>> {
+        self.pools.values().map(|pool| &pool.object)
+    }
+
+    /// What is wrong with a pool's spec or annotations, or has no effect.
+    pub fn pool_remarks(&self, name: &str) -> &[crate::Remark] {
+        self.pools.get(name).map_or(&[], |pool| &pool.remarks)
+    }
+
+    /// Joined by provider ID. Of several nodes with one ID, only one has the claim.
+    pub fn claim_of(&self, node: &NodeRecord) -> Option<&Arc<NodeClaim>> {
+        self.machines.claim_of(node).map(|claim| &claim.object)
+    }
+
+    pub fn node_of(&self, claim: &NodeClaim) -> Option<&Arc<NodeRecord>> {
+        self.machines.node_of(claim)
+    }
+}

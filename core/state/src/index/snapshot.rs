@@ -1,0 +1,212 @@
+//! Taking a snapshot, and what it leaves behind to be asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use joiner_crds::{CapacityBuffer, NodeOverlay};
+use joiner_model::{Catalog, Node, Obstacle, Pod, Pool, Snapshot, Stage, Text, Timestamp, keys};
+use rustc_hash::FxHashSet;
+
+use super::Index;
+use crate::machine::World;
+use crate::pod::{Resolver, selects_on_topology};
+use crate::workload::{daemons, pdbs};
+use crate::{BufferSize, Context, Key, Kind, MAX_PODS, Note, Rejection, Remark, Source, Usage};
+
+impl Index {
+    /// Costs a pass over the nodes and the unbound pods, and over the pods of those nodes that have changed.
+    /// Whatever has not changed keeps its `Arc` from one snapshot to the next.
+    pub fn snapshot(&mut self, now: Timestamp, context: &Context) -> Snapshot {
+        let changed = std::mem::take(&mut self.changed);
+        let any = |kinds: &[Kind]| kinds.iter().any(|kind| changed.contains(kind));
+        self.refresh_workloads(&changed);
+        if any(&[Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet]) {
+            self.rollouts.refresh(&self.store, now);
+        }
+        let catalogs_changed = self.refresh_catalogs(&changed, context, now);
+        let world = World {
+            now,
+            settings: &self.settings,
+            store: &self.store,
+            machines: &self.machines,
+            pools: &self.pools,
+            catalogs: &self.catalogs,
+        };
+        let world_changed = catalogs_changed || any(&[Kind::NodePool, Kind::CSIDriver]);
+        let refreshed = self.nodes.refresh(world, world_changed, &self.pods, context);
+
+        let unbound = self.pending_pods().map(|record| &record.pod).chain(&refreshed.stranded);
+        let placeholders = self.buffers.values().flat_map(|buffer| &buffer.placeholders);
+        let mut pending: Vec<_> = unbound.map(|pod| backed_off(pod, context, now)).collect();
+        pending.extend(self.expansion.pods.iter().chain(placeholders).cloned());
+        Snapshot {
+            pools: self.build_pools(&refreshed.nodes, context, now),
+            nodes: refreshed.nodes,
+            pending,
+            daemons: self.daemons.clone(),
+            pdbs: self.pdbs.clone(),
+            rolling_out: self.rollouts.owners(now),
+        }
+    }
+
+    fn refresh_workloads(&mut self, changed: &FxHashSet<Kind>) {
+        let resolver = Resolver { settings: &self.settings, store: &self.store };
+        let counts_pods = self.settings.source == Source::Files && changed.contains(&Kind::Pod);
+        if counts_pods || changed.contains(&Kind::PodDisruptionBudget) {
+            self.pdb_notes.clear();
+            self.pdbs = keep_equal(&self.pdbs, pdbs(resolver, &self.pods, &mut self.pdb_notes));
+            if self.pdbs.iter().any(|pdb| selects_on_topology(&pdb.pods)) {
+                self.pods.keep_topology_labels();
+            }
+        }
+        let mut room = MAX_PODS;
+        for (key, buffer) in
+            self.buffers.iter_mut().filter(|_| self.settings.gates.capacity_buffer && !changed.is_empty())
+        {
+            buffer.refresh(key, room, resolver, &mut self.shared);
+            room -= buffer.placeholders.len() as u64;
+            if let Some(placeholder) = buffer.placeholders.first() {
+                self.pods.consider(&placeholder.shape);
+            }
+        }
+        self.pods.refresh(resolver, &mut self.shared);
+        if !changed.is_empty() {
+            self.daemon_notes.clear();
+            let current = daemons(resolver, &self.pods, &mut self.shared, &mut self.daemon_notes);
+            self.daemons = keep_equal(&self.daemons, current);
+        }
+    }
+
+    /// Returns whether any catalogue has changed.
+    fn refresh_catalogs(&mut self, changed: &FxHashSet<Kind>, context: &Context, now: Timestamp) -> bool {
+        let classes_changed = self.catalogs.take_in(context);
+        let any = |kinds: &[Kind]| classes_changed || kinds.iter().any(|kind| changed.contains(kind));
+        if self.settings.gates.node_overlay && any(&[Kind::NodeOverlay, Kind::NodePool]) {
+            self.catalogs.apply_overlays(&mut self.overlays, &self.pools);
+        }
+        if changed.contains(&Kind::DaemonSet) {
+            self.lessons.forget_devices();
+        }
+        let is_due = self.lessons.review_at.is_some_and(|due| due <= now);
+        if is_due || any(&[Kind::Node, Kind::NodeClaim, Kind::CSINode, Kind::DaemonSet]) {
+            self.lessons.study(self.machines.all(), &self.catalogs, &self.store, now);
+        }
+        let unlaunched = self.machines.claims.values().filter(|claim| !claim.is_launched() && !claim.is_deleting());
+        self.catalogs.correct(&self.pools, unlaunched, &self.lessons, self.settings.gates) || classes_changed
+    }
+
+    /// A pool's next node will declare the features of its newest one that has not drifted.
+    fn build_pools(&mut self, nodes: &[Arc<Node>], context: &Context, now: Timestamp) -> Vec<Arc<Pool>> {
+        let mut newest: BTreeMap<&Text, (Timestamp, &BTreeSet<Text>)> = BTreeMap::new();
+        for node in nodes {
+            if let (Some(claim), Some(pool), Some(features)) = (&node.claim, node.pool(), &node.features)
+                && claim.drift.is_none()
+            {
+                let own = (claim.created, features);
+                newest.entry(pool).and_modify(|known| *known = own.max(*known)).or_insert(own);
+            }
+        }
+        self.lessons.study_features(newest.into_iter().map(|(pool, (_, features))| (pool, features)), now);
+        let pools = self.pools.iter_mut();
+        pools
+            .map(|(name, pool)| pool.build(self.catalogs.of_pool(name).clone(), self.lessons.features(name), context))
+            .collect()
+    }
+
+    /// The last snapshot's node for a claim.
+    pub fn planned_node(&self, claim: &str) -> Option<&Arc<Node>> {
+        self.nodes.get(&Key::new(Kind::NodeClaim, "", claim))
+    }
+
+    /// A pool's catalogue in the last snapshot. It is empty if the pool or its class was unknown.
+    pub fn catalog_of(&self, pool: &str) -> &Arc<Catalog> {
+        self.catalogs.of_pool(pool)
+    }
+
+    /// As of the last snapshot.
+    pub fn usage(&self, pool: &str) -> Usage {
+        let mut usage = Usage::default();
+        for (_, node) in self.nodes.all() {
+            if node.pool().is_some_and(|own| **own == *pool) && node.stage > Stage::Requested && !node.leaving {
+                usage.capacity.add(&node.capacity);
+                usage.nodes += 1;
+            }
+        }
+        usage
+    }
+
+    /// Each overlay with its verdict, for `ValidationSucceeded`. Conflicts are found by a snapshot.
+    pub fn overlays(&self) -> impl Iterator<Item = (&Arc<NodeOverlay>, &Result<(), Rejection>)> {
+        self.overlays.values().map(|overlay| (&overlay.object, &overlay.verdict))
+    }
+
+    /// Each buffer that a snapshot has resolved, for `ReadyForProvisioning`. It is the owner of its placeholders.
+    pub fn buffers(&self) -> impl Iterator<Item = (&Arc<CapacityBuffer>, &Result<BufferSize, Rejection>)> {
+        self.buffers.values().filter_map(|buffer| Some((&buffer.object, buffer.resolution.as_ref()?)))
+    }
+
+    /// What the last snapshot dropped or assumed, sorted. It passes over all pods.
+    pub fn notes(&self) -> Vec<Note> {
+        let resolver = Resolver { settings: &self.settings, store: &self.store };
+        let mut notes = self.pods.notes(resolver, |node| self.node(node).is_some());
+        notes.extend(self.expansion.notes.iter().chain(&self.daemon_notes).chain(&self.pdb_notes).cloned());
+        let mut add = |key: &Key, remark: Option<Remark>| notes.extend(remark.map(|remark| remark.about(key)));
+        for (key, class) in &self.foreign {
+            add(
+                key,
+                Some(Remark::ForeignClass { group: class.group.as_str().into(), kind: class.kind.as_str().into() }),
+            );
+        }
+        for (name, remark) in self.pools.iter().flat_map(|(name, pool)| pool.remarks.iter().map(move |it| (name, it))) {
+            add(&Key::global(Kind::NodePool, name), Some(remark.clone()));
+        }
+        let gates = self.settings.gates;
+        for (name, overlay) in &self.overlays {
+            let rejection = overlay.verdict.as_ref().err();
+            add(&Key::global(Kind::NodeOverlay, name), not_applied(gates.node_overlay, "NodeOverlay", rejection));
+        }
+        for (key, buffer) in &self.buffers {
+            let rejection = buffer.resolution.as_ref().and_then(|resolution| resolution.as_ref().err());
+            add(key, not_applied(gates.capacity_buffer, "CapacityBuffer", rejection));
+        }
+        for (key, node) in self.nodes.all() {
+            add(key, node.price.is_none().then_some(Remark::NoPrice));
+            let pool =
+                node.labels.get(keys::NODE_POOL).filter(|pool| node.claim.is_none() && self.pools.contains_key(*pool));
+            add(key, pool.map(|pool| Remark::NoClaim { pool: pool.clone() }));
+        }
+        for claim in
+            self.machines.all().filter(|machine| machine.has_lost_its_node()).filter_map(|machine| machine.claim)
+        {
+            add(&Key::global(Kind::NodeClaim, &claim.name), Some(Remark::NoNode));
+        }
+        notes.sort();
+        notes.dedup();
+        notes
+    }
+}
+
+fn not_applied(is_on: bool, gate: &'static str, rejection: Option<&Rejection>) -> Option<Remark> {
+    if is_on {
+        rejection.map(|it| Remark::NotApplied { why: it.message.as_str().into() })
+    } else {
+        Some(Remark::GateOff { gate })
+    }
+}
+
+fn backed_off(pod: &Arc<Pod>, context: &Context, now: Timestamp) -> Arc<Pod> {
+    match context.back_offs.get(&pod.uid).filter(|back_off| now < back_off.until && pod.obstacle.is_none()) {
+        Some(back_off) => {
+            let obstacle = Obstacle::BackOff { node: back_off.node.clone(), until: back_off.until };
+            Arc::new(Pod { obstacle: Some(Box::new(obstacle)), ..Pod::clone(pod) })
+        }
+        None => pod.clone(),
+    }
+}
+
+/// Reuses the `Arc` of each value that equals the one in its place.
+fn keep_equal<T: PartialEq>(old: &[Arc<T>], new: Vec<T>) -> Vec<Arc<T>> {
+    let share =
+        |(at, value): (usize, T)| old.get(at).filter(|old| ***old == value).cloned().unwrap_or_else(|| Arc::new(value));
+    new.into_iter().enumerate().map(share).collect()
+}

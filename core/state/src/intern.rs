@@ -1,0 +1,81 @@
+//! One shared copy of each value that many pods have.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use joiner_model::{Labels, Owner, Resources, Shape};
+use rustc_hash::FxHashSet;
+
+use crate::pod::Draft;
+
+#[derive(Debug)]
+pub(crate) struct Interner<T: ?Sized>(FxHashSet<Arc<T>>);
+
+impl<T: ?Sized> Default for Interner<T> {
+    fn default() -> Self {
+        Self(FxHashSet::default())
+    }
+}
+
+impl<T: Hash + Eq + ?Sized> Interner<T> {
+    pub(crate) fn share(&mut self, value: impl Borrow<T> + Into<Arc<T>>) -> Arc<T> {
+        if let Some(known) = self.0.get(value.borrow()) {
+            return known.clone();
+        }
+        let shared: Arc<T> = value.into();
+        self.0.insert(shared.clone());
+        shared
+    }
+
+    /// Drops what nobody else holds, and returns how much is left.
+    fn sweep(&mut self) -> usize {
+        self.0.retain(|value| Arc::strong_count(value) > 1);
+        self.0.shrink_to(self.0.len() * 2);
+        self.0.len()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Shared {
+    pub(crate) drafts: Interner<Draft>,
+    pub(crate) shapes: Interner<Shape>,
+    pub(crate) owners: Interner<Owner>,
+    pub(crate) limits: Interner<Resources>,
+    pub(crate) texts: Interner<str>,
+    labels: Interner<Labels>,
+    events_until_sweep: usize,
+}
+
+impl Shared {
+    pub(crate) fn labels(&mut self, labels: &Labels) -> Arc<Labels> {
+        if let Some(known) = self.labels.0.get(labels) {
+            return known.clone();
+        }
+        let labels = self.texts_of(labels);
+        self.labels.share(labels)
+    }
+
+    /// A copy whose keys and values are shared.
+    pub(crate) fn texts_of(&mut self, labels: &Labels) -> Labels {
+        labels.iter().map(|(key, value)| (self.texts.share(key.clone()), self.texts.share(value.clone()))).collect()
+    }
+
+    /// Counts an event. Sweeps are spaced by the number of values, so that each event pays a fixed share of one.
+    pub(crate) fn tick(&mut self) {
+        if let Some(left) = self.events_until_sweep.checked_sub(1) {
+            self.events_until_sweep = left;
+            return;
+        }
+        // Holders go before what they hold.
+        let kept = [
+            self.drafts.sweep(),
+            self.shapes.sweep(),
+            self.owners.sweep(),
+            self.limits.sweep(),
+            self.labels.sweep(),
+            self.texts.sweep(),
+        ];
+        self.events_until_sweep = 64 + kept.iter().sum::<usize>() / 4;
+    }
+}

@@ -1,0 +1,289 @@
+//! A machine as the planner sees it, apart from its pods.
+
+use std::collections::BTreeMap;
+
+use joiner_crds::{Conditioned, condition};
+use joiner_model::{
+    Catalog, Claim, Drift, Effect, InstanceType, Labels, Node, Offering, Price, Resources, Stage, Taint, Text,
+    Timestamp, Unhealthy, keys,
+};
+
+use super::{ClaimEntry, Machine, Machines};
+use crate::catalog::{Base, Catalogs};
+use crate::convert::{self, after, span};
+use crate::pool::PoolEntry;
+use crate::store::Store;
+use crate::wire::{CsiDriver, CsiNode};
+use crate::{ClaimExtras, DO_NOT_DISRUPT, Key, Kind, NodeRecord, Settings, Source, drift, selectors};
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+/// All that a machine's view depends on, besides the machine.
+#[derive(Clone, Copy)]
+pub(crate) struct World<'a> {
+    pub(crate) now: Timestamp,
+    pub(crate) settings: &'a Settings,
+    pub(crate) store: &'a Store,
+    pub(crate) machines: &'a Machines,
+    pub(crate) pools: &'a BTreeMap<Text, PoolEntry>,
+    pub(crate) catalogs: &'a Catalogs,
+}
+
+impl<'a> World<'a> {
+    /// `known_drift` is what the last snapshot said.
+    pub(super) fn view(self, machine: Machine<'a>, extras: &ClaimExtras, known_drift: Option<&Drift>) -> Node {
+        let mut view = machine.node.map(|node| reported(node, machine.stage())).unwrap_or_default();
+        view.stage = machine.stage();
+        view.leaving |= extras.leaving || machine.has_lost_its_node();
+        let mut listed = None;
+        if let Some(claim) = machine.claim {
+            if machine.node.is_none() {
+                let taken = self.machines.nodes.contains_key(&claim.name);
+                view.name = if taken { format!("nodeclaim/{}", claim.name).into() } else { claim.name.clone() };
+            }
+            listed = self.manage(&mut view, claim, extras);
+            view.leaving |= claim.is_deleting() || self.is_seen_in_a_move(&view, claim);
+            view.claim = Some(self.claim(machine, claim, extras, known_drift));
+        }
+        view.price = view.price.or_else(|| self.list_price(machine.claim, &view.labels));
+        view.volume_limits = self.volume_limits(machine, listed);
+        view
+    }
+
+    /// Without the controller's own record of its moves, their marks must do.
+    fn is_seen_in_a_move(self, view: &Node, claim: &ClaimEntry) -> bool {
+        self.settings.source != Source::Watch
+            && claim.object.is_true(condition::DISRUPTION_REASON)
+            && view.taints.iter().any(|taint| &*taint.key == keys::DISRUPTED_TAINT)
+    }
+
+    /// The pool's catalogue, or the class's for a claim that has no such pool.
+    fn catalog(self, claim: &ClaimEntry) -> Option<&'a Catalog> {
+        match claim.pool().filter(|pool| self.pools.get(*pool).is_some_and(|pool| pool.class() == claim.class())) {
+            Some(pool) => Some(self.catalogs.of_pool(pool)),
+            None => self.catalogs.base(claim.class()).map(|base| &*base.catalog),
+        }
+    }
+
+    fn list_price(self, claim: Option<&ClaimEntry>, labels: &Labels) -> Option<Price> {
+        let price = |base: &Base| Some(base.catalog.offering_of(labels)?.1.price);
+        match claim {
+            Some(claim) => price(self.catalogs.base(claim.class())?),
+            None => self.catalogs.bases().find_map(price),
+        }
+    }
+
+    /// Adds what the claim knows and the node has yet to show, and returns the machine's type.
+    fn manage(self, view: &mut Node, claim: &ClaimEntry, extras: &ClaimExtras) -> Option<&'a InstanceType> {
+        let catalog = self.catalog(claim);
+        if view.stage < Stage::Registered {
+            view.labels.extend(claim.labels.clone());
+            let missing = |taint: &Taint| !view.taints.iter().any(|own| is_same(own, taint));
+            let missing: Vec<_> =
+                convert::taints(claim.object.spec.taints.iter().flatten()).into_iter().filter(missing).collect();
+            view.taints.extend(missing);
+        }
+        if view.stage == Stage::Requested {
+            self.forecast(view, claim, extras);
+        }
+        let mut sold_as = view.labels.clone();
+        fill(&mut sold_as, &claim.labels);
+        let offering = catalog.and_then(|catalog| catalog.offering_of(&sold_as));
+        let listed = catalog.and_then(|catalog| catalog.instance_type(sold_as.get(keys::INSTANCE_TYPE)?));
+        view.price = view.price.or(offering.map(|(_, offering)| offering.price));
+        if view.stage < Stage::Registered
+            && let Some((instance_type, offering)) = offering
+        {
+            fill(&mut view.labels, &offering.labels);
+            fill(&mut view.labels, &instance_type.labels);
+        }
+        if view.stage < Stage::Initialized {
+            anticipate(view, claim, listed);
+        }
+        // A storage driver adds its own name for the zone some time after the node has joined.
+        for (alias, key) in catalog.iter().flat_map(|catalog| &catalog.aliases) {
+            if let Some(value) = view.labels.get(key).cloned() {
+                view.labels.entry(alias.clone()).or_insert(value);
+            }
+        }
+        listed
+    }
+
+    /// What a claim that has not launched will probably get, and the most that it could.
+    fn forecast(self, view: &mut Node, claim: &ClaimEntry, extras: &ClaimExtras) {
+        let needs_options = extras.choice.is_none() || extras.largest_capacity.is_none();
+        let options = if needs_options { self.options(claim) } else { Vec::new() };
+        view.capacity = extras.largest_capacity.clone().unwrap_or_else(|| {
+            let mut largest = Resources::default();
+            for (resource, amount) in options.iter().flat_map(|(instance_type, _)| instance_type.capacity.iter()) {
+                largest.set(resource.clone(), amount.max(largest.get(resource)));
+            }
+            largest
+        });
+        // A reservation may be marked unavailable because this very claim holds its last slot.
+        let rank = |&&(instance_type, offering): &&(&'a InstanceType, &Offering)| {
+            (!offering.available && offering.reservation.is_none(), offering.price, &instance_type.name)
+        };
+        if let Some(choice) = &extras.choice {
+            fill(&mut view.labels, &choice.labels);
+            (view.price, view.allocatable) = (Some(choice.price), choice.allocatable.clone());
+        } else if let Some((instance_type, offering)) = options.iter().min_by_key(rank) {
+            fill(&mut view.labels, &offering.labels);
+            fill(&mut view.labels, &instance_type.labels);
+            (view.price, view.allocatable) = (Some(offering.price), instance_type.allocatable.clone());
+        }
+    }
+
+    fn options(self, claim: &ClaimEntry) -> Vec<(&'a InstanceType, &'a Offering)> {
+        let Some((catalog, base)) = self.catalog(claim).zip(self.catalogs.base(claim.class())) else {
+            return Vec::new();
+        };
+        let named = claim.requirements.get(keys::INSTANCE_TYPE);
+        let types = catalog.types.iter().filter(|instance_type| {
+            named.is_none_or(|named| named.matches(Some(&instance_type.name)))
+                && claim.requests.fits_in(&instance_type.allocatable)
+        });
+        let offerings = types.flat_map(|it| it.offerings.iter().map(move |offering| (it, offering)));
+        offerings
+            .filter(|(instance_type, offering)| base.admits(&claim.requirements, instance_type, offering))
+            .collect()
+    }
+
+    fn volume_limits(self, machine: Machine<'_>, listed: Option<&InstanceType>) -> BTreeMap<Text, u32> {
+        let csi_node = machine.node.and_then(|node| self.store.get::<CsiNode>(&Key::global(Kind::CSINode, &node.name)));
+        // A starting node is taken to get its drivers, or another would be launched for its pods.
+        let starting = machine.stage() < Stage::Initialized || machine.settles_at().is_some_and(|end| self.now < end);
+        let mut limits = match csi_node {
+            Some(_) if !starting => {
+                let drivers = self.store.all::<CsiDriver>(Kind::CSIDriver);
+                drivers
+                    .filter(|(_, it)| it.spec.prevent_pod_scheduling_if_missing)
+                    .map(|(key, _)| (key.name.clone(), 0))
+                    .collect()
+            }
+            _ => listed.map(|instance_type| instance_type.volume_limits.clone()).unwrap_or_default(),
+        };
+        for driver in csi_node.iter().flat_map(|csi_node| &csi_node.spec.drivers) {
+            match driver.allocatable.count {
+                Some(count) => limits.insert(driver.name.clone(), count),
+                None => limits.remove(&driver.name),
+            };
+        }
+        limits
+    }
+
+    fn claim(
+        self,
+        machine: Machine<'_>,
+        claim: &ClaimEntry,
+        extras: &ClaimExtras,
+        known_drift: Option<&Drift>,
+    ) -> Claim {
+        let object = &claim.object;
+        let created = object.metadata.creation_timestamp.as_ref().map_or(self.now, |time| time.0);
+        let pod_event =
+            object.status.as_ref().and_then(|status| status.last_pod_event_time.as_ref()).map(|time| time.0);
+        let registered = (machine.stage() >= Stage::Registered).then(|| machine.registered().unwrap_or(created));
+        let initialized =
+            claim.since(condition::INITIALIZED).or(registered).filter(|_| machine.stage() == Stage::Initialized);
+        Claim {
+            name: claim.name.clone(),
+            pool: claim.pool().cloned(),
+            created,
+            registered,
+            quiet_since: pod_event.max(extras.last_pod_event).or(initialized),
+            expires: object.spec.expire_after().ok().flatten().map(|lifetime| after(created, span(lifetime))),
+            has_termination_grace_period: object.spec.termination_grace_period.is_some(),
+            instance_terminating: object.is_true(condition::INSTANCE_TERMINATING),
+            drift: self.drift(claim, known_drift),
+            unhealthy: machine.node.and_then(|node| self.unhealthy(node)),
+            nominated_until: extras.nominated_until,
+            pause: extras.pause,
+        }
+    }
+
+    fn drift(self, claim: &ClaimEntry, known: Option<&Drift>) -> Option<Drift> {
+        let pool = self.pools.get(claim.pool()?)?;
+        // Offline, the catalogue may be another region's, which says nothing about this claim.
+        let applies =
+            |base: &&std::sync::Arc<Base>| self.settings.source == Source::Watch || base.covers(&claim.labels);
+        let catalog = self.catalogs.base(pool.class()).filter(applies).map(|base| &*base.catalog);
+        drift::current(drift::drift(&pool.object, &claim.object, catalog, self.now), &claim.object, known, self.now)
+    }
+
+    fn unhealthy(self, node: &NodeRecord) -> Option<Unhealthy> {
+        let matches = self.settings.repair_policies.iter().filter_map(|policy| {
+            let shown = node.condition(&policy.condition).filter(|shown| shown.status == policy.status)?;
+            let repair_at = after(shown.since.unwrap_or(self.now), policy.toleration);
+            Some(Unhealthy { condition: policy.condition.clone(), repair_at })
+        });
+        matches.min_by_key(|unhealthy| unhealthy.repair_at)
+    }
+}
+
+/// What the Node object alone says.
+fn reported(node: &NodeRecord, stage: Stage) -> Node {
+    let mut labels = node.labels.clone();
+    selectors::modernize(&mut labels);
+    let mut taints = convert::taints(&node.taints);
+    taints.retain(|taint| !matches!(&*taint.key, keys::HELD_TAINT | keys::NEXT_TO_GO_TAINT));
+    let cordon = Taint::new(CORDON, "", Effect::NoSchedule);
+    if node.cordoned && !taints.contains(&cordon) {
+        taints.push(cordon);
+    }
+    let has_reported = stage == Stage::Initialized || node.is_ready() || !node.features.is_empty();
+    Node {
+        name: node.name.clone(),
+        labels,
+        taints,
+        allocatable: node.allocatable.clone(),
+        capacity: node.capacity.clone(),
+        features: has_reported.then(|| node.features.clone()),
+        ready: node.is_ready(),
+        leaving: node.deleted.is_some(),
+        do_not_disrupt: node.annotations.get(DO_NOT_DISRUPT).is_some_and(|value| &**value == "true"),
+        ..Node::default()
+    }
+}
+
+/// Makes a node that is still starting look as it will once it is initialised.
+fn anticipate(view: &mut Node, claim: &ClaimEntry, listed: Option<&InstanceType>) {
+    let startup = convert::taints(claim.object.spec.startup_taints.iter().flatten());
+    view.taints.retain(|taint| !lifts_by_itself(taint) && !startup.iter().any(|own| is_same(own, taint)));
+    view.labels.entry(keys::HOSTNAME.into()).or_insert_with(|| view.name.clone());
+    view.labels.extend(joiner_model::labels([(keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]));
+    let complete = |amounts: &mut Resources, expected: [Option<&Resources>; 3]| {
+        for (resource, amount) in expected.into_iter().flatten().flat_map(Resources::iter) {
+            if amounts.get(resource) == 0 {
+                amounts.set(resource.clone(), amount);
+            }
+        }
+    };
+    complete(
+        &mut view.allocatable,
+        [Some(&claim.allocatable), listed.map(|it| &it.allocatable), Some(&claim.requests)],
+    );
+    complete(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
+}
+
+fn lifts_by_itself(taint: &Taint) -> bool {
+    taint.key.starts_with("readiness.k8s.io/")
+        || matches!(
+            (&*taint.key, taint.effect),
+            ("node.kubernetes.io/not-ready", Effect::NoSchedule | Effect::NoExecute)
+                | ("node.kubernetes.io/unreachable", Effect::NoSchedule)
+                | ("node.cloudprovider.kubernetes.io/uninitialized", Effect::NoSchedule)
+                | (keys::UNREGISTERED_TAINT, Effect::NoExecute)
+        )
+}
+
+fn is_same(a: &Taint, b: &Taint) -> bool {
+    a.key == b.key && a.effect == b.effect
+}
+
+/// Adds the labels that are missing.
+fn fill(labels: &mut Labels, more: &Labels) {
+    for (key, value) in more {
+        labels.entry(key.clone()).or_insert_with(|| value.clone());
+    }
+}

@@ -1,0 +1,266 @@
+//! What a pod's own spec says about where it may run.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use joiner_model::{
+    AffinityTerm, HostPort, Labels, Obstacle, PodSelector, Preferred, Requirement, Requirements, Selector, Shape,
+    Spread, Text, Toleration, TolerationMatch, keys,
+};
+
+use super::requests::requests;
+use crate::intern::Shared;
+use crate::report::Fault;
+use crate::wire::{self, LabelSelector, PodSpec, PodTerm, SpreadConstraint};
+use crate::{Remark, Settings, selectors};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Draft {
+    /// Without `open_terms`, volumes and default constraints.
+    pub(crate) shape: Arc<Shape>,
+    pub(super) open_terms: Vec<OpenTerm>,
+    pub(super) obstacle: Option<Obstacle>,
+}
+
+/// An affinity term that waits for its namespace selector to be resolved.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct OpenTerm {
+    pub(super) slot: Slot,
+    pub(super) term: AffinityTerm,
+    pub(super) namespaces: Requirements,
+}
+
+/// Which of a shape's four lists a term belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Slot {
+    anti: bool,
+    /// Set for a preferred term.
+    weight: Option<i32>,
+}
+
+impl Slot {
+    pub(super) fn fill(self, shape: &mut Shape, term: AffinityTerm) {
+        match (self.anti, self.weight) {
+            (false, None) => shape.affinity.insert(term),
+            (true, None) => shape.anti_affinity.insert(term),
+            (false, Some(weight)) => shape.preferred_affinity.insert(Preferred { weight, term }),
+            (true, Some(weight)) => shape.preferred_anti_affinity.insert(Preferred { weight, term }),
+        };
+    }
+}
+
+impl Draft {
+    /// A part that is not valid is left out and becomes the obstacle. The rest still counts where the pod runs.
+    pub(crate) fn new(pod: &wire::Pod, namespace: &Text, settings: &Settings, shared: &mut Shared) -> Arc<Self> {
+        let spec = &pod.spec;
+        let shape = Shape {
+            requests: requests(pod),
+            priority: spec.priority.unwrap_or(0),
+            nodes: selectors::node_labels(&spec.node_selector).into(),
+            host_ports: host_ports(spec),
+            features: features(spec),
+            ..Shape::default()
+        };
+        let mut reader = Reader { namespace, labels: &pod.metadata.labels, shape, open_terms: Vec::new(), fault: None };
+        reader.tolerations(&spec.tolerations);
+        reader.spreads(&spec.topology_spread_constraints);
+        if let Some(affinity) = &spec.affinity {
+            reader.node_affinity(&affinity.node_affinity);
+            reader.pod_affinity("spec.affinity.podAffinity", &affinity.pod_affinity, false);
+            reader.pod_affinity("spec.affinity.podAntiAffinity", &affinity.pod_anti_affinity, true);
+        }
+        let Reader { shape, open_terms, fault, .. } = reader;
+        let restricted = || selected_key(&shape.nodes, |key| settings.is_reserved(key));
+        let claims = settings.ignore_dra_requests && !spec.resource_claims.is_empty();
+        let obstacle = fault.map(Obstacle::from).or_else(restricted).or(claims.then_some(Obstacle::ResourceClaims));
+        let shape = shared.shapes.share(shape);
+        shared.drafts.share(Self { shape, open_terms, obstacle })
+    }
+
+    /// The part of the spec that is not valid, for a pod that carries no obstacle.
+    pub(crate) fn mistake(&self) -> Option<Remark> {
+        match self.obstacle.clone()? {
+            Obstacle::Invalid { field, problem } => Some(Remark::Invalid { field, problem }),
+            _ => None,
+        }
+    }
+
+    /// The obstacle of an unbound pod that names its node.
+    pub(super) fn pin(&self) -> Option<Obstacle> {
+        selected_key(&self.shape.nodes, |key| matches!(key, keys::HOSTNAME | keys::NODE_NAME))
+    }
+
+    /// Whether it will run only on nodes that belong to no pool.
+    pub(crate) fn shuns_pools(&self) -> bool {
+        let terms = self.shape.nodes.terms();
+        !terms.is_empty() && terms.iter().all(|term| term.get(keys::NODE_POOL) == Some(&Requirement::absent()))
+    }
+}
+
+fn selected_key(nodes: &Selector, restricted: impl Fn(&str) -> bool) -> Option<Obstacle> {
+    let (key, _) = nodes.terms().iter().flat_map(Requirements::iter).find(|(key, _)| restricted(key))?;
+    Some(Obstacle::RestrictedLabel { key: key.clone() })
+}
+
+struct Reader<'a> {
+    namespace: &'a Text,
+    labels: &'a Labels,
+    shape: Shape,
+    open_terms: Vec<OpenTerm>,
+    fault: Option<Fault>,
+}
+
+impl Reader<'_> {
+    fn check<T>(&mut self, field: &str, result: Result<T, String>) -> Option<T> {
+        result.map_err(|problem| self.fault.get_or_insert_with(|| Fault::new(field, problem))).ok()
+    }
+
+    fn tolerations(&mut self, tolerations: &[wire::Toleration]) {
+        for entry in tolerations.iter().filter(|entry| entry.key != keys::HELD_TAINT) {
+            let toleration = self.check("spec.tolerations", toleration(entry));
+            self.shape.tolerations.extend(toleration);
+        }
+    }
+
+    fn node_affinity(&mut self, affinity: &wire::NodeAffinity) {
+        const FIELD: &str = "spec.affinity.nodeAffinity";
+        if let Some(required) =
+            affinity.required.as_ref().and_then(|it| self.check(FIELD, selectors::node_selector(it)))
+        {
+            self.shape.nodes = self.shape.nodes.and(&required);
+        }
+        for entry in &affinity.preferred {
+            if let Some(Some(term)) = self.check(FIELD, selectors::node_term(&entry.preference)) {
+                self.shape.preferred_nodes.insert(Preferred { weight: entry.weight, term });
+            }
+        }
+    }
+
+    fn spreads(&mut self, constraints: &[SpreadConstraint]) {
+        for constraint in constraints {
+            let labels = self.merged(constraint.label_selector.as_ref(), &constraint.match_label_keys, &[]);
+            let result = labels.and_then(|labels| match labels.filter(|labels| !labels.is_empty()) {
+                Some(labels) => spread(constraint, PodSelector::in_namespace(self.namespace.clone(), labels)),
+                None => spread(constraint, PodSelector::nothing()),
+            });
+            let spread = self.check("spec.topologySpreadConstraints", result);
+            self.shape.spreads.extend(spread);
+        }
+    }
+
+    fn pod_affinity(&mut self, field: &str, affinity: &wire::PodAffinity, anti: bool) {
+        let preferred = affinity.preferred.iter().map(|entry| (Some(entry.weight), &entry.pod_affinity_term));
+        for (weight, term) in affinity.required.iter().map(|term| (None, term)).chain(preferred) {
+            let result = self.pod_term(Slot { anti, weight }, term);
+            self.check(field, result);
+        }
+    }
+
+    fn pod_term(&mut self, slot: Slot, term: &PodTerm) -> Result<(), String> {
+        let key = topology_key(&term.topology_key)?;
+        let Some(labels) =
+            self.merged(term.label_selector.as_ref(), &term.match_label_keys, &term.mismatch_label_keys)?
+        else {
+            slot.fill(&mut self.shape, AffinityTerm { key, pods: PodSelector::nothing() });
+            return Ok(());
+        };
+        let listed: BTreeSet<Text> = term.namespaces.iter().cloned().collect();
+        let within = |namespaces| AffinityTerm { key, pods: PodSelector { namespaces, labels } };
+        match term.namespace_selector.as_ref().map(selectors::label_selector).transpose()? {
+            None if listed.is_empty() => slot.fill(&mut self.shape, within(Some([self.namespace.clone()].into()))),
+            None => slot.fill(&mut self.shape, within(Some(listed))),
+            Some(namespaces) if namespaces.is_empty() => slot.fill(&mut self.shape, within(None)),
+            Some(namespaces) => self.open_terms.push(OpenTerm { slot, term: within(Some(listed)), namespaces }),
+        }
+        Ok(())
+    }
+
+    /// The selector with the pod's own values for the label keys, unless the API server has already merged them in.
+    /// The server's term is the one that counts, even if the label has changed since.
+    fn merged(
+        &self,
+        selector: Option<&LabelSelector>,
+        same: &[Text],
+        different: &[Text],
+    ) -> Result<Option<Requirements>, String> {
+        let Some(selector) = selector else { return Ok(None) };
+        let mut labels = selectors::label_selector(selector)?;
+        for (key, operator) in same.iter().map(|key| (key, "In")).chain(different.iter().map(|key| (key, "NotIn"))) {
+            let is_merged = |it: &wire::Expression| it.key == **key && it.operator == operator && it.values.len() == 1;
+            if let Some(value) = self.labels.get(key).filter(|_| !selector.match_expressions.iter().any(is_merged)) {
+                let own = [value.clone()];
+                let requirement = if operator == "In" { Requirement::one_of(own) } else { Requirement::none_of(own) };
+                labels.require(key.clone(), requirement);
+            }
+        }
+        Ok(Some(labels))
+    }
+}
+
+fn topology_key(key: &str) -> Result<Text, String> {
+    if key.is_empty() { Err("topologyKey is missing; name a node label".into()) } else { Ok(keys::modern(key).into()) }
+}
+
+pub(crate) fn spread(constraint: &SpreadConstraint, pods: PodSelector) -> Result<Spread, String> {
+    let positive = |field: &str, number: i32| {
+        u32::try_from(number).ok().filter(|number| *number > 0).ok_or_else(|| format!("{field} must be 1 or more"))
+    };
+    let is_first = |field: &str, value: &str, [first, second]: [&str; 2]| match value {
+        _ if value == first || value == second => Ok(value == first),
+        _ => Err(format!("{field} is {value:?}; use {first} or {second}")),
+    };
+    let honors = |field, policy: &Option<String>, default| {
+        is_first(field, policy.as_deref().unwrap_or(default), ["Honor", "Ignore"])
+    };
+    Ok(Spread {
+        key: topology_key(&constraint.topology_key)?,
+        pods,
+        max_skew: positive("maxSkew", constraint.max_skew)?,
+        min_domains: positive("minDomains", constraint.min_domains.unwrap_or(1))?,
+        hard: is_first("whenUnsatisfiable", &constraint.when_unsatisfiable, ["DoNotSchedule", "ScheduleAnyway"])?,
+        honor_node_affinity: honors("nodeAffinityPolicy", &constraint.node_affinity_policy, "Honor")?,
+        honor_taints: honors("nodeTaintsPolicy", &constraint.node_taints_policy, "Ignore")?,
+    })
+}
+
+pub(super) fn toleration(entry: &wire::Toleration) -> Result<Toleration, String> {
+    let value = || Text::from(entry.value.as_str());
+    let unknown_effect =
+        || format!("effect {:?} is unknown; use NoSchedule, PreferNoSchedule or NoExecute", entry.effect);
+    Ok(Toleration {
+        key: (!entry.key.is_empty()).then(|| entry.key.as_str().into()),
+        value: match entry.operator.as_str() {
+            "" | "Equal" => TolerationMatch::Equal(value()),
+            "Exists" => TolerationMatch::Any,
+            "Gt" => TolerationMatch::GreaterThan(value()),
+            "Lt" => TolerationMatch::LessThan(value()),
+            other => return Err(format!("operator {other:?} is unknown; use Equal, Exists, Gt or Lt")),
+        },
+        effect: match entry.effect.as_str() {
+            "" => None,
+            effect => Some(selectors::effect(effect).ok_or_else(unknown_effect)?),
+        },
+    })
+}
+
+fn host_ports(spec: &PodSpec) -> BTreeSet<HostPort> {
+    let running = spec.init_containers.iter().filter(|container| container.is_sidecar()).chain(&spec.containers);
+    let ports = running.flat_map(|container| &container.ports).map(|port| HostPort {
+        port: if port.host_port == 0 && spec.host_network { port.container_port } else { port.host_port },
+        protocol: if port.protocol.is_empty() { "TCP" } else { &port.protocol }.into(),
+        ip: port.host_ip.parse::<IpAddr>().ok().filter(|ip| !ip.is_unspecified()),
+    });
+    ports.filter(|port| port.port != 0).collect()
+}
+
+fn features(spec: &PodSpec) -> BTreeSet<Text> {
+    let mut rules = spec.all_containers().flat_map(|container| &container.restart_policy_rules);
+    let mut mounts = spec.all_containers().flat_map(|container| &container.volume_mounts);
+    let needs = [
+        ("RestartAllContainersOnContainerExits", rules.any(|rule| rule.action == "RestartAllContainers")),
+        ("UserNamespacesHostNetworkSupport", spec.host_network && spec.host_users == Some(false)),
+        ("VolumeBindMountOptions", mounts.any(|mount| !mount.bind_mount_options.is_empty())),
+    ];
+    needs.into_iter().filter(|(_, needed)| *needed).map(|(feature, _)| feature.into()).collect()
+}

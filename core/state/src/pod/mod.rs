@@ -1,0 +1,17 @@
+//! From a pod's spec to its shape, in two steps: a [`Draft`] holds what the pod says itself, and a [`Resolver`] adds
+//! what other objects say. Only the second step is repeated when those change.
+
+mod admission;
+mod draft;
+mod record;
+mod requests;
+mod resolve;
+mod table;
+mod volumes;
+
+pub(crate) use admission::{admit, apply_priority_class, tolerate};
+pub(crate) use draft::{Draft, spread};
+pub(crate) use record::{exemption, protection};
+pub(crate) use resolve::{Resolver, Subject, selects_on_topology};
+pub(crate) use table::Pods;
+pub(crate) use table::{invalid_protection, withdraw};

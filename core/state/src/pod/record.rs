@@ -1,0 +1,121 @@
+//! The facts about a Pod object that need no other object.
+
+use std::sync::Arc;
+
+use joiner_model::{Effect, Owner, Pod, Protection, Role, Taint, Text, TolerationMatch, keys};
+
+use super::Draft;
+use super::draft::toleration;
+use super::requests::limits;
+use crate::convert::{after, span};
+use crate::intern::Shared;
+use crate::wire::{self, condition};
+use crate::{DO_NOT_DISRUPT, Key, Phase, PodRecord, Source};
+
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+const MIRROR: &str = "kubernetes.io/config.mirror";
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+
+/// The pod has yet to be given its labels, volumes and obstacle.
+pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut Shared) -> PodRecord {
+    let wire::Pod { metadata, spec, status } = object;
+    let mut text = |text: &str| (!text.is_empty()).then(|| shared.texts.share(text));
+    let (node, priority_class) = (text(&spec.node_name), text(&spec.priority_class_name));
+    let nominated_node = text(&status.nominated_node_name).filter(|_| node.is_none());
+    let namespace = shared.texts.share(key.namespace.clone());
+    let owner = metadata.controller().map(|owner| {
+        let (kind, name) = (owner.kind.as_str().into(), owner.name.as_str().into());
+        shared.owners.share(Owner { kind, namespace: namespace.clone(), name })
+    });
+    let since = |type_| condition(&status.conditions, type_).filter(|it| it.status == "True")?.last_transition_time;
+    let protection = protection(object);
+    let holds = spec.tolerations.iter().filter(|entry| entry.key.is_empty() || entry.key == keys::HELD_TAINT);
+    let holds: Vec<_> = holds.filter_map(|entry| toleration(entry).ok()).collect();
+    let any_hold = Taint::new(keys::HELD_TAINT, "", Effect::NoSchedule);
+    PodRecord {
+        pod: Arc::new(Pod {
+            namespace,
+            name: key.name.clone(),
+            uid: if metadata.uid.is_empty() { key.to_string().into() } else { metadata.uid.as_str().into() },
+            labels: Arc::default(),
+            shape: draft.shape.clone(),
+            volumes: Vec::new(),
+            role: role(metadata),
+            owner,
+            terminating: metadata.is_deleting(),
+            unready: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status == "False"),
+            protection: protection.as_ref().copied().unwrap_or_default(),
+            deletion_cost: metadata.annotation(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
+            obstacle: None,
+        }),
+        resource_version: metadata.resource_version.as_str().into(),
+        phase: match status.phase.as_str() {
+            "" | "Pending" => Phase::Pending,
+            "Running" => Phase::Running,
+            "Succeeded" => Phase::Succeeded,
+            "Failed" => Phase::Failed,
+            _ => Phase::Unknown,
+        },
+        node,
+        nominated_node,
+        pending: false,
+        created: metadata.creation_timestamp,
+        scheduled: since("PodScheduled"),
+        ready: since("Ready"),
+        deleted: metadata.deletion_timestamp,
+        grace_seconds: spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
+        priority_class,
+        steered_to: holds
+            .iter()
+            .filter_map(|hold| if let TolerationMatch::Equal(claim) = &hold.value { Some(claim.clone()) } else { None })
+            .collect(),
+        ignores_holds: holds.iter().any(|hold| hold.value == TolerationMatch::Any && hold.tolerates(&any_hold)),
+        invalid_do_not_disrupt: protection.err(),
+        volume_claims: spec.volume_claims(&key.name),
+        limits: shared.limits.share(limits(spec)),
+    }
+}
+
+fn role(metadata: &wire::Meta) -> Role {
+    let owned_by = |api_version: &str, kind: &str| {
+        metadata
+            .owner_references
+            .iter()
+            .any(|owner| owner.kind == kind && (owner.api_version == api_version || owner.api_version.is_empty()))
+    };
+    if owned_by("apps/v1", "DaemonSet") {
+        Role::Daemon
+    } else if owned_by("v1", "Node") || metadata.annotation(MIRROR).is_some() {
+        Role::Mirror
+    } else {
+        Role::Workload
+    }
+}
+
+/// The error is the annotation's value.
+pub(crate) fn protection(pod: &wire::Pod) -> Result<Protection, Text> {
+    let Some(value) = pod.metadata.annotations.get(DO_NOT_DISRUPT) else { return Ok(Protection::None) };
+    match (joiner_crds::duration::parse(value), pod.status.start_time) {
+        _ if &**value == "true" => Ok(Protection::Always),
+        (Ok(duration), Some(start)) if !duration.is_zero() => Ok(Protection::Until(after(start, span(duration)))),
+        (Ok(duration), None) if !duration.is_zero() => Ok(Protection::Always),
+        _ => Err(value.clone()),
+    }
+}
+
+/// Why an unbound pod is no demand for capacity, as a phrase that follows "it".
+pub(crate) fn exemption(pod: &wire::Pod, draft: &Draft, source: Source) -> Option<&'static str> {
+    let refused = match condition(&pod.status.conditions, "PodScheduled") {
+        Some(scheduled) => scheduled.reason == "Unschedulable",
+        None => source == Source::Files,
+    };
+    if !pod.spec.scheduling_gates.is_empty() {
+        Some("has scheduling gates")
+    } else if draft.shuns_pools() {
+        Some("requires that its node has no label karpenter.sh/nodepool")
+    } else if !refused && pod.status.nominated_node_name.is_empty() {
+        Some("has not been found unschedulable by its scheduler")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,127 @@
+//! What other objects add to a pod's shape.
+
+use std::sync::Arc;
+
+use joiner_model::{Attachment, Labels, Obstacle, PodSelector, Requirements, Selector, Shape, Spread, Text, keys};
+
+use super::Draft;
+use crate::intern::Shared;
+use crate::store::Store;
+use crate::wire::{self, Namespace, Service, Workload};
+use crate::{Key, Kind, Remark, Settings, selectors};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Resolver<'a> {
+    pub(crate) settings: &'a Settings,
+    pub(crate) store: &'a Store,
+}
+
+/// The pod to resolve.
+pub(crate) struct Subject<'a> {
+    pub(crate) draft: &'a Draft,
+    pub(crate) namespace: &'a Text,
+    pub(crate) labels: &'a Labels,
+    /// The workload whose selector goes into default constraints.
+    pub(crate) controller: Option<&'a Key>,
+    pub(crate) volume_claims: &'a [Text],
+    pub(crate) bound: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) volumes: Vec<Attachment>,
+    pub(crate) obstacle: Option<Obstacle>,
+    /// The objects that were looked for, whether or not they exist.
+    pub(crate) read: Vec<Key>,
+    pub(crate) remarks: Vec<Remark>,
+    /// `None` when its volumes can be reached from anywhere.
+    pub(super) volume_nodes: Option<Selector>,
+    spreads: Vec<Spread>,
+}
+
+impl Resolver<'_> {
+    pub(crate) fn resolve(self, subject: &Subject<'_>, shared: &mut Shared) -> (Arc<Shape>, Findings) {
+        let draft = subject.draft;
+        let mut found = self.look_up(subject);
+        if draft.open_terms.is_empty() && found.volume_nodes.is_none() && found.spreads.is_empty() {
+            return (draft.shape.clone(), found);
+        }
+        let mut shape = Shape::clone(&draft.shape);
+        shape.volume_nodes = found.volume_nodes.take().unwrap_or_default();
+        shape.spreads.extend(found.spreads.drain(..));
+        for open in &draft.open_terms {
+            let namespaces = self.store.all::<Namespace>(Kind::Namespace);
+            let selected = namespaces.filter(|(_, namespace)| open.namespaces.matches(&namespace.metadata.labels));
+            let mut term = open.term.clone();
+            term.pods.namespaces.get_or_insert_default().extend(selected.map(|(key, _)| key.name.clone()));
+            open.slot.fill(&mut shape, term);
+        }
+        (shared.shapes.share(shape), found)
+    }
+
+    pub(crate) fn look_up(self, subject: &Subject<'_>) -> Findings {
+        let draft = subject.draft;
+        let obstacle = draft.obstacle.clone().or_else(|| draft.pin().filter(|_| !subject.bound));
+        let mut found = Findings { obstacle, ..Findings::default() };
+        for claim in subject.volume_claims {
+            if let Err(problem) = self.volume(subject.namespace, claim, &mut found) {
+                found.obstacle.get_or_insert(Obstacle::Volume { claim: claim.clone(), problem: problem.into() });
+            }
+        }
+        if !draft.open_terms.is_empty() {
+            found.read.push(Key::every(Kind::Namespace, &Text::default()));
+        }
+        if draft.shape.spreads.is_empty() && !self.settings.scheduler.default_spreads.is_empty() {
+            self.default_spreads(subject, &mut found);
+        }
+        found
+    }
+
+    /// A pod that is only a template, and so has no volumes of its own.
+    pub(crate) fn template(
+        self,
+        template: &wire::Pod,
+        namespace: &Text,
+        controller: Option<&Key>,
+        shared: &mut Shared,
+    ) -> (Arc<Shape>, Findings) {
+        let draft = Draft::new(template, namespace, self.settings, shared);
+        let labels = &template.metadata.labels;
+        self.resolve(
+            &Subject { draft: &draft, namespace, labels, controller, volume_claims: &[], bound: false },
+            shared,
+        )
+    }
+
+    /// The cluster's constraints, over the pods that share this one's Services and controller.
+    fn default_spreads(self, subject: &Subject<'_>, found: &mut Findings) {
+        let mut labels = Requirements::default();
+        found.read.push(Key::every(Kind::Service, subject.namespace));
+        for (_, service) in self.store.within::<Service>(Kind::Service, subject.namespace) {
+            if service.spec.selector.iter().all(|(key, value)| subject.labels.get(key) == Some(value)) {
+                labels.require_all(&Requirements::from_labels(&service.spec.selector));
+            }
+        }
+        if let Some(key) = subject.controller.filter(|key| !matches!(key.kind, Kind::DaemonSet | Kind::Job)) {
+            found.read.push(key.clone());
+            let selector = self.store.get::<Workload>(key).map(|it| selectors::label_selector(&it.spec.selector));
+            labels.require_all(&selector.and_then(Result::ok).unwrap_or_default());
+        }
+        if !labels.is_empty() {
+            let pods = PodSelector::in_namespace(subject.namespace.clone(), labels);
+            let defaults = self.settings.scheduler.default_spreads.iter();
+            found.spreads = defaults.map(|spread| Spread { pods: pods.clone(), ..spread.clone() }).collect();
+        }
+    }
+}
+
+/// Whether it tests the labels that binding copies from a node to its pods.
+pub(crate) fn selects_on_topology(selector: &PodSelector) -> bool {
+    selector.labels.get(keys::ZONE).is_some() || selector.labels.get(keys::REGION).is_some()
+}
+
+pub(super) fn pod_selectors(shape: &Shape) -> impl Iterator<Item = &PodSelector> {
+    let preferred = shape.preferred_affinity.iter().chain(&shape.preferred_anti_affinity).map(|it| &it.term);
+    let terms = shape.affinity.iter().chain(&shape.anti_affinity).chain(preferred);
+    terms.map(|term| &term.pods).chain(shape.spreads.iter().map(|spread| &spread.pods))
+}

@@ -1,0 +1,295 @@
+//! Every Pod object, with the indexes that spare a snapshot a pass over them.
+
+use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use joiner_model::{Labels, Owner, Pod, Role, Text, Timestamp, keys};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::record::{exemption, record};
+use super::resolve::pod_selectors;
+use super::{Draft, Resolver, Subject, selects_on_topology};
+use crate::intern::Shared;
+use crate::report::Fault;
+use crate::{DO_NOT_DISRUPT, Key, Kind, Note, PodRecord, Remark, wire};
+
+#[derive(Debug, Default)]
+pub(crate) struct Pods {
+    by_uid: FxHashMap<Text, Entry>,
+    /// Namespace, then name, to uid.
+    by_name: FxHashMap<Text, FxHashMap<Text, Text>>,
+    by_node: FxHashMap<Text, BTreeSet<Text>>,
+    /// By node: a number that changes whenever its pods do, as the planner sees them.
+    revisions: FxHashMap<Text, u64>,
+    last_revision: u64,
+    /// Unbound pods that ask for capacity, or would if they were not nominated.
+    waiting: BTreeSet<Text>,
+    by_daemon_set: FxHashMap<Arc<Owner>, BTreeSet<(Option<Timestamp>, Text)>>,
+    /// The pods that read each object, and the objects that have changed since.
+    readers: FxHashMap<Key, BTreeSet<Text>>,
+    changed: FxHashSet<Key>,
+    topology_labels: TopologyLabels,
+}
+
+/// Binding copies a node's zone and region onto its pods. Kept there, they would make each workload's labels
+/// differ by zone and follow a pod to its next node, so they are dropped until some selector tests them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum TopologyLabels {
+    #[default]
+    Dropped,
+    NewlyNeeded,
+    Kept,
+}
+
+#[derive(Debug)]
+struct Entry {
+    record: Arc<PodRecord>,
+    draft: Arc<Draft>,
+    /// As on the object.
+    labels: Arc<Labels>,
+    read: Box<[Key]>,
+    exemption: Option<&'static str>,
+}
+
+impl Entry {
+    fn is_unbound(&self) -> bool {
+        let record = &self.record;
+        record.node.is_none() && !record.is_finished() && record.deleted.is_none() && record.pod.role == Role::Workload
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.is_unbound() && self.exemption.is_none()
+    }
+
+    /// What the planner sees of it, and where.
+    fn resident(&self) -> Option<(&Text, &Arc<Pod>)> {
+        Some((self.record.node.as_ref()?, &self.record.pod)).filter(|_| !self.record.is_finished())
+    }
+
+    fn daemon_set(&self) -> Option<&Arc<Owner>> {
+        self.record.pod.owner.as_ref().filter(|_| self.record.pod.role == Role::Daemon && !self.record.is_finished())
+    }
+
+    fn with_subject<T>(&self, action: impl FnOnce(&Subject<'_>) -> T) -> T {
+        let pod = &self.record.pod;
+        let controller = pod.owner.as_ref().and_then(|owner| {
+            Some(Key { kind: Kind::named(&owner.kind)?, namespace: owner.namespace.clone(), name: owner.name.clone() })
+        });
+        action(&Subject {
+            draft: &self.draft,
+            namespace: &pod.namespace,
+            labels: &self.labels,
+            controller: controller.as_ref(),
+            volume_claims: &self.record.volume_claims,
+            bound: self.record.node.is_some(),
+        })
+    }
+}
+
+impl Pods {
+    pub(crate) fn get(&self, uid: &str) -> Option<&Arc<PodRecord>> {
+        self.by_uid.get(uid).map(|entry| &entry.record)
+    }
+
+    pub(crate) fn named(&self, namespace: &str, name: &str) -> Option<&Arc<PodRecord>> {
+        self.get(self.by_name.get(namespace)?.get(name)?)
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<PodRecord>> {
+        self.by_uid.values().map(|entry| &entry.record)
+    }
+
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = &Arc<PodRecord>> {
+        self.waiting.iter().filter_map(|uid| self.get(uid))
+    }
+
+    pub(crate) fn on(&self, node: &str) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
+        self.by_node.get(node).into_iter().flatten().filter_map(|uid| self.get(uid))
+    }
+
+    pub(crate) fn revision_of(&self, node: &str) -> u64 {
+        self.revisions.get(node).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn newest_of(&self, daemon_set: &Owner) -> Option<&Arc<PodRecord>> {
+        self.get(&self.by_daemon_set.get(daemon_set)?.last()?.1)
+    }
+
+    /// Adds a pod, or replaces the one with its uid.
+    pub(crate) fn insert(
+        &mut self,
+        key: &Key,
+        object: &wire::Pod,
+        resolver: Resolver<'_>,
+        shared: &mut Shared,
+    ) -> Arc<PodRecord> {
+        let draft = Draft::new(object, &key.namespace, resolver.settings, shared);
+        let mut entry = Entry {
+            record: Arc::new(record(key, object, &draft, shared)),
+            labels: shared.labels(&object.metadata.labels),
+            read: Box::default(),
+            exemption: exemption(object, &draft, resolver.settings.source),
+            draft,
+        };
+        Arc::make_mut(&mut entry.record).pending = entry.is_waiting() && entry.record.nominated_node.is_none();
+        self.put(entry, resolver, shared)
+    }
+
+    pub(crate) fn remove(&mut self, uid: &str) -> Option<Arc<PodRecord>> {
+        let entry = self.unlink(uid)?;
+        self.stir(entry.record.node.as_ref());
+        Some(entry.record)
+    }
+
+    /// Notes that an object has changed. Its readers are resolved again by [`Self::refresh`].
+    pub(crate) fn touch(&mut self, key: &Key) {
+        let keys = [key.clone(), Key::every(key.kind, &key.namespace)];
+        self.changed.extend(keys.into_iter().filter(|key| self.readers.contains_key(key)));
+    }
+
+    /// Takes note of a shape that may select pods by their zone or region.
+    pub(crate) fn consider(&mut self, shape: &joiner_model::Shape) {
+        if pod_selectors(shape).any(selects_on_topology) {
+            self.keep_topology_labels();
+        }
+    }
+
+    pub(crate) fn keep_topology_labels(&mut self) {
+        if self.topology_labels == TopologyLabels::Dropped {
+            self.topology_labels = TopologyLabels::NewlyNeeded;
+        }
+    }
+
+    pub(crate) fn refresh(&mut self, resolver: Resolver<'_>, shared: &mut Shared) {
+        let changed = std::mem::take(&mut self.changed);
+        let stale: FxHashSet<Text> =
+            changed.iter().filter_map(|key| self.readers.get(key)).flatten().cloned().collect();
+        self.resolve_again(stale, resolver, shared);
+        if self.topology_labels == TopologyLabels::NewlyNeeded {
+            self.topology_labels = TopologyLabels::Kept;
+            self.resolve_again(self.by_uid.keys().cloned().collect(), resolver, shared);
+        }
+    }
+
+    fn resolve_again(&mut self, uids: FxHashSet<Text>, resolver: Resolver<'_>, shared: &mut Shared) {
+        for uid in uids {
+            if let Some(Entry { record, draft, labels, exemption, .. }) = self.by_uid.get(&uid) {
+                let (record, draft, labels) = (record.clone(), draft.clone(), labels.clone());
+                self.put(
+                    Entry { record, draft, labels, read: Box::default(), exemption: *exemption },
+                    resolver,
+                    shared,
+                );
+            }
+        }
+    }
+
+    fn put(&mut self, mut entry: Entry, resolver: Resolver<'_>, shared: &mut Shared) -> Arc<PodRecord> {
+        let (shape, found) = entry.with_subject(|subject| resolver.resolve(subject, shared));
+        self.consider(&shape);
+        let labels = self.visible_labels(&entry, shared);
+        entry.read = found.read.into();
+        let record = Arc::make_mut(&mut entry.record);
+        let pod = Arc::make_mut(&mut record.pod);
+        (pod.shape, pod.labels, pod.volumes) = (shape, labels, found.volumes);
+        pod.obstacle = found.obstacle.filter(|_| pod.role == Role::Workload).map(Box::new);
+
+        let old = self.unlink(&record.pod.uid);
+        if let Some(old) = old.as_ref().filter(|old| old.record.pod == record.pod) {
+            record.pod = old.record.pod.clone();
+        }
+        let record = entry.record.clone();
+        let unchanged = old.as_ref().is_some_and(|old| old.resident() == entry.resident());
+        self.link(entry);
+        if !unchanged {
+            self.stir(old.as_ref().and_then(|old| old.record.node.as_ref()));
+            self.stir(record.node.as_ref());
+        }
+        record
+    }
+
+    fn visible_labels(&self, entry: &Entry, shared: &mut Shared) -> Arc<Labels> {
+        let is_copied = |key: &str| matches!(key, keys::ZONE | keys::REGION);
+        if self.topology_labels != TopologyLabels::Dropped || !entry.labels.keys().any(|key| is_copied(key)) {
+            return entry.labels.clone();
+        }
+        let mut labels = Labels::clone(&entry.labels);
+        labels.retain(|key, _| !is_copied(key));
+        shared.labels(&labels)
+    }
+
+    fn stir(&mut self, node: Option<&Text>) {
+        self.last_revision += 1;
+        match node {
+            Some(node) if self.by_node.contains_key(node) => self.revisions.insert(node.clone(), self.last_revision),
+            Some(node) => self.revisions.remove(node),
+            None => None,
+        };
+    }
+
+    fn link(&mut self, entry: Entry) {
+        let (pod, uid) = (&entry.record.pod, &entry.record.pod.uid);
+        self.by_name.entry(pod.namespace.clone()).or_default().insert(pod.name.clone(), uid.clone());
+        if let Some(node) = &entry.record.node {
+            self.by_node.entry(node.clone()).or_default().insert(uid.clone());
+        }
+        if entry.is_waiting() {
+            self.waiting.insert(uid.clone());
+        }
+        if let Some(owner) = entry.daemon_set() {
+            self.by_daemon_set.entry(owner.clone()).or_default().insert((entry.record.created, uid.clone()));
+        }
+        for key in &entry.read {
+            self.readers.entry(key.clone()).or_default().insert(uid.clone());
+        }
+        self.by_uid.insert(uid.clone(), entry);
+    }
+
+    fn unlink(&mut self, uid: &str) -> Option<Entry> {
+        let (uid, entry) = self.by_uid.remove_entry(uid)?;
+        let pod = &entry.record.pod;
+        if let Some(names) = self.by_name.get_mut(&pod.namespace) {
+            names.remove(&pod.name);
+            if names.is_empty() {
+                self.by_name.remove(&pod.namespace);
+            }
+        }
+        self.waiting.remove(&uid);
+        if let Some(node) = &entry.record.node {
+            withdraw(&mut self.by_node, node, &uid);
+        }
+        if let Some(owner) = entry.daemon_set() {
+            withdraw(&mut self.by_daemon_set, owner, &(entry.record.created, uid.clone()));
+        }
+        for key in &entry.read {
+            withdraw(&mut self.readers, key, &uid);
+        }
+        Some(entry)
+    }
+
+    pub(crate) fn notes(&self, resolver: Resolver<'_>, has_node: impl Fn(&str) -> bool) -> Vec<Note> {
+        let mut notes = Vec::new();
+        for entry in self.by_uid.values().filter(|entry| !entry.record.is_finished()) {
+            let record = &entry.record;
+            let mut remarks = entry.with_subject(|subject| resolver.look_up(subject).remarks);
+            remarks.extend(entry.exemption.filter(|_| entry.is_unbound()).map(|why| Remark::NotDemand { why }));
+            remarks.extend(record.node.clone().filter(|node| !has_node(node)).map(|node| Remark::NodeMissing { node }));
+            remarks.extend(record.invalid_do_not_disrupt.as_deref().map(invalid_protection));
+            notes.extend(remarks.into_iter().map(|remark| remark.about(&record.key())));
+        }
+        notes
+    }
+}
+
+pub(crate) fn invalid_protection(value: &str) -> Remark {
+    let problem = format!("{value:?} protects nothing; write \"true\" or a duration such as 30m");
+    Fault::new(&format!("the annotation {DO_NOT_DISRUPT}"), problem).into()
+}
+
+/// Removes a member, and its set with it if that was the last.
+pub(crate) fn withdraw<K: Hash + Eq, T: Ord>(sets: &mut FxHashMap<K, BTreeSet<T>>, key: &K, member: &T) {
+    if sets.get_mut(key).is_some_and(|set| set.remove(member) && set.is_empty()) {
+        sets.remove(key);
+    }
+}

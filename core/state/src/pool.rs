@@ -1,0 +1,179 @@
+//! NodePools.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use joiner_crds::{self as crds, ConditionStatus, Conditioned, NodeClassRef, NodePool, condition};
+use joiner_model::{
+    Allowance, Budget, Catalog, ConsolidationPolicy, DisruptionPolicy, DisruptionReason, Pool, Text, Window, keys,
+};
+
+use crate::convert::{self, annotation, span};
+use crate::drift::{HASH, HASH_VERSION};
+use crate::report::Fault;
+use crate::{Context, Remark, Settings, Source, selectors};
+
+const MARGIN: &str = "joiner.sh/consolidation-margin";
+/// Stands in for a budget that cannot be read: when unsure, nothing is disrupted.
+const CLOSED: Budget = Budget { nodes: Allowance::Count(0), reasons: None, window: None };
+
+#[derive(Debug)]
+pub(crate) struct PoolEntry {
+    pub(crate) object: Arc<NodePool>,
+    /// What the object alone says: it has no catalogue or features.
+    pub(crate) own: Pool,
+    pub(crate) remarks: Vec<Remark>,
+    built: Option<Arc<Pool>>,
+}
+
+impl PoolEntry {
+    pub(crate) fn new(name: &Text, mut object: NodePool, settings: &Settings) -> Self {
+        object.metadata.managed_fields = None;
+        // A manifest has no hash until the controller has seen it.
+        let template = &object.spec.template;
+        if settings.source == Source::Files
+            && annotation(&object.metadata, HASH).is_none()
+            && template.hash_is_reproducible()
+        {
+            let stamps = [(HASH.to_owned(), template.hash()), (HASH_VERSION.to_owned(), crds::HASH_VERSION.to_owned())];
+            object.metadata.annotations.get_or_insert_default().extend(stamps);
+        }
+        let mut remarks = Vec::new();
+        let own = read(name, &object, settings, &mut remarks);
+        Self { object: Arc::new(object), own, remarks, built: None }
+    }
+
+    pub(crate) fn class(&self) -> &NodeClassRef {
+        &self.object.spec.template.spec.node_class_ref
+    }
+
+    /// Whether claims and overlays are judged alike under both.
+    pub(crate) fn has_template_of(&self, other: &Self) -> bool {
+        let (own, other) = (&self.object, &other.object);
+        own.spec.template == other.spec.template && own.metadata.annotations == other.metadata.annotations
+    }
+
+    pub(crate) fn build(
+        &mut self,
+        catalog: Arc<Catalog>,
+        features: Option<&BTreeSet<Text>>,
+        context: &Context,
+    ) -> Arc<Pool> {
+        let class = self.class();
+        let class_problem = match context.classes.get(class) {
+            Some(class) => class.unusable.clone(),
+            None => Some(format!("refers to {} {}, which does not exist", class.kind, class.name).into()),
+        };
+        let unusable = self.own.unusable.clone().or(class_problem).or_else(|| unready(&self.object));
+        let holds = |built: &Arc<Pool>| {
+            built.unusable == unusable && Arc::ptr_eq(&built.catalog, &catalog) && built.features.as_ref() == features
+        };
+        let built = self.built.take().filter(holds);
+        let built = built
+            .unwrap_or_else(|| Arc::new(Pool { unusable, catalog, features: features.cloned(), ..self.own.clone() }));
+        self.built.insert(built).clone()
+    }
+}
+
+/// A pool with no `Ready` condition, such as a manifest, is taken to be ready.
+fn unready(pool: &NodePool) -> Option<Text> {
+    let ready = pool.condition(condition::READY).filter(|ready| ready.status != ConditionStatus::True)?;
+    let cause = if ready.message.is_empty() { &ready.reason } else { &ready.message };
+    Some(format!("is not ready ({cause})").into())
+}
+
+fn read(name: &Text, object: &NodePool, settings: &Settings, remarks: &mut Vec<Remark>) -> Pool {
+    let (spec, template) = (&object.spec, &object.spec.template.spec);
+    let class = &template.node_class_ref;
+    let mut labels = convert::labels(spec.template.labels());
+    labels.insert(format!("{}/{}", class.group, class.kind.to_lowercase()).into(), class.name.as_str().into());
+    let mut min_values = BTreeMap::new();
+    for (key, needed) in template.requirements.iter().filter_map(|entry| Some((&entry.key, entry.min_values?))) {
+        let most: &mut u32 = min_values.entry(keys::modern(key).into()).or_default();
+        *most = needed.max(*most);
+    }
+    let limits = convert::amounts("spec.limits", spec.limits.as_ref());
+    let violation = settings.first_violation(|domain, known| object.validate(domain, known));
+    let fault = violation.map(|it| Fault::new(&it.path, it.message)).or(limits.clone().err());
+    remarks.extend(fault.clone().map(Remark::from));
+    let mut pool = Pool {
+        name: name.clone(),
+        weight: spec.weight.and_then(|weight| weight.try_into().ok()).unwrap_or(0),
+        unusable: fault.map(|Fault { field, problem }| format!("has a mistake: {field} {problem}").into()),
+        labels,
+        requirements: selectors::requirements(&template.requirements).unwrap_or_default(),
+        min_values,
+        taints: convert::taints(template.taints.iter().flatten()),
+        startup_taints: convert::taints(template.startup_taints.iter().flatten()),
+        limits: limits.unwrap_or_default(),
+        replicas: spec.replicas.map(|replicas| replicas.max(0).try_into().unwrap_or(u32::MAX)),
+        disruption: disruption(object, remarks),
+        ..Pool::default()
+    };
+    if !settings.gates.static_capacity && pool.replicas.take().is_some() {
+        remarks.push(Remark::GateOff { gate: "StaticCapacity" });
+        pool.unusable = Some("has replicas, which need the feature gate StaticCapacity".into());
+        // Its nodes are neither counted nor treated as a dynamic pool's.
+        (pool.disruption.consolidate_after, pool.disruption.budgets) = (None, vec![CLOSED]);
+    }
+    if object.metadata.deletion_timestamp.is_some() {
+        pool.unusable = Some("is being deleted".into());
+    }
+    pool
+}
+
+fn disruption(object: &NodePool, remarks: &mut Vec<Remark>) -> DisruptionPolicy {
+    let margin = annotation(&object.metadata, MARGIN).map(margin).transpose();
+    remarks.extend(margin.clone().err().map(Remark::from));
+    let mut budgets = Vec::new();
+    for (index, entry) in object.spec.budgets().iter().enumerate() {
+        budgets.push(budget(entry).unwrap_or_else(|problem| {
+            remarks.push(Fault::new(&format!("spec.disruption.budgets[{index}]"), problem).into());
+            CLOSED
+        }));
+    }
+    DisruptionPolicy {
+        consolidation: match object.spec.consolidation_policy() {
+            crds::ConsolidationPolicy::WhenEmpty => ConsolidationPolicy::WhenEmpty,
+            crds::ConsolidationPolicy::WhenEmptyOrUnderutilized => ConsolidationPolicy::WhenEmptyOrUnderutilized,
+            crds::ConsolidationPolicy::Balanced => ConsolidationPolicy::Balanced,
+        },
+        consolidate_after: object.spec.consolidate_after().ok().flatten().map(span),
+        budgets,
+        margin: margin.ok().flatten(),
+    }
+}
+
+fn margin(text: &str) -> Result<f64, Fault> {
+    let percent = text.trim().strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
+    percent.filter(|percent| (0.0..=100.0).contains(percent)).map(|percent| percent / 100.0).ok_or_else(|| {
+        Fault::new(
+            &format!("the annotation {MARGIN}"),
+            format!("{text:?} is ignored; write a percentage from 0% to 100%"),
+        )
+    })
+}
+
+fn budget(entry: &crds::Budget) -> Result<Budget, String> {
+    let nodes = match entry.nodes.strip_suffix('%') {
+        Some(percent) => percent.parse().map(Allowance::Percent),
+        None => entry.nodes.parse::<u64>().map(|count| Allowance::Count(count.try_into().unwrap_or(u32::MAX))),
+    };
+    let reason = |reason: &crds::DisruptionReason| match reason {
+        crds::DisruptionReason::Empty => DisruptionReason::Empty,
+        crds::DisruptionReason::Drifted => DisruptionReason::Drifted,
+        crds::DisruptionReason::Underutilized => DisruptionReason::Underutilized,
+    };
+    Ok(Budget {
+        nodes: nodes.map_err(|_| format!("nodes is {:?}; write a number or a percentage", entry.nodes))?,
+        reasons: entry.reasons.as_ref().map(|reasons| reasons.iter().map(reason).collect()),
+        window: match (&entry.schedule, &entry.duration) {
+            (None, None) => None,
+            (Some(schedule), Some(duration)) => {
+                let duration = crds::duration::parse(duration).map_err(|error| error.to_string())?;
+                Some(Window { schedule: schedule.as_str().into(), duration: span(duration) })
+            }
+            _ => return Err("schedule and duration go together; set both or neither".into()),
+        },
+    })
+}

@@ -1,0 +1,85 @@
+//! Selectors in the canonical form, read as kube-scheduler reads them.
+
+use joiner_model::{Effect, Labels, Operator, Requirement, RequirementError, Requirements, Selector, Text, keys};
+
+use crate::wire::{Expression, LabelSelector, NodeSelector, NodeTerm};
+
+fn requirement(expression: &Expression, numeric: bool) -> Result<Requirement, String> {
+    let Expression { key, operator, values } = expression;
+    let operator = match operator.parse() {
+        Ok(known @ (Operator::In | Operator::NotIn | Operator::Exists | Operator::DoesNotExist)) => known,
+        Ok(known @ (Operator::Gt | Operator::Lt)) if numeric => known,
+        _ => {
+            let more = if numeric { ", DoesNotExist, Gt or Lt" } else { " or DoesNotExist" };
+            return Err(format!("operator {operator:?} on {key} is unknown; use In, NotIn, Exists{more}"));
+        }
+    };
+    match operator {
+        _ if key.is_empty() => Err("an expression has no key; add one".into()),
+        Operator::In | Operator::NotIn if values.is_empty() => {
+            Err(format!("operator {operator} on {key} needs a value"))
+        }
+        Operator::Exists | Operator::DoesNotExist if !values.is_empty() => {
+            Err(format!("operator {operator} on {key} takes no values; remove them"))
+        }
+        _ => Requirement::new(operator, values.iter().cloned()).map_err(|error| format!("on {key}, {error}")),
+    }
+}
+
+/// A selector of pods or namespaces.
+pub(crate) fn label_selector(selector: &LabelSelector) -> Result<Requirements, String> {
+    let mut requirements = Requirements::from_labels(&selector.match_labels);
+    for expression in &selector.match_expressions {
+        requirements.require(expression.key.as_str(), requirement(expression, false)?);
+    }
+    Ok(requirements)
+}
+
+/// `None` for an empty term, which matches no node.
+pub(crate) fn node_term(term: &NodeTerm) -> Result<Option<Requirements>, String> {
+    let mut requirements = Requirements::default();
+    for expression in &term.match_expressions {
+        requirements.require(keys::modern(&expression.key), requirement(expression, true)?);
+    }
+    for expression in &term.match_fields {
+        if expression.key != keys::NODE_NAME {
+            return Err(format!("matchFields cannot test {:?}; use {}", expression.key, keys::NODE_NAME));
+        }
+        requirements.require(keys::NODE_NAME, requirement(expression, false)?);
+    }
+    Ok(Some(requirements).filter(|requirements| !requirements.is_empty()))
+}
+
+pub(crate) fn node_selector(selector: &NodeSelector) -> Result<Selector, String> {
+    let terms: Result<Vec<_>, _> = selector.node_selector_terms.iter().map(node_term).collect();
+    Ok(Selector::any_of(terms?.into_iter().flatten()))
+}
+
+/// Requires these labels of a node.
+pub(crate) fn node_labels(labels: &Labels) -> Requirements {
+    labels.iter().map(|(key, value)| (keys::modern(key), Requirement::one_of([value.clone()]))).collect()
+}
+
+/// Adds the current spelling of each label that has only an older one.
+pub(crate) fn modernize(labels: &mut Labels) {
+    let renamed = labels.iter().filter(|(key, _)| !labels.contains_key(keys::modern(key)));
+    let renamed: Vec<(Text, Text)> = renamed.map(|(key, value)| (keys::modern(key).into(), value.clone())).collect();
+    labels.extend(renamed);
+}
+
+/// The requirements of a pool, claim or overlay.
+pub(crate) fn requirements(list: &[joiner_crds::Requirement]) -> Result<Requirements, RequirementError> {
+    let read = |entry: &joiner_crds::Requirement| {
+        Requirement::new(entry.operator.as_str().parse()?, entry.values().iter().map(String::as_str))
+    };
+    list.iter().map(|entry| Ok((keys::modern(&entry.key), read(entry)?))).collect()
+}
+
+pub(crate) fn effect(text: &str) -> Option<Effect> {
+    match text {
+        "NoSchedule" => Some(Effect::NoSchedule),
+        "PreferNoSchedule" => Some(Effect::PreferNoSchedule),
+        "NoExecute" => Some(Effect::NoExecute),
+        _ => None,
+    }
+}

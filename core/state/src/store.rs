@@ -1,0 +1,95 @@
+//! The objects that pods and nodes refer to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use joiner_model::{Owner, Text};
+
+use crate::wire::{Body, InBody};
+use crate::{Key, Kind, Settings, Source};
+
+pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub(crate) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub(crate) const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
+#[derive(Debug, Default)]
+pub(crate) struct Store(BTreeMap<Key, Arc<Body>>);
+
+impl Store {
+    /// Returns whether anything that the index reads has changed.
+    pub(crate) fn insert(&mut self, key: Key, mut body: Body, settings: &Settings) -> bool {
+        let meta = body.meta_mut();
+        meta.resource_version = String::new();
+        meta.finalizers = Vec::new();
+        meta.annotations.retain(|key, _| matches!(&**key, BIND_COMPLETED | LEGACY_CLASS | DEFAULT_CLASS));
+        match key.kind {
+            Kind::Namespace => drop(meta.labels.insert(NAMESPACE_NAME.into(), key.name.clone())),
+            Kind::PersistentVolume => {}
+            _ => meta.labels.clear(),
+        }
+        if let Body::Workload(workload) = &mut body
+            && !(key.kind == Kind::DaemonSet || settings.source == Source::Files || settings.gates.capacity_buffer)
+        {
+            workload.spec.template = None;
+        }
+        let changed = self.0.get(&key).is_none_or(|known| **known != body);
+        if changed {
+            self.0.insert(key, Arc::new(body));
+        }
+        changed
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) -> bool {
+        self.0.remove(key).is_some()
+    }
+
+    /// The `Arc` stays the same until the object changes.
+    pub(crate) fn body(&self, key: &Key) -> Option<&Arc<Body>> {
+        self.0.get(key)
+    }
+
+    pub(crate) fn get<T: InBody>(&self, key: &Key) -> Option<&T> {
+        T::of(self.0.get(key)?)
+    }
+
+    pub(crate) fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
+        self.starting_at(Key::every(kind, &Text::default())).map(|(key, _)| key)
+    }
+
+    /// In order of namespace and name.
+    pub(crate) fn all<T: InBody + 'static>(&self, kind: Kind) -> impl Iterator<Item = (&Key, &T)> {
+        self.starting_at(Key::every(kind, &Text::default())).filter_map(|(key, body)| Some((key, T::of(body)?)))
+    }
+
+    pub(crate) fn within<'a, T: InBody + 'static>(
+        &'a self,
+        kind: Kind,
+        namespace: &'a Text,
+    ) -> impl Iterator<Item = (&'a Key, &'a T)> {
+        let found =
+            self.starting_at(Key::every(kind, namespace)).take_while(move |(key, _)| key.namespace == *namespace);
+        found.filter_map(|(key, body)| Some((key, T::of(body)?)))
+    }
+
+    fn starting_at(&self, first: Key) -> impl Iterator<Item = (&Key, &Arc<Body>)> {
+        let kind = first.kind;
+        self.0.range(first..).take_while(move |(key, _)| key.kind == kind)
+    }
+}
+
+impl Key {
+    /// Stands for all objects of a kind in a namespace, and sorts before them.
+    pub(crate) fn every(kind: Kind, namespace: &Text) -> Self {
+        Self { kind, namespace: namespace.clone(), name: Text::default() }
+    }
+
+    pub(crate) fn as_owner(&self) -> Owner {
+        Owner { kind: self.kind.name().into(), namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    /// The key of a cluster-scoped object.
+    pub(crate) fn global(kind: Kind, name: &Text) -> Self {
+        Self { kind, namespace: Text::default(), name: name.clone() }
+    }
+}

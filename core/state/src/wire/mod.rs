@@ -1,0 +1,213 @@
+//! Kubernetes' own objects as they are written, with only the fields that the index reads.
+//!
+//! Every field may be absent, and enumerations stay text, so that a value from a newer Kubernetes still decodes.
+
+mod cluster;
+mod pod;
+mod storage;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use joiner_model::{Labels, Quantity, Resources, Text, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::{Deserialize, Deserializer, de};
+
+pub(crate) use cluster::*;
+pub(crate) use pod::*;
+pub(crate) use storage::*;
+pub(crate) use workload::*;
+
+use crate::{Key, Kind};
+
+/// Declares structs whose fields are all optional and spelt in camel case.
+macro_rules! wire {
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+        #[serde(rename_all = "camelCase", default, expecting = "a map of fields")]
+        pub(crate) struct $name {
+            $($(#[$attribute])* pub(crate) $field: $type,)*
+        }
+    )*};
+}
+use wire;
+
+/// Declares [`Body`], and which kind each of its types stands for.
+macro_rules! bodies {
+    ($($type:ident,)*) => {
+        /// An object that is kept as it was read.
+        #[derive(Clone, Debug, PartialEq)]
+        pub(crate) enum Body {
+            $($type(Box<$type>),)*
+        }
+
+        impl Body {
+            pub(crate) fn meta(&self) -> &Meta {
+                match self {
+                    $(Self::$type(object) => &object.metadata,)*
+                }
+            }
+
+            pub(crate) fn meta_mut(&mut self) -> &mut Meta {
+                match self {
+                    $(Self::$type(object) => &mut object.metadata,)*
+                }
+            }
+        }
+
+        $(impl InBody for $type {
+            fn of(body: &Body) -> Option<&Self> {
+                if let Body::$type(object) = body { Some(object) } else { None }
+            }
+        })*
+    };
+}
+
+bodies! {
+    Namespace,
+    Service,
+    LimitRange,
+    RuntimeClass,
+    PriorityClass,
+    Pdb,
+    Workload,
+    PodTemplate,
+    VolumeClaim,
+    PersistentVolume,
+    StorageClass,
+    CsiNode,
+    CsiDriver,
+}
+
+pub(crate) trait InBody {
+    fn of(body: &Body) -> Option<&Self>;
+}
+
+wire! {
+    struct Meta {
+        name: String,
+        generate_name: String,
+        namespace: String,
+        uid: String,
+        resource_version: String,
+        generation: i64,
+        creation_timestamp: Option<Timestamp>,
+        deletion_timestamp: Option<Timestamp>,
+        labels: Labels,
+        annotations: Labels,
+        finalizers: Vec<String>,
+        owner_references: Vec<Reference>,
+    }
+
+    struct Reference {
+        api_version: String,
+        kind: String,
+        name: String,
+        uid: String,
+        controller: Option<bool>,
+        block_owner_deletion: Option<bool>,
+    }
+
+    struct Condition {
+        #[serde(rename = "type")]
+        type_: String,
+        status: String,
+        reason: String,
+        last_transition_time: Option<Timestamp>,
+    }
+
+    struct Expression {
+        key: String,
+        operator: String,
+        values: Vec<Text>,
+    }
+
+    struct LabelSelector {
+        match_labels: Labels,
+        match_expressions: Vec<Expression>,
+    }
+
+    struct NodeSelector {
+        node_selector_terms: Vec<NodeTerm>,
+    }
+
+    struct NodeTerm {
+        match_expressions: Vec<Expression>,
+        match_fields: Vec<Expression>,
+    }
+}
+
+impl Meta {
+    pub(crate) fn key(&self, kind: Kind) -> Key {
+        let name = if self.name.is_empty() { self.generate_name.trim_end_matches('-') } else { &self.name };
+        Key::new(kind, &self.namespace, name)
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(|value| &**value)
+    }
+
+    pub(crate) fn controller(&self) -> Option<&Reference> {
+        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    pub(crate) fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+}
+
+impl From<Reference> for OwnerReference {
+    fn from(Reference { api_version, kind, name, uid, controller, block_owner_deletion }: Reference) -> Self {
+        Self { api_version, kind, name, uid, controller, block_owner_deletion }
+    }
+}
+
+pub(crate) fn condition<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+/// Exact amounts by resource name.
+pub(crate) type Amounts = BTreeMap<Text, Amount>;
+
+/// A quantity that is not negative, written as text or as a number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Amount(pub(crate) Quantity);
+
+pub(crate) fn rounded(amounts: &Amounts) -> Resources {
+    amounts.iter().map(|(name, amount)| (name.clone(), amount.0.amount_of(name))).collect()
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl de::Visitor<'_> for Amount {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a quantity such as 500m, 2 or 1.5Gi")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        match text.parse::<Quantity>().map_err(E::custom)? {
+            quantity if quantity.is_negative() => Err(E::custom("is negative; write an amount of 0 or more")),
+            quantity => Ok(Self(quantity)),
+        }
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self, E> {
+        self.visit_str(&number.to_string())
+    }
+}

@@ -1,0 +1,189 @@
+use joiner_model::{Labels, Text, Timestamp};
+
+use super::{Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, VolumeClaim, wire};
+
+wire! {
+    /// Also the template of a workload.
+    struct Pod {
+        metadata: Meta,
+        spec: PodSpec,
+        status: PodStatus,
+    }
+
+    struct PodSpec {
+        node_name: String,
+        node_selector: Labels,
+        affinity: Option<Box<Affinity>>,
+        tolerations: Vec<Toleration>,
+        topology_spread_constraints: Vec<SpreadConstraint>,
+        containers: Vec<Container>,
+        init_containers: Vec<Container>,
+        resources: ResourceSpec,
+        overhead: Amounts,
+        volumes: Vec<Volume>,
+        priority: Option<i32>,
+        priority_class_name: String,
+        runtime_class_name: String,
+        host_network: bool,
+        host_users: Option<bool>,
+        termination_grace_period_seconds: Option<i64>,
+        scheduling_gates: Vec<Named>,
+        resource_claims: Vec<Named>,
+    }
+
+    struct Named {
+        name: String,
+    }
+
+    struct Container {
+        name: String,
+        resources: ResourceSpec,
+        restart_policy: String,
+        restart_policy_rules: Vec<RestartRule>,
+        ports: Vec<Port>,
+        volume_mounts: Vec<Mount>,
+    }
+
+    struct ResourceSpec {
+        requests: Amounts,
+        limits: Amounts,
+    }
+
+    struct RestartRule {
+        action: String,
+    }
+
+    struct Port {
+        container_port: u16,
+        host_port: u16,
+        #[serde(rename = "hostIP")]
+        host_ip: String,
+        protocol: String,
+    }
+
+    struct Mount {
+        bind_mount_options: Vec<String>,
+    }
+
+    struct Volume {
+        name: String,
+        persistent_volume_claim: Option<ClaimSource>,
+        ephemeral: Option<Box<EphemeralSource>>,
+        /// It comes from `volumeClaimTemplates`, whose claims are named the other way round.
+        #[serde(skip)]
+        of_stateful_set: bool,
+    }
+
+    struct ClaimSource {
+        claim_name: String,
+    }
+
+    struct EphemeralSource {
+        volume_claim_template: VolumeClaim,
+    }
+
+    struct Toleration {
+        key: String,
+        operator: String,
+        value: String,
+        effect: String,
+    }
+
+    struct Affinity {
+        node_affinity: NodeAffinity,
+        pod_affinity: PodAffinity,
+        pod_anti_affinity: PodAffinity,
+    }
+
+    struct NodeAffinity {
+        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+        required: Option<NodeSelector>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        preferred: Vec<PreferredNodeTerm>,
+    }
+
+    struct PreferredNodeTerm {
+        weight: i32,
+        preference: NodeTerm,
+    }
+
+    struct PodAffinity {
+        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+        required: Vec<PodTerm>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        preferred: Vec<PreferredPodTerm>,
+    }
+
+    struct PreferredPodTerm {
+        weight: i32,
+        pod_affinity_term: PodTerm,
+    }
+
+    struct PodTerm {
+        topology_key: String,
+        label_selector: Option<LabelSelector>,
+        namespaces: Vec<Text>,
+        namespace_selector: Option<LabelSelector>,
+        match_label_keys: Vec<Text>,
+        mismatch_label_keys: Vec<Text>,
+    }
+
+    struct SpreadConstraint {
+        topology_key: String,
+        max_skew: i32,
+        min_domains: Option<i32>,
+        when_unsatisfiable: String,
+        label_selector: Option<LabelSelector>,
+        match_label_keys: Vec<Text>,
+        node_affinity_policy: Option<String>,
+        node_taints_policy: Option<String>,
+    }
+
+    struct PodStatus {
+        phase: String,
+        conditions: Vec<Condition>,
+        nominated_node_name: String,
+        start_time: Option<Timestamp>,
+        container_statuses: Vec<ContainerStatus>,
+        init_container_statuses: Vec<ContainerStatus>,
+        resources: Option<ResourceSpec>,
+        allocated_resources: Amounts,
+    }
+
+    struct ContainerStatus {
+        name: String,
+        resources: Option<ResourceSpec>,
+        allocated_resources: Amounts,
+    }
+}
+
+impl PodSpec {
+    pub(crate) fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    /// The names of the PersistentVolumeClaims of a pod called `pod`, each once.
+    pub(crate) fn volume_claims(&self, pod: &str) -> Box<[Text]> {
+        let mut names: Vec<Text> = self.volumes.iter().filter_map(|volume| volume.claim_name(pod)).collect();
+        names.sort();
+        names.dedup();
+        names.into()
+    }
+}
+
+impl Volume {
+    pub(crate) fn claim_name(&self, pod: &str) -> Option<Text> {
+        match &self.persistent_volume_claim {
+            Some(source) => Some(source.claim_name.as_str().into()),
+            None if self.of_stateful_set => Some(format!("{}-{pod}", self.name).into()),
+            None => self.ephemeral.as_ref().map(|_| format!("{pod}-{}", self.name).into()),
+        }
+    }
+}
+
+impl Container {
+    /// Whether, as an init container, it keeps running beside the others.
+    pub(crate) fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}

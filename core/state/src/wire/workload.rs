@@ -1,0 +1,76 @@
+use joiner_model::{Labels, Timestamp};
+
+use super::{Condition, LabelSelector, Meta, Pod, VolumeClaim, wire};
+
+wire! {
+    /// A DaemonSet, Deployment, ReplicaSet, StatefulSet, ReplicationController or Job.
+    struct Workload {
+        metadata: Meta,
+        spec: WorkloadSpec,
+        status: WorkloadStatus,
+    }
+
+    struct WorkloadSpec {
+        replicas: Option<u32>,
+        selector: LabelSelector,
+        template: Option<Box<Pod>>,
+        paused: bool,
+        update_strategy: UpdateStrategy,
+        volume_claim_templates: Vec<VolumeClaim>,
+        parallelism: Option<u32>,
+        completions: Option<u32>,
+        suspend: bool,
+    }
+
+    struct UpdateStrategy {
+        #[serde(rename = "type")]
+        type_: String,
+        rolling_update: RollingUpdate,
+    }
+
+    struct RollingUpdate {
+        partition: u32,
+    }
+
+    struct WorkloadStatus {
+        replicas: u32,
+        updated_replicas: u32,
+        current_revision: String,
+        update_revision: String,
+        completion_time: Option<Timestamp>,
+        conditions: Vec<Condition>,
+    }
+
+    /// Its selector is a plain map.
+    struct ReplicationController {
+        metadata: Meta,
+        spec: ReplicationControllerSpec,
+    }
+
+    struct ReplicationControllerSpec {
+        replicas: Option<u32>,
+        selector: Labels,
+        template: Option<Box<Pod>>,
+    }
+
+    struct PodTemplate {
+        metadata: Meta,
+        template: Pod,
+    }
+}
+
+impl From<ReplicationController> for Workload {
+    fn from(ReplicationController { metadata, spec }: ReplicationController) -> Self {
+        let ReplicationControllerSpec { replicas, selector, template } = spec;
+        let match_labels = match &template {
+            Some(template) if selector.is_empty() => template.metadata.labels.clone(),
+            _ => selector,
+        };
+        let selector = LabelSelector { match_labels, ..LabelSelector::default() };
+        Self {
+            metadata,
+            spec: WorkloadSpec { replicas, selector, template, ..WorkloadSpec::default() },
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! CapacityBuffers, as pods that do not exist.
+
+use std::sync::Arc;
+
+use joiner_crds::{CapacityBuffer, CapacityBufferSpec};
+use joiner_model::{Pod, Resources, Role, Text};
+
+use crate::intern::Shared;
+use crate::pod::{Resolver, admit};
+use crate::wire::{self, PodTemplate, Workload};
+use crate::{BufferSize, Key, Kind, MAX_PODS, Rejection, convert};
+
+#[derive(Debug)]
+pub(crate) struct BufferEntry {
+    pub(crate) object: Arc<CapacityBuffer>,
+    /// `None` until a snapshot has looked at it.
+    pub(crate) resolution: Option<Result<BufferSize, Rejection>>,
+    pub(crate) placeholders: Vec<Arc<Pod>>,
+}
+
+/// What a buffer refers to.
+struct Pattern<'a> {
+    key: Key,
+    template: &'a wire::Pod,
+    /// Set for a workload.
+    replicas: Option<u32>,
+    /// Set for a PodTemplate.
+    generation: Option<i64>,
+}
+
+fn failed(message: impl Into<String>) -> Rejection {
+    Rejection { reason: "ResolutionFailed", message: message.into() }
+}
+
+impl BufferEntry {
+    pub(crate) fn new(mut object: CapacityBuffer) -> Self {
+        object.metadata.managed_fields = None;
+        Self { object: Arc::new(object), resolution: None, placeholders: Vec::new() }
+    }
+
+    /// `room` is how many more placeholders the cluster may have.
+    pub(crate) fn refresh(&mut self, key: &Key, room: u64, resolver: Resolver<'_>, shared: &mut Shared) {
+        let resolved = self.resolve(key, room, resolver, shared);
+        match &resolved {
+            Ok((size, model)) => {
+                let numbered = |index| {
+                    let name: Text = format!("{}-{index}", key.name).into();
+                    Arc::new(Pod { uid: format!("{key}#{index}").into(), name, ..model.clone() })
+                };
+                let reusable = self.placeholders.first().is_some_and(|first| *first == numbered(0));
+                self.placeholders.truncate(if reusable { size.replicas as usize } else { 0 });
+                self.placeholders.extend((self.placeholders.len()..size.replicas as usize).map(numbered));
+            }
+            Err(_) => self.placeholders = Vec::new(),
+        }
+        self.resolution = Some(resolved.map(|(size, _)| size));
+    }
+
+    fn resolve(
+        &self,
+        key: &Key,
+        room: u64,
+        resolver: Resolver<'_>,
+        shared: &mut Shared,
+    ) -> Result<(BufferSize, Pod), Rejection> {
+        let spec = &self.object.spec;
+        if spec.provisioning_strategy() != CapacityBufferSpec::ACTIVE_CAPACITY {
+            return Err(failed(format!("spec.provisioningStrategy must be {}", CapacityBufferSpec::ACTIVE_CAPACITY)));
+        }
+        let pattern = pattern(spec, &key.namespace, resolver)?;
+        let mut template = pattern.template.clone();
+        admit(&mut template.spec, &key.namespace, resolver.store);
+        let controller = pattern.replicas.map(|_| &pattern.key);
+        let (shape, found) = resolver.template(&template, &key.namespace, controller, shared);
+        let count = count(spec, pattern.replicas, &shape.requests)?;
+        if count > room {
+            return Err(failed(format!(
+                "all buffers together may stand for {MAX_PODS} pods, and this asks for {count}; lower it"
+            )));
+        }
+        let size = BufferSize {
+            replicas: if self.object.metadata.deletion_timestamp.is_some() { 0 } else { count as u32 },
+            template: pattern.generation.map(|generation| (pattern.key.name.clone(), generation)),
+        };
+        let model = Pod {
+            namespace: key.namespace.clone(),
+            labels: shared.labels(&template.metadata.labels),
+            shape,
+            role: Role::Placeholder,
+            owner: Some(shared.owners.share(key.as_owner())),
+            obstacle: found.obstacle.map(Box::new),
+            ..Pod::default()
+        };
+        Ok((size, model))
+    }
+}
+
+fn pattern<'a>(spec: &CapacityBufferSpec, namespace: &str, resolver: Resolver<'a>) -> Result<Pattern<'a>, Rejection> {
+    let absent = |reason, key: &Key| Rejection { reason, message: format!("{key} does not exist") };
+    match (&spec.pod_template_ref, &spec.scalable_ref) {
+        (Some(reference), None) => {
+            let key = Key::new(Kind::PodTemplate, namespace, &reference.name);
+            let found: &PodTemplate = resolver.store.get(&key).ok_or_else(|| absent("PodTemplateNotFound", &key))?;
+            Ok(Pattern { key, template: &found.template, replicas: None, generation: Some(found.metadata.generation) })
+        }
+        (None, Some(reference)) => {
+            let in_apps = matches!(reference.api_group.as_deref(), None | Some("" | "apps"));
+            let kind = Kind::named(&reference.kind)
+                .filter(|kind| in_apps && matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet))
+                .ok_or_else(|| failed("spec.scalableRef must name a Deployment, StatefulSet or ReplicaSet of apps"))?;
+            let key = Key::new(kind, namespace, &reference.name);
+            let found: &Workload = resolver.store.get(&key).ok_or_else(|| absent("ScalableRefNotFound", &key))?;
+            let template = found.spec.template.as_deref().ok_or_else(|| failed(format!("{key} has no template")))?;
+            Ok(Pattern { key, template, replicas: Some(found.spec.replicas.unwrap_or(1)), generation: None })
+        }
+        _ => Err(failed("set exactly one of spec.podTemplateRef and spec.scalableRef")),
+    }
+}
+
+fn count(spec: &CapacityBufferSpec, workload_replicas: Option<u32>, requests: &Resources) -> Result<u64, Rejection> {
+    let whole = |number: i32| u64::try_from(number).unwrap_or(0);
+    let share =
+        spec.percentage.zip(workload_replicas).map(|(percent, of)| (whole(percent) * u64::from(of)).div_ceil(100));
+    let wanted = spec.replicas.map(whole).max(share);
+    let limits = convert::amounts("spec.limits", spec.limits.as_ref())
+        .map_err(|it| failed(format!("{} {}", it.field, it.problem)))?;
+    let cap =
+        limits.iter().filter_map(|(name, limit)| limit.checked_div(requests.get(name))).min().map(i64::unsigned_abs);
+    Ok(wanted.into_iter().chain(cap).min().unwrap_or(0))
+}

@@ -1,0 +1,203 @@
+//! Workloads whose pods are not in the input, as the pending pods that they would create.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use joiner_model::{Labels, Owner, Pod, Text};
+use rustc_hash::FxBuildHasher;
+
+use crate::intern::Shared;
+use crate::pod::{Draft, Pods, Resolver, Subject, admit, exemption, invalid_protection, protection};
+use crate::store::Store;
+use crate::wire::{self, Body, EphemeralSource, PodSpec, Volume, Workload};
+use crate::{Key, Kind, MAX_PODS, Note, Remark, Settings, TooManyPods, selectors};
+
+const KINDS: [Kind; 5] =
+    [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController, Kind::Job];
+
+#[derive(Debug, Default)]
+pub(crate) struct Expansion {
+    pub(crate) pods: Vec<Arc<Pod>>,
+    pub(crate) notes: BTreeSet<Note>,
+}
+
+/// Each distinct pair of owner and labels among the pods of a namespace. An unbound pod needs an owner to count.
+type Census<'a> = BTreeMap<&'a Text, BTreeSet<(Option<&'a Owner>, &'a Labels)>>;
+
+impl Expansion {
+    pub(crate) fn new(
+        store: &mut Store,
+        pods: &Pods,
+        settings: &Settings,
+        shared: &mut Shared,
+    ) -> Result<Self, TooManyPods> {
+        let mut census = Census::new();
+        for record in pods.all().filter(|record| record.pod.owner.is_some() || record.node.is_some()) {
+            census.entry(&record.pod.namespace).or_default().insert((record.pod.owner.as_deref(), &record.pod.labels));
+        }
+        let (mut planned, mut total) = (Vec::new(), 0);
+        for (key, workload) in KINDS.into_iter().flat_map(|kind| store.all::<Workload>(kind)) {
+            let (field, count) = size(key.kind, workload);
+            if count > 0 && !is_represented(key, workload, &census, store) {
+                total += u64::from(count);
+                if total > MAX_PODS {
+                    return Err(TooManyPods { workload: key.clone(), field, pods: total });
+                }
+                planned.push((key.clone(), template(key, workload), count));
+            }
+        }
+        let mut expansion = Self::default();
+        for (key, template, count) in planned {
+            let mut remarks = BTreeSet::new();
+            let mut workload = Expander { key: &key, store, settings, shared, remarks: &mut remarks };
+            expansion.pods.extend(workload.pods(template, count));
+            expansion.notes.extend(remarks.into_iter().map(|remark| remark.about(&key)));
+        }
+        Ok(expansion)
+    }
+}
+
+/// How many pods it runs at once, and the field that says so.
+fn size(kind: Kind, Workload { metadata, spec, status }: &Workload) -> (&'static str, u32) {
+    let ended = |it: &wire::Condition| matches!(it.type_.as_str(), "Complete" | "Failed") && it.status == "True";
+    let at_rest = spec.suspend || status.completion_time.is_some() || status.conditions.iter().any(ended);
+    match kind {
+        _ if metadata.is_deleting() || spec.template.is_none() || at_rest => ("spec.replicas", 0),
+        Kind::Job => ("spec.parallelism", spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX))),
+        _ => ("spec.replicas", spec.replicas.unwrap_or(1)),
+    }
+}
+
+/// Whether its pods are in the input, or its owner stands for them.
+fn is_represented(key: &Key, workload: &Workload, census: &Census<'_>, store: &Store) -> bool {
+    let owner = workload.metadata.controller().filter(|owner| owner.kind == Kind::Deployment.name());
+    if owner.is_some_and(|owner| store.body(&Key::new(Kind::Deployment, &key.namespace, &owner.name)).is_some()) {
+        return true;
+    }
+    let selector = selectors::label_selector(&workload.spec.selector).ok().filter(|selector| !selector.is_empty());
+    let selects = |labels| selector.as_ref().is_some_and(|selector| selector.matches(labels));
+    census.get(&key.namespace).into_iter().flatten().any(|(owner, labels)| match owner {
+        // A Deployment names its ReplicaSets after itself, and a dump need not have them.
+        Some(owner) if key.kind == Kind::Deployment && *owner.kind == *Kind::ReplicaSet.name() => {
+            owner.name.starts_with(&*key.name) && selects(labels)
+        }
+        Some(owner) => *owner.kind == *key.kind.name() && owner.name == key.name,
+        None => selects(labels),
+    })
+}
+
+/// With the labels and volumes that its controller adds to every pod.
+fn template(key: &Key, workload: &Workload) -> wire::Pod {
+    let mut template = workload.spec.template.as_deref().cloned().unwrap_or_default();
+    let revision = Text::from(format!("{:x}", FxBuildHasher.hash_one(key)));
+    let labels = match key.kind {
+        Kind::Deployment => vec![("pod-template-hash", revision)],
+        Kind::StatefulSet => vec![("controller-revision-hash", revision)],
+        Kind::Job => vec![("job-name", key.name.clone()), ("batch.kubernetes.io/job-name", key.name.clone())],
+        _ => Vec::new(),
+    };
+    template.metadata.labels.extend(labels.into_iter().map(|(key, value)| (key.into(), value)));
+    for claim in &workload.spec.volume_claim_templates {
+        let name = claim.metadata.name.clone();
+        template.spec.volumes.retain(|volume| volume.name != name);
+        // A manifest's template may carry the status that the server gave it.
+        let volume_claim_template = wire::VolumeClaim { status: Default::default(), ..claim.clone() };
+        let ephemeral = Some(Box::new(EphemeralSource { volume_claim_template }));
+        template.spec.volumes.push(Volume { name, ephemeral, of_stateful_set: true, persistent_volume_claim: None });
+    }
+    template
+}
+
+struct Expander<'a> {
+    key: &'a Key,
+    store: &'a mut Store,
+    settings: &'a Settings,
+    shared: &'a mut Shared,
+    remarks: &'a mut BTreeSet<Remark>,
+}
+
+impl Expander<'_> {
+    fn pods(&mut self, mut template: wire::Pod, count: u32) -> Vec<Arc<Pod>> {
+        let key = self.key;
+        self.remarks.extend(admit(&mut template.spec, &key.namespace, self.store));
+        let draft = Draft::new(&template, &key.namespace, self.settings, self.shared);
+        let bypass = (!template.spec.node_name.is_empty()).then_some("names its node in spec.nodeName");
+        if let Some(why) = bypass.or(exemption(&template, &draft, self.settings.source)) {
+            self.remarks.insert(Remark::NotDemand { why });
+            return Vec::new();
+        }
+        let protection = protection(&template);
+        self.remarks.extend(protection.as_ref().err().map(|value| invalid_protection(value)));
+        let mut model = Pod {
+            namespace: key.namespace.clone(),
+            labels: self.shared.labels(&template.metadata.labels),
+            owner: Some(Arc::new(key.as_owner())),
+            protection: protection.unwrap_or_default(),
+            ..Pod::default()
+        };
+        let has_own_volumes = template.spec.volumes.iter().any(|volume| volume.ephemeral.is_some());
+        let numbered = |index| {
+            let name = format!("{}-{index}", key.name);
+            if index == 0 || has_own_volumes {
+                self.resolve(&mut model, &name, &template.spec, &draft, index == 0);
+            }
+            Arc::new(Pod { uid: format!("{key}#{index}").into(), name: name.into(), ..model.clone() })
+        };
+        (0..count).map(numbered).collect()
+    }
+
+    fn resolve(&mut self, pod: &mut Pod, name: &str, spec: &PodSpec, draft: &Draft, is_first: bool) {
+        let namespace = &self.key.namespace;
+        let provided = provide_claims(self.store, spec, namespace, name, self.settings);
+        let volume_claims = &spec.volume_claims(name);
+        let subject =
+            Subject { draft, namespace, labels: &pod.labels, controller: Some(self.key), volume_claims, bound: false };
+        let (shape, found) = Resolver { settings: self.settings, store: self.store }.resolve(&subject, self.shared);
+        (pod.shape, pod.volumes, pod.obstacle) = (shape, found.volumes, found.obstacle.map(Box::new));
+        // What is assumed of one replica's own claim goes for the others'.
+        self.remarks
+            .extend(found.remarks.into_iter().filter(|it| is_first || !matches!(it, Remark::AssumedToBind { .. })));
+        for key in &provided {
+            self.store.remove(key);
+        }
+    }
+}
+
+/// Stores the claims that Kubernetes would create for a pod, unless the input has them. Returns their keys.
+pub(crate) fn provide_claims(
+    store: &mut Store,
+    spec: &PodSpec,
+    namespace: &str,
+    pod: &str,
+    settings: &Settings,
+) -> Vec<Key> {
+    let mut provided = Vec::new();
+    for volume in &spec.volumes {
+        let (Some(source), Some(name)) = (&volume.ephemeral, volume.claim_name(pod)) else { continue };
+        let key = Key::new(Kind::PersistentVolumeClaim, namespace, &name);
+        if store.body(&key).is_none() {
+            store.insert(key.clone(), Body::VolumeClaim(Box::new(source.volume_claim_template.clone())), settings);
+            provided.push(key);
+        }
+    }
+    provided
+}
+
+/// Stores each namespace that the input uses but leaves out, so that it can be selected by name. Returns their keys.
+pub(crate) fn add_namespaces<'a>(
+    store: &mut Store,
+    of_pods: impl Iterator<Item = &'a Text>,
+    settings: &Settings,
+) -> Vec<Key> {
+    let mut used: BTreeSet<Text> = of_pods.cloned().collect();
+    used.extend(
+        KINDS.into_iter().chain([Kind::DaemonSet]).flat_map(|kind| store.keys(kind)).map(|key| key.namespace.clone()),
+    );
+    let keys = used.iter().map(|name| Key::global(Kind::Namespace, name));
+    let missing: Vec<_> = keys.filter(|key| store.body(key).is_none()).collect();
+    for key in &missing {
+        store.insert(key.clone(), Body::Namespace(Box::default()), settings);
+    }
+    missing
+}

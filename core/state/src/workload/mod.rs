@@ -1,0 +1,13 @@
+//! The objects that stand for pods, or guard them.
+
+mod buffers;
+mod daemons;
+mod expand;
+mod pdbs;
+mod rollouts;
+
+pub(crate) use buffers::BufferEntry;
+pub(crate) use daemons::daemons;
+pub(crate) use expand::{Expansion, add_namespaces, provide_claims};
+pub(crate) use pdbs::pdbs;
+pub(crate) use rollouts::Rollouts;
