@@ -1,1 +1,65 @@
-//! The provider trait and its errors.
+//! What the controller needs of a cloud.
+//!
+//! The controller watches the provider's node classes and owns every NodeClaim and Node. A [`Provider`] only says
+//! what is for sale, and launches, finds and deletes machines. Only the leader calls it, each call has a deadline,
+//! and any call may be repeated after a crash.
+
+mod error;
+mod instance;
+mod launch;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use error::{CloudError, LaunchError, Shortage};
+pub use instance::{Deletion, Instance, RepairPolicy};
+use joiner_crds::NodeClaim;
+use joiner_model::{Catalog, Text};
+use kube::core::ApiResource;
+pub use launch::{Launch, Offer};
+
+/// A node class as the API server holds it. Its `Ready` condition says whether its pools may launch.
+pub type NodeClass = kube::core::DynamicObject;
+
+#[async_trait::async_trait]
+pub trait Provider: Send + Sync + 'static {
+    /// The value of the `provider` label on metrics.
+    fn name(&self) -> &'static str;
+
+    /// The kind of its node classes. Pools and claims that name another kind are left alone.
+    fn class_resource(&self) -> ApiResource;
+
+    /// The domain of its labels. In it, pools and pods may use only [`Self::well_known_labels`].
+    fn label_domain(&self) -> &'static str;
+
+    /// The keys of the labels that it puts on nodes.
+    fn well_known_labels(&self) -> BTreeSet<Text>;
+
+    /// The node conditions that a new machine would cure.
+    fn repair_policies(&self) -> Vec<RepairPolicy>;
+
+    /// What nodes of the class can be. Asked when the class changes, after a launch or deletion that touched a
+    /// reservation, and every minute. Returning the same `Arc` says that nothing changed.
+    async fn catalog(&self, class: &NodeClass) -> Result<Arc<Catalog>, CloudError>;
+
+    /// Launches the claim's machine. A second call for the same claim UID, even from another process, must return the
+    /// first one's machine.
+    async fn launch(&self, launch: Launch<'_>) -> Result<Instance, LaunchError>;
+
+    /// The claim's machine, if it has one. The claim may lack its provider ID, if the reply to its launch was lost.
+    async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError>;
+
+    /// Every machine launched for this cluster's claims, and no other. Those that no claim owns get deleted, and so
+    /// do claims whose machine is missing: a partial listing must be an error.
+    async fn list(&self) -> Result<Vec<Instance>, CloudError>;
+
+    /// Asks for a machine to be terminated. Repeated until the answer is [`Deletion::Gone`].
+    async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError>;
+
+    /// The reason for the `Drifted` condition, if the machine is no longer what its class would launch.
+    async fn drift(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Option<String>, CloudError>;
+
+    /// The provider's own work, such as keeping its classes' status. Started once this process leads, and dropped
+    /// when it stops.
+    async fn lead(&self);
+}

@@ -1,1 +1,62 @@
-//! Watches a cluster and carries out plans.
+//! The controller: it makes the planner's plans come true, for any [`joiner_cloud::Provider`].
+//!
+//! # How it runs
+//!
+//! One task, the `driver`, owns the `State` and never waits for anything but its inbox. Watches, finished writes and
+//! scrapes all reach it as closures, through a `Link`. Every replica indexes; only the lease holder goes further.
+//!
+//! A change to the index is shown to each module's `observe`, which does little more than wake a `Key` in the
+//! `queue`. For each woken key the driver calls a *reconciler*: a plain function that reads the state and returns a
+//! `Step`. That is to rest, to look again at some time, or to run an *operation*: a future that makes the writes. A key
+//! has one operation at a time. When it succeeds the key is reconciled again, and when it fails, after a back-off. So a
+//! reconciler needs no memory: it does the first thing that is still to do.
+//!
+//! The server's answer to a write is put in the index before the operation ends, so a reconciler never sees an object
+//! as it was before its own last write. Writes are patches, and carry the resource version that was decided on.
+//!
+//! Planning is an operation too. It runs on a blocking thread, on an immutable snapshot. Provisioning and disruption
+//! have a key each, so neither waits for the other. While any watch is behind, nothing is reconciled.
+//!
+//! # Who does what
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `classes` | Node classes, their catalogues, and offerings that have run out |
+//! | `pools` | The status and hash of pools; the status of overlays and buffers |
+//! | `provisioning` | Batches of pending pods, rounds of planning, new NodeClaims |
+//! | `lifecycle` | A claim from launch to initialisation; garbage collection |
+//! | `steering` | Where each planned pod is to go, and the holds that get it there |
+//! | `disruption` | Which nodes are to go, and their replacement |
+//! | `termination` | A deleted claim or node, from its drain to its finalizer |
+
+mod classes;
+mod client;
+mod cloud;
+mod disruption;
+mod driver;
+mod events;
+mod lease;
+mod lifecycle;
+mod link;
+mod logging;
+mod metrics;
+mod objects;
+mod options;
+mod pools;
+mod provisioning;
+mod queue;
+mod server;
+mod start;
+mod state;
+mod steering;
+mod termination;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use options::{Options, parse_flags};
+pub use start::{Error, run};
+
+/// Ignores poisoning: each of our locks guards a value that is whole after every statement.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,39 @@
+//! Machines.
+
+use std::collections::BTreeMap;
+
+use joiner_model::{Resources, SignedDuration, Timestamp};
+
+use crate::Shortage;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Instance {
+    /// What its Node will have in `spec.providerID`.
+    pub provider_id: String,
+    /// The name of the claim that it was launched for.
+    pub claim: Option<String>,
+    pub launched: Timestamp,
+    pub image_id: Option<String>,
+    /// Added to the claim, whose own labels win.
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    /// Cheaper offerings that its launch tried in vain.
+    pub shortages: Vec<Shortage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    Terminating,
+    /// Also for a machine that never existed.
+    Gone,
+}
+
+/// A node is replaced once it has shown this condition for `toleration`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepairPolicy {
+    pub condition: &'static str,
+    pub status: &'static str,
+    pub toleration: SignedDuration,
+}

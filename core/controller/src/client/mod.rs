@@ -1,0 +1,185 @@
+//! Requests to the API server.
+//!
+//! Objects are addressed by path and changed by patch, so a field that we don't know is never written back.
+
+mod throttle;
+pub(crate) mod watch;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, Request};
+use http_body_util::BodyExt;
+use kube::Client;
+use kube::client::Body;
+use kube::core::Status;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+pub(crate) use throttle::{Lane, throttled};
+use tokio::time::timeout;
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const JSON: &str = "application/json";
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{request}: {message}")]
+pub(crate) struct ApiError {
+    request: String,
+    /// The HTTP status, if the server answered.
+    pub(crate) code: Option<u16>,
+    pub(crate) message: String,
+}
+
+impl ApiError {
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+
+    /// The object has changed since it was read, or one of that name exists already.
+    pub(crate) fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+
+    /// Authorisation, admission or validation said no, and would again.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self.code, Some(400 | 403 | 422))
+    }
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn if_found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// One request, which [`Api::fetch`] or [`Api::send`] makes. Nothing is retried.
+pub(crate) struct Call {
+    method: Method,
+    path: String,
+    content_type: &'static str,
+    body: Vec<u8>,
+    lane: Lane,
+}
+
+impl Call {
+    fn new(method: Method, path: impl Into<String>, content_type: &'static str, body: &impl Serialize) -> Self {
+        // Our bodies have only text keys, so they always serialise.
+        let body = serde_json::to_vec(body).unwrap_or_default();
+        Self { method, path: path.into(), content_type, body, lane: Lane::Main }
+    }
+
+    pub(crate) fn get(path: impl Into<String>) -> Self {
+        Self { body: Vec::new(), ..Self::new(Method::GET, path, JSON, &()) }
+    }
+
+    pub(crate) fn post(path: impl Into<String>, body: &impl Serialize) -> Self {
+        Self::new(Method::POST, path, JSON, body)
+    }
+
+    /// `null` removes a field, and a list replaces the old one. With `metadata.resourceVersion` it fails as a conflict
+    /// if the object has changed.
+    pub(crate) fn merge_patch(path: impl Into<String>, patch: &Value) -> Self {
+        Self::new(Method::PATCH, path, "application/merge-patch+json", patch)
+    }
+
+    pub(crate) fn json_patch(path: impl Into<String>, operations: &Value) -> Self {
+        Self::new(Method::PATCH, path, "application/json-patch+json", operations)
+    }
+
+    /// Spares another object that has taken the name.
+    pub(crate) fn delete(path: impl Into<String>, uid: &str, grace_seconds: Option<i64>) -> Self {
+        Self::new(
+            Method::DELETE,
+            path,
+            JSON,
+            &json!({"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}),
+        )
+    }
+
+    pub(crate) fn in_lane(self, lane: Lane) -> Self {
+        Self { lane, ..self }
+    }
+
+    fn title(&self) -> String {
+        format!("{} {}", self.method, self.path.split('?').next().unwrap_or_default())
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Api(pub(crate) Client);
+
+impl Api {
+    /// Makes the call, and reads the object that it returns.
+    pub(crate) async fn fetch<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
+        let title = call.title();
+        serde_json::from_slice(&self.bytes(call, JSON).await?).map_err(|error| unanswered(&title, &error))
+    }
+
+    /// Makes the call, and asks for as short a reply as there is.
+    pub(crate) async fn send(&self, call: Call) -> Result<(), ApiError> {
+        self.bytes(call, METADATA_ONLY).await.map(drop)
+    }
+
+    async fn bytes(&self, call: Call, accept: &'static str) -> Result<Bytes, ApiError> {
+        let title = call.title();
+        read(&title, self.open(call, accept).await?).await
+    }
+
+    async fn open(&self, call: Call, accept: &'static str) -> Result<Body, ApiError> {
+        let title = call.title();
+        let request = Request::builder()
+            .method(call.method)
+            .uri(call.path)
+            .header(CONTENT_TYPE, call.content_type)
+            .header(ACCEPT, accept)
+            .extension(call.lane)
+            .body(Body::from(call.body))
+            .map_err(|error| unanswered(&title, &error))?;
+        let response = self.0.send(request).await.map_err(|error| unanswered(&title, &error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response.into_body());
+        }
+        let body = read(&title, response.into_body()).await?;
+        let message =
+            serde_json::from_slice::<Status>(&body).map_or_else(|_| status.to_string(), |status| status.message);
+        Err(ApiError { request: title, code: Some(status.as_u16()), message })
+    }
+}
+
+async fn read(title: &str, body: Body) -> Result<Bytes, ApiError> {
+    let collected = timeout(DEADLINE, body.collect()).await.map_err(|error| unanswered(title, &error))?;
+    Ok(collected.map_err(|error| unanswered(title, &error))?.to_bytes())
+}
+
+fn unanswered(request: &str, error: &(dyn std::error::Error + 'static)) -> ApiError {
+    // The outer errors only name the layers that it came through.
+    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    ApiError { request: request.into(), code: None, message: cause.to_string() }
+}
+
+/// The paths of the objects that we write.
+pub(crate) mod path {
+    pub(crate) const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
+
+    pub(crate) fn claim(name: &str) -> String {
+        format!("{CLAIMS}/{name}")
+    }
+
+    pub(crate) fn pool(name: &str) -> String {
+        format!("/apis/karpenter.sh/v1/nodepools/{name}")
+    }
+
+    pub(crate) fn node(name: &str) -> String {
+        format!("/api/v1/nodes/{name}")
+    }
+
+    pub(crate) fn pod(namespace: &str, name: &str) -> String {
+        format!("/api/v1/namespaces/{namespace}/pods/{name}")
+    }
+}

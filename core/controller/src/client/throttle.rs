@@ -1,0 +1,113 @@
+//! The client that all but the lease use: rate-limited, with a deadline, and unable to write without the lease.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::{Method, Request, Response};
+use kube::Client;
+use kube::client::Body;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
+use tower::BoxError;
+
+use super::DEADLINE;
+use crate::lease::Mandate;
+use crate::lock;
+use crate::metrics::{Counter, Histogram};
+
+static REQUESTS: Counter = Counter::new("client_go_request_total", "Requests to the API server, by status code.");
+static LATENCY: Histogram = Histogram::new("client_go_request_duration_seconds", "The API server's time to answer.");
+
+/// Which requests give way when `kube-client-qps` is short.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Lane {
+    #[default]
+    Main,
+    /// Tolerations for pods: many, and of no use before the nodes exist.
+    Steering,
+    Events,
+}
+
+struct Throttle {
+    bucket: Mutex<Bucket>,
+    /// By lane. Each request in flight takes a connection of its own.
+    slots: [Semaphore; 3],
+}
+
+pub(crate) fn throttled(inner: Client, qps: u32, burst: u32, mandate: Mandate) -> Client {
+    let bucket = Bucket { tokens: burst.into(), at: Instant::now(), qps: qps.into(), burst: burst.into() };
+    let throttle = Arc::new(Throttle { bucket: Mutex::new(bucket), slots: [12, 8, 1].map(Semaphore::new) });
+    let namespace = inner.default_namespace().to_owned();
+    let service = tower::service_fn(move |request: Request<Body>| {
+        let (inner, throttle, mandate) = (inner.clone(), throttle.clone(), mandate.clone());
+        async move {
+            let lane = request.extensions().get::<Lane>().copied().unwrap_or_default();
+            let _slot = throttle.slots[lane as usize].acquire().await?;
+            throttle.wait(lane).await;
+            if request.method() != Method::GET && !mandate.is_valid() {
+                return Err(BoxError::from("this replica does not hold the lease"));
+            }
+            send(&inner, request).await
+        }
+    });
+    Client::new(service, namespace)
+}
+
+async fn send(client: &Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    let (method, started) = (request.method().clone(), Instant::now());
+    let response = timeout(DEADLINE, client.send(request)).await;
+    let status = response.as_ref().ok().and_then(|response| response.as_ref().ok()).map(Response::status);
+    REQUESTS.inc(&[("code", status.as_ref().map_or("<error>", |s| s.as_str())), ("method", method.as_str())]);
+    LATENCY.observe(&[("verb", method.as_str())], started.elapsed().as_secs_f64());
+    Ok(response??)
+}
+
+impl Throttle {
+    async fn wait(&self, lane: Lane) {
+        loop {
+            let Err(wait) = lock(&self.bucket).take(lane, Instant::now()) else { return };
+            sleep(wait).await;
+        }
+    }
+}
+
+struct Bucket {
+    tokens: f64,
+    at: Instant,
+    qps: f64,
+    burst: f64,
+}
+
+impl Bucket {
+    /// Takes a token, or says how long to wait. A lower lane leaves some, which starves it while a higher one is busy.
+    fn take(&mut self, lane: Lane, now: Instant) -> Result<(), Duration> {
+        self.tokens = self.burst.min(self.tokens + (now - self.at).as_secs_f64() * self.qps);
+        self.at = now;
+        let left = match lane {
+            Lane::Main => 0.0,
+            Lane::Steering => 0.1,
+            Lane::Events => 0.5,
+        };
+        let missing = 1.0 + left * (self.burst - 1.0) - self.tokens;
+        if missing > 0.0 {
+            return Err(Duration::from_secs_f64(missing / self.qps));
+        }
+        self.tokens -= 1.0;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lower_lanes_leave_tokens_for_launches_and_all_share_one_rate() {
+        let start = Instant::now();
+        let mut bucket = Bucket { tokens: 101.0, at: start, qps: 10.0, burst: 101.0 };
+        let mut drain = |lane, now| (0..1000).take_while(|_| bucket.take(lane, now).is_ok()).count();
+        assert_eq!([Lane::Events, Lane::Steering, Lane::Main].map(|lane| drain(lane, start)), [51, 40, 10]);
+        let later = start + Duration::from_secs(1);
+        assert_eq!([Lane::Steering, Lane::Main].map(|lane| drain(lane, later)), [0, 10]);
+    }
+}

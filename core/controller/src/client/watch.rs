@@ -1,0 +1,201 @@
+//! Lists and watches that say whether they are current.
+//!
+//! kube's watcher reports a failure but not the recovery, so it cannot tell a quiet kind from a broken watch.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use joiner_model::Timestamp;
+use joiner_state::RawObject;
+use kube::Resource;
+use kube::api::{ListParams, WatchParams};
+use kube::core::{ApiResource, ListMeta, Request, Status};
+use kube::runtime::watcher::Event;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::{ApiError, Call, JSON, unanswered};
+use crate::link::Link;
+use crate::state::State;
+
+/// Small, since a page is the most that is ever held undecoded.
+const PAGE: u32 = 200;
+/// The server ends each watch after this long, so one that outlasts it by much has a dead connection.
+const WATCH_SECONDS: u32 = 55;
+const SLACK: Duration = Duration::from_secs(15);
+/// How often an optional kind that is missing or forbidden is asked for again.
+const REDISCOVERY: Duration = Duration::from_secs(30);
+
+pub(crate) struct Watches {
+    link: Link,
+    synced: BTreeMap<String, bool>,
+    unsynced_since: Option<Timestamp>,
+}
+
+impl Watches {
+    pub(crate) fn new(link: Link) -> Self {
+        Self { link, synced: BTreeMap::new(), unsynced_since: None }
+    }
+
+    /// Passes every event of a kind to `handle`, on every replica. An optional kind that cannot be read is empty.
+    pub(crate) fn follow(
+        &mut self,
+        resource: ApiResource,
+        is_optional: bool,
+        handle: impl Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static,
+    ) {
+        self.set(resource.kind.clone(), false);
+        let request = Request::new(RawObject::url_path(&resource, None));
+        let watch = Watch { link: self.link.clone(), kind: resource.kind, request, handle, version: None };
+        tokio::spawn(watch.run(is_optional));
+    }
+
+    fn set(&mut self, kind: String, is_synced: bool) {
+        self.synced.insert(kind, is_synced);
+        let is_behind = self.synced.values().any(|is_synced| !is_synced);
+        self.unsynced_since = is_behind.then(|| self.unsynced_since.unwrap_or_else(Timestamp::now));
+    }
+
+    pub(crate) fn are_synced(&self) -> bool {
+        self.unsynced_since.is_none()
+    }
+
+    pub(crate) fn unsynced_since(&self) -> Option<Timestamp> {
+        self.unsynced_since
+    }
+
+    pub(crate) fn unsynced(&self) -> Vec<&str> {
+        self.synced.iter().filter(|(_, is_synced)| !**is_synced).map(|(kind, _)| kind.as_str()).collect()
+    }
+}
+
+struct Watch<H> {
+    link: Link,
+    kind: String,
+    request: Request,
+    handle: H,
+    /// Where to resume. `None` calls for a list.
+    version: Option<String>,
+}
+
+impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H> {
+    async fn run(mut self, is_optional: bool) {
+        let (mut failures, mut is_absent) = (0, false);
+        loop {
+            let started = Instant::now();
+            let Err(error) = self.follow().await else {
+                (failures, is_absent) = (0, false);
+                // Something in between may be closing every watch at once.
+                sleep_until(started + Duration::from_secs(1)).await;
+                continue;
+            };
+            if is_optional && matches!(error.code, Some(403 | 404)) {
+                if !std::mem::replace(&mut is_absent, true) {
+                    tracing::info!(kind = self.kind, %error, "carrying on without an optional kind");
+                }
+                self.version = None;
+                self.pass(Event::Init).await;
+                self.pass(Event::InitDone).await;
+                self.report(true).await;
+                sleep(REDISCOVERY).await;
+                continue;
+            }
+            self.report(false).await;
+            failures = if started.elapsed() > SLACK { 1 } else { failures + 1 };
+            if error.code == Some(410) {
+                self.version = None;
+            } else {
+                let fix = if error.is_not_found() { "; install its CustomResourceDefinition" } else { "" };
+                tracing::error!(kind = self.kind, %error, "cannot watch a kind, and decides nothing meanwhile{fix}");
+            }
+            sleep(crate::queue::doubling(200, failures, 10_000).unsigned_abs()).await;
+        }
+    }
+
+    /// Returns when the server ends the watch.
+    async fn follow(&mut self) -> Result<(), ApiError> {
+        let version = match self.version.clone() {
+            Some(version) => version,
+            None => self.list().await?,
+        };
+        self.version = Some(version.clone());
+        let call = self.call(self.request.watch(&WatchParams::default().timeout(WATCH_SECONDS), &version))?;
+        let title = call.title();
+        let deadline = Instant::now() + Duration::from_secs(WATCH_SECONDS.into()) + SLACK;
+        let mut body = self.link.api.open(call, JSON).await?;
+        self.report(true).await;
+        let mut line = Vec::new();
+        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|error| unanswered(&title, &error))? {
+            let data = frame.map_err(|error| unanswered(&title, &error))?.into_data().unwrap_or_default();
+            let mut rest = &data[..];
+            // Reading from a slice cannot fail.
+            while std::io::BufRead::read_until(&mut rest, b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+                self.take_line(&title, &line).await?;
+                line.clear();
+            }
+        }
+        Ok(())
+    }
+
+    async fn take_line(&mut self, title: &str, line: &[u8]) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Line {
+            r#type: String,
+            object: RawObject,
+        }
+        // Until the line proves good, what follows it cannot be trusted.
+        self.version = None;
+        let Line { r#type, object } = serde_json::from_slice(line).map_err(|error| unanswered(title, &error))?;
+        let version = object.meta().resource_version.clone();
+        match r#type.as_str() {
+            "ADDED" | "MODIFIED" => self.pass(Event::Apply(object)).await,
+            "DELETED" => self.pass(Event::Delete(object)).await,
+            "BOOKMARK" => {}
+            _ => {
+                let status: Status = serde_json::from_str(object.json().get()).unwrap_or_default();
+                return Err(ApiError { request: title.into(), code: Some(status.code), message: status.message });
+            }
+        }
+        self.version = version;
+        Ok(())
+    }
+
+    async fn list(&self) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        struct Page {
+            metadata: ListMeta,
+            items: Option<Vec<RawObject>>,
+        }
+        let mut params = ListParams::default().limit(PAGE);
+        loop {
+            let page: Page = self.link.api.fetch(self.call(self.request.list(&params))?).await?;
+            if params.continue_token.is_none() {
+                self.report(false).await;
+                self.pass(Event::Init).await;
+            }
+            for object in page.items.into_iter().flatten() {
+                self.pass(Event::InitApply(object)).await;
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                self.pass(Event::InitDone).await;
+                return Ok(page.metadata.resource_version.unwrap_or_default());
+            }
+        }
+    }
+
+    fn call(&self, request: Result<http::Request<Vec<u8>>, kube::core::request::Error>) -> Result<Call, ApiError> {
+        Ok(Call::get(request.map_err(|error| unanswered(&self.kind, &error))?.uri().to_string()))
+    }
+
+    async fn pass(&self, event: Event<RawObject>) {
+        let handle = self.handle;
+        self.link.tell(move |state| handle(state, event)).await;
+    }
+
+    async fn report(&self, is_synced: bool) {
+        let kind = self.kind.clone();
+        self.link.tell(move |state| state.watches.set(kind, is_synced)).await;
+    }
+}

@@ -1,0 +1,85 @@
+//! Calls to the provider, each with a deadline, metrics and a check of the lease.
+
+use std::future::Future;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Provider};
+use joiner_crds::NodeClaim;
+use joiner_model::Catalog;
+use tokio::time::timeout;
+
+use crate::lease::Mandate;
+use crate::metrics::{Counter, Histogram};
+
+const DEADLINE: Duration = Duration::from_secs(120);
+
+static DURATION: Histogram =
+    Histogram::new("karpenter_cloudprovider_duration_seconds", "The time of calls to the cloud.");
+static ERRORS: Counter = Counter::new("karpenter_cloudprovider_errors_total", "Calls to the cloud that failed.");
+
+#[derive(Clone)]
+pub(crate) struct Cloud {
+    pub(crate) provider: Arc<dyn Provider>,
+    mandate: Mandate,
+}
+
+impl Cloud {
+    pub(crate) fn new(provider: Arc<dyn Provider>, mandate: Mandate) -> Self {
+        Self { provider, mandate }
+    }
+
+    pub(crate) async fn catalog(&self, class: &NodeClass) -> Result<Arc<Catalog>, CloudError> {
+        self.call("nodeclass", "GetInstanceTypes", self.provider.catalog(class), reason).await
+    }
+
+    pub(crate) async fn launch(&self, launch: Launch<'_>) -> Result<Instance, LaunchError> {
+        let reason = |error: &LaunchError| match error {
+            LaunchError::InsufficientCapacity { .. } => "InsufficientCapacityError",
+            LaunchError::ClassNotReady(_) => "NodeClassNotReadyError",
+            LaunchError::Failed(error) => error.reason,
+        };
+        self.call("nodeclaim.lifecycle", "Create", self.provider.launch(launch), reason).await
+    }
+
+    pub(crate) async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
+        self.call("nodeclaim.lifecycle", "Get", self.provider.get(claim), reason).await
+    }
+
+    pub(crate) async fn list(&self) -> Result<Vec<Instance>, CloudError> {
+        self.call("nodeclaim.garbagecollection", "List", self.provider.list(), reason).await
+    }
+
+    pub(crate) async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
+        self.call("nodeclaim.lifecycle", "Delete", self.provider.delete(provider_id), reason).await
+    }
+
+    pub(crate) async fn drift(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Option<String>, CloudError> {
+        self.call("nodeclaim.disruption", "IsDrifted", self.provider.drift(claim, class), reason).await
+    }
+
+    async fn call<T, E: From<CloudError>>(
+        &self,
+        controller: &str,
+        method: &str,
+        call: impl Future<Output = Result<T, E>>,
+        reason: fn(&E) -> &'static str,
+    ) -> Result<T, E> {
+        if !self.mandate.is_valid() {
+            return Err(CloudError::new("NotLeader", "this replica does not hold the lease").into());
+        }
+        let started = Instant::now();
+        let late = |_| Err(CloudError::new("Timeout", format!("the cloud did not answer in {DEADLINE:?}")).into());
+        let outcome = timeout(DEADLINE, call).await.unwrap_or_else(late);
+        let labels = [("controller", controller), ("method", method), ("provider", self.provider.name())];
+        DURATION.observe(&labels, started.elapsed().as_secs_f64());
+        if let Err(error) = &outcome {
+            ERRORS.inc(&[&labels[..], &[("error", reason(error))]].concat());
+        }
+        outcome
+    }
+}
+
+fn reason(error: &CloudError) -> &'static str {
+    error.reason
+}

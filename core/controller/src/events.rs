@@ -1,0 +1,168 @@
+//! Kubernetes events, with repeats muted. They give way to all other writes, and are dropped before they pile up.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use joiner_crds::{NodeClaim, NodePool};
+use joiner_model::{Pod, Text, Timestamp};
+use joiner_state::NodeRecord;
+use kube::Resource;
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use crate::client::{Api, Call, Lane};
+use crate::objects::{name_of, uid_of};
+
+const BACKLOG: usize = 1000;
+const LONGEST_MESSAGE: usize = 1000;
+const SPACING: Duration = Duration::from_millis(20);
+
+/// The object that an event is about.
+#[derive(Clone, Debug)]
+pub(crate) struct Subject {
+    api_version: &'static str,
+    kind: &'static str,
+    namespace: Option<Text>,
+    name: Text,
+    uid: Text,
+}
+
+impl From<&Pod> for Subject {
+    fn from(pod: &Pod) -> Self {
+        let Pod { namespace, name, uid, .. } = pod;
+        Self {
+            api_version: "v1",
+            kind: "Pod",
+            namespace: Some(namespace.clone()),
+            name: name.clone(),
+            uid: uid.clone(),
+        }
+    }
+}
+
+impl From<&NodeRecord> for Subject {
+    fn from(node: &NodeRecord) -> Self {
+        Self { api_version: "v1", kind: "Node", namespace: None, name: node.name.clone(), uid: node.uid.clone() }
+    }
+}
+
+impl From<&NodeClaim> for Subject {
+    fn from(claim: &NodeClaim) -> Self {
+        Self::ours("NodeClaim", claim)
+    }
+}
+
+impl From<&NodePool> for Subject {
+    fn from(pool: &NodePool) -> Self {
+        Self::ours("NodePool", pool)
+    }
+}
+
+impl Subject {
+    fn ours(kind: &'static str, object: &impl Resource) -> Self {
+        let (name, uid) = (name_of(object).into(), uid_of(object).into());
+        Self { api_version: "karpenter.sh/v1", kind, namespace: None, name, uid }
+    }
+}
+
+/// A kind of event. Declare each as a constant beside the code that publishes it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reason<'a> {
+    name: &'a str,
+    is_warning: bool,
+    muted: Duration,
+}
+
+impl<'a> Reason<'a> {
+    pub(crate) const fn normal(name: &'a str) -> Self {
+        Self { name, is_warning: false, muted: Duration::from_secs(120) }
+    }
+
+    pub(crate) const fn warning(name: &'a str) -> Self {
+        Self { is_warning: true, ..Self::normal(name) }
+    }
+
+    /// How long the same reason is not repeated for the same object. Two minutes unless set.
+    pub(crate) const fn muted_minutes(self, minutes: u64) -> Self {
+        Self { muted: Duration::from_secs(60 * minutes), ..self }
+    }
+}
+
+struct Event {
+    subject: Subject,
+    reason: String,
+    is_warning: bool,
+    message: String,
+    at: Timestamp,
+}
+
+pub(crate) struct Events {
+    backlog: mpsc::Sender<Event>,
+    hasher: RandomState,
+    muted_until: HashMap<u64, Instant>,
+}
+
+impl Events {
+    pub(crate) fn start(api: Api) -> Self {
+        let (backlog, events) = mpsc::channel(BACKLOG);
+        tokio::spawn(write(api, events));
+        Self { backlog, hasher: RandomState::new(), muted_until: HashMap::new() }
+    }
+
+    /// Says whether the event is sent. `message` is worded only then.
+    pub(crate) fn publish(
+        &mut self,
+        subject: impl Into<Subject>,
+        reason: Reason,
+        message: impl std::fmt::Display,
+    ) -> bool {
+        let (subject, now) = (subject.into(), Instant::now());
+        let key = self.hasher.hash_one((&subject.uid, reason.name));
+        // Warnings keep half the backlog to themselves.
+        let is_full = self.backlog.capacity() <= if reason.is_warning { 0 } else { BACKLOG / 2 };
+        if is_full || self.muted_until.get(&key).is_some_and(|until| now < *until) {
+            return false;
+        }
+        if self.muted_until.len() == self.muted_until.capacity() {
+            self.muted_until.retain(|_, until| now < *until);
+            self.muted_until.reserve(self.muted_until.len());
+        }
+        self.muted_until.insert(key, now + reason.muted);
+        let mut message = message.to_string();
+        message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+        let (is_warning, reason) = (reason.is_warning, reason.name.into());
+        self.backlog.try_send(Event { subject, reason, is_warning, message, at: Timestamp::now() }).is_ok()
+    }
+}
+
+async fn write(api: Api, mut events: mpsc::Receiver<Event>) {
+    let mut has_complained = false;
+    while let Some(Event { subject, reason, is_warning, message, at }) = events.recv().await {
+        let Subject { api_version, kind, namespace, name, uid } = subject;
+        let time = format!("{at:.0}");
+        // A name has at most 253 characters, and each of its parts ends in a letter or digit.
+        let stem = name[..name.floor_char_boundary(230)].trim_end_matches(['.', '-']);
+        let event = json!({
+            "metadata": {"name": format!("{stem}.{:x}", fastrand::u64(..))},
+            "involvedObject": {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
+            "type": if is_warning { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": message,
+            "source": {"component": "karpenter"},
+            "reportingComponent": "karpenter",
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        });
+        let path = format!("/api/v1/namespaces/{}/events", namespace.as_deref().unwrap_or("default"));
+        match api.send(Call::post(path, &event).in_lane(Lane::Events)).await {
+            Ok(()) => has_complained = false,
+            Err(error) if !std::mem::replace(&mut has_complained, true) => {
+                tracing::warn!(%error, "cannot write events")
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(SPACING).await;
+    }
+}

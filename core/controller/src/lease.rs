@@ -1,0 +1,162 @@
+//! Leader election on a Lease, with the timing of Kubernetes' own controllers, so that it excludes them too.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use joiner_model::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::lock;
+use crate::metrics::Gauge;
+
+/// How long others wait for a renewal before they take the lease.
+const DURATION: Duration = Duration::from_secs(15);
+/// How long we act on one renewal. The difference is for writes that are already on their way.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(2);
+const CALL_DEADLINE: Duration = Duration::from_secs(5);
+
+static LEADING: Gauge = Gauge::new("leader_election_master_status", "1 if this replica holds the lease.");
+
+/// Whether this process may write. It runs out by itself, so a process that was frozen wakes up deposed.
+#[derive(Clone)]
+pub(crate) enum Mandate {
+    Unconditional,
+    Until(Arc<Mutex<Instant>>),
+}
+
+impl Mandate {
+    pub(crate) fn is_valid(&self) -> bool {
+        match self {
+            Self::Unconditional => true,
+            Self::Until(end) => Instant::now() < *lock(end),
+        }
+    }
+}
+
+pub(crate) struct Election {
+    api: Api<Lease>,
+    name: String,
+    identity: String,
+    mandate_end: Arc<Mutex<Instant>>,
+    /// The lease as last read, and since when it has been so. Others' clocks are never trusted.
+    seen: Option<(Lease, Instant)>,
+}
+
+impl Election {
+    pub(crate) fn new(client: Client, namespace: Option<&str>, name: &str) -> Self {
+        let namespace = namespace.unwrap_or(client.default_namespace()).to_owned();
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        LEADING.set(&[("name", name)], 0.0);
+        Self {
+            api: Api::namespaced(client, &namespace),
+            name: name.into(),
+            identity: format!("{host}_{}", uuid::Uuid::new_v4()),
+            mandate_end: Arc::new(Mutex::new(Instant::now())),
+            seen: None,
+        }
+    }
+
+    pub(crate) fn mandate(&self) -> Mandate {
+        Mandate::Until(self.mandate_end.clone())
+    }
+
+    pub(crate) async fn acquire(&mut self) {
+        tracing::info!(lease = self.name, "waiting for the lease");
+        while self.attempt().await != Some(true) {
+            sleep(RETRY.mul_f64(1.0 + 0.2 * fastrand::f64())).await;
+        }
+        LEADING.set(&[("name", &self.name)], 1.0);
+        tracing::info!(lease = self.name, identity = self.identity, "acquired the lease");
+    }
+
+    /// Renews the lease, and returns once it is lost.
+    pub(crate) async fn keep(&mut self) {
+        loop {
+            sleep(RETRY).await;
+            let end = *lock(&self.mandate_end);
+            if Instant::now() >= end || matches!(timeout_at(end, self.attempt()).await, Err(_) | Ok(Some(false))) {
+                *lock(&self.mandate_end) = Instant::now();
+                return;
+            }
+        }
+    }
+
+    /// Lets another replica take over at once.
+    pub(crate) async fn release(&mut self) {
+        *lock(&self.mandate_end) = Instant::now();
+        let release = async {
+            let mut lease = self.api.get(&self.name).await?;
+            if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+            {
+                (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
+                self.api.replace(&self.name, &PostParams::default(), &lease).await?;
+            }
+            kube::Result::<()>::Ok(())
+        };
+        if !matches!(timeout(CALL_DEADLINE, release).await, Ok(Ok(()))) {
+            tracing::warn!(lease = self.name, "could not release the lease; it will expire");
+        }
+    }
+
+    /// Whether the lease is ours, or `None` if there is no telling.
+    async fn attempt(&mut self) -> Option<bool> {
+        let started = Instant::now();
+        let problem = match timeout(CALL_DEADLINE, self.take_or_renew()).await {
+            Ok(Ok(ours)) => {
+                if ours {
+                    *lock(&self.mandate_end) = started + RENEW_DEADLINE;
+                }
+                return Some(ours);
+            }
+            Ok(Err(kube::Error::Api(status))) if status.code == 409 => return None,
+            Ok(Err(error)) => error.to_string(),
+            Err(elapsed) => elapsed.to_string(),
+        };
+        tracing::error!(lease = self.name, error = problem, "cannot read or write the lease");
+        None
+    }
+
+    async fn take_or_renew(&mut self) -> kube::Result<bool> {
+        let Some(mut lease) = self.api.get_opt(&self.name).await? else {
+            // Its holder may still be acting on the renewal that we last saw.
+            if self.is_anothers() {
+                return Ok(false);
+            }
+            let mut lease = Lease { spec: Some(self.signed(LeaseSpec::default())), ..Lease::default() };
+            lease.metadata.name = Some(self.name.clone());
+            self.seen = Some((self.api.create(&PostParams::default(), &lease).await?, Instant::now()));
+            return Ok(true);
+        };
+        if self.seen.as_ref().is_none_or(|(seen, _)| seen.spec != lease.spec) {
+            self.seen = Some((lease.clone(), Instant::now()));
+        }
+        if self.is_anothers() {
+            return Ok(false);
+        }
+        lease.spec = Some(self.signed(lease.spec.unwrap_or_default()));
+        self.seen = Some((self.api.replace(&self.name, &PostParams::default(), &lease).await?, Instant::now()));
+        Ok(true)
+    }
+
+    fn is_anothers(&self) -> bool {
+        let Some((Lease { spec: Some(spec), .. }, since)) = &self.seen else { return false };
+        let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
+        spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty() && *holder != self.identity)
+            && since.elapsed() < seconds.map_or(DURATION, Duration::from_secs)
+    }
+
+    fn signed(&self, mut spec: LeaseSpec) -> LeaseSpec {
+        let now = Some(MicroTime(Timestamp::now()));
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = now.clone();
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        LeaseSpec { renew_time: now, lease_duration_seconds: Some(DURATION.as_secs() as i32), ..spec }
+    }
+}

@@ -1,0 +1,103 @@
+//! Waiting until a registered node can run pods, and checking that it is what was bought.
+
+use std::sync::Arc;
+
+use joiner_crds::condition::{CONSISTENT_STATE_FOUND, INITIALIZED};
+use joiner_crds::{ConditionStatus, Conditioned, NodeClaim};
+use joiner_model::{Amount, Timestamp, keys};
+use joiner_state::NodeRecord;
+use k8s_openapi::api::core::v1::Taint;
+
+use super::write;
+use crate::events::Reason;
+use crate::objects::{amounts, label, missing_resource};
+use crate::queue::Step;
+use crate::state::State;
+
+const INCONSISTENT: Reason = Reason::warning("FailedConsistencyCheck").muted_minutes(10);
+
+pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
+    let old_node = state.index.node_of(claim).filter(|node| node.deleted.is_none()).cloned();
+    let Some(old_node) = old_node else {
+        if claim.is_true(INITIALIZED) {
+            return Step::Rest;
+        }
+        let mut new = (**claim).clone();
+        new.set_condition(INITIALIZED, ConditionStatus::Unknown, "NodeNotFound", "its Node is gone", state.now);
+        return write(state, None, claim, new);
+    };
+    let class = label(&**claim, &state.class_label);
+    let lacks_class = !class.is_empty() && !old_node.labels.contains_key(state.class_label.as_str());
+    let shortfall = claim.is_true(INITIALIZED).then(|| shortfall(claim, &old_node)).flatten();
+    // Every heartbeat of every node comes through here.
+    if claim.is_true(INITIALIZED) && claim.is_true(CONSISTENT_STATE_FOUND) && shortfall.is_none() && !lacks_class {
+        return Step::Rest;
+    }
+    if let Some(shortfall) = shortfall {
+        state.events.publish(&**claim, INCONSISTENT, shortfall);
+    }
+    let (mut new, mut node) = ((**claim).clone(), (*old_node).clone());
+    if lacks_class {
+        node.labels.insert(state.class_label.as_str().into(), class.into());
+    }
+    advance(&mut new, &mut node, state.now);
+    write(state, Some((old_node, node)), claim, new)
+}
+
+/// Sets `Initialized`, which never reverts, and from then on `ConsistentStateFound`.
+pub(super) fn advance(claim: &mut NodeClaim, node: &mut NodeRecord, now: Timestamp) {
+    if !claim.is_true(INITIALIZED) {
+        if let Some((reason, message)) = obstacle(claim, node) {
+            claim.set_condition(INITIALIZED, ConditionStatus::Unknown, reason, &message, now);
+            return;
+        }
+        node.labels.insert(keys::INITIALIZED.into(), "true".into());
+        claim.set_true(INITIALIZED, now);
+    }
+    match shortfall(claim, node) {
+        None => claim.set_true(CONSISTENT_STATE_FOUND, now),
+        Some(why) => {
+            claim.set_condition(CONSISTENT_STATE_FOUND, ConditionStatus::False, "ConsistencyCheckFailed", &why, now)
+        }
+    };
+}
+
+fn obstacle(claim: &NodeClaim, node: &NodeRecord) -> Option<(&'static str, String)> {
+    let is_startup = |taint: &Taint| {
+        claim.spec.startup_taints.iter().flatten().any(|it| (&it.key, &it.effect) == (&taint.key, &taint.effect))
+    };
+    let remaining = |reason, test: &dyn Fn(&Taint) -> bool| {
+        let taint = node.taints.iter().find(|taint| test(taint))?;
+        Some((reason, format!("the node still has the taint {}:{}", taint.key, taint.effect)))
+    };
+    if !node.is_ready() {
+        return Some(("NodeNotReady", "the node is not Ready".into()));
+    }
+    remaining("StartupTaintsExist", &is_startup)
+        .or_else(|| remaining("KnownEphemeralTaintsExist", &is_ephemeral))
+        .or_else(|| {
+            let resource = missing_resource(claim, node)?;
+            Some(("ResourceNotRegistered", format!("the node does not offer {resource} yet")))
+        })
+}
+
+fn is_ephemeral(taint: &Taint) -> bool {
+    match (taint.key.as_str(), taint.effect.as_str()) {
+        ("node.kubernetes.io/not-ready", "NoSchedule" | "NoExecute")
+        | ("node.kubernetes.io/unreachable" | "node.cloudprovider.kubernetes.io/uninitialized", "NoSchedule")
+        | (keys::UNREGISTERED_TAINT, "NoExecute") => true,
+        (key, _) => key.starts_with("readiness.k8s.io/"),
+    }
+}
+
+/// A requested resource of which the node has less than 90% of what the cloud promised.
+fn shortfall(claim: &NodeClaim, node: &NodeRecord) -> Option<String> {
+    let is_requested = |name: &str| amounts(claim.spec.requests()).any(|(it, amount)| it == name && amount > 0);
+    let (name, promised) = amounts(claim.status.as_ref()?.capacity.as_ref())
+        .find(|(name, promised)| (node.capacity.get(name) as f64) < 0.9 * *promised as f64 && is_requested(name))?;
+    Some(format!(
+        "the node has {} of {name}, and should have {}",
+        Amount(name, node.capacity.get(name)),
+        Amount(name, promised)
+    ))
+}

@@ -1,0 +1,128 @@
+//! Asking the cloud for a claim's machine.
+
+use std::sync::Arc;
+
+use joiner_cloud::{CloudError, Instance, Launch, LaunchError, NodeClass};
+use joiner_crds::condition::LAUNCHED;
+use joiner_crds::{ConditionStatus, Conditioned, NodeClaim};
+use joiner_model::{Catalog, SignedDuration, Timestamp, keys};
+use kube::ResourceExt;
+
+use super::{discard, registration};
+use crate::events::Reason;
+use crate::link::Link;
+use crate::objects::{amounts, label, name_of, parse_requirements, pool_of, resource_list};
+use crate::pools::{self, Outcome};
+use crate::queue::{Failure, Step};
+use crate::state::State;
+use crate::{classes, provisioning};
+
+const NO_CAPACITY: Reason = Reason::warning("InsufficientCapacityError");
+const CLASS_NOT_READY: Reason = Reason::warning("NodeClassNotReady");
+/// A claim that is applied together with its class may reach us first.
+const CLASS_LAG: SignedDuration = SignedDuration::from_secs(5);
+const CATALOG_POLL: SignedDuration = SignedDuration::from_millis(500);
+
+pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
+    let (link, claim, class_name) = (state.link.clone(), claim.clone(), &claim.spec.node_class_ref.name);
+    if let Some(unready) = state.classes.unready(class_name) {
+        if state.now < crate::objects::created(&*claim) + CLASS_LAG {
+            return Step::At(state.now + CATALOG_POLL);
+        }
+        return Step::run(async move { fail(&link, &claim, LaunchError::ClassNotReady(unready.message)).await });
+    }
+    let (Some(class), Some(catalog)) = (state.classes.get(class_name).cloned(), catalog(state, &claim)) else {
+        return Step::At(state.now + CATALOG_POLL);
+    };
+    Step::run(async move {
+        match launch(&link, &claim, &class, &catalog).await {
+            Ok(instance) => record(&link, &claim, &class, instance).await,
+            Err(error) => fail(&link, &claim, error).await,
+        }
+    })
+}
+
+/// With known shortages marked, and the overlays of the claim's pool applied.
+fn catalog(state: &mut State, claim: &NodeClaim) -> Option<Arc<Catalog>> {
+    let class = &claim.spec.node_class_ref;
+    state.classes.catalog(&class.name)?;
+    let is_of_class =
+        state.index.pool(pool_of(claim)).is_some_and(|pool| pool.spec.template.spec.node_class_ref == *class);
+    let revision = state.revision;
+    classes::fill_context(state);
+    if is_of_class && state.index.overlays().next().is_some() {
+        let snapshot = if state.revision == revision { state.last_snapshot.clone() } else { state.snapshot().0 };
+        if let Some(pool) = snapshot.pools.iter().find(|pool| *pool.name == *pool_of(claim)) {
+            return Some(pool.catalog.clone());
+        }
+    }
+    state.context.classes.get(class).map(|class| class.catalog.clone())
+}
+
+async fn launch(link: &Link, claim: &NodeClaim, class: &NodeClass, catalog: &Catalog) -> Result<Instance, LaunchError> {
+    let requirements =
+        &parse_requirements(&claim.spec.requirements).map_err(|why| CloudError::new("LaunchFailed", why))?;
+    let requests = &amounts(claim.spec.requests()).collect();
+    link.cloud.launch(Launch { claim, class, catalog, requirements, requests }).await
+}
+
+async fn record(link: &Link, old: &NodeClaim, class: &NodeClass, instance: Instance) -> Result<(), Failure> {
+    let Instance { provider_id, image_id, labels, annotations, capacity, allocatable, shortages, .. } = instance;
+    if !shortages.is_empty() {
+        link.tell(|state| classes::avoid(state, shortages)).await;
+    }
+    let (mut new, now) = (old.clone(), Timestamp::now());
+    for (key, value) in labels {
+        new.labels_mut().entry(key).or_insert(value);
+    }
+    new.annotations_mut().extend(annotations);
+    // First, because a launched claim is taken to be in the cloud's own count of the reservation.
+    if label(&new, keys::CAPACITY_TYPE) == keys::RESERVED
+        && let Err(error) = classes::refresh(link, class).await
+    {
+        tracing::warn!(%error, "cannot count a reservation's free slots");
+    }
+    let status = new.status.get_or_insert_default();
+    (status.provider_id, status.image_id) = (Some(provider_id.clone()), image_id);
+    (status.capacity, status.allocatable) = (Some(resource_list(&capacity)), Some(resource_list(&allocatable)));
+    new.set_true(LAUNCHED, now);
+    registration::await_node(&mut new, now);
+    link.update_claim(old, &new).await?;
+    tracing::info!(
+        NodeClaim = name_of(old),
+        "provider-id" = provider_id,
+        "instance-type" = label(&new, keys::INSTANCE_TYPE),
+        zone = label(&new, keys::ZONE),
+        "capacity-type" = label(&new, keys::CAPACITY_TYPE),
+        "launched nodeclaim"
+    );
+    Ok(())
+}
+
+async fn fail(link: &Link, claim: &Arc<NodeClaim>, error: LaunchError) -> Result<(), Failure> {
+    let (event, metric, shortages, message) = match error {
+        LaunchError::InsufficientCapacity { shortages, message } => {
+            (NO_CAPACITY, "insufficient_capacity", shortages, message)
+        }
+        LaunchError::ClassNotReady(message) => (CLASS_NOT_READY, "nodeclass_not_ready", Vec::new(), message),
+        LaunchError::Failed(error) => {
+            let mut new = (**claim).clone();
+            new.set_condition(LAUNCHED, ConditionStatus::Unknown, error.reason, &error.message, Timestamp::now());
+            link.update_claim(claim, &new).await?;
+            return Err(error.into());
+        }
+    };
+    let (failed, why) = (claim.clone(), message.clone());
+    link.tell(move |state| {
+        state.events.publish(&*failed, event, &why);
+        // With nothing to avoid, the next plan would be the same.
+        if shortages.is_empty() {
+            pools::record(state, &failed, Outcome::Refused(why));
+        }
+        classes::avoid(state, shortages);
+    })
+    .await;
+    discard(link, claim, metric, &message).await?;
+    link.tell(provisioning::hurry).await;
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! A claim's way up: launch, registration and initialisation. The first two have a deadline here, and the third in the
+//! planner.
+
+mod garbage;
+mod initialization;
+mod launch;
+mod registration;
+
+use std::sync::Arc;
+
+pub(crate) use garbage::collect_garbage;
+use joiner_crds::condition::{INITIALIZED, LAUNCHED, REGISTERED};
+use joiner_crds::{Conditioned, NodeClaim};
+use joiner_model::{SignedDuration, Timestamp, keys};
+use joiner_state::{Change, NodeRecord};
+use kube::ResourceExt;
+
+use crate::link::Link;
+use crate::objects::{FINALIZER, created, is_deleting, label, name_of, true_since};
+use crate::pools::{self, Outcome};
+use crate::queue::{Failure, Key, Step};
+use crate::state::State;
+use crate::{classes, metrics};
+
+const LAUNCH_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
+const REGISTRATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Default)]
+pub(crate) struct Lifecycle {
+    next_collection: Timestamp,
+}
+
+pub(crate) fn observe(state: &mut State, change: &Change) {
+    match change {
+        Change::Claim(change) => {
+            let Some(claim) = change.latest() else { return };
+            if change.became(|claim| claim.is_true(REGISTERED)) {
+                pools::record(state, claim, Outcome::Registered);
+            }
+            if change.became(|claim| claim.is_true(INITIALIZED)) {
+                pools::record(state, claim, Outcome::Initialized);
+            }
+            let timeout = state.options.inputs(state.now).initialization_timeout;
+            let is_overdue = true_since(&**claim, REGISTERED).is_some_and(|at| state.now.duration_since(at) >= timeout);
+            if change.became(is_deleting) && is_overdue && !claim.is_true(INITIALIZED) {
+                pools::record(state, claim, Outcome::NeverInitialized);
+            }
+            if change.new.is_none() && label(&**claim, keys::CAPACITY_TYPE) == keys::RESERVED {
+                classes::refresh_soon(state, &claim.spec.node_class_ref.name);
+            }
+        }
+        // A node that went without its finalizer may have taken its machine along.
+        Change::Node(change) if change.new.is_none() => {
+            let claim = change.old.as_ref().and_then(|node| state.index.claim_of(node));
+            if claim.is_some_and(|claim| !is_deleting(&**claim)) {
+                let soon = state.now + SignedDuration::from_secs(2);
+                state.lifecycle.next_collection = state.lifecycle.next_collection.min(soon);
+                state.queue.wake(Key::Garbage);
+            }
+        }
+        _ => {}
+    }
+}
+
+pub(crate) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
+    adopt(state, claim).or(|| {
+        if !claim.is_true(LAUNCHED) {
+            deadline(state, claim, LAUNCH_TIMEOUT).or(|| launch::reconcile(state, claim))
+        } else if !claim.is_true(REGISTERED) {
+            registration::reconcile(state, claim).or(|| deadline(state, claim, REGISTRATION_TIMEOUT))
+        } else {
+            initialization::reconcile(state, claim)
+        }
+    })
+}
+
+/// Gives a claim that a user or an older controller made what ours are born with.
+fn adopt(state: &State, claim: &Arc<NodeClaim>) -> Step {
+    let has_finalizer = claim.finalizers().iter().any(|finalizer| finalizer == FINALIZER);
+    let class = &claim.spec.node_class_ref.name;
+    // A name can be too long for a label.
+    let lacks_label = class.len() <= 63 && label(&**claim, &state.class_label).is_empty();
+    if has_finalizer && !lacks_label {
+        return Step::Rest;
+    }
+    let mut new = (**claim).clone();
+    if !has_finalizer {
+        new.finalizers_mut().push(FINALIZER.into());
+    }
+    if lacks_label {
+        new.labels_mut().insert(state.class_label.clone(), class.clone());
+    }
+    write(state, None, claim, new)
+}
+
+fn deadline(state: &State, claim: &Arc<NodeClaim>, limit: SignedDuration) -> Step {
+    let deadline = created(&**claim) + limit;
+    if state.now < deadline {
+        return Step::At(deadline);
+    }
+    let (metric, reason, message) = match claim.condition(LAUNCHED).filter(|_| !claim.is_true(LAUNCHED)) {
+        Some(failed) => ("launch_timeout", failed.reason.clone(), failed.message.clone()),
+        None if claim.is_true(LAUNCHED) => {
+            ("registration_timeout", "RegistrationFailed".into(), format!("a node did not register within {limit:#}"))
+        }
+        None => ("launch_timeout", "LaunchFailed".into(), format!("a node was not launched within {limit:#}")),
+    };
+    let (link, claim) = (state.link.clone(), claim.clone());
+    Step::run(async move {
+        discard(&link, &claim, metric, &message).await?;
+        link.tell(move |state| pools::record(state, &claim, Outcome::TimedOut { reason, message })).await;
+        Ok(())
+    })
+}
+
+/// Deletes a claim that will never have a working node.
+async fn discard(link: &Link, claim: &Arc<NodeClaim>, reason: &'static str, why: &str) -> Result<(), Failure> {
+    link.delete_claim(claim).await?;
+    tracing::warn!(NodeClaim = name_of(&**claim), reason, why, "deleted a nodeclaim that has no working node");
+    metrics::count_disrupted(claim, reason);
+    Ok(())
+}
+
+/// Writes the node, from the first state to the second, and then the claim, if either has changed.
+fn write(state: &State, node: Option<(Arc<NodeRecord>, NodeRecord)>, old: &Arc<NodeClaim>, new: NodeClaim) -> Step {
+    let node = node.filter(|(old, new)| **old != *new);
+    if node.is_none() && (&old.metadata, &old.status) == (&new.metadata, &new.status) {
+        return Step::Rest;
+    }
+    let (link, old) = (state.link.clone(), old.clone());
+    Step::run(async move {
+        if let Some((old, new)) = node {
+            link.update_node(&old, &new).await?;
+        }
+        link.update_claim(&old, &new).await?;
+        for (condition, done) in [(REGISTERED, "registered"), (INITIALIZED, "initialized")] {
+            if new.is_true(condition) && !old.is_true(condition) {
+                let node = new.status.as_ref().and_then(|status| status.node_name.as_deref());
+                tracing::info!(NodeClaim = name_of(&new), Node = node, "{done} nodeclaim");
+            }
+        }
+        Ok(())
+    })
+}

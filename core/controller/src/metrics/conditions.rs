@@ -1,0 +1,156 @@
+//! The metrics and events of status conditions, which are alike for claims, pools and nodes.
+
+use joiner_crds::{Conditioned, NodeClaim, NodePool};
+use joiner_model::{Timestamp, keys};
+use joiner_state::{Change, NodeRecord, Transition};
+
+use super::{Counter, Histogram, Scrape, borrowed, seconds_since, snake_case};
+use crate::events::{Reason, Subject};
+use crate::objects::{label, name_of, node_label};
+use crate::state::State;
+
+struct Family {
+    prefix: &'static str,
+    transitions: Counter,
+    transition_time: Histogram,
+    termination_time: Histogram,
+}
+
+macro_rules! family {
+    ($prefix:literal) => {
+        Family {
+            prefix: $prefix,
+            transitions: Counter::new(concat!($prefix, "status_condition_transitions_total"), "Changes of status."),
+            transition_time: Histogram::new(
+                concat!($prefix, "status_condition_transition_seconds"),
+                "How long a status lasted.",
+            ),
+            termination_time: Histogram::new(
+                concat!($prefix, "termination_duration_seconds"),
+                "The time from deletion to the end.",
+            ),
+        }
+    };
+}
+
+static CLAIMS: Family = family!("operator_nodeclaim_");
+static POOLS: Family = family!("operator_nodepool_");
+static NODES: Family = family!("operator_node_");
+
+/// What these metrics need of an object.
+struct View<'a> {
+    family: &'static Family,
+    subject: Subject,
+    name: &'a str,
+    deleted: Option<Timestamp>,
+    labels: Vec<(String, &'a str)>,
+    conditions: Vec<Row<'a>>,
+}
+
+struct Row<'a> {
+    type_: &'a str,
+    status: &'a str,
+    reason: &'a str,
+    since: Option<Timestamp>,
+}
+
+fn of_ours<'a, K: Conditioned>(family: &'static Family, object: &'a K, keys: &[&str]) -> View<'a>
+where
+    &'a K: Into<Subject>,
+{
+    let rows = object.conditions().iter().map(|it| Row {
+        type_: &it.type_,
+        status: it.status.as_str(),
+        reason: &it.reason,
+        since: Some(it.last_transition_time.0),
+    });
+    View {
+        family,
+        subject: object.into(),
+        name: name_of(object),
+        deleted: object.meta().deletion_timestamp.as_ref().map(|time| time.0),
+        labels: keys.iter().map(|key| (snake_case(key), label(object, key))).collect(),
+        conditions: rows.collect(),
+    }
+}
+
+fn of_claim<'a>(state: &State, claim: &'a NodeClaim) -> View<'a> {
+    of_ours(&CLAIMS, claim, &[keys::NODE_POOL, &state.class_label])
+}
+
+fn of_pool<'a>(_: &State, pool: &'a NodePool) -> View<'a> {
+    of_ours(&POOLS, pool, &[])
+}
+
+fn of_node<'a>(state: &State, node: &'a NodeRecord) -> View<'a> {
+    let keys = [keys::NODE_POOL, &state.class_label, keys::INITIALIZED];
+    let rows = node.conditions.iter().map(|it| Row {
+        type_: &it.type_,
+        status: &it.status,
+        reason: &it.reason,
+        since: it.since,
+    });
+    View {
+        family: &NODES,
+        subject: node.into(),
+        name: &node.name,
+        deleted: node.deleted,
+        labels: keys.iter().map(|key| (snake_case(key), node_label(node, key))).collect(),
+        conditions: rows.collect(),
+    }
+}
+
+pub(super) fn observe(state: &mut State, change: &Change) {
+    match change {
+        Change::Claim(change) => compare(state, change, of_claim),
+        Change::Pool(change) => compare(state, change, of_pool),
+        Change::Node(change) => compare(state, change, of_node),
+        Change::Pod(_) | Change::Other(_) => {}
+    }
+}
+
+fn compare<T>(state: &mut State, change: &Transition<T>, view: for<'a> fn(&State, &'a T) -> View<'a>) {
+    let Some(old) = change.old.as_deref().map(|old| view(state, old)) else { return };
+    let Some(new) = change.new.as_deref().map(|new| view(state, new)) else {
+        if let Some(deleted) = old.deleted {
+            old.family.termination_time.observe(&borrowed(&old.labels), seconds_since(state, deleted));
+            state.events.publish(old.subject, Reason::normal("Finalized"), "its finalizers are done");
+        }
+        return;
+    };
+    for Row { type_, status, reason, .. } in &new.conditions {
+        let before = old.conditions.iter().find(|row| row.type_ == *type_);
+        if before.is_some_and(|before| before.status == *status) {
+            continue;
+        }
+        let with = |own: &[(&str, &str)], then: &dyn Fn(&[(&str, &str)])| then(&[own, &borrowed(&new.labels)].concat());
+        with(&[("type", type_), ("status", status), ("reason", reason)], &|labels| new.family.transitions.inc(labels));
+        let Some(before) = before else { continue };
+        if let Some(lasted) = before.since.map(|since| seconds_since(state, since)) {
+            let observe = |labels: &[(&str, &str)]| new.family.transition_time.observe(labels, lasted);
+            with(&[("type", type_), ("status", before.status)], &observe);
+        }
+        let message = format_args!("{type_} went from {} to {status}: {reason}", before.status);
+        state.events.publish(new.subject.clone(), Reason::normal(type_).muted_minutes(0), message);
+    }
+}
+
+pub(super) fn scrape(state: &State, scrape: &mut Scrape) {
+    let claims = state.index.claims().map(|claim| of_claim(state, claim));
+    let pools = state.index.pools().map(|pool| of_pool(state, pool));
+    for view in claims.chain(pools).chain(state.index.nodes().map(|node| of_node(state, node))) {
+        let mut gauge = |name: &str, help, own: &[(&str, &str)], value| {
+            let labels = [&[("namespace", ""), ("name", view.name)], own, &borrowed(&view.labels)].concat();
+            scrape.gauge(&format!("{}{name}", view.family.prefix), help, &labels, value);
+        };
+        for Row { type_, status, reason, since } in &view.conditions {
+            let own = [("type", *type_), ("status", status), ("reason", reason)];
+            gauge("status_condition_count", "Always 1; the labels are the condition.", &own, 1.0);
+            let lasted = since.map_or(0.0, |since| seconds_since(state, since));
+            gauge("status_condition_current_status_seconds", "How long the status has lasted.", &own, lasted);
+        }
+        if let Some(deleted) = view.deleted {
+            gauge("termination_current_time_seconds", "The time since deletion.", &[], seconds_since(state, deleted));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Small facts about claims, nodes and pools that several modules need.
+
+use joiner_crds::{Conditioned, NodeClaim, Requirement, ResourceList};
+use joiner_model::{Amount, Quantity, Requirements, Resources, Timestamp, keys};
+use joiner_state::NodeRecord;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Resource;
+
+pub(crate) const FINALIZER: &str = "karpenter.sh/termination";
+pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
+pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+
+pub(crate) fn name_of(object: &impl Resource) -> &str {
+    object.meta().name.as_deref().unwrap_or_default()
+}
+
+pub(crate) fn uid_of(object: &impl Resource) -> &str {
+    object.meta().uid.as_deref().unwrap_or_default()
+}
+
+pub(crate) fn created(object: &impl Resource) -> Timestamp {
+    object.meta().creation_timestamp.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0)
+}
+
+pub(crate) fn is_deleting(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
+/// Empty if there is no such label.
+pub(crate) fn label<'a>(object: &'a impl Resource, key: &str) -> &'a str {
+    object.meta().labels.as_ref().and_then(|labels| labels.get(key)).map_or("", String::as_str)
+}
+
+pub(crate) fn annotation<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
+    object.meta().annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Empty if there is no such label.
+pub(crate) fn node_label<'a>(node: &'a NodeRecord, key: &str) -> &'a str {
+    node.labels.get(key).map_or("", |value| value)
+}
+
+pub(crate) fn has_taint(node: &NodeRecord, key: &str) -> bool {
+    node.taints.iter().any(|taint| taint.key == key)
+}
+
+pub(crate) fn is_registered(node: &NodeRecord) -> bool {
+    node_label(node, keys::REGISTERED) == "true"
+}
+
+/// Empty for a claim that a user made.
+pub(crate) fn pool_of(claim: &NodeClaim) -> &str {
+    label(claim, keys::NODE_POOL)
+}
+
+pub(crate) fn provider_id(claim: &NodeClaim) -> Option<&str> {
+    claim.status.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
+}
+
+/// When the condition became True, while it is.
+pub(crate) fn true_since(object: &impl Conditioned, type_: &str) -> Option<Timestamp> {
+    object.condition(type_).filter(|_| object.is_true(type_)).map(|condition| condition.last_transition_time.0)
+}
+
+/// Without the `controller` flag, which Karpenter does not set either.
+pub(crate) fn owner_reference<K: Resource<DynamicType = ()>>(owner: &K) -> OwnerReference {
+    OwnerReference {
+        api_version: K::api_version(&()).into(),
+        kind: K::kind(&()).into(),
+        name: name_of(owner).into(),
+        uid: uid_of(owner).into(),
+        block_owner_deletion: Some(true),
+        controller: None,
+    }
+}
+
+/// The CRDs admit only quantities, so one that does not parse counts as zero.
+pub(crate) fn amounts(list: Option<&ResourceList>) -> impl Iterator<Item = (&str, i64)> {
+    list.into_iter().flatten().map(|(name, quantity)| {
+        (name.as_str(), quantity.to_string().parse::<Quantity>().unwrap_or_default().amount_of(name))
+    })
+}
+
+/// A resource that the claim asks for and the node does not offer, as before a device plugin has started.
+pub(crate) fn missing_resource<'a>(claim: &'a NodeClaim, node: &NodeRecord) -> Option<&'a str> {
+    amounts(claim.spec.requests()).find(|(name, amount)| *amount > 0 && node.allocatable.get(name) == 0).map(|it| it.0)
+}
+
+pub(crate) fn resource_list(resources: &Resources) -> ResourceList {
+    resources.iter().map(|(name, amount)| (name.to_string(), Amount(name, amount).to_string().into())).collect()
+}
+
+pub(crate) fn parse_requirements(written: &[Requirement]) -> Result<Requirements, String> {
+    let parse = |entry: &Requirement| {
+        let values = entry.values().iter().map(String::as_str);
+        let parsed = entry.operator.as_str().parse().and_then(|it| joiner_model::Requirement::new(it, values));
+        Ok((
+            keys::modern(&entry.key).to_owned(),
+            parsed.map_err(|error| format!("requirement {}: {error}", entry.key))?,
+        ))
+    };
+    written.iter().map(parse).collect()
+}

@@ -1,0 +1,99 @@
+//! The status of the kinds behind feature gates: NodeOverlay and CapacityBuffer.
+
+use joiner_crds::condition::{PROVISIONING, READY_FOR_PROVISIONING, VALIDATION_SUCCEEDED};
+use joiner_crds::{ConditionStatus, Conditioned, PodTemplateRef};
+use joiner_model::{Plan, Role, Snapshot, Text};
+use joiner_state::Kind;
+use kube::Resource;
+use serde_json::{Value, json};
+
+use crate::client::Call;
+use crate::link::diff;
+use crate::objects::name_of;
+use crate::queue::{Key, Step};
+use crate::state::State;
+
+pub(super) fn wake_all(state: &mut State) {
+    for (overlay, _) in state.index.overlays() {
+        state.queue.wake(Key::Overlay(name_of(&**overlay).into()));
+    }
+    for (buffer, _) in state.index.buffers() {
+        let namespace = buffer.metadata.namespace.as_deref().unwrap_or_default();
+        state.queue.wake(Key::Buffer(namespace.into(), name_of(&**buffer).into()));
+    }
+}
+
+/// Notes which buffers the plan found room for without a launch.
+pub(crate) fn note_plan(state: &mut State, snapshot: &Snapshot, plan: &Plan) {
+    let launched_for = plan.claims.iter().flat_map(|claim| &claim.pods).map(|assignment| &assignment.pod);
+    let lacking = launched_for.chain(plan.unschedulable.iter().map(|unplaced| &unplaced.pod));
+    state.pools.buffers_fit.clear();
+    for (pod, fits) in snapshot.pending.iter().map(|pod| (pod, true)).chain(lacking.map(|pod| (pod, false))) {
+        if let Some(buffer) = pod.owner.as_ref().filter(|_| pod.role == Role::Placeholder) {
+            state.pools.buffers_fit.insert((buffer.namespace.clone(), buffer.name.clone()), fits);
+        }
+    }
+    wake_all(state);
+}
+
+pub(crate) fn reconcile_overlay(state: &mut State, name: &str) -> Step {
+    let Some((old, verdict)) = state.index.overlays().find(|(overlay, _)| name_of(&***overlay) == name) else {
+        return Step::Rest;
+    };
+    let mut new = (**old).clone();
+    match verdict {
+        Ok(()) => new.set_true(VALIDATION_SUCCEEDED, state.now),
+        Err(why) => {
+            new.set_condition(VALIDATION_SUCCEEDED, ConditionStatus::False, why.reason, &why.message, state.now)
+        }
+    };
+    write_status(state, Kind::NodeOverlay, &new, diff(&old.status, &new.status))
+}
+
+pub(crate) fn reconcile_buffer(state: &mut State, namespace: &Text, name: &Text) -> Step {
+    use ConditionStatus::{False, True};
+    let mut buffers = state.index.buffers();
+    let found =
+        buffers.find(|(it, _)| it.metadata.namespace.as_deref() == Some(namespace) && name_of(&***it) == &**name);
+    let Some((old, size)) = found else { return Step::Rest };
+    let (mut new, now) = ((**old).clone(), state.now);
+    let provisioning = match size {
+        Err(why) => {
+            new.set_condition(READY_FOR_PROVISIONING, False, why.reason, &why.message, now);
+            Some((False, "NotReadyForProvisioning", "the buffer's pods are not known"))
+        }
+        Ok(size) => {
+            new.set_condition(READY_FOR_PROVISIONING, True, "Resolved", "", now);
+            let status = new.status.get_or_insert_default();
+            status.replicas = size.replicas.try_into().ok();
+            status.pod_template_ref = size.template.as_ref().map(|(name, _)| PodTemplateRef { name: name.to_string() });
+            status.pod_template_generation = size.template.as_ref().map(|(_, generation)| *generation);
+            status.provisioning_strategy = Some(old.spec.provisioning_strategy().into());
+            match state.pools.buffers_fit.get(&(namespace.clone(), name.clone())) {
+                _ if size.replicas == 0 => Some((False, "BufferEmpty", "the buffer has no pods")),
+                Some(true) => Some((True, "FitsExistingCapacity", "")),
+                Some(false) => Some((False, "RequiresNewCapacity", "some of the buffer has no room yet")),
+                None => None,
+            }
+        }
+    };
+    if let Some((status, reason, message)) = provisioning {
+        new.set_condition(PROVISIONING, status, reason, message, now);
+    }
+    write_status(state, Kind::CapacityBuffer, &new, diff(&old.status, &new.status))
+}
+
+fn write_status<K: Resource<DynamicType = ()>>(state: &State, kind: Kind, object: &K, patch: Option<Value>) -> Step {
+    let Some(patch) = patch else { return Step::Rest };
+    let meta = object.meta();
+    let path = format!("{}/{}/status", K::url_path(&(), meta.namespace.as_deref()), name_of(object));
+    let call =
+        Call::merge_patch(path, &json!({"metadata": {"resourceVersion": meta.resource_version}, "status": patch}));
+    let link = state.link.clone();
+    Step::run(async move {
+        link.index(kind, call).await?;
+        // The index lists these kinds as of its last snapshot.
+        link.tell(|state| drop(state.snapshot())).await;
+        Ok(())
+    })
+}

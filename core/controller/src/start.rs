@@ -1,0 +1,140 @@
+//! Start-up, leadership and shutdown.
+
+use std::io;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use joiner_cloud::Provider;
+use kube::{Client, Config};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use crate::client::{Api, throttled};
+use crate::cloud::Cloud;
+use crate::lease::{Election, Mandate};
+use crate::link::Link;
+use crate::server::{self, Port};
+use crate::state::{Role, State};
+use crate::{Options, driver, logging};
+
+/// Well within a pod's default grace period.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
+/// A full inbox slows the watches, which bounds the memory that a burst takes.
+const INBOX: usize = 256;
+
+/// Why the controller cannot start, or cannot go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot open the log file {path}: {source}")]
+    LogFile { path: String, source: io::Error },
+    #[error("cannot listen on port {port}: {source}; choose another with --{flag}")]
+    Listen { flag: &'static str, port: u16, source: io::Error },
+    #[error("found no cluster; set KUBECONFIG, or run in a pod: {0}")]
+    NoCluster(Box<dyn std::error::Error + Send + Sync>),
+    #[error("{0}")]
+    Provider(Box<dyn std::error::Error + Send + Sync>),
+    #[error("the operating system refused a thread or signal handler: {0}")]
+    System(#[from] io::Error),
+    #[error("lost the lease, and stops so that the new leader acts alone")]
+    Deposed,
+    #[error("stopped on an internal error")]
+    Crashed,
+}
+
+/// Runs the controller until SIGTERM or SIGINT. `provider` gets a client that shares the controller's rate limit, and
+/// writes only while this process leads.
+pub fn run<P: Provider>(options: Options, provider: impl AsyncFnOnce(Client) -> Result<P, Error>) -> ExitCode {
+    if let Err(error) = logging::start(&options) {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    // One thread for the state, and one so that a long snapshot never delays the lease.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let outcome = runtime.map_err(Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(serve(options, provider));
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve<P: Provider>(
+    options: Options,
+    provider: impl AsyncFnOnce(Client) -> Result<P, Error>,
+) -> Result<(), Error> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let client = connect().await?;
+    let mut election = (!options.disable_leader_election).then(|| {
+        Election::new(client.clone(), options.leader_election_namespace.as_deref(), &options.leader_election_name)
+    });
+    let mandate = election.as_ref().map_or(Mandate::Unconditional, Election::mandate);
+    let client = throttled(client, options.kube_client_qps, options.kube_client_burst, mandate.clone());
+    let provider: Arc<dyn Provider> = Arc::new(provider(client.clone()).await?);
+    let (sender, inbox) = mpsc::channel(INBOX);
+    let link = Link::new(Api(client), Cloud::new(provider.clone(), mandate), sender);
+
+    let health = server::listen("health-probe-port", options.health_probe_port).await?;
+    let metrics = server::listen("metrics-port", options.metrics_port).await?;
+    tokio::spawn(server::serve(health, Port::Health, link.clone()));
+    tokio::spawn(server::serve(metrics, Port::Metrics, link.clone()));
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = provider.name(), "starting");
+    let mut driver = tokio::spawn(driver::drive(State::new(options, link.clone()), inbox));
+
+    let lead = async {
+        if let Some(election) = &mut election {
+            election.acquire().await;
+        }
+        let work = async {
+            link.tell(|state| state.role = Role::Elected).await;
+            provider.lead().await;
+            std::future::pending().await
+        };
+        match &mut election {
+            Some(election) => tokio::select! { () = election.keep() => {}, () = work => {} },
+            None => work.await,
+        }
+    };
+    let stop = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("shutting down");
+        let wind_down = async {
+            while !link.ask(driver::wind_down).await {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        timeout(SHUTDOWN_DEADLINE, wind_down).await.is_ok()
+    };
+    let is_quiet = tokio::select! {
+        () = lead => return Err(Error::Deposed),
+        _ = &mut driver => return Err(Error::Crashed),
+        is_quiet = stop => is_quiet,
+    };
+    driver.abort();
+    match &mut election {
+        Some(election) if is_quiet => election.release().await,
+        // With writes still on their way, the next leader had better wait for the lease to run out.
+        _ if !is_quiet => tracing::warn!("stopping with work unfinished; the next leader will finish it"),
+        _ => {}
+    }
+    Ok(())
+}
+
+async fn connect() -> Result<Client, Error> {
+    let mut config = Config::infer().await.map_err(|error| Error::NoCluster(error.into()))?;
+    // The queue retries, from fresh state. A refused eviction must not be repeated behind its back.
+    config.default_retry = false;
+    // Longer than any watch lasts.
+    config.read_timeout = Some(Duration::from_secs(300));
+    let agent = http::HeaderValue::from_static(concat!("joiner/", env!("CARGO_PKG_VERSION")));
+    config.headers.push((http::header::USER_AGENT, agent));
+    Client::try_from(config).map_err(|error| Error::NoCluster(error.into()))
+}

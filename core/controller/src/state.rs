@@ -1,0 +1,185 @@
+//! All that the controller knows.
+
+use std::sync::Arc;
+
+use joiner_model::{Inputs, Snapshot, Timestamp};
+use joiner_state::{Change, ClaimExtras, Context, Index, Kind, NodeRecord, RepairPolicy, Settings, Source};
+
+use crate::client::watch::Watches;
+use crate::events::Events;
+use crate::link::Link;
+use crate::objects::name_of;
+use crate::queue::{Key, Queue};
+use crate::{Options, classes, disruption, lifecycle, metrics, pools, provisioning, steering, termination};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Standby,
+    /// It has the lease, and waits for the watches.
+    Elected,
+    Leader,
+    Stopping,
+}
+
+pub(crate) struct State {
+    /// The time of the driver's current turn.
+    pub(crate) now: Timestamp,
+    pub(crate) role: Role,
+    pub(crate) options: Options,
+    pub(crate) link: Link,
+    pub(crate) queue: Queue,
+    pub(crate) events: Events,
+    pub(crate) watches: Watches,
+    pub(crate) index: Index,
+    /// The key of the label that names a claim's or node's class.
+    pub(crate) class_label: String,
+    /// What snapshots take from us. [`Self::extras`] edits it.
+    pub(crate) context: Context,
+    /// Grows with each change that may change a plan.
+    pub(crate) revision: u64,
+    pub(crate) last_snapshot: Arc<Snapshot>,
+
+    pub(crate) classes: classes::Classes,
+    pub(crate) pools: pools::Pools,
+    pub(crate) provisioning: provisioning::Provisioning,
+    pub(crate) lifecycle: lifecycle::Lifecycle,
+    pub(crate) steering: steering::Steering,
+    pub(crate) disruption: disruption::Disruption,
+    pub(crate) termination: termination::Termination,
+}
+
+impl State {
+    /// Also starts the watches.
+    pub(crate) fn new(options: Options, link: Link) -> Self {
+        let class = link.cloud.provider.class_resource();
+        let mut state = Self {
+            class_label: format!("{}/{}", class.group, class.kind.to_lowercase()),
+            now: Timestamp::now(),
+            role: Role::Standby,
+            index: Index::new(settings(&options, &link)),
+            events: Events::start(link.api.clone()),
+            watches: Watches::new(link.clone()),
+            options,
+            link,
+            queue: Queue::default(),
+            context: Context::default(),
+            revision: 0,
+            last_snapshot: Arc::default(),
+            classes: Default::default(),
+            pools: Default::default(),
+            provisioning: Default::default(),
+            lifecycle: Default::default(),
+            steering: Default::default(),
+            disruption: Default::default(),
+            termination: Default::default(),
+        };
+        for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(state.index.settings())) {
+            state.watches.follow(kind.api_resource(), kind.is_optional(), move |state, event| {
+                match state.index.observe(kind, event) {
+                    Ok(changes) => state.absorb(changes),
+                    Err(error) => tracing::error!(%error, "cannot read an object, and goes by its last good state"),
+                }
+            });
+        }
+        state.watches.follow(class, false, classes::observe);
+        termination::watch(&mut state);
+        state
+    }
+
+    pub(crate) fn is_leading(&self) -> bool {
+        matches!(self.role, Role::Leader | Role::Stopping)
+    }
+
+    pub(crate) fn may_act(&self) -> bool {
+        self.role == Role::Stopping || (self.role == Role::Leader && self.watches.are_synced())
+    }
+
+    /// Whether a snapshot would show all the capacity that exists or has been asked for. Plan on no other.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.watches.are_synced()
+            && self.classes.are_described()
+            && self.pools.are_current()
+            && !self.provisioning.is_creating_any()
+    }
+
+    /// Whether the node is or was one of our claims'.
+    pub(crate) fn manages(&self, node: &NodeRecord) -> bool {
+        self.index.claim_of(node).is_some() || node.labels.contains_key(self.class_label.as_str())
+    }
+
+    /// Tells every module what changed in the index.
+    pub(crate) fn absorb(&mut self, changes: Vec<Change>) {
+        if !self.is_leading() {
+            return;
+        }
+        for change in changes {
+            self.revision += 1;
+            self.wake_owners(&change);
+            metrics::observe(self, &change);
+            steering::observe(self, &change);
+            provisioning::observe(self, &change);
+            lifecycle::observe(self, &change);
+            pools::observe(self, &change);
+            termination::observe(self, &change);
+            disruption::observe(self, &change);
+        }
+    }
+
+    /// A claim and its node are each reconciled when either changes.
+    fn wake_owners(&mut self, change: &Change) {
+        let (claim, node) = match change {
+            Change::Claim(change) => {
+                let Some(claim) = change.latest() else { return };
+                if change.new.is_none() {
+                    self.context.claims.remove(name_of(&**claim));
+                } else if change.became(|claim| claim.metadata.deletion_timestamp.is_some()) {
+                    self.queue.wake_afresh(Key::Claim(name_of(&**claim).into()));
+                }
+                (Some(claim), self.index.node_of(claim))
+            }
+            Change::Node(change) => (change.latest().and_then(|node| self.index.claim_of(node)), change.latest()),
+            _ => return,
+        };
+        let keys = [claim.map(|it| Key::Claim(name_of(&**it).into())), node.map(|it| Key::Node(it.name.clone()))];
+        keys.into_iter().flatten().for_each(|key| self.queue.wake(key));
+    }
+
+    /// What snapshots are to know of a claim besides its object. Forgotten when the claim goes.
+    pub(crate) fn extras(&mut self, claim: &str) -> &mut ClaimExtras {
+        self.context.claims.entry(claim.into()).or_default()
+    }
+
+    pub(crate) fn snapshot(&mut self) -> (Arc<Snapshot>, Inputs) {
+        classes::fill_context(self);
+        steering::fill_context(self);
+        let mut snapshot = self.index.snapshot(self.now, &self.context);
+        pools::amend(self, &mut snapshot);
+        self.last_snapshot = Arc::new(snapshot);
+        (self.last_snapshot.clone(), self.options.inputs(self.now))
+    }
+}
+
+fn settings(options: &Options, link: &Link) -> Settings {
+    let (provider, gates) = (&link.cloud.provider, options.feature_gates);
+    let class = provider.class_resource();
+    let repair_policies = provider.repair_policies().into_iter().map(|policy| RepairPolicy {
+        condition: policy.condition.into(),
+        status: policy.status.into(),
+        toleration: policy.toleration,
+    });
+    Settings {
+        source: Source::Watch,
+        class_kinds: vec![(class.group.into(), class.kind.into())],
+        label_domains: vec![provider.label_domain().into()],
+        well_known: provider.well_known_labels(),
+        gates: joiner_state::Gates {
+            reserved_capacity: gates.reserved_capacity,
+            node_overlay: gates.node_overlay,
+            static_capacity: gates.static_capacity,
+            capacity_buffer: gates.capacity_buffer,
+        },
+        ignore_dra_requests: options.ignore_dra_requests,
+        scheduler: options.scheduler_config.clone(),
+        repair_policies: repair_policies.collect(),
+    }
+}

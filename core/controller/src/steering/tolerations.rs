@@ -1,0 +1,163 @@
+//! Letting pods onto the nodes that are held for them.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use futures::StreamExt;
+use joiner_crds::Conditioned;
+use joiner_crds::condition::LAUNCHED;
+use joiner_model::{SignedDuration, Text, Timestamp, keys};
+use joiner_state::PodRecord;
+use serde_json::json;
+
+use super::ledger::{Hold, Place, Status, Target};
+use super::{claim_at, holds};
+use crate::client::{Api, ApiError, Call, Lane, path};
+use crate::events::Reason;
+use crate::metrics::Counter;
+use crate::queue::{Key, Step};
+use crate::state::State;
+
+/// A toleration cannot be taken back, so each stays on the pod for good.
+const MOST_STEERS: usize = 3;
+/// Few enough that an evicted pod's successor never waits long for its turn.
+const CHUNK: usize = 32;
+/// How long a namespace that refused a patch goes unsteered.
+const REFUSAL_MEMORY: SignedDuration = SignedDuration::from_mins(10);
+
+static STEERED: Counter = Counter::new("joiner_pods_steered_total", "Tolerations added to pods.");
+const REFUSED: Reason = Reason::warning("SteeringRefused");
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    /// By pod uid.
+    queue: VecDeque<Text>,
+    queued: HashSet<Text>,
+    /// The patches that were sent and that the watch may not have shown yet.
+    sent: HashMap<Text, Text>,
+    /// By namespace.
+    refused_until: HashMap<Text, Timestamp>,
+}
+
+/// Queues the pods of a held node, once it has launched: a launch that fails must not use up one of their steers.
+pub(super) fn queue_site(state: &mut State, target: &Target) {
+    let is_launched = claim_at(state, target).is_some_and(|claim| claim.is_true(LAUNCHED));
+    let (ledger, outbox) = (&state.steering.ledger, &mut state.steering.tolerations);
+    let Some(site) = ledger.sites.get(target).filter(|site| site.hold == Hold::Held && is_launched) else { return };
+    let mut places: Vec<_> = ledger.places_at(site).collect();
+    places.sort_by_key(|place| place.turn);
+    outbox
+        .queue
+        .extend(places.iter().map(|place| place.pod.uid.clone()).filter(|uid| outbox.queued.insert(uid.clone())));
+    state.queue.wake(Key::Tolerations);
+}
+
+pub(super) fn queue_first(state: &mut State, uid: Text) {
+    state.steering.tolerations.queue.push_front(uid);
+    state.queue.wake(Key::Tolerations);
+}
+
+/// Whether the pod, or its successor, can get onto its node if that is held.
+pub(super) fn can_steer(state: &State, place: &Place) -> bool {
+    let refused_until = state.steering.tolerations.refused_until.get(&place.pod.namespace);
+    let Some(record) = state.index.pod(&place.pod.uid).filter(|_| place.status == Status::Waiting) else {
+        return refused_until.is_none_or(|until| *until <= state.now);
+    };
+    is_admitted(record, &place.target)
+        || (record.steered_to.len() < MOST_STEERS && refused_until.is_none_or(|until| *until <= state.now))
+}
+
+fn is_admitted(record: &PodRecord, target: &Target) -> bool {
+    record.ignores_holds || matches!(target, Target::Claim(name) if record.steered_to.contains(name))
+}
+
+pub(crate) fn send_tolerations(state: &mut State) -> Step {
+    let mut chunk = Vec::new();
+    while chunk.len() < CHUNK
+        && let Some(uid) = state.steering.tolerations.queue.pop_front()
+    {
+        state.steering.tolerations.queued.remove(&uid);
+        chunk.extend(patch_for(state, &uid));
+    }
+    if chunk.is_empty() {
+        let (ledger, sent) = (&state.steering.ledger, &mut state.steering.tolerations.sent);
+        sent.retain(|uid, _| ledger.place(uid).is_some());
+        return Step::Rest;
+    }
+    let link = state.link.clone();
+    Step::run(async move {
+        let patches = chunk.into_iter().map(|(record, claim)| async {
+            let outcome = tolerate(&link.api, &record, &claim).await;
+            (record, claim, outcome)
+        });
+        let outcomes: Vec<_> = futures::stream::FuturesUnordered::from_iter(patches).collect().await;
+        link.ask(|state| {
+            let failures: Vec<_> =
+                outcomes.into_iter().map(|(record, claim, it)| note(state, &record, claim, it)).collect();
+            // One pod's trouble must not slow the rest, so back off only if nothing got through.
+            let all_failed = failures.iter().all(Result::is_err);
+            Ok(failures.into_iter().filter(|_| all_failed).collect::<Result<(), _>>()?)
+        })
+        .await
+    })
+}
+
+fn patch_for(state: &mut State, uid: &Text) -> Option<(Arc<PodRecord>, Text)> {
+    let (ledger, record) = (&state.steering.ledger, state.index.pod(uid)?.clone());
+    let place = ledger.place(uid).filter(|place| place.status == Status::Waiting)?;
+    let target @ Target::Claim(claim) = &place.target else { return None };
+    let is_sent = state.steering.tolerations.sent.get(uid) == Some(claim);
+    if ledger.sites.get(target)?.hold != Hold::Held || is_sent || is_admitted(&record, target) {
+        return None;
+    }
+    if !can_steer(state, place) {
+        holds::end(state, &target.clone(), "unsteerable");
+        return None;
+    }
+    state.steering.tolerations.sent.insert(uid.clone(), claim.clone());
+    Some((record, claim.clone()))
+}
+
+async fn tolerate(api: &Api, record: &PodRecord, claim: &str) -> Result<(), ApiError> {
+    let pod = &record.pod;
+    let toleration = json!({"key": keys::HELD_TAINT, "operator": "Equal", "value": claim, "effect": "NoSchedule"});
+    let add = |at, value| {
+        let operations = json!([{"op": "test", "path": "/metadata/uid", "value": pod.uid}, {"op": "add", "path": at, "value": value}]);
+        api.send(Call::json_patch(path::pod(&pod.namespace, &pod.name), &operations).in_lane(Lane::Steering))
+    };
+    match add("/spec/tolerations/-", toleration.clone()).await {
+        // There may be no list to add to. If there is one, the server refuses to lose its entries.
+        Err(error) if error.code == Some(422) && pod.shape.tolerations.is_empty() && record.steered_to.is_empty() => {
+            add("/spec/tolerations", json!([toleration])).await
+        }
+        other => other,
+    }
+}
+
+fn note(state: &mut State, record: &PodRecord, claim: Text, outcome: Result<(), ApiError>) -> Result<(), ApiError> {
+    let (pod, target) = (&*record.pod, Target::Claim(claim));
+    match outcome {
+        Ok(()) => {
+            STEERED.inc(&[]);
+            state.steering.ledger.advance(&target, state.now);
+        }
+        Err(error) if error.is_not_found() || !state.steering.has_place(&pod.uid) => {}
+        Err(error) if error.is_refusal() => {
+            let refusals = &mut state.steering.tolerations.refused_until;
+            if refusals.is_empty() {
+                tracing::warn!(%error, "cannot steer pods, so their nodes launch unheld and may be packed less well");
+            }
+            if refusals.insert(pod.namespace.clone(), state.now + REFUSAL_MEMORY).is_none() {
+                let message = format_args!("nodes for this namespace's pods launch unheld: {}", error.message);
+                state.events.publish(pod, REFUSED, message);
+            }
+            holds::end(state, &target, "unsteerable");
+        }
+        Err(error) => {
+            state.steering.tolerations.sent.remove(&pod.uid);
+            state.steering.tolerations.queue.push_back(pod.uid.clone());
+            return Err(error);
+        }
+    }
+    Ok(())
+}
