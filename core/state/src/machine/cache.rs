@@ -130,7 +130,7 @@ impl Slot<'_> {
                 && is_same(old.csi_node.as_ref(), self.csi_node)
                 && old.extras == *self.extras
                 && old.until.is_none_or(|until| world.now < until)
-                && (node.is_some() || !world.machines.nodes.contains_key(&old.node.name))
+                && (node.is_some() || claim.is_some_and(|claim| world.name_without_node(claim) == old.node.name))
         };
         if let Some(old) = self.old.as_ref().filter(holds) {
             self.until = old.until;

@@ -38,8 +38,7 @@ impl<'a> World<'a> {
         let mut listed = None;
         if let Some(claim) = machine.claim {
             if machine.node.is_none() {
-                let taken = self.machines.nodes.contains_key(&claim.name);
-                view.name = if taken { format!("nodeclaim/{}", claim.name).into() } else { claim.name.clone() };
+                view.name = self.name_without_node(claim);
             }
             listed = self.manage(&mut view, claim, extras);
             view.leaving |= claim.is_deleting() || self.is_seen_in_a_move(&view, claim);
@@ -48,6 +47,12 @@ impl<'a> World<'a> {
         view.price = view.price.or_else(|| self.list_price(machine.claim, &view.labels));
         view.volume_limits = self.volume_limits(machine, listed);
         view
+    }
+
+    /// The claim's own name, unless some other machine's Node has it.
+    pub(super) fn name_without_node(self, claim: &ClaimEntry) -> Text {
+        let taken = self.machines.nodes.contains_key(&claim.name);
+        if taken { format!("nodeclaim/{}", claim.name).into() } else { claim.name.clone() }
     }
 
     /// Without the controller's own record of its moves, their marks must do.
