@@ -109,13 +109,10 @@ impl Lessons {
                         amount >= expected || (has_started && node.is_ready() && settling.is_none())
                     }
                 };
-                if counts {
-                    let own = Reported {
-                        amount,
-                        promised: (!claim.allocatable.is_empty()).then(|| claim.allocatable.get(resource)),
-                    };
-                    let known = shown.entry((name.clone(), resource.clone())).or_insert(own);
-                    known.merge(own, resource, listed.allocatable.get(resource));
+                let promised = (!claim.allocatable.is_empty()).then(|| claim.allocatable.get(resource));
+                let own = Reported { amount, promised };
+                if counts && own.applies_to(listed.allocatable.get(resource)) {
+                    shown.entry((name.clone(), resource.clone())).or_insert(own).merge(own, resource);
                 }
             }
         }
@@ -192,8 +189,8 @@ impl Reported {
     }
 
     /// The smallest node sets what can be relied on. But one that has its devices shows that the others' are broken.
-    fn merge(&mut self, other: Self, resource: &str, listed: i64) {
-        let rank = |it: Self| (it.applies_to(listed), if is_native(resource) { -it.amount } else { it.amount });
+    fn merge(&mut self, other: Self, resource: &str) {
+        let rank = |it: Self| if is_native(resource) { -it.amount } else { it.amount };
         if rank(other) > rank(*self) {
             *self = other;
         }

@@ -7,22 +7,23 @@ use crate::store::{BIND_COMPLETED, DEFAULT_CLASS, LEGACY_CLASS};
 use crate::wire::{InBody, PersistentVolume, StorageClass, TopologyTerm, VolumeClaim, VolumeSpec};
 use crate::{Key, Kind, Remark, Source, selectors};
 
-/// A driver that was once part of Kubernetes.
-struct InTree {
-    provisioner: &'static str,
-    csi: &'static str,
-    is_source: fn(&VolumeSpec) -> bool,
+/// A driver that was once part of Kubernetes: its name there, its CSI name, and whether a volume is one of its own.
+struct InTree(&'static str, &'static str, fn(&VolumeSpec) -> bool);
+
+impl InTree {
+    fn csi_name(&self) -> Text {
+        self.1.into()
+    }
 }
 
-#[rustfmt::skip]
 const IN_TREE: [InTree; 7] = [
-    InTree { provisioner: "aws-ebs", csi: "ebs.csi.aws.com", is_source: |it| it.aws_elastic_block_store.is_some() },
-    InTree { provisioner: "gce-pd", csi: "pd.csi.storage.gke.io", is_source: |it| it.gce_persistent_disk.is_some() },
-    InTree { provisioner: "azure-disk", csi: "disk.csi.azure.com", is_source: |it| it.azure_disk.is_some() },
-    InTree { provisioner: "azure-file", csi: "file.csi.azure.com", is_source: |it| it.azure_file.is_some() },
-    InTree { provisioner: "cinder", csi: "cinder.csi.openstack.org", is_source: |it| it.cinder.is_some() },
-    InTree { provisioner: "vsphere-volume", csi: "csi.vsphere.vmware.com", is_source: |it| it.vsphere_volume.is_some() },
-    InTree { provisioner: "portworx-volume", csi: "pxd.portworx.com", is_source: |it| it.portworx_volume.is_some() },
+    InTree("aws-ebs", "ebs.csi.aws.com", |spec| spec.aws_elastic_block_store.is_some()),
+    InTree("gce-pd", "pd.csi.storage.gke.io", |spec| spec.gce_persistent_disk.is_some()),
+    InTree("azure-disk", "disk.csi.azure.com", |spec| spec.azure_disk.is_some()),
+    InTree("azure-file", "file.csi.azure.com", |spec| spec.azure_file.is_some()),
+    InTree("cinder", "cinder.csi.openstack.org", |spec| spec.cinder.is_some()),
+    InTree("vsphere-volume", "csi.vsphere.vmware.com", |spec| spec.vsphere_volume.is_some()),
+    InTree("portworx-volume", "pxd.portworx.com", |spec| spec.portworx_volume.is_some()),
 ];
 
 /// One volume's demands on a node.
@@ -76,7 +77,7 @@ impl<'a> Resolver<'a> {
     fn bound(self, name: &Text, needs: &mut Needs, found: &mut Findings) -> Result<(), String> {
         let key = Key::global(Kind::PersistentVolume, name);
         let Some(volume) = self.fetch::<PersistentVolume>(key, found)? else { return Ok(()) };
-        let in_tree = || IN_TREE.iter().find(|it| (it.is_source)(&volume.spec)).map(|it| it.csi.into());
+        let in_tree = || IN_TREE.iter().find(|InTree(.., owns)| owns(&volume.spec)).map(InTree::csi_name);
         needs.driver = volume.spec.csi.as_ref().map(|csi| csi.driver.clone()).or_else(in_tree);
         needs.nodes = labelled_zones(volume).into();
         if let Some(required) = &volume.spec.node_affinity.required {
@@ -135,7 +136,7 @@ impl<'a> Resolver<'a> {
 
 fn driver_of(provisioner: &Text) -> Option<Text> {
     match provisioner.strip_prefix("kubernetes.io/") {
-        Some(name) => IN_TREE.iter().find(|it| it.provisioner == name).map(|it| it.csi.into()),
+        Some(name) => IN_TREE.iter().find(|InTree(own, ..)| *own == name).map(InTree::csi_name),
         None => Some(provisioner.clone()).filter(|driver| !driver.is_empty()),
     }
 }

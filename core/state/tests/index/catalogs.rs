@@ -149,6 +149,17 @@ fn a_lesson_is_void_once_the_class_promises_more_than_it_did() {
 }
 
 #[test]
+fn a_node_from_before_the_class_changed_does_not_erase_a_lesson() {
+    let mut cluster = with_pool();
+    cluster.managed("short", "status: {allocatable: {memory: 6Gi}}");
+    cluster.launched("old", "status: {allocatable: {memory: 5Gi}}");
+    cluster.node("old", "metadata: {labels: {karpenter.sh/initialized: 'true'}}");
+    cluster.snapshot();
+    cluster.delete(Kind::Node, "short");
+    assert_eq!(cluster.catalog().types[0].allocatable.get("memory"), 6 << 30);
+}
+
+#[test]
 fn a_device_is_missing_only_when_no_settled_node_of_the_type_has_it() {
     let mut cluster = with_pool();
     let gpus = |cluster: &mut Cluster| cluster.catalog().types[1].allocatable.get(GPU);
