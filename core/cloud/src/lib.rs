@@ -50,7 +50,8 @@ pub trait Provider: Send + Sync + 'static {
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError>;
 
     /// Every machine launched for this cluster's claims, and no other. Those that no claim owns get deleted, and so
-    /// do claims whose machine is missing: a partial listing must be an error.
+    /// do claims whose machine is missing: a partial listing must be an error. Only `provider_id`, `claim` and
+    /// `launched` are read.
     async fn list(&self) -> Result<Vec<Instance>, CloudError>;
 
     /// Asks for a machine to be terminated. Repeated until the answer is [`Deletion::Gone`].

@@ -187,13 +187,14 @@ pub(crate) fn fill_context(state: &mut State) {
     let active: Vec<_> = active.into_iter().map(|(shortage, _)| shortage).collect();
 
     let resource = state.link.cloud.provider.class_resource();
+    let uses_reservations = state.options.feature_gates.reserved_capacity;
     // Classes that share a catalogue go on sharing it.
     let mut marked: HashMap<*const Catalog, Arc<Catalog>> = HashMap::new();
     state.context.classes.clear();
     for (name, entry) in &classes.entries {
         let (catalog, problem) = match &entry.catalog {
             Some(Ok(whole)) => {
-                (marked.entry(Arc::as_ptr(whole)).or_insert_with(|| without(whole, &active)).clone(), None)
+                (marked.entry(Arc::as_ptr(whole)).or_insert_with(|| without(whole, &active, uses_reservations)).clone(), None)
             }
             Some(Err(error)) => {
                 (Arc::default(), Some(format!("cannot list the instance types of class {name}: {error}")))
@@ -207,8 +208,13 @@ pub(crate) fn fill_context(state: &mut State) {
     }
 }
 
-fn without(catalog: &Arc<Catalog>, shortages: &[&Shortage]) -> Arc<Catalog> {
+fn without(catalog: &Arc<Catalog>, shortages: &[&Shortage], uses_reservations: bool) -> Arc<Catalog> {
     let mut catalog = catalog.clone();
+    if !uses_reservations && catalog.types.iter().flat_map(|it| &it.offerings).any(|it| it.reservation.is_some()) {
+        for offering in Arc::make_mut(&mut catalog).types.iter_mut().flat_map(|it| &mut it.offerings) {
+            offering.available &= offering.reservation.is_none();
+        }
+    }
     for shortage in shortages {
         let Some(at) = catalog.types.iter().position(|it| it.name == shortage.instance_type) else { continue };
         for offering in &mut Arc::make_mut(&mut catalog).types[at].offerings {

@@ -44,19 +44,24 @@ pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
 
 /// With known shortages marked, and the overlays of the claim's pool applied.
 fn catalog(state: &mut State, claim: &NodeClaim) -> Option<Arc<Catalog>> {
-    let class = &claim.spec.node_class_ref;
+    let (class, pool) = (&claim.spec.node_class_ref, pool_of(claim));
     state.classes.catalog(&class.name)?;
-    let is_of_class =
-        state.index.pool(pool_of(claim)).is_some_and(|pool| pool.spec.template.spec.node_class_ref == *class);
-    let revision = state.revision;
     classes::fill_context(state);
-    if is_of_class && state.index.overlays().next().is_some() {
-        let snapshot = if state.revision == revision { state.last_snapshot.clone() } else { state.snapshot().0 };
-        if let Some(pool) = snapshot.pools.iter().find(|pool| *pool.name == *pool_of(claim)) {
-            return Some(pool.catalog.clone());
+    let plain = state.context.classes.get(class)?.catalog.clone();
+    let is_of_class = state.index.pool(pool).is_some_and(|pool| pool.spec.template.spec.node_class_ref == *class);
+    if !is_of_class || state.index.overlays().next().is_none() {
+        return Some(plain);
+    }
+    state.snapshot();
+    let mut overlaid = state.index.catalog_of(pool).clone();
+    // The pool's catalogue counts a reserved slot as taken by this very claim.
+    for (at, instance_type) in plain.types.iter().enumerate() {
+        for free in instance_type.offerings.iter().filter(|it| it.available && it.reservation.is_some()) {
+            let offerings = Arc::make_mut(&mut overlaid).types.get_mut(at).into_iter().flat_map(|it| &mut it.offerings);
+            offerings.filter(|it| it.labels == free.labels).for_each(|it| it.available = true);
         }
     }
-    state.context.classes.get(class).map(|class| class.catalog.clone())
+    Some(overlaid)
 }
 
 async fn launch(link: &Link, claim: &NodeClaim, class: &NodeClass, catalog: &Catalog) -> Result<Instance, LaunchError> {

@@ -1,0 +1,33 @@
+//! Joiner on a simulated cloud, in which a machine is nothing but a Node object.
+
+mod faults;
+mod node;
+mod provider;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use joiner_controller::{Options, parse_flags, run};
+use joiner_kwok_model::{default_catalog, read_catalog};
+
+/// Joiner's controller, on a simulated cloud whose machines are Node objects with no kubelet
+#[derive(clap::Parser)]
+#[command(version)]
+struct Flags {
+    /// A JSON file of instance types [default: 144 made-up ones]
+    #[arg(long, env)]
+    instance_types_file_path: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+fn main() -> ExitCode {
+    let Flags { instance_types_file_path, options } = parse_flags();
+    match instance_types_file_path.as_deref().map_or_else(|| Ok(default_catalog()), read_catalog) {
+        Ok(catalog) => run(options, async |client| Ok(provider::Kwok::new(client, catalog))),
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::from(2)
+        }
+    }
+}
