@@ -57,7 +57,14 @@ pub(crate) fn deliver(object: Object, sink: &mut Sink) -> Result<(), Diagnostic>
         Value::Null => return Ok(()),
         Value::Object(map) if map.is_empty() => return Ok(()),
         Value::Object(map) => map,
-        _ => return Err(origin.diagnose("", "this is not a Kubernetes object; write a map with apiVersion and kind")),
+        other => {
+            let fix = match other.as_str().unwrap_or_default() {
+                text if text.contains('\u{a0}') => "replace its no-break spaces with plain ones",
+                text if text.starts_with("//") || text.starts_with("/*") => "JSON has no comments, so remove this one",
+                _ => "write a map with apiVersion and kind",
+            };
+            return Err(origin.diagnose("", format!("this is not a Kubernetes object; {fix}")));
+        }
     };
     if let Some(field) = repeated.iter().find(|field| matches!(field.as_str(), "apiVersion" | "kind" | "items")) {
         return Err(origin.diagnose(field, "is given twice; if a new object starts here, put a line of --- before it"));
@@ -76,7 +83,12 @@ pub(crate) fn deliver(object: Object, sink: &mut Sink) -> Result<(), Diagnostic>
         return Err(origin.diagnose("items", "must be a list of objects"));
     }
     for (field, example) in [("kind", "Deployment"), ("apiVersion", "apps/v1")] {
-        if map.get(field).and_then(Value::as_str).is_none_or(str::is_empty) {
+        let given = map.get(field).and_then(Value::as_str).unwrap_or_default();
+        if let Some(odd) = given.chars().find(|c| !c.is_ascii_alphanumeric() && !"./-".contains(*c)) {
+            let message = format!("has the character {}; retype it in plain letters", odd.escape_unicode());
+            return Err(origin.diagnose(field, message));
+        }
+        if given.is_empty() {
             let fix = format!("add one, such as `{field}: {example}`, or leave the file out if it is no manifest");
             return Err(origin.diagnose(field, format!("is missing, or is not text; {fix}")));
         }

@@ -100,6 +100,10 @@ impl<'a> Reader<'a> {
         let message = match () {
             () if cause.contains("recursion limit") => limits::too_deep(),
             () if text.contains("{{") && !text.contains("{{{") => UNRENDERED.to_owned(),
+            () if text.starts_with("```") => "this is a Markdown fence; remove it".to_owned(),
+            () if text.contains('\u{a0}') => {
+                format!("not valid YAML: {cause}; replace no-break spaces with plain ones")
+            }
             () if indent.contains(|c| c != ' ') => format!("not valid YAML: {cause}; indent with plain spaces only"),
             () => format!(
                 "not valid YAML: {cause} (column {}); check the indentation and quotes",

@@ -22,7 +22,7 @@ pub(super) fn read(options: &Options) -> Result<Input, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(|error| format!("cannot start: {error}")).and_then(|runtime| {
         let outcome = runtime.block_on(read_into(&mut input, options));
-        // A credential plugin that hangs must not hold up the exit.
+        // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });

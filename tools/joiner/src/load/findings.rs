@@ -31,10 +31,10 @@ pub(super) struct Place {
 }
 
 impl Place {
-    pub(super) fn diagnose(&self, field: &str, message: impl Into<String>) -> Diagnostic {
+    pub(super) fn diagnose(&self, field: &str, message: impl fmt::Display) -> Diagnostic {
         let diagnostic = match &self.origin {
-            Some(origin) => origin.diagnose(field, message),
-            None => Diagnostic { field: field.to_owned(), message: message.into(), ..Diagnostic::default() },
+            Some(origin) => origin.diagnose(field, message.to_string()),
+            None => Diagnostic { field: field.to_owned(), message: message.to_string(), ..Diagnostic::default() },
         };
         Diagnostic { object: self.object.clone(), ..diagnostic }
     }
@@ -49,7 +49,8 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub(super) fn warn(&mut self, place: &Place, field: &str, message: impl Into<String>) {
+    /// The message is worded only if it will be shown, since a suggestion takes a search.
+    pub(super) fn warn(&mut self, place: &Place, field: &str, message: impl fmt::Display) {
         if self.warnings.len() < MOST_WARNINGS {
             self.warnings.push(place.diagnose(field, message));
         } else {
@@ -57,7 +58,7 @@ impl Findings {
         }
     }
 
-    pub(super) fn refuse(&mut self, place: &Place, field: &str, message: impl Into<String>) {
+    pub(super) fn refuse(&mut self, place: &Place, field: &str, message: impl fmt::Display) {
         if self.errors.len() < MOST_ERRORS {
             self.errors.push(place.diagnose(field, message));
         }

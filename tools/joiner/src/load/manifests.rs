@@ -130,12 +130,12 @@ impl Reader {
         let is_stored = was_stored(value);
         self.schemas.check(kind, value, &mut |field, problem| match problem {
             Problem::Unknown { name, .. } if is_stored && !self.told.insert((kind, name.to_owned())) => {}
-            Problem::Unknown { .. } | Problem::Missing => findings.warn(place, field, problem.to_string()),
+            Problem::Unknown { .. } | Problem::Missing => findings.warn(place, field, problem),
             // A server that stored the value knows better than our list.
             Problem::NotAChoice { .. } if is_stored => {}
             Problem::WrongType { .. } | Problem::NoContainers | Problem::NotAChoice { .. } | Problem::NoSkew => {
                 is_sound = false;
-                findings.refuse(place, field, problem.to_string());
+                findings.refuse(place, field, problem);
             }
         });
         is_sound

@@ -93,8 +93,8 @@ impl Input {
             index.notes().into_iter().partition(|note| note.remark.is_warning());
         for Note { object, remark } in mistakes {
             match remark {
-                Remark::Invalid { field, problem } => findings.warn(&place(&object), &field, &*problem),
-                other => findings.warn(&place(&object), "", other.to_string()),
+                Remark::Invalid { field, problem } => findings.warn(&place(&object), &field, problem),
+                other => findings.warn(&place(&object), "", other),
             }
         }
         findings.notes.extend(summarise(&remarks));

@@ -25,7 +25,17 @@ pub(super) fn mistake(api_version: &str, kind: &str) -> Option<(&'static str, St
         return Some(("apiVersion", format!("{api_version} has no {kind}; use {}", meant.api_version)));
     }
     let kinds = read.iter().filter(|read| read.api_version == api_version).map(|read| read.kind.as_str());
-    closest(kind, kinds, 2).map(|meant| ("kind", format!("{api_version} has no {kind}; did you mean {meant}?")))
+    if let Some(meant) = closest(kind, kinds, 2) {
+        return Some(("kind", format!("{api_version} has no {kind}; did you mean {meant}?")));
+    }
+    // Skipping what can only be a workload would leave its pods out of the plan.
+    let workloads = match (api_version, kind) {
+        (_, "ControllerRevision" | "CronJob") => return None,
+        ("apps/v1", _) => "Deployment, StatefulSet, DaemonSet or ReplicaSet",
+        ("batch/v1", _) => "Job or CronJob",
+        _ => return None,
+    };
+    Some(("kind", format!("{api_version} has no {kind}; write {workloads}")))
 }
 
 /// The candidate that `word` is a likely misspelling of, at most `edits` away and case aside.

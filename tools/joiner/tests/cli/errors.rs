@@ -29,6 +29,15 @@ fn templates_that_were_not_rendered() {
 }
 
 #[test]
+fn text_pasted_from_a_page() {
+    plan(format!("```yaml\n{WEB}```\n")).assert_refused(&["in.yaml:1: this is a Markdown fence"]);
+    plan(WEB.replace(": ", ":\u{a0}")).assert_refused(&["in.yaml:", "no-break spaces"]);
+    plan("apiVersion:\u{a0}v1\n").assert_refused(&["in.yaml:1:", "no-break spaces"]);
+    plan("// saved today\n{\"kind\":\"Pod\"}").assert_refused(&["in.yaml:1:", "JSON has no comments"]);
+    plan(WEB.replace("Deploy", "Ｄｅｐｌｏｙ")).assert_refused(&["in.yaml:2: kind: has the character \\u{ff24}"]);
+}
+
+#[test]
 fn documents_that_are_not_objects() {
     plan(documents(&[POOL, "just words\n"])).assert_refused(&["in.yaml:11: this is not a Kubernetes object"]);
     plan(WEB.replace("kind: Deployment\n", "")).assert_refused(&["in.yaml:1: kind: is missing"]);
@@ -49,6 +58,7 @@ fn a_kind_of_ours_with_the_wrong_version_or_spelling() {
     plan(WEB.replace("apps/v1", "extensions/v1beta1")).assert_refused(&["in.yaml:1:", "apiVersion:", "use apps/v1"]);
     plan(WEB.replace("apps/v1", "v1")).assert_refused(&["in.yaml:1:", "use apps/v1"]);
     plan(WEB.replace("Deployment", "Deploymnet")).assert_refused(&["in.yaml:2:", "did you mean Deployment?"]);
+    plan(WEB.replace("Deployment", "Deploy")).assert_refused(&["in.yaml:2:", "write Deployment, StatefulSet"]);
     plan(POOL.replace("NodePool", "Nodepool")).assert_refused(&["in.yaml:2:", "did you mean NodePool?"]);
 }
 

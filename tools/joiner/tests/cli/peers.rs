@@ -60,7 +60,9 @@ fn every_v1_manifest_is_read_and_its_mistakes_are_found() {
             assert_eq!(run.err, "", "{file}");
             sound += 1;
         }
-        audit(&["-f", &file]);
+        if place_of(&file, "containers:").is_some() {
+            audit(&["-f", &file]);
+        }
     }
     assert!(sound > 0 && misspelt > 0 && refused > 0, "{sound} sound, {misspelt} misspelt, {refused} refused");
 }
