@@ -83,7 +83,10 @@ fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
 
 fn min_values(inputs: &Inputs, pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
     let may_relax = inputs.min_values_policy == MinValuesPolicy::BestEffort && claim.min_values_relaxed;
-    pool.min_values.iter().find_map(|(key, &asked)| {
+    // A reservation's capacity is certain, so it needs no alternatives. A custom label is fixed on every claim.
+    let is_reserved = options.iter().all(|machine| machine.reservation.is_some());
+    let asks = pool.min_values.iter().filter(|(key, _)| !is_reserved && machine::is_provided(pool, key));
+    asks.into_iter().find_map(|(key, &asked)| {
         let (found, written) =
             (machine::distinct_values(options, key), claim.min_values.get(key).copied().unwrap_or(0));
         (found < written || (written < asked && !may_relax)).then(|| {

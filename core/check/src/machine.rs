@@ -141,7 +141,7 @@ fn own_labels(pool: &Pool, shape: &Shape) -> Vec<Labels> {
     ways
 }
 
-fn is_provided(pool: &Pool, key: &str) -> bool {
+pub(crate) fn is_provided(pool: &Pool, key: &str) -> bool {
     let on_type =
         |t: &InstanceType| t.labels.contains_key(key) || t.offerings.iter().any(|o| o.labels.contains_key(key));
     pool.catalog.keys.contains(key) || pool.catalog.aliases.contains_key(key) || pool.catalog.types.iter().any(on_type)

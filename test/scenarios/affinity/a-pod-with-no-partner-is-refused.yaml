@@ -1,0 +1,14 @@
+expect:
+  refuse: [{pods: {web: 1}, reason: Affinity}]
+---
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 1
+  template:
+    spec:
+      affinity:
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: topology.kubernetes.io/zone
+              labelSelector: {matchLabels: {app: db}}

@@ -1,0 +1,11 @@
+nodes:
+  - {name: idle, pool: default}
+expect:
+  keep: {idle: Budget}
+---
+kind: NodePool
+metadata: {name: default}
+spec:
+  disruption:
+    budgets:
+      - {nodes: "0", schedule: 0 9 * * mon-fri, duration: 8h}

@@ -1,0 +1,12 @@
+# Reported in aws/karpenter-provider-aws#6984.
+flags: [--feature-gates=SpotToSpotConsolidation=true]
+types:
+  - {name: small, cpu: 4, price: 1, spot: 0.3, variants: 20, soldOut: true}
+  - {name: large, cpu: 16, price: 3, spot: 0.9}
+nodes:
+  - {name: roomy, pool: default, type: large, capacityType: spot, pods: [web, web, web]}
+expect:
+  keep: {roomy: NoCheaperFit}
+---
+kind: PodTemplate
+metadata: {name: web}

@@ -1,0 +1,10 @@
+nodes:
+  - {name: idle, pool: default}
+expect:
+  place: [{node: idle}]
+  keep: {idle: Nominated}
+---
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 1

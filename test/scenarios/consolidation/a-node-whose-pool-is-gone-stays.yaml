@@ -1,0 +1,4 @@
+nodes:
+  - {name: orphan, pool: gone}
+expect:
+  keep: {orphan: NoPool}

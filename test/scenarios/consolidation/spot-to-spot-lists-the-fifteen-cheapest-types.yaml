@@ -1,0 +1,11 @@
+flags: [--feature-gates=SpotToSpotConsolidation=true]
+types:
+  - {name: small, cpu: 4, price: 1, spot: 0.3, variants: 20}
+  - {name: large, cpu: 16, price: 3, spot: 0.9}
+nodes:
+  - {name: roomy, pool: default, type: large, capacityType: spot, pods: [web]}
+expect:
+  remove: [{nodes: [roomy], launch: [{capacityTypes: [spot], typeCount: 15}]}]
+---
+kind: PodTemplate
+metadata: {name: web}

@@ -1,0 +1,10 @@
+expect:
+  launch: [{pods: {web: 1}}, {pods: {web: 1}}]
+---
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  template:
+    spec:
+      containers: [{ports: [{containerPort: 80, hostPort: 80}]}]

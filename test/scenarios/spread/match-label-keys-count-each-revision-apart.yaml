@@ -1,0 +1,33 @@
+# Reported in kubernetes-sigs/karpenter#2479. The next file is the same once the API server has merged the key.
+expect:
+  launch: [{pods: {web: 2}}, {pods: {web: 2}}]
+---
+kind: Deployment
+metadata: {name: first}
+spec:
+  replicas: 2
+  template:
+    metadata:
+      labels: {app: web, rev: first}
+    spec:
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          labelSelector: {matchLabels: {app: web}}
+          matchLabelKeys: [rev]
+---
+kind: Deployment
+metadata: {name: second}
+spec:
+  replicas: 2
+  template:
+    metadata:
+      labels: {app: web, rev: second}
+    spec:
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          labelSelector: {matchLabels: {app: web}}
+          matchLabelKeys: [rev]

@@ -1,0 +1,223 @@
+//! A random cluster, as Kubernetes objects.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use joiner_check::Machine;
+use joiner_model::{Amount, Catalog, InstanceType, Offering, Price, Snapshot, Timestamp, keys, labels};
+use joiner_state::{Class, Context, Index, Object, Settings, Source};
+use serde_json::{Value, json};
+
+use crate::dice::Dice;
+use crate::fixtures::{self, DRIVER, ZONE, ZONES, object};
+use crate::pods::{self, CPUS, GPU, TEAM, TEAMS, Workload};
+
+pub(crate) const SYSTEM: &str = "kube-system";
+
+pub(crate) struct Case {
+    catalog: Arc<Catalog>,
+    pools: Vec<Value>,
+    pub(crate) has_default_constraints: bool,
+    pub(crate) daemons: Vec<Value>,
+    /// Nodes, their CSINodes and their pods. A pod may have a status or a deletion timestamp.
+    pub(crate) running: Vec<Value>,
+    pub(crate) pending: Vec<Value>,
+}
+
+impl Case {
+    pub(crate) fn new(seed: u64) -> Self {
+        let dice = &mut Dice::new(seed);
+        let rules = dice.pick(&[10, 20, 35]);
+        let mut workloads: Vec<_> = (0..dice.number(1..=4)).map(|index| Workload::new(dice, index, rules)).collect();
+        let mut case = Self {
+            catalog: Arc::new(catalog(dice)),
+            pools: (0..dice.number(1..=2)).map(|index| pool(dice, index)).collect(),
+            has_default_constraints: dice.chance(10),
+            daemons: (0..dice.number(0..=2)).map(|index| daemon(dice, index)).collect(),
+            running: Vec::new(),
+            pending: Vec::new(),
+        };
+        (0..dice.number(0..=4)).for_each(|index| case.add_node(dice, &format!("old{index}"), &mut workloads));
+        for workload in &mut workloads {
+            case.pending.extend((0..dice.number(1..=4)).map(|_| workload.next_pod(dice)));
+        }
+        case
+    }
+
+    fn add_node(&mut self, dice: &mut Dice, name: &str, workloads: &mut [Workload]) {
+        let instance_type = dice.pick(&self.catalog.types);
+        let mut machine = Machine::default();
+        machine.labels = (*instance_type.labels).clone();
+        machine.labels.extend((*dice.pick(&instance_type.offerings).labels).clone());
+        (machine.allocatable, machine.volume_limits) = (instance_type.allocatable, instance_type.volume_limits);
+        if dice.chance(40) {
+            machine.labels.extend(labels([(TEAM, dice.pick(&TEAMS))]));
+        }
+        match dice.number(0..=19) {
+            0 => drop(machine.labels.remove(ZONE)),
+            1 => machine.labels.extend(labels([(ZONE, "d")])),
+            _ => {}
+        }
+        let [mut node, csi_node] = node_objects(name, &machine);
+        if dice.chance(20) {
+            node["spec"] = json!({"taints": [pods::taint(dice)]});
+        } else if dice.chance(6) {
+            let taint = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
+            node["spec"] = json!({"unschedulable": true, "taints": [taint]});
+        }
+        let runs = |daemon: &&Value| {
+            let mut selector = daemon["spec"]["template"]["spec"]["nodeSelector"].as_object().into_iter().flatten();
+            selector.all(|(key, value)| node["metadata"]["labels"][key] == *value)
+        };
+        self.running.extend(self.daemons.iter().filter(runs).map(|daemon| daemon_pod(daemon, name)));
+        self.running.extend([csi_node, node]);
+
+        for _ in 0..dice.number(0..=3) {
+            let mut pod = workloads[dice.number(1..=workloads.len() as u32) as usize - 1].next_pod(dice);
+            pod["spec"]["nodeName"] = name.into();
+            match dice.number(0..=19) {
+                0 | 1 => pod["metadata"]["deletionTimestamp"] = "2026-01-05T12:00:00Z".into(),
+                2 => pod["status"] = json!({"phase": "Succeeded"}),
+                3 => pod["status"] = resized(dice),
+                _ => {}
+            }
+            self.running.push(pod);
+        }
+    }
+
+    /// Reads objects as `joiner plan` reads a cluster. A pod with no node is taken to have been found unschedulable.
+    pub(crate) fn snapshot(&self, objects: impl IntoIterator<Item = Value>) -> Result<Snapshot> {
+        let class_kinds = vec![("example.com".into(), "Class".into())];
+        let mut settings = Settings { source: Source::List, class_kinds, ..Settings::default() };
+        if self.has_default_constraints {
+            let config = json!({"podTopologySpread": {"defaultConstraints": fixtures::default_constraints()}});
+            settings.scheduler = config.to_string().parse()?;
+        }
+        let mut index = Index::new(settings);
+        for mut value in objects.into_iter().chain(self.pools.clone()) {
+            if value["kind"] == "Pod" && value["spec"]["nodeName"].is_null() {
+                value["spec"]["schedulingGates"] = json!([]);
+                value["status"]["conditions"] =
+                    json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
+            }
+            if let Some(object) = Object::from_json(value)? {
+                index.apply(object);
+            }
+        }
+        let class = Class { catalog: self.catalog.clone(), unusable: None };
+        let context = Context { classes: [(serde_json::from_value(class_ref())?, class)].into(), ..Context::default() };
+        Ok(index.snapshot(Timestamp::UNIX_EPOCH, &context))
+    }
+}
+
+/// The status of a pod whose container holds other resources than its spec asks for.
+fn resized(dice: &mut Dice) -> Value {
+    let held = json!({"cpu": dice.pick(&["50m", "1500m"])});
+    let container = json!({
+        "name": "main", "image": "app", "imageID": "", "ready": true, "restartCount": 0,
+        "resources": {"requests": held}, "allocatedResources": held,
+    });
+    let pending =
+        json!({"type": "PodResizePending", "status": "True", "reason": dice.pick(&["Deferred", "Infeasible"])});
+    json!({"phase": "Running", "containerStatuses": [container], "conditions": [pending]})
+}
+
+fn catalog(dice: &mut Dice) -> Catalog {
+    let markets = if dice.chance(30) { vec![keys::ON_DEMAND, keys::SPOT] } else { vec![keys::ON_DEMAND] };
+    let shortage = dice.pick(&[0, 0, 30]);
+    let instance_type = |(cpus, arch): (i64, &str)| {
+        let name = format!("{arch}-{cpus}");
+        let places = ZONES.iter().flat_map(|zone| markets.iter().map(move |market| (*zone, *market)));
+        let offering = |(zone, market)| Offering {
+            labels: Arc::new(labels([(ZONE, zone), (keys::CAPACITY_TYPE, market)])),
+            price: Price::from_dollars(cpus as f64 * f64::from(dice.number(30..=50)) / 1000.0),
+            available: !dice.chance(shortage),
+            ..Offering::default()
+        };
+        let offerings = places.map(offering).collect();
+        let resources = |kept: i64| {
+            let amounts = [(keys::CPU, cpus * 1000 - kept), (keys::MEMORY, cpus << 31), (keys::PODS, 3 + cpus)];
+            amounts.into_iter().chain([(GPU, cpus / 8)]).collect()
+        };
+        InstanceType {
+            labels: Arc::new(labels([(keys::INSTANCE_TYPE, &*name), (keys::ARCH, arch), (CPUS, &cpus.to_string())])),
+            name: name.into(),
+            capacity: resources(0),
+            allocatable: resources(100),
+            volume_limits: [(DRIVER.into(), dice.number(1..=3))].into(),
+            offerings,
+            overlaid: false,
+        }
+    };
+    Catalog { types: [(2, "amd64"), (4, "arm64"), (8, "amd64")].map(instance_type).into(), ..Catalog::default() }
+}
+
+fn class_ref() -> Value {
+    json!({"group": "example.com", "kind": "Class", "name": "default"})
+}
+
+fn pool(dice: &mut Dice, index: u32) -> Value {
+    let one_of = |key, values: Vec<&str>| json!({"key": key, "operator": "In", "values": values});
+    let mut requirements = vec![one_of(CPUS, dice.some(&["2", "4", "8"]))];
+    requirements.extend(dice.chance(35).then(|| one_of(ZONE, dice.some(&ZONES))));
+    let mut spec = json!({"weight": dice.pick(&[1, 1, 10]), "template": {"spec": {"nodeClassRef": class_ref()}}});
+    match dice.number(0..=2) {
+        0 => spec["template"]["metadata"] = json!({"labels": {TEAM: dice.pick(&TEAMS)}}),
+        1 => requirements.push(one_of(TEAM, dice.some(&TEAMS))),
+        _ => {}
+    }
+    spec["template"]["spec"]["requirements"] = requirements.into();
+    if dice.chance(25) {
+        spec["template"]["spec"]["taints"] = json!([pods::taint(dice)]);
+    }
+    if dice.chance(15) {
+        spec["limits"] = dice.pick(&[json!({"nodes": "2"}), json!({"cpu": "12"})]);
+    }
+    let ready = json!({"type": "Ready", "status": "True", "reason": "Ready", "message": "", "lastTransitionTime": "2026-01-05T12:00:00Z"});
+    object(
+        "karpenter.sh/v1",
+        "NodePool",
+        None,
+        &format!("pool{index}"),
+        json!({"spec": spec, "status": {"conditions": [ready]}}),
+    )
+}
+
+fn daemon(dice: &mut Dice, index: u32) -> Value {
+    let name = format!("daemon{index}");
+    let requests = json!({"cpu": dice.pick(&["50m", "500m"]), "memory": "128Mi"});
+    let mut spec = json!({
+        "containers": [{"name": "main", "image": "daemon", "resources": {"requests": requests}}],
+        "tolerations": [{"operator": "Exists"}],
+        "nodeSelector": dice.pick(&[json!({}), json!({}), json!({keys::ARCH: "amd64"}), json!({ZONE: "b"}), json!({TEAM: "red"})]),
+    });
+    if dice.chance(15) {
+        spec["containers"][0]["ports"] = pods::host_port(dice);
+    }
+    let template = json!({"metadata": {"labels": {"daemon": name}}, "spec": spec});
+    let spec = json!({"spec": {"selector": {"matchLabels": {"daemon": name}}, "template": template}});
+    object("apps/v1", "DaemonSet", Some(SYSTEM), &name, spec)
+}
+
+/// What the DaemonSet's controller would put on the node.
+pub(crate) fn daemon_pod(daemon: &Value, node: &str) -> Value {
+    let name = daemon["metadata"]["name"].as_str().unwrap_or_default();
+    let mut pod = object("v1", "Pod", Some(SYSTEM), &format!("{name}-{node}"), daemon["spec"]["template"].clone());
+    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "uid": name, "controller": true});
+    (pod["metadata"]["ownerReferences"], pod["spec"]["nodeName"]) = (json!([owner]), node.into());
+    pod
+}
+
+/// The Node and the CSINode of a machine.
+pub(crate) fn node_objects(name: &str, machine: &Machine) -> [Value; 2] {
+    let mut labels = machine.labels.clone();
+    labels.insert(keys::HOSTNAME.into(), name.into());
+    let room: BTreeMap<_, _> =
+        machine.allocatable.iter().map(|(name, n)| (name, Amount(name, n).to_string())).collect();
+    let status = json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
+    let node = json!({"metadata": {"labels": labels}, "spec": {"taints": machine.taints}, "status": status});
+    let driver = |(driver, count)| json!({"name": driver, "nodeID": name, "allocatable": {"count": count}});
+    let drivers = json!({"spec": {"drivers": Vec::from_iter(machine.volume_limits.iter().map(driver))}});
+    [object("v1", "Node", None, name, node), object("storage.k8s.io/v1", "CSINode", None, name, drivers)]
+}

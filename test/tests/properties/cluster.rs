@@ -1,0 +1,300 @@
+//! Small random clusters. Few labels and tight room make the rules collide.
+
+use std::sync::Arc;
+
+use joiner_model::*;
+
+use crate::dice::Dice;
+use crate::workload::{self, DRIVER, FEATURE, TEAM, TEAMS, ZONES};
+
+pub(crate) const NOW: Timestamp = Timestamp::constant(1_767_614_400, 0);
+const RESERVATION: &str = "example.com/reservation-id";
+const GIB: i64 = 1 << 30;
+
+#[derive(Clone)]
+pub(crate) struct Case {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) inputs: Inputs,
+}
+
+/// Pending pods, and a few nodes in every stage of life.
+pub(crate) fn growing(seed: u64) -> Case {
+    let mut dice = Dice::new(seed);
+    let (nodes, pending) = (dice.number(0..=4), dice.pick(&[3, 3, 6, 15]));
+    generate(&mut dice, nodes, pending)
+}
+
+/// Half-empty nodes, and few pending pods.
+pub(crate) fn shrinking(seed: u64) -> Case {
+    let mut dice = Dice::new(!seed);
+    let (nodes, pending) = (dice.number(2..=10), dice.pick(&[0, 0, 0, 1]));
+    generate(&mut dice, nodes, pending)
+}
+
+fn generate(dice: &mut Dice, nodes: u32, most_pending: u32) -> Case {
+    let catalog = Arc::new(catalog(dice));
+    let pools: Vec<_> = (0..dice.number(1..=3)).map(|index| Arc::new(pool(dice, index, &catalog))).collect();
+    let rules = dice.pick(&[5, 15, 30]);
+    let apps: Vec<_> = (0..dice.number(1..=5)).map(|index| workload::template(dice, index, rules)).collect();
+    let daemons = (0..dice.number(0..=2)).map(|index| Arc::new(workload::daemon(dice, index))).collect();
+    let mut snapshot = Snapshot { pools, daemons, ..Snapshot::default() };
+
+    for index in 0..nodes {
+        let node = node(dice, index, &snapshot, &apps);
+        snapshot.nodes.push(Arc::new(node));
+    }
+    for app in &apps {
+        let is_buffer = dice.chance(5);
+        for index in 0..dice.number(0..=most_pending) {
+            let mut pod = workload::replica(app, &index.to_string());
+            if is_buffer {
+                (pod.role, pod.volumes) = (Role::Placeholder, Vec::new());
+            }
+            snapshot.pending.push(Arc::new(pod));
+        }
+        if dice.chance(15) {
+            snapshot.pdbs.extend((0..dice.pick(&[1, 1, 1, 2])).map(|index| Arc::new(pdb(dice, app, index))));
+        }
+        if dice.chance(4) {
+            snapshot.rolling_out.extend(app.owner.as_deref().cloned());
+        }
+    }
+    let inputs = Inputs {
+        now: NOW,
+        seed: dice.number(0..=9).into(),
+        preference_policy: if dice.chance(15) { PreferencePolicy::Ignore } else { PreferencePolicy::Respect },
+        min_values_policy: if dice.chance(30) { MinValuesPolicy::BestEffort } else { MinValuesPolicy::Strict },
+        node_fixed_cost: Price::from_dollars(dice.pick(&[0.0, 0.0, 0.0, 0.02])),
+        spot_to_spot: dice.chance(50),
+        node_repair: dice.chance(50),
+        ..Inputs::default()
+    };
+    Case { snapshot, inputs }
+}
+
+fn catalog(dice: &mut Dice) -> Catalog {
+    let markets = if dice.chance(50) { vec![keys::ON_DEMAND] } else { vec![keys::ON_DEMAND, keys::SPOT] };
+    let shortage = dice.pick(&[0, 0, 10, 40]);
+    let mut types = Vec::new();
+    for (cpus, gib, arch) in dice.some(&[
+        (2, 4, "amd64"),
+        (4, 8, "amd64"),
+        (4, 32, "amd64"),
+        (4, 8, "arm64"),
+        (8, 16, "amd64"),
+        (16, 64, "amd64"),
+    ]) {
+        let name = format!("{arch}-{cpus}x{gib}");
+        let dollars = (0.03 * cpus as f64 + 0.004 * gib as f64) * f64::from(dice.number(85..=115)) / 100.0;
+        let mut offerings = Vec::new();
+        for (zone, market) in ZONES.iter().flat_map(|zone| markets.iter().map(move |market| (*zone, *market))) {
+            let factor = if market == keys::SPOT { f64::from(dice.number(30..=80)) / 100.0 } else { 1.0 };
+            offerings.push(Offering {
+                labels: Arc::new(labels([(keys::ZONE, zone), (keys::CAPACITY_TYPE, market)])),
+                price: Price::from_dollars(dollars * factor),
+                available: !dice.chance(shortage),
+                ..Offering::default()
+            });
+        }
+        if dice.chance(8) {
+            let id = format!("r-{name}");
+            let own = [(keys::ZONE, dice.pick(&ZONES)), (keys::CAPACITY_TYPE, keys::RESERVED), (RESERVATION, &id)];
+            offerings.push(Offering {
+                labels: Arc::new(labels(own)),
+                price: Price::from_dollars(dollars / 1e6),
+                available: true,
+                reservation: Some(Reservation { id: id.as_str().into(), remaining: dice.number(1..=2) }),
+                overlaid: false,
+            });
+        }
+        let resources = |reserved: i64| {
+            let gpus = if cpus == 8 { 2 } else { 0 };
+            let amounts = [(keys::CPU, cpus * 1000 - reserved), (keys::MEMORY, gib * GIB), (keys::PODS, 4 + 2 * cpus)];
+            amounts.into_iter().chain([(workload::GPU, gpus)]).collect()
+        };
+        types.push(InstanceType {
+            labels: Arc::new(labels([
+                (keys::INSTANCE_TYPE, &*name),
+                (keys::ARCH, arch),
+                (workload::CPUS, &cpus.to_string()),
+            ])),
+            name: name.into(),
+            capacity: resources(0),
+            allocatable: resources(100),
+            volume_limits: [(DRIVER.into(), dice.number(1..=4))].into(),
+            offerings,
+            overlaid: false,
+        });
+    }
+    Catalog { types, keys: [RESERVATION.into()].into(), ..Catalog::default() }
+}
+
+fn pool(dice: &mut Dice, index: u32, catalog: &Arc<Catalog>) -> Pool {
+    let mut pool = Pool { name: format!("pool{index}").into(), catalog: catalog.clone(), ..Pool::default() };
+    pool.weight = dice.pick(&[0, 0, 10, 50]);
+    pool.unusable = dice.chance(3).then(|| "is being deleted".into());
+    pool.features = dice.pick(&[None, Some([].into()), Some([FEATURE.into()].into())]);
+    if dice.chance(30) {
+        pool.requirements.require(keys::ZONE, Requirement::one_of(dice.some(&ZONES)));
+    }
+    if dice.chance(25) {
+        pool.requirements.require(keys::CAPACITY_TYPE, Requirement::one_of([keys::ON_DEMAND]));
+    }
+    match dice.number(0..=3) {
+        0 => pool.labels = labels([(TEAM, dice.pick(&TEAMS))]),
+        1 => pool.requirements.require(TEAM, Requirement::one_of(dice.some(&TEAMS))),
+        _ => {}
+    }
+    if dice.chance(25) {
+        pool.taints.push(workload::taint(dice));
+    }
+    if dice.chance(6) {
+        pool.replicas = Some(dice.number(0..=3));
+        pool.weight = 0;
+        pool.limits.extend(dice.chance(40).then(|| (keys::NODES.into(), dice.number(1..=4).into())));
+    } else {
+        pool.limits.extend(dice.chance(15).then(|| (keys::NODES.into(), dice.number(0..=5).into())));
+        pool.limits.extend(dice.chance(15).then(|| (keys::CPU.into(), i64::from(dice.number(2..=30)) * 1000)));
+        if dice.chance(10) {
+            let key = dice.pick(&[keys::INSTANCE_TYPE, keys::ZONE]);
+            pool.requirements.require(key, Requirement::exists());
+            pool.min_values.insert(key.into(), 2);
+        }
+    }
+    pool.disruption = policy(dice);
+    pool
+}
+
+fn policy(dice: &mut Dice) -> DisruptionPolicy {
+    use ConsolidationPolicy::*;
+    use DisruptionReason::*;
+    let budgets = (0..dice.number(0..=2)).map(|_| Budget {
+        nodes: dice.pick(
+            &[0, 1, 2, 3]
+                .map(Allowance::Count)
+                .into_iter()
+                .chain([10, 50, 100].map(Allowance::Percent))
+                .collect::<Vec<_>>(),
+        ),
+        reasons: dice.chance(30).then(|| dice.some(&[Empty, Drifted, Underutilized])),
+        window: dice.chance(25).then(|| Window {
+            schedule: dice
+                .pick(&["0 9 * * mon-fri", "@daily", "*/20 * * * *", "0 12 * * *", "0 11 5 1 *", "0 10 * * sat"])
+                .into(),
+            duration: SignedDuration::from_hours(dice.pick(&[1, 8, 13])),
+        }),
+    });
+    DisruptionPolicy {
+        budgets: budgets.collect(),
+        consolidation: if dice.chance(75) { WhenEmptyOrUnderutilized } else { dice.pick(&[WhenEmpty, Balanced]) },
+        consolidate_after: (!dice.chance(5)).then(|| SignedDuration::from_mins(dice.pick(&[0, 0, 5]))),
+        margin: dice.chance(10).then_some(0.3),
+    }
+}
+
+fn minutes(from_now: i64) -> Timestamp {
+    NOW + SignedDuration::from_mins(from_now)
+}
+
+fn node(dice: &mut Dice, index: u32, snapshot: &Snapshot, apps: &[Pod]) -> Node {
+    let name = Text::from(format!("node{index}"));
+    let pool = dice.pick(&snapshot.pools);
+    let instance_type = dice.pick(&pool.catalog.types);
+    let offering = dice.pick(&instance_type.offerings);
+    let mut node = Node {
+        labels: (*instance_type.labels).clone(),
+        taints: pool.taints.clone(),
+        allocatable: instance_type.allocatable,
+        capacity: instance_type.capacity,
+        volume_limits: instance_type.volume_limits,
+        features: pool.features.clone(),
+        price: (!dice.chance(3)).then_some(offering.price),
+        ready: !dice.chance(4),
+        leaving: dice.chance(8),
+        do_not_disrupt: dice.chance(4),
+        name: name.clone(),
+        ..Node::default()
+    };
+    node.labels.extend((*offering.labels).clone().into_iter().chain(pool.labels.clone()));
+    node.labels.insert(keys::HOSTNAME.into(), name.clone());
+    if let Some(teams) = pool.requirements.get(TEAM).and_then(Requirement::listed) {
+        node.labels.insert(TEAM.into(), dice.pick(&Vec::from_iter(teams)).clone());
+    }
+    if dice.chance(88) {
+        node.labels.insert(keys::NODE_POOL.into(), pool.name.clone());
+        node.claim = Some(claim(dice, &name, &pool));
+        node.stage = if dice.chance(8) { Stage::Registered } else { Stage::Initialized };
+    } else if dice.chance(30) {
+        node.labels.remove(keys::ZONE);
+    } else if dice.chance(30) {
+        node.labels.insert(keys::ZONE.into(), "elsewhere".into());
+    }
+    node.pods = residents(dice, &node, snapshot, apps).into();
+    if dice.chance(4) && !node.leaving {
+        node.expected.push(Arc::new(workload::replica(&dice.pick(apps), &format!("for-{name}"))));
+    }
+    node
+}
+
+fn claim(dice: &mut Dice, name: &Text, pool: &Pool) -> Claim {
+    let causes = [PauseCause::Replacement, PauseCause::Overflow, PauseCause::FailedMove];
+    Claim {
+        name: name.clone(),
+        pool: Some(pool.name.clone()),
+        created: minutes(-600),
+        registered: Some(minutes(dice.pick(&[-590, -20]))),
+        quiet_since: Some(minutes(dice.pick(&[-10, -10, -10, -1]))),
+        expires: Some(minutes(if dice.chance(3) { -1 } else { 6000 })),
+        has_termination_grace_period: dice.chance(20),
+        instance_terminating: false,
+        drift: dice
+            .chance(12)
+            .then(|| Drift { reason: "NodePoolDrifted".into(), since: minutes(-i64::from(dice.number(1..=9))) }),
+        unhealthy: dice
+            .chance(3)
+            .then(|| Unhealthy { condition: "Ready".into(), repair_at: minutes(dice.pick(&[-1, 1])) }),
+        nominated_until: dice.chance(6).then(|| minutes(dice.pick(&[-1, 1]))),
+        pause: dice.chance(6).then(|| Pause { until: minutes(dice.pick(&[-1, 5])), cause: dice.pick(&causes) }),
+    }
+}
+
+/// Pods that fit in size. They may break their other rules, as pods do once labels and taints have changed.
+fn residents(dice: &mut Dice, node: &Node, snapshot: &Snapshot, apps: &[Pod]) -> Vec<Arc<Pod>> {
+    let mut pods = Vec::new();
+    for daemon in &snapshot.daemons {
+        let tolerated = node.taints.iter().all(|taint| taint.is_tolerated_by(&daemon.shape.tolerations));
+        if tolerated && daemon.shape.nodes.matches_with(|key| node.label(key)) && node.stage == Stage::Initialized {
+            let (namespace, name, labels, shape) =
+                (daemon.namespace.clone(), daemon.name.clone(), daemon.labels.clone(), daemon.shape.clone());
+            let template = Pod { namespace, name, labels, shape, role: Role::Daemon, ..Pod::default() };
+            pods.push(Arc::new(workload::replica(&template, &node.name)));
+        }
+    }
+    for index in 0..dice.number(0..=4) {
+        let mut pod = workload::replica(&dice.pick(apps), &format!("{}-{index}", node.name));
+        pod.terminating = dice.chance(5);
+        pod.unready = dice.chance(5);
+        if dice.chance(3) {
+            pod.protection =
+                dice.pick(&[Protection::Always, Protection::Until(minutes(1)), Protection::Until(minutes(-1))]);
+        }
+        let mut requested = Residents::from(pods.clone()).requested().clone();
+        requested.add(&pod.shape.requests);
+        if requested.fits_in(&node.allocatable) {
+            pods.push(Arc::new(pod));
+        }
+    }
+    pods
+}
+
+fn pdb(dice: &mut Dice, app: &Pod, index: u32) -> Pdb {
+    let disruptions_allowed = dice.number(0..=2);
+    Pdb {
+        namespace: app.namespace.clone(),
+        name: format!("{}-{index}", app.name).into(),
+        pods: PodSelector::in_namespace(app.namespace.clone(), Requirements::from_labels(&app.labels)),
+        disruptions_allowed,
+        never_allows: disruptions_allowed == 0 && dice.chance(30),
+        allows_unready: dice.chance(30),
+    }
+}
