@@ -24,6 +24,8 @@ pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 pub const HELD_TAINT: &str = "joiner.sh/held-for";
 /// `PreferNoSchedule`: steers evicted pods away from a node that a later move will remove.
 pub const NEXT_TO_GO_TAINT: &str = "joiner.sh/next-to-go";
+/// An annotation on a claim: its [`crate::Pause`], as JSON.
+pub const PAUSE: &str = "joiner.sh/pause";
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";

@@ -56,6 +56,12 @@ pub enum Stay {
     UnknownPrice,
     #[error("takes in the pods of another move")]
     Receiving,
+    #[error("waits for another move, which changes where its pods may go")]
+    OtherMove,
+    #[error("has changed since its move was planned")]
+    Changed,
+    #[error("could be replaced for less, but by too few types to keep its pool's minValues")]
+    TooFewCheaperTypes,
     #[error("its pod {pod} would have no other place: {why}")]
     PodStuck { pod: Text, why: Arc<Unschedulable> },
     #[error("costs {current}, and its pods would cost {best} elsewhere")]

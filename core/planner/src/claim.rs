@@ -143,6 +143,14 @@ impl Board<'_, '_> {
         (claim, charges)
     }
 
+    /// Whether a claim's options have all the variety that its draft was planned with.
+    pub(crate) fn keeps_floors(&self, claim: &NewClaim, draft: &Draft) -> bool {
+        let seller = self.problem.market.pool_of(draft.size.cell);
+        let mut floors =
+            seller.pool.min_values.keys().zip(&draft.floors).filter(|(key, _)| seller.offers.column(key).is_some());
+        floors.all(|(key, &floor)| claim.min_values.get(key).copied().unwrap_or(0) >= floor)
+    }
+
     fn suffices(&self, options: &[Size], good: &[Size], draft: &Draft) -> bool {
         options.first().is_some_and(|first| first.offer == good[0].offer)
             && self.problem.market.variety(options, &draft.floors).found == draft.floors

@@ -1,6 +1,12 @@
-//! Decides which nodes to launch and which to remove.
+//! Decides which nodes to launch and which to remove. It does no I/O and reads no clock, so the same snapshot and
+//! inputs always give the same plan.
+//!
+//! `problem` compiles the snapshot into integers and bitsets. `place` finds each pod a valid place, and has `pack`
+//! find the cheapest new nodes that keep those places valid. `claim` writes them as NodeClaims. `disrupt` runs the same
+//! search as what-ifs, with some nodes taken out.
 
 mod claim;
+mod disrupt;
 mod guards;
 mod ids;
 mod matching;
@@ -13,41 +19,40 @@ mod static_pools;
 
 use joiner_model::{Disruption, DisruptionReason, Inputs, Node, Plan, Pool, Snapshot, Stay};
 
+use claim::Names;
+use guards::Guards;
+use place::board::Board;
+use problem::Problem;
+
 /// Places pending and displaced pods, and fills static pools. The plan has no disruptions.
 pub fn provision(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
-    let pods = provision::demand(snapshot, &guards::Guards::new(snapshot, inputs.now));
-    let problem = problem::Problem::new(snapshot, inputs, pods);
-    place::board::Board::new(&problem).provision(snapshot, problem.pods.len(), &mut claim::Names::default())
+    let problem = Problem::new(snapshot, inputs, provision::demand(snapshot, &Guards::new(snapshot, inputs.now)));
+    Board::new(&problem).provision(snapshot, problem.pods.len(), &mut Names::default())
 }
 
 /// [`provision`], and then the moves that could start now, with a reason for every node that stays.
 pub fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
-    provision(snapshot, inputs)
+    disrupt::plan(snapshot, inputs)
 }
 
 /// The deletions that nothing may delay: expiry, repair, nodes that never initialised, and a static pool's surplus.
 /// It simulates nothing, so it is cheap. [`plan`] includes them.
-pub fn forced(_snapshot: &Snapshot, _inputs: &Inputs) -> Plan {
-    Plan::default()
+pub fn forced(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
+    disrupt::forced::plan(snapshot, inputs)
 }
 
 /// Plans the same voluntary moves again on a newer snapshot, in which their nodes must not be marked as leaving.
 /// Each comes back with fresh replacements and placements, or with the reason to drop it.
-pub fn revalidate(_snapshot: &Snapshot, _inputs: &Inputs, _moves: &[Disruption]) -> Vec<Result<Disruption, Stay>> {
-    Vec::new()
+pub fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) -> Vec<Result<Disruption, Stay>> {
+    disrupt::revalidate(snapshot, inputs, moves)
 }
 
 /// What on the node itself forbids a voluntary move now: annotations and PDBs.
-pub fn blocker(_snapshot: &Snapshot, _inputs: &Inputs, _node: &Node, _reason: DisruptionReason) -> Option<Stay> {
-    None
+pub fn blocker(snapshot: &Snapshot, inputs: &Inputs, node: &Node, reason: DisruptionReason) -> Option<Stay> {
+    Guards::new(snapshot, inputs.now).blocker(node, reason)
 }
 
 /// How many of a pool's nodes its active budgets let be disrupted at a time; `None` when none applies.
-pub fn allowed_disruptions(
-    _snapshot: &Snapshot,
-    _inputs: &Inputs,
-    _pool: &Pool,
-    _reason: DisruptionReason,
-) -> Option<u32> {
-    None
+pub fn allowed_disruptions(snapshot: &Snapshot, inputs: &Inputs, pool: &Pool, reason: DisruptionReason) -> Option<u32> {
+    disrupt::budget::PoolBudget::new(snapshot, pool, inputs.now).allowed(reason)
 }

@@ -16,7 +16,7 @@ pub fn of_stay(stay: &Stay) -> &'static str {
         Gone NoPool NotInitialized Nominated NodeDoNotDisrupt PodDoNotDisrupt Pdb SeveralPdbs Budget
         BadSchedule Paused RepairBlocked DriftBlocked NoStaticReplacement Static ConsolidationOff NotEmpty
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
-        TooFewSpotTypes Unbalanced)
+        TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes)
 }
 
 /// Of several pools' refusals, the one that the reason's text begins with.

@@ -1,0 +1,169 @@
+//! Consolidation within one group of nodes.
+//!
+//! First it finds the end state: the set of nodes whose pods, planned afresh, save the most beyond the margin. It
+//! moves as much of that set as the budgets allow, and sends no pod to the rest of it, so that each pod moves once.
+//! Then each remaining node gets a what-if of its own, which either finds a small move or says why the node stays.
+
+use joiner_model::{DisruptionReason::Underutilized, Price, Stay};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Search;
+use super::what_if::Trial;
+use crate::ids::HostId;
+
+/// A move is rolled back whole if one replacement fails, so its size is bounded.
+const MOST_NODES_IN_A_MOVE: usize = 100;
+
+/// One node's pods are offered to this many nodes, those with the most to spare, which keeps the search linear.
+const MOST_RECEIVERS_OF_ONE: usize = 128;
+
+/// The effort, in percent, with which sets are compared. Only the best is then packed with care.
+const ROUGH: u32 = 5;
+
+/// What careful packing may still gain over a rough one, as a share of the price.
+const POLISH: f64 = 0.04;
+
+impl Search<'_, '_> {
+    pub(super) fn consolidate(&mut self, group: &[HostId]) {
+        let candidates: Vec<_> =
+            group.iter().rev().copied().filter(|&host| self.is_open_to(host, Underutilized).is_ok()).collect();
+        if candidates.is_empty() {
+            return;
+        }
+        // Drifted and empty nodes are about to go themselves.
+        let is_staying = |host: HostId| {
+            let standing = self.subjects[host].standing.as_ref();
+            standing.is_none_or(|standing| {
+                standing.drift.is_none() && !(standing.is_empty && standing.consolidation.is_ok())
+            })
+        };
+        let mut receivers: Vec<_> =
+            group.iter().copied().filter(|&host| self.can_receive(host, Underutilized) && is_staying(host)).collect();
+
+        let first = self.moves.len();
+        let target = self.end_state(&candidates, &receivers);
+        let doomed: FxHashSet<_> = target.iter().copied().collect();
+        let lasting: Vec<_> = receivers.iter().copied().filter(|host| !doomed.contains(host)).collect();
+        let (within, over) = self.within_budgets(&target, Underutilized);
+        for hosts in within.chunks(MOST_NODES_IN_A_MOVE) {
+            let mut hosts = hosts.to_vec();
+            hosts.sort_unstable();
+            match self.attempt(&hosts, &lasting, Underutilized) {
+                Err(stay) if stay != Stay::OtherMove => {}
+                outcome => self.record(&hosts, outcome),
+            }
+        }
+        let is_under_way = self.moves.len() > first;
+        if is_under_way || within.is_empty() {
+            over.into_iter().for_each(|(host, stay)| self.keep(host, stay));
+        }
+        if is_under_way {
+            receivers = lasting;
+        }
+
+        let roomiest = self.roomiest(receivers);
+        for host in candidates {
+            let is_decided = doomed.contains(&host) && self.subjects[host].verdict.is_some();
+            if !is_decided && self.is_open_to(host, Underutilized).is_ok() {
+                let outcome = self.attempt(&[host], &roomiest, Underutilized);
+                self.record(&[host], outcome);
+            }
+        }
+        if is_under_way {
+            self.warn_off(first, &target);
+        }
+    }
+
+    /// The nodes to replace, least efficient first. `candidates` come in that order too.
+    fn end_state(&mut self, candidates: &[HostId], receivers: &[HostId]) -> Vec<HostId> {
+        let may_be_replaced = |&host: &HostId| {
+            self.subjects[host].standing.as_ref().is_some_and(|standing| standing.no_replacement.is_none())
+                && (self.board.problem.inputs.spot_to_spot || !self.is_spot(host))
+        };
+        let mut pool: Vec<_> = candidates.iter().copied().filter(may_be_replaced).collect();
+        // Nodes whose pods have nowhere to go would sink every set that they are in.
+        let mut best = None;
+        while best.is_none() && pool.len() > 1 {
+            let trial = self.try_move(&pool, receivers, ROUGH);
+            let stuck: FxHashSet<_> = trial.stuck.iter().flat_map(|batch| &batch.pods).copied().collect();
+            best = self.appraise(&pool, trial);
+            let before = pool.len();
+            pool.retain(|&host| self.subjects[host].movable.iter().all(|pod| !stuck.contains(pod)));
+            if best.is_none() && pool.len() * 8 > before * 7 {
+                // Shedding a few nodes a round would take a round for each; a smaller set bounds the work.
+                pool.truncate(pool.len().min(before - before / 8));
+            }
+        }
+        let Some(mut best) = best else { return Vec::new() };
+
+        let poor = pool.iter().take_while(|&&host| self.subjects[host].efficiency < 1.0 - self.margin(host)).count();
+        let halves = std::iter::successors(Some(poor / 2), |size| Some(size / 2)).take_while(|&size| size > 1);
+        let mut sizes: Vec<_> =
+            [poor, poor * 3 / 4].into_iter().chain(halves).filter(|&size| size > 1 && size < pool.len()).collect();
+        sizes.dedup();
+        for size in sizes {
+            best = self.better(best, &pool[..size], receivers);
+        }
+        if best.gain + best.removed.scaled(POLISH) <= Price::ZERO {
+            return Vec::new();
+        }
+        let without_twins: Vec<_> = best.hosts.iter().copied().filter(|host| !best.twins.contains(host)).collect();
+        if (2..best.hosts.len()).contains(&without_twins.len()) {
+            best = self.better(best, &without_twins, receivers);
+        }
+        if best.gain <= Price::ZERO {
+            let trial = self.try_move(&best.hosts, receivers, 100);
+            return self
+                .appraise(&best.hosts, trial)
+                .filter(|set| set.gain > Price::ZERO)
+                .map(|set| set.hosts)
+                .unwrap_or_default();
+        }
+        best.hosts
+    }
+
+    fn better(&mut self, best: Appraisal, hosts: &[HostId], receivers: &[HostId]) -> Appraisal {
+        let trial = self.try_move(hosts, receivers, ROUGH);
+        let promise = |set: &Appraisal| set.gain + set.added.scaled(POLISH / 2.0);
+        self.appraise(hosts, trial).filter(|set| promise(set) >= promise(&best)).unwrap_or(best)
+    }
+
+    /// Sums up a trial and rolls it back. `None` if some pod had no place.
+    fn appraise(&mut self, hosts: &[HostId], trial: Trial) -> Option<Appraisal> {
+        // A new node of the same price that is no fuller than an old one only repeats it.
+        let mut new_nodes = FxHashMap::<Price, Vec<f64>>::default();
+        for draft in &self.board.drafts[trial.checkpoint.drafts..] {
+            new_nodes.entry(draft.size.price).or_default().push(self.worth_of(draft.seats.iter().map(|seat| seat.pod)));
+        }
+        let mut is_repeated = |host: HostId| {
+            let price = self.node(host).price?;
+            let worth = self.subjects[host].efficiency * price.dollars() * (1.0 + self.margin(host));
+            let same_price = new_nodes.get_mut(&price)?;
+            same_price.iter().position(|&new| new <= worth).map(|at| same_price.swap_remove(at))
+        };
+        let twins = hosts.iter().rev().copied().filter(|&host| is_repeated(host).is_some()).collect();
+        let appraisal =
+            Appraisal { hosts: hosts.to_vec(), gain: trial.gain(), removed: trial.removed, added: trial.added, twins };
+        self.board.roll_back(trial.checkpoint);
+        trial.stuck.is_empty().then_some(appraisal)
+    }
+
+    fn roomiest(&self, mut hosts: Vec<HostId>) -> Vec<HostId> {
+        hosts.retain(|&host| !self.is_gone(host));
+        if hosts.len() > MOST_RECEIVERS_OF_ONE {
+            let axes = &self.board.problem.axes.resources;
+            let cpu = axes.iter().position(|name| &**name == joiner_model::keys::CPU).unwrap_or(0);
+            hosts.sort_by_key(|&host| std::cmp::Reverse(self.board.loads[host].free.get(cpu).copied()));
+            hosts.truncate(MOST_RECEIVERS_OF_ONE);
+        }
+        self.fullest_first(hosts)
+    }
+}
+
+struct Appraisal {
+    hosts: Vec<HostId>,
+    gain: Price,
+    removed: Price,
+    added: Price,
+    twins: FxHashSet<HostId>,
+}

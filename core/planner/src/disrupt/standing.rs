@@ -1,0 +1,98 @@
+//! Which voluntary moves a node is open to, before anything is simulated.
+
+use joiner_model::{
+    Claim, ConsolidationPolicy, DisruptionReason, Node, Pause, PauseCause, Pool, Protection, Role, Snapshot, Stage,
+    Stay, Timestamp,
+};
+
+use crate::guards::Guards;
+
+pub(super) struct Standing {
+    /// Whether it may be removed for being empty, or for being underused: `is_empty` says which.
+    pub(super) consolidation: Result<(), Stay>,
+    pub(super) is_empty: bool,
+    /// `None` if it has not drifted.
+    pub(super) drift: Option<Result<(), Stay>>,
+    /// Set while it may be deleted but not replaced.
+    pub(super) no_replacement: Option<Stay>,
+}
+
+impl Standing {
+    /// `None` for a node that is not ours to remove, or is leaving already.
+    pub(super) fn of(
+        node: &Node,
+        pool: Option<&Pool>,
+        snapshot: &Snapshot,
+        guards: &Guards,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let claim = node.claim.as_ref().filter(|_| !node.leaving)?;
+        let is_empty = !node.pods.iter().any(|pod| pod.is_reschedulable());
+        let pause = claim.pause.filter(|pause| now < pause.until);
+        let paused = |causes: &[PauseCause]| {
+            pause
+                .filter(|pause| causes.contains(&pause.cause))
+                .map(|Pause { cause, until }| Stay::Paused { cause, until })
+        };
+        let open_to = |reason| {
+            let pool = pool.filter(|pool| !pool.catalog.types.is_empty()).ok_or(Stay::NoPool)?;
+            refuse((node.stage != Stage::Initialized).then_some(Stay::NotInitialized))?;
+            let is_expecting = node.expected.iter().any(|pod| pod.role != Role::Placeholder);
+            refuse(
+                (is_expecting || claim.nominated_until.is_some_and(|until| now < until)).then_some(Stay::Nominated),
+            )?;
+            refuse(guards.blocker(node, reason)).map(|()| pool)
+        };
+        let consolidation = open_to(DisruptionReason::Underutilized).and_then(|pool| {
+            let name = || pool.name.clone();
+            refuse(pool.replicas.map(|_| Stay::Static { pool: name() }))?;
+            refuse(pool.disruption.consolidate_after.is_none().then(|| Stay::ConsolidationOff { pool: name() }))?;
+            let only_empty = pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty;
+            refuse((only_empty && !is_empty).then(|| Stay::NotEmpty { pool: name() }))?;
+            refuse(settles_at(claim, pool).filter(|&until| now < until).map(|until| Stay::Settling { until }))?;
+            if is_empty {
+                return Ok(());
+            }
+            refuse(paused(&[PauseCause::Overflow, PauseCause::FailedMove]))?;
+            refuse(node.price.is_none().then_some(Stay::UnknownPrice))?;
+            let owners =
+                node.pods.iter().filter(|pod| pod.role == Role::Workload).filter_map(|pod| pod.owner.as_deref());
+            refuse(
+                owners
+                    .filter(|owner| snapshot.rolling_out.contains(owner))
+                    .min()
+                    .map(|owner| Stay::RollingOut { owner: owner.clone() }),
+            )
+        });
+        let drift = claim
+            .drift
+            .as_ref()
+            .map(|_| open_to(DisruptionReason::Drifted).and_then(|_| refuse(paused(&[PauseCause::FailedMove]))));
+        Some(Self { consolidation, is_empty, drift, no_replacement: paused(&[PauseCause::Replacement]) })
+    }
+
+    /// Whether some what-if may have to place its pods.
+    pub(super) fn may_move(&self) -> bool {
+        self.consolidation.is_ok() || self.drift == Some(Ok(()))
+    }
+}
+
+fn refuse(stay: Option<Stay>) -> Result<(), Stay> {
+    stay.map_or(Ok(()), Err)
+}
+
+/// When `consolidateAfter` has passed.
+pub(super) fn settles_at(claim: &Claim, pool: &Pool) -> Option<Timestamp> {
+    let since = claim.quiet_since.unwrap_or(claim.created);
+    Some(since.checked_add(pool.disruption.consolidate_after?).unwrap_or(Timestamp::MAX))
+}
+
+/// The next time at which a node's standing changes by itself.
+pub(super) fn changes_at(node: &Node, pool: Option<&Pool>, now: Timestamp) -> Option<Timestamp> {
+    let claim = node.claim.as_ref().filter(|_| !node.leaving)?;
+    let protections =
+        node.pods.iter().filter_map(|pod| if let Protection::Until(end) = pod.protection { Some(end) } else { None });
+    let own =
+        [claim.nominated_until, claim.pause.map(|pause| pause.until), pool.and_then(|pool| settles_at(claim, pool))];
+    own.into_iter().flatten().chain(protections).filter(|&at| now < at).min()
+}

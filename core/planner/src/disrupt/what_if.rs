@@ -1,0 +1,243 @@
+//! Tries a move, judges it, and keeps or undoes it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use joiner_model::{
+    ConsolidationPolicy, Disruption, DisruptionReason, NewClaim, Node, Price, Stay, Unschedulable, keys,
+};
+
+use super::Search;
+use crate::claim::Terms;
+use crate::ids::{HostId, PodId};
+use crate::place::Scope;
+use crate::place::board::Checkpoint;
+use crate::problem::Batch;
+
+/// A lone spot node is replaced only by a claim with this many cheaper types, or each replacement would be the
+/// cheapest spot pool of the moment, which is the likeliest to be interrupted.
+const SPOT_TYPES: usize = 15;
+
+/// The least that a move must score in a `Balanced` pool.
+const BALANCE: f64 = 0.5;
+
+/// A move that is on the board, and must be either kept or rolled back.
+pub(super) struct Trial {
+    pub(super) checkpoint: Checkpoint,
+    pub(super) stuck: Vec<Batch>,
+    /// What the removed nodes and the new ones cost, each with the fixed cost of a node.
+    pub(super) removed: Price,
+    pub(super) added: Price,
+    /// What the move must save.
+    margin: Price,
+}
+
+impl Trial {
+    /// What it saves beyond the margin.
+    pub(super) fn gain(&self) -> Price {
+        self.removed - self.added - self.margin
+    }
+}
+
+impl Search<'_, '_> {
+    /// `effort` is in percent of the usual.
+    pub(super) fn try_move(&mut self, hosts: &[HostId], receivers: &[HostId], effort: u32) -> Trial {
+        let problem = self.board.problem;
+        let checkpoint = self.board.checkpoint();
+        hosts.iter().for_each(|&host| self.board.vacate(host));
+        let pods = hosts.iter().flat_map(|&host| &self.subjects[host].movable).copied();
+        let (free, tied): (Vec<PodId>, Vec<PodId>) = pods.partition(|&pod| problem.pods[pod].obstacle.is_none());
+        let effort = problem.inputs.effort.0 * effort / 100;
+        let stuck = match tied.is_empty() {
+            true => self.board.solve(
+                problem.batches(free),
+                Scope { receivers, first_draft: checkpoint.drafts, is_move: true, effort },
+            ),
+            false => problem.batches(tied),
+        };
+        let price = |&host: &HostId| self.node(host).price.unwrap_or_default() + problem.inputs.node_fixed_cost;
+        Trial {
+            stuck,
+            removed: hosts.iter().map(price).sum(),
+            added: self.board.cost(&self.board.drafts[checkpoint.drafts..]),
+            margin: hosts.iter().map(|host| price(host).scaled(self.margin(*host))).sum(),
+            checkpoint,
+        }
+    }
+
+    pub(super) fn margin(&self, host: HostId) -> f64 {
+        let problem = self.board.problem;
+        let own = self.subjects[host].pool.and_then(|pool| problem.market.sellers[pool].pool.disruption.margin);
+        own.unwrap_or(problem.inputs.consolidation_margin)
+    }
+
+    /// Makes the move if it passes every test, the budget's last: that a move is worth making is the better answer.
+    pub(super) fn attempt(
+        &mut self,
+        hosts: &[HostId],
+        receivers: &[HostId],
+        reason: DisruptionReason,
+    ) -> Result<Disruption, Stay> {
+        // Every node gets a what-if of its own, and one node's pods leave little to search.
+        let trial = self.try_move(hosts, receivers, if hosts.len() == 1 { 2 } else { 100 });
+        match self.judge(hosts, &trial, reason) {
+            Ok(replacements) => Ok(self.commit(hosts, &trial.checkpoint, reason, replacements)),
+            Err(stay) => {
+                self.board.roll_back(trial.checkpoint);
+                Err(stay)
+            }
+        }
+    }
+
+    fn judge(&mut self, hosts: &[HostId], trial: &Trial, reason: DisruptionReason) -> Result<Vec<NewClaim>, Stay> {
+        let problem = self.board.problem;
+        if let Some((batch, &pod)) = trial.stuck.first().and_then(|batch| Some((batch, batch.pods.last()?))) {
+            let obstacle = problem.pods[pod].obstacle.as_deref().cloned().map(Unschedulable::Obstacle);
+            let why = Arc::new(obstacle.unwrap_or_else(|| self.board.diagnose(batch.class)));
+            let pod = problem.pods[pod].to_string().into();
+            return Err(if reason == DisruptionReason::Drifted {
+                Stay::DriftBlocked { pod, why }
+            } else {
+                Stay::PodStuck { pod, why }
+            });
+        }
+        let mut terms = Terms::default();
+        if reason == DisruptionReason::Underutilized {
+            terms = self.terms_for_saving(hosts, trial)?;
+        }
+        let all_spot = hosts.iter().all(|&host| self.is_spot(host)) && reason == DisruptionReason::Underutilized;
+        let over_budget = self.within_budgets(hosts, reason).1.pop().map(|(_, stay)| stay);
+        if let Some(stay) = over_budget.clone().filter(|_| !all_spot) {
+            return Err(stay);
+        }
+        terms.most_types = (all_spot && hosts.len() == 1).then_some(SPOT_TYPES);
+        let replacements = self.board.write_claims(trial.checkpoint.drafts, terms);
+        let may_be_spot =
+            |claim: &&NewClaim| claim.requirements.get(keys::CAPACITY_TYPE).is_none_or(|r| r.matches(Some(keys::SPOT)));
+        for claim in replacements.iter().filter(may_be_spot).filter(|_| all_spot) {
+            let types = claim
+                .requirements
+                .get(keys::INSTANCE_TYPE)
+                .and_then(|types| types.listed())
+                .map_or(0, |types| types.len());
+            if !problem.inputs.spot_to_spot {
+                return Err(Stay::SpotToSpotOff);
+            } else if hosts.len() == 1 && types < SPOT_TYPES {
+                return Err(Stay::TooFewSpotTypes { found: types as u32, needed: SPOT_TYPES as u32 });
+            }
+        }
+        // Under a price cap the options can be too few for minValues.
+        let is_short =
+            |(claim, draft): (&NewClaim, &crate::place::draft::Draft)| !self.board.keeps_floors(claim, draft);
+        if replacements.iter().zip(&self.board.drafts[trial.checkpoint.drafts..]).any(is_short) {
+            return Err(Stay::TooFewCheaperTypes);
+        }
+        let conflict = self.depends_on_other_moves(hosts, &trial.checkpoint).then_some(Stay::OtherMove);
+        over_budget.or(conflict).map_or(Ok(replacements), Err)
+    }
+
+    fn terms_for_saving(&self, hosts: &[HostId], trial: &Trial) -> Result<Terms, Stay> {
+        let new_nodes = self.board.drafts.len() - trial.checkpoint.drafts;
+        let fixed = |nodes: usize| self.board.problem.inputs.node_fixed_cost.scaled(nodes as f64);
+        let (current, best) = (trial.removed, trial.added);
+        if best >= current {
+            return Err(Stay::NoCheaperFit { current, best });
+        } else if trial.gain() <= Price::ZERO {
+            return Err(Stay::BelowMargin { current, best, margin: trial.margin.dollars() / current.dollars() });
+        }
+        let mut resting =
+            hosts.iter().filter_map(|&host| self.subjects[host].standing.as_ref()?.no_replacement.clone());
+        if let Some(stay) = resting.next().filter(|_| new_nodes > 0) {
+            return Err(stay);
+        }
+        self.check_balance(hosts, (current - fixed(hosts.len())) - (best - fixed(new_nodes)))?;
+        Ok(Terms { worst_total: Some(current - trial.margin - fixed(new_nodes)), pin_spot: true, most_types: None })
+    }
+
+    /// In a `Balanced` pool, the share of the bill saved must be at least half the share of the pods disturbed.
+    fn check_balance(&self, hosts: &[HostId], saving: Price) -> Result<(), Stay> {
+        let disruption = |node: &Node| {
+            1.0 + node.pods.iter().filter(|p| p.is_reschedulable()).map(|p| p.eviction_cost().max(0.0)).sum::<f64>()
+        };
+        let totals = |nodes: &mut dyn Iterator<Item = &Node>| {
+            nodes.fold((0.0, 0.0), |(price, cost), node| {
+                (price + node.price.unwrap_or_default().dollars(), cost + disruption(node))
+            })
+        };
+        let mut by_pool = BTreeMap::<usize, Vec<&Node>>::new();
+        for (&host, pool) in hosts.iter().filter_map(|host| Some((host, self.subjects[*host].pool?))) {
+            by_pool.entry(pool).or_default().push(self.node(host));
+        }
+        let removed: f64 = hosts.iter().map(|&host| self.node(host).price.unwrap_or_default().dollars()).sum();
+        for (pool, nodes) in by_pool {
+            if self.board.problem.market.sellers[pool].pool.disruption.consolidation == ConsolidationPolicy::Balanced {
+                let members =
+                    || self.hosts().filter(|&host| self.subjects[host].pool == Some(pool)).map(|host| self.node(host));
+                let (pool_price, pool_cost) = *self.pool_totals[pool].get_or_init(|| totals(&mut members()));
+                let (price, cost) = totals(&mut nodes.into_iter());
+                let score = (saving.dollars() * price / removed / pool_price) / (cost / pool_cost);
+                if score.is_nan() || score < BALANCE {
+                    return Err(Stay::Unbalanced { score: if score.is_nan() { 0.0 } else { score } });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_spot(&self, host: HostId) -> bool {
+        self.node(host).label(keys::CAPACITY_TYPE) == Some(keys::SPOT)
+    }
+
+    /// The counters that the rules of the nodes' pods read.
+    fn read_by(&self, hosts: &[HostId]) -> Vec<crate::ids::CounterId> {
+        let classes = &self.board.problem.classes;
+        let pods = hosts.iter().flat_map(|&host| &self.subjects[host].movable);
+        let attempts = pods.filter_map(|&pod| classes.all[classes.of(pod)].levels[0].first());
+        attempts
+            .flat_map(|&attempt| classes.attempts[attempt].rules())
+            .filter(|rule| rule.hard)
+            .map(|rule| rule.counter)
+            .collect()
+    }
+
+    /// Moves run side by side, and any may fail, so none may count on what another does to the topology.
+    fn depends_on_other_moves(&self, hosts: &[HostId], checkpoint: &Checkpoint) -> bool {
+        self.read_by(hosts).iter().any(|counter| self.shifted.contains(counter))
+            || self.board.shifted_since(checkpoint).any(|counter| self.relied_on.contains(&counter))
+    }
+
+    pub(super) fn commit(
+        &mut self,
+        hosts: &[HostId],
+        checkpoint: &Checkpoint,
+        reason: DisruptionReason,
+        mut replacements: Vec<NewClaim>,
+    ) -> Disruption {
+        self.shifted.extend(self.board.shifted_since(checkpoint));
+        self.relied_on.extend(self.read_by(hosts));
+        self.receiving.extend(self.board.seated[checkpoint.seated..].iter().map(|(host, _)| host.index()));
+        // The move may be rolled back, so what it frees under a limit is not there for the next.
+        self.board.balances.keep_at_most(&checkpoint.balances);
+        hosts.iter().filter_map(|&host| self.subjects[host].pool).for_each(|pool| self.budgets[pool].used += 1);
+        self.board.name(&mut replacements, &mut self.names);
+        let removed: Price = hosts.iter().filter_map(|&host| self.node(host).price).sum();
+        let mut nodes: Vec<_> = hosts.iter().map(|&host| self.node(host).name.clone()).collect();
+        nodes.sort();
+        Disruption {
+            reason,
+            nodes,
+            saving: removed - replacements.iter().map(|claim| claim.expected.price).sum(),
+            replacements,
+            placements: self.board.placements(checkpoint.seated),
+            next_to_go: Vec::new(),
+        }
+    }
+
+    /// Tells the moves from the `first` on which of `doomed` are left for later.
+    pub(super) fn warn_off(&mut self, first: usize, doomed: &[HostId]) {
+        let waiting = doomed.iter().filter(|&&host| !self.is_gone(host) && !self.receiving.contains(host.index()));
+        let mut names: Vec<_> = waiting.map(|&host| self.node(host).name.clone()).collect();
+        names.sort();
+        self.moves[first..].iter_mut().for_each(|disruption| disruption.next_to_go.clone_from(&names));
+    }
+}

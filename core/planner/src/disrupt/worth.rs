@@ -1,0 +1,51 @@
+//! How well each node is used. It only orders the search; every move is judged by a real what-if.
+
+use fixedbitset::FixedBitSet;
+
+use super::Search;
+use crate::ids::{ClassId, FxIndexMap, PodId};
+use crate::pack::unit_rates;
+use crate::problem::axes::{self, Vector};
+
+impl Search<'_, '_> {
+    /// Prices each pod at the going rates of the offerings that it may use.
+    pub(super) fn rate_nodes(&mut self) {
+        let problem = self.board.problem;
+        let mut counts = vec![0; problem.classes.all.len()];
+        self.subjects.iter().flat_map(|subject| &subject.movable).for_each(|&pod| counts[problem.classes.of(pod)] += 1);
+
+        // Pods that ask for a GPU, say, shop in another market than those that do not.
+        let mut markets = FxIndexMap::<(FixedBitSet, Vec<bool>), (Vector, Vec<ClassId>)>::default();
+        for (index, class) in problem.classes.all.iter().enumerate().filter(|(index, _)| counts[*index] > 0) {
+            let attempts = class.levels.iter().flatten().map(|&attempt| &problem.classes.attempts[attempt]);
+            let tiers = attempts.flat_map(|attempt| problem.market.tiers.iter().map(|tier| tier & &attempt.cells));
+            let cells = tiers.into_iter().find(|cells| !cells.is_clear()).unwrap_or_default();
+            let uses = class.need.iter().map(|&need| need > 0).collect();
+            let (demand, classes) = markets.entry((cells, uses)).or_insert_with(|| (problem.axes.zero(), Vec::new()));
+            axes::add(demand, &class.need, counts[index]);
+            classes.push(ClassId::at(index));
+        }
+        self.worth = vec![None; counts.len()];
+        for ((cells, _), (demand, classes)) in markets.iter().filter(|((cells, _), _)| !cells.is_clear()) {
+            let plentiful = cells.ones().filter(|&cell| problem.market.reservation(cell).is_none());
+            let sizes = plentiful.flat_map(|cell| &problem.market.front(cell).sizes);
+            let rates = unit_rates(sizes.map(|size| (size.price.dollars(), &size.room)), demand);
+            for &class in classes {
+                self.worth[class] =
+                    Some(problem.classes.all[class].need.iter().zip(&rates).map(|(&n, rate)| n as f64 * rate).sum());
+            }
+        }
+        for host in self.hosts() {
+            let price = self.node(host).price.map(|price| price.dollars()).filter(|&price| price > 0.0);
+            let is_candidate = self.subjects[host].standing.as_ref().is_some_and(|standing| standing.may_move());
+            if let Some(price) = price.filter(|_| is_candidate) {
+                self.subjects[host].efficiency = self.worth_of(self.subjects[host].movable.iter().copied()) / price;
+            }
+        }
+    }
+
+    /// A pod that no pool can launch for adds nothing: its node is worth trying to empty, and no more can be said.
+    pub(super) fn worth_of(&self, pods: impl Iterator<Item = PodId>) -> f64 {
+        pods.filter_map(|pod| self.worth[self.board.problem.classes.of(pod)]).sum()
+    }
+}
