@@ -1,7 +1,14 @@
 //! Fills one container with as much value as a quick search finds.
 
 use super::shop::{Amounts, Shop, dot, fits, least, plus, times};
-use super::tune;
+
+/// How heavily room that no mix of items could use weighs against an item's value.
+const LOPSIDEDNESS: f64 = 3.0;
+
+/// A bin that wastes less than this share of its worth is not worth polishing.
+const NEGLIGIBLE: f64 = 0.002;
+
+const MOST_SWAP_ROUNDS: u32 = 3;
 
 /// What is left of one item.
 #[derive(Clone, Copy)]
@@ -83,7 +90,7 @@ impl<'a, const N: usize> Filler<'a, N> {
             self.put(stock, at, self.most(stock, at).min(share));
         }
         self.top_up(order);
-        for _ in 0..tune("SW", 3.0) as u32 {
+        for _ in 0..MOST_SWAP_ROUNDS {
             if !self.swap(order) {
                 break;
             }
@@ -99,7 +106,6 @@ impl<'a, const N: usize> Filler<'a, N> {
     /// Adds large items first, but holds back those that would leave the free room too lopsided to fill.
     fn top_up(&mut self, order: &Order<N>) {
         let stock = order.stock;
-        let lopsided = tune("K", 3.0);
         let per_room: Amounts<N> = order.room.map(|room| if room > 0.0 { 1.0 / room } else { 0.0 });
         let ignored: Amounts<N> = std::array::from_fn(|axis| if self.shop.essential[axis] { 0.0 } else { 2.0 });
         let mut fitting = std::mem::take(&mut self.fitting);
@@ -117,7 +123,7 @@ impl<'a, const N: usize> Filler<'a, N> {
                 let scarcest = shares.fold(1.0, |least, share| if share < least { share } else { least });
                 let remaining = dot(&after, order.rates);
                 let stranded = remaining - dot(&least(&after, &order.room.map(|room| room * scarcest)), order.rates);
-                let score = item.value * item.pull - lopsided * stranded * stranded / (remaining + 1e-12);
+                let score = item.value * item.pull - LOPSIDEDNESS * stranded * stranded / (remaining + 1e-12);
                 if score > best_score {
                     (best, best_score) = (Some(at), score);
                 }
@@ -133,7 +139,7 @@ impl<'a, const N: usize> Filler<'a, N> {
     /// Trades single items for up to two sorts of others that are worth more. Returns whether any trade was made.
     fn swap(&mut self, order: &Order<N>) -> bool {
         let stock = order.stock;
-        let enough = tune("EN", 0.002) * dot(&order.room, order.rates);
+        let enough = NEGLIGIBLE * dot(&order.room, order.rates);
         let mut traded = false;
         for out in self.inside.clone() {
             if dot(&self.free, order.rates) <= enough {

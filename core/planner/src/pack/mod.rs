@@ -60,19 +60,7 @@ pub(crate) struct Job<'a> {
 /// The usual number of search steps. A larger batch has smaller rounding losses, so it needs fewer for each pod.
 pub(crate) fn steps_for(pods: usize) -> f64 {
     let pods = pods as f64;
-    tune("A", 100_000.0) * pods.sqrt().min(pods / 8.0) + 400.0 * pods
-}
-
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    thread_local!(static KNOWN: std::cell::RefCell<Vec<(String, f64)>> = Default::default());
-    KNOWN.with_borrow_mut(|k| {
-        if let Some((_, v)) = k.iter().find(|(n, _)| n == name) {
-            return *v;
-        }
-        let v = std::env::var(format!("T_{name}")).ok().and_then(|v| v.parse().ok()).unwrap_or(default);
-        k.push((name.into(), v));
-        v
-    })
+    30_000.0 * pods.sqrt().min(pods / 4.0) + 250.0 * pods
 }
 
 /// A packing of all the items that costs no more than `start`, or `None` if there are too many axes to search.

@@ -2,13 +2,22 @@
 
 use fastrand::Rng;
 
+use super::Bin;
 use super::fill::{Fill, Filler, Order, Stock};
 use super::shop::{Amounts, Shop, dot, fits, least, plus};
-use super::{Bin, tune};
 use crate::problem::quota::Balances;
 
 /// A fill chooses among at most this many items, so a pass takes time in proportion to its bins.
 const WINDOW: usize = 160;
+
+/// The most that a container's worth is marked down for being larger than the style allows.
+const OVERSIZE_HANDICAP: f64 = 0.05;
+
+/// What one more bin wastes on overhead, as a share of the cheapest container's price.
+const OVERHEAD_SHARE: f64 = 0.3;
+
+/// A container whose bins the caller turns down this often in a row is given up.
+const MOST_REFUSALS: u32 = 8;
 
 /// How a pass goes about it.
 pub(super) struct Style<'a, const N: usize> {
@@ -124,7 +133,6 @@ impl<'a, const N: usize> Pass<'a, N> {
         if self.stock.len() > WINDOW * 3 / 4 || backlog.is_empty() {
             return;
         }
-        let narrow = tune("PULL", 1.0);
         for (index, count) in backlog.drain(backlog.len().saturating_sub(WINDOW - self.stock.len())..) {
             let (item, need) = (&self.shop.job.items[index], self.shop.needs[index]);
             let premium = style.premiums.map_or(1.0, |premiums| premiums[index]);
@@ -135,7 +143,7 @@ impl<'a, const N: usize> Pass<'a, N> {
                 need,
                 left: 0,
                 value: premium * dot(&need, &style.rates),
-                pull: (1.0 + narrow * choosiness) * (1.0 + style.item_noise * self.rng.f64()),
+                pull: (1.0 + choosiness) * (1.0 + style.item_noise * self.rng.f64()),
                 depth: 0,
                 has_rules: !item.marks.is_empty() || !item.ceilings.is_empty(),
             });
@@ -209,13 +217,13 @@ impl<'a, const N: usize> Pass<'a, N> {
         // Large bins now would leave the last of a one-per-bin item with nothing to share its bins with.
         let fair_price = if forced > 1 { style.oversize * worth_left / f64::from(forced) } else { f64::MAX };
         let handicap =
-            |price: f64| if price > fair_price { 1.0 - tune("H", 0.05) * (1.0 - fair_price / price) } else { 1.0 };
+            |price: f64| if price > fair_price { 1.0 - OVERSIZE_HANDICAP * (1.0 - fair_price / price) } else { 1.0 };
 
         let mut hopes = Vec::new();
         for (demand, containers) in self.demands.iter().zip(&shop.kinds).filter(|(demand, _)| demand.items > 0) {
             for container in containers
                 .clone()
-                .filter(|&c| self.refusals[c] < 8 && balances.affords(&shop.job.containers[c].charges))
+                .filter(|&c| self.refusals[c] < MOST_REFUSALS && balances.affords(&shop.job.containers[c].charges))
             {
                 let price = shop.price(container);
                 let most = demand.highest_premium * dot(&least(&shop.rooms[container], &demand.load), &style.rates);
@@ -234,9 +242,11 @@ impl<'a, const N: usize> Pass<'a, N> {
             self.filler.steps += hopes.len() as u64 / 4;
             let kind = shop.job.containers[container].kind?;
             let bins_left = worth_left / shop.price(container);
-            let urgent = ((tune("U", 0.5) * bins_left) as u32).max(1).min(forced);
-            let critical = if f64::from(forced) >= 0.5 * bins_left { forced.max(2) } else { u32::MAX };
-            let urgent = if critical == u32::MAX { u32::MAX } else { urgent };
+            // A chain matters once it is about half as long as the number of such bins that the rest would fill.
+            let (urgent, critical) = match f64::from(forced) >= 0.5 * bins_left {
+                true => (((0.5 * bins_left) as u32).max(1), forced.max(2)),
+                false => (u32::MAX, u32::MAX),
+            };
             let room = least(&shop.rooms[container], &self.demands[kind].load);
             let fill = self.filler.fill(&Order {
                 stock: &self.stock,
@@ -256,7 +266,7 @@ impl<'a, const N: usize> Pass<'a, N> {
             let shrunk = self.smallest(kind, &fill.load, balances).unwrap_or(container);
             let is_missed = |&at: &usize| self.stock[at].depth >= critical && !self.covers(&fill, at);
             let one_more_bin =
-                if chains.iter().any(is_missed) { tune("M", 0.3) * shop.price(shop.kinds[kind].start) } else { 0.0 };
+                if chains.iter().any(is_missed) { OVERHEAD_SHARE * shop.price(shop.kinds[kind].start) } else { 0.0 };
             let worth = fill.value / (shop.price(shrunk) + one_more_bin) * handicap(shop.price(shrunk)) * luck;
             if worth > best_worth {
                 let bin = Bin {

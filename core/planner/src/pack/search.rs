@@ -1,10 +1,21 @@
 //! Whole passes with corrected values, and then a local search that repacks a few bins at a time.
 
+use super::Bin;
 use super::pass::{Pass, Style};
 use super::rates::rates;
 use super::shop::{Amounts, Shop, dot};
-use super::{Bin, tune};
 use crate::ids::FxIndexMap;
+
+/// The share of the steps that may go to whole passes. They do most for large items, the local search for small.
+const FOR_PASSES: f64 = 0.6;
+
+/// Within this factor of what the items are worth at the rates, there is too little left to find.
+const GOOD_ENOUGH: f64 = 1.002;
+
+/// How far one pass moves an item's value towards what it cost.
+const PACE: f64 = 0.5;
+
+const MOST_BINS_AT_ONCE: usize = 5;
 
 struct Search<'a, const N: usize> {
     shop: &'a Shop<'a, N>,
@@ -18,24 +29,10 @@ pub(super) fn run<const N: usize>(shop: &Shop<N>, start: Vec<Bin>) -> Vec<Bin> {
     let all: Vec<_> = shop.job.items.iter().enumerate().map(|(index, item)| (index, item.count)).collect();
     let rates = rates_for(shop, &all);
     let mut search = Search { shop, pass: Pass::new(shop), bins: start, premiums: vec![1.0; all.len()], rates };
-    let bound = dot(&shop.load(&all), &rates);
-    let t = std::time::Instant::now();
-    search.whole_passes(&all);
-    let (c1, t1) = (shop.cost(&search.bins), t.elapsed());
-    search.locally(bound);
-    if tune("V", 0.0) > 0.0 {
-        eprintln!(
-            "items {} containers {} passes {:.4} {:?} local {:.4} {:?} steps {} bins {}",
-            all.len(),
-            shop.rooms.len(),
-            c1 / bound,
-            t1,
-            shop.cost(&search.bins) / bound,
-            t.elapsed(),
-            search.pass.filler.steps,
-            search.bins.len()
-        );
-    }
+    // Scarce containers undercut the rates, which then bound nothing.
+    let bound = if shop.job.containers.iter().any(|c| c.scarce) { 0.0 } else { dot(&shop.load(&all), &rates) };
+    search.whole_passes(&all, bound * GOOD_ENOUGH);
+    search.locally(bound * GOOD_ENOUGH);
     search.bins
 }
 
@@ -53,14 +50,14 @@ impl<const N: usize> Search<'_, N> {
         self.pass.filler.steps as f64 / self.shop.job.steps.max(1) as f64
     }
 
-    fn whole_passes(&mut self, all: &[(usize, u32)]) {
+    fn whole_passes(&mut self, all: &[(usize, u32)], target: f64) {
         let shop = self.shop;
         let mut stalled = 0;
         for round in 0.. {
             let style = Style {
                 rates: self.rates,
                 premiums: Some(&self.premiums),
-                looks: tune("L", 12.0) as usize,
+                looks: 16,
                 container_noise: 0.0,
                 item_noise: 0.0,
                 oversize: [1.5, 1.1, 2.5][round % 3],
@@ -71,7 +68,7 @@ impl<const N: usize> Search<'_, N> {
             if shop.cost(&bins) < shop.cost(&self.bins) {
                 (self.bins, stalled) = (bins, 0);
             }
-            if self.spent() > tune("P", 0.3) || stalled > self.bins.len().min(20) {
+            if self.spent() > FOR_PASSES || shop.cost(&self.bins) <= target || stalled > self.bins.len().min(20) {
                 return;
             }
         }
@@ -90,9 +87,8 @@ impl<const N: usize> Search<'_, N> {
                 if shop.job.containers[bin.container].scarce { 1.0 } else { shop.price(bin.container) / value };
             bin.items.iter().for_each(|&(item, count)| shares[item] += markup * f64::from(count));
         }
-        let pace = tune("E", 0.5);
         for ((premium, share), item) in self.premiums.iter_mut().zip(shares).zip(&shop.job.items) {
-            *premium *= 1.0 + pace * (share / f64::from(item.count) - 1.0);
+            *premium *= 1.0 + PACE * (share / f64::from(item.count) - 1.0);
         }
     }
 
@@ -100,7 +96,7 @@ impl<const N: usize> Search<'_, N> {
         self.shop.price(bin.container) - dot(&self.shop.load(&bin.items), &self.rates)
     }
 
-    fn locally(&mut self, bound: f64) {
+    fn locally(&mut self, target: f64) {
         let shop = self.shop;
         let mut balances = shop.job.balances.clone();
         self.bins.iter().for_each(|bin| balances.pay(&shop.job.containers[bin.container].charges));
@@ -108,7 +104,7 @@ impl<const N: usize> Search<'_, N> {
         let mut cost = shop.cost(&self.bins);
         let (mut best, mut best_cost) = (None, cost);
         let mut stalled = 0;
-        while self.spent() < 1.0 && cost > bound * 0.998 && stalled < 30 * self.bins.len().pow(2) {
+        while self.spent() < 1.0 && cost > target && stalled < 30 * self.bins.len().pow(2) {
             let mut chosen = self.pick(&wastes);
             let mut items = FxIndexMap::<usize, u32>::default();
             let (mut freed, mut old_cost) = (balances.clone(), 0.0);
@@ -121,18 +117,17 @@ impl<const N: usize> Search<'_, N> {
             self.pass.filler.steps += 2 * shop.rooms.len() as u64;
             let rng = &mut self.pass.rng;
             let style = Style {
-                rates: if rng.f64() < tune("R", 0.5) { rates_for(shop, &items) } else { self.rates },
-                premiums: (rng.f64() < tune("PR", 0.3)).then_some(&self.premiums),
-                looks: rng.usize(1..=tune("LL", 4.0) as usize),
-                container_noise: tune("CN", 0.06) * rng.f64(),
-                item_noise: tune("IN", 1.0) * rng.f64(),
+                rates: if rng.bool() { rates_for(shop, &items) } else { self.rates },
+                premiums: (rng.f64() < 0.3).then_some(&self.premiums),
+                looks: rng.usize(1..=4),
+                container_noise: 0.06 * rng.f64(),
+                item_noise: rng.f64(),
                 oversize: 1.0 + 2.0 * rng.f64(),
             };
             // Sideways and slightly uphill moves carry the search across plateaus.
-            let tolerance = tune("T", 0.1) * wastes.iter().take(256).map(|w| w.max(0.0)).sum::<f64>()
-                / wastes.len().min(256) as f64
-                * (1.0 - self.pass.filler.steps as f64 / shop.job.steps as f64).max(0.0)
-                * rng.f64();
+            let sample = &wastes[..wastes.len().min(256)];
+            let usual_waste = sample.iter().map(|waste| waste.max(0.0)).sum::<f64>() / sample.len() as f64;
+            let tolerance = 0.1 * usual_waste * rng.f64() * (1.0 - self.spent()).max(0.0);
             stalled += 1;
             let Some(bins) = self.pass.run(&items, &style, freed.clone(), old_cost + tolerance + 1e-9) else {
                 continue;
@@ -162,10 +157,10 @@ impl<const N: usize> Search<'_, N> {
     /// A few bins, the wasteful more likely than the rest.
     fn pick(&mut self, wastes: &[f64]) -> Vec<usize> {
         let rng = &mut self.pass.rng;
-        let wanted = rng.usize(2..=tune("B", 5.0) as usize).min(wastes.len());
+        let wanted = rng.usize(2..=MOST_BINS_AT_ONCE).min(wastes.len());
         let mut chosen = Vec::with_capacity(wanted);
         while chosen.len() < wanted {
-            let rivals = if chosen.is_empty() { tune("TO", 4.0) as usize } else { rng.usize(1..=2) };
+            let rivals = if chosen.is_empty() { 4 } else { rng.usize(1..=2) };
             let draws = (0..rivals).map(|_| rng.usize(..wastes.len())).filter(|at| !chosen.contains(at));
             let most_wasteful = draws.max_by(|&a, &b| wastes[a].total_cmp(&wastes[b]));
             chosen.extend(most_wasteful);

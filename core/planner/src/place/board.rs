@@ -226,3 +226,80 @@ impl Count {
         domain.into_iter().for_each(|domain| self.domains[domain] = shifted(self.domains[domain]));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use joiner_aws_model::{NodeClass, builtin_catalog};
+    use joiner_model::{HostPort, Inputs, Node, Pod, PodSelector, Pool, Shape, Snapshot, Spread, keys, labels};
+
+    use super::*;
+    use crate::place::Scope;
+
+    #[test]
+    fn rolling_back_restores_every_part_of_the_board() {
+        let pods = PodSelector::in_namespace("", Default::default());
+        let spread = Spread {
+            key: keys::ZONE.into(),
+            pods,
+            max_skew: 1,
+            min_domains: 1,
+            hard: true,
+            honor_node_affinity: true,
+            honor_taints: false,
+        };
+        let shape = Arc::new(Shape {
+            requests: [(keys::CPU, 500), (keys::PODS, 1)].into_iter().collect(),
+            spreads: [spread].into(),
+            host_ports: [HostPort { port: 80, protocol: "TCP".into(), ip: None }].into(),
+            ..Shape::default()
+        });
+        let pod =
+            |name: &str| Arc::new(Pod { name: name.into(), uid: name.into(), shape: shape.clone(), ..Pod::default() });
+        let node = |name: &str, pods: Vec<_>| {
+            let allocatable = [(keys::CPU, 4000), (keys::PODS, 10)].into_iter().collect();
+            Arc::new(Node {
+                name: name.into(),
+                labels: labels([(keys::ZONE, "us-east-1b")]),
+                allocatable,
+                pods: pods.into(),
+                ..Node::default()
+            })
+        };
+        let catalog = Arc::new(builtin_catalog(&NodeClass::default()));
+        let snapshot = Snapshot {
+            pools: vec![Arc::new(Pool {
+                name: "pool".into(),
+                catalog,
+                limits: [(keys::CPU.into(), 64_000)].into(),
+                ..Pool::default()
+            })],
+            nodes: vec![node("going", vec![pod("a")]), node("spare", vec![])],
+            pending: vec![pod("b"), pod("c")],
+            ..Snapshot::default()
+        };
+        let inputs = Inputs::default();
+        let problem =
+            Problem::new(&snapshot, &inputs, snapshot.nodes[0].pods.iter().chain(&snapshot.pending).collect());
+        let mut board = Board::new(&problem);
+        let parts = |b: &Board| {
+            (
+                b.loads.clone(),
+                b.vacated.clone(),
+                b.counts.clone(),
+                b.balances.clone(),
+                b.drafts.clone(),
+                b.seated.clone(),
+            )
+        };
+        let (before, checkpoint) = (parts(&board), board.checkpoint());
+
+        board.vacate(HostId::at(0));
+        let scope = Scope { receivers: &[HostId::at(1)], first_draft: 0, is_move: true, effort: 100 };
+        assert!(board.solve(problem.batches((0..3).map(PodId::at)), scope).is_empty());
+        assert_eq!((board.seated.len(), board.drafts.len()), (1, 2));
+        board.roll_back(checkpoint);
+        assert_eq!(parts(&board), before);
+    }
+}

@@ -43,7 +43,6 @@ impl ViewSpec {
 
 /// Domains are numbered in the order of their values. One more number, the last, stands for being in none.
 pub(crate) struct View {
-    pub(crate) key: Text,
     of_cell: Vec<u32>,
     of_host: Vec<u32>,
     cells: Vec<FixedBitSet>,
@@ -76,7 +75,7 @@ impl View {
         });
         let mut cells = vec![market.no_cells(); numbers.len() + 1];
         of_cell.iter().enumerate().for_each(|(cell, &domain)| cells[domain as usize].insert(cell));
-        Self { key: spec.key.clone(), of_host: of_host.collect(), of_cell, cells }
+        Self { of_host: of_host.collect(), of_cell, cells }
     }
 
     /// The number of domains, which is also the number that stands for none.
