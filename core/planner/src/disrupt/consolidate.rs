@@ -11,8 +11,8 @@ use super::Search;
 use super::what_if::Trial;
 use crate::ids::HostId;
 
-/// A move is rolled back whole if one replacement fails, so its size is bounded.
-const MOST_NODES_IN_A_MOVE: usize = 100;
+/// A move is rolled back whole if one replacement fails, so its size is bounded. The next search starts the next.
+const MOST_NODES_IN_A_MOVE: usize = 250;
 
 /// One node's pods are offered to this many nodes, those with the most to spare, which keeps the search linear.
 const MOST_RECEIVERS_OF_ONE: usize = 128;
@@ -22,6 +22,9 @@ const ROUGH: u32 = 5;
 
 /// What careful packing may still gain over a rough one, as a share of the price.
 const POLISH: f64 = 0.04;
+
+/// Pods cannot be steered to existing nodes, so this share of the room that a plan counts on there goes astray.
+const UNSTEERED_LOSS: f64 = 0.15;
 
 impl Search<'_, '_> {
     pub(super) fn consolidate(&mut self, group: &[HostId]) {
@@ -44,13 +47,12 @@ impl Search<'_, '_> {
         let target = self.end_state(&candidates, &receivers);
         let doomed: FxHashSet<_> = target.iter().copied().collect();
         let lasting: Vec<_> = receivers.iter().copied().filter(|host| !doomed.contains(host)).collect();
-        let (within, over) = self.within_budgets(&target, Underutilized);
-        for hosts in within.chunks(MOST_NODES_IN_A_MOVE) {
-            let mut hosts = hosts.to_vec();
-            hosts.sort_unstable();
-            match self.attempt(&hosts, &lasting, Underutilized) {
+        let (mut within, mut over) = self.within_budgets(&target, Underutilized);
+        over.extend(within.drain(within.len().min(MOST_NODES_IN_A_MOVE)..).map(|host| (host, Stay::OtherMove)));
+        if !within.is_empty() {
+            match self.attempt(&within, &lasting, Underutilized) {
                 Err(stay) if stay != Stay::OtherMove => {}
-                outcome => self.record(&hosts, outcome),
+                outcome => self.record(&within, outcome),
             }
         }
         let is_under_way = self.moves.len() > first;
@@ -97,18 +99,22 @@ impl Search<'_, '_> {
         let Some(mut best) = best else { return Vec::new() };
 
         let poor = pool.iter().take_while(|&&host| self.subjects[host].efficiency < 1.0 - self.margin(host)).count();
-        let halves = std::iter::successors(Some(poor / 2), |size| Some(size / 2)).take_while(|&size| size > 1);
-        let mut sizes: Vec<_> =
-            [poor, poor * 3 / 4].into_iter().chain(halves).filter(|&size| size > 1 && size < pool.len()).collect();
-        sizes.dedup();
-        for size in sizes {
-            best = self.better(best, &pool[..size], receivers);
+        let smaller = |&size: &usize| Some(size * 2 / 3);
+        for size in std::iter::successors(Some(poor), smaller).take_while(|&size| size > 0) {
+            let was_worthwhile = best.gain > Price::ZERO;
+            if size < pool.len() {
+                best = self.better(best, &pool[..size], receivers);
+                // The gain rises with the set to one peak and then falls, so this is past it.
+                if was_worthwhile && size < poor && best.hosts.len() > size {
+                    break;
+                }
+            }
         }
         if best.gain + best.removed.scaled(POLISH) <= Price::ZERO {
             return Vec::new();
         }
         let without_twins: Vec<_> = best.hosts.iter().copied().filter(|host| !best.twins.contains(host)).collect();
-        if (2..best.hosts.len()).contains(&without_twins.len()) {
+        if (1..best.hosts.len()).contains(&without_twins.len()) {
             best = self.better(best, &without_twins, receivers);
         }
         if best.gain <= Price::ZERO {
@@ -124,8 +130,7 @@ impl Search<'_, '_> {
 
     fn better(&mut self, best: Appraisal, hosts: &[HostId], receivers: &[HostId]) -> Appraisal {
         let trial = self.try_move(hosts, receivers, ROUGH);
-        let promise = |set: &Appraisal| set.gain + set.added.scaled(POLISH / 2.0);
-        self.appraise(hosts, trial).filter(|set| promise(set) >= promise(&best)).unwrap_or(best)
+        self.appraise(hosts, trial).filter(|set| set.promise >= best.promise).unwrap_or(best)
     }
 
     /// Sums up a trial and rolls it back. `None` if some pod had no place.
@@ -142,8 +147,14 @@ impl Search<'_, '_> {
             same_price.iter().position(|&new| new <= worth).map(|at| same_price.swap_remove(at))
         };
         let twins = hosts.iter().rev().copied().filter(|&host| is_repeated(host).is_some()).collect();
+        let on_existing = self.board.seated[trial.checkpoint.seated..].iter().map(|(_, seat)| seat.pod);
+        let unsteered = Price::from_dollars(self.worth_of(on_existing));
+        // With no new node, it matters little where the pods land; with few, a rough packing is as good as any.
+        let (gain, launches) = (trial.gain(), self.board.drafts.len() - trial.checkpoint.drafts);
+        let loss = unsteered.scaled(if launches > 0 { UNSTEERED_LOSS } else { 0.0 });
+        let polish = trial.added.scaled(if launches > 2 { POLISH / 2.0 } else { 0.0 });
         let appraisal =
-            Appraisal { hosts: hosts.to_vec(), gain: trial.gain(), removed: trial.removed, added: trial.added, twins };
+            Appraisal { hosts: hosts.to_vec(), gain, promise: gain + polish - loss, removed: trial.removed, twins };
         self.board.roll_back(trial.checkpoint);
         trial.stuck.is_empty().then_some(appraisal)
     }
@@ -163,7 +174,9 @@ impl Search<'_, '_> {
 struct Appraisal {
     hosts: Vec<HostId>,
     gain: Price,
+    /// The gain to expect once the set is packed with care and the move is made.
+    promise: Price,
     removed: Price,
-    added: Price,
+    /// Nodes that the move would only replace with their like.
     twins: FxHashSet<HostId>,
 }

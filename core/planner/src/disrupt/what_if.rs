@@ -9,9 +9,10 @@ use joiner_model::{
 
 use super::Search;
 use crate::claim::Terms;
-use crate::ids::{HostId, PodId};
+use crate::ids::{CounterId, HostId, PodId};
 use crate::place::Scope;
 use crate::place::board::Checkpoint;
+use crate::place::draft::Draft;
 use crate::problem::Batch;
 
 /// A lone spot node is replaced only by a claim with this many cheaper types, or each replacement would be the
@@ -78,8 +79,9 @@ impl Search<'_, '_> {
         receivers: &[HostId],
         reason: DisruptionReason,
     ) -> Result<Disruption, Stay> {
-        // Every node gets a what-if of its own, and one node's pods leave little to search.
-        let trial = self.try_move(hosts, receivers, if hosts.len() == 1 { 2 } else { 100 });
+        // Every node gets a what-if of its own, so they share the effort.
+        let effort = if hosts.len() == 1 { (200 / self.subjects.len() as u32).clamp(2, 100) } else { 100 };
+        let trial = self.try_move(hosts, receivers, effort);
         match self.judge(hosts, &trial, reason) {
             Ok(replacements) => Ok(self.commit(hosts, &trial.checkpoint, reason, replacements)),
             Err(stay) => {
@@ -107,7 +109,10 @@ impl Search<'_, '_> {
         }
         let all_spot = hosts.iter().all(|&host| self.is_spot(host)) && reason == DisruptionReason::Underutilized;
         let over_budget = self.within_budgets(hosts, reason).1.pop().map(|(_, stay)| stay);
-        if let Some(stay) = over_budget.clone().filter(|_| !all_spot) {
+        let wait =
+            over_budget.or_else(|| self.depends_on_other_moves(hosts, &trial.checkpoint).then_some(Stay::OtherMove));
+        // Writing claims is dear, and only for spot can it turn up a better reason than waiting.
+        if let Some(stay) = wait.clone().filter(|_| !all_spot) {
             return Err(stay);
         }
         terms.most_types = (all_spot && hosts.len() == 1).then_some(SPOT_TYPES);
@@ -127,13 +132,11 @@ impl Search<'_, '_> {
             }
         }
         // Under a price cap the options can be too few for minValues.
-        let is_short =
-            |(claim, draft): (&NewClaim, &crate::place::draft::Draft)| !self.board.keeps_floors(claim, draft);
+        let is_short = |(claim, draft): (&NewClaim, &Draft)| !self.board.keeps_floors(claim, draft);
         if replacements.iter().zip(&self.board.drafts[trial.checkpoint.drafts..]).any(is_short) {
             return Err(Stay::TooFewCheaperTypes);
         }
-        let conflict = self.depends_on_other_moves(hosts, &trial.checkpoint).then_some(Stay::OtherMove);
-        over_budget.or(conflict).map_or(Ok(replacements), Err)
+        wait.map_or(Ok(replacements), Err)
     }
 
     fn terms_for_saving(&self, hosts: &[HostId], trial: &Trial) -> Result<Terms, Stay> {
@@ -189,7 +192,7 @@ impl Search<'_, '_> {
     }
 
     /// The counters that the rules of the nodes' pods read.
-    fn read_by(&self, hosts: &[HostId]) -> Vec<crate::ids::CounterId> {
+    fn read_by(&self, hosts: &[HostId]) -> Vec<CounterId> {
         let classes = &self.board.problem.classes;
         let pods = hosts.iter().flat_map(|&host| &self.subjects[host].movable);
         let attempts = pods.filter_map(|&pod| classes.all[classes.of(pod)].levels[0].first());

@@ -52,12 +52,15 @@ impl<const N: usize> Search<'_, N> {
 
     fn whole_passes(&mut self, all: &[(usize, u32)], target: f64) {
         let shop = self.shop;
+        // With few steps to spend, even the first pass must be quick.
+        let items: u64 = all.iter().map(|&(_, count)| u64::from(count)).sum();
+        let looks = (shop.job.steps / items.max(1) / 16).clamp(3, 16) as usize;
         let mut stalled = 0;
         for round in 0.. {
             let style = Style {
                 rates: self.rates,
                 premiums: Some(&self.premiums),
-                looks: 16,
+                looks,
                 container_noise: 0.0,
                 item_noise: 0.0,
                 oversize: [1.5, 1.1, 2.5][round % 3],

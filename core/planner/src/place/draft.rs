@@ -87,9 +87,9 @@ impl Market<'_> {
     /// Every size in `cells` that holds `used` and that could stand in for `chosen`, cheapest first.
     pub(crate) fn options(&self, cells: &FixedBitSet, used: &[i64], chosen: &Size, balances: &Balances) -> Vec<Size> {
         let cells = cells.ones().filter(|&cell| self.reservation(cell) == self.reservation(chosen.cell));
-        let mut sizes: Vec<_> = cells.flat_map(|cell| self.sizes(cell)).collect();
-        sizes.retain(|size| axes::fits(used, &size.room) && balances.affords(&size.charges));
-        sizes.sort_unstable_by_key(|size| size.offer);
+        let mut sizes: Vec<_> = cells.flat_map(|cell| self.sizes(cell, used)).collect();
+        sizes.retain(|size| balances.affords(&size.charges));
+        sizes.sort_by_cached_key(|size| size.offer);
         sizes
     }
 

@@ -224,22 +224,30 @@ impl<'s> Market<'s> {
         label_of(&self.pool_of(cell).offers, self.template_of(cell), self.cells[cell].offers[0], key)
     }
 
-    /// Every offer of a cell, cheapest first.
-    pub(crate) fn sizes(&self, cell: usize) -> impl Iterator<Item = Size> {
+    /// The offers of a cell that have room for `used`, cheapest first.
+    pub(crate) fn sizes(&self, cell: usize, used: &[i64]) -> impl Iterator<Item = Size> + use<'_, 's> {
         let Seller { pool, offers, .. } = self.pool_of(cell);
-        self.cells[cell].offers.iter().map(move |&index| {
-            let offer = &offers.all[index];
-            let mut room = offers.allocatable[offer.type_index].clone();
-            axes::add(&mut room, &self.cells[cell].overhead_need, -1);
-            Size { cell, offer: index, price: offer.offering.price, room, charges: self.quota.charges(pool, offer) }
-        })
+        let Cell { offers: members, overhead_need, .. } = &self.cells[cell];
+        let mut needed = Vector::from_slice(used);
+        axes::add(&mut needed, overhead_need, 1);
+        let holding = members.iter().map(|&index| (index, &offers.all[index]));
+        holding.filter(move |(_, offer)| axes::fits(&needed, &offers.allocatable[offer.type_index])).map(
+            move |(index, offer)| {
+                let room = offers.allocatable[offer.type_index]
+                    .iter()
+                    .zip(overhead_need)
+                    .map(|(all, taken)| all - taken)
+                    .collect();
+                Size { cell, offer: index, price: offer.offering.price, room, charges: self.quota.charges(pool, offer) }
+            },
+        )
     }
 
     pub(crate) fn front(&self, cell: usize) -> &Front {
         self.cells[cell].front.get_or_init(|| {
             let mut front =
                 Front { sizes: Vec::new(), ceiling: self.cells[cell].overhead_need.iter().map(|_| 0).collect() };
-            for size in self.sizes(cell) {
+            for size in self.sizes(cell, &front.ceiling) {
                 if !front.sizes.iter().rev().any(|cheaper| cheaper.beats(&size)) {
                     axes::raise(&mut front.ceiling, &size.room);
                     front.sizes.push(size);
