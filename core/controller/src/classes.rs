@@ -117,6 +117,7 @@ fn changed(state: &mut State) {
     if state.is_leading() {
         pools::recheck_all(state);
         provisioning::trigger(state);
+        crate::disruption::observe_classes(state);
     }
 }
 

@@ -67,7 +67,9 @@ fn take_over(state: &mut State) {
 fn reconcile(state: &mut State, key: &Key) -> Step {
     if state.role == Role::Stopping {
         return match key {
-            Key::Node(name) => state.index.node(name).map_or(Step::Rest, |node| steering::lift_hold(state, node)),
+            Key::Node(name) => state.index.node(name).cloned().map_or(Step::Rest, |node| {
+                steering::lift_hold(state, &node).or(|| disruption::reconcile_node(state, &node))
+            }),
             _ => Step::Rest,
         };
     }
@@ -145,13 +147,13 @@ fn follow(state: &mut State, key: Key, step: Step) {
     });
 }
 
-/// Stops all work but the lifting of holds, and says whether the process may exit.
+/// Stops all work but the lifting of taints, and says whether the process may exit.
 pub(crate) fn wind_down(state: &mut State) -> bool {
     if !state.is_leading() {
         state.role = Role::Standby;
         return true;
     }
     state.role = Role::Stopping;
-    let held = steering::end_all_holds(state);
-    held == 0 && state.queue.running() == 0
+    let tainted = steering::end_all_holds(state) + disruption::wind_down(state);
+    tainted == 0 && state.queue.running() == 0
 }

@@ -3,6 +3,7 @@
 use joiner_crds::{Conditioned, NodeClaim, Requirement, ResourceList};
 use joiner_model::{Amount, Quantity, Requirements, Resources, Timestamp, keys};
 use joiner_state::NodeRecord;
+use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
 
@@ -42,6 +43,18 @@ pub(crate) fn node_label<'a>(node: &'a NodeRecord, key: &str) -> &'a str {
 
 pub(crate) fn has_taint(node: &NodeRecord, key: &str) -> bool {
     node.taints.iter().any(|taint| taint.key == key)
+}
+
+/// Adds or removes a taint that has no value. Returns whether that changed the node.
+pub(crate) fn set_taint(node: &mut NodeRecord, key: &str, effect: &str, is_wanted: bool) -> bool {
+    let is_it = |taint: &Taint| taint.key == key && taint.effect == effect;
+    let changes = node.taints.iter().any(is_it) != is_wanted;
+    if changes && is_wanted {
+        node.taints.push(Taint { key: key.into(), effect: effect.into(), ..Taint::default() });
+    } else if changes {
+        node.taints.retain(|taint| !is_it(taint));
+    }
+    changes
 }
 
 pub(crate) fn is_registered(node: &NodeRecord) -> bool {

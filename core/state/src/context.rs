@@ -36,6 +36,7 @@ pub struct ClaimExtras {
     /// Until it launches. When absent, it is worked out from the claim's requirements.
     pub largest_capacity: Option<Resources>,
     pub nominated_until: Option<Timestamp>,
+    /// When absent, it is read from the claim's annotation.
     pub pause: Option<Pause>,
     /// A move has committed to deleting it.
     pub leaving: bool,

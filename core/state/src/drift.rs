@@ -46,6 +46,11 @@ pub fn drift(pool: &NodePool, claim: &NodeClaim, catalog: Option<&Catalog>, now:
     (is_old && catalog.is_some() && offering.is_none()).then_some(TYPE_NOT_FOUND)
 }
 
+/// Whether [`drift`] gives this reason, rather than a provider.
+pub fn is_own_drift(reason: &str) -> bool {
+    matches!(reason, POOL_DRIFTED | REQUIREMENTS_DRIFTED | TYPE_NOT_FOUND)
+}
+
 pub(crate) fn provider_id(claim: &NodeClaim) -> Option<&str> {
     claim.status.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
 }
@@ -73,8 +78,7 @@ fn offering<'a>(instance_type: &'a InstanceType, labels: &Labels) -> Option<&'a 
 /// Our verdict, or else a provider's that is on the claim. `known` is what the last snapshot said.
 pub(crate) fn current(reason: Option<&str>, claim: &NodeClaim, known: Option<&Drift>, now: Timestamp) -> Option<Drift> {
     let written = claim.condition(condition::DRIFTED).filter(|_| claim.is_true(condition::DRIFTED));
-    let providers =
-        written.map(|it| &*it.reason).filter(|it| !matches!(*it, POOL_DRIFTED | REQUIREMENTS_DRIFTED | TYPE_NOT_FOUND));
+    let providers = written.map(|it| &*it.reason).filter(|reason| !is_own_drift(reason));
     let since = written.map(|it| it.last_transition_time.0).or(known.map(|known| known.since)).unwrap_or(now);
     Some(Drift { reason: reason.or(providers)?.into(), since })
 }

@@ -43,7 +43,7 @@ mod wire;
 mod workload;
 
 pub use context::{BackOff, ClaimExtras, Class, Context};
-pub use drift::drift;
+pub use drift::{drift, is_own_drift};
 pub use index::Index;
 pub use kind::{Key, Kind};
 pub use object::{BuiltIn, DecodeError, Object, RawObject};

@@ -25,18 +25,20 @@ pub(crate) enum Lane {
     Main,
     /// Tolerations for pods: many, and of no use before the nodes exist.
     Steering,
+    /// After tolerations, which the evicted pods' successors wait for.
+    Evictions,
     Events,
 }
 
 struct Throttle {
     bucket: Mutex<Bucket>,
     /// By lane. Each request in flight takes a connection of its own.
-    slots: [Semaphore; 3],
+    slots: [Semaphore; 4],
 }
 
 pub(crate) fn throttled(inner: Client, qps: u32, burst: u32, mandate: Mandate) -> Client {
     let bucket = Bucket { tokens: burst.into(), at: Instant::now(), qps: qps.into(), burst: burst.into() };
-    let throttle = Arc::new(Throttle { bucket: Mutex::new(bucket), slots: [12, 8, 1].map(Semaphore::new) });
+    let throttle = Arc::new(Throttle { bucket: Mutex::new(bucket), slots: [12, 8, 8, 1].map(Semaphore::new) });
     let namespace = inner.default_namespace().to_owned();
     let service = tower::service_fn(move |request: Request<Body>| {
         let (inner, throttle, mandate) = (inner.clone(), throttle.clone(), mandate.clone());
@@ -86,6 +88,7 @@ impl Bucket {
         let left = match lane {
             Lane::Main => 0.0,
             Lane::Steering => 0.1,
+            Lane::Evictions => 0.2,
             Lane::Events => 0.5,
         };
         let missing = 1.0 + left * (self.burst - 1.0) - self.tokens;

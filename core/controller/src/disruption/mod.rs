@@ -1,38 +1,172 @@
-//! Decides which nodes are to go, and replaces them.
+//! Carries out the planner's decisions on which nodes are to go.
+//!
+//! `forced` deletions go straight to `removal`. The `search` proposes voluntary `moves`, and validates them. A move
+//! only says what it wants: `marks` writes its taints and `conditions` its condition, and both remove whatever no move
+//! wants. That is also what undoes a move, and what cleans up after an earlier leader. Only a `pause` outlives us.
 
+mod conditions;
+mod forced;
+mod looks;
+mod marks;
+mod moves;
+mod pause;
+mod removal;
+mod report;
+mod search;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use joiner_crds::NodeClaim;
-use joiner_state::{Change, NodeRecord};
+pub(crate) use conditions::reconcile_claim;
+use joiner_model::{DisruptionReason, Snapshot, Text};
+use joiner_state::{Change, Kind, NodeRecord, PodRecord, Transition};
+pub(crate) use marks::{reconcile_node, wind_down};
+pub(crate) use pause::note_launches;
+pub(crate) use report::scrape;
+use search::Urgency;
 
-use crate::queue::Step;
+use crate::objects::{name_of, pool_of};
+use crate::queue::{self, Failure, Step};
 use crate::state::State;
 
 #[derive(Default)]
-pub(crate) struct Disruption {}
+pub(crate) struct Disruption {
+    search: search::Search,
+    forced: forced::Forced,
+    moves: moves::Moves,
+    marks: marks::Marks,
+    report: report::Report,
+    /// By claim: what is to be deleted, and why.
+    removals: HashMap<Text, DisruptionReason>,
+    /// By claim: what the provider last said of its drift.
+    verdicts: HashMap<Text, conditions::Verdict>,
+    /// By claim: pauses that are newer than its annotation may be.
+    pauses: HashMap<Text, pause::Record>,
+}
 
 /// The jobs of this module that belong to no claim or node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Key {}
+pub(crate) enum Key {
+    Forced,
+    Search,
+    /// Advances every move, so that they share one snapshot.
+    Moves,
+    /// Reads the pods of a move's nodes.
+    Look(moves::Id),
+    NextToGo,
+    /// Deletes this claim.
+    Removal(Text),
+    /// Asks the provider whether this claim has drifted.
+    Drift(Text),
+    Report,
+}
+
+impl From<Key> for queue::Key {
+    fn from(key: Key) -> Self {
+        Self::Disruption(key)
+    }
+}
+
+pub(crate) fn reconcile(state: &mut State, key: &Key) -> Step {
+    match key {
+        Key::Forced => forced::reconcile(state),
+        Key::Search => search::reconcile(state),
+        Key::Moves => moves::advance(state),
+        Key::Look(id) => looks::read_pods(state, *id),
+        Key::NextToGo => marks::choose_next_to_go(state),
+        Key::Removal(claim) => removal::reconcile(state, claim),
+        Key::Drift(claim) => conditions::ask_provider(state, claim),
+        Key::Report => report::tell_reasons(state),
+    }
+}
 
 /// Called once, when this replica leads and has synced. Every claim and node is reconciled afterwards.
-pub(crate) fn take_over(_state: &mut State) {}
-
-pub(crate) fn observe(_state: &mut State, _change: &Change) {}
-
-pub(crate) fn reconcile(_state: &mut State, key: &Key) -> Step {
-    match *key {}
+pub(crate) fn take_over(state: &mut State) {
+    forced::trigger(state);
+    search::trigger(state, Urgency::Prompt);
 }
 
-/// For a claim that is not being deleted, when its lifecycle has nothing to write.
-pub(crate) fn reconcile_claim(_state: &mut State, _claim: &Arc<NodeClaim>) -> Step {
-    Step::Rest
+/// A node class or its catalogue has changed.
+pub(crate) fn observe_classes(state: &mut State) {
+    wake_claims(state, |_| true);
+    search::trigger(state, Urgency::Prompt);
 }
 
-/// For any node that is not being deleted, when steering has nothing to write.
-pub(crate) fn reconcile_node(_state: &mut State, _node: &Arc<NodeRecord>) -> Step {
-    Step::Rest
+pub(crate) fn observe(state: &mut State, change: &Change) {
+    match change {
+        Change::Pod(change) => observe_pod(state, change),
+        Change::Node(change) => {
+            moves::nudge(state);
+            if differs(change, |node| NodeRecord { resource_version: Box::default(), ..node.clone() }) {
+                search::trigger(state, Urgency::Routine);
+            }
+            if differs(change, |node| node.conditions.clone()) {
+                forced::trigger(state);
+            }
+        }
+        Change::Claim(change) => {
+            if let (Some(claim), None) = (&change.old, &change.new) {
+                let (name, ours) = (name_of(&**claim), &mut state.disruption);
+                ours.removals.remove(name);
+                ours.verdicts.remove(name);
+                ours.pauses.remove(name);
+            }
+            moves::nudge(state);
+            forced::trigger(state);
+            search::trigger(state, Urgency::Routine);
+        }
+        Change::Pool(change) => {
+            if differs(change, |pool| (pool.metadata.generation, pool.metadata.annotations.clone())) {
+                let name = change.latest().map_or("", |pool| name_of(&**pool));
+                wake_claims(state, |pool| pool == name);
+                forced::trigger(state);
+                search::trigger(state, Urgency::Prompt);
+            } else {
+                search::trigger(state, Urgency::Routine);
+            }
+        }
+        Change::Other(key) if key.kind == Kind::Service => {}
+        Change::Other(_) => search::trigger(state, Urgency::Routine),
+    }
 }
 
-/// Adds the gauges that are derived from the current state.
-pub(crate) fn scrape(_state: &mut State, _scrape: &mut crate::metrics::Scrape) {}
+fn observe_pod(state: &mut State, change: &Transition<PodRecord>) {
+    if differs(change, |record| (record.pod.clone(), record.node.clone(), record.is_finished())) {
+        search::trigger(state, Urgency::Routine);
+    }
+    if let Some(record) = change.new.as_ref().filter(|_| differs(change, |it| it.invalid_do_not_disrupt.clone())) {
+        report::invalid_protection(state, record);
+    }
+    let claim = change.stirred_node().and_then(|node| state.index.claim_of(state.index.node(node)?));
+    if let Some(name) = claim.map(|claim| Text::from(name_of(&**claim))) {
+        state.extras(&name).last_pod_event = Some(state.now);
+        state.queue.wake(queue::Key::Claim(name));
+    }
+}
+
+fn differs<T, V: PartialEq>(change: &Transition<T>, view: impl Fn(&T) -> V) -> bool {
+    change.old.as_deref().map(&view) != change.new.as_deref().map(&view)
+}
+
+fn wake_claims(state: &mut State, is_of_pool: impl Fn(&str) -> bool) {
+    for claim in state.index.claims().filter(|claim| is_of_pool(pool_of(claim))) {
+        state.queue.wake(queue::Key::Claim(name_of(&**claim).into()));
+    }
+}
+
+/// Runs the planner where it holds up neither the driver nor provisioning.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Other(format!("planning failed: {error}")))
+}
+
+/// A snapshot's nodes, by name.
+type Nodes<'s> = HashMap<&'s Text, &'s Arc<joiner_model::Node>>;
+
+fn by_name(snapshot: &Snapshot) -> Nodes<'_> {
+    snapshot.nodes.iter().map(|node| (&node.name, node)).collect()
+}
+
+/// The name of the claim of a node that a plan names.
+fn claim_name<'s>(nodes: &Nodes<'s>, node: &Text) -> Option<&'s Text> {
+    Some(&nodes.get(node)?.claim.as_ref()?.name)
+}

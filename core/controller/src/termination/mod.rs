@@ -1,35 +1,99 @@
 //! Takes a deleted claim or node from its drain to its finalizer.
+//!
+//! Deleting either deletes the other. While the `node` has our finalizer it leads: the `drain` says which pods are to
+//! go, each `eviction` is a job of its own, and then come the `volumes` and the `machine`. The `claim` goes last.
 
-use std::sync::Arc;
+mod claim;
+mod drain;
+mod eviction;
+mod machine;
+mod node;
+mod volumes;
 
-use joiner_crds::NodeClaim;
-use joiner_state::{Change, NodeRecord};
+use std::collections::HashMap;
 
-use crate::queue::Step;
+pub(crate) use claim::{DEADLINE, deadline, reconcile_claim};
+use joiner_model::{Text, Timestamp};
+use joiner_state::Change;
+pub(crate) use node::reconcile_node;
+pub(crate) use volumes::watch;
+
+use crate::objects::{FINALIZER, provider_id};
+use crate::queue::{self, Step};
 use crate::state::State;
 
 #[derive(Default)]
-pub(crate) struct Termination {}
+pub(crate) struct Termination {
+    /// When each deleted node, by uid, was first seen with its taint.
+    drains: HashMap<Text, Timestamp>,
+    evictions: eviction::Evictions,
+    attachments: volumes::Attachments,
+    /// By provider ID.
+    machines: HashMap<Text, machine::Teardown>,
+}
+
+impl Termination {
+    pub(crate) fn last_eviction(&self) -> Timestamp {
+        self.evictions.last_accepted
+    }
+}
 
 /// The jobs of this module that belong to no claim or node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Key {}
-
-/// Starts the watches of kinds that the index does not read.
-pub(crate) fn watch(_state: &mut State) {}
-
-pub(crate) fn observe(_state: &mut State, _change: &Change) {}
-
-pub(crate) fn reconcile(_state: &mut State, key: &Key) -> Step {
-    match *key {}
+pub(crate) enum Key {
+    /// Removes the pod with this uid.
+    Pod(Text),
+    /// Asks whether a node that is not Ready still has a machine.
+    Probe(Text),
 }
 
-/// For a claim that is being deleted.
-pub(crate) fn reconcile_claim(_state: &mut State, _claim: &Arc<NodeClaim>) -> Step {
-    Step::Rest
+impl From<Key> for queue::Key {
+    fn from(key: Key) -> Self {
+        Self::Termination(key)
+    }
 }
 
-/// For any node that is being deleted, ours or not.
-pub(crate) fn reconcile_node(_state: &mut State, _node: &Arc<NodeRecord>) -> Step {
-    Step::Rest
+pub(crate) fn reconcile(state: &mut State, key: &Key) -> Step {
+    match key {
+        Key::Pod(uid) => eviction::reconcile(state, uid),
+        Key::Probe(node) => machine::probe(state, node),
+    }
+}
+
+pub(crate) fn observe(state: &mut State, change: &Change) {
+    match change {
+        Change::Pod(change) => {
+            eviction::observe(state, change);
+            if let Some(node) = change.latest().and_then(|record| record.node.as_ref()) {
+                wake_if_deleted(state, node);
+            }
+        }
+        Change::Node(change) => {
+            let Some(node) = change.latest() else { return };
+            if change.new.is_none() {
+                state.termination.drains.remove(&node.uid);
+                if let Some(id) = node.provider_id.as_ref().filter(|_| state.index.claim_of(node).is_none()) {
+                    state.termination.machines.remove(id);
+                }
+            } else if change.became(|node| node.deleted.is_some()) {
+                state.queue.wake_afresh(queue::Key::Node(node.name.clone()));
+            }
+        }
+        Change::Claim(change) if change.new.is_none() => {
+            if let Some(id) = change.old.as_deref().and_then(provider_id) {
+                state.termination.machines.remove(id);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn wake_if_deleted(state: &mut State, node: &Text) {
+    if state.index.node(node).is_some_and(|node| node.deleted.is_some()) {
+        state.queue.wake(queue::Key::Node(node.clone()));
+    }
+}
+
+fn has_finalizer(finalizers: &[String]) -> bool {
+    finalizers.iter().any(|finalizer| finalizer == FINALIZER)
 }

@@ -203,7 +203,9 @@ impl<'a> World<'a> {
             drift: self.drift(claim, known_drift),
             unhealthy: machine.node.and_then(|node| self.unhealthy(node)),
             nominated_until: extras.nominated_until,
-            pause: extras.pause,
+            pause: extras
+                .pause
+                .or_else(|| serde_json::from_str(convert::annotation(&object.metadata, keys::PAUSE)?).ok()),
         }
     }
 

@@ -1,0 +1,61 @@
+//! Deletions that nothing may delay. They have a job of their own, so they never wait for a search.
+
+use std::collections::HashMap;
+
+use joiner_model::{DisruptionReason, Plan, SignedDuration, Snapshot, Timestamp};
+
+use super::{Key, by_name, claim_name, off_thread, removal, report};
+use crate::queue::Step;
+use crate::state::State;
+
+const SPACING: SignedDuration = SignedDuration::from_secs(1);
+const LONGEST_REST: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Default)]
+pub(super) struct Forced {
+    last: Timestamp,
+    due: Timestamp,
+}
+
+pub(super) fn trigger(state: &mut State) {
+    let forced = &mut state.disruption.forced;
+    forced.due = forced.due.min(forced.last + SPACING);
+    state.queue.wake_at(Key::Forced.into(), forced.due);
+}
+
+pub(super) fn reconcile(state: &mut State) -> Step {
+    if state.now < state.disruption.forced.due {
+        return Step::At(state.disruption.forced.due);
+    }
+    state.disruption.forced = Forced { last: state.now, due: state.now + LONGEST_REST };
+    let (link, (snapshot, inputs)) = (state.link.clone(), state.snapshot());
+    Step::run(async move {
+        let (plan, snapshot) = off_thread(move || (joiner_planner::forced(&snapshot, &inputs), snapshot)).await?;
+        link.tell(move |state| apply(state, &snapshot, &plan)).await;
+        Ok(())
+    })
+}
+
+fn apply(state: &mut State, snapshot: &Snapshot, plan: &Plan) {
+    let nodes = by_name(snapshot);
+    let mut doomed = HashMap::new();
+    for disruption in &plan.disruptions {
+        doomed.extend(disruption.nodes.iter().filter_map(|node| Some((claim_name(&nodes, node)?, disruption.reason))));
+    }
+    let mut review_at = plan.review_at.unwrap_or(Timestamp::MAX);
+    // To the planner a node in a move is as good as gone, but it may wait a long time for its replacement.
+    let moving = snapshot.nodes.iter().filter(|node| node.leaving).filter_map(|node| node.claim.as_ref());
+    for (claim, expires) in moving.filter_map(|claim| Some((&claim.name, claim.expires?))) {
+        if state.now < expires {
+            review_at = review_at.min(expires);
+        } else if state.disruption.moves.of_claim(claim).is_some() {
+            doomed.insert(claim, DisruptionReason::Expired);
+        }
+    }
+    // While its deletion was failing, a node may have recovered.
+    state.disruption.removals.retain(|claim, reason| reason.is_voluntary() || doomed.contains_key(claim));
+    doomed.into_iter().for_each(|(claim, reason)| removal::order(state, claim, reason));
+    report::blocked_repairs(state, &plan.kept);
+    let forced = &mut state.disruption.forced;
+    forced.due = forced.due.min(review_at.max(forced.last + SPACING));
+}

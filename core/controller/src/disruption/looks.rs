@@ -1,0 +1,161 @@
+//! The two looks that a move takes at its nodes: before it commits, and before it deletes them.
+//!
+//! Each first reads the nodes' pods from the API server into the index, since a watch may lag without saying so.
+
+use futures::{StreamExt, TryStreamExt};
+use joiner_model::{Inputs, NewClaim, Node, SignedDuration, Snapshot, Stay, Text, Timestamp, keys};
+use joiner_state::{Kind, RawObject};
+use kube::Resource;
+use serde::Deserialize;
+
+use super::moves::{self, Id, Move, Phase};
+use super::{Nodes, marks};
+use crate::client::Call;
+use crate::link::Link;
+use crate::objects::uid_of;
+use crate::queue::{Failure, Step};
+use crate::state::State;
+
+/// For the bindings that kube-scheduler had chosen before it saw the taint.
+const SCHEDULER_LAG: SignedDuration = SignedDuration::from_millis(500);
+/// A reading that began longer ago than this is repeated.
+const SHELF_LIFE: SignedDuration = SignedDuration::from_secs(10);
+/// How long an eviction of ours may be why a PodDisruptionBudget allows none.
+const RECOVERY: SignedDuration = SignedDuration::from_mins(2);
+const PARALLEL_READS: usize = 6;
+
+/// Why a move is rolled back.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Trouble {
+    #[error("node {0} {1}")]
+    Blocked(Text, Stay),
+    #[error("pod {pod} has just bound to node {node}")]
+    NewPod { node: Text, pod: String },
+    #[error("{0}")]
+    Outdated(&'static str),
+    #[error("its nodes could not be tainted and read in time")]
+    Unwritable,
+    #[error("its replacement {claim} {}", if *.launched { "was deleted" } else { "could not be launched" })]
+    LostReplacement { claim: Text, launched: bool },
+    #[error("its replacements, or the PodDisruptionBudgets of its pods, were not ready in time")]
+    TimedOut,
+}
+
+pub(super) struct View<'s> {
+    pub(super) snapshot: &'s Snapshot,
+    pub(super) inputs: &'s Inputs,
+    pub(super) nodes: Nodes<'s>,
+}
+
+fn is_looking(it: &Move) -> bool {
+    matches!(it.phase, Phase::FirstLook | Phase::LastLook)
+}
+
+/// Whether the move's pods have been read for the look that it is taking.
+pub(super) fn is_fresh(it: &Move, now: Timestamp) -> bool {
+    is_looking(it) && it.since <= it.read_at && now < it.read_at + SHELF_LIFE
+}
+
+/// Whether the move has something to judge on a snapshot.
+pub(super) fn is_due(state: &State, it: &Move) -> bool {
+    let may_drain = || it.new.iter().all(|claim| moves::is_up(state, claim)) && marks::are_in_place(state, it);
+    match it.phase {
+        Phase::FirstLook => is_fresh(it, state.now),
+        Phase::Launching => may_drain(),
+        Phase::LastLook => is_fresh(it, state.now) && may_drain(),
+        _ => false,
+    }
+}
+
+pub(super) fn read_pods(state: &mut State, id: Id) -> Step {
+    let Some(it) = state.disruption.moves.all.get(&id).filter(|it| is_looking(it)) else { return Step::Rest };
+    if is_fresh(it, state.now) {
+        return Step::At(it.read_at + SHELF_LIFE);
+    }
+    if it.phase == Phase::FirstLook && state.now < it.since + SCHEDULER_LAG {
+        return Step::At(it.since + SCHEDULER_LAG);
+    }
+    let (link, nodes, began) = (state.link.clone(), it.plan.nodes.clone(), state.now);
+    Step::run(async move {
+        let reads = futures::stream::iter(nodes).map(|node| read_node(link.clone(), node));
+        reads.buffer_unordered(PARALLEL_READS).try_collect::<()>().await?;
+        link.tell(move |state| {
+            state.disruption.moves.all.entry(id).and_modify(|it| it.read_at = began);
+            moves::nudge(state);
+        })
+        .await;
+        Ok(())
+    })
+}
+
+async fn read_node(link: Link, node: Text) -> Result<(), Failure> {
+    #[derive(Deserialize)]
+    struct List {
+        items: Option<Vec<RawObject>>,
+    }
+    // With no resource version, the answer is as new as etcd's.
+    let list: List = link.api.fetch(Call::get(format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}"))).await?;
+    link.ask(|state| {
+        for raw in list.items.into_iter().flatten() {
+            let known = state.index.pod(uid_of(&raw)).map(|record| &*record.resource_version);
+            if known != raw.meta().resource_version.as_deref() {
+                let changes = state.index.apply(raw.decode(Kind::Pod).map_err(|it| Failure::Other(it.to_string()))?);
+                state.absorb(changes);
+            }
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// Whether the move may commit.
+pub(super) fn first(state: &State, it: &Move, view: &View) -> Result<(), Trouble> {
+    last(state, it, view)?;
+    for node in it.plan.nodes.iter().filter_map(|name| view.nodes.get(name)) {
+        if let Some(pod) = node.pods.iter().find(|pod| pod.is_reschedulable() && !it.known.contains(&pod.uid)) {
+            return Err(Trouble::NewPod { node: node.name.clone(), pod: pod.to_string() });
+        }
+    }
+    for pool in it.plan.replacements.iter().map(|claim| &claim.pool) {
+        let (then, now) = (it.basis.pools.get(&**pool), state.index.pool(pool));
+        if then.zip(now).is_none_or(|(then, now)| then.spec.template != now.spec.template) {
+            return Err(Trouble::Outdated("the pool of a replacement was edited"));
+        }
+        if it.basis.epoch != state.provisioning.epoch() && exceeds_limits(it, view, pool) {
+            return Err(Trouble::Outdated("the pool of a replacement has reached its limits"));
+        }
+    }
+    Ok(())
+}
+
+fn exceeds_limits(it: &Move, view: &View, name: &Text) -> bool {
+    let stays = |node: &&Node| node.pool() == Some(name) && !node.leaving && !it.plan.nodes.contains(&node.name);
+    let old = view.snapshot.nodes.iter().map(|node| &**node).filter(stays).map(|node| &node.capacity);
+    let new = it.plan.replacements.iter().filter(|claim| claim.pool == *name);
+    let capacities: Vec<_> = old.chain(new.map(|claim: &NewClaim| &claim.largest_capacity)).collect();
+    let mut limits = view.snapshot.pools.iter().filter(|pool| pool.name == *name).flat_map(|pool| &pool.limits);
+    limits.any(|(resource, limit)| {
+        let amounts = capacities.iter().map(|it| if &**resource == keys::NODES { 1 } else { it.get(resource) });
+        amounts.fold(0, i64::saturating_add) > *limit
+    })
+}
+
+/// Whether the move may delete its nodes now, or else should wait.
+pub(super) fn last(state: &State, it: &Move, view: &View) -> Result<bool, Trouble> {
+    let is_leaving =
+        |claim: &Text| moves::is_lost(state, claim) || state.context.claims.get(claim).is_some_and(|it| it.leaving);
+    if it.receivers.iter().any(is_leaving) {
+        return Err(Trouble::Outdated("a node that was to take its pods is leaving"));
+    }
+    let mut is_clear = true;
+    for claim in moves::remaining(state, it) {
+        let Some(node) = state.index.node_of(claim).and_then(|node| view.nodes.get(&node.name)) else { continue };
+        match joiner_planner::blocker(view.snapshot, view.inputs, node, it.plan.reason) {
+            None => {}
+            // Moves run side by side, and one's drain must not waste another's replacements.
+            Some(Stay::Pdb { .. }) if state.now < state.termination.last_eviction() + RECOVERY => is_clear = false,
+            Some(stay) => return Err(Trouble::Blocked(node.name.clone(), stay)),
+        }
+    }
+    Ok(is_clear)
+}

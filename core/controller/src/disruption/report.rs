@@ -1,0 +1,277 @@
+//! The events, log lines and metrics of disruption.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::mem::{Discriminant, discriminant};
+
+use joiner_crds::ConsolidationPolicy;
+use joiner_model::{Disruption, DisruptionReason, Inputs, Kept, Plan, SignedDuration, Snapshot, Stay, Text, Timestamp};
+use joiner_state::PodRecord;
+
+use super::Key;
+use super::looks::Trouble;
+use super::moves::{self, Move};
+use crate::events::Reason;
+use crate::metrics::{Counter, Histogram, Scrape};
+use crate::objects::{name_of, pool_of};
+use crate::queue::Step;
+use crate::state::State;
+
+/// Each has two events. This leaves most of their rate to others, and still reaches 5,000 nodes in ten minutes.
+const NODES_A_SECOND: usize = 10;
+const VOLUNTARY: [DisruptionReason; 3] =
+    [DisruptionReason::Empty, DisruptionReason::Drifted, DisruptionReason::Underutilized];
+
+// `Report` mutes these two itself, so that a new kind of reason gets through.
+const BLOCKED: Reason = Reason::normal("DisruptionBlocked").muted_minutes(0);
+const UNCONSOLIDATABLE: Reason = Reason::normal("Unconsolidatable").muted_minutes(0);
+const POOL_BLOCKED: Reason = Reason::normal("DisruptionBlocked").muted_minutes(1);
+const REPAIR_BLOCKED: Reason = Reason::warning("NodeRepairBlocked").muted_minutes(15);
+const CANDIDATE: Reason = Reason::normal("ConsolidationCandidate");
+const REJECTED: Reason = Reason::normal("ConsolidationRejected");
+const APPROVED: Reason = Reason::normal("ConsolidationApproved");
+const LAUNCHING: Reason = Reason::normal("DisruptionLaunching");
+const WAITING: Reason = Reason::normal("DisruptionWaitingReadiness");
+const ROLLED_BACK: Reason = Reason::warning("DisruptionRolledBack");
+const PROTECTED_UNTIL: Reason = Reason::normal("DoNotDisruptUntil");
+const INVALID_PROTECTION: Reason = Reason::warning("InvalidDoNotDisruptAnnotation");
+
+static DECISIONS: Counter = Counter::new("karpenter_voluntary_disruption_decisions_total", "Moves that committed.");
+static FAILURES: Counter =
+    Counter::new("karpenter_voluntary_disruption_queue_failures_total", "Moves that were rolled back.");
+static EVALUATION: Histogram = Histogram::new(
+    "karpenter_voluntary_disruption_decision_evaluation_duration_seconds",
+    "The time of a search, which covers every reason.",
+);
+
+#[derive(Default)]
+pub(super) struct Report {
+    gauges: Gauges,
+    /// The reasons that are still to be told, the most pressing last.
+    untold: Vec<Kept>,
+    /// By node and kind of reason.
+    muted_until: HashMap<(Text, Discriminant<Stay>), Timestamp>,
+    /// When each node last had an event.
+    told: HashMap<Text, Timestamp>,
+    next_turn: Timestamp,
+}
+
+/// As of the last search.
+#[derive(Default)]
+pub(super) struct Gauges {
+    eligible: HashMap<DisruptionReason, usize>,
+    allowed: Vec<(Text, DisruptionReason, Option<u32>)>,
+}
+
+impl Gauges {
+    pub(super) fn new(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Self {
+        let mut gauges = Self::default();
+        let moved = plan.disruptions.iter().map(|it| (it.reason, it.nodes.len()));
+        for (reason, count) in moved.chain(plan.kept.iter().filter_map(|it| Some((eligible_for(&it.reason)?, 1)))) {
+            *gauges.eligible.entry(reason).or_default() += count;
+        }
+        for pool in &snapshot.pools {
+            let allowed = |reason| joiner_planner::allowed_disruptions(snapshot, inputs, pool, reason);
+            gauges.allowed.extend(VOLUNTARY.map(|reason| (pool.name.clone(), reason, allowed(reason))));
+        }
+        gauges
+    }
+}
+
+/// What a node was a candidate for, though it stays.
+fn eligible_for(stay: &Stay) -> Option<DisruptionReason> {
+    match stay {
+        Stay::Budget { reason, .. } => Some(*reason),
+        Stay::DriftBlocked { .. } | Stay::NoStaticReplacement { .. } => Some(DisruptionReason::Drifted),
+        Stay::Receiving
+        | Stay::PodStuck { .. }
+        | Stay::NoCheaperFit { .. }
+        | Stay::BelowMargin { .. }
+        | Stay::SpotToSpotOff
+        | Stay::TooFewSpotTypes { .. }
+        | Stay::Unbalanced { .. } => Some(DisruptionReason::Underutilized),
+        _ => None,
+    }
+}
+
+/// Adds the gauges that are derived from the current state.
+pub(crate) fn scrape(state: &mut State, scrape: &mut Scrape) {
+    let gauges = &state.disruption.report.gauges;
+    for reason in VOLUNTARY {
+        let (name, count) = ("karpenter_voluntary_disruption_eligible_nodes", gauges.eligible.get(&reason));
+        let help = "Nodes that the last search could consider.";
+        scrape.gauge(name, help, &[("reason", label(reason))], count.map_or(0.0, |count| *count as f64));
+    }
+    for (pool, reason, allowed) in &gauges.allowed {
+        let labels = [("nodepool", &**pool), ("reason", &format!("{reason:?}"))];
+        let (help, allowed) = ("Nodes that may be disrupted at a time.", allowed.map_or(i32::MAX.into(), f64::from));
+        scrape.gauge("karpenter_nodepools_allowed_disruptions", help, &labels, allowed);
+    }
+}
+
+/// The value of a metric's `reason` label.
+pub(super) fn label(reason: DisruptionReason) -> &'static str {
+    match reason {
+        DisruptionReason::Empty => "empty",
+        DisruptionReason::Drifted => "drifted",
+        DisruptionReason::Underutilized => "underutilized",
+        DisruptionReason::Expired => "expired",
+        DisruptionReason::Unhealthy => "unhealthy",
+        DisruptionReason::NeverInitialized => "initialization_timeout",
+        DisruptionReason::Surplus => "surplus",
+    }
+}
+
+fn labels(plan: &Disruption) -> [(&'static str, &'static str); 3] {
+    let consolidation_type = match plan.reason {
+        DisruptionReason::Empty => "empty",
+        DisruptionReason::Underutilized if plan.nodes.len() == 1 => "single",
+        DisruptionReason::Underutilized => "multi",
+        _ => "",
+    };
+    let decision = if plan.replacements.is_empty() { "delete" } else { "replace" };
+    [("decision", decision), ("reason", label(plan.reason)), ("consolidation_type", consolidation_type)]
+}
+
+/// `name` is the claim's or the node's.
+pub(super) fn on_node_and_claim(state: &mut State, name: &str, reason: Reason, message: impl Display) {
+    let index = &state.index;
+    let Some(claim) = index.node(name).and_then(|node| index.claim_of(node)).or(index.claim(name)) else { return };
+    state.events.publish(&**claim, reason, &message);
+    if let Some(node) = index.node_of(claim) {
+        state.events.publish(&**node, reason, &message);
+    }
+}
+
+fn on_nodes(state: &mut State, plan: &Disruption, reason: Reason, message: impl Display) {
+    plan.nodes.iter().for_each(|node| on_node_and_claim(state, node, reason, &message));
+}
+
+fn summary(plan: &Disruption) -> String {
+    let (old, new, pods) = (plan.nodes.len(), plan.replacements.len(), moves::assignments(plan).count());
+    format!("removes {old} node(s), launches {new}, moves {pods} pod(s) and saves {}", plan.saving)
+}
+
+pub(super) fn searched(state: &mut State, gauges: Gauges, plan: &Plan, seconds: f64) {
+    EVALUATION.observe(&[("reason", "underutilized"), ("consolidation_type", "multi")], seconds);
+    tracing::debug!(seconds, moves = plan.disruptions.len(), kept = plan.kept.len(), "searched for moves");
+    let (report, now) = (&mut state.disruption.report, state.now);
+    report.gauges = gauges;
+    report.muted_until.retain(|_, until| now < *until);
+    report.told.retain(|node, _| state.index.node(node).is_some());
+    let is_due = |kept: &&Kept| !report.muted_until.contains_key(&(kept.node.clone(), discriminant(&kept.reason)));
+    report.untold = plan.kept.iter().filter(is_due).cloned().collect();
+    // When there are too many to tell before the next search, every node still gets its turn.
+    report.untold.sort_by_key(|kept| std::cmp::Reverse(report.told.get(&kept.node)));
+    state.queue.wake(Key::Report.into());
+}
+
+pub(super) fn tell_reasons(state: &mut State) -> Step {
+    let (report, now) = (&mut state.disruption.report, state.now);
+    if report.untold.is_empty() {
+        return Step::Rest;
+    }
+    if report.next_turn <= now {
+        report.next_turn = now + SignedDuration::from_secs(1);
+        let turn = report.untold.split_off(report.untold.len().saturating_sub(NODES_A_SECOND));
+        turn.into_iter().for_each(|kept| tell_reason(state, kept));
+    }
+    Step::At(state.disruption.report.next_turn)
+}
+
+fn tell_reason(state: &mut State, Kept { node, reason: stay }: Kept) {
+    let (reason, minutes) = if stay.is_blocked() { (BLOCKED, 2) } else { (UNCONSOLIDATABLE, 15) };
+    on_node_and_claim(state, &node, reason, format_args!("The node stays: it {}", clause(&stay)));
+    match &stay {
+        Stay::Budget { pool, allowed: 0, .. } | Stay::BadSchedule { pool, .. } => {
+            if let Some(pool) = state.index.pool(pool) {
+                state.events.publish(&**pool, POOL_BLOCKED, format_args!("Node {node} {stay}"));
+            }
+        }
+        Stay::PodDoNotDisrupt { pod, until: Some(until) } => {
+            if let Some(record) = pod.split_once('/').and_then(|(ns, name)| state.index.pod_named(ns, name)) {
+                let message = format_args!("The pod is not evicted before {until:.0}");
+                state.events.publish(&*record.pod, PROTECTED_UNTIL, message);
+            }
+        }
+        _ => {}
+    }
+    let report = &mut state.disruption.report;
+    report.muted_until.insert((node.clone(), discriminant(&stay)), state.now + SignedDuration::from_mins(minutes));
+    report.told.insert(node, state.now);
+}
+
+/// What follows "it". One reason has a subject of its own.
+fn clause(stay: &Stay) -> String {
+    if matches!(stay, Stay::PodStuck { .. }) { format!("cannot go, as {stay}") } else { stay.to_string() }
+}
+
+pub(super) fn blocked_repairs(state: &mut State, kept: &[Kept]) {
+    for Kept { node, reason } in kept.iter().filter(|kept| matches!(kept.reason, Stay::RepairBlocked { .. })) {
+        on_node_and_claim(state, node, REPAIR_BLOCKED, format_args!("The node {reason}"));
+    }
+}
+
+pub(super) fn invalid_protection(state: &mut State, record: &PodRecord) {
+    if let Some(value) = &record.invalid_do_not_disrupt {
+        let message = format_args!(
+            "karpenter.sh/do-not-disrupt is {value:?}, which protects nothing; write \"true\" or a duration such as 30m"
+        );
+        state.events.publish(&*record.pod, INVALID_PROTECTION, message);
+    }
+}
+
+pub(super) fn proposed(state: &mut State, plan: &Disruption) {
+    if plan.reason != DisruptionReason::Drifted {
+        on_nodes(state, plan, CANDIDATE, format!("Candidate for a move that {}", summary(plan)));
+    }
+}
+
+pub(super) fn rejected(state: &mut State, plan: &Disruption, stay: &Stay) {
+    let message = format!("The move was dropped after a look at one of its nodes: it {}", clause(stay));
+    tracing::info!(reason = label(plan.reason), nodes = ?plan.nodes, why = %stay, "dropped a move");
+    if plan.reason != DisruptionReason::Drifted {
+        on_nodes(state, plan, REJECTED, message);
+    }
+}
+
+pub(super) fn committed(state: &mut State, it: &Move) {
+    let plan = &it.plan;
+    DECISIONS.inc(&labels(plan));
+    tracing::info!(
+        reason = label(plan.reason),
+        nodes = ?plan.nodes,
+        replacements = ?it.new,
+        pods = moves::assignments(plan).count(),
+        receivers = plan.placements.len(),
+        nextToGo = plan.next_to_go.len(),
+        hourlySaving = plan.saving.dollars(),
+        "committed to a move"
+    );
+    if plan.reason != DisruptionReason::Underutilized {
+        return;
+    }
+    let message = format!("Approved a move that {}", summary(plan));
+    for claim in it.old.iter().filter_map(|name| state.index.claim(name).cloned()).collect::<Vec<_>>() {
+        let pool = state.index.pool(pool_of(&claim));
+        if let Some(pool) = pool.filter(|pool| pool.spec.consolidation_policy() == ConsolidationPolicy::Balanced) {
+            state.events.publish(&**pool, APPROVED, &message);
+            on_node_and_claim(state, name_of(&*claim), APPROVED, &message);
+        }
+    }
+}
+
+pub(super) fn waiting(state: &mut State, it: &Move) {
+    for name in &it.new {
+        if let Some(claim) = state.index.claim(name).filter(|_| !moves::is_up(state, name)) {
+            state.events.publish(&**claim, LAUNCHING, format_args!("Launching NodeClaim: {:?}", it.plan.reason));
+            state.events.publish(&**claim, WAITING, "The nodes that it replaces are drained once it is initialised");
+        }
+    }
+}
+
+pub(super) fn rolled_back(state: &mut State, it: &Move, trouble: &Trouble) {
+    FAILURES.inc(&labels(&it.plan));
+    tracing::warn!(reason = label(it.plan.reason), nodes = ?it.plan.nodes, why = %trouble, "rolled back a move");
+    on_nodes(state, &it.plan, ROLLED_BACK, format_args!("The move was rolled back, because {trouble}"));
+}

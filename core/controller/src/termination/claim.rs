@@ -1,0 +1,99 @@
+//! A deleted claim: its deadline, its nodes, and at last its finalizer.
+
+use std::sync::Arc;
+
+use joiner_crds::NodeClaim;
+use joiner_model::Timestamp;
+use kube::ResourceExt;
+
+use super::{has_finalizer, machine};
+use crate::link::Link;
+use crate::objects::{FINALIZER, annotation, name_of, provider_id};
+use crate::queue::{Failure, Step};
+use crate::state::State;
+
+pub(crate) const DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+
+/// When the claim's drain must be over. An annotation that is no time counts as absent.
+pub(crate) fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
+    annotated_deadline(claim).or_else(|| {
+        let grace = claim.spec.termination_grace_period().ok()??;
+        claim.metadata.deletion_timestamp.as_ref()?.0.checked_add(grace).ok()
+    })
+}
+
+fn annotated_deadline(claim: &NodeClaim) -> Option<Timestamp> {
+    annotation(claim, DEADLINE)?.parse().ok()
+}
+
+/// For a claim that is being deleted.
+pub(crate) fn reconcile_claim(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
+    if !has_finalizer(claim.finalizers()) {
+        return Step::Rest;
+    }
+    let (link, old) = (state.link.clone(), claim.clone());
+    if let Some(deadline) = deadline(claim).filter(|_| annotated_deadline(claim).is_none()) {
+        let mut new = (**claim).clone();
+        new.annotations_mut().insert(DEADLINE.into(), format!("{deadline:.0}"));
+        return Step::run(async move { link.update_claim(&old, &new).await });
+    }
+    let Some(id) = provider_id(claim) else {
+        return Step::run(async move { release_unlaunched(&link, &old).await });
+    };
+    // A node gets the finalizer as it registers. One without it has had no pod but those that tolerate everything.
+    let (registered, bare): (Vec<_>, Vec<_>) =
+        state.index.nodes_with_provider_id(id).cloned().partition(|node| has_finalizer(&node.finalizers));
+    if let Some(node) = registered.iter().find(|node| node.deleted.is_none()).cloned() {
+        return Step::run(async move { link.delete_node(&node).await });
+    }
+    if !registered.is_empty() {
+        return Step::Rest;
+    }
+    machine::terminate(state, id, Some(claim)).unwrap_or_else(|| {
+        Step::run(async move {
+            for node in bare.iter().filter(|node| node.deleted.is_none()) {
+                link.delete_node(node).await?;
+            }
+            release(&link, &old).await
+        })
+    })
+}
+
+/// The reply to its launch may have been lost, so the cloud is asked first.
+async fn release_unlaunched(link: &Link, claim: &NodeClaim) -> Result<(), Failure> {
+    let Some(instance) = link.cloud.get(claim).await? else { return release(link, claim).await };
+    let mut new = claim.clone();
+    new.status.get_or_insert_default().provider_id = Some(instance.provider_id);
+    link.update_claim(claim, &new).await
+}
+
+async fn release(link: &Link, claim: &NodeClaim) -> Result<(), Failure> {
+    let mut new = claim.clone();
+    new.finalizers_mut().retain(|finalizer| finalizer != FINALIZER);
+    link.update_claim(claim, &new).await?;
+    tracing::info!(NodeClaim = name_of(claim), "deleted nodeclaim");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_annotated_deadline_wins_unless_it_is_no_time() {
+        let of = |annotation: Option<&str>, grace: Option<&str>| {
+            let mut claim = NodeClaim::default();
+            claim.metadata.deletion_timestamp = serde_json::from_value(json!("2026-01-01T00:00:00Z")).unwrap();
+            claim.annotations_mut().extend(annotation.map(|text| (DEADLINE.into(), text.into())));
+            claim.spec.termination_grace_period = grace.map(Into::into);
+            deadline(&claim).map(|time| time.to_string())
+        };
+        assert_eq!(of(None, None), None);
+        assert_eq!(of(Some("soon"), None), None);
+        assert_eq!(of(Some("soon"), Some("90s")).unwrap(), "2026-01-01T00:01:30Z");
+        assert_eq!(of(Some("2026-01-01T05:00:00+02:00"), Some("90s")).unwrap(), "2026-01-01T03:00:00Z");
+        assert_eq!(of(Some("2026-01-01T03:00:00Z"), None).unwrap(), "2026-01-01T03:00:00Z");
+    }
+}
