@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, FromArgMatches};
 use joiner_model::{Inputs, MinValuesPolicy, PreferencePolicy, Price, SignedDuration, Timestamp};
 use joiner_state::{Gates, SchedulerConfig, Settings};
@@ -13,6 +13,7 @@ const CLUSTER: &str = "Reading a cluster";
 const PLANNING: &str = "Planning, as the controller's flags of the same names";
 
 #[derive(Args, Clone, Debug)]
+#[command(args_override_self = true)]
 pub struct Options {
     /// A YAML or JSON file, a folder of them, or - for standard input. Repeat it for more; a later object replaces an
     /// earlier one of the same name. Without it, the current cluster is read
@@ -52,7 +53,7 @@ pub struct Options {
     scheduler_config: Option<SchedulerConfig>,
     /// Launch no node for a pod that has resource claims
     #[arg(long, value_name = "BOOL", default_value_t = true, help_heading = PLANNING)]
-    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     ignore_dra_requests: bool,
     /// What a node costs an hour besides its instance, such as disks and licences
     #[arg(long, value_name = "DOLLARS", default_value = "0", value_parser = price, help_heading = PLANNING)]
@@ -65,8 +66,16 @@ pub struct Options {
     initialization_timeout: Duration,
 }
 
-const GATES: [&str; 6] =
-    ["ReservedCapacity", "CapacityBuffer", "NodeOverlay", "NodeRepair", "SpotToSpotConsolidation", "StaticCapacity"];
+/// PodSteering changes no plan, but the controller's list of gates may have it.
+const GATES: [&str; 7] = [
+    "ReservedCapacity",
+    "CapacityBuffer",
+    "NodeOverlay",
+    "NodeRepair",
+    "PodSteering",
+    "SpotToSpotConsolidation",
+    "StaticCapacity",
+];
 
 impl Options {
     /// Parses flags as `joiner plan` does.
@@ -138,13 +147,17 @@ fn gate(text: &str) -> Result<(String, bool), &'static str> {
     if text.trim().is_empty() {
         return Ok(Default::default());
     }
-    let parsed = text.split_once('=').and_then(|(name, on)| Some((name, on.trim().to_lowercase().parse().ok()?)));
+    let parsed = text.split_once('=').and_then(|(name, on)| match on.trim() {
+        "true" | "True" | "TRUE" | "t" | "T" | "1" => Some((name, true)),
+        "false" | "False" | "FALSE" | "f" | "F" | "0" => Some((name, false)),
+        _ => None,
+    });
     parsed.map(|(name, on)| (name.trim().to_owned(), on)).ok_or("write Name=true or Name=false")
 }
 
 fn price(text: &str) -> Result<Price, &'static str> {
-    let dollars = text.parse().ok().filter(|dollars| (0.0..=1000.0).contains(dollars));
-    dollars.map(Price::from_dollars).ok_or("write dollars an hour from 0 to 1000, such as 0.01")
+    let dollars = text.parse().ok().filter(|dollars| (0.0..=1e6).contains(dollars));
+    dollars.map(Price::from_dollars).ok_or("write dollars an hour, such as 0.01")
 }
 
 /// The sign is required, since a bare 0.5 could mean either half or half a percent.

@@ -135,18 +135,24 @@ impl Classes {
     fn assumed_pool(&self, has_file: bool, findings: &mut Findings) -> Result<Object, Diagnostic> {
         let fallback = (if has_file { Provider::Kwok } else { Provider::Aws }, "default".to_owned());
         let (provider, name) = self.0.keys().next().unwrap_or(&fallback);
-        let mut requirements = vec![(keys::OS, vec!["linux"])];
+        let mut requirements = vec![(keys::OS, "In", vec!["linux"])];
         if !has_file {
-            requirements.extend([(keys::ARCH, vec!["amd64"]), (keys::CAPACITY_TYPE, vec![keys::ON_DEMAND])]);
+            requirements
+                .extend([(keys::ARCH, "In", vec!["amd64"]), (keys::CAPACITY_TYPE, "In", vec![keys::ON_DEMAND])]);
         }
         if !has_file && *provider == Provider::Aws {
-            requirements.push(("karpenter.k8s.aws/instance-category", vec!["c", "m", "r", "g", "p"]));
+            requirements.push(("karpenter.k8s.aws/instance-category", "In", vec!["c", "m", "r", "g", "p"]));
+            requirements.push(("karpenter.k8s.aws/instance-generation", "Gt", vec!["3"]));
         }
-        let terms: Vec<_> = requirements.iter().map(|(key, values)| format!("{key} {}", values.join("|"))).collect();
-        findings.notes.push(format!("There is no NodePool, so one named default is assumed: {}.", terms.join(", ")));
+        let terms: Vec<_> = requirements
+            .iter()
+            .map(|(key, operator, values)| format!("{key} {operator} {}", values.join(",")))
+            .collect();
+        findings.notes.push(format!("There is no NodePool, so one named default is assumed: {}.", terms.join("; ")));
 
-        let requirements =
-            requirements.iter().map(|(key, values)| json!({"key": key, "operator": "In", "values": values}));
+        let requirements = requirements
+            .iter()
+            .map(|(key, operator, values)| json!({"key": key, "operator": operator, "values": values}));
         let class = provider.api_resource();
         let pool = json!({
             "apiVersion": "karpenter.sh/v1",

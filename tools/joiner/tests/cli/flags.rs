@@ -39,9 +39,10 @@ fn a_static_pool_needs_its_gate() {
 
 #[test]
 fn an_unknown_gate_is_ignored_with_a_warning() {
-    let run = plan_with(WEB, &["--feature-gates", "NodeOverlays=true"]);
+    let run = plan_with(WEB, &["--feature-gates", "PodSteering=0, NodeOverlays=true"]);
     assert_eq!(run.launched().len(), 3);
     assert_mentions(&run.err, &["NodeOverlays is not a gate"]);
+    assert_eq!(run.err.lines().count(), 1);
 }
 
 #[test]
