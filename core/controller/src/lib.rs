@@ -45,6 +45,8 @@ mod options;
 mod pools;
 mod provisioning;
 mod queue;
+#[cfg(test)]
+mod rig;
 mod server;
 mod start;
 mod state;

@@ -142,3 +142,31 @@ fn write(state: &State, node: Option<(Arc<NodeRecord>, NodeRecord)>, old: &Arc<N
         Ok(())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rig::Rig;
+
+    #[tokio::test]
+    async fn a_claim_is_deleted_when_its_launch_or_registration_is_overdue_and_no_sooner() {
+        for (is_launched, minutes) in [(false, 5), (true, 15)] {
+            let mut rig = Rig::new();
+            let created = rig.state.now;
+            rig.claim("late", if is_launched { &[LAUNCHED] } else { &[] }, json!({}));
+            let claim = rig.state.index.claim("late").unwrap().clone();
+            let mut claim = (*claim).clone();
+            if is_launched {
+                registration::await_node(&mut claim, created);
+            }
+            let (claim, delete) = (Arc::new(claim), "DELETE /apis/karpenter.sh/v1/nodeclaims/late");
+            for (seconds, is_deleted) in [(60 * minutes - 1, false), (60 * minutes, true)] {
+                rig.state.now = created + SignedDuration::from_secs(seconds);
+                let step = reconcile(&mut rig.state, &claim);
+                assert_eq!(rig.first_writes(step).await == [delete], is_deleted, "after {seconds} s");
+            }
+        }
+    }
+}

@@ -67,7 +67,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
 }
 
 /// Whether objects of this kind bear on an overlay's or buffer's status.
-pub(crate) fn is_surveyed(state: &State, kind: Kind) -> bool {
+fn is_surveyed(state: &State, kind: Kind) -> bool {
     match kind {
         Kind::NodeOverlay | Kind::CapacityBuffer | Kind::PodTemplate => true,
         Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => state.index.buffers().next().is_some(),

@@ -1,7 +1,7 @@
 //! The status of the kinds behind feature gates: NodeOverlay and CapacityBuffer.
 
 use joiner_crds::condition::{PROVISIONING, READY_FOR_PROVISIONING, VALIDATION_SUCCEEDED};
-use joiner_crds::{ConditionStatus, Conditioned, PodTemplateRef};
+use joiner_crds::{CapacityBufferStatus, ConditionStatus, Conditioned, PodTemplateRef};
 use joiner_model::{Plan, Role, Snapshot, Text};
 use joiner_state::Kind;
 use kube::Resource;
@@ -52,11 +52,14 @@ pub(crate) fn reconcile_overlay(state: &mut State, name: &str) -> Step {
 
 pub(crate) fn reconcile_buffer(state: &mut State, namespace: &Text, name: &Text) -> Step {
     use ConditionStatus::{False, True};
-    let mut buffers = state.index.buffers();
-    let found =
-        buffers.find(|(it, _)| it.metadata.namespace.as_deref() == Some(namespace) && name_of(&***it) == &**name);
+    let found = state
+        .index
+        .buffers()
+        .find(|(it, _)| it.metadata.namespace.as_deref() == Some(namespace) && name_of(&***it) == &**name);
     let Some((old, size)) = found else { return Step::Rest };
     let (mut new, now) = ((**old).clone(), state.now);
+    let size_of = |status: &CapacityBufferStatus| (status.replicas, status.pod_template_generation);
+    let mut is_resized = false;
     let provisioning = match size {
         Err(why) => {
             new.set_condition(READY_FOR_PROVISIONING, False, why.reason, &why.message, now);
@@ -69,6 +72,10 @@ pub(crate) fn reconcile_buffer(state: &mut State, namespace: &Text, name: &Text)
             status.pod_template_ref = size.template.as_ref().map(|(name, _)| PodTemplateRef { name: name.to_string() });
             status.pod_template_generation = size.template.as_ref().map(|(_, generation)| *generation);
             status.provisioning_strategy = Some(old.spec.provisioning_strategy().into());
+            is_resized = old.status.as_ref().is_none_or(|old| size_of(old) != size_of(status));
+            if is_resized {
+                state.pools.buffers_fit.remove(&(namespace.clone(), name.clone()));
+            }
             match state.pools.buffers_fit.get(&(namespace.clone(), name.clone())) {
                 _ if size.replicas == 0 => Some((False, "BufferEmpty", "the buffer has no pods")),
                 Some(true) => Some((True, "FitsExistingCapacity", "")),
@@ -80,7 +87,11 @@ pub(crate) fn reconcile_buffer(state: &mut State, namespace: &Text, name: &Text)
     if let Some((status, reason, message)) = provisioning {
         new.set_condition(PROVISIONING, status, reason, message, now);
     }
-    write_status(state, Kind::CapacityBuffer, &new, diff(&old.status, &new.status))
+    let patch = diff(&old.status, &new.status);
+    if is_resized || (patch.is_some() && !old.is_true(READY_FOR_PROVISIONING)) {
+        crate::provisioning::trigger(state);
+    }
+    write_status(state, Kind::CapacityBuffer, &new, patch)
 }
 
 fn write_status<K: Resource<DynamicType = ()>>(state: &State, kind: Kind, object: &K, patch: Option<Value>) -> Step {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use joiner_model::{Pod, SignedDuration, Text, Timestamp};
 use joiner_state::BackOff;
 
-use super::ledger::Workload;
+use super::ledger::{Place, Workload};
 use crate::queue::doubling;
 
 const FIRST_MS: i64 = 60_000;
@@ -21,6 +21,7 @@ pub(super) struct BackOffs(HashMap<Workload, Record>);
 struct Record {
     strikes: u32,
     excuses: u32,
+    failed: Timestamp,
     last: BackOff,
 }
 
@@ -40,13 +41,15 @@ impl BackOffs {
         }
     }
 
-    /// The pod did not bind to its new node. Returns when its workload's back-off ends, if it has one now.
-    pub(super) fn strike(&mut self, pod: &Pod, node: &Text, has_excuse: bool, now: Timestamp) -> Option<Timestamp> {
+    /// A place on a new node went unused. Returns when its workload's back-off ends, if it has one now.
+    pub(super) fn strike(&mut self, place: &Place, node: &Text, has_excuse: bool, now: Timestamp) -> Option<Timestamp> {
         self.0.retain(|_, record| now < record.last.until + MEMORY);
-        let new = || Record { strikes: 0, excuses: 0, last: BackOff { node: "".into(), until: now } };
-        let record = self.0.entry(Workload::of(pod)).or_insert_with(new);
-        // The other pods of one failure do not count again.
-        if record.last.until <= now && record.last.node != *node {
+        let last = BackOff { node: node.clone(), until: now };
+        let new = Record { strikes: 0, excuses: 0, failed: Timestamp::MIN, last };
+        let record = self.0.entry(Workload::of(&place.pod)).or_insert(new);
+        // What was planned before the last failure is part of it.
+        if place.since > record.failed {
+            record.failed = now;
             record.last = BackOff { node: node.clone(), until: now };
             if has_excuse && record.excuses < EXCUSES {
                 record.excuses += 1;
@@ -61,15 +64,21 @@ impl BackOffs {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use super::super::ledger::{Status, Target};
     use super::*;
 
     /// The minutes of back-off after each failure, when each comes as the last back-off ends.
     fn minutes(back_offs: &mut BackOffs, has_excuse: bool, failures: usize) -> Vec<i64> {
         let mut now = Timestamp::UNIX_EPOCH;
-        let mut fail = |node: usize| {
-            let mut strike = || back_offs.strike(&Pod::default(), &node.to_string().into(), has_excuse, now);
-            let until = strike();
-            assert_eq!(strike(), until, "a second pod on the same node is the same failure");
+        let mut fail = |_| {
+            now += SignedDuration::from_secs(1);
+            let (target, pod) = (Target::Claim("a".into()), Arc::default());
+            let place = Place { target, pod, status: Status::Waiting, since: now, turn: 0, is_on_new_node: true };
+            let mut strike = |node: &str| back_offs.strike(&place, &node.into(), has_excuse, now);
+            let until = strike("a");
+            assert_eq!(strike("b"), until, "a second pod of the same plan is the same failure");
             let wait = until.unwrap_or(now).duration_since(now);
             now += wait;
             wait.as_mins()

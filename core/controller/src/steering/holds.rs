@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use joiner_crds::NodeClaim;
-use joiner_model::{Daemon, Effect, Labels, Node, Plan, Shape, Snapshot, Taint, Unschedulable, keys};
+use joiner_model::{Daemon, Effect, Labels, Node, Plan, Shape, Snapshot, Taint, Text, Unschedulable, keys};
 use joiner_state::NodeRecord;
 use k8s_openapi::api::core::v1 as api;
 use kube::ResourceExt;
@@ -55,6 +55,11 @@ pub(super) fn end(state: &mut State, target: &Target, cause: &'static str) {
     if let Some(node) = node_at(state, target) {
         state.queue.wake(Key::Node(node.name.clone()));
     }
+}
+
+/// Lets a claim that has not registered yet launch unheld.
+pub(crate) fn forgo_hold(state: &mut State, claim: &Text) {
+    state.steering.ledger.sites.entry(Target::Claim(claim.clone())).and_modify(|site| site.hold = Hold::Ended);
 }
 
 /// For a shutdown. Returns how many nodes still have the taint.

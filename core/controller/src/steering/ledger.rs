@@ -63,6 +63,8 @@ pub(super) struct Site {
     /// By pod uid.
     pub(super) places: BTreeSet<Text>,
     pub(super) hold: Hold,
+    /// Its pods have been queued for their tolerations.
+    pub(super) is_steering: bool,
     /// The plan that first sent pods here.
     pub(super) round: u64,
     /// When one of its pods was last added, steered, evicted or bound, or the node last became more able to take them.

@@ -11,13 +11,15 @@ mod back_off;
 mod holds;
 mod ledger;
 mod review;
+#[cfg(test)]
+mod tests;
 mod tolerations;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use holds::{end_all_holds, hold_for, lift_hold, yield_to_higher_priority};
-use joiner_crds::condition::{INITIALIZED, LAUNCHED};
+pub(crate) use holds::{end_all_holds, forgo_hold, hold_for, lift_hold, yield_to_higher_priority};
+use joiner_crds::condition::INITIALIZED;
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{
     Assignment, NewClaim, Placement, Pod, Role, SignedDuration, Snapshot, Stage, Text, Timestamp, keys,
@@ -183,7 +185,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             let Some(name) = change.latest().map(|claim| name_of(&**claim)) else { return };
             if change.new.as_deref().is_none_or(is_deleting) {
                 abandon(state, name);
-            } else if change.became(|claim| claim.is_true(LAUNCHED)) {
+            } else if change.became(|claim| claim.is_true(INITIALIZED)) {
                 tolerations::queue_site(state, &Target::Claim(name.into()));
             }
         }

@@ -8,7 +8,7 @@ use joiner_model::{Owner, Resources, SignedDuration, Text, Timestamp, keys};
 use joiner_state::NodeRecord;
 
 use super::ledger::{Hold, Place, Site, Status, Target, Workload};
-use super::{claim_at, holds, is_available, is_leaving, is_open, node_at};
+use super::{claim_at, holds, is_available, is_leaving, is_open, node_at, tolerations};
 use crate::events::Reason;
 use crate::objects::{amounts, has_taint, is_deleting, is_registered, missing_resource, true_since};
 use crate::provisioning;
@@ -73,6 +73,9 @@ fn update(state: &mut State, target: &Target) {
     }
     site.was_ready |= is_ready;
     site.open_since = site.open_since.or(is_open.then_some(now));
+    if site.hold == Hold::Held && !site.is_steering {
+        tolerations::queue_site(state, target);
+    }
 }
 
 fn is_draining(state: &State, node: &str) -> bool {
@@ -208,20 +211,21 @@ fn carry_out(state: &mut State, verdict: Verdict) {
         Verdict::Free(uid) => (uid, None),
         Verdict::Shunned { uid, node, has_excuse } => (uid, Some((node, has_excuse))),
     };
-    let Some(Place { pod, status, target, .. }) = state.steering.ledger.remove(&uid) else { return };
+    let Some(place) = state.steering.ledger.remove(&uid) else { return };
+    let Place { pod, status, target, .. } = &place;
     state.revision += 1;
-    if status == Status::Waiting {
+    if *status == Status::Waiting {
         tracing::debug!(%pod, ?target, "a pod did not bind where it was planned");
         provisioning::trigger(state);
     }
     if let Some((node, has_excuse)) = shunned
-        && let Some(until) = state.steering.back_offs.strike(&pod, &node, has_excuse, state.now)
+        && let Some(until) = state.steering.back_offs.strike(&place, &node, has_excuse, state.now)
     {
         let message = format!(
             "did not bind to node {node}, which was launched for it; no other is launched for it or its like before \
              {until:.0}. Its PodScheduled condition has kube-scheduler's reason"
         );
         tracing::warn!(%pod, "pod {message}");
-        state.events.publish(&*pod, BACK_OFF, message);
+        state.events.publish(&**pod, BACK_OFF, message);
     }
 }

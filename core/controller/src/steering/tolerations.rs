@@ -1,11 +1,11 @@
 //! Letting pods onto the nodes that are held for them.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::StreamExt;
 use joiner_crds::Conditioned;
-use joiner_crds::condition::LAUNCHED;
+use joiner_crds::condition::{INITIALIZED, LAUNCHED};
 use joiner_model::{SignedDuration, Text, Timestamp, keys};
 use joiner_state::PodRecord;
 use serde_json::json;
@@ -15,6 +15,7 @@ use super::{claim_at, holds};
 use crate::client::{Api, ApiError, Call, Lane, path};
 use crate::events::Reason;
 use crate::metrics::Counter;
+use crate::objects::true_since;
 use crate::queue::{Key, Step};
 use crate::state::State;
 
@@ -22,6 +23,9 @@ use crate::state::State;
 const MOST_STEERS: usize = 3;
 /// Few enough that an evicted pod's successor never waits long for its turn.
 const CHUNK: usize = 32;
+/// A patch makes kube-scheduler try the pod at once, and a try that fails costs it two writes. So a node gets this long
+/// from its launch to initialise first. Real machines take longer, and their pods are patched while they boot.
+const HEAD_START: SignedDuration = SignedDuration::from_secs(10);
 /// How long a namespace that refused a patch goes unsteered.
 const REFUSAL_MEMORY: SignedDuration = SignedDuration::from_mins(10);
 
@@ -30,31 +34,35 @@ const REFUSED: Reason = Reason::warning("SteeringRefused");
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    /// By pod uid.
-    queue: VecDeque<Text>,
-    queued: HashSet<Text>,
+    /// Round, turn and pod uid. In order of turn, a pod seldom meets its node before its spread lets it bind.
+    queue: BTreeSet<(u64, u32, Text)>,
     /// The patches that were sent and that the watch may not have shown yet.
     sent: HashMap<Text, Text>,
     /// By namespace.
     refused_until: HashMap<Text, Timestamp>,
 }
 
-/// Queues the pods of a held node, once it has launched: a launch that fails must not use up one of their steers.
+/// Queues the pods of a held node, unless it is too early: see [`HEAD_START`].
 pub(super) fn queue_site(state: &mut State, target: &Target) {
-    let is_launched = claim_at(state, target).is_some_and(|claim| claim.is_true(LAUNCHED));
-    let (ledger, outbox) = (&state.steering.ledger, &mut state.steering.tolerations);
-    let Some(site) = ledger.sites.get(target).filter(|site| site.hold == Hold::Held && is_launched) else { return };
-    let mut places: Vec<_> = ledger.places_at(site).collect();
-    places.sort_by_key(|place| place.turn);
-    outbox
-        .queue
-        .extend(places.iter().map(|place| place.pod.uid.clone()).filter(|uid| outbox.queued.insert(uid.clone())));
+    let is_due = claim_at(state, target).is_some_and(|claim| {
+        claim.is_true(INITIALIZED) || true_since(&**claim, LAUNCHED).is_some_and(|at| at + HEAD_START <= state.now)
+    });
+    let ledger = &mut state.steering.ledger;
+    let Some(site) = ledger.sites.get_mut(target).filter(|site| site.hold == Hold::Held && is_due) else { return };
+    site.is_steering = true;
+    let site = &ledger.sites[target];
+    let entries = ledger.places_at(site).map(|place| (site.round, place.turn, place.pod.uid.clone()));
+    state.steering.tolerations.queue.extend(entries);
     state.queue.wake(Key::Tolerations);
 }
 
+/// For a pod that has just got a place on a node that may be up already.
 pub(super) fn queue_first(state: &mut State, uid: Text) {
-    state.steering.tolerations.queue.push_front(uid);
-    state.queue.wake(Key::Tolerations);
+    let ledger = &state.steering.ledger;
+    if ledger.place(&uid).and_then(|place| ledger.sites.get(&place.target)).is_some_and(|site| site.is_steering) {
+        state.steering.tolerations.queue.insert((0, 0, uid));
+        state.queue.wake(Key::Tolerations);
+    }
 }
 
 /// Whether the pod, or its successor, can get onto its node if that is held.
@@ -74,9 +82,8 @@ fn is_admitted(record: &PodRecord, target: &Target) -> bool {
 pub(crate) fn send_tolerations(state: &mut State) -> Step {
     let mut chunk = Vec::new();
     while chunk.len() < CHUNK
-        && let Some(uid) = state.steering.tolerations.queue.pop_front()
+        && let Some((_, _, uid)) = state.steering.tolerations.queue.pop_first()
     {
-        state.steering.tolerations.queued.remove(&uid);
         chunk.extend(patch_for(state, &uid));
     }
     if chunk.is_empty() {
@@ -155,7 +162,11 @@ fn note(state: &mut State, record: &PodRecord, claim: Text, outcome: Result<(), 
         }
         Err(error) => {
             state.steering.tolerations.sent.remove(&pod.uid);
-            state.steering.tolerations.queue.push_back(pod.uid.clone());
+            state.steering.tolerations.queue.insert((
+                state.steering.ledger.round + 1,
+                fastrand::u32(..),
+                pod.uid.clone(),
+            ));
             return Err(error);
         }
     }
