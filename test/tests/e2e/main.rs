@@ -1,0 +1,8 @@
+//! `joiner-kwok` on a real control plane, judged from outside.
+
+mod capacity;
+mod fixtures;
+mod leadership;
+mod lifecycle;
+mod pools;
+mod steering;

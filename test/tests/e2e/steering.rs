@@ -1,0 +1,198 @@
+//! Holds, tolerations, and pods that do not come.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use joiner_test::{Cluster, Controller, User, is_daemon, is_running};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+
+const NEVER: Duration = Duration::MAX;
+
+/// Four held nodes that are not Ready, with every pod steered.
+async fn four_held_nodes(cluster: &Cluster) -> Result<Controller> {
+    cluster.kubelet().set_boot_time(NEVER);
+    apply_default_pool(cluster).await?;
+    apply_pairs(cluster, 4).await?;
+    let controller = controller(cluster)?.start().await?;
+    cluster
+        .wait_for("holds and tolerations", async || Ok(count_held(cluster) == 4 && count_tolerations(cluster) == 8))
+        .await?;
+    Ok(controller)
+}
+
+fn count_tolerations(cluster: &Cluster) -> usize {
+    let pods = cluster.pods();
+    let tolerations = pods.iter().flat_map(|pod| &pod.spec).flat_map(|spec| &spec.tolerations).flatten();
+    tolerations.filter(|toleration| toleration.key.as_deref() == Some(HELD)).count()
+}
+
+async fn wait_for_pairs(cluster: &Cluster, pairs: usize) -> Result<()> {
+    let is_done = async || Ok(apps_by_node(cluster) == vec![["big", "little"]; pairs] && count_held(cluster) == 0);
+    cluster.wait_for("a pair of pods on each node, and no hold", is_done).await
+}
+
+#[tokio::test]
+async fn pods_bind_as_planned_though_one_node_is_ready_first_and_then_the_controller_is_idle() -> Result<()> {
+    let cluster = Cluster::builder().audit_log().start().await?;
+    cluster.apply_object(&daemon_set("logs", "100m")).await?;
+    let controller = four_held_nodes(&cluster).await?;
+
+    cluster.kubelet().set_node_ready(&cluster.nodes()[0].name_any(), "True", Duration::ZERO).await?;
+    cluster
+        .wait_for("the first node to take its pair", async || Ok(apps_by_node(&cluster) == [["big", "little"]]))
+        .await?;
+    cluster.kubelet().set_boot_time(Duration::ZERO);
+    wait_for_pairs(&cluster, 4).await?;
+    let daemons = async || Ok(cluster.pods().iter().filter(|pod| is_daemon(pod) && is_running(pod)).count() == 4);
+    cluster.wait_for("the daemon that the holds kept out", daemons).await?;
+    assert_eq!((cluster.kubelet().counts().nodes_launched, cluster.kubelet().counts().pods_stopped), (4, 0));
+
+    wait_for_event(&cluster, "Pod", "Nominated", "nodeclaim/default-").await?;
+    let expected = [
+        ("karpenter_nodeclaims_created_total", vec![("reason", "provisioned"), ("nodepool", "default")], 4.0),
+        ("karpenter_nodes_created_total", vec![("nodepool", "default")], 4.0),
+        ("karpenter_scheduler_scheduling_duration_seconds_count", vec![("controller", "provisioner")], 1.0),
+        ("karpenter_cluster_state_synced", vec![], 1.0),
+        ("karpenter_cluster_state_node_count", vec![], 4.0),
+        ("karpenter_nodepools_usage", vec![("resource_type", "cpu")], 8.0),
+        ("karpenter_nodes_total_daemon_requests", vec![("resource_type", "pods"), ("instance_type", "small")], 4.0),
+        ("karpenter_pods_state", vec![("phase", "Running"), ("nodepool", "default")], 12.0),
+        ("operator_nodeclaim_status_condition_count", vec![("type", "Ready"), ("status", "True")], 4.0),
+        ("joiner_holds_ended_total", vec![("cause", "bound")], 4.0),
+    ];
+    for (metric, labels, value) in expected {
+        cluster.wait_for(metric, async || Ok(controller.metrics().await?.sum(metric, &labels) == Some(value))).await?;
+    }
+    assert_eq!(controller.probe("/readyz").await?, 200);
+    for line in controller.log().lines() {
+        assert_ne!(serde_json::from_str::<Value>(line)?["level"], "ERROR", "{line}");
+    }
+
+    // Longer than any delay by which status follows a change.
+    let quiet = Duration::from_secs(12);
+    let writes = || -> Result<usize> {
+        let is_read = |event: &&Value| ["get", "list", "watch"].iter().any(|verb| event["verb"] == *verb);
+        Ok(cluster.audit_events()?.iter().filter(|event| !is_read(event)).count())
+    };
+    let mut last = (writes()?, std::time::Instant::now());
+    let is_quiet = async || {
+        if writes()? != last.0 {
+            last = (writes()?, std::time::Instant::now());
+        }
+        Ok(last.1.elapsed() > quiet)
+    };
+    cluster.wait_for("the controller to stop writing", is_quiet).await
+}
+
+#[tokio::test]
+async fn a_new_leader_resumes_holds_and_lets_a_late_pod_into_spare_room() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let mut controller = four_held_nodes(&cluster).await?;
+    controller.restart().await?;
+    cluster.apply_object(&deployment("late", 1, "50m", json!({}))).await?;
+    cluster.wait_for("the late pod to be steered", async || Ok(count_tolerations(&cluster) == 9)).await?;
+    assert_eq!(count_held(&cluster), 4);
+
+    cluster.kubelet().set_boot_time(Duration::ZERO);
+    for (app, count) in [("big", 4), ("little", 4), ("late", 1)] {
+        wait_until_running(&cluster, app, count).await?;
+    }
+    cluster.wait_for("the holds to end", async || Ok(count_held(&cluster) == 0)).await?;
+    assert_eq!((cluster.kubelet().counts().nodes_launched, count_tolerations(&cluster)), (4, 9));
+    Ok(())
+}
+
+#[tokio::test]
+async fn holds_give_way_to_a_pod_of_higher_priority_and_to_a_shutdown() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let controller = four_held_nodes(&cluster).await?;
+    let favourite = cluster.nodes()[0].name_any();
+    cluster.patch("Node", &favourite, json!({"metadata": {"labels": {"favourite": "yes"}}})).await?;
+    let urgent = json!({"priorityClassName": "system-cluster-critical", "nodeSelector": {"favourite": "yes"}});
+    cluster.apply_object(&deployment("urgent", 1, "1", urgent)).await?;
+    let is_only_one_free =
+        async || Ok(cluster.nodes().iter().all(|it| has_taint(it, HELD) != (it.name_any() == favourite)));
+    cluster.wait_for("the one node that could run the urgent pod to be let go", is_only_one_free).await?;
+
+    assert!(controller.terminate().await?.success());
+    cluster.wait_for("the other holds to be gone", async || Ok(count_held(&cluster) == 0)).await?;
+
+    // The manual's command must get past the nodes that have no hold.
+    let hold = json!({"spec": {"taints": [{"key": HELD, "value": "left-over", "effect": "NoSchedule"}]}});
+    cluster.patch("Node", &cluster.nodes()[3].name_any(), hold).await?;
+    cluster.wait_for("a left-over hold", async || Ok(count_held(&cluster) == 1)).await?;
+    let mut kubectl = tokio::process::Command::new(cluster.kubectl_path());
+    kubectl.env("KUBECONFIG", cluster.kubeconfig()).env("KUBECACHEDIR", cluster.folder().join("kubectl"));
+    kubectl.args(["taint", "nodes", "--all", "joiner.sh/held-for-"]).output().await?;
+    cluster.wait_for("the left-over hold to be gone", async || Ok(count_held(&cluster) == 0)).await
+}
+
+#[tokio::test]
+async fn without_leave_to_patch_pods_nodes_launch_unheld_and_that_is_said_once() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let rules = json!([
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": ["karpenter.sh"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["nodes", "events"], "verbs": ["*"]},
+    ]);
+    let rbac = |kind: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "joiner"}});
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "joiner"},
+        "subjects": [{"kind": "User", "name": User::Restricted.name()}],
+    });
+    apply_all(
+        &cluster,
+        [merged(rbac("ClusterRole"), json!({"rules": rules})), merged(rbac("ClusterRoleBinding"), binding)],
+    )
+    .await?;
+    cluster.kubelet().set_boot_time(NEVER);
+    apply_default_pool(&cluster).await?;
+    apply_pairs(&cluster, 3).await?;
+    let controller = controller(&cluster)?.user(User::Restricted).start().await?;
+
+    wait_for_event(&cluster, "Pod", "SteeringRefused", "forbidden").await?;
+    let are_unheld = async || {
+        let registered = cluster.nodes().iter().filter(|node| label(node, "karpenter.sh/registered") == "true").count();
+        Ok(registered == 3 && count_held(&cluster) == 0)
+    };
+    cluster.wait_for("three unheld nodes, before any is Ready", are_unheld).await?;
+    cluster.kubelet().set_boot_time(Duration::ZERO);
+    wait_until_running(&cluster, "big", 3).await?;
+    wait_until_running(&cluster, "little", 3).await?;
+    assert_eq!((controller.log().matches("cannot steer pods").count(), count_tolerations(&cluster)), (1, 0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_second_node_is_bought_for_a_workload_that_the_scheduler_keeps_off_the_first() -> Result<()> {
+    // A rule that only kube-scheduler knows, and that no node meets.
+    let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [is_in("secret", "handshake")]}]});
+    let args = json!({"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+    let picky = json!({"schedulerName": "picky", "pluginConfig": [{"name": "NodeAffinity", "args": args}]});
+    let profiles = json!({"profiles": [{"schedulerName": "default-scheduler"}, picky]});
+    let cluster = Cluster::builder().scheduler_config(profiles).start().await?;
+    let _controller = controller(&cluster)?.start().await?;
+    apply_default_pool(&cluster).await?;
+    let shunner = |replicas| deployment("shunner", replicas, "1500m", json!({"schedulerName": "picky"}));
+    cluster.apply_object(&shunner(1)).await?;
+
+    wait_for_event(&cluster, "Pod", "LaunchBackOff", "did not bind to node kwok-default-").await?;
+    assert_eq!(count_tolerations(&cluster), 0, "a lone node is not held");
+    cluster.apply_object(&shunner(3)).await?;
+    let are_all_told = async || {
+        let is_told = |event: &&Value| {
+            event["reason"] == "FailedScheduling"
+                && event["message"].as_str().is_some_and(|it| it.contains("did not bind"))
+        };
+        Ok(cluster.list("Event").await?.iter().filter(is_told).count() == 3)
+    };
+    cluster.wait_for("the pod and its two siblings to be backed off", are_all_told).await?;
+    assert_eq!(cluster.list("NodeClaim").await?.len(), 1);
+
+    cluster.apply_object(&deployment("other", 2, "1500m", json!({}))).await?;
+    wait_until_running(&cluster, "other", 2).await?;
+    Ok(())
+}
