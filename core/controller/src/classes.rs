@@ -194,9 +194,10 @@ pub(crate) fn fill_context(state: &mut State) {
     state.context.classes.clear();
     for (name, entry) in &classes.entries {
         let (catalog, problem) = match &entry.catalog {
-            Some(Ok(whole)) => {
-                (marked.entry(Arc::as_ptr(whole)).or_insert_with(|| without(whole, &active, uses_reservations)).clone(), None)
-            }
+            Some(Ok(whole)) => (
+                marked.entry(Arc::as_ptr(whole)).or_insert_with(|| without(whole, &active, uses_reservations)).clone(),
+                None,
+            ),
             Some(Err(error)) => {
                 (Arc::default(), Some(format!("cannot list the instance types of class {name}: {error}")))
             }

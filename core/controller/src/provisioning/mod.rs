@@ -186,6 +186,7 @@ fn apply(state: &mut State, snapshot: &Snapshot, mut plan: Plan) {
     steering::yield_to_higher_priority(state, snapshot, &plan);
     let names = request_claims(state, &plan.claims, "provisioned");
     steering::assign(state, snapshot, names.iter().zip(&plan.claims), &plan.placements);
+    crate::disruption::note_launches(state, &names, &plan.claims);
     report(state, &names, &plan);
 
     let is_placeholder = |assignment: &Assignment| assignment.pod.role == Role::Placeholder;
