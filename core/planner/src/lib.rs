@@ -17,17 +17,24 @@ mod provision;
 mod refusal;
 mod static_pools;
 
+use std::borrow::Cow;
+
 use joiner_model::{Disruption, DisruptionReason, Inputs, Node, Plan, Pool, Snapshot, Stay};
 
 use claim::Names;
 use guards::Guards;
 use place::board::Board;
 use problem::Problem;
+use static_pools::Filled;
 
 /// Places pending and displaced pods, and fills static pools. The plan has no disruptions.
 pub fn provision(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
+    let filled = Filled::new(Cow::Borrowed(snapshot), inputs);
+    let snapshot = &*filled.snapshot;
     let problem = Problem::new(snapshot, inputs, provision::demand(snapshot, &Guards::new(snapshot, inputs.now)));
-    Board::new(&problem).provision(snapshot, problem.pods.len(), &mut Names::default())
+    let plan = Board::new(&problem).provision(snapshot, problem.pods.len(), &mut Names::default());
+    drop(problem);
+    filled.finish(plan)
 }
 
 /// [`provision`], and then the moves that could start now, with a reason for every node that stays.

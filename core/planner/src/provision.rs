@@ -11,7 +11,6 @@ use crate::guards::Guards;
 use crate::ids::{HostId, PodId};
 use crate::place::Scope;
 use crate::place::board::Board;
-use crate::static_pools;
 
 /// The pods that ask for a place: pending ones, and those of leaving nodes. In an order that depends on names alone.
 pub(crate) fn demand<'s>(snapshot: &'s Snapshot, guards: &Guards) -> Vec<&'s Arc<Pod>> {
@@ -56,7 +55,6 @@ impl Board<'_, '_> {
         }
 
         plan.claims = self.write_claims(0, Terms::default());
-        plan.claims.extend(static_pools::missing_claims(snapshot, &problem.market));
         self.name(&mut plan.claims, names);
         plan.placements = self.placements(0);
         let sellers =

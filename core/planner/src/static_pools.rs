@@ -1,49 +1,134 @@
 //! Pools that keep a set number of nodes.
 
-use joiner_model::{NewClaim, Node, Resources, Snapshot, keys};
+use std::borrow::Cow;
+use std::sync::Arc;
 
-use crate::claim::largest;
+use joiner_model::{Claim, Inputs, NewClaim, Node, Plan, Pool, Resources, Snapshot, Stage, keys, labels};
+
+use crate::claim::{Names, largest};
 use crate::problem::market::{Market, Seller, daemons_on};
-use crate::problem::templates;
+use crate::problem::quota::{Account, Balances};
+use crate::problem::{Problem, templates};
 
 /// One pool may ask for any number of replicas; a round launches at most this many, and the next goes on.
 const MOST_AT_ONCE: i64 = 1000;
 
 /// How many more nodes `limits.nodes` lets a pool have. Those on their way out still count.
-pub(crate) fn room_under_limit(snapshot: &Snapshot, seller: &Seller) -> i64 {
-    let limit = seller.pool.limits.get(keys::NODES).copied().unwrap_or(i64::MAX);
-    limit - members(snapshot, seller).count() as i64
+pub(crate) fn room_under_limit(snapshot: &Snapshot, pool: &Pool) -> i64 {
+    let limit = pool.limits.get(keys::NODES).copied().unwrap_or(i64::MAX);
+    limit - members(snapshot, pool).count() as i64
 }
 
 /// Replicas less the nodes that are staying; negative when there are too many.
-pub(crate) fn shortfall(snapshot: &Snapshot, seller: &Seller) -> i64 {
-    let staying = members(snapshot, seller).filter(|node| !node.leaving).count() as i64;
-    seller.pool.replicas.map_or(0, |replicas| i64::from(replicas) - staying)
+pub(crate) fn shortfall(snapshot: &Snapshot, pool: &Pool) -> i64 {
+    let staying = || members(snapshot, pool).filter(|node| !node.leaving).count() as i64;
+    pool.replicas.map_or(0, |replicas| i64::from(replicas) - staying())
 }
 
-fn members<'a>(snapshot: &'a Snapshot, seller: &'a Seller) -> impl Iterator<Item = &'a Node> {
-    snapshot.nodes.iter().map(|node| &**node).filter(|node| node.pool() == Some(&seller.pool.name))
+fn members<'a>(snapshot: &'a Snapshot, pool: &'a Pool) -> impl Iterator<Item = &'a Node> {
+    snapshot.nodes.iter().map(|node| &**node).filter(|node| node.pool() == Some(&pool.name))
+}
+
+/// A snapshot whose static pools are full. The claims that fill them stand in it as nodes that have not launched yet,
+/// just as the next round will see them, so pods are planned onto them and no other node is bought instead.
+pub(crate) struct Filled<'s> {
+    pub(crate) snapshot: Cow<'s, Snapshot>,
+    claims: Vec<NewClaim>,
+}
+
+impl<'s> Filled<'s> {
+    pub(crate) fn new(mut snapshot: Cow<'s, Snapshot>, inputs: &Inputs) -> Self {
+        let mut claims = missing_claims(&snapshot, inputs);
+        let mut names = Names::default();
+        for claim in &mut claims {
+            claim.name = names.next(&claim.pool, |name| snapshot.nodes.iter().any(|node| &*node.name == name));
+            expect(snapshot.to_mut(), claim, inputs);
+        }
+        Self { snapshot, claims }
+    }
+
+    /// Turns the stand-in nodes of a plan for [`Self::snapshot`] back into claims.
+    pub(crate) fn finish(self, mut plan: Plan) -> Plan {
+        for mut claim in self.claims {
+            let placements = plan.placements.extract_if(.., |placement| placement.node == claim.name);
+            claim.pods = placements.flat_map(|placement| placement.pods).collect();
+            plan.kept.retain(|kept| kept.node != claim.name);
+            plan.hourly_cost.before = plan.hourly_cost.before - claim.expected.price;
+            plan.claims.push(claim);
+        }
+        plan
+    }
+}
+
+/// Adds the node that a claim is expected to become, and takes its slot if it is reserved.
+fn expect(snapshot: &mut Snapshot, claim: &NewClaim, inputs: &Inputs) {
+    let Some(pool) = snapshot.pools.iter().find(|pool| pool.name == claim.pool).cloned() else { return };
+    let Some((instance_type, offering)) = pool.catalog.offering_of(&claim.expected.labels) else { return };
+    let mut node = Node {
+        name: claim.name.clone(),
+        labels: claim.expected.labels.clone(),
+        taints: pool.taints.clone(),
+        allocatable: claim.expected.allocatable.clone(),
+        capacity: claim.largest_capacity.clone(),
+        volume_limits: instance_type.volume_limits.clone(),
+        features: pool.features.clone(),
+        price: Some(claim.expected.price),
+        stage: Stage::Requested,
+        claim: Some(Claim { pool: Some(pool.name.clone()), created: inputs.now, ..Claim::default() }),
+        ..Node::default()
+    };
+    node.labels.extend(labels([
+        (keys::HOSTNAME, &*claim.name),
+        (keys::REGISTERED, "true"),
+        (keys::INITIALIZED, "true"),
+    ]));
+    snapshot.nodes.push(Arc::new(node));
+
+    let Some(taken) = &offering.reservation else { return };
+    for pool in snapshot.pools.iter_mut().map(Arc::make_mut) {
+        let offerings = Arc::make_mut(&mut pool.catalog).types.iter_mut().flat_map(|it| &mut it.offerings);
+        let same = offerings.filter_map(|offering| offering.reservation.as_mut()).filter(|it| it.id == taken.id);
+        same.for_each(|reservation| reservation.remaining = reservation.remaining.saturating_sub(1));
+    }
 }
 
 /// The claims that bring the static pools up to their replicas, without names.
-pub(crate) fn missing_claims(snapshot: &Snapshot, market: &Market) -> Vec<NewClaim> {
+fn missing_claims(snapshot: &Snapshot, inputs: &Inputs) -> Vec<NewClaim> {
+    let wanted = |pool: &Pool| match shortfall(snapshot, pool) {
+        ..=0 => 0,
+        missing => missing.min(room_under_limit(snapshot, pool)).min(MOST_AT_ONCE),
+    };
     let mut claims = Vec::new();
-    for seller in market.sellers.iter().filter(|seller| seller.pool.replicas.is_some()) {
-        let wanted = shortfall(snapshot, seller).min(room_under_limit(snapshot, seller)).clamp(0, MOST_AT_ONCE);
-        if let Some(claim) = claim_from_template(snapshot, market, seller).filter(|_| wanted > 0) {
-            claims.extend(std::iter::repeat_n(claim, wanted as usize));
+    if snapshot.pools.iter().any(|pool| wanted(pool) > 0) {
+        let market = Problem::new(snapshot, inputs, Vec::new()).market;
+        let mut balances = market.quota.opening_balances();
+        for seller in &market.sellers {
+            let next = |_| claim_from_template(snapshot, &market, seller, &mut balances);
+            claims.extend((0..wanted(seller.pool)).map_while(next));
         }
     }
     claims
 }
 
-/// `None` if the pool cannot launch now.
-pub(crate) fn claim_from_template(snapshot: &Snapshot, market: &Market, seller: &Seller) -> Option<NewClaim> {
+/// `None` if the pool cannot launch now. A reserved choice takes its slot from `balances`.
+pub(crate) fn claim_from_template(
+    snapshot: &Snapshot,
+    market: &Market,
+    seller: &Seller,
+    balances: &mut Balances,
+) -> Option<NewClaim> {
     let Seller { pool, offers, .. } = seller;
     let template = market.templates[seller.templates.clone()].first().filter(|_| pool.unusable.is_none())?;
-    let has_slot = |&offer: &usize| offers.all[offer].offering.reservation.as_ref().is_none_or(|r| r.remaining > 0);
-    let options = || seller.allowed.intersection(&offers.available).filter(has_slot);
+    let slot = |offer: usize| {
+        let mut charges = market.quota.charges(pool, &offers.all[offer]);
+        charges.retain(|(account, _)| matches!(market.quota.account(*account), Some(Account::Reservation(_))));
+        charges
+    };
+    let open: Vec<_> =
+        seller.allowed.intersection(&offers.available).filter(|&it| balances.affords(&slot(it))).collect();
+    let options = || open.iter().copied();
     let cheapest = options().next()?;
+    balances.pay(&slot(cheapest));
     let mut overhead = Resources::default();
     daemons_on(snapshot, pool, offers, template, cheapest).for_each(|daemon| overhead.add(&daemon.shape.requests));
     Some(NewClaim {

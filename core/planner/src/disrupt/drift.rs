@@ -49,10 +49,10 @@ impl Search<'_, '_> {
             return self.attempt(&[host], receivers, Drifted);
         }
         // A static pool's node is swapped for one like it, with no simulation.
-        let shortfall = static_pools::shortfall(self.snapshot, seller);
-        let room = static_pools::room_under_limit(self.snapshot, seller) - shortfall - self.static_swaps[pool];
-        let claim =
-            static_pools::claim_from_template(self.snapshot, market, seller).filter(|_| room > 0 && shortfall >= 0);
+        let shortfall = static_pools::shortfall(self.snapshot, seller.pool);
+        let room = static_pools::room_under_limit(self.snapshot, seller.pool) - shortfall - self.static_swaps[pool];
+        let launch = || static_pools::claim_from_template(self.snapshot, market, seller, &mut self.board.balances);
+        let claim = (room > 0 && shortfall >= 0).then(launch).flatten();
         let claim = claim.ok_or_else(|| Stay::NoStaticReplacement { pool: seller.pool.name.clone() })?;
         self.static_swaps[pool] += 1;
         let checkpoint = self.board.checkpoint();

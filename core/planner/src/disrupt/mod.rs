@@ -26,6 +26,7 @@ use crate::ids::{CounterId, HostId, PodId};
 use crate::place::board::Board;
 use crate::problem::Problem;
 use crate::provision;
+use crate::static_pools::Filled;
 use budget::PoolBudget;
 use standing::Standing;
 
@@ -65,7 +66,8 @@ struct Search<'p, 's> {
 
 pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     let forced = forced::plan(snapshot, inputs);
-    let (mut plan, (moves, kept, review_at)) = search(&without(snapshot, &forced), inputs, |search| {
+    let filled = Filled::new(without(snapshot, &forced), inputs);
+    let (mut plan, (moves, kept, review_at)) = search(&filled.snapshot, inputs, |search| {
         search.remove_empty_nodes();
         let groups = search.groups();
         search.replace_drifted_nodes(&groups);
@@ -75,11 +77,11 @@ pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     plan.hourly_cost.after = plan.hourly_cost.after - moves.iter().map(|disruption| disruption.saving).sum();
     plan.review_at = forced.review_at.into_iter().chain(review_at).min();
     plan.disruptions = forced.disruptions.into_iter().chain(moves).collect();
-    Plan { kept, ..plan }
+    filled.finish(Plan { kept, ..plan })
 }
 
 pub(crate) fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) -> Vec<Result<Disruption, Stay>> {
-    let snapshot = without(snapshot, &forced::plan(snapshot, inputs));
+    let snapshot = Filled::new(without(snapshot, &forced::plan(snapshot, inputs)), inputs).snapshot;
     search(&snapshot, inputs, |search| moves.iter().map(|earlier| search.plan_again(earlier)).collect()).1
 }
 

@@ -211,6 +211,13 @@ impl<'p, 's> Board<'p, 's> {
         self.count(counter, domain, change);
     }
 
+    /// Counts once in each domain that any of the cells is in.
+    pub(super) fn count_in_all(&mut self, counter: CounterId, cells: &FixedBitSet, change: i64) {
+        let view = self.problem.counters.view(counter).map(|view| &self.problem.views[view]);
+        let domains: FxIndexSet<_> = cells.ones().map(|cell| view.map(|view| view.of_cell(cell))).collect();
+        domains.into_iter().for_each(|domain| self.count(counter, domain, change));
+    }
+
     fn count(&mut self, counter: CounterId, domain: Option<usize>, change: i64) {
         if domain.is_none_or(|domain| domain < self.counts[counter].domains.len()) {
             self.counts[counter].shift(domain, change);

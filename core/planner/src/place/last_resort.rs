@@ -6,6 +6,7 @@
 use fixedbitset::FixedBitSet;
 
 use super::board::{Berth, Board};
+use super::draft::Draft;
 use super::gates::{Gates, Lowest};
 use super::seating::Ask;
 use super::{Domains, Scope};
@@ -13,6 +14,7 @@ use crate::ids::{AttemptId, HostId, PodId, ViewId};
 use crate::problem::Batch;
 use crate::problem::classes::Attempt;
 use crate::problem::rules::{Rule, RuleKind};
+use crate::problem::views::View;
 
 fn is_hard_spread(rule: &Rule) -> bool {
     rule.hard && matches!(rule.kind, RuleKind::Spread { .. })
@@ -42,8 +44,21 @@ impl Board<'_, '_> {
         let mut present = FixedBitSet::with_capacity(view.outside() + 1);
         present.extend(hosts.map(|host| view.of_host(HostId::at(host))));
         present.extend(self.drafts.iter().map(|draft| view.of_cell(draft.size.cell)));
+        for draft in self.drafts.iter().filter(|draft| self.needs_several_domains(draft, view)) {
+            present.extend(draft.cells.ones().map(|cell| view.of_cell(cell)));
+        }
         present.remove(view.outside());
         present
+    }
+
+    /// Whether `minValues` keeps a draft from being held to the domain that it is expected in.
+    fn needs_several_domains(&self, draft: &Draft, view: &View) -> bool {
+        draft.floors.iter().any(|&floor| floor > 0) && {
+            let mut balances = self.balances.clone();
+            balances.refund(&draft.size.charges);
+            let cells = &draft.cells & view.cells(view.of_cell(draft.size.cell));
+            self.problem.market.size_for(&cells, &draft.used, &draft.floors, &balances).is_none()
+        }
     }
 
     /// If a placement holds only because some domains have no node, sees to it that they get none.
@@ -73,6 +88,9 @@ impl Board<'_, '_> {
     fn pin_drafts(&mut self, view: ViewId, scope: Scope) {
         let view = &self.problem.views[view];
         for draft in scope.first_draft..self.drafts.len() {
+            if self.needs_several_domains(&self.drafts[draft], view) {
+                continue;
+            }
             let domain = view.cells(view.of_cell(self.drafts[draft].size.cell));
             self.drafts[draft].cells.intersect_with(domain);
             let Berth { attempt, cells } = self.berth(self.drafts[draft].seats[0].berth);

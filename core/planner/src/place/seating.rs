@@ -1,17 +1,19 @@
 //! Places the pods of one attempt: on existing nodes, then by pool weight on drafts or fresh nodes.
 
 use fixedbitset::FixedBitSet;
+use joiner_model::Pool;
 
 use super::board::{Berth, Board};
 use super::draft::{Draft, Floors, grown};
 use super::gates::Gates;
 use super::{Domains, Scope};
 use crate::ids::{AttemptId, HostId, PodId};
+use crate::problem::Problem;
 use crate::problem::axes::{self, Vector};
 use crate::problem::classes::{Attempt, Class};
 use crate::problem::counters::Tallies;
 use crate::problem::market::Size;
-use crate::problem::rules::RuleKind;
+use crate::problem::rules::{Rule, RuleKind};
 
 /// Repacking finds the tight fit, so while a fresh node can be had only the newest drafts are worth a look.
 const RECENT_DRAFTS: usize = 24;
@@ -25,6 +27,8 @@ pub(super) struct Ask<'a, 's> {
     pub(super) most: u32,
     /// Set when the per-node rules have been judged already.
     pub(super) node_allowance: Option<u32>,
+    /// The pods keep every domain open, and so count in all of them.
+    roams: bool,
 }
 
 /// A draft's next state.
@@ -47,7 +51,15 @@ impl<'p, 's> Board<'p, 's> {
     pub(super) fn ask(&self, id: AttemptId, pods: usize, scope: Scope, domains: Domains) -> Ask<'p, 's> {
         let attempt = &self.problem.classes.attempts[id];
         let class = &self.problem.classes.all[attempt.class];
-        Ask { id, attempt, class, gates: self.gates(attempt, scope, domains), most: pods as u32, node_allowance: None }
+        Ask {
+            id,
+            attempt,
+            class,
+            gates: self.gates(attempt, scope, domains),
+            most: pods as u32,
+            node_allowance: None,
+            roams: false,
+        }
     }
 
     pub(super) fn seat(&mut self, id: AttemptId, pods: &mut Vec<PodId>, scope: Scope, domains: Domains) {
@@ -64,7 +76,7 @@ impl<'p, 's> Board<'p, 's> {
         self.seat_opener(id, pods, scope, domains);
 
         while !pods.is_empty() {
-            let ask = self.ask(id, pods.len(), scope, domains);
+            let mut ask = self.ask(id, pods.len(), scope, domains);
             if let Some((host, count)) = self.next_host(&ask, &mut waiting, &mut unseen) {
                 self.note_absent_domains(&ask, scope, domains, |gates, board| gates.on_host(board, host), count);
                 self.seat_on_host(host, id, pods, count);
@@ -73,11 +85,14 @@ impl<'p, 's> Board<'p, 's> {
             let mut open = ask.gates.open_cells(self, &attempt.cells);
             open.difference_with(&self.closed);
             let in_tier = |tier: &FixedBitSet| (!tier.is_disjoint(&open)).then(|| &open & tier);
-            let mut tiers = problem.market.tiers.iter().filter_map(in_tier);
-            let Some((draft, growth)) = tiers.find_map(|cells| self.next_draft(&ask, &cells, scope, &mut full_drafts))
-            else {
-                return;
-            };
+            let found = problem.market.tiers.iter().filter_map(in_tier).find_map(|cells| {
+                ask.roams = false;
+                self.next_draft(&ask, &cells, scope, &mut full_drafts).or_else(|| {
+                    ask.roams = self.may_roam(ask.class, &cells);
+                    ask.roams.then(|| self.next_draft(&ask, &cells, scope, &mut FixedBitSet::new()))?
+                })
+            });
+            let Some((draft, growth)) = found else { return };
             let cell = growth.cell();
             self.note_absent_domains(&ask, scope, domains, |gates, board| gates.in_cell(board, cell), growth.count);
             self.grow(draft, &ask, growth, pods);
@@ -152,6 +167,16 @@ impl<'p, 's> Board<'p, 's> {
             .find_map(|draft| Some((Some(draft), self.growth(Some(draft), ask, cells)?)))
     }
 
+    /// `minValues` may forbid fixing a domain. A pod can do without one, unless a hard rule needs to find it there.
+    fn may_roam(&self, class: &Class, cells: &FixedBitSet) -> bool {
+        let Problem { market, classes, .. } = self.problem;
+        let relies_on_it =
+            |rule: &Rule| rule.hard && !matches!(rule.kind, RuleKind::Avoid) && class.marks.contains(&rule.counter);
+        !class.counted_in.is_empty()
+            && cells.ones().any(|cell| !market.pool_of(cell).pool.min_values.is_empty())
+            && !classes.attempts.iter().flat_map(|attempt| &attempt.domain_rules).any(|(_, rule)| relies_on_it(rule))
+    }
+
     /// Whether the class needs a node that is never repacked: for its partners, or to learn a pool's features.
     fn clings(&self, class: &Class, cells: &FixedBitSet) -> bool {
         let is_unknown = |cell| self.problem.market.pool_of(cell).pool.features.is_none();
@@ -162,15 +187,20 @@ impl<'p, 's> Board<'p, 's> {
     pub(crate) fn is_probing(&self, cell: usize) -> bool {
         let market = &self.problem.market;
         let pool = market.pool_of(cell).pool;
-        let needs_features =
-            |draft: &Draft| draft.seats.iter().any(|s| !self.class_of(s.berth).shape.features.is_empty());
         pool.features.is_none()
             && (self
                 .problem
                 .hosts
                 .iter()
                 .any(|host| host.node.pool() == Some(&pool.name) && host.node.features.is_none())
-                || self.drafts.iter().any(|d| market.pool_of(d.size.cell).pool.name == pool.name && needs_features(d)))
+                || self
+                    .drafts
+                    .iter()
+                    .any(|d| market.pool_of(d.size.cell).pool.name == pool.name && self.needs_features(d)))
+    }
+
+    fn needs_features(&self, draft: &Draft) -> bool {
+        draft.seats.iter().any(|seat| !self.class_of(seat.berth).shape.features.is_empty())
     }
 
     /// The cheapest way for a draft, or a fresh node, to take some of the pods within `cells`.
@@ -219,7 +249,9 @@ impl<'p, 's> Board<'p, 's> {
                 Some(draft) if market.reservation(cheapest.cell).is_none() => draft.floors.clone(),
                 _ => self.fresh_floors(cheapest, &cells, &with_one, &balances),
             };
-            let must_wait = draft.is_none() && !ask.class.shape.features.is_empty() && self.is_probing(cheapest.cell);
+            let must_wait = !ask.class.shape.features.is_empty()
+                && !draft.is_some_and(|draft| self.needs_features(draft))
+                && self.is_probing(cheapest.cell);
             let Some(size) = market.keep_floors(cheapest, &cells, &with_one, &floors, &balances).filter(|_| !must_wait)
             else {
                 untried.difference_with(&cells);
@@ -248,16 +280,29 @@ impl<'p, 's> Board<'p, 's> {
     /// Narrows a berth to the domains of `cell` in every view where the pod's domain matters.
     fn pinned(&self, ask: &Ask, berth: &FixedBitSet, cell: usize) -> FixedBitSet {
         let spreads = ask.attempt.domain_rules.iter().filter(|(_, rule)| matches!(rule.kind, RuleKind::Spread { .. }));
+        let counted_in = ask.class.counted_in.iter().filter(|_| !ask.roams);
         let mut pinned = berth.clone();
-        for view in spreads.map(|(view, _)| view).chain(&ask.class.counted_in).map(|&view| &self.problem.views[view]) {
+        for view in spreads.map(|(view, _)| view).chain(counted_in).map(|&view| &self.problem.views[view]) {
             pinned.intersect_with(view.cells(view.of_cell(cell)));
+        }
+        // Repacking must not start a second node on the chance that its pool declares a feature.
+        if !ask.class.shape.features.is_empty() {
+            let market = &self.problem.market;
+            let is_gamble = |pool: &Pool| pool.features.is_none() && pool.name != market.pool_of(cell).pool.name;
+            let gambles = market.sellers.iter().filter(|seller| is_gamble(seller.pool));
+            gambles.for_each(|seller| pinned.remove_range(seller.cells.clone()));
         }
         pinned
     }
 
     pub(super) fn grow(&mut self, draft: Option<usize>, ask: &Ask, growth: Growth, pods: &mut Vec<PodId>) {
-        let Growth { count, berth, cells, used, size, floors } = growth;
-        ask.class.marks.iter().for_each(|&counter| self.count_in_cell(counter, size.cell, count.into()));
+        let Growth { count, mut berth, cells, used, size, floors } = growth;
+        if ask.roams {
+            berth.intersect_with(&cells);
+            ask.class.marks.iter().for_each(|&counter| self.count_in_all(counter, &cells, count.into()));
+        } else {
+            ask.class.marks.iter().for_each(|&counter| self.count_in_cell(counter, size.cell, count.into()));
+        }
         let mut seats = self.take_seats(pods, count, Berth { attempt: ask.id, cells: berth });
         let mut fixed = self.clings(ask.class, &cells) || ask.node_allowance.is_some();
         let mut tallies = Tallies::default();
