@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{Claim, NewClaim, Node, Plan, Pod, Role, Snapshot, Text, Timestamp, keys};
+use joiner_model::{Claim, NewClaim, Node, Owner, Plan, Pod, Role, Snapshot, Text, Timestamp, keys};
 
 use crate::accounting::{all_claims, assigned};
 use crate::machine::{self, Machine};
@@ -56,6 +56,11 @@ fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Mach
             labels: daemon.labels.clone(),
             shape: daemon.shape.clone(),
             role: Role::Daemon,
+            owner: Some(Arc::new(Owner {
+                kind: "DaemonSet".into(),
+                namespace: daemon.namespace.clone(),
+                name: daemon.name.clone(),
+            })),
             ..Pod::default()
         })
     });

@@ -32,7 +32,7 @@ pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, claim: &NewClaim) -> V
     if let Some(assignment) = claim.pods.iter().find(|assignment| assignment.pod.obstacle.is_some()) {
         faults.push(fault!(Accounting, "claim {name} is for pod {}, which no node may be planned for", assignment.pod));
     }
-    faults.extend(expectation(claim, &options));
+    faults.extend(expectation(pool, claim, &options));
     if pool.replicas.is_none() {
         faults.extend(figures(claim, &options));
         faults.extend(min_values(inputs, pool, claim, &options));
@@ -40,7 +40,7 @@ pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, claim: &NewClaim) -> V
     faults
 }
 
-fn expectation(claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
+fn expectation(pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
     let (name, expected) = (&claim.name, &claim.expected);
     let is_expected = |machine: &&Machine| {
         machine.label(keys::INSTANCE_TYPE) == Some(&expected.instance_type)
@@ -51,13 +51,10 @@ fn expectation(claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
     let Some(machine) = options.iter().find(is_expected) else {
         return Some(fault!(Claim, "claim {name} expects {expected:?}, which is none of its options"));
     };
-    if options[0].price < machine.price {
-        return Some(fault!(
-            Claim,
-            "claim {name} expects {}; {} is cheaper",
-            machine.describe(),
-            options[0].describe()
-        ));
+    // A static pool's claims all admit a reservation, and only so many of them can expect it.
+    let rival = options.iter().find(|rival| pool.replicas.is_none() || rival.reservation.is_none());
+    if let Some(cheaper) = rival.filter(|rival| rival.price < machine.price) {
+        return Some(fault!(Claim, "claim {name} expects {}; {} is cheaper", machine.describe(), cheaper.describe()));
     }
     let (stated, overhead) = (&expected.daemon_overhead, machine.daemon_overhead());
     (*stated != overhead).then(|| fault!(Claim, "claim {name} expects daemons to take {stated:?}, not {overhead:?}"))
@@ -144,7 +141,7 @@ pub(crate) fn audit_together(world: &World<'_>, claims: &[NewClaim]) -> Vec<Faul
         faults.extend(if pool.replicas.is_some() { static_limit(world, pool) } else { passed_limit(world, pool) });
         let needs_features = |claim: &&NewClaim| claim.pods.iter().any(|a| !a.pod.shape.features.is_empty());
         let gambles = claims.iter().filter(|claim| claim.pool == pool.name).filter(needs_features).count();
-        if pool.features.is_none() && gambles > 1 {
+        if pool.features.is_none() && pool.replicas.is_none() && gambles > 1 {
             faults.push(fault!(Feature, "{gambles} claims count on features that pool {} may not have", pool.name));
         }
     }

@@ -14,7 +14,7 @@ pub(crate) fn pool_of<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Poo
 }
 
 pub(crate) fn is_empty(node: &Node) -> bool {
-    !node.pods.iter().any(|pod| pod.is_reschedulable() && pod.eviction_cost() > 0.0)
+    !node.pods.iter().any(|pod| pod.is_reschedulable())
 }
 
 pub(crate) fn is_nominated(node: &Node, claim: &Claim, now: Timestamp) -> bool {
@@ -42,6 +42,8 @@ fn is_expired(claim: &Claim, now: Timestamp) -> bool {
 
 fn never_initialized(node: &Node, claim: &Claim, inputs: &Inputs) -> bool {
     node.stage == Stage::Registered
+        && !node.do_not_disrupt
+        && !node.pods.iter().any(|pod| pod.is_reschedulable())
         && claim.registered.is_some_and(|since| inputs.now.duration_since(since) >= inputs.initialization_timeout)
 }
 

@@ -37,7 +37,9 @@ pub(crate) fn objection(pod: &Pod, site: &Site) -> Option<Fault> {
             return Some(fault!(HostPort, "a host port is taken by DaemonSet {}", daemon.name));
         }
         for (resource, needed) in shape.requests.iter() {
-            let daemons: i64 = machine.daemons.iter().map(|daemon| daemon.shape.requests.get(resource)).sum();
+            // On an existing node, their room is in `held_back`.
+            let daemons: i64 =
+                machine.daemons.iter().filter(|_| host.is_new).map(|daemon| daemon.shape.requests.get(resource)).sum();
             let left = machine.allocatable.get(resource) - daemons - used.get(resource);
             if needed > left {
                 let (needed, left) = (Amount(resource, needed), Amount(resource, left));

@@ -31,7 +31,8 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
         here.flat_map(|placement| &placement.pods).any(|assignment| assignment.pod.role == role)
     };
     match reason {
-        Stay::Gone => false,
+        Stay::Gone | Stay::Changed => false,
+        Stay::OtherMove => plan.disruptions.iter().any(|disruption| disruption.reason.is_voluntary()),
         Stay::NoPool => pool.is_none_or(|pool| pool.catalog.types.is_empty()),
         Stay::NotInitialized => node.stage != Stage::Initialized,
         Stay::Nominated => eligibility::is_nominated(node, claim, now) || receives(Role::Workload),

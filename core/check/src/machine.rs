@@ -112,6 +112,16 @@ pub fn options(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
     machines
 }
 
+/// The machines that a claim's pods must suit. A static pool's claim is launched whatever the pods need, and like any
+/// claim on its way it is taken to become its expected choice.
+pub(crate) fn possible(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
+    let mut machines = options(snapshot, claim);
+    if pool_named(snapshot, &claim.pool).is_some_and(|pool| pool.replicas.is_some()) {
+        machines.retain(|machine| machine.carries(&claim.expected.labels));
+    }
+    machines
+}
+
 /// Every available machine that the pool's template admits. The pod suggests values for open-ended custom labels.
 pub(crate) fn offers(snapshot: &Snapshot, pool: &Pool, pod: &Pod) -> Vec<Machine> {
     let mut machines = Vec::new();

@@ -20,7 +20,7 @@ struct Neighbour<'a> {
     terminating: bool,
     /// It binds in the same turn, so it may not be there yet.
     uncertain: bool,
-    /// A new node's daemon pod, which only rules on the hostname count.
+    /// A daemon pod that has yet to bind, which only rules on the hostname count.
     future_daemon: bool,
 }
 

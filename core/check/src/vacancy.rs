@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use joiner_model::{
-    Assignment, Effect, Inputs, MinValuesPolicy, NewClaim, Plan, Pod, Pool, Refusal, Shape, Snapshot, Text, Unplaced,
-    Unschedulable,
+    Assignment, Effect, Inputs, MinValuesPolicy, NewClaim, Plan, Pod, PodSelector, Pool, Refusal, Shape, Snapshot,
+    Text, Unplaced, Unschedulable, keys,
 };
 
 use crate::fault::fault;
@@ -34,18 +34,35 @@ impl<'a> Round<'a> {
             return None;
         }
         let is_sure = |site: &usize| pod.shape.features.is_empty() || self.settled.sites[*site].host.features.is_some();
-        let mut sites = (0..self.settled.sites.len()).filter(is_sure);
+        let mut sites =
+            (0..self.settled.sites.len()).filter(is_sure).filter(|site| !self.would_lose_variety(pod, *site));
         if let Some(site) = sites.find(|site| self.settled.objection(pod, *site).is_none()) {
             let node = &self.settled.sites[site].host.name;
             return Some(fault!(MissedPlace, "pod {pod} fits on {node}, yet it {reason}"));
         }
         self.settled.snapshot.pools.iter().find_map(|pool| {
-            if let Some(machine) = self.new_node_for(&self.settled, pool, pod) {
-                let (machine, pool) = (machine.describe(), &pool.name);
+            if let Some(options) = self.new_node_for(&self.settled, pool, pod) {
+                let (machine, pool) = (options[0].describe(), &pool.name);
                 return Some(fault!(MissedPlace, "pod {pod} fits on a new {machine} of pool {pool}, yet: {reason}"));
             }
             self.outranked(pool, unplaced)
         })
+    }
+
+    /// A hard spread or affinity fixes the domain of the pods that it places or counts, which `minValues` may forbid.
+    fn would_lose_variety(&self, pod: &Pod, site: usize) -> bool {
+        let (snapshot, host) = (self.settled.snapshot, &self.settled.sites[site].host);
+        let pool = host.pool.as_ref().filter(|_| host.is_new).and_then(|pool| machine::pool_named(snapshot, pool));
+        let selects = |selector: &PodSelector| selector.matches(&pod.namespace, &pod.labels);
+        let fixes_a_domain = |other: &Arc<Pod>| {
+            let shape = &other.shape;
+            shape.affinity.iter().any(|term| &*term.key != keys::HOSTNAME && selects(&term.pods))
+                || shape
+                    .spreads
+                    .iter()
+                    .any(|s| s.hard && &*s.key != keys::HOSTNAME && (other.uid == pod.uid || selects(&s.pods)))
+        };
+        pool.is_some_and(|pool| !pool.min_values.is_empty()) && world::all_pods(snapshot).any(fixes_a_domain)
     }
 
     /// Whether a limit stops the pod only because nodes were bought for pods of lower priority.
@@ -80,13 +97,30 @@ impl<'a> Round<'a> {
         let heavier = snapshot.pools.iter().find(|pool| {
             pool.weight > own.weight
                 && pool.taints.iter().all(|taint| taint.effect != Effect::PreferNoSchedule)
-                && pods().all(|pod| self.new_node_for(&world, pool, pod).is_some())
+                && self.takes_all(world.clone(), pool, pods()).is_some()
         })?;
         Some(fault!(Weight, "claim {} could be in the heavier pool {}", claim.name, heavier.name))
     }
 
-    /// A machine that the pool could add for the pod, at no harm to the planned pods.
-    fn new_node_for(&self, world: &World<'_>, pool: &Pool, pod: &Arc<Pod>) -> Option<Machine> {
+    /// Whether new nodes of the pool could hold all the pods, within its limits.
+    fn takes_all<'p>(&self, mut world: World<'_>, pool: &Pool, pods: impl Iterator<Item = &'p Arc<Pod>>) -> Option<()> {
+        let first = world.sites.len();
+        for pod in pods {
+            let has_room = |site: &usize| pool.min_values.is_empty() && world.objection(pod, *site).is_none();
+            let site = match (first..world.sites.len()).find(has_room) {
+                Some(site) => site,
+                None => {
+                    let options = self.new_node_for(&world, pool, pod)?;
+                    world.add_new(&format!("a node for {pod}").into(), &pool.name, options)
+                }
+            };
+            world.sites[site].bound.push(pod.clone());
+        }
+        Some(())
+    }
+
+    /// The options of a node that the pool could add for the pod, at no harm to the planned pods.
+    fn new_node_for(&self, world: &World<'_>, pool: &Pool, pod: &Arc<Pod>) -> Option<Vec<Machine>> {
         let takes_pod = |machine: &Machine| {
             let (world, site) = with_extra(world, pool, vec![machine.clone()]);
             let all = machine::total([&machine.daemon_overhead(), &pod.shape.requests]);
@@ -94,9 +128,9 @@ impl<'a> Round<'a> {
         };
         let fitting: Vec<_> = launchable(world, pool, pod).into_iter().filter(takes_pod).collect();
         let strict = self.inputs.min_values_policy == MinValuesPolicy::Strict && !pool.min_values.is_empty();
-        let found = fitting.iter().find(|machine| {
+        let options_around = |machine: &Machine| {
             if !strict {
-                return self.is_harmless(pool, vec![(*machine).clone()]);
+                return Some(vec![machine.clone()]);
             }
             let alike = |other: &&Machine| {
                 world.view(other).labels == world.view(machine).labels
@@ -106,10 +140,10 @@ impl<'a> Round<'a> {
                     && pod.shape.volume_nodes.terms().len() == 1
             };
             let options: Vec<_> = fitting.iter().filter(alike).cloned().collect();
-            pool.min_values.iter().all(|(key, needed)| machine::distinct_values(&options, key) >= *needed)
-                && self.is_harmless(pool, options)
-        });
-        found.cloned()
+            let is_varied = pool.min_values.iter().all(|(key, n)| machine::distinct_values(&options, key) >= *n);
+            is_varied.then_some(options)
+        };
+        fitting.iter().filter_map(options_around).find(|options| self.is_harmless(pool, options.clone()))
     }
 
     /// A new node may bring a new domain, which can put planned pods out of balance.

@@ -71,7 +71,13 @@ impl<'a> World<'a> {
         let daemons = machine::daemons_on(self.snapshot, &labels, &node.taints);
         let owed = machine::total(daemons.iter().map(|daemon| &daemon.shape.requests));
         let present = machine::total(node.pods.iter().filter(|p| p.role == Role::Daemon).map(|p| &p.shape.requests));
+        let has_bound = |daemon: &Arc<Daemon>| {
+            let mut owners =
+                node.pods.iter().filter(|pod| pod.role == Role::Daemon).filter_map(|pod| pod.owner.as_ref());
+            owners.any(|owner| (&owner.namespace, &owner.name) == (&daemon.namespace, &daemon.name))
+        };
         let machine = Machine {
+            daemons: daemons.iter().filter(|daemon| !has_bound(daemon)).cloned().collect(),
             labels,
             allocatable: node.allocatable.clone(),
             capacity: node.capacity.clone(),
@@ -145,7 +151,7 @@ impl<'a> World<'a> {
     ) -> Vec<Step<'p>> {
         let mut steps = Vec::new();
         for claim in claims {
-            let site = self.add_new(&claim.name, &claim.pool, machine::options(self.snapshot, claim));
+            let site = self.add_new(&claim.name, &claim.pool, machine::possible(self.snapshot, claim));
             steps.extend(claim.pods.iter().map(|assignment| (site, assignment)));
         }
         for placement in placements {

@@ -1,7 +1,7 @@
 # Reported in aws/karpenter-provider-aws#2734. The Node is a dead instance's, and the claim's own has yet to join.
 nodes:
   - name: reused
-    node: {spec: {providerID: dead, taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}}
+    node: {spec: {providerID: dead, taints: [{key: node.kubernetes.io/unreachable, effect: NoSchedule}]}}
 expect:
   place: [{node: fresh}]
   keep: {fresh: NotInitialized}

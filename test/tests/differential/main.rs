@@ -28,6 +28,9 @@ async fn kube_scheduler_agrees_with_every_plan() -> Result<()> {
     let mut court = Court::start().await?;
     let (mut tally, mut failed) = (Tally::default(), Vec::new());
     for seed in dice::seeds("JOINER_DIFFERENTIAL_SEEDS", 0..40) {
+        if tally.cases % 100 == 99 {
+            println!("{tally:?}");
+        }
         let mut trial = Trial::open(&mut court, seed).await.with_context(|| format!("seed {seed}"))?;
         let faults = joiner_check::audit_provisioning(&trial.snapshot, &trial.inputs, &trial.plan);
         let verdict = match trial.judge(&mut tally).await.with_context(|| format!("seed {seed}"))? {

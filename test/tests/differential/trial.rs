@@ -182,6 +182,9 @@ impl<'a> Trial<'a> {
             objects.extend(node_objects(&name, machine));
             names.push(name);
         }
+        // Most of a case's time goes on writes, and only volumes need a CSINode.
+        let has_volumes = self.snapshot.pending.iter().any(|pod| !pod.volumes.is_empty());
+        objects.retain(|object| has_volumes || object["kind"] != "CSINode");
         self.court.create(&objects).await?;
         self.court.catch_up().await?;
         Ok(names)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use joiner_model::*;
 
 use crate::dice::Dice;
-use crate::workload::{self, DRIVER, FEATURE, TEAM, TEAMS, ZONES};
+use crate::workload::{self, DISK_ZONE, DRIVER, FEATURE, LEVEL, TEAM, TEAMS, ZONES};
 
 pub(crate) const NOW: Timestamp = Timestamp::constant(1_767_614_400, 0);
 const RESERVATION: &str = "example.com/reservation-id";
@@ -20,7 +20,7 @@ pub(crate) struct Case {
 /// Pending pods, and a few nodes in every stage of life.
 pub(crate) fn growing(seed: u64) -> Case {
     let mut dice = Dice::new(seed);
-    let (nodes, pending) = (dice.number(0..=4), dice.pick(&[3, 3, 6, 15]));
+    let (nodes, pending) = (dice.number(0..=4), dice.pick(&[3, 3, 3, 6, 6, 15, 30]));
     generate(&mut dice, nodes, pending)
 }
 
@@ -29,6 +29,20 @@ pub(crate) fn shrinking(seed: u64) -> Case {
     let mut dice = Dice::new(!seed);
     let (nodes, pending) = (dice.number(2..=10), dice.pick(&[0, 0, 0, 1]));
     generate(&mut dice, nodes, pending)
+}
+
+/// Nodes that were bought for their pods, after half of the pods have gone. Unlike random ones, these keep their rules.
+pub(crate) fn scaled_down(seed: u64) -> Case {
+    let mut dice = Dice::new(seed ^ (1 << 40));
+    let Case { snapshot, inputs } = generate(&mut dice, 0, 16);
+    let mut snapshot = joiner_check::apply(&snapshot, &joiner_planner::provision(&snapshot, &inputs));
+    snapshot.pending.retain(|pod| pod.role == Role::Placeholder);
+    crate::shrink::edit_pods(&mut snapshot, |pods| pods.retain(|pod| pod.role != Role::Workload || dice.chance(50)));
+    for claim in snapshot.nodes.iter_mut().filter_map(|node| Arc::make_mut(node).claim.as_mut()) {
+        claim.created = minutes(-600);
+        claim.drift = dice.chance(10).then(|| Drift { reason: "NodePoolDrifted".into(), since: minutes(-1) });
+    }
+    Case { snapshot, inputs }
 }
 
 fn generate(dice: &mut Dice, nodes: u32, most_pending: u32) -> Case {
@@ -126,7 +140,12 @@ fn catalog(dice: &mut Dice) -> Catalog {
             overlaid: false,
         });
     }
-    Catalog { types, keys: [RESERVATION.into()].into(), ..Catalog::default() }
+    Catalog {
+        types,
+        keys: [RESERVATION.into()].into(),
+        aliases: [(DISK_ZONE.into(), keys::ZONE.into())].into(),
+        ..Catalog::default()
+    }
 }
 
 fn pool(dice: &mut Dice, index: u32, catalog: &Arc<Catalog>) -> Pool {
@@ -144,6 +163,10 @@ fn pool(dice: &mut Dice, index: u32, catalog: &Arc<Catalog>) -> Pool {
         0 => pool.labels = labels([(TEAM, dice.pick(&TEAMS))]),
         1 => pool.requirements.require(TEAM, Requirement::one_of(dice.some(&TEAMS))),
         _ => {}
+    }
+    if dice.chance(15) {
+        let above_three = Requirement::new(Operator::Gt, ["3"]).expect("an integer bound");
+        pool.requirements.require(LEVEL, dice.pick(&[Requirement::exists(), above_three]));
     }
     if dice.chance(25) {
         pool.taints.push(workload::taint(dice));
@@ -217,6 +240,7 @@ fn node(dice: &mut Dice, index: u32, snapshot: &Snapshot, apps: &[Pod]) -> Node 
     };
     node.labels.extend((*offering.labels).clone().into_iter().chain(pool.labels.clone()));
     node.labels.insert(keys::HOSTNAME.into(), name.clone());
+    node.labels.extend(offering.zone().map(|zone| (DISK_ZONE.into(), zone.clone())));
     if let Some(teams) = pool.requirements.get(TEAM).and_then(Requirement::listed) {
         node.labels.insert(TEAM.into(), dice.pick(&Vec::from_iter(teams)).clone());
     }
@@ -266,7 +290,9 @@ fn residents(dice: &mut Dice, node: &Node, snapshot: &Snapshot, apps: &[Pod]) ->
         if tolerated && daemon.shape.nodes.matches_with(|key| node.label(key)) && node.stage == Stage::Initialized {
             let (namespace, name, labels, shape) =
                 (daemon.namespace.clone(), daemon.name.clone(), daemon.labels.clone(), daemon.shape.clone());
-            let template = Pod { namespace, name, labels, shape, role: Role::Daemon, ..Pod::default() };
+            let owner =
+                Some(Arc::new(Owner { kind: "DaemonSet".into(), namespace: namespace.clone(), name: name.clone() }));
+            let template = Pod { namespace, name, labels, shape, owner, role: Role::Daemon, ..Pod::default() };
             pods.push(Arc::new(workload::replica(&template, &node.name)));
         }
     }

@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
 
 use joiner_check::apply;
-use joiner_model::{DisruptionReason, Node, Plan, Snapshot, Text, keys};
+use joiner_model::DisruptionReason::{self, Drifted, Empty, Expired, Underutilized};
+use joiner_model::{Inputs, Node, Plan, Snapshot, Text, keys};
 use joiner_planner::{plan, revalidate};
 
-use crate::cluster::{growing, shrinking};
+use crate::cluster::{growing, scaled_down, shrinking};
 use crate::{Failure, Verdict, audited_plan, describe, for_each_case, reordered, same};
 
 #[test]
@@ -57,7 +58,7 @@ fn keeps_every_place(before: &Snapshot, plan: &Plan, after: &Snapshot) -> Verdic
     let is_simulated = |reason, node: &Node| {
         let is_static = before.pools.iter().any(|pool| Some(&pool.name) == node.pool() && pool.replicas.is_some());
         let has_grace = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
-        DisruptionReason::is_voluntary(reason) && !is_static && !(reason == DisruptionReason::Drifted && has_grace)
+        DisruptionReason::is_voluntary(reason) && !is_static && !(reason == Drifted && has_grace)
     };
     let removed =
         |node: &Node| plan.disruptions.iter().any(|d| d.nodes.contains(&node.name) && is_simulated(d.reason, node));
@@ -69,26 +70,46 @@ fn keeps_every_place(before: &Snapshot, plan: &Plan, after: &Snapshot) -> Verdic
     }
 }
 
-/// The audit of each step covers the budgets.
-#[test]
-fn a_constant_cluster_comes_to_rest_within_budgets_with_no_pod_stranded_and_no_state_repeated() {
-    const ROUNDS: usize = 60;
-    for_each_case(200, shrinking, |snapshot, inputs| {
-        let (mut cluster, mut seen, mut history) = (snapshot.clone(), BTreeSet::new(), String::new());
-        for round in 0..ROUNDS {
-            let in_round = |Failure(kind, details)| Failure(kind, format!("{history}round {round}:\n{details}"));
-            let plan = audited_plan(&cluster, inputs).map_err(in_round)?;
-            let next = apply(&cluster, &plan);
-            if plan.claims.is_empty() && plan.disruptions.is_empty() && state(&next) == state(&cluster) {
-                return Ok(());
-            }
-            keeps_every_place(&cluster, &plan, &next).map_err(in_round)?;
-            history += &format!("round {round}:\n{}\n", describe::plan(&plan));
-            if !seen.insert(state(&cluster)) {
-                return Err(Failure("Cycle".into(), history));
-            }
-            cluster = next;
+/// Budgets hold because each step is audited.
+fn comes_to_rest(snapshot: &Snapshot, inputs: &Inputs) -> Verdict {
+    const ROUNDS: usize = 100;
+    let (mut cluster, mut seen, mut history) = (snapshot.clone(), BTreeSet::new(), String::new());
+    for round in 0..ROUNDS {
+        let in_round = |Failure(kind, details)| Failure(kind, format!("{history}round {round}:\n{details}"));
+        let plan = audited_plan(&cluster, inputs).map_err(in_round)?;
+        let next = apply(&cluster, &plan);
+        if plan.claims.is_empty() && plan.disruptions.is_empty() && state(&next) == state(&cluster) {
+            return Ok(());
         }
-        Err(Failure("Restless".into(), history))
-    });
+        keeps_every_place(&cluster, &plan, &next).map_err(in_round)?;
+        history += &format!("round {round}:\n{}\n", describe::plan(&plan));
+        if !seen.insert(state(&cluster)) {
+            return Err(Failure("Cycle".into(), history));
+        }
+        cluster = next;
+    }
+    Err(Failure("Restless".into(), history))
+}
+
+#[test]
+fn any_cluster_comes_to_rest_within_budgets_with_no_pod_stranded_and_no_state_repeated() {
+    for_each_case(200, shrinking, comes_to_rest);
+}
+
+#[test]
+fn a_cluster_that_has_scaled_down_comes_to_rest_likewise() {
+    for_each_case(200, scaled_down, comes_to_rest);
+}
+
+/// Otherwise the tests above could pass by moving nothing.
+#[test]
+fn the_generated_clusters_call_for_every_sort_of_move() {
+    let cases = (0..150).flat_map(|seed| [shrinking(seed), scaled_down(seed)]);
+    let moves = cases.flat_map(|case| plan(&case.snapshot, &case.inputs).disruptions);
+    let sorts: BTreeSet<_> = moves.map(|d| (d.reason, d.nodes.len() > 1, !d.replacements.is_empty())).collect();
+    let mut wanted =
+        vec![(Empty, true, false), (Drifted, false, true), (Drifted, false, false), (Expired, false, false)];
+    wanted
+        .extend([(true, true), (false, true), (false, false)].map(|(many, replaced)| (Underutilized, many, replaced)));
+    assert!(wanted.iter().all(|sort| sorts.contains(sort)), "{sorts:?}");
 }

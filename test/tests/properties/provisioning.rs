@@ -29,6 +29,8 @@ fn a_pool_that_no_pod_may_use_changes_nothing() {
     let outcome = |mut plan: Plan| {
         plan.unschedulable.clear();
         plan.pools_without_types.clear();
+        let seated = plan.claims.iter_mut().map(|c| &mut c.pods).chain(plan.placements.iter_mut().map(|p| &mut p.pods));
+        seated.flatten().for_each(|assignment| assignment.turn = 0);
         plan
     };
     for_each_case(200, growing, |snapshot, inputs| {

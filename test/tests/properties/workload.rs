@@ -13,6 +13,11 @@ pub(crate) const CPUS: &str = "example.com/cpus";
 pub(crate) const GPU: &str = "example.com/gpu";
 pub(crate) const DRIVER: &str = "disk.example.com";
 pub(crate) const FEATURE: &str = "Feature";
+/// Another name for the zone.
+pub(crate) const DISK_ZONE: &str = "disk.example.com/zone";
+/// A custom label that pools leave open.
+pub(crate) const LEVEL: &str = "level";
+const SYSTEM: &str = "system";
 const TAINTS: [&str; 2] = ["dedicated", "special"];
 const TIERS: [&str; 2] = ["front", "back"];
 const DOMAINS: [&str; 8] =
@@ -22,18 +27,27 @@ pub(crate) fn taint(dice: &mut Dice) -> Taint {
     Taint::new(dice.pick(&TAINTS), "", dice.pick(&[Effect::NoSchedule, Effect::NoExecute, Effect::PreferNoSchedule]))
 }
 
+fn domain(dice: &mut Dice) -> Text {
+    if dice.chance(8) { dice.pick(&[keys::ARCH, keys::NODE_POOL, DISK_ZONE]) } else { dice.pick(&DOMAINS) }.into()
+}
+
 fn toleration(key: &str) -> Toleration {
     Toleration { key: Some(key.into()), value: TolerationMatch::Any, effect: None }
 }
 
 fn node_term(dice: &mut Dice) -> Requirements {
-    let expression = |dice: &mut Dice| match dice.number(0..=8) {
+    let expression = |dice: &mut Dice| match dice.number(0..=10) {
         0..=2 => (keys::ZONE, Requirement::one_of(dice.some(&ZONES))),
         3 => (keys::ZONE, Requirement::none_of([dice.pick(&ZONES)])),
         4 => (keys::CAPACITY_TYPE, Requirement::one_of([dice.pick(&[keys::ON_DEMAND, keys::SPOT])])),
         5 => (TEAM, Requirement::one_of(dice.some(&TEAMS))),
         6 => (TEAM, dice.pick(&[Requirement::exists(), Requirement::absent(), Requirement::none_of(["red"])])),
         7 => (CPUS, Requirement::new(dice.pick(&[Operator::Gt, Operator::Lt]), ["4"]).expect("an integer bound")),
+        8 => (DISK_ZONE, Requirement::one_of(dice.some(&ZONES))),
+        9 => {
+            let operator = dice.pick(&[Operator::In, Operator::NotIn, Operator::Gt, Operator::Lt]);
+            (LEVEL, Requirement::new(operator, [dice.pick(&["2", "5"])]).expect("an integer bound"))
+        }
         _ => (keys::NODE_POOL, Requirement::one_of(dice.some(&["pool0", "pool1", "pool2"]))),
     };
     (0..dice.pick(&[1, 1, 2])).map(|_| expression(dice)).collect()
@@ -54,7 +68,11 @@ fn affinity_term(dice: &mut Dice, own: &Pod) -> AffinityTerm {
     if dice.chance(20) {
         pods.namespaces = None;
     }
-    AffinityTerm { key: dice.pick(&DOMAINS).into(), pods }
+    if dice.chance(8) {
+        let pods = PodSelector::in_namespace(SYSTEM, Requirements::from_labels(&labels([("app", "daemon0")])));
+        return AffinityTerm { key: keys::HOSTNAME.into(), pods };
+    }
+    AffinityTerm { key: domain(dice), pods }
 }
 
 fn preferred<T>(dice: &mut Dice, term: impl FnOnce(&mut Dice) -> T) -> Preferred<T> {
@@ -64,7 +82,7 @@ fn preferred<T>(dice: &mut Dice, term: impl FnOnce(&mut Dice) -> T) -> Preferred
 fn spread(dice: &mut Dice, own: &Pod) -> Spread {
     let hard = dice.chance(75);
     Spread {
-        key: dice.pick(&DOMAINS).into(),
+        key: domain(dice),
         pods: if dice.chance(3) { PodSelector::nothing() } else { pod_selector(dice, own) },
         max_skew: dice.pick(&[1, 1, 1, 2]),
         min_domains: if hard && dice.chance(20) { dice.number(2..=4) } else { 1 },
@@ -130,6 +148,7 @@ pub(crate) fn template(dice: &mut Dice, index: u32, rules: u32) -> Pod {
             shape.volume_nodes = Selector::any_of(zones.map(|z| Requirements::from_labels(&labels([(keys::ZONE, z)]))));
         }
     }
+    pod.obstacle = dice.chance(2).then(|| Box::new(Obstacle::ResourceClaims));
     pod.shape = Arc::new(shape);
     pod
 }
@@ -150,10 +169,14 @@ pub(crate) fn daemon(dice: &mut Dice, index: u32) -> Daemon {
         nodes: if dice.chance(40) { node_term(dice).into() } else { Selector::default() },
         tolerations: if dice.chance(70) { TAINTS.map(toleration).into() } else { [].into() },
         host_ports: few(dice, 10, host_port),
+        anti_affinity: few(dice, 5, |_| AffinityTerm {
+            key: keys::HOSTNAME.into(),
+            pods: PodSelector::in_namespace("shop", Requirements::from_labels(&labels([("app", "app0")]))),
+        }),
         ..Shape::default()
     };
     Daemon {
-        namespace: "system".into(),
+        namespace: SYSTEM.into(),
         labels: Arc::new(labels([("app", &*name)])),
         name: name.into(),
         shape: Arc::new(shape),
