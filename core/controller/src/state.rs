@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use joiner_crds::NodeClaim;
 use joiner_model::{Inputs, Snapshot, Timestamp};
 use joiner_state::{Change, ClaimExtras, Context, Index, Kind, NodeRecord, RepairPolicy, Settings, Source};
 
 use crate::client::watch::Watches;
 use crate::events::Events;
 use crate::link::Link;
-use crate::objects::name_of;
+use crate::objects::{name_of, provider_id};
 use crate::queue::{Key, Queue};
 use crate::{Options, classes, disruption, lifecycle, metrics, pools, provisioning, steering, termination};
 
@@ -135,13 +136,19 @@ impl State {
                 } else if change.became(|claim| claim.metadata.deletion_timestamp.is_some()) {
                     self.queue.wake_afresh(Key::Claim(name_of(&**claim).into()));
                 }
-                (Some(claim), self.index.node_of(claim))
+                (Some(claim), provider_id(claim).and_then(|id| self.index.nodes_with_provider_id(id).next()))
             }
-            Change::Node(change) => (change.latest().and_then(|node| self.index.claim_of(node)), change.latest()),
+            Change::Node(change) => (change.latest().and_then(|node| self.owner_of(node)), change.latest()),
             _ => return,
         };
         let keys = [claim.map(|it| Key::Claim(name_of(&**it).into())), node.map(|it| Key::Node(it.name.clone()))];
         keys.into_iter().flatten().for_each(|key| self.queue.wake(key));
+    }
+
+    /// The node's claim, also once the node has gone and the index no longer joins them.
+    pub(crate) fn owner_of(&self, node: &NodeRecord) -> Option<&Arc<NodeClaim>> {
+        let mut owners = node.owners.iter().filter_map(|owner| self.index.claim(&owner.name));
+        self.index.claim_of(node).or_else(|| owners.find(|claim| provider_id(claim) == node.provider_id.as_deref()))
     }
 
     /// What snapshots are to know of a claim besides its object. Forgotten when the claim goes.

@@ -6,6 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 use joiner_model::{Inputs, NewClaim, Node, SignedDuration, Snapshot, Stay, Text, Timestamp, keys};
 use joiner_state::{Kind, RawObject};
 use kube::Resource;
+use kube::core::ListMeta;
 use serde::Deserialize;
 
 use super::moves::{self, Id, Move, Phase};
@@ -18,11 +19,12 @@ use crate::state::State;
 
 /// For the bindings that kube-scheduler had chosen before it saw the taint.
 const SCHEDULER_LAG: SignedDuration = SignedDuration::from_millis(500);
-/// A reading that began longer ago than this is repeated.
-const SHELF_LIFE: SignedDuration = SignedDuration::from_secs(10);
+/// An older reading is repeated.
+const SHELF_LIFE: SignedDuration = SignedDuration::from_secs(2);
 /// How long an eviction of ours may be why a PodDisruptionBudget allows none.
 const RECOVERY: SignedDuration = SignedDuration::from_mins(2);
-const PARALLEL_READS: usize = 6;
+const PARALLEL_READS: usize = 4;
+const PAGE: usize = 500;
 
 /// Why a move is rolled back.
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +55,7 @@ fn is_looking(it: &Move) -> bool {
 
 /// Whether the move's pods have been read for the look that it is taking.
 pub(super) fn is_fresh(it: &Move, now: Timestamp) -> bool {
-    is_looking(it) && it.since <= it.read_at && now < it.read_at + SHELF_LIFE
+    now < it.read_at + SHELF_LIFE
 }
 
 /// Whether the move has something to judge on a snapshot.
@@ -75,12 +77,20 @@ pub(super) fn read_pods(state: &mut State, id: Id) -> Step {
     if it.phase == Phase::FirstLook && state.now < it.since + SCHEDULER_LAG {
         return Step::At(it.since + SCHEDULER_LAG);
     }
-    let (link, nodes, began) = (state.link.clone(), it.plan.nodes.clone(), state.now);
+    let (link, since) = (state.link.clone(), it.since);
+    // Some API servers scan every pod to answer for one node, so a large share of the nodes is read in one go.
+    let is_most = it.plan.nodes.len() > PARALLEL_READS && it.plan.nodes.len() * 4 >= state.index.nodes().count();
+    let selectors = match is_most {
+        true => vec!["spec.nodeName%21%3D".into()],
+        false => it.plan.nodes.iter().map(|node| format!("spec.nodeName%3D{node}")).collect(),
+    };
     Step::run(async move {
-        let reads = futures::stream::iter(nodes).map(|node| read_node(link.clone(), node));
+        let reads = futures::stream::iter(selectors).map(|selector| read(link.clone(), selector));
         reads.buffer_unordered(PARALLEL_READS).try_collect::<()>().await?;
         link.tell(move |state| {
-            state.disruption.moves.all.entry(id).and_modify(|it| it.read_at = began);
+            if let Some(it) = state.disruption.moves.all.get_mut(&id).filter(|it| it.since == since) {
+                it.read_at = state.now;
+            }
             moves::nudge(state);
         })
         .await;
@@ -88,24 +98,30 @@ pub(super) fn read_pods(state: &mut State, id: Id) -> Step {
     })
 }
 
-async fn read_node(link: Link, node: Text) -> Result<(), Failure> {
+async fn read(link: Link, field_selector: String) -> Result<(), Failure> {
     #[derive(Deserialize)]
-    struct List {
+    struct Page {
+        metadata: ListMeta,
         items: Option<Vec<RawObject>>,
     }
     // With no resource version, the answer is as new as etcd's.
-    let list: List = link.api.fetch(Call::get(format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}"))).await?;
-    link.ask(|state| {
-        for raw in list.items.into_iter().flatten() {
-            let known = state.index.pod(uid_of(&raw)).map(|record| &*record.resource_version);
-            if known != raw.meta().resource_version.as_deref() {
-                let changes = state.index.apply(raw.decode(Kind::Pod).map_err(|it| Failure::Other(it.to_string()))?);
-                state.absorb(changes);
-            }
-        }
-        Ok(())
-    })
-    .await
+    let first = format!("/api/v1/pods?limit={PAGE}&fieldSelector={field_selector}");
+    let mut next = Some(first.clone());
+    while let Some(path) = next {
+        let page: Page = link.api.fetch(Call::get(path)).await?;
+        // The token is in URL-safe base64.
+        next = page.metadata.continue_.filter(|it| !it.is_empty()).map(|token| format!("{first}&continue={token}"));
+        link.ask(move |state| page.items.iter().flatten().try_for_each(|raw| index(state, raw))).await?;
+    }
+    Ok(())
+}
+
+fn index(state: &mut State, pod: &RawObject) -> Result<(), Failure> {
+    if state.index.pod(uid_of(pod)).map(|known| &*known.resource_version) != pod.meta().resource_version.as_deref() {
+        let changes = state.index.apply(pod.decode(Kind::Pod).map_err(|error| Failure::Other(error.to_string()))?);
+        state.absorb(changes);
+    }
+    Ok(())
 }
 
 /// Whether the move may commit.

@@ -8,6 +8,7 @@ use joiner_crds::{Conditioned, NodeClaim, NodePool};
 use joiner_model::{Assignment, Disruption, DisruptionReason, Owner, SignedDuration, Text, Timestamp, keys};
 
 use super::looks::{self, Trouble, View};
+use super::order::Order;
 use super::search::{self, Urgency};
 use super::{Key, Nodes, claim_name, marks, pause, removal, report};
 use crate::objects::{has_taint, is_deleting, name_of};
@@ -18,7 +19,11 @@ use crate::{provisioning, steering};
 const TICK: SignedDuration = SignedDuration::from_secs(1);
 const COALESCE: SignedDuration = SignedDuration::from_millis(50);
 /// No search runs until a move has committed, so one whose writes fail is soon given up.
-const LONGEST_MARKING: SignedDuration = SignedDuration::from_secs(30);
+const LONGEST_MARKING: SignedDuration = SignedDuration::from_mins(1);
+/// How long replacements may take.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+const LONGEST_PATIENCE: SignedDuration = SignedDuration::from_hours(1);
+const PER_NODE: SignedDuration = SignedDuration::from_millis(80);
 /// How long a look at the nodes allows their deletion.
 const LONGEST_DELETING: SignedDuration = SignedDuration::from_secs(10);
 /// After this a drain is stuck, and no longer a reason to steer other pods.
@@ -59,8 +64,9 @@ pub(super) struct Move {
     pub(super) started: Timestamp,
     pub(super) phase: Phase,
     pub(super) since: Timestamp,
-    /// When the last complete reading of its pods began.
+    /// When its pods were last read, if that was after the taints.
     pub(super) read_at: Timestamp,
+    pub(super) order: Order,
 }
 
 /// What a plan assumed that its snapshot does not show.
@@ -123,6 +129,7 @@ pub(super) fn start(state: &mut State, nodes: &Nodes, basis: &Arc<Basis>, plan: 
         phase: Phase::Marking,
         since: state.now,
         read_at: Timestamp::UNIX_EPOCH,
+        order: Order::default(),
     };
     wake_marks(state, &started.old);
     let moves = &mut state.disruption.moves;
@@ -182,6 +189,9 @@ pub(super) fn remaining<'s>(state: &'s State, it: &Move) -> Vec<&'s Arc<NodeClai
 
 fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled: bool) -> Result<Phase, Trouble> {
     let (now, remaining) = (state.now, remaining(state, it));
+    it.order.review(state);
+    // Requests queue, so every limit grows with the nodes that are being moved.
+    let queueing = PER_NODE * i32::try_from(state.disruption.moves.by_claim.len()).unwrap_or(i32::MAX);
     match it.phase {
         Phase::Marking | Phase::FirstLook => {
             let is_marked = |claim: &&Arc<NodeClaim>| {
@@ -190,7 +200,7 @@ fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled:
             };
             if remaining.len() < it.old.len() {
                 Err(Trouble::Outdated("one of its nodes was deleted"))
-            } else if it.started + LONGEST_MARKING <= now {
+            } else if it.started + LONGEST_MARKING + queueing <= now {
                 Err(Trouble::Unwritable)
             } else if !remaining.iter().all(is_marked) {
                 Ok(Phase::Marking)
@@ -207,7 +217,7 @@ fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled:
             if let Some(lost) = it.new.iter().find(|new| is_lost(state, new)) {
                 return Err(Trouble::LostReplacement { claim: lost.clone(), launched: it.launched.contains(lost) });
             }
-            if it.started + patience(state.disruption.moves.by_claim.len()) <= now {
+            if it.started + queueing.clamp(PATIENCE, LONGEST_PATIENCE) <= now {
                 return Err(Trouble::TimedOut);
             }
             report::waiting(state, it);
@@ -218,7 +228,9 @@ fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled:
                 true => Phase::LastLook,
             })
         }
-        Phase::Deleting => Ok(if it.since + LONGEST_DELETING <= now { Phase::Launching } else { Phase::Deleting }),
+        Phase::Deleting => {
+            Ok(if it.since + LONGEST_DELETING + queueing <= now { Phase::Launching } else { Phase::Deleting })
+        }
         Phase::Draining => {
             let is_gone = |name: &Text| state.index.claim(name).is_none_or(|it| it.is_true(INSTANCE_TERMINATING));
             Ok(if it.old.iter().all(is_gone) || it.since + LONGEST_DRAIN <= now {
@@ -229,12 +241,6 @@ fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled:
         }
         Phase::Done => Ok(Phase::Done),
     }
-}
-
-/// How long replacements may take. Launches queue, so it grows with the nodes that are being moved.
-fn patience(moving: usize) -> SignedDuration {
-    let scaled = SignedDuration::from_millis(80 * moving as i64);
-    scaled.clamp(SignedDuration::from_mins(10), SignedDuration::from_hours(1))
 }
 
 pub(super) fn is_lost(state: &State, name: &str) -> bool {
@@ -254,12 +260,16 @@ fn enter(state: &mut State, id: Id, it: &mut Move, phase: Phase) {
     match phase {
         Phase::FirstLook | Phase::LastLook => state.queue.wake_afresh(Key::Look(id).into()),
         Phase::Launching if it.phase < phase => commit(state, it),
-        Phase::Deleting => it.old.iter().for_each(|claim| removal::order(state, claim, it.plan.reason)),
+        Phase::Deleting => {
+            it.order = Order::of(state, it);
+            it.old.iter().for_each(|claim| removal::order(state, claim, it.plan.reason));
+        }
         Phase::Done => {
             release(state, it);
             search::trigger(state, Urgency::Prompt);
         }
-        Phase::Marking | Phase::Launching | Phase::Draining => {}
+        Phase::Marking => it.read_at = Timestamp::UNIX_EPOCH,
+        Phase::Launching | Phase::Draining => {}
     }
     (it.phase, it.since) = (phase, state.now);
     nudge(state);

@@ -84,6 +84,8 @@ fn eligible_for(stay: &Stay) -> Option<DisruptionReason> {
         Stay::Budget { reason, .. } => Some(*reason),
         Stay::DriftBlocked { .. } | Stay::NoStaticReplacement { .. } => Some(DisruptionReason::Drifted),
         Stay::Receiving
+        | Stay::OtherMove
+        | Stay::TooFewCheaperTypes
         | Stay::PodStuck { .. }
         | Stay::NoCheaperFit { .. }
         | Stay::BelowMargin { .. }
@@ -229,7 +231,7 @@ pub(super) fn proposed(state: &mut State, plan: &Disruption) {
 
 pub(super) fn rejected(state: &mut State, plan: &Disruption, stay: &Stay) {
     let message = format!("The move was dropped after a look at one of its nodes: it {}", clause(stay));
-    tracing::info!(reason = label(plan.reason), nodes = ?plan.nodes, why = %stay, "dropped a move");
+    tracing::info!(reason = label(plan.reason), nodes = plan.nodes.join(","), why = %stay, "dropped a move");
     if plan.reason != DisruptionReason::Drifted {
         on_nodes(state, plan, REJECTED, message);
     }
@@ -240,8 +242,8 @@ pub(super) fn committed(state: &mut State, it: &Move) {
     DECISIONS.inc(&labels(plan));
     tracing::info!(
         reason = label(plan.reason),
-        nodes = ?plan.nodes,
-        replacements = ?it.new,
+        nodes = plan.nodes.join(","),
+        replacements = it.new.join(","),
         pods = moves::assignments(plan).count(),
         receivers = plan.placements.len(),
         nextToGo = plan.next_to_go.len(),
@@ -272,6 +274,6 @@ pub(super) fn waiting(state: &mut State, it: &Move) {
 
 pub(super) fn rolled_back(state: &mut State, it: &Move, trouble: &Trouble) {
     FAILURES.inc(&labels(&it.plan));
-    tracing::warn!(reason = label(it.plan.reason), nodes = ?it.plan.nodes, why = %trouble, "rolled back a move");
+    tracing::warn!(reason = label(it.plan.reason), nodes = it.plan.nodes.join(","), why = %trouble, "rolled back a move");
     on_nodes(state, &it.plan, ROLLED_BACK, format_args!("The move was rolled back, because {trouble}"));
 }

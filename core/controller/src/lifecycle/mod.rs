@@ -51,7 +51,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
         }
         // A node that went without its finalizer may have taken its machine along.
         Change::Node(change) if change.new.is_none() => {
-            let claim = change.old.as_ref().and_then(|node| state.index.claim_of(node));
+            let claim = change.old.as_ref().and_then(|node| state.owner_of(node));
             if claim.is_some_and(|claim| !is_deleting(&**claim)) {
                 let soon = state.now + SignedDuration::from_secs(2);
                 state.lifecycle.next_collection = state.lifecycle.next_collection.min(soon);
@@ -67,7 +67,11 @@ pub(crate) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
         if !claim.is_true(LAUNCHED) {
             deadline(state, claim, LAUNCH_TIMEOUT).or(|| launch::reconcile(state, claim))
         } else if !claim.is_true(REGISTERED) {
-            registration::reconcile(state, claim).or(|| deadline(state, claim, REGISTRATION_TIMEOUT))
+            // A node that came up while no controller ran is not late.
+            match registration::reconcile(state, claim) {
+                Step::Rest => deadline(state, claim, REGISTRATION_TIMEOUT),
+                step => step,
+            }
         } else {
             initialization::reconcile(state, claim)
         }

@@ -34,6 +34,8 @@ use crate::provisioning;
 use crate::queue::Key;
 use crate::state::State;
 
+const FIRST_PLAN_WAIT: SignedDuration = SignedDuration::from_secs(15);
+
 #[derive(Default)]
 pub(crate) struct Steering {
     ledger: Ledger,
@@ -41,6 +43,8 @@ pub(crate) struct Steering {
     back_offs: back_off::BackOffs,
     /// The claims whose extras we last filled in.
     in_context: Vec<Text>,
+    /// When registration stops waiting for a new leader's first plan.
+    first_plan_deadline: Timestamp,
 }
 
 impl Steering {
@@ -145,6 +149,11 @@ fn is_open(state: &State, target: &Target) -> bool {
         && node_at(state, target).is_none_or(|node| !has_taint(node, keys::HELD_TAINT))
 }
 
+/// Whether any pod has a place on the claim that it has not taken yet.
+pub(crate) fn expects_pods(state: &State, claim: &Text) -> bool {
+    state.steering.ledger.sites.get(&Target::Claim(claim.clone())).is_some_and(|site| !site.places.is_empty())
+}
+
 /// Frees the places on a claim that will not take them, so that their pods are planned again.
 pub(crate) fn abandon(state: &mut State, claim: &str) {
     if state.steering.ledger.remove_site(&Target::Claim(claim.into())) {
@@ -152,11 +161,17 @@ pub(crate) fn abandon(state: &mut State, claim: &str) {
     }
 }
 
+/// Whether it is known which nodes to hold. A node can be held only as it registers, and a new leader must plan first.
+pub(crate) fn knows_holds(state: &State) -> bool {
+    state.provisioning.has_planned() || state.steering.first_plan_deadline <= state.now
+}
+
 /// Resumes the holds and places of the last leader.
 pub(crate) fn take_over(state: &mut State) {
     if !state.options.feature_gates.pod_steering {
         return;
     }
+    state.steering.first_plan_deadline = state.now + FIRST_PLAN_WAIT;
     let held = state.index.nodes().filter(|node| has_taint(node, keys::HELD_TAINT));
     let held: Vec<_> = held.filter_map(|node| state.index.claim_of(node)).map(|it| name_of(&**it).into()).collect();
     for claim in held {

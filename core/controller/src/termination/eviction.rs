@@ -10,6 +10,7 @@ use serde_json::json;
 use super::Key;
 use super::drain::Removal;
 use crate::client::{ApiError, Call, Lane, path};
+use crate::disruption;
 use crate::events::Reason;
 use crate::metrics::Counter;
 use crate::queue::{Step, doubling};
@@ -17,6 +18,7 @@ use crate::state::State;
 
 /// A PodDisruptionBudget's status follows its pods by about this much.
 const BUDGET_LAG: SignedDuration = SignedDuration::from_millis(100);
+const TURN_POLL: SignedDuration = SignedDuration::from_millis(250);
 
 static REQUESTS: Counter = Counter::new("karpenter_nodes_eviction_requests_total", "Evictions, by status code.");
 
@@ -87,6 +89,9 @@ pub(super) fn reconcile(state: &mut State, uid: &Text) -> Step {
     }
     if now < order.not_before {
         return Step::At(order.not_before);
+    }
+    if removal == Removal::Evict && disruption::must_wait(state, &record) {
+        return Step::At(now + TURN_POLL);
     }
     let path = path::pod(&pod.namespace, &pod.name);
     let call = match removal {

@@ -72,7 +72,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             let Some(node) = change.latest() else { return };
             if change.new.is_none() {
                 state.termination.drains.remove(&node.uid);
-                if let Some(id) = node.provider_id.as_ref().filter(|_| state.index.claim_of(node).is_none()) {
+                if let Some(id) = node.provider_id.as_ref().filter(|_| state.owner_of(node).is_none()) {
                     state.termination.machines.remove(id);
                 }
             } else if change.became(|node| node.deleted.is_some()) {
