@@ -37,10 +37,12 @@ async fn a_kill_in_mid_launch_leaves_no_duplicate_or_orphaned_node_and_no_hold()
     assert!(claims.iter().all(|claim| claim["status"]["providerID"].is_null()), "no claim knows its machine");
 
     annotate_class(&cluster, REPLY_DELAY, Value::Null).await?;
-    controller.restart().await?;
+    // A slow first plan, so that the nodes could register, unheld, ahead of it.
+    controller = self::controller(&cluster)?.env("BATCH_IDLE_DURATION", "3s").start().await?;
     wait_until_running(&cluster, "big", 4).await?;
     wait_until_running(&cluster, "little", 4).await?;
     assert_eq!(wait_until_claims_and_nodes_pair_up(&cluster).await?, 4);
+    assert_eq!(controller.metrics().await?.sum("joiner_pods_steered_total", &[]), Some(8.0));
 
     // And once more between a launch and its node.
     cluster.patch("KWOKNodeClass", "default", json!({"spec": {"nodeRegistrationDelay": "10s"}})).await?;

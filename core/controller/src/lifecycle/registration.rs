@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use joiner_crds::condition::{INITIALIZED, REGISTERED};
 use joiner_crds::{ConditionStatus, Conditioned, NodeClaim};
-use joiner_model::{Timestamp, keys};
+use joiner_model::{SignedDuration, Timestamp, keys};
 use joiner_state::NodeRecord;
 use kube::ResourceExt;
 
@@ -38,6 +38,9 @@ pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
         }
         return write(state, None, claim, new);
     };
+    if !steering::knows_holds(state) {
+        return Step::At(now + SignedDuration::from_millis(200));
+    }
     let mut node = (**old_node).clone();
     // After a crash between the two writes, a second copy would bring back startup taints that a daemon has lifted.
     if !(is_registered(&node) && node.owners.iter().any(|owner| owner.uid == uid_of(&**claim))) {

@@ -123,12 +123,12 @@ fn compare<T>(state: &mut State, change: &Transition<T>, view: for<'a> fn(&State
         if before.is_some_and(|before| before.status == *status) {
             continue;
         }
-        let with = |own: &[(&str, &str)], then: &dyn Fn(&[(&str, &str)])| then(&[own, &borrowed(&new.labels)].concat());
-        with(&[("type", type_), ("status", status), ("reason", reason)], &|labels| new.family.transitions.inc(labels));
+        let (labels, type_label) = (borrowed(&new.labels), ("type", *type_));
+        new.family.transitions.inc(&[&[type_label, ("status", status), ("reason", reason)], &labels[..]].concat());
         let Some(before) = before else { continue };
         if let Some(lasted) = before.since.map(|since| seconds_since(state, since)) {
-            let observe = |labels: &[(&str, &str)]| new.family.transition_time.observe(labels, lasted);
-            with(&[("type", type_), ("status", before.status)], &observe);
+            let labels = [&[type_label, ("status", before.status)], &labels[..]].concat();
+            new.family.transition_time.observe(&labels, lasted);
         }
         let message = format_args!("{type_} went from {} to {status}: {reason}", before.status);
         state.events.publish(new.subject.clone(), Reason::normal(type_).muted_minutes(0), message);

@@ -110,7 +110,7 @@ pub(crate) fn scrape(state: &mut State) -> Scrape {
     scrape
 }
 
-fn borrowed<'a>(labels: &'a [(impl AsRef<str>, impl AsRef<str>)]) -> Vec<(&'a str, &'a str)> {
+fn borrowed(labels: &[(impl AsRef<str>, impl AsRef<str>)]) -> Vec<(&str, &str)> {
     labels.iter().map(|(key, value)| (key.as_ref(), value.as_ref())).collect()
 }
 
