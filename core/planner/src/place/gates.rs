@@ -26,7 +26,7 @@ impl Board<'_, '_> {
         Gates(attempt.domain_rules.iter().map(|(view, rule)| self.gate(*view, rule, scope.is_move, domains)).collect())
     }
 
-    fn gate(&self, view: ViewId, rule: &Rule, is_move: bool, domains: Domains) -> Gate {
+    pub(super) fn gate(&self, view: ViewId, rule: &Rule, is_move: bool, domains: Domains) -> Gate {
         let count = &self.counts[rule.counter];
         let counts = count.domains.iter().copied();
         let mut allows: SmallVec<_> = match &rule.kind {
@@ -42,8 +42,9 @@ impl Board<'_, '_> {
                 let counted = |domain: usize| present.as_ref().is_none_or(|present| present.contains(domain));
                 let lowest =
                     Lowest::of(counts.clone().enumerate().filter(|(domain, _)| counted(*domain)), *min_domains);
-                let allows =
-                    |(domain, pods)| if counted(domain) { lowest.allows(rule, *max_skew, domain, pods) } else { 0 };
+                // A domain that gets its first node is the emptiest.
+                let lowest_for = |domain| if counted(domain) { &lowest } else { &Lowest::ZERO };
+                let allows = |(domain, pods)| lowest_for(domain).allows(rule, *max_skew, domain, pods);
                 counts.enumerate().map(allows).collect()
             }
         };

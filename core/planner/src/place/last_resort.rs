@@ -70,16 +70,19 @@ impl Board<'_, '_> {
         allowed_here: impl Fn(&Gates, &Self) -> u32,
         count: u32,
     ) {
-        if domains == Domains::Offered || allowed_here(&self.gates(ask.attempt, scope, Domains::Offered), self) >= count
-        {
+        if domains == Domains::Offered {
             return;
         }
-        for id in hard_spread_views(ask.attempt) {
+        for &(id, ref rule) in ask.attempt.domain_rules.iter().filter(|(_, rule)| is_hard_spread(rule)) {
+            let offered = Gates([self.gate(id, rule, scope.is_move, Domains::Offered)].into_iter().collect());
+            if allowed_here(&offered, self) >= count {
+                continue;
+            }
             let (view, present) = (&self.problem.views[id], self.present_domains(id));
             let absent = (0..view.outside()).filter(|&domain| !present.contains(domain));
             absent.for_each(|domain| self.closed.union_with(view.cells(domain)));
             // With minDomains, the domains that are present must stay so as well.
-            if ask.attempt.rules().any(|rule| matches!(rule.kind, RuleKind::Spread { min_domains: 2.., .. })) {
+            if matches!(rule.kind, RuleKind::Spread { min_domains: 2.., .. }) {
                 self.pin_drafts(id, scope);
             }
         }

@@ -64,6 +64,9 @@ impl Board<'_, '_> {
         self.repack(scope);
         self.empty_into_spare_room(scope);
         self.sweep_up(&mut batches, scope);
+        if self.promote(scope) {
+            self.sweep_up(&mut batches, scope);
+        }
         if !scope.is_move {
             self.double_up_on_nodes(&mut batches, scope);
         }

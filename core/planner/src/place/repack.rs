@@ -191,6 +191,33 @@ impl Board<'_, '_> {
         (kinds.into_keys().collect(), shortlist)
     }
 
+    /// Moves drafts to heavier pools, whose limits a tighter packing may have left room under. Returns whether any moved.
+    pub(super) fn promote(&mut self, scope: Scope) -> bool {
+        let market = &self.problem.market;
+        if market.sellers.iter().all(|seller| seller.pool.limits.is_empty()) {
+            return false;
+        }
+        let mut any_moved = false;
+        for at in scope.first_draft..self.drafts.len() {
+            let draft = &self.drafts[at];
+            let heavier = market.tiers.iter().take_while(|tier| !draft.fixed && !tier.contains(draft.size.cell));
+            let promoted = heavier.into_iter().find_map(|tier| {
+                let mut cells = tier.clone();
+                cells.difference_with(&self.closed);
+                let runs = draft.seats.chunk_by(|a, b| a.berth == b.berth);
+                runs.for_each(|run| cells.intersect_with(&self.berth(run[0].berth).cells));
+                let size = market.cheapest(&cells, &draft.used, &self.balances).ok()??;
+                self.assemble(draft.seats.clone(), size.cell, &self.balances)
+            });
+            if let Some(promoted) = promoted {
+                self.balances.refund(&draft.size.charges);
+                self.balances.pay(&promoted.size.charges);
+                (self.drafts[at], any_moved) = (promoted, true);
+            }
+        }
+        any_moved
+    }
+
     /// Drops a draft whose pods all fit in room that drafts of other weights, or fixed ones, have to spare.
     pub(super) fn empty_into_spare_room(&mut self, scope: Scope) {
         let market = &self.problem.market;

@@ -7,7 +7,7 @@ use super::board::{Berth, Board};
 use super::draft::{Draft, Floors, grown};
 use super::gates::Gates;
 use super::{Domains, Scope};
-use crate::ids::{AttemptId, HostId, PodId};
+use crate::ids::{AttemptId, HostId, PodId, ViewId};
 use crate::problem::Problem;
 use crate::problem::axes::{self, Vector};
 use crate::problem::classes::{Attempt, Class};
@@ -27,8 +27,8 @@ pub(super) struct Ask<'a, 's> {
     pub(super) most: u32,
     /// Set when the per-node rules have been judged already.
     pub(super) node_allowance: Option<u32>,
-    /// The pods keep every domain open, and so count in all of them.
-    roams: bool,
+    /// The views in which the pods keep every domain open, and so count in all of them.
+    roams: Vec<ViewId>,
 }
 
 /// A draft's next state.
@@ -58,7 +58,7 @@ impl<'p, 's> Board<'p, 's> {
             gates: self.gates(attempt, scope, domains),
             most: pods as u32,
             node_allowance: None,
-            roams: false,
+            roams: Vec::new(),
         }
     }
 
@@ -86,10 +86,10 @@ impl<'p, 's> Board<'p, 's> {
             open.difference_with(&self.closed);
             let in_tier = |tier: &FixedBitSet| (!tier.is_disjoint(&open)).then(|| &open & tier);
             let found = problem.market.tiers.iter().filter_map(in_tier).find_map(|cells| {
-                ask.roams = false;
+                ask.roams.clear();
                 self.next_draft(&ask, &cells, scope, &mut full_drafts).or_else(|| {
-                    ask.roams = self.may_roam(ask.class, &cells);
-                    ask.roams.then(|| self.next_draft(&ask, &cells, scope, &mut FixedBitSet::new()))?
+                    ask.roams = self.views_to_roam(ask.class, &cells);
+                    (!ask.roams.is_empty()).then(|| self.next_draft(&ask, &cells, scope, &mut FixedBitSet::new()))?
                 })
             });
             let Some((draft, growth)) = found else { return };
@@ -168,13 +168,17 @@ impl<'p, 's> Board<'p, 's> {
     }
 
     /// `minValues` may forbid fixing a domain. A pod can do without one, unless a hard rule needs to find it there.
-    fn may_roam(&self, class: &Class, cells: &FixedBitSet) -> bool {
+    fn views_to_roam(&self, class: &Class, cells: &FixedBitSet) -> Vec<ViewId> {
         let Problem { market, classes, .. } = self.problem;
+        if class.counted_in.is_empty() || cells.ones().all(|cell| market.pool_of(cell).pool.min_values.is_empty()) {
+            return Vec::new();
+        }
         let relies_on_it =
             |rule: &Rule| rule.hard && !matches!(rule.kind, RuleKind::Avoid) && class.marks.contains(&rule.counter);
-        !class.counted_in.is_empty()
-            && cells.ones().any(|cell| !market.pool_of(cell).pool.min_values.is_empty())
-            && !classes.attempts.iter().flat_map(|attempt| &attempt.domain_rules).any(|(_, rule)| relies_on_it(rule))
+        let mut views = class.counted_in.to_vec();
+        let rules = classes.attempts.iter().flat_map(|attempt| &attempt.domain_rules);
+        rules.filter(|(_, rule)| relies_on_it(rule)).for_each(|(fixed, _)| views.retain(|view| view != fixed));
+        views
     }
 
     /// Whether the class needs a node that is never repacked: for its partners, or to learn a pool's features.
@@ -280,7 +284,7 @@ impl<'p, 's> Board<'p, 's> {
     /// Narrows a berth to the domains of `cell` in every view where the pod's domain matters.
     fn pinned(&self, ask: &Ask, berth: &FixedBitSet, cell: usize) -> FixedBitSet {
         let spreads = ask.attempt.domain_rules.iter().filter(|(_, rule)| matches!(rule.kind, RuleKind::Spread { .. }));
-        let counted_in = ask.class.counted_in.iter().filter(|_| !ask.roams);
+        let counted_in = ask.class.counted_in.iter().filter(|view| !ask.roams.contains(view));
         let mut pinned = berth.clone();
         for view in spreads.map(|(view, _)| view).chain(counted_in).map(|&view| &self.problem.views[view]) {
             pinned.intersect_with(view.cells(view.of_cell(cell)));
@@ -297,7 +301,7 @@ impl<'p, 's> Board<'p, 's> {
 
     pub(super) fn grow(&mut self, draft: Option<usize>, ask: &Ask, growth: Growth, pods: &mut Vec<PodId>) {
         let Growth { count, mut berth, cells, used, size, floors } = growth;
-        if ask.roams {
+        if !ask.roams.is_empty() {
             berth.intersect_with(&cells);
             ask.class.marks.iter().for_each(|&counter| self.count_in_all(counter, &cells, count.into()));
         } else {

@@ -83,6 +83,11 @@ impl<'s> Market<'s> {
         let pod_terms: Vec<&Requirements> = vocabulary.terms.iter().collect();
         let daemon_terms = snapshot.daemons.iter().flat_map(|daemon| daemon.shape.nodes.terms());
         let terms: Vec<&Requirements> = pod_terms.iter().copied().chain(BTreeSet::from_iter(daemon_terms)).collect();
+        // A custom label is never chosen to dodge a DaemonSet, unless that could keep a pod off the node.
+        let shapes = snapshot.daemons.iter().map(|daemon| &daemon.shape);
+        let excluding = shapes.filter(|shape| !shape.anti_affinity.is_empty() || !shape.host_ports.is_empty());
+        let excluding = BTreeSet::from_iter(excluding.flat_map(|shape| shape.nodes.terms()));
+        let label_terms: Vec<&Requirements> = pod_terms.iter().copied().chain(excluding).collect();
 
         let mut pools: Vec<&Pool> = snapshot.pools.iter().map(|pool| &**pool).collect();
         pools.sort_by_key(|pool| Reverse((pool.weight, &pool.name)));
@@ -101,7 +106,7 @@ impl<'s> Market<'s> {
                 offers.column(key).into_iter().for_each(|column| allowed.intersect_with(&column.meeting(requirement)));
             }
             let (first_template, first_cell) = (market.templates.len(), market.cells.len());
-            for labels in templates::label_sets(pool, offers, &pod_terms, &topology_keys) {
+            for labels in templates::label_sets(pool, offers, &label_terms, &topology_keys) {
                 let template = Template { pool: market.sellers.len(), labels };
                 let start = market.cells.len();
                 if pool.unusable.is_none() && pool.replicas.is_none() {
