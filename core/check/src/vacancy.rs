@@ -50,6 +50,7 @@ impl<'a> Round<'a> {
     }
 
     /// A hard spread or affinity fixes the domain of the pods that it places or counts, which `minValues` may forbid.
+    /// So may the one term that a claim takes from among a pod's alternatives.
     fn would_lose_variety(&self, pod: &Pod, site: usize) -> bool {
         let (snapshot, host) = (self.settled.snapshot, &self.settled.sites[site].host);
         let pool = host.pool.as_ref().filter(|_| host.is_new).and_then(|pool| machine::pool_named(snapshot, pool));
@@ -62,7 +63,9 @@ impl<'a> Round<'a> {
                     .iter()
                     .any(|s| s.hard && &*s.key != keys::HOSTNAME && (other.uid == pod.uid || selects(&s.pods)))
         };
-        pool.is_some_and(|pool| !pool.min_values.is_empty()) && world::all_pods(snapshot).any(fixes_a_domain)
+        let has_alternatives = pod.shape.nodes.terms().len() > 1 || pod.shape.volume_nodes.terms().len() > 1;
+        pool.is_some_and(|pool| !pool.min_values.is_empty())
+            && (has_alternatives || world::all_pods(snapshot).any(fixes_a_domain))
     }
 
     /// Whether a limit stops the pod only because nodes were bought for pods of lower priority.
