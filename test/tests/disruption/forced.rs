@@ -1,0 +1,67 @@
+//! Deletions that no budget or annotation stops.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::fixtures::*;
+use crate::stage::*;
+
+const LONG_AGO: Duration = Duration::from_secs(3600);
+
+#[tokio::test]
+async fn expiry_and_repair_ignore_budgets_but_repair_spares_a_pool_that_is_widely_sick() -> Result<()> {
+    let (cluster, controller) = start().await?;
+    let closed = json!({"disruption": {"budgets": [{"nodes": "0"}]}});
+    apply_case(&cluster, "old", merged(closed.clone(), template_spec(json!({"expireAfter": "45s"}))), json!({}))
+        .await?;
+    cluster.wait_for("a claim", async || Ok(!claims_of(&cluster, "old").await?.is_empty())).await?;
+    // A claim keeps the lifetime that it was born with.
+    edit_pool(&cluster, "old", template_spec(json!({"expireAfter": "Never"}))).await?;
+    apply_case(&cluster, "sick", closed, annotated(DO_NOT_DISRUPT, "true")).await?;
+    apply_all(&cluster, [pool("outage", json!({})), deployment("outage", 2, "1500m", on_pool("outage"))]).await?;
+    let (old, sick) = (Case::find(&cluster, "old").await?, Case::find(&cluster, "sick").await?);
+
+    // Neither is due until both are unhealthy.
+    let outage = wait_until_running(&cluster, "outage", 2).await?;
+    for ago in [Duration::ZERO, LONG_AGO] {
+        for node in &outage {
+            cluster.kubelet().set_node_ready(&node.name_any(), "False", ago).await?;
+        }
+    }
+    cluster.kubelet().set_node_ready(&sick.node, "Unknown", LONG_AGO).await?;
+    sick.wait_until_replaced(&cluster).await?;
+    old.wait_until_replaced(&cluster).await?;
+    wait_for_event(&cluster, "Node", "NodeRepairBlocked", "2 of 2").await?;
+    assert_eq!(cluster.kubelet().counts().nodes_removed, 2);
+    for (reason, pool) in [("expired", "old"), ("unhealthy", "sick")] {
+        assert_eq!(
+            count(&controller, "nodeclaims_disrupted_total", &[("reason", reason), ("nodepool", pool)]).await?,
+            1.0
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_whose_startup_taint_never_lifts_is_reported_and_replaced_after_a_pause() -> Result<()> {
+    let cluster = joiner_test::Cluster::start().await?;
+    let _controller = controller(&cluster)?.env("INITIALIZATION_TIMEOUT", "5s").start().await?;
+    cluster.apply_object(&class("default")).await?;
+    let taints = json!({"startupTaints": [{"key": "example.com/agent", "effect": "NoSchedule"}]});
+    apply_case(&cluster, "stuck", template_spec(taints), json!({})).await?;
+
+    wait_for_event(&cluster, "NodeClaim", "NeverInitialized", "example.com/agent").await?;
+    cluster.wait_for("the node to go", async || Ok(cluster.kubelet().counts().nodes_removed == 1)).await?;
+    // One replacement may be worth a try, but the pool must come to rest.
+    wait_for_event(&cluster, "Pod", "FailedScheduling", "stuck").await?;
+    let launched = cluster.kubelet().counts().nodes_launched;
+    cluster
+        .holds_for(A_WHILE, "the pool rests", async || Ok(cluster.kubelet().counts().nodes_launched == launched))
+        .await?;
+
+    edit_pool(&cluster, "stuck", template_spec(json!({"startupTaints": null}))).await?;
+    Case::find(&cluster, "stuck").await.map(drop)
+}
