@@ -67,6 +67,12 @@ impl Link {
         self.update(Kind::NodeClaim, path::claim(name_of(old)), old.metadata.resource_version.clone(), patches).await
     }
 
+    /// Sets one annotation, whatever else has changed. A claim that is gone needs none.
+    pub(crate) async fn annotate_claim(&self, claim: &NodeClaim, key: &str, value: &str) -> Result<(), Failure> {
+        let patch = json!({"metadata": {"uid": uid_of(claim), "annotations": {key: value}}});
+        self.unless_gone(Kind::NodeClaim, Call::merge_patch(path::claim(name_of(claim)), &patch)).await
+    }
+
     /// As [`Self::update_claim`].
     pub(crate) async fn update_pool(&self, old: &NodePool, new: &NodePool) -> Result<(), Failure> {
         let patches = [("metadata", diff(&old.metadata, &new.metadata)), ("status", diff(&old.status, &new.status))];
@@ -113,7 +119,11 @@ impl Link {
     }
 
     async fn delete(&self, kind: Kind, path: String, uid: &str) -> Result<(), Failure> {
-        match self.index(kind, Call::delete(path, uid, None)).await {
+        self.unless_gone(kind, Call::delete(path, uid, None)).await
+    }
+
+    async fn unless_gone(&self, kind: Kind, call: Call) -> Result<(), Failure> {
+        match self.index(kind, call).await {
             Err(Failure::Api(error)) => Ok(if_found::<()>(Err(error)).map(drop)?),
             other => other.map(drop),
         }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use joiner_model::{DisruptionReason, Plan, SignedDuration, Snapshot, Timestamp};
 
 use super::{Key, by_name, claim_name, off_thread, removal, report};
+use crate::objects::is_deleting;
 use crate::queue::Step;
 use crate::state::State;
 
@@ -43,12 +44,12 @@ fn apply(state: &mut State, snapshot: &Snapshot, plan: &Plan) {
         doomed.extend(disruption.nodes.iter().filter_map(|node| Some((claim_name(&nodes, node)?, disruption.reason))));
     }
     let mut review_at = plan.review_at.unwrap_or(Timestamp::MAX);
-    // To the planner a node in a move is as good as gone, but it may wait a long time for its replacement.
+    // To the planner a node in a move, or a claim that has lost its Node, is as good as gone; but it may linger.
     let moving = snapshot.nodes.iter().filter(|node| node.leaving).filter_map(|node| node.claim.as_ref());
     for (claim, expires) in moving.filter_map(|claim| Some((&claim.name, claim.expires?))) {
         if state.now < expires {
             review_at = review_at.min(expires);
-        } else if state.disruption.moves.of_claim(claim).is_some() {
+        } else if state.index.claim(claim).is_some_and(|claim| !is_deleting(&**claim)) {
             doomed.insert(claim, DisruptionReason::Expired);
         }
     }

@@ -163,6 +163,12 @@ pub(super) fn last(state: &State, it: &Move, view: &View) -> Result<bool, Troubl
     if it.receivers.iter().any(is_leaving) {
         return Err(Trouble::Outdated("a node that was to take its pods is leaving"));
     }
+    let can_receive = |name: &Text| {
+        state.index.node(name).is_some_and(|node| node.is_ready() && !node.cordoned && node.deleted.is_none())
+    };
+    if !it.plan.placements.iter().all(|placement| can_receive(&placement.node)) {
+        return Err(Trouble::Outdated("a node that was to take its pods can no longer do so"));
+    }
     let mut is_clear = true;
     for claim in moves::remaining(state, it) {
         let Some(node) = state.index.node_of(claim).and_then(|node| view.nodes.get(&node.name)) else { continue };

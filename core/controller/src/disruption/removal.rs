@@ -2,7 +2,6 @@
 
 use joiner_crds::NodeClaim;
 use joiner_model::{DisruptionReason, Text};
-use kube::ResourceExt;
 
 use super::{Key, report};
 use crate::events::Reason;
@@ -24,14 +23,15 @@ pub(super) fn reconcile(state: &mut State, name: &Text) -> Step {
     let claim = state.index.claim(name).filter(|claim| !is_deleting(&***claim)).cloned();
     let (Some(claim), Some(&reason)) = (claim, state.disruption.removals.get(name)) else { return Step::Rest };
     let (link, now) = (state.link.clone(), state.now);
-    if reason == DisruptionReason::Unhealthy && termination::deadline(&claim).is_none_or(|deadline| now < deadline) {
-        let mut new = (*claim).clone();
-        new.annotations_mut().insert(termination::DEADLINE.into(), format!("{now:.0}"));
-        return Step::run(async move { link.update_claim(&claim, &new).await });
-    }
+    let is_forceful = reason == DisruptionReason::Unhealthy && termination::deadline(&claim).is_none_or(|at| now < at);
     Step::run(async move {
         link.delete_claim(&claim).await?;
-        link.tell(move |state| announce(state, &claim, reason)).await;
+        let deleted = claim.clone();
+        link.tell(move |state| announce(state, &deleted, reason)).await;
+        // Only now: left on a claim that then recovered, a past deadline would let a later drain ignore PDBs.
+        if is_forceful {
+            link.annotate_claim(&claim, termination::DEADLINE, &format!("{now:.0}")).await?;
+        }
         Ok(())
     })
 }
@@ -56,4 +56,21 @@ fn announce(state: &mut State, claim: &NodeClaim, reason: DisruptionReason) {
         _ => "graceful",
     };
     metrics::count_disrupted_as(claim, label, &policy, mode);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rig::Rig;
+
+    #[tokio::test]
+    async fn a_repair_leaves_no_deadline_on_a_claim_that_it_has_not_deleted() {
+        let mut rig = Rig::new();
+        rig.claim("sick", &["Launched", "Registered", "Initialized"], json!({}));
+        order(&mut rig.state, &"sick".into(), DisruptionReason::Unhealthy);
+        let step = reconcile(&mut rig.state, &"sick".into());
+        assert_eq!(rig.first_writes(step).await, ["DELETE /apis/karpenter.sh/v1/nodeclaims/sick"]);
+    }
 }

@@ -1,9 +1,10 @@
 //! When to look for voluntary moves, and the wait and second opinion that each gets.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use joiner_model::{Disruption, DisruptionReason, Plan, SignedDuration, Snapshot, Timestamp};
+use joiner_model::{Disruption, DisruptionReason, Plan, SignedDuration, Snapshot, Stay, Timestamp};
 
 use super::moves::{self, Basis};
 use super::{Key, by_name, off_thread, report};
@@ -135,12 +136,20 @@ fn start<'a>(
     state: &mut State,
     snapshot: &Snapshot,
     basis: &Arc<Basis>,
-    verdicts: impl Iterator<Item = (&'a Disruption, Result<Disruption, joiner_model::Stay>)>,
+    verdicts: impl Iterator<Item = (&'a Disruption, Result<Disruption, Stay>)>,
 ) {
     let nodes = by_name(snapshot);
     for (proposal, verdict) in verdicts {
         match verdict {
-            Ok(plan) => moves::start(state, &nodes, basis, plan),
+            Ok(plan) => {
+                // Emptiness goes on with those of its nodes that are still empty.
+                let kept: HashSet<_> = plan.nodes.iter().collect();
+                let dropped: Vec<_> = proposal.nodes.iter().filter(|node| !kept.contains(node)).cloned().collect();
+                if !dropped.is_empty() {
+                    report::rejected(state, &Disruption { nodes: dropped, ..proposal.clone() }, &Stay::Changed);
+                }
+                moves::start(state, &nodes, basis, plan);
+            }
             Err(stay) => report::rejected(state, proposal, &stay),
         }
     }
