@@ -55,7 +55,7 @@ impl<'s> Guards<'s> {
         }
         match self.pdbs_of(pod).as_slice() {
             [] => None,
-            [pdb] if pdb.disruptions_allowed > 0 || (pdb.allows_unready && pod.unready) => None,
+            [pdb] if (pdb.disruptions_allowed > 0 && !pdb.never_allows) || (pdb.allows_unready && pod.unready) => None,
             [pdb] => Some(Stay::Pdb { pod: name(), pdb: name_of(pdb) }),
             several => {
                 let mut pdbs: Vec<_> = several.iter().map(|pdb| name_of(pdb)).collect();

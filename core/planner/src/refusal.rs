@@ -79,7 +79,7 @@ impl Board<'_, '_> {
             pinned.intersect_with(view.cells(view.of_cell(size.cell)));
         }
         let floors = market.floors(size.cell);
-        let found = market.variety(&market.options(&pinned, &class.need, size, &self.balances), &floors).found;
+        let found = market.variety_in(&pinned, &class.need, size, &self.balances, &floors).found;
         let short = seller.pool.min_values.iter().zip(found).find(|((_, needed), found)| found < needed);
         short.map_or(Refusal::Unavailable, |((key, &needed), found)| Refusal::MinValues {
             key: key.clone(),

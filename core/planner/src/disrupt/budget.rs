@@ -55,7 +55,9 @@ impl<'s> PoolBudget<'s> {
         let pool = || self.pool.name.clone();
         match (self.bad_schedule, self.allowed(reason)) {
             (Some(schedule), _) => Err(Stay::BadSchedule { pool: pool(), schedule: schedule.clone() }),
-            (_, Some(allowed)) if self.used + more > allowed => Err(Stay::Budget { pool: pool(), reason, allowed }),
+            (_, Some(allowed)) if self.used.saturating_add(more) > allowed => {
+                Err(Stay::Budget { pool: pool(), reason, allowed })
+            }
             _ => Ok(()),
         }
     }

@@ -4,12 +4,12 @@
 //! moves as much of that set as the budgets allow, and sends no pod to the rest of it, so that each pod moves once.
 //! Then each remaining node gets a what-if of its own, which either finds a small move or says why the node stays.
 
-use joiner_model::{DisruptionReason::Underutilized, Price, Stay};
+use joiner_model::{DisruptionReason::Underutilized, Price, Stay, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Search;
 use super::what_if::Trial;
-use crate::ids::HostId;
+use crate::ids::{FxIndexSet, HostId};
 
 /// A move is rolled back whole if one replacement fails, so its size is bounded. The next search starts the next.
 const MOST_NODES_IN_A_MOVE: usize = 250;
@@ -44,21 +44,17 @@ impl Search<'_, '_> {
             group.iter().copied().filter(|&host| self.can_receive(host, Underutilized) && is_staying(host)).collect();
 
         let first = self.moves.len();
-        let target = self.end_state(&candidates, &receivers);
+        // A pool whose budget is closed keeps its nodes, so they are part of the end state. If all are closed, the
+        // search still shows which nodes wait for a budget.
+        let is_closed = |host: &HostId| {
+            self.subjects[*host].pool.is_some_and(|pool| self.budgets[pool].allowed(Underutilized) == Some(0))
+        };
+        let open: Vec<_> = candidates.iter().copied().filter(|host| !is_closed(host)).collect();
+        let target = self.end_state(if open.is_empty() { &candidates } else { &open }, &receivers);
         let doomed: FxHashSet<_> = target.iter().copied().collect();
         let lasting: Vec<_> = receivers.iter().copied().filter(|host| !doomed.contains(host)).collect();
-        let (mut within, mut over) = self.within_budgets(&target, Underutilized);
-        over.extend(within.drain(within.len().min(MOST_NODES_IN_A_MOVE)..).map(|host| (host, Stay::OtherMove)));
-        if !within.is_empty() {
-            match self.attempt(&within, &lasting, Underutilized) {
-                Err(stay) if stay != Stay::OtherMove => {}
-                outcome => self.record(&within, outcome),
-            }
-        }
-        let is_under_way = self.moves.len() > first;
-        if is_under_way || within.is_empty() {
-            over.into_iter().for_each(|(host, stay)| self.keep(host, stay));
-        }
+        let is_held_back = !self.within_budgets(&target, Underutilized).1.is_empty();
+        let is_under_way = self.move_part_of(&target, &lasting);
         if is_under_way {
             receivers = lasting;
         }
@@ -68,12 +64,51 @@ impl Search<'_, '_> {
             let is_decided = doomed.contains(&host) && self.subjects[host].verdict.is_some();
             if !is_decided && self.is_open_to(host, Underutilized).is_ok() {
                 let outcome = self.attempt(&[host], &roomiest, Underutilized);
+                let outcome = outcome.map_err(|stay| match stay {
+                    Stay::NoCheaperFit { .. } | Stay::BelowMargin { .. } if is_held_back && doomed.contains(&host) => {
+                        self.budget_of(host).unwrap_or(stay)
+                    }
+                    stay => stay,
+                });
                 self.record(&[host], outcome);
             }
         }
         if is_under_way {
             self.warn_off(first, &target);
         }
+    }
+
+    /// Moves as much of `target` as the budgets allow, if that pays by itself. Returns whether it did.
+    fn move_part_of(&mut self, target: &[HostId], receivers: &[HostId]) -> bool {
+        let zone = |host: HostId| self.node(host).label(keys::ZONE);
+        let zones: FxIndexSet<_> = target.iter().map(|&host| zone(host)).collect();
+        // The worst nodes may be in different zones, where pods that are tied to them cannot be merged.
+        let by_zone =
+            zones.iter().map(|first| target.iter().copied().partition::<Vec<_>, _>(|&host| zone(host) == *first));
+        let orders: Vec<_> =
+            [target.to_vec()].into_iter().chain(by_zone.map(|(first, rest)| [first, rest].concat())).collect();
+        for order in orders {
+            let (mut within, mut over) = self.within_budgets(&order, Underutilized);
+            over.extend(within.drain(within.len().min(MOST_NODES_IN_A_MOVE)..).map(|host| (host, Stay::OtherMove)));
+            let outcome = (!within.is_empty()).then(|| self.attempt(&within, receivers, Underutilized));
+            match outcome {
+                Some(Err(stay)) if stay != Stay::OtherMove && over.is_empty() => break,
+                Some(Err(stay)) if stay != Stay::OtherMove => {}
+                outcome => {
+                    over.into_iter().for_each(|(host, stay)| self.keep(host, stay));
+                    let is_made = matches!(outcome, Some(Ok(_)));
+                    outcome.into_iter().for_each(|outcome| self.record(&within, outcome));
+                    return is_made;
+                }
+            }
+        }
+        false
+    }
+
+    /// The budget that is too small for the move that a node is part of.
+    fn budget_of(&self, host: HostId) -> Option<Stay> {
+        let budget = &self.budgets[self.subjects[host].pool?];
+        budget.permits(Underutilized, budget.allowed(Underutilized)?.saturating_add(1)).err()
     }
 
     /// The nodes to replace, least efficient first. `candidates` come in that order too.
@@ -163,7 +198,7 @@ impl Search<'_, '_> {
         hosts.retain(|&host| !self.is_gone(host));
         if hosts.len() > MOST_RECEIVERS_OF_ONE {
             let axes = &self.board.problem.axes.resources;
-            let cpu = axes.iter().position(|name| &**name == joiner_model::keys::CPU).unwrap_or(0);
+            let cpu = axes.iter().position(|name| &**name == keys::CPU).unwrap_or(0);
             hosts.sort_by_key(|&host| std::cmp::Reverse(self.board.loads[host].free.get(cpu).copied()));
             hosts.truncate(MOST_RECEIVERS_OF_ONE);
         }

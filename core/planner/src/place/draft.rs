@@ -22,6 +22,8 @@ pub(crate) struct Draft {
     /// All of one template, and all within every pod's berth.
     pub(crate) cells: FixedBitSet,
     pub(crate) used: Vector,
+    /// The room that its pods' followers are expected to ask for.
+    pub(crate) awaited: Vector,
     pub(crate) tallies: Tallies,
     pub(crate) seats: Vec<Seat>,
     /// The cheapest size that holds it. Its charges cover the dearer options that `minValues` needs too.
@@ -86,11 +88,47 @@ impl Market<'_> {
 
     /// Every size in `cells` that holds `used` and that could stand in for `chosen`, cheapest first.
     pub(crate) fn options(&self, cells: &FixedBitSet, used: &[i64], chosen: &Size, balances: &Balances) -> Vec<Size> {
-        let cells = cells.ones().filter(|&cell| self.reservation(cell) == self.reservation(chosen.cell));
-        let mut sizes: Vec<_> = cells.flat_map(|cell| self.sizes(cell, used)).collect();
-        sizes.retain(|size| balances.affords(&size.charges));
+        self.first_options(cells, used, chosen, balances, usize::MAX).0
+    }
+
+    /// The start of [`Self::options`], as far as taking `most` from each cell shows it; and whether that is all.
+    fn first_options(
+        &self,
+        cells: &FixedBitSet,
+        used: &[i64],
+        chosen: &Size,
+        balances: &Balances,
+        most: usize,
+    ) -> (Vec<Size>, bool) {
+        let (mut sizes, mut unseen) = (Vec::new(), usize::MAX);
+        for cell in cells.ones().filter(|&cell| self.reservation(cell) == self.reservation(chosen.cell)) {
+            let mut affordable = self.sizes(cell, used).filter(|size| balances.affords(&size.charges));
+            sizes.extend(affordable.by_ref().take(most));
+            unseen = affordable.next().map_or(unseen, |next| unseen.min(next.offer));
+        }
+        sizes.retain(|size| size.offer < unseen);
         sizes.sort_by_cached_key(|size| size.offer);
-        sizes
+        (sizes, unseen == usize::MAX)
+    }
+
+    /// [`Self::variety`] of the options, looking at no more of them than it takes.
+    pub(crate) fn variety_in(
+        &self,
+        cells: &FixedBitSet,
+        used: &[i64],
+        chosen: &Size,
+        balances: &Balances,
+        floors: &Floors,
+    ) -> Variety {
+        let mut most = floors.iter().max().map_or(0, |&floor| floor as usize) + 4;
+        loop {
+            let (options, is_all) = self.first_options(cells, used, chosen, balances, most);
+            let variety = self.variety(&options, floors);
+            if is_all || variety.found == *floors {
+                return variety;
+            }
+            most *= 4;
+        }
     }
 
     pub(crate) fn reservation(&self, cell: usize) -> Option<&str> {
@@ -145,7 +183,7 @@ impl Market<'_> {
     ) -> Option<Size> {
         let mut size = size.clone();
         if floors.iter().any(|&floor| floor > 0) {
-            let variety = self.variety(&self.options(cells, used, &size, balances), floors);
+            let variety = self.variety_in(cells, used, &size, balances, floors);
             (variety.found == *floors).then_some(())?;
             quota::raise(&mut size.charges, &variety.charges);
         }
@@ -177,7 +215,7 @@ impl Board<'_, '_> {
         let floors = market.floors(size.cell);
         match self.problem.inputs.min_values_policy {
             MinValuesPolicy::BestEffort if !floors.is_empty() => {
-                market.variety(&market.options(cells, first_pod, size, balances), &floors).found
+                market.variety_in(cells, first_pod, size, balances, &floors).found
             }
             _ => floors,
         }
@@ -204,7 +242,7 @@ impl Board<'_, '_> {
         let size = market.cheapest(&cells, &used, balances).ok()??;
         let floors = self.fresh_floors(size, &cells, &largest, balances);
         let size = market.keep_floors(size, &cells, &used, &floors, balances)?;
-        Some(Draft { cells, used, tallies, seats, size, floors, fixed: false })
+        Some(Draft { cells, used, awaited: self.problem.axes.zero(), tallies, seats, size, floors, fixed: false })
     }
 
     /// What drafts cost, with the fixed cost of each node.

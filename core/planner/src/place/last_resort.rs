@@ -8,6 +8,7 @@ use fixedbitset::FixedBitSet;
 use super::board::{Berth, Board};
 use super::draft::Draft;
 use super::gates::{Gates, Lowest};
+use super::growth::Thrift;
 use super::seating::Ask;
 use super::{Domains, Scope};
 use crate::ids::{AttemptId, HostId, PodId, ViewId};
@@ -142,7 +143,7 @@ impl Board<'_, '_> {
         }
         for draft in scope.first_draft..self.drafts.len() {
             ask.node_allowance = Some(allowance(self, self.loads.len() + draft, &self.drafts[draft].tallies, true));
-            if let Some(growth) = self.growth(Some(draft), &ask, &ask.attempt.cells) {
+            if let Some(growth) = self.growth(Some(draft), &ask, &ask.attempt.cells, Thrift::AnyPrice) {
                 let cell = growth.cell();
                 self.note_absent_domains(&ask, scope, domains, |gates, board| gates.in_cell(board, cell), 1);
                 self.grow(Some(draft), &ask, growth, pods);

@@ -7,6 +7,7 @@
 pub(crate) mod board;
 pub(crate) mod draft;
 mod gates;
+mod growth;
 mod last_resort;
 mod openers;
 pub(crate) mod repack;

@@ -3,10 +3,14 @@
 use fixedbitset::FixedBitSet;
 
 use super::board::Board;
+use super::draft::Draft;
 use super::gates::{ANY_NUMBER, Gate};
+use super::growth::Thrift;
+use super::seating::RECENT_DRAFTS;
 use super::{Domains, Scope};
 use crate::ids::{AttemptId, ClassId, HostId, PodId};
 use crate::problem::axes;
+use crate::problem::classes::Attempt;
 
 impl Board<'_, '_> {
     /// Seats one pod where its followers can come too, if it opens a group and there is such a place.
@@ -55,14 +59,29 @@ impl Board<'_, '_> {
             return self.seat_on_host(host, id, pods, 1);
         }
         cells.difference_with(&self.closed);
-        let growth = problem.market.tiers.iter().find_map(|tier| self.growth(None, &ask, &(&cells & tier)));
-        if let Some(growth) = growth.filter(|_| domains == Domains::Offered) {
-            self.grow(None, &ask, growth, pods);
+        let Some(cells) = problem.market.tiers.iter().map(|tier| &cells & tier).find(|cells| !cells.is_clear()) else {
+            return;
+        };
+        // No new node would hold them all either, and buying one for each try would never end.
+        if !matches!(problem.market.cheapest(&cells, &party, &self.balances), Ok(Some(_))) {
+            return;
+        }
+        let has_room = |&draft: &usize| {
+            let Draft { cells: own, used, awaited, fixed, .. } = &self.drafts[draft];
+            let mut load = party.clone();
+            [used, awaited].into_iter().for_each(|taken| axes::add(&mut load, taken, 1));
+            *fixed == class.clings && problem.market.holds_fairly(&(own & &cells), &load)
+        };
+        let shared = (scope.first_draft..self.drafts.len()).rev().take(RECENT_DRAFTS).find(has_room);
+        for draft in shared.map(Some).into_iter().chain([None]).filter(|_| domains == Domains::Offered) {
+            if let Some(growth) = self.growth(draft, &ask, &cells, Thrift::FairPrice) {
+                return self.grow(draft, &ask, growth, pods);
+            }
         }
     }
 
     /// The attempts of a class that keep only its hard constraints.
-    fn barest(&self, class: ClassId) -> impl Iterator<Item = &crate::problem::classes::Attempt> {
+    fn barest(&self, class: ClassId) -> impl Iterator<Item = &Attempt> {
         let classes = &self.problem.classes;
         classes.all[class].levels.last().into_iter().flatten().map(|&attempt| &classes.attempts[attempt])
     }

@@ -10,9 +10,13 @@ use crate::ids::{BerthId, CounterId, FxIndexMap, FxIndexSet};
 use crate::pack::{self, Bin, Container, Item, Job};
 use crate::problem::axes::{self, Vector};
 use crate::problem::market::Size;
+use crate::problem::rules::RuleKind;
 
 /// Moving a larger draft's pods into other nodes' spare room does not succeed often enough to try.
 const MOST_PODS_TO_SCATTER: usize = 64;
+
+/// Spare room is looked for in this many drafts, which keeps the search linear.
+const MOST_TARGETS: usize = 256;
 
 /// Seats that the packer cannot tell apart.
 #[derive(PartialEq, Eq, Hash)]
@@ -26,6 +30,12 @@ struct Sort {
 impl Board<'_, '_> {
     pub(super) fn repack(&mut self, scope: Scope) {
         let mut rest = self.drafts.split_off(scope.first_draft);
+        // Pods that might have been followed, and were not, are free to move.
+        for draft in &mut rest {
+            let mut rules = draft.seats.iter().flat_map(|seat| &self.attempt_of(seat.berth).node_rules);
+            draft.fixed = draft.fixed
+                && (rules.any(|rule| matches!(rule.kind, RuleKind::Join { .. })) || self.needs_features(draft));
+        }
         let pods: usize = rest.iter().map(|draft| draft.seats.len()).sum();
         for tier in &self.problem.market.tiers {
             let loose: Vec<Draft> =
@@ -233,7 +243,8 @@ impl Board<'_, '_> {
             balances.refund(&self.drafts[source].size.charges);
             let mut changed = FxIndexMap::<usize, Draft>::default();
             let all_moved = self.drafts[source].seats.iter().all(|&seat| {
-                let mut others = (scope.first_draft..self.drafts.len()).filter(|&target| target != source);
+                let mut others =
+                    (scope.first_draft..self.drafts.len()).rev().filter(|&target| target != source).take(MOST_TARGETS);
                 others.any(|target| {
                     let old = changed.get(&target).unwrap_or(&self.drafts[target]);
                     let mut used = old.used.clone();

@@ -1,22 +1,20 @@
 //! Places the pods of one attempt: on existing nodes, then by pool weight on drafts or fresh nodes.
 
 use fixedbitset::FixedBitSet;
-use joiner_model::Pool;
 
-use super::board::{Berth, Board};
-use super::draft::{Draft, Floors, grown};
+use super::board::Board;
+use super::draft::Draft;
 use super::gates::Gates;
+use super::growth::{Growth, Thrift};
 use super::{Domains, Scope};
 use crate::ids::{AttemptId, HostId, PodId, ViewId};
 use crate::problem::Problem;
-use crate::problem::axes::{self, Vector};
+use crate::problem::axes;
 use crate::problem::classes::{Attempt, Class};
-use crate::problem::counters::Tallies;
-use crate::problem::market::Size;
 use crate::problem::rules::{Rule, RuleKind};
 
 /// Repacking finds the tight fit, so while a fresh node can be had only the newest drafts are worth a look.
-const RECENT_DRAFTS: usize = 24;
+pub(super) const RECENT_DRAFTS: usize = 24;
 
 /// One step's question: where do these pods go?
 pub(super) struct Ask<'a, 's> {
@@ -28,23 +26,7 @@ pub(super) struct Ask<'a, 's> {
     /// Set when the per-node rules have been judged already.
     pub(super) node_allowance: Option<u32>,
     /// The views in which the pods keep every domain open, and so count in all of them.
-    roams: Vec<ViewId>,
-}
-
-/// A draft's next state.
-pub(super) struct Growth {
-    count: u32,
-    berth: FixedBitSet,
-    cells: FixedBitSet,
-    used: Vector,
-    size: Size,
-    floors: Floors,
-}
-
-impl Growth {
-    pub(super) fn cell(&self) -> usize {
-        self.size.cell
-    }
+    pub(super) roams: Vec<ViewId>,
 }
 
 impl<'p, 's> Board<'p, 's> {
@@ -94,7 +76,7 @@ impl<'p, 's> Board<'p, 's> {
             });
             let Some((draft, growth)) = found else { return };
             let cell = growth.cell();
-            self.note_absent_domains(&ask, scope, domains, |gates, board| gates.in_cell(board, cell), growth.count);
+            self.note_absent_domains(&ask, scope, domains, |gates, board| gates.in_cell(board, cell), growth.count());
             self.grow(draft, &ask, growth, pods);
         }
     }
@@ -153,18 +135,20 @@ impl<'p, 's> Board<'p, 's> {
                 && !full.contains(draft)
                 && !self.drafts[draft].cells.is_disjoint(cells)
             {
-                match self.growth(Some(draft), ask, cells) {
+                match self.growth(Some(draft), ask, cells, Thrift::FairPrice) {
                     Some(growth) => return Some((Some(draft), growth)),
                     None => full.insert(draft),
                 }
             }
         }
         let emptiest = ask.gates.emptiest_cells(self, ask.attempt, cells);
-        if let Some(growth) = emptiest.iter().chain([cells]).find_map(|cells| self.growth(None, ask, cells)) {
+        if let Some(growth) =
+            emptiest.iter().chain([cells]).find_map(|cells| self.growth(None, ask, cells, Thrift::FairPrice))
+        {
             return Some((None, growth));
         }
         (scope.first_draft..self.drafts.len())
-            .find_map(|draft| Some((Some(draft), self.growth(Some(draft), ask, cells)?)))
+            .find_map(|draft| Some((Some(draft), self.growth(Some(draft), ask, cells, Thrift::AnyPrice)?)))
     }
 
     /// `minValues` may forbid fixing a domain. A pod can do without one, unless a hard rule needs to find it there.
@@ -182,7 +166,7 @@ impl<'p, 's> Board<'p, 's> {
     }
 
     /// Whether the class needs a node that is never repacked: for its partners, or to learn a pool's features.
-    fn clings(&self, class: &Class, cells: &FixedBitSet) -> bool {
+    pub(super) fn clings(&self, class: &Class, cells: &FixedBitSet) -> bool {
         let is_unknown = |cell| self.problem.market.pool_of(cell).pool.features.is_none();
         class.clings || (!class.shape.features.is_empty() && cells.ones().any(is_unknown))
     }
@@ -203,139 +187,7 @@ impl<'p, 's> Board<'p, 's> {
                     .any(|d| market.pool_of(d.size.cell).pool.name == pool.name && self.needs_features(d)))
     }
 
-    fn needs_features(&self, draft: &Draft) -> bool {
+    pub(super) fn needs_features(&self, draft: &Draft) -> bool {
         draft.seats.iter().any(|seat| !self.class_of(seat.berth).shape.features.is_empty())
     }
-
-    /// The cheapest way for a draft, or a fresh node, to take some of the pods within `cells`.
-    pub(super) fn growth(&mut self, draft: Option<usize>, ask: &Ask, cells: &FixedBitSet) -> Option<Growth> {
-        let market = &self.problem.market;
-        let (zero, no_tallies) = (self.problem.axes.zero(), Tallies::default());
-        let draft = draft.map(|draft| &self.drafts[draft]);
-        let (used, tallies) = draft.map_or((&zero, &no_tallies), |draft| (&draft.used, &draft.tallies));
-        if draft.is_some_and(|draft| draft.cells.is_disjoint(cells)) {
-            return None;
-        }
-        let mut berth = ask.gates.open_cells(self, &ask.attempt.cells);
-        let node_allowance = self.draft_allowance(&ask.attempt.node_rules, tallies, &mut berth);
-        let most = ask.node_allowance.unwrap_or(node_allowance).min(ask.most);
-        if most == 0 {
-            return None;
-        }
-        let mut untried = &berth & cells;
-        let mut balances = self.balances.clone();
-        if let Some(draft) = draft {
-            untried.intersect_with(&draft.cells);
-            balances.refund(&draft.size.charges);
-        }
-        let with_one = grown(used, tallies, ask.class, 1);
-
-        loop {
-            let still_fits = |size: &&Size| untried.contains(size.cell) && axes::fits(&with_one, &size.room);
-            let current = draft.filter(|draft| draft.floors.is_empty()).map(|draft| &draft.size).filter(still_fits);
-            let cheapest =
-                current.map_or_else(|| market.cheapest(&untried, &with_one, &balances), |size| Ok(Some(size)));
-            self.hit_limit |= cheapest.is_err();
-            let cheapest = cheapest.ok()??;
-            let pinned = self.pinned(ask, &berth, cheapest.cell);
-            let mut cells = market.siblings(draft.map_or(&pinned, |draft| &draft.cells), cheapest.cell);
-            cells.intersect_with(&pinned);
-            cells.difference_with(&self.closed);
-            // A pod that would cost a node its reservation does not join it.
-            if let Some(reservation) = market.reservation(cheapest.cell) {
-                cells
-                    .clone()
-                    .ones()
-                    .filter(|&cell| market.reservation(cell) != Some(reservation))
-                    .for_each(|cell| cells.remove(cell));
-            }
-            let floors = match draft {
-                Some(draft) if market.reservation(cheapest.cell).is_none() => draft.floors.clone(),
-                _ => self.fresh_floors(cheapest, &cells, &with_one, &balances),
-            };
-            let must_wait = !ask.class.shape.features.is_empty()
-                && !draft.is_some_and(|draft| self.needs_features(draft))
-                && self.is_probing(cheapest.cell);
-            let Some(size) = market.keep_floors(cheapest, &cells, &with_one, &floors, &balances).filter(|_| !must_wait)
-            else {
-                untried.difference_with(&cells);
-                untried.remove(cheapest.cell);
-                continue;
-            };
-
-            let most = most.min(ask.gates.in_cell(self, size.cell));
-            let size_for = |count| {
-                let used = grown(used, tallies, ask.class, count);
-                let holds = floors.is_empty() && axes::fits(&used, &size.room);
-                if holds { Some(size.clone()) } else { market.size_for(&cells, &used, &floors, &balances) }
-            };
-            let (count, size) = highest(most, size_for).unwrap_or((1, size.clone()));
-            return Some(Growth {
-                count,
-                berth: pinned,
-                cells,
-                used: grown(used, tallies, ask.class, count),
-                size,
-                floors,
-            });
-        }
-    }
-
-    /// Narrows a berth to the domains of `cell` in every view where the pod's domain matters.
-    fn pinned(&self, ask: &Ask, berth: &FixedBitSet, cell: usize) -> FixedBitSet {
-        let spreads = ask.attempt.domain_rules.iter().filter(|(_, rule)| matches!(rule.kind, RuleKind::Spread { .. }));
-        let counted_in = ask.class.counted_in.iter().filter(|view| !ask.roams.contains(view));
-        let mut pinned = berth.clone();
-        for view in spreads.map(|(view, _)| view).chain(counted_in).map(|&view| &self.problem.views[view]) {
-            pinned.intersect_with(view.cells(view.of_cell(cell)));
-        }
-        // Repacking must not start a second node on the chance that its pool declares a feature.
-        if !ask.class.shape.features.is_empty() {
-            let market = &self.problem.market;
-            let is_gamble = |pool: &Pool| pool.features.is_none() && pool.name != market.pool_of(cell).pool.name;
-            let gambles = market.sellers.iter().filter(|seller| is_gamble(seller.pool));
-            gambles.for_each(|seller| pinned.remove_range(seller.cells.clone()));
-        }
-        pinned
-    }
-
-    pub(super) fn grow(&mut self, draft: Option<usize>, ask: &Ask, growth: Growth, pods: &mut Vec<PodId>) {
-        let Growth { count, mut berth, cells, used, size, floors } = growth;
-        if !ask.roams.is_empty() {
-            berth.intersect_with(&cells);
-            ask.class.marks.iter().for_each(|&counter| self.count_in_all(counter, &cells, count.into()));
-        } else {
-            ask.class.marks.iter().for_each(|&counter| self.count_in_cell(counter, size.cell, count.into()));
-        }
-        let mut seats = self.take_seats(pods, count, Berth { attempt: ask.id, cells: berth });
-        let mut fixed = self.clings(ask.class, &cells) || ask.node_allowance.is_some();
-        let mut tallies = Tallies::default();
-        if let Some(old) = draft.map(|draft| &mut self.drafts[draft]) {
-            self.balances.refund(&old.size.charges);
-            old.seats.append(&mut seats);
-            (seats, tallies, fixed) =
-                (std::mem::take(&mut old.seats), std::mem::take(&mut old.tallies), fixed || old.fixed);
-        }
-        self.balances.pay(&size.charges);
-        tallies.add(&ask.class.marks, count);
-        let grown = Draft { cells, used, tallies, seats, size, floors, fixed };
-        match draft {
-            Some(draft) => self.drafts[draft] = grown,
-            None => self.drafts.push(grown),
-        }
-    }
-}
-
-/// The highest count from 2 to `most` for which `attempt` gives something. It must give less as the count rises.
-fn highest<T>(most: u32, attempt: impl Fn(u32) -> Option<T>) -> Option<(u32, T)> {
-    let (mut works, mut fails, mut best) = (1, most.saturating_add(1), None);
-    let mut count = most;
-    while works + 1 < fails {
-        match attempt(count) {
-            Some(result) => (works, best) = (count, Some((count, result))),
-            None => fails = count,
-        }
-        count = works + (fails - works) / 2;
-    }
-    best
 }

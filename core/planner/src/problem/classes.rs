@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Problem;
-use super::axes::{Axes, Vector};
+use super::axes::{self, Axes, Vector};
 use super::counters::{Counters, Marks, Subject};
 use super::market::Market;
 use super::rules::{self, Fit, Leeway, Level, Rule, RuleKind, Vocabulary};
@@ -33,6 +33,8 @@ pub(crate) struct Class<'s> {
     pub(crate) levels: Vec<Vec<AttemptId>>,
     /// Its pods' places depend on who shares their node, so they cannot be repacked.
     pub(crate) clings: bool,
+    /// Each pod's share of the room that the pods which must be on its node will need.
+    pub(crate) escort: Option<Vector>,
 }
 
 pub(crate) struct Attempt {
@@ -180,6 +182,7 @@ impl<'s> Classes<'s> {
             counted_in: counted_in.into_iter().collect(),
             levels: attempts,
             clings: false,
+            escort: None,
         });
         class
     }
@@ -202,7 +205,33 @@ impl<'s> Classes<'s> {
         for class in &mut self.all {
             class.clings |= class.marks.iter().any(|&c| counters.view(c).is_none() && self.joiners.contains_key(&c));
         }
+        self.share_out_followers(counters);
         self.hosts_of_fit = vec![OnceCell::new(); vocabulary.fits.len()];
+    }
+
+    fn share_out_followers(&mut self, counters: &Counters) {
+        let mut sizes = vec![0_u32; self.all.len()];
+        self.of_pod.iter().for_each(|&class| sizes[class] += 1);
+        let mut partners = FxHashMap::<CounterId, u32>::default();
+        for (class, &size) in self.all.iter().zip(&sizes).filter(|(class, _)| class.clings) {
+            class.marks.iter().for_each(|&counter| *partners.entry(counter).or_default() += size);
+        }
+        for partner in (0..self.all.len()).filter(|&class| self.all[class].clings).collect::<Vec<_>>() {
+            let mut escort: Option<Vector> = None;
+            for counter in self.all[partner].marks.iter().filter(|&&counter| counters.view(counter).is_none()) {
+                for &id in
+                    self.joiners.get(counter).into_iter().flatten().filter(|&&id| !self.all[id].marks.contains(counter))
+                {
+                    let need = &self.all[id].need;
+                    let share = sizes[id].div_ceil(partners[counter].max(1));
+                    // A few followers of many partners need room beside only some of them.
+                    if sizes[id] * 4 >= partners[counter] {
+                        axes::add(escort.get_or_insert_with(|| need.iter().map(|_| 0).collect()), need, share.into());
+                    }
+                }
+            }
+            self.all[partner].escort = escort;
+        }
     }
 }
 
