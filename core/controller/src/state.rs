@@ -1,10 +1,13 @@
 //! All that the controller knows.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use joiner_crds::NodeClaim;
-use joiner_model::{Inputs, Snapshot, Timestamp};
-use joiner_state::{Change, ClaimExtras, Context, Index, Kind, NodeRecord, RepairPolicy, Settings, Source};
+use joiner_model::{Inputs, Snapshot, Text, Timestamp};
+use joiner_state::{Change, ClaimExtras, Context, Index, Kind, NodeRecord, RawObject, RepairPolicy, Settings, Source};
+use kube::Resource;
+use kube::runtime::watcher::Event;
 
 use crate::client::watch::Watches;
 use crate::events::Events;
@@ -32,6 +35,8 @@ pub(crate) struct State {
     pub(crate) events: Events,
     pub(crate) watches: Watches,
     pub(crate) index: Index,
+    /// The names of the claims and nodes whose latest state could not be read.
+    pub(crate) unreadable: HashSet<(Kind, Text)>,
     /// The key of the label that names a claim's or node's class.
     pub(crate) class_label: String,
     /// What snapshots take from us. [`Self::extras`] edits it.
@@ -62,6 +67,7 @@ impl State {
             watches: Watches::new(link.clone()),
             options,
             link,
+            unreadable: HashSet::new(),
             queue: Queue::default(),
             context: Context::default(),
             revision: 0,
@@ -75,16 +81,36 @@ impl State {
             termination: Default::default(),
         };
         for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(state.index.settings())) {
-            state.watches.follow(kind.api_resource(), kind.is_optional(), move |state, event| {
-                match state.index.observe(kind, event) {
-                    Ok(changes) => state.absorb(changes),
-                    Err(error) => tracing::error!(%error, "cannot read an object, and goes by its last good state"),
-                }
-            });
+            state
+                .watches
+                .follow(kind.api_resource(), kind.is_optional(), move |state, event| state.observe(kind, event));
         }
         state.watches.follow(class, false, classes::observe);
         termination::watch(&mut state);
         state
+    }
+
+    pub(crate) fn observe(&mut self, kind: Kind, event: Event<RawObject>) {
+        let machine = match &event {
+            _ if !matches!(kind, Kind::NodeClaim | Kind::Node) => None,
+            Event::Apply(raw) | Event::InitApply(raw) | Event::Delete(raw) => raw.meta().name.as_deref(),
+            Event::Init => {
+                self.unreadable.retain(|(other, _)| *other != kind);
+                None
+            }
+            Event::InitDone => None,
+        };
+        let machine = machine.map(|name| (kind, Text::from(name)));
+        match self.index.observe(kind, event) {
+            Ok(changes) => {
+                machine.iter().for_each(|machine| _ = self.unreadable.remove(machine));
+                self.absorb(changes);
+            }
+            Err(error) => {
+                self.unreadable.extend(machine);
+                tracing::error!(%error, "cannot read an object, and goes by its last good state");
+            }
+        }
     }
 
     pub(crate) fn is_leading(&self) -> bool {

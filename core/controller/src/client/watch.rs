@@ -103,9 +103,9 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
             }
             self.report(false).await;
             failures = if started.elapsed() > SLACK { 1 } else { failures + 1 };
-            if error.code == Some(410) {
-                self.version = None;
-            } else {
+            // A resumed watch would count as synced before it had caught up, and overdue deletions would not wait.
+            self.version = None;
+            if error.code != Some(410) {
                 let fix = if error.is_not_found() { "; install its CustomResourceDefinition" } else { "" };
                 tracing::error!(kind = self.kind, %error, "cannot watch a kind, and decides nothing meanwhile{fix}");
             }

@@ -53,7 +53,8 @@ fn sort_out(
     mut claims: Vec<Arc<NodeClaim>>,
     instances: Vec<Instance>,
 ) -> (Vec<Arc<NodeClaim>>, Vec<Orphan>) {
-    if !state.may_act() {
+    // A claim or node that could not be read would make its partner look abandoned.
+    if !state.may_act() || !state.unreadable.is_empty() {
         return Default::default();
     }
     let index = &state.index;
@@ -86,5 +87,30 @@ async fn remove(link: &Link, instance: &Instance, node: Option<Arc<NodeRecord>>)
     match node {
         Some(node) => link.delete_node(&node).await,
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use joiner_state::Kind;
+    use kube::runtime::watcher::Event;
+    use serde_json::json;
+
+    use super::*;
+    use crate::rig::Rig;
+
+    #[tokio::test]
+    async fn a_machine_is_no_orphan_while_a_claim_cannot_be_read() {
+        let mut rig = Rig::new();
+        rig.state.role = crate::state::Role::Stopping;
+        let orphans = |rig: &Rig| {
+            let instance = Instance { provider_id: "id".into(), ..Instance::default() };
+            sort_out(&rig.state, Vec::new(), vec![instance]).1.len()
+        };
+        let odd = json!({"metadata": {"name": "odd", "resourceVersion": "1"}, "spec": {"requirements": 7}}).to_string();
+        rig.state.observe(Kind::NodeClaim, Event::Apply(serde_json::from_str(&odd).unwrap()));
+        assert_eq!(orphans(&rig), 0);
+        rig.state.observe(Kind::NodeClaim, Event::Delete(serde_json::from_str(&odd).unwrap()));
+        assert_eq!(orphans(&rig), 1);
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use optional::{note_plan, reconcile_buffer, reconcile_overlay};
 
 use crate::objects::{HASH, annotation, is_deleting, name_of, resource_list};
 use crate::provisioning;
-use crate::queue::{Key, Step};
+use crate::queue::{Failure, Key, Step};
 use crate::state::State;
 
 /// Status lags by this much, so that a burst of nodes costs few writes.
@@ -56,6 +56,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
                 state.pools.behind.insert(name.clone());
                 provisioning::outdate_plans(state);
                 provisioning::trigger(state);
+                state.queue.wake_afresh(Key::Pool(name.clone()));
             }
             state.queue.wake(Key::Pool(name));
         }
@@ -78,7 +79,7 @@ fn is_surveyed(state: &State, kind: Kind) -> bool {
 pub(crate) fn recheck_all(state: &mut State) {
     for name in state.index.pools().map(|pool| Text::from(name_of(&**pool))) {
         state.pools.behind.insert(name.clone());
-        state.queue.wake(Key::Pool(name));
+        state.queue.wake_afresh(Key::Pool(name));
     }
     state.queue.wake(Key::Survey);
 }
@@ -138,9 +139,14 @@ pub(crate) fn reconcile(state: &mut State, name: &Text) -> Step {
             link.update_pool(&old, &new).await
         };
         let outcome = write.await;
-        if outcome.as_ref().is_err_and(|failure| !failure.is_stale_read()) {
-            // One pool that cannot be written must not keep the others from launching.
-            link.tell(move |state| _ = state.pools.behind.remove(&name)).await;
+        if !outcome.as_ref().is_err_and(Failure::is_stale_read) {
+            // One pool whose write fails, or is pruned by an older CRD, must not keep the others from launching.
+            link.tell(move |state| {
+                if state.index.pool(&name).is_none_or(|now| now.metadata.generation == old.metadata.generation) {
+                    state.pools.behind.remove(&name);
+                }
+            })
+            .await;
         }
         outcome
     })
