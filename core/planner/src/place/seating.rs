@@ -147,8 +147,11 @@ impl<'p, 's> Board<'p, 's> {
         {
             return Some((None, growth));
         }
+        // A wish to be near other pods is not worth a node at several times the going rate.
+        let is_wish = |rule: &Rule| !rule.hard && matches!(rule.kind, RuleKind::Join { .. });
+        let thrift = if ask.attempt.node_rules.iter().any(is_wish) { Thrift::FairPrice } else { Thrift::AnyPrice };
         (scope.first_draft..self.drafts.len())
-            .find_map(|draft| Some((Some(draft), self.growth(Some(draft), ask, cells, Thrift::AnyPrice)?)))
+            .find_map(|draft| Some((Some(draft), self.growth(Some(draft), ask, cells, thrift)?)))
     }
 
     /// `minValues` may forbid fixing a domain. A pod can do without one, unless a hard rule needs to find it there.
