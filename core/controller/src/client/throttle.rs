@@ -32,13 +32,14 @@ pub(crate) enum Lane {
 
 struct Throttle {
     bucket: Mutex<Bucket>,
-    /// By lane. Each request in flight takes a connection of its own.
+    /// By lane. Each request in flight takes a connection of its own. A busy server shares its time among the
+    /// requests that it has, so tolerations, which every binding waits for, get the most.
     slots: [Semaphore; 4],
 }
 
 pub(crate) fn throttled(inner: Client, qps: u32, burst: u32, mandate: Mandate) -> Client {
     let bucket = Bucket { tokens: burst.into(), at: Instant::now(), qps: qps.into(), burst: burst.into() };
-    let throttle = Arc::new(Throttle { bucket: Mutex::new(bucket), slots: [12, 8, 8, 1].map(Semaphore::new) });
+    let throttle = Arc::new(Throttle { bucket: Mutex::new(bucket), slots: [24, 48, 16, 1].map(Semaphore::new) });
     let namespace = inner.default_namespace().to_owned();
     let service = tower::service_fn(move |request: Request<Body>| {
         let (inner, throttle, mandate) = (inner.clone(), throttle.clone(), mandate.clone());

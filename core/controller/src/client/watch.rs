@@ -20,7 +20,7 @@ use crate::link::Link;
 use crate::state::State;
 
 /// Small, since a page is the most that is ever held undecoded.
-const PAGE: u32 = 200;
+const PAGE: u32 = 500;
 /// The server ends each watch after this long, so one that outlasts it by much has a dead connection.
 const WATCH_SECONDS: u32 = 55;
 const SLACK: Duration = Duration::from_secs(15);

@@ -22,7 +22,7 @@ use crate::state::State;
 /// A toleration cannot be taken back, so each stays on the pod for good.
 const MOST_STEERS: usize = 3;
 /// Few enough that an evicted pod's successor never waits long for its turn.
-const CHUNK: usize = 32;
+const CHUNK: usize = 192;
 /// A patch makes kube-scheduler try the pod at once, and a try that fails costs it two writes. So a node gets this long
 /// from its launch to initialise first. Real machines take longer, and their pods are patched while they boot.
 const HEAD_START: SignedDuration = SignedDuration::from_secs(10);
