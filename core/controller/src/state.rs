@@ -187,6 +187,7 @@ impl State {
         steering::fill_context(self);
         let mut snapshot = self.index.snapshot(self.now, &self.context);
         pools::amend(self, &mut snapshot);
+        steering::keep_vacant_places(self, &mut snapshot);
         self.last_snapshot = Arc::new(snapshot);
         (self.last_snapshot.clone(), self.options.inputs(self.now))
     }

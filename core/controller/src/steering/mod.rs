@@ -231,6 +231,24 @@ fn observe_pod(state: &mut State, change: &Transition<PodRecord>) {
     }
 }
 
+/// An evicted pod is in no snapshot, and its successor may not exist yet; but the room that awaits it is not free.
+pub(crate) fn keep_vacant_places(state: &State, snapshot: &mut Snapshot) {
+    let ledger = &state.steering.ledger;
+    if !ledger.places().any(|place| place.status == Status::Vacant) {
+        return;
+    }
+    for node in snapshot.nodes.iter_mut().filter(|node| !node.leaving) {
+        let target = node.claim.as_ref().map_or(Target::Node(node.name.clone()), |it| Target::Claim(it.name.clone()));
+        let places = ledger.sites.get(&target).into_iter().flat_map(|site| ledger.places_at(site));
+        for Place { pod, .. } in places.filter(|place| place.status == Status::Vacant) {
+            let expected = &mut Arc::make_mut(node).expected;
+            // While it terminates it may be listed, but in a state that spreads do not count.
+            expected.retain(|listed| listed.uid != pod.uid);
+            expected.push(pod.clone());
+        }
+    }
+}
+
 /// Shows the places and back-offs to the next snapshot.
 pub(crate) fn fill_context(state: &mut State) {
     let (context, steering) = (&mut state.context, &mut state.steering);

@@ -165,3 +165,20 @@ async fn a_pod_whose_room_a_stranger_took_is_planned_again_at_once_and_one_that_
     rig.wait(1);
     assert_eq!(standing(&rig, "b1"), (false, true));
 }
+
+#[tokio::test]
+async fn the_place_of_an_evicted_pod_stays_taken_until_its_successor_comes() {
+    let mut rig = launched(&[]);
+    ["x", "y"].into_iter().for_each(|node| rig.register(node, true));
+    rig.bind("a1", "x");
+    rig.state.extras("x").leaving = true;
+    rig.plan(&[("a1", "y")]);
+    let gone = json!({"metadata": {"name": "a1", "namespace": "default", "uid": "a1", "resourceVersion": "99"}});
+    let deletion = kube::runtime::watcher::Event::Delete(serde_json::from_str(&gone.to_string()).unwrap());
+    rig.state.observe(joiner_state::Kind::Pod, deletion);
+    assert!(rig.state.index.pod("a1").is_none());
+
+    let (snapshot, _) = rig.state.snapshot();
+    let awaited = snapshot.nodes.iter().flat_map(|node| node.expected.iter().map(|pod| (&*node.name, &*pod.name)));
+    assert_eq!(awaited.collect::<Vec<_>>(), [("y", "a1")]);
+}

@@ -118,6 +118,11 @@ impl Search<'_, '_> {
                 && (self.board.problem.inputs.spot_to_spot || !self.is_spot(host))
         };
         let mut pool: Vec<_> = candidates.iter().copied().filter(may_be_replaced).collect();
+        // Many poor nodes pack well among themselves, and the fine points at the far end are for later searches.
+        let is_vast = self.count_poor(&pool) > MOST_NODES_IN_A_MOVE;
+        if is_vast {
+            pool.truncate(self.count_poor(&pool));
+        }
         // Nodes whose pods have nowhere to go would sink every set that they are in.
         let mut best = None;
         while best.is_none() && pool.len() > 1 {
@@ -133,7 +138,7 @@ impl Search<'_, '_> {
         }
         let Some(mut best) = best else { return Vec::new() };
 
-        let poor = pool.iter().take_while(|&&host| self.subjects[host].efficiency < 1.0 - self.margin(host)).count();
+        let poor = self.count_poor(&pool);
         let smaller = |&size: &usize| Some(size * 2 / 3);
         for size in std::iter::successors(Some(poor), smaller).take_while(|&size| size > 0) {
             let was_worthwhile = best.gain > Price::ZERO;
@@ -149,7 +154,7 @@ impl Search<'_, '_> {
             return Vec::new();
         }
         let without_twins: Vec<_> = best.hosts.iter().copied().filter(|host| !best.twins.contains(host)).collect();
-        if (1..best.hosts.len()).contains(&without_twins.len()) {
+        if !is_vast && (1..best.hosts.len()).contains(&without_twins.len()) {
             best = self.better(best, &without_twins, receivers);
         }
         if best.gain <= Price::ZERO {
@@ -161,6 +166,11 @@ impl Search<'_, '_> {
                 .unwrap_or_default();
         }
         best.hosts
+    }
+
+    /// How many of the nodes, from the start, waste more than their margin.
+    fn count_poor(&self, hosts: &[HostId]) -> usize {
+        hosts.iter().take_while(|&&host| self.subjects[host].efficiency < 1.0 - self.margin(host)).count()
     }
 
     fn better(&mut self, best: Appraisal, hosts: &[HostId], receivers: &[HostId]) -> Appraisal {
