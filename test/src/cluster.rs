@@ -13,12 +13,11 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{
-    ControllerBuilder, Kubelet, User,
+    ControllerBuilder, Kubelet, Tool, User,
     control_plane::{AUDIT_LOG, ControlPlane},
     mirror::Mirror,
     objects::{Served, documents},
     process::{Sandbox, retry_port_races},
-    tools,
 };
 
 const CONTROLLERS: [&str; 6] = ["deployment", "replicaset", "daemonset", "garbagecollector", "podgc", "disruption"];
@@ -132,7 +131,7 @@ impl ClusterBuilder {
             Crds::Folder(folder) => read_crds(folder).with_context(|| format!("reading {}", folder.display()))?,
             Crds::None => Vec::new(),
         };
-        let bin = tools().await?;
+        let bin = Tool::CONTROL_PLANE.folder().await?;
         let slot = SLOTS.acquire().await?;
         let plane = retry_port_races(async || ControlPlane::start(&bin, &self).await).await?;
         let mirror = Arc::new(Mirror::default());

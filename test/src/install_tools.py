@@ -1,12 +1,13 @@
-"""Installs conda-forge packages with py-rattler, which it first fetches with pip.
+"""Installs packages so that their programs are in PREFIX/bin, and still run when PREFIX is moved.
 
-Usage: install_tools.py SCRATCH PREFIX SPEC...
+Usage: install_tools.py SCRATCH PREFIX conda-forge|PyPI SPEC...
 """
 
 import asyncio
 import importlib
 import importlib.util
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -34,7 +35,27 @@ def pip_command(scratch: Path) -> list[str]:
     )
 
 
-async def install(scratch: Path, prefix: Path, specs: list[str]) -> None:
+def pip_install(scratch: Path, target: Path, specs: list[str]) -> None:
+    options = ["--quiet", "--no-compile", "--only-binary", ":all:", "--target", str(target)]
+    if subprocess.run([*pip_command(scratch), *options, *specs], check=False).returncode:
+        sys.exit(f"Could not install {', '.join(specs)}.")
+
+
+def from_pypi(scratch: Path, prefix: Path, specs: list[str]) -> None:
+    pip_install(scratch, prefix / "lib", specs)
+    (prefix / "bin").mkdir()
+    python = shlex.quote(os.path.realpath(sys.executable))
+    for script in (prefix / "lib/bin").iterdir():
+        launcher = prefix / "bin" / script.name
+        launcher.write_text(
+            f'#!/bin/sh\nlib="${{0%/*}}/../lib"\nPYTHONPATH="$lib" exec {python} -s "$lib/bin/${{0##*/}}" "$@"\n'
+        )
+        launcher.chmod(0o755)
+
+
+async def from_conda_forge(scratch: Path, prefix: Path, specs: list[str]) -> None:
+    pip_install(scratch, scratch / "modules", [RATTLER])
+    sys.path.insert(0, str(scratch / "modules"))
     rattler = importlib.import_module("rattler")
     records = await rattler.solve(
         ["conda-forge"],
@@ -47,14 +68,12 @@ async def install(scratch: Path, prefix: Path, specs: list[str]) -> None:
 
 def main() -> None:
     if sys.version_info < OLDEST_PYTHON:
-        sys.exit(f"{sys.executable} is too old: {RATTLER} needs Python 3.10 or later.")
-    scratch, prefix, specs = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
-    modules = scratch / "modules"
-    options = ["--quiet", "--only-binary", ":all:", "--target", str(modules)]
-    if subprocess.run([*pip_command(scratch), *options, RATTLER], check=False).returncode:
-        sys.exit(f"Could not install {RATTLER}.")
-    sys.path.insert(0, str(modules))
-    asyncio.run(install(scratch, prefix, specs))
+        sys.exit(f"{sys.executable} is too old: Python 3.10 or later is needed.")
+    scratch, prefix, registry, specs = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], sys.argv[4:]
+    if registry == "PyPI":
+        from_pypi(scratch, prefix, specs)
+    else:
+        asyncio.run(from_conda_forge(scratch, prefix, specs))
     # py-rattler's threads sometimes abort an interpreter that is shutting down.
     os._exit(0)
 

@@ -35,7 +35,7 @@ pub use controller::{Controller, ControllerBuilder, Usage, workspace_binary};
 use kubelet::Kubelet;
 pub use metrics::Metrics;
 pub use objects::{is_daemon, is_ready, is_running, node_of, taints};
-use tools::tools;
+pub use tools::Tool;
 pub use wait::Outcome;
 
 /// Ignores poisoning: clean-up must still work after a test has panicked.
