@@ -12,7 +12,7 @@ mod origin;
 mod scalar;
 mod yaml;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -44,7 +44,21 @@ pub fn read_path(path: &Path, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
 
 /// Reads YAML or JSON that diagnostics will call `name`.
 pub fn read_text(name: &str, text: String, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
-    let source = Arc::new(Source { name: name.to_owned(), text });
+    read(Source { name: name.to_owned(), text, allows_untyped: false }, sink)
+}
+
+/// The files that [`read_path`] would read.
+pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    files::expand(path)
+}
+
+/// Reads one file, and also hands on its maps that have neither `apiVersion` nor `kind`, such as a chart's values.
+pub fn read_file_with_untyped(file: &Path, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
+    read(Source { name: files::name(file), text: text_of(file)?, allows_untyped: true }, sink)
+}
+
+fn read(source: Source, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
+    let source = Arc::new(source);
     match json::documents(&source.text) {
         Ok(documents) => documents.into_iter().try_for_each(|document| json::read(&source, document, sink)),
         Err(error) => yaml::read(&source, json::explain(&source, &error), sink),

@@ -82,6 +82,9 @@ pub(crate) fn deliver(object: Object, sink: &mut Sink) -> Result<(), Diagnostic>
     if kind == Some("List") {
         return Err(origin.diagnose("items", "must be a list of objects"));
     }
+    if origin.allows_untyped() && !map.contains_key("kind") && !map.contains_key("apiVersion") {
+        return sink(Object { value: Value::Object(map), origin, repeated });
+    }
     for (field, example) in [("kind", "Deployment"), ("apiVersion", "apps/v1")] {
         let given = map.get(field).and_then(Value::as_str).unwrap_or_default();
         if let Some(odd) = given.chars().find(|c| !c.is_ascii_alphanumeric() && !"./-".contains(*c)) {

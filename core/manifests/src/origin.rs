@@ -10,6 +10,8 @@ use crate::{Diagnostic, yaml};
 pub(crate) struct Source {
     pub(crate) name: String,
     pub(crate) text: String,
+    /// Whether a map with neither `apiVersion` nor `kind` is handed on.
+    pub(crate) allows_untyped: bool,
 }
 
 /// A place in a file. It keeps the file's text alive.
@@ -28,6 +30,10 @@ impl Origin {
 
     pub(crate) fn item(&self, index: usize) -> Self {
         Self { prefix: format!("{}.items[{index}]", self.prefix), ..self.clone() }
+    }
+
+    pub(crate) fn allows_untyped(&self) -> bool {
+        self.source.allows_untyped
     }
 
     /// A diagnostic on the line of `field`, such as `spec.containers[0].name`, or else of its nearest parent.
