@@ -5,11 +5,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Resource;
 use serde::{Deserialize, Serialize};
 
-use crate::{CapacityBuffer, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool};
+use crate::{CapacityBuffer, EC2NodeClass, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool};
 
 pub const READY: &str = "Ready";
 
-// NodePool; the first is NodeOverlay's too.
+// NodePool; the first is NodeOverlay's and EC2NodeClass's too.
 pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
 pub const NODE_CLASS_READY: &str = "NodeClassReady";
 pub const NODE_REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
@@ -29,6 +29,14 @@ pub const CONSISTENT_STATE_FOUND: &str = "ConsistentStateFound";
 // CapacityBuffer.
 pub const READY_FOR_PROVISIONING: &str = "ReadyForProvisioning";
 pub const PROVISIONING: &str = "Provisioning";
+
+// EC2NodeClass.
+pub const AMIS_READY: &str = "AMIsReady";
+pub const SUBNETS_READY: &str = "SubnetsReady";
+pub const SECURITY_GROUPS_READY: &str = "SecurityGroupsReady";
+pub const INSTANCE_PROFILE_READY: &str = "InstanceProfileReady";
+pub const CAPACITY_RESERVATIONS_READY: &str = "CapacityReservationsReady";
+pub const PLACEMENT_GROUP_READY: &str = "PlacementGroupReady";
 
 const AWAITING: &str = "AwaitingReconciliation";
 /// The API server refuses the whole status if one message has more characters.
@@ -209,3 +217,15 @@ conditioned!(NodeClaim, [LAUNCHED, REGISTERED, INITIALIZED]);
 conditioned!(NodeOverlay, [VALIDATION_SUCCEEDED]);
 conditioned!(CapacityBuffer, []);
 conditioned!(KWOKNodeClass, []);
+conditioned!(
+    EC2NodeClass,
+    [
+        AMIS_READY,
+        SUBNETS_READY,
+        SECURITY_GROUPS_READY,
+        INSTANCE_PROFILE_READY,
+        CAPACITY_RESERVATIONS_READY,
+        PLACEMENT_GROUP_READY,
+        VALIDATION_SUCCEEDED
+    ]
+);

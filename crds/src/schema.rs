@@ -20,6 +20,17 @@ pub(crate) const PRICE: &str = r"^[0-9]+(\.[0-9]+)?$";
 pub(crate) const PRICE_ADJUSTMENT: &str = r"^([+-][0-9]*\.?[0-9]+|\+[0-9]*\.?[0-9]+%|-[0-9]{1,2}(\.[0-9]+)?%|-100%)$";
 pub(crate) const REASON: &str = r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
 pub(crate) const REASON_OR_EMPTY: &str = r"^([A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?)?$";
+pub(crate) const AMI_ID: &str = "ami-[a-z0-9]+";
+pub(crate) const SUBNET_ID: &str = "subnet-[a-z0-9]+";
+pub(crate) const SECURITY_GROUP_ID: &str = "sg-[a-z0-9]+";
+pub(crate) const RESERVATION_ID: &str = "^cr-[a-z0-9]+$";
+pub(crate) const PLACEMENT_GROUP_ID: &str = "^pg-[a-z0-9]+$";
+pub(crate) const ACCOUNT_ID: &str = "^[0-9]{12}$";
+/// Up to 59000Gi, 64000G, 58Ti or 64T. The gaps among the Ti, and the unit without a number, are Karpenter's too.
+pub(crate) const VOLUME_SIZE: &str = concat!(
+    "^([1-9][0-9]{0,3}Gi?|([1-4][0-9]|5[0-8])[0-9]{3}Gi?|59000Gi|(59|6[0-3])[0-9]{3}G|64000G",
+    "|[1-9]?Ti?|([1-5][0-7]|58)Ti|([1-5][0-9]|6[0-4])T)$",
+);
 
 /// What a pattern asks for, in words that can follow "write".
 pub(crate) fn form_of(pattern: &str) -> &str {
@@ -35,6 +46,13 @@ pub(crate) fn form_of(pattern: &str) -> &str {
         QUANTITY => "a quantity, such as 4, 500m or 16Gi",
         PRICE => "a number with no sign, such as 0.25",
         PRICE_ADJUSTMENT => "a signed amount or percentage, such as +0.05 or -20%, down to -100%",
+        AMI_ID => "an image's ID, such as ami-0123abcd",
+        SUBNET_ID => "a subnet's ID, such as subnet-0123abcd",
+        SECURITY_GROUP_ID => "a security group's ID, such as sg-0123abcd",
+        RESERVATION_ID => "a capacity reservation's ID, such as cr-0123abcd",
+        PLACEMENT_GROUP_ID => "a placement group's ID, such as pg-0123abcd",
+        ACCOUNT_ID => "the 12 digits of an account's ID",
+        VOLUME_SIZE => "a whole number of Gi, G, Ti or T, such as 100Gi, up to 59000Gi",
         other => other,
     }
 }

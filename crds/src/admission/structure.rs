@@ -12,6 +12,9 @@ use super::{Findings, closest};
 use crate::{schema, violation::quoted};
 
 pub(super) fn check(schema: &Value, value: &mut Value, path: &str, findings: &mut Findings) {
+    if schema.get("type").is_none() && schema["x-kubernetes-preserve-unknown-fields"] == true {
+        return;
+    }
     // To the server, 2.0 and 1e3 are integers, as long as a float holds them exactly.
     if let Some(number) = value.as_f64().filter(|n| value.is_f64() && n.fract() == 0.0 && n.abs() < 2_f64.powi(53)) {
         *value = (number as i64).into();
@@ -27,6 +30,7 @@ pub(super) fn check(schema: &Value, value: &mut Value, path: &str, findings: &mu
             let fault = number.as_i64().and_then(|number| integer_fault(schema, number));
             fault.into_iter().for_each(|fault| findings.refuse(path, fault));
         }
+        ("boolean", Value::Bool(_)) => {}
         (_, other) => findings.refuse(path, wrong_type(expected, other)),
     }
 }
@@ -135,6 +139,7 @@ pub(super) fn wrong_type(expected: &str, found: &Value) -> String {
         ("string", _) => "text",
         ("quantity", _) => schema::form_of(schema::QUANTITY),
         ("integer", _) => "a whole number, without quotes",
+        ("boolean", _) => "true or false, without quotes",
         ("array", _) => "a list",
         _ => "a map",
     };
