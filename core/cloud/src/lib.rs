@@ -2,7 +2,8 @@
 //!
 //! The controller watches the provider's node classes and owns every NodeClaim and Node. A [`Provider`] only says
 //! what is for sale, and launches, finds and deletes machines. Only the leader calls it, each call has a deadline,
-//! and any call may be repeated after a crash.
+//! and any call may be repeated after a crash. In shadow mode only [`Provider::catalog`], [`Provider::drift`] and
+//! [`Provider::refresh`] are called, so those three must change nothing.
 
 mod error;
 mod instance;
@@ -63,4 +64,7 @@ pub trait Provider: Send + Sync + 'static {
     /// The provider's own work, such as keeping its classes' status. Started once this process leads, and dropped
     /// when it stops.
     async fn lead(&self);
+
+    /// The provider's own reading, such as keeping prices fresh. It runs beside [`Self::lead`], and in shadow mode.
+    async fn refresh(&self) {}
 }

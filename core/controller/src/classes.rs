@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use joiner_cloud::{NodeClass, Shortage};
 use joiner_crds::NodeClassRef;
@@ -172,6 +173,16 @@ pub(crate) fn avoid(state: &mut State, shortages: Vec<Shortage>) {
             avoidance.until = now + doubling(FIRST_SHORTAGE_MS, avoidance.count, LONGEST_SHORTAGE_MS);
             state.classes.context_expires = Timestamp::UNIX_EPOCH;
         }
+    }
+}
+
+/// Keeps offerings out of plans and launches for as long as the provider says.
+pub(crate) fn avoid_for(state: &mut State, shortages: impl IntoIterator<Item = Shortage>, duration: Duration) {
+    let until = state.now + duration.try_into().unwrap_or(SignedDuration::MAX).min(SignedDuration::from_hours(24));
+    for shortage in shortages {
+        let avoidance = state.classes.shortages.entry(shortage).or_default();
+        avoidance.until = avoidance.until.max(until);
+        state.classes.context_expires = Timestamp::UNIX_EPOCH;
     }
 }
 

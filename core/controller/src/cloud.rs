@@ -1,4 +1,4 @@
-//! Calls to the provider, each with a deadline, metrics and a check of the lease.
+//! Calls to the provider, each with a deadline and metrics. Those that change anything need the mandate.
 
 use std::future::Future;
 use std::sync::Arc;
@@ -10,13 +10,9 @@ use joiner_model::Catalog;
 use tokio::time::timeout;
 
 use crate::lease::Mandate;
-use crate::metrics::{Counter, Histogram};
+use crate::metrics::karpenter::{CLOUD_ERRORS, CLOUD_TIME};
 
 const DEADLINE: Duration = Duration::from_secs(120);
-
-static DURATION: Histogram =
-    Histogram::new("karpenter_cloudprovider_duration_seconds", "The time of calls to the cloud.");
-static ERRORS: Counter = Counter::new("karpenter_cloudprovider_errors_total", "Calls to the cloud that failed.");
 
 #[derive(Clone)]
 pub(crate) struct Cloud {
@@ -39,6 +35,7 @@ impl Cloud {
             LaunchError::ClassNotReady(_) => "NodeClassNotReadyError",
             LaunchError::Failed(error) => error.reason,
         };
+        self.may_write()?;
         self.call("nodeclaim.lifecycle", "Create", self.provider.launch(launch), reason).await
     }
 
@@ -51,11 +48,16 @@ impl Cloud {
     }
 
     pub(crate) async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
+        self.may_write()?;
         self.call("nodeclaim.lifecycle", "Delete", self.provider.delete(provider_id), reason).await
     }
 
     pub(crate) async fn drift(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Option<String>, CloudError> {
         self.call("nodeclaim.disruption", "IsDrifted", self.provider.drift(claim, class), reason).await
+    }
+
+    fn may_write(&self) -> Result<(), CloudError> {
+        self.mandate.check().map_err(|why| CloudError::new("NotLeader", why))
     }
 
     async fn call<T, E: From<CloudError>>(
@@ -65,16 +67,13 @@ impl Cloud {
         call: impl Future<Output = Result<T, E>>,
         reason: fn(&E) -> &'static str,
     ) -> Result<T, E> {
-        if !self.mandate.is_valid() {
-            return Err(CloudError::new("NotLeader", "this replica does not hold the lease").into());
-        }
         let started = Instant::now();
         let late = |_| Err(CloudError::new("Timeout", format!("the cloud did not answer in {DEADLINE:?}")).into());
         let outcome = timeout(DEADLINE, call).await.unwrap_or_else(late);
         let labels = [("controller", controller), ("method", method), ("provider", self.provider.name())];
-        DURATION.observe(&labels, started.elapsed().as_secs_f64());
+        CLOUD_TIME.observe(&labels, started.elapsed().as_secs_f64());
         if let Err(error) = &outcome {
-            ERRORS.inc(&[&labels[..], &[("error", reason(error))]].concat());
+            CLOUD_ERRORS.inc(&[&labels[..], &[("error", reason(error))]].concat());
         }
         outcome
     }

@@ -9,20 +9,16 @@ use tokio::sync::mpsc::Receiver;
 use tokio::time::timeout;
 
 use crate::link::Message;
-use crate::metrics::{Counter, Histogram};
+use crate::metrics::work;
 use crate::objects::name_of;
 use crate::queue::{Failure, Key, Step};
 use crate::state::{Role, State};
-use crate::{classes, disruption, lifecycle, pools, provisioning, steering, termination};
+use crate::{classes, disruption, lifecycle, pools, provisioning, shadow, steering, termination};
 
 /// Timers are in wall-clock time, which can jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// How many messages, and then how many keys, get a turn before the others do.
 const TURN: usize = 256;
-
-static OPERATIONS: Counter = Counter::new("controller_runtime_reconcile_total", "Operations, by outcome.");
-static ERRORS: Counter = Counter::new("controller_runtime_reconcile_errors_total", "Operations that failed.");
-static TIME: Histogram = Histogram::new("controller_runtime_reconcile_time_seconds", "The time that operations took.");
 
 pub(crate) async fn drive(mut state: State, mut inbox: Receiver<Message>) {
     let mut messages = Vec::new();
@@ -39,8 +35,7 @@ pub(crate) async fn drive(mut state: State, mut inbox: Receiver<Message>) {
             message(&mut state);
         }
         if state.role == Role::Elected && state.watches.are_synced() {
-            state.role = Role::Leader;
-            take_over(&mut state);
+            if state.options.dry_run { shadow::start(&mut state) } else { take_over(&mut state) }
         }
         for _ in 0..TURN {
             let Some(key) = state.may_act().then(|| state.queue.pop(state.now)).flatten() else { break };
@@ -52,6 +47,7 @@ pub(crate) async fn drive(mut state: State, mut inbox: Receiver<Message>) {
 
 /// Everything that a leader knows is rebuilt from the objects.
 fn take_over(state: &mut State) {
+    state.role = Role::Leader;
     let mut keys = vec![Key::Survey, Key::Garbage];
     keys.extend(state.classes.names().map(Key::Class));
     keys.extend(state.index.claims().map(|claim| Key::Claim(name_of(&**claim).into())));
@@ -65,6 +61,9 @@ fn take_over(state: &mut State) {
 }
 
 fn reconcile(state: &mut State, key: &Key) -> Step {
+    if state.role == Role::Shadow {
+        return shadow::reconcile(state, key);
+    }
     if state.role == Role::Stopping {
         return match key {
             Key::Node(name) => state.index.node(name).cloned().map_or(Step::Rest, |node| {
@@ -96,23 +95,7 @@ fn reconcile(state: &mut State, key: &Key) -> Step {
         Key::Garbage => lifecycle::collect_garbage(state),
         Key::Disruption(key) => disruption::reconcile(state, key),
         Key::Termination(key) => termination::reconcile(state, key),
-    }
-}
-
-/// The `controller` label of a key's metrics and logs.
-fn controller(key: &Key) -> &'static str {
-    match key {
-        Key::Class(_) => "nodeclass",
-        Key::Pool(_) | Key::Survey => "nodepool",
-        Key::NewClaim(_) | Key::Provision => "provisioner",
-        Key::Claim(_) => "nodeclaim.lifecycle",
-        Key::Node(_) => "node",
-        Key::Overlay(_) => "nodeoverlay",
-        Key::Buffer(..) => "capacitybuffer",
-        Key::Review | Key::Tolerations => "steering",
-        Key::Garbage => "nodeclaim.garbagecollection",
-        Key::Disruption(_) => "disruption",
-        Key::Termination(_) => "node.termination",
+        Key::Shadow(_) => Step::Rest,
     }
 }
 
@@ -122,13 +105,16 @@ fn follow(state: &mut State, key: Key, step: Step) {
         Step::At(time) => return state.queue.rest(key, Some(time)),
         Step::Run(operation) => operation,
     };
-    state.queue.start(key.clone());
+    work::started(key.controller(), state.queue.start(key.clone()));
     let link = state.link.clone();
     tokio::spawn(async move {
-        let (controller, started) = (controller(&key), std::time::Instant::now());
+        let (controller, started) = (key.controller().name(), std::time::Instant::now());
         // One object that trips a bug must not stop the rest.
         let outcome = AssertUnwindSafe(operation).catch_unwind().await;
-        let outcome = outcome.unwrap_or_else(|_| Err(Failure::Other("an internal error; see standard error".into())));
+        let outcome = outcome.unwrap_or_else(|_| {
+            work::panicked(key.controller());
+            Err(Failure::Other("an internal error; see standard error".into()))
+        });
         let result = match &outcome {
             Ok(()) => "success",
             Err(failure) if failure.is_stale_read() => {
@@ -137,12 +123,10 @@ fn follow(state: &mut State, key: Key, step: Step) {
             }
             Err(failure) => {
                 tracing::error!(controller, ?key, error = %failure, "failed, and will try again");
-                ERRORS.inc(&[("controller", controller)]);
                 "error"
             }
         };
-        OPERATIONS.inc(&[("controller", controller), ("result", result)]);
-        TIME.observe(&[("controller", controller)], started.elapsed().as_secs_f64());
+        work::finished(key.controller(), result, started.elapsed());
         link.tell(move |state| state.queue.finish(key, &outcome, state.now)).await;
     });
 }

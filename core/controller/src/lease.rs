@@ -11,7 +11,7 @@ use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::lock;
-use crate::metrics::Gauge;
+use crate::metrics::libraries::{LEADING, SLOW_RENEWALS};
 
 /// How long others wait for a renewal before they take the lease.
 const DURATION: Duration = Duration::from_secs(15);
@@ -20,20 +20,23 @@ const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
 
-static LEADING: Gauge = Gauge::new("leader_election_master_status", "1 if this replica holds the lease.");
-
 /// Whether this process may write. It runs out by itself, so a process that was frozen wakes up deposed.
 #[derive(Clone)]
 pub(crate) enum Mandate {
     Unconditional,
     Until(Arc<Mutex<Instant>>),
+    /// Shadow mode.
+    Never,
 }
 
 impl Mandate {
-    pub(crate) fn is_valid(&self) -> bool {
+    /// Every write to the API server or the cloud asks here first.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
         match self {
-            Self::Unconditional => true,
-            Self::Until(end) => Instant::now() < *lock(end),
+            Self::Unconditional => Ok(()),
+            Self::Until(end) if Instant::now() < *lock(end) => Ok(()),
+            Self::Until(_) => Err("this replica does not hold the lease"),
+            Self::Never => Err("a dry run writes nothing"),
         }
     }
 }
@@ -52,6 +55,7 @@ impl Election {
         let namespace = namespace.unwrap_or(client.default_namespace()).to_owned();
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         LEADING.set(&[("name", name)], 0.0);
+        SLOW_RENEWALS.add(&[("name", name)], 0.0);
         Self {
             api: Api::namespaced(client, &namespace),
             name: name.into(),
@@ -79,11 +83,16 @@ impl Election {
         loop {
             sleep(RETRY).await;
             let end = *lock(&self.mandate_end);
-            if Instant::now() >= end || matches!(timeout_at(end, self.attempt()).await, Err(_) | Ok(Some(false))) {
-                *lock(&self.mandate_end) = Instant::now();
-                return;
+            if Instant::now() >= end {
+                break;
+            }
+            match timeout_at(end, self.attempt()).await {
+                Ok(Some(true)) => {}
+                Ok(None) => SLOW_RENEWALS.inc(&[("name", &self.name)]),
+                Ok(Some(false)) | Err(_) => break,
             }
         }
+        *lock(&self.mandate_end) = Instant::now();
     }
 
     /// Lets another replica take over at once.

@@ -28,6 +28,7 @@
 //! | `steering` | Where each planned pod is to go, and the holds that get it there |
 //! | `disruption` | Which nodes are to go, and their replacement |
 //! | `termination` | A deleted claim or node, from its drain to its finalizer |
+//! | `shadow` | In a dry run, in place of all but `classes`: what would be done |
 
 mod classes;
 mod client;
@@ -35,11 +36,12 @@ mod cloud;
 mod disruption;
 mod driver;
 mod events;
+mod host;
 mod lease;
 mod lifecycle;
 mod link;
 mod logging;
-mod metrics;
+pub mod metrics;
 mod objects;
 mod options;
 mod pools;
@@ -48,6 +50,7 @@ mod queue;
 #[cfg(test)]
 mod rig;
 mod server;
+mod shadow;
 mod start;
 mod state;
 mod steering;
@@ -55,8 +58,10 @@ mod termination;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use options::{Options, parse_flags};
-pub use start::{Error, run};
+pub use events::Reason as EventReason;
+pub use host::{Host, Interruption};
+pub use options::{Options, boolean, parse_flags};
+pub use start::{Error, run, run_hosted};
 
 /// Ignores poisoning: each of our locks guards a value that is whole after every statement.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

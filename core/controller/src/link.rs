@@ -17,21 +17,14 @@ use crate::state::State;
 
 pub(crate) type Message = Box<dyn FnOnce(&mut State) + Send>;
 
+/// The way to the driver.
 #[derive(Clone)]
-pub(crate) struct Link {
-    pub(crate) api: Api,
-    pub(crate) cloud: Cloud,
-    inbox: mpsc::Sender<Message>,
-}
+pub(crate) struct Inbox(pub(crate) mpsc::Sender<Message>);
 
-impl Link {
-    pub(crate) fn new(api: Api, cloud: Cloud, inbox: mpsc::Sender<Message>) -> Self {
-        Self { api, cloud, inbox }
-    }
-
+impl Inbox {
     /// Has the driver run `message`, after all that this task told it before.
     pub(crate) async fn tell(&self, message: impl FnOnce(&mut State) + Send + 'static) {
-        if self.inbox.send(Box::new(message)).await.is_err() {
+        if self.0.send(Box::new(message)).await.is_err() {
             // The driver has stopped, and so will the process. Nothing may go on without it.
             std::future::pending().await
         }
@@ -44,6 +37,27 @@ impl Link {
             Ok(answer) => answer,
             Err(_) => std::future::pending().await,
         }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub(crate) api: Api,
+    pub(crate) cloud: Cloud,
+    inbox: Inbox,
+}
+
+impl Link {
+    pub(crate) fn new(api: Api, cloud: Cloud, inbox: Inbox) -> Self {
+        Self { api, cloud, inbox }
+    }
+
+    pub(crate) async fn tell(&self, message: impl FnOnce(&mut State) + Send + 'static) {
+        self.inbox.tell(message).await;
+    }
+
+    pub(crate) async fn ask<T: Send + 'static>(&self, question: impl FnOnce(&mut State) -> T + Send + 'static) -> T {
+        self.inbox.ask(question).await
     }
 
     /// Makes a call that returns a pod, node, claim or pool, and indexes that. Returns its resource version.

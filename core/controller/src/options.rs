@@ -38,6 +38,9 @@ pub struct Options {
     /// Launch nothing for pods that have resource claims
     #[arg(long, env, default_value = "true", value_parser = boolean, action = ArgAction::Set)]
     pub(crate) ignore_dra_requests: bool,
+    /// Shadow mode: take no lease, write nothing, and report what would be done
+    #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
+    pub(crate) dry_run: bool,
     /// Act without holding the lease; safe only with one replica
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
     pub(crate) disable_leader_election: bool,
@@ -146,6 +149,25 @@ impl FromStr for Gates {
 }
 
 impl Options {
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    /// The `ReservedCapacity` gate.
+    pub fn uses_reserved_capacity(&self) -> bool {
+        self.feature_gates.reserved_capacity
+    }
+
+    /// Whether single objects have metrics, and changes of their conditions have events.
+    pub fn observes_cluster_state(&self) -> bool {
+        !self.disable_cluster_state_observability
+    }
+
+    /// The value of the `mode` label.
+    pub(crate) fn mode(&self) -> &'static str {
+        if self.dry_run { "shadow" } else { "active" }
+    }
+
     pub(crate) fn inputs(&self, now: Timestamp) -> Inputs {
         Inputs {
             now,
@@ -186,7 +208,8 @@ fn try_parse<P: Parser>(args: impl IntoIterator<Item = OsString>) -> Result<P, c
     P::from_arg_matches(&command.try_get_matches_from(args)?)
 }
 
-fn boolean(text: &str) -> Result<bool, &'static str> {
+/// Parses a flag as Go programs do.
+pub fn boolean(text: &str) -> Result<bool, &'static str> {
     match text {
         "true" | "True" | "TRUE" | "t" | "T" | "1" => Ok(true),
         "false" | "False" | "FALSE" | "f" | "F" | "0" => Ok(false),

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use crate::client::Api;
 use crate::cloud::Cloud;
 use crate::lease::Mandate;
-use crate::link::{Link, Message};
+use crate::link::{Inbox, Link, Message};
 use crate::objects::FINALIZER;
 use crate::queue::Step;
 use crate::state::{Role, State};
@@ -43,7 +43,7 @@ impl Rig {
         });
         let (sender, _inbox) = mpsc::channel(1000);
         let cloud = Cloud::new(Arc::new(Silent), Mandate::Unconditional);
-        let link = Link::new(Api(kube::Client::new(server, "default")), cloud, sender);
+        let link = Link::new(Api(kube::Client::new(server, "default")), cloud, Inbox(sender));
         let mut state = State::new(options::tests::parse("").unwrap(), link);
         (state.role, state.now) = (Role::Leader, Timestamp::from_second(1_800_000_000).unwrap());
         let class =
@@ -91,7 +91,8 @@ impl Rig {
     }
 }
 
-struct Silent;
+/// A cloud that never answers.
+pub(crate) struct Silent;
 
 #[async_trait::async_trait]
 impl Provider for Silent {

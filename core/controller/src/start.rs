@@ -14,10 +14,10 @@ use tokio::time::{sleep, timeout};
 use crate::client::{Api, throttled};
 use crate::cloud::Cloud;
 use crate::lease::{Election, Mandate};
-use crate::link::Link;
+use crate::link::{Inbox, Link};
 use crate::server::{self, Port};
 use crate::state::{Role, State};
-use crate::{Options, driver, logging};
+use crate::{Host, Options, driver, logging, metrics};
 
 /// Well within a pod's default grace period.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
@@ -44,9 +44,13 @@ pub enum Error {
     Crashed,
 }
 
-/// Runs the controller until SIGTERM or SIGINT. `provider` gets a client that shares the controller's rate limit, and
-/// writes only while this process leads.
+/// [`run_hosted`], for a provider that needs no more of the [`Host`] than its client.
 pub fn run<P: Provider>(options: Options, provider: impl AsyncFnOnce(Client) -> Result<P, Error>) -> ExitCode {
+    run_hosted(options, async |host: Host| provider(host.client()).await)
+}
+
+/// Runs the controller until SIGTERM or SIGINT.
+pub fn run_hosted<P: Provider>(options: Options, provider: impl AsyncFnOnce(Host) -> Result<P, Error>) -> ExitCode {
     if let Err(error) = logging::start(&options) {
         eprintln!("error: {error}");
         return ExitCode::FAILURE;
@@ -69,24 +73,28 @@ pub fn run<P: Provider>(options: Options, provider: impl AsyncFnOnce(Client) -> 
 
 async fn serve<P: Provider>(
     options: Options,
-    provider: impl AsyncFnOnce(Client) -> Result<P, Error>,
+    provider: impl AsyncFnOnce(Host) -> Result<P, Error>,
 ) -> Result<(), Error> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let client = connect().await?;
-    let mut election = (!options.disable_leader_election).then(|| {
+    let is_dry_run = options.dry_run;
+    let mut election = (!is_dry_run && !options.disable_leader_election).then(|| {
         Election::new(client.clone(), options.leader_election_namespace.as_deref(), &options.leader_election_name)
     });
-    let mandate = election.as_ref().map_or(Mandate::Unconditional, Election::mandate);
+    let unelected = if is_dry_run { Mandate::Never } else { Mandate::Unconditional };
+    let mandate = election.as_ref().map_or(unelected, Election::mandate);
     let client = throttled(client, options.kube_client_qps, options.kube_client_burst, mandate.clone());
-    let provider: Arc<dyn Provider> = Arc::new(provider(client.clone()).await?);
     let (sender, inbox) = mpsc::channel(INBOX);
-    let link = Link::new(Api(client), Cloud::new(provider.clone(), mandate), sender);
+    let host = Host { client, inbox: Inbox(sender), is_dry_run };
+    let provider: Arc<dyn Provider> = Arc::new(provider(host.clone()).await?);
+    let link = Link::new(Api(host.client), Cloud::new(provider.clone(), mandate), host.inbox);
 
+    metrics::start_at_zero();
     let health = server::listen("health-probe-port", options.health_probe_port).await?;
     let metrics = server::listen("metrics-port", options.metrics_port).await?;
     tokio::spawn(server::serve(health, Port::Health, link.clone()));
     tokio::spawn(server::serve(metrics, Port::Metrics, link.clone()));
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = provider.name(), "starting");
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = provider.name(), mode = options.mode(), "starting");
     let mut driver = tokio::spawn(driver::drive(State::new(options, link.clone()), inbox));
 
     let lead = async {
@@ -95,7 +103,11 @@ async fn serve<P: Provider>(
         }
         let work = async {
             link.tell(|state| state.role = Role::Elected).await;
-            provider.lead().await;
+            if is_dry_run {
+                provider.refresh().await;
+            } else {
+                tokio::join!(provider.lead(), provider.refresh());
+            }
             std::future::pending().await
         };
         match &mut election {

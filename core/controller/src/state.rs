@@ -14,7 +14,7 @@ use crate::events::Events;
 use crate::link::Link;
 use crate::objects::{name_of, provider_id};
 use crate::queue::{Key, Queue};
-use crate::{Options, classes, disruption, lifecycle, metrics, pools, provisioning, steering, termination};
+use crate::{Options, classes, disruption, lifecycle, metrics, pools, provisioning, shadow, steering, termination};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -22,6 +22,8 @@ pub(crate) enum Role {
     /// It has the lease, and waits for the watches.
     Elected,
     Leader,
+    /// It plans, and only reports.
+    Shadow,
     Stopping,
 }
 
@@ -52,6 +54,7 @@ pub(crate) struct State {
     pub(crate) steering: steering::Steering,
     pub(crate) disruption: disruption::Disruption,
     pub(crate) termination: termination::Termination,
+    pub(crate) shadow: shadow::Shadow,
 }
 
 impl State {
@@ -63,7 +66,7 @@ impl State {
             now: Timestamp::now(),
             role: Role::Standby,
             index: Index::new(settings(&options, &link)),
-            events: Events::start(link.api.clone()),
+            events: Events::start((!options.dry_run).then(|| link.api.clone())),
             watches: Watches::new(link.clone()),
             options,
             link,
@@ -79,6 +82,7 @@ impl State {
             steering: Default::default(),
             disruption: Default::default(),
             termination: Default::default(),
+            shadow: Default::default(),
         };
         for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(state.index.settings())) {
             state
@@ -118,7 +122,7 @@ impl State {
     }
 
     pub(crate) fn may_act(&self) -> bool {
-        self.role == Role::Stopping || (self.role == Role::Leader && self.watches.are_synced())
+        self.role == Role::Stopping || (matches!(self.role, Role::Leader | Role::Shadow) && self.watches.are_synced())
     }
 
     /// Whether a snapshot would show all the capacity that exists or has been asked for. Plan on no other.
@@ -136,6 +140,9 @@ impl State {
 
     /// Tells every module what changed in the index.
     pub(crate) fn absorb(&mut self, changes: Vec<Change>) {
+        if self.role == Role::Shadow {
+            changes.iter().for_each(|change| shadow::observe(self, change));
+        }
         if !self.is_leading() {
             return;
         }

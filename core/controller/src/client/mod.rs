@@ -2,6 +2,7 @@
 //!
 //! Objects are addressed by path and changed by patch, so a field that we don't know is never written back.
 
+mod metrics;
 mod throttle;
 pub(crate) mod watch;
 

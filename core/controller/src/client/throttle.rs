@@ -10,13 +10,9 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
-use super::DEADLINE;
+use super::{DEADLINE, metrics};
 use crate::lease::Mandate;
 use crate::lock;
-use crate::metrics::{Counter, Histogram};
-
-static REQUESTS: Counter = Counter::new("client_go_request_total", "Requests to the API server, by status code.");
-static LATENCY: Histogram = Histogram::new("client_go_request_duration_seconds", "The API server's time to answer.");
 
 /// Which requests give way when `kube-client-qps` is short.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,8 +43,8 @@ pub(crate) fn throttled(inner: Client, qps: u32, burst: u32, mandate: Mandate) -
             let lane = request.extensions().get::<Lane>().copied().unwrap_or_default();
             let _slot = throttle.slots[lane as usize].acquire().await?;
             throttle.wait(lane).await;
-            if request.method() != Method::GET && !mandate.is_valid() {
-                return Err(BoxError::from("this replica does not hold the lease"));
+            if request.method() != Method::GET {
+                mandate.check()?;
             }
             send(&inner, request).await
         }
@@ -57,11 +53,10 @@ pub(crate) fn throttled(inner: Client, qps: u32, burst: u32, mandate: Mandate) -
 }
 
 async fn send(client: &Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {
-    let (method, started) = (request.method().clone(), Instant::now());
+    let (method, uri, started) = (request.method().clone(), request.uri().clone(), Instant::now());
     let response = timeout(DEADLINE, client.send(request)).await;
     let status = response.as_ref().ok().and_then(|response| response.as_ref().ok()).map(Response::status);
-    REQUESTS.inc(&[("code", status.as_ref().map_or("<error>", |s| s.as_str())), ("method", method.as_str())]);
-    LATENCY.observe(&[("verb", method.as_str())], started.elapsed().as_secs_f64());
+    metrics::record(&method, uri.path(), status, started.elapsed());
     Ok(response??)
 }
 

@@ -1,15 +1,17 @@
 //! What a claim shows of disruption: `Drifted`, `Consolidatable`, `DisruptionReason` and `lastPodEventTime`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use joiner_cloud::NodeClass;
 use joiner_crds::condition::{CONSOLIDATABLE, DISRUPTION_REASON, DRIFTED, INITIALIZED, LAUNCHED};
-use joiner_crds::{ConditionStatus, Conditioned, NodeClaim};
+use joiner_crds::{ConditionStatus, Conditioned, NodeClaim, NodePool};
 use joiner_model::{SignedDuration, Text, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Key, pause};
 use crate::objects::{is_deleting, name_of, pool_of, true_since};
+use crate::pools;
 use crate::queue::{self, Step};
 use crate::state::State;
 
@@ -29,7 +31,7 @@ pub(super) struct Verdict {
 pub(crate) fn reconcile_claim(state: &mut State, old: &Arc<NodeClaim>) -> Step {
     let (mut new, name) = ((**old).clone(), name_of(&**old));
     state.queue.wake(Key::Drift(name.into()).into());
-    let drift = drift_reason(state, old);
+    let drift = drift_reason(state, state.index.pool(pool_of(old)).map(|pool| &**pool), old);
     set(&mut new, DRIFTED, drift.as_deref(), state.now);
     let moving = state.disruption.moves.of_claim(name).map(|it| format!("{:?}", it.plan.reason));
     set(&mut new, DISRUPTION_REASON, moving.as_deref(), state.now);
@@ -78,10 +80,22 @@ fn consolidatable_at(state: &State, claim: &NodeClaim, last_pod_event: Option<Ti
     last_pod_event.unwrap_or(initialized).checked_add(pool.spec.consolidate_after().ok()??).ok()
 }
 
+/// For a shadow: by claim, the `Drifted` reasons that a leader would write once it had stamped the pools.
+pub(crate) fn judge_drift(state: &mut State) -> HashMap<Text, String> {
+    state.disruption.verdicts.retain(|name, _| state.index.claim(name).is_some());
+    let claims: Vec<_> = state.index.claims().filter(|claim| !is_deleting(&***claim)).cloned().collect();
+    claims.iter().for_each(|claim| state.queue.wake(Key::Drift(name_of(&**claim).into()).into()));
+    let pools: HashMap<_, _> = state.index.pools().map(|it| (name_of(&**it), pools::stamped(state, it))).collect();
+    let judge = |claim: &Arc<NodeClaim>| {
+        Some((name_of(&**claim).into(), drift_reason(state, pools.get(pool_of(claim)), claim)?))
+    };
+    claims.iter().filter_map(judge).collect()
+}
+
 /// While a source cannot be asked, what the claim says stands.
-fn drift_reason(state: &State, claim: &NodeClaim) -> Option<String> {
+fn drift_reason(state: &State, pool: Option<&NodePool>, claim: &NodeClaim) -> Option<String> {
     let written = || claim.condition(DRIFTED).filter(|_| claim.is_true(DRIFTED)).map(|it| it.reason.clone());
-    let Some(pool) = state.index.pool(pool_of(claim)) else { return written() };
+    let Some(pool) = pool else { return written() };
     let catalog = state.classes.catalog(&pool.spec.template.spec.node_class_ref.name);
     let own = joiner_state::drift(pool, claim, catalog.map(|catalog| &**catalog), state.now);
     own.map(Into::into).or_else(|| match state.disruption.verdicts.get(name_of(claim)) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use joiner_model::{DisruptionReason, Plan, SignedDuration, Snapshot, Timestamp};
+use joiner_model::{DisruptionReason, Plan, SignedDuration, Snapshot, Text, Timestamp};
 
 use super::{Key, by_name, claim_name, off_thread, removal, report};
 use crate::objects::is_deleting;
@@ -53,8 +53,12 @@ fn apply(state: &mut State, snapshot: &Snapshot, plan: &Plan) {
             doomed.insert(claim, DisruptionReason::Expired);
         }
     }
-    // While its deletion was failing, a node may have recovered.
-    state.disruption.removals.retain(|claim, reason| reason.is_voluntary() || doomed.contains_key(claim));
+    // While its deletion was failing, a node may have recovered. One that is deleted may still need its deadline.
+    let is_deleted = |claim: &Text| state.index.claim(claim).is_some_and(|claim| is_deleting(&**claim));
+    state
+        .disruption
+        .removals
+        .retain(|claim, why| why.is_voluntary() || doomed.contains_key(claim) || is_deleted(claim));
     doomed.into_iter().for_each(|(claim, reason)| removal::order(state, claim, reason));
     report::blocked_repairs(state, &plan.kept);
     let forced = &mut state.disruption.forced;

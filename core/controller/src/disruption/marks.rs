@@ -11,6 +11,8 @@ use crate::objects::{has_taint, is_deleting, name_of, set_taint};
 use crate::queue::{Key, Step};
 use crate::state::State;
 
+/// Left by a move of Karpenter before 1.0. From 1.1 on nothing lifts it, and the node takes no pod again.
+const V1BETA1_TAINT: &str = "karpenter.sh/disruption";
 /// How long a drain waits for the taints of the nodes that are next to go. They are only a hint.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(10);
 /// How long they outlast their move, for the next one to be proposed.
@@ -35,7 +37,8 @@ fn corrected(state: &State, node: &NodeRecord) -> Option<NodeRecord> {
     let is_next = state.disruption.marks.next_to_go.contains(&node.name);
     let mut new = node.clone();
     let changed = set_taint(&mut new, keys::DISRUPTED_TAINT, "NoSchedule", is_moving)
-        | set_taint(&mut new, keys::NEXT_TO_GO_TAINT, "PreferNoSchedule", is_next);
+        | set_taint(&mut new, keys::NEXT_TO_GO_TAINT, "PreferNoSchedule", is_next)
+        | set_taint(&mut new, V1BETA1_TAINT, "NoSchedule", false);
     changed.then_some(new)
 }
 

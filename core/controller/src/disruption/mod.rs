@@ -18,13 +18,13 @@ mod search;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use conditions::reconcile_claim;
+pub(crate) use conditions::{judge_drift, reconcile_claim};
 use joiner_model::{DisruptionReason, Snapshot, Text};
 use joiner_state::{Change, Kind, NodeRecord, PodRecord, Transition};
 pub(crate) use marks::{reconcile_node, wind_down};
 pub(crate) use order::must_wait;
 pub(crate) use pause::note_launches;
-pub(crate) use report::scrape;
+pub(crate) use report::{is_consolidation, label, scrape};
 use search::Urgency;
 
 use crate::objects::{name_of, pool_of};
@@ -157,7 +157,7 @@ fn wake_claims(state: &mut State, is_of_pool: impl Fn(&str) -> bool) {
 }
 
 /// Runs the planner where it holds up neither the driver nor provisioning.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Other(format!("planning failed: {error}")))
 }
 

@@ -265,6 +265,7 @@ fn enter(state: &mut State, id: Id, it: &mut Move, phase: Phase) {
             it.old.iter().for_each(|claim| removal::order(state, claim, it.plan.reason));
         }
         Phase::Done => {
+            report::done(it);
             release(state, it);
             search::trigger(state, Urgency::Prompt);
         }

@@ -4,14 +4,11 @@ use joiner_crds::NodeClaim;
 use joiner_model::{DisruptionReason, Text};
 
 use super::{Key, report};
-use crate::events::Reason;
+use crate::events::{on_node_and_claim, reasons};
 use crate::objects::{is_deleting, name_of, pool_of};
 use crate::queue::Step;
 use crate::state::State;
 use crate::{metrics, termination};
-
-const TERMINATING: Reason = Reason::normal("DisruptionTerminating");
-const NEVER_INITIALIZED: Reason = Reason::warning("NeverInitialized");
 
 pub(super) fn order(state: &mut State, claim: &Text, reason: DisruptionReason) {
     if state.index.claim(claim).is_some() && state.disruption.removals.insert(claim.clone(), reason) != Some(reason) {
@@ -20,42 +17,37 @@ pub(super) fn order(state: &mut State, claim: &Text, reason: DisruptionReason) {
 }
 
 pub(super) fn reconcile(state: &mut State, name: &Text) -> Step {
-    let claim = state.index.claim(name).filter(|claim| !is_deleting(&***claim)).cloned();
-    let (Some(claim), Some(&reason)) = (claim, state.disruption.removals.get(name)) else { return Step::Rest };
-    let (link, now) = (state.link.clone(), state.now);
-    let is_forceful = reason == DisruptionReason::Unhealthy && termination::deadline(&claim).is_none_or(|at| now < at);
+    let (Some(claim), Some(&reason)) = (state.index.claim(name).cloned(), state.disruption.removals.get(name)) else {
+        return Step::Rest;
+    };
+    let (link, name, now) = (state.link.clone(), name.clone(), state.now);
     Step::run(async move {
-        link.delete_claim(&claim).await?;
-        let deleted = claim.clone();
-        link.tell(move |state| announce(state, &deleted, reason)).await;
-        // Only now: left on a claim that then recovered, a past deadline would let a later drain ignore PDBs.
-        if is_forceful {
-            link.annotate_claim(&claim, termination::DEADLINE, &format!("{now:.0}")).await?;
+        if !is_deleting(&*claim) {
+            link.delete_claim(&claim).await?;
+            let deleted = claim.clone();
+            link.tell(move |state| announce(state, &deleted, reason)).await;
         }
+        if reason == DisruptionReason::Unhealthy {
+            termination::end_grace(&link, &claim, now).await?;
+        }
+        link.tell(move |state| _ = state.disruption.removals.remove(&name)).await;
         Ok(())
     })
 }
 
 fn announce(state: &mut State, claim: &NodeClaim, reason: DisruptionReason) {
     let (name, label) = (name_of(claim), report::label(reason));
-    state.disruption.removals.remove(name);
     tracing::info!(NodeClaim = name, reason = label, "disrupting nodeclaim");
-    report::on_node_and_claim(state, name, TERMINATING, format_args!("Disrupting: {reason:?}"));
+    on_node_and_claim(state, name, reasons::TERMINATING, format_args!("Disrupting: {reason:?}"));
     if reason == DisruptionReason::NeverInitialized {
         let why = claim.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == "Initialized");
         let (limit, why) = (state.options.inputs(state.now).initialization_timeout, why.map_or("", |it| &it.message));
         let message = format_args!("The node did not initialise within {limit:#}, and is replaced: {why}");
-        report::on_node_and_claim(state, name, NEVER_INITIALIZED, message);
+        on_node_and_claim(state, name, reasons::NEVER_INITIALIZED, message);
     }
-    let is_consolidation = matches!(reason, DisruptionReason::Empty | DisruptionReason::Underutilized);
-    let pool = state.index.pool(pool_of(claim)).filter(|_| is_consolidation);
+    let pool = state.index.pool(pool_of(claim)).filter(|_| report::is_consolidation(reason));
     let policy = pool.map(|pool| format!("{:?}", pool.spec.consolidation_policy())).unwrap_or_default();
-    let mode = match reason {
-        DisruptionReason::Unhealthy => "forceful",
-        _ if claim.spec.termination_grace_period.is_some() => "eventual",
-        _ => "graceful",
-    };
-    metrics::count_disrupted_as(claim, label, &policy, mode);
+    metrics::count_drained(claim, label, &policy, reason == DisruptionReason::Unhealthy);
 }
 
 #[cfg(test)]
@@ -72,5 +64,15 @@ mod tests {
         order(&mut rig.state, &"sick".into(), DisruptionReason::Unhealthy);
         let step = reconcile(&mut rig.state, &"sick".into());
         assert_eq!(rig.first_writes(step).await, ["DELETE /apis/karpenter.sh/v1/nodeclaims/sick"]);
+    }
+
+    #[tokio::test]
+    async fn a_repair_whose_deadline_was_not_written_tries_again() {
+        let mut rig = Rig::new();
+        rig.claim("sick", &["Launched"], json!({}));
+        order(&mut rig.state, &"sick".into(), DisruptionReason::Unhealthy);
+        rig.claim("sick", &["Launched"], json!({"metadata": {"deletionTimestamp": rig.state.now}}));
+        let step = reconcile(&mut rig.state, &"sick".into());
+        assert_eq!(rig.first_writes(step).await, ["PATCH /apis/karpenter.sh/v1/nodeclaims/sick"]);
     }
 }

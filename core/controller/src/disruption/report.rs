@@ -11,8 +11,9 @@ use joiner_state::PodRecord;
 use super::Key;
 use super::looks::Trouble;
 use super::moves::{self, Move};
-use crate::events::Reason;
-use crate::metrics::{Counter, Histogram, Scrape};
+use crate::events::{Reason, on_node_and_claim, reasons};
+use crate::metrics::karpenter::{ALLOWED_DISRUPTIONS, DECISIONS, ELIGIBLE_NODES, ROLLBACKS, SEARCH_TIME};
+use crate::metrics::{Scrape, own};
 use crate::objects::{name_of, pool_of};
 use crate::queue::Step;
 use crate::state::State;
@@ -21,28 +22,6 @@ use crate::state::State;
 const NODES_A_SECOND: usize = 10;
 const VOLUNTARY: [DisruptionReason; 3] =
     [DisruptionReason::Empty, DisruptionReason::Drifted, DisruptionReason::Underutilized];
-
-// `Report` mutes these two itself, so that a new kind of reason gets through.
-const BLOCKED: Reason = Reason::normal("DisruptionBlocked").muted_minutes(0);
-const UNCONSOLIDATABLE: Reason = Reason::normal("Unconsolidatable").muted_minutes(0);
-const POOL_BLOCKED: Reason = Reason::normal("DisruptionBlocked").muted_minutes(1);
-const REPAIR_BLOCKED: Reason = Reason::warning("NodeRepairBlocked").muted_minutes(15);
-const CANDIDATE: Reason = Reason::normal("ConsolidationCandidate");
-const REJECTED: Reason = Reason::normal("ConsolidationRejected");
-const APPROVED: Reason = Reason::normal("ConsolidationApproved");
-const LAUNCHING: Reason = Reason::normal("DisruptionLaunching");
-const WAITING: Reason = Reason::normal("DisruptionWaitingReadiness");
-const ROLLED_BACK: Reason = Reason::warning("DisruptionRolledBack");
-const PROTECTED_UNTIL: Reason = Reason::normal("DoNotDisruptUntil");
-const INVALID_PROTECTION: Reason = Reason::warning("InvalidDoNotDisruptAnnotation");
-
-static DECISIONS: Counter = Counter::new("karpenter_voluntary_disruption_decisions_total", "Moves that committed.");
-static FAILURES: Counter =
-    Counter::new("karpenter_voluntary_disruption_queue_failures_total", "Moves that were rolled back.");
-static EVALUATION: Histogram = Histogram::new(
-    "karpenter_voluntary_disruption_decision_evaluation_duration_seconds",
-    "The time of a search, which covers every reason.",
-);
 
 #[derive(Default)]
 pub(super) struct Report {
@@ -100,19 +79,17 @@ fn eligible_for(stay: &Stay) -> Option<DisruptionReason> {
 pub(crate) fn scrape(state: &mut State, scrape: &mut Scrape) {
     let gauges = &state.disruption.report.gauges;
     for reason in VOLUNTARY {
-        let (name, count) = ("karpenter_voluntary_disruption_eligible_nodes", gauges.eligible.get(&reason));
-        let help = "Nodes that the last search could consider.";
-        scrape.gauge(name, help, &[("reason", label(reason))], count.map_or(0.0, |count| *count as f64));
+        let count = gauges.eligible.get(&reason).map_or(0.0, |count| *count as f64);
+        scrape.gauge(&ELIGIBLE_NODES, &[("reason", label(reason))], count);
     }
-    for (pool, reason, allowed) in &gauges.allowed {
+    for (pool, reason, allowed) in gauges.allowed.iter().filter(|(pool, ..)| state.index.pool(pool).is_some()) {
         let labels = [("nodepool", &**pool), ("reason", &format!("{reason:?}"))];
-        let (help, allowed) = ("Nodes that may be disrupted at a time.", allowed.map_or(i32::MAX.into(), f64::from));
-        scrape.gauge("karpenter_nodepools_allowed_disruptions", help, &labels, allowed);
+        scrape.gauge(&ALLOWED_DISRUPTIONS, &labels, allowed.map_or(i32::MAX.into(), f64::from));
     }
 }
 
 /// The value of a metric's `reason` label.
-pub(super) fn label(reason: DisruptionReason) -> &'static str {
+pub(crate) fn label(reason: DisruptionReason) -> &'static str {
     match reason {
         DisruptionReason::Empty => "empty",
         DisruptionReason::Drifted => "drifted",
@@ -122,6 +99,10 @@ pub(super) fn label(reason: DisruptionReason) -> &'static str {
         DisruptionReason::NeverInitialized => "initialization_timeout",
         DisruptionReason::Surplus => "surplus",
     }
+}
+
+pub(crate) fn is_consolidation(reason: DisruptionReason) -> bool {
+    matches!(reason, DisruptionReason::Empty | DisruptionReason::Underutilized)
 }
 
 fn labels(plan: &Disruption) -> [(&'static str, &'static str); 3] {
@@ -135,16 +116,6 @@ fn labels(plan: &Disruption) -> [(&'static str, &'static str); 3] {
     [("decision", decision), ("reason", label(plan.reason)), ("consolidation_type", consolidation_type)]
 }
 
-/// `name` is the claim's or the node's.
-pub(super) fn on_node_and_claim(state: &mut State, name: &str, reason: Reason, message: impl Display) {
-    let index = &state.index;
-    let Some(claim) = index.node(name).and_then(|node| index.claim_of(node)).or(index.claim(name)) else { return };
-    state.events.publish(&**claim, reason, &message);
-    if let Some(node) = index.node_of(claim) {
-        state.events.publish(&**node, reason, &message);
-    }
-}
-
 fn on_nodes(state: &mut State, plan: &Disruption, reason: Reason, message: impl Display) {
     plan.nodes.iter().for_each(|node| on_node_and_claim(state, node, reason, &message));
 }
@@ -155,7 +126,7 @@ fn summary(plan: &Disruption) -> String {
 }
 
 pub(super) fn searched(state: &mut State, gauges: Gauges, plan: &Plan, seconds: f64) {
-    EVALUATION.observe(&[("reason", "underutilized"), ("consolidation_type", "multi")], seconds);
+    SEARCH_TIME.observe(&[("reason", "underutilized"), ("consolidation_type", "multi")], seconds);
     tracing::debug!(seconds, moves = plan.disruptions.len(), kept = plan.kept.len(), "searched for moves");
     let (report, now) = (&mut state.disruption.report, state.now);
     report.gauges = gauges;
@@ -182,18 +153,18 @@ pub(super) fn tell_reasons(state: &mut State) -> Step {
 }
 
 fn tell_reason(state: &mut State, Kept { node, reason: stay }: Kept) {
-    let (reason, minutes) = if stay.is_blocked() { (BLOCKED, 2) } else { (UNCONSOLIDATABLE, 15) };
+    let (reason, minutes) = if stay.is_blocked() { (reasons::BLOCKED, 2) } else { (reasons::UNCONSOLIDATABLE, 15) };
     on_node_and_claim(state, &node, reason, format_args!("The node stays: it {}", clause(&stay)));
     match &stay {
         Stay::Budget { pool, allowed: 0, .. } | Stay::BadSchedule { pool, .. } => {
             if let Some(pool) = state.index.pool(pool) {
-                state.events.publish(&**pool, POOL_BLOCKED, format_args!("Node {node} {stay}"));
+                state.events.publish(&**pool, reasons::POOL_BLOCKED, format_args!("Node {node} {stay}"));
             }
         }
         Stay::PodDoNotDisrupt { pod, until: Some(until) } => {
             if let Some(record) = pod.split_once('/').and_then(|(ns, name)| state.index.pod_named(ns, name)) {
                 let message = format_args!("The pod is not evicted before {until:.0}");
-                state.events.publish(&*record.pod, PROTECTED_UNTIL, message);
+                state.events.publish(&*record.pod, reasons::PROTECTED_UNTIL, message);
             }
         }
         _ => {}
@@ -210,7 +181,7 @@ fn clause(stay: &Stay) -> String {
 
 pub(super) fn blocked_repairs(state: &mut State, kept: &[Kept]) {
     for Kept { node, reason } in kept.iter().filter(|kept| matches!(kept.reason, Stay::RepairBlocked { .. })) {
-        on_node_and_claim(state, node, REPAIR_BLOCKED, format_args!("The node {reason}"));
+        on_node_and_claim(state, node, reasons::REPAIR_BLOCKED, format_args!("The node {reason}"));
     }
 }
 
@@ -219,13 +190,13 @@ pub(super) fn invalid_protection(state: &mut State, record: &PodRecord) {
         let message = format_args!(
             "karpenter.sh/do-not-disrupt is {value:?}, which protects nothing; write \"true\" or a duration such as 30m"
         );
-        state.events.publish(&*record.pod, INVALID_PROTECTION, message);
+        state.events.publish(&*record.pod, reasons::INVALID_PROTECTION, message);
     }
 }
 
 pub(super) fn proposed(state: &mut State, plan: &Disruption) {
     if plan.reason != DisruptionReason::Drifted {
-        on_nodes(state, plan, CANDIDATE, format!("Candidate for a move that {}", summary(plan)));
+        on_nodes(state, plan, reasons::CANDIDATE, format!("Candidate for a move that {}", summary(plan)));
     }
 }
 
@@ -233,7 +204,7 @@ pub(super) fn rejected(state: &mut State, plan: &Disruption, stay: &Stay) {
     let message = format!("The move was dropped after a look at one of its nodes: it {}", clause(stay));
     tracing::info!(reason = label(plan.reason), nodes = plan.nodes.join(","), why = %stay, "dropped a move");
     if plan.reason != DisruptionReason::Drifted {
-        on_nodes(state, plan, REJECTED, message);
+        on_nodes(state, plan, reasons::REJECTED, message);
     }
 }
 
@@ -257,23 +228,38 @@ pub(super) fn committed(state: &mut State, it: &Move) {
     for claim in it.old.iter().filter_map(|name| state.index.claim(name).cloned()).collect::<Vec<_>>() {
         let pool = state.index.pool(pool_of(&claim));
         if let Some(pool) = pool.filter(|pool| pool.spec.consolidation_policy() == ConsolidationPolicy::Balanced) {
-            state.events.publish(&**pool, APPROVED, &message);
-            on_node_and_claim(state, name_of(&*claim), APPROVED, &message);
+            state.events.publish(&**pool, reasons::APPROVED, &message);
+            on_node_and_claim(state, name_of(&*claim), reasons::APPROVED, &message);
         }
+    }
+}
+
+/// Only now, since a move that is rolled back saves nothing.
+pub(super) fn done(Move { plan, .. }: &Move) {
+    if is_consolidation(plan.reason) {
+        own::SAVINGS.add(&[("reason", label(plan.reason))], plan.saving.dollars().max(0.0));
     }
 }
 
 pub(super) fn waiting(state: &mut State, it: &Move) {
     for name in &it.new {
         if let Some(claim) = state.index.claim(name).filter(|_| !moves::is_up(state, name)) {
-            state.events.publish(&**claim, LAUNCHING, format_args!("Launching NodeClaim: {:?}", it.plan.reason));
-            state.events.publish(&**claim, WAITING, "The nodes that it replaces are drained once it is initialised");
+            state.events.publish(
+                &**claim,
+                reasons::LAUNCHING,
+                format_args!("Launching NodeClaim: {:?}", it.plan.reason),
+            );
+            state.events.publish(
+                &**claim,
+                reasons::WAITING,
+                "The nodes that it replaces are drained once it is initialised",
+            );
         }
     }
 }
 
 pub(super) fn rolled_back(state: &mut State, it: &Move, trouble: &Trouble) {
-    FAILURES.inc(&labels(&it.plan));
+    ROLLBACKS.inc(&labels(&it.plan));
     tracing::warn!(reason = label(it.plan.reason), nodes = it.plan.nodes.join(","), why = %trouble, "rolled back a move");
-    on_nodes(state, &it.plan, ROLLED_BACK, format_args!("The move was rolled back, because {trouble}"));
+    on_nodes(state, &it.plan, reasons::ROLLED_BACK, format_args!("The move was rolled back, because {trouble}"));
 }

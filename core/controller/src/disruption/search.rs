@@ -8,7 +8,7 @@ use joiner_model::{Disruption, DisruptionReason, Plan, SignedDuration, Snapshot,
 
 use super::moves::{self, Basis};
 use super::{Key, by_name, off_thread, report};
-use crate::provisioning::SOLVE_TIME;
+use crate::metrics::karpenter::SOLVE_TIME;
 use crate::queue::Step;
 use crate::state::State;
 

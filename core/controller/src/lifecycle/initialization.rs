@@ -9,12 +9,10 @@ use joiner_state::NodeRecord;
 use k8s_openapi::api::core::v1::Taint;
 
 use super::write;
-use crate::events::Reason;
+use crate::events::reasons;
 use crate::objects::{amounts, label, missing_resource};
 use crate::queue::Step;
 use crate::state::State;
-
-const INCONSISTENT: Reason = Reason::warning("FailedConsistencyCheck").muted_minutes(10);
 
 pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
     let old_node = state.index.node_of(claim).filter(|node| node.deleted.is_none()).cloned();
@@ -34,7 +32,7 @@ pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
         return Step::Rest;
     }
     if let Some(shortfall) = shortfall {
-        state.events.publish(&**claim, INCONSISTENT, shortfall);
+        state.events.publish(&**claim, reasons::INCONSISTENT, shortfall);
     }
     let (mut new, mut node) = ((**claim).clone(), (*old_node).clone());
     if lacks_class {

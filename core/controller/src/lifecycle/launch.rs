@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use joiner_cloud::{CloudError, Instance, Launch, LaunchError, NodeClass};
 use joiner_crds::condition::LAUNCHED;
-use joiner_crds::{ConditionStatus, Conditioned, NodeClaim};
+use joiner_crds::{ConditionStatus, Conditioned, NodeClaim, Operator, Requirement};
 use joiner_model::{Catalog, SignedDuration, Timestamp, keys};
 use kube::ResourceExt;
 
 use super::{discard, registration};
-use crate::events::Reason;
+use crate::events::reasons;
 use crate::link::Link;
 use crate::objects::{amounts, label, name_of, parse_requirements, pool_of, resource_list};
 use crate::pools::{self, Outcome};
@@ -17,8 +17,6 @@ use crate::queue::{Failure, Step};
 use crate::state::State;
 use crate::{classes, provisioning};
 
-const NO_CAPACITY: Reason = Reason::warning("InsufficientCapacityError");
-const CLASS_NOT_READY: Reason = Reason::warning("NodeClassNotReady");
 /// A claim that is applied together with its class may reach us first.
 const CLASS_LAG: SignedDuration = SignedDuration::from_secs(5);
 const CATALOG_POLL: SignedDuration = SignedDuration::from_millis(500);
@@ -65,8 +63,13 @@ fn catalog(state: &mut State, claim: &NodeClaim) -> Option<Arc<Catalog>> {
 }
 
 async fn launch(link: &Link, claim: &NodeClaim, class: &NodeClass, catalog: &Catalog) -> Result<Instance, LaunchError> {
-    let requirements =
-        &parse_requirements(&claim.spec.requirements).map_err(|why| CloudError::new("LaunchFailed", why))?;
+    // A controller that stopped in mid-launch may have labelled the claim, and its node will get those labels.
+    let labelled = [keys::INSTANCE_TYPE, keys::ZONE, keys::CAPACITY_TYPE].into_iter().filter_map(|key| {
+        let values = Some(vec![claim.labels().get(key)?.clone()]);
+        Some(Requirement { key: key.into(), operator: Operator::In, values, min_values: None })
+    });
+    let written: Vec<_> = claim.spec.requirements.iter().cloned().chain(labelled).collect();
+    let requirements = &parse_requirements(&written).map_err(|why| CloudError::new("LaunchFailed", why))?;
     let requests = &amounts(claim.spec.requests()).collect();
     link.cloud.launch(Launch { claim, class, catalog, requirements, requests }).await
 }
@@ -107,9 +110,9 @@ async fn record(link: &Link, old: &NodeClaim, class: &NodeClass, instance: Insta
 async fn fail(link: &Link, claim: &Arc<NodeClaim>, error: LaunchError) -> Result<(), Failure> {
     let (event, metric, shortages, message) = match error {
         LaunchError::InsufficientCapacity { shortages, message } => {
-            (NO_CAPACITY, "insufficient_capacity", shortages, message)
+            (reasons::NO_CAPACITY, "insufficient_capacity", shortages, message)
         }
-        LaunchError::ClassNotReady(message) => (CLASS_NOT_READY, "nodeclass_not_ready", Vec::new(), message),
+        LaunchError::ClassNotReady(message) => (reasons::CLASS_NOT_READY, "nodeclass_not_ready", Vec::new(), message),
         LaunchError::Failed(error) => {
             let mut new = (**claim).clone();
             new.set_condition(LAUNCHED, ConditionStatus::Unknown, error.reason, &error.message, Timestamp::now());

@@ -121,7 +121,7 @@ fn deadline(state: &State, claim: &Arc<NodeClaim>, limit: SignedDuration) -> Ste
 async fn discard(link: &Link, claim: &Arc<NodeClaim>, reason: &'static str, why: &str) -> Result<(), Failure> {
     link.delete_claim(claim).await?;
     tracing::warn!(NodeClaim = name_of(&**claim), reason, why, "deleted a nodeclaim that has no working node");
-    metrics::count_disrupted(claim, reason);
+    metrics::count_discarded(claim, reason);
     Ok(())
 }
 

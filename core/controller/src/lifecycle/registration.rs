@@ -9,14 +9,13 @@ use joiner_state::NodeRecord;
 use kube::ResourceExt;
 
 use super::{initialization, write};
-use crate::events::Reason;
+use crate::events::reasons;
 use crate::objects::{FINALIZER, has_taint, is_registered, name_of, node_label, owner_reference, provider_id, uid_of};
 use crate::queue::Step;
 use crate::state::State;
 use crate::steering;
 
 const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
-const TAINT_MISSING: Reason = Reason::warning("UnregisteredTaintMissing");
 
 pub(super) fn await_node(claim: &mut NodeClaim, now: Timestamp) {
     for condition in [REGISTERED, INITIALIZED] {
@@ -47,7 +46,7 @@ pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
         if !has_taint(&node, keys::UNREGISTERED_TAINT) {
             let message =
                 "its node joined without the taint karpenter.sh/unregistered, so pods may have bound too early";
-            state.events.publish(&**claim, TAINT_MISSING, message);
+            state.events.publish(&**claim, reasons::TAINT_MISSING, message);
         }
         copy_to_node(claim, &mut node);
         node.taints.extend(steering::hold_for(state, name_of(&**claim)));

@@ -4,38 +4,58 @@ use joiner_crds::{Conditioned, NodeClaim, NodePool};
 use joiner_model::{Timestamp, keys};
 use joiner_state::{Change, NodeRecord, Transition};
 
-use super::{Counter, Histogram, Scrape, borrowed, seconds_since, snake_case};
-use crate::events::{Reason, Subject};
+use super::metric::exponential;
+use super::{Counter, Gauge, Histogram, Scrape, borrowed, seconds_since, snake_case};
+use crate::events::{Reason, Subject, reasons};
 use crate::objects::{label, name_of, node_label};
 use crate::state::State;
 
 struct Family {
-    prefix: &'static str,
-    transitions: Counter,
-    transition_time: Histogram,
-    termination_time: Histogram,
+    count: &'static Gauge,
+    status_time: &'static Gauge,
+    transitions: &'static Counter,
+    transition_time: &'static Histogram,
+    terminating_time: &'static Gauge,
+    termination_time: &'static Histogram,
 }
 
+const BUCKETS: &[f64] = &exponential::<15>(0.5, 2.0);
+
 macro_rules! family {
-    ($prefix:literal) => {
-        Family {
-            prefix: $prefix,
-            transitions: Counter::new(concat!($prefix, "status_condition_transitions_total"), "Changes of status."),
-            transition_time: Histogram::new(
-                concat!($prefix, "status_condition_transition_seconds"),
-                "How long a status lasted.",
-            ),
-            termination_time: Histogram::new(
-                concat!($prefix, "termination_duration_seconds"),
-                "The time from deletion to the end.",
-            ),
+    ($module:ident, $prefix:literal $(, $option:ident)?) => {
+        pub(super) mod $module {
+            crate::declare_metrics! { pub(in crate::metrics) ALL;
+                COUNT: Gauge = (concat!($prefix, "status_condition_count"))
+                    ["namespace", "name", "type", "status", "reason"]
+                    "Always 1; the labels are the condition." $(.$option())?;
+                STATUS_TIME: Gauge = (concat!($prefix, "status_condition_current_status_seconds"))
+                    ["namespace", "name", "type", "status", "reason"]
+                    "How long the status has lasted." $(.$option())?;
+                TRANSITIONS: Counter = (concat!($prefix, "status_condition_transitions_total"))
+                    ["type", "status", "reason"] "Changes of status." $(.$option())?;
+                TRANSITION_TIME: Histogram = (concat!($prefix, "status_condition_transition_seconds"))
+                    ["type", "status"] "How long a status lasted." .buckets(super::BUCKETS) $(.$option())?;
+                TERMINATING_TIME: Gauge = (concat!($prefix, "termination_current_time_seconds"))
+                    ["namespace", "name"] "The time since deletion." $(.$option())?;
+                TERMINATION_TIME: Histogram = (concat!($prefix, "termination_duration_seconds"))
+                    [] "The time from deletion to the end." .buckets(super::BUCKETS) $(.$option())?;
+            }
+
+            pub(super) static FAMILY: super::Family = super::Family {
+                count: &COUNT,
+                status_time: &STATUS_TIME,
+                transitions: &TRANSITIONS,
+                transition_time: &TRANSITION_TIME,
+                terminating_time: &TERMINATING_TIME,
+                termination_time: &TERMINATION_TIME,
+            };
         }
     };
 }
 
-static CLAIMS: Family = family!("operator_nodeclaim_");
-static POOLS: Family = family!("operator_nodepool_");
-static NODES: Family = family!("operator_node_");
+family!(claims, "operator_nodeclaim_", with_node_labels);
+family!(pools, "operator_nodepool_");
+family!(nodes, "operator_node_", with_node_labels);
 
 /// What these metrics need of an object.
 struct View<'a> {
@@ -75,11 +95,11 @@ where
 }
 
 fn of_claim<'a>(state: &State, claim: &'a NodeClaim) -> View<'a> {
-    of_ours(&CLAIMS, claim, &[keys::NODE_POOL, &state.class_label])
+    of_ours(&claims::FAMILY, claim, &[keys::NODE_POOL, &state.class_label])
 }
 
 fn of_pool<'a>(_: &State, pool: &'a NodePool) -> View<'a> {
-    of_ours(&POOLS, pool, &[])
+    of_ours(&pools::FAMILY, pool, &[])
 }
 
 fn of_node<'a>(state: &State, node: &'a NodeRecord) -> View<'a> {
@@ -91,7 +111,7 @@ fn of_node<'a>(state: &State, node: &'a NodeRecord) -> View<'a> {
         since: it.since,
     });
     View {
-        family: &NODES,
+        family: &nodes::FAMILY,
         subject: node.into(),
         name: &node.name,
         deleted: node.deleted,
@@ -114,7 +134,7 @@ fn compare<T>(state: &mut State, change: &Transition<T>, view: for<'a> fn(&State
     let Some(new) = change.new.as_deref().map(|new| view(state, new)) else {
         if let Some(deleted) = old.deleted {
             old.family.termination_time.observe(&borrowed(&old.labels), seconds_since(state, deleted));
-            state.events.publish(old.subject, Reason::normal("Finalized"), "its finalizers are done");
+            state.events.publish(old.subject, reasons::FINALIZED, "its finalizers are done");
         }
         return;
     };
@@ -139,18 +159,18 @@ pub(super) fn scrape(state: &State, scrape: &mut Scrape) {
     let claims = state.index.claims().map(|claim| of_claim(state, claim));
     let pools = state.index.pools().map(|pool| of_pool(state, pool));
     for view in claims.chain(pools).chain(state.index.nodes().map(|node| of_node(state, node))) {
-        let mut gauge = |name: &str, help, own: &[(&str, &str)], value| {
+        let mut gauge = |gauge, own: &[(&str, &str)], value| {
             let labels = [&[("namespace", ""), ("name", view.name)], own, &borrowed(&view.labels)].concat();
-            scrape.gauge(&format!("{}{name}", view.family.prefix), help, &labels, value);
+            scrape.gauge(gauge, &labels, value);
         };
         for Row { type_, status, reason, since } in &view.conditions {
             let own = [("type", *type_), ("status", status), ("reason", reason)];
-            gauge("status_condition_count", "Always 1; the labels are the condition.", &own, 1.0);
+            gauge(view.family.count, &own, 1.0);
             let lasted = since.map_or(0.0, |since| seconds_since(state, since));
-            gauge("status_condition_current_status_seconds", "How long the status has lasted.", &own, lasted);
+            gauge(view.family.status_time, &own, lasted);
         }
         if let Some(deleted) = view.deleted {
-            gauge("termination_current_time_seconds", "The time since deletion.", &[], seconds_since(state, deleted));
+            gauge(view.family.terminating_time, &[], seconds_since(state, deleted));
         }
     }
 }

@@ -1,34 +1,54 @@
-//! Metrics that follow from the objects alone. The others are declared where they are moved.
+//! What `/metrics` serves. [`all`] lists the controller's metrics, and a provider declares its own with
+//! [`declare_metrics`](crate::declare_metrics).
 
 mod conditions;
+#[cfg(test)]
+mod contract;
+pub(crate) mod karpenter;
+pub(crate) mod libraries;
+mod metric;
 mod objects;
+pub(crate) mod own;
 mod registry;
+pub(crate) mod work;
 
 use joiner_crds::NodeClaim;
 use joiner_model::{Timestamp, keys};
 use joiner_state::Change;
-pub(crate) use registry::{Counter, Gauge, Histogram, Scrape, Summary};
+use karpenter::{
+    CLAIM_TERMINATION, CLAIMS_DISRUPTED, CLAIMS_TERMINATED, NODE_TERMINATION, NODES_CREATED, NODES_TERMINATED,
+    POD_STARTUP,
+};
+pub use metric::{Counter, Gauge, Histogram, Metric, Summary};
+pub(crate) use registry::Scrape;
 
-use crate::objects::{label, node_label, pool_of};
-use crate::state::State;
+use crate::objects::{has_taint, label, node_label, pool_of};
+use crate::state::{Role, State};
 
-static CLAIMS_DISRUPTED: Counter = Counter::new("karpenter_nodeclaims_disrupted_total", "NodeClaims that we deleted.");
-static CLAIMS_TERMINATED: Counter = Counter::new("karpenter_nodeclaims_terminated_total", "NodeClaims that have gone.");
-static CLAIM_TERMINATION: Histogram =
-    Histogram::new("karpenter_nodeclaims_termination_duration_seconds", "The time from a claim's deletion to its end.");
-static NODES_CREATED: Counter = Counter::new("karpenter_nodes_created_total", "Nodes that have registered.");
-static NODES_TERMINATED: Counter = Counter::new("karpenter_nodes_terminated_total", "Managed nodes that have gone.");
-static NODE_TERMINATION: Summary =
-    Summary::new("karpenter_nodes_termination_duration_seconds", "The time from a node's deletion to its end.");
-static POD_STARTUP: Summary =
-    Summary::new("karpenter_pods_startup_duration_seconds", "The time from a pod's creation until it runs.");
-
-/// For a deletion that no consolidation policy decided.
-pub(crate) fn count_disrupted(claim: &NodeClaim, reason: &str) {
-    count_disrupted_as(claim, reason, "", "");
+/// The metrics that the controller has with every provider.
+pub fn all() -> impl Iterator<Item = &'static Metric> {
+    let conditions = [conditions::claims::ALL, conditions::pools::ALL, conditions::nodes::ALL];
+    [own::ALL, karpenter::ALL].into_iter().chain(conditions).chain([libraries::ALL]).flatten().copied()
 }
 
-pub(crate) fn count_disrupted_as(claim: &NodeClaim, reason: &str, consolidation_policy: &str, termination_mode: &str) {
+pub(crate) fn start_at_zero() {
+    work::start_at_zero();
+    for consolidation_type in ["single", "multi"] {
+        karpenter::SEARCH_TIMEOUTS.add(&[("consolidation_type", consolidation_type)], 0.0);
+    }
+}
+
+/// For a claim that had no working node to drain.
+pub(crate) fn count_discarded(claim: &NodeClaim, reason: &str) {
+    count_disrupted(claim, reason, "", "");
+}
+
+pub(crate) fn count_drained(claim: &NodeClaim, reason: &str, consolidation_policy: &str, is_forceful: bool) {
+    let patient = if claim.spec.termination_grace_period.is_some() { "eventual" } else { "graceful" };
+    count_disrupted(claim, reason, consolidation_policy, if is_forceful { "forceful" } else { patient });
+}
+
+fn count_disrupted(claim: &NodeClaim, reason: &str, consolidation_policy: &str, termination_mode: &str) {
     CLAIMS_DISRUPTED.inc(&[
         ("reason", reason),
         ("nodepool", pool_of(claim)),
@@ -81,26 +101,20 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
 }
 
 pub(crate) fn scrape(state: &mut State) -> Scrape {
-    let mut scrape = Scrape::default();
-    let build = [
-        ("version", env!("CARGO_PKG_VERSION")),
-        ("goversion", ""),
-        ("goarch", std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64").as_str()),
-        ("commit", option_env!("JOINER_COMMIT").unwrap_or_default()),
-    ]
-    .map(|(key, value)| (key, value.to_owned()));
-    scrape.gauge("karpenter_build_info", "Always 1.", &borrowed(&build), 1.0);
-    let behind = state.watches.unsynced_since().map(|since| seconds_since(state, since));
-    scrape.gauge("karpenter_cluster_state_synced", "1 if every watch is current.", &[], behind.is_none().into());
-    let help = "How long a watch has been behind.";
-    scrape.gauge("karpenter_cluster_state_unsynced_time_seconds", help, &[], behind.unwrap_or(0.0));
-    let unjoined = state.index.claims().filter(|claim| state.index.node_of(claim).is_none());
-    let count = state.index.nodes().count() + unjoined.count();
-    scrape.gauge("karpenter_cluster_state_node_count", "Nodes, and claims that have none.", &[], count as f64);
+    let mut scrape = Scrape::of_names_from(if state.options.dry_run { own::PREFIX } else { "" });
+    process(state, &mut scrape);
+    work::scrape(state, &mut scrape);
+    if state.role == Role::Shadow {
+        objects::cost(state, &mut scrape);
+        crate::shadow::scrape(state, &mut scrape);
+    }
     // A standby's would double every sum.
     if state.is_leading() {
+        objects::cost(state, &mut scrape);
         objects::pools(state, &mut scrape);
         crate::disruption::scrape(state, &mut scrape);
+        let held = state.index.nodes().filter(|node| has_taint(node, keys::HELD_TAINT));
+        scrape.gauge(&own::HELD_NODES, &[], held.count() as f64);
         if !state.options.disable_cluster_state_observability {
             objects::nodes(state, &mut scrape);
             objects::pods(state, &mut scrape);
@@ -108,6 +122,21 @@ pub(crate) fn scrape(state: &mut State) -> Scrape {
         }
     }
     scrape
+}
+
+/// What every replica says of itself.
+fn process(state: &State, scrape: &mut Scrape) {
+    let version = ("version", env!("CARGO_PKG_VERSION"));
+    let provider = ("provider", state.link.cloud.provider.name());
+    scrape.gauge(&own::BUILD_INFO, &[version, provider, ("mode", state.options.mode())], 1.0);
+    let arch = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+    let commit = ("commit", option_env!("JOINER_COMMIT").unwrap_or_default());
+    scrape.gauge(&karpenter::BUILD_INFO, &[version, ("goversion", ""), ("goarch", &arch), commit], 1.0);
+    let behind = state.watches.unsynced_since().map(|since| seconds_since(state, since));
+    scrape.gauge(&karpenter::SYNCED, &[], behind.is_none().into());
+    scrape.gauge(&karpenter::UNSYNCED_TIME, &[], behind.unwrap_or(0.0));
+    let unjoined = state.index.claims().filter(|claim| state.index.node_of(claim).is_none());
+    scrape.gauge(&karpenter::NODE_COUNT, &[], (state.index.nodes().count() + unjoined.count()) as f64);
 }
 
 fn borrowed(labels: &[(impl AsRef<str>, impl AsRef<str>)]) -> Vec<(&str, &str)> {

@@ -2,9 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use joiner_model::{Resources, Role, keys};
+use joiner_model::{Price, Resources, Role, keys};
 
-use super::{Scrape, borrowed, snake_case};
+use super::karpenter::{
+    ALLOCATABLE, DAEMON_LIMITS, DAEMON_REQUESTS, POD_LIMITS, POD_REQUESTS, POD_STATE, POOL_LIMIT, POOL_USAGE,
+    SYSTEM_OVERHEAD,
+};
+use super::own::{HOURLY_COST, UNPRICED_NODES};
+use super::{Gauge, Scrape, borrowed, snake_case};
 use crate::objects::{amounts, name_of, node_label};
 use crate::state::State;
 
@@ -21,14 +26,14 @@ const WELL_KNOWN: [&str; 8] = [
 
 fn by_resource<'a>(
     scrape: &mut Scrape,
-    (name, help): (&str, &str),
+    gauge: &Gauge,
     labels: &[(&str, &str)],
     amounts: impl Iterator<Item = (&'a str, i64)>,
 ) {
     for (resource, amount) in amounts {
         let value = if resource == keys::CPU { amount as f64 / 1000.0 } else { amount as f64 };
         let resource = resource.to_lowercase().replace('-', "_");
-        scrape.gauge(name, help, &[labels, &[("resource_type", &resource)]].concat(), value);
+        scrape.gauge(gauge, &[labels, &[("resource_type", &resource)]].concat(), value);
     }
 }
 
@@ -36,14 +41,25 @@ pub(super) fn pools(state: &State, scrape: &mut Scrape) {
     for pool in state.index.pools() {
         let labels = [("nodepool", name_of(&**pool))];
         let usage = amounts(pool.status.as_ref().and_then(|status| status.resources.as_ref()));
-        by_resource(scrape, ("karpenter_nodepools_usage", "The capacity of the pool's nodes."), &labels, usage);
-        by_resource(
-            scrape,
-            ("karpenter_nodepools_limit", "The pool's limits."),
-            &labels,
-            amounts(pool.spec.limits.as_ref()),
-        );
+        by_resource(scrape, &POOL_USAGE, &labels, usage);
+        by_resource(scrape, &POOL_LIMIT, &labels, amounts(pool.spec.limits.as_ref()));
     }
+}
+
+/// As of the last snapshot, which follows each change to a node.
+pub(super) fn cost(state: &State, scrape: &mut Scrape) {
+    let (mut costs, mut unpriced) = (BTreeMap::<_, Price>::new(), 0);
+    for node in state.last_snapshot.nodes.iter().filter(|node| node.claim.is_some()) {
+        let group = (node.pool().map_or("", |pool| pool), node.label(keys::CAPACITY_TYPE).unwrap_or_default());
+        let cost = costs.entry(group).or_default();
+        *cost = *cost + node.price.unwrap_or_default();
+        unpriced += u32::from(node.price.is_none());
+    }
+    let mode = ("mode", state.options.mode());
+    for ((pool, capacity_type), cost) in costs {
+        scrape.gauge(&HOURLY_COST, &[mode, ("nodepool", pool), ("capacity_type", capacity_type)], cost.dollars());
+    }
+    scrape.gauge(&UNPRICED_NODES, &[mode], unpriced.into());
 }
 
 pub(super) fn nodes(state: &State, scrape: &mut Scrape) {
@@ -71,15 +87,15 @@ pub(super) fn nodes(state: &State, scrape: &mut Scrape) {
         let mut overhead = node.capacity.clone();
         overhead.add_times(&node.allocatable, -1);
         let gauges = [
-            ("karpenter_nodes_allocatable", "What the node has for pods.", &node.allocatable),
-            ("karpenter_nodes_system_overhead", "What the node keeps for itself.", &overhead),
-            ("karpenter_nodes_total_pod_requests", "The requests of the node's pods.", &pod_requests),
-            ("karpenter_nodes_total_pod_limits", "The limits of the node's pods.", &pod_limits),
-            ("karpenter_nodes_total_daemon_requests", "The requests of the node's daemon pods.", &daemon_requests),
-            ("karpenter_nodes_total_daemon_limits", "The limits of the node's daemon pods.", &daemon_limits),
+            (&ALLOCATABLE, &node.allocatable),
+            (&SYSTEM_OVERHEAD, &overhead),
+            (&POD_REQUESTS, &pod_requests),
+            (&POD_LIMITS, &pod_limits),
+            (&DAEMON_REQUESTS, &daemon_requests),
+            (&DAEMON_LIMITS, &daemon_limits),
         ];
-        for (name, help, resources) in gauges {
-            by_resource(scrape, (name, help), &labels, resources.iter().map(|(name, amount)| (&**name, amount)));
+        for (gauge, resources) in gauges {
+            by_resource(scrape, gauge, &labels, resources.iter().map(|(name, amount)| (&**name, amount)));
         }
     }
 }
@@ -112,6 +128,6 @@ pub(super) fn pods(state: &State, scrape: &mut Scrape) {
             ("ready", text(record.ready.is_some())),
             ("managed", text(node.is_some_and(|node| state.manages(node)))),
         ];
-        scrape.gauge("karpenter_pods_state", "Always 1; the labels are the pod's state.", &labels, 1.0);
+        scrape.gauge(&POD_STATE, &labels, 1.0);
     }
 }

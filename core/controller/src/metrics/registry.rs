@@ -1,21 +1,16 @@
 //! Counters, gauges, histograms and summaries, in Prometheus' text format.
 //!
-//! A metric is a `static` beside the code that moves it, and is listed from its first use. Client crates have no
-//! summaries, which some of Karpenter's stable metrics are.
+//! A metric is a `static`, and is listed from its first use. Client crates have no summaries, which some of Karpenter's
+//! stable metrics are.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::metric::{Counter, Gauge, Histogram, LabelPairs, Metric, Summary};
 use crate::lock;
 
-pub(crate) type LabelPairs<'a> = &'a [(&'a str, &'a str)];
-
-const BUCKETS: [f64; 26] = [
-    0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 7.0, 10.0, 15.0, 20.0, 30.0, 45.0,
-    60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0,
-];
 const QUANTILES: [f64; 5] = [0.0, 0.5, 0.9, 0.99, 1.0];
 /// A summary's quantiles are of its latest observations.
 const WINDOW: Duration = Duration::from_secs(600);
@@ -24,8 +19,7 @@ const WINDOW_SAMPLES: usize = 4096;
 static REGISTRY: Mutex<BTreeMap<&'static str, Family>> = Mutex::new(BTreeMap::new());
 
 struct Family {
-    help: &'static str,
-    kind: &'static str,
+    metric: Metric,
     series: BTreeMap<String, Series>,
 }
 
@@ -37,57 +31,49 @@ struct Series {
     recent: VecDeque<(Instant, f64)>,
 }
 
-macro_rules! metric {
-    ($type:ident, $kind:literal) => {
-        pub(crate) struct $type {
-            name: &'static str,
-            help: &'static str,
-        }
-
-        impl $type {
-            pub(crate) const fn new(name: &'static str, help: &'static str) -> Self {
-                Self { name, help }
-            }
-
-            fn update(&self, labels: LabelPairs, change: impl FnOnce(&mut Series)) {
-                let mut registry = lock(&REGISTRY);
-                let new = || Family { help: self.help, kind: $kind, series: BTreeMap::new() };
-                change(registry.entry(self.name).or_insert_with(new).series.entry(render(labels)).or_default());
-            }
-        }
-    };
+fn update(metric: &Metric, labels: LabelPairs, change: impl FnOnce(&mut Series)) {
+    metric.check(labels);
+    let mut registry = lock(&REGISTRY);
+    let family = registry.entry(metric.name()).or_insert_with(|| Family { metric: *metric, series: BTreeMap::new() });
+    change(family.series.entry(render(labels)).or_default());
 }
 
-metric!(Counter, "counter");
-metric!(Gauge, "gauge");
-metric!(Histogram, "histogram");
-metric!(Summary, "summary");
-
 impl Counter {
-    pub(crate) fn inc(&self, labels: LabelPairs) {
-        self.update(labels, |series| series.sum += 1.0);
+    pub fn inc(&self, labels: LabelPairs) {
+        self.add(labels, 1.0);
+    }
+
+    /// Adding zero makes the series exist.
+    pub fn add(&self, labels: LabelPairs, amount: f64) {
+        update(self.metric(), labels, |series| series.sum += amount);
     }
 }
 
 impl Gauge {
-    pub(crate) fn set(&self, labels: LabelPairs, value: f64) {
-        self.update(labels, |series| series.sum = value);
+    pub fn set(&self, labels: LabelPairs, value: f64) {
+        update(self.metric(), labels, |series| series.sum = value);
+    }
+
+    /// Drops all its series.
+    pub fn clear(&self) {
+        lock(&REGISTRY).remove(self.metric().name());
     }
 }
 
 impl Histogram {
-    pub(crate) fn observe(&self, labels: LabelPairs, seconds: f64) {
-        self.update(labels, |series| {
+    pub fn observe(&self, labels: LabelPairs, seconds: f64) {
+        let bounds = self.metric().buckets;
+        update(self.metric(), labels, |series| {
             series.count_in(seconds);
-            series.buckets.resize(BUCKETS.len(), 0);
-            series.buckets.iter_mut().zip(BUCKETS).for_each(|(count, bound)| *count += u64::from(seconds <= bound));
+            series.buckets.resize(bounds.len(), 0);
+            series.buckets.iter_mut().zip(bounds).for_each(|(count, bound)| *count += u64::from(seconds <= *bound));
         });
     }
 }
 
 impl Summary {
-    pub(crate) fn observe(&self, labels: LabelPairs, seconds: f64) {
-        self.update(labels, |series| {
+    pub fn observe(&self, labels: LabelPairs, seconds: f64) {
+        update(self.metric(), labels, |series| {
             series.count_in(seconds);
             if series.recent.len() == WINDOW_SAMPLES {
                 series.recent.pop_front();
@@ -102,56 +88,71 @@ impl Series {
         self.sum += value;
         self.count += 1;
     }
+
+    fn write(&self, text: &mut String, metric: &Metric, labels: &str) {
+        let name = metric.name();
+        let with = |key, value: &dyn std::fmt::Display| {
+            format!("{labels}{}{key}=\"{value}\"", if labels.is_empty() { "" } else { "," })
+        };
+        match metric.kind() {
+            "histogram" => {
+                for (bound, count) in metric.buckets.iter().zip(&self.buckets) {
+                    sample(text, name, "_bucket", &with("le", &as_go_writes(*bound)), *count as f64);
+                }
+                sample(text, name, "_bucket", &with("le", &"+Inf"), self.count as f64);
+            }
+            "summary" => {
+                let fresh = self.recent.iter().filter(|(at, _)| at.elapsed() < WINDOW);
+                let mut values: Vec<_> = fresh.map(|(_, value)| *value).collect();
+                values.sort_by(f64::total_cmp);
+                for quantile in QUANTILES {
+                    let rank = (quantile * values.len().saturating_sub(1) as f64).round() as usize;
+                    let value = values.get(rank).copied().unwrap_or(f64::NAN);
+                    sample(text, name, "", &with("quantile", &quantile), value);
+                }
+            }
+            _ => return sample(text, name, "", labels, self.sum),
+        }
+        sample(text, name, "_sum", labels, self.sum);
+        sample(text, name, "_count", labels, self.count as f64);
+    }
+}
+
+/// Queries match `le` as text, and Go gives a small number an exponent of two digits.
+fn as_go_writes(bound: f64) -> String {
+    if 0.0 < bound && bound < 1e-4 { format!("{bound:e}").replace("e-", "e-0") } else { bound.to_string() }
 }
 
 /// The text of one scrape. Gauges of single objects are written straight to it, so none outlives its object.
-#[derive(Default)]
-pub(crate) struct Scrape(BTreeMap<String, String>);
+pub(crate) struct Scrape {
+    /// Metrics whose name starts otherwise are left out.
+    prefix: &'static str,
+    families: BTreeMap<&'static str, String>,
+}
 
 impl Scrape {
-    pub(crate) fn gauge(&mut self, name: &str, help: &str, labels: LabelPairs, value: f64) {
-        sample(self.family(name, help, "gauge"), name, "", &render(labels), value);
+    pub(crate) fn of_names_from(prefix: &'static str) -> Self {
+        Self { prefix, families: BTreeMap::new() }
     }
 
-    fn family(&mut self, name: &str, help: &str, kind: &str) -> &mut String {
-        self.0.entry(name.into()).or_insert_with(|| format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"))
+    pub(crate) fn gauge(&mut self, gauge: &Gauge, labels: LabelPairs, value: f64) {
+        let metric = gauge.metric();
+        metric.check(labels);
+        sample(self.family(metric), metric.name(), "", &render(labels), value);
     }
 
-    /// Adds the `static` metrics.
+    fn family(&mut self, metric: &Metric) -> &mut String {
+        let (name, help, kind) = (metric.name(), metric.help(), metric.kind());
+        self.families.entry(name).or_insert_with(|| format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"))
+    }
+
+    /// Adds the metrics that are kept between scrapes.
     pub(crate) fn finish(mut self) -> String {
-        for (name, family) in lock(&REGISTRY).iter() {
-            let text = self.family(name, family.help, family.kind);
-            for (labels, series) in &family.series {
-                let with = |key, value: &dyn std::fmt::Display| {
-                    format!("{labels}{}{key}=\"{value}\"", if labels.is_empty() { "" } else { "," })
-                };
-                match family.kind {
-                    "histogram" => {
-                        for (bound, count) in BUCKETS.iter().zip(&series.buckets) {
-                            sample(text, name, "_bucket", &with("le", bound), *count as f64);
-                        }
-                        sample(text, name, "_bucket", &with("le", &"+Inf"), series.count as f64);
-                    }
-                    "summary" => {
-                        let fresh = series.recent.iter().filter(|(at, _)| at.elapsed() < WINDOW);
-                        let mut values: Vec<_> = fresh.map(|(_, value)| *value).collect();
-                        values.sort_by(f64::total_cmp);
-                        for quantile in QUANTILES {
-                            let rank = (quantile * values.len().saturating_sub(1) as f64).round() as usize;
-                            let value = values.get(rank).copied().unwrap_or(f64::NAN);
-                            sample(text, name, "", &with("quantile", &quantile), value);
-                        }
-                    }
-                    _ => {
-                        sample(text, name, "", labels, series.sum);
-                        continue;
-                    }
-                }
-                sample(text, name, "_sum", labels, series.sum);
-                sample(text, name, "_count", labels, series.count as f64);
-            }
+        for Family { metric, series } in lock(&REGISTRY).values() {
+            let text = self.family(metric);
+            series.iter().for_each(|(labels, series)| series.write(text, metric, labels));
         }
-        self.0.into_values().collect()
+        self.families.into_iter().filter(|(name, _)| name.starts_with(self.prefix)).map(|(_, text)| text).collect()
     }
 }
 
@@ -183,18 +184,21 @@ mod tests {
 
     #[test]
     fn every_kind_is_written_in_the_text_format() {
-        Counter::new("t_total", "Count.").inc(&[("pool", "a\"b\\\n")]);
+        Counter::new("t_total", &["pool"], "Count.").inc(&[("pool", "a\"b\\\n")]);
         for seconds in [0.5, 2.0, 7000.0] {
-            Histogram::new("t_histogram", "Times.").observe(&[("a", "b")], seconds);
-            Summary::new("t_summary", "Times.").observe(&[], seconds);
+            Histogram::new("t_histogram", &["a"], "Times.")
+                .buckets(&[1e-8, 0.5, 3600.0])
+                .observe(&[("a", "b")], seconds);
+            Summary::new("t_summary", &[], "Times.").observe(&[], seconds);
         }
-        let mut scrape = Scrape::default();
-        scrape.gauge("t_gauge", "Level.", &[], 1.5);
+        let mut scrape = Scrape::of_names_from("t_");
+        scrape.gauge(&Gauge::new("t_gauge", &[], "Level."), &[], 1.5);
         let text = scrape.finish();
         let lines = [
             "# TYPE t_total counter",
             r#"t_total{pool="a\"b\\\n"} 1"#,
             "t_gauge 1.5",
+            r#"t_histogram_bucket{a="b",le="1e-08"} 0"#,
             r#"t_histogram_bucket{a="b",le="0.5"} 1"#,
             r#"t_histogram_bucket{a="b",le="3600"} 2"#,
             r#"t_histogram_bucket{a="b",le="+Inf"} 3"#,

@@ -6,11 +6,9 @@ use joiner_crds::condition::{DRIFTED, VALIDATION_SUCCEEDED};
 use joiner_crds::{Conditioned, HASH_VERSION as CURRENT, NodeClaim, NodePool};
 use kube::ResourceExt;
 
-use crate::events::Reason;
+use crate::events::reasons;
 use crate::objects::{HASH, HASH_VERSION, annotation, name_of, pool_of};
 use crate::state::State;
-
-const HASH_KEPT: Reason = Reason::warning("HashKept").muted_minutes(60);
 
 /// The hash that the pool and its new claims should carry.
 pub(crate) fn hash_of(state: &State, pool: &NodePool) -> String {
@@ -27,12 +25,19 @@ pub(crate) fn hash_of(state: &State, pool: &NodePool) -> String {
     if is_trusted { written.into() } else { computed }
 }
 
+/// The pool as a leader would annotate it.
+pub(crate) fn stamped(state: &State, pool: &NodePool) -> NodePool {
+    let mut new = pool.clone();
+    new.annotations_mut().extend([(HASH.into(), hash_of(state, pool)), (HASH_VERSION.into(), CURRENT.into())]);
+    new
+}
+
 /// Annotates the pool. Returns the claims, before and after, that must move to our hash version before it does.
 pub(super) fn stamp(state: &mut State, pool: &mut NodePool) -> Vec<(Arc<NodeClaim>, NodeClaim)> {
     let hash = hash_of(state, pool);
     if hash != pool.spec.template.hash() {
         let message = "the template hashes to another value than the pool and its claims carry; theirs is kept";
-        state.events.publish(&*pool, HASH_KEPT, message);
+        state.events.publish(&*pool, reasons::HASH_KEPT, message);
     }
     let is_current = annotation(pool, HASH_VERSION) == Some(CURRENT);
     let migrate = |old: &Arc<NodeClaim>| {
@@ -46,7 +51,7 @@ pub(super) fn stamp(state: &mut State, pool: &mut NodePool) -> Vec<(Arc<NodeClai
     };
     let is_older = |claim: &&Arc<NodeClaim>| annotation(&***claim, HASH_VERSION) != Some(CURRENT);
     let claims = if is_current { Vec::new() } else { claims_of(state, pool).filter(is_older).map(migrate).collect() };
-    pool.annotations_mut().extend([(HASH.into(), hash), (HASH_VERSION.into(), CURRENT.into())]);
+    *pool = stamped(state, pool);
     claims
 }
 

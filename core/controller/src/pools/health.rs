@@ -6,7 +6,7 @@ use joiner_crds::condition::NODE_REGISTRATION_HEALTHY;
 use joiner_crds::{ConditionStatus, Conditioned, NodeClaim, NodePool};
 use joiner_model::{Text, Timestamp};
 
-use crate::events::Reason;
+use crate::events::reasons;
 use crate::objects::{name_of, pool_of};
 use crate::queue::{Key, doubling};
 use crate::state::State;
@@ -14,8 +14,6 @@ use crate::state::State;
 const REMEMBERED: usize = 4;
 const UNHEALTHY_AT: usize = 2;
 const LONGEST_PAUSE_MS: i64 = 30 * 60_000;
-
-const PAUSED: Reason = Reason::warning("LaunchBackOff").muted_minutes(1);
 
 /// How far a claim got.
 pub(crate) enum Outcome {
@@ -93,7 +91,7 @@ pub(crate) fn record(state: &mut State, claim: &NodeClaim, outcome: Outcome) {
     // One that the API server refused has no creation time.
     health.record(outcome, claim.metadata.creation_timestamp.as_ref().map_or(now, |time| time.0), now);
     if let Some(why) = health.pause(now) {
-        state.events.publish(&*pool, PAUSED, format_args!("pool {} {why}", name_of(&*pool)));
+        state.events.publish(&*pool, reasons::BACK_OFF, format_args!("pool {} {why}", name_of(&*pool)));
     }
     state.revision += 1;
     state.queue.wake(Key::Pool(name_of(&*pool).into()));

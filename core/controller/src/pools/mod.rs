@@ -7,7 +7,7 @@ mod optional;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-pub(crate) use hash::hash_of;
+pub(crate) use hash::{hash_of, stamped};
 pub(crate) use health::{Outcome, record};
 use joiner_crds::condition::{NODE_CLASS_READY, READY, VALIDATION_SUCCEEDED};
 use joiner_crds::{ConditionStatus, Conditioned, NodePool};

@@ -9,8 +9,9 @@ use joiner_state::Kind;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::client::{Call, path};
-use crate::events::Reason;
-use crate::metrics::Counter;
+use crate::events::reasons;
+use crate::link::Link;
+use crate::metrics::karpenter::CLAIMS_CREATED;
 use crate::objects::{FINALIZER, HASH, HASH_VERSION, annotation, owner_reference, pool_of, resource_list};
 use crate::pools::{self, Outcome};
 use crate::queue::{Failure, Key, Step};
@@ -22,9 +23,6 @@ const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 const CAPACITY_OVERLAID: &str = "karpenter.sh/capacity-overlay-applied";
 /// No round is planned while a claim is being created, so one that keeps failing is given up.
 const MOST_ATTEMPTS: u32 = 3;
-
-static CREATED: Counter = Counter::new("karpenter_nodeclaims_created_total", "NodeClaims created.");
-const FAILED_CREATE: Reason = Reason::warning("FailedCreate");
 
 pub(super) struct Creation {
     pub(super) claim: Arc<NodeClaim>,
@@ -131,7 +129,7 @@ pub(crate) fn create(state: &mut State, name: &Text) -> Step {
     let (claim, reason, is_last) = (creation.claim.clone(), creation.reason, creation.attempts >= MOST_ATTEMPTS);
     let (link, name) = (state.link.clone(), name.clone());
     Step::run(async move {
-        let outcome = match link.index(Kind::NodeClaim, Call::post(path::CLAIMS, &*claim)).await {
+        let outcome = match post(&link, &claim).await {
             // An earlier attempt got through.
             Err(Failure::Api(error)) if error.is_conflict() => {
                 link.index(Kind::NodeClaim, Call::get(path::claim(&name))).await
@@ -141,7 +139,7 @@ pub(crate) fn create(state: &mut State, name: &Text) -> Step {
         match outcome {
             Ok(_) => {
                 let (pool, relaxed) = (pool_of(&claim), annotation(&*claim, MIN_VALUES_RELAXED).unwrap_or_default());
-                CREATED.inc(&[("reason", reason), ("nodepool", pool), ("min_values_relaxed", relaxed)]);
+                CLAIMS_CREATED.inc(&[("reason", reason), ("nodepool", pool), ("min_values_relaxed", relaxed)]);
                 tracing::info!(NodeClaim = &*name, NodePool = pool, reason, "created nodeclaim");
                 link.tell(move |state| drop(state.provisioning.creating.remove(&name))).await;
             }
@@ -154,14 +152,60 @@ pub(crate) fn create(state: &mut State, name: &Text) -> Step {
     })
 }
 
+async fn post(link: &Link, claim: &NodeClaim) -> Result<Option<String>, Failure> {
+    let post = async |claim: &NodeClaim| link.index(Kind::NodeClaim, Call::post(path::CLAIMS, claim)).await;
+    match post(claim).await {
+        // An older Karpenter's CRD is in place. That Karpenter must also be able to read the claim after a rollback.
+        Err(Failure::Api(error))
+            if error.is_refusal() && ["\"Gte\"", "\"Lte\""].iter().any(|it| error.message.contains(it)) =>
+        {
+            let mut claim = claim.clone();
+            claim.spec.requirements.iter_mut().for_each(make_exclusive);
+            post(&claim).await
+        }
+        outcome => outcome,
+    }
+}
+
+/// Spells a bound with `Gt` or `Lt`, which every version knows.
+fn make_exclusive(requirement: &mut Requirement) {
+    let Some(bound) = requirement.values().first().and_then(|value| value.parse::<u64>().ok()) else { return };
+    let (operator, bound) = match requirement.operator {
+        Operator::Gte => (Operator::Gt, bound.checked_sub(1)),
+        Operator::Lte => (Operator::Lt, bound.checked_add(1)),
+        _ => return,
+    };
+    requirement.operator = if bound.is_some() { operator } else { Operator::Exists };
+    requirement.values = bound.map(|bound| vec![bound.to_string()]);
+}
+
 fn give_up(state: &mut State, name: &Text, error: &str) {
     let Some(Creation { claim, .. }) = state.provisioning.creating.remove(name) else { return };
     tracing::error!(NodePool = pool_of(&claim), error, "cannot create a nodeclaim");
     if let Some(pool) = state.index.pool(pool_of(&claim)) {
-        state.events.publish(&**pool, FAILED_CREATE, format_args!("cannot create a NodeClaim: {error}"));
+        state.events.publish(&**pool, reasons::FAILED_CREATE, format_args!("cannot create a NodeClaim: {error}"));
     }
     pools::record(state, &claim, Outcome::Refused(error.into()));
     state.context.claims.remove(name);
     steering::abandon(state, name);
     super::trigger(state);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exclusive_bound_admits_the_same_numbers() {
+        let respelt = |operator, value: &str| {
+            let values = Some(vec![value.into()]);
+            let mut requirement = Requirement { key: "cpu".into(), operator, values, min_values: None };
+            make_exclusive(&mut requirement);
+            (requirement.operator, requirement.values().join(","))
+        };
+        assert_eq!(respelt(Operator::Gte, "3"), (Operator::Gt, "2".into()));
+        assert_eq!(respelt(Operator::Lte, "3"), (Operator::Lt, "4".into()));
+        assert_eq!(respelt(Operator::Gte, "0"), (Operator::Exists, String::new()));
+        assert_eq!(respelt(Operator::In, "3"), (Operator::In, "3".into()));
+    }
 }

@@ -12,8 +12,8 @@ use joiner_crds::NodeClaim;
 use joiner_model::{Assignment, Plan, Pod, Role, SignedDuration, Snapshot, Text, Timestamp};
 use joiner_state::{Change, Kind};
 
-use crate::events::Reason;
-use crate::metrics::{Gauge, Histogram};
+use crate::events::reasons;
+use crate::metrics::karpenter::{QUEUE_DEPTH, SOLVE_TIME, UNSCHEDULABLE};
 use crate::objects::{is_deleting, name_of};
 use crate::queue::{Failure, Key, Step};
 use crate::state::State;
@@ -25,16 +25,8 @@ const RETRY: SignedDuration = SignedDuration::from_secs(10);
 const PROMPTLY: SignedDuration = SignedDuration::from_millis(100);
 const NOMINATIONS_A_SECOND: u32 = 5;
 
-pub(crate) static SOLVE_TIME: Histogram =
-    Histogram::new("karpenter_scheduler_scheduling_duration_seconds", "The time from a snapshot to its plan.");
-static QUEUE_DEPTH: Gauge = Gauge::new("karpenter_scheduler_queue_depth", "Pods in the round that is being planned.");
-static UNSCHEDULABLE: Gauge =
-    Gauge::new("karpenter_scheduler_unschedulable_pods_count", "Pods for which the last round found no place.");
 const OURS: [(&str, &str); 1] = [("controller", "provisioner")];
-
-const NOMINATED: Reason = Reason::normal("Nominated");
-const FAILED_SCHEDULING: Reason = Reason::warning("FailedScheduling").muted_minutes(5);
-const NO_TYPES: Reason = Reason::warning("NoCompatibleInstanceTypes").muted_minutes(1);
+const OUR_ROUND: [(&str, &str); 2] = [OURS[0], ("scheduling_id", "")];
 
 #[derive(Default)]
 pub(crate) struct Provisioning {
@@ -132,14 +124,14 @@ pub(crate) fn reconcile(state: &mut State) -> Step {
     state.provisioning.batch.retry_at(state.now + RETRY);
     let (link, epoch) = (state.link.clone(), state.provisioning.epoch);
     Step::run(async move {
-        QUEUE_DEPTH.set(&OURS, waiting as f64);
+        QUEUE_DEPTH.set(&OUR_ROUND, waiting as f64);
         let solve = tokio::task::spawn_blocking(move || {
             let started = Instant::now();
             let plan = joiner_planner::provision(&snapshot, &inputs);
             (started.elapsed().as_secs_f64(), snapshot, plan)
         });
         let solved = solve.await;
-        QUEUE_DEPTH.set(&OURS, 0.0);
+        QUEUE_DEPTH.set(&OUR_ROUND, 0.0);
         let (seconds, snapshot, plan) = solved.map_err(|error| Failure::Other(format!("planning failed: {error}")))?;
         SOLVE_TIME.observe(&OURS, seconds);
         link.tell(move |state| {
@@ -206,7 +198,7 @@ fn report(state: &mut State, names: &[Text], plan: &Plan) {
     let mut logged = HashSet::new();
     for unplaced in unplaced {
         let (pod, reason) = (&*unplaced.pod, &unplaced.reason);
-        if state.events.publish(pod, FAILED_SCHEDULING, format_args!("Failed to schedule pod: {reason}"))
+        if state.events.publish(pod, reasons::FAILED_SCHEDULING, format_args!("Failed to schedule pod: {reason}"))
             && logged.insert(Arc::as_ptr(reason))
         {
             tracing::warn!(%pod, %reason, "could not schedule pod");
@@ -214,7 +206,7 @@ fn report(state: &mut State, names: &[Text], plan: &Plan) {
     }
     for name in &plan.pools_without_types {
         if let Some(pool) = state.index.pool(name) {
-            state.events.publish(&**pool, NO_TYPES, "the pool's requirements exclude every instance type");
+            state.events.publish(&**pool, reasons::NO_TYPES, "the pool's requirements exclude every instance type");
         }
     }
     let on_claims = names.iter().zip(&plan.claims).map(|(name, claim)| ("nodeclaim", name, &claim.pods));
@@ -228,8 +220,11 @@ fn report(state: &mut State, names: &[Text], plan: &Plan) {
             if *count == NOMINATIONS_A_SECOND {
                 return;
             }
-            *count +=
-                u32::from(state.events.publish(pod, NOMINATED, format_args!("Pod should schedule on: {kind}/{name}")));
+            *count += u32::from(state.events.publish(
+                pod,
+                reasons::NOMINATED,
+                format_args!("Pod should schedule on: {kind}/{name}"),
+            ));
         }
     }
 }

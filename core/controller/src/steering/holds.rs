@@ -11,14 +11,12 @@ use kube::ResourceExt;
 
 use super::ledger::{Hold, Place, Site, Target};
 use super::{claim_at, is_open, node_at, tolerations};
-use crate::metrics::Counter;
+use crate::metrics::own::HOLDS_ENDED;
 use crate::objects::{has_taint, is_registered, name_of};
 use crate::queue::{Key, Step};
 use crate::state::State;
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
-
-static ENDED: Counter = Counter::new("joiner_holds_ended_total", "Holds on new nodes that have ended, by cause.");
 
 /// The taint that a claim's node should register with.
 pub(crate) fn hold_for(state: &State, claim: &str) -> Option<api::Taint> {
@@ -50,7 +48,7 @@ pub(crate) fn lift_hold(state: &State, node: &Arc<NodeRecord>) -> Step {
 pub(super) fn end(state: &mut State, target: &Target, cause: &'static str) {
     let Some(site) = state.steering.ledger.sites.get_mut(target).filter(|site| site.hold == Hold::Held) else { return };
     site.hold = Hold::Ended;
-    ENDED.inc(&[("cause", cause)]);
+    HOLDS_ENDED.inc(&[("cause", cause)]);
     tracing::debug!(?target, cause, waiting = site.places.len(), "ended a hold");
     if let Some(node) = node_at(state, target) {
         state.queue.wake(Key::Node(node.name.clone()));

@@ -9,7 +9,7 @@ use joiner_state::NodeRecord;
 
 use super::ledger::{Hold, Place, Site, Status, Target, Workload};
 use super::{claim_at, holds, is_available, is_leaving, is_open, node_at, tolerations};
-use crate::events::Reason;
+use crate::events::reasons;
 use crate::objects::{amounts, has_taint, is_deleting, is_registered, missing_resource, true_since};
 use crate::provisioning;
 use crate::queue::Step;
@@ -24,8 +24,6 @@ const LONGEST_HOLD: SignedDuration = SignedDuration::from_mins(5);
 const GRACE: SignedDuration = SignedDuration::from_secs(20);
 /// How long after a pod has gone its owner may take to make the next.
 const SUCCESSION: SignedDuration = SignedDuration::from_secs(30);
-
-const BACK_OFF: Reason = Reason::warning("LaunchBackOff").muted_minutes(1);
 
 enum Verdict {
     EndHold(Target, &'static str),
@@ -226,6 +224,6 @@ fn carry_out(state: &mut State, verdict: Verdict) {
              {until:.0}. Its PodScheduled condition has kube-scheduler's reason"
         );
         tracing::warn!(%pod, "pod {message}");
-        state.events.publish(&**pod, BACK_OFF, message);
+        state.events.publish(&**pod, reasons::BACK_OFF, message);
     }
 }

@@ -13,8 +13,8 @@ use serde_json::json;
 use super::ledger::{Hold, Place, Status, Target};
 use super::{claim_at, holds};
 use crate::client::{Api, ApiError, Call, Lane, path};
-use crate::events::Reason;
-use crate::metrics::Counter;
+use crate::events::reasons;
+use crate::metrics::own::PODS_STEERED;
 use crate::objects::true_since;
 use crate::queue::{Key, Step};
 use crate::state::State;
@@ -28,9 +28,6 @@ const CHUNK: usize = 192;
 const HEAD_START: SignedDuration = SignedDuration::from_secs(10);
 /// How long a namespace that refused a patch goes unsteered.
 const REFUSAL_MEMORY: SignedDuration = SignedDuration::from_mins(10);
-
-static STEERED: Counter = Counter::new("joiner_pods_steered_total", "Tolerations added to pods.");
-const REFUSED: Reason = Reason::warning("SteeringRefused");
 
 #[derive(Default)]
 pub(super) struct Outbox {
@@ -145,7 +142,7 @@ fn note(state: &mut State, record: &PodRecord, claim: Text, outcome: Result<(), 
     let (pod, target) = (&*record.pod, Target::Claim(claim));
     match outcome {
         Ok(()) => {
-            STEERED.inc(&[]);
+            PODS_STEERED.inc(&[]);
             state.steering.ledger.advance(&target, state.now);
         }
         Err(error) if error.is_not_found() || !state.steering.has_place(&pod.uid) => {}
@@ -156,7 +153,7 @@ fn note(state: &mut State, record: &PodRecord, claim: Text, outcome: Result<(), 
             }
             if refusals.insert(pod.namespace.clone(), state.now + REFUSAL_MEMORY).is_none() {
                 let message = format_args!("nodes for this namespace's pods launch unheld: {}", error.message);
-                state.events.publish(pod, REFUSED, message);
+                state.events.publish(pod, reasons::STEERING_REFUSED, message);
             }
             holds::end(state, &target, "unsteerable");
         }

@@ -12,14 +12,23 @@ use crate::objects::{FINALIZER, annotation, name_of, provider_id};
 use crate::queue::{Failure, Step};
 use crate::state::State;
 
-pub(crate) const DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+const DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
 /// When the claim's drain must be over. An annotation that is no time counts as absent.
-pub(crate) fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
+pub(super) fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
     annotated_deadline(claim).or_else(|| {
         let grace = claim.spec.termination_grace_period().ok()??;
         claim.metadata.deletion_timestamp.as_ref()?.0.checked_add(grace).ok()
     })
+}
+
+/// Makes the drain of a deleted claim wait for nothing. Call it only after the deletion: left on a claim that then
+/// recovered, a past deadline would let a later drain ignore PodDisruptionBudgets.
+pub(crate) async fn end_grace(link: &Link, claim: &NodeClaim, now: Timestamp) -> Result<(), Failure> {
+    if deadline(claim).is_some_and(|deadline| deadline <= now) {
+        return Ok(());
+    }
+    link.annotate_claim(claim, DEADLINE, &format!("{now:.0}")).await
 }
 
 fn annotated_deadline(claim: &NodeClaim) -> Option<Timestamp> {

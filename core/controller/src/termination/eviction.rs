@@ -11,22 +11,14 @@ use super::Key;
 use super::drain::Removal;
 use crate::client::{ApiError, Call, Lane, path};
 use crate::disruption;
-use crate::events::Reason;
-use crate::metrics::Counter;
+use crate::events::reasons;
+use crate::metrics::karpenter::EVICTIONS;
 use crate::queue::{Step, doubling};
 use crate::state::State;
 
 /// A PodDisruptionBudget's status follows its pods by about this much.
 const BUDGET_LAG: SignedDuration = SignedDuration::from_millis(100);
 const TURN_POLL: SignedDuration = SignedDuration::from_millis(250);
-
-static REQUESTS: Counter = Counter::new("karpenter_nodes_eviction_requests_total", "Evictions, by status code.");
-
-const EVICTED: Reason = Reason::normal("Evicted");
-const DISRUPTED: Reason = Reason::normal("Disrupted");
-const PROTECTED_UNTIL: Reason = Reason::normal("DoNotDisruptUntil");
-const PROTECTION_ELAPSED: Reason = Reason::normal("DoNotDisruptGracePeriodElapsed");
-const FAILED_DRAINING: Reason = Reason::warning("FailedDraining");
 
 #[derive(Default)]
 pub(super) struct Evictions {
@@ -119,7 +111,7 @@ fn note(state: &mut State, record: &PodRecord, removal: Removal, outcome: Result
     let (pod, node, now) = (&*record.pod, record.node.as_deref().unwrap_or_default(), state.now);
     if removal == Removal::Evict {
         let code = outcome.as_ref().map_or_else(|error| error.code, |()| Some(200));
-        REQUESTS.inc(&[("code", &code.map_or("<error>".into(), |code| code.to_string()))]);
+        EVICTIONS.inc(&[("code", &code.map_or("<error>".into(), |code| code.to_string()))]);
     }
     if outcome.is_ok() {
         state.termination.evictions.last_accepted = now;
@@ -138,7 +130,7 @@ fn note(state: &mut State, record: &PodRecord, removal: Removal, outcome: Result
         evictions.refused.entry(owner.clone()).or_default().push(pod.uid.clone());
     }
     let message = format_args!("Failed to drain node: cannot remove pod {pod}: {}", error.message);
-    if state.index.node(node).is_some_and(|node| state.events.publish(&**node, FAILED_DRAINING, message)) {
+    if state.index.node(node).is_some_and(|node| state.events.publish(&**node, reasons::FAILED_DRAINING, message)) {
         tracing::warn!(Node = node, %pod, error = error.message, "cannot remove a pod, and will try again");
     }
 }
@@ -147,24 +139,28 @@ fn report_removed(state: &mut State, pod: &Pod, node: &str, removal: Removal) {
     match removal {
         Removal::Evict => {
             if let Protection::Until(end) = pod.protection {
-                state.events.publish(pod, PROTECTION_ELAPSED, format_args!("Its protection ended at {end:.0}"));
+                state.events.publish(
+                    pod,
+                    reasons::PROTECTION_ELAPSED,
+                    format_args!("Its protection ended at {end:.0}"),
+                );
             }
-            state.events.publish(pod, EVICTED, format_args!("Evicted pod: node {node} is being deleted"))
+            state.events.publish(pod, reasons::EVICTED, format_args!("Evicted pod: node {node} is being deleted"))
         }
         Removal::Delete(deadline) => {
             let message = format_args!(
                 "Deleted the pod, past any PodDisruptionBudget or do-not-disrupt annotation, because node {node} must be \
                  drained by {deadline:.0}"
             );
-            state.events.publish(pod, DISRUPTED, message)
+            state.events.publish(pod, reasons::DISRUPTED, message)
         }
     };
 }
 
 pub(super) fn report_protected(state: &mut State, node: &NodeRecord, pod: &Pod) {
     if let Protection::Until(end) = pod.protection {
-        state.events.publish(pod, PROTECTED_UNTIL, format_args!("The pod is not evicted before {end:.0}"));
+        state.events.publish(pod, reasons::PROTECTED_UNTIL, format_args!("The pod is not evicted before {end:.0}"));
     }
     let message = format_args!("Failed to drain node: pod {pod} is annotated karpenter.sh/do-not-disrupt");
-    state.events.publish(node, FAILED_DRAINING, message);
+    state.events.publish(node, reasons::FAILED_DRAINING, message);
 }

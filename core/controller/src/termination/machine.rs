@@ -7,18 +7,13 @@ use joiner_crds::condition::INSTANCE_TERMINATING;
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{SignedDuration, Text, Timestamp};
 
-use crate::metrics::Histogram;
+use crate::metrics::karpenter::INSTANCE_TERMINATION;
 use crate::objects::{pool_of, true_since};
 use crate::queue::Step;
 use crate::state::State;
 
 const POLL: SignedDuration = SignedDuration::from_secs(5);
 const PROBE_PERIOD: SignedDuration = SignedDuration::from_secs(15);
-
-static DURATION: Histogram = Histogram::new(
-    "karpenter_nodeclaims_instance_termination_duration_seconds",
-    "The time that the cloud took to terminate a machine.",
-);
 
 #[derive(Default)]
 pub(super) struct Teardown {
@@ -59,7 +54,8 @@ pub(super) fn terminate(state: &mut State, id: &str, claim: Option<&Arc<NodeClai
         let answer = link.cloud.delete(&id).await?;
         if let Some(claim) = claim.filter(|_| answer == Deletion::Gone) {
             let asked = true_since(&*claim, INSTANCE_TERMINATING).unwrap_or(now);
-            DURATION.observe(&[("nodepool", pool_of(&claim))], Timestamp::now().duration_since(asked).as_secs_f64());
+            INSTANCE_TERMINATION
+                .observe(&[("nodepool", pool_of(&claim))], Timestamp::now().duration_since(asked).as_secs_f64());
         }
         link.tell(move |state| {
             if let Some(machine) = state.termination.machines.get_mut(&id) {

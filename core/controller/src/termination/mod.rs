@@ -12,7 +12,8 @@ mod volumes;
 
 use std::collections::HashMap;
 
-pub(crate) use claim::{DEADLINE, deadline, reconcile_claim};
+use claim::deadline;
+pub(crate) use claim::{end_grace, reconcile_claim};
 use joiner_model::{Text, Timestamp};
 use joiner_state::Change;
 pub(crate) use node::reconcile_node;

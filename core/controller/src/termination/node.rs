@@ -9,7 +9,7 @@ use joiner_state::NodeRecord;
 
 use super::drain::{self, Drain};
 use super::{Key, deadline, eviction, has_finalizer, machine, volumes};
-use crate::events::Reason;
+use crate::events::reasons;
 use crate::objects::{FINALIZER, is_deleting, node_label, set_taint};
 use crate::queue::Step;
 use crate::state::State;
@@ -19,9 +19,6 @@ const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-exter
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 /// Past the deadline, pods that cannot be deleted are waited for as long as those that will not stop.
 const LAST_CALL: SignedDuration = SignedDuration::from_secs(65);
-
-const EXPIRING: Reason = Reason::warning("TerminationGracePeriodExpiring");
-const AWAITING_VOLUMES: Reason = Reason::normal("AwaitingVolumeDetachment");
 
 /// For any node that is being deleted, ours or not.
 pub(crate) fn reconcile_node(state: &mut State, node: &Arc<NodeRecord>) -> Step {
@@ -74,8 +71,8 @@ fn vacate(state: &mut State, node: &Arc<NodeRecord>, claim: Option<&Arc<NodeClai
     let (now, deadline) = (state.now, claim.and_then(|claim| deadline(claim)));
     if let (Some(claim), Some(deadline)) = (claim, deadline) {
         let message = format_args!("All pods will be deleted by {deadline:.0}");
-        state.events.publish(&**node, EXPIRING, message);
-        state.events.publish(&**claim, EXPIRING, message);
+        state.events.publish(&**node, reasons::EXPIRING, message);
+        state.events.publish(&**claim, reasons::EXPIRING, message);
     }
     // A node with no claim has nowhere to keep the conditions.
     let mut new = claim.map(|claim| (**claim).clone()).unwrap_or_default();
@@ -134,6 +131,6 @@ fn await_volumes(
         return None;
     }
     claim.set_condition(VOLUMES_DETACHED, ConditionStatus::Unknown, "AwaitingVolumeDetachment", &message, now);
-    state.events.publish(node, AWAITING_VOLUMES, message);
+    state.events.publish(node, reasons::AWAITING_VOLUMES, message);
     Some(deadline)
 }

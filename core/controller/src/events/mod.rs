@@ -1,18 +1,24 @@
 //! Kubernetes events, with repeats muted. They give way to all other writes, and are dropped before they pile up.
 
+pub(crate) mod reasons;
+
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use joiner_crds::{NodeClaim, NodePool};
 use joiner_model::{Pod, Text, Timestamp};
 use joiner_state::NodeRecord;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::client::{Api, Call, Lane};
 use crate::objects::{name_of, uid_of};
+use crate::state::State;
 
 const BACKLOG: usize = 1000;
 const LONGEST_MESSAGE: usize = 1000;
@@ -21,8 +27,8 @@ const SPACING: Duration = Duration::from_millis(20);
 /// The object that an event is about.
 #[derive(Clone, Debug)]
 pub(crate) struct Subject {
-    api_version: &'static str,
-    kind: &'static str,
+    api_version: Cow<'static, str>,
+    kind: Cow<'static, str>,
     namespace: Option<Text>,
     name: Text,
     uid: Text,
@@ -32,8 +38,8 @@ impl From<&Pod> for Subject {
     fn from(pod: &Pod) -> Self {
         let Pod { namespace, name, uid, .. } = pod;
         Self {
-            api_version: "v1",
-            kind: "Pod",
+            api_version: "v1".into(),
+            kind: "Pod".into(),
             namespace: Some(namespace.clone()),
             name: name.clone(),
             uid: uid.clone(),
@@ -43,7 +49,13 @@ impl From<&Pod> for Subject {
 
 impl From<&NodeRecord> for Subject {
     fn from(node: &NodeRecord) -> Self {
-        Self { api_version: "v1", kind: "Node", namespace: None, name: node.name.clone(), uid: node.uid.clone() }
+        Self {
+            api_version: "v1".into(),
+            kind: "Node".into(),
+            namespace: None,
+            name: node.name.clone(),
+            uid: node.uid.clone(),
+        }
     }
 }
 
@@ -59,32 +71,45 @@ impl From<&NodePool> for Subject {
     }
 }
 
-impl Subject {
-    fn ours(kind: &'static str, object: &impl Resource) -> Self {
-        let (name, uid) = (name_of(object).into(), uid_of(object).into());
-        Self { api_version: "karpenter.sh/v1", kind, namespace: None, name, uid }
+impl From<&ObjectReference> for Subject {
+    fn from(object: &ObjectReference) -> Self {
+        let field = |value: &Option<String>| value.clone().unwrap_or_default();
+        Self {
+            api_version: field(&object.api_version).into(),
+            kind: field(&object.kind).into(),
+            namespace: object.namespace.as_deref().map(Into::into),
+            name: field(&object.name).into(),
+            uid: field(&object.uid).into(),
+        }
     }
 }
 
-/// A kind of event. Declare each as a constant beside the code that publishes it.
+impl Subject {
+    fn ours(kind: &'static str, object: &impl Resource) -> Self {
+        let (name, uid) = (name_of(object).into(), uid_of(object).into());
+        Self { api_version: "karpenter.sh/v1".into(), kind: kind.into(), namespace: None, name, uid }
+    }
+}
+
+/// A kind of event.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Reason<'a> {
+pub struct Reason<'a> {
     name: &'a str,
     is_warning: bool,
     muted: Duration,
 }
 
 impl<'a> Reason<'a> {
-    pub(crate) const fn normal(name: &'a str) -> Self {
+    pub const fn normal(name: &'a str) -> Self {
         Self { name, is_warning: false, muted: Duration::from_secs(120) }
     }
 
-    pub(crate) const fn warning(name: &'a str) -> Self {
+    pub const fn warning(name: &'a str) -> Self {
         Self { is_warning: true, ..Self::normal(name) }
     }
 
     /// How long the same reason is not repeated for the same object. Two minutes unless set.
-    pub(crate) const fn muted_minutes(self, minutes: u64) -> Self {
+    pub const fn muted_minutes(self, minutes: u64) -> Self {
         Self { muted: Duration::from_secs(60 * minutes), ..self }
     }
 }
@@ -104,19 +129,17 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    pub(crate) fn start(api: Api) -> Self {
+    /// With no `api`, every event is dropped.
+    pub(crate) fn start(api: Option<Api>) -> Self {
         let (backlog, events) = mpsc::channel(BACKLOG);
-        tokio::spawn(write(api, events));
+        if let Some(api) = api {
+            tokio::spawn(write(api, events));
+        }
         Self { backlog, hasher: RandomState::new(), muted_until: HashMap::new() }
     }
 
     /// Says whether the event is sent. `message` is worded only then.
-    pub(crate) fn publish(
-        &mut self,
-        subject: impl Into<Subject>,
-        reason: Reason,
-        message: impl std::fmt::Display,
-    ) -> bool {
+    pub(crate) fn publish(&mut self, subject: impl Into<Subject>, reason: Reason, message: impl Display) -> bool {
         let (subject, now) = (subject.into(), Instant::now());
         let key = self.hasher.hash_one((&subject.uid, reason.name));
         // Warnings keep half the backlog to themselves.
@@ -133,6 +156,16 @@ impl Events {
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
         let (is_warning, reason) = (reason.is_warning, reason.name.into());
         self.backlog.try_send(Event { subject, reason, is_warning, message, at: Timestamp::now() }).is_ok()
+    }
+}
+
+/// `name` is the claim's or the node's.
+pub(crate) fn on_node_and_claim(state: &mut State, name: &str, reason: Reason, message: impl Display) {
+    let index = &state.index;
+    let Some(claim) = index.node(name).and_then(|node| index.claim_of(node)).or(index.claim(name)) else { return };
+    state.events.publish(&**claim, reason, &message);
+    if let Some(node) = index.node_of(claim) {
+        state.events.publish(&**node, reason, &message);
     }
 }
 

@@ -1,39 +1,20 @@
 //! What is to be looked at, and when.
 
+mod key;
+
 use std::collections::{BTreeSet, HashMap};
 use std::future::Future;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use joiner_cloud::CloudError;
-use joiner_model::{SignedDuration, Text, Timestamp};
+use joiner_model::{SignedDuration, Timestamp};
+pub(crate) use key::{Controller, Key};
 
 use crate::client::ApiError;
-use crate::{disruption, termination};
 
 /// A reconciler that asks for this many operations without once resting is probably fighting a webhook.
 const LONGEST_STREAK: u32 = 20;
-
-/// Something that has a reconciler: an object by its name, or a job of which there is one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Key {
-    Class(Text),
-    Pool(Text),
-    /// A claim that is planned and not yet created.
-    NewClaim(Text),
-    Claim(Text),
-    Node(Text),
-    Overlay(Text),
-    Buffer(Text, Text),
-    /// Takes a snapshot, for the status of pools, overlays and buffers.
-    Survey,
-    Provision,
-    /// Ends holds and frees places.
-    Review,
-    Tolerations,
-    Garbage,
-    Disruption(disruption::Key),
-    Termination(termination::Key),
-}
 
 /// A reconciler's answer.
 #[must_use]
@@ -92,7 +73,11 @@ pub(crate) struct Queue {
 #[derive(Default)]
 struct Entry {
     due: Option<Timestamp>,
-    is_running: bool,
+    /// When `due` was set.
+    woken: Option<Instant>,
+    /// How long it had been due when it was last popped.
+    waited: Duration,
+    running_since: Option<Instant>,
     /// Waking does not cut a back-off short, or reporting a failure would cause its retry.
     not_before: Timestamp,
     failures: u32,
@@ -108,9 +93,10 @@ impl Queue {
     pub(crate) fn wake_at(&mut self, key: Key, at: Timestamp) {
         let entry = self.entries.entry(key.clone()).or_default();
         let at = at.max(entry.not_before);
-        if entry.is_running || entry.due.is_some_and(|due| due <= at) {
+        if entry.running_since.is_some() || entry.due.is_some_and(|due| due <= at) {
             return;
         }
+        entry.woken = Some(Instant::now());
         if let Some(due) = entry.due.replace(at) {
             self.timers.remove(&(due, key.clone()));
         }
@@ -133,11 +119,23 @@ impl Queue {
         self.running
     }
 
+    pub(crate) fn due(&self, now: Timestamp) -> impl Iterator<Item = &Key> {
+        self.timers.iter().take_while(move |(at, _)| *at <= now).map(|(_, key)| key)
+    }
+
+    /// The keys that have an operation, and its age.
+    pub(crate) fn operations(&self) -> impl Iterator<Item = (&Key, Duration)> {
+        self.entries.iter().filter_map(|(key, entry)| Some((key, entry.running_since?.elapsed())))
+    }
+
     /// The next key to reconcile. [`Self::rest`] or [`Self::start`] must follow.
     pub(crate) fn pop(&mut self, now: Timestamp) -> Option<Key> {
         self.next_due().filter(|due| *due <= now)?;
-        let (_, key) = self.timers.pop_first()?;
-        self.entries.get_mut(&key)?.due = None;
+        let (due, key) = self.timers.pop_first()?;
+        let entry = self.entries.get_mut(&key)?;
+        entry.due = None;
+        entry.waited =
+            entry.woken.map_or(Duration::ZERO, |at| at.elapsed()).min(now.duration_since(due).unsigned_abs());
         Some(key)
     }
 
@@ -152,18 +150,20 @@ impl Queue {
         }
     }
 
-    pub(crate) fn start(&mut self, key: Key) {
+    /// Returns how long the key was kept waiting.
+    pub(crate) fn start(&mut self, key: Key) -> Duration {
         let entry = self.entries.entry(key.clone()).or_default();
-        entry.is_running = true;
+        entry.running_since = Some(Instant::now());
         self.running += 1;
         if let Some(due) = entry.due.take() {
             self.timers.remove(&(due, key));
         }
+        entry.waited
     }
 
     pub(crate) fn finish(&mut self, key: Key, outcome: &Result<(), Failure>, now: Timestamp) {
         let entry = self.entries.entry(key.clone()).or_default();
-        entry.is_running = false;
+        entry.running_since = None;
         self.running = self.running.saturating_sub(1);
         let is_object = matches!(key, Key::Pool(_) | Key::Claim(_) | Key::Node(_) | Key::Overlay(_) | Key::Buffer(..));
         entry.streak = entry.streak.saturating_add(is_object.into());
