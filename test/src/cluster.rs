@@ -221,7 +221,7 @@ impl Cluster {
 
     /// Prepares a controller to run against this cluster.
     pub fn controller(&self) -> ControllerBuilder {
-        ControllerBuilder::new(self.sandbox().clone())
+        ControllerBuilder::new(self.sandbox().clone(), self.client())
     }
 
     /// Every node, by name. It comes from a watch, so it is cheap but may lag a write: use it in a wait.
@@ -234,7 +234,7 @@ impl Cluster {
         self.mirror.pods.all()
     }
 
-    /// The requests of [`User::Controller`] and [`User::Restricted`] so far, as `audit.k8s.io/v1` events with bodies.
+    /// The requests so far of all but [`User::Admin`] and the servers, as `audit.k8s.io/v1` events with bodies.
     pub fn audit_events(&self) -> Result<Vec<Value>> {
         let log = fs::read_to_string(self.folder().join(AUDIT_LOG)).context("start the cluster with audit_log()")?;
         let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));

@@ -26,7 +26,7 @@ use crate::{
 pub enum User {
     /// The test, the kubelet and the control plane. May do anything.
     Admin,
-    /// The controller under test. May do anything.
+    /// A controller that is not installed by the chart. May do anything.
     Controller,
     /// May do only what the test grants to the user `restricted` through RBAC.
     Restricted,
@@ -127,7 +127,10 @@ impl ControlPlane {
             let users = [User::Controller.name(), User::Restricted.name()];
             let policy = json!({
                 "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-                "rules": [{"level": "Request", "users": users}],
+                "rules": [
+                    {"level": "Request", "users": users},
+                    {"level": "Request", "userGroups": ["system:serviceaccounts"]},
+                ],
             });
             fs::write(self.sandbox.folder().join("audit-policy.json"), policy.to_string())?;
             flags.extend(["--audit-policy-file=audit-policy.json".into(), format!("--audit-log-path={AUDIT_LOG}")]);
@@ -206,6 +209,17 @@ fn kubeconfig(folder: &Path, port: u16, user: &str, token: &str) -> Value {
         "users": [{"name": user, "user": {"token": token}}],
         "contexts": [{"name": "joiner-local", "context": {"cluster": "joiner-local", "user": user}}],
     })
+}
+
+/// Writes a kubeconfig like a pod's own configuration, and returns its path.
+pub(crate) fn write_account_kubeconfig(folder: &Path, namespace: &str, token: &str) -> Result<PathBuf> {
+    let mut config: Value = serde_json::from_slice(&fs::read(User::Admin.kubeconfig(folder))?)?;
+    config["users"] = json!([{"name": "account", "user": {"token": token}}]);
+    config["contexts"][0]["context"]["user"] = json!("account");
+    config["contexts"][0]["context"]["namespace"] = json!(namespace);
+    let path = folder.join(format!("account-{}.kubeconfig", Uuid::new_v4()));
+    fs::write(&path, config.to_string())?;
+    Ok(path)
 }
 
 async fn connect(kubeconfig: &Path) -> Result<Client> {

@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use kube::Client;
 use rustix::process::Signal;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -20,10 +21,14 @@ use tokio::{
 
 use crate::{
     Metrics, User,
+    chart::{NAMESPACE, Release, Values},
+    control_plane::write_account_kubeconfig,
     process::{Process, Sandbox, free_port, retry_port_races},
     tools::path_variable,
     wait::{DEADLINE, poll},
 };
+
+const SIMULATED: &str = "joiner-kwok";
 
 /// One of this workspace's binaries, from the same build as the running test.
 ///
@@ -41,12 +46,15 @@ pub fn workspace_binary(name: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Options for a [`Controller`]. By default: `JOINER_TEST_CONTROLLER` or else this workspace's `joiner-kwok`, as
-/// [`User::Controller`], with no leader election.
+/// Options for a [`Controller`]. By default it runs as the chart would run it for the simulated cloud, with no leader
+/// election, and a request that RBAC refuses fails the cluster's waits.
 #[derive(Clone)]
 #[must_use]
 pub struct ControllerBuilder {
     sandbox: Arc<Sandbox>,
+    client: Client,
+    values: Values,
+    user: Option<User>,
     binary: Option<PathBuf>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
@@ -54,11 +62,17 @@ pub struct ControllerBuilder {
 }
 
 impl ControllerBuilder {
-    pub(crate) fn new(sandbox: Arc<Sandbox>) -> Self {
-        let binary = path_variable("JOINER_TEST_CONTROLLER");
-        Self { sandbox, binary, args: Vec::new(), env: Vec::new(), may_exit: false }
-            .user(User::Controller)
+    pub(crate) fn new(sandbox: Arc<Sandbox>, client: Client) -> Self {
+        let (values, args, env) = Default::default();
+        Self { sandbox, client, values, user: None, binary: None, args, env, may_exit: false }
+            .value("provider", "kwok")
             .env("DISABLE_LEADER_ELECTION", "true")
+    }
+
+    /// Sets a chart value, as `--set` does. The release is `karpenter`, or with `dryRun`, `joiner-shadow`.
+    pub fn value(mut self, key: &str, value: &str) -> Self {
+        self.values.insert(key.into(), value.into());
+        self
     }
 
     pub fn binary(mut self, path: impl Into<PathBuf>) -> Self {
@@ -76,14 +90,15 @@ impl ControllerBuilder {
         self
     }
 
-    pub fn user(self, user: User) -> Self {
-        let kubeconfig = user.kubeconfig(self.sandbox.folder());
-        self.env("KUBECONFIG", kubeconfig)
+    /// Runs as this user, with nothing from the chart.
+    pub fn user(mut self, user: User) -> Self {
+        self.user = Some(user);
+        self
     }
 
     /// Turns leader election on, with the lease in `kube-system`.
     pub fn leader_election(self) -> Self {
-        self.env("DISABLE_LEADER_ELECTION", "false").env("LEADER_ELECTION_NAMESPACE", "kube-system")
+        self.env("DISABLE_LEADER_ELECTION", "false").env("LEADER_ELECTION_NAMESPACE", NAMESPACE)
     }
 
     /// Lets the controller end by itself. Otherwise that fails the cluster's waits.
@@ -95,7 +110,7 @@ impl ControllerBuilder {
     /// Starts the controller and waits until its health and metrics ports answer.
     pub async fn start(self) -> Result<Controller> {
         retry_port_races(async || {
-            let controller = self.clone().spawn()?;
+            let controller = self.clone().spawn().await?;
             let up = async || {
                 let ended = controller.exit_status().is_some();
                 Ok(ended || (controller.probe("/healthz").await? == 200 && controller.metrics().await.is_ok()))
@@ -109,9 +124,9 @@ impl ControllerBuilder {
     }
 
     /// Starts the controller without waiting for it.
-    pub fn spawn(self) -> Result<Controller> {
+    pub async fn spawn(self) -> Result<Controller> {
+        let mut command = self.command().await?;
         let (metrics_port, health_port) = (free_port()?, free_port()?);
-        let mut command = Command::new(self.binary.clone().map_or_else(|| workspace_binary("joiner-kwok"), Ok)?);
         command
             .args(&self.args)
             // Tests that run inside a pod must not reach the cluster around it.
@@ -125,7 +140,34 @@ impl ControllerBuilder {
         if self.may_exit {
             process.allow_exit();
         }
+        if self.user.is_none() {
+            // The controller carries on without some permissions, so a test might not notice otherwise.
+            process.fail_on("is forbidden: User");
+        }
         Ok(Controller { process, metrics_port, health_port, options: self })
+    }
+
+    async fn command(&self) -> Result<Command> {
+        if let Some(user) = self.user {
+            let mut command = Command::new(self.program(SIMULATED)?);
+            command.env("KUBECONFIG", user.kubeconfig(self.sandbox.folder()));
+            return Ok(command);
+        }
+        let release = Release::render(&self.values).await?;
+        let token = release.sign_in(&self.client, &self.sandbox).await?;
+        let container = &release.container;
+        let program = container.command.iter().flatten().next().context("the chart names no command")?;
+        let mut command = Command::new(self.program(program.trim_start_matches('/'))?);
+        command
+            .args(container.args.iter().flatten())
+            .envs(container.env.iter().flatten().filter_map(|it| Some((&it.name, it.value.as_ref()?))))
+            .env("KUBECONFIG", write_account_kubeconfig(self.sandbox.folder(), NAMESPACE, &token)?);
+        Ok(command)
+    }
+
+    fn program(&self, name: &str) -> Result<PathBuf> {
+        let stand_in = path_variable("JOINER_TEST_CONTROLLER").filter(|_| name == SIMULATED);
+        self.binary.clone().or(stand_in).map_or_else(|| workspace_binary(name), Ok)
     }
 }
 

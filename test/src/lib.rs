@@ -1,7 +1,8 @@
 //! A real Kubernetes control plane on loopback, for tests, benchmarks and trying Joiner out.
 //!
 //! A [`Cluster`] is etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with a stand-in [`kubelet`].
-//! A [`Controller`] is a binary running against it. No process outlives the one that started it.
+//! A [`Controller`] is a binary running against it, with the environment and permissions that the chart gives it.
+//! No process outlives the one that started it.
 //!
 //! ```no_run
 //! use joiner_test::{Cluster, is_running};
@@ -16,12 +17,14 @@
 //! # }
 //! ```
 
+mod chart;
 mod cluster;
 mod control_plane;
 mod controller;
 pub mod kubelet;
 mod metrics;
 mod mirror;
+mod moto;
 mod objects;
 mod process;
 mod tools;
@@ -29,11 +32,13 @@ mod wait;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use chart::{CHART, render_chart};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use control_plane::User;
 pub use controller::{Controller, ControllerBuilder, Usage, workspace_binary};
 use kubelet::Kubelet;
 pub use metrics::Metrics;
+pub use moto::Moto;
 pub use objects::{is_daemon, is_ready, is_running, node_of, taints};
 pub use tools::Tool;
 pub use wait::Outcome;

@@ -4,6 +4,7 @@
 
 use std::{
     fs::{self, File},
+    io::{BufRead, BufReader, Seek, SeekFrom},
     net::TcpListener,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
@@ -14,7 +15,7 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{lock, tools::path_variable};
@@ -73,14 +74,16 @@ impl Sandbox {
             log: log_path,
             child: Mutex::new(child),
             may_exit: AtomicBool::new(false),
+            alarm: Mutex::default(),
         });
         lock(&self.processes).push(Arc::downgrade(&process));
         Ok(process)
     }
 
-    /// Fails if a process has ended that nobody asked to.
+    /// Fails if a process has ended that nobody asked to, or has logged what it must not.
     pub(crate) fn check_alive(&self) -> Result<()> {
         for process in lock(&self.processes).iter().filter_map(Weak::upgrade) {
+            process.check_log()?;
             if !process.may_exit.load(Ordering::Relaxed) {
                 process.check_alive()?;
             }
@@ -136,6 +139,8 @@ pub(crate) struct Process {
     log: PathBuf,
     child: Mutex<Child>,
     may_exit: AtomicBool,
+    /// Text that must not appear in the log, and how many bytes are known to be without it.
+    alarm: Mutex<Option<(&'static str, u64)>>,
 }
 
 impl Process {
@@ -153,6 +158,23 @@ impl Process {
 
     pub(crate) fn allow_exit(&self) {
         self.may_exit.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn fail_on(&self, text: &'static str) {
+        *lock(&self.alarm) = Some((text, 0));
+    }
+
+    fn check_log(&self) -> Result<()> {
+        let Some((text, checked)) = &mut *lock(&self.alarm) else { return Ok(()) };
+        let (mut log, mut line) = (BufReader::new(File::open(&self.log)?), Vec::new());
+        log.seek(SeekFrom::Start(*checked))?;
+        while log.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            let message = String::from_utf8_lossy(&line);
+            ensure!(!message.contains(*text), "{} logged: {message}", self.name);
+            *checked += line.len() as u64;
+            line.clear();
+        }
+        Ok(())
     }
 
     pub(crate) fn check_alive(&self) -> Result<()> {

@@ -107,7 +107,7 @@ async fn a_controller_is_audited_and_its_death_fails_the_wait() -> Result<()> {
     let cluster = Cluster::builder().api_server_only().without_crds().audit_log().start().await?;
     let kubectl = cluster.controller().binary(cluster.kubectl_path()).user(User::Restricted);
     let cache = format!("--cache-dir={}", cluster.folder().join("cache").display());
-    let _controller = kubectl.arg(cache).arg("get").arg("nodes").spawn()?;
+    let _controller = kubectl.arg(cache).arg("get").arg("nodes").spawn().await?;
 
     let error = cluster.wait_for("a miracle", async || Ok(false)).await.unwrap_err().to_string();
     assert!(error.contains("controller-1 ended") && error.contains("Forbidden"), "{error}");

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use futures::{StreamExt, TryStreamExt, stream};
 use joiner_model::keys::INSTANCE_TYPE;
-use joiner_test::{Cluster, Controller, is_daemon, is_ready, is_running, node_of};
+use joiner_test::{Cluster, Controller, User, is_daemon, is_ready, is_running, node_of};
 use serde_json::Value;
 
 use self::report::{Consolidation, Report, ScaleUp, Standing};
@@ -153,7 +153,8 @@ impl Bench {
         })
         .await?;
         let types = machines::write_kwok_file(&self.machines, self.cluster.folder())?;
-        let controller = self.cluster.controller().binary(std::path::absolute(&self.options.controller)?);
+        let controller = self.cluster.controller().user(User::Controller);
+        let controller = controller.binary(std::path::absolute(&self.options.controller)?);
         let started = Instant::now();
         let controller = controller.env("INSTANCE_TYPES_FILE_PATH", types).start().await?;
         self.wait("every pod to be bound", || self.all_bound(workload)).await?;

@@ -1,0 +1,86 @@
+{{/* The variable of each value under `settings`. */}}
+{{- define "joiner.variables" -}}
+core:
+  batchIdleDuration: BATCH_IDLE_DURATION
+  batchMaxDuration: BATCH_MAX_DURATION
+  consolidationMargin: CONSOLIDATION_MARGIN
+  disableClusterStateObservability: DISABLE_CLUSTER_STATE_OBSERVABILITY
+  featureGates: FEATURE_GATES
+  ignoreDRARequests: IGNORE_DRA_REQUESTS
+  initializationTimeout: INITIALIZATION_TIMEOUT
+  minValuesPolicy: MIN_VALUES_POLICY
+  nodeFixedCost: NODE_FIXED_COST
+  preferencePolicy: PREFERENCE_POLICY
+  schedulerConfig: SCHEDULER_CONFIG
+aws:
+  amiRefreshInterval: AMI_REFRESH_INTERVAL
+  awsFeatureGates: AWS_FEATURE_GATES
+  clusterCABundle: CLUSTER_CA_BUNDLE
+  clusterEndpoint: CLUSTER_ENDPOINT
+  clusterName: CLUSTER_NAME
+  disableDryRun: DISABLE_DRY_RUN
+  eksControlPlane: EKS_CONTROL_PLANE
+  enableZonalShift: ENABLE_ZONAL_SHIFT
+  interruptionQueue: INTERRUPTION_QUEUE
+  isolatedVPC: ISOLATED_VPC
+  reservedENIs: RESERVED_ENIS
+  subnetRefreshInterval: SUBNET_REFRESH_INTERVAL
+  vmMemoryOverheadPercent: VM_MEMORY_OVERHEAD_PERCENT
+kwok: {}
+{{- end }}
+
+{{/* Takes `root` and `value`. False and 0 are kept, and text may be a template, as in an umbrella chart. */}}
+{{- define "joiner.setting" -}}
+{{- if kindIs "string" .value }}
+{{- tpl .value .root }}
+{{- else if not (kindIs "invalid" .value) }}
+{{- toJson .value }}
+{{- end }}
+{{- end }}
+
+{{- define "joiner.gates" -}}
+{{- $entries := list }}
+{{- range $gate, $value := .value }}
+{{- with include "joiner.setting" (dict "root" $.root "value" $value) }}
+{{- $entries = append $entries (print (title $gate) "=" .) }}
+{{- end }}
+{{- end }}
+{{- join "," $entries }}
+{{- end }}
+
+{{- define "joiner.env" -}}
+{{- $env := dict "LOG_LEVEL" .Values.logLevel }}
+{{- $_ := set $env "LOG_OUTPUT_PATHS" (join "," .Values.logOutputPaths) }}
+{{- $_ := set $env "LOG_ERROR_OUTPUT_PATHS" (join "," .Values.logErrorOutputPaths) }}
+{{- $_ := set $env "METRICS_PORT" (toString .Values.controller.metrics.port) }}
+{{- $_ := set $env "HEALTH_PROBE_PORT" (toString .Values.controller.healthProbe.port) }}
+{{- $variables := include "joiner.variables" . | fromYaml }}
+{{- range $key, $name := merge $variables.core (get $variables .Values.provider) }}
+{{- $form := hasSuffix "Gates" $key | ternary "joiner.gates" "joiner.setting" }}
+{{- $_ := set $env $name (include $form (dict "root" $ "value" (index $.Values.settings $key))) }}
+{{- end }}
+{{- /* A server-side apply refuses a name that comes twice. */}}
+{{- range .Values.controller.env }}
+{{- $_ := unset $env .name }}
+{{- end }}
+{{- range $name, $value := $env }}
+{{- if $value }}
+- {{ dict "name" $name "value" $value | toJson }}
+{{- end }}
+{{- end }}
+{{- range .Values.controller.env }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if the values, kept from Karpenter's release, name its image or a mirror of it. */}}
+{{- define "joiner.hasKarpentersImage" -}}
+{{- $repository := .Values.controller.image.repository | default "" }}
+{{- if and (contains "karpenter" $repository) (not (contains "joiner" $repository)) }}true{{ end }}
+{{- end }}
+
+{{- define "joiner.image" -}}
+{{- $image := include "joiner.hasKarpentersImage" . | empty | ternary .Values.controller.image dict }}
+{{- $image.repository | default (index .Chart.Annotations "joiner.sh/image") }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- with $image.digest }}@{{ . }}{{ end }}
+{{- end }}

@@ -1,0 +1,7 @@
+//! The Helm chart, with real Helm.
+
+mod release;
+mod rendering;
+
+/// Helm's argument for them.
+const KARPENTERS_VALUES: &str = concat!("--values=", env!("CARGO_MANIFEST_DIR"), "/tests/chart/karpenter-values.yaml");

@@ -1,0 +1,185 @@
+//! A release's life on a real control plane.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use joiner_test::{CHART, Cluster, is_running};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Patch, PatchParams};
+use kube::config::Kubeconfig;
+use kube::{Api, Config};
+use serde_json::{Value, json};
+
+use crate::KARPENTERS_VALUES;
+
+const NAMESPACE: &str = "--namespace=autoscaling";
+
+/// Of Karpenter's chart, what an upgrade must keep.
+const PREDECESSOR: &str = "
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: karpenter}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: karpenter}, spec: {ports: [{name: http-metrics, port: 8000}]}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: karpenter}
+spec:
+  replicas: 0
+  selector:
+    matchLabels: &labels {app.kubernetes.io/name: karpenter, app.kubernetes.io/instance: karpenter}
+  template:
+    metadata: {labels: *labels}
+    spec: {containers: [{name: controller, image: karpenter}]}
+";
+
+/// The namespace admits only hardened pods.
+const SURROUNDINGS: &str = "
+{apiVersion: v1, kind: Namespace, metadata: {name: autoscaling, labels: {pod-security.kubernetes.io/enforce: restricted}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: web, labels: {app: web}}
+spec: {nodeSelector: {place: none}, containers: [{name: web, image: web}]}
+";
+
+const CLAIM: &str = "
+apiVersion: karpenter.sh/v1
+kind: NodeClaim
+metadata: {name: precious}
+spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}}
+";
+
+#[tokio::test]
+async fn karpenters_release_is_shadowed_taken_over_rolled_back_and_uninstalled_and_no_claim_is_lost() -> Result<()> {
+    let cluster = Cluster::builder().without_crds().start().await?;
+    for values in [KARPENTERS_VALUES, "--set=provider=kwok"] {
+        cluster.helm(&["lint", "--strict", CHART, values]).await?;
+    }
+    let their_crd = install_predecessor(&cluster).await?;
+    let identities = async || {
+        let mut uids = Vec::new();
+        for kind in ["Deployment", "ServiceAccount", "Service"] {
+            uids.push(fetch(&cluster, kind, "autoscaling/karpenter").await?["metadata"]["uid"].take());
+        }
+        anyhow::Ok(uids)
+    };
+    let before = identities().await?;
+    let wait_for_pods = async |count| {
+        let running = || cluster.pods().iter().filter(|pod| is_running(pod)).count();
+        cluster.wait_for("Joiner's pods", async || Ok(running() == count)).await
+    };
+
+    cluster.helm(&["install", "joiner-shadow", CHART, NAMESPACE, KARPENTERS_VALUES, "--set=dryRun=true"]).await?;
+    wait_for_pods(1).await?;
+    assert_eq!(cluster.list("CustomResourceDefinition").await?.len(), 1);
+
+    let upgrade =
+        async |values| cluster.helm(&["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, values]).await;
+    let notes = upgrade("--set=replicas=2").await?;
+    assert!(
+        notes.contains("settings.assumeRoleDuration has no effect") && notes.contains("Karpenter's image"),
+        "{notes}"
+    );
+    wait_for_pods(3).await?;
+    assert_eq!(identities().await?, before);
+    cluster.wait_for("NodeClaims to be served", async || cluster.apply(CLAIM).await.map(Some)).await?;
+    check_policy(&cluster).await?;
+    check_other_leader_is_noticed(&cluster).await?;
+
+    upgrade("--set=additionalLabels.team=compute").await?;
+    let our_crd = fetch(&cluster, "CustomResourceDefinition", "nodeclaims.karpenter.sh").await?;
+    assert_eq!(our_crd["metadata"]["labels"]["team"], "compute");
+
+    cluster.helm(&["rollback", "karpenter", "1", NAMESPACE]).await?;
+    let deployment = fetch(&cluster, "Deployment", "autoscaling/karpenter").await?;
+    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["command"], Value::Null);
+    assert_eq!(identities().await?, before);
+
+    upgrade("--set=crds.install=true").await?;
+    cluster.helm(&["uninstall", "karpenter", "joiner-shadow", NAMESPACE]).await?;
+    for kind in ["Deployment", "ClusterRole", "ClusterRoleBinding", "ValidatingAdmissionPolicy"] {
+        let is_helms = |object: &&Value| object["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "Helm";
+        assert_eq!(cluster.list(kind).await?.iter().find(is_helms), None);
+    }
+    let crds = cluster.list("CustomResourceDefinition").await?;
+    assert_eq!(crds.iter().filter(|crd| crd["metadata"]["deletionTimestamp"].is_null()).count(), 5);
+    fetch(&cluster, "NodeClaim", "precious").await?;
+    assert_eq!(fetch(&cluster, "CustomResourceDefinition", "nodepools.karpenter.sh").await?, their_crd);
+    Ok(())
+}
+
+async fn fetch(cluster: &Cluster, kind: &str, name: &str) -> Result<Value> {
+    cluster.get(kind, name).await?.with_context(|| format!("{kind} {name} is gone"))
+}
+
+/// Also two nodes for the controller, and one CRD that no release owns, which it returns.
+async fn install_predecessor(cluster: &Cluster) -> Result<Value> {
+    let pools = joiner_crds::all().into_iter().find(|crd| crd.spec.names.kind == "NodePool");
+    cluster.install_crds(&[serde_json::to_value(pools)?]).await?;
+    cluster.apply(SURROUNDINGS).await?;
+    for name in ["a", "b"] {
+        let labels =
+            json!({"kubernetes.io/os": "linux", "kubernetes.io/hostname": name, "topology.kubernetes.io/zone": name});
+        let status = json!({"allocatable": {"cpu": "4", "memory": "8Gi", "pods": "10"}});
+        let metadata = json!({"name": name, "labels": labels});
+        cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})).await?;
+    }
+    let chart = cluster.folder().join("karpenter");
+    fs::create_dir_all(chart.join("templates"))?;
+    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: karpenter, version: 1.13.0}")?;
+    fs::write(chart.join("templates/all.yaml"), PREDECESSOR)?;
+    cluster.helm(&["install", "karpenter", &chart.to_string_lossy(), NAMESPACE]).await?;
+    fetch(cluster, "CustomResourceDefinition", "nodepools.karpenter.sh").await
+}
+
+async fn check_policy(cluster: &Cluster) -> Result<()> {
+    let mut config =
+        Config::from_custom_kubeconfig(Kubeconfig::read_from(cluster.kubeconfig())?, &Default::default()).await?;
+    config.proxy_url = None;
+    config.auth_info.impersonate = Some("system:serviceaccount:autoscaling:karpenter".into());
+    let pods = Api::<Pod>::namespaced(config.try_into()?, "default");
+    let patch = async |operations: &Value| {
+        let patch = Patch::<()>::Json(serde_json::from_value(operations.clone())?);
+        anyhow::Ok(pods.patch("web", &PatchParams::default().dry_run(), &patch).await.map(drop)?)
+    };
+    let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+    let tolerate = |key: &str| {
+        add("/spec/tolerations/-", json!({"key": key, "operator": "Equal", "value": "a", "effect": "NoSchedule"}))
+    };
+    let (hold, image) = (tolerate("joiner.sh/held-for"), add("/spec/containers/0/image", json!("other")));
+    let changes = [
+        json!([image]),
+        json!([hold, image]),
+        json!([tolerate("dedicated")]),
+        json!([add("/spec/tolerations/-", json!({"operator": "Exists"}))]),
+        json!([add("/spec/tolerations/0/tolerationSeconds", json!(1))]),
+        json!([add("/spec/activeDeadlineSeconds", json!(1))]),
+        json!([add("/metadata/finalizers", json!(["example.com/stuck"]))]),
+        json!([{"op": "remove", "path": "/metadata/labels"}]),
+    ];
+    let is_refused = async |change| patch(change).await.is_err_and(|error| error.to_string().contains("may only add"));
+    cluster.wait_for("the policy to refuse an image change", async || Ok(is_refused(&changes[0]).await)).await?;
+    for change in &changes {
+        assert!(is_refused(change).await, "{change}: {:?}", patch(change).await);
+    }
+    patch(&json!([hold])).await?;
+    cluster.patch("Pod", "web", json!({"metadata": {"labels": {"by": "anyone-else"}}})).await?;
+    Ok(())
+}
+
+async fn check_other_leader_is_noticed(cluster: &Cluster) -> Result<()> {
+    // Ahead of the clock, so that a slow machine does not outlast it.
+    let renewed = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(1);
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": "karpenter-leader-election", "namespace": "autoscaling"},
+        "spec": {"holderIdentity": "karpenter-1", "renewTime": format!("{renewed:.6}")},
+    });
+    cluster.create(&lease).await?;
+    let install = ["install", "joiner", CHART, "--set=settings.clusterName=shop", "--dry-run=server"];
+    let refusal = cluster.helm(&install).await.err().context("a second leader was let in")?.to_string();
+    assert!(refusal.contains("karpenter-1 leads from namespace autoscaling"), "{refusal}");
+    let stale = json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}});
+    cluster.patch("Lease", "autoscaling/karpenter-leader-election", stale).await?;
+    cluster.helm(&install).await.map(drop)
+}

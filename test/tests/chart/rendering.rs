@@ -1,0 +1,149 @@
+//! What the chart makes of values, with no cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use anyhow::{Context, Result};
+use joiner_test::{CHART, render_chart};
+use serde_json::{Value, json};
+
+use crate::KARPENTERS_VALUES;
+
+const PROMETHEUS: &str = "--api-versions=monitoring.coreos.com/v1";
+
+fn find<'a>(objects: &'a [Value], kind: &str) -> Result<&'a Value> {
+    objects.iter().find(|object| object["kind"] == kind).with_context(|| format!("no {kind}"))
+}
+
+fn pod(objects: &[Value]) -> Result<&Value> {
+    Ok(&find(objects, "Deployment")?["spec"]["template"]["spec"])
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn titles(objects: &[Value]) -> BTreeSet<(&str, &str)> {
+    objects.iter().map(|object| (text(&object["kind"]), text(&object["metadata"]["name"]))).collect()
+}
+
+#[tokio::test]
+async fn karpenters_values_keep_their_meaning() -> Result<()> {
+    let objects = render_chart("karpenter", &[KARPENTERS_VALUES, PROMETHEUS]).await?;
+    let (pod, container) = (pod(&objects)?, &pod(&objects)?["containers"][0]);
+    let env: BTreeMap<_, _> = items(&container["env"]).map(|it| (text(&it["name"]), text(&it["value"]))).collect();
+    assert_eq!(env.len(), items(&container["env"]).count(), "a variable is set twice");
+    let gates = "CapacityBuffer=false,Drift=true,NodeOverlay=false,NodeRepair=false,PodSteering=true,\
+        ReservedCapacity=false,SpotToSpotConsolidation=true,StaticCapacity=false";
+    let expected = [
+        ("CLUSTER_NAME", "shop"),
+        ("INTERRUPTION_QUEUE", "shop-interruptions"),
+        ("ISOLATED_VPC", "true"),
+        ("VM_MEMORY_OVERHEAD_PERCENT", "0"),
+        ("RESERVED_ENIS", "1"),
+        ("IGNORE_DRA_REQUESTS", "false"),
+        ("FEATURE_GATES", gates),
+        ("LOG_LEVEL", "debug"),
+        ("LOG_OUTPUT_PATHS", "stdout,/logs/karpenter.log"),
+        ("METRICS_PORT", "8000"),
+        ("AWS_REGION", "eu-west-1"),
+    ];
+    assert_eq!(expected.map(|(name, _)| (name, env.get(name).copied().unwrap_or_default())), expected);
+    assert_eq!(container["image"], concat!("joiner:", env!("CARGO_PKG_VERSION")));
+    assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
+    assert_eq!(items(&pod["containers"][1]["volumeMounts"]).count(), 2);
+    assert_eq!(pod["tolerations"][1]["key"], "joiner.sh/held-for");
+
+    let own =
+        json!({"matchLabels": {"app.kubernetes.io/name": "karpenter", "app.kubernetes.io/instance": "karpenter"}});
+    let preferred = items(&pod["affinity"]["podAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"]);
+    let selectors: Vec<_> = preferred.map(|term| &term["podAffinityTerm"]["labelSelector"]).collect();
+    assert_eq!(selectors, [&own, &json!({"matchLabels": {"app": "dns"}})]);
+    assert_eq!(pod["topologySpreadConstraints"][0]["labelSelector"], own);
+
+    let annotations = &find(&objects, "ServiceAccount")?["metadata"]["annotations"];
+    assert_eq!(annotations["note"], r#"it's "quoted": {{ and }} braced"#);
+    let monitor = &find(&objects, "ServiceMonitor")?["spec"];
+    let endpoint = &monitor["endpoints"][0];
+    assert_eq!((&monitor["selector"], &monitor["sampleLimit"]), (&own, &json!(2_000_000)));
+    assert_eq!((text(&endpoint["interval"]), text(&endpoint["metricRelabelings"][0]["action"])), ("15s", "drop"));
+    assert_eq!(endpoint["port"], find(&objects, "Service")?["spec"]["ports"][0]["name"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn joiners_own_values_take_effect() -> Result<()> {
+    let values = "--set=provider=kwok,settings.featureGates.podSteering=false,grafanaDashboard.enabled=true,\
+        controller.image.repository=registry.example/karpenter/joiner,controller.image.digest=sha256:45,\
+        settings.schedulerConfig.podTopologySpread.defaultConstraints[0].maxSkew=1";
+    let objects = render_chart("blue", &[values]).await?;
+    let container = &pod(&objects)?["containers"][0];
+    assert_eq!(
+        container["image"],
+        concat!("registry.example/karpenter/joiner:", env!("CARGO_PKG_VERSION"), "@sha256:45")
+    );
+    let config = r#"{"podTopologySpread":{"defaultConstraints":[{"maxSkew":1}]}}"#;
+    assert!(items(&container["env"]).any(|it| *it == json!({"name": "SCHEDULER_CONFIG", "value": config})));
+    let dashboard = fs::read_to_string(format!("{CHART}/dashboards/joiner.json"))?;
+    assert_eq!(find(&objects, "ConfigMap")?["data"]["joiner.json"], dashboard);
+
+    let titles = titles(&objects);
+    assert!(titles.contains(&("Deployment", "blue-karpenter")));
+    assert!(titles.contains(&("CustomResourceDefinition", "kwoknodeclasses.karpenter.kwok.sh")));
+    assert_eq!(titles.iter().find(|(_, name)| name.contains("steering") || name.contains("aws")), None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_shadow_shares_nothing_with_the_release_whose_values_it_takes_and_may_only_read() -> Result<()> {
+    let active = render_chart("karpenter", &[KARPENTERS_VALUES, PROMETHEUS]).await?;
+    let shadow = render_chart("joiner-shadow", &[KARPENTERS_VALUES, PROMETHEUS, "--set=dryRun=true"]).await?;
+    assert_eq!(titles(&shadow).iter().find(|(_, name)| !name.starts_with("joiner-shadow")), None);
+    assert!(titles(&shadow).is_disjoint(&titles(&active)));
+    let rules = shadow.iter().flat_map(|object| items(&object["rules"]));
+    let verbs: BTreeSet<_> = rules.flat_map(|rule| items(&rule["verbs"])).map(text).collect();
+    assert_eq!(verbs, ["get", "list", "watch"].into());
+    let pod = pod(&shadow)?;
+    assert_eq!((&pod["serviceAccountName"], &pod["priorityClassName"]), (&json!("joiner-shadow"), &Value::Null));
+    assert_eq!(pod["containers"][0]["args"], json!(["--dry-run"]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn values_that_cannot_be_meant_are_refused_with_the_fix() {
+    let cases = [
+        ("settings.clusterName=", "Set it to the name of the EKS cluster"),
+        ("provider=azure", "must be one of 'aws', 'kwok'"),
+        ("provider=null,crds=null", "--reset-then-reuse-values"),
+        ("dryRun=true", "such as joiner-shadow"),
+        ("dryRun=yes", "/dryRun"),
+        ("dryrun=true", "set dryRun=true"),
+        ("settings.dryRun=true", "set dryRun=true"),
+        ("settings.featureGates.nodeRepair=maybe", "/settings/featureGates/nodeRepair"),
+        ("settings.batchMaxDuration=10", "/settings/batchMaxDuration"),
+        ("settings.preferencePolicy=respect", "'Respect', 'Ignore'"),
+        ("replicas=two", "/replicas"),
+    ];
+    for (value, fix) in cases {
+        let values = format!("--set=settings.clusterName=shop,{value}");
+        let error = render_chart("karpenter", &[&values]).await.expect_err(value).to_string();
+        assert!(error.contains(fix), "{value}: {error}");
+    }
+}
+
+#[test]
+fn the_schema_describes_every_value() -> Result<()> {
+    fn check(values: &Value, schema: &Value) {
+        let Some(fields) = schema["properties"].as_object() else { return };
+        let keys: BTreeSet<_> = values.as_object().into_iter().flat_map(|values| values.keys()).collect();
+        assert_eq!(keys, fields.keys().collect());
+        fields.iter().for_each(|(key, schema)| check(&values[key], schema));
+    }
+    let read = |name| fs::read_to_string(format!("{CHART}/{name}"));
+    check(&serde_saphyr::from_str(&read("values.yaml")?)?, &serde_json::from_str(&read("values.schema.json")?)?);
+    Ok(())
+}
