@@ -1,9 +1,9 @@
 //! The cluster once a plan has come true.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{Claim, NewClaim, Node, Owner, Plan, Pod, Role, Snapshot, Text, Timestamp, keys};
+use joiner_model::{Claim, NewClaim, Node, Owner, Plan, Pod, Requirement, Role, Snapshot, Text, Timestamp, keys};
 
 use crate::accounting::{all_claims, assigned};
 use crate::machine::{self, Machine};
@@ -12,24 +12,34 @@ use crate::world::recreated;
 /// Launches each claim as its expected choice, binds the planned and expected pods, and deletes the nodes that are
 /// leaving or in a move. Their pods that have no place become pending. Placeholders stay pending.
 pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
-    let goes = |node: &Node| node.leaving || plan.disruptions.iter().any(|d| d.nodes.contains(&node.name));
-    let placements: Vec<_> =
-        plan.placements.iter().chain(plan.disruptions.iter().flat_map(|d| &d.placements)).cloned().collect();
+    let removed: BTreeSet<_> = plan.disruptions.iter().flat_map(|d| &d.nodes).collect();
+    let goes = |node: &Node| node.leaving || removed.contains(&node.name);
+    let mut arrivals = BTreeMap::<_, Vec<_>>::new();
+    for placement in plan.placements.iter().chain(plan.disruptions.iter().flat_map(|d| &d.placements)) {
+        arrivals.entry(&placement.node).or_default().extend(placement.pods.iter().map(|a| &a.pod));
+    }
+    let mut names: BTreeSet<_> = snapshot.nodes.iter().map(|node| node.name.clone()).collect();
     let mut next = Snapshot { nodes: Vec::new(), pending: Vec::new(), ..snapshot.clone() };
 
     for node in snapshot.nodes.iter().filter(|node| !goes(node)) {
-        let planned = placements.iter().filter(|p| p.node == node.name).flat_map(|p| &p.pods).map(|a| &a.pod);
+        let planned = arrivals.remove(&node.name).unwrap_or_default();
+        if planned.is_empty() && node.expected.is_empty() {
+            next.nodes.push(node.clone());
+            continue;
+        }
         let pods: Vec<_> = node.pods.iter().cloned().chain(real(node.expected.iter().chain(planned))).collect();
         next.nodes.push(Arc::new(Node { pods: pods.into(), expected: Vec::new(), ..(**node).clone() }));
     }
     for claim in all_claims(plan) {
         let is_expected = |m: &Machine| m.price == claim.expected.price && m.carries(&claim.expected.labels);
-        let Some(machine) = machine::options(snapshot, claim).into_iter().find(is_expected) else { continue };
+        let mut narrowed = claim.clone();
+        narrowed.requirements.require(keys::INSTANCE_TYPE, Requirement::one_of([claim.expected.instance_type.clone()]));
+        let Some(machine) = machine::options(snapshot, &narrowed).into_iter().find(is_expected) else { continue };
         if let Some(reservation) = &machine.reservation {
             take_slot(&mut next, &reservation.id);
         }
         let mut name = claim.name.to_string();
-        while snapshot.nodes.iter().chain(&next.nodes).any(|node| *node.name == name) {
+        while !names.insert(name.as_str().into()) {
             name.push('x');
         }
         next.nodes.push(Arc::new(launched(snapshot, name.into(), claim, machine)));

@@ -36,6 +36,10 @@ impl Origin {
         self.source.allows_untyped
     }
 
+    pub fn is_in_file_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.source, &other.source)
+    }
+
     /// A diagnostic on the line of `field`, such as `spec.containers[0].name`, or else of its nearest parent.
     /// It parses the object again, so make only those that will be shown.
     pub fn diagnose(&self, field: &str, message: impl Into<String>) -> Diagnostic {

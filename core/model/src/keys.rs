@@ -34,6 +34,13 @@ pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 /// The pool limit that counts machines.
 pub const NODES: &str = "nodes";
 
+/// How a node was bought. Node groups have labels of their own for that, or none.
+pub fn capacity_type_of(labels: &crate::Labels) -> &str {
+    let says_spot = |key: &&str| labels.get(*key).is_some_and(|value| value.eq_ignore_ascii_case(SPOT));
+    let is_spot = ["eks.amazonaws.com/capacityType", "node.kubernetes.io/lifecycle"].iter().any(says_spot);
+    labels.get(CAPACITY_TYPE).map_or(if is_spot { SPOT } else { ON_DEMAND }, |value| value)
+}
+
 /// The current spelling of a label that has an older one.
 pub fn modern(key: &str) -> &str {
     match key {

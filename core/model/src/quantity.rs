@@ -1,5 +1,6 @@
 //! Kubernetes quantities such as `250m`, `1.5Gi` and `1e3`, held exactly.
 
+use std::fmt;
 use std::str::FromStr;
 
 use crate::keys;
@@ -36,6 +37,15 @@ impl std::ops::Add for Quantity {
 
     fn add(self, other: Self) -> Self {
         Self((self.0 + other.0).clamp(-LARGEST, LARGEST))
+    }
+}
+
+/// Exactly, in the largest decimal unit that divides it.
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (unit, suffix) =
+            [(NANOS, ""), (NANOS / 1000, "m")].into_iter().find(|(unit, _)| self.0 % unit == 0).unwrap_or((1, "n"));
+        write!(f, "{}{suffix}", self.0 / unit)
     }
 }
 
@@ -122,6 +132,12 @@ mod tests {
         assert_eq!(part.amount_of("cpu"), 1);
         assert_eq!((part + part + part).amount_of("cpu"), 1);
         assert_eq!(amount("100m", "memory"), 1);
+    }
+
+    #[test]
+    fn quantities_are_written_exactly() {
+        let written = ["1.5Gi", "0.25", "300u"].map(|text| text.parse::<Quantity>().unwrap().to_string());
+        assert_eq!(written, ["1610612736", "250m", "300000n"]);
     }
 
     #[test]

@@ -15,16 +15,19 @@ mod place;
 mod problem;
 mod provision;
 mod refusal;
+mod sieve;
 mod static_pools;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use joiner_model::{Disruption, DisruptionReason, Inputs, Node, Plan, Pool, Snapshot, Stay};
+use joiner_model::{Disruption, DisruptionReason, Inputs, Node, Plan, Pod, Pool, Snapshot, Stay, Timestamp};
 
 use claim::Names;
 use guards::Guards;
 use place::board::Board;
 use problem::Problem;
+pub use sieve::{Constraint, Cut, Sieve};
 use static_pools::Filled;
 
 /// Places pending and displaced pods, and fills static pools. The plan has no disruptions.
@@ -57,6 +60,16 @@ pub fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) ->
 /// What on the node itself forbids a voluntary move now: annotations and PDBs.
 pub fn blocker(snapshot: &Snapshot, inputs: &Inputs, node: &Node, reason: DisruptionReason) -> Option<Stay> {
     Guards::new(snapshot, inputs.now).blocker(node, reason)
+}
+
+/// For each pool, heaviest first, the instance types that each constraint rules out for a pod.
+pub fn sift(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<Sieve> {
+    sieve::sift(snapshot, inputs, pod)
+}
+
+/// When a window of one of the pool's budgets next opens or closes.
+pub fn budgets_change_at(pool: &Pool, now: Timestamp) -> Option<Timestamp> {
+    disrupt::budget::PoolBudget::new(&Snapshot::default(), pool, now).changes_at
 }
 
 /// How many of a pool's nodes its active budgets let be disrupted at a time; `None` when none applies.

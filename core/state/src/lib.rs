@@ -26,6 +26,7 @@ mod catalog;
 mod context;
 mod convert;
 mod drift;
+mod export;
 mod index;
 mod intern;
 mod kind;

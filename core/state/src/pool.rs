@@ -11,9 +11,9 @@ use joiner_model::{
 use crate::convert::{self, annotation, span};
 use crate::drift::{HASH, HASH_VERSION};
 use crate::report::Fault;
-use crate::{Context, Remark, Settings, Source, selectors};
+use crate::{Context, Remark, Settings, selectors};
 
-const MARGIN: &str = "joiner.sh/consolidation-margin";
+pub(crate) const MARGIN: &str = "joiner.sh/consolidation-margin";
 /// Stands in for a budget that cannot be read: when unsure, nothing is disrupted.
 const CLOSED: Budget = Budget { nodes: Allowance::Count(0), reasons: None, window: None };
 
@@ -31,7 +31,7 @@ impl PoolEntry {
         object.metadata.managed_fields = None;
         // A manifest has no hash until the controller has seen it.
         let template = &object.spec.template;
-        if settings.source == Source::Files
+        if settings.source.has_manifests()
             && annotation(&object.metadata, HASH).is_none()
             && template.hash_is_reproducible()
         {

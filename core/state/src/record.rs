@@ -89,7 +89,7 @@ pub struct NodeRecord {
     pub features: BTreeSet<Text>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(default)]
 pub struct NodeCondition {
     #[serde(rename = "type")]

@@ -42,6 +42,10 @@ pub enum Remark {
     NoNode,
     #[error("is not applied: {why}")]
     NotApplied { why: Text },
+    #[error("is edited: it is scaled from {from} pods to {to}")]
+    Scaled { from: u32, to: u32 },
+    #[error("is edited: its template is new, so all its pods ({pods}) are replaced, without what webhooks would add")]
+    NewTemplate { pods: u32 },
 }
 
 impl Remark {

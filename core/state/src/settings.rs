@@ -46,6 +46,15 @@ pub enum Source {
     /// Manifests or a dump. As `List`, but anything may be missing, and workloads stand for their pods:
     /// see [`crate::Index::finish_input`].
     Files,
+    /// A `List` with manifests laid over it. Of its workloads, only the edited ones stand for pods.
+    EditedList,
+}
+
+impl Source {
+    /// Whether some objects may never have been through an API server.
+    pub(crate) fn has_manifests(self) -> bool {
+        matches!(self, Self::Files | Self::EditedList)
+    }
 }
 
 /// The feature gates that change a snapshot.

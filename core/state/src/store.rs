@@ -6,7 +6,7 @@ use std::sync::Arc;
 use joiner_model::{Owner, Text};
 
 use crate::wire::{Body, InBody};
-use crate::{Key, Kind, Settings, Source};
+use crate::{Key, Kind, Settings};
 
 pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub(crate) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
@@ -29,7 +29,7 @@ impl Store {
             _ => meta.labels.clear(),
         }
         if let Body::Workload(workload) = &mut body
-            && !(key.kind == Kind::DaemonSet || settings.source == Source::Files || settings.gates.capacity_buffer)
+            && !(key.kind == Kind::DaemonSet || settings.source.has_manifests() || settings.gates.capacity_buffer)
         {
             workload.spec.template = None;
         }

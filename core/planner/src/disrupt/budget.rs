@@ -12,7 +12,7 @@ pub(crate) struct PoolBudget<'s> {
     /// Nodes that are not ready, are leaving or have been picked, for whatever reason.
     pub(super) used: u32,
     /// When a window next opens or closes.
-    pub(super) changes_at: Option<Timestamp>,
+    pub(crate) changes_at: Option<Timestamp>,
 }
 
 impl<'s> PoolBudget<'s> {

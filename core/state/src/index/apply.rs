@@ -14,11 +14,11 @@ use super::Index;
 use crate::catalog::OverlayEntry;
 use crate::machine::ClaimEntry;
 use crate::object::Content;
-use crate::pod::{Resolver, admit};
+use crate::pod::Resolver;
 use crate::pool::PoolEntry;
 use crate::wire::{self, Body};
-use crate::workload::{BufferEntry, Expansion, add_namespaces, provide_claims};
-use crate::{Change, DecodeError, Key, Kind, NodeRecord, Object, RawObject, Source, TooManyPods, Transition};
+use crate::workload::BufferEntry;
+use crate::{Change, DecodeError, Key, Kind, NodeRecord, Object, RawObject, Source, Transition};
 
 /// An object's uid and resource version. Either may be empty.
 #[derive(Clone, Copy)]
@@ -94,7 +94,7 @@ impl Index {
                 self.note_change(key)
             }
             Object::BuiltIn(object) => match object.content {
-                Content::Pod(pod) if self.settings.source == Source::Files && pod.metadata.uid.is_empty() => {
+                Content::Pod(pod) if self.settings.source.has_manifests() && pod.metadata.uid.is_empty() => {
                     self.unadmitted.insert(key, pod);
                     None
                 }
@@ -161,38 +161,6 @@ impl Index {
         Ok(Vec::new())
     }
 
-    /// With [`Source::Files`], call this once all objects are applied. It gives bare pods the defaults of admission,
-    /// and turns each workload whose pods are not in the input into pending pods.
-    pub fn finish_input(&mut self) -> Result<(), TooManyPods> {
-        if self.settings.source != Source::Files {
-            return Ok(());
-        }
-        let used =
-            self.pods.all().map(|record| &record.pod.namespace).chain(self.unadmitted.keys().map(|key| &key.namespace));
-        for key in add_namespaces(&mut self.store, used, &self.settings) {
-            self.pods.touch(&key);
-        }
-        let mut notes = Vec::new();
-        for (key, mut pod) in std::mem::take(&mut self.unadmitted) {
-            if pod.spec.node_name.is_empty() {
-                let remarks = admit(&mut pod.spec, &key.namespace, &self.store);
-                notes.extend(remarks.into_iter().map(|remark| remark.about(&key)));
-            } else {
-                // It is running, so only its priority can be missing: a LimitRange may be younger than it.
-                crate::pod::apply_priority_class(&mut pod.spec, &self.store).ok();
-            }
-            provide_claims(&mut self.store, &pod.spec, &key.namespace, &key.name, &self.settings);
-            self.remove(&key);
-            self.put_pod(&key, &pod);
-        }
-        self.expansion = Expansion::new(&mut self.store, &self.pods, &self.settings, &mut self.shared)?;
-        self.expansion.notes.extend(notes);
-        for pods in self.expansion.pods.chunk_by(|a, b| Arc::ptr_eq(&a.shape, &b.shape)) {
-            self.pods.consider(&pods[0].shape);
-        }
-        Ok(())
-    }
-
     /// Returns whether a list had yet to show the object.
     fn mark_seen(&mut self, key: &Key) -> bool {
         self.unseen.get_mut(&key.kind).is_some_and(|unseen| unseen.remove(key))
@@ -215,7 +183,7 @@ impl Index {
         Some(Change::Other(key))
     }
 
-    fn put_pod(&mut self, key: &Key, pod: &wire::Pod) -> Option<Change> {
+    pub(super) fn put_pod(&mut self, key: &Key, pod: &wire::Pod) -> Option<Change> {
         self.changed.insert(Kind::Pod);
         let old = self.pods.named(&key.namespace, &key.name).cloned();
         let resolver = Resolver { settings: &self.settings, store: &self.store };
@@ -272,7 +240,7 @@ impl Index {
         self.note_change(key)
     }
 
-    fn remove(&mut self, key: &Key) -> Option<Change> {
+    pub(super) fn remove(&mut self, key: &Key) -> Option<Change> {
         self.shared.tick();
         let change = match key.kind {
             Kind::Pod => {

@@ -1,6 +1,7 @@
 //! The index, and what it answers without a snapshot.
 
 mod apply;
+mod manifests;
 mod snapshot;
 
 use std::collections::BTreeMap;
@@ -37,6 +38,8 @@ pub struct Index {
     store: Store,
     /// Pods from files that no API server has seen. What admission needs may come later in the input.
     unadmitted: BTreeMap<Key, Box<wire::Pod>>,
+    /// The edited workloads, each as it was before if that is known.
+    edits: BTreeMap<Key, Option<Box<wire::Workload>>>,
     expansion: Expansion,
 
     /// For each kind that is being listed again, the objects that the list has not shown yet.

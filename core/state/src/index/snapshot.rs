@@ -11,7 +11,7 @@ use super::Index;
 use crate::machine::World;
 use crate::pod::{Resolver, selects_on_topology};
 use crate::workload::{daemons, pdbs};
-use crate::{BufferSize, Context, Key, Kind, MAX_PODS, Note, Rejection, Remark, Source, Usage};
+use crate::{BufferSize, Context, Key, Kind, MAX_PODS, Note, Rejection, Remark, Usage};
 
 impl Index {
     /// Costs a pass over the nodes and the unbound pods, and over the pods of those nodes that have changed.
@@ -51,7 +51,7 @@ impl Index {
 
     fn refresh_workloads(&mut self, changed: &FxHashSet<Kind>) {
         let resolver = Resolver { settings: &self.settings, store: &self.store };
-        let counts_pods = self.settings.source == Source::Files && changed.contains(&Kind::Pod);
+        let counts_pods = self.settings.source.has_manifests() && changed.contains(&Kind::Pod);
         if counts_pods || changed.contains(&Kind::PodDisruptionBudget) {
             self.pdb_notes.clear();
             self.pdbs = keep_equal(&self.pdbs, pdbs(resolver, &self.pods, &mut self.pdb_notes));

@@ -71,11 +71,13 @@ impl<'a> World<'a> {
     }
 
     fn list_price(self, claim: Option<&ClaimEntry>, labels: &Labels) -> Option<Price> {
-        let price = |base: &Base| Some(base.catalog.offering_of(labels)?.1.price);
-        match claim {
-            Some(claim) => price(self.catalogs.base(claim.class())?),
-            None => self.catalogs.bases().find_map(price),
+        let price = |base: &Base, labels: &Labels| Some(base.catalog.offering_of(labels)?.1.price);
+        if let Some(claim) = claim {
+            return price(self.catalogs.base(claim.class())?, labels);
         }
+        let mut labels = labels.clone();
+        labels.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(&labels).into());
+        self.catalogs.bases().find_map(|base| price(base, &labels))
     }
 
     /// Adds what the claim knows and the node has yet to show, and returns the machine's type.

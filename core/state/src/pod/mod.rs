@@ -11,7 +11,7 @@ mod volumes;
 
 pub(crate) use admission::{admit, apply_priority_class, tolerate};
 pub(crate) use draft::{Draft, spread};
-pub(crate) use record::{exemption, protection};
+pub(crate) use record::{DELETION_COST, MIRROR, exemption, protection};
 pub(crate) use resolve::{Resolver, Subject, selects_on_topology};
 pub(crate) use table::Pods;
 pub(crate) use table::{invalid_protection, withdraw};

@@ -12,8 +12,8 @@ use crate::intern::Shared;
 use crate::wire::{self, condition};
 use crate::{DO_NOT_DISRUPT, Key, Phase, PodRecord, Source};
 
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-const MIRROR: &str = "kubernetes.io/config.mirror";
+pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// The pod has yet to be given its labels, volumes and obstacle.
@@ -107,7 +107,7 @@ pub(crate) fn protection(pod: &wire::Pod) -> Result<Protection, Text> {
 pub(crate) fn exemption(pod: &wire::Pod, draft: &Draft, source: Source) -> Option<&'static str> {
     let refused = match condition(&pod.status.conditions, "PodScheduled") {
         Some(scheduled) => scheduled.reason == "Unschedulable",
-        None => source == Source::Files,
+        None => source == Source::Files || (source.has_manifests() && pod.metadata.uid.is_empty()),
     };
     if !pod.spec.scheduling_gates.is_empty() {
         Some("has scheduling gates")

@@ -40,7 +40,7 @@ impl<'a> Resolver<'a> {
         let Some(claim) = self.fetch::<VolumeClaim>(key, found).map_err(|_| "does not exist")? else { return Ok(()) };
         // A claim that is only a manifest gets the default class, and is bound once it is applied.
         let is_manifest =
-            self.settings.source == Source::Files && claim.metadata.uid.is_empty() && claim.status.phase.is_empty();
+            self.settings.source.has_manifests() && claim.metadata.uid.is_empty() && claim.status.phase.is_empty();
         // What is wrong with a volume stops a new pod, but a running one still has it attached.
         let mut needs = Needs::default();
         let outcome = match claim.spec.volume_name.as_ref().filter(|volume| !volume.is_empty()) {

@@ -1,6 +1,7 @@
 //! Kubernetes' own objects as they are written, with only the fields that the index reads.
 //!
 //! Every field may be absent, and enumerations stay text, so that a value from a newer Kubernetes still decodes.
+//! Every field is also written to the snapshots that users share, so none may hold a secret.
 
 mod cluster;
 mod pod;
@@ -12,7 +13,7 @@ use std::fmt;
 
 use joiner_model::{Labels, Quantity, Resources, Text, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub(crate) use cluster::*;
 pub(crate) use pod::*;
@@ -25,20 +26,25 @@ use crate::{Key, Kind};
 macro_rules! wire {
     ($($(#[$doc:meta])* struct $name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
         #[serde(rename_all = "camelCase", default, expecting = "a map of fields")]
         pub(crate) struct $name {
-            $($(#[$attribute])* pub(crate) $field: $type,)*
+            $($(#[$attribute])* #[serde(skip_serializing_if = "crate::wire::is_default")] pub(crate) $field: $type,)*
         }
     )*};
 }
 use wire;
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 /// Declares [`Body`], and which kind each of its types stands for.
 macro_rules! bodies {
     ($($type:ident,)*) => {
         /// An object that is kept as it was read.
-        #[derive(Clone, Debug, PartialEq)]
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(untagged)]
         pub(crate) enum Body {
             $($type(Box<$type>),)*
         }
@@ -96,6 +102,7 @@ wire! {
         creation_timestamp: Option<Timestamp>,
         deletion_timestamp: Option<Timestamp>,
         labels: Labels,
+        #[serde(serialize_with = "crate::export::annotations")]
         annotations: Labels,
         finalizers: Vec<String>,
         owner_references: Vec<Reference>,
@@ -177,6 +184,12 @@ pub(crate) struct Amount(pub(crate) Quantity);
 
 pub(crate) fn rounded(amounts: &Amounts) -> Resources {
     amounts.iter().map(|(name, amount)| (name.clone(), amount.0.amount_of(name))).collect()
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
 }
 
 impl<'de> Deserialize<'de> for Amount {

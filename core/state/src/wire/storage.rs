@@ -1,5 +1,4 @@
 use joiner_model::Text;
-use serde::de::IgnoredAny;
 
 use super::{Expression, Meta, NodeSelector, wire};
 
@@ -27,14 +26,16 @@ wire! {
     struct VolumeSpec {
         node_affinity: VolumeAffinity,
         csi: Option<CsiSource>,
-        aws_elastic_block_store: Option<IgnoredAny>,
-        gce_persistent_disk: Option<IgnoredAny>,
-        azure_disk: Option<IgnoredAny>,
-        azure_file: Option<IgnoredAny>,
-        cinder: Option<IgnoredAny>,
-        vsphere_volume: Option<IgnoredAny>,
-        portworx_volume: Option<IgnoredAny>,
+        aws_elastic_block_store: Option<InTreeSource>,
+        gce_persistent_disk: Option<InTreeSource>,
+        azure_disk: Option<InTreeSource>,
+        azure_file: Option<InTreeSource>,
+        cinder: Option<InTreeSource>,
+        vsphere_volume: Option<InTreeSource>,
+        portworx_volume: Option<InTreeSource>,
     }
+
+    struct InTreeSource {}
 
     struct VolumeAffinity {
         required: Option<NodeSelector>,

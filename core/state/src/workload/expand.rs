@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use joiner_model::{Labels, Owner, Pod, Text};
+use joiner_model::{Labels, Owner, Pod, Requirements, Text};
 use rustc_hash::FxBuildHasher;
 
+use super::edits::Growth;
 use crate::intern::Shared;
 use crate::pod::{Draft, Pods, Resolver, Subject, admit, exemption, invalid_protection, protection};
 use crate::store::Store;
 use crate::wire::{self, Body, EphemeralSource, PodSpec, Volume, Workload};
-use crate::{Key, Kind, MAX_PODS, Note, Remark, Settings, TooManyPods, selectors};
+use crate::{Key, Kind, MAX_PODS, Note, Remark, Settings, Source, TooManyPods, selectors};
 
 const KINDS: [Kind; 5] =
     [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController, Kind::Job];
@@ -29,6 +30,7 @@ impl Expansion {
     pub(crate) fn new(
         store: &mut Store,
         pods: &Pods,
+        edited: &BTreeMap<Key, Option<Growth>>,
         settings: &Settings,
         shared: &mut Shared,
     ) -> Result<Self, TooManyPods> {
@@ -39,19 +41,25 @@ impl Expansion {
         let (mut planned, mut total) = (Vec::new(), 0);
         for (key, workload) in KINDS.into_iter().flat_map(|kind| store.all::<Workload>(kind)) {
             let (field, count) = size(key.kind, workload);
-            if count > 0 && !is_represented(key, workload, &census, store) {
-                total += u64::from(count);
+            let growth = match edited.get(key) {
+                Some(Some(growth)) => growth.clone(),
+                None if settings.source != Source::Files => continue,
+                _ if count == 0 || is_represented(key, workload, &census, store) => continue,
+                _ => Growth { count, ..Growth::default() },
+            };
+            if growth.count > 0 {
+                total += u64::from(growth.count);
                 if total > MAX_PODS {
                     return Err(TooManyPods { workload: key.clone(), field, pods: total });
                 }
-                planned.push((key.clone(), template(key, workload), count));
+                planned.push((key.clone(), template(key, workload), growth));
             }
         }
         let mut expansion = Self::default();
-        for (key, template, count) in planned {
+        for (key, template, growth) in planned {
             let mut remarks = BTreeSet::new();
             let mut workload = Expander { key: &key, store, settings, shared, remarks: &mut remarks };
-            expansion.pods.extend(workload.pods(template, count));
+            expansion.pods.extend(workload.pods(template, &growth));
             expansion.notes.extend(remarks.into_iter().map(|remark| remark.about(&key)));
         }
         Ok(expansion)
@@ -59,7 +67,7 @@ impl Expansion {
 }
 
 /// How many pods it runs at once, and the field that says so.
-fn size(kind: Kind, Workload { metadata, spec, status }: &Workload) -> (&'static str, u32) {
+pub(super) fn size(kind: Kind, Workload { metadata, spec, status }: &Workload) -> (&'static str, u32) {
     let ended = |it: &wire::Condition| matches!(it.type_.as_str(), "Complete" | "Failed") && it.status == "True";
     let at_rest = spec.suspend || status.completion_time.is_some() || status.conditions.iter().any(ended);
     match kind {
@@ -69,22 +77,40 @@ fn size(kind: Kind, Workload { metadata, spec, status }: &Workload) -> (&'static
     }
 }
 
+/// Tells a workload's pods from others.
+pub(super) struct Ownership<'a> {
+    key: &'a Key,
+    selector: Option<Requirements>,
+}
+
+impl<'a> Ownership<'a> {
+    /// `None` if its owner stands for its pods.
+    pub(super) fn of(key: &'a Key, workload: &Workload, store: &Store) -> Option<Self> {
+        let owner = workload.metadata.controller().filter(|owner| owner.kind == Kind::Deployment.name());
+        if owner.is_some_and(|owner| store.body(&Key::new(Kind::Deployment, &key.namespace, &owner.name)).is_some()) {
+            return None;
+        }
+        let selector = selectors::label_selector(&workload.spec.selector).ok().filter(|selector| !selector.is_empty());
+        Some(Self { key, selector })
+    }
+
+    pub(super) fn covers(&self, owner: Option<&Owner>, labels: &Labels) -> bool {
+        let (key, selects) = (self.key, || self.selector.as_ref().is_some_and(|selector| selector.matches(labels)));
+        match owner {
+            // A Deployment names its ReplicaSets after itself, and a dump need not have them.
+            Some(owner) if key.kind == Kind::Deployment && *owner.kind == *Kind::ReplicaSet.name() => {
+                owner.name.starts_with(&*key.name) && selects()
+            }
+            Some(owner) => *owner.kind == *key.kind.name() && owner.name == key.name,
+            None => selects(),
+        }
+    }
+}
+
 /// Whether its pods are in the input, or its owner stands for them.
 fn is_represented(key: &Key, workload: &Workload, census: &Census<'_>, store: &Store) -> bool {
-    let owner = workload.metadata.controller().filter(|owner| owner.kind == Kind::Deployment.name());
-    if owner.is_some_and(|owner| store.body(&Key::new(Kind::Deployment, &key.namespace, &owner.name)).is_some()) {
-        return true;
-    }
-    let selector = selectors::label_selector(&workload.spec.selector).ok().filter(|selector| !selector.is_empty());
-    let selects = |labels| selector.as_ref().is_some_and(|selector| selector.matches(labels));
-    census.get(&key.namespace).into_iter().flatten().any(|(owner, labels)| match owner {
-        // A Deployment names its ReplicaSets after itself, and a dump need not have them.
-        Some(owner) if key.kind == Kind::Deployment && *owner.kind == *Kind::ReplicaSet.name() => {
-            owner.name.starts_with(&*key.name) && selects(labels)
-        }
-        Some(owner) => *owner.kind == *key.kind.name() && owner.name == key.name,
-        None => selects(labels),
-    })
+    let mut pods = census.get(&key.namespace).into_iter().flatten();
+    Ownership::of(key, workload, store).is_none_or(|it| pods.any(|(owner, labels)| it.covers(*owner, labels)))
 }
 
 /// With the labels and volumes that its controller adds to every pod.
@@ -118,8 +144,14 @@ struct Expander<'a> {
 }
 
 impl Expander<'_> {
-    fn pods(&mut self, mut template: wire::Pod, count: u32) -> Vec<Arc<Pod>> {
+    fn pods(&mut self, mut template: wire::Pod, growth: &Growth) -> Vec<Arc<Pod>> {
         let key = self.key;
+        let names = (0_u32..).map(|index| (Text::from(format!("{key}#{index}")), format!("{}-{index}", key.name)));
+        let names = names.filter(|(_, name)| !growth.taken.contains(name.as_str())).take(growth.count as usize);
+        if let Some(like) = &growth.like {
+            let copy = |(uid, name): (_, String)| Pod { uid, name: name.into(), unready: false, ..Pod::clone(like) };
+            return names.map(copy).map(Arc::new).collect();
+        }
         self.remarks.extend(admit(&mut template.spec, &key.namespace, self.store));
         let draft = Draft::new(&template, &key.namespace, self.settings, self.shared);
         let bypass = (!template.spec.node_name.is_empty()).then_some("names its node in spec.nodeName");
@@ -137,14 +169,13 @@ impl Expander<'_> {
             ..Pod::default()
         };
         let has_own_volumes = template.spec.volumes.iter().any(|volume| volume.ephemeral.is_some());
-        let numbered = |index| {
-            let name = format!("{}-{index}", key.name);
+        let numbered = |(index, (uid, name)): (usize, (Text, String))| {
             if index == 0 || has_own_volumes {
                 self.resolve(&mut model, &name, &template.spec, &draft, index == 0);
             }
-            Arc::new(Pod { uid: format!("{key}#{index}").into(), name: name.into(), ..model.clone() })
+            Arc::new(Pod { uid, name: name.into(), ..model.clone() })
         };
-        (0..count).map(numbered).collect()
+        names.enumerate().map(numbered).collect()
     }
 
     fn resolve(&mut self, pod: &mut Pod, name: &str, spec: &PodSpec, draft: &Draft, is_first: bool) {

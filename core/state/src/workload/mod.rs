@@ -2,6 +2,7 @@
 
 mod buffers;
 mod daemons;
+pub(crate) mod edits;
 mod expand;
 mod pdbs;
 mod rollouts;

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use crate::pod::{Pods, Resolver};
 use crate::report::Fault;
 use crate::wire::{self, PdbSpec};
-use crate::{Kind, Note, Remark, Source, selectors};
+use crate::{Kind, Note, Remark, selectors};
 
 pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, notes: &mut Vec<Note>) -> Vec<Pdb> {
     let mut pdbs = Vec::new();
@@ -21,7 +21,7 @@ pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, notes: &mut Vec<Note>) -
             }
         };
         let disruptions_allowed = match status.disruptions_allowed {
-            None if resolver.settings.source == Source::Files => {
+            None if resolver.settings.source.has_manifests() => {
                 notes.push(Remark::BudgetEstimated.about(key));
                 estimate(spec, &selected, pods)
             }
