@@ -1,19 +1,27 @@
 //! The subcommands and their exit status.
 
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use joiner_model::Price;
 
-use crate::Options;
-use crate::output::{json, printable, table};
+use crate::output::{self, count, json, table};
+use crate::planning::price;
+use crate::savings::WhatIf;
+use crate::{Explanation, Failure, Loaded, Options, Savings, Target, terminal};
 
 const CANNOT_WRITE: u8 = 1;
 const BAD_INPUT: u8 = 2;
+const CHECK_FAILED: u8 = 3;
+
+/// The name under which kubectl finds the program as a plugin.
+const PLUGIN: &str = "kubectl-joiner";
 
 #[derive(Parser)]
-#[command(name = "joiner", version, about)]
+#[command(name = "joiner", version, about, after_help = "No command changes anything in a cluster.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -21,13 +29,43 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the nodes that Joiner would launch and remove, and what they cost. It changes nothing
-    Plan {
-        #[arg(short, long, value_enum, default_value_t = Format::Table, help = "How to print the plan")]
-        output: Format,
+    /// Show the nodes that Joiner would launch and remove now, and what they cost
+    Plan(Report),
+    /// Show what the cluster would cost at rest, the moves that lead there, and what blocks more
+    Savings(Report),
+    /// Show where a pod goes or why it cannot, and why a node goes or stays
+    Explain {
+        /// pod/NAMESPACE/NAME or node/NAME
+        #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
+        target: Vec<String>,
+        /// The namespace of pod/NAME [default: whichever has such a pod]
+        #[arg(short, long)]
+        namespace: Option<String>,
+        /// How to print the answer
+        #[arg(short, long, value_enum, default_value_t = PlainFormat::Table)]
+        output: PlainFormat,
         #[command(flatten)]
         options: Options,
     },
+    /// Print one file with all that the planner reads and no secrets, for -f to replay
+    Snapshot(Options),
+    /// Print a shell's completion script
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct Report {
+    /// How to print the report
+    #[arg(short, long, value_enum, default_value_t = Format::Table)]
+    output: Format,
+    /// Exit with status 3 if a pod has no place
+    #[arg(long)]
+    fail_on_unschedulable: bool,
+    /// Exit with status 3 if the cluster would cost more than this an hour
+    #[arg(long, value_name = "DOLLARS", value_parser = price)]
+    max_hourly_cost: Option<Price>,
+    #[command(flatten)]
+    options: Options,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -36,43 +74,118 @@ enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum PlainFormat {
+    Table,
+    Json,
+}
+
+/// An exit status other than success. What caused it has been told.
+type Outcome<T = ()> = Result<T, u8>;
+
 /// Runs the process's command line.
 pub fn run() -> ExitCode {
-    let Command::Plan { output, options } = Arguments::parse().command;
-    let loaded = match crate::load(&options) {
-        Ok(loaded) => loaded,
-        Err(failure) => {
-            tell("warning", &failure.warnings);
-            tell("error", &failure.errors);
-            return BAD_INPUT.into();
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == PLUGIN);
+    let matches = Arguments::command().bin_name(if is_plugin { "kubectl joiner" } else { "joiner" }).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // Parsed again, because only the matches tell a given flag from a default.
+    let options = || Options::of(matches.subcommand().map_or(&matches, |(_, own)| own)).unwrap_or_else(|it| it.exit());
+    let outcome = match arguments.command {
+        Command::Plan(report) => load(&options()).and_then(|loaded| plan(&loaded, &report)),
+        Command::Savings(report) => load(&options()).and_then(|loaded| savings(&loaded, &report)),
+        Command::Explain { target, namespace, output, .. } => Target::parse(&target.join("/"), namespace.as_deref())
+            .map_err(refuse)
+            .and_then(|target| explain(&load(&options())?, &target, output)),
+        Command::Snapshot(_) => snapshot(&options()),
+        Command::Completion { shell } => {
+            // The generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "joiner", &mut script);
+            print(|out| out.write_all(&script))
         }
     };
-    tell("warning", &loaded.warnings);
+    terminal::end_progress();
+    outcome.map_or_else(ExitCode::from, |()| ExitCode::SUCCESS)
+}
 
+fn plan(loaded: &Loaded, report: &Report) -> Outcome {
     let started = Instant::now();
     let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
     let solve_time = started.elapsed();
+    let what_if = WhatIf::of(loaded);
+    print(|out| match report.output {
+        Format::Table => table::write(out, loaded, &plan, what_if.as_ref()),
+        Format::Json => json::write(out, loaded, &plan, what_if.as_ref(), solve_time),
+    })?;
+    // Budgets spread an edit's effect over many plans.
+    report.check(plan.unschedulable.len(), what_if.map_or(plan.hourly_cost.after, |what_if| what_if.with.cost))
+}
 
-    print(|out| match output {
-        Format::Table => table::write(out, &loaded, &plan),
-        Format::Json => json::write(out, &loaded, &plan, solve_time),
+fn savings(loaded: &Loaded, report: &Report) -> Outcome {
+    let savings = Savings::of(loaded);
+    print(|out| match report.output {
+        Format::Table => output::savings::write_table(out, loaded, &savings),
+        Format::Json => output::savings::write_json(out, loaded, &savings),
+    })?;
+    report.check(savings.unschedulable.len(), savings.cost_at_rest())
+}
+
+fn explain(loaded: &Loaded, target: &Target, format: PlainFormat) -> Outcome {
+    let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
+    let explanation = Explanation::of(loaded, &plan, target).map_err(refuse)?;
+    print(|out| match format {
+        PlainFormat::Table => output::explanation::write_table(out, loaded, &explanation),
+        PlainFormat::Json => output::explanation::write_json(out, loaded, &explanation),
     })
 }
 
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> ExitCode {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            tell("error", &[format!("cannot write the output: {error}")]);
-            CANNOT_WRITE.into()
+fn snapshot(options: &Options) -> Outcome {
+    let recording = crate::record(options).map_err(give_up)?;
+    terminal::warn(&recording.warnings);
+    print(|out| recording.write(out))
+}
+
+impl Report {
+    fn check(&self, unschedulable: usize, cost: Price) -> Outcome {
+        let mut failures = Vec::new();
+        if self.fail_on_unschedulable && unschedulable > 0 {
+            failures.push(format!("--fail-on-unschedulable: there is no place for {}", count(unschedulable, "pod")));
         }
-        _ => ExitCode::SUCCESS,
+        if let Some(ceiling) = self.max_hourly_cost.filter(|ceiling| cost > *ceiling) {
+            failures.push(format!("--max-hourly-cost: the cluster would cost {cost}, which is above {ceiling}"));
+        }
+        terminal::complain(&failures);
+        if failures.is_empty() { Ok(()) } else { Err(CHECK_FAILED) }
     }
 }
 
-fn tell(level: &str, messages: &[impl ToString]) {
-    for message in messages {
-        // With stderr closed there is nobody left to tell.
-        let _ = writeln!(io::stderr(), "{level}: {}", printable(&message.to_string()));
+fn load(options: &Options) -> Outcome<Loaded> {
+    let loaded = crate::load(options).map_err(give_up)?;
+    terminal::warn(&loaded.warnings);
+    terminal::progress(|| "Planning".to_owned());
+    Ok(loaded)
+}
+
+fn give_up(failure: Failure) -> u8 {
+    terminal::warn(&failure.warnings);
+    terminal::complain(&failure.errors);
+    BAD_INPUT
+}
+
+fn refuse(message: String) -> u8 {
+    terminal::complain(&[message]);
+    BAD_INPUT
+}
+
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
+    terminal::end_progress();
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            terminal::complain(&[format!("cannot write the output: {error}")]);
+            Err(CANNOT_WRITE)
+        }
+        _ => Ok(()),
     }
 }

@@ -1,6 +1,6 @@
 //! The names under which scripts know each reason. They are part of the JSON format, so they never change.
 
-use joiner_model::{DisruptionReason, Obstacle, Refusal, Stay, Unschedulable};
+use joiner_model::{DisruptionReason, Obstacle, Refusal, Stay, Text, Unschedulable};
 
 /// The variant's name. Spelling them out makes renaming one a compile error here, and not a silent change of format.
 macro_rules! name {
@@ -21,15 +21,20 @@ pub fn of_stay(stay: &Stay) -> &'static str {
 
 /// Of several pools' refusals, the one that the reason's text begins with.
 pub fn of_unschedulable(reason: &Unschedulable) -> &'static str {
-    let refusals = match reason {
-        Unschedulable::Obstacle(obstacle) => {
-            return name!(obstacle, Obstacle: RestrictedLabel Invalid Volume ResourceClaims BackOff);
-        }
-        Unschedulable::Refused(refusals) => refusals.iter().map(|(_, refusal)| refusal),
-    };
-    let meant_for_others =
-        |refusal: &&Refusal| matches!(refusal, Refusal::Taint(_) | Refusal::Label { .. } | Refusal::Static);
-    let Some(refusal) = refusals.min_by_key(meant_for_others) else { return "NoPool" };
+    match reason {
+        Unschedulable::Obstacle(it) => name!(it, Obstacle: RestrictedLabel Invalid Volume ResourceClaims BackOff),
+        Unschedulable::Refused(refusals) => telling_first(refusals).first().map_or("NoPool", |(_, it)| of_refusal(it)),
+    }
+}
+
+/// In the order of the reason's text: pools that the pod was never meant for come last.
+pub(crate) fn telling_first(refusals: &[(Text, Refusal)]) -> Vec<&(Text, Refusal)> {
+    let mut sorted = Vec::from_iter(refusals);
+    sorted.sort_by_key(|(_, refusal)| matches!(refusal, Refusal::Taint(_) | Refusal::Label { .. } | Refusal::Static));
+    sorted
+}
+
+pub(crate) fn of_refusal(refusal: &Refusal) -> &'static str {
     name!(refusal, Refusal:
         Unusable Static NoInstanceTypes Taint Label NoTerm Unavailable TooLarge TooManyVolumes NoSingleType
         Limit MinValues HostPort Spread Affinity AntiAffinity Repelled MissingFeature FeaturesUnknown)

@@ -1,14 +1,22 @@
-//! The `joiner` command: manifests or a cluster -> [`Loaded`] -> planner -> table or JSON.
+//! The `joiner` command: manifests or a cluster -> [`Loaded`] -> planner -> a plan, [`Savings`] or an [`Explanation`].
 //!
 //! What is public here serves the binary and Joiner's own tests, and may change in any release.
 #![doc(hidden)]
 
+mod budgets;
+mod change;
 mod command;
+mod explain;
 pub mod kind;
 mod load;
 mod options;
 mod output;
+mod planning;
+mod savings;
+mod terminal;
 
 pub use command::run;
-pub use load::{Failure, Loaded, load, load_text};
+pub use explain::{Edit, Explanation, Fix, PoolVerdict, Removal, Target};
+pub use load::{Failure, Loaded, Recording, load, load_text, record};
 pub use options::Options;
+pub use savings::{Blocker, Machine, Move, Savings};

@@ -1,7 +1,6 @@
 //! Gives each pool the catalogue of its node class, and assumes a pool when there is none.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
 use std::sync::Arc;
 
 use joiner_aws_model::NodeClass;
@@ -73,7 +72,7 @@ impl Provider {
 }
 
 /// The node classes of the input, by provider and name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Classes(BTreeMap<(Provider, String), (Value, Place)>);
 
 impl Classes {
@@ -82,15 +81,19 @@ impl Classes {
         self.0.insert((provider, name), (class, place)).is_none()
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Provider, &Value)> {
+        self.0.iter().map(|((provider, _), (class, _))| (*provider, class))
+    }
+
     /// Finds the catalogue of each class that `objects` refer to, and fills in the providers' part of `settings`.
     pub(super) fn resolve(
         &self,
         objects: &mut BTreeMap<Key, Object>,
-        file: Option<&Path>,
+        file: Option<Arc<Catalog>>,
         settings: &mut Settings,
         findings: &mut Findings,
     ) -> Result<Context, Diagnostic> {
-        let mut catalogs = Catalogs { file: file.map(read_catalog).transpose()?, built_in: HashMap::new() };
+        let mut catalogs = Catalogs { file: file.clone(), built_in: HashMap::new() };
         let is_assumed = !objects.keys().any(|key| key.kind == Kind::NodePool);
         if is_assumed {
             let pool = self.assumed_pool(file.is_some(), findings)?;
@@ -111,7 +114,7 @@ impl Classes {
                 .filter(|(class, _)| is_unready(class))
                 .map(|_| format!("refers to {kind} {name}, which is not ready").into());
             if class.is_none() && !is_assumed {
-                if settings.source == Source::List {
+                if settings.source != Source::Files {
                     unusable = Some(format!("refers to {kind} {name}, which does not exist").into());
                 } else if file.is_none() && provider == Provider::Aws {
                     findings.notes.push(format!("{kind} {name} is not in the input, so default settings are assumed."));
@@ -185,11 +188,9 @@ impl Catalogs {
         }
         let settings = (provider == Provider::Aws).then(|| {
             let Some((class, place)) = class else { return NodeClass::default() };
-            let (settings, warnings) = NodeClass::from_json(class);
-            for warning in warnings {
-                let (field, message) = warning.split_once(": ").unwrap_or(("", &warning));
-                findings.warn(place, field, message);
-            }
+            let Ok(class) = serde_json::from_value(class.clone()) else { return NodeClass::default() };
+            let (settings, violations) = NodeClass::read(&class);
+            violations.into_iter().for_each(|found| findings.warn(place, &found.path, found.message));
             settings
         });
         let build = |settings: &Option<NodeClass>| {
@@ -199,10 +200,6 @@ impl Catalogs {
         };
         self.built_in.entry(settings).or_insert_with_key(build).clone()
     }
-}
-
-fn read_catalog(path: &Path) -> Result<Arc<Catalog>, Diagnostic> {
-    joiner_kwok_model::read_catalog(path).map(Arc::new).map_err(|error| Diagnostic::in_file("", error.to_string()))
 }
 
 fn class_of(object: &Object) -> Option<&NodeClassRef> {

@@ -12,13 +12,16 @@ use kube::{Api, Client, Config};
 use super::Input;
 use super::classes::Provider;
 use super::findings::{Failure, Place};
-use crate::Options;
+use crate::{Options, terminal};
 
 const PAGE_SIZE: u32 = 500;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) fn read(options: &Options) -> Result<Input, Failure> {
+/// Also returns the server's address.
+pub(super) fn read(options: &Options) -> Result<(Input, String), Failure> {
     let mut input = Input::default();
+    input.header.is_whole_cluster = true;
+    input.edits.begin();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(|error| format!("cannot start: {error}")).and_then(|runtime| {
         let outcome = runtime.block_on(read_into(&mut input, options));
@@ -27,15 +30,14 @@ pub(super) fn read(options: &Options) -> Result<Input, Failure> {
         outcome
     });
     match outcome {
-        Ok(()) => Ok(input),
+        Ok(url) => Ok((input, url)),
         Err(message) => Err(input.findings.fail(Diagnostic::in_file("", message))),
     }
 }
 
-async fn read_into(input: &mut Input, options: &Options) -> Result<(), String> {
+async fn read_into(input: &mut Input, options: &Options) -> Result<String, String> {
     let Input { objects, classes, findings, .. } = input;
     let server = Server::connect(options).await?;
-    findings.notes.push(format!("Read from the cluster at {}; nothing was written.", server.url));
 
     let (settings, mut forbidden) = (options.settings(), Vec::new());
     for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(&settings)) {
@@ -73,7 +75,7 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<(), String> {
     if !forbidden.is_empty() {
         findings.notes.push(format!("You may not list {}, so the plan assumes there are none.", forbidden.join(", ")));
     }
-    Ok(())
+    Ok(server.url)
 }
 
 struct Server {
@@ -115,7 +117,9 @@ impl Server {
     async fn list(&self, resource: &ApiResource, mut each: impl FnMut(&RawObject)) -> Result<(), Unlisted> {
         let api = Api::<RawObject>::all_with(self.client.clone(), resource);
         let mut params = ListParams::default().limit(PAGE_SIZE);
+        let mut count = 0;
         loop {
+            terminal::progress(|| format!("Listing {}: {count}", resource.plural));
             let page = match tokio::time::timeout(self.timeout, api.list(&params)).await {
                 Ok(Ok(page)) => page,
                 Ok(Err(kube::Error::Api(status))) if status.code == 404 => return Err(Unlisted::Absent),
@@ -123,6 +127,7 @@ impl Server {
                 Ok(Err(error)) => return Err(Unlisted::Failed(error)),
                 Err(_) => return Err(Unlisted::TimedOut),
             };
+            count += page.items.len();
             page.items.iter().for_each(&mut each);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {

@@ -2,22 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_manifests::{Diagnostic, Sink};
+use joiner_manifests::{Diagnostic, Origin, Sink};
 use joiner_state::{Key, Kind, Object};
 use serde_json::Value;
 
 use super::classes::Provider;
 use super::findings::{Failure, Place};
 use super::schema::{Problem, Schemas};
-use super::{Input, versions};
+use super::{Input, snapshot, versions};
 use crate::output::abridged;
+use crate::terminal;
 
-pub(super) fn read(read: impl FnOnce(&mut Sink) -> Result<(), Diagnostic>) -> Result<Input, Failure> {
-    let mut reader = Reader::default();
-    let outcome = read(&mut |object| {
-        reader.add(object);
-        reader.input.findings.check_room()
-    });
+/// Adds to `input`, which is a cluster or is empty.
+pub(super) fn read(input: Input, read: impl FnOnce(&mut Sink) -> Result<(), Diagnostic>) -> Result<Input, Failure> {
+    let mut reader = Reader { input, ..Reader::default() };
+    let outcome = read(&mut |object| reader.add(object));
     let Reader { mut input, count, skipped, replaced, .. } = reader;
     if let Err(error) = outcome {
         return Err(input.findings.fail(error));
@@ -44,14 +43,29 @@ struct Reader {
     /// How many there were of each kind that is not read.
     skipped: BTreeMap<String, usize>,
     replaced: BTreeSet<String>,
+    /// A place in the snapshot file, whose objects were checked before they were cut down.
+    snapshot: Option<Origin>,
     /// Unknown fields of objects that a server has stored. A newer server puts them on every pod.
     told: BTreeSet<(Kind, String)>,
 }
 
 impl Reader {
-    fn add(&mut self, object: joiner_manifests::Object) {
-        let joiner_manifests::Object { mut value, origin, repeated } = object;
+    fn add(&mut self, object: joiner_manifests::Object) -> Result<(), Diagnostic> {
+        let joiner_manifests::Object { value, origin, repeated } = object;
         self.count += 1;
+        if self.count.is_multiple_of(256) {
+            terminal::progress(|| format!("Reading objects: {}", self.count));
+        }
+        if snapshot::is_item(&value) {
+            let is_first = self.count == 1 && !self.input.header.is_whole_cluster;
+            self.snapshot = Some(origin.clone());
+            return self.input.read_item(&value, is_first).map_err(|(field, message)| origin.diagnose(field, message));
+        }
+        self.add_object(value, origin, repeated);
+        self.input.findings.check_room()
+    }
+
+    fn add_object(&mut self, mut value: Value, origin: Origin, repeated: Vec<String>) {
         let (api_version, kind_name) = (text(&value["apiVersion"]).to_owned(), text(&value["kind"]).to_owned());
         let (kind, provider) = (Kind::of(&api_version, &kind_name), Provider::of_class(&api_version, &kind_name));
 
@@ -89,24 +103,42 @@ impl Reader {
             self.input.findings.warn(&place, &field, "is given more than once, and the last value counts; keep one");
         }
 
-        let is_sound = if joiner_crds::admits(&api_version, &kind_name) {
+        let is_recorded = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_in_file_of(&origin));
+        let is_sound = if is_recorded {
+            true
+        } else if joiner_crds::admits(&api_version, &kind_name) {
             self.admit(kind, &mut value, &place)
         } else {
             kind.is_none_or(|kind| self.check(kind, &value, &place))
         };
-        let is_new = match (key, provider) {
+        let Input { objects, origins, classes, edits, findings, .. } = &mut self.input;
+        let is_repeat = match (key, provider) {
             _ if !is_sound => return,
-            (Some(key), _) => match Object::decode(key.kind, value) {
-                Ok(object) => {
-                    self.input.origins.insert(key.clone(), origin);
-                    self.input.objects.insert(key, object).is_none()
+            (Some(key), _) => {
+                let is_edit = edits.sees(&value, &origin, !objects.contains_key(&key));
+                let earlier = match Object::decode(key.kind, value) {
+                    Ok(object) => objects.insert(key.clone(), object),
+                    Err(error) => return findings.refuse(&place, &error.field, error.problem),
+                };
+                origins.insert(key.clone(), origin);
+                let is_repeat = earlier.is_some() && !is_edit;
+                if is_edit {
+                    edits.earlier.entry(key).or_insert(earlier);
                 }
-                Err(error) => return self.input.findings.refuse(&place, &error.field, error.problem),
-            },
-            (None, Some(provider)) => self.input.classes.insert(provider, name, value, place.clone()),
+                is_repeat
+            }
+            (None, Some(provider)) => {
+                let earlier = classes.clone();
+                let is_new = classes.insert(provider, name, value.clone(), place.clone());
+                let is_edit = edits.sees(&value, &origin, is_new);
+                if is_edit {
+                    edits.earlier_classes.get_or_insert(earlier);
+                }
+                !is_new && !is_edit
+            }
             (None, None) => return,
         };
-        if !is_new {
+        if is_repeat {
             self.replaced.insert(place.object);
         }
     }

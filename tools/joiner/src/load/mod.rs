@@ -2,21 +2,28 @@
 
 mod classes;
 mod cluster;
+mod edits;
 mod findings;
 mod manifests;
+mod resolve;
 mod schema;
+mod snapshot;
 mod versions;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use joiner_manifests::{Diagnostic, Origin, Sink};
-use joiner_model::{Inputs, Snapshot};
-use joiner_state::{Index, Key, Note, Object, Remark, Source};
+use joiner_model::{Catalog, Inputs, Snapshot};
+use joiner_state::{Key, Note, Object};
 
 pub use findings::Failure;
+pub use snapshot::Recording;
 
 use crate::Options;
+use crate::planning::Planning;
 use classes::Classes;
+use edits::Edits;
 use findings::{Findings, Place};
 
 /// All that the planner needs, and what was assumed or left out on the way.
@@ -27,26 +34,11 @@ pub struct Loaded {
     /// Probable mistakes that do not stop a plan.
     pub warnings: Vec<Diagnostic>,
     pub notes: Vec<String>,
-}
-
-/// Reads the files that `options` names, or else the current cluster.
-pub fn load(options: &Options) -> Result<Loaded, Failure> {
-    if options.files.is_empty() {
-        return cluster::read(options)?.resolve(options, Source::List);
-    }
-    load_manifests(options, |sink| options.files.iter().try_for_each(|path| joiner_manifests::read_path(path, sink)))
-}
-
-/// Reads `text` as if it were the one file, called `name`.
-pub fn load_text(name: &str, text: &str, options: &Options) -> Result<Loaded, Failure> {
-    load_manifests(options, |sink| joiner_manifests::read_text(name, text.to_owned(), sink))
-}
-
-fn load_manifests(
-    options: &Options,
-    read: impl FnOnce(&mut Sink) -> Result<(), Diagnostic>,
-) -> Result<Loaded, Failure> {
-    manifests::read(read)?.resolve(options, Source::Files)
+    /// The cluster without the files that were laid over it, if any were.
+    pub(crate) unedited: Option<Snapshot>,
+    /// All that `notes` sums up.
+    pub(crate) remarks: Vec<Note>,
+    pub(crate) is_pool_assumed: bool,
 }
 
 /// The objects that were read. The index comes later, since its settings depend on the node classes among them.
@@ -55,67 +47,74 @@ struct Input {
     objects: BTreeMap<Key, Object>,
     origins: BTreeMap<Key, Origin>,
     classes: Classes,
+    edits: Edits,
+    /// In place of the built-in ones.
+    catalog: Option<Arc<Catalog>>,
+    header: snapshot::Header,
     findings: Findings,
 }
 
-impl Input {
-    fn resolve(self, options: &Options, source: Source) -> Result<Loaded, Failure> {
-        let Self { mut objects, origins, classes, mut findings } = self;
-        let place = |key: &Key| Place { origin: origins.get(key).cloned(), object: key.to_string() };
-        for message in options.unknown_gates() {
-            findings.warn(&Place { origin: None, object: "--feature-gates".to_owned() }, "", message);
-        }
-
-        let mut settings = joiner_state::Settings { source, ..options.settings() };
-        let file = options.instance_types_file_path.as_deref();
-        let context = match classes.resolve(&mut objects, file, &mut settings, &mut findings) {
-            Ok(context) => context,
-            Err(error) => return Err(findings.fail(error)),
-        };
-        let mut index = Index::new(settings);
-        for object in objects.into_values() {
-            index.apply(object);
-        }
-        if source == Source::Files
-            && let Err(error) = index.finish_input()
-        {
-            let message = format!(
-                "brings the input to {} pods, and the limit is {}; lower it",
-                error.pods,
-                joiner_state::MAX_PODS
-            );
-            return Err(findings.fail(place(&error.workload).diagnose(error.field, message)));
-        }
-        let inputs = options.inputs();
-        let snapshot = index.snapshot(inputs.now, &context);
-
-        let (mistakes, remarks): (Vec<_>, Vec<_>) =
-            index.notes().into_iter().partition(|note| note.remark.is_warning());
-        for Note { object, remark } in mistakes {
-            match remark {
-                Remark::Invalid { field, problem } => findings.warn(&place(&object), &field, problem),
-                other => findings.warn(&place(&object), "", other),
-            }
-        }
-        findings.notes.extend(summarise(&remarks));
-        let (warnings, notes) = findings.finish();
-        Ok(Loaded { snapshot, inputs, warnings, notes })
-    }
+/// Reads the current cluster, the files that `options` names, or both.
+pub fn load(options: &Options) -> Result<Loaded, Failure> {
+    let (input, server) = read(options)?;
+    let (input, planning) = input.with_flags(options)?;
+    let mut loaded = input.resolve(&planning)?;
+    loaded.notes.splice(..0, server.map(|url| format!("Read from the cluster at {url}; nothing was written.")));
+    Ok(loaded)
 }
 
-/// A dump may earn one remark thousands of times, so only the first few of each sort are spelt out.
-fn summarise(notes: &[Note]) -> Vec<String> {
-    const SHOWN: usize = 3;
-    let mut sorts = indexmap::IndexMap::<_, Vec<&Note>>::new();
-    for note in notes {
-        sorts.entry((note.object.kind, std::mem::discriminant(&note.remark))).or_default().push(note);
+/// Reads `text` as if it were the one file, called `name`.
+pub fn load_text(name: &str, text: &str, options: &Options) -> Result<Loaded, Failure> {
+    let input = manifests::read(Input::default(), |sink| joiner_manifests::read_text(name, text.to_owned(), sink))?;
+    let (input, planning) = input.with_flags(options)?;
+    input.resolve(&planning)
+}
+
+/// Reads as [`load`] does, for a snapshot.
+pub fn record(options: &Options) -> Result<Recording, Failure> {
+    let (mut input, planning) = read(options)?.0.with_flags(options)?;
+    input.header.flags.retain(|flag| !flag.starts_with("--now="));
+    input.header.flags.push(format!("--now={}", planning.inputs().now));
+    let (warnings, notes) = std::mem::take(&mut input.findings).finish();
+    input.header.notes = notes;
+    Ok(Recording { input, warnings })
+}
+
+/// Also returns the API server's address, if one was read.
+fn read(options: &Options) -> Result<(Input, Option<String>), Failure> {
+    if let Some(flag) = options.idle_flag() {
+        let message = format!("{flag} cannot be used with -f alone; add --live to lay the files over that cluster");
+        return Err(Findings::default().fail(Diagnostic::in_file("", message)));
     }
-    let mut sentences = Vec::new();
-    for alike in sorts.values() {
-        match alike.len() {
-            ..=SHOWN => sentences.extend(alike.iter().map(|note| format!("{note}."))),
-            count => sentences.push(format!("{}. There are {} more like it.", alike[0], count - 1)),
+    let (mut input, server) = match options.reads_cluster() {
+        true => cluster::read(options).map(|(input, server)| (input, Some(server)))?,
+        false => (Input::default(), None),
+    };
+    if !options.files.is_empty() {
+        let read = |sink: &mut Sink| options.files.iter().try_for_each(|path| joiner_manifests::read_path(path, sink));
+        input = manifests::read(input, read)?;
+    }
+    Ok((input, server))
+}
+
+impl Input {
+    /// Lays the command line's flags over a snapshot's.
+    fn with_flags(mut self, options: &Options) -> Result<(Self, Planning), Failure> {
+        self.header.flags.extend_from_slice(&options.planning_flags);
+        let planning = Planning::parse(&self.header.flags).map_err(|error| {
+            let problem = error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1);
+            format!("the snapshot's flags cannot be used: {problem}; use a newer joiner")
+        });
+        let file = options.instance_types_file_path.as_deref().map(joiner_kwok_model::read_catalog).transpose();
+        match planning.and_then(|planning| Ok((planning, file.map_err(|error| error.to_string())?))) {
+            Ok((planning, file)) => {
+                for message in planning.unknown_gates() {
+                    self.findings.warn(&Place { origin: None, object: "--feature-gates".to_owned() }, "", message);
+                }
+                self.catalog = file.map(Arc::new).or(self.catalog.take());
+                Ok((self, planning))
+            }
+            Err(message) => Err(self.findings.fail(Diagnostic::in_file("", message))),
         }
     }
-    sentences
 }

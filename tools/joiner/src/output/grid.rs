@@ -2,9 +2,11 @@
 
 use std::io::{self, Write};
 
+use anstyle::Style;
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::printable;
+use crate::terminal;
 
 /// The most rows under one heading.
 pub(super) const MOST_ROWS: usize = 30;
@@ -21,11 +23,21 @@ impl<'a> Page<'a> {
 
     pub(super) fn heading(&mut self, text: &str) -> io::Result<()> {
         let gap = if std::mem::take(&mut self.is_blank) { "" } else { "\n" };
-        writeln!(self.out, "{gap}{}", printable(text))
+        let bold = terminal::style_for(&io::stdout(), Style::new().bold());
+        writeln!(self.out, "{gap}{bold}{}{bold:#}", printable(text))
     }
 
     pub(super) fn line(&mut self, text: &str) -> io::Result<()> {
         writeln!(self.out, "  {}", printable(text))
+    }
+
+    /// Nothing at all if there are no lines.
+    pub(super) fn list(&mut self, heading: &str, lines: &[String]) -> io::Result<()> {
+        if !lines.is_empty() {
+            self.heading(heading)?;
+        }
+        lines.iter().take(MOST_ROWS).try_for_each(|line| self.line(line))?;
+        self.rest(lines.len())
     }
 
     /// A title that begins with `>` sets its column flush right.

@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use joiner_model::{Assignment, Plan, keys};
+use joiner_model::{Assignment, Plan, Unplaced, keys};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::words::is_command;
 use super::{PriceSource, all_claims, expected_label, notes, price_sources};
+use crate::savings::{Outcome, WhatIf};
 use crate::{Loaded, kind};
 
 #[derive(Serialize)]
@@ -19,6 +21,8 @@ struct Report<'a> {
     disruptions: Vec<Disruption<'a>>,
     kept: Vec<Kept<'a>>,
     hourly_cost: HourlyCost,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    what_if: Option<Value>,
     price_sources: Vec<PriceSource<'a>>,
     notes: Vec<String>,
     warnings: Vec<String>,
@@ -44,7 +48,7 @@ struct Placement<'a> {
 }
 
 #[derive(Serialize)]
-struct Unschedulable {
+pub(super) struct Unschedulable {
     pod: String,
     kind: &'static str,
     reason: String,
@@ -73,7 +77,13 @@ struct HourlyCost {
     after: f64,
 }
 
-pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, solve_time: Duration) -> io::Result<()> {
+pub(crate) fn write(
+    out: &mut dyn Write,
+    loaded: &Loaded,
+    plan: &Plan,
+    what_if: Option<&WhatIf>,
+    solve_time: Duration,
+) -> io::Result<()> {
     let node_claims = all_claims(plan).map(|claim| NodeClaim {
         name: &claim.name,
         node_pool: &claim.pool,
@@ -82,11 +92,6 @@ pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, solve_tim
         capacity_type: expected_label(claim, keys::CAPACITY_TYPE),
         hourly_price: claim.expected.price.dollars(),
         pods: names(&claim.pods),
-    });
-    let unschedulable = plan.unschedulable.iter().map(|unplaced| Unschedulable {
-        pod: unplaced.pod.to_string(),
-        kind: kind::of_unschedulable(&unplaced.reason),
-        reason: unplaced.reason.to_string(),
     });
     let disruptions = plan.disruptions.iter().map(|disruption| Disruption {
         reason: kind::of_disruption(disruption.reason),
@@ -103,16 +108,50 @@ pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, solve_tim
     let report = Report {
         node_claims: node_claims.collect(),
         placements: plan.placements.iter().map(placement).collect(),
-        unschedulable: unschedulable.collect(),
+        unschedulable: unschedulable(&plan.unschedulable),
         disruptions: disruptions.collect(),
         kept: kept.collect(),
         hourly_cost: HourlyCost { before: plan.hourly_cost.before.dollars(), after: plan.hourly_cost.after.dollars() },
+        what_if: what_if.map(|it| json!({"without": outcome(&it.without), "with": outcome(&it.with)})),
         price_sources: price_sources(&loaded.snapshot),
         notes: notes(loaded, plan),
         warnings: loaded.warnings.iter().map(ToString::to_string).collect(),
         solve_seconds: solve_time.as_secs_f64(),
     };
-    write_escaped(out, &serde_json::to_string_pretty(&report)?)
+    print(out, &report)
+}
+
+/// With the loader's `notes` and `warnings` after the report's own fields.
+pub(super) fn write_with_remarks(out: &mut dyn Write, loaded: &Loaded, report: &impl Serialize) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Remarked<'a, T> {
+        #[serde(flatten)]
+        report: T,
+        notes: &'a [String],
+        warnings: Vec<String>,
+    }
+    let warnings = loaded.warnings.iter().map(ToString::to_string).collect();
+    print(out, &Remarked { report, notes: &loaded.notes, warnings })
+}
+
+fn print(out: &mut dyn Write, report: &impl Serialize) -> io::Result<()> {
+    writeln!(out, "{}", escaped(&serde_json::to_string_pretty(report)?))
+}
+
+pub(super) fn unschedulable(pods: &[Unplaced]) -> Vec<Unschedulable> {
+    let describe = |Unplaced { pod, reason }: &Unplaced| Unschedulable {
+        pod: pod.to_string(),
+        kind: kind::of_unschedulable(reason),
+        reason: reason.to_string(),
+    };
+    pods.iter().map(describe).collect()
+}
+
+fn outcome(Outcome { drifted, launched, removed, unschedulable, cost }: &Outcome) -> Value {
+    json!({
+        "drifted": drifted, "launched": launched, "removed": removed, "unschedulable": unschedulable,
+        "hourlyCost": cost.dollars(),
+    })
 }
 
 fn placement(placement: &joiner_model::Placement) -> Placement<'_> {
@@ -124,11 +163,11 @@ fn names(assignments: &[Assignment]) -> Vec<String> {
 }
 
 /// JSON must escape only the characters below space, but terminals obey some above it too.
-fn write_escaped(out: &mut dyn Write, json: &str) -> io::Result<()> {
-    let mut written = 0;
+pub(crate) fn escaped(json: &str) -> String {
+    let (mut text, mut written) = (String::new(), 0);
     for (at, character) in json.char_indices().filter(|(_, character)| *character > '~' && is_command(*character)) {
-        write!(out, "{}\\u{:04x}", &json[written..at], u32::from(character))?;
+        text += &format!("{}\\u{:04x}", &json[written..at], u32::from(character));
         written = at + character.len_utf8();
     }
-    writeln!(out, "{}", &json[written..])
+    text + &json[written..]
 }

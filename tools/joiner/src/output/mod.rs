@@ -1,25 +1,34 @@
-//! A plan in words, for people or for scripts.
+//! Reports in words, for people or for scripts.
 
+mod cost;
+pub(crate) mod explanation;
 mod grid;
 pub(crate) mod json;
 mod launches;
+pub(crate) mod savings;
 pub(crate) mod table;
 mod words;
 
 use std::collections::BTreeMap;
 
-use joiner_model::{NewClaim, Plan, Snapshot};
+use joiner_model::{NewClaim, Plan, Snapshot, keys};
 use serde::Serialize;
 
-pub(crate) use words::{abridged, printable};
+pub(crate) use words::{
+    abridged, count, new_node, pods_of, printable, stay_clause, stay_sentence, workload_object, workloads,
+};
 
 /// The nodes to launch for pods, and then the moves' replacements.
-fn all_claims(plan: &Plan) -> impl Iterator<Item = &NewClaim> {
+pub(crate) fn all_claims(plan: &Plan) -> impl Iterator<Item = &NewClaim> {
     plan.claims.iter().chain(plan.disruptions.iter().flat_map(|disruption| &disruption.replacements))
 }
 
 fn expected_label<'a>(claim: &'a NewClaim, key: &str) -> &'a str {
     claim.expected.labels.get(key).map_or("", |value| value)
+}
+
+fn has_spot(snapshot: &Snapshot) -> bool {
+    snapshot.nodes.iter().any(|node| keys::capacity_type_of(&node.labels) == keys::SPOT)
 }
 
 /// Where some pools' prices come from.

@@ -5,33 +5,27 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use joiner_model::{Disruption, Kept, Plan, Price, Snapshot, Stay, keys};
+use joiner_model::{Disruption, Kept, Plan, Snapshot, Unplaced, keys};
 
 use super::grid::{MOST_ROWS, Page};
-use super::words::{abridged, count, money, pods_of, workloads};
-use super::{all_claims, expected_label, launches, notes, price_sources};
+use super::words::{abridged, count, money, pods_of, stay_sentence, workloads};
+use super::{all_claims, cost, expected_label, has_spot, launches, notes};
+use crate::savings::WhatIf;
 use crate::{Loaded, kind};
 
-const HOURS_PER_MONTH: f64 = 730.0;
-
-pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan) -> io::Result<()> {
+pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, what_if: Option<&WhatIf>) -> io::Result<()> {
     let page = &mut Page::new(out);
     if plan.claims.is_empty() && plan.disruptions.is_empty() {
         page.heading("No node to launch or remove")?;
     }
     launches::write(page, plan)?;
     placements(page, plan)?;
-    unschedulable(page, plan)?;
+    unschedulable(page, &plan.unschedulable)?;
     moves(page, &loaded.snapshot, plan)?;
     kept(page, plan)?;
     cost(page, &loaded.snapshot, plan)?;
-
-    let notes = notes(loaded, plan);
-    if !notes.is_empty() {
-        page.heading("Notes")?;
-    }
-    notes.iter().take(MOST_ROWS).try_for_each(|note| page.line(note))?;
-    page.rest(notes.len())
+    what_if.into_iter().try_for_each(|what_if| cost::what_if(page, what_if))?;
+    page.list("Notes", &notes(loaded, plan))
 }
 
 fn placements(page: &mut Page, plan: &Plan) -> io::Result<()> {
@@ -46,15 +40,15 @@ fn placements(page: &mut Page, plan: &Plan) -> io::Result<()> {
     page.grid(["NODE", ">PODS", "WORKLOADS"], rows)
 }
 
-fn unschedulable(page: &mut Page, plan: &Plan) -> io::Result<()> {
-    if plan.unschedulable.is_empty() {
+pub(super) fn unschedulable(page: &mut Page, pods: &[Unplaced]) -> io::Result<()> {
+    if pods.is_empty() {
         return Ok(());
     }
-    page.heading(&format!("Cannot place {}", count(plan.unschedulable.len(), "pod")))?;
+    page.heading(&format!("Cannot place {}", count(pods.len(), "pod")))?;
     // Pods of one shape share a reason, which is then worded once.
     let mut worded = HashMap::new();
     let mut groups = BTreeMap::<Arc<str>, Vec<_>>::new();
-    for unplaced in &plan.unschedulable {
+    for unplaced in pods {
         let reason = worded.entry(Arc::as_ptr(&unplaced.reason)).or_insert_with(|| unplaced.reason.to_string().into());
         groups.entry(Arc::clone(reason)).or_default().push(&*unplaced.pod);
     }
@@ -104,10 +98,7 @@ fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
         return Ok(());
     }
     page.heading(&format!("Keep {}", count(plan.kept.len(), "node")))?;
-    let sentence = |kept: &Kept| match kept.reason {
-        Stay::PodStuck { .. } => format!("{}: {}", kept.node, kept.reason),
-        _ => format!("{} {}", kept.node, kept.reason),
-    };
+    let sentence = |kept: &Kept| stay_sentence(&kept.node, &kept.reason);
     if plan.kept.len() <= MOST_ROWS {
         return plan.kept.iter().try_for_each(|kept| page.line(&sentence(kept)));
     }
@@ -123,36 +114,13 @@ fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
 
 fn cost(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
     page.heading("Cost")?;
-    let (before, after) = (plan.hourly_cost.before, plan.hourly_cost.after);
-    let row = |label: &str, sign: &str, price: Price| {
-        let [hourly, monthly] =
-            [(1.0, 4), (HOURS_PER_MONTH, 2)].map(|(hours, places)| money(price.dollars() * hours, places));
-        [label.to_owned(), format!("{sign}{hourly}"), format!("{sign}{monthly}")]
-    };
-    let change = match before.dollars() {
-        base if base > 0.0 && after != before => format!("Change ({:+.0}%)", 100.0 * (after - before).dollars() / base),
-        _ => "Change".to_owned(),
-    };
-    let sign = if after > before { "+" } else { "" };
-    let rows = [row("Before", "", before), row("After", "", after), row(&change, sign, after - before)];
-    page.grid(["", ">HOURLY", ">MONTHLY"], rows.into_iter())?;
-
+    cost::compare(page, ["Before", "After"], plan.hourly_cost.before, plan.hourly_cost.after)?;
     let unpriced = snapshot.nodes.iter().filter(|node| node.price.is_none()).count();
     if unpriced > 0 {
         page.line(&format!("This leaves out {} of unknown price.", count(unpriced, "node")))?;
     }
-    let uses_spot = all_claims(plan).any(|claim| expected_label(claim, keys::CAPACITY_TYPE) == keys::SPOT)
-        || snapshot.nodes.iter().any(|node| node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT));
-    let sources = price_sources(snapshot);
-    for source in &sources {
-        let pools =
-            if sources.len() > 1 { format!(" ({})", abridged(source.node_pools.iter(), 3)) } else { String::new() };
-        page.line(&format!("Based on {}{pools}.", source.source))?;
-        if source.spot_at_list_price && uses_spot {
-            page.line("On-demand list prices stand in for spot prices, so spot nodes should cost less than shown.")?;
-        }
-    }
-    Ok(())
+    let launches_spot = all_claims(plan).any(|claim| expected_label(claim, keys::CAPACITY_TYPE) == keys::SPOT);
+    cost::sources(page, snapshot, launches_spot || has_spot(snapshot))
 }
 
 fn largest_first<K, V>(groups: BTreeMap<K, Vec<V>>) -> Vec<(K, Vec<V>)> {

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use joiner_model::{Assignment, Pod};
+use joiner_model::{Assignment, NewClaim, Pod, Price, Stay, keys};
+
+use super::expected_label;
+
+const HOURS_PER_MONTH: f64 = 730.0;
 
 /// Whether a terminal would obey the character, or reorder the text around it.
 pub(super) fn is_command(character: char) -> bool {
@@ -34,7 +38,7 @@ pub(crate) fn abridged(items: impl ExactSizeIterator<Item = impl ToString>, most
 }
 
 /// `1 node`, `2 nodes`.
-pub(super) fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
@@ -48,8 +52,29 @@ pub(super) fn money(dollars: f64, decimals: usize) -> String {
     format!("{}${digits}", if dollars < 0.0 { "-" } else { "" })
 }
 
+pub(super) fn monthly(price: Price) -> String {
+    money(price.dollars() * HOURS_PER_MONTH, 2)
+}
+
+/// `new node general-1 (m5.large, us-east-1a, spot, $0.0960/h)`.
+pub(crate) fn new_node(claim: &NewClaim) -> String {
+    let [zone, capacity_type] = [keys::ZONE, keys::CAPACITY_TYPE].map(|key| expected_label(claim, key));
+    let (instance_type, price) = (&claim.expected.instance_type, claim.expected.price);
+    format!("new node {} ({instance_type}, {zone}, {capacity_type}, {price})", claim.name)
+}
+
+/// `it is not initialised yet`.
+pub(crate) fn stay_clause(stay: &Stay) -> String {
+    if matches!(stay, Stay::PodStuck { .. }) { stay.to_string() } else { format!("it {stay}") }
+}
+
+/// `node-a is not initialised yet`.
+pub(crate) fn stay_sentence(node: &str, stay: &Stay) -> String {
+    if matches!(stay, Stay::PodStuck { .. }) { format!("{node}: {stay}") } else { format!("{node} {stay}") }
+}
+
 /// `shop/web x3, shop/cart and 2 more`, the largest first.
-pub(super) fn workloads<'a>(pods: impl IntoIterator<Item = &'a Pod>, most: usize) -> String {
+pub(crate) fn workloads<'a>(pods: impl IntoIterator<Item = &'a Pod>, most: usize) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
     for pod in pods {
         *counts.entry((&*pod.namespace, workload(pod))).or_default() += 1;
@@ -63,8 +88,15 @@ pub(super) fn workloads<'a>(pods: impl IntoIterator<Item = &'a Pod>, most: usize
     abridged(counts.iter().map(describe), most)
 }
 
-pub(super) fn pods_of(assignments: &[Assignment]) -> impl Iterator<Item = &Pod> {
+pub(crate) fn pods_of(assignments: &[Assignment]) -> impl Iterator<Item = &Pod> {
     assignments.iter().map(|assignment| &*assignment.pod)
+}
+
+/// `Deployment shop/web`, or `Pod shop/debug` for a pod that has no owner.
+pub(crate) fn workload_object(pod: &Pod) -> String {
+    let name = workload(pod);
+    let kind = pod.owner.as_ref().map_or("Pod", |owner| if *owner.name == *name { &owner.kind } else { "Deployment" });
+    format!("{kind} {}/{name}", pod.namespace)
 }
 
 /// People know a ReplicaSet's pods by their Deployment, whose name it extends with the template's hash.

@@ -1,0 +1,88 @@
+//! Searches for the fewest changes that let a pod schedule. A fix counts only once the planner has placed the pod.
+
+use std::sync::Arc;
+
+use joiner_model::{Inputs, Pod, Refusal, Snapshot, Text, Unschedulable};
+
+use super::changes::Case;
+use super::pod::Place;
+use super::{Edit, Fix};
+use crate::change::all_pods;
+use crate::{kind, terminal};
+
+const MOST_CHANGES: usize = 4;
+const MOST_FIXES: usize = 3;
+/// Pools that the pod was never meant for come last, and a cluster may have hundreds.
+const MOST_POOLS: usize = 4;
+const MOST_PLANS: usize = 80;
+
+/// Some changes that were not enough.
+struct Attempt {
+    edits: Vec<Edit>,
+    snapshot: Snapshot,
+    why: Unschedulable,
+    /// The pool that they aim at.
+    pool: Option<Text>,
+}
+
+pub(super) fn find(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod, why: &Unschedulable) -> Vec<Fix> {
+    let mut attempts = vec![Attempt { edits: Vec::new(), snapshot: snapshot.clone(), why: why.clone(), pool: None }];
+    let (mut fixes, mut plans) = (Vec::<Fix>::new(), 0);
+    for _ in 0..MOST_CHANGES {
+        for attempt in std::mem::take(&mut attempts) {
+            let Some(pod) = all_pods(&attempt.snapshot).find(|other| other.uid == pod.uid) else { continue };
+            let case = Case { snapshot: &attempt.snapshot, inputs, pod };
+            for (pool, refusal) in attempt.refusals() {
+                for (edit, snapshot) in case.changes(&attempt.why, pool.zip(refusal)) {
+                    let edits = [&attempt.edits[..], &[edit]].concat();
+                    if fixes.len() == MOST_FIXES || plans == MOST_PLANS {
+                        return fixes;
+                    } else if fixes.iter().any(|fix| fix.changes == edits) {
+                        continue;
+                    }
+                    plans += 1;
+                    terminal::progress(|| format!("Trying change {plans}"));
+                    match outcome(&snapshot, inputs, pod) {
+                        Ok(result) => fixes.push(Fix { changes: edits, result }),
+                        Err(None) => {}
+                        Err(Some(why)) => {
+                            let next = Attempt { edits, snapshot, why: (*why).clone(), pool: pool.cloned() };
+                            let is_stalled = next.refusals().iter().any(|(_, it)| is_same_hurdle(*it, refusal));
+                            attempts.extend((!is_stalled).then_some(next));
+                        }
+                    }
+                }
+            }
+        }
+        if !fixes.is_empty() {
+            break;
+        }
+    }
+    fixes
+}
+
+/// Where the pod goes, or why it has no place.
+pub(super) fn outcome(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod) -> Result<String, Option<Arc<Unschedulable>>> {
+    // A pod whose node is deleted by force is planned only by a full plan.
+    let is_pending = snapshot.pending.iter().any(|other| other.uid == pod.uid);
+    let plan =
+        if is_pending { joiner_planner::provision(snapshot, inputs) } else { joiner_planner::plan(snapshot, inputs) };
+    let why = || plan.unschedulable.iter().find(|it| it.pod.uid == pod.uid).map(|it| it.reason.clone());
+    Place::of(&plan, pod).map(|place| place.describe()).ok_or_else(why)
+}
+
+impl Attempt {
+    /// Those to overcome next; for an obstacle, one that is no pool's.
+    fn refusals(&self) -> Vec<(Option<&Text>, Option<&Refusal>)> {
+        let Unschedulable::Refused(refusals) = &self.why else { return vec![(None, None)] };
+        let aimed = kind::telling_first(refusals).into_iter().filter(|(name, _)| self.pool.iter().all(|it| it == name));
+        aimed.take(MOST_POOLS).map(|(pool, refusal)| (Some(pool), Some(refusal))).collect()
+    }
+}
+
+fn is_same_hurdle(a: Option<&Refusal>, b: Option<&Refusal>) -> bool {
+    match (a, b) {
+        (Some(Refusal::TooLarge { resource: a, .. }), Some(Refusal::TooLarge { resource: b, .. })) => a == b,
+        _ => a == b,
+    }
+}

@@ -1,0 +1,90 @@
+//! Why the plan does what it does with one pod or node.
+
+mod changes;
+mod fixes;
+mod node;
+mod objects;
+mod pod;
+mod target;
+
+use joiner_model::{Plan, Text, Timestamp};
+use serde::Serialize;
+
+pub use target::Target;
+
+use crate::Loaded;
+use target::Found;
+
+/// Also the JSON format, so fields may be added, but none is renamed or removed.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    /// `pod/NAMESPACE/NAME` or `node/NAME`.
+    pub subject: String,
+    pub outcome: &'static str,
+    /// The planner's reason, named as in a plan.
+    pub kind: Option<&'static str>,
+    /// A clause whose subject is the pod or the node.
+    pub reason: String,
+    /// Those that the reason is about, the one at fault first.
+    pub objects: Vec<String>,
+    pub details: Vec<String>,
+    /// Where a pod is or goes.
+    pub node: Option<Text>,
+    /// What ends a node's stay.
+    pub until: Option<String>,
+    /// Set when time alone does.
+    pub changes_at: Option<Timestamp>,
+    pub node_pools: Vec<PoolVerdict>,
+    /// Each lets an unschedulable pod schedule, with as few changes as any.
+    pub fixes: Vec<Fix>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolVerdict {
+    pub name: Text,
+    pub weight: u32,
+    /// That of its refusal.
+    pub kind: Option<&'static str>,
+    pub reason: String,
+    pub instance_types: usize,
+    pub constraints: Vec<Removal>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Removal {
+    pub constraint: String,
+    pub removed: Vec<Text>,
+    pub left: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Fix {
+    pub changes: Vec<Edit>,
+    /// Where the pod went when it was planned with them.
+    pub result: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Edit {
+    pub object: String,
+    pub change: String,
+}
+
+impl Explanation {
+    /// The error says that there is no such pod or node, and suggests one.
+    pub fn of(loaded: &Loaded, plan: &Plan, target: &Target) -> Result<Self, String> {
+        Ok(match target.find(loaded)? {
+            Found::Pod(pod) => pod::explain(loaded, plan, pod),
+            Found::Node(node) => node::explain(loaded, plan, node),
+            Found::Ignored(note) => Self {
+                subject: format!("pod/{}/{}", note.object.namespace, note.object.name),
+                outcome: "Ignored",
+                reason: note.remark.to_string(),
+                objects: vec![note.object.to_string()],
+                ..Self::default()
+            },
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! The move planned for a node, or what keeps it and until when.
+
+use joiner_model::{Disruption, DisruptionReason, Node, Plan, Stay, Timestamp, keys};
+
+use super::{Explanation, objects};
+use crate::change::pool_named;
+use crate::output::{abridged, count, new_node, pods_of, stay_clause, workloads};
+use crate::{Loaded, budgets, kind};
+
+pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation {
+    let mut it = Explanation { subject: format!("node/{}", node.name), details: facts(node), ..Explanation::default() };
+    if let Some(disruption) = plan.disruptions.iter().find(|disruption| disruption.nodes.contains(&node.name)) {
+        let kind = kind::of_disruption(disruption.reason);
+        (it.outcome, it.kind, it.reason) = ("Remove", Some(kind), format!("would be removed now, as {kind}"));
+        it.objects = disruption.nodes.iter().map(|name| format!("Node {name}")).collect();
+        it.details.extend(steps(node, disruption));
+    } else if let Some(kept) = plan.kept.iter().find(|kept| kept.node == node.name) {
+        let stay = &kept.reason;
+        (it.outcome, it.kind, it.reason) = ("Keep", Some(kind::of_stay(stay)), format!("stays: {}", stay_clause(stay)));
+        it.objects = objects::of_stay(&loaded.snapshot, plan, node, stay);
+        it.details.extend(other_guards(loaded, node, stay));
+        let (until, at) = end_of(loaded, node, stay);
+        (it.until, it.changes_at) = (Some(until), at);
+        if let Some(expires) = node.claim.as_ref().and_then(|claim| claim.expires) {
+            it.details.push(format!("It expires at {expires}, and is then drained whatever the budgets say."));
+        }
+    } else if node.leaving {
+        (it.outcome, it.reason) = ("Leaving", "is being removed already".to_owned());
+        it.details.extend(other_guards(loaded, node, &Stay::Gone));
+    } else {
+        (it.outcome, it.reason) = ("Unmanaged", "stays: it has no NodeClaim, so Joiner leaves it alone".to_owned());
+        it.details.push("`joiner savings` shows what taking over its node group would save.".to_owned());
+    }
+    it
+}
+
+fn facts(node: &Node) -> Vec<String> {
+    let sort = [keys::INSTANCE_TYPE, keys::ZONE, keys::CAPACITY_TYPE].into_iter().filter_map(|key| node.label(key));
+    let price = node.price.map_or_else(|| "price unknown".to_owned(), |price| price.to_string());
+    let sort: Vec<_> = sort.map(str::to_owned).chain(node.pool().map(|pool| format!("pool {pool}"))).collect();
+    let share =
+        |resource| 100.0 * node.pods.requested().get(resource) as f64 / node.allocatable.get(resource).max(1) as f64;
+    let mut facts = vec![
+        format!("{}.", [sort, vec![price]].concat().join(", ")),
+        format!(
+            "It runs {}, with {:.0}% of its CPU and {:.0}% of its memory requested.",
+            count(node.pods.len(), "pod"),
+            share(keys::CPU),
+            share(keys::MEMORY)
+        ),
+    ];
+    let drift = node.claim.as_ref().and_then(|claim| claim.drift.as_ref());
+    facts.extend(drift.map(|drift| format!("It has drifted: {}.", drift.reason)));
+    facts
+}
+
+fn steps(node: &Node, disruption: &Disruption) -> Vec<String> {
+    let others: Vec<_> = disruption.nodes.iter().filter(|name| **name != node.name).collect();
+    let mut steps = Vec::new();
+    if !others.is_empty() {
+        steps.push(format!("The same move removes {}.", abridged(others.iter(), 5)));
+    }
+    let new = disruption.replacements.iter().map(|claim| (new_node(claim), &claim.pods));
+    for (place, pods) in new.chain(disruption.placements.iter().map(|it| (format!("node {}", it.node), &it.pods))) {
+        let own: Vec<_> = pods_of(pods).filter(|pod| node.pods.iter().any(|own| own.uid == pod.uid)).collect();
+        steps.extend((!own.is_empty()).then(|| format!("{} would go to {place}.", workloads(own, 3))));
+    }
+    if disruption.reason.is_voluntary() {
+        let (launches, saving) = (count(disruption.replacements.len(), "node"), disruption.saving);
+        steps.push(format!(
+            "The move launches {launches}, and changes the cost by {:+.4} dollars an hour.",
+            0.0 - saving.dollars()
+        ));
+    } else {
+        steps.push("It waits for no budget, and its pods are planned as pending ones.".to_owned());
+    }
+    steps
+}
+
+/// The plan names one thing that keeps a node. Whoever lifts that will want to know of the rest.
+fn other_guards(loaded: &Loaded, node: &Node, named: &Stay) -> Vec<String> {
+    let with_only = |pod| Node { pods: vec![pod].into(), claim: node.claim.clone(), ..Node::default() };
+    let guards = node.pods.iter().cloned().map(with_only).filter_map(|alone| {
+        joiner_planner::blocker(&loaded.snapshot, &loaded.inputs, &alone, DisruptionReason::Underutilized)
+    });
+    let mut sentences: Vec<_> = guards.filter(|stay| stay != named).map(|stay| format!("It also {stay}.")).collect();
+    sentences.sort();
+    sentences
+}
+
+/// A phrase that follows "until", and the time if that is all that it takes.
+fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, stay: &Stay) -> (String, Option<Timestamp>) {
+    let until = match stay {
+        Stay::Paused { until, .. } | Stay::Settling { until } | Stay::PodDoNotDisrupt { until: Some(until), .. } => {
+            return (until.to_string(), Some(*until));
+        }
+        Stay::Budget { pool, reason, allowed } => {
+            let outlook = pool_named(snapshot, pool).map(|pool| budgets::outlook(snapshot, inputs, pool, *reason));
+            match outlook.into_iter().flatten().find(|(_, later)| later > allowed) {
+                Some((at, _)) => return (format!("{at}, when a window of the budget ends"), Some(at)),
+                None if *allowed == 0 => format!("the budgets of pool {pool} are raised"),
+                None => format!("other moves in pool {pool} finish, or its budgets are raised"),
+            }
+        }
+        Stay::Pdb { pdb, .. } => {
+            let mut pdbs = snapshot.pdbs.iter().filter(|it| format!("{}/{}", it.namespace, it.name) == **pdb);
+            match pdbs.any(|pdb| pdb.never_allows) {
+                true => format!("{pdb} is edited: as written, it never allows an eviction"),
+                false => format!("{pdb} has a healthy pod to spare"),
+            }
+        }
+        Stay::SeveralPdbs { pod, .. } => format!("only one PodDisruptionBudget selects {pod}"),
+        Stay::PodDoNotDisrupt { pod, .. } => format!("{pod} ends, or loses the annotation"),
+        Stay::NodeDoNotDisrupt => "the annotation is removed".to_owned(),
+        Stay::PodStuck { pod, .. } | Stay::DriftBlocked { pod, .. } => format!("{pod} ends, or has another place"),
+        Stay::BadSchedule { pool, .. } => format!("the schedule in pool {pool} is corrected"),
+        Stay::NoStaticReplacement { pool } => format!("pool {pool} can launch one more node"),
+        Stay::Static { pool } => format!("the replicas of pool {pool} are lowered"),
+        Stay::ConsolidationOff { pool } => format!("pool {pool} is given a consolidateAfter"),
+        Stay::NotEmpty { pool } => format!("it is empty, or pool {pool} consolidates underutilised nodes too"),
+        Stay::RollingOut { owner } => format!("the rollout of {owner} finishes or stalls"),
+        Stay::NoPool => format!("pool {} exists and has instance types", node.pool().map_or("of its own", |it| it)),
+        Stay::NotInitialized => "it is initialised".to_owned(),
+        Stay::Nominated => "those pods have bound".to_owned(),
+        Stay::RepairBlocked { .. } => "enough other nodes recover".to_owned(),
+        Stay::Buffer => "the buffer shrinks, or finds room elsewhere".to_owned(),
+        Stay::UnknownPrice => "the catalogue has its price, or it is empty".to_owned(),
+        Stay::Receiving | Stay::OtherMove | Stay::Changed | Stay::Gone => "the moves of this plan finish".to_owned(),
+        Stay::SpotToSpotOff => "the gate is on, or its pods fit on other nodes".to_owned(),
+        Stay::TooFewSpotTypes { .. } | Stay::TooFewCheaperTypes => "its pool allows more cheaper types".to_owned(),
+        Stay::NoCheaperFit { .. } | Stay::BelowMargin { .. } | Stay::Unbalanced { .. } => {
+            "pods or prices change".to_owned()
+        }
+    };
+    (until, None)
+}

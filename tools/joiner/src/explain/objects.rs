@@ -1,0 +1,113 @@
+//! The objects that each of the planner's reasons is about, as `Kind namespace/name`. The one at fault comes first.
+
+use std::collections::BTreeSet;
+
+use joiner_model::{AffinityTerm, Node, Obstacle, Plan, Pod, Refusal, Role, Snapshot, Stay, Unschedulable};
+
+use crate::change::all_pods;
+use crate::kind;
+use crate::output::workload_object;
+
+pub(super) fn pool(name: &str) -> String {
+    format!("NodePool {name}")
+}
+
+pub(super) fn of_stay(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay) -> Vec<String> {
+    let (pod, pdb) = (|name| format!("Pod {name}"), |name| format!("PodDisruptionBudget {name}"));
+    let itself = vec![format!("Node {}", node.name)];
+    let arriving = || {
+        let planned = plan.placements.iter().filter(|placement| placement.node == node.name).flat_map(|it| &it.pods);
+        node.expected.iter().chain(planned.map(|assignment| &assignment.pod))
+    };
+    let objects: Vec<String> = match stay {
+        Stay::PodDoNotDisrupt { pod: name, .. } => vec![pod(name)],
+        Stay::Pdb { pod: name, pdb: budget } => vec![pdb(budget), pod(name)],
+        Stay::SeveralPdbs { pod: name, pdbs } => pdbs.iter().map(pdb).chain([pod(name)]).collect(),
+        Stay::PodStuck { pod: name, why } | Stay::DriftBlocked { pod: name, why } => {
+            let stuck = node.pods.iter().find(|pod| pod.to_string() == **name);
+            stuck.map(|stuck| of_unschedulable(snapshot, stuck, why)).unwrap_or_default()
+        }
+        Stay::RollingOut { owner } => vec![owner.to_string()],
+        Stay::Nominated => arriving().filter(|it| it.role != Role::Placeholder).map(|it| format!("Pod {it}")).collect(),
+        Stay::Buffer => distinct(arriving().filter(|it| it.role == Role::Placeholder).map(|it| workload_object(it))),
+        Stay::Receiving => {
+            let sends_here = |it: &&joiner_model::Disruption| it.placements.iter().any(|it| it.node == node.name);
+            let senders = plan.disruptions.iter().filter(sends_here).flat_map(|disruption| &disruption.nodes);
+            senders.map(|name| format!("Node {name}")).collect()
+        }
+        Stay::Budget { .. }
+        | Stay::BadSchedule { .. }
+        | Stay::NoStaticReplacement { .. }
+        | Stay::Static { .. }
+        | Stay::ConsolidationOff { .. }
+        | Stay::NotEmpty { .. }
+        | Stay::Settling { .. }
+        | Stay::NoPool
+        | Stay::RepairBlocked { .. }
+        | Stay::TooFewCheaperTypes
+        | Stay::TooFewSpotTypes { .. }
+        | Stay::Unbalanced { .. } => node.pool().map(|name| pool(name)).into_iter().collect(),
+        Stay::Gone
+        | Stay::NotInitialized
+        | Stay::NodeDoNotDisrupt
+        | Stay::Paused { .. }
+        | Stay::UnknownPrice
+        | Stay::OtherMove
+        | Stay::Changed
+        | Stay::NoCheaperFit { .. }
+        | Stay::BelowMargin { .. }
+        | Stay::SpotToSpotOff => Vec::new(),
+    };
+    if objects.is_empty() { itself } else { objects }
+}
+
+pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulable) -> Vec<String> {
+    let itself = format!("Pod {pod}");
+    let claim = |name: &str| format!("PersistentVolumeClaim {name}");
+    let (name, refusal) = match why {
+        Unschedulable::Obstacle(Obstacle::Volume { claim: name, .. }) => {
+            return vec![claim(&format!("{}/{name}", pod.namespace)), itself];
+        }
+        Unschedulable::Refused(refusals) if !refusals.is_empty() => kind::telling_first(refusals)[0],
+        _ => return vec![itself],
+    };
+    let others = match refusal {
+        Refusal::HostPort { port } => {
+            let takers = snapshot.daemons.iter().filter(|it| it.shape.host_ports.iter().any(|it| it.port == *port));
+            takers.map(|daemon| format!("DaemonSet {}/{}", daemon.namespace, daemon.name)).collect()
+        }
+        Refusal::Repelled { key } => repellers(snapshot, pod, key),
+        Refusal::Label { key, .. } if !selects_on(pod, key) => pod.volumes.iter().map(|it| claim(&it.volume)).collect(),
+        Refusal::Unusable(_)
+        | Refusal::Static
+        | Refusal::NoInstanceTypes
+        | Refusal::Taint(_)
+        | Refusal::Unavailable
+        | Refusal::Limit { .. }
+        | Refusal::MinValues { .. }
+        | Refusal::MissingFeature { .. }
+        | Refusal::FeaturesUnknown => return vec![pool(name), itself],
+        _ => Vec::new(),
+    };
+    others.into_iter().chain([itself, pool(name)]).collect()
+}
+
+pub(super) fn selects_on(pod: &Pod, key: &str) -> bool {
+    pod.shape.nodes.terms().iter().any(|term| term.get(key).is_some())
+}
+
+pub(super) fn repels(term: &AffinityTerm, pod: &Pod, key: &str) -> bool {
+    *term.key == *key && term.pods.matches(&pod.namespace, &pod.labels)
+}
+
+/// The workloads whose anti-affinity on `key` selects the pod.
+pub(super) fn repellers(snapshot: &Snapshot, pod: &Pod, key: &str) -> Vec<String> {
+    let repelling = |terms: &BTreeSet<_>| terms.iter().any(|term| repels(term, pod, key));
+    let pods = all_pods(snapshot).filter(|other| repelling(&other.shape.anti_affinity)).map(|it| workload_object(it));
+    let daemons = snapshot.daemons.iter().filter(|daemon| repelling(&daemon.shape.anti_affinity));
+    distinct(pods.chain(daemons.map(|daemon| format!("DaemonSet {}/{}", daemon.namespace, daemon.name))))
+}
+
+fn distinct(objects: impl Iterator<Item = String>) -> Vec<String> {
+    BTreeSet::from_iter(objects).into_iter().collect()
+}

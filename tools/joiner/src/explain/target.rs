@@ -1,0 +1,87 @@
+//! Which pod or node is meant.
+
+use std::sync::Arc;
+
+use joiner_model::{Node, Pod};
+use joiner_state::{Kind, Note};
+
+use crate::Loaded;
+use crate::change::all_pods;
+use crate::output::abridged;
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// With no namespace, whichever pod has the name.
+    Pod { namespace: Option<String>, name: String },
+    /// A Node or its NodeClaim.
+    Node(String),
+}
+
+pub(super) enum Found<'a> {
+    Pod(&'a Arc<Pod>),
+    /// A pod that the planner was not given.
+    Ignored(&'a Note),
+    Node(&'a Node),
+}
+
+impl Target {
+    /// Reads `pod/NAMESPACE/NAME` or `node/NAME`, with kubectl's other names for the kinds.
+    pub fn parse(text: &str, namespace: Option<&str>) -> Result<Self, String> {
+        let (kind, name) = text.split_once('/').filter(|(_, name)| !name.is_empty()).unwrap_or_default();
+        match kind.to_lowercase().as_str() {
+            "pod" | "pods" | "po" => {
+                let (namespace, name) = name.split_once('/').map_or((namespace, name), |(own, name)| (Some(own), name));
+                Ok(Self::Pod { namespace: namespace.map(str::to_owned), name: name.to_owned() })
+            }
+            "node" | "nodes" | "no" | "nodeclaim" | "nodeclaims" => Ok(Self::Node(name.to_owned())),
+            _ => Err(format!("cannot explain {text}; write pod/NAMESPACE/NAME or node/NAME")),
+        }
+    }
+
+    pub(super) fn find<'a>(&self, loaded: &'a Loaded) -> Result<Found<'a>, String> {
+        match self {
+            Self::Pod { namespace, name } => find_pod(loaded, namespace.as_deref(), name),
+            Self::Node(name) => {
+                let nodes = || loaded.snapshot.nodes.iter();
+                let by_claim = || nodes().find(|node| node.claim.as_ref().is_some_and(|claim| *claim.name == **name));
+                let found = nodes().find(|node| *node.name == **name).or_else(by_claim);
+                found.map(|node| Found::Node(node)).ok_or_else(|| {
+                    let hint = suggestion(name, nodes().map(|node| (&*node.name, node.name.to_string())), "node");
+                    format!("there is no node {name}{}", hint.unwrap_or_default())
+                })
+            }
+        }
+    }
+}
+
+fn find_pod<'a>(loaded: &'a Loaded, namespace: Option<&str>, name: &str) -> Result<Found<'a>, String> {
+    let pods = || {
+        let planned = all_pods(&loaded.snapshot).map(|pod| (&*pod.namespace, &*pod.name, Found::Pod(pod)));
+        let ignored = loaded.remarks.iter().filter(|note| note.object.kind == Kind::Pod);
+        planned.chain(ignored.map(|note| (&*note.object.namespace, &*note.object.name, Found::Ignored(note))))
+    };
+    let mut matching: Vec<_> =
+        pods().filter(|(within, own, _)| *own == name && namespace.is_none_or(|wanted| wanted == *within)).collect();
+    matching.sort_by_key(|(within, ..)| *within);
+    matching.dedup_by_key(|(within, ..)| *within);
+    if matching.len() > 1 {
+        let names = matching.iter().map(|(within, ..)| format!("pod/{within}/{name}"));
+        return Err(format!("several namespaces have a pod {name}; write one of {}", abridged(names, 5)));
+    }
+    matching.pop().map(|(.., found)| found).ok_or_else(|| {
+        let hint = suggestion(name, pods().map(|(within, own, _)| (own, format!("{within}/{own}"))), "pod");
+        let wanted = namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"));
+        format!("there is no pod {wanted}{}", hint.unwrap_or_else(|| ", or it has finished".to_owned()))
+    })
+}
+
+/// `known` has each name, and how it is written in full. People often stop at a pod's workload or a node's first label.
+fn suggestion<'a>(typed: &str, known: impl Iterator<Item = (&'a str, String)>, kind: &str) -> Option<String> {
+    let typed: String = typed.chars().take(253).collect::<String>().to_lowercase();
+    let distance = |name: &str| {
+        let start = name.get(..typed.len()).unwrap_or(name);
+        (strsim::osa_distance(&typed, start), strsim::osa_distance(&typed, name))
+    };
+    let ((edits, _), meant) = known.map(|(name, in_full)| (distance(name), in_full)).min()?;
+    (edits <= typed.len() / 3).then(|| format!("; did you mean {kind}/{meant}?"))
+}

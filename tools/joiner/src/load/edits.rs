@@ -1,0 +1,60 @@
+//! Tells the objects that describe a cluster from those that are laid over it, and remembers what those replace.
+
+use std::collections::BTreeMap;
+
+use joiner_manifests::Origin;
+use joiner_state::{Key, Object};
+use serde_json::Value;
+
+use super::classes::Classes;
+
+#[derive(Default)]
+pub(super) struct Edits {
+    /// What each edited object was before, unless it is new.
+    pub(super) earlier: BTreeMap<Key, Option<Object>>,
+    /// Set once a node class is edited.
+    pub(super) earlier_classes: Option<Classes>,
+    ground: Ground,
+}
+
+/// What has been read of a cluster so far.
+#[derive(Default)]
+enum Ground {
+    #[default]
+    Nothing,
+    /// Nodes or running pods, the last of them here. More may follow, since a dump can span files.
+    Dump(Origin),
+    /// All of it.
+    Whole,
+}
+
+impl Edits {
+    pub(super) fn is_empty(&self) -> bool {
+        self.earlier.is_empty() && self.earlier_classes.is_none()
+    }
+
+    /// Whatever is read from now on is an edit.
+    pub(super) fn begin(&mut self) {
+        self.ground = Ground::Whole;
+    }
+
+    /// Takes note of an object of a file, and returns whether it is an edit.
+    pub(super) fn sees(&mut self, object: &Value, origin: &Origin, is_new: bool) -> bool {
+        let is_running =
+            object["kind"] == "Node" || (object["kind"] == "Pod" && object["spec"]["nodeName"].is_string());
+        match &self.ground {
+            Ground::Whole => true,
+            _ if is_running && is_new => {
+                *self = Self { ground: Ground::Dump(origin.clone()), ..Self::default() };
+                false
+            }
+            Ground::Dump(dump) => !is_new || (object["metadata"]["uid"].is_null() && !origin.is_in_file_of(dump)),
+            Ground::Nothing => false,
+        }
+    }
+
+    /// The objects as they were before any edit.
+    pub(super) fn undone<'a>(&'a self, objects: &'a BTreeMap<Key, Object>) -> impl Iterator<Item = &'a Object> {
+        objects.iter().filter_map(|(key, object)| self.earlier.get(key).map_or(Some(object), Option::as_ref))
+    }
+}

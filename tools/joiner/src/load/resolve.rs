@@ -1,0 +1,129 @@
+//! Objects -> the index -> a snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use joiner_manifests::{Diagnostic, Origin};
+use joiner_model::{Catalog, Snapshot, Timestamp, keys};
+use joiner_state::{Index, Key, Kind, Note, Object, Remark, Settings, Source};
+use serde_json::json;
+
+use super::classes::{Classes, Provider};
+use super::findings::{Failure, Findings, Place};
+use super::{Input, Loaded};
+use crate::planning::Planning;
+
+/// What the cluster shares with itself as it was before the edits.
+struct Common<'a> {
+    planning: &'a Planning,
+    now: Timestamp,
+    is_whole_cluster: bool,
+    catalog: Option<Arc<Catalog>>,
+    origins: &'a BTreeMap<Key, Origin>,
+}
+
+impl Input {
+    pub(super) fn resolve(self, planning: &Planning) -> Result<Loaded, Failure> {
+        let Self { objects, origins, classes, mut findings, edits, header, catalog } = self;
+        let inputs = planning.inputs();
+        let common =
+            Common { planning, now: inputs.now, is_whole_cluster: header.is_whole_cluster, catalog, origins: &origins };
+        let is_pool_assumed = lacks_pools(&objects);
+        let unedited = (!edits.is_empty()).then(|| {
+            let objects = edits.undone(&objects).map(|object| (object.key(), object.clone())).collect();
+            let classes = edits.earlier_classes.as_ref().unwrap_or(&classes).clone();
+            common.snapshot(objects, classes, &BTreeMap::new(), &mut Findings::default())
+        });
+        let (snapshot, notes) = match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
+            Ok(found) => found,
+            Err(error) => return Err(findings.fail(error)),
+        };
+        let unedited = unedited.and_then(Result::ok).map(|(snapshot, _)| snapshot);
+
+        let (mistakes, remarks): (Vec<_>, Vec<_>) = notes.into_iter().partition(|note| note.remark.is_warning());
+        for Note { object, remark } in mistakes {
+            match remark {
+                Remark::Invalid { field, problem } => findings.warn(&common.place(&object), &field, problem),
+                other => findings.warn(&common.place(&object), "", other),
+            }
+        }
+        findings.notes.extend(summarise(&remarks));
+        let (warnings, notes) = findings.finish();
+        Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, is_pool_assumed })
+    }
+}
+
+impl Common<'_> {
+    fn place(&self, key: &Key) -> Place {
+        Place { origin: self.origins.get(key).cloned(), object: key.to_string() }
+    }
+
+    fn snapshot(
+        &self,
+        mut objects: BTreeMap<Key, Object>,
+        mut classes: Classes,
+        edits: &BTreeMap<Key, Option<Object>>,
+        findings: &mut Findings,
+    ) -> Result<(Snapshot, Vec<Note>), Diagnostic> {
+        let source = match (self.is_whole_cluster, edits.is_empty()) {
+            (false, _) => Source::Files,
+            (true, true) => Source::List,
+            (true, false) => Source::EditedList,
+        };
+        if lacks_pools(&objects) && self.catalog.is_none() {
+            assume_class(&objects, &mut classes);
+        }
+        let mut settings = Settings { source, ..self.planning.settings() };
+        let context = classes.resolve(&mut objects, self.catalog.clone(), &mut settings, findings)?;
+        let mut index = Index::new(settings);
+        for (key, object) in objects {
+            match edits.get(&key) {
+                Some(earlier) => index.apply_edit(object, earlier.as_ref()),
+                None => drop(index.apply(object)),
+            }
+        }
+        index.finish_input().map_err(|error| {
+            let (pods, limit) = (error.pods, joiner_state::MAX_PODS);
+            let message = format!("brings the input to {pods} pods, and the limit is {limit}; lower it");
+            self.place(&error.workload).diagnose(error.field, message)
+        })?;
+        Ok((index.snapshot(self.now, &context), index.notes()))
+    }
+}
+
+fn lacks_pools(objects: &BTreeMap<Key, Object>) -> bool {
+    !objects.keys().any(|key| key.kind == Kind::NodePool)
+}
+
+/// A cluster of node groups has no class to say where it is, but its EC2 nodes do.
+fn assume_class(objects: &BTreeMap<Key, Object>, classes: &mut Classes) {
+    let nodes = objects.iter().filter(|(key, _)| key.kind == Kind::Node).filter_map(|(_, node)| node.export().ok());
+    let zone_of = |node: serde_json::Value| {
+        let label = |key: &str| node["metadata"]["labels"][key].as_str();
+        label(keys::INSTANCE_TYPE).filter(|name| name.contains('.')).and(label(keys::ZONE)).map(str::to_owned)
+    };
+    let zones: BTreeSet<_> = nodes.filter_map(zone_of).collect();
+    if !zones.is_empty() && classes.iter().next().is_none() {
+        let subnets = Vec::from_iter(zones.iter().map(|zone| json!({"id": zone, "zone": zone})));
+        let place = Place { origin: None, object: "the assumed EC2NodeClass".to_owned() };
+        let class = json!({"metadata": {}, "spec": {"amiFamily": "AL2023"}, "status": {"subnets": subnets}});
+        classes.insert(Provider::Aws, "default".to_owned(), class, place);
+    }
+}
+
+/// A dump may earn one remark thousands of times, so only the first few of each sort are spelt out.
+fn summarise(notes: &[Note]) -> Vec<String> {
+    const SHOWN: usize = 3;
+    let mut sorts = indexmap::IndexMap::<_, Vec<&Note>>::new();
+    for note in notes {
+        sorts.entry((note.object.kind, std::mem::discriminant(&note.remark))).or_default().push(note);
+    }
+    let mut sentences = Vec::new();
+    for alike in sorts.values() {
+        match alike.len() {
+            ..=SHOWN => sentences.extend(alike.iter().map(|note| format!("{note}."))),
+            count => sentences.push(format!("{}. There are {} more like it.", alike[0], count - 1)),
+        }
+    }
+    sentences
+}

@@ -1,0 +1,155 @@
+//! The snapshot file: a JSON list that begins with a [`Header`], and goes on with the objects, one to a line.
+//!
+//! A change that an older release would misread needs a new version, and each version must open for ever.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use joiner_manifests::Diagnostic;
+use joiner_model::Catalog;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Input;
+use super::classes::Classes;
+use crate::output::json::escaped;
+
+const API_VERSION: &str = "joiner.sh/v1";
+const VERSION: u64 = 1;
+
+/// What is kept of a node class: all that shapes its catalogue, and so neither user data nor roles nor tags.
+/// A path goes through lists.
+const CLASS_FIELDS: [&str; 20] = [
+    "metadata.name",
+    "spec.amiFamily",
+    "spec.amiSelectorTerms.alias",
+    "spec.blockDeviceMappings.deviceName",
+    "spec.blockDeviceMappings.ebs.volumeSize",
+    "spec.blockDeviceMappings.rootVolume",
+    "spec.connectionTracking",
+    "spec.cpuOptions",
+    "spec.instanceStorePolicy",
+    "spec.kubelet",
+    "spec.networkInterfaces",
+    "status.amis.id",
+    "status.amis.requirements",
+    "status.capacityReservations",
+    "status.conditions.lastTransitionTime",
+    "status.conditions.status",
+    "status.conditions.type",
+    "status.subnets.zone",
+    "status.subnets.zoneID",
+    "status.subnets.id",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Header {
+    /// It was listed from an API server, so an object that it lacks does not exist.
+    pub(super) is_whole_cluster: bool,
+    /// The planning flags, `--now` among them.
+    pub(super) flags: Vec<String>,
+    /// What was assumed while reading.
+    pub(super) notes: Vec<String>,
+}
+
+/// The items that are not Kubernetes objects.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind")]
+enum Item {
+    Snapshot(Header),
+    /// That of `--instance-types-file-path`, whose types follow.
+    Catalog(Catalog),
+    InstanceType(joiner_model::InstanceType),
+    /// The objects after it, in this file or a later one, are laid over the rest.
+    Edits,
+}
+
+pub(super) fn is_item(value: &Value) -> bool {
+    value["apiVersion"].as_str().is_some_and(|version| version.starts_with("joiner.sh/"))
+}
+
+impl Input {
+    /// The error is the field at fault and what to do.
+    pub(super) fn read_item(&mut self, value: &Value, is_first: bool) -> Result<(), (&'static str, String)> {
+        if value["kind"] == "Snapshot" && (value["version"] != VERSION || value["apiVersion"] != API_VERSION) {
+            let version = &value["version"];
+            return Err((
+                "version",
+                format!("is {version}, and this joiner reads up to {VERSION}; use a newer joiner"),
+            ));
+        }
+        let item = Item::deserialize(value).map_err(|error| ("", format!("{error}; take the snapshot again")))?;
+        match item {
+            Item::Snapshot(_) if !is_first => {
+                return Err(("", "a snapshot is a whole cluster; give it as the first -f, without --live".to_owned()));
+            }
+            Item::Snapshot(mut header) => {
+                self.findings.notes.append(&mut header.notes);
+                self.header = header;
+            }
+            Item::Catalog(catalog) => self.catalog = Some(Arc::new(catalog)),
+            Item::InstanceType(listed) => Arc::make_mut(self.catalog.get_or_insert_default()).types.push(listed),
+            Item::Edits => self.edits.begin(),
+        }
+        Ok(())
+    }
+}
+
+/// An input that is ready to be written as a snapshot.
+pub struct Recording {
+    pub(super) input: Input,
+    pub(crate) warnings: Vec<Diagnostic>,
+}
+
+impl Recording {
+    pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
+        let Input { objects, classes, edits, header, catalog, .. } = self.input;
+        let own = |item: Item| {
+            let mut value = serde_json::to_value(item)?;
+            value["apiVersion"] = API_VERSION.into();
+            Ok::<_, serde_json::Error>(value)
+        };
+        let mut header = own(Item::Snapshot(header))?;
+        header["version"] = VERSION.into();
+        write!(
+            out,
+            "{{\"apiVersion\":\"{API_VERSION}\",\"kind\":\"SnapshotList\",\"items\":[\n{}",
+            escaped(&header.to_string())
+        )?;
+
+        let mut put = |item: serde_json::Result<Value>| write!(out, ",\n{}", escaped(&item?.to_string()));
+        if let Some(mut catalog) = catalog.map(Arc::unwrap_or_clone) {
+            let types = std::mem::take(&mut catalog.types);
+            put(own(Item::Catalog(catalog)))?;
+            types.into_iter().try_for_each(|listed| put(own(Item::InstanceType(listed))))?;
+        }
+        exported(edits.earlier_classes.as_ref().unwrap_or(&classes)).try_for_each(|class| put(Ok(class)))?;
+        edits.undone(&objects).try_for_each(|object| put(object.export()))?;
+        put(own(Item::Edits))?;
+        exported(&classes).filter(|_| edits.earlier_classes.is_some()).try_for_each(|class| put(Ok(class)))?;
+        edits.earlier.keys().filter_map(|key| objects.get(key)).try_for_each(|object| put(object.export()))?;
+        writeln!(out, "\n]}}")
+    }
+}
+
+fn exported(classes: &Classes) -> impl Iterator<Item = Value> {
+    classes.iter().map(|(provider, class)| {
+        let (mut class, resource) = (only(class, &CLASS_FIELDS), provider.api_resource());
+        (class["apiVersion"], class["kind"]) = (json!(resource.api_version), json!(resource.kind));
+        class
+    })
+}
+
+fn only(value: &Value, paths: &[&str]) -> Value {
+    let field = |(name, value): (&String, &Value)| {
+        let below: Vec<_> = paths.iter().filter_map(|path| path.strip_prefix(name)?.strip_prefix('.')).collect();
+        let kept = if paths.contains(&name.as_str()) { value.clone() } else { only(value, &below) };
+        (!kept.is_null()).then(|| (name.clone(), kept))
+    };
+    match value {
+        Value::Array(items) if !paths.is_empty() => items.iter().map(|item| only(item, paths)).collect(),
+        Value::Object(fields) if !paths.is_empty() => Value::Object(fields.iter().filter_map(field).collect()),
+        _ => Value::Null,
+    }
+}

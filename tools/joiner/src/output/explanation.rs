@@ -1,0 +1,52 @@
+//! An explanation, for people and for scripts.
+
+use std::io::{self, Write};
+
+use super::grid::{MOST_ROWS, Page};
+use super::json;
+use super::words::{abridged, count};
+use crate::explain::PoolVerdict;
+use crate::{Explanation, Loaded};
+
+pub(crate) fn write_table(out: &mut dyn Write, loaded: &Loaded, explanation: &Explanation) -> io::Result<()> {
+    let Explanation { subject, outcome, reason, objects, details, until, node_pools, fixes, .. } = explanation;
+    let page = &mut Page::new(out);
+    page.heading(&format!("{subject} {reason}"))?;
+    if let Some(until) = until {
+        page.line(&format!("Until {until}."))?;
+    }
+    details.iter().take(MOST_ROWS).try_for_each(|detail| page.line(detail))?;
+    page.rest(details.len())?;
+    if matches!(*outcome, "Keep" | "Unschedulable") {
+        page.line(&format!("Look at: {}.", abridged(objects.iter(), 5)))?;
+    }
+
+    node_pools.iter().take(MOST_ROWS).try_for_each(|verdict| pool(page, verdict))?;
+    page.rest(node_pools.len())?;
+
+    if *outcome == "Unschedulable" && fixes.is_empty() {
+        page.heading("No small change was found that lets it schedule")?;
+    }
+    for (number, fix) in fixes.iter().enumerate() {
+        let changes = count(fix.changes.len(), "change");
+        page.heading(&format!("{} {changes}", if number == 0 { "It schedules with" } else { "Or with" }))?;
+        fix.changes.iter().try_for_each(|edit| page.line(&format!("{}: {}", edit.object, edit.change)))?;
+        page.line(&format!("It then goes to {}.", fix.result))?;
+    }
+    page.list("Notes", &loaded.notes)
+}
+
+fn pool(page: &mut Page, verdict: &PoolVerdict) -> io::Result<()> {
+    let weight = if verdict.weight > 0 { format!(" (weight {})", verdict.weight) } else { String::new() };
+    page.heading(&format!("Pool {}{weight}: {}", verdict.name, verdict.reason))?;
+    let all = ["its catalogue".to_owned(), String::new(), verdict.instance_types.to_string(), String::new()];
+    let cuts = verdict.constraints.iter().map(|it| {
+        [it.constraint.clone(), it.removed.len().to_string(), it.left.to_string(), abridged(it.removed.iter(), 3)]
+    });
+    let rows: Vec<_> = [all].into_iter().chain(cuts).collect();
+    page.grid(["CONSTRAINT", ">REMOVES", ">TYPES LEFT", "REMOVED"], rows.into_iter())
+}
+
+pub(crate) fn write_json(out: &mut dyn Write, loaded: &Loaded, explanation: &Explanation) -> io::Result<()> {
+    json::write_with_remarks(out, loaded, explanation)
+}

@@ -1,0 +1,112 @@
+//! The things that a user could change so that more nodes may go, and the cluster with each changed.
+
+use std::sync::Arc;
+
+use joiner_model::{
+    ConsolidationPolicy, Node, Pod, Protection, Refusal, Role, Shape, SignedDuration, Stay, Text, Unschedulable,
+};
+
+use super::groups;
+use super::rest::Cluster;
+use crate::change;
+use crate::output::workload_object;
+
+/// Pools go by name, and workloads as [`workload_object`] words them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Hold {
+    Pdbs(Vec<Text>),
+    PodAnnotation(String),
+    NodeAnnotation(Text),
+    /// A workload's constraints leave its pods no other place.
+    Constraints(String),
+    Budgets(Text),
+    Policy(Text),
+    Replicas(Text),
+    Limits(Text),
+    MinValues(Text),
+    SpotGate,
+    Buffers,
+    NodeGroup(String),
+    /// Something wrong with a node, which no setting lifts.
+    Fault(Text),
+}
+
+impl Hold {
+    /// `None` if nothing holds the node but its being good value.
+    pub(super) fn of(node: &Node, stay: &Stay) -> Option<Self> {
+        let workload = |name: &str| Some(workload_object(node.pods.iter().find(|pod| pod.to_string() == name)?));
+        Some(match stay {
+            Stay::Pdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
+            Stay::SeveralPdbs { pdbs, .. } => Self::Pdbs(pdbs.clone()),
+            Stay::PodDoNotDisrupt { pod, .. } => Self::PodAnnotation(workload(pod)?),
+            Stay::NodeDoNotDisrupt => Self::NodeAnnotation(node.name.clone()),
+            Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } => match limited_pool(why) {
+                Some(pool) => Self::Limits(pool.clone()),
+                None => Self::Constraints(workload(pod)?),
+            },
+            Stay::Budget { pool, .. } | Stay::BadSchedule { pool, .. } => Self::Budgets(pool.clone()),
+            Stay::ConsolidationOff { pool } | Stay::NotEmpty { pool } => Self::Policy(pool.clone()),
+            Stay::Unbalanced { .. } => Self::Policy(node.pool()?.clone()),
+            Stay::Static { pool } | Stay::NoStaticReplacement { pool } => Self::Replicas(pool.clone()),
+            Stay::TooFewCheaperTypes => Self::MinValues(node.pool()?.clone()),
+            Stay::SpotToSpotOff => Self::SpotGate,
+            Stay::Buffer => Self::Buffers,
+            Stay::NoPool | Stay::NotInitialized | Stay::RepairBlocked { .. } => Self::Fault(node.name.clone()),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn object(&self) -> String {
+        match self {
+            Self::Pdbs(names) => format!("PodDisruptionBudget {}", names.join(", ")),
+            Self::PodAnnotation(workload) | Self::Constraints(workload) => workload.clone(),
+            Self::NodeAnnotation(node) | Self::Fault(node) => format!("Node {node}"),
+            Self::Budgets(pool)
+            | Self::Policy(pool)
+            | Self::Replicas(pool)
+            | Self::Limits(pool)
+            | Self::MinValues(pool) => format!("NodePool {pool}"),
+            Self::SpotGate => "feature gate SpotToSpotConsolidation".to_owned(),
+            Self::Buffers => "CapacityBuffers".to_owned(),
+            Self::NodeGroup(name) => format!("node group {name}"),
+        }
+    }
+
+    pub(super) fn lift(&self, Cluster { snapshot, inputs, .. }: &mut Cluster) {
+        match self {
+            Self::Pdbs(names) => {
+                snapshot.pdbs.retain(|pdb| !names.contains(&format!("{}/{}", pdb.namespace, pdb.name).into()));
+            }
+            Self::PodAnnotation(workload) => {
+                let is_meant = |pod: &Pod| pod.protection != Protection::None && workload_object(pod) == *workload;
+                change::pods(snapshot, is_meant, |pod| pod.protection = Protection::None);
+            }
+            Self::NodeAnnotation(name) => {
+                change::nodes(snapshot, |node| node.name == *name, |node| node.do_not_disrupt = false);
+            }
+            Self::Constraints(workload) => change::pods(snapshot, |pod| workload_object(pod) == *workload, set_free),
+            Self::Budgets(pool) => change::pool(snapshot, pool, |pool| pool.disruption.budgets.clear()),
+            Self::Policy(pool) => change::pool(snapshot, pool, |pool| {
+                pool.disruption.consolidation = ConsolidationPolicy::WhenEmptyOrUnderutilized;
+                pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
+            }),
+            Self::Replicas(pool) => change::pool(snapshot, pool, |pool| pool.replicas = None),
+            Self::Limits(pool) => change::pool(snapshot, pool, |pool| pool.limits.clear()),
+            Self::MinValues(pool) => change::pool(snapshot, pool, |pool| pool.min_values.clear()),
+            Self::SpotGate => inputs.spot_to_spot = true,
+            Self::Buffers => snapshot.pending.retain(|pod| pod.role != Role::Placeholder),
+            Self::NodeGroup(name) => groups::adopt(snapshot, |group| group == name, 0),
+            Self::Fault(_) => {}
+        }
+    }
+}
+
+fn limited_pool(why: &Unschedulable) -> Option<&Text> {
+    let Unschedulable::Refused(refusals) = why else { return None };
+    refusals.iter().find(|(_, refusal)| matches!(refusal, Refusal::Limit { .. })).map(|(pool, _)| pool)
+}
+
+fn set_free(pod: &mut Pod) {
+    let Shape { requests, priority, tolerations, .. } = Shape::clone(&pod.shape);
+    (pod.shape, pod.obstacle) = (Arc::new(Shape { requests, priority, tolerations, ..Shape::default() }), None);
+}

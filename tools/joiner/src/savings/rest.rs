@@ -1,0 +1,162 @@
+//! Plans, makes the plan come true, and plans again, until nothing is left to do.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use joiner_model::{
+    Allowance, Budget, DisruptionReason, Inputs, NewClaim, Node, Plan, Pod, Price, Protection, Role, Snapshot, Stage,
+    Text, Timestamp, keys,
+};
+use serde::Serialize;
+
+use crate::{budgets, change, kind, terminal};
+
+/// The planner is known to come to rest; this bounds the damage should it not.
+const MOST_ROUNDS: usize = 200;
+
+/// Nodes times rounds for which budgets are followed to the letter. One node at a time would take a plan for each.
+const PACED_WORK: usize = 5000;
+
+#[derive(Clone)]
+pub(super) struct Cluster {
+    pub(super) snapshot: Snapshot,
+    pub(super) inputs: Inputs,
+    /// How many nodes the simulation has launched.
+    launched: usize,
+}
+
+pub(super) struct Rest {
+    pub(super) cluster: Cluster,
+    /// The last plan, which says why each node stays.
+    pub(super) plan: Plan,
+    pub(super) moves: Vec<Move>,
+    pub(super) caveat: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Move {
+    /// From 1. The moves of one round run side by side.
+    pub round: usize,
+    /// A disruption's reason, `Pending` for launches that pods or a static pool ask for, or `Leaving`.
+    pub reason: &'static str,
+    pub removed: Vec<Machine>,
+    pub launched: Vec<Machine>,
+    /// How many are evicted, or for `Pending` given a new node.
+    pub pods: usize,
+    pub saving: Price,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Machine {
+    pub name: Text,
+    pub instance_type: Text,
+}
+
+impl Cluster {
+    /// The cluster once all that ends by itself has ended.
+    pub(super) fn with_patience(snapshot: &Snapshot, inputs: &Inputs) -> Self {
+        let mut later = Snapshot { rolling_out: Default::default(), ..snapshot.clone() };
+        let is_timed = |pod: &Pod| matches!(pod.protection, Protection::Until(_));
+        change::pods(&mut later, is_timed, |pod| pod.protection = Protection::None);
+        for node in later.nodes.iter_mut().map(Arc::make_mut) {
+            // A catalogue has no better way to say that it lacks a price.
+            node.price = node.price.filter(|price| *price > Price::ZERO);
+            let Some(claim) = &mut node.claim else { continue };
+            (claim.quiet_since, claim.pause, claim.nominated_until) = (Some(Timestamp::MIN), None, None);
+            let is_young = inputs.now.duration_since(claim.created) < inputs.initialization_timeout;
+            if node.stage < Stage::Initialized && is_young {
+                (node.stage, node.ready) = (Stage::Initialized, true);
+            }
+        }
+        let has_windows = |budgets: &[Budget]| budgets.iter().any(|budget| budget.window.is_some());
+        for pool in later.pools.iter_mut().filter(|pool| has_windows(&pool.disruption.budgets)) {
+            let loosest = |reason| {
+                let most = budgets::outlook(snapshot, inputs, pool, reason).map(|(_, allowed)| allowed).max();
+                Budget { nodes: Allowance::Count(most.unwrap_or(0)), reasons: Some(vec![reason]), window: None }
+            };
+            let budgets =
+                [DisruptionReason::Empty, DisruptionReason::Drifted, DisruptionReason::Underutilized].map(loosest);
+            // Otherwise its own budgets say best why nothing moves.
+            if budgets.iter().any(|budget| budget.nodes != Allowance::Count(0)) {
+                Arc::make_mut(pool).disruption.budgets = budgets.into();
+            }
+        }
+        Self { snapshot: later, inputs: inputs.clone(), launched: 0 }
+    }
+
+    pub(super) fn settle(mut self) -> Rest {
+        let paced_rounds = (PACED_WORK / self.snapshot.nodes.len().max(1)).clamp(3, 50);
+        let (mut moves, mut caveat, mut round) = (Vec::new(), None, 0);
+        loop {
+            round += 1;
+            terminal::progress(|| format!("Simulating round {round} with {} nodes", self.snapshot.nodes.len()));
+            let mut plan = joiner_planner::plan(&self.snapshot, &self.inputs);
+            if round > MOST_ROUNDS {
+                caveat = Some(format!("The simulation stopped after {MOST_ROUNDS} rounds, with moves still to make."));
+            }
+            if round > MOST_ROUNDS || self.is_at_rest(&plan) {
+                return Rest { cluster: self, plan, moves, caveat };
+            }
+            let replacements = plan.disruptions.iter_mut().flat_map(|disruption| &mut disruption.replacements);
+            for claim in plan.claims.iter_mut().chain(replacements) {
+                self.launched += 1;
+                claim.name = format!("{}-new-{}", claim.pool, self.launched).into();
+            }
+            moves.extend(moves_of(round, &self.snapshot, &plan));
+            self.snapshot = joiner_check::apply(&self.snapshot, &plan);
+            if round > paced_rounds {
+                self.double_budgets();
+                caveat = Some(format!(
+                    "To save time, budgets double with each round after round {paced_rounds}. The real ones take \
+                     more rounds, and may be too small for some of the moves."
+                ));
+            }
+        }
+    }
+
+    fn is_at_rest(&self, plan: &Plan) -> bool {
+        let placed = plan.placements.iter().flat_map(|placement| &placement.pods).map(|assignment| &assignment.pod);
+        let expected = self.snapshot.nodes.iter().flat_map(|node| &node.expected);
+        plan.claims.is_empty()
+            && plan.disruptions.is_empty()
+            && placed.chain(expected).all(|pod| pod.role == Role::Placeholder)
+            && !self.snapshot.nodes.iter().any(|node| node.leaving)
+    }
+
+    fn double_budgets(&mut self) {
+        for budget in self.snapshot.pools.iter_mut().flat_map(|pool| &mut Arc::make_mut(pool).disruption.budgets) {
+            let (Allowance::Count(nodes) | Allowance::Percent(nodes)) = &mut budget.nodes;
+            *nodes = nodes.saturating_mul(2);
+        }
+    }
+}
+
+fn moves_of(round: usize, snapshot: &Snapshot, plan: &Plan) -> Vec<Move> {
+    let describe = |reason, removed: Vec<&Node>, launched: &[NewClaim]| {
+        let old = |node: &&Node| Machine {
+            name: node.name.clone(),
+            instance_type: node.label(keys::INSTANCE_TYPE).unwrap_or_default().into(),
+        };
+        let new = |it: &NewClaim| Machine { name: it.name.clone(), instance_type: it.expected.instance_type.clone() };
+        let evicted = removed.iter().flat_map(|node| node.pods.iter()).filter(|pod| pod.is_reschedulable()).count();
+        Move {
+            round,
+            reason,
+            pods: if removed.is_empty() { launched.iter().map(|claim| claim.pods.len()).sum() } else { evicted },
+            saving: removed.iter().filter_map(|node| node.price).sum::<Price>()
+                - launched.iter().map(|claim| claim.expected.price).sum(),
+            removed: removed.iter().map(old).collect(),
+            launched: launched.iter().map(new).collect(),
+        }
+    };
+    let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (&node.name, &**node)).collect();
+    let leaving = snapshot.nodes.iter().map(|node| &**node).filter(|node| node.leaving).collect();
+    let mut moves = vec![describe("Leaving", leaving, &[]), describe("Pending", Vec::new(), &plan.claims)];
+    moves.retain(|it| !it.removed.is_empty() || !it.launched.is_empty());
+    moves.extend(plan.disruptions.iter().map(|disruption| {
+        let removed = disruption.nodes.iter().filter_map(|name| nodes.get(name).copied()).collect();
+        describe(kind::of_disruption(disruption.reason), removed, &disruption.replacements)
+    }));
+    moves
+}
