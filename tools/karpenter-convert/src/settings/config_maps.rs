@@ -1,0 +1,65 @@
+//! The two ConfigMaps, to the values from which the old chart rendered them.
+
+use serde_json::{Value, json};
+
+use super::{tree, values};
+use crate::document::Document;
+use crate::fields::Fields;
+use crate::notes::Renames;
+
+const ZAP: &str = "zap-logger-config";
+/// Kept by [`super::Defaults`].
+const DEFAULTS: [&str; 3] = ["aws.defaultInstanceProfile", "aws.tags", "aws.enableENILimitedPodDensity"];
+
+const SETTINGS_RENAMES: Renames = &[("settings.", "data.")];
+const LOGGING_RENAMES: Renames = &[
+    ("controller.logLevel", "data.loglevel.controller"),
+    ("webhook*", "data.loglevel.webhook"),
+    ("data", "data"),
+    ("*", "data.zap-logger-config"),
+];
+
+/// Knative and Tekton have a ConfigMap of the same name and form.
+pub(crate) fn is_logging(config_map: &Value) -> bool {
+    let metadata = &config_map["metadata"];
+    let is_other = || ["knative", "tekton"].iter().any(|project| metadata.to_string().contains(project));
+    let has_level = || [ZAP, "loglevel.controller"].iter().any(|key| config_map["data"].get(key).is_some());
+    metadata["name"] == "config-logging" && has_level() && !is_other()
+}
+
+pub(super) fn settings(document: &mut Document) -> Value {
+    let mut values = json!({});
+    let mut data = Fields::new(&document.notes, "data", document.value.get("data").cloned());
+    for key in values::old_paths().filter_map(|path| path.strip_prefix("settings.")).chain(DEFAULTS) {
+        if let Some(value) = data.take(key) {
+            tree::set(&mut values, &format!("settings.{key}"), value);
+        }
+    }
+    data.finish();
+    document.notes.renames = SETTINGS_RENAMES;
+    values
+}
+
+pub(super) fn logging(document: &mut Document) -> Value {
+    let mut data = Fields::new(&document.notes, "data", document.value.get("data").cloned());
+    let zap = data.text(ZAP).and_then(|text| {
+        let parsed = serde_json::from_str::<Value>(&text);
+        parsed.inspect_err(|error| data.refuse(ZAP, format!("is not JSON ({error}); correct it"))).ok()
+    });
+    let zap = zap.unwrap_or_default();
+    let mut values = json!({
+        "logLevel": zap["level"],
+        "logEncoding": zap["encoding"],
+        "controller": {
+            "logLevel": data.take("loglevel.controller"),
+            "outputPaths": zap["outputPaths"],
+            "errorOutputPaths": zap["errorOutputPaths"],
+        },
+    });
+    if let Some(level) = data.take("loglevel.webhook") {
+        values["webhook"]["logLevel"] = level;
+    }
+    data.finish();
+    document.notes.renames = LOGGING_RENAMES;
+    values
+}
