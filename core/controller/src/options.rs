@@ -158,6 +158,11 @@ impl Options {
         self.feature_gates.reserved_capacity
     }
 
+    /// Whether a launch must fail rather than fall short of a claim's `minValues`.
+    pub fn has_strict_min_values(&self) -> bool {
+        self.min_values_policy == MinValuesPolicy::Strict
+    }
+
     /// Whether single objects have metrics, and changes of their conditions have events.
     pub fn observes_cluster_state(&self) -> bool {
         !self.disable_cluster_state_observability
