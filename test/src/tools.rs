@@ -38,7 +38,8 @@ impl Tool {
     pub const MOTO: Self = Self {
         release: "moto-5.2.7",
         registry: "PyPI",
-        packages: &["moto[server]==5.2.7"],
+        // The `server` extra would bring what every other service needs too.
+        packages: &["moto[ssm]==5.2.7", "flask==3.1.3", "flask-cors==6.0.5"],
         programs: &["moto_server"],
     };
 
