@@ -25,8 +25,6 @@ pub struct Conversion {
     /// The objects are of no use if there is one.
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
-    /// How many of the objects are new or changed.
-    pub converted: usize,
     /// The Helm values that the input's settings come to, if it has any.
     pub(crate) values: Option<Value>,
 }
@@ -51,9 +49,8 @@ pub fn convert(objects: Vec<Object>, options: &Options) -> Conversion {
     }
 
     let (errors, warnings) = notes::diagnostics(documents.iter().map(|document| &document.notes));
-    let converted = documents.iter().filter(|document| document.is_rewritten).count();
     let objects = documents.into_iter().filter(|document| document.sort != Sort::Values).map(Document::into_object);
-    Conversion { objects: objects.collect(), errors, warnings, converted, values }
+    Conversion { objects: objects.collect(), errors, warnings, values }
 }
 
 fn inspect(document: &Document, target: Version) {

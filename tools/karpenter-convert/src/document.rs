@@ -56,6 +56,12 @@ impl Sort {
     }
 }
 
+/// Whether the object is a pool or a class of an API before v1.
+pub fn is_older(value: &Value) -> bool {
+    let beta = Version::V1beta1;
+    [Sort::Provisioner, Sort::NodeTemplate, Sort::Pool(beta), Sort::Class(beta)].contains(&Sort::of(value))
+}
+
 pub(crate) fn is_settings(value: &Value) -> bool {
     matches!(Sort::of(value), Sort::Settings | Sort::Logging)
 }

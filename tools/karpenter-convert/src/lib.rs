@@ -19,4 +19,4 @@ mod settings;
 
 pub use command::run;
 pub use conversion::{Conversion, Options, convert};
-pub use document::{Version, bears_on_pools};
+pub use document::{Version, bears_on_pools, is_older};

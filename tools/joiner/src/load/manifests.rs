@@ -16,11 +16,14 @@ use crate::terminal;
 /// Adds to `input`, which is a cluster or is empty.
 pub(super) fn read(input: Input, read: impl FnOnce(&mut Sink) -> Result<(), Diagnostic>) -> Result<Input, Failure> {
     let mut reader = Reader { input, ..Reader::default() };
-    let outcome = read(&mut |object| reader.add(object));
+    let mut older = versions::Older::default();
+    let outcome = read(&mut |object| older.hold(object).map_or(Ok(()), |object| reader.add(object)))
+        .and_then(|()| older.release(&mut reader.input.findings).into_iter().try_for_each(|object| reader.add(object)));
     let Reader { mut input, count, skipped, replaced, .. } = reader;
     if let Err(error) = outcome {
         return Err(input.findings.fail(error));
     }
+    input.findings = input.findings.check()?;
     if count == 0 {
         return Err(input.findings.fail(Diagnostic::in_file("", "the input holds no objects; check what -f names")));
     }
@@ -32,7 +35,7 @@ pub(super) fn read(input: Input, read: impl FnOnce(&mut Sink) -> Result<(), Diag
         let names = abridged(replaced.into_iter(), 5);
         input.findings.notes.push(format!("Given more than once, and the last one counts: {names}."));
     }
-    Ok(Input { findings: input.findings.check()?, ..input })
+    Ok(input)
 }
 
 #[derive(Default)]
