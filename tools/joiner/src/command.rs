@@ -8,7 +8,7 @@ use std::time::Instant;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use joiner_model::Price;
 
-use crate::output::{self, count, json, table};
+use crate::output::{self, count, html, json, table};
 use crate::planning::price;
 use crate::savings::WhatIf;
 use crate::{Explanation, Failure, Loaded, Options, Savings, Target, terminal};
@@ -72,6 +72,7 @@ struct Report {
 enum Format {
     Table,
     Json,
+    Html,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -117,6 +118,7 @@ fn plan(loaded: &Loaded, report: &Report) -> Outcome {
     print(|out| match report.output {
         Format::Table => table::write(out, loaded, &plan, what_if.as_ref()),
         Format::Json => json::write(out, loaded, &plan, what_if.as_ref(), solve_time),
+        Format::Html => html::write_plan(out, loaded, &plan, what_if.as_ref()),
     })?;
     // Budgets spread an edit's effect over many plans.
     report.check(plan.unschedulable.len(), what_if.map_or(plan.hourly_cost.after, |what_if| what_if.with.cost))
@@ -127,6 +129,7 @@ fn savings(loaded: &Loaded, report: &Report) -> Outcome {
     print(|out| match report.output {
         Format::Table => output::savings::write_table(out, loaded, &savings),
         Format::Json => output::savings::write_json(out, loaded, &savings),
+        Format::Html => html::write_savings(out, loaded, &savings),
     })?;
     report.check(savings.unschedulable.len(), savings.cost_at_rest())
 }

@@ -11,24 +11,36 @@ use crate::terminal;
 /// The most rows under one heading.
 pub(super) const MOST_ROWS: usize = 30;
 
-pub(super) struct Page<'a> {
-    out: &'a mut dyn Write,
-    is_blank: bool,
+/// Where a [`Page`] is drawn.
+pub(super) trait Canvas {
+    fn heading(&mut self, text: String) -> io::Result<()>;
+    fn line(&mut self, text: String) -> io::Result<()>;
+    fn grid(&mut self, columns: Vec<Column>, rows: Vec<Vec<String>>) -> io::Result<()>;
 }
 
+pub(super) struct Column {
+    pub(super) title: String,
+    pub(super) is_flush_right: bool,
+}
+
+pub(super) struct Page<'a>(Box<dyn Canvas + 'a>);
+
 impl<'a> Page<'a> {
+    /// For a terminal.
     pub(super) fn new(out: &'a mut dyn Write) -> Self {
-        Self { out, is_blank: true }
+        Self::on(Terminal { out, is_blank: true })
+    }
+
+    pub(super) fn on(canvas: impl Canvas + 'a) -> Self {
+        Self(Box::new(canvas))
     }
 
     pub(super) fn heading(&mut self, text: &str) -> io::Result<()> {
-        let gap = if std::mem::take(&mut self.is_blank) { "" } else { "\n" };
-        let bold = terminal::style_for(&io::stdout(), Style::new().bold());
-        writeln!(self.out, "{gap}{bold}{}{bold:#}", printable(text))
+        self.0.heading(printable(text))
     }
 
     pub(super) fn line(&mut self, text: &str) -> io::Result<()> {
-        writeln!(self.out, "  {}", printable(text))
+        self.0.line(printable(text))
     }
 
     /// Nothing at all if there are no lines.
@@ -47,16 +59,12 @@ impl<'a> Page<'a> {
         rows: impl ExactSizeIterator<Item = [String; N]>,
     ) -> io::Result<()> {
         let total = rows.len();
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(titles.map(|title| title.trim_start_matches('>')));
-        table.add_rows(rows.take(MOST_ROWS).map(|row| row.map(|cell| printable(&cell))));
-        for (column, title) in table.column_iter_mut().zip(titles) {
-            column.set_padding((2, 0));
-            if title.starts_with('>') {
-                column.set_cell_alignment(CellAlignment::Right);
-            }
-        }
-        writeln!(self.out, "{}", table.trim_fmt())?;
+        let column = |title: &str| Column {
+            title: title.trim_start_matches('>').to_owned(),
+            is_flush_right: title.starts_with('>'),
+        };
+        let rows = rows.take(MOST_ROWS).map(|row| row.map(|cell| printable(&cell)).into());
+        self.0.grid(titles.map(column).into(), rows.collect())?;
         self.rest(total)
     }
 
@@ -66,5 +74,34 @@ impl<'a> Page<'a> {
             0 => Ok(()),
             more => self.line(&format!("... and {more} more; -o json has them all")),
         }
+    }
+}
+
+struct Terminal<'a> {
+    out: &'a mut dyn Write,
+    is_blank: bool,
+}
+
+impl Canvas for Terminal<'_> {
+    fn heading(&mut self, text: String) -> io::Result<()> {
+        let gap = if std::mem::take(&mut self.is_blank) { "" } else { "\n" };
+        let bold = terminal::style_for(&io::stdout(), Style::new().bold());
+        writeln!(self.out, "{gap}{bold}{text}{bold:#}")
+    }
+
+    fn line(&mut self, text: String) -> io::Result<()> {
+        writeln!(self.out, "  {text}")
+    }
+
+    fn grid(&mut self, columns: Vec<Column>, rows: Vec<Vec<String>>) -> io::Result<()> {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(columns.iter().map(|column| &column.title)).add_rows(rows);
+        for (drawn, column) in table.column_iter_mut().zip(columns) {
+            drawn.set_padding((2, 0));
+            if column.is_flush_right {
+                drawn.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        writeln!(self.out, "{}", table.trim_fmt())
     }
 }

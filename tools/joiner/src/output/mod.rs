@@ -3,6 +3,7 @@
 mod cost;
 pub(crate) mod explanation;
 mod grid;
+pub(crate) mod html;
 pub(crate) mod json;
 mod launches;
 pub(crate) mod savings;

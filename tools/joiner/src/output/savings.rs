@@ -13,7 +13,10 @@ use crate::savings::{Blocker, Machine, Move};
 use crate::{Loaded, Savings};
 
 pub(crate) fn write_table(out: &mut dyn Write, loaded: &Loaded, savings: &Savings) -> io::Result<()> {
-    let page = &mut Page::new(out);
+    fill(&mut Page::new(out), loaded, savings)
+}
+
+pub(super) fn fill(page: &mut Page, loaded: &Loaded, savings: &Savings) -> io::Result<()> {
     page.heading("Cost")?;
     let label = |when: &str, snapshot: &Snapshot| format!("{when}, {}", count(snapshot.nodes.len(), "node"));
     let labels = [&*label("Now", &savings.before), &*label("At rest", &savings.after)];

@@ -14,7 +14,10 @@ use crate::savings::WhatIf;
 use crate::{Loaded, kind};
 
 pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, what_if: Option<&WhatIf>) -> io::Result<()> {
-    let page = &mut Page::new(out);
+    fill(&mut Page::new(out), loaded, plan, what_if)
+}
+
+pub(super) fn fill(page: &mut Page, loaded: &Loaded, plan: &Plan, what_if: Option<&WhatIf>) -> io::Result<()> {
     if plan.claims.is_empty() && plan.disruptions.is_empty() {
         page.heading("No node to launch or remove")?;
     }

@@ -6,7 +6,7 @@ use joiner_model::{Assignment, NewClaim, Pod, Price, Stay, keys};
 
 use super::expected_label;
 
-const HOURS_PER_MONTH: f64 = 730.0;
+pub(super) const HOURS_PER_MONTH: f64 = 730.0;
 
 /// Whether a terminal would obey the character, or reorder the text around it.
 pub(super) fn is_command(character: char) -> bool {
@@ -100,7 +100,7 @@ pub(crate) fn workload_object(pod: &Pod) -> String {
 }
 
 /// People know a ReplicaSet's pods by their Deployment, whose name it extends with the template's hash.
-fn workload(pod: &Pod) -> &str {
+pub(super) fn workload(pod: &Pod) -> &str {
     let Some(owner) = &pod.owner else { return &pod.name };
     let deployment = || owner.name.strip_suffix(&**pod.labels.get("pod-template-hash")?)?.strip_suffix('-');
     deployment().unwrap_or(&owner.name)

@@ -1,0 +1,172 @@
+//! One self-contained page, without scripts, whose size does not grow with the cluster's.
+//!
+//! The types here hold finished text, and `templates/` lays it out. Users' text passes through `printable` on its way
+//! in, and askama escapes it on its way out.
+
+mod boxes;
+mod costs;
+mod palette;
+mod sections;
+
+use std::io::{self, Write};
+
+use askama::Template;
+use joiner_model::{Plan, Price, Snapshot, keys};
+
+use super::grid::Page;
+use super::words::{HOURS_PER_MONTH, count, money};
+use super::{all_claims, savings, table};
+use crate::savings::WhatIf;
+use crate::{Loaded, Savings};
+use boxes::Side;
+use costs::Breakdown;
+use palette::{Palette, Swatch};
+use sections::{Part, Section};
+
+pub(crate) fn write_plan(
+    out: &mut dyn Write,
+    loaded: &Loaded,
+    plan: &Plan,
+    what_if: Option<&WhatIf>,
+) -> io::Result<()> {
+    let (launched, removed) = (all_claims(plan).count(), plan.disruptions.iter().map(|it| it.nodes.len()).sum());
+    let mut headline = match (launched, removed) {
+        (0, 0) => "No node to launch or remove".to_owned(),
+        (_, 0) => format!("Launch {}", count(launched, "node")),
+        (0, _) => format!("Remove {}", count(removed, "node")),
+        _ => format!("Launch {} and remove {removed}", count(launched, "node")),
+    };
+    match plan.hourly_cost.after - plan.hourly_cost.before {
+        Price::ZERO => {}
+        more if more > Price::ZERO => headline += &format!(", for {} more a month", monthly(more)),
+        less => headline += &format!(", to save {} a month", monthly(Price::ZERO - less)),
+    }
+    let snapshots = [&loaded.snapshot, &joiner_check::apply(&loaded.snapshot, plan)];
+    let report = Report { command: "plan", headline, captions: ["Before", "After"], snapshots };
+    report.write(out, loaded, |page| table::fill(page, loaded, plan, what_if))
+}
+
+pub(crate) fn write_savings(out: &mut dyn Write, loaded: &Loaded, savings: &Savings) -> io::Result<()> {
+    let (now, at_rest) = (savings.cost_now(), savings.cost_at_rest());
+    let headline = match now - at_rest {
+        Price::ZERO => "This cluster would cost the same at rest".to_owned(),
+        less if less > Price::ZERO => {
+            format!(
+                "This cluster could cost {} less: {} a month",
+                percent(less.dollars(), now.dollars()),
+                monthly(less)
+            )
+        }
+        _ => format!("This cluster would cost {} more a month at rest", monthly(at_rest - now)),
+    };
+    let snapshots = [&savings.before, &savings.after];
+    let report = Report { command: "savings", headline, captions: ["Now", "At rest"], snapshots };
+    report.write(out, loaded, |page| savings::fill(page, loaded, savings))
+}
+
+/// Two pictures of a cluster, and what they come to.
+struct Report<'a> {
+    command: &'static str,
+    headline: String,
+    captions: [&'static str; 2],
+    snapshots: [&'a Snapshot; 2],
+}
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Document<'a> {
+    report: &'a Report<'a>,
+    time: String,
+    figures: [Figure; 4],
+    cautions: Vec<String>,
+    legend: Vec<Swatch>,
+    sides: [Side; 2],
+    breakdowns: [Breakdown; 2],
+    sections: Vec<Section>,
+}
+
+struct Figure {
+    name: &'static str,
+    before: String,
+    after: String,
+    detail: String,
+}
+
+impl Report<'_> {
+    /// `fill` writes the text that goes below the pictures.
+    fn write(
+        &self,
+        out: &mut dyn Write,
+        loaded: &Loaded,
+        fill: impl FnOnce(&mut Page) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut sections = Vec::new();
+        let mut page = Page::on(&mut sections);
+        fill(&mut page)?;
+        page.list("Warnings", &loaded.warnings.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+        drop(page);
+        // The headline says what a bare heading would.
+        sections.retain(|section: &Section| !section.parts.is_empty());
+
+        let palette = Palette::of(self.snapshots[0]);
+        let document = Document {
+            report: self,
+            time: loaded.inputs.now.strftime("%Y-%m-%d %H:%M UTC").to_string(),
+            figures: figures(self.snapshots),
+            cautions: cautions(self.snapshots),
+            legend: palette.legend(),
+            sides: boxes::sides(self.snapshots, self.captions, &palette),
+            breakdowns: [costs::by_pool(self.snapshots), costs::by_namespace(self.snapshots)],
+            sections,
+        };
+        document.write_into(out)
+    }
+}
+
+/// What would make the figures mislead.
+fn cautions([before, after]: [&Snapshot; 2]) -> Vec<String> {
+    let unpriced = before.nodes.iter().filter(|node| node.price.is_none()).count();
+    let waiting = boxes::waiting_pods(after).len();
+    let cautions = [
+        (unpriced, format!("The costs leave out {} of unknown price.", count(unpriced, "node"))),
+        (waiting, format!("There is no place for {}.", count(waiting, "pod"))),
+    ];
+    cautions.into_iter().filter(|(number, _)| *number > 0).map(|(_, caution)| caution).collect()
+}
+
+fn figures(snapshots: [&Snapshot; 2]) -> [Figure; 4] {
+    let figure = |name, [before, after]: [String; 2], detail| Figure { name, before, after, detail };
+    let costs = snapshots.map(|snapshot| snapshot.nodes.iter().filter_map(|node| node.price).sum::<Price>());
+    let [hourly_before, hourly_after] = costs.map(|cost| money(cost.dollars(), 2));
+    let pods = snapshots[1].nodes.iter().map(|node| node.pods.len()).sum();
+    let fill = |name, resource| {
+        let totals = snapshots.map(|snapshot| boxes::totals(snapshot.nodes.iter().map(|node| &**node), resource));
+        let [before, after] = totals.map(|(_, allocatable)| boxes::amount(allocatable, resource));
+        figure(name, totals.map(|(part, whole)| percent(part, whole)), format!("of {before}, then {after}"))
+    };
+    [
+        figure("Monthly cost", costs.map(monthly), format!("{hourly_before}, then {hourly_after} an hour")),
+        figure(
+            "Nodes",
+            snapshots.map(|snapshot| snapshot.nodes.len().to_string()),
+            format!("to hold {}", count(pods, "pod")),
+        ),
+        fill("CPU requested", keys::CPU),
+        fill("Memory requested", keys::MEMORY),
+    ]
+}
+
+/// Cents matter only in small sums.
+fn monthly(price: Price) -> String {
+    let dollars = price.dollars() * HOURS_PER_MONTH;
+    money(dollars, if dollars != 0.0 && dollars.abs() < 10.0 { 2 } else { 0 })
+}
+
+fn percent(part: f64, whole: f64) -> String {
+    if whole > 0.0 { format!("{:.0}%", 100.0 * part / whole) } else { "–".to_owned() }
+}
+
+/// A share as a CSS length.
+fn width(part: f64, whole: f64) -> String {
+    format!("{:.1}%", if whole > 0.0 { (100.0 * part / whole).clamp(0.0, 100.0) } else { 0.0 })
+}

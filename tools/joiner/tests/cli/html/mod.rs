@@ -1,0 +1,124 @@
+//! `-o html`. Without a browser, only the page's text is checked.
+
+mod browser;
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, NOW, POOL, WEB, assert_mentions, documents, example, list};
+use browser::look_at;
+
+fn run(folder: &Folder, arguments: &[&str]) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_joiner"));
+    let output =
+        command.args(arguments).args(["--now", NOW]).current_dir(folder.path("")).env_clear().output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn page_of(command: &str, input: &str) -> String {
+    let arguments = [command, "-f", "in.yaml", "--instance-types-file-path", "types.json", "-o", "html"];
+    run(Folder::new().write("in.yaml", input), &arguments)
+}
+
+/// A node of a node group, with one pod of this many CPUs.
+fn occupied([node, group, instance_type, namespace, pod]: [&str; 5], cpu: &str) -> String {
+    let labels = json!({
+        "node.kubernetes.io/instance-type": instance_type, "eks.amazonaws.com/nodegroup": group,
+        "topology.kubernetes.io/zone": "zone-a", "kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux",
+        "karpenter.sh/capacity-type": "on-demand",
+    });
+    let room = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
+    let status = json!({"allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
+    let machine =
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node, "labels": labels}, "status": status});
+    let container = json!({"name": "main", "resources": {"requests": {"cpu": cpu, "memory": "2Gi"}}});
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": pod, "namespace": namespace},
+        "spec": {"nodeName": node, "containers": [container]}, "status": {"phase": "Running"},
+    });
+    format!("{machine}\n{pod}\n")
+}
+
+/// How many nodes the boxes of each side stand for, of all or of one fate.
+fn nodes(view: &Value, fate: Option<&str>) -> Vec<u64> {
+    let is_counted = |node: &&Value| fate.is_none_or(|fate| node["fate"] == fate);
+    let sum = |side| list(side).iter().filter(is_counted).map(|node| node["nodes"].as_u64().unwrap()).sum();
+    list(&view["sides"]).iter().map(sum).collect()
+}
+
+fn assert_costs_add_up(view: &Value, hourly: [f64; 2]) {
+    for (table, side) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+        let rows = list(&view["costs"][table]);
+        let dollars = |row: &Value| row[side].as_str().unwrap().replace(['$', ','], "").parse::<f64>().unwrap();
+        let sum: f64 = rows.iter().map(dollars).sum();
+        assert!((sum - 730.0 * hourly[side]).abs() <= 0.5 * rows.len() as f64, "{sum} for {hourly:?} in {rows:?}");
+    }
+}
+
+#[test]
+fn a_plan_shows_its_new_nodes_filled_by_their_pods() {
+    let page = page_of("plan", &documents(&[POOL, WEB]));
+    assert_mentions(&page, &["<h1>Launch 1 node, for $110 more a month</h1>", "3 pods without a node", "--slices:3"]);
+    let Some(view) = look_at(&page) else { return };
+    assert_eq!(nodes(&view, Some("new")), [0, 1]);
+    assert_eq!(view["sides"][1][0]["lanes"][0]["label"], "CPU: 75% of 4.0 CPU requested");
+    // Three quarters of the CPU and 3 of 16 GiB, each at half of $109.50.
+    assert_eq!(view["costs"][1], json!([["$0", "$51"], ["$0", "$58"]]));
+}
+
+#[test]
+fn savings_show_the_same_figures_as_the_json_with_moves_blockers_and_assumptions() {
+    let (folder, file) = (Folder::new(), example("after-the-sale.yaml"));
+    let report: Value = serde_json::from_str(&run(&folder, &["savings", "-f", &file, "-o", "json"])).unwrap();
+    let page = run(&folder, &["savings", "-f", &file, "-o", "html"]);
+    assert_mentions(&page, &["could cost", "Underutilized", "PodDisruptionBudget shop/ledger", "Assumptions"]);
+    let Some(view) = look_at(&page) else { return };
+    assert_eq!(json!(nodes(&view, None)), json!([report["nodes"]["now"], report["nodes"]["atRest"]]));
+    assert!(nodes(&view, Some("removed"))[0] > 0);
+    assert_costs_add_up(&view, ["now", "atRest"].map(|when| report["hourlyCost"][when].as_f64().unwrap()));
+    let assumptions: Vec<_> = list(&report["assumptions"]).iter().filter_map(Value::as_str).collect();
+    assert_mentions(view["text"].as_str().unwrap(), &assumptions);
+}
+
+#[test]
+fn five_thousand_nodes_make_a_small_page_that_leaves_none_out() {
+    let node = |index: usize| {
+        // Every tenth has one of 50 types that have no price.
+        let instance_type = if index.is_multiple_of(10) { format!("odd-{}", index / 100) } else { "large".to_owned() };
+        let [node, namespace, pod] =
+            [("node", index), ("team", index % 300), ("pod", index)].map(|(a, b)| format!("{a}-{b}"));
+        occupied([&node, "group", &instance_type, &namespace, &pod], &format!("{}m", 100 + index % 3900))
+    };
+    let page = page_of("plan", &(0..5000).map(node).collect::<String>());
+    assert!(page.len() < 200_000, "{} bytes", page.len());
+    assert_mentions(&page, &["The costs leave out 500 nodes of unknown price.", "4500 × large", "Other namespaces"]);
+    let Some(view) = look_at(&page) else { return };
+    assert_eq!(nodes(&view, None), [5000, 5000]);
+    assert!(view["height"].as_u64().unwrap() < 5000, "{}", view["height"]);
+    assert_costs_add_up(&view, [4500.0 * 0.15; 2]);
+}
+
+#[test]
+fn hostile_names_stay_text() {
+    let long = "w".repeat(400);
+    let names = [
+        "<script>document.body.remove()</script>",
+        "\" onclick=\"x\" '><img src=x>",
+        "</style></title>&amp;<!--",
+        &long,
+    ];
+    let mut input: String = names.iter().map(|name| occupied([name, name, "large", name, name], "1")).collect();
+    input += &occupied(["\u{202e}back", "b", names[0], "\u{1b}[31m", "c"], "1");
+    for command in ["plan", "savings"] {
+        let page = page_of(command, &input);
+        for raw in ["<script", "<img", "\" onclick", "<!--", "\u{202e}", "\u{1b}"] {
+            assert!(!page.contains(raw), "{raw:?} is in the page of {command}");
+        }
+        let Some(view) = look_at(&page) else { continue };
+        assert_mentions(view["text"].as_str().unwrap(), &[&names[..], &["\\u{202e}back"]].concat());
+        let tooltips: String = list(&view["tooltips"]).iter().filter_map(Value::as_str).collect();
+        assert_mentions(&tooltips, &names);
+    }
+}
