@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, definition,
+    Condition,
     duration::{self, DurationError},
     schema,
 };
@@ -36,11 +36,7 @@ impl From<KWOKNodeClass> for WithSpec {
 }
 
 pub(crate) fn crd() -> CustomResourceDefinition {
-    let mut crd = WithSpec::crd();
-    if let Some(schema) = definition::root_schema(&mut crd) {
-        schema.required = None;
-    }
-    crd
+    WithSpec::crd()
 }
 
 /// How the simulated nodes behave.

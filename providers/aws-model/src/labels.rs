@@ -1,32 +1,35 @@
 //! The labels that every node of an instance type carries.
 
-use joiner_model::{Labels, keys};
+use std::collections::BTreeSet;
 
-use crate::{Machine, class::Family};
+use joiner_crds::ec2::AmiFamily;
+use joiner_model::{Labels, Text, keys};
 
-pub(crate) const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+use crate::{Machine, ami::windows_build, keys as aws};
+
 pub(crate) const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
+pub(crate) const DEFAULT_TENANCY: &str = "default";
 
 /// Known labels that depend on the launch, not on the type.
 const OF_LAUNCH: [&str; 6] = [
-    ZONE_ID,
-    "karpenter.k8s.aws/capacity-reservation-id",
-    "karpenter.k8s.aws/capacity-reservation-type",
-    "karpenter.k8s.aws/capacity-reservation-interruptible",
-    "karpenter.k8s.aws/placement-group-id",
-    "karpenter.k8s.aws/placement-group-partition",
+    aws::ZONE_ID,
+    aws::RESERVATION_ID,
+    aws::RESERVATION_TYPE,
+    aws::RESERVATION_INTERRUPTIBLE,
+    aws::PLACEMENT_GROUP_ID,
+    aws::PLACEMENT_GROUP_PARTITION,
 ];
 
 /// Every label key that the provider defines.
-pub(crate) fn well_known() -> impl Iterator<Item = &'static str> {
-    own(&Machine::default()).map(|(key, _)| key).into_iter().chain(OF_LAUNCH)
+pub fn well_known_labels() -> BTreeSet<Text> {
+    own(&Machine::default()).map(|(key, _)| key).into_iter().chain(OF_LAUNCH).map(Text::from).collect()
 }
 
-pub(crate) fn of(machine: &Machine, family: Family) -> Labels {
-    let os = if family.windows_build().is_some() { "windows" } else { "linux" };
+pub(crate) fn of(machine: &Machine, family: AmiFamily) -> Labels {
+    let os = if windows_build(family).is_some() { "windows" } else { "linux" };
     let mut labels =
         joiner_model::labels([(keys::INSTANCE_TYPE, &*machine.name), (keys::ARCH, &machine.arch), (keys::OS, os)]);
-    labels.extend(family.windows_build().map(|build| (keys::WINDOWS_BUILD.into(), build.into())));
+    labels.extend(windows_build(family).map(|build| (keys::WINDOWS_BUILD.into(), build.into())));
     labels.extend(own(machine).into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))));
     labels
 }
@@ -56,12 +59,12 @@ fn own(machine: &Machine) -> [(&'static str, Option<String>); 22] {
         ("karpenter.k8s.aws/instance-network-bandwidth", number(machine.network_mbps)),
         ("karpenter.k8s.aws/instance-gpu-name", name(&machine.gpu_name)),
         ("karpenter.k8s.aws/instance-gpu-manufacturer", name(&machine.gpu_manufacturer)),
-        ("karpenter.k8s.aws/instance-gpu-count", number(machine.gpus)),
+        (aws::GPU_COUNT, number(machine.gpus)),
         ("karpenter.k8s.aws/instance-gpu-memory", number(machine.gpu_mib)),
         ("karpenter.k8s.aws/instance-accelerator-name", name(&machine.accelerator_name)),
         ("karpenter.k8s.aws/instance-accelerator-manufacturer", name(&machine.accelerator_manufacturer)),
-        ("karpenter.k8s.aws/instance-accelerator-count", number(machine.accelerators)),
-        ("karpenter.k8s.aws/instance-tenancy", name("default")),
+        (aws::ACCELERATOR_COUNT, number(machine.accelerators)),
+        (aws::TENANCY, name(DEFAULT_TENANCY)),
     ]
 }
 

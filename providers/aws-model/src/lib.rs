@@ -1,34 +1,56 @@
-//! EC2's instance types, without the SDK: their labels, capacity and allocatable under an EC2NodeClass, and a built-in
-//! catalogue of them.
+//! All that Joiner knows of AWS and that needs no SDK, so that the controller and `joiner plan` share it.
+//!
+//! [`catalog`] makes the planner's instance types from a [`Market`], which is either built in, read from a
+//! [`catalog_file`] or asked of EC2, and from a [`NodeClass`]. [`ami`], [`user_data`] and [`disks`] say what an
+//! instance is launched with.
 
+pub mod ami;
 mod builtin;
+mod catalog;
+pub mod catalog_file;
 mod class;
+mod disks;
+mod drift;
+pub mod interruption;
+pub mod keys;
+mod kubelet;
 mod labels;
 mod machine;
+mod market;
 mod resources;
+pub mod user_data;
 
-use std::sync::Arc;
+use joiner_cloud::RepairPolicy;
+use joiner_model::SignedDuration;
 
-use joiner_model::InstanceType;
-
-pub use builtin::builtin_catalog;
-pub use class::NodeClass;
+pub use builtin::{builtin_catalog, list_prices};
+pub use catalog::{PlacementGroup, Situation, asks_for_dedicated, catalog};
+pub use class::{NodeClass, refused_tag};
+pub use disks::{disks, volume_gib};
+pub use drift::{HASH_VERSION, adopted_hash, class_hash, has_class_drifted};
+pub use labels::well_known_labels;
 pub use machine::Machine;
+pub use market::Market;
 pub use resources::Overheads;
 
 /// The provider's API group, and the domain of its labels.
 pub const DOMAIN: &str = "karpenter.k8s.aws";
 
-/// The type that `machine` is under `class`. The caller adds the offerings.
-pub fn instance_type(machine: &Machine, class: &NodeClass, overheads: Overheads) -> InstanceType {
-    let capacity = resources::capacity(machine, class, overheads);
-    let ebs = resources::ebs_volumes(machine, class).map(|most| ("ebs.csi.aws.com".into(), most));
-    InstanceType {
-        name: machine.name.as_str().into(),
-        labels: Arc::new(labels::of(machine, class.family)),
-        allocatable: resources::allocatable(machine, class, &capacity),
-        capacity,
-        volume_limits: ebs.into_iter().collect(),
-        ..InstanceType::default()
-    }
+/// The kubelet's `Ready`, and the conditions of EKS's node monitoring agent.
+pub fn repair_policies() -> Vec<RepairPolicy> {
+    let policies = [
+        ("Ready", "False", 30),
+        ("Ready", "Unknown", 30),
+        ("AcceleratedHardwareReady", "False", 10),
+        ("ContainerRuntimeReady", "False", 30),
+        ("KernelReady", "False", 30),
+        ("NetworkingReady", "False", 30),
+        ("StorageReady", "False", 30),
+    ];
+    let policy = |(condition, status, minutes)| RepairPolicy {
+        condition,
+        status,
+        toleration: SignedDuration::from_mins(minutes),
+    };
+    policies.map(policy).into()
 }

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 /// The parts of a DescribeInstanceTypes record that labels and resources are made from. It is flat, so that it is
-/// also a row of the built-in catalogue. Empty text and `None` mean that the record has no such part.
+/// also a row of the built-in catalogue; and it is stored in catalogue files.
+/// Empty text and `None` mean that the record has no such part.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Machine {
     pub name: String,
     /// `amd64` or `arm64`.
@@ -17,6 +19,9 @@ pub struct Machine {
     pub hypervisor: String,
     pub nested_virtualization: bool,
     pub spot: bool,
+    /// The kinds of placement group that it can be in.
+    #[serde(with = "spaced")]
+    pub placement_strategies: Vec<String>,
     pub instance_store_gb: Option<u32>,
     pub instance_store_nvme: bool,
     /// The maximum, if the type is EBS-optimized by default.
@@ -46,15 +51,19 @@ pub struct Machine {
     pub neuron_cores_each: Option<u32>,
 }
 
-/// A list of numbers in one CSV field.
+/// A list in one CSV field.
 mod spaced {
+    use std::{fmt::Display, str::FromStr};
+
     use serde::{Deserialize, Deserializer, Serializer, de::Error};
 
-    pub(super) fn serialize<S: Serializer>(numbers: &[u32], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(" "))
+    pub(super) fn serialize<T: Display, S: Serializer>(items: &[T], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&items.iter().map(T::to_string).collect::<Vec<_>>().join(" "))
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u32>, D::Error> {
+    pub(super) fn deserialize<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<T>, D::Error> {
         String::deserialize(deserializer)?.split_whitespace().map(|word| word.parse().map_err(Error::custom)).collect()
     }
 }

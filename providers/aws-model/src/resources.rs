@@ -1,14 +1,17 @@
 //! What a node of an instance type has, and what it leaves for pods.
 
+use joiner_crds::ec2::AmiFamily;
 use joiner_model::{Resources, keys};
 
 use crate::{
     Machine, NodeClass,
-    class::{Family, Threshold},
+    builtin::branch_interfaces,
+    disks::GIB,
+    keys::EFA,
+    kubelet::{Table, amount, threshold},
 };
 
 const MIB: i64 = 1 << 20;
-const GIB: i64 = 1 << 30;
 
 /// The controller's settings that change an instance type's resources.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,18 +34,20 @@ pub(crate) fn capacity(machine: &Machine, class: &NodeClass, overheads: Overhead
     let neurons = count(machine.neuron_cores_each.and(machine.accelerators));
     let efas =
         if class.interfaces.is_empty() { count(machine.efa_interfaces) } else { class.efa_only().count() as i64 };
-    let windows_addresses = class.family.windows_build().map_or(0, |_| pod_addresses_per_interface(machine));
+    let windows_addresses = if class.is_windows() { pod_addresses_per_interface(machine) } else { 0 };
+    let instance_store = machine.instance_store_gb.filter(|_| class.raid0).map(|gb| i64::from(gb) * 1_000_000_000);
     Resources::from_iter([
         (keys::CPU, i64::from(machine.vcpus) * 1000),
         (keys::MEMORY, memory(machine, overheads)),
         (keys::PODS, pods(machine, class, overheads)),
-        (keys::EPHEMERAL_STORAGE, storage(machine, class)),
+        (keys::EPHEMERAL_STORAGE, instance_store.unwrap_or(class.storage.bytes)),
         ("nvidia.com/gpu", gpus_by("NVIDIA")),
         ("amd.com/gpu", gpus_by("AMD")),
         ("habana.ai/gaudi", gpus_by("Habana")),
         ("aws.amazon.com/neuron", neurons),
-        ("aws.amazon.com/neuroncore", neurons * count(machine.neuron_cores_each)),
-        ("vpc.amazonaws.com/efa", efas),
+        ("aws.amazon.com/neuroncore", neurons.saturating_mul(count(machine.neuron_cores_each))),
+        (EFA, efas),
+        ("vpc.amazonaws.com/pod-eni", count(branch_interfaces(&machine.name))),
         ("vpc.amazonaws.com/PrivateIPv4Address", windows_addresses),
     ])
 }
@@ -50,40 +55,36 @@ pub(crate) fn capacity(machine: &Machine, class: &NodeClass, overheads: Overhead
 /// A resource whose reservations exceed its capacity is 0.
 pub(crate) fn allocatable(machine: &Machine, class: &NodeClass, capacity: &Resources) -> Resources {
     let kubelet = &class.kubelet;
-    let (kube, system) = (&kubelet.kube_reserved, &kubelet.system_reserved);
     // The other families' start-up scripts size the reservation by the network's limit, whatever maxPods says.
-    let pods = match class.family {
-        Family::Bottlerocket | Family::Windows { .. } => capacity.get(keys::PODS),
-        _ => network_pods(machine, class, 0),
+    let pods = if class.family == AmiFamily::Bottlerocket || class.is_windows() {
+        capacity.get(keys::PODS)
+    } else {
+        network_pods(machine, class, 0)
     };
-    let memory_eviction = kubelet.memory_eviction.unwrap_or(Threshold::Bytes(100 * MIB));
-    let storage_eviction = kubelet.storage_eviction.unwrap_or(Threshold::Millionths(100_000));
+    let eviction = |signal: &str, default| kubelet.eviction_hard.get(signal).map_or(default, String::as_str);
     let kept = [
-        (keys::CPU, kube.cpu.unwrap_or(reserved_millicores(machine.vcpus)), system.cpu, Threshold::Bytes(0)),
-        (keys::MEMORY, kube.memory.unwrap_or((11 * pods + 255) * MIB), system.memory, memory_eviction),
-        (keys::EPHEMERAL_STORAGE, kube.storage.unwrap_or(GIB), system.storage, storage_eviction),
+        (keys::CPU, reserved_millicores(machine.vcpus), "0"),
+        (keys::MEMORY, (11 * pods + 255) * MIB, eviction("memory.available", "100Mi")),
+        (keys::EPHEMERAL_STORAGE, GIB, eviction("nodefs.available", "10%")),
     ];
     let mut allocatable = capacity.clone();
-    for (resource, kube, system, eviction) in kept {
+    for (resource, default, eviction) in kept {
         let total = capacity.get(resource);
-        let eviction = match eviction {
-            Threshold::Bytes(bytes) => bytes,
-            Threshold::Millionths(share) => ((i128::from(total) * i128::from(share) + 999_999) / 1_000_000) as i64,
-        };
-        allocatable
-            .set(resource, [kube, system.unwrap_or(0), eviction].into_iter().fold(total, i64::saturating_sub).max(0));
+        let given = |table: &Table| amount(table.get(resource)?, resource);
+        let parts = [
+            given(&kubelet.kube_reserved).or(Some(default)),
+            given(&kubelet.system_reserved),
+            threshold(eviction, total),
+        ];
+        allocatable.set(resource, parts.into_iter().flatten().fold(total, i64::saturating_sub).max(0));
     }
     allocatable
 }
 
 /// The EBS volumes that pods can attach to a node that has just booted.
 pub(crate) fn ebs_volumes(machine: &Machine, class: &NodeClass) -> Option<u32> {
-    let disks = match class.disks.len() {
-        0 if class.family == Family::Bottlerocket => 2,
-        mapped => mapped.max(1),
-    };
     let interfaces = if machine.ebs_attachments_shared { class.interfaces.len().saturating_sub(1) } else { 0 };
-    Some(machine.ebs_attachments?.saturating_sub(u32::try_from(disks + interfaces).unwrap_or(u32::MAX)))
+    Some(machine.ebs_attachments?.saturating_sub(u32::try_from(class.storage.volumes + interfaces).unwrap_or(u32::MAX)))
 }
 
 fn memory(machine: &Machine, overheads: Overheads) -> i64 {
@@ -93,12 +94,10 @@ fn memory(machine: &Machine, overheads: Overheads) -> i64 {
 }
 
 fn pods(machine: &Machine, class: &NodeClass, overheads: Overheads) -> i64 {
-    let most = class.kubelet.max_pods.unwrap_or_else(|| match class.family {
-        Family::Windows { .. } => 110,
-        _ => network_pods(machine, class, overheads.reserved_enis),
-    });
+    let default = if class.is_windows() { 110 } else { network_pods(machine, class, overheads.reserved_enis) };
+    let most = class.kubelet.max_pods.unwrap_or(default);
     match class.kubelet.pods_per_core {
-        Some(each) if each > 0 && class.family != Family::Bottlerocket => most.min(each * i64::from(machine.vcpus)),
+        Some(each) if each > 0 && class.family != AmiFamily::Bottlerocket => most.min(each * i64::from(machine.vcpus)),
         _ => most,
     }
 }
@@ -106,26 +105,13 @@ fn pods(machine: &Machine, class: &NodeClass, overheads: Overheads) -> i64 {
 /// One pod for each spare address, and two on the host's network.
 fn network_pods(machine: &Machine, class: &NodeClass, reserved_enis: u32) -> i64 {
     let on_card = machine.interfaces_per_card.get(machine.default_card).copied().unwrap_or(0);
-    let efa_only = class.efa_only().filter(|interface| interface.card == 0).count() as i64;
+    let efa_only = class.efa_only().filter(|interface| interface.network_card_index == 0).count() as i64;
     let usable = i64::from(on_card) - i64::from(reserved_enis) - efa_only;
     if usable > 0 { usable * pod_addresses_per_interface(machine) + 2 } else { 0 }
 }
 
 fn pod_addresses_per_interface(machine: &Machine) -> i64 {
     i64::from(machine.ipv4_per_interface.saturating_sub(1))
-}
-
-fn storage(machine: &Machine, class: &NodeClass) -> i64 {
-    let named = |device: &str| class.disks.iter().find(|disk| disk.device == device);
-    let (pod_disk, default) = match class.family {
-        Family::Al2 | Family::Al2023 => (named("/dev/xvda"), 20 * GIB),
-        Family::Bottlerocket => (named("/dev/xvdb"), 20 * GIB),
-        Family::Windows { .. } => (named("/dev/sda1"), 50 * GIB),
-        Family::Custom => (class.disks.last(), 20 * GIB),
-    };
-    let instance_store = machine.instance_store_gb.filter(|_| class.raid0).map(|gb| i64::from(gb) * 1_000_000_000);
-    let root = class.disks.iter().find(|disk| disk.root);
-    instance_store.or_else(|| root?.bytes).or_else(|| pod_disk?.bytes).unwrap_or(default)
 }
 
 /// 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.

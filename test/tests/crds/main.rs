@@ -1,14 +1,13 @@
 //! The CRDs on a real API server, held against a table of verdicts and against offline admission. If
-//! `JOINER_PEER_CRDS` names a folder of CRDs, such as Karpenter's, they must behave the same.
+//! `JOINER_PEER_CRDS` and `JOINER_PEER_AWS_CRDS` name folders of CRDs, such as Karpenter's, they must behave the same.
 
+mod converted;
 mod peer;
 mod server;
 mod table;
 
-use std::path::Path;
-
 use anyhow::Result;
-use joiner_crds::{CapacityBuffer, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool, admit};
+use joiner_crds::{CapacityBuffer, EC2NodeClass, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool, admit};
 use joiner_test::Cluster;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -49,6 +48,7 @@ fn the_types_hold_every_valid_spec_unchanged() -> Result<()> {
             Some("NodeClaim") => through::<NodeClaim>(object),
             Some("NodeOverlay") => through::<NodeOverlay>(object),
             Some("CapacityBuffer") => through::<CapacityBuffer>(object),
+            Some("EC2NodeClass") => through::<EC2NodeClass>(object),
             _ => through::<KWOKNodeClass>(object),
         };
         // A time comes back as whole seconds in UTC, and a class gains an empty spec.
@@ -76,9 +76,9 @@ async fn the_api_server_agrees_with_the_tables_with_offline_admission_and_with_t
         faults.extend((!broken).then(|| format!("no case breaks the rule: {message}")));
     }
 
-    if let Some(folder) = std::env::var_os("JOINER_PEER_CRDS") {
-        faults.extend(peer::differences(Path::new(&folder))?);
-        let theirs = server::answers(Cluster::builder().crds_from(folder)).await?;
+    if let Some(folder) = peer::gather()? {
+        faults.extend(peer::differences(folder.path())?);
+        let theirs = server::answers(Cluster::builder().crds_from(folder.path())).await?;
         faults.extend(wrong_verdicts("theirs", &theirs));
         for (ours, theirs) in ours.iter().zip(&theirs) {
             if let (Ok(our_object), Ok(their_object)) = (&ours.result, &theirs.result)

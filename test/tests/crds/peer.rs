@@ -1,12 +1,13 @@
 //! Compares our CRDs with another set, keyword by keyword. The tables cover the CEL rules.
 
-use std::{fs, path::Path};
+use std::{env, fs, path::Path};
 
 use anyhow::{Context, Result};
 use regex::Regex;
 use serde_json::Value;
+use tempfile::TempDir;
 
-const SAME_KEYWORDS: [&str; 13] = [
+const SAME_KEYWORDS: [&str; 14] = [
     "type",
     "format",
     "default",
@@ -20,6 +21,7 @@ const SAME_KEYWORDS: [&str; 13] = [
     "x-kubernetes-int-or-string",
     "x-kubernetes-list-map-keys",
     "x-kubernetes-map-type",
+    "x-kubernetes-preserve-unknown-fields",
 ];
 
 /// Patterns are compared on texts made of these.
@@ -27,6 +29,18 @@ const PIECES: [&str; 34] = [
     "0", "1", "9", "100", ".", "-", "+", "%", "h", "m", "s", "0s", "Never", "a", "Z", "_", "/", ",", ":", " ", "* ",
     "\n", "e", "E", "i", "K", "k", "M", "n", "u", "P", "@daily", "@weekly", "@",
 ];
+
+/// The peer's CRDs in one folder, if there is a peer.
+pub(crate) fn gather() -> Result<Option<TempDir>> {
+    let Some(core) = env::var_os("JOINER_PEER_CRDS") else { return Ok(None) };
+    let aws = env::var_os("JOINER_PEER_AWS_CRDS").context("JOINER_PEER_CRDS needs JOINER_PEER_AWS_CRDS too")?;
+    let folder = TempDir::new()?;
+    for file in fs::read_dir(core)?.chain(fs::read_dir(aws)?) {
+        let file = file?;
+        fs::copy(file.path(), folder.path().join(file.file_name()))?;
+    }
+    Ok(Some(folder))
+}
 
 pub(crate) fn differences(folder: &Path) -> Result<Vec<String>> {
     let mut theirs = Vec::new();
@@ -61,7 +75,13 @@ fn samples() -> Vec<String> {
         let pieces = random.choose_multiple(PIECES, 4);
         (0..random.usize(1..10)).map(|_| pieces[random.usize(..pieces.len())]).collect()
     };
-    (0..50_000).map(sample).chain([String::new()]).collect()
+    let numbers = (0..=101).chain((1..=101).flat_map(|thousands| thousands * 1000 - 1..=thousands * 1000 + 1));
+    let numbers = numbers.map(|number: u32| number.to_string()).chain(["", "01", "012345678901"].map(String::from));
+    let sizes = numbers.flat_map(|number| ["", "G", "Gi", "T", "Ti"].map(|unit| format!("{number}{unit}")));
+    let ids = ["ami", "subnet", "sg", "cr", "pg"]
+        .into_iter()
+        .flat_map(|kind| ["@-", "@-0z", "@-A", " @-1", "@-1 "].map(|form| form.replace('@', kind)));
+    (0..50_000).map(sample).chain(sizes).chain(ids).collect()
 }
 
 fn columns(spec: &Value) -> Vec<[&Value; 4]> {

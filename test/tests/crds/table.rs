@@ -62,7 +62,8 @@ fn bases() -> Result<BTreeMap<String, Base>> {
 
 pub(crate) fn creations() -> Result<Vec<Case>> {
     let (bases, mut cases) = (bases()?, Vec::new());
-    for row in serde_saphyr::from_str::<Vec<Row<Vec<String>>>>(include_str!("cases/creations.yaml"))? {
+    let tables = concat!(include_str!("cases/creations.yaml"), include_str!("cases/ec2.yaml"));
+    for row in serde_saphyr::from_str::<Vec<Row<Vec<String>>>>(tables)? {
         for of in &row.of {
             let path = format!("{}{}", bases[of].root, row.at);
             for (value, valid) in row.values() {

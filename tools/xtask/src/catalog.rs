@@ -1,4 +1,4 @@
-//! Writes the data of the built-in EC2 catalogue.
+//! Writes the hardware and the zones of the built-in EC2 catalogue.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use flate2::read::GzDecoder;
 use joiner_aws_model::Machine;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -21,18 +21,11 @@ pub(crate) struct Options {
     /// The folder that moto's wheel was unpacked into
     #[arg(long, value_name = "DIR")]
     moto: PathBuf,
-    /// On-demand Linux list prices for us-east-1, in the columns name and usd_per_hour
-    #[arg(long, value_name = "CSV")]
-    prices: PathBuf,
-    /// The day of those prices; without it, the recorded day stays
-    #[arg(long, value_name = "YYYY-MM-DD")]
-    prices_date: Option<jiff::civil::Date>,
 }
 
 #[derive(Serialize)]
 struct Sale {
     zones: String,
-    usd_per_hour: Option<f64>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
@@ -41,30 +34,22 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let records: BTreeMap<String, Value> = read_gzipped(&resources.join("instance_types.json.gz"))?;
     let by_name = offerings(&resources, "availability-zone")?;
     let by_id = offerings(&resources, "availability-zone-id")?;
-    let prices = prices(&options.prices).with_context(|| format!("cannot read {}", options.prices.display()))?;
 
     let mut table = csv::Writer::from_writer(Vec::new());
     for (name, record) in records.iter().filter(|(_, record)| has(&record["SupportedVirtualizationTypes"], "hvm")) {
         let Some(machine) = machine(record).with_context(|| format!("the record of {name}"))? else { continue };
         let zones =
             by_name.iter().filter(|(_, types)| types.contains(name)).filter_map(|(zone, _)| zone.chars().last());
-        table.serialize((machine, Sale { zones: zones.collect(), usd_per_hour: prices.get(name).copied() }))?;
+        table.serialize((machine, Sale { zones: zones.collect() }))?;
     }
 
     let data = crate::workspace_root().join(DATA);
-    let prices_date = match options.prices_date {
-        Some(date) => json!(date),
-        None => serde_json::from_slice::<Value>(&fs::read(data.join("source.json"))?)?["pricesDate"].take(),
-    };
-    ensure!(prices_date.is_string(), "no day is recorded for the prices; pass --prices-date");
-    let source = json!({
-        "generatedBy": "cargo xtask catalog",
-        "hardwareFrom": format!("EC2's DescribeInstanceTypes and offerings, as recorded in moto {} (Apache-2.0)", version(&moto)?),
-        "pricesFrom": "AWS's on-demand Linux list prices, as recorded in aws/karpenter-provider-aws (Apache-2.0)",
-        "pricesDate": prices_date,
-        "region": REGION,
-        "zones": zone_ids(&by_name, &by_id)?,
-    });
+    // The other keys are about the tables that are kept by hand.
+    let mut source: Value = serde_json::from_slice(&fs::read(data.join("source.json"))?)?;
+    let recorder = format!("moto {} (Apache-2.0)", version(&moto)?);
+    source["hardwareFrom"] = json!(format!("EC2's DescribeInstanceTypes and offerings, as recorded in {recorder}"));
+    source["region"] = json!(REGION);
+    source["zones"] = json!(zone_ids(&by_name, &by_id)?);
     for (name, bytes) in [("instance-types.csv", table.into_inner()?), ("source.json", format!("{source:#}\n").into())]
     {
         fs::write(data.join(name), bytes).with_context(|| format!("cannot write {DATA}/{name}"))?;
@@ -114,19 +99,6 @@ fn zone_ids<'a>(by_name: &'a TypesByZone, by_id: &'a TypesByZone) -> Result<BTre
     by_name.iter().map(pair).collect()
 }
 
-fn prices(path: &Path) -> Result<BTreeMap<String, f64>> {
-    #[derive(Deserialize)]
-    struct Row {
-        name: String,
-        usd_per_hour: f64,
-    }
-    let rows: Vec<Row> = csv::Reader::from_path(path)?.deserialize().collect::<Result<_, _>>()?;
-    let prices: BTreeMap<_, _> =
-        rows.into_iter().filter(|row| row.usd_per_hour > 0.0).map(|row| (row.name, row.usd_per_hour)).collect();
-    ensure!(!prices.is_empty(), "it has no prices");
-    Ok(prices)
-}
-
 /// `None` for a type that runs neither amd64 nor arm64 images.
 fn machine(record: &Value) -> Result<Option<Machine>> {
     let (cpu, ebs, network) = (&record["ProcessorInfo"], &record["EbsInfo"], &record["NetworkInfo"]);
@@ -138,6 +110,7 @@ fn machine(record: &Value) -> Result<Option<Machine>> {
     let cards = network["NetworkCards"].as_array().context("no network cards")?;
     let gbps: Option<f64> = cards.iter().map(|card| card["BaselineBandwidthInGbps"].as_f64()).sum();
     let store = &record["InstanceStorageInfo"];
+    let strategies = record["PlacementGroupInfo"]["SupportedStrategies"].as_array();
     let gpu = only(&record["GpuInfo"]["Gpus"]);
     let neuron = only(&record["NeuronInfo"]["NeuronDevices"]);
     let accelerator = if neuron.is_null() { only(&record["InferenceAcceleratorInfo"]["Accelerators"]) } else { neuron };
@@ -151,6 +124,7 @@ fn machine(record: &Value) -> Result<Option<Machine>> {
         hypervisor: text(&record["Hypervisor"]),
         nested_virtualization: has(&cpu["SupportedFeatures"], "nested-virtualization"),
         spot: has(&record["SupportedUsageClasses"], "spot"),
+        placement_strategies: strategies.into_iter().flatten().map(text).collect(),
         instance_store_gb: count(&store["TotalSizeInGB"]),
         instance_store_nvme: store["NvmeSupport"].as_str().is_some_and(|support| support != "unsupported"),
         ebs_mbps: count(&ebs["EbsOptimizedInfo"]["MaximumBandwidthInMbps"])

@@ -40,3 +40,15 @@ class:
     apiVersion: karpenter.kwok.sh/v1alpha1
     kind: KWOKNodeClass
     metadata: {name: case}
+ec2:
+  root: ""
+  object:
+    apiVersion: karpenter.k8s.aws/v1
+    kind: EC2NodeClass
+    metadata: {name: case}
+    spec:
+      role: nodes
+      amiFamily: Custom
+      amiSelectorTerms: [{id: ami-1}]
+      subnetSelectorTerms: [{id: subnet-1}]
+      securityGroupSelectorTerms: [{id: sg-1}]

@@ -64,3 +64,19 @@
   refuses: [*terse, {status: {podTemplateRef: {name: ""}}}]
 - {of: class, accepts: [{spec: {nodeRegistrationDelay: 5s}}]}
 - {of: class, subresource: status, accepts: [*explained, *twice, {status: null}], refuses: [*terse]}
+- of: ec2
+  accepts: [{spec: {role: other}}, {spec: {role: null, instanceProfile: own}}]
+  refuses: [{spec: {role: null}}, {spec: {instanceProfile: own}}]
+- of: ec2
+  subresource: status
+  accepts:
+    - status:
+        subnets: [{id: subnet-1, zone: a, zoneID: az1}]
+        securityGroups: [{id: sg-1}]
+        amis: [{id: ami-1, deprecated: true, requirements: [{key: a, operator: DoesNotExist}]}]
+        capacityReservations:
+          - &reserved {id: cr-1, availabilityZone: a, instanceType: b, ownerID: "012345678901", instanceMatchCriteria: open}
+  refuses:
+    - {status: {subnets: [{id: subnet-1}]}}
+    - {status: {amis: [{id: ami-1}]}}
+    - {status: {capacityReservations: [{<<: *reserved, state: expired}]}}

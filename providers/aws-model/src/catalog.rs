@@ -1,0 +1,191 @@
+//! A market, a class and a situation -> the planner's catalogue.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use joiner_crds::{NodePool, Operator};
+use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, Reservation, keys as standard};
+
+use crate::{Machine, Market, NodeClass, Overheads, ami, class::Reserved, keys, labels, resources};
+
+/// A reservation is paid for whether it is used or not. This share of the list price still ranks the reserved types.
+const RESERVED_SHARE: f64 = 1e-7;
+
+/// What shapes a catalogue besides the market and the class.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Situation {
+    pub overheads: Overheads,
+    /// The bytes that real nodes have reported, by type.
+    pub learned_memory: BTreeMap<String, i64>,
+    /// Zones where nothing can be launched for now, as in a zonal shift.
+    pub closed_zones: BTreeSet<String>,
+    /// The instances that each reservation still has room for. One that is not named has none.
+    pub reservation_slots: BTreeMap<String, u32>,
+    pub placement_group: Option<PlacementGroup>,
+    /// Whether each offering has a dedicated twin: see [`asks_for_dedicated`].
+    pub dedicated: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PlacementGroup {
+    pub id: String,
+    /// `cluster`, `partition` or `spread`.
+    pub strategy: String,
+    pub partitions: u32,
+}
+
+/// Whether the pool names dedicated tenancy. It costs more than any price here shows, so only such a pool's class
+/// offers it.
+pub fn asks_for_dedicated(pool: &NodePool) -> bool {
+    let template = &pool.spec.template;
+    let required = template.spec.requirements.iter().filter(|it| it.key == keys::TENANCY).any(|requirement| {
+        let lists = |value: &str| requirement.values.iter().flatten().any(|listed| listed == value);
+        match requirement.operator {
+            Operator::In => lists(keys::DEDICATED),
+            Operator::NotIn => lists(labels::DEFAULT_TENANCY),
+            _ => false,
+        }
+    });
+    required || template.labels().any(|(key, value)| key == keys::TENANCY && value == keys::DEDICATED)
+}
+
+/// The market's types as `class` would launch them.
+///
+/// Each type has offerings in every zone, so that existing nodes keep a price. Only those that could be launched are
+/// available. An offering whose price is not known costs 0.
+pub fn catalog(market: &Market, class: &NodeClass, situation: &Situation) -> Catalog {
+    let shop = Shop { market, class, situation };
+    let names: BTreeSet<_> = market.offered.keys().chain(class.zones.keys()).collect();
+    let zones: Vec<_> = names.into_iter().map(|name| shop.zone(name)).collect();
+    Catalog {
+        types: market.machines.iter().map(|machine| shop.instance_type(machine, &zones)).collect(),
+        keys: labels::well_known_labels(),
+        aliases: joiner_model::labels([(labels::EBS_ZONE, standard::ZONE)]),
+        price_source: market.price_source.as_str().into(),
+        spot_at_list_price: market.spot.is_none(),
+    }
+}
+
+struct Shop<'a> {
+    market: &'a Market,
+    class: &'a NodeClass,
+    situation: &'a Situation,
+}
+
+/// A zone, with the label sets that the offerings of all types share.
+struct Zone<'a> {
+    name: &'a str,
+    /// `None` if the class cannot launch here.
+    open_for: Option<&'a BTreeSet<String>>,
+    on_demand: Vec<Arc<Labels>>,
+    spot: Vec<Arc<Labels>>,
+}
+
+impl<'a> Shop<'a> {
+    fn zone(&self, name: &'a str) -> Zone<'a> {
+        let has_subnet = self.class.zones.is_empty() || self.class.zones.contains_key(name);
+        let is_open = has_subnet && !self.situation.closed_zones.contains(name);
+        Zone {
+            name,
+            open_for: self.market.offered.get(name).filter(|_| is_open),
+            on_demand: self.label_sets(name, &[(standard::CAPACITY_TYPE, standard::ON_DEMAND)]),
+            spot: self.label_sets(name, &[(standard::CAPACITY_TYPE, standard::SPOT)]),
+        }
+    }
+
+    /// One for each tenancy and partition.
+    fn label_sets(&self, zone: &str, own: &[(&str, &str)]) -> Vec<Arc<Labels>> {
+        let id = self.class.zones.get(zone).and_then(Option::as_ref).or(self.market.zone_ids.get(zone));
+        let group = self.situation.placement_group.as_ref();
+        let mut shared = vec![(standard::REGION, self.market.name.as_str()), (standard::ZONE, zone)];
+        shared.extend(id.map(|id| (keys::ZONE_ID, id.as_str())));
+        shared.extend(group.map(|group| (keys::PLACEMENT_GROUP_ID, group.id.as_str())));
+        shared.extend(own);
+
+        let tenancies = [labels::DEFAULT_TENANCY, keys::DEDICATED].into_iter().filter(|_| self.situation.dedicated);
+        let partitions = group.filter(|group| group.strategy == "partition").map_or(0, |group| group.partitions);
+        let sets = vec![joiner_model::labels(shared)];
+        let sets = multiply(sets, keys::PLACEMENT_GROUP_PARTITION, (1..=partitions).map(|n| n.to_string()).collect());
+        multiply(sets, keys::TENANCY, tenancies.map(str::to_owned).collect()).into_iter().map(Arc::new).collect()
+    }
+
+    fn instance_type(&self, machine: &Machine, zones: &[Zone]) -> InstanceType {
+        let Self { market, class, situation } = self;
+        let mut own_labels = labels::of(machine, class.family);
+        if situation.dedicated {
+            own_labels.remove(keys::TENANCY);
+        }
+        let mut capacity = resources::capacity(machine, class, situation.overheads);
+        if let Some(&bytes) = situation.learned_memory.get(&machine.name) {
+            capacity.set(standard::MEMORY, bytes);
+        }
+        let allocatable = resources::allocatable(machine, class, &capacity);
+        let launches = class.suits(machine)
+            && [standard::CPU, standard::MEMORY].iter().all(|resource| allocatable.get(resource) > 0)
+            && (class.amis.is_empty() || ami::for_type(&class.amis, &own_labels).is_some())
+            && situation.placement_group.iter().all(|group| machine.placement_strategies.contains(&group.strategy));
+
+        let list_price = market.on_demand.get(&machine.name).copied();
+        let spot_prices = market.spot.as_ref().map(|spot| spot.get(&machine.name));
+        let mut offerings = Vec::new();
+        for zone in zones {
+            let launches = launches && zone.open_for.is_some_and(|types| types.contains(&machine.name));
+            let spot_price = spot_prices.map_or(list_price, |prices| prices?.get(zone.name).copied());
+            let spot = machine.spot.then_some((&zone.spot, spot_price));
+            for (sets, price) in [(&zone.on_demand, list_price)].into_iter().chain(spot) {
+                offerings.extend(sets.iter().map(|labels| Offering {
+                    labels: labels.clone(),
+                    price: Price::from_dollars(price.unwrap_or(0.0)),
+                    available: launches && price.is_some(),
+                    ..Offering::default()
+                }));
+            }
+            for reserved in
+                class.reservations.iter().filter(|it| it.instance_type == machine.name && it.zone == zone.name)
+            {
+                offerings.extend(self.reserved(reserved, list_price, launches));
+            }
+        }
+        let ebs = resources::ebs_volumes(machine, class).map(|most| ("ebs.csi.aws.com".into(), most));
+        InstanceType {
+            name: machine.name.as_str().into(),
+            labels: Arc::new(own_labels),
+            capacity,
+            allocatable,
+            volume_limits: ebs.into_iter().collect(),
+            offerings,
+            overlaid: false,
+        }
+    }
+
+    fn reserved(&self, reserved: &Reserved, list_price: Option<f64>, launches: bool) -> Vec<Offering> {
+        let own = [
+            (standard::CAPACITY_TYPE, standard::RESERVED),
+            (keys::RESERVATION_ID, &reserved.id),
+            (keys::RESERVATION_TYPE, if reserved.is_block { "capacity-block" } else { "default" }),
+            (keys::RESERVATION_INTERRUPTIBLE, if reserved.is_interruptible { "true" } else { "false" }),
+        ];
+        let remaining = self.situation.reservation_slots.get(&reserved.id).copied().unwrap_or(0);
+        let offering = |labels| Offering {
+            labels,
+            // Never 0, which says that a price is not known.
+            price: Price::from_dollars((list_price.unwrap_or(0.0) * RESERVED_SHARE).max(1e-9)),
+            available: launches && remaining > 0 && !reserved.is_expiring,
+            reservation: Some(Reservation { id: reserved.id.as_str().into(), remaining }),
+            overlaid: false,
+        };
+        self.label_sets(&reserved.zone, &own).into_iter().map(offering).collect()
+    }
+}
+
+/// Each set with each value of `key`; with no values, the sets as they are.
+fn multiply(sets: Vec<Labels>, key: &str, values: Vec<String>) -> Vec<Labels> {
+    if values.is_empty() {
+        return sets;
+    }
+    let with = |value: &String, mut set: Labels| {
+        set.insert(key.into(), value.as_str().into());
+        set
+    };
+    values.iter().flat_map(|value| sets.iter().map(|set| with(value, set.clone()))).collect()
+}

@@ -1,0 +1,22 @@
+//! The names of the provider's labels, annotations and resources that decisions depend on.
+
+/// A label and a tag: the name of the node's class.
+pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+pub const CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
+pub const CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
+
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
+pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
+pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
+pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
+pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
+pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
+pub const PLACEMENT_GROUP_PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
+
+/// A value of [`TENANCY`].
+pub const DEDICATED: &str = "dedicated";
+
+/// The resource that counts Elastic Fabric Adapters.
+pub const EFA: &str = "vpc.amazonaws.com/efa";
