@@ -199,7 +199,7 @@ pub(crate) fn fill_context(state: &mut State) {
     let active: Vec<_> = active.into_iter().map(|(shortage, _)| shortage).collect();
 
     let resource = state.link.cloud.provider.class_resource();
-    let uses_reservations = state.options.feature_gates.reserved_capacity;
+    let uses_reservations = state.index.settings().gates.reserved_capacity;
     // Classes that share a catalogue go on sharing it.
     let mut marked: HashMap<*const Catalog, Arc<Catalog>> = HashMap::new();
     state.context.classes.clear();

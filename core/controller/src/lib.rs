@@ -60,7 +60,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use events::Reason as EventReason;
 pub use host::{Host, Interruption};
-pub use options::{Options, boolean, parse_flags};
+pub use joiner_flags::boolean;
+pub use options::{Options, parse_flags};
 pub use start::{Error, run, run_hosted};
 
 /// Ignores poisoning: each of our locks guards a value that is whole after every statement.

@@ -1,15 +1,16 @@
 //! Flags and their environment variables.
 
 use std::ffi::OsString;
-use std::str::FromStr;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, ValueEnum};
 use joiner_crds::duration;
-use joiner_model::{Inputs, MinValuesPolicy, PreferencePolicy, Price, SignedDuration, Timestamp};
+use joiner_flags::{PlanningFlags, boolean};
+use joiner_model::{MinValuesPolicy, Timestamp};
 
 /// The flags that every provider's controller takes.
 #[derive(Args, Clone, Debug)]
+#[command(mut_arg("feature_gates", |gates| gates.action(ArgAction::Set)))]
 pub struct Options {
     /// The port of /metrics
     #[arg(long, env, default_value_t = 8080)]
@@ -29,15 +30,6 @@ pub struct Options {
     /// A batch of pending pods closes after this long at most
     #[arg(long, env, default_value = "10s", value_parser = duration::parse)]
     pub(crate) batch_max_duration: Duration,
-    /// Whether pods' preferences may cause launches: Respect or Ignore
-    #[arg(long, env, default_value = "Respect", value_parser = preference_policy)]
-    pub(crate) preference_policy: PreferencePolicy,
-    /// What happens when minValues cannot be met: Strict or BestEffort
-    #[arg(long, env, default_value = "Strict", value_parser = min_values_policy)]
-    pub(crate) min_values_policy: MinValuesPolicy,
-    /// Launch nothing for pods that have resource claims
-    #[arg(long, env, default_value = "true", value_parser = boolean, action = ArgAction::Set)]
-    pub(crate) ignore_dra_requests: bool,
     /// Shadow mode: take no lease, write nothing, and report what would be done
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
     pub(crate) dry_run: bool,
@@ -62,22 +54,8 @@ pub struct Options {
     /// Where failures to write a log go
     #[arg(long, env, default_value = "stderr")]
     pub(crate) log_error_output_paths: String,
-    /// YAML or JSON with kube-scheduler's podTopologySpread.defaultConstraints
-    #[arg(long, env, default_value = "", hide_default_value = true)]
-    pub(crate) scheduler_config: joiner_state::SchedulerConfig,
-    /// Name=true or Name=false, separated by commas. On by default: PodSteering, ReservedCapacity. Off: CapacityBuffer,
-    /// NodeOverlay, NodeRepair, SpotToSpotConsolidation, StaticCapacity
-    #[arg(long, env, default_value = "", hide_default_value = true)]
-    pub(crate) feature_gates: Gates,
-    /// What a node costs besides its instance, in dollars an hour; it favours fewer, larger nodes
-    #[arg(long, env, default_value = "0", value_parser = dollars)]
-    pub(crate) node_fixed_cost: Price,
-    /// The share of the removed nodes' price that consolidation must save
-    #[arg(long, env, default_value = "5%", value_parser = percentage)]
-    pub(crate) consolidation_margin: f64,
-    /// A registered node that has not initialised after this long is replaced
-    #[arg(long, env, default_value = "1h", value_parser = duration::parse)]
-    pub(crate) initialization_timeout: Duration,
+    #[command(flatten)]
+    pub(crate) planning: PlanningFlags,
     #[command(flatten)]
     _accepted: Accepted,
 }
@@ -105,49 +83,6 @@ pub(crate) enum LogLevel {
     Error,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Gates {
-    pub(crate) reserved_capacity: bool,
-    pub(crate) pod_steering: bool,
-    pub(crate) node_repair: bool,
-    pub(crate) spot_to_spot: bool,
-    pub(crate) node_overlay: bool,
-    pub(crate) static_capacity: bool,
-    pub(crate) capacity_buffer: bool,
-}
-
-impl FromStr for Gates {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut gates = Self {
-            reserved_capacity: true,
-            pod_steering: true,
-            node_repair: false,
-            spot_to_spot: false,
-            node_overlay: false,
-            static_capacity: false,
-            capacity_buffer: false,
-        };
-        for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
-            let (name, value) = entry.split_once('=').ok_or_else(|| format!("write {entry}=true or {entry}=false"))?;
-            let value = boolean(value.trim()).map_err(|fix| format!("gate {name}: {fix}"))?;
-            match name.trim() {
-                "ReservedCapacity" => gates.reserved_capacity = value,
-                "PodSteering" => gates.pod_steering = value,
-                "NodeRepair" => gates.node_repair = value,
-                "SpotToSpotConsolidation" => gates.spot_to_spot = value,
-                "NodeOverlay" => gates.node_overlay = value,
-                "StaticCapacity" => gates.static_capacity = value,
-                "CapacityBuffer" => gates.capacity_buffer = value,
-                // A chart may name the gates of another version.
-                _ => {}
-            }
-        }
-        Ok(gates)
-    }
-}
-
 impl Options {
     pub fn is_dry_run(&self) -> bool {
         self.dry_run
@@ -155,12 +90,12 @@ impl Options {
 
     /// The `ReservedCapacity` gate.
     pub fn uses_reserved_capacity(&self) -> bool {
-        self.feature_gates.reserved_capacity
+        self.planning.settings().gates.reserved_capacity
     }
 
     /// Whether a launch must fail rather than fall short of a claim's `minValues`.
     pub fn has_strict_min_values(&self) -> bool {
-        self.min_values_policy == MinValuesPolicy::Strict
+        self.planning.inputs(Timestamp::UNIX_EPOCH).min_values_policy == MinValuesPolicy::Strict
     }
 
     /// Whether single objects have metrics, and changes of their conditions have events.
@@ -171,20 +106,6 @@ impl Options {
     /// The value of the `mode` label.
     pub(crate) fn mode(&self) -> &'static str {
         if self.dry_run { "shadow" } else { "active" }
-    }
-
-    pub(crate) fn inputs(&self, now: Timestamp) -> Inputs {
-        Inputs {
-            now,
-            preference_policy: self.preference_policy,
-            min_values_policy: self.min_values_policy,
-            node_fixed_cost: self.node_fixed_cost,
-            consolidation_margin: self.consolidation_margin,
-            initialization_timeout: self.initialization_timeout.try_into().unwrap_or(SignedDuration::MAX),
-            spot_to_spot: self.feature_gates.spot_to_spot,
-            node_repair: self.feature_gates.node_repair,
-            ..Inputs::default()
-        }
     }
 }
 
@@ -213,41 +134,6 @@ fn try_parse<P: Parser>(args: impl IntoIterator<Item = OsString>) -> Result<P, c
     P::from_arg_matches(&command.try_get_matches_from(args)?)
 }
 
-/// Parses a flag as Go programs do.
-pub fn boolean(text: &str) -> Result<bool, &'static str> {
-    match text {
-        "true" | "True" | "TRUE" | "t" | "T" | "1" => Ok(true),
-        "false" | "False" | "FALSE" | "f" | "F" | "0" => Ok(false),
-        _ => Err("write true or false"),
-    }
-}
-
-fn preference_policy(text: &str) -> Result<PreferencePolicy, &'static str> {
-    match text {
-        "Respect" => Ok(PreferencePolicy::Respect),
-        "Ignore" => Ok(PreferencePolicy::Ignore),
-        _ => Err("write Respect or Ignore"),
-    }
-}
-
-fn min_values_policy(text: &str) -> Result<MinValuesPolicy, &'static str> {
-    match text {
-        "Strict" => Ok(MinValuesPolicy::Strict),
-        "BestEffort" => Ok(MinValuesPolicy::BestEffort),
-        _ => Err("write Strict or BestEffort"),
-    }
-}
-
-fn dollars(text: &str) -> Result<Price, &'static str> {
-    let amount = text.parse().ok().filter(|amount| (0.0..=1e6).contains(amount));
-    amount.map(Price::from_dollars).ok_or("write dollars an hour, such as 0.02")
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let percent = if text == "0" { Some(0.0) } else { text.strip_suffix('%').and_then(|n| n.parse::<f64>().ok()) };
-    percent.filter(|n| (0.0..=100.0).contains(n)).map(|n| n / 100.0).ok_or("write a percentage from 0% to 100%")
-}
-
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
@@ -270,23 +156,26 @@ pub(crate) mod tests {
         )
         .unwrap();
         assert_eq!(
-            (options.metrics_port, options.disable_leader_election, options.ignore_dra_requests),
+            (options.metrics_port, options.disable_leader_election, options.planning.settings().ignore_dra_requests),
             (2, true, false)
         );
     }
 
     #[test]
     fn gates_that_are_not_named_keep_their_default() {
-        let gates: Gates = "NodeOverlay=true, PodSteering=false,Future=true,".parse().unwrap();
-        assert!(gates.node_overlay && gates.reserved_capacity && !gates.pod_steering && !gates.node_repair);
+        let line =
+            "--feature-gates StaticCapacity=true --feature-gates NodeOverlay=true,PodSteering=false,Future=true,";
+        let planning = parse(line).unwrap().planning;
+        let gates = planning.settings().gates;
+        assert!(gates.node_overlay && gates.reserved_capacity && !gates.static_capacity && !planning.steers_pods());
     }
 
     #[test]
     fn a_bad_value_is_refused_with_the_fix() {
         let cases = [
-            ("--feature-gates NodeRepair=maybe", "gate NodeRepair: write true or false"),
-            ("--feature-gates NodeRepair", "write NodeRepair=true"),
-            ("--preference-policy respect", "write Respect or Ignore"),
+            ("--feature-gates NodeRepair=maybe", "write Name=true or Name=false"),
+            ("--feature-gates NodeRepair", "write Name=true or Name=false"),
+            ("--preference-policy respect", "Respect, Ignore"),
             ("--consolidation-margin 5", "from 0% to 100%"),
             ("--node-fixed-cost NaN", "dollars an hour"),
             ("--batch-max-duration 10", "numbers with units"),

@@ -95,6 +95,7 @@ async fn serve<P: Provider>(
     tokio::spawn(server::serve(health, Port::Health, link.clone()));
     tokio::spawn(server::serve(metrics, Port::Metrics, link.clone()));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = provider.name(), mode = options.mode(), "starting");
+    options.planning.unknown_gates().for_each(|warning| tracing::warn!("{warning}"));
     let mut driver = tokio::spawn(driver::drive(State::new(options, link.clone()), inbox));
 
     let lead = async {

@@ -196,12 +196,12 @@ impl State {
         pools::amend(self, &mut snapshot);
         steering::keep_vacant_places(self, &mut snapshot);
         self.last_snapshot = Arc::new(snapshot);
-        (self.last_snapshot.clone(), self.options.inputs(self.now))
+        (self.last_snapshot.clone(), self.options.planning.inputs(self.now))
     }
 }
 
 fn settings(options: &Options, link: &Link) -> Settings {
-    let (provider, gates) = (&link.cloud.provider, options.feature_gates);
+    let provider = &link.cloud.provider;
     let class = provider.class_resource();
     let repair_policies = provider.repair_policies().into_iter().map(|policy| RepairPolicy {
         condition: policy.condition.into(),
@@ -213,14 +213,7 @@ fn settings(options: &Options, link: &Link) -> Settings {
         class_kinds: vec![(class.group.into(), class.kind.into())],
         label_domains: vec![provider.label_domain().into()],
         well_known: provider.well_known_labels(),
-        gates: joiner_state::Gates {
-            reserved_capacity: gates.reserved_capacity,
-            node_overlay: gates.node_overlay,
-            static_capacity: gates.static_capacity,
-            capacity_buffer: gates.capacity_buffer,
-        },
-        ignore_dra_requests: options.ignore_dra_requests,
-        scheduler: options.scheduler_config.clone(),
         repair_policies: repair_policies.collect(),
+        ..options.planning.settings()
     }
 }

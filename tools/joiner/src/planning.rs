@@ -1,61 +1,23 @@
 //! The flags that say how to plan. All but `--now` are the controller's.
 
-use std::time::Duration;
-
-use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Args, Parser};
-use joiner_model::{Inputs, MinValuesPolicy, PreferencePolicy, Price, SignedDuration, Timestamp};
-use joiner_state::{Gates, SchedulerConfig, Settings};
+use clap::{Arg, ArgMatches, Args, Parser};
+use joiner_flags::PlanningFlags;
+pub(crate) use joiner_flags::{duration, price};
+use joiner_model::{Inputs, Timestamp};
+use joiner_state::Settings;
 
-const PLANNING: &str = "Planning, as the controller's flags of the same names";
-
+// A variable that happens to be in the user's shell must not change a plan.
 #[derive(Args, Clone, Debug)]
+#[command(mut_args = |arg| arg.env(None))]
 pub(crate) struct Planning {
     /// Plan as of this time, such as 2026-01-31T09:00:00Z [default: a snapshot's own, or the present]
     #[arg(long, value_name = "RFC3339", value_parser = timestamp)]
     now: Option<Timestamp>,
 
-    /// Whether to try to meet pods' preferred affinities and soft spread constraints
-    #[arg(long, value_name = "POLICY", default_value = "Respect", help_heading = PLANNING)]
-    #[arg(value_parser = one_of([("Respect", PreferencePolicy::Respect), ("Ignore", PreferencePolicy::Ignore)]))]
-    preference_policy: PreferencePolicy,
-    /// Whether a pool's minValues may be relaxed
-    #[arg(long, value_name = "POLICY", default_value = "Strict", help_heading = PLANNING)]
-    #[arg(value_parser = one_of([("Strict", MinValuesPolicy::Strict), ("BestEffort", MinValuesPolicy::BestEffort)]))]
-    min_values_policy: MinValuesPolicy,
-    /// Name=true or Name=false, joined by commas. ReservedCapacity is on; CapacityBuffer, NodeOverlay, NodeRepair,
-    /// SpotToSpotConsolidation and StaticCapacity are off
-    #[arg(long, value_name = "GATES", value_parser = gate, value_delimiter = ',', help_heading = PLANNING)]
-    feature_gates: Vec<(String, bool)>,
-    /// kube-scheduler's podTopologySpread.defaultConstraints, as inline YAML or JSON
-    #[arg(long, value_name = "YAML", help_heading = PLANNING)]
-    scheduler_config: Option<SchedulerConfig>,
-    /// Launch no node for a pod that has resource claims
-    #[arg(long, value_name = "BOOL", default_value_t = true, help_heading = PLANNING)]
-    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
-    ignore_dra_requests: bool,
-    /// What a node costs an hour besides its instance, such as disks and licences
-    #[arg(long, value_name = "DOLLARS", default_value = "0", value_parser = price, help_heading = PLANNING)]
-    node_fixed_cost: Price,
-    /// The share of the removed nodes' price that a consolidation move must save
-    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = percentage, help_heading = PLANNING)]
-    consolidation_margin: f64,
-    /// How long a registered node may take to initialise before it is replaced
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration, help_heading = PLANNING)]
-    initialization_timeout: Duration,
+    #[command(flatten)]
+    shared: PlanningFlags,
 }
-
-/// PodSteering changes no plan, but the controller's list of gates may have it.
-const GATES: [&str; 7] = [
-    "ReservedCapacity",
-    "CapacityBuffer",
-    "NodeOverlay",
-    "NodeRepair",
-    "PodSteering",
-    "SpotToSpotConsolidation",
-    "StaticCapacity",
-];
 
 #[derive(Parser)]
 #[command(no_binary_name = true, args_override_self = true)]
@@ -82,84 +44,18 @@ impl Planning {
     }
 
     pub(crate) fn inputs(&self) -> Inputs {
-        let defaults = Inputs::default();
-        Inputs {
-            now: self.now.unwrap_or_else(Timestamp::now),
-            preference_policy: self.preference_policy,
-            min_values_policy: self.min_values_policy,
-            node_fixed_cost: self.node_fixed_cost,
-            consolidation_margin: self.consolidation_margin,
-            initialization_timeout: self.initialization_timeout.try_into().unwrap_or(SignedDuration::MAX),
-            spot_to_spot: self.gate("SpotToSpotConsolidation").unwrap_or(defaults.spot_to_spot),
-            node_repair: self.gate("NodeRepair").unwrap_or(defaults.node_repair),
-            ..defaults
-        }
+        self.shared.inputs(self.now.unwrap_or_else(Timestamp::now))
     }
 
-    /// The part of the index's settings that flags decide.
     pub(crate) fn settings(&self) -> Settings {
-        let defaults = Gates::default();
-        Settings {
-            gates: Gates {
-                reserved_capacity: self.gate("ReservedCapacity").unwrap_or(defaults.reserved_capacity),
-                node_overlay: self.gate("NodeOverlay").unwrap_or(defaults.node_overlay),
-                static_capacity: self.gate("StaticCapacity").unwrap_or(defaults.static_capacity),
-                capacity_buffer: self.gate("CapacityBuffer").unwrap_or(defaults.capacity_buffer),
-            },
-            ignore_dra_requests: self.ignore_dra_requests,
-            scheduler: self.scheduler_config.clone().unwrap_or_default(),
-            ..Settings::default()
-        }
+        self.shared.settings()
     }
 
-    fn gate(&self, name: &str) -> Option<bool> {
-        self.feature_gates.iter().rfind(|(given, _)| given == name).map(|(_, on)| *on)
-    }
-
-    /// The controller ignores these, so that a chart's values outlive a gate.
     pub(crate) fn unknown_gates(&self) -> impl Iterator<Item = String> {
-        let names = self.feature_gates.iter().map(|(name, _)| name.as_str());
-        names
-            .filter(|name| !name.is_empty() && !GATES.contains(name))
-            .map(|name| format!("{name} is not a gate, and is ignored; the gates are {}", GATES.join(", ")))
+        self.shared.unknown_gates()
     }
-}
-
-fn one_of<T: Copy + Send + Sync + 'static>(choices: [(&'static str, T); 2]) -> impl TypedValueParser<Value = T> {
-    let [(first_name, first), (second_name, second)] = choices;
-    PossibleValuesParser::new([first_name, second_name])
-        .map(move |name| if name == first_name { first } else { second })
 }
 
 fn timestamp(text: &str) -> Result<Timestamp, &'static str> {
     text.parse().map_err(|_| "write a date, a time and a zone, such as 2026-01-31T09:00:00Z")
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = joiner_crds::duration::parse(text).ok().filter(|duration| !duration.is_zero());
-    parsed.ok_or("write a duration above zero, such as 90s or 1h30m")
-}
-
-fn gate(text: &str) -> Result<(String, bool), &'static str> {
-    if text.trim().is_empty() {
-        return Ok(Default::default());
-    }
-    let parsed = text.split_once('=').and_then(|(name, on)| match on.trim() {
-        "true" | "True" | "TRUE" | "t" | "T" | "1" => Some((name, true)),
-        "false" | "False" | "FALSE" | "f" | "F" | "0" => Some((name, false)),
-        _ => None,
-    });
-    parsed.map(|(name, on)| (name.trim().to_owned(), on)).ok_or("write Name=true or Name=false")
-}
-
-pub(crate) fn price(text: &str) -> Result<Price, &'static str> {
-    let dollars = text.parse().ok().filter(|dollars| (0.0..=1e6).contains(dollars));
-    dollars.map(Price::from_dollars).ok_or("write dollars an hour, such as 0.01")
-}
-
-/// The sign is required, since a bare 0.5 could mean either half or half a percent.
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = if text == "0" { Some(text) } else { text.strip_suffix('%') };
-    let percent = number.and_then(|number| number.parse::<f64>().ok()).filter(|n| (0.0..=100.0).contains(n));
-    percent.map(|percent| percent / 100.0).ok_or("write a percentage from 0% to 100%, such as 5%")
 }

@@ -60,7 +60,7 @@ pub(super) fn are_in_place(state: &State, it: &Move) -> bool {
 pub(super) fn choose_next_to_go(state: &mut State) -> Step {
     let (ours, now) = (&state.disruption, state.now);
     let steering = ours.moves.all.values().filter(|it| steers_by_preference(it));
-    let steering = steering.filter(|_| state.options.feature_gates.pod_steering);
+    let steering = steering.filter(|_| state.options.planning.steers_pods());
     let is_under_way = |it: &&Move| (Phase::Launching..Phase::Done).contains(&it.phase);
     let (under_way, others): (Vec<_>, Vec<_>) = steering.partition(is_under_way);
     let ends = others.iter().filter(|it| it.phase == Phase::Done).map(|it| it.since + LINGER);

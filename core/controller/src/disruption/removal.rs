@@ -41,7 +41,8 @@ fn announce(state: &mut State, claim: &NodeClaim, reason: DisruptionReason) {
     on_node_and_claim(state, name, reasons::TERMINATING, format_args!("Disrupting: {reason:?}"));
     if reason == DisruptionReason::NeverInitialized {
         let why = claim.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == "Initialized");
-        let (limit, why) = (state.options.inputs(state.now).initialization_timeout, why.map_or("", |it| &it.message));
+        let (limit, why) =
+            (state.options.planning.inputs(state.now).initialization_timeout, why.map_or("", |it| &it.message));
         let message = format_args!("The node did not initialise within {limit:#}, and is replaced: {why}");
         on_node_and_claim(state, name, reasons::NEVER_INITIALIZED, message);
     }

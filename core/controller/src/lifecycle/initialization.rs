@@ -64,28 +64,18 @@ fn obstacle(claim: &NodeClaim, node: &NodeRecord) -> Option<(&'static str, Strin
     let is_startup = |taint: &Taint| {
         claim.spec.startup_taints.iter().flatten().any(|it| (&it.key, &it.effect) == (&taint.key, &taint.effect))
     };
-    let remaining = |reason, test: &dyn Fn(&Taint) -> bool| {
-        let taint = node.taints.iter().find(|taint| test(taint))?;
-        Some((reason, format!("the node still has the taint {}:{}", taint.key, taint.effect)))
+    let remaining = |reason, taint: Option<&Taint>| {
+        taint.map(|taint| (reason, format!("the node still has the taint {}:{}", taint.key, taint.effect)))
     };
     if !node.is_ready() {
         return Some(("NodeNotReady", "the node is not Ready".into()));
     }
-    remaining("StartupTaintsExist", &is_startup)
-        .or_else(|| remaining("KnownEphemeralTaintsExist", &is_ephemeral))
+    remaining("StartupTaintsExist", node.taints.iter().find(|taint| is_startup(taint)))
+        .or_else(|| remaining("KnownEphemeralTaintsExist", node.ephemeral_taint()))
         .or_else(|| {
             let resource = missing_resource(claim, node)?;
             Some(("ResourceNotRegistered", format!("the node does not offer {resource} yet")))
         })
-}
-
-fn is_ephemeral(taint: &Taint) -> bool {
-    match (taint.key.as_str(), taint.effect.as_str()) {
-        ("node.kubernetes.io/not-ready", "NoSchedule" | "NoExecute")
-        | ("node.kubernetes.io/unreachable" | "node.cloudprovider.kubernetes.io/uninitialized", "NoSchedule")
-        | (keys::UNREGISTERED_TAINT, "NoExecute") => true,
-        (key, _) => key.starts_with("readiness.k8s.io/"),
-    }
 }
 
 /// A requested resource of which the node has less than 90% of what the cloud promised.

@@ -40,7 +40,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             if change.became(|claim| claim.is_true(INITIALIZED)) {
                 pools::record(state, claim, Outcome::Initialized);
             }
-            let timeout = state.options.inputs(state.now).initialization_timeout;
+            let timeout = state.options.planning.inputs(state.now).initialization_timeout;
             let is_overdue = true_since(&**claim, REGISTERED).is_some_and(|at| state.now.duration_since(at) >= timeout);
             if change.became(is_deleting) && is_overdue && !claim.is_true(INITIALIZED) {
                 pools::record(state, claim, Outcome::NeverInitialized);

@@ -84,6 +84,9 @@ pub(super) fn nodes(state: &State, scrape: &mut Scrape) {
                 daemon_limits.add(&record.limits);
             }
         }
+        // Karpenter counts the pods among the limits too.
+        pod_limits.set(keys::PODS, pod_requests.get(keys::PODS));
+        daemon_limits.set(keys::PODS, daemon_requests.get(keys::PODS));
         let mut overhead = node.capacity.clone();
         overhead.add_times(&node.allocatable, -1);
         let gauges = [

@@ -63,7 +63,7 @@ fn snapshot(state: &mut State) -> (Snapshot, Inputs) {
     });
     let leaving = || ClaimExtras { leaving: true, ..ClaimExtras::default() };
     state.context.claims = moving.map(|claim| (name_of(&**claim).into(), leaving())).collect();
-    (state.index.snapshot(state.now, &state.context), state.options.inputs(state.now))
+    (state.index.snapshot(state.now, &state.context), state.options.planning.inputs(state.now))
 }
 
 /// Such as "2 m6a.large, 1 m6a.xlarge".

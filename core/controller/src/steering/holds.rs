@@ -75,7 +75,7 @@ pub(super) fn hold_where_needed(state: &mut State, snapshot: &Snapshot) {
     let awaited: Vec<_> =
         ledger.sites.iter().filter(|(target, site)| !site.places.is_empty() && !is_open(state, target)).collect();
     let places = awaited.iter().flat_map(|(_, site)| ledger.places_at(site));
-    if !state.options.feature_gates.pod_steering || awaited.len() < 2 || are_interchangeable(places) {
+    if !state.options.planning.steers_pods() || awaited.len() < 2 || are_interchangeable(places) {
         return;
     }
     let holdable = awaited.into_iter().filter(|(target, site)| may_hold(state, snapshot, target, site));

@@ -168,7 +168,7 @@ pub(crate) fn knows_holds(state: &State) -> bool {
 
 /// Resumes the holds and places of the last leader.
 pub(crate) fn take_over(state: &mut State) {
-    if !state.options.feature_gates.pod_steering {
+    if !state.options.planning.steers_pods() {
         return;
     }
     state.steering.first_plan_deadline = state.now + FIRST_PLAN_WAIT;

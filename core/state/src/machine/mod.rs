@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use joiner_crds::{Conditioned, NodeClaim, NodeClassRef, condition};
 use joiner_model::{Labels, Requirements, Resources, SignedDuration, Stage, Text, Timestamp, keys};
+use k8s_openapi::api::core::v1;
 use rustc_hash::FxHashMap;
 
 pub(crate) use cache::NodeCache;
@@ -200,5 +201,10 @@ impl NodeRecord {
             allocatable: rounded(&status.allocatable),
             features: status.declared_features,
         }
+    }
+
+    /// A taint that Kubernetes or a cloud puts on a starting node, and lifts unasked.
+    pub fn ephemeral_taint(&self) -> Option<&v1::Taint> {
+        self.taints.iter().find(|taint| convert::taints([*taint]).iter().any(view::lifts_by_itself))
     }
 }

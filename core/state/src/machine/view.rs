@@ -275,7 +275,7 @@ fn anticipate(view: &mut Node, claim: &ClaimEntry, listed: Option<&InstanceType>
     complete(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
 }
 
-fn lifts_by_itself(taint: &Taint) -> bool {
+pub(super) fn lifts_by_itself(taint: &Taint) -> bool {
     taint.key.starts_with("readiness.k8s.io/")
         || matches!(
             (&*taint.key, taint.effect),
