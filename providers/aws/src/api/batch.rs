@@ -1,0 +1,106 @@
+//! Merges calls about single instances into one call about many.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::sync::{mpsc, oneshot};
+
+use super::AwsError;
+
+const GATHERING: Duration = Duration::from_millis(100);
+/// TerminateInstances takes 1000 IDs, and advises fewer.
+const LARGEST: usize = 200;
+
+/// `None` for an instance that EC2 does not know.
+type Answer<T> = Result<Option<T>, AwsError>;
+type Reply<T> = BoxFuture<'static, Result<HashMap<String, T>, AwsError>>;
+type Question<T> = (String, oneshot::Sender<Answer<T>>);
+
+pub(crate) struct Batcher<T>(mpsc::UnboundedSender<Question<T>>);
+
+impl<T: Clone + Send + 'static> Batcher<T> {
+    pub(crate) fn start(call: impl Fn(Vec<String>) -> Reply<T> + Clone + Send + Sync + 'static) -> Self {
+        let (sender, mut questions) = mpsc::unbounded_channel::<Question<T>>();
+        tokio::spawn(async move {
+            while let Some(first) = questions.recv().await {
+                tokio::time::sleep(GATHERING).await;
+                let waiting = std::iter::from_fn(|| questions.try_recv().ok());
+                let (batch, call): (Vec<_>, _) = (waiting.take(LARGEST - 1).chain([first]).collect(), call.clone());
+                tokio::spawn(async move {
+                    let ids: BTreeSet<_> = batch.iter().map(|(id, _)| id.clone()).collect();
+                    let answers = answer(&call, ids.into_iter().collect()).await;
+                    for (id, asker) in batch {
+                        // The asker may have given up.
+                        let _ = asker.send(answers[&id].clone());
+                    }
+                });
+            }
+        });
+        Self(sender)
+    }
+
+    pub(crate) async fn ask(&self, id: &str) -> Answer<T> {
+        let (asker, answer) = oneshot::channel();
+        let _ = self.0.send((id.into(), asker));
+        answer.await.unwrap_or_else(|_| Err(AwsError::of("Batch", "Stopped", "the controller is stopping")))
+    }
+}
+
+/// One unknown or protected instance fails a whole call, so a failed call is halved until the culprit stands alone.
+/// Only a call about one instance can show that it does not exist.
+async fn answer<T>(call: &(impl Fn(Vec<String>) -> Reply<T> + Sync), ids: Vec<String>) -> HashMap<String, Answer<T>> {
+    let (mut answers, mut groups) = (HashMap::new(), vec![ids]);
+    while let Some(mut ids) = groups.pop() {
+        let is_single = ids.len() == 1;
+        match call(ids.clone()).await {
+            Ok(mut found) => {
+                for id in ids {
+                    match found.remove(&id) {
+                        None if !is_single => groups.push(vec![id]),
+                        item => drop(answers.insert(id, Ok(item))),
+                    }
+                }
+            }
+            Err(error) if !is_single && !error.is_inconclusive() => {
+                groups.extend([ids.split_off(ids.len() / 2), ids]);
+            }
+            Err(error) => {
+                let is_unknown = error.is("InvalidInstanceID.NotFound") || error.is("InvalidInstanceID.Malformed");
+                answers.extend(ids.into_iter().map(|id| (id, if is_unknown { Ok(None) } else { Err(error.clone()) })));
+            }
+        }
+    }
+    answers
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use futures::FutureExt;
+    use futures::future::join_all;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn callers_share_a_call_and_one_bad_instance_fails_only_its_own() {
+        let sizes = Arc::new(Mutex::new(Vec::new()));
+        let seen = sizes.clone();
+        let batcher = Batcher::start(move |ids: Vec<String>| {
+            seen.lock().unwrap().push(ids.len());
+            let has = |id: &str| ids.iter().any(|it| it == id);
+            let reply = match () {
+                () if has("unknown") => Err(AwsError::of("Test", "InvalidInstanceID.NotFound", "")),
+                () if has("protected") => Err(AwsError::of("Test", "OperationNotPermitted", "")),
+                () => Ok(ids.iter().filter(|id| *id != "omitted").map(|id| (id.clone(), id.len())).collect()),
+            };
+            async { reply }.boxed()
+        });
+        let answers = join_all(["a", "unknown", "bb", "protected", "omitted", "a"].map(|id| batcher.ask(id))).await;
+        let answers: Vec<_> = answers.into_iter().map(|answer| answer.map_err(|error| error.code)).collect();
+        let refused = Err("OperationNotPermitted".into());
+        assert_eq!(answers, [Ok(Some(1)), Ok(None), Ok(Some(2)), refused, Ok(None), Ok(Some(1))]);
+        assert_eq!(sizes.lock().unwrap()[0], 5);
+    }
+}

@@ -1,0 +1,187 @@
+//! The controller of EC2NodeClasses: their finalizer, hash and status.
+
+mod images;
+mod network;
+mod placement;
+mod profiles;
+mod reservations;
+mod selectors;
+mod status;
+mod validation;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+pub(crate) use images::Parameters;
+use joiner_aws_model::keys::{CLASS_HASH, CLASS_HASH_VERSION};
+use joiner_aws_model::{HASH_VERSION, adopted_hash, class_hash};
+use joiner_cloud::{CloudError, NodeClass};
+use joiner_controller::EventReason;
+use joiner_crds::{EC2NodeClass, NodeClaim};
+use kube::api::{ApiResource, ListParams, Patch, PatchParams};
+use kube::runtime::controller::{Action, Controller};
+use kube::runtime::watcher;
+use kube::{Api, Resource, ResourceExt};
+pub(crate) use placement::PlacementGroups;
+pub(crate) use profiles::{ANNOTATION as PROFILE_ANNOTATION, Profiles, sweep as sweep_profiles};
+pub(crate) use reservations::Reservations;
+use serde_json::{Value, json};
+use status::{Lookups, Trouble};
+
+use crate::context::Context;
+use crate::tasks::{every, pause};
+use crate::{gauges, kube_error, lock};
+
+const FINALIZER: &str = "karpenter.k8s.aws/termination";
+const PERIOD: Duration = Duration::from_mins(1);
+const CLAIM_POLL: Duration = Duration::from_secs(2);
+const WAITING: EventReason = EventReason::normal("WaitingOnNodeClaimTermination");
+
+/// Classes are watched untyped, so that one that cannot be read fails alone.
+pub(crate) fn parse(class: &NodeClass) -> Result<EC2NodeClass, CloudError> {
+    serde_json::from_value(json!(class))
+        .map_err(|error| CloudError::new("InvalidNodeClass", format!("EC2NodeClass {}: {error}", class.name_any())))
+}
+
+fn api(context: &Context) -> Api<NodeClass> {
+    Api::all_with(context.host.client(), &ApiResource::erase::<EC2NodeClass>(&()))
+}
+
+pub(crate) async fn list(context: &Context) -> Result<Vec<NodeClass>, CloudError> {
+    Ok(api(context).list(&ListParams::default()).await.map_err(kube_error)?.items)
+}
+
+struct Classes {
+    context: Arc<Context>,
+    /// By name.
+    schedules: Mutex<HashMap<String, Schedule>>,
+}
+
+/// When a class is next looked at. Our own writes wake the reconciler too, and must not bring that forward.
+#[derive(Default)]
+struct Schedule {
+    /// The UID and generation that it is for.
+    edition: (Option<String>, Option<i64>),
+    due: Option<Instant>,
+    failures: u32,
+    lookups: Lookups,
+}
+
+pub(crate) async fn control(context: Arc<Context>) {
+    let resource = ApiResource::erase::<EC2NodeClass>(&());
+    let controller = Controller::new_with(api(&context), watcher::Config::default(), resource);
+    let (store, is_observed) = (controller.store(), context.options.observes_cluster_state());
+    let gauges = every(Duration::from_secs(10), "count conditions", || async {
+        let classes: Vec<_> = store.state().iter().filter(|_| is_observed).filter_map(|it| parse(it).ok()).collect();
+        gauges::show_conditions(&classes);
+        Ok(())
+    });
+    let classes = Arc::new(Classes { context, schedules: Mutex::default() });
+    // The controller's own watch of classes reports a broken one.
+    let run = controller.run(wake, |_, never, _| match *never {}, classes).for_each(async |_| {});
+    tokio::join!(run, gauges);
+}
+
+async fn wake(object: Arc<NodeClass>, classes: Arc<Classes>) -> Result<Action, Infallible> {
+    let (context, name, edition) = (&*classes.context, object.name_any(), (object.uid(), object.metadata.generation));
+    let kept = lock(&classes.schedules).remove(&name).filter(|it| it.edition == edition);
+    let mut schedule = kept.unwrap_or_else(|| Schedule { edition, ..Schedule::default() });
+    if schedule.due.is_none_or(|due| due <= Instant::now()) {
+        let wait = match reconcile(context, &object, &mut schedule.lookups).await {
+            Ok(Next::Never) => return Ok(Action::await_change()),
+            Ok(Next::After(wait)) => Some(wait),
+            Ok(Next::Retry) => None,
+            Err(error) => {
+                warn(context, &object.object_ref(&ApiResource::erase::<EC2NodeClass>(&())), &error).await;
+                None
+            }
+        };
+        schedule.failures = if wait.is_some() { 0 } else { schedule.failures + 1 };
+        schedule.due = Some(Instant::now() + wait.unwrap_or(pause(PERIOD, schedule.failures)));
+    }
+    let wait = schedule.due.map_or(PERIOD, |due| due.saturating_duration_since(Instant::now()));
+    lock(&classes.schedules).insert(name, schedule);
+    Ok(Action::requeue(wait))
+}
+
+async fn warn(context: &Context, class: &k8s_openapi::api::core::v1::ObjectReference, error: &CloudError) {
+    tracing::error!(EC2NodeClass = class.name, %error, "cannot reconcile a node class");
+    context.host.publish(class, EventReason::warning(error.reason), error.message.clone()).await;
+}
+
+enum Next {
+    After(Duration),
+    /// Something is amiss, and has been reported.
+    Retry,
+    Never,
+}
+
+async fn reconcile(context: &Context, object: &NodeClass, lookups: &mut Lookups) -> Result<Next, CloudError> {
+    // The watch may be behind our own last write.
+    let Some(object) = api(context).get_opt(&object.name_any()).await.map_err(kube_error)? else {
+        return Ok(Next::Never);
+    };
+    let class = parse(&object)?;
+    if class.metadata.deletion_timestamp.is_some() {
+        return finalize(context, &class).await;
+    }
+    let class = stamp(context, class).await?;
+    Ok(if status::update(context, &class, lookups).await? { Next::After(PERIOD) } else { Next::Retry })
+}
+
+/// Adds the finalizer and the hash. Claims that another controller hashed get ours first, so that none drifts.
+async fn stamp(context: &Context, class: EC2NodeClass) -> Result<EC2NodeClass, CloudError> {
+    let hash = class_hash(&class.spec, &context.cluster.ca_bundle);
+    let claims = Api::<NodeClaim>::all(context.host.client());
+    let mut patches = Vec::new();
+    for claim in context.claims_of(&class).await.iter().filter(|claim| claim.annotations().contains_key(CLASS_HASH)) {
+        if let Some(annotations) = adopted_hash(claim, &hash) {
+            let metadata = json!({"resourceVersion": claim.resource_version(), "annotations": annotations});
+            let (claims, name, patch) = (claims.clone(), claim.name_any(), Patch::Merge(json!({"metadata": metadata})));
+            patches.push(async move { claims.patch_metadata(&name, &PatchParams::default(), &patch).await.err() });
+        }
+    }
+    let errors: Vec<_> = stream::iter(patches).buffer_unordered(8).collect().await;
+    errors.into_iter().flatten().next().map_or(Ok(()), |error| Err(kube_error(error)))?;
+
+    let mut new = class.clone();
+    new.annotations_mut().extend([(CLASS_HASH.into(), hash), (CLASS_HASH_VERSION.into(), HASH_VERSION.into())]);
+    if !new.finalizers().iter().any(|finalizer| finalizer == FINALIZER) {
+        new.finalizers_mut().push(FINALIZER.into());
+    }
+    if new.metadata == class.metadata {
+        return Ok(class);
+    }
+    parse(
+        &patch_metadata(context, &class, json!({"annotations": new.annotations(), "finalizers": new.finalizers()}))
+            .await?,
+    )
+}
+
+async fn finalize(context: &Context, class: &EC2NodeClass) -> Result<Next, CloudError> {
+    let (ours, others): (Vec<_>, Vec<_>) = class.finalizers().iter().partition(|finalizer| *finalizer == FINALIZER);
+    if ours.is_empty() {
+        return Ok(Next::Never);
+    }
+    let claims = context.claims_of(class).await;
+    if let Some(first) = claims.first() {
+        let message = format!("waits for {} NodeClaims to go, such as {}", claims.len(), first.name_any());
+        context.host.publish(&class.object_ref(&()), WAITING, message).await;
+        return Ok(Next::After(CLAIM_POLL));
+    }
+    profiles::release(context, class).await?;
+    context.templates.release(context, &class.name_any()).await?;
+    patch_metadata(context, class, json!({"finalizers": others})).await?;
+    tracing::info!(EC2NodeClass = class.name_any(), "deleted a node class");
+    Ok(Next::Never)
+}
+
+/// Fails if `class` is out of date.
+async fn patch_metadata(context: &Context, class: &EC2NodeClass, mut metadata: Value) -> Result<NodeClass, CloudError> {
+    metadata["resourceVersion"] = json!(class.resource_version());
+    let patch = Patch::Merge(json!({"metadata": metadata}));
+    api(context).patch(&class.name_any(), &PatchParams::default(), &patch).await.map_err(kube_error)
+}

@@ -1,0 +1,197 @@
+//! The instance profiles that are kept for classes with a `role`.
+//!
+//! A profile is never changed, since running instances take their credentials from it. A new role gets a new profile,
+//! and the old one goes once nothing names it. A cluster whose classes all have `instanceProfile` never calls IAM.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use aws_sdk_iam::types::{InstanceProfile, Tag};
+use joiner_cloud::CloudError;
+use joiner_crds::EC2NodeClass;
+use joiner_model::keys;
+use kube::ResourceExt;
+use moka::sync::Cache;
+
+use crate::api::{self, AwsError};
+use crate::context::Context;
+use crate::{digest, lock, tags};
+
+/// On a claim: the profile that its instance was launched with.
+pub(crate) const ANNOTATION: &str = "karpenter.k8s.aws/instance-profile-name";
+const MISSING: &str = "NoSuchEntity";
+const RECHECK: Duration = Duration::from_mins(15);
+/// A launch may have read the class's status just before the profile was replaced.
+const GRACE: Duration = Duration::from_hours(1);
+
+pub(crate) struct Profiles {
+    /// Pairs of profile and role that IAM has confirmed.
+    confirmed: Cache<(String, String), ()>,
+    /// The UIDs of the classes that this process has seen with a role.
+    managed: Mutex<BTreeSet<String>>,
+    unused_since: Mutex<BTreeMap<String, Instant>>,
+}
+
+impl Default for Profiles {
+    fn default() -> Self {
+        let confirmed = Cache::builder().time_to_live(RECHECK).build();
+        Self { confirmed, managed: Mutex::default(), unused_since: Mutex::default() }
+    }
+}
+
+pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<Option<String>, AwsError> {
+    let Some(role) = &class.spec.role else { return Ok(class.spec.instance_profile.clone()) };
+    let (role, uid) = (role.rsplit('/').next().unwrap_or_default(), class.uid().unwrap_or_default());
+    lock(&context.profiles.managed).insert(uid.clone());
+    if let Some(name) = class.status.as_ref().and_then(|status| status.instance_profile.clone())
+        && holds(context, &name, role).await?
+    {
+        return Ok(Some(name));
+    }
+    // The same name after a crash, but never that of a profile which clean-up may be deleting.
+    let name = format!("{}_{}", context.settings.cluster_name, digest(&(uid, class.metadata.generation)));
+    if !holds(context, &name, role).await? {
+        create(context, class, &name, role).await?;
+    }
+    Ok(Some(name))
+}
+
+async fn holds(context: &Context, name: &str, role: &str) -> Result<bool, AwsError> {
+    let (confirmed, pair) = (&context.profiles.confirmed, (name.into(), role.into()));
+    if confirmed.contains_key(&pair) {
+        return Ok(true);
+    }
+    // IAM's names ignore case.
+    let has_role = |profile: InstanceProfile| profile.roles.iter().any(|it| it.role_name.eq_ignore_ascii_case(role));
+    let holds = get(context, name).await?.is_some_and(has_role);
+    if holds {
+        confirmed.insert(pair, ());
+    }
+    Ok(holds)
+}
+
+async fn get(context: &Context, name: &str) -> Result<Option<InstanceProfile>, AwsError> {
+    let request = context.aws.iam.get_instance_profile().instance_profile_name(name);
+    let found = AwsError::unless(MISSING, api::call("GetInstanceProfile", request.send()).await)?;
+    Ok(found.and_then(|it| it.instance_profile))
+}
+
+async fn create(context: &Context, class: &EC2NodeClass, name: &str, role: &str) -> Result<(), AwsError> {
+    let iam = &context.aws.iam;
+    let tags = tags::enforced(&context.settings.cluster_name, class, (keys::REGION, &context.aws.region));
+    let tags = tags.into_iter().map(|(key, value)| Tag::builder().key(key).value(value).build().ok()).collect();
+    let request = iam.create_instance_profile().instance_profile_name(name).path(class_path(context, class));
+    AwsError::unless("EntityAlreadyExists", api::call("CreateInstanceProfile", request.set_tags(tags).send()).await)?;
+    let request = iam.add_role_to_instance_profile().instance_profile_name(name).role_name(role);
+    api::call("AddRoleToInstanceProfile", request.send()).await?;
+    // IAM's reads lag its writes.
+    context.profiles.confirmed.insert((name.into(), role.into()), ());
+    tracing::info!(EC2NodeClass = class.name_any(), profile = name, role, "created an instance profile");
+    Ok(())
+}
+
+fn cluster_path(context: &Context) -> String {
+    format!("/karpenter/{}/{}/", context.aws.region, context.settings.cluster_name)
+}
+
+fn class_path(context: &Context, class: &EC2NodeClass) -> String {
+    format!("{}{}/", cluster_path(context), class.uid().unwrap_or_default())
+}
+
+async fn list(context: &Context, path: &str) -> Result<Vec<InstanceProfile>, AwsError> {
+    let request = context.aws.iam.list_instance_profiles().path_prefix(path);
+    let send = |marker| request.clone().set_marker(marker).send();
+    let found = api::pages("ListInstanceProfiles", send, |page| {
+        (Some(page.instance_profiles), page.marker.filter(|_| page.is_truncated))
+    });
+    Ok(found.await?.into_iter().filter(|profile| profile.path.starts_with(path)).collect())
+}
+
+async fn delete(context: &Context, profile: &InstanceProfile) -> Result<(), AwsError> {
+    let (iam, name) = (&context.aws.iam, &profile.instance_profile_name);
+    for role in &profile.roles {
+        let request = iam.remove_role_from_instance_profile().instance_profile_name(name).role_name(&role.role_name);
+        AwsError::unless(MISSING, api::call("RemoveRoleFromInstanceProfile", request.send()).await)?;
+    }
+    let request = iam.delete_instance_profile().instance_profile_name(name);
+    AwsError::unless(MISSING, api::call("DeleteInstanceProfile", request.send()).await)?;
+    tracing::info!(profile = name, "deleted an instance profile");
+    Ok(())
+}
+
+/// For a deleted class whose claims have gone.
+pub(super) async fn release(context: &Context, class: &EC2NodeClass) -> Result<(), CloudError> {
+    if class.spec.role.is_none() && !lock(&context.profiles.managed).contains(&class.uid().unwrap_or_default()) {
+        return Ok(());
+    }
+    let cluster = &context.settings.cluster_name;
+    let legacy = get(context, &legacy_name(cluster, &context.aws.region, &class.name_any())).await?;
+    let is_ours = |it: &InstanceProfile| it.tags().iter().any(|tag| tag.key == tags::owner_key(cluster));
+    let mut profiles = list(context, &class_path(context, class)).await?;
+    profiles.extend(legacy.filter(is_ours));
+    // Another class may have been given one of them as its `instanceProfile`.
+    let classes = super::list(context).await?;
+    for profile in profiles {
+        if classes.iter().all(|other| other.data["spec"]["instanceProfile"] != profile.instance_profile_name) {
+            delete(context, &profile).await?;
+        }
+    }
+    Ok(())
+}
+
+/// What Karpenter called a class's profile before profiles had paths. The number is FNV-1.
+fn legacy_name(cluster: &str, region: &str, class: &str) -> String {
+    let step = |hash: u64, byte| hash.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte);
+    format!("{cluster}_{}", region.bytes().chain(class.bytes()).fold(0xcbf2_9ce4_8422_2325, step))
+}
+
+/// Deletes the cluster's profiles that no class and no claim has named for an hour.
+pub(crate) async fn sweep(context: &Context) -> Result<(), CloudError> {
+    if context.settings.isolated_vpc || lock(&context.profiles.managed).is_empty() {
+        return Ok(());
+    }
+    let mut profiles = list(context, &cluster_path(context)).await?;
+    let classes = super::list(context).await?;
+    let claims = context.host.claims().await;
+    let of_classes = classes.iter().filter_map(|class| class.data["status"]["instanceProfile"].as_str());
+    let of_claims = claims.iter().filter_map(|claim| claim.annotations().get(ANNOTATION)).map(String::as_str);
+    let used: BTreeSet<_> = of_classes.chain(of_claims).collect();
+    profiles.retain(|profile| !used.contains(&*profile.instance_profile_name));
+    let names = profiles.iter().map(|profile| &*profile.instance_profile_name);
+    let overdue = overdue(&mut lock(&context.profiles.unused_since), names, Instant::now());
+    for profile in profiles.iter().filter(|profile| overdue.contains(&profile.instance_profile_name)) {
+        delete(context, profile).await?;
+    }
+    Ok(())
+}
+
+fn overdue<'a>(
+    since: &mut BTreeMap<String, Instant>,
+    unused: impl Iterator<Item = &'a str>,
+    now: Instant,
+) -> Vec<String> {
+    *since = unused.map(|name| (name.into(), since.get(name).copied().unwrap_or(now))).collect();
+    since.iter().filter(|(_, since)| now - **since >= GRACE).map(|(name, _)| name.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_legacy_name_ends_in_fnv_1() {
+        // The published test vector for "foobar".
+        assert_eq!(legacy_name("prod", "foo", "bar"), format!("prod_{}", 0x340d_8765_a4dd_a9c2_u64));
+    }
+
+    #[test]
+    fn a_profile_goes_after_an_unbroken_hour_of_disuse() {
+        let (mut since, start) = (BTreeMap::new(), Instant::now());
+        let mut at = |minutes, unused: &[&str]| {
+            overdue(&mut since, unused.iter().copied(), start + Duration::from_mins(minutes))
+        };
+        assert!(at(0, &["a", "b"]).is_empty() && at(30, &["a"]).is_empty());
+        assert_eq!(at(60, &["a", "b"]), ["a"]);
+    }
+}

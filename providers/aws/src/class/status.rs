@@ -1,0 +1,205 @@
+//! A class's status and conditions.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use joiner_cloud::CloudError;
+use joiner_controller::EventReason;
+use joiner_crds::condition::{
+    AMIS_READY, CAPACITY_RESERVATIONS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY, READY,
+    SECURITY_GROUPS_READY, SUBNETS_READY, VALIDATION_SUCCEEDED,
+};
+use joiner_crds::{ConditionStatus, Conditioned, EC2NodeClass, EC2NodeClassStatus};
+use kube::api::{Patch, PatchParams};
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use super::{images, network, placement, profiles, reservations, validation};
+use crate::api::AwsError;
+use crate::context::Context;
+use crate::kube_error;
+use crate::metrics::{TRANSITION_TIME, TRANSITIONS};
+
+const VALIDATION_LIFE: Duration = Duration::from_mins(30);
+
+/// Why a condition is not True.
+#[derive(Clone, Debug)]
+pub(super) enum Trouble {
+    /// AWS has answered, and the class cannot work.
+    Wrong(CloudError),
+    /// There is no answer.
+    Unanswered(CloudError),
+}
+
+impl Trouble {
+    pub(super) fn wrong(reason: &'static str, message: impl ToString) -> Self {
+        Self::Wrong(CloudError::new(reason, message))
+    }
+
+    pub(super) fn if_empty<T>(found: Vec<T>, reason: &'static str, message: &str) -> Result<Vec<T>, Self> {
+        if found.is_empty() { Err(Self::wrong(reason, message)) } else { Ok(found) }
+    }
+}
+
+impl From<CloudError> for Trouble {
+    fn from(error: CloudError) -> Self {
+        Self::Unanswered(error)
+    }
+}
+
+impl From<AwsError> for Trouble {
+    fn from(error: AwsError) -> Self {
+        Self::Unanswered(error.into())
+    }
+}
+
+/// When the slower lookups last succeeded, for the class's current generation.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lookups {
+    subnets: Option<Instant>,
+    images: Option<Instant>,
+    validation: Option<Instant>,
+}
+
+/// `kept` stands while the last success is more recent than `period`.
+async fn when_due<T>(
+    last: &mut Option<Instant>,
+    period: Duration,
+    kept: T,
+    lookup: impl Future<Output = Result<T, Trouble>>,
+) -> Result<T, Trouble> {
+    if last.is_some_and(|last| last.elapsed() < period) {
+        return Ok(kept);
+    }
+    let found = lookup.await;
+    *last = found.is_ok().then(Instant::now);
+    found
+}
+
+/// Returns whether all is well.
+pub(super) async fn update(context: &Context, old: &EC2NodeClass, lookups: &mut Lookups) -> Result<bool, CloudError> {
+    // A lookup counts only once its result is written.
+    let mut done = std::mem::take(lookups);
+    let (settings, kept) = (&context.settings, old.status.clone().unwrap_or_default());
+    let (subnets, groups, amis, reservations, profile, placement) = tokio::join!(
+        when_due(&mut done.subnets, settings.subnet_refresh_interval, kept.subnets, network::subnets(context, old)),
+        network::security_groups(context, old),
+        when_due(&mut done.images, settings.ami_refresh_interval, kept.amis, images::resolve(context, old)),
+        reservations::resolve(context, old),
+        profiles::resolve(context, old),
+        context.placement_groups.of(&context.aws, old),
+    );
+    let placement = placement.map(drop).map_err(|error| match error.reason {
+        placement::NOT_FOUND => Trouble::Wrong(error),
+        _ => Trouble::Unanswered(error),
+    });
+    let mut draft = Draft { class: old.clone(), troubles: Vec::new() };
+    draft.settle(SUBNETS_READY, subnets, |status, found| status.subnets = found);
+    draft.settle(SECURITY_GROUPS_READY, groups, |status, found| status.security_groups = found);
+    draft.settle(AMIS_READY, amis, |status, found| status.amis = found);
+    let (reservations, profile) = (reservations.map_err(Into::into), profile.map_err(Into::into));
+    draft.settle(CAPACITY_RESERVATIONS_READY, reservations, |status, found| status.capacity_reservations = found);
+    draft.settle(INSTANCE_PROFILE_READY, profile, |status, found| status.instance_profile = found);
+    draft.settle(PLACEMENT_GROUP_READY, placement, |_, ()| {});
+
+    let class = &draft.class;
+    let unready: Vec<_> = EC2NodeClass::READY_INPUTS
+        .iter()
+        .filter(|it| **it != VALIDATION_SUCCEEDED && !class.is_true(it))
+        .copied()
+        .collect();
+    let validation = if unready.is_empty() {
+        when_due(&mut done.validation, VALIDATION_LIFE, (), validation::validate(context, class)).await
+    } else {
+        done.validation = None;
+        Err(Trouble::wrong(DEPENDENCIES, format!("waits for {}", unready.join(", "))))
+    };
+    draft.settle(VALIDATION_SUCCEEDED, validation, |_, ()| {});
+
+    for error in draft.troubles.iter().filter(|error| error.reason != DEPENDENCIES) {
+        super::warn(context, &old.object_ref(&()), error).await;
+    }
+    write(context, old, &draft.class).await?;
+    *lookups = done;
+    Ok(draft.troubles.is_empty())
+}
+
+const DEPENDENCIES: &str = "DependenciesNotReady";
+
+struct Draft {
+    class: EC2NodeClass,
+    troubles: Vec<CloudError>,
+}
+
+impl Draft {
+    /// Without an answer, what was found for this generation stands: a throttled call must not stop launches.
+    fn settle<T: Default>(&mut self, condition: &str, found: Result<T, Trouble>, set: fn(&mut EC2NodeClassStatus, T)) {
+        let (class, now) = (&mut self.class, Timestamp::now());
+        let is_current =
+            class.condition(condition).is_some_and(|it| it.observed_generation == class.metadata.generation);
+        match found {
+            Ok(found) => {
+                set(class.status.get_or_insert_default(), found);
+                class.set_true(condition, now);
+            }
+            Err(Trouble::Wrong(error)) => {
+                set(class.status.get_or_insert_default(), T::default());
+                class.set_condition(condition, ConditionStatus::False, error.reason, &error.message, now);
+                self.troubles.push(error);
+            }
+            Err(Trouble::Unanswered(error)) => {
+                if !(is_current && class.is_true(condition)) {
+                    class.set_condition(condition, ConditionStatus::Unknown, error.reason, &error.message, now);
+                }
+                self.troubles.push(error);
+            }
+        }
+    }
+}
+
+async fn write(context: &Context, old: &EC2NodeClass, new: &EC2NodeClass) -> Result<(), CloudError> {
+    if old.status == new.status {
+        return Ok(());
+    }
+    // A merge patch removes only what it names as null.
+    let mut status = json!(new.status);
+    for field in json!(old.status).as_object().into_iter().flat_map(|fields| fields.keys()) {
+        status[field] = status[field].take();
+    }
+    let patch = Patch::Merge(json!({"metadata": {"resourceVersion": old.resource_version()}, "status": status}));
+    super::api(context).patch_status(&old.name_any(), &PatchParams::default(), &patch).await.map_err(kube_error)?;
+    for &type_ in EC2NodeClass::READY_INPUTS.iter().chain(&[READY]).filter(|_| context.options.observes_cluster_state())
+    {
+        let change = old.condition(type_).zip(new.condition(type_));
+        let Some((before, now)) = change.filter(|(before, now)| before.status != now.status) else { continue };
+        let (from, to) = (before.status.as_str(), now.status.as_str());
+        TRANSITIONS.inc(&[("type", type_), ("status", to), ("reason", &now.reason)]);
+        let lasted = now.last_transition_time.0.duration_since(before.last_transition_time.0);
+        TRANSITION_TIME.observe(&[("type", type_), ("status", from)], lasted.as_secs_f64());
+        let message = format!("{type_} went from {from} to {to}: {}", now.reason);
+        context.host.publish(&new.object_ref(&()), EventReason::normal(type_).muted_minutes(0), message).await;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_lookup_changes_nothing_until_the_spec_does_but_an_empty_one_does() {
+        let mut draft = Draft { class: EC2NodeClass::default(), troubles: Vec::new() };
+        let mut settle = |generation, found: Result<Option<String>, Trouble>| {
+            draft.class.metadata.generation = Some(generation);
+            draft.settle(INSTANCE_PROFILE_READY, found, |status, found| status.instance_profile = found);
+            let status = draft.class.condition(INSTANCE_PROFILE_READY).unwrap().status.as_str();
+            (status, draft.class.status.as_ref().unwrap().instance_profile.is_some())
+        };
+        let throttled = || Err(CloudError::new("RequestLimitExceeded", "").into());
+        assert_eq!(settle(1, throttled()), ("Unknown", false));
+        assert_eq!(settle(1, Ok(Some("a".into()))), ("True", true));
+        assert_eq!(settle(1, throttled()), ("True", true));
+        assert_eq!(settle(2, throttled()), ("Unknown", true));
+        assert_eq!(settle(2, Err(Trouble::wrong("NotFound", ""))), ("False", false));
+    }
+}

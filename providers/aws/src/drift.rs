@@ -1,0 +1,101 @@
+//! Whether an instance is still what its class would launch. What cannot be told is an error, never drift.
+
+use std::collections::BTreeSet;
+
+use joiner_aws_model::keys::PLACEMENT_GROUP_ID;
+use joiner_aws_model::{ami, has_class_drifted};
+use joiner_cloud::CloudError;
+use joiner_crds::{EC2NodeClass, EC2NodeClassStatus, NodeClaim};
+use joiner_model::Labels;
+use kube::ResourceExt;
+
+use crate::context::Context;
+use crate::instances::{Described, NOT_VISIBLE, place_of};
+use crate::market;
+
+pub(crate) async fn reason(
+    context: &Context,
+    claim: &NodeClaim,
+    class: &EC2NodeClass,
+) -> Result<Option<&'static str>, CloudError> {
+    if has_class_drifted(&class.metadata, &claim.metadata) {
+        return Ok(Some("NodeClassDrift"));
+    }
+    let unknown = |why: &str| CloudError::new("DriftUnknown", format!("EC2NodeClass {} {why}", class.name_any()));
+    let is_resolved =
+        |it: &&EC2NodeClassStatus| !(it.amis.is_empty() || it.subnets.is_empty() || it.security_groups.is_empty());
+    let status = class.status.as_ref().filter(is_resolved);
+    let status = status.ok_or_else(|| unknown("has no AMIs, subnets or security groups to compare with"))?;
+    let Some((zone, id)) = place_of(claim) else { return Ok(None) };
+    context.shifts.check(zone)?;
+    let instance = match context.instances.get(id).await {
+        Err(error) if error.reason == NOT_VISIBLE => None,
+        found => found?,
+    };
+    let Some(instance) = instance.filter(|it| it.deletion.is_none()) else { return Ok(None) };
+    let catalog = match context.catalogs.latest(&class.name_any()) {
+        Some(catalog) => catalog,
+        None => market::catalog(context, class).await?,
+    };
+    let instance_type = catalog.instance_type(&instance.instance_type);
+    let instance_type = instance_type.ok_or_else(|| unknown(&format!("has no type {}", instance.instance_type)))?;
+    let reservations_count = context.options.uses_reserved_capacity();
+    if let Some(reason) = compare(&instance, &instance_type.labels, status, reservations_count) {
+        return Ok(Some(reason));
+    }
+    let group = context.placement_groups.of(&context.aws, class).await?.map(|group| group.id);
+    Ok((claim.labels().get(PLACEMENT_GROUP_ID) != group.as_ref()).then_some("PlacementGroupDrift"))
+}
+
+fn compare(
+    instance: &Described,
+    type_labels: &Labels,
+    status: &EC2NodeClassStatus,
+    reservations_count: bool,
+) -> Option<&'static str> {
+    let image = ami::for_type(&status.amis, type_labels).map(|image| &image.id);
+    let groups: BTreeSet<_> = status.security_groups.iter().map(|group| group.id.clone()).collect();
+    let lacks_subnet = |id: &String| status.subnets.iter().all(|subnet| subnet.id != *id);
+    let lacks_reservation =
+        |id: &String| reservations_count && status.capacity_reservations.iter().all(|it| it.id != *id);
+    // Every instance has an image, a group and a subnet. If EC2 shows none, it is behind.
+    let verdicts = [
+        ("AMIDrift", instance.image.as_ref().is_some_and(|own| Some(own) != image)),
+        ("SecurityGroupDrift", !instance.security_groups.is_empty() && instance.security_groups != groups),
+        ("SubnetDrift", instance.subnet.as_ref().is_some_and(lacks_subnet)),
+        ("CapacityReservationDrift", instance.reservation.as_ref().is_some_and(lacks_reservation)),
+    ];
+    verdicts.into_iter().find_map(|(reason, has_drifted)| has_drifted.then_some(reason))
+}
+
+#[cfg(test)]
+mod tests {
+    use joiner_model::{keys, labels};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_first_difference_is_the_reason() {
+        let status = serde_json::from_value(json!({
+            "amis": [{"id": "ami-1", "requirements": [{"key": keys::ARCH, "operator": "In", "values": ["amd64"]}]}],
+            "subnets": [{"id": "subnet-1", "zone": "a"}],
+            "securityGroups": [{"id": "sg-1"}, {"id": "sg-2"}],
+        }))
+        .unwrap();
+        let reason = |instance: &Described, arch| compare(instance, &labels([(keys::ARCH, arch)]), &status, true);
+        let mut instance = Described::default();
+        assert_eq!(reason(&instance, "amd64"), None, "what EC2 does not show is no drift");
+        (instance.image, instance.subnet) = (Some("ami-1".into()), Some("subnet-1".into()));
+        instance.security_groups = ["sg-2".into(), "sg-1".into()].into();
+        assert_eq!([reason(&instance, "amd64"), reason(&instance, "arm64")], [None, Some("AMIDrift")]);
+        instance.reservation = Some("cr-1".into());
+        assert_eq!(reason(&instance, "amd64"), Some("CapacityReservationDrift"));
+        instance.subnet = Some("subnet-2".into());
+        assert_eq!(reason(&instance, "amd64"), Some("SubnetDrift"));
+        instance.security_groups.remove("sg-1");
+        assert_eq!(reason(&instance, "amd64"), Some("SecurityGroupDrift"));
+        instance.image = Some("ami-2".into());
+        assert_eq!(reason(&instance, "amd64"), Some("AMIDrift"));
+    }
+}

@@ -1,0 +1,57 @@
+//! The gauges that mirror catalogues and classes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use joiner_aws_model::Market;
+use joiner_crds::{Conditioned, EC2NodeClass};
+use joiner_model::Catalog;
+use kube::ResourceExt;
+
+use crate::metrics::{AVAILABLE, CONDITION_AGE, CONDITIONS, CPU, MEMORY, PRICE};
+
+pub(crate) fn show_machines(market: &Market) {
+    for machine in &market.machines {
+        let labels = [("instance_type", &*machine.name)];
+        CPU.set(&labels, machine.vcpus.into());
+        MEMORY.set(&labels, f64::from(machine.memory_mib) * f64::from(1 << 20));
+    }
+}
+
+pub(crate) fn show_offerings(catalogs: &[Arc<Catalog>]) {
+    let (mut rows, mut seen) = (BTreeMap::new(), BTreeSet::new());
+    for instance_type in catalogs.iter().filter(|it| seen.insert(Arc::as_ptr(it))).flat_map(|it| &it.types) {
+        for offering in &instance_type.offerings {
+            let (Some(capacity_type), Some(zone)) = (offering.capacity_type(), offering.zone()) else { continue };
+            let row = rows.entry((&instance_type.name, capacity_type, zone)).or_insert((offering.price, false));
+            row.1 |= offering.available;
+        }
+    }
+    PRICE.clear();
+    AVAILABLE.clear();
+    for ((name, capacity_type, zone), (price, is_available)) in rows {
+        let labels = [("instance_type", &**name), ("capacity_type", capacity_type), ("zone", zone)];
+        PRICE.set(&labels, price.dollars());
+        AVAILABLE.set(&labels, is_available.into());
+    }
+}
+
+pub(crate) fn show_conditions(classes: &[EC2NodeClass]) {
+    CONDITIONS.clear();
+    CONDITION_AGE.clear();
+    for class in classes {
+        let name = class.name_any();
+        for it in class.conditions() {
+            let labels = [
+                ("namespace", ""),
+                ("name", &name),
+                ("type", &it.type_),
+                ("status", it.status.as_str()),
+                ("reason", &it.reason),
+            ];
+            CONDITIONS.set(&labels, 1.0);
+            CONDITION_AGE.set(&labels, Timestamp::now().duration_since(it.last_transition_time.0).as_secs_f64());
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What is done for instances while they run.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use joiner_aws_model::keys::{RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE};
+use joiner_cloud::CloudError;
+use joiner_controller::{EventReason, Interruption};
+use joiner_crds::NodeClaim;
+use joiner_crds::ec2::ReservationState;
+use joiner_model::keys;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::{Described, place_of};
+use crate::context::Context;
+use crate::tags::{self, Tags};
+use crate::{api, class, kube_error};
+
+const TAGGED: [&str; 2] = ["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];
+const TAGGING_FAILED: EventReason = EventReason::warning("TaggingFailed").muted_minutes(10);
+
+/// The claims that have an instance and are not being deleted, each with what EC2 shows of it. One that cannot be
+/// asked about now is left for the next round.
+async fn running(context: &Context, wanted: fn(&NodeClaim) -> bool) -> Vec<(Arc<NodeClaim>, Described)> {
+    let mut lookups = Vec::new();
+    for claim in
+        context.host.claims().await.into_iter().filter(|it| it.metadata.deletion_timestamp.is_none() && wanted(it))
+    {
+        lookups.push(async move {
+            let (_, id) = place_of(&claim).filter(|(zone, _)| !context.shifts.covers(zone))?;
+            let instance = context.instances.get(id).await.ok()??;
+            let is_ours = tags::is_of_cluster(&instance.tags, &context.settings.cluster_name);
+            (is_ours && instance.deletion.is_none()).then_some((claim, instance))
+        });
+    }
+    join_all(lookups).await.into_iter().flatten().collect()
+}
+
+fn node_name(claim: &NodeClaim) -> Option<&str> {
+    claim.status.as_ref()?.node_name.as_deref()
+}
+
+/// Names each instance after its node. These three keys are all that the IAM policy allows after a launch.
+pub(crate) async fn tag(context: &Context) -> Result<(), CloudError> {
+    let is_due = |claim: &NodeClaim| {
+        node_name(claim).is_some() && !TAGGED.iter().all(|key| claim.annotations().contains_key(*key))
+    };
+    let mut outcome = Ok(());
+    for (claim, instance) in running(context, is_due).await {
+        let wanted = [
+            (tags::NAME, node_name(&claim).unwrap_or_default()),
+            (tags::CLAIM, &claim.name_any()),
+            (tags::CLUSTER, &context.settings.cluster_name),
+        ];
+        let missing: Tags = wanted
+            .iter()
+            .filter(|(key, _)| !instance.tags.contains_key(*key))
+            .map(|(key, value)| ((*key).into(), (*value).into()))
+            .collect();
+        if !missing.is_empty() {
+            let request = context.aws.ec2.create_tags().resources(&instance.id).set_tags(tags::written(&missing));
+            if let Err(error) = api::call("CreateTags", request.send()).await {
+                context.host.publish(&claim.object_ref(&()), TAGGING_FAILED, error.to_string()).await;
+                outcome = Err(error.into());
+                continue;
+            }
+        }
+        outcome = outcome
+            .and(patch_claim(context, &claim, "annotations", json!({TAGGED[0]: "true", TAGGED[1]: "true"})).await);
+    }
+    outcome
+}
+
+/// Drains the nodes of capacity blocks that are about to end, and relabels those whose reservation has ended.
+pub(crate) async fn check_reserved(context: &Context) -> Result<(), CloudError> {
+    let is_reserved =
+        |claim: &NodeClaim| claim.labels().get(keys::CAPACITY_TYPE).is_some_and(|it| it == keys::RESERVED);
+    let (reserved, mut outcome) = (running(context, is_reserved).await, Ok(()));
+    let classes = if reserved.is_empty() { Vec::new() } else { class::list(context).await? };
+    let reservations =
+        classes.iter().filter_map(|it| class::parse(it).ok()?.status).flat_map(|it| it.capacity_reservations);
+    let expiring: Vec<_> = reservations.filter(|it| it.state == ReservationState::Expiring).map(|it| it.id).collect();
+    for (claim, instance) in reserved {
+        let has = |key: &str, value: &str| claim.labels().get(key).is_some_and(|it| it == value);
+        // EC2 terminates the instances of these kinds, and leaves the others running at the on-demand price.
+        let ends_with_it = has(RESERVATION_TYPE, "capacity-block") || has(RESERVATION_INTERRUPTIBLE, "true");
+        if expiring.iter().any(|id| has(RESERVATION_ID, id)) {
+            outcome = outcome.and(context.host.interrupt(&claim, Interruption::new("capacity_block_expiring")).await);
+        } else if instance.reservation.is_none() && !ends_with_it && !context.instances.is_young(&instance.id) {
+            outcome = outcome.and(demote(context, &claim).await);
+        }
+    }
+    outcome
+}
+
+async fn demote(context: &Context, claim: &NodeClaim) -> Result<(), CloudError> {
+    let labels = json!({keys::CAPACITY_TYPE: keys::ON_DEMAND, RESERVATION_ID: null, RESERVATION_TYPE: null, RESERVATION_INTERRUPTIBLE: null});
+    // The node first: the claim's label is what brings us back after a failure.
+    if let Some(name) = node_name(claim) {
+        let (nodes, patch) =
+            (Api::<Node>::all(context.host.client()), Patch::Merge(json!({"metadata": {"labels": labels}})));
+        nodes.patch_metadata(name, &PatchParams::default(), &patch).await.map_err(kube_error)?;
+    }
+    patch_claim(context, claim, "labels", labels).await?;
+    tracing::info!(NodeClaim = claim.name_any(), "an instance has left its reservation, and is now on-demand");
+    Ok(())
+}
+
+async fn patch_claim(context: &Context, claim: &NodeClaim, field: &str, entries: Value) -> Result<(), CloudError> {
+    let patch = Patch::Merge(json!({"metadata": {"uid": claim.uid(), field: entries}}));
+    match Api::<NodeClaim>::all(context.host.client())
+        .patch_metadata(&claim.name_any(), &PatchParams::default(), &patch)
+        .await
+    {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        other => other.map(drop).map_err(kube_error),
+    }
+}

@@ -1,0 +1,120 @@
+//! The SQS queue that EventBridge writes to.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use aws_sdk_sqs::types::Message;
+use futures::future::join_all;
+use jiff::Timestamp;
+use joiner_aws_model::interruption::{Cause, Notice};
+use joiner_controller::{EventReason, Host};
+
+use super::{Action, Claims, Response, UNHEALTHY, launched_claims};
+use crate::api::{AwsError, call};
+use crate::context::Context;
+use crate::metrics::{DELETED, QUEUE_TIME, RECEIVED};
+
+/// The most that SQS allows, as is the batch.
+const WAIT_SECONDS: i32 = 20;
+const BATCH: i32 = 10;
+/// A message that could not be handled comes back after this long.
+const VISIBILITY_SECONDS: i32 = 20;
+/// It does not grow, since a warning comes only two minutes ahead.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// Returns only if no queue is set. The name is looked up again after each failure, in case the queue was made anew.
+pub(super) async fn read(context: &Context) {
+    let Some(name) = context.settings.interruption_queue.as_ref().filter(|name| !name.is_empty()) else { return };
+    loop {
+        let Err(error) = follow(context, name).await;
+        tracing::error!(queue = name, %error, "cannot read the interruption queue");
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn follow(context: &Context, name: &str) -> Result<Infallible, AwsError> {
+    let sqs = &context.aws.sqs;
+    let url = call("GetQueueUrl", sqs.get_queue_url().queue_name(name).send()).await?.queue_url;
+    let receive = sqs
+        .receive_message()
+        .set_queue_url(url.clone())
+        .max_number_of_messages(BATCH)
+        .wait_time_seconds(WAIT_SECONDS)
+        .visibility_timeout(VISIBILITY_SECONDS);
+    loop {
+        let messages = call("ReceiveMessage", receive.clone().send()).await?.messages.unwrap_or_default();
+        let (claims, url) = (&launched_claims(&context.host).await, &url);
+        let consume = |message: Message| async move {
+            if !handle(&context.host, claims, &message).await {
+                return;
+            }
+            let delete = sqs.delete_message().set_queue_url(url.clone()).set_receipt_handle(message.receipt_handle);
+            match call("DeleteMessage", delete.send()).await {
+                Ok(_) => DELETED.inc(&[]),
+                Err(error) => tracing::warn!(%error, "cannot delete a message, so it will come again"),
+            }
+        };
+        join_all(messages.into_iter().map(consume)).await;
+    }
+}
+
+/// Says whether the message is done with.
+async fn handle(host: &Host, claims: &Claims, message: &Message) -> bool {
+    let notice = match Notice::parse(message.body().unwrap_or_default()) {
+        Ok(notice) => notice,
+        Err(error) => {
+            tracing::warn!(id = message.message_id(), %error, "dropping a message that is no EventBridge event");
+            return true;
+        }
+    };
+    let response = notice.cause.map(response);
+    RECEIVED.inc(&[("message_type", response.as_ref().map_or("no_op", |response| response.name))]);
+    let Some(response) = response else { return true };
+    let ours = notice.instance_ids.iter().filter_map(|id| claims.get(id));
+    let outcomes = join_all(ours.map(|claim| response.apply(host, claim))).await;
+    if let Some(sent) = notice.sent {
+        QUEUE_TIME.observe(&[], Timestamp::now().duration_since(sent).as_secs_f64().max(0.0));
+    }
+    outcomes.iter().all(Result::is_ok)
+}
+
+fn response(cause: Cause) -> Response {
+    match cause {
+        Cause::SpotInterrupted => Response {
+            name: "spot_interrupted",
+            event: EventReason::warning("SpotInterrupted"),
+            message: "EC2 takes the spot instance back within two minutes",
+            action: Action::DrainAndAvoid,
+        },
+        Cause::RebalanceRecommended => Response {
+            name: "rebalance_recommendation",
+            event: EventReason::normal("SpotRebalanceRecommendation"),
+            message: "EC2 says that the spot instance is likely to be interrupted",
+            action: Action::Report,
+        },
+        Cause::ReservationInterrupted => Response {
+            name: "capacity_reservation_interrupted",
+            event: EventReason::warning("CapacityReservationInstanceInterrupted"),
+            message: "The owner of the instance's capacity reservation takes it back within two minutes",
+            action: Action::DrainAndAvoid,
+        },
+        Cause::MaintenanceScheduled => Response {
+            name: "scheduled_change",
+            event: UNHEALTHY,
+            message: "AWS Health has scheduled maintenance of the instance",
+            action: Action::Drain,
+        },
+        Cause::Stopping => Response {
+            name: "instance_stopped",
+            event: EventReason::warning("InstanceStopping"),
+            message: "The instance is stopping",
+            action: Action::Drain,
+        },
+        Cause::Terminating => Response {
+            name: "instance_terminated",
+            event: EventReason::warning("InstanceTerminating"),
+            message: "The instance is terminating",
+            action: Action::Drain,
+        },
+    }
+}

@@ -1,0 +1,66 @@
+//! How far each claim's launch has come.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use joiner_cloud::Instance;
+use joiner_crds::NodeClaim;
+use kube::ResourceExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::Order;
+use crate::lock;
+
+/// Longer than a claim may take to launch.
+const MEMORY: Duration = Duration::from_mins(6);
+/// CreateFleet's burst. The rest wait before they choose, with no request in memory.
+const AT_ONCE: usize = 50;
+
+pub(crate) struct Attempts {
+    /// By claim UID. Not a cache that frees lazily, since an order keeps its templates from being deleted.
+    latest: Mutex<HashMap<Option<String>, (Attempt, Instant)>>,
+    turns: Semaphore,
+    leads_since: OnceLock<Timestamp>,
+}
+
+#[derive(Clone)]
+pub(super) enum Attempt {
+    /// The token's number, and the request that it may already stand for.
+    Open(u32, Option<Arc<Order>>),
+    Launched(Arc<Instance>),
+}
+
+impl Default for Attempts {
+    fn default() -> Self {
+        Self { latest: Mutex::default(), turns: Semaphore::new(AT_ONCE), leads_since: OnceLock::new() }
+    }
+}
+
+impl Attempts {
+    pub(super) fn of(&self, claim: &NodeClaim) -> Option<Attempt> {
+        lock(&self.latest).get(&claim.uid()).map(|(attempt, _)| attempt.clone())
+    }
+
+    pub(super) fn record(&self, claim: &NodeClaim, attempt: Attempt) {
+        lock(&self.latest).insert(claim.uid(), (attempt, Instant::now()));
+    }
+
+    pub(super) fn forget_old(&self) {
+        lock(&self.latest).retain(|_, (_, at)| at.elapsed() < MEMORY);
+    }
+
+    pub(super) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.turns.acquire().await.ok()
+    }
+
+    pub(crate) fn note_leadership(&self) {
+        self.leads_since.get_or_init(Timestamp::now);
+    }
+
+    /// Whether an earlier leader may have launched it.
+    pub(super) fn has_inherited(&self, claim: &NodeClaim) -> bool {
+        claim.creation_timestamp().zip(self.leads_since.get()).is_none_or(|(created, since)| created.0 <= *since)
+    }
+}

@@ -1,0 +1,157 @@
+//! What the launch templates of a claim share, and how they differ.
+
+use std::collections::BTreeMap;
+
+use joiner_aws_model::keys::{
+    CLASS_HASH, CLASS_HASH_VERSION, DEDICATED, EFA, PLACEMENT_GROUP_ID, PLACEMENT_GROUP_PARTITION,
+    RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE, TENANCY,
+};
+use joiner_aws_model::{HASH_VERSION, ami, class_hash, user_data};
+use joiner_cloud::{CloudError, Offer};
+use joiner_crds::{EC2NodeClass, NodeClaim};
+use joiner_model::{Quantity, keys};
+use kube::ResourceExt;
+use serde::Serialize;
+
+use super::choice::label;
+use super::templates::PREFIX;
+use crate::class::PROFILE_ANNOTATION;
+use crate::context::Context;
+use crate::digest;
+use crate::tags::{self, Tags};
+
+const ENCLAVE_SLOTS: &str = "eks.amazonaws.com/nip-slots";
+
+/// What all templates of one launch share.
+pub(crate) struct Blueprint<'a> {
+    pub(super) class: &'a EC2NodeClass,
+    pub(super) claim: &'a NodeClaim,
+    pub(crate) tags: Tags,
+    cluster: user_data::Cluster,
+    pub(super) security_groups: Vec<String>,
+    pub(super) profile: Option<String>,
+    pub(super) uses_reservations: bool,
+    /// The secret regions refuse the option.
+    pub(super) has_ipv6_metadata: bool,
+}
+
+/// What differs between them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub(super) struct Variant {
+    pub(super) image: String,
+    pub(super) capacity_type: String,
+    pub(super) max_pods: i64,
+    /// The EFA interfaces that the claim's request adds.
+    pub(super) efas: i32,
+    pub(super) reservation: Option<(String, ReservationKind)>,
+    pub(super) is_dedicated: bool,
+    pub(super) placement_group: Option<String>,
+    pub(super) partition: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub(super) enum ReservationKind {
+    Default,
+    Block,
+    Interruptible,
+}
+
+impl<'a> Blueprint<'a> {
+    pub(crate) async fn new(
+        context: &Context,
+        class: &'a EC2NodeClass,
+        claim: &'a NodeClaim,
+    ) -> Result<Self, CloudError> {
+        let cluster = context.cluster.for_nodes(class.spec.family()).await?;
+        Ok(Self::of(cluster, class, claim, context.options.uses_reserved_capacity(), &context.aws.region))
+    }
+
+    pub(super) fn of(
+        cluster: user_data::Cluster,
+        class: &'a EC2NodeClass,
+        claim: &'a NodeClaim,
+        uses_reservations: bool,
+        region: &str,
+    ) -> Self {
+        let pool = claim.labels().get(keys::NODE_POOL).map_or("", String::as_str);
+        Self {
+            tags: tags::enforced(&cluster.name, class, (keys::NODE_POOL, pool)),
+            security_groups: class.status.iter().flat_map(|it| &it.security_groups).map(|it| it.id.clone()).collect(),
+            profile: class.status.as_ref().and_then(|status| status.instance_profile.clone()),
+            has_ipv6_metadata: !region.starts_with("us-iso"),
+            cluster,
+            class,
+            claim,
+            uses_reservations,
+        }
+    }
+
+    /// What the claim records of the class that it was launched with.
+    pub(super) fn annotations(&self) -> BTreeMap<String, String> {
+        let hash = class_hash(&self.class.spec, &self.cluster.ca_bundle);
+        let profile = self.profile.clone().map(|name| (PROFILE_ANNOTATION.into(), name));
+        [(CLASS_HASH.into(), hash), (CLASS_HASH_VERSION.into(), HASH_VERSION.into())]
+            .into_iter()
+            .chain(profile)
+            .collect()
+    }
+
+    fn requests(&self, resource: &str) -> bool {
+        let request = self.claim.spec.requests().and_then(|requests| requests.get(resource));
+        request.and_then(|it| it.to_string().parse::<Quantity>().ok()).is_some_and(|it| it.amount_of(resource) > 0)
+    }
+
+    /// Whether the node gets the EFA devices that its type is listed with.
+    pub(super) fn attaches_efa(&self) -> bool {
+        self.lists_interfaces() || self.requests(EFA)
+    }
+
+    pub(super) fn is_ipv6(&self) -> bool {
+        self.cluster.dns_ip.is_some_and(|ip| ip.is_ipv6())
+    }
+
+    pub(super) fn needs_enclaves(&self) -> bool {
+        self.requests(ENCLAVE_SLOTS)
+    }
+
+    pub(super) fn lists_interfaces(&self) -> bool {
+        self.class.spec.network_interfaces.as_ref().is_some_and(|listed| !listed.is_empty())
+    }
+
+    /// `None` if no image suits the type.
+    pub(super) fn variant(&self, offer: &Offer) -> Option<Variant> {
+        let capacity = &offer.instance_type.capacity;
+        let kind = match (label(offer, RESERVATION_TYPE), label(offer, RESERVATION_INTERRUPTIBLE)) {
+            (_, "true") => ReservationKind::Interruptible,
+            ("capacity-block", _) => ReservationKind::Block,
+            _ => ReservationKind::Default,
+        };
+        Some(Variant {
+            image: ami::for_type(&self.class.status.as_ref()?.amis, &offer.instance_type.labels)?.id.clone(),
+            capacity_type: label(offer, keys::CAPACITY_TYPE).into(),
+            max_pods: capacity.get(keys::PODS),
+            efas: if self.requests(EFA) && !self.lists_interfaces() { capacity.get(EFA).try_into().ok()? } else { 0 },
+            reservation: offer.offering.reservation.as_ref().map(|it| (it.id.to_string(), kind)),
+            is_dedicated: label(offer, TENANCY) == DEDICATED,
+            placement_group: offer.offering.labels.get(PLACEMENT_GROUP_ID).map(ToString::to_string),
+            partition: label(offer, PLACEMENT_GROUP_PARTITION).parse().ok(),
+        })
+    }
+
+    pub(crate) fn user_data(&self, capacity_type: &str, max_pods: i64) -> Result<String, CloudError> {
+        let (mut labels, spec) = (self.claim.labels().clone(), &self.claim.spec);
+        labels.insert(keys::CAPACITY_TYPE.into(), capacity_type.into());
+        let taints = spec.taints.iter().chain(&spec.startup_taints).flatten().cloned().collect();
+        user_data::render(self.class, &self.cluster, &user_data::Node { labels, taints, max_pods }).map_err(|error| {
+            let is_too_large = matches!(error, user_data::Error::TooLarge(_));
+            CloudError::new(if is_too_large { "UserDataSizeLimitExceeded" } else { "InvalidUserData" }, error)
+        })
+    }
+
+    /// Equal only for equal content. The version is part of it, since another may build a template differently.
+    pub(super) fn name(&self, variant: &Variant, user_data: &str) -> String {
+        let flags = (self.uses_reservations, self.is_ipv6(), self.needs_enclaves(), env!("CARGO_PKG_VERSION"));
+        let content = (&self.class.spec, &self.tags, &self.security_groups, &self.profile, flags, variant, user_data);
+        format!("{PREFIX}{}", digest(&content))
+    }
+}

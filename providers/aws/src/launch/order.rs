@@ -1,0 +1,169 @@
+//! A CreateFleet request for one instance.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
+use aws_sdk_ec2::types::{
+    DefaultTargetCapacityType as Target, FleetLaunchTemplateConfigRequest, FleetLaunchTemplateOverridesRequest,
+    FleetLaunchTemplateSpecificationRequest, FleetOnDemandAllocationStrategy, FleetReservationType, FleetType,
+    OnDemandOptionsRequest, ReservedCapacityOptionsRequest, ResourceType, SpotAllocationStrategy, SpotOptionsRequest,
+    TargetCapacitySpecificationRequest,
+};
+use futures::future::try_join_all;
+use joiner_cloud::{CloudError, Offer, Shortage};
+use joiner_crds::NodeClaim;
+use joiner_model::{Offering, Text, keys};
+use kube::ResourceExt;
+
+use super::blueprint::{Blueprint, ReservationKind, Variant};
+use super::templates::Template;
+use crate::context::Context;
+use crate::tags;
+
+const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
+const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+
+pub(crate) struct Order {
+    /// It has no client token yet.
+    pub(crate) request: CreateFleetFluentBuilder,
+    /// Cheapest first.
+    pub(crate) candidates: Vec<Candidate>,
+    pub(super) annotations: BTreeMap<String, String>,
+}
+
+/// One of the fleet's overrides.
+pub(crate) struct Candidate {
+    pub(crate) instance_type: Text,
+    pub(crate) subnet: String,
+    pub(crate) template: Arc<Template>,
+    pub(super) offering: Offering,
+    pub(super) image: String,
+}
+
+impl Candidate {
+    pub(super) fn zone(&self) -> &str {
+        self.offering.zone().map_or("", |zone| zone)
+    }
+
+    pub(super) fn shortage(&self) -> Shortage {
+        Shortage { instance_type: self.instance_type.clone(), offering: (*self.offering.labels).clone() }
+    }
+}
+
+pub(super) fn has_relaxed_min_values(claim: &NodeClaim) -> bool {
+    is_marked(claim, MIN_VALUES_RELAXED)
+}
+
+fn is_marked(claim: &NodeClaim, annotation: &str) -> bool {
+    claim.annotations().get(annotation).is_some_and(|value| value == "true")
+}
+
+impl Order {
+    /// Creates the templates that it needs. The offers, each with its subnet, are all bought in the same way.
+    pub(crate) async fn new(
+        context: &Context,
+        blueprint: &Blueprint<'_>,
+        offers: &[(Offer<'_>, &str)],
+    ) -> Result<Self, CloudError> {
+        let offers: Vec<_> =
+            offers.iter().filter_map(|(offer, subnet)| Some((blueprint.variant(offer)?, offer, subnet))).collect();
+        let (first, ..) =
+            offers.first().ok_or_else(|| CloudError::new("AMINotFound", "none of the class's AMIs suits the claim"))?;
+        let variants: HashSet<_> = offers.iter().map(|(variant, ..)| variant).collect();
+        let mut pending = Vec::new();
+        for variant in variants {
+            pending.push(template(context, blueprint, variant));
+        }
+        let templates: HashMap<_, _> = try_join_all(pending).await?.into_iter().collect();
+        let candidates: Vec<_> = (offers.iter())
+            .map(|(variant, offer, subnet)| Candidate {
+                instance_type: offer.instance_type.name.clone(),
+                subnet: (**subnet).into(),
+                template: templates[variant].clone(),
+                offering: offer.offering.clone(),
+                image: variant.image.clone(),
+            })
+            .collect();
+
+        let (claim, mut instance_tags) = (blueprint.claim, blueprint.tags.clone());
+        // With it, the instance of a lost reply can be found. Templates lack it, so that claims share them.
+        instance_tags.extend(claim.metadata.name.clone().map(|name| (tags::CLAIM.into(), name)));
+        let request = (context.aws.ec2.create_fleet())
+            .r#type(FleetType::Instant)
+            .set_context(blueprint.class.spec.context.clone().filter(|_| !has_relaxed_min_values(claim)))
+            .set_launch_template_configs(Some(configs(&candidates)))
+            .tag_specifications(tags::on(ResourceType::Instance, &instance_tags))
+            .tag_specifications(tags::on(ResourceType::Volume, &blueprint.tags))
+            .tag_specifications(tags::on(ResourceType::Fleet, &blueprint.tags));
+        let request = buy(request, first, is_marked(claim, PRICE_OVERLAID));
+        Ok(Self { request, candidates, annotations: blueprint.annotations() })
+    }
+}
+
+async fn template<'a>(
+    context: &Context,
+    blueprint: &Blueprint<'_>,
+    variant: &'a Variant,
+) -> Result<(&'a Variant, Arc<Template>), CloudError> {
+    let user_data = blueprint.user_data(&variant.capacity_type, variant.max_pods)?;
+    let (name, data) = (blueprint.name(variant, &user_data), || blueprint.data(variant, &user_data));
+    Ok((variant, context.templates.ensure(context, &name, &blueprint.tags, data).await?))
+}
+
+/// Templates come in the order of their cheapest candidate.
+fn configs(candidates: &[Candidate]) -> Vec<FleetLaunchTemplateConfigRequest> {
+    let mut groups: Vec<(&str, Vec<_>)> = Vec::new();
+    for candidate in candidates {
+        // A priority must be a whole number, so it is the rank of the price.
+        let rank = candidates.partition_point(|other| other.offering.price < candidate.offering.price);
+        let entry = FleetLaunchTemplateOverridesRequest::builder()
+            .instance_type((*candidate.instance_type).into())
+            .subnet_id(&candidate.subnet)
+            .availability_zone(candidate.zone())
+            .image_id(&candidate.image)
+            .priority(rank as f64)
+            .build();
+        match groups.iter_mut().find(|(name, _)| *name == candidate.template.name) {
+            Some((_, entries)) => entries.push(entry),
+            None => groups.push((&candidate.template.name, vec![entry])),
+        }
+    }
+    let config = |(name, entries)| {
+        let template = FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(name).version("$Latest");
+        FleetLaunchTemplateConfigRequest::builder()
+            .launch_template_specification(template.build())
+            .set_overrides(Some(entries))
+            .build()
+    };
+    groups.into_iter().map(config).collect()
+}
+
+/// EC2 does not know an overlay's prices, so it is then told to follow our order.
+fn buy(request: CreateFleetFluentBuilder, variant: &Variant, is_overlaid: bool) -> CreateFleetFluentBuilder {
+    let (target, request) = match variant.reservation.as_ref().map(|(_, kind)| kind) {
+        Some(ReservationKind::Block) => (Target::CapacityBlock, request),
+        Some(ReservationKind::Interruptible) => {
+            let options = ReservedCapacityOptionsRequest::builder()
+                .reservation_types(FleetReservationType::InterruptibleCapacityReservation);
+            (Target::ReservedCapacity, request.reserved_capacity_options(options.build()))
+        }
+        None if variant.capacity_type == keys::SPOT => {
+            use SpotAllocationStrategy::{CapacityOptimizedPrioritized, PriceCapacityOptimized};
+            let strategy = if is_overlaid { CapacityOptimizedPrioritized } else { PriceCapacityOptimized };
+            (Target::Spot, request.spot_options(SpotOptionsRequest::builder().allocation_strategy(strategy).build()))
+        }
+        None | Some(ReservationKind::Default) => {
+            use FleetOnDemandAllocationStrategy::{LowestPrice, Prioritized};
+            let options = OnDemandOptionsRequest::builder().allocation_strategy(if is_overlaid {
+                Prioritized
+            } else {
+                LowestPrice
+            });
+            (Target::OnDemand, request.on_demand_options(options.build()))
+        }
+    };
+    let capacity =
+        TargetCapacitySpecificationRequest::builder().total_target_capacity(1).default_target_capacity_type(target);
+    request.target_capacity_specification(capacity.build())
+}

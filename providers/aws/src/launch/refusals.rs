@@ -1,0 +1,165 @@
+//! What a fleet's errors mean. They count even if it has launched an instance.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use aws_sdk_ec2::types::{CreateFleetError, CreateFleetInstance, LaunchTemplateAndOverridesResponse};
+use joiner_aws_model::keys::TENANCY;
+use joiner_cloud::{Launch, Shortage};
+use joiner_controller::EventReason;
+use joiner_model::{Labels, Text, keys};
+use kube::Resource;
+
+use super::order::{Candidate, Order};
+use super::templates;
+use crate::api::AwsError;
+use crate::context::Context;
+use crate::metrics::LAUNCH_FAILURES;
+
+const SPOT_PAUSE: Duration = Duration::from_mins(3);
+const NO_SPOT_ROLE: EventReason = EventReason::warning("SpotServiceLinkedRoleCreationNotPermitted");
+
+/// The override that a part of the reply is about. What it leaves out matches anything.
+#[derive(Debug, Default)]
+pub(super) struct Place {
+    instance_type: Option<String>,
+    subnet: Option<String>,
+    zone: Option<String>,
+}
+
+impl Place {
+    pub(super) fn of_instance(launched: CreateFleetInstance) -> Self {
+        let echo = Self::read(launched.launch_template_and_overrides);
+        Self {
+            instance_type: launched.instance_type.map(|name| name.as_str().into()).or(echo.instance_type),
+            subnet: launched.subnet_id.or(echo.subnet),
+            zone: launched.availability_zone.or(echo.zone),
+        }
+    }
+
+    fn read(echo: Option<LaunchTemplateAndOverridesResponse>) -> Self {
+        echo.and_then(|it| it.overrides).map_or_else(Self::default, |it| Self {
+            instance_type: it.instance_type.map(|name| name.as_str().into()),
+            subnet: it.subnet_id,
+            zone: it.availability_zone,
+        })
+    }
+
+    pub(super) fn is_of(&self, candidate: &Candidate) -> bool {
+        let pairs = [
+            (&self.instance_type, &*candidate.instance_type),
+            (&self.subnet, &candidate.subnet),
+            (&self.zone, candidate.zone()),
+        ];
+        pairs.iter().all(|(named, own)| named.as_deref().is_none_or(|named| named.is_empty() || named == *own))
+    }
+}
+
+pub(super) struct Refusal {
+    pub(super) error: AwsError,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    NoCapacity,
+    FullSubnet,
+    FullSpreadGroup,
+    NoSpotRole,
+    NoTemplate,
+    Other,
+}
+
+impl Refusal {
+    pub(super) fn read(found: CreateFleetError) -> Self {
+        let error = AwsError::of(
+            "CreateFleet",
+            found.error_code().unwrap_or("Unknown"),
+            found.error_message().unwrap_or_default(),
+        );
+        Self { error, place: Place::read(found.launch_template_and_overrides) }
+    }
+
+    pub(super) fn of_request(error: AwsError) -> Self {
+        Self { error, place: Place::default() }
+    }
+
+    pub(super) fn cause(&self) -> Cause {
+        match &*self.error.code {
+            "InsufficientInstanceCapacity" | "UnfulfillableCapacity"
+                if self.error.message.contains("spread placement group") =>
+            {
+                Cause::FullSpreadGroup
+            }
+            "InsufficientInstanceCapacity"
+            | "InsufficientCapacity"
+            | "UnfulfillableCapacity"
+            | "Unsupported"
+            | "SpotMaxPriceTooLow"
+            | "MaxSpotInstanceCountExceeded"
+            | "InstanceLimitExceeded"
+            | "VcpuLimitExceeded"
+            | "MaxFleetCountExceeded"
+            | "ReservationCapacityExceeded" => Cause::NoCapacity,
+            "InsufficientFreeAddressesInSubnet" => Cause::FullSubnet,
+            "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Cause::NoSpotRole,
+            templates::NOT_FOUND | "InvalidLaunchTemplateId.NotFound" => Cause::NoTemplate,
+            _ => Cause::Other,
+        }
+    }
+}
+
+/// Remembers what has run out, and returns the offerings that plans should avoid.
+pub(super) async fn heed(context: &Context, launch: &Launch<'_>, order: &Order, refusals: &[Refusal]) -> Vec<Shortage> {
+    let (mut shortages, mut changes_catalogs) = (BTreeSet::new(), false);
+    let offers = if refusals.is_empty() { Vec::new() } else { launch.offers() };
+    let capacity_type = order.candidates[0].offering.capacity_type().map_or("", |it| it);
+    for refusal in refusals {
+        let (cause, zone) = (refusal.cause(), refusal.place.zone.as_deref().unwrap_or_default());
+        LAUNCH_FAILURES.inc(&[("zone", zone), ("capacity_type", capacity_type), ("reason", &refusal.error.code)]);
+        for candidate in order.candidates.iter().filter(|it| refusal.place.is_of(it)) {
+            match (cause, &candidate.offering.reservation) {
+                (Cause::Other, _) => continue,
+                (Cause::NoTemplate, _) => {
+                    candidate.template.forget().await;
+                    continue;
+                }
+                (Cause::NoCapacity, Some(reservation)) => context.reservations.exhaust(&reservation.id),
+                (Cause::FullSubnet, _) => context.subnets.mark_full(&candidate.subnet),
+                (Cause::NoSpotRole, _) => context.catalogs.suspend_spot(SPOT_PAUSE),
+                (Cause::NoCapacity | Cause::FullSpreadGroup, _) => {}
+            }
+            changes_catalogs |=
+                matches!(cause, Cause::FullSubnet | Cause::NoSpotRole) || capacity_type == keys::RESERVED;
+            shortages.insert(candidate.shortage());
+            let is_hit = |name: &str, labels: &Labels| match cause {
+                Cause::FullSpreadGroup => labels.get(keys::ZONE) == candidate.offering.zone(),
+                _ => name == &*candidate.instance_type && is_twin(labels, &candidate.offering.labels),
+            };
+            shortages.extend(
+                offers.iter().filter(|it| is_hit(&it.instance_type.name, &it.offering.labels)).map(|it| it.shortage()),
+            );
+        }
+    }
+    if refusals.iter().any(|refusal| refusal.cause() == Cause::NoSpotRole) {
+        let fix = "spot needs the role AWSServiceRoleForEC2Spot; run: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com";
+        context.host.publish(&launch.claim.object_ref(&()), NO_SPOT_ROLE, fix).await;
+    }
+    if changes_catalogs {
+        context.refresh_catalogs().await;
+    }
+    shortages.into_iter().collect()
+}
+
+/// The same but for its tenancy: a shortage of shared hardware must not send a claim to dedicated, which costs more.
+fn is_twin(one: &Labels, other: &Labels) -> bool {
+    let is_kept = |(key, _): &(&Text, _)| &***key != TENANCY;
+    one.iter().filter(is_kept).eq(other.iter().filter(is_kept))
+}
+
+/// Each code once, with its first message.
+pub(super) fn summary(refusals: &[Refusal]) -> String {
+    let mut seen = BTreeSet::new();
+    let firsts = refusals.iter().filter(|it| seen.insert(&it.error.code)).map(|it| it.error.to_string());
+    firsts.collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,23 @@
+//! The provider's metrics. The manual's list is generated from this file, which must not name the SDK.
+
+joiner_controller::declare_metrics! { pub(crate) ALL;
+    REQUESTS: Counter = "joiner_aws_requests_total" ["action", "error"] "Calls to AWS, by error code, which is empty on success.";
+    REQUEST_DURATION: Histogram = "joiner_aws_request_duration_seconds" ["action"] "The time of calls to AWS, with the SDK's retries.";
+    LAUNCH_FAILURES: Counter = "karpenter_cloudprovider_instance_launch_failures_total" ["zone", "capacity_type", "reason"] "Errors in CreateFleet's replies, by code.";
+    CPU: Gauge = "karpenter_cloudprovider_instance_type_cpu_cores" ["instance_type"] "A type's vCPUs.";
+    MEMORY: Gauge = "karpenter_cloudprovider_instance_type_memory_bytes" ["instance_type"] "A type's memory.";
+    AVAILABLE: Gauge = "karpenter_cloudprovider_instance_type_offering_available" ["instance_type", "capacity_type", "zone"] "1 if some class can launch the offering.";
+    PRICE: Gauge = "karpenter_cloudprovider_instance_type_offering_price_estimate" ["instance_type", "capacity_type", "zone"] "An offering's price for an hour.";
+    CONDITIONS: Gauge = "operator_ec2nodeclass_status_condition_count" ["namespace", "name", "type", "status", "reason"] "Always 1; the labels are the condition.";
+    CONDITION_AGE: Gauge = "operator_ec2nodeclass_status_condition_current_status_seconds" ["namespace", "name", "type", "status", "reason"] "How long the status has lasted.";
+    TRANSITIONS: Counter = "operator_ec2nodeclass_status_condition_transitions_total" ["type", "status", "reason"] "Changes of status.";
+    TRANSITION_TIME: Histogram = "operator_ec2nodeclass_status_condition_transition_seconds" ["type", "status"] "How long a status lasted.";
+    RECEIVED: Counter = "karpenter_interruption_received_messages_total" ["message_type"]
+        "Messages read from the interruption queue.";
+    DELETED: Counter = "karpenter_interruption_deleted_messages_total" []
+        "Messages deleted from the interruption queue.";
+    QUEUE_TIME: Histogram = "karpenter_interruption_message_queue_duration_seconds" []
+        "The time from an event to the handling of its message.";
+    FAULTS: Counter = "karpenter_interruption_instance_status_unhealthy_total" ["category"]
+        "Failed status checks and scheduled events of our instances, each counted once.";
+}

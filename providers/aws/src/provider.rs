@@ -1,0 +1,124 @@
+//! The controller's view of AWS.
+
+use std::collections::BTreeSet;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Provider, RepairPolicy};
+use joiner_controller::{Host, Options};
+use joiner_crds::{EC2NodeClass, NodeClaim};
+use joiner_model::{Catalog, Text};
+use kube::api::ApiResource;
+
+use crate::api::{self, Clients, filter};
+use crate::cluster::Cluster;
+use crate::context::Context;
+use crate::instances::{Described, place_in, place_of, upkeep};
+use crate::settings::Settings;
+use crate::tasks::every;
+use crate::{class, drift, interruption, launch, market, shifts};
+
+pub(crate) struct Aws(Arc<Context>);
+
+impl Aws {
+    /// Fails on what no retry would cure, so that a bad rollout stops before it takes the lease.
+    pub(crate) async fn start(
+        host: Host,
+        options: &Options,
+        settings: Settings,
+    ) -> Result<Self, Box<dyn Error + Send + Sync>> {
+        if settings.cluster_name.is_empty() {
+            return Err("the cluster's name is empty; set --cluster-name or CLUSTER_NAME".into());
+        }
+        let aws = Clients::connect().await?;
+        let probe = aws.ec2.describe_instance_types().filters(filter("instance-type", ["m5.large"])).max_results(5);
+        if let Some(error) =
+            api::call("DescribeInstanceTypes", probe.send()).await.err().filter(|it| !it.is_throttled())
+        {
+            let fix = "check the credentials, the IAM policy and the route to EC2";
+            return Err(format!("cannot use EC2 in {}; {fix}: {error}", aws.region).into());
+        }
+        let cluster = Cluster::new(&aws, host.client(), &settings).await?;
+        let context = Context::new(aws, host, options.clone(), settings, cluster);
+        if context.settings.enable_zonal_shift {
+            let fix = "enable zonal shift for the cluster in EKS, or drop --enable-zonal-shift";
+            shifts::read(&context).await.map_err(|error| format!("cannot read the zonal shifts; {fix}: {error}"))?;
+        }
+        Ok(Self(Arc::new(context)))
+    }
+}
+
+#[async_trait::async_trait]
+impl Provider for Aws {
+    fn name(&self) -> &'static str {
+        "aws"
+    }
+
+    fn class_resource(&self) -> ApiResource {
+        ApiResource::erase::<EC2NodeClass>(&())
+    }
+
+    fn label_domain(&self) -> &'static str {
+        joiner_aws_model::DOMAIN
+    }
+
+    fn well_known_labels(&self) -> BTreeSet<Text> {
+        joiner_aws_model::well_known_labels()
+    }
+
+    fn repair_policies(&self) -> Vec<RepairPolicy> {
+        joiner_aws_model::repair_policies()
+    }
+
+    async fn catalog(&self, class: &NodeClass) -> Result<Arc<Catalog>, CloudError> {
+        market::catalog(&self.0, &class::parse(class)?).await
+    }
+
+    async fn launch(&self, launch: Launch<'_>) -> Result<Instance, LaunchError> {
+        launch::launch(&self.0, launch).await
+    }
+
+    async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
+        let Some((zone, id)) = place_of(claim) else { return launch::find(&self.0, claim).await };
+        self.0.shifts.check(zone)?;
+        Ok(self.0.instances.get(id).await?.as_ref().map(Described::listed))
+    }
+
+    async fn list(&self) -> Result<Vec<Instance>, CloudError> {
+        Ok(self.0.instances.list().await?.iter().map(Described::listed).collect())
+    }
+
+    async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
+        let Some((zone, id)) = place_in(provider_id) else { return Ok(Deletion::Gone) };
+        self.0.shifts.check(zone)?;
+        self.0.instances.terminate(id).await
+    }
+
+    async fn drift(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Option<String>, CloudError> {
+        Ok(drift::reason(&self.0, claim, &class::parse(class)?).await?.map(Into::into))
+    }
+
+    async fn refresh(&self) {
+        let context = &*self.0;
+        let shifts = async {
+            if context.settings.enable_zonal_shift {
+                shifts::follow(context).await;
+            }
+        };
+        tokio::join!(market::follow(context), shifts);
+    }
+
+    async fn lead(&self) {
+        let (context, minute) = (&*self.0, Duration::from_mins(1));
+        context.attempts.note_leadership();
+        tokio::join!(
+            class::control(self.0.clone()),
+            interruption::run(context),
+            every(Duration::from_secs(5), "tag instances", || upkeep::tag(context)),
+            every(minute, "check reserved instances", || upkeep::check_reserved(context)),
+            every(minute, "delete unused launch templates", || context.templates.sweep(context)),
+            every(30 * minute, "delete unused instance profiles", || class::sweep_profiles(context)),
+        );
+    }
+}

@@ -1,0 +1,90 @@
+//! Zonal shifts: zones that Application Recovery Controller has moved the cluster away from.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use aws_sdk_arczonalshift::operation::get_managed_resource::GetManagedResourceOutput;
+use aws_sdk_arczonalshift::types::{AppliedStatus, AutoshiftAppliedStatus};
+use jiff::Timestamp;
+use joiner_cloud::CloudError;
+use joiner_controller::EventReason;
+use joiner_crds::ec2::Subnet;
+use kube::Resource;
+
+use crate::context::Context;
+use crate::{api, lock, tasks};
+
+const PERIOD: Duration = Duration::from_secs(30);
+const ACTIVE: EventReason = EventReason::warning("ZonalShiftActive").muted_minutes(0);
+const CLEARED: EventReason = EventReason::normal("ZonalShiftCleared").muted_minutes(0);
+
+/// Shifts name zones by ID, and all else by name.
+#[derive(Default)]
+pub(crate) struct Shifts {
+    ends: Mutex<HashMap<String, Timestamp>>,
+    /// By zone name. They come from subnets, since the IAM policy has no DescribeAvailabilityZones.
+    zone_ids: Mutex<HashMap<String, String>>,
+}
+
+impl Shifts {
+    pub(crate) fn learn_zones(&self, subnets: &[Subnet]) {
+        lock(&self.zone_ids).extend(subnets.iter().filter_map(|it| Some((it.zone.clone(), it.zone_id.clone()?))));
+    }
+
+    pub(crate) fn covers(&self, zone: &str) -> bool {
+        lock(&self.zone_ids).get(zone).is_some_and(|id| self.active().contains(id))
+    }
+
+    /// Calls about an instance in an impaired zone may fail, and would fail their whole batch.
+    pub(crate) fn check(&self, zone: &str) -> Result<(), CloudError> {
+        match self.covers(zone) {
+            true => Err(CloudError::new("ZonalShiftActive", format!("waits for the shift away from {zone} to end"))),
+            false => Ok(()),
+        }
+    }
+
+    fn active(&self) -> BTreeSet<String> {
+        let now = Timestamp::now();
+        lock(&self.ends).iter().filter(|(_, end)| now < **end).map(|(id, _)| id.clone()).collect()
+    }
+}
+
+pub(crate) async fn read(context: &Context) -> Result<(), CloudError> {
+    let request = context.aws.zonal_shift.get_managed_resource().resource_identifier(context.cluster.arn().await?);
+    *lock(&context.shifts.ends) = applied(api::call("GetManagedResource", request.send()).await?);
+    Ok(())
+}
+
+/// An autoshift lasts until AWS ends it.
+fn applied(resource: GetManagedResourceOutput) -> HashMap<String, Timestamp> {
+    let manual = resource.zonal_shifts.into_iter().filter(|it| it.applied_status == AppliedStatus::Applied);
+    let automatic = resource.autoshifts.into_iter().flatten();
+    let automatic = automatic.filter(|it| it.applied_status == AutoshiftAppliedStatus::Applied);
+    let manual = manual.map(|it| (it.away_from, api::timestamp(&it.expiry_time)));
+    manual.chain(automatic.map(|it| (it.away_from, Timestamp::MAX))).collect()
+}
+
+pub(crate) async fn follow(context: &Context) {
+    let announced = Mutex::new(BTreeSet::new());
+    tasks::every(PERIOD, "read the zonal shifts", || async {
+        let outcome = read(context).await;
+        let now = context.shifts.active();
+        let before = std::mem::replace(&mut *lock(&announced), now.clone());
+        if now != before {
+            context.refresh_catalogs().await;
+        }
+        for zone in now.symmetric_difference(&before) {
+            let (reason, message) = match now.contains(zone) {
+                true => (ACTIVE, format!("launches nothing in {zone}, and terminates nothing there, during its shift")),
+                false => (CLEARED, format!("the shift away from {zone} has ended")),
+            };
+            tracing::info!("{message}");
+            for pool in context.host.pools().await {
+                context.host.publish(&pool.object_ref(&()), reason, message.clone()).await;
+            }
+        }
+        outcome
+    })
+    .await
+}

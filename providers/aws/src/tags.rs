@@ -1,0 +1,79 @@
+//! The tags that say what is ours. The IAM policy allows no write without them.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
+use joiner_crds::EC2NodeClass;
+use joiner_model::keys;
+use kube::ResourceExt;
+
+use crate::api::filter;
+
+pub(crate) const CLUSTER: &str = "eks:eks-cluster-name";
+pub(crate) const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+pub(crate) const CLAIM: &str = "karpenter.sh/nodeclaim";
+pub(crate) const NAME: &str = "Name";
+
+pub(crate) type Tags = BTreeMap<String, String>;
+
+pub(crate) fn owner_key(cluster: &str) -> String {
+    format!("kubernetes.io/cluster/{cluster}")
+}
+
+/// The class's own, overridden by those that every resource of ours has and by `more`.
+pub(crate) fn enforced(cluster: &str, class: &EC2NodeClass, more: (&str, &str)) -> Tags {
+    let mut tags = class.spec.tags.clone().unwrap_or_default();
+    let ours = [(&*owner_key(cluster), "owned"), (CLUSTER, cluster), (CLASS, &class.name_any()), more];
+    tags.extend(ours.map(|(key, value)| (key.into(), value.into())));
+    tags
+}
+
+/// Narrows a listing. The answer is still checked with [`is_listed`].
+pub(crate) fn filters(cluster: &str) -> Vec<Filter> {
+    vec![filter(format!("tag:{CLUSTER}"), [cluster]), filter("tag-key", [keys::NODE_POOL]), filter("tag-key", [CLASS])]
+}
+
+/// Whether we may delete it with no claim to vouch for it. EKS Auto Mode's instances lack only the class tag.
+pub(crate) fn is_listed(tags: &Tags, cluster: &str) -> bool {
+    has(tags, CLUSTER, cluster) && tags.contains_key(keys::NODE_POOL) && tags.contains_key(CLASS)
+}
+
+/// Whether we may touch it for a claim that names it. Karpenter's oldest instances have fewer tags.
+pub(crate) fn is_of_cluster(tags: &Tags, cluster: &str) -> bool {
+    tags.contains_key(keys::NODE_POOL) && (has(tags, CLUSTER, cluster) || has(tags, &owner_key(cluster), "owned"))
+}
+
+pub(crate) fn has(tags: &Tags, key: &str, value: &str) -> bool {
+    tags.get(key).is_some_and(|own| own == value)
+}
+
+pub(crate) fn read(tags: Option<Vec<Tag>>) -> Tags {
+    tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))).collect()
+}
+
+pub(crate) fn written(tags: &Tags) -> Option<Vec<Tag>> {
+    Some(tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect())
+}
+
+pub(crate) fn on(resource: ResourceType, tags: &Tags) -> TagSpecification {
+    TagSpecification::builder().resource_type(resource).set_tags(written(tags)).build()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_we_tag_is_ours_and_each_missing_tag_makes_it_foreign() {
+        let mut class = EC2NodeClass::default();
+        class.spec.tags = Some([(CLUSTER.into(), "other".into()), ("team".into(), "a".into())].into());
+        let tags = enforced("prod", &class, (keys::NODE_POOL, "default"));
+        assert!(has(&tags, "team", "a") && is_listed(&tags, "prod") && is_of_cluster(&tags, "prod"));
+        assert!(!is_listed(&tags, "other") && !is_of_cluster(&tags, "other"));
+        for (key, is_still_of_cluster) in [(CLUSTER, true), (CLASS, true), (keys::NODE_POOL, false)] {
+            let mut fewer = tags.clone();
+            fewer.remove(key);
+            assert_eq!((is_listed(&fewer, "prod"), is_of_cluster(&fewer, "prod")), (false, is_still_of_cluster));
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Work that repeats.
+
+use std::time::Duration;
+
+use joiner_cloud::CloudError;
+
+/// Runs `work` now and then for ever. Failures are retried with a back-off.
+pub(crate) async fn every<F>(period: Duration, what: &str, work: impl Fn() -> F)
+where
+    F: Future<Output = Result<(), CloudError>>,
+{
+    let mut failures = 0;
+    loop {
+        failures = match work().await {
+            Ok(()) => 0,
+            Err(error) => {
+                tracing::error!(%error, "cannot {what}");
+                failures + 1
+            }
+        };
+        tokio::time::sleep(pause(period, failures)).await;
+    }
+}
+
+/// The wait after `failures` in a row: a second, doubling up to the usual period or a minute.
+pub(crate) fn pause(period: Duration, failures: u32) -> Duration {
+    let longest = period.max(Duration::from_mins(1));
+    failures.checked_sub(1).map_or(period, |doublings| longest.min(Duration::from_secs(1 << doublings.min(20))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_are_retried_soon_and_then_ever_more_slowly() {
+        assert_eq!(
+            [0, 1, 2, 6, 7, u32::MAX].map(|n| pause(Duration::from_secs(60), n).as_secs()),
+            [60, 1, 2, 32, 60, 60]
+        );
+    }
+}
