@@ -1,6 +1,6 @@
 //! The move planned for a node, or what keeps it and until when.
 
-use joiner_model::{Disruption, DisruptionReason, Node, Plan, Stay, Timestamp, keys};
+use joiner_model::{Disruption, DisruptionReason, Node, Plan, Price, Stay, Timestamp, keys};
 
 use super::{Explanation, objects};
 use crate::change::pool_named;
@@ -66,11 +66,10 @@ fn steps(node: &Node, disruption: &Disruption) -> Vec<String> {
         steps.extend((!own.is_empty()).then(|| format!("{} would go to {place}.", workloads(own, 3))));
     }
     if disruption.reason.is_voluntary() {
-        let (launches, saving) = (count(disruption.replacements.len(), "node"), disruption.saving);
-        steps.push(format!(
-            "The move launches {launches}, and changes the cost by {:+.4} dollars an hour.",
-            0.0 - saving.dollars()
-        ));
+        steps.push(match disruption.saving {
+            saving if saving < Price::ZERO => format!("The move costs {} more.", Price::ZERO - saving),
+            saving => format!("The move saves {saving}."),
+        });
     } else {
         steps.push("It waits for no budget, and its pods are planned as pending ones.".to_owned());
     }

@@ -1,16 +1,16 @@
 //! Objects -> the index -> a snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use joiner_manifests::{Diagnostic, Origin};
-use joiner_model::{Catalog, Snapshot, Timestamp, keys};
+use joiner_model::{Snapshot, Timestamp, keys};
 use joiner_state::{Index, Key, Kind, Note, Object, Remark, Settings, Source};
 use serde_json::json;
 
+use super::catalogs::Types;
 use super::classes::{Classes, Provider};
 use super::findings::{Failure, Findings, Place};
-use super::{Input, Loaded};
+use super::{Input, Loaded, snapshot};
 use crate::planning::Planning;
 
 /// What the cluster shares with itself as it was before the edits.
@@ -18,16 +18,16 @@ struct Common<'a> {
     planning: &'a Planning,
     now: Timestamp,
     is_whole_cluster: bool,
-    catalog: Option<Arc<Catalog>>,
+    types: Types,
     origins: &'a BTreeMap<Key, Origin>,
 }
 
 impl Input {
     pub(super) fn resolve(self, planning: &Planning) -> Result<Loaded, Failure> {
-        let Self { objects, origins, classes, mut findings, edits, header, catalog } = self;
+        let Self { objects, origins, classes, mut findings, edits, header, types } = self;
         let inputs = planning.inputs();
         let common =
-            Common { planning, now: inputs.now, is_whole_cluster: header.is_whole_cluster, catalog, origins: &origins };
+            Common { planning, now: inputs.now, is_whole_cluster: header.is_whole_cluster, types, origins: &origins };
         let is_pool_assumed = lacks_pools(&objects);
         let unedited = (!edits.is_empty()).then(|| {
             let objects = edits.undone(&objects).map(|object| (object.key(), object.clone())).collect();
@@ -70,11 +70,11 @@ impl Common<'_> {
             (true, true) => Source::List,
             (true, false) => Source::EditedList,
         };
-        if lacks_pools(&objects) && self.catalog.is_none() {
+        if lacks_pools(&objects) && self.types.listed().is_none() {
             assume_class(&objects, &mut classes);
         }
         let mut settings = Settings { source, ..self.planning.settings() };
-        let context = classes.resolve(&mut objects, self.catalog.clone(), &mut settings, findings)?;
+        let context = classes.resolve(&mut objects, &self.types, &mut settings, findings)?;
         let mut index = Index::new(settings);
         for (key, object) in objects {
             match edits.get(&key) {
@@ -107,7 +107,7 @@ fn assume_class(objects: &BTreeMap<Key, Object>, classes: &mut Classes) {
         let subnets = Vec::from_iter(zones.iter().map(|zone| json!({"id": zone, "zone": zone})));
         let place = Place { origin: None, object: "the assumed EC2NodeClass".to_owned() };
         let class = json!({"metadata": {}, "spec": {"amiFamily": "AL2023"}, "status": {"subnets": subnets}});
-        classes.insert(Provider::Aws, "default".to_owned(), class, place);
+        classes.insert(Provider::Aws, "default".to_owned(), snapshot::cut_down(Provider::Aws, &class), place);
     }
 }
 

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Input;
-use super::classes::Classes;
+use super::catalogs::Types;
+use super::classes::{Classes, Provider};
 use crate::output::json::escaped;
 
 const API_VERSION: &str = "joiner.sh/v1";
@@ -61,6 +62,10 @@ enum Item {
     /// That of `--instance-types-file-path`, whose types follow.
     Catalog(Catalog),
     InstanceType(joiner_model::InstanceType),
+    /// That of `--instance-types-file-path`, if it was an account's export.
+    AccountCatalog {
+        text: Arc<str>,
+    },
     /// The objects after it, in this file or a later one, are laid over the rest.
     Edits,
 }
@@ -88,8 +93,12 @@ impl Input {
                 self.findings.notes.append(&mut header.notes);
                 self.header = header;
             }
-            Item::Catalog(catalog) => self.catalog = Some(Arc::new(catalog)),
-            Item::InstanceType(listed) => Arc::make_mut(self.catalog.get_or_insert_default()).types.push(listed),
+            Item::Catalog(catalog) => self.types = Types::Listed(Arc::new(catalog)),
+            Item::InstanceType(listed) => match &mut self.types {
+                Types::Listed(catalog) => Arc::make_mut(catalog).types.push(listed),
+                _ => return Err(("kind", "comes before its Catalog; take the snapshot again".to_owned())),
+            },
+            Item::AccountCatalog { text } => self.types = Types::account(&text).map_err(|fault| ("text", fault))?,
             Item::Edits => self.edits.begin(),
         }
         Ok(())
@@ -104,7 +113,7 @@ pub struct Recording {
 
 impl Recording {
     pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
-        let Input { objects, classes, edits, header, catalog, .. } = self.input;
+        let Input { objects, classes, edits, header, types, .. } = self.input;
         let own = |item: Item| {
             let mut value = serde_json::to_value(item)?;
             value["apiVersion"] = API_VERSION.into();
@@ -119,10 +128,15 @@ impl Recording {
         )?;
 
         let mut put = |item: serde_json::Result<Value>| write!(out, ",\n{}", escaped(&item?.to_string()));
-        if let Some(mut catalog) = catalog.map(Arc::unwrap_or_clone) {
-            let types = std::mem::take(&mut catalog.types);
-            put(own(Item::Catalog(catalog)))?;
-            types.into_iter().try_for_each(|listed| put(own(Item::InstanceType(listed))))?;
+        match types {
+            Types::BuiltIn => {}
+            Types::Listed(catalog) => {
+                let mut catalog = Arc::unwrap_or_clone(catalog);
+                let types = std::mem::take(&mut catalog.types);
+                put(own(Item::Catalog(catalog)))?;
+                types.into_iter().try_for_each(|listed| put(own(Item::InstanceType(listed))))?;
+            }
+            Types::Account { text, .. } => put(own(Item::AccountCatalog { text }))?,
         }
         exported(edits.earlier_classes.as_ref().unwrap_or(&classes)).try_for_each(|class| put(Ok(class)))?;
         edits.undone(&objects).try_for_each(|object| put(object.export()))?;
@@ -134,11 +148,19 @@ impl Recording {
 }
 
 fn exported(classes: &Classes) -> impl Iterator<Item = Value> {
-    classes.iter().map(|(provider, class)| {
-        let (mut class, resource) = (only(class, &CLASS_FIELDS), provider.api_resource());
-        (class["apiVersion"], class["kind"]) = (json!(resource.api_version), json!(resource.kind));
-        class
-    })
+    classes.iter().map(|(provider, class)| cut_down(provider, class))
+}
+
+/// Only the [`CLASS_FIELDS`], and an empty value for each other field that the kind requires.
+pub(super) fn cut_down(provider: Provider, class: &Value) -> Value {
+    let (mut class, resource) = (only(class, &CLASS_FIELDS), provider.api_resource());
+    (class["apiVersion"], class["kind"]) = (json!(resource.api_version), json!(resource.kind));
+    if let Some(spec) = class.get_mut("spec").and_then(Value::as_object_mut).filter(|_| provider == Provider::Aws) {
+        for terms in ["amiSelectorTerms", "securityGroupSelectorTerms", "subnetSelectorTerms"] {
+            spec.entry(terms).or_insert(json!([]));
+        }
+    }
+    class
 }
 
 fn only(value: &Value, paths: &[&str]) -> Value {

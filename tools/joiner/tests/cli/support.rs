@@ -86,10 +86,20 @@ impl Folder {
         self
     }
 
-    /// `joiner plan`, with an empty environment so that it can find no real cluster.
+    /// `joiner plan`.
     pub(crate) fn command(&self, flags: &[&str]) -> Command {
+        self.program(&[&["plan"], flags].concat())
+    }
+
+    /// Runs any subcommand.
+    pub(crate) fn joiner(&self, arguments: &[&str]) -> Run {
+        self.program(arguments).output().unwrap().into()
+    }
+
+    /// With an empty environment, so that it can find no real cluster.
+    pub(crate) fn program(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(Path::new(env!("CARGO_BIN_EXE_joiner")));
-        command.arg("plan").args(flags).current_dir(&self.0).env_clear().env("HOME", self.0.path());
+        command.args(arguments).current_dir(&self.0).env_clear().env("HOME", self.0.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -101,8 +111,7 @@ impl Folder {
     pub(crate) fn pipe(&self, stdin: &str, flags: &[&str]) -> Run {
         let mut child = self.command(flags).spawn().unwrap();
         child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
-        let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
-        Run { code: status.code(), out: String::from_utf8(stdout).unwrap(), err: String::from_utf8(stderr).unwrap() }
+        child.wait_with_output().unwrap().into()
     }
 
     /// Plans with `types.json`, as JSON.
@@ -131,7 +140,18 @@ pub(crate) struct Run {
     pub(crate) err: String,
 }
 
+impl From<Output> for Run {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        Self { code: status.code(), out: String::from_utf8(stdout).unwrap(), err: String::from_utf8(stderr).unwrap() }
+    }
+}
+
 impl Run {
+    #[track_caller]
+    pub(crate) fn report(&self) -> Value {
+        serde_json::from_str(self.text()).unwrap()
+    }
+
     #[track_caller]
     pub(crate) fn text(&self) -> &str {
         assert_eq!(self.code, Some(0), "{}", self.err);
@@ -141,7 +161,7 @@ impl Run {
     /// The plan, without the one field that differs from run to run.
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
-        let mut plan: Value = serde_json::from_str(self.text()).unwrap();
+        let mut plan = self.report();
         assert!(plan.as_object_mut().unwrap().remove("solveSeconds").unwrap().is_f64());
         plan
     }
