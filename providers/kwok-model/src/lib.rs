@@ -11,7 +11,8 @@ use std::{
     sync::Arc,
 };
 
-use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, keys, labels};
+use joiner_cloud::RepairPolicy;
+use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, SignedDuration, keys, labels};
 
 use crate::machine::Machine;
 
@@ -34,17 +35,28 @@ pub struct CatalogError {
 
 /// Reads the file of `--instance-types-file-path`.
 pub fn read_catalog(path: &Path) -> Result<Catalog, CatalogError> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
-            .map_err(|error| format!("cannot read the instance types: {error}"))?;
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(|error| {
+        CatalogError { path: path.to_owned(), fault: format!("cannot read the instance types: {error}") }
+    })?;
+    parse_catalog(path, &bytes)
+}
+
+/// As [`read_catalog`], for a file that has been read already.
+pub fn parse_catalog(path: &Path, bytes: &[u8]) -> Result<Catalog, CatalogError> {
+    let parse = || {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(format!("the file is over {} MiB; list fewer instance types", LARGEST_FILE >> 20));
         }
-        reader::catalog(&file::parse(&bytes)?, &format!("prices from {}", path.display()))
+        reader::catalog(&file::parse(bytes)?, &format!("prices from {}", path.display()))
     };
-    read().map_err(|fault| CatalogError { path: path.to_owned(), fault })
+    parse().map_err(|fault| CatalogError { path: path.to_owned(), fault })
+}
+
+/// The conditions for which a simulated node is replaced.
+pub fn repair_policies() -> Vec<RepairPolicy> {
+    let toleration = SignedDuration::from_mins(10);
+    ["False", "Unknown"].map(|status| RepairPolicy { condition: "Ready", status, toleration }).into()
 }
 
 /// The 144 made-up types that the provider has when no file is given.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Offer, Provider, RepairPolicy};
 use joiner_crds::condition::{LAUNCHED, REGISTERED};
 use joiner_crds::{Conditioned, KWOKNodeClass, NodeClaim};
-use joiner_model::{Catalog, Labels, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{Catalog, Labels, Text, Timestamp, keys};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{ApiResource, DeleteParams, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
@@ -187,8 +187,7 @@ impl Provider for Kwok {
     }
 
     fn repair_policies(&self) -> Vec<RepairPolicy> {
-        let toleration = SignedDuration::from_mins(10);
-        ["False", "Unknown"].map(|status| RepairPolicy { condition: "Ready", status, toleration }).into()
+        joiner_kwok_model::repair_policies()
     }
 
     async fn catalog(&self, _: &NodeClass) -> Result<Arc<Catalog>, CloudError> {

@@ -20,7 +20,7 @@ pub struct Options {
     /// Read the current cluster, and lay the files over it
     #[arg(long)]
     live: bool,
-    /// Instance types and prices in KWOK's JSON format, in place of the built-in catalogues
+    /// Instance types and prices, from `joiner-aws --export-catalog` or in KWOK's format, in place of the built-in catalogues
     #[arg(long, value_name = "FILE")]
     pub(crate) instance_types_file_path: Option<PathBuf>,
     #[command(flatten)]

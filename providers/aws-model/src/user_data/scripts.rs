@@ -20,7 +20,7 @@ pub(super) fn al2(join: &Join, own: &str) -> Result<String, Error> {
         "#!/bin/bash -xe\nexec &> >(tee /var/log/user-data.log /dev/console | logger -t user-data)\n\
          /etc/eks/bootstrap.sh '{}'{}\n",
         join.cluster.name,
-        arguments(" \\\n  --", &options)
+        arguments("--", &options)
     );
     mime::merge(own, mime::SHELL, mime::Part::new(mime::SHELL, &script))
 }
@@ -34,14 +34,14 @@ pub(super) fn windows(join: &Join, own: &str) -> String {
         ("DNSClusterIP", join.kubelet.cluster_dns.first().map(IpAddr::to_string)),
     ];
     let script = r#""$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1""#;
-    format!("<powershell>\n{own}\n& {script}{}\n</powershell>", arguments(" -", &options))
+    format!("<powershell>\n{own}\n& {script}{}\n</powershell>", arguments("-", &options))
 }
 
 /// Bash and PowerShell both take what is in single quotes as it is.
-fn arguments(lead: &str, options: &[(&str, Option<String>)]) -> String {
+fn arguments(dashes: &str, options: &[(&str, Option<String>)]) -> String {
     let given =
         options.iter().filter_map(|(name, value)| Some((name, value.as_ref().filter(|text| !text.is_empty())?)));
-    given.map(|(name, value)| format!("{lead}{name} '{value}'")).collect()
+    given.map(|(name, value)| format!(" {dashes}{name} '{value}'")).collect()
 }
 
 fn kubelet_flags(join: &Join) -> String {

@@ -1,16 +1,16 @@
 //! Gives each pool the catalogue of its node class, and assumes a pool when there is none.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_aws_model::NodeClass;
-use joiner_crds::NodeClassRef;
+use joiner_aws_model::asks_for_dedicated;
+use joiner_crds::{EC2NodeClass, KWOKNodeClass, NodeClassRef};
 use joiner_manifests::Diagnostic;
-use joiner_model::{Catalog, SignedDuration, Text, keys};
+use joiner_model::keys;
 use joiner_state::{Class, Context, Key, Kind, Object, RepairPolicy, Settings, Source};
-use kube::core::{ApiResource, GroupVersionKind};
+use kube::core::ApiResource;
 use serde_json::{Value, json};
 
+use super::catalogs::{Catalogs, Types};
 use super::findings::{Findings, Place};
 
 /// The clouds whose node classes are Joiner's.
@@ -25,11 +25,10 @@ impl Provider {
 
     /// Of its node class.
     pub(super) fn api_resource(self) -> ApiResource {
-        let (group, version, kind, plural) = match self {
-            Self::Aws => (joiner_aws_model::DOMAIN, "v1", "EC2NodeClass", "ec2nodeclasses"),
-            Self::Kwok => (joiner_kwok_model::DOMAIN, "v1alpha1", "KWOKNodeClass", "kwoknodeclasses"),
-        };
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+        match self {
+            Self::Aws => ApiResource::erase::<EC2NodeClass>(&()),
+            Self::Kwok => ApiResource::erase::<KWOKNodeClass>(&()),
+        }
     }
 
     pub(super) fn of_class(api_version: &str, kind: &str) -> Option<Self> {
@@ -50,24 +49,16 @@ impl Provider {
     }
 
     fn repair_policies(self) -> Vec<RepairPolicy> {
-        let policies: &[_] = match self {
-            Self::Kwok => &[("Ready", "False", 10), ("Ready", "Unknown", 10)],
-            Self::Aws => &[
-                ("Ready", "False", 30),
-                ("Ready", "Unknown", 30),
-                ("AcceleratedHardwareReady", "False", 10),
-                ("ContainerRuntimeReady", "False", 30),
-                ("KernelReady", "False", 30),
-                ("NetworkingReady", "False", 30),
-                ("StorageReady", "False", 30),
-            ],
+        let policies = match self {
+            Self::Aws => joiner_aws_model::repair_policies(),
+            Self::Kwok => joiner_kwok_model::repair_policies(),
         };
-        let policy = |&(condition, status, minutes): &(&str, &str, i64)| RepairPolicy {
-            condition: condition.into(),
-            status: status.into(),
-            toleration: SignedDuration::from_mins(minutes),
-        };
-        policies.iter().map(policy).collect()
+        let own = policies.into_iter().map(|policy| RepairPolicy {
+            condition: policy.condition.into(),
+            status: policy.status.into(),
+            toleration: policy.toleration,
+        });
+        own.collect()
     }
 }
 
@@ -89,11 +80,11 @@ impl Classes {
     pub(super) fn resolve(
         &self,
         objects: &mut BTreeMap<Key, Object>,
-        file: Option<Arc<Catalog>>,
+        types: &Types,
         settings: &mut Settings,
         findings: &mut Findings,
     ) -> Result<Context, Diagnostic> {
-        let mut catalogs = Catalogs { file: file.clone(), built_in: HashMap::new() };
+        let (mut catalogs, file) = (Catalogs::new(types), types.listed());
         let is_assumed = !objects.keys().any(|key| key.kind == Kind::NodePool);
         if is_assumed {
             let pool = self.assumed_pool(file.is_some(), findings)?;
@@ -120,17 +111,24 @@ impl Classes {
                     findings.notes.push(format!("{kind} {name} is not in the input, so default settings are assumed."));
                 }
             }
-            let catalog = catalogs.of(provider, class, findings);
+            let is_dedicated = |object: &Object| {
+                class_of(object) == Some(reference)
+                    && matches!(object, Object::NodePool(pool) if asks_for_dedicated(pool))
+            };
+            let catalog = match provider {
+                Provider::Aws => catalogs.ec2(class, objects.values().any(is_dedicated), findings),
+                Provider::Kwok => catalogs.kwok(),
+            };
             context.classes.insert(reference.clone(), Class { catalog, unusable });
             providers.insert(provider);
         }
 
         let kinds = Provider::ALL.map(Provider::api_resource);
         settings.class_kinds = kinds.map(|class| (class.group.into(), class.kind.into())).into();
-        // A file's types carry KWOK's labels, whichever class the pool names.
+        // The types of a file in KWOK's format carry its labels, whichever class the pool names.
         let labelling = if file.is_some() { &BTreeSet::from([Provider::Kwok]) } else { &providers };
         settings.label_domains = labelling.iter().map(|provider| provider.api_resource().group.into()).collect();
-        settings.well_known = catalogs.file.iter().chain(catalogs.built_in.values()).flat_map(|c| keys_of(c)).collect();
+        settings.well_known = catalogs.keys();
         settings.repair_policies = providers.first().map(|provider| provider.repair_policies()).unwrap_or_default();
         Ok(context)
     }
@@ -174,34 +172,6 @@ impl Classes {
     }
 }
 
-/// Equal classes share a catalogue, which the planner then indexes once.
-struct Catalogs {
-    file: Option<Arc<Catalog>>,
-    /// `None` is KWOK's.
-    built_in: HashMap<Option<NodeClass>, Arc<Catalog>>,
-}
-
-impl Catalogs {
-    fn of(&mut self, provider: Provider, class: Option<&(Value, Place)>, findings: &mut Findings) -> Arc<Catalog> {
-        if let Some(catalog) = &self.file {
-            return catalog.clone();
-        }
-        let settings = (provider == Provider::Aws).then(|| {
-            let Some((class, place)) = class else { return NodeClass::default() };
-            let Ok(class) = serde_json::from_value(class.clone()) else { return NodeClass::default() };
-            let (settings, violations) = NodeClass::read(&class);
-            violations.into_iter().for_each(|found| findings.warn(place, &found.path, found.message));
-            settings
-        });
-        let build = |settings: &Option<NodeClass>| {
-            Arc::new(
-                settings.as_ref().map_or_else(joiner_kwok_model::default_catalog, joiner_aws_model::builtin_catalog),
-            )
-        };
-        self.built_in.entry(settings).or_insert_with_key(build).clone()
-    }
-}
-
 fn class_of(object: &Object) -> Option<&NodeClassRef> {
     match object {
         Object::NodePool(pool) => Some(&pool.spec.template.spec.node_class_ref),
@@ -213,13 +183,4 @@ fn class_of(object: &Object) -> Option<&NodeClassRef> {
 fn is_unready(class: &Value) -> bool {
     let conditions = class["status"]["conditions"].as_array().into_iter().flatten();
     conditions.filter(|condition| condition["type"] == "Ready").any(|ready| ready["status"] != "True")
-}
-
-fn keys_of(catalog: &Catalog) -> BTreeSet<Text> {
-    let mut keys: BTreeSet<_> = catalog.keys.iter().chain(catalog.aliases.keys()).collect();
-    for instance_type in &catalog.types {
-        keys.extend(instance_type.labels.keys());
-        keys.extend(instance_type.offerings.iter().flat_map(|offering| offering.labels.keys()));
-    }
-    keys.into_iter().cloned().collect()
 }

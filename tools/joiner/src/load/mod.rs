@@ -1,5 +1,6 @@
 //! Manifests or a cluster -> [`Input`] -> the index -> a snapshot, with all that the user should hear about it.
 
+mod catalogs;
 mod classes;
 mod cluster;
 mod edits;
@@ -11,10 +12,9 @@ mod snapshot;
 mod versions;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use joiner_manifests::{Diagnostic, Origin, Sink};
-use joiner_model::{Catalog, Inputs, Snapshot};
+use joiner_model::{Inputs, Snapshot};
 use joiner_state::{Key, Note, Object};
 
 pub use findings::Failure;
@@ -22,6 +22,7 @@ pub use snapshot::Recording;
 
 use crate::Options;
 use crate::planning::Planning;
+use catalogs::Types;
 use classes::Classes;
 use edits::Edits;
 use findings::{Findings, Place};
@@ -48,8 +49,7 @@ struct Input {
     origins: BTreeMap<Key, Origin>,
     classes: Classes,
     edits: Edits,
-    /// In place of the built-in ones.
-    catalog: Option<Arc<Catalog>>,
+    types: Types,
     header: snapshot::Header,
     findings: Findings,
 }
@@ -105,16 +105,16 @@ impl Input {
             let problem = error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1);
             format!("the snapshot's flags cannot be used: {problem}; use a newer joiner")
         });
-        let file = options.instance_types_file_path.as_deref().map(joiner_kwok_model::read_catalog).transpose();
-        match planning.and_then(|planning| Ok((planning, file.map_err(|error| error.to_string())?))) {
+        let file = options.instance_types_file_path.as_deref().map(Types::read).transpose();
+        match planning.map_err(|message| Diagnostic::in_file("", message)).and_then(|planning| Ok((planning, file?))) {
             Ok((planning, file)) => {
                 for message in planning.unknown_gates() {
                     self.findings.warn(&Place { origin: None, object: "--feature-gates".to_owned() }, "", message);
                 }
-                self.catalog = file.map(Arc::new).or(self.catalog.take());
+                self.types = file.unwrap_or(self.types);
                 Ok((self, planning))
             }
-            Err(message) => Err(self.findings.fail(Diagnostic::in_file("", message))),
+            Err(error) => Err(self.findings.fail(error)),
         }
     }
 }

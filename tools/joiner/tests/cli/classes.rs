@@ -19,7 +19,12 @@ fn ec2_pool(capacity_type: &str) -> String {
 }
 
 fn ec2_class(spec: &str) -> String {
-    format!("apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata: {{name: default}}\nspec:\n  {spec}\n")
+    format!(
+        "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata: {{name: default}}\nspec:\n  {spec}
+  amiSelectorTerms: [{{alias: al2023@latest}}]
+  subnetSelectorTerms: [{{id: subnet-1}}]
+  securityGroupSelectorTerms: [{{id: sg-1}}]\n"
+    )
 }
 
 #[test]
@@ -35,7 +40,7 @@ fn an_ec2_class_shapes_the_catalogue() {
     assert_eq!(absent.json()["hourlyCost"]["after"], 0.192);
     assert_mentions(absent.text(), &["EC2NodeClass default is not in the input"]);
 
-    let cramped = built_in(&[&pool, WEB, &ec2_class("kubelet: {maxPods: 1}")], "json").json();
+    let cramped = built_in(&[&pool, WEB, &ec2_class("role: nodes\n  kubelet: {maxPods: 1}")], "json").json();
     assert_eq!((list(&cramped["nodeClaims"]).len(), &cramped["notes"]), (3, &json!([])));
 }
 
@@ -49,9 +54,44 @@ fn placeholders_in_a_class_do_not_stop_a_plan() {
 
 #[test]
 fn a_class_that_is_not_ready_launches_nothing() {
-    let class = ec2_class("role: nodes\nstatus: {conditions: [{type: Ready, status: 'False'}]}");
+    let class = ec2_class("role: nodes") + "status: {conditions: [{type: Ready, status: 'False'}]}\n";
     let plan = built_in(&[&class, &ec2_pool("on-demand"), WEB], "json").json();
     assert_eq!(plan["unschedulable"][0]["reason"], "pool main refers to EC2NodeClass default, which is not ready");
+}
+
+#[test]
+fn a_class_is_held_to_its_crd_and_a_status_that_cannot_be_read_is_named() {
+    built_in(&[&ec2_class("role: nodes\n  instanceProfile: own"), WEB], "json")
+        .assert_refused(&["<stdin>:4: EC2NodeClass default: spec:", "either role or instanceProfile"]);
+    let run = built_in(&[&(ec2_class("role: nodes") + "status: {subnets: [{id: subnet-1}]}\n"), WEB], "json");
+    assert_mentions(&run.err, &["status.subnets[0]: missing field `zone`, so default settings are assumed"]);
+}
+
+#[test]
+fn a_pool_that_asks_for_dedicated_tenancy_gets_it() {
+    let tenancy = r#"[{"key": "karpenter.k8s.aws/instance-tenancy", "operator": "In", "values": ["dedicated"]}, {"#;
+    assert_eq!(built_in(&[&ec2_pool("on-demand").replacen("[{", tenancy, 1), WEB], "json").launched().len(), 3);
+}
+
+#[test]
+fn an_accounts_export_brings_its_zones_and_spot_prices_and_a_snapshot_keeps_them() {
+    let export = include_str!("../../../../providers/aws-model/tests/model/ec2-catalog-v1.json");
+    let pool = ec2_pool("spot").replace("m5.xlarge", "m5.large");
+    let folder = Folder::new();
+    folder
+        .write("in.yaml", documents(&[&pool, WEB, &ec2_class("role: nodes")]))
+        .write("saved.json", format!("\u{feff}{}", export.replace('\n', "\r\n")))
+        .write("damaged.json", export.replace("0.04", "\"cheap\""));
+    let flags = |file| ["-f", "in.yaml", "--instance-types-file-path", file];
+    folder.write("snapshot.json", folder.joiner(&[&["snapshot"], &flags("saved.json")[..]].concat()).text());
+
+    for flags in [&flags("saved.json")[..], &["-f", "snapshot.json"]] {
+        let plan = folder.run(&[flags, &["-o", "json"]].concat()).json();
+        let claim = &plan["nodeClaims"][0];
+        assert_eq!(json!([claim["zone"], claim["hourlyPrice"]]), json!(["r-1b", 0.04]));
+        assert_eq!(plan["priceSources"][0]["source"], "made-up prices, exported from r-1 on 2026-12-01");
+    }
+    folder.run(&flags("damaged.json")).assert_refused(&["damaged.json: instanceTypes[0].spotPrices.r-1b:", "export"]);
 }
 
 #[test]

@@ -1,11 +1,13 @@
-use joiner_aws_model::{Machine, NodeClass, Overheads, builtin_catalog, instance_type};
+//! An instance type's labels and resources under a class.
+
+use joiner_aws_model::{Machine, Market, NodeClass, Overheads, Situation, builtin_catalog};
 use joiner_model::{Amount, Catalog, InstanceType, Price, Resources, keys};
 use serde_json::{Value, json};
 
+use crate::{class, settings, subnets};
+
 fn catalog(class: Value) -> Catalog {
-    let (class, warnings) = NodeClass::from_json(&class);
-    assert_eq!(warnings, [""; 0]);
-    builtin_catalog(&class)
+    builtin_catalog(&settings(class))
 }
 
 fn under(spec: Value, name: &str) -> InstanceType {
@@ -78,6 +80,7 @@ fn labels_and_devices_follow_the_record() {
         [6, 12]
     );
     assert_eq!(has("g6f.large", "nvidia.com/gpu"), 0);
+    assert_eq!(["m5.large", "t3.large"].map(|name| has(name, "vpc.amazonaws.com/pod-eni")), [9, 0]);
 }
 
 #[test]
@@ -109,6 +112,7 @@ fn kubelet_settings_replace_the_defaults_one_by_one() {
         "systemReserved": {"cpu": "100m", "pid": "1000"},
         "evictionHard": {"memory.available": "100%", "nodefs.available": "5%"},
         "evictionSoft": {"memory.available": "2Gi"},
+        "evictionSoftGracePeriod": {"memory.available": "1m"},
     });
     assert_eq!(shown(&under(json!({"kubelet": kubelet}), "m5.large").allocatable), ["1830m", "6553Mi", "29", "18Gi"]);
     assert!(!launches(&under(json!({"kubelet": {"systemReserved": {"memory": "7Gi"}}}), "m5.large")));
@@ -162,37 +166,60 @@ fn the_subnets_in_the_status_decide_the_zones() {
         (places, catalog.price_source.contains("standing in for"))
     };
     // In this account the zone without m5 is called a.
-    let renamed = json!([{"zone": "us-east-1a", "zoneID": "use1-az3"}, {"zone": "us-east-1e", "zoneID": "use1-az1"}]);
+    let renamed = subnets(&[("us-east-1a", "use1-az3"), ("us-east-1e", "use1-az1")]);
     assert_eq!(sold_in(renamed), (vec!["us-east-1 us-east-1e".to_owned()], false));
-    let elsewhere = json!([{"zone": "eu-west-1b", "zoneID": "euw1-az2"}, {"zone": "eu-west-1b", "zoneID": "euw1-az2"}]);
+    let elsewhere = subnets(&[("eu-west-1b", "euw1-az2"), ("eu-west-1b", "euw1-az2")]);
     assert_eq!(sold_in(elsewhere), (vec!["eu-west-1 eu-west-1b".to_owned()], true));
 }
 
 #[test]
-fn a_value_that_cannot_be_read_gives_a_warning_and_the_default() {
-    let spec = json!({"amiFamily": "Ubuntu", "kubelet": {"maxPods": "many"}, "blockDeviceMappings": [{"ebs": {"volumeSize": "9GB"}}]});
-    let (class, warnings) = NodeClass::from_json(&json!({"spec": spec}));
-    let paths: Vec<_> = warnings.iter().filter_map(|warning| warning.split(':').next()).collect();
-    assert_eq!(paths, ["spec.amiFamily", "spec.kubelet.maxPods", "spec.blockDeviceMappings[0].ebs.volumeSize"]);
-    assert_eq!(builtin_catalog(&class).instance_type("m5.large"), Some(&under(json!({}), "m5.large")));
+fn a_kubelet_setting_that_cannot_be_used_is_named_and_counts_as_unset() {
+    let cases = [
+        ("AL2023", json!({"maxPods": "many"}), "maxPods"),
+        ("AL2023", json!({"maxpods": 10}), "maxpods"),
+        ("AL2023", json!({"podsPerCore": -1}), "podsPerCore"),
+        ("AL2023", json!({"clusterDNS": ["dns.local"]}), "clusterDNS"),
+        ("AL2023", json!({"kubeReserved": {"memory": "1GB"}}), "kubeReserved.memory"),
+        ("AL2023", json!({"systemReserved": {"cpu": "-1"}}), "systemReserved.cpu"),
+        ("AL2023", json!({"systemReserved": {"gpu": "1"}}), "systemReserved.gpu"),
+        ("AL2023", json!({"evictionHard": {"memory.available": "101%"}}), "evictionHard.memory.available"),
+        ("AL2023", json!({"evictionSoft": {"memory.available": "1Gi"}}), "evictionSoft"),
+        (
+            "AL2023",
+            json!({"imageGCHighThresholdPercent": 5, "imageGCLowThresholdPercent": 5}),
+            "imageGCHighThresholdPercent",
+        ),
+        ("AL2023", json!({"registerWithTaints": []}), "registerWithTaints"),
+        ("AL2", json!({"registryPullQPS": 10}), "registryPullQPS"),
+    ];
+    let plain = under(json!({}), "m5.large");
+    for (family, kubelet, field) in cases {
+        let (class, violations) = NodeClass::read(&class(json!({"spec": {"amiFamily": family, "kubelet": kubelet}})));
+        assert_eq!(violations.iter().map(|found| &found.path).collect::<Vec<_>>(), [&format!("spec.kubelet.{field}")]);
+        assert_eq!(builtin_catalog(&class).instance_type("m5.large"), Some(&plain), "{field}");
+    }
 }
 
 #[test]
-fn the_controllers_overheads_apply_to_any_record() {
-    let machine = Machine {
-        vcpus: 2,
-        memory_mib: 8192,
-        interfaces_per_card: vec![3],
-        ipv4_per_interface: 10,
-        ..Machine::default()
+fn the_controllers_overheads_and_a_real_nodes_memory_correct_the_estimate() {
+    let m5 = |situation: Situation| {
+        let catalog = Market::builtin().estimate(&NodeClass::default(), &situation);
+        shown(&catalog.instance_type("m5.large").unwrap().allocatable)
     };
-    let tuned = instance_type(&machine, &NodeClass::default(), Overheads { vm_memory: 0.0, reserved_enis: 1 });
-    assert_eq!(shown(&tuned.allocatable), ["1930m", "7518Mi", "20", "17Gi"]);
+    let overheads = Overheads { vm_memory: 0.0, reserved_enis: 1 };
+    assert_eq!(m5(Situation { overheads, ..Situation::default() }), ["1930m", "7518Mi", "20", "17Gi"]);
+    let learned_memory = [("m5.large".to_owned(), 7674 << 20)].into();
+    assert_eq!(m5(Situation { learned_memory, ..Situation::default() })[1], "7000Mi");
 }
 
 #[test]
 fn the_first_graviton_does_not_boot_al2023() {
-    let a1 = Machine { name: "a1.large".to_owned(), arch: "arm64".to_owned(), ..Machine::default() };
-    let suits = |family| NodeClass::from_json(&json!({"spec": {"amiFamily": family}})).0.suits(&a1);
-    assert_eq!(["AL2023", "AL2"].map(suits), [false, true]);
+    let mut market = Market::builtin().clone();
+    let m6g = market.machines.iter().find(|machine| machine.name == "m6g.large").unwrap();
+    market.machines = vec![Machine { name: "a1.large".to_owned(), ..m6g.clone() }];
+    market.offered.values_mut().for_each(|types| types.extend(["a1.large".to_owned()]));
+    let boots = |family| {
+        launches(&market.estimate(&settings(json!({"spec": {"amiFamily": family}})), &Situation::default()).types[0])
+    };
+    assert_eq!(["AL2023", "AL2"].map(boots), [false, true]);
 }
