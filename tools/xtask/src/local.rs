@@ -26,7 +26,7 @@ spec:
         - {name: demo, image: pause, resources: {requests: {cpu: 700m, memory: 1Gi}}}
 ";
 
-pub(crate) async fn run(controller: Option<PathBuf>) -> Result<()> {
+pub(crate) async fn run(controller: Option<PathBuf>, has_shell: bool) -> Result<()> {
     let binary = match controller {
         Some(path) => std::path::absolute(path)?,
         None => build_controller().await?,
@@ -36,11 +36,14 @@ pub(crate) async fn run(controller: Option<PathBuf>) -> Result<()> {
     let cluster = extra.iter().fold(Cluster::builder(), |builder, name| builder.extra_controller(name)).start().await?;
     cluster.kubelet().set_boot_time(Duration::from_secs(2));
     cluster.apply_object(&pools::node_class()).await?;
-    cluster.apply_object(&Pool::default().manifest("10s", "10%")).await?;
+    cluster.apply_object(&Pool::default().manifest("10s", "100%")).await?;
     cluster.apply(DEMO).await?;
     let types = machines::write_kwok_file(&machines::on_offer(), cluster.folder())?;
     let controller = cluster.controller().binary(binary).env("INSTANCE_TYPES_FILE_PATH", types).start().await?;
 
+    if has_shell {
+        return shell(&cluster).await;
+    }
     let quoted = |path: PathBuf| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
     println!(
         "
@@ -65,6 +68,20 @@ Ctrl-C removes the cluster.",
     // Ends only if a process dies.
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     cluster.wait_up_to(YEAR, "Ctrl-C", async || Ok(false)).await
+}
+
+async fn shell(cluster: &Cluster) -> Result<()> {
+    eprintln!(
+        "Joiner is running, on simulated nodes. This shell's kubectl talks to it, and `exit` removes the cluster."
+    );
+    let (kubectl, path) = (cluster.kubectl_path(), env::var_os("PATH").unwrap_or_default());
+    let path = env::join_paths(kubectl.parent().map(PathBuf::from).into_iter().chain(env::split_paths(&path)))?;
+    // A start-up file could point kubectl at a real cluster.
+    let mut bash = Command::new("bash");
+    bash.arg("--norc").env("KUBECONFIG", cluster.kubeconfig()).env("PATH", path).env("PS1", "joiner-local$ ");
+    let status = bash.env("KUBECACHEDIR", cluster.folder().join("cache")).kill_on_drop(true).status().await;
+    ensure!(status.context("cannot run bash")?.success(), "the shell's last command failed");
+    Ok(())
 }
 
 /// Selects the default members, as the `xtask` alias does, so that no dependency is compiled with other features.

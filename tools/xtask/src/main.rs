@@ -4,6 +4,7 @@ mod bench;
 mod catalog;
 mod local;
 mod machines;
+mod manual;
 mod pools;
 mod workload;
 
@@ -23,13 +24,22 @@ use tokio::signal::ctrl_c;
 enum Task {
     /// Write crds/yaml from the Rust types
     Crds,
-    /// Write the built-in EC2 catalogue from moto's records and a price list
+    /// Write the manual's reference from the built programs, build the book, and check its links
+    Manual {
+        /// Write nothing, and fail if the reference is out of date
+        #[arg(long)]
+        check: bool,
+    },
+    /// Write the built-in EC2 catalogue's hardware from moto's records
     Catalog(catalog::Options),
     /// Run a throw-away local cluster with Joiner in it, until Ctrl-C
     Cluster {
         /// Run this binary, in place of building joiner-kwok
         #[arg(long, value_name = "PATH")]
         controller: Option<PathBuf>,
+        /// Open a shell whose kubectl talks to the cluster, and run until that ends
+        #[arg(long)]
+        shell: bool,
     },
     /// Measure a Karpenter-compatible KWOK controller on a real control plane
     Bench(bench::Options),
@@ -44,11 +54,13 @@ enum Task {
 }
 
 fn main() -> ExitCode {
+    let interrupted = || Err(anyhow!("interrupted"));
     let result = match Task::parse() {
         Task::Crds => write_crds(),
         Task::Catalog(options) => catalog::run(&options),
-        Task::Cluster { controller } => until_interrupted(local::run(controller)).unwrap_or(Ok(())),
-        Task::Bench(options) => until_interrupted(bench::run(options)).unwrap_or_else(|| Err(anyhow!("interrupted"))),
+        Task::Manual { check } => until_interrupted(manual::run(check)).unwrap_or_else(interrupted),
+        Task::Cluster { controller, shell } => until_interrupted(local::run(controller, shell)).unwrap_or(Ok(())),
+        Task::Bench(options) => until_interrupted(bench::run(options)).unwrap_or_else(interrupted),
         Task::Workload { out, scenario } => scenario.write(&out),
     };
     match result {
