@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use joiner_aws_model::Market;
 use joiner_crds::{Conditioned, EC2NodeClass};
 use joiner_model::Catalog;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
-use crate::metrics::{AVAILABLE, CONDITION_AGE, CONDITIONS, CPU, MEMORY, PRICE};
+use crate::metrics::{AVAILABLE, CONDITION_AGE, CONDITIONS, CPU, DELETION_AGE, MEMORY, PRICE};
 
 pub(crate) fn show_machines(market: &Market) {
     for machine in &market.machines {
@@ -40,8 +41,12 @@ pub(crate) fn show_offerings(catalogs: &[Arc<Catalog>]) {
 pub(crate) fn show_conditions(classes: &[EC2NodeClass]) {
     CONDITIONS.clear();
     CONDITION_AGE.clear();
+    DELETION_AGE.clear();
     for class in classes {
         let name = class.name_any();
+        if let Some(deleted) = &class.metadata.deletion_timestamp {
+            DELETION_AGE.set(&[("namespace", ""), ("name", &name)], seconds_since(deleted));
+        }
         for it in class.conditions() {
             let labels = [
                 ("namespace", ""),
@@ -51,7 +56,11 @@ pub(crate) fn show_conditions(classes: &[EC2NodeClass]) {
                 ("reason", &it.reason),
             ];
             CONDITIONS.set(&labels, 1.0);
-            CONDITION_AGE.set(&labels, Timestamp::now().duration_since(it.last_transition_time.0).as_secs_f64());
+            CONDITION_AGE.set(&labels, seconds_since(&it.last_transition_time));
         }
     }
+}
+
+pub(crate) fn seconds_since(time: &Time) -> f64 {
+    Timestamp::now().duration_since(time.0).as_secs_f64().max(0.0)
 }

@@ -1,12 +1,13 @@
 //! Merges calls about single instances into one call about many.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 
 use super::AwsError;
+use crate::metrics::{BATCH_SIZE, BATCH_TIME};
 
 const GATHERING: Duration = Duration::from_millis(100);
 /// TerminateInstances takes 1000 IDs, and advises fewer.
@@ -20,13 +21,19 @@ type Question<T> = (String, oneshot::Sender<Answer<T>>);
 pub(crate) struct Batcher<T>(mpsc::UnboundedSender<Question<T>>);
 
 impl<T: Clone + Send + 'static> Batcher<T> {
-    pub(crate) fn start(call: impl Fn(Vec<String>) -> Reply<T> + Clone + Send + Sync + 'static) -> Self {
+    pub(crate) fn start(
+        name: &'static str,
+        call: impl Fn(Vec<String>) -> Reply<T> + Clone + Send + Sync + 'static,
+    ) -> Self {
         let (sender, mut questions) = mpsc::unbounded_channel::<Question<T>>();
         tokio::spawn(async move {
             while let Some(first) = questions.recv().await {
+                let opened = Instant::now();
                 tokio::time::sleep(GATHERING).await;
                 let waiting = std::iter::from_fn(|| questions.try_recv().ok());
                 let (batch, call): (Vec<_>, _) = (waiting.take(LARGEST - 1).chain([first]).collect(), call.clone());
+                BATCH_TIME.observe(&[("batcher", name)], opened.elapsed().as_secs_f64());
+                BATCH_SIZE.observe(&[("batcher", name)], batch.len() as f64);
                 tokio::spawn(async move {
                     let ids: BTreeSet<_> = batch.iter().map(|(id, _)| id.clone()).collect();
                     let answers = answer(&call, ids.into_iter().collect()).await;
@@ -87,7 +94,7 @@ mod tests {
     async fn callers_share_a_call_and_one_bad_instance_fails_only_its_own() {
         let sizes = Arc::new(Mutex::new(Vec::new()));
         let seen = sizes.clone();
-        let batcher = Batcher::start(move |ids: Vec<String>| {
+        let batcher = Batcher::start("test", move |ids: Vec<String>| {
             seen.lock().unwrap().push(ids.len());
             let has = |id: &str| ids.iter().any(|it| it == id);
             let reply = match () {

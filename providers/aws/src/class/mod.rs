@@ -21,6 +21,7 @@ use joiner_aws_model::{HASH_VERSION, adopted_hash, class_hash};
 use joiner_cloud::{CloudError, NodeClass};
 use joiner_controller::EventReason;
 use joiner_crds::{EC2NodeClass, NodeClaim};
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{ApiResource, ListParams, Patch, PatchParams};
 use kube::runtime::controller::{Action, Controller};
 use kube::runtime::watcher;
@@ -32,6 +33,7 @@ use serde_json::{Value, json};
 use status::{Lookups, Trouble};
 
 use crate::context::Context;
+use crate::metrics::DELETION_TIME;
 use crate::tasks::{every, pause};
 use crate::{gauges, kube_error, lock};
 
@@ -107,7 +109,7 @@ async fn wake(object: Arc<NodeClass>, classes: Arc<Classes>) -> Result<Action, I
     Ok(Action::requeue(wait))
 }
 
-async fn warn(context: &Context, class: &k8s_openapi::api::core::v1::ObjectReference, error: &CloudError) {
+async fn warn(context: &Context, class: &ObjectReference, error: &CloudError) {
     tracing::error!(EC2NodeClass = class.name, %error, "cannot reconcile a node class");
     context.host.publish(class, EventReason::warning(error.reason), error.message.clone()).await;
 }
@@ -175,6 +177,7 @@ async fn finalize(context: &Context, class: &EC2NodeClass) -> Result<Next, Cloud
     profiles::release(context, class).await?;
     context.templates.release(context, &class.name_any()).await?;
     patch_metadata(context, class, json!({"finalizers": others})).await?;
+    DELETION_TIME.observe(&[], class.metadata.deletion_timestamp.as_ref().map_or(0.0, gauges::seconds_since));
     tracing::info!(EC2NodeClass = class.name_any(), "deleted a node class");
     Ok(Next::Never)
 }

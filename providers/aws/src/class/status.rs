@@ -20,6 +20,7 @@ use crate::context::Context;
 use crate::kube_error;
 use crate::metrics::{TRANSITION_TIME, TRANSITIONS};
 
+const DEPENDENCIES: &str = "DependenciesNotReady";
 const VALIDATION_LIFE: Duration = Duration::from_mins(30);
 
 /// Why a condition is not True.
@@ -123,8 +124,6 @@ pub(super) async fn update(context: &Context, old: &EC2NodeClass, lookups: &mut 
     *lookups = done;
     Ok(draft.troubles.is_empty())
 }
-
-const DEPENDENCIES: &str = "DependenciesNotReady";
 
 struct Draft {
     class: EC2NodeClass,

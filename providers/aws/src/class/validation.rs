@@ -22,7 +22,7 @@ pub(super) async fn validate(context: &Context, class: &EC2NodeClass) -> Result<
         ));
     }
     if let Some(violation) = NodeClass::read(class).1.first() {
-        return Err(Trouble::wrong("KubeletValidationFailed", violation));
+        return Err(Trouble::wrong("InvalidKubeletConfiguration", violation));
     }
     let pool = context.pools_of(class).await.into_iter().min_by_key(|pool| pool.name_any());
     let mut claim = NodeClaim::default();

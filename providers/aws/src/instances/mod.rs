@@ -35,6 +35,7 @@ pub(crate) struct Described {
     pub(crate) partition: Option<i32>,
     pub(crate) tenancy: Option<String>,
     pub(crate) image: Option<String>,
+    pub(crate) profile: Option<String>,
     pub(crate) subnet: Option<String>,
     pub(crate) security_groups: BTreeSet<String>,
     pub(crate) launched: Timestamp,
@@ -64,6 +65,7 @@ impl Described {
             partition: placement.partition_number,
             tenancy: placement.tenancy.map(|it| it.as_str().into()),
             image: instance.image_id,
+            profile: instance.iam_instance_profile.and_then(|it| Some(it.arn?.rsplit('/').next()?.into())),
             subnet: instance.subnet_id,
             security_groups: instance.security_groups.into_iter().flatten().filter_map(|it| it.group_id).collect(),
             launched: api::timestamp(&instance.launch_time?),
@@ -136,8 +138,8 @@ impl Instances {
         Self {
             ec2: ec2.clone(),
             cluster: cluster.into(),
-            lookups: Batcher::start(look_up),
-            terminations: Batcher::start(terminate),
+            lookups: Batcher::start("describe_instances", look_up),
+            terminations: Batcher::start("terminate_instances", terminate),
             young: Cache::builder().time_to_live(VISIBILITY).build(),
         }
     }

@@ -43,18 +43,20 @@ async fn follow(context: &Context, name: &str) -> Result<Infallible, AwsError> {
         .visibility_timeout(VISIBILITY_SECONDS);
     loop {
         let messages = call("ReceiveMessage", receive.clone().send()).await?.messages.unwrap_or_default();
-        let (claims, url) = (&launched_claims(&context.host).await, &url);
-        let consume = |message: Message| async move {
-            if !handle(&context.host, claims, &message).await {
-                return;
+        let (claims, mut deletions) = (launched_claims(&context.host).await, Vec::new());
+        // In turn, so that the second message about a claim finds it deleted.
+        for message in messages {
+            if handle(&context.host, &claims, &message).await {
+                let delete = sqs.delete_message().set_queue_url(url.clone()).set_receipt_handle(message.receipt_handle);
+                deletions.push(call("DeleteMessage", delete.send()));
             }
-            let delete = sqs.delete_message().set_queue_url(url.clone()).set_receipt_handle(message.receipt_handle);
-            match call("DeleteMessage", delete.send()).await {
+        }
+        for outcome in join_all(deletions).await {
+            match outcome {
                 Ok(_) => DELETED.inc(&[]),
                 Err(error) => tracing::warn!(%error, "cannot delete a message, so it will come again"),
             }
-        };
-        join_all(messages.into_iter().map(consume)).await;
+        }
     }
 }
 

@@ -36,7 +36,7 @@ pub(crate) struct Blueprint<'a> {
 }
 
 /// What differs between them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub(super) struct Variant {
     pub(super) image: String,
     pub(super) capacity_type: String,

@@ -202,7 +202,10 @@ impl Job<'_> {
         let known = joiner_model::labels(known.into_iter().filter_map(|(key, value)| Some((key, value?))));
         let offering = self.launch.catalog.offering_of(&known).map_or(&known, |(_, offering)| &offering.labels);
         self.context.instances.note_launch(&found.id);
-        Ok(Some(self.complete(found.listed(), &found.instance_type, offering, self.blueprint.annotations())))
+        let mut annotations = self.blueprint.annotations();
+        // The class may have had another since, and clean-up must spare the one in use.
+        annotations.extend(found.profile.clone().map(|name| (class::PROFILE_ANNOTATION.into(), name)));
+        Ok(Some(self.complete(found.listed(), &found.instance_type, offering, annotations)))
     }
 
     /// Adds what the catalogue knows, and remembers the result in case the claim cannot be written.

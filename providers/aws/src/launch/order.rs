@@ -167,3 +167,57 @@ fn buy(request: CreateFleetFluentBuilder, variant: &Variant, is_overlaid: bool) 
         TargetCapacitySpecificationRequest::builder().total_target_capacity(1).default_target_capacity_type(target);
     request.target_capacity_specification(capacity.build())
 }
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_ec2::{Client, Config};
+    use joiner_model::Price;
+
+    use super::*;
+    use crate::launch::Templates;
+
+    #[test]
+    fn overrides_are_grouped_by_template_and_ranked_by_price_in_whole_numbers() {
+        let templates = Templates::default();
+        let candidate = |(template, dollars)| Candidate {
+            instance_type: "m5.large".into(),
+            subnet: String::new(),
+            template: templates.entry(template, true).0,
+            offering: Offering { price: Price::from_dollars(dollars), ..Offering::default() },
+            image: String::new(),
+        };
+        let configs = configs(&[("b", 0.1), ("a", 0.1), ("b", 0.25)].map(candidate));
+        let ranks = configs.iter().map(|it| it.overrides().iter().filter_map(|it| it.priority).collect::<Vec<_>>());
+        assert_eq!(ranks.collect::<Vec<_>>(), [vec![0.0, 2.0], vec![0.0]]);
+    }
+
+    #[test]
+    fn each_way_to_buy_has_its_target_and_strategy() {
+        let client = Client::from_conf(Config::builder().behavior_version_latest().build());
+        let cases = [
+            (keys::SPOT, None, false, "spot price-capacity-optimized"),
+            (keys::SPOT, None, true, "spot capacity-optimized-prioritized"),
+            (keys::ON_DEMAND, None, true, "on-demand prioritized"),
+            (keys::RESERVED, Some(ReservationKind::Default), false, "on-demand lowest-price"),
+            (keys::RESERVED, Some(ReservationKind::Block), false, "capacity-block"),
+            (
+                keys::RESERVED,
+                Some(ReservationKind::Interruptible),
+                false,
+                "reserved-capacity interruptible-capacity-reservation",
+            ),
+        ];
+        for (capacity_type, kind, is_overlaid, expected) in cases {
+            let reservation = kind.map(|kind| ("cr-1".into(), kind));
+            let variant = Variant { capacity_type: capacity_type.into(), reservation, ..Variant::default() };
+            let fleet = buy(client.create_fleet(), &variant, is_overlaid).as_input().clone().build().unwrap();
+            let words = [
+                fleet.target_capacity_specification().and_then(|it| Some(it.default_target_capacity_type()?.as_str())),
+                fleet.spot_options().and_then(|it| Some(it.allocation_strategy()?.as_str())),
+                fleet.on_demand_options().and_then(|it| Some(it.allocation_strategy()?.as_str())),
+                fleet.reserved_capacity_options().and_then(|it| Some(it.reservation_types().first()?.as_str())),
+            ];
+            assert_eq!(words.into_iter().flatten().collect::<Vec<_>>().join(" "), expected);
+        }
+    }
+}

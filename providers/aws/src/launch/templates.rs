@@ -35,7 +35,7 @@ impl Template {
 }
 
 impl Templates {
-    fn entry(&self, name: &str, is_use: bool) -> (Arc<Template>, Instant) {
+    pub(super) fn entry(&self, name: &str, is_use: bool) -> (Arc<Template>, Instant) {
         let mut all = lock(&self.0);
         let new = || (Arc::new(Template { name: name.into(), exists: false.into() }), Instant::now());
         let entry = all.entry(name.into()).or_insert_with(new);

@@ -119,7 +119,7 @@ fn starting_market(region: &str) -> Market {
 fn set_on_demand(market: &mut Market, prices: prices::OnDemandPrices) {
     if !prices.is_empty() {
         market.on_demand.extend(prices);
-        market.price_source = format!("AWS's Linux prices for {}", market.name);
+        market.price_source = "AWS's on-demand and spot Linux prices".into();
     }
 }
 
