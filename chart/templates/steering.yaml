@@ -1,4 +1,4 @@
-{{- $gate := include "joiner.setting" (dict "root" $ "value" .Values.settings.featureGates.podSteering) }}
+{{- $gate := include "joiner.setting" (dict "root" $ "value" (.Values.settings.featureGates).podSteering) }}
 {{- if and (ne $gate "false") (not .Values.dryRun) }}
 {{- $metadata := include "joiner.metadata" (dict "root" $ "suffix" "-steering" "namespace" false) }}
 {{ include "joiner.role" (dict "root" $ "suffix" "-steering") }}

@@ -116,6 +116,18 @@ async fn a_controller_is_audited_and_its_death_fails_the_wait() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_permission_that_the_chart_lacks_fails_the_wait() -> Result<()> {
+    let cluster = Cluster::builder().api_server_only().start().await?;
+    let for_aws = cluster.controller().value("provider", "aws").value("settings.clusterName", "shop");
+    let _controller = for_aws.binary(joiner_test::workspace_binary("joiner-kwok")?).spawn().await?;
+
+    let error = cluster.wait_for("a miracle", async || Ok(false)).await.unwrap_err().to_string();
+    let first_line = error.lines().next().unwrap_or_default();
+    assert!(first_line.contains("controller-1 logged") && first_line.contains("kube-system:karpenter"), "{error}");
+    Ok(())
+}
+
 /// Runs itself as a child, which starts the cluster and is killed.
 #[tokio::test]
 async fn a_killed_test_leaves_no_server_and_no_files() -> Result<()> {
