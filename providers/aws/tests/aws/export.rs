@@ -1,0 +1,42 @@
+//! An account's catalogue, exported and then planned with.
+
+use anyhow::{Result, ensure};
+use joiner_test::workspace_binary;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::cloud::market::{ZONES, price};
+use crate::cloud::{Cloud, REGION};
+use crate::fixtures::*;
+use crate::world::*;
+
+async fn stdout(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.kill_on_drop(true).output().await?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(output.stdout)
+}
+
+#[tokio::test]
+async fn an_exported_catalogue_gives_a_plan_the_accounts_prices() -> Result<()> {
+    let (cloud, folder) = (Cloud::start().await?, tempfile::tempdir()?);
+    let (catalog, manifests) = (folder.path().join("catalog.json"), folder.path().join("manifests.json"));
+    let mut export = Command::new(env!("CARGO_BIN_EXE_joiner-aws"));
+    stdout(export.env_clear().envs(cloud.environment()).arg("--export-catalog").arg(&catalog)).await?;
+    assert!(cloud.state().calls.iter().all(|call| call.is_read()));
+    assert_eq!(cloud.state().objections, [""; 0]);
+
+    for (capacity_type, zones) in [("spot", ZONES[1]), ("on-demand", REGION)] {
+        let pool = pool("web", merged(of_class("default"), selling(&[capacity_type])));
+        let objects = [ec2_class("default", json!({})), pool, deployment("web", 1, "1", json!({}))];
+        std::fs::write(&manifests, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
+        let mut plan = Command::new(workspace_binary("joiner")?);
+        plan.args(["plan", "-o", "json", "-f"]).arg(&manifests).arg("--instance-types-file-path").arg(&catalog);
+        let plan: Value = serde_json::from_slice(&stdout(&mut plan).await?)?;
+        let claim = &plan["nodeClaims"][0];
+        assert_eq!(claim["instanceType"], "m5.large", "{plan}");
+        assert!(claim["zone"].as_str().is_some_and(|zone| zone.starts_with(zones)), "{plan}");
+        let listed = price("m5.large", ZONES[1], capacity_type == "spot").unwrap();
+        assert!((claim["hourlyPrice"].as_f64().unwrap() - listed).abs() < 1e-9, "{plan}");
+    }
+    Ok(())
+}
