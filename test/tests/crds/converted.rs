@@ -47,8 +47,6 @@ fn converted(file: &Path, scratch: &Path) -> Result<String> {
     let once = stdout(output)?;
     let kinds = |text: &str| text.lines().filter(|line| line.starts_with("kind:")).count();
     assert!(kinds(&once) >= kinds(&text), "{} lost an object", file.display());
-    fs::write(scratch, &once)?;
-    assert_eq!(stdout(convert(scratch)?)?, once, "{} changes when converted again", file.display());
     Ok(once)
 }
 
@@ -66,7 +64,7 @@ fn accepted(cluster: &Cluster, manifests: &str) -> Result<Vec<Value>> {
 fn assert_text_stays_text(cluster: &Cluster, scratch: &Path) -> Result<()> {
     let pieces: Vec<String> = serde_json::from_str(&fs::read_to_string(Path::new(FIXTURES).join("texts.json"))?)?;
     let pairs = pieces.iter().flat_map(|first| pieces.iter().map(move |second| format!("{first}{second}")));
-    let texts = pairs.chain(pieces.iter().map(|piece| format!("{piece}\nand\n{piece}\n")));
+    let texts = pairs.chain(pieces.iter().map(|piece| format!("\n{piece}\nand\n{piece}\n")));
     let tags: Map<_, _> = texts.filter(|text| !text.is_empty()).map(|text| (text.clone(), text.into())).collect();
     let network = json!({"a": "b"});
     let spec = json!({"subnetSelector": network, "securityGroupSelector": network, "tags": tags});
@@ -85,6 +83,8 @@ async fn every_old_manifest_converts_to_what_a_server_accepts_and_then_stays_as_
     let files = old_manifests()?;
     let outputs: Result<Vec<_>> = files.iter().map(|file| converted(file, scratch.path())).collect();
     let manifests = outputs?.join("---\n");
+    fs::write(&scratch, &manifests)?;
+    assert_eq!(stdout(convert(scratch.path())?)?, manifests);
 
     let cluster = Cluster::builder().api_server_only().start().await?;
     let ours = accepted(&cluster, &manifests)?;

@@ -68,7 +68,7 @@ fn inspect(document: &Document, target: Version) {
         (Sort::Pool(Version::V1) | Sort::Class(Version::V1), _) if target == Version::V1beta1 => {
             notes.refuse("apiVersion", "is newer than v1beta1, and nothing is converted backwards; leave it out");
         }
-        (Sort::Foreign | Sort::Values | Sort::Pool(_) | Sort::Class(_), _) => names::warn_of_retired(document, target),
-        _ => {}
+        (Sort::Provisioner | Sort::Settings | Sort::Logging, _) => {}
+        _ => names::warn_of_retired(document, target),
     }
 }

@@ -1,6 +1,7 @@
 //! Documents as text.
 
 use clap::ValueEnum;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -34,5 +35,22 @@ fn name(object: &Value) -> String {
 fn yaml(document: &Value) -> Result<String, String> {
     // A folded line would come apart under `sed` and `envsubst`.
     let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX / 2 };
-    serde_saphyr::to_string_with_options(document, options).map_err(|error| format!("cannot write YAML: {error}"))
+    serde_saphyr::to_string_with_options(&ForKubectl(document), options)
+        .map_err(|error| format!("cannot write YAML: {error}"))
+}
+
+/// kubectl cannot read a block of text whose first line starts with a tab, though YAML allows it.
+struct ForKubectl<'a>(&'a Value);
+
+impl Serialize for ForKubectl<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Object(fields) => serializer.collect_map(fields.iter().map(|(key, value)| (key, ForKubectl(value)))),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(ForKubectl)),
+            Value::String(text) if text.trim_start_matches('\n').starts_with('\t') => {
+                serde_saphyr::DoubleQuoted(text).serialize(serializer)
+            }
+            other => other.serialize(serializer),
+        }
+    }
 }

@@ -91,6 +91,7 @@ fn what_is_left_out_or_widened_is_told() {
     run.assert_warns(&["has a placeholder"]);
 
     convert(&template("amiSelector: {team: a}")).assert_warns(&["any owner", "aws::owners"]);
+    convert(&template("userData: karpenter.sh/provisioner-name=a")).assert_warns(&["spec.userData", "sh/nodepool"]);
     convert(&template("metadataOptions: {httpEndpoint: enabled}")).assert_warns(&["httpTokens", "IMDSv1"]);
     let run = convert(&provisioner("providerRef: {name: a}, taint: [], taints: [{key: a, effect: NoSchedule, x: 1}]"));
     run.assert_warns(&["spec.taint: unknown field", "taints"]);
