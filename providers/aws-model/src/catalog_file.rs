@@ -63,7 +63,7 @@ pub fn write(market: &Market, date: Timestamp) -> String {
 
 /// Whether the text is meant to be such a file, though it may be damaged.
 pub fn is_one(text: &str) -> bool {
-    text.trim_start().starts_with('{') && text.contains(&format!("\"{KIND}\""))
+    !text.trim_start().starts_with('[') && text.contains(&format!("\"{KIND}\""))
 }
 
 /// The error names the field and the fix, but not the file.
@@ -113,10 +113,12 @@ pub fn read(text: &str) -> Result<Market, String> {
 }
 
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    let fix = "correct it, or export the file again";
+    let explain = |error: String| {
+        format!("{}; correct it, or export the file again", error.replace("f64", "a number").replace("u32", "a count"))
+    };
     let mut json = serde_json::Deserializer::from_str(text);
-    let parsed = serde_path_to_error::deserialize(&mut json).map_err(|error| format!("{error}; {fix}"))?;
-    json.end().map(|()| parsed).map_err(|error| format!("{error}; {fix}"))
+    let parsed = serde_path_to_error::deserialize(&mut json).map_err(|error| explain(error.to_string()))?;
+    json.end().map(|()| parsed).map_err(|error| explain(error.to_string()))
 }
 
 impl Entry {

@@ -33,6 +33,7 @@ fn a_damaged_file_is_refused_with_the_place_of_the_fault() {
         (changed("amd64", "x86_64"), "has an unknown arch"),
         (changed("\"ipv4PerInterface\": 10", "\"ipv4PerInterface\": 4000000000"), "more interfaces or addresses"),
         (VERSION_1[..400].to_owned(), "EOF"),
+        (format!("// a comment\n{VERSION_1}"), "line 1 column 1"),
         (VERSION_1.repeat(2), "trailing characters"),
     ];
     for (text, expected) in cases {

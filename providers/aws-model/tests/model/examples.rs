@@ -1,5 +1,8 @@
 //! Our own examples, and the public manifests in `JOINER_PEER_MANIFESTS` if it is set.
 
+use std::collections::BTreeSet;
+
+use joiner_aws_model::interruption::Notice;
 use joiner_aws_model::{NodeClass, user_data::render};
 use joiner_crds::{EC2NodeClass, ec2::AmiFamily};
 use serde_json::{Value, json};
@@ -55,4 +58,24 @@ fn assert_boots(class: &EC2NodeClass) {
         _ => json!(option(&arguments(&text, WINDOWS_SCRIPT), "-EKSClusterName")),
     };
     assert_eq!(name, "prod");
+}
+
+#[test]
+fn the_queues_rule_lets_through_every_kind_of_notice() {
+    let template = include_str!("../../../../website/examples/eks/interruption-queue.yaml");
+    let pattern =
+        &serde_saphyr::from_str::<Value>(template).unwrap()["Resources"]["Notices"]["Properties"]["EventPattern"];
+    let mut causes = BTreeSet::new();
+    for source in pattern["source"].as_array().unwrap() {
+        for detail_type in pattern["detail-type"].as_array().unwrap() {
+            let detail = json!({
+                "instance-id": "i-1", "state": "stopping",
+                "service": "EC2", "eventTypeCategory": "scheduledChange", "affectedEntities": [{"entityValue": "i-1"}],
+            });
+            let message = json!({"version": "0", "source": source, "detail-type": detail_type, "detail": detail});
+            causes.extend(Notice::parse(&message.to_string()).unwrap().cause.map(|cause| format!("{cause:?}")));
+        }
+    }
+    let all = ["MaintenanceScheduled", "RebalanceRecommended", "ReservationInterrupted", "SpotInterrupted", "Stopping"];
+    assert_eq!(Vec::from_iter(causes), all);
 }
