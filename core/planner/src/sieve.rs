@@ -28,7 +28,7 @@ pub struct Sieve {
 #[non_exhaustive]
 pub struct Cut {
     pub by: Constraint,
-    /// Cheapest first.
+    /// Those on sale first, and of them the cheapest.
     pub removed: Vec<Text>,
     pub left: usize,
 }
@@ -123,7 +123,8 @@ impl<'a, 's> Sifting<'a, 's> {
 
     fn keep(&mut self, meeting: &FixedBitSet, by: Constraint) {
         let all = &self.seller.offers.all;
-        let (kept, dropped): (Vec<_>, Vec<_>) = self.offers.ones().partition(|&offer| meeting.contains(offer));
+        let (kept, mut dropped): (Vec<_>, Vec<_>) = self.offers.ones().partition(|&offer| meeting.contains(offer));
+        dropped.sort_by_key(|&offer| !all[offer].offering.available);
         let mut seen: BTreeSet<_> = kept.iter().map(|&offer| all[offer].type_index).collect();
         let left = seen.len();
         let lost = dropped.iter().map(|&offer| &all[offer]).filter(|offer| seen.insert(offer.type_index));

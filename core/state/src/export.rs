@@ -23,6 +23,10 @@ const ANNOTATIONS: [&str; 10] = [
     store::LEGACY_CLASS,
 ];
 
+pub(crate) fn is_read(annotation: &str) -> bool {
+    ANNOTATIONS.contains(&annotation)
+}
+
 impl Object {
     /// JSON that decodes to an object with the same effect on a snapshot, and that holds nothing else.
     pub fn export(&self) -> serde_json::Result<Value> {
@@ -60,7 +64,7 @@ fn custom<K: Resource + Serialize + Clone>(object: &K) -> serde_json::Result<Val
     let ObjectMeta { name, namespace, uid, generation, creation_timestamp, deletion_timestamp, labels, .. } =
         object.meta().clone();
     let mut annotations = object.meta_mut().annotations.take();
-    annotations.iter_mut().for_each(|all| all.retain(|key, _| ANNOTATIONS.contains(&key.as_str())));
+    annotations.iter_mut().for_each(|all| all.retain(|key, _| is_read(key)));
     *object.meta_mut() = ObjectMeta {
         name,
         namespace,
@@ -76,5 +80,5 @@ fn custom<K: Resource + Serialize + Clone>(object: &K) -> serde_json::Result<Val
 }
 
 pub(crate) fn annotations<S: Serializer>(all: &Labels, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(all.iter().filter(|(key, _)| ANNOTATIONS.contains(&&***key)))
+    serializer.collect_map(all.iter().filter(|(key, _)| is_read(key)))
 }

@@ -101,7 +101,8 @@ impl Input for Value {
     type Error = serde_path_to_error::Error<serde_json::Error>;
 
     fn parse<T: DeserializeOwned>(&self) -> Result<Box<T>, Self::Error> {
-        serde_path_to_error::deserialize(self)
+        // Keeping track of the path is slow, and only an error needs it.
+        Deserialize::deserialize(self).or_else(|_| serde_path_to_error::deserialize(self))
     }
 }
 
@@ -120,7 +121,11 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::NodeClaim => return input.parse().map(Object::NodeClaim),
         Kind::NodeOverlay => return input.parse().map(Object::NodeOverlay),
         Kind::CapacityBuffer => return input.parse().map(Object::CapacityBuffer),
-        Kind::Pod => return input.parse::<wire::Pod>().map(|pod| built_in(pod.metadata.key(kind), Content::Pod(pod))),
+        Kind::Pod => {
+            let mut pod = input.parse::<wire::Pod>()?;
+            pod.shed();
+            return Ok(built_in(pod.metadata.key(kind), Content::Pod(pod)));
+        }
         Kind::Node => {
             return input.parse::<wire::Node>().map(|node| built_in(node.metadata.key(kind), Content::Node(node)));
         }

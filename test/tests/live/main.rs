@@ -1,4 +1,4 @@
-//! `joiner plan` on a real API server.
+//! The `joiner` command on a real API server.
 
 use std::path::Path;
 use std::process::Output;
@@ -49,9 +49,57 @@ subjects: [{kind: User, name: restricted}]
 const DUMPED: &str = "nodepools,nodeclaims,kwoknodeclasses,nodes,pods,namespaces,ds,deploy,rs,sts,pdb,pvc,pv,sc,\
     csinodes,csidrivers,limits,runtimeclasses,pc";
 
-async fn plan(kubeconfig: &Path) -> Result<Output> {
+/// A Deployment that no controller gives pods here, with a secret in its environment.
+const API: &str = "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: api, namespace: default}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: api}}
+  template:
+    metadata: {labels: {app: api}}
+    spec:
+      containers: [{name: api, image: api, env: [{name: PASSWORD, value: hunter2}]}]
+";
+
+async fn joiner(kubeconfig: &Path, arguments: &[&str]) -> Result<Output> {
     let mut command = Command::new(workspace_binary("joiner")?);
-    Ok(command.args(["plan", "-o", "json"]).env_clear().env("KUBECONFIG", kubeconfig).output().await?)
+    Ok(command.args(arguments).env_clear().env("KUBECONFIG", kubeconfig).output().await?)
+}
+
+async fn plan(kubeconfig: &Path) -> Result<Output> {
+    joiner(kubeconfig, &["plan", "-o", "json"]).await
+}
+
+/// With credentials that may do anything, so that only the audit log stands between a write and a pass.
+async fn run_the_other_commands(cluster: &Cluster, live_plan: &Value) -> Result<()> {
+    let kubeconfig = cluster.kubeconfig_for(User::Controller);
+    let report = async |arguments: &[&str]| parsed(&joiner(&kubeconfig, &[arguments, &["-o", "json"]].concat()).await?);
+    let [snapshot, edit] = ["snapshot.json", "edit.yaml"].map(|name| cluster.folder().join(name).display().to_string());
+    cluster.apply(API).await?;
+
+    assert_eq!(report(&["savings"]).await?["hourlyCost"]["atRest"], live_plan["hourlyCost"]["after"]);
+    let explained = report(&["explain", "pod/default/web-0"]).await?;
+    let claims = live_plan["nodeClaims"].as_array().into_iter().flatten();
+    let home = claims.into_iter().find(|claim| claim["pods"].to_string().contains("\"default/web-0\""));
+    assert_eq!(Some(&explained["node"]), home.map(|claim| &claim["name"]));
+
+    let taken = joiner(&kubeconfig, &["snapshot"]).await?;
+    assert!(!parsed(&taken)?.to_string().contains("hunter2"));
+    std::fs::write(&snapshot, taken.stdout)?;
+    assert_eq!(report(&["plan", "-f", &snapshot]).await?["nodeClaims"], live_plan["nodeClaims"]);
+
+    std::fs::write(&edit, API.replace("replicas: 2", "replicas: 5"))?;
+    let edited = report(&["plan", "--live", "-f", &edit]).await?;
+    assert_eq!(planned_pods(&edited), PODS + 5);
+    assert_eq!(report(&["plan", "-f", &snapshot, "-f", &edit]).await?["whatIf"], edited["whatIf"]);
+
+    std::os::unix::fs::symlink(workspace_binary("joiner")?, cluster.folder().join("kubectl-joiner"))?;
+    let mut kubectl = Command::new(cluster.kubectl_path());
+    kubectl.env_clear().env("PATH", cluster.folder()).args(["joiner", "plan", "-o", "json", "--kubeconfig"]);
+    assert_eq!(parsed(&kubectl.arg(&kubeconfig).output().await?)?["nodeClaims"], live_plan["nodeClaims"]);
+    Ok(())
 }
 
 fn parsed(output: &Output) -> Result<Value> {
@@ -64,7 +112,7 @@ fn planned_pods(plan: &Value) -> usize {
 }
 
 #[tokio::test]
-async fn planning_the_current_cluster_places_its_pods_and_only_lists() -> Result<()> {
+async fn every_command_reads_the_current_cluster_and_only_lists() -> Result<()> {
     let cluster = Cluster::builder().api_server_only().without_crds().audit_log().start().await?;
     let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
     let add_pod = async |index| {
@@ -105,6 +153,8 @@ async fn planning_the_current_cluster_places_its_pods_and_only_lists() -> Result
     let allowed = cluster.wait_for("the role to apply", async || Ok(parsed(&plan(&restricted).await?).ok())).await?;
     assert_eq!(allowed["nodeClaims"], full["nodeClaims"]);
     assert!(allowed["notes"].to_string().contains("You may not list limitranges"), "{}", allowed["notes"]);
+
+    run_the_other_commands(&cluster, &full).await?;
 
     let events = cluster.audit_events()?;
     assert!(events.iter().any(|event| event["requestURI"].as_str().is_some_and(|uri| uri.contains("continue="))));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use joiner::{Loaded, Options};
 use joiner_model::{Pause, Snapshot, keys};
 use serde::Deserialize;
@@ -96,6 +96,11 @@ fn each<T: serde::de::DeserializeOwned>(items: Vec<Value>, defaults: &Value) -> 
 
 impl Scenario {
     pub(crate) fn read(path: &Path) -> Result<Self> {
+        Self::read_with(path, |list, flags| Ok(joiner::load_text("the scenario", list, &Options::from_flags(flags)?)?))
+    }
+
+    /// `load` is given the manifests and the flags.
+    pub(crate) fn read_with(path: &Path, load: impl FnOnce(&str, Vec<String>) -> Result<Loaded>) -> Result<Self> {
         let defaults: Value = serde_saphyr::from_str(DEFAULTS)?;
         let mut documents: Vec<Value> = serde_saphyr::from_multiple(&std::fs::read_to_string(path)?)?;
         let head: Head = serde_json::from_value(filled(documents.remove(0), &defaults["head"]))?;
@@ -113,9 +118,8 @@ impl Scenario {
         let catalog = tempfile::NamedTempFile::new()?;
         std::fs::write(&catalog, Value::from_iter(types.iter().flat_map(Type::entries)).to_string())?;
         let own = [format!("--now={NOW}"), format!("--instance-types-file-path={}", catalog.path().display())];
-        let options = Options::from_flags(own.into_iter().chain(head.flags))?;
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string();
-        let mut loaded = joiner::load_text("the scenario", &list, &options).map_err(|failure| anyhow!("{failure}"))?;
+        let mut loaded = load(&list, own.into_iter().chain(head.flags).collect())?;
         let misspelt = loaded.warnings.iter().find(|warning| warning.to_string().contains("unknown field"));
         ensure!(misspelt.is_none(), "{misspelt:?}");
         add_what_no_file_can_say(&mut loaded.snapshot, &types, &machines);

@@ -6,6 +6,7 @@
 mod describe;
 mod file;
 mod outcome;
+mod reports;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -35,12 +35,9 @@ enum Command {
     Savings(Report),
     /// Show where a pod goes or why it cannot, and why a node goes or stays
     Explain {
-        /// pod/NAMESPACE/NAME or node/NAME
+        /// pod/NAMESPACE/NAME, pod/NAME or node/NAME
         #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
         target: Vec<String>,
-        /// The namespace of pod/NAME [default: whichever has such a pod]
-        #[arg(short, long)]
-        namespace: Option<String>,
         /// How to print the answer
         #[arg(short, long, value_enum, default_value_t = PlainFormat::Table)]
         output: PlainFormat,
@@ -95,9 +92,7 @@ pub fn run() -> ExitCode {
     let outcome = match arguments.command {
         Command::Plan(report) => load(&options()).and_then(|loaded| plan(&loaded, &report)),
         Command::Savings(report) => load(&options()).and_then(|loaded| savings(&loaded, &report)),
-        Command::Explain { target, namespace, output, .. } => Target::parse(&target.join("/"), namespace.as_deref())
-            .map_err(refuse)
-            .and_then(|target| explain(&load(&options())?, &target, output)),
+        Command::Explain { target, output, .. } => explain(&options(), &target.join("/"), output),
         Command::Snapshot(_) => snapshot(&options()),
         Command::Completion { shell } => {
             // The generator panics on a closed pipe.
@@ -134,9 +129,11 @@ fn savings(loaded: &Loaded, report: &Report) -> Outcome {
     report.check(savings.unschedulable.len(), savings.cost_at_rest())
 }
 
-fn explain(loaded: &Loaded, target: &Target, format: PlainFormat) -> Outcome {
+fn explain(options: &Options, target: &str, format: PlainFormat) -> Outcome {
+    let target = Target::parse(target, options.namespace.as_deref()).map_err(refuse)?;
+    let loaded = &load(options)?;
     let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
-    let explanation = Explanation::of(loaded, &plan, target).map_err(refuse)?;
+    let explanation = Explanation::of(loaded, &plan, &target).map_err(refuse)?;
     print(|out| match format {
         PlainFormat::Table => output::explanation::write_table(out, loaded, &explanation),
         PlainFormat::Json => output::explanation::write_json(out, loaded, &explanation),
@@ -166,7 +163,7 @@ impl Report {
 fn load(options: &Options) -> Outcome<Loaded> {
     let loaded = crate::load(options).map_err(give_up)?;
     terminal::warn(&loaded.warnings);
-    terminal::progress(|| "Planning".to_owned());
+    terminal::progress("Planning");
     Ok(loaded)
 }
 

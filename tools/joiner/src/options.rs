@@ -20,6 +20,9 @@ pub struct Options {
     /// Read the current cluster, and lay the files over it
     #[arg(long)]
     live: bool,
+    /// The namespace of a manifest or a pod's name that has none [default: with --live the context's, else default]
+    #[arg(short, long)]
+    pub(crate) namespace: Option<String>,
     /// Instance types and prices, from `joiner-aws --export-catalog` or in KWOK's format, in place of the built-in catalogues
     #[arg(long, value_name = "FILE")]
     pub(crate) instance_types_file_path: Option<PathBuf>,

@@ -1,11 +1,12 @@
 //! Standard error: messages, progress, and whether a stream gets colour.
 
+use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::output::printable;
 
@@ -13,21 +14,28 @@ use crate::output::printable;
 const PATIENCE: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(120);
 
-/// It draws nothing unless standard error is a terminal.
-static SPINNER: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::new_spinner);
+static SPINNER: OnceLock<ProgressBar> = OnceLock::new();
 
-/// Says what is being done, in place of the last such line.
-pub(crate) fn progress(doing: impl FnOnce() -> String) {
-    if !SPINNER.is_hidden() && SPINNER.elapsed() > PATIENCE {
-        if SPINNER.message().is_empty() {
-            SPINNER.enable_steady_tick(TICK);
-        }
-        SPINNER.set_message(doing());
+/// Says what is being done, in place of the last such line. Only a terminal shows it.
+pub(crate) fn progress(doing: impl Into<Cow<'static, str>>) {
+    let appear = |spinner: ProgressBar| {
+        std::thread::sleep(PATIENCE);
+        spinner.set_draw_target(ProgressDrawTarget::stderr());
+        spinner.enable_steady_tick(TICK);
+    };
+    let start = || {
+        let spinner = ProgressBar::hidden().with_style(ProgressStyle::default_spinner());
+        let later = spinner.clone();
+        std::thread::spawn(move || appear(later));
+        spinner
+    };
+    if io::stderr().is_terminal() {
+        SPINNER.get_or_init(start).set_message(doing);
     }
 }
 
 pub(crate) fn end_progress() {
-    SPINNER.finish_and_clear();
+    SPINNER.get().into_iter().for_each(ProgressBar::finish_and_clear);
 }
 
 pub(crate) fn warn(messages: &[impl ToString]) {
@@ -42,8 +50,8 @@ fn tell(level: &str, colour: AnsiColor, messages: &[impl ToString]) {
     let style = style_for(&io::stderr(), colour.on_default().bold());
     for message in messages {
         // With stderr closed there is nobody left to tell.
-        let _ =
-            SPINNER.suspend(|| writeln!(io::stderr(), "{style}{level}:{style:#} {}", printable(&message.to_string())));
+        let write = || drop(writeln!(io::stderr(), "{style}{level}:{style:#} {}", printable(&message.to_string())));
+        SPINNER.get().map_or_else(write, |spinner| spinner.suspend(write));
     }
 }
 

@@ -1,6 +1,7 @@
 use joiner_model::{Labels, Text, Timestamp};
 
-use super::{Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, VolumeClaim, wire};
+use super::{Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, VolumeClaim, condition, wire};
+use crate::export::is_read;
 
 wire! {
     /// Also the template of a workload.
@@ -155,6 +156,33 @@ wire! {
         resources: Option<ResourceSpec>,
         allocated_resources: Amounts,
     }
+}
+
+impl Pod {
+    /// Drops the parts that have no effect. A dump's pods are all held at once, and these are half of their size.
+    pub(crate) fn shed(&mut self) {
+        let Self { metadata, spec, status } = self;
+        metadata.annotations =
+            std::mem::take(&mut metadata.annotations).into_iter().filter(|(key, _)| is_read(key)).collect();
+        keep(&mut status.conditions, |it| matches!(&*it.type_, "PodScheduled" | "Ready" | "PodResizePending"));
+        let is_resizing = condition(&status.conditions, "PodResizePending").is_some();
+        let differs = |actual: &ContainerStatus| {
+            let wanted = spec.all_containers().find(|it| it.name == actual.name).map(|it| &it.resources.requests);
+            let amounts = actual.resources.iter().flat_map(|it| [&it.requests, &actual.allocated_resources]);
+            is_resizing || amounts.into_iter().any(|amounts| Some(amounts) != wanted)
+        };
+        keep(&mut status.container_statuses, differs);
+        keep(&mut status.init_container_statuses, differs);
+        keep(&mut spec.volumes, |volume| volume.claim_name("").is_some());
+        for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
+            keep(&mut container.volume_mounts, |mount| !mount.bind_mount_options.is_empty());
+        }
+    }
+}
+
+fn keep<T>(items: &mut Vec<T>, is_needed: impl Fn(&T) -> bool) {
+    items.retain(is_needed);
+    items.shrink_to_fit();
 }
 
 impl PodSpec {

@@ -52,7 +52,9 @@ impl Case<'_> {
                 return self.widen(pool);
             }
             Refusal::Label { key, wanted } => return [self.allow(pool, key, wanted), self.widen(pool)].concat(),
-            Refusal::Unusable(why) => self.in_pool(pool, format!("fix it: it {why}"), |pool| pool.unusable = None),
+            Refusal::Unusable(why) => {
+                self.in_pool(pool, format!("repair it, since it {why}"), |pool| pool.unusable = None)
+            }
             Refusal::Static => {
                 let replicas = pool.replicas.unwrap_or(0).saturating_add(1);
                 self.in_pool(pool, format!("raise replicas to {replicas}"), |pool| pool.replicas = Some(replicas))
@@ -126,6 +128,10 @@ impl Case<'_> {
                 Some(self.in_pool(pool, format!("remove its requirement on {key}"), remove))
             }
             Constraint::Selector(key, _) => Some(self.unselect(key)),
+            Constraint::Volume(key, _) if *left == 0 => {
+                let change = format!("use a volume that is not tied to one {key}");
+                Some(self.in_pod(change, |shape| shape.volume_nodes = Selector::default()))
+            }
             Constraint::Request { resource, most, .. } if *left == 0 && **resource != *keys::PODS => {
                 let change = match most {
                     0 => format!("request no {resource}"),

@@ -41,7 +41,7 @@ pub(super) fn find(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod, why: &Unsche
                         continue;
                     }
                     plans += 1;
-                    terminal::progress(|| format!("Trying change {plans}"));
+                    terminal::progress(format!("Trying change {plans}"));
                     match outcome(&snapshot, inputs, pod) {
                         Ok(result) => fixes.push(Fix { changes: edits, result }),
                         Err(None) => {}

@@ -36,8 +36,9 @@ pub(super) fn read(options: &Options) -> Result<(Input, String), Failure> {
 }
 
 async fn read_into(input: &mut Input, options: &Options) -> Result<String, String> {
-    let Input { objects, classes, findings, .. } = input;
+    let Input { objects, classes, findings, namespace, .. } = input;
     let server = Server::connect(options).await?;
+    *namespace = Some(server.client.default_namespace().to_owned());
 
     let (settings, mut forbidden) = (options.settings(), Vec::new());
     for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(&settings)) {
@@ -119,7 +120,7 @@ impl Server {
         let mut params = ListParams::default().limit(PAGE_SIZE);
         let mut count = 0;
         loop {
-            terminal::progress(|| format!("Listing {}: {count}", resource.plural));
+            terminal::progress(format!("Listing {}: {count}", resource.plural));
             let page = match tokio::time::timeout(self.timeout, api.list(&params)).await {
                 Ok(Ok(page)) => page,
                 Ok(Err(kube::Error::Api(status))) if status.code == 404 => return Err(Unlisted::Absent),

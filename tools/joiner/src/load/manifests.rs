@@ -56,8 +56,8 @@ impl Reader {
     fn add(&mut self, object: joiner_manifests::Object) -> Result<(), Diagnostic> {
         let joiner_manifests::Object { value, origin, repeated } = object;
         self.count += 1;
-        if self.count.is_multiple_of(256) {
-            terminal::progress(|| format!("Reading objects: {}", self.count));
+        if self.count % 256 == 1 {
+            terminal::progress(format!("Reading objects: {}", self.count));
         }
         if snapshot::is_item(&value) {
             let is_first = self.count == 1 && !self.input.header.is_whole_cluster;
@@ -71,6 +71,14 @@ impl Reader {
     fn add_object(&mut self, mut value: Value, origin: Origin, repeated: Vec<String>) {
         let (api_version, kind_name) = (text(&value["apiVersion"]).to_owned(), text(&value["kind"]).to_owned());
         let (kind, provider) = (Kind::of(&api_version, &kind_name), Provider::of_class(&api_version, &kind_name));
+        let is_recorded = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_in_file_of(&origin));
+        if let Some(namespace) = self.input.namespace.as_deref().filter(|_| !is_recorded)
+            && kind.is_some_and(Kind::is_namespaced)
+            && value["metadata"].is_object()
+            && value["metadata"]["namespace"].is_null()
+        {
+            value["metadata"]["namespace"] = namespace.into();
+        }
 
         let metadata = &value["metadata"];
         let name = match (text(&metadata["name"]), text(&metadata["generateName"])) {
@@ -106,7 +114,6 @@ impl Reader {
             self.input.findings.warn(&place, &field, "is given more than once, and the last value counts; keep one");
         }
 
-        let is_recorded = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_in_file_of(&origin));
         let is_sound = if is_recorded {
             true
         } else if joiner_crds::admits(&api_version, &kind_name) {

@@ -51,6 +51,8 @@ struct Input {
     edits: Edits,
     types: Types,
     header: snapshot::Header,
+    /// For manifests that name none.
+    namespace: Option<String>,
     findings: Findings,
 }
 
@@ -91,6 +93,7 @@ fn read(options: &Options) -> Result<(Input, Option<String>), Failure> {
         false => (Input::default(), None),
     };
     if !options.files.is_empty() {
+        input.namespace = options.namespace.clone().or(input.namespace);
         let read = |sink: &mut Sink| options.files.iter().try_for_each(|path| joiner_manifests::read_path(path, sink));
         input = manifests::read(input, read)?;
     }

@@ -24,7 +24,7 @@ struct Common<'a> {
 
 impl Input {
     pub(super) fn resolve(self, planning: &Planning) -> Result<Loaded, Failure> {
-        let Self { objects, origins, classes, mut findings, edits, header, types } = self;
+        let Self { objects, origins, classes, mut findings, edits, header, types, .. } = self;
         let inputs = planning.inputs();
         let common =
             Common { planning, now: inputs.now, is_whole_cluster: header.is_whole_cluster, types, origins: &origins };

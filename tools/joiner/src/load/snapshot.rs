@@ -77,12 +77,10 @@ pub(super) fn is_item(value: &Value) -> bool {
 impl Input {
     /// The error is the field at fault and what to do.
     pub(super) fn read_item(&mut self, value: &Value, is_first: bool) -> Result<(), (&'static str, String)> {
-        if value["kind"] == "Snapshot" && (value["version"] != VERSION || value["apiVersion"] != API_VERSION) {
+        if value["kind"] == "Snapshot" && value["version"] != VERSION {
             let version = &value["version"];
-            return Err((
-                "version",
-                format!("is {version}, and this joiner reads up to {VERSION}; use a newer joiner"),
-            ));
+            let fix = if version.as_u64() > Some(VERSION) { "use a newer joiner" } else { "take the snapshot again" };
+            return Err(("version", format!("is {version}, and this joiner reads the number {VERSION}; {fix}")));
         }
         let item = Item::deserialize(value).map_err(|error| ("", format!("{error}; take the snapshot again")))?;
         match item {

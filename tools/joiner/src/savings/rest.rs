@@ -90,7 +90,7 @@ impl Cluster {
         let (mut moves, mut caveat, mut round) = (Vec::new(), None, 0);
         loop {
             round += 1;
-            terminal::progress(|| format!("Simulating round {round} with {} nodes", self.snapshot.nodes.len()));
+            terminal::progress(format!("Simulating round {round} with {} nodes", self.snapshot.nodes.len()));
             let mut plan = joiner_planner::plan(&self.snapshot, &self.inputs);
             if round > MOST_ROUNDS {
                 caveat = Some(format!("The simulation stopped after {MOST_ROUNDS} rounds, with moves still to make."));

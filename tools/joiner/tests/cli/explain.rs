@@ -66,6 +66,20 @@ fn a_limit_is_raised_no_further_than_it_must_be() {
     assert_eq!([3, 4].map(|cpus| plan(limited(cpus)).launched().len()), [0, 1]);
 }
 
+/// The scenarios have neither reason.
+#[test]
+fn a_mistake_in_a_pod_and_a_lack_of_pools_are_explained() {
+    let term = "{matchExpressions: [{key: size, operator: Gt, values: [big]}]}";
+    let affinity = format!(
+        "affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{term}]}}}}}}"
+    );
+    let foreign = POOL.replace("karpenter.kwok.sh, kind: KWOK", "eks.amazonaws.com, kind: ");
+    for (input, kind) in [(web_with(&affinity), "Invalid"), (documents(&[&foreign, WEB]), "NoPool")] {
+        let report = explain(&input, &["pod/web-0", "-o", "json"]).report();
+        assert_eq!([&report["kind"], &report["objects"][0]], [kind, "Pod shop/web-0"]);
+    }
+}
+
 #[test]
 fn a_pod_goes_where_the_plan_says() {
     let input = documents(&[POOL, WEB]);

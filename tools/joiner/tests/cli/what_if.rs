@@ -71,6 +71,14 @@ fn a_workload_that_is_scaled_gains_or_loses_pods() {
 }
 
 #[test]
+fn a_manifest_with_no_namespace_takes_the_flags() {
+    let folder = Folder::new();
+    folder.write("dump.yaml", dump()).write("edit.yaml", WEB.replace("  namespace: shop\n", ""));
+    let launched = |flags: &[&str]| folder.plan(&[&["-f", "dump.yaml", "-f", "edit.yaml"], flags].concat()).launched();
+    assert_eq!((launched(&["-n", "shop"]).len(), &*launched(&[])[0]), (0, "default/web-0"));
+}
+
+#[test]
 fn a_new_template_replaces_all_the_pods() {
     let plan = edited(&WEB.replace("cpu: 1", "cpu: 3"));
     assert_eq!((list(&plan["placements"]).len(), &plan["whatIf"]["with"]), (1, &outcome(0, 2, 0, 0.45)));

@@ -1,0 +1,74 @@
+//! `joiner snapshot`, `explain` and `savings` on every scenario.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+
+use anyhow::{Result, anyhow, ensure};
+use joiner::{Explanation, Loaded, Options, Savings, Target};
+use joiner_model::Price;
+
+use crate::file::{self, Scenario};
+
+/// For each kind of reason, a scenario's pod or node that has it, and the object at fault.
+const AT_FAULT: &str = include_str!("at-fault.txt");
+
+/// One test, because reading the scenarios takes most of the time.
+#[test]
+fn every_scenario_replays_is_explained_and_comes_to_rest() -> Result<()> {
+    let mut explained = BTreeSet::new();
+    for topic in fs::read_dir(file::folder())? {
+        for entry in fs::read_dir(topic?.path()).into_iter().flatten() {
+            let path = entry?.path();
+            let name = path.strip_prefix(file::folder())?.with_extension("").display().to_string();
+            let mut check = || {
+                let loaded = Scenario::read_with(&path, through_a_snapshot)?.loaded;
+                for Explanation { kind, subject, objects, .. } in explanations(&loaded)? {
+                    explained.insert(format!("{} | {name} | {subject} | {}", kind.unwrap_or_default(), objects[0]));
+                }
+                savings_add_up(&loaded)
+            };
+            check().map_err(|error| error.context(name.clone()))?;
+        }
+    }
+    let expected: Vec<_> = AT_FAULT.lines().skip(1).collect();
+    assert_eq!(expected.iter().find(|line| !explained.contains(**line)), None, "{explained:#?}");
+    let has_a_row = |line: &&String| expected.iter().any(|row| row.split('|').next() == line.split('|').next());
+    assert_eq!(explained.iter().find(|line| !has_a_row(line)), None, "add its kind to at-fault.txt");
+    Ok(())
+}
+
+fn through_a_snapshot(list: &str, flags: Vec<String>) -> Result<Loaded> {
+    let folder = tempfile::tempdir()?;
+    let [input, snapshot] = ["input.json", "snapshot.json"].map(|name| folder.path().join(name));
+    fs::write(&input, list)?;
+    let options = Options::from_flags(flags.into_iter().chain([format!("-f={}", input.display())]))?;
+    joiner::record(&options)?.write(&mut std::io::BufWriter::new(File::create(&snapshot)?))?;
+    let direct = joiner::load(&options)?;
+    let replayed = joiner::load(&Options::from_flags([format!("-f={}", snapshot.display())])?)?;
+    ensure!((&direct.snapshot, &direct.inputs) == (&replayed.snapshot, &replayed.inputs), "the replay differs");
+    Ok(replayed)
+}
+
+/// Of every refused pod and kept node. Each must have the plan's reason, and a way out.
+fn explanations(loaded: &Loaded) -> Result<Vec<Explanation>> {
+    let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
+    let pods = plan.unschedulable.iter().map(|it| (format!("pod/{}", it.pod), it.reason.to_string()));
+    let nodes = plan.kept.iter().map(|it| (format!("node/{}", it.node), it.reason.to_string()));
+    let explain = |(target, reason): (String, String)| {
+        let found = Target::parse(&target, None).and_then(|target| Explanation::of(loaded, &plan, &target));
+        let it = found.map_err(|message| anyhow!(message))?;
+        let has_a_way_out = it.until.is_some() || !it.fixes.is_empty() || it.kind == Some("FeaturesUnknown");
+        ensure!(it.reason.ends_with(&reason) && has_a_way_out, "{it:#?}");
+        Ok(it)
+    };
+    pods.chain(nodes).map(explain).collect()
+}
+
+fn savings_add_up(loaded: &Loaded) -> Result<()> {
+    let savings = Savings::of(loaded);
+    let saved: Price = savings.moves.iter().map(|step| step.saving).sum();
+    ensure!(savings.cost_now() - saved == savings.cost_at_rest(), "{:#?}", savings.moves);
+    let next = joiner_planner::plan(&savings.after, &loaded.inputs);
+    ensure!(next.claims.is_empty() && next.disruptions.is_empty(), "it is not at rest");
+    Ok(())
+}
