@@ -6,11 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use joiner_model::{Node, Pod, Price, Role, Snapshot, keys};
 
 use super::palette::{Palette, is_daemon};
-use super::{monthly, percent, width};
+use super::{monthly, number, percent, width};
 use crate::output::printable;
 use crate::output::words::{count, workloads};
 
 const MOST_BOXES: usize = 30;
+/// The others are folded away.
+const MOST_OPEN_BOXES: usize = 8;
 const MOST_WAITING_DOTS: usize = 120;
 /// A lane can show this many pods apart.
 const MOST_SLICES: f64 = 36.0;
@@ -20,6 +22,8 @@ pub(super) struct Side {
     pub(super) summary: String,
     pub(super) waiting: Option<Waiting>,
     pub(super) boxes: Vec<NodeBox>,
+    /// With how many nodes they stand for, in words.
+    pub(super) folded: Option<(String, Vec<NodeBox>)>,
 }
 
 pub(super) struct Waiting {
@@ -84,11 +88,17 @@ pub(super) fn sides(snapshots: [&Snapshot; 2], captions: [&'static str; 2], pale
         let nodes = &snapshots[side].nodes;
         let cost = monthly(nodes.iter().filter_map(|node| node.price).sum());
         let groups = bounded(std::mem::take(&mut groups[side]));
+        let mut boxes: Vec<_> = groups.iter().map(|(fate, nodes)| node_box(fate, nodes, palette)).collect();
+        let folded = (boxes.len() > MOST_OPEN_BOXES + 2).then(|| {
+            let folded = boxes.split_off(MOST_OPEN_BOXES);
+            (count(folded.iter().map(|it| it.nodes).sum(), "more node"), folded)
+        });
         Side {
             caption: captions[side],
             summary: format!("{} · {cost} a month", count(nodes.len(), "node")),
             waiting: waiting(snapshots[side], palette),
-            boxes: groups.iter().map(|(fate, nodes)| node_box(fate, nodes, palette)).collect(),
+            boxes,
+            folded,
         }
     })
 }
@@ -197,8 +207,6 @@ pub(super) fn totals<'a>(nodes: impl Iterator<Item = &'a Node>, resource: &str) 
 }
 
 pub(super) fn amount(amount: f64, resource: &str) -> String {
-    let (number, unit) =
-        if resource == keys::CPU { (amount / 1000.0, "CPU") } else { (amount / 2_f64.powi(30), "GiB") };
-    let decimals = usize::from(number > 0.0 && number < 10.0);
-    format!("{number:.decimals$} {unit}")
+    let (size, unit) = if resource == keys::CPU { (amount / 1000.0, "CPU") } else { (amount / 2_f64.powi(30), "GiB") };
+    format!("{} {unit}", number(size, usize::from(size > 0.0 && size < 10.0)))
 }

@@ -1,7 +1,7 @@
 //! One self-contained page, without scripts, whose size does not grow with the cluster's.
 //!
-//! The types here hold finished text, and `templates/` lays it out. Users' text passes through `printable` on its way
-//! in, and askama escapes it on its way out.
+//! It draws the nodes and the costs, and then shows what the terminal would. The types here hold finished text, and
+//! `templates/` lays it out. Users' text passes through `printable` on its way in, and askama escapes it.
 
 mod boxes;
 mod costs;
@@ -52,9 +52,9 @@ pub(crate) fn write_savings(out: &mut dyn Write, loaded: &Loaded, savings: &Savi
         Price::ZERO => "This cluster would cost the same at rest".to_owned(),
         less if less > Price::ZERO => {
             format!(
-                "This cluster could cost {} less: {} a month",
-                percent(less.dollars(), now.dollars()),
-                monthly(less)
+                "This cluster could save {} a month, {} of its cost",
+                monthly(less),
+                percent(less.dollars(), now.dollars())
             )
         }
         _ => format!("This cluster would cost {} more a month at rest", monthly(at_rest - now)),
@@ -87,7 +87,8 @@ struct Document<'a> {
 
 struct Figure {
     name: &'static str,
-    before: String,
+    /// `None` where there was no cluster before.
+    before: Option<String>,
     after: String,
     detail: String,
 }
@@ -135,25 +136,32 @@ fn cautions([before, after]: [&Snapshot; 2]) -> Vec<String> {
 }
 
 fn figures(snapshots: [&Snapshot; 2]) -> [Figure; 4] {
-    let figure = |name, [before, after]: [String; 2], detail| Figure { name, before, after, detail };
+    let has_before = !snapshots[0].nodes.is_empty();
+    let figure = |name, [before, after]: [String; 2], [was, is]: [String; 2], unit: &str| Figure {
+        name,
+        before: has_before.then_some(before),
+        after,
+        detail: if has_before && was != is { format!("{was} → {is} {unit}") } else { format!("{is} {unit}") },
+    };
     let costs = snapshots.map(|snapshot| snapshot.nodes.iter().filter_map(|node| node.price).sum::<Price>());
-    let [hourly_before, hourly_after] = costs.map(|cost| money(cost.dollars(), 2));
-    let pods = snapshots[1].nodes.iter().map(|node| node.pods.len()).sum();
+    let nodes = snapshots.map(|snapshot| number(snapshot.nodes.len() as f64, 0));
+    let pods = snapshots.map(|snapshot| number(snapshot.nodes.iter().map(|node| node.pods.len() as f64).sum(), 0));
     let fill = |name, resource| {
         let totals = snapshots.map(|snapshot| boxes::totals(snapshot.nodes.iter().map(|node| &**node), resource));
-        let [before, after] = totals.map(|(_, allocatable)| boxes::amount(allocatable, resource));
-        figure(name, totals.map(|(part, whole)| percent(part, whole)), format!("of {before}, then {after}"))
+        let sizes = totals.map(|(_, allocatable)| boxes::amount(allocatable, resource));
+        figure(name, totals.map(|(part, whole)| percent(part, whole)), sizes, "allocatable")
     };
     [
-        figure("Monthly cost", costs.map(monthly), format!("{hourly_before}, then {hourly_after} an hour")),
-        figure(
-            "Nodes",
-            snapshots.map(|snapshot| snapshot.nodes.len().to_string()),
-            format!("to hold {}", count(pods, "pod")),
-        ),
+        figure("Monthly cost", costs.map(monthly), costs.map(|cost| money(cost.dollars(), 2)), "an hour"),
+        figure("Nodes", nodes, pods, "pods on them"),
         fill("CPU requested", keys::CPU),
         fill("Memory requested", keys::MEMORY),
     ]
+}
+
+/// With its thousands grouped.
+fn number(number: f64, decimals: usize) -> String {
+    money(number, decimals).replace('$', "")
 }
 
 /// Cents matter only in small sums.

@@ -2,24 +2,14 @@
 
 mod browser;
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
-use crate::support::{Folder, NOW, POOL, WEB, assert_mentions, documents, example, list};
+use crate::support::{Folder, POOL, WEB, assert_mentions, documents, example, list};
 use browser::look_at;
-
-fn run(folder: &Folder, arguments: &[&str]) -> String {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_joiner"));
-    let output =
-        command.args(arguments).args(["--now", NOW]).current_dir(folder.path("")).env_clear().output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
 
 fn page_of(command: &str, input: &str) -> String {
     let arguments = [command, "-f", "in.yaml", "--instance-types-file-path", "types.json", "-o", "html"];
-    run(Folder::new().write("in.yaml", input), &arguments)
+    Folder::new().write("in.yaml", input).joiner(&arguments).text().to_owned()
 }
 
 /// A node of a node group, with one pod of this many CPUs.
@@ -63,18 +53,18 @@ fn a_plan_shows_its_new_nodes_filled_by_their_pods() {
     assert_mentions(&page, &["<h1>Launch 1 node, for $110 more a month</h1>", "3 pods without a node", "--slices:3"]);
     let Some(view) = look_at(&page) else { return };
     assert_eq!(nodes(&view, Some("new")), [0, 1]);
-    assert_eq!(view["sides"][1][0]["lanes"][0]["label"], "CPU: 75% of 4.0 CPU requested");
-    // Three quarters of the CPU and 3 of 16 GiB, each at half of $109.50.
-    assert_eq!(view["costs"][1], json!([["$0", "$51"], ["$0", "$58"]]));
+    assert_eq!(view["sides"][1][0]["lanes"][0]["label"], "CPU: 77% of 3.9 CPU requested");
+    // 3 of 3.9 CPUs and 3 of 16 GiB, each at half of $109.50.
+    assert_eq!(view["costs"][1], json!([["$0", "$52"], ["$0", "$57"]]));
 }
 
 #[test]
 fn savings_show_the_same_figures_as_the_json_with_moves_blockers_and_assumptions() {
     let (folder, file) = (Folder::new(), example("after-the-sale.yaml"));
-    let report: Value = serde_json::from_str(&run(&folder, &["savings", "-f", &file, "-o", "json"])).unwrap();
-    let page = run(&folder, &["savings", "-f", &file, "-o", "html"]);
-    assert_mentions(&page, &["could cost", "Underutilized", "PodDisruptionBudget shop/ledger", "Assumptions"]);
-    let Some(view) = look_at(&page) else { return };
+    let [report, page] = ["json", "html"].map(|format| folder.joiner(&["savings", "-f", &file, "-o", format]));
+    let (report, page) = (report.report(), page.text());
+    assert_mentions(page, &["could save", "Underutilized", "PodDisruptionBudget shop/ledger", "Assumptions"]);
+    let Some(view) = look_at(page) else { return };
     assert_eq!(json!(nodes(&view, None)), json!([report["nodes"]["now"], report["nodes"]["atRest"]]));
     assert!(nodes(&view, Some("removed"))[0] > 0);
     assert_costs_add_up(&view, ["now", "atRest"].map(|when| report["hourlyCost"][when].as_f64().unwrap()));
