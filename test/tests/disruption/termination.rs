@@ -124,6 +124,8 @@ async fn a_pod_that_cannot_be_evicted_holds_up_only_its_own_node_and_only_until_
 
     cluster.apply_object(&pdb("closed", "budget", 1)).await?;
     cluster.delete("PodDisruptionBudget", "two").await?;
+    // When a pod of two budgets turns Ready, kube-controller-manager updates either one. An edit has it look again.
+    cluster.apply_object(&pdb("one", "torn", 2)).await?;
     cluster.patch("Pod", &pods_of(&cluster, "protected")[0].name_any(), annotated(DO_NOT_DISRUPT, "false")).await?;
     for case in stuck {
         case.wait_until_replaced(&cluster).await?;
