@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use joiner_controller::{Host, Options};
+use joiner_controller::{EventReason, Host, Options};
 use joiner_crds::{EC2NodeClass, NodeClaim, NodePool};
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 
 use crate::api::Clients;
 use crate::class::{Parameters, PlacementGroups, Profiles, Reservations};
@@ -62,6 +62,17 @@ impl Context {
     pub(crate) async fn pools_of(&self, class: &EC2NodeClass) -> Vec<Arc<NodePool>> {
         let (pools, name) = (self.host.pools().await, class.name_any());
         pools.into_iter().filter(|pool| pool.spec.template.spec.node_class_ref.name == name).collect()
+    }
+
+    /// For what concerns the whole cluster, which has no object of its own.
+    pub(crate) async fn tell_pools(&self, reason: EventReason<'static>, message: String) {
+        for pool in self.host.pools().await {
+            self.host.publish(&pool.object_ref(&()), reason, &message).await;
+        }
+    }
+
+    pub(crate) async fn warn_pools(&self, reason: &'static str, message: String) {
+        self.tell_pools(EventReason::warning(reason).muted_minutes(15), message).await;
     }
 
     /// For a change that should not wait for the controller's next look.

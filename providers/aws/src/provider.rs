@@ -86,7 +86,11 @@ impl Provider for Aws {
     }
 
     async fn list(&self) -> Result<Vec<Instance>, CloudError> {
-        Ok(self.0.instances.list().await?.iter().map(Described::listed).collect())
+        let listed = self.0.instances.list().await;
+        if let Err(error) = &listed {
+            self.0.warn_pools("InstanceListingFailed", format!("no garbage is collected: {error}")).await;
+        }
+        Ok(listed?.iter().map(Described::listed).collect())
     }
 
     async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
@@ -112,13 +116,17 @@ impl Provider for Aws {
     async fn lead(&self) {
         let (context, minute) = (&*self.0, Duration::from_mins(1));
         context.attempts.note_leadership();
+        let (sweep_templates, sweep_profiles) =
+            (|| context.templates.sweep(context), || class::sweep_profiles(context));
         tokio::join!(
             class::control(self.0.clone()),
             interruption::run(context),
-            every(Duration::from_secs(5), "tag instances", || upkeep::tag(context)),
-            every(minute, "check reserved instances", || upkeep::check_reserved(context)),
-            every(minute, "delete unused launch templates", || context.templates.sweep(context)),
-            every(30 * minute, "delete unused instance profiles", || class::sweep_profiles(context)),
+            every(context, Duration::from_secs(5), "TaggingFailed", "tag instances", || upkeep::tag(context)),
+            every(context, minute, "ReservationCheckFailed", "check reserved instances", || upkeep::check_reserved(
+                context
+            )),
+            every(context, minute, "TemplateCleanUpFailed", "delete idle launch templates", sweep_templates),
+            every(context, 30 * minute, "ProfileCleanUpFailed", "delete idle instance profiles", sweep_profiles),
         );
     }
 }

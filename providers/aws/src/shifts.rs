@@ -10,7 +10,6 @@ use jiff::Timestamp;
 use joiner_cloud::CloudError;
 use joiner_controller::EventReason;
 use joiner_crds::ec2::Subnet;
-use kube::Resource;
 
 use crate::context::Context;
 use crate::{api, lock, tasks};
@@ -67,7 +66,7 @@ fn applied(resource: GetManagedResourceOutput) -> HashMap<String, Timestamp> {
 
 pub(crate) async fn follow(context: &Context) {
     let announced = Mutex::new(BTreeSet::new());
-    tasks::every(PERIOD, "read the zonal shifts", || async {
+    tasks::every(context, PERIOD, "ZonalShiftUnknown", "read the zonal shifts", || async {
         let outcome = read(context).await;
         let now = context.shifts.active();
         let before = std::mem::replace(&mut *lock(&announced), now.clone());
@@ -80,11 +79,23 @@ pub(crate) async fn follow(context: &Context) {
                 false => (CLEARED, format!("the shift away from {zone} has ended")),
             };
             tracing::info!("{message}");
-            for pool in context.host.pools().await {
-                context.host.publish(&pool.object_ref(&()), reason, message.clone()).await;
-            }
+            context.tell_pools(reason, message).await;
         }
         outcome
     })
     .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shift_covers_the_zone_with_its_id_until_it_expires() {
+        let shifts = Shifts::default();
+        let subnet = |(zone, id): (&str, &str)| Subnet { id: id.into(), zone: zone.into(), zone_id: Some(id.into()) };
+        shifts.learn_zones(&[("a", "az2"), ("b", "az1"), ("c", "az3")].map(subnet));
+        lock(&shifts.ends).extend([("az1".into(), Timestamp::MAX), ("az2".into(), Timestamp::UNIX_EPOCH)]);
+        assert_eq!(["a", "b", "c", "unknown"].map(|zone| shifts.check(zone).is_err()), [false, true, false, false]);
+    }
 }

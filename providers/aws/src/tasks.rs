@@ -4,9 +4,16 @@ use std::time::Duration;
 
 use joiner_cloud::CloudError;
 
-/// Runs `work` now and then for ever. Failures are retried with a back-off.
-pub(crate) async fn every<F>(period: Duration, what: &str, work: impl Fn() -> F)
-where
+use crate::context::Context;
+
+/// Runs `work` now and then for ever. A failure is retried with a back-off, and becomes the pools' event `reason`.
+pub(crate) async fn every<F>(
+    context: &Context,
+    period: Duration,
+    reason: &'static str,
+    what: &str,
+    work: impl Fn() -> F,
+) where
     F: Future<Output = Result<(), CloudError>>,
 {
     let mut failures = 0;
@@ -15,6 +22,7 @@ where
             Ok(()) => 0,
             Err(error) => {
                 tracing::error!(%error, "cannot {what}");
+                context.warn_pools(reason, format!("cannot {what}: {error}")).await;
                 failures + 1
             }
         };

@@ -34,11 +34,12 @@ use status::{Lookups, Trouble};
 
 use crate::context::Context;
 use crate::metrics::DELETION_TIME;
-use crate::tasks::{every, pause};
+use crate::tasks::pause;
 use crate::{gauges, kube_error, lock};
 
 const FINALIZER: &str = "karpenter.k8s.aws/termination";
 const PERIOD: Duration = Duration::from_mins(1);
+const GAUGE_PERIOD: Duration = Duration::from_secs(10);
 const CLAIM_POLL: Duration = Duration::from_secs(2);
 const WAITING: EventReason = EventReason::normal("WaitingOnNodeClaimTermination");
 
@@ -76,11 +77,14 @@ pub(crate) async fn control(context: Arc<Context>) {
     let resource = ApiResource::erase::<EC2NodeClass>(&());
     let controller = Controller::new_with(api(&context), watcher::Config::default(), resource);
     let (store, is_observed) = (controller.store(), context.options.observes_cluster_state());
-    let gauges = every(Duration::from_secs(10), "count conditions", || async {
-        let classes: Vec<_> = store.state().iter().filter(|_| is_observed).filter_map(|it| parse(it).ok()).collect();
-        gauges::show_conditions(&classes);
-        Ok(())
-    });
+    let gauges = async {
+        loop {
+            let classes: Vec<_> =
+                store.state().iter().filter(|_| is_observed).filter_map(|it| parse(it).ok()).collect();
+            gauges::show_conditions(&classes);
+            tokio::time::sleep(GAUGE_PERIOD).await;
+        }
+    };
     let classes = Arc::new(Classes { context, schedules: Mutex::default() });
     // The controller's own watch of classes reports a broken one.
     let run = controller.run(wake, |_, never, _| match *never {}, classes).for_each(async |_| {});

@@ -84,20 +84,44 @@ pub(crate) async fn check_reserved(context: &Context) -> Result<(), CloudError> 
         classes.iter().filter_map(|it| class::parse(it).ok()?.status).flat_map(|it| it.capacity_reservations);
     let expiring: Vec<_> = reservations.filter(|it| it.state == ReservationState::Expiring).map(|it| it.id).collect();
     for (claim, instance) in reserved {
-        let has = |key: &str, value: &str| claim.labels().get(key).is_some_and(|it| it == value);
-        // EC2 terminates the instances of these kinds, and leaves the others running at the on-demand price.
-        let ends_with_it = has(RESERVATION_TYPE, "capacity-block") || has(RESERVATION_INTERRUPTIBLE, "true");
-        if expiring.iter().any(|id| has(RESERVATION_ID, id)) {
-            outcome = outcome.and(context.host.interrupt(&claim, Interruption::new("capacity_block_expiring")).await);
-        } else if instance.reservation.is_none() && !ends_with_it && !context.instances.is_young(&instance.id) {
-            outcome = outcome.and(demote(context, &claim).await);
-        }
+        // EC2 may not show a new instance's reservation yet.
+        let has_left = instance.reservation.is_none() && !context.instances.is_young(&instance.id);
+        outcome = outcome.and(match fate(&claim, has_left, &expiring) {
+            Fate::Stay => Ok(()),
+            Fate::Drain => context.host.interrupt(&claim, Interruption::new("capacity_block_expiring")).await,
+            Fate::Demote => demote(context, &claim).await,
+        });
     }
     outcome
 }
 
+#[derive(Debug, PartialEq)]
+enum Fate {
+    Stay,
+    Drain,
+    Demote,
+}
+
+fn fate(claim: &NodeClaim, has_left_reservation: bool, expiring: &[String]) -> Fate {
+    let has = |key: &str, value: &str| claim.labels().get(key).is_some_and(|it| it == value);
+    // EC2 terminates the instances of these kinds, and leaves the others running at the on-demand price.
+    let ends_with_it = has(RESERVATION_TYPE, "capacity-block") || has(RESERVATION_INTERRUPTIBLE, "true");
+    if expiring.iter().any(|id| has(RESERVATION_ID, id)) {
+        Fate::Drain
+    } else if has_left_reservation && !ends_with_it {
+        Fate::Demote
+    } else {
+        Fate::Stay
+    }
+}
+
 async fn demote(context: &Context, claim: &NodeClaim) -> Result<(), CloudError> {
-    let labels = json!({keys::CAPACITY_TYPE: keys::ON_DEMAND, RESERVATION_ID: null, RESERVATION_TYPE: null, RESERVATION_INTERRUPTIBLE: null});
+    let labels = json!({
+        keys::CAPACITY_TYPE: keys::ON_DEMAND,
+        RESERVATION_ID: null,
+        RESERVATION_TYPE: null,
+        RESERVATION_INTERRUPTIBLE: null,
+    });
     // The node first: the claim's label is what brings us back after a failure.
     if let Some(name) = node_name(claim) {
         let (nodes, patch) =
@@ -117,5 +141,22 @@ async fn patch_claim(context: &Context, claim: &NodeClaim, field: &str, entries:
     {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
         other => other.map(drop).map_err(kube_error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_expiring_block_is_drained_and_only_an_ordinary_reservations_node_turns_on_demand() {
+        let of = |kind: &str, has_left, expiring: &str| {
+            let mut claim = NodeClaim::default();
+            claim.labels_mut().extend([(RESERVATION_ID.into(), "cr-1".into()), (RESERVATION_TYPE.into(), kind.into())]);
+            fate(&claim, has_left, &[expiring.into()])
+        };
+        assert_eq!(of("capacity-block", false, "cr-1"), Fate::Drain);
+        assert_eq!(of("capacity-block", true, "cr-2"), Fate::Stay);
+        assert_eq!([of("default", false, "cr-2"), of("default", true, "cr-2")], [Fate::Stay, Fate::Demote]);
     }
 }

@@ -142,7 +142,8 @@ pub(super) async fn heed(context: &Context, launch: &Launch<'_>, order: &Order, 
         }
     }
     if refusals.iter().any(|refusal| refusal.cause() == Cause::NoSpotRole) {
-        let fix = "spot needs the role AWSServiceRoleForEC2Spot; run: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com";
+        let fix = "spot needs the role AWSServiceRoleForEC2Spot; run: \
+                   aws iam create-service-linked-role --aws-service-name spot.amazonaws.com";
         context.host.publish(&launch.claim.object_ref(&()), NO_SPOT_ROLE, fix).await;
     }
     if changes_catalogs {

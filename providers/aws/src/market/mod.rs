@@ -126,17 +126,18 @@ fn set_on_demand(market: &mut Market, prices: prices::OnDemandPrices) {
 /// Keeps the market current. Each source fails and is retried on its own.
 pub(crate) async fn follow(context: &Context) {
     let (aws, catalogs) = (&context.aws, &context.catalogs);
-    let machines = every(PERIOD, "list the instance types", || async {
+    let machines = every(context, PERIOD, "InstanceTypesUnknown", "list the instance types", || async {
         let found = tokio::try_join!(machines::machines(aws), machines::offered(aws));
         catalogs.update(Source::Machines, found, |market, found| {
             (market.machines, market.offered) = found;
             gauges::show_machines(market);
         })
     });
-    let on_demand = every(PERIOD, "read on-demand prices (with no route to them, set --isolated-vpc)", || async {
+    let what = "read on-demand prices (with no route to them, set --isolated-vpc)";
+    let on_demand = every(context, PERIOD, "OnDemandPricesUnknown", what, || async {
         catalogs.update(Source::OnDemand, prices::on_demand(aws, &context.settings).await, set_on_demand)
     });
-    let spot = every(PERIOD, "read spot prices", || async {
+    let spot = every(context, PERIOD, "SpotPricesUnknown", "read spot prices", || async {
         let merge = |market: &mut Market, prices| market.spot.get_or_insert_default().extend(prices);
         catalogs.update(Source::Spot, prices::spot(aws).await, merge)
     });
