@@ -105,7 +105,8 @@ fn take_note(text: &mut String, name: &str) -> String {
 
 impl Flag {
     fn cells(self) -> [String; 3] {
-        let default = if self.default.contains(' ') || self.default == "none" { self.default } else { code(&self.default) };
+        let default =
+            if self.default.contains(' ') || self.default == "none" { self.default } else { code(&self.default) };
         [code(&self.usage), default, self.meaning]
     }
 }
