@@ -175,6 +175,7 @@ fn apply(state: &mut State, snapshot: &Snapshot, mut plan: Plan) {
     // While we planned, kube-scheduler or a user may have dealt with all of a claim's pods.
     plan.claims
         .retain(|claim| claim.pods.is_empty() || claim.pods.iter().any(|it| steering::needs_place(state, &it.pod)));
+    steering::follow_scheduler_queue(state, &mut plan);
     steering::yield_to_higher_priority(state, snapshot, &plan);
     let names = request_claims(state, &plan.claims, "provisioned");
     steering::assign(state, snapshot, names.iter().zip(&plan.claims), &plan.placements);

@@ -10,6 +10,7 @@
 mod back_off;
 mod holds;
 mod ledger;
+mod queue_order;
 mod review;
 #[cfg(test)]
 mod tests;
@@ -19,13 +20,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use holds::{end_all_holds, forgo_hold, hold_for, lift_hold, yield_to_higher_priority};
-use joiner_crds::condition::INITIALIZED;
+use joiner_crds::condition::{INITIALIZED, LAUNCHED};
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{
     Assignment, NewClaim, Placement, Pod, Role, SignedDuration, Snapshot, Stage, Text, Timestamp, keys,
 };
 use joiner_state::{Change, NodeRecord, PodRecord, Transition};
 use ledger::{Hold, Ledger, Place, Status, Target, Workload};
+pub(crate) use queue_order::follow_scheduler_queue;
 pub(crate) use review::review;
 pub(crate) use tolerations::send_tolerations;
 
@@ -200,7 +202,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             let Some(name) = change.latest().map(|claim| name_of(&**claim)) else { return };
             if change.new.as_deref().is_none_or(is_deleting) {
                 abandon(state, name);
-            } else if change.became(|claim| claim.is_true(INITIALIZED)) {
+            } else if change.became(|claim| claim.is_true(LAUNCHED)) {
                 tolerations::queue_site(state, &Target::Claim(name.into()));
             }
         }

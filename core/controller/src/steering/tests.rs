@@ -1,6 +1,6 @@
 //! The rules of holds and places that depend on time, on a clock that the tests set.
 
-use joiner_crds::condition::{LAUNCHED, REGISTERED};
+use joiner_crds::condition::REGISTERED;
 use serde_json::{Value, json};
 
 use super::*;
@@ -92,14 +92,17 @@ async fn a_hold_ends_30_seconds_after_the_last_progress_once_ready_and_5_minutes
 }
 
 #[tokio::test]
-async fn pods_are_patched_when_their_node_is_up_or_has_booted_for_a_while_and_only_once() {
+async fn pods_are_patched_when_their_node_has_launched_and_only_once() {
     let mut rig = launched(&["a1", "b1"]);
+    ["x", "y"].into_iter().for_each(|claim| rig.claim(claim, &[], json!({})));
     rig.plan(&[("a1", "x"), ("b1", "y")]);
     rig.wait(5);
     assert_eq!(rig.patched().await, [""; 0]);
-    rig.register("y", true);
+    rig.claim("y", &[LAUNCHED], json!({}));
     assert_eq!(rig.patched().await, ["b1"]);
-    rig.wait(5);
+    rig.register("x", false);
+    rig.register("y", true);
+    rig.wait(0);
     rig.pod("a2", json!({}));
     rig.plan(&[("a2", "y")]);
     assert_eq!(rig.patched().await, ["a1", "a2"]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use joiner_crds::Conditioned;
-use joiner_crds::condition::{INITIALIZED, LAUNCHED};
+use joiner_crds::condition::LAUNCHED;
 use joiner_model::{SignedDuration, Text, Timestamp, keys};
 use joiner_state::PodRecord;
 use serde_json::json;
@@ -15,7 +15,6 @@ use super::{claim_at, holds};
 use crate::client::{Api, ApiError, Call, Lane, path};
 use crate::events::reasons;
 use crate::metrics::own::PODS_STEERED;
-use crate::objects::true_since;
 use crate::queue::{Key, Step};
 use crate::state::State;
 
@@ -23,9 +22,6 @@ use crate::state::State;
 const MOST_STEERS: usize = 3;
 /// Few enough that an evicted pod's successor never waits long for its turn.
 const CHUNK: usize = 192;
-/// A patch makes kube-scheduler try the pod at once, and a try that fails costs it two writes. So a node gets this long
-/// from its launch to initialise first. Real machines take longer, and their pods are patched while they boot.
-const HEAD_START: SignedDuration = SignedDuration::from_secs(10);
 /// How long a namespace that refused a patch goes unsteered.
 const REFUSAL_MEMORY: SignedDuration = SignedDuration::from_mins(10);
 
@@ -39,11 +35,9 @@ pub(super) struct Outbox {
     refused_until: HashMap<Text, Timestamp>,
 }
 
-/// Queues the pods of a held node, unless it is too early: see [`HEAD_START`].
+/// Queues the pods of a held node, once it has launched: a toleration for a launch that fails would stay for good.
 pub(super) fn queue_site(state: &mut State, target: &Target) {
-    let is_due = claim_at(state, target).is_some_and(|claim| {
-        claim.is_true(INITIALIZED) || true_since(&**claim, LAUNCHED).is_some_and(|at| at + HEAD_START <= state.now)
-    });
+    let is_due = claim_at(state, target).is_some_and(|claim| claim.is_true(LAUNCHED));
     let ledger = &mut state.steering.ledger;
     let Some(site) = ledger.sites.get_mut(target).filter(|site| site.hold == Hold::Held && is_due) else { return };
     site.is_steering = true;
