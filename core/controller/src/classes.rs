@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use joiner_cloud::{NodeClass, Shortage};
-use joiner_crds::NodeClassRef;
+use joiner_cloud::{NodeClass, Offer, Shortage};
+use joiner_crds::{NodeClaim, NodeClassRef};
 use joiner_model::{Catalog, SignedDuration, Text, Timestamp};
 use joiner_state::{Class, RawObject};
+use kube::ResourceExt;
 use kube::runtime::watcher::Event;
 
 use crate::link::Link;
@@ -27,6 +28,8 @@ pub(crate) struct Classes {
     entries: BTreeMap<Text, Entry>,
     unlisted: BTreeSet<Text>,
     shortages: HashMap<Shortage, Avoidance>,
+    /// Claims whose offering is to be avoided, once their class has a catalogue to find it in.
+    interrupted: Vec<(Arc<NodeClaim>, Duration)>,
     /// When the catalogues in the context stop being right.
     context_expires: Timestamp,
 }
@@ -155,6 +158,9 @@ pub(crate) async fn refresh(link: &Link, class: &NodeClass) -> Result<(), Failur
         };
         if is_news {
             entry.catalog = Some(found);
+            for (claim, duration) in std::mem::take(&mut state.classes.interrupted) {
+                avoid_offering_of(state, claim, duration);
+            }
             changed(state);
         }
     })
@@ -184,6 +190,16 @@ pub(crate) fn avoid_for(state: &mut State, shortages: impl IntoIterator<Item = S
         avoidance.until = avoidance.until.max(until);
         state.classes.context_expires = Timestamp::UNIX_EPOCH;
     }
+}
+
+/// A new leader may hear of an interruption before it has any catalogue.
+pub(crate) fn avoid_offering_of(state: &mut State, claim: Arc<NodeClaim>, duration: Duration) {
+    let Some(entry) = state.classes.entries.get(&*claim.spec.node_class_ref.name) else { return };
+    let Some(Ok(catalog)) = &entry.catalog else { return state.classes.interrupted.push((claim, duration)) };
+    let labels = joiner_model::labels(claim.labels().iter().map(|(key, value)| (&**key, &**value)));
+    let found =
+        catalog.offering_of(&labels).map(|(instance_type, offering)| Offer { instance_type, offering }.shortage());
+    avoid_for(state, found, duration);
 }
 
 /// Brings `context.classes` up to date.

@@ -122,7 +122,7 @@ impl Host {
             let claim = state.index.claim(&name).filter(|claim| claim.uid() == uid)?.clone();
             // Before the deletion, which starts a plan.
             if let Some(duration) = interruption.avoid_offering_for {
-                classes::avoid_for(state, offering_of(state, &claim), duration);
+                classes::avoid_offering_of(state, claim.clone(), duration);
             }
             Some((state.link.clone(), claim))
         };
@@ -137,12 +137,6 @@ impl Host {
         }
         Ok(())
     }
-}
-
-fn offering_of(state: &State, claim: &NodeClaim) -> Option<Shortage> {
-    let labels = joiner_model::labels(claim.labels().iter().map(|(key, value)| (&**key, &**value)));
-    let (instance_type, offering) = state.classes.catalog(&claim.spec.node_class_ref.name)?.offering_of(&labels)?;
-    Some(joiner_cloud::Offer { instance_type, offering }.shortage())
 }
 
 fn announce(state: &mut State, claim: &NodeClaim, Interruption { reason, is_forceful, .. }: Interruption) {
