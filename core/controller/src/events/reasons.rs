@@ -47,6 +47,7 @@ reasons! {
     FAILED_DRAINING = Reason::warning("FailedDraining");
     EXPIRING = Reason::warning("TerminationGracePeriodExpiring");
     AWAITING_VOLUMES = Reason::normal("AwaitingVolumeDetachment");
+    FAILED_TERMINATING = Reason::warning("FailedTerminating");
     FINALIZED = Reason::normal("Finalized");
 }
 

@@ -7,8 +7,9 @@ use joiner_crds::condition::INSTANCE_TERMINATING;
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{SignedDuration, Text, Timestamp};
 
+use crate::events::{self, reasons};
 use crate::metrics::karpenter::INSTANCE_TERMINATION;
-use crate::objects::{pool_of, true_since};
+use crate::objects::{name_of, pool_of, true_since};
 use crate::queue::Step;
 use crate::state::State;
 
@@ -51,7 +52,14 @@ pub(super) fn terminate(state: &mut State, id: &str, claim: Option<&Arc<NodeClai
         return Some(Step::At(machine.next_request));
     }
     Some(Step::run(async move {
-        let answer = link.cloud.delete(&id).await?;
+        let answer = link.cloud.delete(&id).await;
+        if let (Err(error), Some(claim)) = (answer.clone(), claim.clone()) {
+            link.tell(move |state| {
+                events::on_node_and_claim(state, name_of(&*claim), reasons::FAILED_TERMINATING, error)
+            })
+            .await;
+        }
+        let answer = answer?;
         if let Some(claim) = claim.filter(|_| answer == Deletion::Gone) {
             let asked = true_since(&*claim, INSTANCE_TERMINATING).unwrap_or(now);
             INSTANCE_TERMINATION

@@ -28,6 +28,8 @@ pub(super) async fn read(context: &Context) {
     loop {
         let Err(error) = follow(context, name).await;
         tracing::error!(queue = name, %error, "cannot read the interruption queue");
+        let message = format!("nodes get no drain before an interruption; queue {name}: {error}");
+        context.warn_pools("InterruptionQueueUnreadable", message).await;
         tokio::time::sleep(RETRY).await;
     }
 }

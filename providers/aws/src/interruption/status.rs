@@ -34,11 +34,12 @@ pub(super) async fn poll(context: &Context) {
         for check in [Check::Instance, Check::System, Check::Event] {
             let statuses = match list(context, check).await {
                 Ok(statuses) => statuses,
-                Err(error) if error.is("UnauthorizedOperation") => {
-                    return tracing::warn!("status checks are off; allow ec2:DescribeInstanceStatus, and restart");
-                }
                 Err(error) => {
                     tracing::error!(%error, "cannot read the instances' status checks");
+                    context.warn_pools("StatusChecksUnreadable", format!("no check is acted on: {error}")).await;
+                    if error.is("UnauthorizedOperation") {
+                        return tracing::warn!("status checks are off; allow ec2:DescribeInstanceStatus, and restart");
+                    }
                     continue;
                 }
             };
