@@ -1,6 +1,7 @@
 //! An account's catalogue, exported and then planned with.
 
 use anyhow::{Result, ensure};
+use joiner_aws_model::{NodeClass, Situation, builtin_catalog, catalog_file};
 use joiner_test::workspace_binary;
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -16,16 +17,34 @@ async fn stdout(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
+/// Both come from moto's records: the file through the SDK, and the built-in catalogue through a reader of its own.
+fn types_are_as_built_in(file: &str) {
+    let (market, class) = (catalog_file::read(file).expect("the file is readable"), NodeClass::default());
+    let (exported, built_in) =
+        (joiner_aws_model::catalog(&market, &class, &Situation::default()), builtin_catalog(&class));
+    assert!(exported.types.len() > 1400, "{}", exported.types.len());
+    let facts = |it: &joiner_model::InstanceType| {
+        let mut labels = (*it.labels).clone();
+        labels.remove(joiner_model::keys::REGION);
+        (labels, it.capacity.clone(), it.allocatable.clone(), it.volume_limits.clone())
+    };
+    for instance_type in &exported.types {
+        assert_eq!(Some(facts(instance_type)), built_in.instance_type(&instance_type.name).map(facts));
+    }
+}
+
 #[tokio::test]
 async fn an_exported_catalogue_gives_a_plan_the_accounts_prices() -> Result<()> {
     let (cloud, folder) = (Cloud::start().await?, tempfile::tempdir()?);
     let (catalog, manifests) = (folder.path().join("catalog.json"), folder.path().join("manifests.json"));
+    cloud.state().describes_every_type = true;
     let mut export = Command::new(env!("CARGO_BIN_EXE_joiner-aws"));
     stdout(export.env_clear().envs(cloud.environment()).arg("--export-catalog").arg(&catalog)).await?;
     assert!(cloud.state().calls.iter().all(|call| call.is_read()));
     assert_eq!(cloud.state().objections, [""; 0]);
+    types_are_as_built_in(&std::fs::read_to_string(&catalog)?);
 
-    for (capacity_type, zones) in [("spot", ZONES[1]), ("on-demand", REGION)] {
+    for (capacity_type, zone_prefix) in [("spot", ZONES[1]), ("on-demand", REGION)] {
         let pool = pool("web", merged(of_class("default"), selling(&[capacity_type])));
         let objects = [ec2_class("default", json!({})), pool, deployment("web", 1, "1", json!({}))];
         std::fs::write(&manifests, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
@@ -34,7 +53,7 @@ async fn an_exported_catalogue_gives_a_plan_the_accounts_prices() -> Result<()> 
         let plan: Value = serde_json::from_slice(&stdout(&mut plan).await?)?;
         let claim = &plan["nodeClaims"][0];
         assert_eq!(claim["instanceType"], "m5.large", "{plan}");
-        assert!(claim["zone"].as_str().is_some_and(|zone| zone.starts_with(zones)), "{plan}");
+        assert!(claim["zone"].as_str().is_some_and(|zone| zone.starts_with(zone_prefix)), "{plan}");
         let listed = price("m5.large", ZONES[1], capacity_type == "spot").unwrap();
         assert!((claim["hourlyPrice"].as_f64().unwrap() - listed).abs() < 1e-9, "{plan}");
     }

@@ -70,6 +70,7 @@ async fn a_launch_that_fails_says_why_and_never_leaks_or_doubles() -> Result<()>
     refused_launches_are_tried_again(&world).await?;
     a_lost_reply_and_a_crash_launch_once(&world, &mut controller).await?;
     an_instance_that_shows_up_after_its_claim_is_deleted_is_terminated(&world).await?;
+    a_claim_outlasts_a_refused_termination(&world).await?;
     what_has_run_out_is_avoided(&world).await?;
     world.audit().await
 }
@@ -85,6 +86,10 @@ async fn refused_launches_are_tried_again(world: &World) -> Result<()> {
     for (fault, wanted, cause) in faults {
         world.cloud.inject(FLEET, fault);
         wait_for_cause(world, "NodeClaim", "Launched", wanted, cause).await?;
+    }
+    // As another leader's clean-up might.
+    for name in world.cloud.template_names().await?.iter().filter(|name| name.starts_with("karpenter.k8s.aws/")) {
+        world.cloud.ask("ec2:DeleteLaunchTemplate", json!({"LaunchTemplateName": name})).await?;
     }
     world.cloud.heal();
     Case::find(&world.cluster, "refused").await?;
@@ -114,7 +119,7 @@ async fn a_lost_reply_and_a_crash_launch_once(world: &World, controller: &mut Co
     cloud.state().unseen_from = None;
     let case = Case::find(cluster, "lost").await?;
     assert_eq!((&*case.claim, world.launches_of("lost").len()), (name(&claim), 1));
-    Ok(())
+    Case::find(cluster, "refused").await?.wait_for(cluster, "Drifted", "True/NodeClassDrift").await.map(drop)
 }
 
 async fn an_instance_that_shows_up_after_its_claim_is_deleted_is_terminated(world: &World) -> Result<()> {
@@ -123,16 +128,29 @@ async fn an_instance_that_shows_up_after_its_claim_is_deleted_is_terminated(worl
     world.apply_case("late", budget("0")).await?;
     let launched = async || Ok(claims_of(cluster, "late").await?.into_iter().find(|it| !instance_id(it).is_empty()));
     let claim = cluster.wait_for("the launch", launched).await?;
-    let (id, asked) = (instance_id(&claim), cloud.state().calls.len());
-    cluster.delete("Deployment", "late").await?;
-    cluster.delete("NodePool", "late").await?;
-    let was_denied = async || Ok(cloud.state().calls[asked..].iter().any(|call| call.input["InstanceId"][0] == id));
-    cluster.wait_for("EC2 to deny that the instance exists", was_denied).await?;
-    let is_kept = async || Ok(cluster.get("NodeClaim", name(&claim)).await?.is_some());
-    cluster.holds_for(A_WHILE, "the claim is kept", is_kept).await?;
+    remove_case(world, "late").await?;
+    wait_for_event(cluster, "NodeClaim", "FailedTerminating", "does not show the new instance").await?;
     cloud.state().unseen_from = None;
-    cluster.wait_for("the claim to go", async || Ok(!is_kept().await?)).await?;
-    assert!(!cloud.instances().await?.contains_key(&id));
+    cluster.wait_for("the claim to go", async || Ok(claims_of(cluster, "late").await?.is_empty())).await?;
+    assert!(!cloud.instances().await?.contains_key(&instance_id(&claim)));
+    Ok(())
+}
+
+async fn remove_case(world: &World, app: &str) -> Result<()> {
+    world.cluster.delete("Deployment", app).await?;
+    world.cluster.delete("NodePool", app).await
+}
+
+async fn a_claim_outlasts_a_refused_termination(world: &World) -> Result<()> {
+    let (cluster, cloud) = (&world.cluster, &world.cloud);
+    let case = Case::find(cluster, "refused").await?;
+    cloud.inject("ec2:TerminateInstances", Fault::Denied);
+    remove_case(world, case.app).await?;
+    wait_for_event(cluster, "Node", "FailedTerminating", "UnauthorizedOperation").await?;
+    assert!(cloud.instances().await?.contains_key(&world.launch_of(&case).await?.id));
+    cloud.inject("ec2:TerminateInstances", Fault::ReplyLost);
+    case.wait_until_gone(cluster).await?;
+    cloud.heal();
     Ok(())
 }
 

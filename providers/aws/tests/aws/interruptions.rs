@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cases::*;
 use crate::cloud::market::ZONES;
-use crate::cloud::{ACCOUNT, NODE_PROFILE, overrides};
+use crate::cloud::{ACCOUNT, Fault, NODE_PROFILE, overrides};
 use crate::fixtures::*;
 use crate::world::*;
 
@@ -24,15 +24,28 @@ async fn a_private_cluster_replaces_only_the_nodes_that_are_doomed_and_never_cal
     let cluster = &world.cluster;
     furnish(&world).await?;
     let builder = world.controller().value("settings.isolatedVPC", "true").value("settings.enableZonalShift", "true");
+    world.cloud.inject("sqs:ReceiveMessage", Fault::Denied);
+    world.cloud.inject("ec2:DescribeInstanceStatus", Fault::Denied);
     let mut controller = builder.start().await?;
     let replaced = try_join_all(REPLACED.map(|app| Case::find(cluster, app))).await?;
     let kept = try_join_all(KEPT.map(|app| Case::find(cluster, app))).await?;
     launches_follow_the_class(&world, &replaced[0]).await?;
+    wait_for_event(cluster, "NodePool", "InterruptionQueueUnreadable", "AccessDenied").await?;
+    wait_for_event(cluster, "NodePool", "StatusChecksUnreadable", "UnauthorizedOperation").await?;
 
-    // The status checks are read at the start, and then only once a minute.
+    // A new leader reads the status checks at once, and hears of all this before it knows any instance type.
+    controller.kill();
+    world.cloud.heal();
+    world.cloud.inject("ec2:DescribeInstanceTypeOfferings", Fault::Throttled);
     report_statuses(&world);
-    controller.restart().await?;
     send_messages(&world).await?;
+    controller.restart().await?;
+    cluster.wait_for("the queue to be emptied", async || Ok(world.cloud.queued().await? == 0)).await?;
+    world.cloud.heal();
+    let faults = async || count(&controller, "interruption_instance_status_unhealthy_total", &[]).await;
+    cluster.wait_for("three faults to be found", async || Ok(faults().await? == 3.0)).await?;
+    // Or on a slow machine the reboot would come to last too long.
+    world.cloud.state().canned.remove("DescribeInstanceStatus");
     let successors = try_join_all(replaced.iter().map(|case| case.wait_until_replaced(cluster))).await?;
     assert!(kept.iter().all(|case| case.keeps_its_pod(cluster) && !case.is_tainted(cluster)));
     assert_eq!(successors[0].node(cluster).map(|node| label(&node, CAPACITY_TYPE) == "on-demand"), Some(true));
@@ -158,6 +171,5 @@ async fn each_cause_is_told(world: &World, controller: &Controller) -> Result<()
             "{reason}"
         );
     }
-    assert_eq!(count(controller, "interruption_instance_status_unhealthy_total", &[]).await?, 3.0);
     Ok(())
 }

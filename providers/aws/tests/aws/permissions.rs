@@ -1,7 +1,13 @@
 //! An install of Karpenter grants these actions and no others. The proxy holds every call to the manual's policy, so
 //! that policy must ask for no more.
 
-use crate::cloud::policy;
+use anyhow::Result;
+use serde_json::json;
+
+use crate::cloud::market::{RELEASES, image_id};
+use crate::cloud::{Cloud, NODE_PROFILE, policy};
+use crate::fixtures::POOL;
+use crate::world::OWNED;
 
 const GRANTED: [(&str, &[&str]); 8] = [
     ("arc-zonal-shift", &["GetManagedResource"]),
@@ -59,4 +65,27 @@ fn the_manuals_policy_names_only_actions_that_karpenter_is_granted() {
     };
     let (granted, others): (Vec<_>, Vec<_>) = policy::actions().partition(|action| is_granted(action));
     assert!(granted.contains(&"ec2:CreateFleet") && others.is_empty(), "it also names {others:?}");
+}
+
+#[tokio::test]
+async fn the_policy_refuses_other_actions_foreign_resources_and_other_tags() -> Result<()> {
+    let (cloud, image) = (Cloud::start().await?, image_id(RELEASES[0], "x86_64"));
+    let (ours, _) = cloud.run_instance(&image, &[OWNED, (POOL, "web")]).await?;
+    let (foreign, _) = cloud.run_instance(&image, &[OWNED]).await?;
+    let tagging = |key| json!({"ResourceId": [ours], "Tag": [{"Key": key, "Value": "x"}]});
+    let untagged = json!({"LaunchTemplateName": "bare", "LaunchTemplateData": {"ImageId": image}});
+    for (name, input, is_allowed) in [
+        ("ec2:DescribeAvailabilityZones", json!({}), false),
+        ("ec2:CreateLaunchTemplate", untagged, false),
+        ("ec2:CreateTags", tagging("team"), false),
+        ("ec2:CreateTags", tagging("Name"), true),
+        ("ec2:TerminateInstances", json!({"InstanceId": [foreign]}), false),
+        ("ec2:TerminateInstances", json!({"InstanceId": [ours]}), true),
+        ("iam:DeleteInstanceProfile", json!({"InstanceProfileName": NODE_PROFILE}), false),
+    ] {
+        let is_ok = cloud.ask_as_controller(name, input).await.is_ok();
+        let is_refused = cloud.state().objections.pop().is_some_and(|why| why.contains("the policy refuses"));
+        assert_eq!((is_ok, is_refused), (is_allowed, !is_allowed), "{name}");
+    }
+    Ok(())
 }

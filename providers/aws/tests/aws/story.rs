@@ -21,13 +21,18 @@ async fn a_class_launches_drifts_loses_spot_consolidates_and_leaves_nothing() ->
     pending_pods_get_the_cheapest_instances(&world).await?;
     a_new_image_replaces_them(&world).await?;
     a_spot_warning_brings_a_replacement_from_elsewhere(&world, &controller).await?;
-    consolidation_removes_the_spare_node(&world, &controller).await?;
+    consolidation_merges_the_nodes(&world, &controller).await?;
     the_deleted_class_outlasts_its_claims_and_leaves_nothing(&world).await?;
     world.audit().await
 }
 
 fn pinned(release: &str) -> Value {
     json!({"amiSelectorTerms": [{"alias": format!("al2023@{release}")}]})
+}
+
+/// The pool's. It also serves as its own toleration.
+fn taint() -> Value {
+    json!({"key": "example.com/web", "value": "yes", "effect": "NoSchedule"})
 }
 
 fn sorted_ids(list: &Value) -> Vec<String> {
@@ -56,11 +61,10 @@ async fn the_class_turns_ready(world: &World) -> Result<()> {
 
 async fn pending_pods_get_the_cheapest_instances(world: &World) -> Result<()> {
     let cluster = &world.cluster;
-    let taint = json!({"key": "example.com/web", "value": "yes", "effect": "NoSchedule"});
-    let template = json!({"template": {"metadata": {"labels": {"team": "a"}}, "spec": {"taints": [taint]}}});
+    let template = json!({"template": {"metadata": {"labels": {"team": "a"}}, "spec": {"taints": [taint()]}}});
     let spec =
         [selling(&["spot", "on-demand"]), budget("100%"), template].into_iter().fold(of_class("default"), merged);
-    let tolerant = json!({"tolerations": [taint]});
+    let tolerant = json!({"tolerations": [taint()]});
     apply_all(cluster, [pool("web", spec), deployment("web", 2, "1200m", tolerant)]).await?;
     let nodes = wait_until_running(cluster, "web", 2).await?;
 
@@ -99,15 +103,14 @@ async fn pending_pods_get_the_cheapest_instances(world: &World) -> Result<()> {
     Ok(())
 }
 
-/// Waits until the pods run, and the only claims are `count` that pass the test.
-async fn settle(world: &World, count: usize, what: &str, test: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
+/// Waits until the pods run, and the only claims are two that pass the test.
+async fn settle(world: &World, what: &str, test: impl Fn(&Value) -> bool) -> Result<()> {
     let settled = async || {
         let claims = world.cluster.list("NodeClaim").await?;
-        Ok((claims.len() == count && claims.iter().all(&test)).then_some(claims))
+        Ok(claims.len() == 2 && claims.iter().all(&test))
     };
-    let claims = world.cluster.wait_for(what, settled).await?;
-    wait_until_running(&world.cluster, "web", 2).await?;
-    Ok(claims)
+    world.cluster.wait_for(what, settled).await?;
+    wait_until_running(&world.cluster, "web", 2).await.map(drop)
 }
 
 async fn a_new_image_replaces_them(world: &World) -> Result<()> {
@@ -119,7 +122,7 @@ async fn a_new_image_replaces_them(world: &World) -> Result<()> {
     }
     edit_pool(cluster, "web", budget("100%")).await?;
     let image = image_id(RELEASES[1], "x86_64");
-    settle(world, 2, "both nodes to have the new image", |claim| claim["status"]["imageID"] == image).await?;
+    settle(world, "both nodes to have the new image", |claim| claim["status"]["imageID"] == image).await?;
     assert_eq!(world.cloud.launches().len(), 4);
     Ok(())
 }
@@ -149,7 +152,7 @@ async fn a_spot_warning_brings_a_replacement_from_elsewhere(world: &World, contr
     }
 
     cluster.delete("PodDisruptionBudget", "web").await?;
-    settle(world, 2, "the interrupted node to go", |claim| instance_id(claim) != doomed).await?;
+    settle(world, "the interrupted node to go", |claim| instance_id(claim) != doomed).await?;
     cloud.enqueue(&warning).await?;
     let all_deleted = async || Ok(count(controller, "interruption_deleted_messages_total", &[]).await? == 5.0);
     cluster.wait_for("every message to be deleted", all_deleted).await?;
@@ -160,13 +163,17 @@ async fn a_spot_warning_brings_a_replacement_from_elsewhere(world: &World, contr
     Ok(())
 }
 
-async fn consolidation_removes_the_spare_node(world: &World, controller: &Controller) -> Result<()> {
+async fn consolidation_merges_the_nodes(world: &World, controller: &Controller) -> Result<()> {
     let cluster = &world.cluster;
-    cluster.patch("Deployment", "web", json!({"spec": {"replicas": 1}})).await?;
+    // Beside a pod of `web` there is room for only one of these.
+    cluster.apply_object(&deployment("cache", 2, "400m", json!({"tolerations": [taint()]}))).await?;
+    wait_until_running(cluster, "cache", 2).await?;
+    cluster.delete("Deployment", "web").await?;
     consolidate(cluster, "web", "100%").await?;
     cluster.wait_for("one node to be left", async || Ok(cluster.list("NodeClaim").await?.len() == 1)).await?;
-    wait_until_running(cluster, "web", 1).await?;
-    assert_eq!(count(controller, "nodeclaims_disrupted_total", &[("reason", "empty")]).await?, 1.0);
+    wait_until_running(cluster, "cache", 2).await?;
+    assert_eq!(count(controller, "nodeclaims_disrupted_total", &[("reason", "underutilized")]).await?, 1.0);
+    assert_eq!(world.cloud.launches().len(), 5);
     Ok(())
 }
 

@@ -83,17 +83,14 @@ async fn only_a_whole_listing_removes_an_orphan(
     orphan: &str,
 ) -> Result<()> {
     let (cluster, cloud) = (&world.cluster, &world.cloud);
-    let listings =
-        async |controller: &Controller, metric| Ok(count(controller, metric, &[("method", "List")]).await? > 0.0);
-    cluster.wait_for("a listing to fail", async || listings(controller, "cloudprovider_errors_total").await).await?;
+    wait_for_event(cluster, "NodePool", "InstanceListingFailed", "InternalError").await?;
 
     // Each start brings a collection.
     controller.kill();
     cloud.inject(LISTING, Fault::Empty);
     controller.restart().await?;
-    cluster
-        .wait_for("an empty listing", async || listings(controller, "cloudprovider_duration_seconds_count").await)
-        .await?;
+    let listings = async || count(controller, "cloudprovider_duration_seconds_count", &[("method", "List")]).await;
+    cluster.wait_for("an empty listing", async || Ok(listings().await? > 0.0)).await?;
     let is_calm = async || Ok(cloud.calls("ec2:TerminateInstances").is_empty());
     cluster.holds_for(A_WHILE, "nothing is terminated", is_calm).await?;
 

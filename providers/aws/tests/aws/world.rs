@@ -148,8 +148,14 @@ pub(crate) fn tag(fleet: &Value, key: &str) -> String {
     of_instances.and_then(|it| tags(&it["Tag"]).remove(key)).unwrap_or_default()
 }
 
-/// As EventBridge delivers it.
+/// As EventBridge delivers it, under the rule that the manual ships.
 pub(crate) fn message(source: &str, detail_type: &str, detail: Value) -> Value {
+    let stack = include_str!("../../../../website/examples/eks/interruption-queue.yaml");
+    let stack: Value = serde_saphyr::from_str(stack).expect("the template is YAML");
+    let rule = &stack["Resources"]["Notices"]["Properties"]["EventPattern"];
+    assert!(
+        items(&rule["source"]).contains(&source.into()) && items(&rule["detail-type"]).contains(&detail_type.into())
+    );
     let time = format!("{:.0}", Timestamp::now());
     json!({"version": "0", "source": source, "detail-type": detail_type, "time": time, "region": REGION, "detail": detail})
 }

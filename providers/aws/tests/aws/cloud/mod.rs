@@ -109,6 +109,11 @@ impl Cloud {
         self.proxy.ask(name, input).await
     }
 
+    /// A call as the controller would make it, through the proxy.
+    pub(crate) async fn ask_as_controller(&self, name: &str, input: Value) -> Result<Value> {
+        Call::ask(self.address, name, input).await
+    }
+
     /// The running instances, by ID.
     pub(crate) async fn instances(&self) -> Result<BTreeMap<String, Value>> {
         let running = json!({"Filter": [{"Name": "instance-state-name", "Value": ["running"]}]});

@@ -49,6 +49,8 @@ pub(crate) struct State {
     pub(crate) unseen_from: Option<usize>,
     /// Has every instance look a day old, so that none is spared for its youth.
     pub(crate) instances_are_old: bool,
+    /// Not only those for sale. All 1400 take moto several seconds.
+    pub(crate) describes_every_type: bool,
     /// The outputs of the actions that moto lacks, by name. They are empty unless set.
     pub(crate) canned: HashMap<&'static str, Value>,
     pages: Pages,
@@ -111,7 +113,7 @@ impl Proxy {
         self.state().calls.push(call.clone());
         let reply = self.answer(call.clone(), fault).await;
         let reply = reply.unwrap_or_else(|error| self.object(&call, "InvalidRequest", &format!("{error:#}")));
-        if !reply.status.is_success() {
+        if !reply.status.is_success() && !call.is_dry_run() {
             eprintln!("{} -> {} {:.300}", call.name(), reply.status, reply.body.replace('\n', ""));
         }
         (fault != Some(Fault::ReplyLost)).then_some(reply)
@@ -166,8 +168,7 @@ impl Proxy {
             name @ ("DescribeCapacityReservations" | "DescribePlacementGroups" | "GetManagedResource") => {
                 return Ok(Answer::Output(self.state().canned.get(name).cloned().unwrap_or(json!({}))));
             }
-            // All 1400 take moto several seconds.
-            "DescribeInstanceTypes" => call.input["InstanceType"] = json!(sold),
+            "DescribeInstanceTypes" if !self.state().describes_every_type => call.input["InstanceType"] = json!(sold),
             "DescribeInstanceTypeOfferings" => call.input["Filter"] = json!([{"Name": "instance-type", "Value": sold}]),
             _ => {}
         }

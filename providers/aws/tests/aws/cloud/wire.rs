@@ -82,6 +82,8 @@ pub(super) fn write_xml(name: &str, value: &Value, item: &str) -> String {
     let content: String = match value {
         Value::Null => return String::new(),
         Value::Object(fields) => fields.iter().map(|(name, field)| write_xml(name, field, item)).collect(),
+        // The one list of EC2's that is spelt as IAM's are.
+        Value::Array(list) if name == "accelerators" => list.iter().map(|it| write_xml("member", it, item)).collect(),
         Value::Array(list) => list.iter().map(|value| write_xml(item, value, item)).collect(),
         leaf => escape(leaf_text(leaf)).into(),
     };
