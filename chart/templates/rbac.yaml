@@ -19,7 +19,8 @@ kind: {{ $kind }}
 {{- $classGroup := $isAWS | ternary "karpenter.k8s.aws" "karpenter.kwok.sh" }}
 {{- $classes := $isAWS | ternary "ec2nodeclasses" "kwoknodeclasses" }}
 
-{{- if .Values.serviceAccount.create }}
+{{- /* A shadow's values may say that Karpenter's account exists. That is not its own. */}}
+{{- if or .Values.serviceAccount.create (and .Values.dryRun (ne (.Values.serviceAccount.name | toString) (include "joiner.account" .))) }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "joiner.metadata" (dict "root" $ "name" (include "joiner.account" $) "annotations" .Values.serviceAccount.annotations) }}

@@ -16,7 +16,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
   matchConditions:
     - name: is-joiner
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "joiner.account" . }}'
+      expression: {{ print "system:serviceaccount:" .Release.Namespace ":" (include "joiner.account" .) | printf "request.userInfo.username == %q" | toJson }}
   validations:
     {{- /* Field by field, so that a field of a later Kubernetes is covered too. The server keeps the other two. */}}
     {{- range $part, $free := dict "spec" "['tolerations']" "metadata" "['managedFields', 'generation']" }}

@@ -13,8 +13,21 @@
 {{- fail (print "dryRun would replace the autoscaler of release " .Release.Name " with one that does nothing. Install a release whose name contains joiner, such as joiner-shadow") }}
 {{- end }}
 
+{{- if and (contains "joiner" .Release.Name) (contains "shadow" .Release.Name) (not .Values.dryRun) }}
+{{- fail (print "release " .Release.Name " is named as a shadow, and would act on the cluster. Set dryRun=true, in every upgrade too") }}
+{{- end }}
+
 {{- if and (eq .Values.provider "aws") (not (include "joiner.setting" (dict "root" $ "value" .Values.settings.clusterName))) }}
 {{- fail "settings.clusterName is empty. Set it to the name of the EKS cluster" }}
+{{- end }}
+
+{{- /* Many install Karpenter from a chart of their own that also holds their pools. */}}
+{{- range $kind, $api := dict "NodePool" "karpenter.sh/v1" "EC2NodeClass" "karpenter.k8s.aws/v1" }}
+{{- if $.Capabilities.APIVersions.Has (print $api "/" $kind) }}
+{{- range (lookup $api $kind "" "").items }}
+{{- include "joiner.refuseToDelete" (dict "root" $ "object" .) }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- /* A lease excludes only the controllers of its own namespace. */}}

@@ -49,6 +49,13 @@ metadata: {name: precious}
 spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}}
 ";
 
+const POOL: &str = "
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: web}
+spec: {template: {spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}}}}
+";
+
 #[tokio::test]
 async fn karpenters_release_is_shadowed_taken_over_rolled_back_and_uninstalled_and_no_claim_is_lost() -> Result<()> {
     let cluster = Cluster::builder().without_crds().start().await?;
@@ -75,16 +82,18 @@ async fn karpenters_release_is_shadowed_taken_over_rolled_back_and_uninstalled_a
 
     let upgrade =
         async |values| cluster.helm(&["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, values]).await;
-    let notes = upgrade("--set=replicas=2").await?;
-    assert!(
-        notes.contains("settings.assumeRoleDuration has no effect") && notes.contains("Karpenter's image"),
-        "{notes}"
-    );
+    let notes = upgrade("--set=crd.install=false,controller.securityContext.runAsUser=1").await?;
+    let unused = notes.lines().filter_map(|line| line.strip_prefix("Warning: ")?.strip_suffix(" has no effect."));
+    let expected = "controller.securityContext.runAsUser crd logConfig settings.assumeRoleDuration \
+        settings.featureGates.drift webhook";
+    assert_eq!(unused.collect::<Vec<_>>().join(" "), expected);
+    assert!(notes.contains("Karpenter's image") && notes.contains("names no registry"), "{notes}");
     wait_for_pods(3).await?;
     assert_eq!(identities().await?, before);
     cluster.wait_for("NodeClaims to be served", async || cluster.apply(CLAIM).await.map(Some)).await?;
     check_policy(&cluster).await?;
     check_other_leader_is_noticed(&cluster).await?;
+    check_nothing_that_nodes_need_is_deleted(&cluster).await?;
 
     upgrade("--set=additionalLabels.team=compute").await?;
     let our_crd = fetch(&cluster, "CustomResourceDefinition", "nodeclaims.karpenter.sh").await?;
@@ -165,6 +174,25 @@ async fn check_policy(cluster: &Cluster) -> Result<()> {
     patch(&json!([hold])).await?;
     cluster.patch("Pod", "web", json!({"metadata": {"labels": {"by": "anyone-else"}}})).await?;
     Ok(())
+}
+
+/// Gives objects the marks that they have when the chart before this one made them.
+async fn check_nothing_that_nodes_need_is_deleted(cluster: &Cluster) -> Result<()> {
+    let upgrade = ["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, "--set=crds.install=false"];
+    cluster.apply(POOL).await?;
+    for (kind, name) in [("NodePool", "web"), ("CustomResourceDefinition", "nodeclaims.karpenter.sh")] {
+        let annotate = async |policy: Option<&str>| {
+            let (owner, namespace) = ("meta.helm.sh/release-name", "meta.helm.sh/release-namespace");
+            let marks = json!({owner: "karpenter", namespace: "autoscaling", "helm.sh/resource-policy": policy});
+            cluster.patch(kind, name, json!({"metadata": {"annotations": marks}})).await
+        };
+        annotate(None).await?;
+        let refusal = cluster.helm(&upgrade).await.err().context("the upgrade went ahead")?.to_string();
+        let fix = format!("kubectl annotate {}/{name} helm.sh/resource-policy=keep", kind.to_lowercase());
+        assert!(refusal.contains(&fix), "{refusal}");
+        annotate(Some("keep")).await?;
+    }
+    cluster.helm(&upgrade).await.map(drop)
 }
 
 async fn check_other_leader_is_noticed(cluster: &Cluster) -> Result<()> {

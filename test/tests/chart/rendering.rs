@@ -114,6 +114,31 @@ async fn a_shadow_shares_nothing_with_the_release_whose_values_it_takes_and_may_
 }
 
 #[tokio::test]
+async fn a_shadow_makes_its_account_unless_it_is_told_that_this_one_exists() -> Result<()> {
+    for (existing, is_made) in [("karpenter", true), ("null", true), ("joiner-shadow", false)] {
+        let values = format!("--set=dryRun=true,serviceAccount.create=false,serviceAccount.name={existing}");
+        let shadow = render_chart("joiner-shadow", &[KARPENTERS_VALUES, &values]).await?;
+        assert_eq!(titles(&shadow).contains(&("ServiceAccount", "joiner-shadow")), is_made, "{existing}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_shadow_that_has_lost_its_value_is_refused() {
+    let error = render_chart("joiner-shadow", &[KARPENTERS_VALUES]).await.expect_err("it would act").to_string();
+    assert!(error.contains("Set dryRun=true"), "{error}");
+}
+
+#[tokio::test]
+async fn an_accounts_name_stays_text_in_the_policy() -> Result<()> {
+    let objects =
+        render_chart("karpenter", &[KARPENTERS_VALUES, r#"--set-literal=serviceAccount.name=a': "b #"#]).await?;
+    let condition = &find(&objects, "ValidatingAdmissionPolicy")?["spec"]["matchConditions"][0]["expression"];
+    assert_eq!(condition, r#"request.userInfo.username == "system:serviceaccount:kube-system:a': \"b #""#);
+    Ok(())
+}
+
+#[tokio::test]
 async fn values_that_cannot_be_meant_are_refused_with_the_fix() {
     let cases = [
         ("settings.clusterName=", "Set it to the name of the EKS cluster"),
