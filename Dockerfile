@@ -2,6 +2,8 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
+# For the label `commit` of karpenter_build_info.
+ARG JOINER_COMMIT
 RUN cargo build --release --locked --package joiner-aws --package joiner-kwok
 
 # It has the builder's C library, and the CA certificates that AWS is reached with.

@@ -48,7 +48,8 @@ jobs:
         with: {persist-credentials: false}
       - name: Build the image, and see that it starts
         run: |
-          docker build --tag "$IMAGE" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
+          docker build --tag "$IMAGE" --build-arg "JOINER_COMMIT=$GITHUB_SHA" \
+            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
           docker run --rm --read-only "$IMAGE" --version
       - name: Build the command-line tools
         run: |
