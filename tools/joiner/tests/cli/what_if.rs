@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, POOL, WEB, assert_mentions, documents, list};
+use crate::support::{Folder, NOW, POOL, WEB, assert_mentions, documents, list};
 
 /// Three pods of [`WEB`] on one `large` node, which they fill.
 pub(crate) fn dump() -> String {
@@ -68,6 +68,26 @@ fn a_workload_that_is_scaled_gains_or_loses_pods() {
     assert_mentions(&up["notes"].to_string(), &["Deployment shop/web is edited: it is scaled from 3 pods to 6"]);
     assert_eq!(edited(&WEB.replace("replicas: 3", "replicas: 1"))["whatIf"]["with"], outcome(0, 1, 1, 0.1));
     assert_eq!(edited(&WEB.replace("replicas: 3", "replicas: 0"))["whatIf"]["with"], outcome(0, 0, 1, 0.0));
+}
+
+/// What the planner is given when the pods of [`dump`] are those of a `kind` called web, and it is edited.
+fn as_kind(kind: &str, edit: &str) -> joiner_model::Snapshot {
+    let renamed = [("web-abc-x", "web-0"), ("web-abc-y", "web-2"), ("web-abc-z", "web-1"), ("web-abc", "web")];
+    let dump = renamed.iter().fold(dump().replace("ReplicaSet", kind), |dump, (old, new)| dump.replace(old, new));
+    let [before, after] = [WEB, edit].map(|workload| workload.replace("Deployment", kind));
+    let options = joiner::Options::from_flags(["--now", NOW]).unwrap();
+    joiner::load_text("in.yaml", &documents(&[&dump, &before, &after]), &options).unwrap().snapshot
+}
+
+#[test]
+fn a_stateful_set_scales_by_ordinal_and_a_daemon_set_takes_its_new_template() {
+    let names = |replicas: &str| {
+        let snapshot = as_kind("StatefulSet", &WEB.replace("replicas: 3", replicas));
+        [&snapshot.nodes[0].pods[..], &snapshot.pending]
+            .map(|pods| Vec::from_iter(pods.iter().map(|pod| &*pod.name)).join(" "))
+    };
+    assert_eq!([names("replicas: 2"), names("replicas: 4")], [["web-0 web-1", ""], ["web-0 web-1 web-2", "web-3"]]);
+    assert_eq!(as_kind("DaemonSet", &WEB.replace("cpu: 1", "cpu: 2")).daemons[0].shape.requests.get("cpu"), 2000);
 }
 
 #[test]
