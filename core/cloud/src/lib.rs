@@ -36,6 +36,12 @@ pub trait Provider: Send + Sync + 'static {
     /// The keys of the labels that it puts on nodes.
     fn well_known_labels(&self) -> BTreeSet<Text>;
 
+    /// A label, as key and value, of offerings that cost more than their price says. They are no fallback: while an
+    /// offering has run out, so has the one that differs from it only in having this label.
+    fn premium_label(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
     /// The node conditions that a new machine would cure.
     fn repair_policies(&self) -> Vec<RepairPolicy>;
 
@@ -51,8 +57,8 @@ pub trait Provider: Send + Sync + 'static {
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError>;
 
     /// Every machine launched for this cluster's claims, and no other. Those that no claim owns get deleted, and so
-    /// do claims whose machine is missing: a partial listing must be an error. Only `provider_id`, `claim` and
-    /// `launched` are read.
+    /// do claims whose machine neither this nor [`Self::get`] finds. A partial listing must be an error. Only
+    /// `provider_id`, `claim` and `launched` are read.
     async fn list(&self) -> Result<Vec<Instance>, CloudError>;
 
     /// Asks for a machine to be terminated. Repeated until the answer is [`Deletion::Gone`].

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use joiner_cloud::{NodeClass, Offer, Shortage};
 use joiner_crds::{NodeClaim, NodeClassRef};
-use joiner_model::{Catalog, SignedDuration, Text, Timestamp};
+use joiner_model::{Catalog, Labels, SignedDuration, Text, Timestamp};
 use joiner_state::{Class, RawObject};
 use kube::ResourceExt;
 use kube::runtime::watcher::Event;
@@ -215,6 +215,7 @@ pub(crate) fn fill_context(state: &mut State) {
     let active: Vec<_> = active.into_iter().map(|(shortage, _)| shortage).collect();
 
     let resource = state.link.cloud.provider.class_resource();
+    let premium = state.link.cloud.provider.premium_label();
     let uses_reservations = state.index.settings().gates.reserved_capacity;
     // Classes that share a catalogue go on sharing it.
     let mut marked: HashMap<*const Catalog, Arc<Catalog>> = HashMap::new();
@@ -222,7 +223,10 @@ pub(crate) fn fill_context(state: &mut State) {
     for (name, entry) in &classes.entries {
         let (catalog, problem) = match &entry.catalog {
             Some(Ok(whole)) => (
-                marked.entry(Arc::as_ptr(whole)).or_insert_with(|| without(whole, &active, uses_reservations)).clone(),
+                marked
+                    .entry(Arc::as_ptr(whole))
+                    .or_insert_with(|| without(whole, &active, premium, uses_reservations))
+                    .clone(),
                 None,
             ),
             Some(Err(error)) => {
@@ -237,7 +241,12 @@ pub(crate) fn fill_context(state: &mut State) {
     }
 }
 
-fn without(catalog: &Arc<Catalog>, shortages: &[&Shortage], uses_reservations: bool) -> Arc<Catalog> {
+fn without(
+    catalog: &Arc<Catalog>,
+    shortages: &[&Shortage],
+    premium: Option<(&str, &str)>,
+    uses_reservations: bool,
+) -> Arc<Catalog> {
     let mut catalog = catalog.clone();
     if !uses_reservations && catalog.types.iter().flat_map(|it| &it.offerings).any(|it| it.reservation.is_some()) {
         for offering in Arc::make_mut(&mut catalog).types.iter_mut().flat_map(|it| &mut it.offerings) {
@@ -247,8 +256,29 @@ fn without(catalog: &Arc<Catalog>, shortages: &[&Shortage], uses_reservations: b
     for shortage in shortages {
         let Some(at) = catalog.types.iter().position(|it| it.name == shortage.instance_type) else { continue };
         for offering in &mut Arc::make_mut(&mut catalog).types[at].offerings {
-            offering.available &= *offering.labels != shortage.offering;
+            offering.available &= !is_hit(&offering.labels, &shortage.offering, premium);
         }
     }
     catalog
+}
+
+fn is_hit(offering: &Labels, short: &Labels, premium: Option<(&str, &str)>) -> bool {
+    let spared = premium.filter(|(key, value)| offering.get(*key).is_some_and(|own| &**own == *value));
+    let counts = |(own, _): &(&Text, &Text)| spared.is_none_or(|(key, _)| &***own != key);
+    offering.iter().filter(counts).eq(short.iter().filter(counts))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shortage_takes_its_premium_twin_along_but_not_the_other_way_round() {
+        let offering = |(zone, tenancy)| joiner_model::labels([("zone", zone), ("tenancy", tenancy)]);
+        let all = [("a", "shared"), ("a", "own"), ("b", "own")].map(offering);
+        let hit = |short: usize, premium| all.each_ref().map(|it| is_hit(it, &all[short], premium));
+        assert_eq!(hit(0, Some(("tenancy", "own"))), [true, true, false]);
+        assert_eq!(hit(1, Some(("tenancy", "own"))), [false, true, false]);
+        assert_eq!(hit(0, None), [true, false, false]);
+    }
 }

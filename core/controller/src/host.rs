@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use joiner_cloud::{CloudError, Shortage};
-use joiner_crds::{NodeClaim, NodePool};
+use joiner_crds::{NodeClaim, NodeOverlay, NodePool};
 use joiner_model::{Text, Timestamp};
 use joiner_state::{Index, NodeRecord};
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -71,6 +71,12 @@ impl Host {
     /// As [`Self::claims`].
     pub async fn pools(&self) -> Vec<Arc<NodePool>> {
         self.read(|index| index.pools().cloned().collect()).await
+    }
+
+    /// The overlays that are in use. As [`Self::claims`].
+    pub async fn overlays(&self) -> Vec<Arc<NodeOverlay>> {
+        self.read(|index| index.overlays().filter(|(_, verdict)| verdict.is_ok()).map(|(it, _)| it.clone()).collect())
+            .await
     }
 
     /// As [`Self::claims`].

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_crds::{NodePool, Operator};
+use joiner_crds::{NodeOverlay, NodePool, Operator};
 use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, Reservation, keys as standard};
 
 use crate::{Machine, Market, NodeClass, Overheads, ami, class::Reserved, keys, labels, resources};
@@ -24,6 +24,8 @@ pub struct Situation {
     pub placement_group: Option<PlacementGroup>,
     /// Whether each offering has a dedicated twin: see [`asks_for_dedicated`].
     pub dedicated: bool,
+    /// By type, for the offerings that have no price of their own: see [`overlay_prices`].
+    pub overlay_prices: BTreeMap<String, f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,6 +49,21 @@ pub fn asks_for_dedicated(pool: &NodePool) -> bool {
         }
     });
     required || template.labels().any(|(key, value)| key == keys::TENANCY && value == keys::DEDICATED)
+}
+
+/// The prices that overlays give to types by name alone. Only such an overlay makes an unpriced type launchable: one
+/// that prices a whole family or zone was not written with that type in mind.
+pub fn overlay_prices<'a>(overlays: impl Iterator<Item = &'a NodeOverlay>) -> BTreeMap<String, f64> {
+    let mut prices = BTreeMap::new();
+    for spec in overlays.map(|overlay| &overlay.spec) {
+        if let [only] = &spec.requirements[..]
+            && (standard::modern(&only.key), only.operator) == (standard::INSTANCE_TYPE, Operator::In)
+            && let Some(price) = spec.price.as_ref().and_then(|text| text.parse::<f64>().ok())
+        {
+            prices.extend(only.values().iter().map(|name| (name.clone(), price)));
+        }
+    }
+    prices
 }
 
 /// The market's types as `class` would launch them.
@@ -133,6 +150,7 @@ impl<'a> Shop<'a> {
             let spot_price = spot_prices.map_or(list_price, |prices| prices?.get(zone.name).copied());
             let spot = machine.spot.then_some((&zone.spot, spot_price));
             for (sets, price) in [(&zone.on_demand, list_price)].into_iter().chain(spot) {
+                let price = price.or_else(|| situation.overlay_prices.get(&machine.name).copied());
                 offerings.extend(sets.iter().map(|labels| Offering {
                     labels: labels.clone(),
                     price: Price::from_dollars(price.unwrap_or(0.0)),

@@ -24,7 +24,7 @@ use joiner_cloud::RepairPolicy;
 use joiner_model::SignedDuration;
 
 pub use builtin::{builtin_catalog, list_prices};
-pub use catalog::{PlacementGroup, Situation, asks_for_dedicated, catalog};
+pub use catalog::{PlacementGroup, Situation, asks_for_dedicated, catalog, overlay_prices};
 pub use class::{NodeClass, refused_tag};
 pub use disks::{disks, volume_gib};
 pub use drift::{HASH_VERSION, adopted_hash, class_hash, has_class_drifted};

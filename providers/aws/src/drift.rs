@@ -9,6 +9,7 @@ use joiner_crds::{EC2NodeClass, EC2NodeClassStatus, NodeClaim};
 use joiner_model::Labels;
 use kube::ResourceExt;
 
+use crate::class::is_reservation_live;
 use crate::context::Context;
 use crate::instances::{Described, NOT_VISIBLE, place_of};
 use crate::market;
@@ -28,7 +29,7 @@ pub(crate) async fn reason(
     let status = status.ok_or_else(|| unknown("has no AMIs, subnets or security groups to compare with"))?;
     let Some((zone, id)) = place_of(claim) else { return Ok(None) };
     context.shifts.check(zone)?;
-    let instance = match context.instances.get(id).await {
+    let instance = match context.instances.get((zone, id)).await {
         Err(error) if error.reason == NOT_VISIBLE => None,
         found => found?,
     };
@@ -39,31 +40,29 @@ pub(crate) async fn reason(
     };
     let instance_type = catalog.instance_type(&instance.instance_type);
     let instance_type = instance_type.ok_or_else(|| unknown(&format!("has no type {}", instance.instance_type)))?;
-    let reservations_count = context.options.uses_reserved_capacity();
-    if let Some(reason) = compare(&instance, &instance_type.labels, status, reservations_count) {
+    if let Some(reason) = compare(&instance, &instance_type.labels, status) {
         return Ok(Some(reason));
+    }
+    // EC2 may show a reservation on its instances for an hour after its end. They then run on as on-demand ones.
+    if let Some(id) = instance.reservation.filter(|_| context.options.uses_reserved_capacity())
+        && status.capacity_reservations.iter().all(|it| it.id != id)
+        && is_reservation_live(&context.aws, &id).await?
+    {
+        return Ok(Some("CapacityReservationDrift"));
     }
     let group = context.placement_groups.of(&context.aws, class).await?.map(|group| group.id);
     Ok((claim.labels().get(PLACEMENT_GROUP_ID) != group.as_ref()).then_some("PlacementGroupDrift"))
 }
 
-fn compare(
-    instance: &Described,
-    type_labels: &Labels,
-    status: &EC2NodeClassStatus,
-    reservations_count: bool,
-) -> Option<&'static str> {
+fn compare(instance: &Described, type_labels: &Labels, status: &EC2NodeClassStatus) -> Option<&'static str> {
     let image = ami::for_type(&status.amis, type_labels).map(|image| &image.id);
     let groups: BTreeSet<_> = status.security_groups.iter().map(|group| group.id.clone()).collect();
     let lacks_subnet = |id: &String| status.subnets.iter().all(|subnet| subnet.id != *id);
-    let lacks_reservation =
-        |id: &String| reservations_count && status.capacity_reservations.iter().all(|it| it.id != *id);
     // Every instance has an image, a group and a subnet. If EC2 shows none, it is behind.
     let verdicts = [
         ("AMIDrift", instance.image.as_ref().is_some_and(|own| Some(own) != image)),
         ("SecurityGroupDrift", !instance.security_groups.is_empty() && instance.security_groups != groups),
         ("SubnetDrift", instance.subnet.as_ref().is_some_and(lacks_subnet)),
-        ("CapacityReservationDrift", instance.reservation.as_ref().is_some_and(lacks_reservation)),
     ];
     verdicts.into_iter().find_map(|(reason, has_drifted)| has_drifted.then_some(reason))
 }
@@ -83,14 +82,12 @@ mod tests {
             "securityGroups": [{"id": "sg-1"}, {"id": "sg-2"}],
         }))
         .unwrap();
-        let reason = |instance: &Described, arch| compare(instance, &labels([(keys::ARCH, arch)]), &status, true);
+        let reason = |instance: &Described, arch| compare(instance, &labels([(keys::ARCH, arch)]), &status);
         let mut instance = Described::default();
         assert_eq!(reason(&instance, "amd64"), None, "what EC2 does not show is no drift");
         (instance.image, instance.subnet) = (Some("ami-1".into()), Some("subnet-1".into()));
         instance.security_groups = ["sg-2".into(), "sg-1".into()].into();
         assert_eq!([reason(&instance, "amd64"), reason(&instance, "arm64")], [None, Some("AMIDrift")]);
-        instance.reservation = Some("cr-1".into());
-        assert_eq!(reason(&instance, "amd64"), Some("CapacityReservationDrift"));
         instance.subnet = Some("subnet-2".into());
         assert_eq!(reason(&instance, "amd64"), Some("SubnetDrift"));
         instance.security_groups.remove("sg-1");

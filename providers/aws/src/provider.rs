@@ -5,6 +5,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use joiner_aws_model::keys::{DEDICATED, TENANCY};
 use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Provider, RepairPolicy};
 use joiner_controller::{Host, Options};
 use joiner_crds::{EC2NodeClass, NodeClaim};
@@ -67,6 +68,10 @@ impl Provider for Aws {
         joiner_aws_model::well_known_labels()
     }
 
+    fn premium_label(&self) -> Option<(&'static str, &'static str)> {
+        Some((TENANCY, DEDICATED))
+    }
+
     fn repair_policies(&self) -> Vec<RepairPolicy> {
         joiner_aws_model::repair_policies()
     }
@@ -82,7 +87,7 @@ impl Provider for Aws {
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
         let Some((zone, id)) = place_of(claim) else { return launch::find(&self.0, claim).await };
         self.0.shifts.check(zone)?;
-        Ok(self.0.instances.get(id).await?.as_ref().map(Described::listed))
+        Ok(self.0.instances.get((zone, id)).await?.as_ref().map(Described::listed))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, CloudError> {
@@ -96,7 +101,7 @@ impl Provider for Aws {
     async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
         let Some((zone, id)) = place_in(provider_id) else { return Ok(Deletion::Gone) };
         self.0.shifts.check(zone)?;
-        self.0.instances.terminate(id).await
+        self.0.instances.terminate((zone, id)).await
     }
 
     async fn drift(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Option<String>, CloudError> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
+use joiner_aws_model::refused_tag;
 use joiner_crds::EC2NodeClass;
 use joiner_model::keys;
 use kube::ResourceExt;
@@ -13,6 +14,10 @@ pub(crate) const CLUSTER: &str = "eks:eks-cluster-name";
 pub(crate) const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub(crate) const CLAIM: &str = "karpenter.sh/nodeclaim";
 pub(crate) const NAME: &str = "Name";
+/// Of EC2's 50, a launch takes those of [`enforced`] and [`CLAIM`].
+const MOST_OF_CLASS: usize = 45;
+const LONGEST_KEY: usize = 128;
+const LONGEST_VALUE: usize = 256;
 
 pub(crate) type Tags = BTreeMap<String, String>;
 
@@ -26,6 +31,21 @@ pub(crate) fn enforced(cluster: &str, class: &EC2NodeClass, more: (&str, &str)) 
     let ours = [(&*owner_key(cluster), "owned"), (CLUSTER, cluster), (CLASS, &class.name_any()), more];
     tags.extend(ours.map(|(key, value)| (key.into(), value.into())));
     tags
+}
+
+/// Why nothing can be launched with the class's tags, and the fix.
+pub(crate) fn fault(class: &EC2NodeClass) -> Option<String> {
+    let tags = class.spec.tags.as_ref()?;
+    let of_aws = || tags.keys().map(String::as_str).find(|key| key.starts_with("aws:"));
+    if let Some(key) = refused_tag(&class.spec).or_else(of_aws) {
+        return Some(format!("the key {key:?} is reserved; remove it"));
+    }
+    if tags.len() > MOST_OF_CLASS {
+        return Some(format!("there are {}, and an instance has room for {MOST_OF_CLASS}; remove some", tags.len()));
+    }
+    let (key, _) =
+        tags.iter().find(|(key, it)| key.chars().count() > LONGEST_KEY || it.chars().count() > LONGEST_VALUE)?;
+    Some(format!("{key:?} is too long; keep a key to {LONGEST_KEY} characters, and a value to {LONGEST_VALUE}"))
 }
 
 /// Narrows a listing. The answer is still checked with [`is_listed`].
@@ -62,6 +82,27 @@ pub(crate) fn on(resource: ResourceType, tags: &Tags) -> TagSpecification {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_class_may_have_the_tags_that_ec2_takes_beside_ours() {
+        let with = |count: usize, key: &str, value: &str| {
+            let mut class = EC2NodeClass::default();
+            let others = (1..count).map(|n| (n.to_string(), String::new()));
+            class.spec.tags = Some(others.chain([(key.into(), value.into())]).collect());
+            class
+        };
+        let full = with(45, &"é".repeat(128), &"é".repeat(256));
+        assert_eq!((fault(&full), enforced("prod", &full, (keys::NODE_POOL, "a")).len() + [CLAIM].len()), (None, 50));
+        for (class, words) in [
+            (with(46, "a", ""), "there are 46"),
+            (with(1, &"a".repeat(129), ""), "too long"),
+            (with(1, "a", &"a".repeat(257)), "too long"),
+            (with(1, "aws:a", ""), "reserved"),
+            (with(1, CLAIM, ""), "reserved"),
+        ] {
+            assert!(fault(&class).unwrap().contains(words), "{words}");
+        }
+    }
 
     #[test]
     fn what_we_tag_is_ours_and_each_missing_tag_makes_it_foreign() {

@@ -37,13 +37,21 @@ pub(crate) fn collect_garbage(state: &mut State) -> Step {
         let (lost, orphans) = link.ask(move |state| sort_out(state, claims, instances)).await;
         let mut outcome = Ok(());
         for claim in lost {
-            outcome = outcome.and(discard(&link, &claim, "garbage_collected", "its machine is gone").await);
+            outcome = outcome.and(discard_if_gone(&link, &claim).await);
         }
         for (instance, node) in orphans {
             outcome = outcome.and(remove(&link, &instance, node).await);
         }
         outcome
     })
+}
+
+/// A listing also lacks a machine that has lost a tag, so the cloud is asked about this one.
+async fn discard_if_gone(link: &Link, claim: &Arc<NodeClaim>) -> Result<(), Failure> {
+    match link.cloud.get(claim).await? {
+        Some(_) => Ok(()),
+        None => discard(link, claim, "garbage_collected", "its machine is gone").await,
+    }
 }
 
 type Orphan = (Instance, Option<Arc<NodeRecord>>);

@@ -1,6 +1,8 @@
 //! Where a type is on offer, and at what price.
 
-use joiner_aws_model::{Market, NodeClass, PlacementGroup, Situation, asks_for_dedicated, catalog, keys, list_prices};
+use joiner_aws_model::{
+    Market, NodeClass, PlacementGroup, Situation, asks_for_dedicated, catalog, keys, list_prices, overlay_prices,
+};
 use joiner_model::{InstanceType, Offering};
 use serde_json::json;
 
@@ -43,6 +45,28 @@ fn an_offering_needs_the_type_in_its_zone_and_a_price() {
     let at_first = catalog(&Market { spot: None, ..market() }, &NodeClass::default(), &Situation::default());
     assert_eq!(on_sale(&at_first.types[0])[..2], ["r-1a on-demand 0.1", "r-1a spot 0.1"]);
     assert_eq!([at_first.spot_at_list_price, sold.spot_at_list_price], [true, false]);
+}
+
+#[test]
+fn only_an_overlay_that_names_a_type_and_nothing_else_stands_in_for_a_missing_price() {
+    let sold = |spec| {
+        let overlay = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+        let situation = Situation { overlay_prices: overlay_prices([&overlay].into_iter()), ..Situation::default() };
+        on_sale(&catalog(&market(), &NodeClass::default(), &situation).types[1])
+    };
+    let named = json!({"key": joiner_model::keys::INSTANCE_TYPE, "operator": "In", "values": ["t3.large"]});
+    assert_eq!(
+        sold(json!({"requirements": [named], "price": "0.5"})),
+        ["r-1a on-demand 0.5", "r-1a spot 0.03", "r-1c on-demand 0.5", "r-1c spot 0.5"]
+    );
+    let zone = json!({"key": joiner_model::keys::ZONE, "operator": "In", "values": ["r-1a"]});
+    for spec in [
+        json!({"requirements": [named], "priceAdjustment": "+0.5"}),
+        json!({"requirements": [named, zone], "price": "0.5"}),
+        json!({"requirements": [], "price": "0.5"}),
+    ] {
+        assert_eq!(sold(spec), ["r-1a spot 0.03"]);
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Merges calls about single instances into one call about many.
+//!
+//! Zones never share a call: while one is impaired, EC2 fails every call that names an instance in it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
@@ -18,38 +20,45 @@ type Answer<T> = Result<Option<T>, AwsError>;
 type Reply<T> = BoxFuture<'static, Result<HashMap<String, T>, AwsError>>;
 type Question<T> = (String, oneshot::Sender<Answer<T>>);
 
-pub(crate) struct Batcher<T>(mpsc::UnboundedSender<Question<T>>);
+/// Takes each question with its zone.
+pub(crate) struct Batcher<T>(mpsc::UnboundedSender<(String, Question<T>)>);
 
 impl<T: Clone + Send + 'static> Batcher<T> {
     pub(crate) fn start(
         name: &'static str,
         call: impl Fn(Vec<String>) -> Reply<T> + Clone + Send + Sync + 'static,
     ) -> Self {
-        let (sender, mut questions) = mpsc::unbounded_channel::<Question<T>>();
+        let (sender, mut questions) = mpsc::unbounded_channel::<(String, Question<T>)>();
         tokio::spawn(async move {
             while let Some(first) = questions.recv().await {
                 let opened = Instant::now();
                 tokio::time::sleep(GATHERING).await;
                 let waiting = std::iter::from_fn(|| questions.try_recv().ok());
-                let (batch, call): (Vec<_>, _) = (waiting.take(LARGEST - 1).chain([first]).collect(), call.clone());
-                BATCH_TIME.observe(&[("batcher", name)], opened.elapsed().as_secs_f64());
-                BATCH_SIZE.observe(&[("batcher", name)], batch.len() as f64);
-                tokio::spawn(async move {
-                    let ids: BTreeSet<_> = batch.iter().map(|(id, _)| id.clone()).collect();
-                    let answers = answer(&call, ids.into_iter().collect()).await;
-                    for (id, asker) in batch {
-                        // The asker may have given up.
-                        let _ = asker.send(answers[&id].clone());
-                    }
-                });
+                let mut batches = BTreeMap::<_, Vec<_>>::new();
+                for (zone, question) in waiting.take(LARGEST - 1).chain([first]) {
+                    batches.entry(zone).or_default().push(question);
+                }
+                for batch in batches.into_values() {
+                    BATCH_TIME.observe(&[("batcher", name)], opened.elapsed().as_secs_f64());
+                    BATCH_SIZE.observe(&[("batcher", name)], batch.len() as f64);
+                    let call = call.clone();
+                    tokio::spawn(async move {
+                        let ids: BTreeSet<_> = batch.iter().map(|(id, _)| id.clone()).collect();
+                        let answers = answer(&call, ids.into_iter().collect()).await;
+                        for (id, asker) in batch {
+                            // The asker may have given up.
+                            let _ = asker.send(answers[&id].clone());
+                        }
+                    });
+                }
             }
         });
         Self(sender)
     }
 
-    pub(crate) async fn ask(&self, id: &str) -> Answer<T> {
+    pub(crate) async fn ask(&self, (zone, id): (&str, &str)) -> Answer<T> {
         let (asker, answer) = oneshot::channel();
-        let _ = self.0.send((id.into(), asker));
+        let _ = self.0.send((zone.into(), (id.into(), asker)));
         answer.await.unwrap_or_else(|_| Err(AwsError::of("Batch", "Stopped", "the controller is stopping")))
     }
 }
@@ -104,10 +113,24 @@ mod tests {
             };
             async { reply }.boxed()
         });
-        let answers = join_all(["a", "unknown", "bb", "protected", "omitted", "a"].map(|id| batcher.ask(id))).await;
+        let answers =
+            join_all(["a", "unknown", "bb", "protected", "omitted", "a"].map(|id| batcher.ask(("a", id)))).await;
         let answers: Vec<_> = answers.into_iter().map(|answer| answer.map_err(|error| error.code)).collect();
         let refused = Err("OperationNotPermitted".into());
         assert_eq!(answers, [Ok(Some(1)), Ok(None), Ok(Some(2)), refused, Ok(None), Ok(Some(1))]);
         assert_eq!(sizes.lock().unwrap()[0], 5);
+    }
+
+    #[tokio::test]
+    async fn an_impaired_zone_fails_only_its_own_instances() {
+        let batcher = Batcher::start("test", |ids: Vec<String>| {
+            let reply = match ids.contains(&"i-2".into()) {
+                true => Err(AwsError::of("Test", "Unavailable", "")),
+                false => Ok(ids.iter().map(|id| (id.clone(), ids.len())).collect()),
+            };
+            async { reply }.boxed()
+        });
+        let answers = join_all([("a", "i-1"), ("b", "i-2"), ("a", "i-3")].map(|place| batcher.ask(place))).await;
+        assert_eq!(answers.into_iter().map(Result::ok).collect::<Vec<_>>(), [Some(Some(2)), None, Some(Some(2))]);
     }
 }

@@ -2,7 +2,7 @@
 
 mod batch;
 mod error;
-mod rate;
+pub(crate) mod rate;
 
 use std::time::{Duration, Instant};
 

@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 
 use crate::lock;
 
+/// Not an action: EC2 also counts the instances that TerminateInstances names.
+pub(crate) const TERMINATED_INSTANCE: &str = "TerminatedInstance";
+
 static BUCKETS: Mutex<BTreeMap<&str, Arc<tokio::sync::Mutex<Bucket>>>> = Mutex::new(BTreeMap::new());
 
 struct Bucket {
@@ -24,6 +27,7 @@ impl Bucket {
             "ReceiveMessage" | "DeleteMessage" => (1000.0, 1000.0),
             "RunInstances" => (5.0, 2.0),
             "TerminateInstances" => (100.0, 5.0),
+            TERMINATED_INSTANCE => (1000.0, 20.0),
             "CreateTags" => (100.0, 10.0),
             // Reads have 100 and 20, but only these when they are neither filtered nor paged.
             _ if ["Describe", "Get", "List"].iter().any(|verb| action.starts_with(verb)) => (50.0, 10.0),
@@ -45,7 +49,7 @@ impl Bucket {
 }
 
 /// Callers are served in order, and one that gives up takes no token.
-pub(super) async fn wait(action: &'static str) {
+pub(crate) async fn wait(action: &'static str) {
     let new = || Arc::new(Bucket::of(action, Instant::now()).into());
     let bucket = lock(&BUCKETS).entry(action).or_insert_with(new).clone();
     let mut bucket = bucket.lock().await;
@@ -59,11 +63,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn fleets_get_a_burst_of_50_and_then_5_a_second() {
-        let start = Instant::now();
-        let mut bucket = Bucket::of("CreateFleet", start);
-        let mut drain =
-            |seconds| (0..1000).take_while(|_| bucket.take(start + Duration::from_secs(seconds)).is_ok()).count();
-        assert_eq!([0, 1, 3, 3600].map(&mut drain), [50, 5, 10, 50]);
+    fn a_burst_is_followed_by_a_steady_rate() {
+        for (action, expected) in [("CreateFleet", [50, 5, 10, 50]), (TERMINATED_INSTANCE, [1000, 20, 40, 1000])] {
+            let start = Instant::now();
+            let mut bucket = Bucket::of(action, start);
+            let drain =
+                |seconds| (0..2000).take_while(|_| bucket.take(start + Duration::from_secs(seconds)).is_ok()).count();
+            assert_eq!([0, 1, 3, 3600].map(drain), expected);
+        }
     }
 }

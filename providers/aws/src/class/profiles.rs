@@ -128,7 +128,16 @@ pub(super) async fn release(context: &Context, class: &EC2NodeClass) -> Result<(
     let cluster = &context.settings.cluster_name;
     let legacy = get(context, &legacy_name(cluster, &context.aws.region, &class.name_any())).await?;
     let is_ours = |it: &InstanceProfile| it.tags().iter().any(|tag| tag.key == tags::owner_key(cluster));
-    let mut profiles = list(context, &class_path(context, class)).await?;
+    let path = class_path(context, class);
+    let mut profiles =
+        match (list(context, &path).await, class.status.as_ref().and_then(|it| it.instance_profile.as_ref())) {
+            // The policy of a Karpenter before 1.7 allows no listing, and the class must not be kept for ever.
+            (Err(error), Some(name)) if error.is_denied() => {
+                Vec::from_iter(get(context, name).await?.filter(|profile| profile.path == path))
+            }
+            (Err(error), None) if error.is_denied() => Vec::new(),
+            (listed, _) => listed?,
+        };
     profiles.extend(legacy.filter(is_ours));
     // Another class may have been given one of them as its `instanceProfile`.
     let classes = super::list(context).await?;

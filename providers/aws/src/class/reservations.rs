@@ -88,6 +88,11 @@ pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<V
     Ok(found.into_values().collect())
 }
 
+/// Whether a class that selected it would list it.
+pub(crate) async fn is_live(aws: &Clients, id: &str) -> Result<bool, AwsError> {
+    Ok(by_id(aws, id).await?.into_iter().any(|found| status(found, Timestamp::now()).is_some()))
+}
+
 /// There is no filter for the ID, and EC2 forgets a reservation some time after its end.
 async fn by_id(aws: &Clients, id: &str) -> Result<Vec<types::CapacityReservation>, AwsError> {
     let found = describe(aws.ec2.describe_capacity_reservations().capacity_reservation_ids(id)).await;

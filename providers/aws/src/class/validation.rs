@@ -1,7 +1,7 @@
 //! Whether a class could launch, found out before any pod waits for it.
 
 use aws_sdk_ec2::types::{LaunchTemplateSpecification, ResourceType};
-use joiner_aws_model::{NodeClass, refused_tag};
+use joiner_aws_model::NodeClass;
 use joiner_cloud::{CloudError, Offer};
 use joiner_crds::condition::VALIDATION_SUCCEEDED;
 use joiner_crds::{Conditioned, EC2NodeClass, NodeClaim, NodePool};
@@ -15,11 +15,8 @@ use crate::launch::{Blueprint, Order};
 use crate::{market, tags};
 
 pub(super) async fn validate(context: &Context, class: &EC2NodeClass) -> Result<(), Trouble> {
-    if let Some(key) = refused_tag(&class.spec) {
-        return Err(Trouble::wrong(
-            "TagValidationFailed",
-            format!("spec.tags: the key {key:?} is reserved; remove it"),
-        ));
+    if let Some(fault) = tags::fault(class) {
+        return Err(Trouble::wrong("TagValidationFailed", format!("spec.tags: {fault}")));
     }
     if let Some(violation) = NodeClass::read(class).1.first() {
         return Err(Trouble::wrong("InvalidKubeletConfiguration", violation));

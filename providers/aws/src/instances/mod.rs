@@ -15,7 +15,7 @@ use joiner_crds::NodeClaim;
 use joiner_model::keys;
 use moka::sync::Cache;
 
-use crate::api::{self, AwsError, Batcher, filter};
+use crate::api::{self, AwsError, Batcher, filter, rate};
 use crate::tags::{self, Tags};
 
 pub(crate) const NOT_VISIBLE: &str = "InstanceNotVisible";
@@ -127,13 +127,19 @@ impl Instances {
             let found = describe(describer.clone().set_instance_ids(Some(ids)));
             async { Ok(found.await?.into_iter().map(|it| (it.id.clone(), it)).collect()) }.boxed()
         };
-        let terminate = move |ids| {
+        let terminate = move |ids: Vec<String>| {
+            let count = ids.len();
             let reply = api::call("TerminateInstances", terminator.clone().set_instance_ids(Some(ids)).send());
             let answer = |it: types::InstanceStateChange| {
                 Some((it.instance_id?, it.current_state.and_then(deletion).unwrap_or(Deletion::Terminating)))
             };
-            async move { Ok(reply.await?.terminating_instances.into_iter().flatten().filter_map(answer).collect()) }
-                .boxed()
+            async move {
+                for _ in 0..count {
+                    rate::wait(rate::TERMINATED_INSTANCE).await;
+                }
+                Ok(reply.await?.terminating_instances.into_iter().flatten().filter_map(answer).collect())
+            }
+            .boxed()
         };
         Self {
             ec2: ec2.clone(),
@@ -153,8 +159,8 @@ impl Instances {
     }
 
     /// `None` if it is terminated or unknown. An error while "unknown" may only mean "not yet".
-    pub(crate) async fn get(&self, id: &str) -> Result<Option<Described>, CloudError> {
-        match self.lookups.ask(id).await? {
+    pub(crate) async fn get(&self, place @ (_, id): (&str, &str)) -> Result<Option<Described>, CloudError> {
+        match self.lookups.ask(place).await? {
             None if self.is_young(id) => {
                 Err(CloudError::new(NOT_VISIBLE, format!("EC2 does not show the new instance {id} yet")))
             }
@@ -180,8 +186,8 @@ impl Instances {
         Ok(found)
     }
 
-    pub(crate) async fn terminate(&self, id: &str) -> Result<Deletion, CloudError> {
-        let Some(instance) = self.get(id).await? else { return Ok(Deletion::Gone) };
+    pub(crate) async fn terminate(&self, place @ (_, id): (&str, &str)) -> Result<Deletion, CloudError> {
+        let Some(instance) = self.get(place).await? else { return Ok(Deletion::Gone) };
         if let Some(deletion) = instance.deletion {
             return Ok(deletion);
         }
@@ -195,7 +201,7 @@ impl Instances {
             return Err(CloudError::new("InstanceNotOwned", message));
         }
         // It was there a moment ago, so "unknown" is not believed until the next lookup.
-        Ok(self.terminations.ask(id).await?.unwrap_or(Deletion::Terminating))
+        Ok(self.terminations.ask(place).await?.unwrap_or(Deletion::Terminating))
     }
 }
 

@@ -30,8 +30,8 @@ async fn running(context: &Context, wanted: fn(&NodeClaim) -> bool) -> Vec<(Arc<
         context.host.claims().await.into_iter().filter(|it| it.metadata.deletion_timestamp.is_none() && wanted(it))
     {
         lookups.push(async move {
-            let (_, id) = place_of(&claim).filter(|(zone, _)| !context.shifts.covers(zone))?;
-            let instance = context.instances.get(id).await.ok()??;
+            let place = place_of(&claim).filter(|(zone, _)| !context.shifts.covers(zone))?;
+            let instance = context.instances.get(place).await.ok()??;
             let is_ours = tags::is_of_cluster(&instance.tags, &context.settings.cluster_name);
             (is_ours && instance.deletion.is_none()).then_some((claim, instance))
         });

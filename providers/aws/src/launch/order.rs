@@ -23,6 +23,10 @@ use crate::tags;
 
 const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+/// Each image, pod limit and reservation takes a template of its own, so 60 types may need more.
+const MOST_TEMPLATES: usize = 50;
+/// The most that EC2 documents for any type of fleet.
+const MOST_OVERRIDES: usize = 300;
 
 pub(crate) struct Order {
     /// It has no client token yet.
@@ -66,8 +70,8 @@ impl Order {
         blueprint: &Blueprint<'_>,
         offers: &[(Offer<'_>, &str)],
     ) -> Result<Self, CloudError> {
-        let offers: Vec<_> =
-            offers.iter().filter_map(|(offer, subnet)| Some((blueprint.variant(offer)?, offer, subnet))).collect();
+        let offers =
+            within_limits(offers.iter().filter_map(|(offer, subnet)| Some((blueprint.variant(offer)?, offer, subnet))));
         let (first, ..) =
             offers.first().ok_or_else(|| CloudError::new("AMINotFound", "none of the class's AMIs suits the claim"))?;
         let variants: HashSet<_> = offers.iter().map(|(variant, ..)| variant).collect();
@@ -99,6 +103,15 @@ impl Order {
         let request = buy(request, first, is_marked(claim, PRICE_OVERLAID));
         Ok(Self { request, candidates, annotations: blueprint.annotations() })
     }
+}
+
+/// The first that fit into one request.
+fn within_limits<O, S>(offers: impl Iterator<Item = (Variant, O, S)>) -> Vec<(Variant, O, S)> {
+    let mut variants = HashSet::new();
+    let fits = |(variant, ..): &(Variant, O, S)| {
+        variants.contains(variant) || (variants.len() < MOST_TEMPLATES && variants.insert(variant.clone()))
+    };
+    offers.filter(fits).take(MOST_OVERRIDES).collect()
 }
 
 async fn template<'a>(
@@ -189,6 +202,16 @@ mod tests {
         let configs = configs(&[("b", 0.1), ("a", 0.1), ("b", 0.25)].map(candidate));
         let ranks = configs.iter().map(|it| it.overrides().iter().filter_map(|it| it.priority).collect::<Vec<_>>());
         assert_eq!(ranks.collect::<Vec<_>>(), [vec![0.0, 2.0], vec![0.0]]);
+    }
+
+    #[test]
+    fn a_fleet_has_at_most_50_templates_and_300_overrides() {
+        let kept = |zones: i64, templates: i64| {
+            let offer = |n| (Variant { max_pods: n % templates, ..Variant::default() }, n, ());
+            within_limits((0..60 * zones).map(offer)).into_iter().map(|(_, n, ())| n).collect::<Vec<_>>()
+        };
+        assert_eq!(kept(2, 60), Vec::from_iter((0..50).chain(60..110)));
+        assert_eq!(kept(6, 10), Vec::from_iter(0..300));
     }
 
     #[test]

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_sdk_ec2::types::{CreateFleetError, CreateFleetInstance, LaunchTemplateAndOverridesResponse};
-use joiner_aws_model::keys::TENANCY;
 use joiner_cloud::{Launch, Shortage};
 use joiner_controller::EventReason;
-use joiner_model::{Labels, Text, keys};
+use joiner_model::keys;
 use kube::Resource;
 
 use super::order::{Candidate, Order};
@@ -91,8 +90,13 @@ impl Refusal {
             {
                 Cause::FullSpreadGroup
             }
+            "InvalidFleetConfiguration" if self.error.message.contains("not supported in your requested Avail") => {
+                Cause::NoCapacity
+            }
             "InsufficientInstanceCapacity"
             | "InsufficientCapacity"
+            | "InsufficientVolumeCapacity"
+            | "VolumeTypeNotAvailableInZone"
             | "UnfulfillableCapacity"
             | "Unsupported"
             | "SpotMaxPriceTooLow"
@@ -112,7 +116,7 @@ impl Refusal {
 /// Remembers what has run out, and returns the offerings that plans should avoid.
 pub(super) async fn heed(context: &Context, launch: &Launch<'_>, order: &Order, refusals: &[Refusal]) -> Vec<Shortage> {
     let (mut shortages, mut changes_catalogs) = (BTreeSet::new(), false);
-    let offers = if refusals.is_empty() { Vec::new() } else { launch.offers() };
+    let mut full_zones = BTreeSet::new();
     let capacity_type = order.candidates[0].offering.capacity_type().map_or("", |it| it);
     for refusal in refusals {
         let (cause, zone) = (refusal.cause(), refusal.place.zone.as_deref().unwrap_or_default());
@@ -127,19 +131,16 @@ pub(super) async fn heed(context: &Context, launch: &Launch<'_>, order: &Order, 
                 (Cause::NoCapacity, Some(reservation)) => context.reservations.exhaust(&reservation.id),
                 (Cause::FullSubnet, _) => context.subnets.mark_full(&candidate.subnet),
                 (Cause::NoSpotRole, _) => context.catalogs.suspend_spot(SPOT_PAUSE),
-                (Cause::NoCapacity | Cause::FullSpreadGroup, _) => {}
+                (Cause::FullSpreadGroup, _) => full_zones.extend(candidate.offering.zone()),
+                (Cause::NoCapacity, None) => {}
             }
             changes_catalogs |=
                 matches!(cause, Cause::FullSubnet | Cause::NoSpotRole) || capacity_type == keys::RESERVED;
             shortages.insert(candidate.shortage());
-            let is_hit = |name: &str, labels: &Labels| match cause {
-                Cause::FullSpreadGroup => labels.get(keys::ZONE) == candidate.offering.zone(),
-                _ => name == &*candidate.instance_type && is_twin(labels, &candidate.offering.labels),
-            };
-            shortages.extend(
-                offers.iter().filter(|it| is_hit(&it.instance_type.name, &it.offering.labels)).map(|it| it.shortage()),
-            );
         }
+    }
+    for zone in full_zones {
+        shortages.extend(launch.offers().iter().filter(|it| it.offering.zone() == Some(zone)).map(|it| it.shortage()));
     }
     if refusals.iter().any(|refusal| refusal.cause() == Cause::NoSpotRole) {
         let fix = "spot needs the role AWSServiceRoleForEC2Spot; run: \
@@ -152,15 +153,31 @@ pub(super) async fn heed(context: &Context, launch: &Launch<'_>, order: &Order, 
     shortages.into_iter().collect()
 }
 
-/// The same but for its tenancy: a shortage of shared hardware must not send a claim to dedicated, which costs more.
-fn is_twin(one: &Labels, other: &Labels) -> bool {
-    let is_kept = |(key, _): &(&Text, _)| &***key != TENANCY;
-    one.iter().filter(is_kept).eq(other.iter().filter(is_kept))
-}
-
 /// Each code once, with its first message.
 pub(super) fn summary(refusals: &[Refusal]) -> String {
     let mut seen = BTreeSet::new();
     let firsts = refusals.iter().filter(|it| seen.insert(&it.error.code)).map(|it| it.error.to_string());
     firsts.collect::<Vec<_>>().join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_another_type_or_zone_would_cure_is_a_shortage() {
+        let elsewhere =
+            "Your requested instance type (p3.8xlarge) is not supported in your requested Availability Zone";
+        for (code, message, cause) in [
+            ("InsufficientInstanceCapacity", "", Cause::NoCapacity),
+            ("InsufficientInstanceCapacity", "instances in this spread placement group", Cause::FullSpreadGroup),
+            ("InsufficientVolumeCapacity", "", Cause::NoCapacity),
+            ("VolumeTypeNotAvailableInZone", "", Cause::NoCapacity),
+            ("InvalidFleetConfiguration", elsewhere, Cause::NoCapacity),
+            ("InvalidFleetConfiguration", "The template is wrong", Cause::Other),
+            ("VolumeLimitExceeded", "", Cause::Other),
+        ] {
+            assert_eq!(Refusal::of_request(AwsError::of("CreateFleet", code, message)).cause(), cause, "{code}");
+        }
+    }
 }

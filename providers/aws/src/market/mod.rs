@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub(crate) use export::export;
-use joiner_aws_model::{Market, NodeClass, Situation, asks_for_dedicated, list_prices};
+use joiner_aws_model::{Market, NodeClass, Situation, asks_for_dedicated, list_prices, overlay_prices};
 use joiner_cloud::CloudError;
 use joiner_crds::EC2NodeClass;
 use joiner_model::{Catalog, keys};
@@ -175,6 +175,7 @@ async fn situation(context: &Context, class: &EC2NodeClass) -> Result<Situation,
     Ok(Situation {
         overheads: context.settings.overheads(),
         dedicated: context.pools_of(class).await.iter().any(|pool| asks_for_dedicated(pool)),
+        overlay_prices: overlay_prices(context.host.overlays().await.iter().map(|overlay| &**overlay)),
         learned_memory: context.catalogs.memory.of(context, class).await,
         placement_group: context.placement_groups.of(&context.aws, class).await?,
         closed_zones,

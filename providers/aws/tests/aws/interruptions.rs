@@ -8,11 +8,10 @@ use serde_json::{Value, json};
 
 use crate::cases::*;
 use crate::cloud::market::ZONES;
-use crate::cloud::{ACCOUNT, Fault, NODE_PROFILE, overrides};
+use crate::cloud::{Fault, NODE_PROFILE, overrides};
 use crate::fixtures::*;
 use crate::world::*;
 
-const RESERVATION: &str = "cr-0123456789abcdef0";
 const GROUP: &str = "pg-0123456789abcdef0";
 /// Each has a node, named for what happens to it.
 const REPLACED: [&str; 6] = ["reserved", "stopped", "maintained", "retired", "impaired", "unreachable"];
@@ -61,11 +60,7 @@ async fn a_private_cluster_replaces_only_the_nodes_that_are_doomed_and_never_cal
 }
 
 async fn furnish(world: &World) -> Result<()> {
-    let reservation = json!({
-        "capacityReservationId": RESERVATION, "ownerId": ACCOUNT, "state": "active", "instanceType": "r5.large",
-        "availabilityZone": ZONES[2], "instanceMatchCriteria": "targeted", "reservationType": "default",
-        "instancePlatform": "Linux/UNIX", "tenancy": "default", "totalInstanceCount": 2, "availableInstanceCount": 2,
-    });
+    reserve(world, Value::Null);
     let group = json!({"groupId": GROUP, "groupName": "apart", "state": "available", "strategy": "spread"});
     let now = Timestamp::now().as_second();
     let shift = json!({
@@ -73,7 +68,6 @@ async fn furnish(world: &World) -> Result<()> {
         "zonalShiftId": "1", "resourceIdentifier": "shop", "comment": "a test",
     });
     world.cloud.state().canned.extend([
-        ("DescribeCapacityReservations", json!({"capacityReservationSet": [reservation]})),
         ("DescribePlacementGroups", json!({"placementGroupSet": [group]})),
         ("GetManagedResource", json!({"appliedWeights": {}, "zonalShifts": [shift]})),
     ]);

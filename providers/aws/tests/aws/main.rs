@@ -10,6 +10,7 @@ mod fixtures;
 
 mod cloud;
 mod export;
+mod false_alarms;
 mod faults;
 mod interruptions;
 mod permissions;

@@ -8,14 +8,17 @@ use joiner_test::{Cluster, ControllerBuilder};
 use serde_json::{Value, json};
 
 use crate::cases::{Case, apply_case, template_spec};
-use crate::cloud::market::{RELEASES, image_id};
-use crate::cloud::{CLUSTER, Cloud, DISCOVERY, Launch, NODE_PROFILE, NODE_ROLE, QUEUE, REGION, items, tags, text};
+use crate::cloud::market::{RELEASES, ZONES, image_id};
+use crate::cloud::{
+    ACCOUNT, CLUSTER, Cloud, DISCOVERY, Launch, NODE_PROFILE, NODE_ROLE, QUEUE, REGION, items, tags, text,
+};
 use crate::fixtures::*;
 
 pub(crate) const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub(crate) const CLAIM: &str = "karpenter.sh/nodeclaim";
 pub(crate) const CLUSTER_TAG: &str = "eks:eks-cluster-name";
 pub(crate) const OWNED: (&str, &str) = ("kubernetes.io/cluster/shop", "owned");
+pub(crate) const RESERVATION: &str = "cr-0123456789abcdef0";
 pub(crate) const SPOT_WARNING: &str = "EC2 Spot Instance Interruption Warning";
 /// The name of another cluster's launch template and instance profile.
 const NEIGHBOURS: &str = "shop-2_1";
@@ -109,6 +112,17 @@ impl World {
         }
         Ok(())
     }
+}
+
+/// Gives the account a reservation for two instances. `end` is a time, or null.
+pub(crate) fn reserve(world: &World, end: Value) {
+    let reservation = json!({
+        "capacityReservationId": RESERVATION, "ownerId": ACCOUNT, "state": "active", "instanceType": "r5.large",
+        "availabilityZone": ZONES[2], "instanceMatchCriteria": "targeted", "reservationType": "default",
+        "instancePlatform": "Linux/UNIX", "tenancy": "default", "totalInstanceCount": 2, "availableInstanceCount": 2,
+        "endDate": end,
+    });
+    world.cloud.state().canned.insert("DescribeCapacityReservations", json!({"capacityReservationSet": [reservation]}));
 }
 
 /// A class with a `role`, and with `spec` laid over it.

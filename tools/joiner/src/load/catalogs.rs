@@ -1,6 +1,6 @@
 //! Where instance types come from, and the catalogue that each node class makes of them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -50,14 +50,15 @@ impl Types {
 /// Equal classes share a catalogue, which the planner then indexes once.
 pub(super) struct Catalogs<'a> {
     types: &'a Types,
+    overlay_prices: BTreeMap<String, f64>,
     kwok: Option<Arc<Catalog>>,
     /// By class, and by whether it offers dedicated tenancy.
     ec2: HashMap<(NodeClass, bool), Arc<Catalog>>,
 }
 
 impl<'a> Catalogs<'a> {
-    pub(super) fn new(types: &'a Types) -> Self {
-        Self { types, kwok: types.listed().cloned(), ec2: HashMap::new() }
+    pub(super) fn new(types: &'a Types, overlay_prices: BTreeMap<String, f64>) -> Self {
+        Self { types, overlay_prices, kwok: types.listed().cloned(), ec2: HashMap::new() }
     }
 
     pub(super) fn kwok(&mut self) -> Arc<Catalog> {
@@ -77,7 +78,8 @@ impl<'a> Catalogs<'a> {
         };
         let class = class.map(|(class, place)| read_class(class, place, findings)).unwrap_or_default();
         let build = |(class, _): &(NodeClass, bool)| {
-            Arc::new(market.estimate(class, &Situation { dedicated, ..Situation::default() }))
+            let overlay_prices = self.overlay_prices.clone();
+            Arc::new(market.estimate(class, &Situation { dedicated, overlay_prices, ..Situation::default() }))
         };
         self.ec2.entry((class, dedicated)).or_insert_with_key(build).clone()
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_aws_model::asks_for_dedicated;
+use joiner_aws_model::{asks_for_dedicated, overlay_prices};
 use joiner_crds::{EC2NodeClass, KWOKNodeClass, NodeClassRef};
 use joiner_manifests::Diagnostic;
 use joiner_model::keys;
@@ -84,7 +84,11 @@ impl Classes {
         settings: &mut Settings,
         findings: &mut Findings,
     ) -> Result<Context, Diagnostic> {
-        let (mut catalogs, file) = (Catalogs::new(types), types.listed());
+        let overlays = objects.values().filter_map(|object| match object {
+            Object::NodeOverlay(overlay) if settings.gates.node_overlay => Some(&**overlay),
+            _ => None,
+        });
+        let (mut catalogs, file) = (Catalogs::new(types, overlay_prices(overlays)), types.listed());
         let is_assumed = !objects.keys().any(|key| key.kind == Kind::NodePool);
         if is_assumed {
             let pool = self.assumed_pool(file.is_some(), findings)?;

@@ -74,6 +74,16 @@ fn a_pool_that_asks_for_dedicated_tenancy_gets_it() {
 }
 
 #[test]
+fn an_overlay_makes_a_type_with_no_price_launchable() {
+    let overlay = "apiVersion: karpenter.sh/v1alpha1\nkind: NodeOverlay\nmetadata: {name: new}\nspec:
+  requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [i9g.xlarge]}]
+  price: '0.3'\n";
+    let input = documents(&[&ec2_pool("on-demand").replace("m5.xlarge", "i9g.xlarge"), overlay, WEB]);
+    let launched = |gate| Folder::new().pipe(&input, &["-f", "-", "-o", "json", "--feature-gates", gate]).launched();
+    assert_eq!(["NodeOverlay=true", "NodeOverlay=false"].map(|gate| launched(gate).len()), [3, 0]);
+}
+
+#[test]
 fn an_accounts_export_brings_its_zones_and_spot_prices_and_a_snapshot_keeps_them() {
     let export = include_str!("../../../../providers/aws-model/tests/model/ec2-catalog-v1.json");
     let pool = ec2_pool("spot").replace("m5.xlarge", "m5.large");
