@@ -9,7 +9,7 @@ use joiner_manifests::{Diagnostic, Object};
 
 use crate::document::is_settings;
 use crate::output::Format;
-use crate::{Conversion, Options, convert};
+use crate::{Conversion, Options, convert, doubts};
 
 #[derive(Parser)]
 #[command(name = "karpenter-convert", version, about)]
@@ -54,6 +54,7 @@ impl Arguments {
         if objects.is_empty() {
             return Err(failure("no objects passed to convert; check what -f names"));
         }
+        objects.iter().filter_map(doubts::about).for_each(|doubt| tell("warning", doubt));
         let Conversion { objects, errors, warnings, values, .. } = convert(objects, &self.options);
         warnings.iter().for_each(|warning| tell("warning", warning));
         if !errors.is_empty() {

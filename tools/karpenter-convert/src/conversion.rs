@@ -6,7 +6,6 @@ use joiner_manifests::{Diagnostic, Object};
 use serde_json::Value;
 
 use crate::document::{Document, Sort, Version};
-
 use crate::{admission, alpha, beta, kubelet, names, notes, settings};
 
 #[derive(Debug, Default, clap::Args)]

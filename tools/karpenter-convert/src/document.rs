@@ -10,6 +10,7 @@ use crate::{metadata, settings};
 pub(crate) const CORE_GROUP: &str = "karpenter.sh";
 pub(crate) const AWS_GROUP: &str = "karpenter.k8s.aws";
 pub(crate) const CLASS_KIND: &str = "EC2NodeClass";
+pub(crate) const SETTINGS_NAME: &str = "karpenter-global-settings";
 
 /// An API that can be converted to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -37,7 +38,7 @@ pub(crate) enum Sort {
 }
 
 impl Sort {
-    fn of(value: &Value) -> Self {
+    pub(crate) fn of(value: &Value) -> Self {
         let Some(api_version) = value["apiVersion"].as_str() else { return Self::Values };
         let kind = value["kind"].as_str().unwrap_or_default();
         let (group, version) = api_version.split_once('/').unwrap_or((api_version, ""));
@@ -49,7 +50,7 @@ impl Sort {
             (AWS_GROUP, "v1beta1", CLASS_KIND) => Self::Class(Version::V1beta1),
             (AWS_GROUP, "v1", CLASS_KIND) => Self::Class(Version::V1),
             (CORE_GROUP | AWS_GROUP, ..) if !joiner_crds::admits(api_version, kind) => Self::Stranded,
-            ("v1", "", "ConfigMap") if value["metadata"]["name"] == "karpenter-global-settings" => Self::Settings,
+            ("v1", "", "ConfigMap") if value["metadata"]["name"] == SETTINGS_NAME => Self::Settings,
             ("v1", "", "ConfigMap") if settings::is_logging(value) => Self::Logging,
             _ => Self::Foreign,
         }
@@ -72,6 +73,15 @@ pub fn bears_on_pools(value: &Value) -> bool {
     !matches!(Sort::of(value), Sort::Logging | Sort::Values | Sort::Stranded | Sort::Foreign)
 }
 
+/// How a diagnostic names the object.
+pub(crate) fn title(value: &Value) -> String {
+    let [kind, name] = [&value["kind"], &value["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
+    match value["metadata"]["namespace"].as_str() {
+        Some(namespace) => format!("{kind} {namespace}/{name}"),
+        None => format!("{kind} {name}").trim().to_owned(),
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Document {
     pub(crate) sort: Sort,
@@ -85,13 +95,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub(crate) fn new(Object { value, origin, repeated }: Object) -> Self {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (kind, name) = (text(&value["kind"]), text(&value["metadata"]["name"]));
-        let object = match value["metadata"]["namespace"].as_str() {
-            Some(namespace) => format!("{kind} {namespace}/{name}"),
-            None => format!("{kind} {name}").trim().to_owned(),
-        };
-        let notes = Notes::new(origin, object);
+        let notes = Notes::new(origin, title(&value));
         Self { sort: Sort::of(&value), value, notes, repeated, is_rewritten: false, kubelet: None }
     }
 

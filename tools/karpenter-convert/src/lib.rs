@@ -9,6 +9,7 @@ mod beta;
 mod command;
 mod conversion;
 mod document;
+mod doubts;
 mod fields;
 mod kubelet;
 mod metadata;

@@ -1,5 +1,7 @@
 //! What a converted object keeps of its metadata, and names for the classes that a conversion adds.
 
+use serde_json::Value;
+
 use crate::fields::{Entries, Fields, put};
 
 /// These describe the object as it was, and would be wrong about the new one.
@@ -16,7 +18,7 @@ const STALE_ANNOTATIONS: [&str; 7] = [
 /// Karpenter 1.0's conversion webhook kept what v1 cannot express in annotations.
 pub(crate) const KUBELET: &str = "compatibility.karpenter.sh/v1beta1-kubelet-conversion";
 pub(crate) const ALIAS_VERSION: &str = "compatibility.karpenter.k8s.aws/v1-alias-version";
-pub(crate) const WEBHOOK_ANNOTATIONS: [&str; 4] = [
+const WEBHOOK_ANNOTATIONS: [&str; 4] = [
     KUBELET,
     "compatibility.karpenter.k8s.aws/v1beta1-ubuntu",
     ALIAS_VERSION,
@@ -34,6 +36,10 @@ const SERVER_FIELDS: [&str; 9] = [
     "selfLink",
     "uid",
 ];
+
+pub(crate) fn has_leftovers(object: &Value) -> bool {
+    WEBHOOK_ANNOTATIONS.iter().any(|key| object["metadata"]["annotations"][key].is_string())
+}
 
 pub(crate) fn kept(mut metadata: Fields) -> Entries {
     let mut kept = metadata.take_all(&["name", "generateName", "labels", "finalizers"]);

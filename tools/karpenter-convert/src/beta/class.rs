@@ -32,10 +32,7 @@ pub(super) fn convert(mut spec: Fields, alias_version: Option<&str>) -> Entries 
         }
         ("Ubuntu", false) => {
             spec.warn("amiFamily", "v1 has no Ubuntu family; it becomes AL2, whose user data Ubuntu's EKS images run");
-            if disks.is_empty() {
-                let volume = json!({"encrypted": true, "volumeSize": "20Gi", "volumeType": "gp3"});
-                disks.push(json!({"deviceName": "/dev/sda1", "rootVolume": true, "ebs": volume}));
-            }
+            keep_ubuntus_root(&mut disks);
             Some("AL2")
         }
         (family, true) if ALIASED_FAMILIES.contains(&family) => {
@@ -52,6 +49,20 @@ pub(super) fn convert(mut spec: Fields, alias_version: Option<&str>) -> Entries 
     put(&mut class, "metadataOptions", options);
     put(&mut class, "userData", user_data);
     class
+}
+
+/// Pods' storage is reckoned from the root volume, which AL2 looks for under another name unless one is marked.
+fn keep_ubuntus_root(disks: &mut Vec<Value>) {
+    const DEVICE: &str = "/dev/sda1";
+    if disks.is_empty() {
+        let volume = json!({"encrypted": true, "volumeSize": "20Gi", "volumeType": "gp3"});
+        disks.push(json!({"deviceName": DEVICE, "ebs": volume}));
+    }
+    if !disks.iter().any(|disk| disk["rootVolume"] == true)
+        && let Some(root) = disks.iter_mut().find(|disk| disk["deviceName"] == DEVICE)
+    {
+        root["rootVolume"] = true.into();
+    }
 }
 
 fn alias(spec: &Fields, family: &str, version: Option<&str>) -> Value {

@@ -11,7 +11,7 @@ const POOL_RENAMES: Renames = &[("spec.template.spec.expireAfter", "spec.disrupt
 
 /// A pool's kubelet settings are only set aside, for [`kubelet::move_to_classes`].
 pub(crate) fn upgrade(document: &mut Document) {
-    let has_leftovers = metadata::WEBHOOK_ANNOTATIONS.iter().any(|key| document.annotation(key).is_some());
+    let has_leftovers = metadata::has_leftovers(&document.value);
     match document.sort {
         Sort::Pool(Version::V1beta1) => {
             let mut settings = None;

@@ -27,9 +27,17 @@ pub(crate) fn is_logging(config_map: &Value) -> bool {
     metadata["name"] == "config-logging" && has_level() && !is_other()
 }
 
+fn data(config_map: &Document) -> Fields<'_> {
+    let mut root = Fields::new(&config_map.notes, "", Some(config_map.value.clone()));
+    root.take_all(&["apiVersion", "kind", "metadata", "immutable"]);
+    let data = root.map("data");
+    root.finish();
+    data
+}
+
 pub(super) fn settings(document: &mut Document) -> Value {
     let mut values = json!({});
-    let mut data = Fields::new(&document.notes, "data", document.value.get("data").cloned());
+    let mut data = data(document);
     for key in values::old_paths().filter_map(|path| path.strip_prefix("settings.")).chain(DEFAULTS) {
         if let Some(value) = data.take(key) {
             tree::set(&mut values, &format!("settings.{key}"), value);
@@ -41,7 +49,7 @@ pub(super) fn settings(document: &mut Document) -> Value {
 }
 
 pub(super) fn logging(document: &mut Document) -> Value {
-    let mut data = Fields::new(&document.notes, "data", document.value.get("data").cloned());
+    let mut data = data(document);
     let zap = data.text(ZAP).and_then(|text| {
         let parsed = serde_json::from_str::<Value>(&text);
         parsed.inspect_err(|error| data.refuse(ZAP, format!("is not JSON ({error}); correct it"))).ok()

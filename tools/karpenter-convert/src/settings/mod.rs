@@ -32,7 +32,9 @@ pub(crate) fn convert(documents: &mut [Document], target: Version) -> (Option<Va
             _ => continue,
         };
         // The heading of `helm get values` reads as a key.
-        tree::remove(&mut values, "USER-SUPPLIED VALUES");
+        for heading in ["USER-SUPPLIED VALUES", "COMPUTED VALUES"] {
+            tree::remove(&mut values, heading);
+        }
         defaults.take_from(&mut values, &document.notes);
         values::upgrade(&mut values, &document.notes, target);
         tree::merge(all.get_or_insert(json!({})), values);

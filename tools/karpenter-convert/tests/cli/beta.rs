@@ -54,6 +54,19 @@ fn a_class_without_an_image_is_told_to_add_terms() {
 }
 
 #[test]
+fn ubuntu_s_root_disk_still_counts_as_the_pods_storage() {
+    let roots = |first: &str| {
+        let disks =
+            format!("[{{deviceName: /dev/sdb, {first}}}, {{deviceName: /dev/sda1, ebs: {{volumeSize: 90Gi}}}}]");
+        let fields = format!("amiFamily: Ubuntu, amiSelectorTerms: [{{id: ami-1}}], blockDeviceMappings: {disks}");
+        let converted = convert(&class(&fields)).objects();
+        [0, 1].map(|at| converted[0]["spec"]["blockDeviceMappings"][at]["rootVolume"] == true)
+    };
+    assert_eq!(roots("ebs: {volumeSize: 50Gi}"), [false, true]);
+    assert_eq!(roots("rootVolume: true, ebs: {volumeSize: 50Gi}"), [true, false]);
+}
+
+#[test]
 fn the_largest_group_keeps_the_class_whatever_the_order() {
     let pools = [("a", 10), ("b", 20), ("c", 20), ("d", 30)];
     let mut texts = pools.map(|(name, pods)| pool(name, &format!("kubelet: {{maxPods: {pods}}}"))).to_vec();

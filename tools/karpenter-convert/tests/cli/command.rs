@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::support::{ALPHA, BETA, Folder, convert, convert_with, manifest, objects};
+use crate::support::{ALPHA, BETA, Folder, SETTINGS, convert, convert_with, manifest, objects};
 
 const WORKLOAD: &str = "\
 apiVersion: apps/v1
@@ -27,6 +27,29 @@ fn other_objects_pass_unchanged_in_their_place_with_a_warning_for_each_old_name(
         run.assert_warns(&[&format!("in.yaml:{line}: Deployment shop/web:"), &format!("karpenter.sh/{new}")]);
     }
     assert_eq!(convert(WORKLOAD).err.lines().count(), 5);
+}
+
+#[test]
+fn an_object_that_a_slip_keeps_from_being_converted_passes_with_a_warning() {
+    for (text, good, bad, warning) in [
+        (SETTINGS, "kind: ConfigMap", "kind: Configmap", "kind: is not ConfigMap"),
+        (SETTINGS, "apiVersion: v1", "apiVersion: core/v1", "apiVersion: is not v1"),
+        (SETTINGS, "global-settings", "global-settings-5t8h", "metadata.name: is not karpenter-global-settings"),
+        (ALPHA, "karpenter.sh/v1alpha5", "karpenter.io/v1alpha5", "apiVersion: is not karpenter.sh/v1alpha5"),
+        (ALPHA, "\napiVersion: karpenter.k8s.", "\napiVersion: k8s.", "apiVersion: is not karpenter.k8s.aws/v1alpha1"),
+        (BETA, "karpenter.sh/v1beta1", "v1beta1", "apiVersion: is not karpenter.sh/v1beta1"),
+        (BETA, "karpenter.sh/v1beta1", "karpenter.sh/v1", "give it its older apiVersion"),
+    ] {
+        let slips = objects(&text.replace(good, bad)).into_iter().zip(objects(text));
+        let slips: Vec<_> = slips.filter(|(slip, sound)| slip != sound).map(|(slip, _)| slip).collect();
+        assert!(!slips.is_empty(), "{good}");
+        for slip in slips {
+            let run = convert(&slip.to_string());
+            run.assert_warns(&[slip["metadata"]["name"].as_str().unwrap(), warning]);
+            assert_eq!(run.objects(), [slip]);
+        }
+    }
+    convert(&SETTINGS.replace("\ndata:", "\ndate:")).assert_warns(&["date: unknown field"]);
 }
 
 #[test]
@@ -83,7 +106,7 @@ fn a_value_of_the_wrong_type_anywhere_is_survived() {
         found.extend((!path.is_empty() && !["/kind", "/apiVersion"].contains(&&*path)).then_some(path));
     }
     let mut text = String::new();
-    for object in [ALPHA, BETA, crate::support::SETTINGS].into_iter().flat_map(objects) {
+    for object in [ALPHA, BETA, SETTINGS].into_iter().flat_map(objects) {
         let mut paths = Vec::new();
         pointers(&object, String::new(), &mut paths);
         for (path, wrong) in paths.iter().flat_map(|path| ["null", "7", "[[]]"].map(|wrong| (path, wrong))) {

@@ -52,7 +52,8 @@ fn a_values_file_keeps_what_did_not_move() {
     assert_eq!(run.values(), expected);
     run.assert_warns(&["in.yaml:2: webhook.port: left out"]);
     run.assert_warns(&["in.yaml:4: controller.image:"]);
-    let turned_off = convert("logLevel: info\nlogConfig: {enabled: false, logLevel: {global: debug}}\n");
+    let turned_off =
+        convert("COMPUTED VALUES:\nlogLevel: info\nlogConfig: {enabled: false, logLevel: {global: debug}}\n");
     assert_eq!(turned_off.values(), json!({"logLevel": "info"}));
 }
 
