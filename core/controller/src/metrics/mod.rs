@@ -9,6 +9,7 @@ pub(crate) mod libraries;
 mod metric;
 mod objects;
 pub(crate) mod own;
+mod process;
 mod registry;
 pub(crate) mod work;
 
@@ -28,7 +29,7 @@ use crate::state::{Role, State};
 /// The metrics that the controller has with every provider.
 pub fn all() -> impl Iterator<Item = &'static Metric> {
     let conditions = [conditions::claims::ALL, conditions::pools::ALL, conditions::nodes::ALL];
-    [own::ALL, karpenter::ALL].into_iter().chain(conditions).chain([libraries::ALL]).flatten().copied()
+    [own::ALL, karpenter::ALL].into_iter().chain(conditions).chain([libraries::ALL, process::ALL]).flatten().copied()
 }
 
 pub(crate) fn start_at_zero() {
@@ -102,7 +103,8 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
 
 pub(crate) fn scrape(state: &mut State) -> Scrape {
     let mut scrape = Scrape::of_names_from(if state.options.dry_run { own::PREFIX } else { "" });
-    process(state, &mut scrape);
+    replica(state, &mut scrape);
+    process::scrape(&mut scrape);
     work::scrape(state, &mut scrape);
     if state.role == Role::Shadow {
         objects::cost(state, &mut scrape);
@@ -125,7 +127,7 @@ pub(crate) fn scrape(state: &mut State) -> Scrape {
 }
 
 /// What every replica says of itself.
-fn process(state: &State, scrape: &mut Scrape) {
+fn replica(state: &State, scrape: &mut Scrape) {
     let version = ("version", env!("CARGO_PKG_VERSION"));
     let provider = ("provider", state.link.cloud.provider.name());
     scrape.gauge(&own::BUILD_INFO, &[version, provider, ("mode", state.options.mode())], 1.0);

@@ -136,7 +136,15 @@ impl Scrape {
     }
 
     pub(crate) fn gauge(&mut self, gauge: &Gauge, labels: LabelPairs, value: f64) {
-        let metric = gauge.metric();
+        self.write(gauge.metric(), labels, value);
+    }
+
+    /// For a total that is kept elsewhere.
+    pub(super) fn counter(&mut self, counter: &Counter, labels: LabelPairs, total: f64) {
+        self.write(counter.metric(), labels, total);
+    }
+
+    fn write(&mut self, metric: &Metric, labels: LabelPairs, value: f64) {
         metric.check(labels);
         sample(self.family(metric), metric.name(), "", &render(labels), value);
     }
