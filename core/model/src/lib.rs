@@ -4,6 +4,8 @@
 //! selectors are in one canonical form, and large values sit behind `Arc` so that a snapshot is cheap to take.
 
 mod catalog;
+mod gang;
+mod gang_outcome;
 mod inputs;
 pub mod keys;
 mod node;
@@ -22,6 +24,8 @@ mod taint;
 mod unschedulable;
 
 pub use catalog::{Catalog, InstanceType, Offering, Reservation};
+pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
+pub use gang_outcome::{GangOutcome, GangPlaces, GangRefusal};
 pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};
 pub use jiff::{SignedDuration, Timestamp};
 pub use node::{Claim, Drift, Node, Pause, PauseCause, Residents, Stage, Unhealthy};

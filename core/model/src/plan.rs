@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Pod, Price, Requirements, Resources, Stay, Text, Timestamp, Unschedulable};
+use crate::{GangOutcome, Labels, Pod, Price, Requirements, Resources, Stay, Text, Timestamp, Unschedulable};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -14,6 +14,8 @@ pub struct Plan {
     /// Pending and displaced pods that fit on nodes of the snapshot.
     pub placements: Vec<Placement>,
     pub unschedulable: Vec<Unplaced>,
+    /// Each gang that has a member with no place, or that is virtual.
+    pub gangs: Vec<GangOutcome>,
     /// Moves to start now. Each is sound whether or not the others are made.
     pub disruptions: Vec<Disruption>,
     /// Every managed node that is neither leaving nor in a move.

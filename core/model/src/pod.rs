@@ -27,6 +27,8 @@ pub struct Pod {
     /// Its Ready condition is False.
     pub unready: bool,
     pub protection: Protection,
+    /// Kueue's topology-aware scheduling chose its node, and would evict its whole job if it had to move.
+    pub topology_assigned: bool,
     /// `controller.kubernetes.io/pod-deletion-cost`.
     pub deletion_cost: i32,
     /// Why no node may be planned for it, whatever the pools offer.
@@ -40,7 +42,7 @@ pub enum Role {
     Daemon,
     /// A static pod's mirror, owned by its Node.
     Mirror,
-    /// Room that a CapacityBuffer keeps free. It has no Pod object; its owner is the buffer.
+    /// Room that a CapacityBuffer or a virtual gang keeps free. It has no Pod object; its owner is the one that asks.
     Placeholder,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Node, Owner, Pod, PodSelector, Pool, Shape, Text};
+use crate::{Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Shape, Text};
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,7 @@ pub struct Snapshot {
     pub pdbs: Vec<Arc<Pdb>>,
     /// The direct owners of pods whose workload is in mid-rollout.
     pub rolling_out: BTreeSet<Owner>,
+    pub gangs: Vec<Arc<Gang>>,
 }
 
 /// A DaemonSet, as the pod that it would put on a new node.

@@ -23,6 +23,12 @@ pub enum Stay {
     Pdb { pod: Text, pdb: Text },
     #[error("runs pod {pod}, which cannot be evicted because it matches several PodDisruptionBudgets: {}", .pdbs.join(", "))]
     SeveralPdbs { pod: Text, pdbs: Vec<Text> },
+    #[error("runs pod {pod}, which the gang {gang} cannot spare")]
+    Gang { pod: Text, gang: Owner },
+    #[error("runs pod {pod}, which Kueue's topology-aware scheduling placed there")]
+    TopologyAssigned { pod: Text },
+    #[error("has room that is booked for {gang}")]
+    Booked { gang: Owner },
     #[error("waits for the {reason:?} budget of pool {pool}, which allows {allowed} nodes at a time")]
     Budget { pool: Text, reason: DisruptionReason, allowed: u32 },
     #[error("cannot be disrupted while pool {pool} has the budget schedule {schedule:?}, which is not valid cron")]
@@ -89,6 +95,9 @@ impl Stay {
                 | Self::PodDoNotDisrupt { .. }
                 | Self::Pdb { .. }
                 | Self::SeveralPdbs { .. }
+                | Self::Gang { .. }
+                | Self::TopologyAssigned { .. }
+                | Self::Booked { .. }
                 | Self::Budget { .. }
                 | Self::BadSchedule { .. }
                 | Self::RepairBlocked { .. }

@@ -1,16 +1,22 @@
 //! Why a pod has no place.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Requirement, Taint, Text, Timestamp, keys};
+use crate::{Amount, GangRefusal, Owner, Requirement, Taint, Text, Timestamp, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unschedulable {
     Obstacle(Obstacle),
     /// No node has a place for it, and each pool, heaviest first, has a reason not to launch one.
     Refused(Vec<(Text, Refusal)>),
+    /// Its gang, or its part of the gang, gets nothing.
+    Gang {
+        gang: Owner,
+        why: Arc<GangRefusal>,
+    },
 }
 
 /// Something about the pod itself that no new node would cure.
@@ -94,6 +100,7 @@ impl fmt::Display for Unschedulable {
         const SHOWN: usize = 5;
         let refusals = match self {
             Self::Obstacle(obstacle) => return obstacle.fmt(f),
+            Self::Gang { gang, why } => return write!(f, "waits with its gang: {gang} {why}"),
             Self::Refused(refusals) if refusals.is_empty() => {
                 return f.write_str("fits on no node, and there is no NodePool");
             }

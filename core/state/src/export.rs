@@ -8,23 +8,26 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::object::Content;
-use crate::{DO_NOT_DISRUPT, Kind, Object, drift, pod, pool, store};
+use crate::{DO_NOT_DISRUPT, Kind, Object, drift, gang, pod, pool, request, store};
 
-const ANNOTATIONS: [&str; 10] = [
+const ANNOTATIONS: &[&str] = &[
     DO_NOT_DISRUPT,
     drift::HASH,
     drift::HASH_VERSION,
+    gang::KAI_GROUP,
     keys::PAUSE,
     pod::DELETION_COST,
     pod::MIRROR,
     pool::MARGIN,
+    request::CONSUMES[0],
+    request::CONSUMES[1],
     store::BIND_COMPLETED,
     store::DEFAULT_CLASS,
     store::LEGACY_CLASS,
 ];
 
 pub(crate) fn is_read(annotation: &str) -> bool {
-    ANNOTATIONS.contains(&annotation)
+    ANNOTATIONS.contains(&annotation) || gang::TAS_ANNOTATIONS.contains(&annotation)
 }
 
 impl Object {
@@ -35,6 +38,7 @@ impl Object {
             Self::NodePool(pool) => custom(&**pool),
             Self::NodeOverlay(overlay) => custom(&**overlay),
             Self::CapacityBuffer(buffer) => custom(&**buffer),
+            Self::ProvisioningRequest(request) => custom(&request.redacted()),
             Self::NodeClaim(claim) => {
                 let mut claim = claim.clone();
                 // They list hundreds of types, and mean nothing once one is chosen.

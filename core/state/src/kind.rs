@@ -8,8 +8,8 @@ use kube::core::ApiResource;
 use crate::Settings;
 
 macro_rules! kinds {
-    ($($kind:ident $group:literal $version:literal $plural:literal $namespaced:literal,)*) => {
-        /// Each variant is spelt as the API spells the kind.
+    ($($kind:ident $(as $name:literal)? $group:literal $version:literal $plural:literal $namespaced:literal,)*) => {
+        /// Each variant is spelt as the API spells the kind, unless several APIs have a kind of that name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Kind {
             $($kind,)*
@@ -21,7 +21,7 @@ macro_rules! kinds {
             fn row(self) -> Row {
                 match self {
                     $(Self::$kind => Row {
-                        name: stringify!($kind),
+                        name: [$($name,)? stringify!($kind)][0],
                         group: $group,
                         version: $version,
                         plural: $plural,
@@ -66,13 +66,22 @@ kinds! {
     NodeClaim "karpenter.sh" "v1" "nodeclaims" false,
     NodeOverlay "karpenter.sh" "v1alpha1" "nodeoverlays" false,
     CapacityBuffer "autoscaling.x-k8s.io" "v1beta1" "capacitybuffers" true,
+    ProvisioningRequest "autoscaling.x-k8s.io" "v1" "provisioningrequests" true,
+    Workload "scheduling.k8s.io" "v1alpha1" "workloads" true,
+    PodGroupV1Alpha2 as "PodGroup" "scheduling.k8s.io" "v1alpha2" "podgroups" true,
+    PodGroupV1Beta1 as "PodGroup" "scheduling.k8s.io" "v1beta1" "podgroups" true,
+    CompositePodGroup "scheduling.k8s.io" "v1alpha3" "compositepodgroups" true,
+    CoschedulingPodGroup as "PodGroup" "scheduling.x-k8s.io" "v1alpha1" "podgroups" true,
+    KaiPodGroup as "PodGroup" "scheduling.run.ai" "v2alpha2" "podgroups" true,
+    KaiTopology as "Topology" "kai.scheduler" "v1alpha1" "topologies" false,
 }
 
 impl Kind {
     /// The kind of an object with this `apiVersion` and `kind`, if the index reads it.
     pub fn of(api_version: &str, kind: &str) -> Option<Self> {
         let group_version = api_version.split_once('/').unwrap_or(("", api_version));
-        Self::named(kind).filter(|kind| (kind.row().group, kind.row().version) == group_version)
+        let is_it = |row: Row| row.name == kind && (row.group, row.version) == group_version;
+        Self::ALL.iter().copied().find(|kind| is_it(kind.row()))
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
@@ -103,26 +112,34 @@ impl Kind {
     /// Whether to carry on when the server lacks the kind or forbids reading it. Without the others no plan is safe.
     pub fn is_optional(self) -> bool {
         use Kind::*;
-        matches!(
-            self,
-            Service
-                | ReplicationController
-                | LimitRange
-                | PodTemplate
-                | Job
-                | CSIDriver
-                | RuntimeClass
-                | PriorityClass
-                | NodeOverlay
-                | CapacityBuffer
-        )
+        self.declares_gangs()
+            || matches!(
+                self,
+                Service
+                    | ReplicationController
+                    | LimitRange
+                    | PodTemplate
+                    | Job
+                    | CSIDriver
+                    | RuntimeClass
+                    | PriorityClass
+                    | NodeOverlay
+                    | CapacityBuffer
+            )
+    }
+
+    /// Whether its objects say which pods need their nodes together.
+    pub fn declares_gangs(self) -> bool {
+        use Kind::*;
+        matches!(self, Workload | PodGroupV1Alpha2 | PodGroupV1Beta1 | CompositePodGroup)
+            || matches!(self, CoschedulingPodGroup | KaiPodGroup | KaiTopology | ProvisioningRequest)
     }
 
     /// Whether it is worth watching or listing under these settings.
     pub fn is_needed(self, settings: &Settings) -> bool {
         match self {
             Self::Service | Self::ReplicationController => !settings.scheduler.default_spreads.is_empty(),
-            Self::PodTemplate | Self::CapacityBuffer => settings.gates.capacity_buffer,
+            Self::CapacityBuffer => settings.gates.capacity_buffer,
             Self::NodeOverlay => settings.gates.node_overlay,
             Self::Job => false,
             _ => true,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::wire::{self, Body};
-use crate::{Key, Kind};
+use crate::{Key, Kind, ProvisioningRequest};
 
 /// An object of a [`Kind`] that the index reads.
 #[derive(Clone, Debug)]
@@ -20,6 +20,7 @@ pub enum Object {
     NodeClaim(Box<NodeClaim>),
     NodeOverlay(Box<NodeOverlay>),
     CapacityBuffer(Box<CapacityBuffer>),
+    ProvisioningRequest(Box<ProvisioningRequest>),
     BuiltIn(Box<BuiltIn>),
 }
 
@@ -74,6 +75,7 @@ impl Object {
             Self::NodeClaim(claim) => key_of(Kind::NodeClaim, &claim.metadata),
             Self::NodeOverlay(overlay) => key_of(Kind::NodeOverlay, &overlay.metadata),
             Self::CapacityBuffer(buffer) => key_of(Kind::CapacityBuffer, &buffer.metadata),
+            Self::ProvisioningRequest(request) => key_of(Kind::ProvisioningRequest, &request.metadata),
             Self::BuiltIn(object) => object.key.clone(),
         }
     }
@@ -121,6 +123,7 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::NodeClaim => return input.parse().map(Object::NodeClaim),
         Kind::NodeOverlay => return input.parse().map(Object::NodeOverlay),
         Kind::CapacityBuffer => return input.parse().map(Object::CapacityBuffer),
+        Kind::ProvisioningRequest => return input.parse().map(Object::ProvisioningRequest),
         Kind::Pod => {
             let mut pod = input.parse::<wire::Pod>()?;
             pod.shed();
@@ -147,6 +150,11 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::CSIDriver => Body::CsiDriver(input.parse()?),
         Kind::RuntimeClass => Body::RuntimeClass(input.parse()?),
         Kind::PriorityClass => Body::PriorityClass(input.parse()?),
+        Kind::Workload => Body::GroupedWorkload(input.parse()?),
+        Kind::PodGroupV1Alpha2 | Kind::PodGroupV1Beta1 | Kind::CompositePodGroup => Body::PodGroup(input.parse()?),
+        Kind::CoschedulingPodGroup => Body::CoschedulingGroup(input.parse()?),
+        Kind::KaiPodGroup => Body::KaiGroup(input.parse()?),
+        Kind::KaiTopology => Body::KaiTopology(input.parse()?),
     };
     Ok(built_in(body.meta().key(kind), Content::Other(body)))
 }

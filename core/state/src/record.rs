@@ -41,6 +41,8 @@ pub struct PodRecord {
     pub invalid_do_not_disrupt: Option<Text>,
     /// The names of its PersistentVolumeClaims, those of ephemeral volumes included.
     pub volume_claims: Box<[Text]>,
+    /// The ProvisioningRequest whose room it is to take.
+    pub request: Option<Box<Key>>,
     /// Its effective limits.
     pub limits: Arc<Resources>,
 }

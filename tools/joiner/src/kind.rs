@@ -16,13 +16,14 @@ pub fn of_stay(stay: &Stay) -> &'static str {
         Gone NoPool NotInitialized Nominated NodeDoNotDisrupt PodDoNotDisrupt Pdb SeveralPdbs Budget
         BadSchedule Paused RepairBlocked DriftBlocked NoStaticReplacement Static ConsolidationOff NotEmpty
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
-        TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes)
+        TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes Gang TopologyAssigned Booked)
 }
 
 /// Of several pools' refusals, the one that the reason's text begins with.
 pub fn of_unschedulable(reason: &Unschedulable) -> &'static str {
     match reason {
         Unschedulable::Obstacle(it) => name!(it, Obstacle: RestrictedLabel Invalid Volume ResourceClaims BackOff),
+        Unschedulable::Gang { .. } => "Gang",
         Unschedulable::Refused(refusals) => telling_first(refusals).first().map_or("NoPool", |(_, it)| of_refusal(it)),
     }
 }

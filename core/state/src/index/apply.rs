@@ -63,8 +63,8 @@ impl Graveyard {
 }
 
 impl Index {
-    /// Adds or replaces an object. A pod, node, claim or pool that is older than the one held, or lately deleted,
-    /// is ignored, so the server's answer to a write may be applied without waiting for the watch.
+    /// Adds or replaces an object. A pod, node, claim, pool or request that is older than the one held, or lately
+    /// deleted, is ignored, so the server's answer to a write may be applied without waiting for the watch.
     pub fn apply(&mut self, object: Object) -> Vec<Change> {
         let key = object.key();
         // A list is believed even if it is older, as it is after etcd was restored from a backup.
@@ -91,6 +91,11 @@ impl Index {
             }
             Object::CapacityBuffer(buffer) => {
                 self.buffers.insert(key.clone(), BufferEntry::new(*buffer));
+                self.note_change(key)
+            }
+            Object::ProvisioningRequest(mut request) => {
+                request.metadata.managed_fields = None;
+                self.requests.objects.insert(key.clone(), request.into());
                 self.note_change(key)
             }
             Object::BuiltIn(object) => match object.content {
@@ -127,6 +132,7 @@ impl Index {
             Kind::NodePool => self.pools.keys().map(global).chain(self.foreign.keys().cloned()).collect(),
             Kind::NodeOverlay => self.overlays.keys().map(global).collect(),
             Kind::CapacityBuffer => self.buffers.keys().cloned().collect(),
+            Kind::ProvisioningRequest => self.requests.objects.keys().cloned().collect(),
             _ => self.store.keys(kind).cloned().collect(),
         };
         self.unseen.insert(kind, held);
@@ -174,6 +180,7 @@ impl Index {
             Kind::Node => self.node(&key.name).map(|it| Version { uid: &it.uid, resource: &it.resource_version }),
             Kind::NodeClaim => self.claim(&key.name).map(|claim| claim.meta().into()),
             Kind::NodePool => self.pool(&key.name).map(|pool| pool.meta().into()),
+            Kind::ProvisioningRequest => self.requests.objects.get(key).map(|request| request.meta().into()),
             _ => None,
         }
     }
@@ -255,6 +262,7 @@ impl Index {
                 Change::Pool(gone(self.pools.remove(&key.name)?.object))
             }
             Kind::NodeOverlay => self.overlays.remove(&key.name).map(|_| Change::Other(key.clone()))?,
+            Kind::ProvisioningRequest => self.requests.objects.remove(key).map(|_| Change::Other(key.clone()))?,
             Kind::CapacityBuffer => self.buffers.remove(key).map(|_| Change::Other(key.clone()))?,
             _ => {
                 self.pods.touch(key);
@@ -274,6 +282,7 @@ fn version_of(object: &Object) -> Option<Version<'_>> {
     let metadata = match object {
         Object::NodePool(pool) => return Some(pool.meta().into()),
         Object::NodeClaim(claim) => return Some(claim.meta().into()),
+        Object::ProvisioningRequest(request) => return Some(request.meta().into()),
         Object::NodeOverlay(_) | Object::CapacityBuffer(_) => return None,
         Object::BuiltIn(object) => match &object.content {
             Content::Pod(pod) => &pod.metadata,

@@ -13,14 +13,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::apply::Graveyard;
 use crate::catalog::{Catalogs, Lessons, OverlayEntry};
+use crate::gang::Gangs;
 use crate::intern::Shared;
 use crate::machine::{Machines, NodeCache};
 use crate::pod::Pods;
 use crate::pool::PoolEntry;
+use crate::request::Requests;
 use crate::store::Store;
 use crate::wire::{self, VolumeClaim};
 use crate::workload::{BufferEntry, Expansion, Rollouts};
-use crate::{Key, Kind, NodeRecord, Note, PodRecord, Settings};
+use crate::{Key, Kind, NodeRecord, Note, PodRecord, ProvisioningRequest, Settings};
 
 /// A cluster's objects, slimmed and linked. It does no I/O and reads no clock.
 #[derive(Debug, Default)]
@@ -35,6 +37,7 @@ pub struct Index {
     foreign: BTreeMap<Key, NodeClassRef>,
     overlays: BTreeMap<Text, OverlayEntry>,
     buffers: BTreeMap<Key, BufferEntry>,
+    requests: Requests,
     store: Store,
     /// Pods from files that no API server has seen. What admission needs may come later in the input.
     unadmitted: BTreeMap<Key, Box<wire::Pod>>,
@@ -52,6 +55,7 @@ pub struct Index {
     lessons: Lessons,
     nodes: NodeCache,
     rollouts: Rollouts,
+    gangs: Gangs,
     daemons: Vec<Arc<Daemon>>,
     pdbs: Vec<Arc<Pdb>>,
     daemon_notes: Vec<Note>,
@@ -128,6 +132,11 @@ impl Index {
 
     pub fn pools(&self) -> impl Iterator<Item = &Arc<NodePool>> {
         self.pools.values().map(|pool| &pool.object)
+    }
+
+    /// Of every class.
+    pub fn requests(&self) -> &BTreeMap<Key, Arc<ProvisioningRequest>> {
+        &self.requests.objects
     }
 
     /// What is wrong with a pool's spec or annotations, or has no effect.

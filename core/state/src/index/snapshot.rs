@@ -37,8 +37,15 @@ impl Index {
 
         let unbound = self.pending_pods().map(|record| &record.pod).chain(&refreshed.stranded);
         let placeholders = self.buffers.values().flat_map(|buffer| &buffer.placeholders);
-        let mut pending: Vec<_> = unbound.map(|pod| backed_off(pod, context, now)).collect();
+        let mut pending: Vec<_> = unbound.cloned().collect();
         pending.extend(self.expansion.pods.iter().chain(placeholders).cloned());
+        let mut gangs = self.gangs.gather(&self.store, &self.pods, self.expansion.members(), &mut pending);
+        let resolver = Resolver { settings: &self.settings, store: &self.store };
+        gangs.extend(self.requests.gather(now, &self.pods, resolver, &mut self.shared, &mut pending));
+        pending
+            .iter_mut()
+            .filter(|_| !context.back_offs.is_empty())
+            .for_each(|pod| *pod = backed_off(pod, context, now));
         Snapshot {
             pools: self.build_pools(&refreshed.nodes, context, now),
             nodes: refreshed.nodes,
@@ -46,6 +53,7 @@ impl Index {
             daemons: self.daemons.clone(),
             pdbs: self.pdbs.clone(),
             rolling_out: self.rollouts.owners(now),
+            gangs,
         }
     }
 
@@ -149,6 +157,8 @@ impl Index {
     pub fn notes(&self) -> Vec<Note> {
         let resolver = Resolver { settings: &self.settings, store: &self.store };
         let mut notes = self.pods.notes(resolver, |node| self.node(node).is_some());
+        self.gangs.amend(&mut notes);
+        notes.extend(self.requests.notes.iter().cloned());
         notes.extend(self.expansion.notes.iter().chain(&self.daemon_notes).chain(&self.pdb_notes).cloned());
         let mut add = |key: &Key, remark: Option<Remark>| notes.extend(remark.map(|remark| remark.about(key)));
         for (key, class) in &self.foreign {

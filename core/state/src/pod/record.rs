@@ -14,6 +14,7 @@ use crate::{DO_NOT_DISRUPT, Key, Phase, PodRecord, Source};
 
 pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
+pub(super) const UNMARKED: &str = "has not been found unschedulable by its scheduler";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// The pod has yet to be given its labels, volumes and obstacle.
@@ -45,6 +46,7 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
             terminating: metadata.is_deleting(),
             unready: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status == "False"),
             protection: protection.as_ref().copied().unwrap_or_default(),
+            topology_assigned: crate::gang::is_topology_assigned(object),
             deletion_cost: metadata.annotation(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             obstacle: None,
         }),
@@ -72,6 +74,7 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
         ignores_holds: holds.iter().any(|hold| hold.value == TolerationMatch::Any && hold.tolerates(&any_hold)),
         invalid_do_not_disrupt: protection.err(),
         volume_claims: spec.volume_claims(&key.name),
+        request: crate::request::consumed_by(object, &key.namespace).map(Box::new),
         limits: shared.limits.share(limits(spec)),
     }
 }
@@ -114,7 +117,7 @@ pub(crate) fn exemption(pod: &wire::Pod, draft: &Draft, source: Source) -> Optio
     } else if draft.shuns_pools() {
         Some("requires that its node has no label karpenter.sh/nodepool")
     } else if !refused && pod.status.nominated_node_name.is_empty() {
-        Some("has not been found unschedulable by its scheduler")
+        Some(UNMARKED)
     } else {
         None
     }

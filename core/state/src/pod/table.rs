@@ -7,9 +7,10 @@ use std::sync::Arc;
 use joiner_model::{Labels, Owner, Pod, Role, Text, Timestamp, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::record::{exemption, record};
+use super::record::{UNMARKED, exemption, record};
 use super::resolve::pod_selectors;
 use super::{Draft, Resolver, Subject, selects_on_topology};
+use crate::gang::{Link, State};
 use crate::intern::Shared;
 use crate::report::Fault;
 use crate::{DO_NOT_DISRUPT, Key, Kind, Note, PodRecord, Remark, wire};
@@ -25,6 +26,8 @@ pub(crate) struct Pods {
     last_revision: u64,
     /// Unbound pods that ask for capacity, or would if they were not nominated.
     waiting: BTreeSet<Text>,
+    in_gangs: BTreeSet<Text>,
+    by_request: FxHashMap<Key, BTreeSet<Text>>,
     by_daemon_set: FxHashMap<Arc<Owner>, BTreeSet<(Option<Timestamp>, Text)>>,
     /// The pods that read each object, and the objects that have changed since.
     readers: FxHashMap<Key, BTreeSet<Text>>,
@@ -50,6 +53,7 @@ struct Entry {
     labels: Arc<Labels>,
     read: Box<[Key]>,
     exemption: Option<&'static str>,
+    gang: Option<Box<Link>>,
 }
 
 impl Entry {
@@ -104,8 +108,25 @@ impl Pods {
         self.waiting.iter().filter_map(|uid| self.get(uid))
     }
 
+    /// The pods that name a gang, and that run or could be scheduled.
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&Link, &Arc<Pod>, State)> {
+        self.in_gangs.iter().filter_map(|uid| self.by_uid.get(uid)).filter_map(|entry| {
+            let state = match entry.exemption {
+                _ if entry.resident().is_some() => State::Bound,
+                None if entry.is_unbound() => State::Waiting,
+                Some(UNMARKED) if entry.is_unbound() => State::Unmarked,
+                _ => return None,
+            };
+            Some((entry.gang.as_deref()?, &entry.record.pod, state))
+        })
+    }
+
     pub(crate) fn on(&self, node: &str) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
         self.by_node.get(node).into_iter().flatten().filter_map(|uid| self.get(uid))
+    }
+
+    pub(crate) fn consumers(&self, request: &Key) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
+        self.by_request.get(request).into_iter().flatten().filter_map(|uid| self.get(uid))
     }
 
     pub(crate) fn revision_of(&self, node: &str) -> u64 {
@@ -130,6 +151,7 @@ impl Pods {
             labels: shared.labels(&object.metadata.labels),
             read: Box::default(),
             exemption: exemption(object, &draft, resolver.settings.source),
+            gang: Link::of(object, &key.namespace).map(Box::new),
             draft,
         };
         Arc::make_mut(&mut entry.record).pending = entry.is_waiting() && entry.record.nominated_node.is_none();
@@ -174,10 +196,10 @@ impl Pods {
 
     fn resolve_again(&mut self, uids: FxHashSet<Text>, resolver: Resolver<'_>, shared: &mut Shared) {
         for uid in uids {
-            if let Some(Entry { record, draft, labels, exemption, .. }) = self.by_uid.get(&uid) {
+            if let Some(Entry { record, draft, labels, exemption, gang, .. }) = self.by_uid.get(&uid) {
                 let (record, draft, labels) = (record.clone(), draft.clone(), labels.clone());
                 self.put(
-                    Entry { record, draft, labels, read: Box::default(), exemption: *exemption },
+                    Entry { record, draft, labels, read: Box::default(), exemption: *exemption, gang: gang.clone() },
                     resolver,
                     shared,
                 );
@@ -237,6 +259,12 @@ impl Pods {
         if entry.is_waiting() {
             self.waiting.insert(uid.clone());
         }
+        if entry.gang.is_some() {
+            self.in_gangs.insert(uid.clone());
+        }
+        if let Some(request) = &entry.record.request {
+            self.by_request.entry(Key::clone(request)).or_default().insert(uid.clone());
+        }
         if let Some(owner) = entry.daemon_set() {
             self.by_daemon_set.entry(owner.clone()).or_default().insert((entry.record.created, uid.clone()));
         }
@@ -256,8 +284,12 @@ impl Pods {
             }
         }
         self.waiting.remove(&uid);
+        self.in_gangs.remove(&uid);
         if let Some(node) = &entry.record.node {
             withdraw(&mut self.by_node, node, &uid);
+        }
+        if let Some(request) = &entry.record.request {
+            withdraw(&mut self.by_request, request, &uid);
         }
         if let Some(owner) = entry.daemon_set() {
             withdraw(&mut self.by_daemon_set, owner, &(entry.record.created, uid.clone()));

@@ -4,6 +4,7 @@
 //! Every field is also written to the snapshots that users share, so none may hold a secret.
 
 mod cluster;
+mod gang;
 mod pod;
 mod storage;
 mod workload;
@@ -16,6 +17,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub(crate) use cluster::*;
+pub(crate) use gang::*;
 pub(crate) use pod::*;
 pub(crate) use storage::*;
 pub(crate) use workload::*;
@@ -85,6 +87,11 @@ bodies! {
     StorageClass,
     CsiNode,
     CsiDriver,
+    GroupedWorkload,
+    PodGroup,
+    CoschedulingGroup,
+    KaiGroup,
+    KaiTopology,
 }
 
 pub(crate) trait InBody {
@@ -122,6 +129,8 @@ wire! {
         type_: String,
         status: String,
         reason: String,
+        #[serde(rename = "message", deserialize_with = "gang::quota_phrase")]
+        quota_phrase: String,
         last_transition_time: Option<Timestamp>,
     }
 

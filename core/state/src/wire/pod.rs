@@ -1,6 +1,8 @@
 use joiner_model::{Labels, Text, Timestamp};
 
-use super::{Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, VolumeClaim, condition, wire};
+use super::{
+    Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, SchedulingGroup, VolumeClaim, WorkloadRef, condition, wire,
+};
 use crate::export::is_read;
 
 wire! {
@@ -28,7 +30,10 @@ wire! {
         host_network: bool,
         host_users: Option<bool>,
         termination_grace_period_seconds: Option<i64>,
+        scheduler_name: String,
         scheduling_gates: Vec<Named>,
+        scheduling_group: Option<SchedulingGroup>,
+        workload_ref: Option<Box<WorkloadRef>>,
         resource_claims: Vec<Named>,
     }
 

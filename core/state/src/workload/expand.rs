@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Arc;
 
 use joiner_model::{Labels, Owner, Pod, Requirements, Text};
 use rustc_hash::FxBuildHasher;
 
 use super::edits::Growth;
+use crate::gang::Link;
 use crate::intern::Shared;
 use crate::pod::{Draft, Pods, Resolver, Subject, admit, exemption, invalid_protection, protection};
 use crate::store::Store;
@@ -21,6 +23,8 @@ const KINDS: [Kind; 5] =
 pub(crate) struct Expansion {
     pub(crate) pods: Vec<Arc<Pod>>,
     pub(crate) notes: BTreeSet<Note>,
+    /// The runs of `pods` that name a gang.
+    links: Vec<(Link, Range<usize>)>,
 }
 
 /// Each distinct pair of owner and labels among the pods of a namespace. An unbound pod needs an owner to count.
@@ -59,10 +63,16 @@ impl Expansion {
         for (key, template, growth) in planned {
             let mut remarks = BTreeSet::new();
             let mut workload = Expander { key: &key, store, settings, shared, remarks: &mut remarks };
+            let (link, first) = (Link::of(&template, &key.namespace), expansion.pods.len());
             expansion.pods.extend(workload.pods(template, &growth));
+            expansion.links.extend(link.map(|link| (link, first..expansion.pods.len())));
             expansion.notes.extend(remarks.into_iter().map(|remark| remark.about(&key)));
         }
         Ok(expansion)
+    }
+
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&Link, &Arc<Pod>)> {
+        self.links.iter().flat_map(|(link, run)| self.pods[run.clone()].iter().map(move |pod| (link, pod)))
     }
 }
 

@@ -110,6 +110,9 @@ fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, stay: &Stay) ->
         }
         Stay::SeveralPdbs { pod, .. } => format!("only one PodDisruptionBudget selects {pod}"),
         Stay::PodDoNotDisrupt { pod, .. } => format!("{pod} ends, or loses the annotation"),
+        Stay::Gang { gang, .. } => format!("the pods of {gang} end"),
+        Stay::TopologyAssigned { pod } => format!("{pod} ends"),
+        Stay::Booked { gang } => format!("the pods of {gang} have bound, or its booking ends"),
         Stay::NodeDoNotDisrupt => "the annotation is removed".to_owned(),
         Stay::PodStuck { pod, .. } | Stay::DriftBlocked { pod, .. } => format!("{pod} ends, or has another place"),
         Stay::BadSchedule { pool, .. } => format!("the schedule in pool {pool} is corrected"),

@@ -1,0 +1,44 @@
+//! KAI Scheduler's fractions of a GPU, and the pods that it adds for them.
+
+use joiner_model::{GpuShare, Pod, Quantity, ShareSize, Text, WHOLE_GPU, keys};
+
+use crate::report::Fault;
+use crate::wire::Meta;
+
+const FRACTION: &str = "gpu-fraction";
+const MEMORY: &str = "gpu-memory";
+const DEVICES: &str = "gpu-fraction-num-devices";
+pub(crate) const SHARE_ANNOTATIONS: [&str; 3] = [FRACTION, MEMORY, DEVICES];
+
+pub(super) fn share(metadata: &Meta) -> Result<Option<GpuShare>, Fault> {
+    let fault = |name, advice| Fault::new(&format!("the annotation {name}"), advice);
+    let whole = |name, text: &str| {
+        text.parse().ok().filter(|number| *number > 0).ok_or_else(|| fault(name, "write a whole number from 1"))
+    };
+    let size = match (metadata.annotation(FRACTION), metadata.annotation(MEMORY)) {
+        (None, None) => return Ok(None),
+        (Some(fraction), None) => {
+            // With the suffix, the parser of quantities gives exact millionths, rounded up.
+            let millionths = format!("{fraction}M").parse::<Quantity>().map_or(0, |it| it.amount_of(FRACTION));
+            if !(1..=WHOLE_GPU).contains(&millionths) {
+                return Err(fault(FRACTION, "write a number above 0 and up to 1, such as 0.5"));
+            }
+            ShareSize::Fraction(millionths as u32)
+        }
+        (None, Some(memory)) => ShareSize::Mebibytes(whole(MEMORY, memory)?),
+        (Some(_), Some(_)) => return Err(fault(MEMORY, "set it or gpu-fraction, not both")),
+    };
+    let devices = metadata.annotation(DEVICES).map_or(Ok(1), |count| whole(DEVICES, count))?;
+    Ok(Some(GpuShare { size, devices }))
+}
+
+/// Whether the pod holds a GPU of its node for the pods that share it.
+pub(crate) fn is_reservation(metadata: &Meta) -> bool {
+    metadata.namespace == "kai-resource-reservation" && metadata.labels.contains_key(keys::GPU_GROUP)
+}
+
+/// The namespace and name of the pod with a share for which a scaling pod asks for whole GPUs.
+pub(crate) fn stands_in_for(pod: &Pod) -> Option<(&Text, &Text)> {
+    let label = |key: &str| pod.labels.get(key).filter(|_| &*pod.namespace == "kai-scale-adjust");
+    label("shared-gpu-pod-namespace").zip(label("shared-gpu-pod-name"))
+}

@@ -1,0 +1,208 @@
+//! The devices of every node and of every type that a pool could launch, with the verdicts of the selectors in use.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use joiner_model::{
+    Device, DeviceNeed, DeviceTemplate, Devices, InstanceType, Inventory, Node, Pool, Quantity, Stage, Text, keys,
+};
+use rustc_hash::FxHashMap;
+
+use super::Programs;
+use super::cel::Traits;
+use super::slices::{Allocations, Found, published};
+use crate::Kind;
+use crate::intern::{Interner, Shared};
+use crate::pool::PoolEntry;
+use crate::store::Store;
+use crate::wire::{DeviceClass, SliceSpec};
+
+/// Where NVIDIA's tools state a GPU's memory: a node's label in MiB, and a device's capacity.
+const MEMORY_LABEL: &str = "nvidia.com/gpu.memory";
+const MEMORY_CAPACITY: &str = "gpu.nvidia.com/memory";
+
+type Verdicts = FxHashMap<Traits, FxHashMap<Text, Option<bool>>>;
+type Published<'a> = BTreeMap<&'a Text, BTreeMap<&'a Text, Vec<&'a SliceSpec>>>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Survey {
+    /// Those that the last survey used, so that a selector is evaluated once for each kind of device.
+    verdicts: Verdicts,
+    last: Option<Arc<Devices>>,
+}
+
+pub(crate) struct Sources<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) entries: &'a BTreeMap<Text, PoolEntry>,
+    pub(crate) pools: &'a [Arc<Pool>],
+    pub(crate) nodes: &'a [Arc<Node>],
+    pub(crate) reads_claims: bool,
+}
+
+impl Survey {
+    /// `None`, at no cost, while nothing could ask for a device.
+    pub(crate) fn take(&mut self, sources: &Sources<'_>, shared: &mut Shared) -> Option<Arc<Devices>> {
+        let mappings = if sources.reads_claims { mappings(sources.store) } else { BTreeMap::new() };
+        if mappings.is_empty() && shared.device_needs.all().next().is_none() {
+            *self = Self::default();
+            return None;
+        }
+        let asks = || shared.device_needs.all().flat_map(|need: &DeviceNeed| &need.claims).map(|claim| &claim.asks);
+        let asked = asks().flat_map(|asks| asks.requests.iter().flatten()).flat_map(|request| &request.selectors);
+        let mut judge = Judge {
+            selectors: asked.chain(mappings.values().flatten()).cloned().collect(),
+            attributes: asks().flat_map(|asks| &asks.constraints).map(|it| it.attribute.clone()).collect(),
+            mappings,
+            programs: &mut shared.programs,
+            known: std::mem::take(&mut self.verdicts),
+            used: &mut self.verdicts,
+            inventories: Interner::default(),
+        };
+        self.last = Some(Arc::new(sources.devices(&mut judge)));
+        self.last.clone()
+    }
+
+    /// The first of `drivers` that has no complete pool on the node yet.
+    pub(crate) fn awaited<'d>(&self, store: &Store, node: &crate::NodeRecord, drivers: &'d str) -> Option<&'d str> {
+        let drivers = || drivers.split(',').filter(|driver| !driver.is_empty());
+        drivers().next()?;
+        let label = |key: &str| node.labels.get(key);
+        let expected = || self.last.as_ref()?.of_type(label(keys::NODE_POOL)?, label(keys::INSTANCE_TYPE)?);
+        let of = |driver| expected().into_iter().flat_map(|it| &it.devices).filter(move |it| *it.driver == *driver);
+        // A claim's types may have different drivers, and a device plugin may serve a resource after all.
+        let is_its = |driver| of(driver).next().is_some() || drivers().all(|any| of(any).next().is_none());
+        let is_replaced = |driver| {
+            let mut mapped = expected().into_iter().flat_map(|it| &it.mapped);
+            mapped.any(|(name, class)| node.allocatable.get(name) > 0 && of(driver).any(|it| passes(it, class)))
+        };
+        let present = published(store).remove(&node.name).unwrap_or_default();
+        drivers().find(|&driver| !present.keys().any(|it| ***it == *driver) && is_its(driver) && !is_replaced(driver))
+    }
+}
+
+fn passes(device: &Device, selectors: &[Text]) -> bool {
+    selectors.iter().all(|selector| device.verdicts.get(selector) == Some(&true))
+}
+
+/// The selectors behind each extended resource. Of several classes with one name the newest counts, then the first.
+fn mappings(store: &Store) -> BTreeMap<Text, Vec<Text>> {
+    let mut classes: Vec<_> = store.all::<DeviceClass>(Kind::DeviceClass).collect();
+    classes.sort_by_key(|(key, class)| (class.metadata.creation_timestamp, Reverse(&key.name)));
+    let mut mappings = BTreeMap::new();
+    for (key, DeviceClass { spec, .. }) in classes {
+        let implicit = format!("deviceclass.resource.kubernetes.io/{}", key.name).into();
+        for name in spec.extended_resource_name.clone().into_iter().chain([implicit]) {
+            mappings.insert(name, spec.selectors.iter().map(|it| it.cel.expression.clone()).collect());
+        }
+    }
+    mappings
+}
+
+impl Sources<'_> {
+    fn devices(&self, judge: &mut Judge<'_>) -> Devices {
+        let published = published(self.store);
+        let mut siblings: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
+        for node in self.nodes.iter().filter(|it| published.contains_key(&it.name) || stated_memory(it).is_some()) {
+            siblings.entry(node.label(keys::INSTANCE_TYPE).unwrap_or_default()).or_default().push(node);
+        }
+        let mut devices = Devices::default();
+        let mut templates = BTreeMap::new();
+        for (pool, listed) in self.pools.iter().flat_map(|pool| pool.catalog.types.iter().map(move |it| (pool, it))) {
+            let mut siblings = siblings.get(&*listed.name).cloned().unwrap_or_default();
+            siblings.sort_by_key(|node| (node.pool() != Some(&pool.name), Reverse(node.claim.as_ref().map(|it| it.created))));
+            let found = self.template(pool, listed, &siblings, &published);
+            let memory = siblings.iter().find_map(|node| stated_memory(node)).or_else(|| memory_of(&found));
+            if !found.is_empty() || memory.is_some() {
+                let inventory = judge.inventory(&found, memory, |_| true);
+                devices.types.entry(pool.name.clone()).or_default().insert(listed.name.clone(), inventory);
+                templates.insert((&pool.name, &listed.name), (found, memory));
+            }
+        }
+
+        let allocations = Allocations::new(self.store);
+        for node in self.nodes {
+            let drivers = published.get(&node.name);
+            let slices: Vec<_> = drivers.into_iter().flat_map(BTreeMap::values).flatten().copied().collect();
+            let mut holders = BTreeSet::new();
+            let mut found = allocations.devices(&slices, &mut holders);
+            let template = node.pool().zip(node.labels.get(keys::INSTANCE_TYPE)).and_then(|it| templates.get(&it));
+            let is_starting = node.stage < Stage::Initialized;
+            let is_due = |it: &&Found| is_starting && drivers.is_none_or(|all| !all.contains_key(&it.traits.driver));
+            found.extend(template.into_iter().flat_map(|(found, _)| found).filter(is_due).cloned());
+            let memory = stated_memory(node).or(template.and_then(|(_, memory)| *memory));
+            if !found.is_empty() || memory.is_some() {
+                // A starting node is credited with what its type lists, though no plugin may ever offer it.
+                let inventory = judge.inventory(&found, memory, |name| is_starting || node.allocatable.get(name) == 0);
+                devices.nodes.insert(node.name.clone(), inventory);
+                devices.holders.insert(node.name.clone(), holders);
+            }
+        }
+        devices
+    }
+
+    /// For each driver, what the operator says, else the provider, else the first sibling that has the driver.
+    fn template(&self, pool: &Pool, listed: &InstanceType, siblings: &[&Node], published: &Published<'_>) -> Vec<Found> {
+        // A list that cannot be read may have been meant to overrule the others.
+        let Some(operator) = self.entries.get(&pool.name).and_then(|it| it.devices.as_ref()) else { return Vec::new() };
+        let mut by_driver: BTreeMap<&Text, Vec<Found>> = BTreeMap::new();
+        let stated: [&[DeviceTemplate]; 2] = [operator.0.get(&listed.name).map_or(&[], |it| it), &listed.devices];
+        for templates in stated {
+            for driver in templates.iter().map(|template| &template.driver) {
+                let own = || templates.iter().filter(|it| it.driver == *driver).flat_map(Found::templated).collect();
+                by_driver.entry(driver).or_insert_with(own);
+            }
+        }
+        for (driver, slices) in siblings.iter().filter_map(|node| published.get(&node.name)).flatten() {
+            let own = || slices.iter().flat_map(|it| &it.devices).map(|it| Found::sibling(driver, it)).collect();
+            by_driver.entry(driver).or_insert_with(own);
+        }
+        by_driver.into_values().flatten().collect()
+    }
+}
+
+fn stated_memory(node: &Node) -> Option<u32> {
+    node.label(MEMORY_LABEL)?.parse().ok()
+}
+
+fn memory_of(devices: &[Found]) -> Option<u32> {
+    let quantities = devices.iter().filter_map(|it| it.traits.capacity.get(MEMORY_CAPACITY)?.parse::<Quantity>().ok());
+    u32::try_from(quantities.min()?.amount_of(keys::MEMORY) >> 20).ok()
+}
+
+struct Judge<'a> {
+    selectors: BTreeSet<Text>,
+    attributes: BTreeSet<Text>,
+    mappings: BTreeMap<Text, Vec<Text>>,
+    programs: &'a mut Programs,
+    known: Verdicts,
+    used: &'a mut Verdicts,
+    inventories: Interner<Inventory>,
+}
+
+impl Judge<'_> {
+    fn inventory(&mut self, found: &[Found], memory: Option<u32>, may_map: impl Fn(&str) -> bool) -> Arc<Inventory> {
+        let devices: Vec<_> = found.iter().map(|found| self.device(found)).collect();
+        let mut mapped = self.mappings.clone();
+        mapped.retain(|name, class| may_map(name) && devices.iter().any(|device| passes(device, class)));
+        self.inventories.share(Inventory { devices, mapped, gpu_mebibytes: memory })
+    }
+
+    fn device(&mut self, Found { traits, identifiers, taints, taken, unsimulated }: &Found) -> Device {
+        if !self.used.contains_key(traits) {
+            let known = self.known.remove(traits).unwrap_or_default();
+            let verdict = |it: &Text| known.get(it).copied().unwrap_or_else(|| self.programs.test(it, traits));
+            let verdicts = self.selectors.iter().cloned().zip(self.selectors.iter().map(verdict)).collect();
+            self.used.insert(traits.clone(), verdicts);
+        }
+        let named = traits.attributes.iter().chain(identifiers).filter(|(name, _)| self.attributes.contains(*name));
+        Device {
+            driver: traits.driver.clone(),
+            verdicts: self.used[traits].iter().filter_map(|(it, verdict)| Some((it.clone(), (*verdict)?))).collect(),
+            attributes: named.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            taints: taints.clone(),
+            taken: *taken,
+            unsimulated: unsimulated.map(Text::from),
+        }
+    }
+}

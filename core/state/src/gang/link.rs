@@ -1,0 +1,67 @@
+//! How a pod says which gang it is in.
+
+use joiner_model::Text;
+
+use crate::wire::{self, condition};
+
+const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
+pub(crate) const KAI_GROUP: &str = "pod-group-name";
+const KAI_SUBGROUP: &str = "kai.scheduler/subgroup-name";
+
+/// Kueue's topology-aware scheduling places the pods that carry any of these.
+pub(crate) const TAS_ANNOTATIONS: [&str; 5] = [
+    TAS_REQUIRED,
+    "kueue.x-k8s.io/podset-preferred-topology",
+    "kueue.x-k8s.io/podset-unconstrained-topology",
+    "kueue.x-k8s.io/podset-slice-required-topology",
+    "kueue.x-k8s.io/podset-slice-required-topology-constraints",
+];
+pub(crate) const TAS_REQUIRED: &str = "kueue.x-k8s.io/podset-required-topology";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Link {
+    /// Always the pod's own.
+    pub(super) namespace: Text,
+    pub(super) target: Target,
+    /// The subgroup of a KAI PodGroup.
+    pub(super) subgroup: Text,
+    /// The pod's own condition says that a quota holds it back.
+    pub(super) over_quota: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Target {
+    Workload { name: Text, group: Text, replica: Text },
+    PodGroup(Text),
+    Coscheduling(Text),
+    Kai(Text),
+}
+
+impl Link {
+    pub(crate) fn of(wire::Pod { metadata, spec, status }: &wire::Pod, namespace: &Text) -> Option<Self> {
+        let named = |name: Option<&Text>| name.filter(|name| !name.is_empty()).cloned();
+        // KAI may be installed under another name, but kube-scheduler never reads its annotation.
+        let has_own_scheduler = !matches!(spec.scheduler_name.as_str(), "" | "default-scheduler");
+        let of_workload = |it: &wire::WorkloadRef| Target::Workload {
+            name: it.name.clone(),
+            group: it.pod_group.clone(),
+            replica: it.pod_group_replica_key.clone(),
+        };
+        let target = (named(metadata.annotations.get(KAI_GROUP)).filter(|_| has_own_scheduler).map(Target::Kai))
+            .or_else(|| named(spec.scheduling_group.as_ref().map(|it| &it.pod_group_name)).map(Target::PodGroup))
+            .or_else(|| spec.workload_ref.as_deref().map(of_workload))
+            .or_else(|| named(metadata.labels.get(COSCHEDULING_GROUP)).map(Target::Coscheduling))?;
+        let is_kai = matches!(target, Target::Kai(_));
+        let scheduled = condition(&status.conditions, "PodScheduled");
+        Some(Self {
+            namespace: namespace.clone(),
+            target,
+            subgroup: named(metadata.labels.get(KAI_SUBGROUP)).filter(|_| is_kai).unwrap_or_default(),
+            over_quota: is_kai && scheduled.is_some_and(|it| !it.quota_phrase.is_empty()),
+        })
+    }
+}
+
+pub(crate) fn is_topology_assigned(pod: &wire::Pod) -> bool {
+    TAS_ANNOTATIONS.iter().any(|key| pod.metadata.annotations.contains_key(*key))
+}

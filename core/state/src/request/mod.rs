@@ -1,0 +1,103 @@
+//! ProvisioningRequests, through which Kueue asks for nodes before it lets a job's pods exist.
+
+mod gang;
+mod object;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use joiner_model::{Gang, Pod, Supply, Text, Timestamp};
+pub use object::{ProvisioningRequest, RequestStage, RequestStatus};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::intern::Shared;
+use crate::pod::{Pods, Resolver};
+use crate::store::Store;
+use crate::{Key, Kind, Note, PodRecord, Remark, wire};
+
+/// On a pod, the name of the request whose room it takes. The second is the older spelling.
+pub(crate) const CONSUMES: [&str; 2] = [
+    "autoscaling.x-k8s.io/consume-provisioning-request",
+    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+];
+
+#[derive(Debug, Default)]
+pub(crate) struct Requests {
+    pub(crate) objects: BTreeMap<Key, Arc<ProvisioningRequest>>,
+    /// Of the last snapshot.
+    pub(crate) notes: Vec<Note>,
+}
+
+/// The request that a pod consumes, which is always one of its own namespace.
+pub(crate) fn consumed_by(pod: &wire::Pod, namespace: &str) -> Option<Key> {
+    let name = CONSUMES.iter().find_map(|key| pod.metadata.annotation(key))?;
+    Some(Key::new(Kind::ProvisioningRequest, namespace, name))
+}
+
+impl Requests {
+    /// A gang for each request that is open or booked. The pods that its virtual ones stand for leave `pending`.
+    pub(crate) fn gather(
+        &mut self,
+        now: Timestamp,
+        pods: &Pods,
+        resolver: Resolver<'_>,
+        shared: &mut Shared,
+        pending: &mut Vec<Arc<Pod>>,
+    ) -> Vec<Arc<Gang>> {
+        self.notes.clear();
+        if self.objects.is_empty() {
+            return Vec::new();
+        }
+        let mut waiting = FxHashMap::<Key, Vec<&Pod>>::default();
+        for pod in pending.iter() {
+            if let Some(request) = request_of(pod, pods, resolver.store) {
+                waiting.entry(request).or_default().push(pod);
+            }
+        }
+        let (mut gangs, mut covered) = (Vec::new(), FxHashSet::<Text>::default());
+        for (key, request) in &self.objects {
+            let supply = match supply(request, now) {
+                Ok(supply) => supply,
+                Err(why) => {
+                    self.notes.push(Remark::NotDemand { why }.about(key));
+                    continue;
+                }
+            };
+            // An evicted job's pods may still name a request that has been made again under the same name.
+            let is_placed =
+                |it: &&Arc<PodRecord>| it.node.is_some() && it.deleted.is_none() && it.created >= request.created();
+            let placed: Vec<_> = pods.consumers(key).filter(is_placed).map(|record| &record.pod).collect();
+            let gang = gang::gang(key, request, supply, &placed, resolver, shared);
+            let room = gang.root.virtual_count().try_into().unwrap_or(usize::MAX);
+            for pod in waiting.get(key).into_iter().flatten().take(room) {
+                covered.insert(pod.uid.clone());
+                let remark = Remark::NotDemand { why: "consumes a ProvisioningRequest, which asks for its room" };
+                self.notes.push(remark.about(&Key::new(Kind::Pod, &pod.namespace, &pod.name)));
+            }
+            gangs.push(Arc::new(gang));
+        }
+        pending.retain(|pod| !covered.contains(&pod.uid));
+        gangs
+    }
+}
+
+/// The error says why it asks for nothing, as a phrase that follows "it".
+fn supply(request: &ProvisioningRequest, now: Timestamp) -> Result<Supply, &'static str> {
+    match request.stage().zip(request.supply()) {
+        None => Err("is of a class, or for a processorInstance, that another autoscaler serves"),
+        Some((RequestStage::Open { until }, supply)) if now < until => Ok(supply),
+        Some((RequestStage::Open { .. }, _)) => Err("is past its deadline"),
+        Some((RequestStage::Booked { until }, _)) if now < until => Ok(Supply::Booked),
+        Some(_) => Err("has ended"),
+    }
+}
+
+/// A pod that stands for a workload of the input has no object, so its workload's template tells.
+fn request_of(pod: &Pod, pods: &Pods, store: &Store) -> Option<Key> {
+    if let Some(record) = pods.get(&pod.uid) {
+        return record.request.as_deref().cloned();
+    }
+    let owner = pod.owner.as_ref()?;
+    let workload: &wire::Workload = store.get(&Key::new(Kind::named(&owner.kind)?, &owner.namespace, &owner.name))?;
+    consumed_by(workload.spec.template.as_ref()?, &pod.namespace)
+}

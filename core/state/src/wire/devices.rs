@@ -1,0 +1,153 @@
+use std::collections::BTreeMap;
+
+use joiner_model::Text;
+
+use super::{Amount, Meta, NodeSelector, Toleration, wire};
+
+wire! {
+    struct ResourceClaim {
+        metadata: Meta,
+        spec: ResourceClaimSpec,
+        status: ResourceClaimStatus,
+    }
+
+    struct ResourceClaimTemplate {
+        metadata: Meta,
+        spec: ClaimTemplateSpec,
+    }
+
+    struct ClaimTemplateSpec {
+        spec: ResourceClaimSpec,
+    }
+
+    struct ResourceClaimSpec {
+        devices: DeviceClaimSpec,
+    }
+
+    /// Without `config`, which only drivers read and which may hold anything.
+    struct DeviceClaimSpec {
+        requests: Vec<DeviceRequest>,
+        constraints: Vec<DeviceConstraint>,
+    }
+
+    struct DeviceRequest {
+        name: String,
+        exactly: Option<ExactRequest>,
+        first_available: Vec<ExactRequest>,
+    }
+
+    struct ExactRequest {
+        /// Only an alternative has one.
+        name: String,
+        device_class_name: Text,
+        selectors: Vec<DeviceSelector>,
+        allocation_mode: String,
+        count: Option<i64>,
+        admin_access: bool,
+        tolerations: Vec<Toleration>,
+        capacity: Option<Unread>,
+    }
+
+    struct DeviceSelector {
+        cel: CelSelector,
+    }
+
+    struct CelSelector {
+        expression: Text,
+    }
+
+    struct DeviceConstraint {
+        requests: Vec<String>,
+        match_attribute: Option<Text>,
+        distinct_attribute: Option<Text>,
+    }
+
+    /// Only its presence matters.
+    struct Unread {}
+
+    struct ResourceClaimStatus {
+        allocation: Option<Allocation>,
+        reserved_for: Vec<Consumer>,
+    }
+
+    struct Allocation {
+        devices: AllocatedDevices,
+        node_selector: Option<NodeSelector>,
+    }
+
+    struct AllocatedDevices {
+        results: Vec<AllocatedDevice>,
+    }
+
+    struct AllocatedDevice {
+        driver: Text,
+        pool: Text,
+        device: Text,
+        admin_access: bool,
+    }
+
+    struct Consumer {
+        uid: Text,
+    }
+
+    struct DeviceClass {
+        metadata: Meta,
+        spec: DeviceClassSpec,
+    }
+
+    struct DeviceClassSpec {
+        selectors: Vec<DeviceSelector>,
+        extended_resource_name: Option<Text>,
+    }
+
+    struct ResourceSlice {
+        metadata: Meta,
+        spec: SliceSpec,
+    }
+
+    struct SliceSpec {
+        driver: Text,
+        pool: SlicePool,
+        node_name: Text,
+        devices: Vec<Device>,
+    }
+
+    struct SlicePool {
+        name: Text,
+        generation: i64,
+        resource_slice_count: usize,
+    }
+
+    struct Device {
+        name: Text,
+        attributes: BTreeMap<Text, DeviceAttribute>,
+        capacity: BTreeMap<Text, DeviceCapacity>,
+        taints: Vec<DeviceTaint>,
+        consumes_counters: Vec<Unread>,
+        allow_multiple_allocations: bool,
+    }
+
+    struct DeviceAttribute {
+        bool: Option<bool>,
+        int: Option<i64>,
+        string: Option<Text>,
+        version: Option<Text>,
+    }
+
+    struct DeviceCapacity {
+        value: Amount,
+    }
+
+    struct DeviceTaint {
+        key: String,
+        value: String,
+        effect: String,
+    }
+
+    /// An entry of a pod's `spec.resourceClaims`, or of its `status.resourceClaimStatuses`.
+    struct PodClaim {
+        name: String,
+        resource_claim_name: Option<Text>,
+        resource_claim_template_name: Option<Text>,
+    }
+}
