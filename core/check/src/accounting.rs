@@ -6,7 +6,7 @@ use std::sync::Arc;
 use joiner_model::{NewClaim, Node, Pdb, Placement, Plan, Pod, Price, Snapshot, Text, Timestamp, keys};
 
 use crate::fault::fault;
-use crate::{Fault, machine};
+use crate::{Fault, gangs, machine};
 
 pub(crate) fn pdbs_of<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Vec<&'a Pdb> {
     snapshot.pdbs.iter().filter(|pdb| pdb.pods.matches(&pod.namespace, &pod.labels)).map(|pdb| &**pdb).collect()
@@ -34,7 +34,7 @@ pub(crate) struct Demand<'a>(BTreeMap<&'a Text, (&'a Pod, bool)>);
 impl<'a> Demand<'a> {
     pub(crate) fn of_provisioning(snapshot: &'a Snapshot, now: Timestamp) -> Self {
         let mut demand = Self::default();
-        snapshot.pending.iter().for_each(|pod| demand.add(pod, true));
+        snapshot.pending.iter().for_each(|pod| demand.add(pod, !gangs::is_virtual(snapshot, pod)));
         for node in snapshot.nodes.iter().filter(|node| node.leaving) {
             node.expected.iter().for_each(|pod| demand.add(pod, false));
             demand.add_residents(node, |pod| !is_immovable(snapshot, pod, now));

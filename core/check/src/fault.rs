@@ -41,6 +41,8 @@ pub enum Rule {
     Replicas,
     /// A pod that is reported as unschedulable fits nowhere.
     MissedPlace,
+    /// A gang gets all that it needs or nothing, within its domain, and moves leave it whole.
+    Gang,
     /// A node may be removed for the stated reason.
     Eligibility,
     Budget,

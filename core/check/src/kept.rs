@@ -4,7 +4,7 @@ use joiner_model::{ConsolidationPolicy, Inputs, Node, Plan, Pod, Role, Snapshot,
 
 use crate::accounting::pdbs_of;
 use crate::fault::fault;
-use crate::{Fault, budget, eligibility, schedule};
+use crate::{Fault, budget, eligibility, gangs, schedule};
 
 pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
     let mut faults = Vec::new();
@@ -26,10 +26,11 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
     let (Some(claim), now) = (&node.claim, inputs.now) else { return false };
     let pool = eligibility::pool_of(snapshot, node);
     let runs = |name: &str, test: &dyn Fn(&Pod) -> bool| node.pods.iter().any(|p| p.to_string() == name && test(p));
-    let receives = |role: Role| {
+    let arrivals = || {
         let here = plan.placements.iter().filter(|placement| placement.node == node.name);
-        here.flat_map(|placement| &placement.pods).any(|assignment| assignment.pod.role == role)
+        here.flat_map(|placement| &placement.pods).map(|assignment| &assignment.pod)
     };
+    let receives = |role: Role| arrivals().any(|pod| pod.role == role);
     match reason {
         Stay::Gone | Stay::Changed => false,
         Stay::OtherMove => plan.disruptions.iter().any(|disruption| disruption.reason.is_voluntary()),
@@ -40,6 +41,13 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
         Stay::PodDoNotDisrupt { pod, .. } => runs(pod, &|pod| pod.is_protected(now)),
         Stay::Pdb { pod, .. } => runs(pod, &|pod| eligibility::pdb_blocks(snapshot, pod)),
         Stay::SeveralPdbs { pod, pdbs } => pdbs.len() > 1 && runs(pod, &|p| pdbs_of(snapshot, p).len() == pdbs.len()),
+        Stay::Gang { pod, gang } => {
+            runs(pod, &|pod| gangs::gang_of(snapshot, pod).is_some_and(|it| it.object == *gang))
+        }
+        Stay::TopologyAssigned { pod } => runs(pod, &|pod| pod.topology_assigned),
+        Stay::Booked { gang } => {
+            arrivals().any(|pod| pod.role == Role::Placeholder && pod.owner.as_deref() == Some(gang))
+        }
         Stay::Budget { pool, reason, .. } => {
             snapshot.pools.iter().any(|p| p.name == *pool && budget::room(snapshot, p, *reason, now).is_some())
         }

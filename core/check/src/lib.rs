@@ -11,6 +11,7 @@ mod claims;
 mod eligibility;
 mod fault;
 mod fit;
+mod gangs;
 mod kept;
 mod machine;
 mod moves;
@@ -30,6 +31,7 @@ use world::World;
 
 /// Everything that is wrong with a full plan: its launches, its moves and its reasons for the nodes that stay.
 pub fn audit(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
+    let snapshot = &*snapshot.with_virtual_members();
     let mut faults = audit_provisioning(snapshot, inputs, plan);
     faults.extend(eligibility::overdue(snapshot, inputs, plan));
     faults.extend(kept::audit(snapshot, inputs, plan));
@@ -38,7 +40,8 @@ pub fn audit(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
 
 /// [`audit`], for a plan that was not asked to remove nodes or to say why they stay.
 pub fn audit_provisioning(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
-    let mut faults = Vec::new();
+    let snapshot = &*snapshot.with_virtual_members();
+    let mut faults = gangs::audit(snapshot, plan);
     let forced = plan.disruptions.iter().filter(|disruption| !disruption.reason.is_voluntary());
     let forced: Vec<_> = forced.flat_map(|disruption| disruption.nodes.clone()).collect();
     let mut world = World::new(snapshot);
@@ -60,6 +63,7 @@ pub fn audit_provisioning(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> 
     if faults.is_empty() {
         faults.extend(plan.unschedulable.iter().filter_map(|unplaced| round.missed_place(unplaced)));
         faults.extend(plan.claims.iter().filter_map(|claim| round.too_light(claim)));
+        faults.extend(plan.gangs.iter().filter_map(|outcome| round.missed_gang(outcome, plan)));
     }
     faults.extend(moves::audit(&round.settled, inputs, plan));
     faults.extend(budget::audit(snapshot, plan, inputs.now));

@@ -1,16 +1,17 @@
 //! Whether a pod could have had a place, or a better one, that the plan did not give it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use joiner_model::{
-    Assignment, Effect, Inputs, MinValuesPolicy, NewClaim, Plan, Pod, PodSelector, Pool, Refusal, Shape, Snapshot,
-    Text, Unplaced, Unschedulable, keys,
+    Assignment, Effect, GangOutcome, GangRefusal, Inputs, MinValuesPolicy, NewClaim, Plan, Pod, PodSelector, Pool,
+    Refusal, Requirement, Shape, Snapshot, Supply, Text, Unplaced, Unschedulable, keys,
 };
 
 use crate::fault::fault;
 use crate::machine::{self, Machine};
 use crate::world::{self, Step, World};
-use crate::{Fault, claims};
+use crate::{Fault, claims, gangs};
 
 /// A provisioning plan, before and after its pods bind.
 pub(crate) struct Round<'a> {
@@ -30,7 +31,10 @@ impl<'a> Round<'a> {
 
     pub(crate) fn missed_place(&self, unplaced: &Unplaced) -> Option<Fault> {
         let (pod, reason) = (&world::recreated(&unplaced.pod), &unplaced.reason);
-        if pod.obstacle.is_some() {
+        if pod.obstacle.is_some()
+            || is_fenced(self.settled.snapshot, pod)
+            || matches!(**reason, Unschedulable::Gang { .. })
+        {
             return None;
         }
         let is_sure = |site: &usize| pod.shape.features.is_empty() || self.settled.sites[*site].host.features.is_some();
@@ -47,6 +51,43 @@ impl<'a> Round<'a> {
             }
             self.outranked(pool, unplaced)
         })
+    }
+
+    /// Whether a pool with no limits could have held a refused gang, if that is a plain one with no place yet.
+    pub(crate) fn missed_gang(&self, GangOutcome { gang, result }: &GangOutcome, plan: &Plan) -> Option<Fault> {
+        let (snapshot, root) = (self.settled.snapshot, &gang.root);
+        let why = result
+            .as_ref()
+            .err()
+            .filter(|why| matches!(***why, GangRefusal::NoRoom { .. } | GangRefusal::NoDomain { .. }))?;
+        let made = snapshot.pending.iter().filter(|pod| gangs::is_virtual(snapshot, pod));
+        let pods = plan.unschedulable.iter().map(|it| &it.pod).chain(made).filter(|pod| gangs::has_member(gang, pod));
+        let pods: Vec<_> = pods.collect();
+        let is_plain = gang.supply == Supply::Launch
+            && (root.groups.is_empty() && root.topology_keys.len() <= 1 && root.domain.is_empty())
+            && root.sets.iter().all(|set| set.booked.is_empty())
+            && pods.len() as u64 == root.members.len() as u64 + root.virtual_count()
+            && pods
+                .iter()
+                .all(|pod| pod.obstacle.is_none() && pod.shape.features.is_empty() && !has_ties(snapshot, pod));
+        for pool in
+            snapshot.pools.iter().filter(|pool| is_plain && pool.limits.is_empty() && pool.min_values.is_empty())
+        {
+            let within = |key: &Text, value: &Text| {
+                let mut pool = Pool::clone(pool);
+                pool.requirements.require(key.clone(), Requirement::one_of([value.clone()]));
+                pool.requirements.require(keys::CAPACITY_TYPE, Requirement::none_of([keys::RESERVED]));
+                pool
+            };
+            let key = root.topology_keys.first().cloned().unwrap_or(keys::NODE_POOL.into());
+            let offers = machine::offers(snapshot, pool, &Pod::default());
+            let values = BTreeSet::from_iter(offers.iter().filter_map(|machine| machine.labels.get(&key)));
+            let holds = |value| self.takes_all(self.settled.clone(), &within(&key, value), pods.iter().copied());
+            if values.into_iter().find_map(holds).is_some() {
+                return Some(fault!(MissedPlace, "{gang} fits on new nodes of pool {}, yet it {why}", pool.name));
+            }
+        }
+        None
     }
 
     /// A hard spread or affinity fixes the domain of the pods that it places or counts, which `minValues` may forbid.
@@ -76,9 +117,10 @@ impl<'a> Round<'a> {
             return None;
         }
         let mut world = self.settled.clone();
-        world
-            .sites
-            .retain(|site| !site.host.is_new || site.bound.iter().any(|p| p.shape.priority >= pod.shape.priority));
+        // A gang goes at the priority of its most important member, and a booking before any.
+        let goes_first =
+            |p: &Arc<Pod>| p.shape.priority >= pod.shape.priority || gangs::gang_of(world.snapshot, p).is_some();
+        world.sites.retain(|site| !site.host.is_new || site.bound.iter().any(goes_first));
         self.new_node_for(&world, pool, pod)?;
         Some(fault!(
             Priority,
@@ -92,7 +134,9 @@ impl<'a> Round<'a> {
         let snapshot = self.settled.snapshot;
         let own = machine::pool_named(snapshot, &claim.pool).filter(|pool| pool.replicas.is_none())?;
         let pods = || claim.pods.iter().map(|assignment| &assignment.pod);
-        if claim.pods.is_empty() || pods().any(|pod| has_wishes(&pod.shape) || has_ties(snapshot, pod)) {
+        if claim.pods.is_empty()
+            || pods().any(|pod| has_wishes(&pod.shape) || has_ties(snapshot, pod) || is_fenced(snapshot, pod))
+        {
             return None;
         }
         let mut world = self.settled.clone();
@@ -179,6 +223,11 @@ fn with_extra<'a>(world: &World<'a>, pool: &Pool, machines: Vec<Machine>) -> (Wo
     let mut world = world.clone();
     let site = world.add_new(&Text::from("one more node"), &pool.name, machines);
     (world, site)
+}
+
+/// Whether its gang may keep it to one domain.
+fn is_fenced(snapshot: &Snapshot, pod: &Pod) -> bool {
+    gangs::gang_of(snapshot, pod).is_some_and(|gang| gang.root.all().iter().any(|it| !it.topology_keys.is_empty()))
 }
 
 /// Preferences and the order of required terms come before a pool's weight.

@@ -44,14 +44,16 @@ impl GangRefusal {
     /// Whether only an edit of the gang or of the pools can cure it.
     pub fn is_lasting(&self) -> bool {
         use Refusal::*;
-        let is_lasting = |(_, refusal): &(Text, Refusal)| {
-            matches!(refusal, Static | Taint(_) | Label { .. } | NoTerm | HostPort { .. })
-                || matches!(refusal, TooLarge { .. } | TooManyVolumes { .. } | NoSingleType)
+        // Another domain may do.
+        let is_lasting = |refusal: &Refusal, domain: &Labels| match refusal {
+            Label { key, .. } => !domain.contains_key(key),
+            Taint(_) | NoTerm | HostPort { .. } | TooLarge { .. } | TooManyVolumes { .. } | NoSingleType => true,
+            _ => false,
         };
         match self {
             Self::Obstacle(obstacle) => !matches!(obstacle, GangObstacle::Missing | GangObstacle::BackOff { .. }),
-            Self::NoRoom { why: Unschedulable::Refused(pools), domain, fit: 0, .. } => {
-                domain.is_empty() && !pools.is_empty() && pools.iter().all(is_lasting)
+            Self::NoRoom { why: Unschedulable::Refused(pools), domain, .. } => {
+                !pools.is_empty() && pools.iter().all(|(_, refusal)| is_lasting(refusal, domain))
             }
             _ => false,
         }

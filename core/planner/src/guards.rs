@@ -1,17 +1,25 @@
 //! What protects a pod from eviction.
 
-use joiner_model::{DisruptionReason, Node, Pdb, Pod, Protection, Snapshot, Stay, Text, Timestamp};
+use std::cell::OnceCell;
 
+use joiner_model::{DisruptionReason, Gang, Node, Pdb, Pod, Protection, Snapshot, Stay, Text, Timestamp};
+use rustc_hash::FxHashMap;
+
+use crate::gang::spare;
 use crate::matching::SelectorIndex;
 
 pub(crate) struct Guards<'s> {
     pdbs: SelectorIndex<&'s Pdb>,
+    snapshot: &'s Snapshot,
+    /// The pods that a gang cannot spare. Provisioning never asks.
+    in_gangs: OnceCell<FxHashMap<&'s str, &'s Gang>>,
     now: Timestamp,
 }
 
 impl<'s> Guards<'s> {
     pub(crate) fn new(snapshot: &'s Snapshot, now: Timestamp) -> Self {
-        Self { pdbs: snapshot.pdbs.iter().map(|pdb| (pdb.pods.clone(), &**pdb)).collect(), now }
+        let pdbs = snapshot.pdbs.iter().map(|pdb| (pdb.pods.clone(), &**pdb)).collect();
+        Self { pdbs, snapshot, in_gangs: OnceCell::new(), now }
     }
 
     fn pdbs_of(&self, pod: &Pod) -> Vec<&'s Pdb> {
@@ -52,6 +60,10 @@ impl<'s> Guards<'s> {
         if pod.is_protected(self.now) {
             let until = if let Protection::Until(end) = pod.protection { Some(end) } else { None };
             return Some(Stay::PodDoNotDisrupt { pod: name(), until });
+        } else if let Some(gang) = self.in_gangs.get_or_init(|| spare::indispensable(self.snapshot)).get(&*pod.uid) {
+            return Some(Stay::Gang { pod: name(), gang: gang.object.clone() });
+        } else if pod.topology_assigned && !pod.terminating {
+            return Some(Stay::TopologyAssigned { pod: name() });
         }
         match self.pdbs_of(pod).as_slice() {
             [] => None,

@@ -2,11 +2,12 @@
 //! inputs always give the same plan.
 //!
 //! `problem` compiles the snapshot into integers and bitsets. `place` finds each pod a valid place, and has `pack`
-//! find the cheapest new nodes that keep those places valid. `claim` writes them as NodeClaims. `disrupt` runs the same
-//! search as what-ifs, with some nodes taken out.
+//! find the cheapest new nodes that keep those places valid. `claim` writes them as NodeClaims. `gang` runs the same
+//! search as transactions, and `disrupt` as what-ifs with some nodes taken out.
 
 mod claim;
 mod disrupt;
+mod gang;
 mod guards;
 mod ids;
 mod matching;
@@ -57,7 +58,7 @@ pub fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) ->
     disrupt::revalidate(snapshot, inputs, moves)
 }
 
-/// What on the node itself forbids a voluntary move now: annotations and PDBs.
+/// What on the node itself forbids a voluntary move now: annotations, gangs and PDBs.
 pub fn blocker(snapshot: &Snapshot, inputs: &Inputs, node: &Node, reason: DisruptionReason) -> Option<Stay> {
     Guards::new(snapshot, inputs.now).blocker(node, reason)
 }

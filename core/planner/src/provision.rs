@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{HourlyCost, NewClaim, Placement, Plan, Pod, Snapshot, Stage, Unplaced, Unschedulable};
+use joiner_model::{HourlyCost, NewClaim, Placement, Plan, Pod, Role, Snapshot, Stage, Unplaced, Unschedulable};
 use rustc_hash::FxHashSet;
 
 use crate::claim::{Names, Terms};
+use crate::gang::Round;
 use crate::guards::Guards;
 use crate::ids::{HostId, PodId};
 use crate::place::Scope;
@@ -26,13 +27,18 @@ pub(crate) fn demand<'s>(snapshot: &'s Snapshot, guards: &Guards) -> Vec<&'s Arc
     pods
 }
 
+/// Whether it stands for a member that a gang does not have yet.
+pub(crate) fn is_virtual(snapshot: &Snapshot, pod: &Pod) -> bool {
+    pod.role == Role::Placeholder && snapshot.gangs.iter().any(|gang| pod.owner.as_deref() == Some(&gang.object))
+}
+
 pub(crate) fn sort_by_name(pods: &mut [&Arc<Pod>]) {
     pods.sort_by(|a, b| (&a.namespace, &a.name, &a.uid).cmp(&(&b.namespace, &b.name, &b.uid)));
 }
 
-impl Board<'_, '_> {
+impl<'s> Board<'_, 's> {
     /// Places the first `count` pods of the problem.
-    pub(crate) fn provision(&mut self, snapshot: &Snapshot, count: usize, names: &mut Names) -> Plan {
+    pub(crate) fn provision(&mut self, snapshot: &'s Snapshot, count: usize, names: &mut Names) -> Plan {
         let problem = self.problem;
         let mut plan = Plan::default();
         let mut wanted = Vec::with_capacity(count);
@@ -47,15 +53,15 @@ impl Board<'_, '_> {
         }
         let mut receivers: Vec<_> = (0..problem.hosts.len()).map(HostId::at).collect();
         receivers.sort_by_key(|&host| problem.hosts[host].node.stage != Stage::Initialized);
-        let scope = Scope { receivers: &receivers, first_draft: 0, is_move: false, effort: problem.inputs.effort.0 };
-        for batch in self.solve(problem.batches(wanted), scope) {
-            let reason = Arc::new(self.diagnose(batch.class));
-            let unplaced = |&pod: &PodId| Unplaced { pod: problem.pods[pod].clone(), reason: reason.clone() };
-            plan.unschedulable.extend(batch.pods.iter().rev().map(unplaced));
-        }
+        let effort = problem.inputs.effort.0;
+        let scope = Scope { receivers: &receivers, cells: None, first_draft: 0, is_move: false, effort };
+        let mut round = Round::new(self, snapshot, count, wanted);
+        plan.unschedulable.retain(|unplaced| !is_virtual(snapshot, &unplaced.pod));
+        plan.unschedulable.extend(round.place(self, scope));
 
         plan.claims = self.write_claims(0, Terms::default());
         self.name(&mut plan.claims, names);
+        plan.gangs = round.outcomes(self, &plan.claims);
         plan.placements = self.placements(0);
         let sellers =
             problem.market.sellers.iter().filter(|seller| seller.pool.unusable.is_none() && seller.has_no_types());

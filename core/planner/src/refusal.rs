@@ -1,7 +1,7 @@
 //! Works out why each pool has no node for a class, by applying its constraints one at a time.
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Refusal, Requirements, Unschedulable};
+use joiner_model::{Labels, Refusal, Requirements, Unschedulable};
 
 use crate::ids::ClassId;
 use crate::place::board::Board;
@@ -9,13 +9,20 @@ use crate::problem::classes::{Attempt, Class, untolerated};
 use crate::problem::market::Seller;
 use crate::problem::quota::Account;
 
+/// The domain that a pod must stay in, as labels and as cells.
+type Bounds<'a> = Option<(&'a Labels, &'a FixedBitSet)>;
+
 impl Board<'_, '_> {
     pub(crate) fn diagnose(&self, class: ClassId) -> Unschedulable {
+        self.diagnose_within(class, None)
+    }
+
+    pub(crate) fn diagnose_within(&self, class: ClassId, bounds: Bounds) -> Unschedulable {
         let classes = &self.problem.classes;
         let class = &classes.all[class];
         let refusal = |seller: &Seller| {
             let attempts = class.levels.last().into_iter().flatten().map(|&attempt| &classes.attempts[attempt]);
-            let refusals: Vec<_> = attempts.map(|attempt| self.refusal(seller, class, attempt)).collect();
+            let refusals: Vec<_> = attempts.map(|attempt| self.refusal(seller, class, attempt, bounds)).collect();
             // Of several required terms, one whose labels the pool has tells the most.
             let telling = refusals.iter().find(|refusal| !matches!(refusal, Refusal::Label { .. }));
             telling.or(refusals.first()).cloned().unwrap_or(Refusal::NoTerm)
@@ -23,7 +30,7 @@ impl Board<'_, '_> {
         Unschedulable::Refused(self.problem.market.sellers.iter().map(|s| (s.pool.name.clone(), refusal(s))).collect())
     }
 
-    fn refusal(&self, seller: &Seller, class: &Class, attempt: &Attempt) -> Refusal {
+    fn refusal(&self, seller: &Seller, class: &Class, attempt: &Attempt, bounds: Bounds) -> Refusal {
         let (market, pool) = (&self.problem.market, seller.pool);
         let fit = self.problem.vocabulary.fit(attempt.fit);
         let missing_feature = || fit.features.difference(pool.features.as_ref()?).next();
@@ -44,6 +51,19 @@ impl Board<'_, '_> {
         }
         if let Some(refusal) = self.too_large(class, &cells) {
             return refusal;
+        }
+        if let Some((domain, fence)) = bounds {
+            cells.intersect_with(fence);
+            if self.too_large(class, &cells).is_some() {
+                let within = self.problem.vocabulary.terms_of(attempt.fit).fold(
+                    Requirements::from_labels(domain),
+                    |mut all, term| {
+                        all.require_all(term);
+                        all
+                    },
+                );
+                return self.unmet_label(seller, &within).unwrap_or(Refusal::Unavailable);
+            }
         }
         let per_node = attempt.node_rules.iter().map(|rule| (None, rule));
         for (view, rule) in per_node.chain(attempt.domain_rules.iter().map(|(view, rule)| (Some(*view), rule))) {

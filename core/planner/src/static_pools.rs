@@ -31,6 +31,7 @@ fn members<'a>(snapshot: &'a Snapshot, pool: &'a Pool) -> impl Iterator<Item = &
 
 /// A snapshot whose static pools are full. The claims that fill them stand in it as nodes that have not launched yet,
 /// just as the next round will see them, so pods are planned onto them and no other node is bought instead.
+/// The virtual members of its gangs stand in it too.
 pub(crate) struct Filled<'s> {
     pub(crate) snapshot: Cow<'s, Snapshot>,
     claims: Vec<NewClaim>,
@@ -38,6 +39,9 @@ pub(crate) struct Filled<'s> {
 
 impl<'s> Filled<'s> {
     pub(crate) fn new(mut snapshot: Cow<'s, Snapshot>, inputs: &Inputs) -> Self {
+        if let Cow::Owned(expanded) = snapshot.with_virtual_members() {
+            snapshot = Cow::Owned(expanded);
+        }
         let mut claims = missing_claims(&snapshot, inputs);
         let mut names = Names::default();
         for claim in &mut claims {
@@ -52,6 +56,9 @@ impl<'s> Filled<'s> {
         for mut claim in self.claims {
             let placements = plan.placements.extract_if(.., |placement| placement.node == claim.name);
             claim.pods = placements.flat_map(|placement| placement.pods).collect();
+            for places in plan.gangs.iter_mut().filter_map(|outcome| outcome.result.as_mut().ok()) {
+                places.claims.extend(places.nodes.extract_if(.., |node| *node == claim.name));
+            }
             plan.kept.retain(|kept| kept.node != claim.name);
             plan.hourly_cost.before = plan.hourly_cost.before - claim.expected.price;
             plan.claims.push(claim);

@@ -146,7 +146,7 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
         moves: Vec::new(),
     };
     let plan = search.board.provision(snapshot, demand, &mut search.names);
-    search.note_arrivals();
+    search.note_arrivals(&plan);
     search.rate_nodes();
     (plan, find(&mut search))
 }
@@ -164,15 +164,22 @@ impl<'s> Search<'_, 's> {
         self.board.vacated.contains(host.index())
     }
 
-    /// A node that has just been given a pod is nominated. Placeholders only have to move with it.
-    fn note_arrivals(&mut self) {
+    /// A node that has just been given a pod is nominated, or booked. A buffer's placeholders only have to move with it.
+    fn note_arrivals(&mut self, plan: &Plan) {
+        let gangs: FxHashSet<_> = plan.gangs.iter().map(|outcome| &outcome.gang.object).collect();
         for &(host, seat) in &self.board.seated {
-            let subject = &mut self.subjects[host];
-            if self.board.problem.pods[seat.pod].role == Role::Placeholder {
-                subject.movable.push(seat.pod);
-            } else if let Some(standing) = &mut subject.standing {
-                standing.consolidation = standing.consolidation.clone().and(Err(Stay::Nominated));
-                standing.drift = standing.drift.take().map(|drift| drift.and(Err(Stay::Nominated)));
+            let (subject, pod) = (&mut self.subjects[host], self.board.problem.pods[seat.pod]);
+            let stay = match pod.owner.as_deref().filter(|owner| gangs.contains(owner)) {
+                _ if pod.role != Role::Placeholder => Stay::Nominated,
+                Some(gang) => Stay::Booked { gang: gang.clone() },
+                None => {
+                    subject.movable.push(seat.pod);
+                    continue;
+                }
+            };
+            if let Some(standing) = &mut subject.standing {
+                standing.consolidation = standing.consolidation.clone().and(Err(stay.clone()));
+                standing.drift = standing.drift.take().map(|drift| drift.and(Err(stay)));
             }
         }
     }

@@ -52,7 +52,7 @@ impl Search<'_, '_> {
         let stuck = match tied.is_empty() {
             true => self.board.solve(
                 problem.batches(free),
-                Scope { receivers, first_draft: checkpoint.drafts, is_move: true, effort },
+                Scope { receivers, cells: None, first_draft: checkpoint.drafts, is_move: true, effort },
             ),
             false => problem.batches(tied),
         };

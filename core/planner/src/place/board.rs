@@ -303,7 +303,7 @@ mod tests {
         let (before, checkpoint) = (parts(&board), board.checkpoint());
 
         board.vacate(HostId::at(0));
-        let scope = Scope { receivers: &[HostId::at(1)], first_draft: 0, is_move: true, effort: 100 };
+        let scope = Scope { receivers: &[HostId::at(1)], cells: None, first_draft: 0, is_move: true, effort: 100 };
         assert!(board.solve(problem.batches((0..3).map(PodId::at)), scope).is_empty());
         assert_eq!((board.seated.len(), board.drafts.len()), (1, 2));
         board.roll_back(checkpoint);

@@ -81,6 +81,7 @@ impl Board<'_, '_> {
             return None;
         }
         let mut berth = ask.gates.open_cells(self, &ask.attempt.cells);
+        ask.fence.into_iter().for_each(|fence| berth.intersect_with(fence));
         let node_allowance = self.draft_allowance(&ask.attempt.node_rules, tallies, &mut berth);
         let most = ask.node_allowance.unwrap_or(node_allowance).min(ask.most);
         if most == 0 {

@@ -13,6 +13,8 @@ mod openers;
 pub(crate) mod repack;
 mod seating;
 
+use fixedbitset::FixedBitSet;
+
 use crate::ids::HostId;
 use crate::problem::Batch;
 use board::Board;
@@ -25,6 +27,8 @@ const MOST_REPACKS: u32 = 6;
 pub(crate) struct Scope<'a> {
     /// The existing nodes to try, in order.
     pub(crate) receivers: &'a [HostId],
+    /// The cells that new nodes may be in. `None` is all.
+    pub(crate) cells: Option<&'a FixedBitSet>,
     /// Drafts before this belong to an earlier decision.
     pub(crate) first_draft: usize,
     /// The pods are running now, and their old nodes stay until they have moved.

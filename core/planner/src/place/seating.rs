@@ -22,6 +22,8 @@ pub(super) struct Ask<'a, 's> {
     pub(super) attempt: &'a Attempt,
     pub(super) class: &'a Class<'s>,
     pub(super) gates: Gates,
+    /// The scope's cells.
+    pub(super) fence: Option<&'a FixedBitSet>,
     pub(super) most: u32,
     /// Set when the per-node rules have been judged already.
     pub(super) node_allowance: Option<u32>,
@@ -30,7 +32,10 @@ pub(super) struct Ask<'a, 's> {
 }
 
 impl<'p, 's> Board<'p, 's> {
-    pub(super) fn ask(&self, id: AttemptId, pods: usize, scope: Scope, domains: Domains) -> Ask<'p, 's> {
+    pub(super) fn ask<'a>(&self, id: AttemptId, pods: usize, scope: Scope<'a>, domains: Domains) -> Ask<'a, 's>
+    where
+        'p: 'a,
+    {
         let attempt = &self.problem.classes.attempts[id];
         let class = &self.problem.classes.all[attempt.class];
         Ask {
@@ -38,6 +43,7 @@ impl<'p, 's> Board<'p, 's> {
             attempt,
             class,
             gates: self.gates(attempt, scope, domains),
+            fence: scope.cells,
             most: pods as u32,
             node_allowance: None,
             roams: Vec::new(),
@@ -66,6 +72,7 @@ impl<'p, 's> Board<'p, 's> {
             }
             let mut open = ask.gates.open_cells(self, &attempt.cells);
             open.difference_with(&self.closed);
+            scope.cells.into_iter().for_each(|fence| open.intersect_with(fence));
             let in_tier = |tier: &FixedBitSet| (!tier.is_disjoint(&open)).then(|| &open & tier);
             let found = problem.market.tiers.iter().filter_map(in_tier).find_map(|cells| {
                 ask.roams.clear();

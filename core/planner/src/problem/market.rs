@@ -79,7 +79,9 @@ struct Meeting<'r>(FxHashMap<(*const (), &'r Text, &'r Requirement), FixedBitSet
 
 impl<'s> Market<'s> {
     pub(super) fn new(snapshot: &'s Snapshot, axes: &Axes, vocabulary: &Vocabulary, counters: &Counters) -> Self {
-        let topology_keys = counters.views().flat_map(|view| view.other_keys.iter().chain([&view.key])).collect();
+        let of_gangs = snapshot.gangs.iter().flat_map(|gang| gang.root.all()).flat_map(|group| &group.topology_keys);
+        let of_views = counters.views().flat_map(|view| view.other_keys.iter().chain([&view.key]));
+        let topology_keys = of_views.chain(of_gangs).collect();
         let pod_terms: Vec<&Requirements> = vocabulary.terms.iter().collect();
         let daemon_terms = snapshot.daemons.iter().flat_map(|daemon| daemon.shape.nodes.terms());
         let terms: Vec<&Requirements> = pod_terms.iter().copied().chain(BTreeSet::from_iter(daemon_terms)).collect();

@@ -1,0 +1,132 @@
+//! Finds each gang's members: those that have a place, and those that ask for one.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use joiner_model::{Gang, Group, PodSet, Snapshot, Supply, keys};
+use rustc_hash::FxHashMap;
+
+use crate::ids::{HostId, PodId};
+use crate::problem::Problem;
+
+pub(super) struct Entry<'s> {
+    pub(super) gang: &'s Arc<Gang>,
+    pub(super) roll: Roll<'s>,
+    /// That of its most important member.
+    pub(super) priority: i32,
+    /// It was promised room, so it comes before any priority.
+    pub(super) is_booked: bool,
+}
+
+pub(super) struct Roll<'s> {
+    pub(super) group: &'s Group,
+    /// Its own real members with no place, the easiest to place first.
+    pub(super) waiting: Vec<PodId>,
+    /// The node of each that has one.
+    pub(super) placed: Vec<HostId>,
+    pub(super) sets: Vec<SetRoll>,
+    pub(super) children: Vec<Roll<'s>>,
+}
+
+pub(super) struct SetRoll {
+    pub(super) pods: Vec<PodId>,
+    pub(super) booked: Vec<(HostId, u32)>,
+}
+
+impl Roll<'_> {
+    pub(super) fn all_waiting(&self) -> Vec<PodId> {
+        let own = self.waiting.iter().chain(self.sets.iter().flat_map(|set| &set.pods)).copied();
+        own.chain(self.children.iter().flat_map(Self::all_waiting)).collect()
+    }
+
+    /// The nodes on which it has members or bookings.
+    pub(super) fn footholds(&self) -> Vec<HostId> {
+        let booked = self.sets.iter().flat_map(|set| &set.booked).map(|(host, _)| *host);
+        self.placed.iter().copied().chain(booked).chain(self.children.iter().flat_map(Self::footholds)).collect()
+    }
+}
+
+/// The gangs that ask for something, in the order in which they are served. The problem's first `count` pods wait.
+pub(super) fn call<'s>(problem: &Problem<'s>, snapshot: &'s Snapshot, count: usize) -> Vec<Entry<'s>> {
+    if snapshot.gangs.is_empty() {
+        return Vec::new();
+    }
+    let waiting: FxHashMap<&str, PodId> = (0..count).map(|at| (&*problem.pods[at].uid, PodId::at(at))).collect();
+    let asks = |gang: &&Arc<Gang>| {
+        let groups = gang.root.all();
+        let mut members = groups.iter().flat_map(|group| &group.members).peekable();
+        members.peek().is_none() && (gang.obstacle.is_some() || groups.iter().any(|group| !group.sets.is_empty()))
+            || members.any(|uid| waiting.contains_key(&**uid))
+    };
+    let asking: Vec<_> = snapshot.gangs.iter().filter(asks).collect();
+    let register = Register::new(problem, &asking, waiting);
+    let entry = |gang: &'s Arc<Gang>| {
+        let roll = register.roll(&gang.root);
+        let priority = roll.all_waiting().into_iter().map(|pod| problem.pods[pod].shape.priority).max().unwrap_or(0);
+        let has_bookings = gang.root.all().iter().flat_map(|group| &group.sets).any(|set| !set.booked.is_empty());
+        Entry { gang, roll, priority, is_booked: gang.supply == Supply::Booked || has_bookings }
+    };
+    let mut entries: Vec<_> = asking.into_iter().map(entry).collect();
+    // Nodes that are held for part of a gang do no work until it has the rest.
+    entries.sort_by_cached_key(|&Entry { gang, ref roll, priority, is_booked }| {
+        let rank = (gang.supply != Supply::Booked, !is_booked, Reverse(priority), roll.footholds().is_empty());
+        (rank, gang.created, &gang.object, &gang.uid)
+    });
+    entries
+}
+
+struct Register<'p, 's> {
+    problem: &'p Problem<'s>,
+    waiting: FxHashMap<&'s str, PodId>,
+    /// For each member of an asking gang.
+    places: FxHashMap<&'s str, Option<HostId>>,
+    /// The nodes that stay, by their names and those of their claims.
+    hosts: FxHashMap<&'s str, HostId>,
+}
+
+impl<'p, 's> Register<'p, 's> {
+    fn new(problem: &'p Problem<'s>, asking: &[&'s Arc<Gang>], waiting: FxHashMap<&'s str, PodId>) -> Self {
+        let groups = asking.iter().flat_map(|gang| gang.root.all());
+        let mut places: FxHashMap<_, _> = groups.flat_map(|group| &group.members).map(|uid| (&**uid, None)).collect();
+        let mut hosts = FxHashMap::default();
+        for (at, host) in problem.hosts.iter().enumerate().filter(|_| !asking.is_empty()) {
+            let (id, node) = (HostId::at(at), host.node);
+            if !node.leaving {
+                let names = node.claim.iter().map(|claim| &claim.name).chain([&node.name]);
+                hosts.extend(names.map(|name| (&**name, id)));
+            }
+            // A pod that cannot be evicted from a leaving node asks for no other, and still runs.
+            let running = node.pods.iter().filter(|pod| !pod.terminating);
+            for pod in running.chain(node.expected.iter().filter(|_| !node.leaving)) {
+                if let Some(place) = places.get_mut(&*pod.uid).filter(|place| place.is_none() || !node.leaving) {
+                    *place = Some(id);
+                }
+            }
+        }
+        Self { problem, waiting, places, hosts }
+    }
+
+    fn roll(&self, group: &'s Group) -> Roll<'s> {
+        let (mut waiting, mut placed) = (Vec::new(), Vec::new());
+        for uid in &group.members {
+            match self.waiting.get(&**uid) {
+                Some(&pod) => waiting.push(pod),
+                None => placed.extend(self.places[&**uid]),
+            }
+        }
+        waiting.sort_by_cached_key(|&id| {
+            let pod = self.problem.pods[id];
+            let requests = &pod.shape.requests;
+            (pod.obstacle.is_some(), requests.iter().count(), requests.get(keys::CPU), requests.get(keys::MEMORY), id)
+        });
+        let sets = group.sets.iter().map(|set| self.set_roll(set)).collect();
+        Roll { group, waiting, placed, sets, children: group.groups.iter().map(|child| self.roll(child)).collect() }
+    }
+
+    fn set_roll(&self, set: &PodSet) -> SetRoll {
+        // The members of a gang that is too large were never made.
+        let pods = (0..set.count).map_while(|index| self.waiting.get(&*set.uid_of(index)).copied()).collect();
+        let booked = set.booked.iter().filter(|(_, count)| **count > 0);
+        SetRoll { pods, booked: booked.filter_map(|(name, &count)| Some((*self.hosts.get(&**name)?, count))).collect() }
+    }
+}

@@ -1,0 +1,33 @@
+//! Which running members a gang cannot spare.
+
+use joiner_model::{Gang, Group, Pod, Snapshot, Text};
+use rustc_hash::FxHashMap;
+
+/// By uid, with their gangs. A gang can spare the members beyond a group's minimum, unless they are tied to a domain.
+/// The rest are chosen by name, so that moves which are planned apart cannot add up to too many.
+pub(crate) fn indispensable(snapshot: &Snapshot) -> FxHashMap<&str, &Gang> {
+    let groups = snapshot.gangs.iter().flat_map(|gang| gang.root.all());
+    let mut running: Running = groups.flat_map(|group| &group.members).map(|uid| (&**uid, None)).collect();
+    for node in snapshot.nodes.iter().filter(|node| !node.leaving && !snapshot.gangs.is_empty()) {
+        for pod in node.pods.iter().filter(|pod| !pod.terminating) {
+            running.entry(&pod.uid).and_modify(|place| *place = Some((&node.name, pod)));
+        }
+    }
+    let mut kept = FxHashMap::default();
+    for gang in &snapshot.gangs {
+        let mut keep = |pod| _ = kept.insert(pod, &**gang);
+        visit(&gang.root, gang.indivisible || gang.obstacle.is_some(), &running, &mut keep);
+    }
+    kept
+}
+
+type Running<'s> = FxHashMap<&'s str, Option<(&'s Text, &'s Pod)>>;
+
+fn visit<'s>(group: &Group, needs_all: bool, running: &Running<'s>, keep: &mut impl FnMut(&'s str)) {
+    let needs_all = needs_all || !group.topology_keys.is_empty();
+    let mut members: Vec<_> = group.members.iter().filter_map(|uid| running[&**uid]).collect();
+    members.sort_by_key(|&(node, pod)| (pod.unready, node, &pod.uid));
+    let count = if needs_all { members.len() } else { group.min_members as usize };
+    members.iter().take(count).for_each(|(_, pod)| keep(&pod.uid));
+    group.groups.iter().for_each(|child| visit(child, needs_all, running, keep));
+}
