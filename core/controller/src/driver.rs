@@ -13,7 +13,7 @@ use crate::metrics::work;
 use crate::objects::name_of;
 use crate::queue::{Failure, Key, Step};
 use crate::state::{Role, State};
-use crate::{classes, disruption, lifecycle, pools, provisioning, shadow, steering, termination};
+use crate::{classes, disruption, gangs, lifecycle, pools, provisioning, shadow, steering, termination};
 
 /// Timers are in wall-clock time, which can jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -55,6 +55,7 @@ fn take_over(state: &mut State) {
     keys.into_iter().for_each(|key| state.queue.wake(key));
     pools::recheck_all(state);
     steering::take_over(state);
+    gangs::take_over(state);
     provisioning::trigger(state);
     disruption::take_over(state);
     tracing::info!("synced, and leading");
@@ -79,7 +80,9 @@ fn reconcile(state: &mut State, key: &Key) -> Step {
         Key::Claim(name) => match state.index.claim(name).cloned() {
             None => Step::Rest,
             Some(claim) if claim.metadata.deletion_timestamp.is_some() => termination::reconcile_claim(state, &claim),
-            Some(claim) => lifecycle::reconcile(state, &claim).or(|| disruption::reconcile_claim(state, &claim)),
+            Some(claim) => gangs::reconcile_claim(state, &claim)
+                .or(|| lifecycle::reconcile(state, &claim))
+                .or(|| disruption::reconcile_claim(state, &claim)),
         },
         Key::Node(name) => match state.index.node(name).cloned() {
             None => Step::Rest,
@@ -88,6 +91,7 @@ fn reconcile(state: &mut State, key: &Key) -> Step {
         },
         Key::Overlay(name) => pools::reconcile_overlay(state, name),
         Key::Buffer(namespace, name) => pools::reconcile_buffer(state, namespace, name),
+        Key::Request(key) => gangs::reconcile_request(state, key),
         Key::Survey => pools::survey(state),
         Key::Provision => provisioning::reconcile(state),
         Key::Review => steering::review(state),

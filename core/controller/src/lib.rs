@@ -26,6 +26,7 @@
 //! | `provisioning` | Batches of pending pods, rounds of planning, new NodeClaims |
 //! | `lifecycle` | A claim from launch to initialisation; garbage collection |
 //! | `steering` | Where each planned pod is to go, and the holds that get it there |
+//! | `gangs` | A gang's launch, until it binds or is rolled back; the status of ProvisioningRequests |
 //! | `disruption` | Which nodes are to go, and their replacement |
 //! | `termination` | A deleted claim or node, from its drain to its finalizer |
 //! | `shadow` | In a dry run, in place of all but `classes`: what would be done |
@@ -36,6 +37,7 @@ mod cloud;
 mod disruption;
 mod driver;
 mod events;
+mod gangs;
 mod host;
 mod lease;
 mod lifecycle;

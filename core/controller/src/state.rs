@@ -14,7 +14,9 @@ use crate::events::Events;
 use crate::link::Link;
 use crate::objects::{name_of, provider_id};
 use crate::queue::{Key, Queue};
-use crate::{Options, classes, disruption, lifecycle, metrics, pools, provisioning, shadow, steering, termination};
+use crate::{
+    Options, classes, disruption, gangs, lifecycle, metrics, pools, provisioning, shadow, steering, termination,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -52,6 +54,7 @@ pub(crate) struct State {
     pub(crate) provisioning: provisioning::Provisioning,
     pub(crate) lifecycle: lifecycle::Lifecycle,
     pub(crate) steering: steering::Steering,
+    pub(crate) gangs: gangs::Gangs,
     pub(crate) disruption: disruption::Disruption,
     pub(crate) termination: termination::Termination,
     pub(crate) shadow: shadow::Shadow,
@@ -80,21 +83,29 @@ impl State {
             provisioning: Default::default(),
             lifecycle: Default::default(),
             steering: Default::default(),
+            gangs: Default::default(),
             disruption: Default::default(),
             termination: Default::default(),
             shadow: Default::default(),
         };
-        for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(state.index.settings())) {
-            state
-                .watches
-                .follow(kind.api_resource(), kind.is_optional(), move |state, event| state.observe(kind, event));
-        }
+        let settings = state.index.settings();
+        // Without buffers, templates matter only once there is a ProvisioningRequest.
+        let can_wait = |kind| kind == Kind::PodTemplate && !settings.gates.capacity_buffer;
+        let kinds: Vec<_> = Kind::ALL.iter().filter(|kind| kind.is_needed(settings) && !can_wait(**kind)).collect();
+        kinds.into_iter().for_each(|kind| state.follow(*kind));
         state.watches.follow(class, false, classes::observe);
         termination::watch(&mut state);
         state
     }
 
+    fn follow(&mut self, kind: Kind) {
+        self.watches.follow(kind.api_resource(), kind.is_optional(), move |state, event| state.observe(kind, event));
+    }
+
     pub(crate) fn observe(&mut self, kind: Kind, event: Event<RawObject>) {
+        if kind == Kind::ProvisioningRequest && matches!(event, Event::Apply(_) | Event::InitApply(_)) {
+            self.follow(Kind::PodTemplate);
+        }
         let machine = match &event {
             _ if !matches!(kind, Kind::NodeClaim | Kind::Node) => None,
             Event::Apply(raw) | Event::InitApply(raw) | Event::Delete(raw) => raw.meta().name.as_deref(),
@@ -152,6 +163,7 @@ impl State {
             metrics::observe(self, &change);
             steering::observe(self, &change);
             provisioning::observe(self, &change);
+            gangs::observe(self, &change);
             lifecycle::observe(self, &change);
             pools::observe(self, &change);
             termination::observe(self, &change);
@@ -194,6 +206,7 @@ impl State {
         steering::fill_context(self);
         let mut snapshot = self.index.snapshot(self.now, &self.context);
         pools::amend(self, &mut snapshot);
+        gangs::amend(self, &mut snapshot);
         steering::keep_vacant_places(self, &mut snapshot);
         self.last_snapshot = Arc::new(snapshot);
         (self.last_snapshot.clone(), self.options.planning.inputs(self.now))

@@ -38,16 +38,22 @@ impl Watches {
         Self { link, synced: BTreeMap::new(), unsynced_since: None }
     }
 
-    /// Passes every event of a kind to `handle`, on every replica. An optional kind that cannot be read is empty.
+    /// Passes every event of a kind to `handle`, on every replica. An optional kind that the server lacks or forbids is
+    /// empty, and is asked for again. Following a kind twice does nothing.
     pub(crate) fn follow(
         &mut self,
         resource: ApiResource,
         is_optional: bool,
         handle: impl Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static,
     ) {
-        self.set(resource.kind.clone(), false);
+        // Several APIs have a PodGroup.
+        let kind = format!("{} of {}", resource.kind, resource.api_version);
+        if self.synced.contains_key(&kind) {
+            return;
+        }
+        self.set(kind.clone(), false);
         let request = Request::new(RawObject::url_path(&resource, None));
-        let watch = Watch { link: self.link.clone(), kind: resource.kind, request, handle, version: None };
+        let watch = Watch { link: self.link.clone(), kind, request, handle, version: None, is_absent: false };
         tokio::spawn(watch.run(is_optional));
     }
 
@@ -77,21 +83,22 @@ struct Watch<H> {
     handle: H,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
+    is_absent: bool,
 }
 
 impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H> {
     async fn run(mut self, is_optional: bool) {
-        let (mut failures, mut is_absent) = (0, false);
+        let mut failures = 0;
         loop {
             let started = Instant::now();
             let Err(error) = self.follow().await else {
-                (failures, is_absent) = (0, false);
+                failures = 0;
                 // Something in between may be closing every watch at once.
                 sleep_until(started + Duration::from_secs(1)).await;
                 continue;
             };
             if is_optional && matches!(error.code, Some(403 | 404)) {
-                if !std::mem::replace(&mut is_absent, true) {
+                if !std::mem::replace(&mut self.is_absent, true) {
                     tracing::info!(kind = self.kind, %error, "carrying on without an optional kind");
                 }
                 self.version = None;
@@ -101,11 +108,15 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
                 sleep(REDISCOVERY).await;
                 continue;
             }
-            self.report(false).await;
             failures = if started.elapsed() > SLACK { 1 } else { failures + 1 };
+            // As when its CRD's conversion webhook is down.
+            let is_broken = is_optional && error.code >= Some(500) && (failures > 3 || started.elapsed() > SLACK);
+            self.report(is_broken).await;
             // A resumed watch would count as synced before it had caught up, and overdue deletions would not wait.
             self.version = None;
-            if error.code != Some(410) {
+            if is_broken {
+                tracing::error!(kind = self.kind, %error, "cannot watch an optional kind, and goes by its last state");
+            } else if error.code != Some(410) {
                 let fix = if error.is_not_found() { "; install its CustomResourceDefinition" } else { "" };
                 tracing::error!(kind = self.kind, %error, "cannot watch a kind, and decides nothing meanwhile{fix}");
             }
@@ -125,6 +136,9 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
         let deadline = Instant::now() + Duration::from_secs(WATCH_SECONDS.into()) + SLACK;
         let mut body = self.link.api.open(call, JSON).await?;
         self.report(true).await;
+        if std::mem::take(&mut self.is_absent) {
+            tracing::info!(kind = self.kind, "found an optional kind");
+        }
         let mut line = Vec::new();
         while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|error| unanswered(&title, &error))? {
             let data = frame.map_err(|error| unanswered(&title, &error))?.into_data().unwrap_or_default();

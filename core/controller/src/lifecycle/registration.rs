@@ -61,7 +61,7 @@ fn copy_to_node(claim: &NodeClaim, node: &mut NodeRecord) {
     let texts = |(key, value): (&String, &String)| (key.as_str().into(), value.as_str().into());
     node.labels.extend(claim.labels().iter().map(texts));
     node.labels.insert(keys::REGISTERED.into(), "true".into());
-    node.annotations.extend(claim.annotations().iter().map(texts));
+    node.annotations.extend(claim.annotations().iter().filter(|(key, _)| *key != crate::gangs::ANNOTATION).map(texts));
     if !node.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
         node.finalizers.push(FINALIZER.into());
     }

@@ -2,7 +2,7 @@
 
 use joiner_crds::condition::{PROVISIONING, READY_FOR_PROVISIONING, VALIDATION_SUCCEEDED};
 use joiner_crds::{CapacityBufferStatus, ConditionStatus, Conditioned, PodTemplateRef};
-use joiner_model::{Plan, Role, Snapshot, Text};
+use joiner_model::{Plan, Snapshot, Text};
 use joiner_state::Kind;
 use kube::Resource;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ pub(crate) fn note_plan(state: &mut State, snapshot: &Snapshot, plan: &Plan) {
     let lacking = launched_for.chain(plan.unschedulable.iter().map(|unplaced| &unplaced.pod));
     state.pools.buffers_fit.clear();
     for (pod, fits) in snapshot.pending.iter().map(|pod| (pod, true)).chain(lacking.map(|pod| (pod, false))) {
-        if let Some(buffer) = pod.owner.as_ref().filter(|_| pod.role == Role::Placeholder) {
+        if let Some(buffer) = pod.owner.as_ref().filter(|owner| *owner.kind == *Kind::CapacityBuffer.name()) {
             state.pools.buffers_fit.insert((buffer.namespace.clone(), buffer.name.clone()), fits);
         }
     }

@@ -50,6 +50,13 @@ pub(crate) fn request_claims(state: &mut State, planned: &[NewClaim], reason: &'
     planned.iter().map(&mut request).collect()
 }
 
+/// Has a claim that is yet to be created carry an annotation from the start.
+pub(crate) fn annotate_unborn(state: &mut State, name: &str, key: &str, value: String) {
+    if let Some(creation) = state.provisioning.creating.get_mut(name) {
+        Arc::make_mut(&mut creation.claim).metadata.annotations.get_or_insert_default().insert(key.into(), value);
+    }
+}
+
 /// As the API server would generate it, but known beforehand, so that a create whose reply is lost can be repeated.
 fn unused_name(state: &State, pool: &str) -> Text {
     const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";

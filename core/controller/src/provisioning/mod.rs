@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use claims::{create, request_claims};
+pub(crate) use claims::{annotate_unborn, create, request_claims};
 use joiner_crds::NodeClaim;
 use joiner_model::{Assignment, Plan, Pod, Role, SignedDuration, Snapshot, Text, Timestamp};
 use joiner_state::{Change, Kind};
@@ -17,7 +17,7 @@ use crate::metrics::karpenter::{QUEUE_DEPTH, SOLVE_TIME, UNSCHEDULABLE};
 use crate::objects::{is_deleting, name_of};
 use crate::queue::{Failure, Key, Step};
 use crate::state::State;
-use crate::{pools, steering};
+use crate::{gangs, pools, steering};
 
 /// Pods that found no place are planned again this often, since much can cure that.
 const RETRY: SignedDuration = SignedDuration::from_secs(10);
@@ -161,7 +161,8 @@ pub(crate) fn reconcile(state: &mut State) -> Step {
 fn count_waiting(state: &State, snapshot: &Snapshot) -> usize {
     let leaving = snapshot.nodes.iter().filter(|node| node.leaving);
     let displaced = leaving.flat_map(|node| node.pods.iter()).filter(|pod| pod.is_reschedulable());
-    snapshot.pending.iter().chain(displaced).filter(|pod| !state.steering.has_place(&pod.uid)).count()
+    let real = snapshot.pending.iter().chain(displaced).filter(|pod| !state.steering.has_place(&pod.uid)).count();
+    real + snapshot.gangs.iter().map(|gang| gang.root.virtual_count() as usize).sum::<usize>()
 }
 
 fn has_short_static_pool(snapshot: &Snapshot) -> bool {
@@ -179,15 +180,16 @@ fn apply(state: &mut State, snapshot: &Snapshot, mut plan: Plan) {
     steering::yield_to_higher_priority(state, snapshot, &plan);
     let names = request_claims(state, &plan.claims, "provisioned");
     steering::assign(state, snapshot, names.iter().zip(&plan.claims), &plan.placements);
+    gangs::note_plan(state, snapshot, &plan, &names);
     crate::disruption::note_launches(state, &names, &plan.claims);
     report(state, &names, &plan);
 
     let is_placeholder = |assignment: &Assignment| assignment.pod.role == Role::Placeholder;
     if plan.claims.iter().any(|claim| claim.pods.iter().any(is_placeholder)) {
-        // The next round finds that the buffer fits.
+        // The next round finds that the buffer or the request fits.
         trigger(state);
     }
-    if count_waiting(state, snapshot) > 0 || has_short_static_pool(snapshot) {
+    if count_waiting(state, snapshot) > 0 || has_short_static_pool(snapshot) || state.gangs.needs_rounds() {
         state.provisioning.batch.retry_at(state.now + RETRY);
     }
 }

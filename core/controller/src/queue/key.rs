@@ -15,6 +15,7 @@ pub(crate) enum Key {
     Node(Text),
     Overlay(Text),
     Buffer(Text, Text),
+    Request(joiner_state::Key),
     /// Takes a snapshot, for the status of pools, overlays and buffers.
     Survey,
     Provision,
@@ -55,6 +56,7 @@ controllers! {
     Key::Node(_) => "node",
     Key::Overlay(_) => "nodeoverlay",
     Key::Buffer(..) => "capacitybuffer",
+    Key::Request(_) => "provisioningrequest",
     Key::Review | Key::Tolerations => "steering",
     Key::Garbage => "nodeclaim.garbagecollection",
     Key::Disruption(_) | Key::Shadow(shadow::Key::Moves) => "disruption",

@@ -165,7 +165,10 @@ impl Queue {
         let entry = self.entries.entry(key.clone()).or_default();
         entry.running_since = None;
         self.running = self.running.saturating_sub(1);
-        let is_object = matches!(key, Key::Pool(_) | Key::Claim(_) | Key::Node(_) | Key::Overlay(_) | Key::Buffer(..));
+        let is_object = matches!(
+            key,
+            Key::Pool(_) | Key::Claim(_) | Key::Node(_) | Key::Overlay(_) | Key::Buffer(..) | Key::Request(_)
+        );
         entry.streak = entry.streak.saturating_add(is_object.into());
         entry.failures = if outcome.is_ok() { 0 } else { entry.failures.saturating_add(1) };
         let wait = match outcome {

@@ -56,6 +56,8 @@ pub(super) fn reconcile(state: &mut State) -> Step {
     }
     let (mut snapshot, inputs) = super::snapshot(state);
     let Launches { claims, mut counted, .. } = std::mem::take(&mut state.shadow.launches);
+    // Karpenter answers no ProvisioningRequest, so there is nothing to compare.
+    snapshot.gangs.retain(|gang| gang.root.virtual_count() == 0);
     let theirs = undo(&mut snapshot, &claims);
     // A buffer's placeholders are in no index.
     let pending: HashSet<_> = snapshot.pending.iter().map(|pod| &pod.uid).collect();

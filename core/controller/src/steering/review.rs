@@ -188,7 +188,7 @@ fn no_show(
         // Other pods' progress extends the wait, but a steady stream of them must not extend it for ever.
         let is_recent =
             state.now < last_progress(state, site) + GRACE && state.now < place.since.max(opened) + LONGEST_HOLD;
-        if waits_for_peers || is_recent {
+        if waits_for_peers || is_recent || state.gangs.awaits(&pod.uid) {
             return None;
         }
     }

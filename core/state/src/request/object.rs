@@ -63,9 +63,13 @@ pub struct RequestStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestStage {
     /// It waits for room, and fails then.
-    Open { until: Timestamp },
+    Open {
+        until: Timestamp,
+    },
     /// Its room is kept until then.
-    Booked { until: Timestamp },
+    Booked {
+        until: Timestamp,
+    },
     Settled,
 }
 

@@ -1,0 +1,145 @@
+//! The status of ProvisioningRequests.
+
+use joiner_crds::ConditionStatus::{False, True};
+use joiner_crds::Conditioned;
+use joiner_model::{
+    Gang, GangObstacle, GangPlaces, GangRefusal, Labels, MAX_GANG, SignedDuration, Supply, Timestamp, keys,
+};
+use joiner_state::{Kind, ProvisioningRequest as Request, RequestStage};
+use kube::Resource;
+use serde_json::json;
+
+use super::Record;
+use crate::client::Call;
+use crate::link::diff;
+use crate::objects::uid_of;
+use crate::queue::{Key, Step};
+use crate::state::State;
+
+/// Failure is final, and a template or a pool that was applied with the request may reach us after it.
+const LAG: SignedDuration = SignedDuration::from_secs(15);
+const NOT_FOUND: &str = "CapacityIsNotFound";
+
+/// What the last round has to tell a request.
+#[derive(Default)]
+pub(super) struct Reply {
+    answer: Option<Answer>,
+    /// Since when every round has found that it can never fit.
+    hopeless: Option<Timestamp>,
+}
+
+#[derive(PartialEq)]
+enum Answer {
+    Waiting(String),
+    Provisioned { is_launched: bool, domains: Labels },
+    Failed { reason: &'static str, message: String },
+    Consumed,
+}
+
+/// `booting` is how many of the nodes that have its room are not up yet.
+pub(super) fn note(
+    state: &mut State,
+    gang: &Gang,
+    record: &mut Record,
+    outcome: Result<Option<&GangPlaces>, &GangRefusal>,
+    booting: usize,
+) {
+    if *gang.object.kind != *Kind::ProvisioningRequest.name() {
+        return;
+    }
+    let key = joiner_state::Key::new(Kind::ProvisioningRequest, &gang.object.namespace, &gang.object.name);
+    let (reply, now) = (&mut record.reply, state.now);
+    reply.hopeless = outcome.is_err_and(is_hopeless).then(|| reply.hopeless.unwrap_or(now));
+    let is_consumed = outcome.is_ok() && gang.root.virtual_count() == 0;
+    let answer = match outcome {
+        _ if gang.supply == Supply::Booked => is_consumed.then_some(Answer::Consumed),
+        Ok(_) if booting > 0 => Some(Answer::Waiting(format!("There is room for all pods; nodes starting: {booting}"))),
+        Ok(None) if !is_consumed => None,
+        Ok(places) => {
+            let domains = places.into_iter().flat_map(|places| places.domains.values()).flatten();
+            let domains = domains.filter(|(key, _)| &***key != keys::HOSTNAME);
+            let domains = domains.map(|(key, value)| (key.clone(), value.clone())).collect();
+            Some(Answer::Provisioned { is_launched: !record.claims.is_empty(), domains })
+        }
+        Err(why) => {
+            let is_final = reply.hopeless.is_some_and(|since| since + LAG <= now);
+            let is_single_try = state.index.requests().get(&key).is_some_and(|request| request.is_single_try());
+            let failure = match why {
+                GangRefusal::Obstacle(GangObstacle::TooLarge { .. }) => is_hopeless(why).then_some("TooManyPods"),
+                GangRefusal::Obstacle(_) => is_final.then_some("FailedToCreatePods"),
+                _ => (is_final || is_single_try).then_some(NOT_FOUND),
+            };
+            let message = format!("The request {why}");
+            Some(match failure {
+                Some(reason) => Answer::Failed { reason, message },
+                None => Answer::Waiting(message),
+            })
+        }
+    };
+    if reply.answer != answer {
+        reply.answer = answer;
+        state.queue.wake(Key::Request(key));
+    }
+}
+
+fn is_hopeless(why: &GangRefusal) -> bool {
+    match why {
+        // Otherwise it only waits for older requests to end.
+        GangRefusal::Obstacle(GangObstacle::TooLarge { count, .. }) => *count > MAX_GANG,
+        _ => why.is_lasting(),
+    }
+}
+
+pub(crate) fn reconcile(state: &State, key: &joiner_state::Key) -> Step {
+    let Some(old) = state.index.requests().get(key) else { return Step::Rest };
+    let answer = state.gangs.records.get(uid_of(&**old)).and_then(|record| record.reply.answer.as_ref());
+    let (mut new, now) = ((**old).clone(), state.now);
+    let until = match old.stage() {
+        None | Some(RequestStage::Settled) => return Step::Rest,
+        Some(RequestStage::Open { until }) => {
+            answer_open(&mut new, answer, until, now);
+            until
+        }
+        Some(RequestStage::Booked { until }) => {
+            let end = match answer {
+                Some(Answer::Consumed) => Some(("CapacityBookingConsumed", "All its pods have bound")),
+                _ => (until <= now).then_some(("CapacityReservationTimeExpired", "Its room is no longer kept")),
+            };
+            end.map(|(reason, message)| new.set_condition(Request::BOOKING_EXPIRED, True, reason, message, now));
+            until
+        }
+    };
+    let Some(patch) = diff(&old.status, &new.status) else { return Step::At(until) };
+    let path = format!("{}/{}/status", Request::url_path(&(), Some(&key.namespace)), key.name);
+    let patch = json!({"metadata": {"resourceVersion": old.metadata.resource_version}, "status": patch});
+    let link = state.link.clone();
+    Step::run(async move { link.index(Kind::ProvisioningRequest, Call::merge_patch(path, &patch)).await.map(drop) })
+}
+
+fn answer_open(request: &mut Request, answer: Option<&Answer>, deadline: Timestamp, now: Timestamp) {
+    request.set_condition(Request::ACCEPTED, True, "Accepted", "Joiner serves this request", now);
+    match answer {
+        _ if deadline <= now => {
+            let last = request.condition(Request::PROVISIONED).map(|it| format!(". Last: {}", it.message));
+            let message = format!("The request was not provisioned by {deadline:.0}{}", last.unwrap_or_default());
+            request.set_condition(Request::FAILED, True, "Expired", &message, now);
+        }
+        None | Some(Answer::Consumed) => {}
+        Some(Answer::Waiting(message)) => {
+            _ = request.set_condition(Request::PROVISIONED, False, NOT_FOUND, message, now)
+        }
+        Some(Answer::Failed { reason, message }) => {
+            request.set_condition(Request::PROVISIONED, False, NOT_FOUND, message, now);
+            request.set_condition(Request::FAILED, True, reason, message, now);
+        }
+        // Kueue reads the details once, as it sees the condition.
+        Some(Answer::Provisioned { is_launched, domains }) => {
+            let (reason, message) = match is_launched {
+                true => ("CapacityIsProvisioned", "Its nodes are up, and their room is booked"),
+                false => ("CapacityIsFound", "There is free room, and it is booked"),
+            };
+            request.set_condition(Request::PROVISIONED, True, reason, message, now);
+            request.status.provisioning_class_details.extend(domains.clone());
+        }
+    }
+}
