@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Price, Resources, Text, keys};
+use crate::{DeviceTemplate, Labels, Price, Resources, Text, keys};
 
 /// The instance types of one node class. Pools that share a class should share the `Arc`: it is indexed once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct InstanceType {
     pub allocatable: Resources,
     /// The most volumes that each CSI driver attaches. A driver that is not named has no limit.
     pub volume_limits: BTreeMap<Text, u32>,
+    /// What DRA drivers would publish on it, as far as the provider knows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceTemplate>,
     pub offerings: Vec<Offering>,
     /// Whether a NodeOverlay changed the capacity.
     pub overlaid: bool,

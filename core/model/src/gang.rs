@@ -90,6 +90,12 @@ impl Gang {
     pub fn new(object: Owner, uid: Text, root: Group) -> Self {
         Self { object, uid, created: None, root, supply: Supply::Launch, indivisible: false, obstacle: None }
     }
+
+    /// Whether the pod is a member, real or virtual.
+    pub fn has(&self, pod: &Pod) -> bool {
+        let has = |group: &&Group| group.members.contains(&pod.uid) || group.sets.iter().any(|set| set.has(pod));
+        self.root.all().iter().any(has)
+    }
 }
 
 impl Group {

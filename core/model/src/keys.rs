@@ -26,11 +26,18 @@ pub const HELD_TAINT: &str = "joiner.sh/held-for";
 pub const NEXT_TO_GO_TAINT: &str = "joiner.sh/next-to-go";
 /// An annotation on a claim: its [`crate::Pause`], as JSON.
 pub const PAUSE: &str = "joiner.sh/pause";
+/// An annotation on a pool: the devices of its instance types.
+pub const DEVICES: &str = "joiner.sh/devices";
+/// An annotation on a claim: the DRA drivers that its node waits for, joined by commas.
+pub const REQUESTED_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
+/// KAI Scheduler's label for a shared GPU. A pod that shares several has a label for each, with this as its prefix.
+pub const GPU_GROUP: &str = "runai-gpu-group";
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
 pub const PODS: &str = "pods";
 pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
 /// The pool limit that counts machines.
 pub const NODES: &str = "nodes";
 

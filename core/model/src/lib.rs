@@ -4,6 +4,8 @@
 //! selectors are in one canonical form, and large values sit behind `Arc` so that a snapshot is cheap to take.
 
 mod catalog;
+mod device_need;
+mod devices;
 mod gang;
 mod gang_outcome;
 mod inputs;
@@ -24,6 +26,11 @@ mod taint;
 mod unschedulable;
 
 pub use catalog::{Catalog, InstanceType, Offering, Reservation};
+pub use device_need::{
+    DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRefusal, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES,
+    ShareSize, WHOLE_GPU,
+};
+pub use devices::{Attribute, Device, DeviceTemplate, Devices, Inventory};
 pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
 pub use gang_outcome::{GangOutcome, GangPlaces, GangRefusal};
 pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};

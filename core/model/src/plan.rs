@@ -1,6 +1,6 @@
 //! What the planner wants done.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,8 @@ pub struct NewClaim {
     pub min_values_relaxed: bool,
     /// Its pods' sum and the least daemon overhead among its options. Empty for a static pool's claim.
     pub requests: Resources,
+    /// The DRA drivers whose devices its pods use, on any of its options.
+    pub drivers: BTreeSet<Text>,
     pub expected: Choice,
     /// The most capacity that any of its options has, resource by resource.
     pub largest_capacity: Resources,

@@ -40,7 +40,7 @@ pub enum Role {
     #[default]
     Workload,
     Daemon,
-    /// A static pod's mirror, owned by its Node.
+    /// It lives and dies with its node: a static pod's mirror, or KAI Scheduler's reservation of a GPU.
     Mirror,
     /// Room that a CapacityBuffer or a virtual gang keeps free. It has no Pod object; its owner is the one that asks.
     Placeholder,

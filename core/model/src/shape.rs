@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{PodSelector, Requirements, Resources, Selector, Text, Toleration};
+use crate::{DeviceNeed, PodSelector, Requirements, Resources, Selector, Text, Toleration};
 
 /// Pods that differ in nothing here, and that the same selectors match, are planned as one.
 ///
@@ -32,6 +33,7 @@ pub struct Shape {
     pub host_ports: BTreeSet<HostPort>,
     /// What the node must list in `status.declaredFeatures`.
     pub features: BTreeSet<Text>,
+    pub devices: Option<Arc<DeviceNeed>>,
 }
 
 /// A term that is kept if it can be. Sorts lightest first.

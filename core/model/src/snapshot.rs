@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Shape, Text};
+use crate::{Devices, Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Shape, Text};
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct Snapshot {
     /// The direct owners of pods whose workload is in mid-rollout.
     pub rolling_out: BTreeSet<Owner>,
     pub gangs: Vec<Arc<Gang>>,
+    /// Set whenever something may ask for a device.
+    pub devices: Option<Arc<Devices>>,
 }
 
 /// A DaemonSet, as the pod that it would put on a new node.

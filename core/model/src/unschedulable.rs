@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, GangRefusal, Owner, Requirement, Taint, Text, Timestamp, keys};
+use crate::{Amount, DeviceRefusal, GangRefusal, Owner, Requirement, Taint, Text, Timestamp, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unschedulable {
@@ -30,6 +30,11 @@ pub enum Obstacle {
     Volume { claim: Text, problem: Text },
     #[error("has resource claims, and ignore-dra-requests is true")]
     ResourceClaims,
+    /// `object` is a claim, template or class, as `Kind namespace/name`.
+    #[error("{object} {problem}")]
+    Device { object: Text, problem: Text },
+    #[error("{object} has {field}, which is not simulated")]
+    UnsimulatedDevice { object: Text, field: Text },
     #[error("did not bind to node {node}, which was launched for it; no other is launched before {until}")]
     BackOff { node: Text, until: Timestamp },
 }
@@ -92,6 +97,7 @@ pub enum Refusal {
     },
     /// One node is being launched to learn whether the pool's nodes declare the features.
     FeaturesUnknown,
+    Devices(DeviceRefusal),
 }
 
 impl fmt::Display for Unschedulable {
@@ -163,6 +169,7 @@ impl Refusal {
             Self::MissingFeature { feature } => {
                 format!("the nodes of pool {pool} do not declare the feature {feature}")
             }
+            Self::Devices(why) => why.describe(pool),
             Self::FeaturesUnknown => format!("waits for a first node of pool {pool} to declare its features"),
         }
     }

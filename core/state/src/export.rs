@@ -15,7 +15,9 @@ const ANNOTATIONS: &[&str] = &[
     drift::HASH,
     drift::HASH_VERSION,
     gang::KAI_GROUP,
+    keys::DEVICES,
     keys::PAUSE,
+    keys::REQUESTED_DRIVERS,
     pod::DELETION_COST,
     pod::MIRROR,
     pool::MARGIN,
@@ -27,7 +29,7 @@ const ANNOTATIONS: &[&str] = &[
 ];
 
 pub(crate) fn is_read(annotation: &str) -> bool {
-    ANNOTATIONS.contains(&annotation) || gang::TAS_ANNOTATIONS.contains(&annotation)
+    ANNOTATIONS.contains(&annotation) || crate::devices::SHARE_ANNOTATIONS.contains(&annotation) || gang::TAS_ANNOTATIONS.contains(&annotation)
 }
 
 impl Object {

@@ -4,9 +4,10 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use joiner_model::{Labels, Owner, Resources, Shape};
+use joiner_model::{DeviceNeed, Labels, Owner, Resources, Shape};
 use rustc_hash::FxHashSet;
 
+use crate::devices::Programs;
 use crate::pod::Draft;
 
 #[derive(Debug)]
@@ -28,6 +29,10 @@ impl<T: Hash + Eq + ?Sized> Interner<T> {
         shared
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|value| &**value)
+    }
+
     /// Drops what nobody else holds, and returns how much is left.
     fn sweep(&mut self) -> usize {
         self.0.retain(|value| Arc::strong_count(value) > 1);
@@ -40,6 +45,8 @@ impl<T: Hash + Eq + ?Sized> Interner<T> {
 pub(crate) struct Shared {
     pub(crate) drafts: Interner<Draft>,
     pub(crate) shapes: Interner<Shape>,
+    pub(crate) device_needs: Interner<DeviceNeed>,
+    pub(crate) programs: Programs,
     pub(crate) owners: Interner<Owner>,
     pub(crate) limits: Interner<Resources>,
     pub(crate) texts: Interner<str>,
@@ -71,6 +78,7 @@ impl Shared {
         let kept = [
             self.drafts.sweep(),
             self.shapes.sweep(),
+            self.device_needs.sweep(),
             self.owners.sweep(),
             self.limits.sweep(),
             self.labels.sweep(),

@@ -62,6 +62,10 @@ kinds! {
     CSIDriver "storage.k8s.io" "v1" "csidrivers" false,
     RuntimeClass "node.k8s.io" "v1" "runtimeclasses" false,
     PriorityClass "scheduling.k8s.io" "v1" "priorityclasses" false,
+    ResourceClaim "resource.k8s.io" "v1" "resourceclaims" true,
+    ResourceClaimTemplate "resource.k8s.io" "v1" "resourceclaimtemplates" true,
+    DeviceClass "resource.k8s.io" "v1" "deviceclasses" false,
+    ResourceSlice "resource.k8s.io" "v1" "resourceslices" false,
     NodePool "karpenter.sh" "v1" "nodepools" false,
     NodeClaim "karpenter.sh" "v1" "nodeclaims" false,
     NodeOverlay "karpenter.sh" "v1alpha1" "nodeoverlays" false,
@@ -69,6 +73,7 @@ kinds! {
     ProvisioningRequest "autoscaling.x-k8s.io" "v1" "provisioningrequests" true,
     Workload "scheduling.k8s.io" "v1alpha1" "workloads" true,
     PodGroupV1Alpha2 as "PodGroup" "scheduling.k8s.io" "v1alpha2" "podgroups" true,
+    PodGroupV1Alpha3 as "PodGroup" "scheduling.k8s.io" "v1alpha3" "podgroups" true,
     PodGroupV1Beta1 as "PodGroup" "scheduling.k8s.io" "v1beta1" "podgroups" true,
     CompositePodGroup "scheduling.k8s.io" "v1alpha3" "compositepodgroups" true,
     CoschedulingPodGroup as "PodGroup" "scheduling.x-k8s.io" "v1alpha1" "podgroups" true,
@@ -112,7 +117,7 @@ impl Kind {
     /// Whether to carry on when the server lacks the kind or forbids reading it. Without the others no plan is safe.
     pub fn is_optional(self) -> bool {
         use Kind::*;
-        self.declares_gangs()
+        self.is_about_devices() || self.declares_gangs()
             || matches!(
                 self,
                 Service
@@ -131,8 +136,12 @@ impl Kind {
     /// Whether its objects say which pods need their nodes together.
     pub fn declares_gangs(self) -> bool {
         use Kind::*;
-        matches!(self, Workload | PodGroupV1Alpha2 | PodGroupV1Beta1 | CompositePodGroup)
+        matches!(self, Workload | PodGroupV1Alpha2 | PodGroupV1Alpha3 | PodGroupV1Beta1 | CompositePodGroup)
             || matches!(self, CoschedulingPodGroup | KaiPodGroup | KaiTopology | ProvisioningRequest)
+    }
+
+    pub fn is_about_devices(self) -> bool {
+        self.row().group == "resource.k8s.io"
     }
 
     /// Whether it is worth watching or listing under these settings.
@@ -142,6 +151,7 @@ impl Kind {
             Self::CapacityBuffer => settings.gates.capacity_buffer,
             Self::NodeOverlay => settings.gates.node_overlay,
             Self::Job => false,
+            _ if self.is_about_devices() => !settings.ignore_dra_requests,
             _ => true,
         }
     }

@@ -25,6 +25,7 @@
 mod catalog;
 mod context;
 mod convert;
+mod devices;
 mod drift;
 mod export;
 mod gang;

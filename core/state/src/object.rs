@@ -150,8 +150,14 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::CSIDriver => Body::CsiDriver(input.parse()?),
         Kind::RuntimeClass => Body::RuntimeClass(input.parse()?),
         Kind::PriorityClass => Body::PriorityClass(input.parse()?),
+        Kind::ResourceClaim => Body::ResourceClaim(input.parse()?),
+        Kind::ResourceClaimTemplate => Body::ResourceClaimTemplate(input.parse()?),
+        Kind::DeviceClass => Body::DeviceClass(input.parse()?),
+        Kind::ResourceSlice => Body::ResourceSlice(input.parse()?),
         Kind::Workload => Body::GroupedWorkload(input.parse()?),
-        Kind::PodGroupV1Alpha2 | Kind::PodGroupV1Beta1 | Kind::CompositePodGroup => Body::PodGroup(input.parse()?),
+        Kind::PodGroupV1Alpha2 | Kind::PodGroupV1Alpha3 | Kind::PodGroupV1Beta1 | Kind::CompositePodGroup => {
+            Body::PodGroup(input.parse()?)
+        }
         Kind::CoschedulingPodGroup => Body::CoschedulingGroup(input.parse()?),
         Kind::KaiPodGroup => Body::KaiGroup(input.parse()?),
         Kind::KaiTopology => Body::KaiTopology(input.parse()?),

@@ -9,6 +9,7 @@ use joiner_model::{
 };
 
 use crate::convert::{self, annotation, span};
+use crate::devices::Listed;
 use crate::drift::{HASH, HASH_VERSION};
 use crate::report::Fault;
 use crate::{Context, Remark, Settings, selectors};
@@ -22,6 +23,8 @@ pub(crate) struct PoolEntry {
     pub(crate) object: Arc<NodePool>,
     /// What the object alone says: it has no catalogue or features.
     pub(crate) own: Pool,
+    /// `None` if its annotation cannot be read.
+    pub(crate) devices: Option<Listed>,
     pub(crate) remarks: Vec<Remark>,
     built: Option<Arc<Pool>>,
 }
@@ -40,7 +43,9 @@ impl PoolEntry {
         }
         let mut remarks = Vec::new();
         let own = read(name, &object, settings, &mut remarks);
-        Self { object: Arc::new(object), own, remarks, built: None }
+        let devices = annotation(&object.metadata, keys::DEVICES).map_or(Ok(Listed::default()), Listed::read);
+        let devices = devices.map_err(|fault| remarks.push(fault.into())).ok();
+        Self { object: Arc::new(object), own, devices, remarks, built: None }
     }
 
     pub(crate) fn class(&self) -> &NodeClassRef {

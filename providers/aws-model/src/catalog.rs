@@ -171,6 +171,7 @@ impl<'a> Shop<'a> {
             capacity,
             allocatable,
             volume_limits: ebs.into_iter().collect(),
+            devices: crate::devices::of(machine).into_iter().collect(),
             offerings,
             overlaid: false,
         }

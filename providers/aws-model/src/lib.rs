@@ -9,6 +9,7 @@ mod builtin;
 mod catalog;
 pub mod catalog_file;
 mod class;
+mod devices;
 mod disks;
 mod drift;
 pub mod interruption;

@@ -69,9 +69,9 @@ impl Survey {
         drivers().next()?;
         let label = |key: &str| node.labels.get(key);
         let expected = || self.last.as_ref()?.of_type(label(keys::NODE_POOL)?, label(keys::INSTANCE_TYPE)?);
-        let of = |driver| expected().into_iter().flat_map(|it| &it.devices).filter(move |it| *it.driver == *driver);
+        let of = |driver: &'d str| expected().into_iter().flat_map(|it| &it.devices).filter(move |it| *it.driver == *driver);
         // A claim's types may have different drivers, and a device plugin may serve a resource after all.
-        let is_its = |driver| of(driver).next().is_some() || drivers().all(|any| of(any).next().is_none());
+        let is_its = |driver| self.last.is_none() || of(driver).next().is_some();
         let is_replaced = |driver| {
             let mut mapped = expected().into_iter().flat_map(|it| &it.mapped);
             mapped.any(|(name, class)| node.allocatable.get(name) > 0 && of(driver).any(|it| passes(it, class)))

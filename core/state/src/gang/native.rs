@@ -46,8 +46,9 @@ impl<'a> Forest<'a> {
     }
 
     pub(super) fn add(&mut self, namespace: &Text, name: &Text, members: &[Member]) {
-        let older = Key::new(Kind::PodGroupV1Alpha2, namespace, name);
-        let leaf = if self.spec(&older).is_some() { older } else { Key { kind: Kind::PodGroupV1Beta1, ..older } };
+        let [newest, older @ ..] = [Kind::PodGroupV1Beta1, Kind::PodGroupV1Alpha3, Kind::PodGroupV1Alpha2]
+            .map(|kind| Key { kind, namespace: namespace.clone(), name: name.clone() });
+        let leaf = [&newest].into_iter().chain(&older).find(|key| self.spec(key).is_some()).unwrap_or(&newest).clone();
         self.members.insert(leaf.clone(), uids(members));
         let mut top = leaf.clone();
         for _ in 1..MOST_LEVELS {

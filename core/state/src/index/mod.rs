@@ -14,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::apply::Graveyard;
 use crate::catalog::{Catalogs, Lessons, OverlayEntry};
 use crate::gang::Gangs;
+use crate::devices::Survey;
 use crate::intern::Shared;
 use crate::machine::{Machines, NodeCache};
 use crate::pod::Pods;
@@ -53,6 +54,7 @@ pub struct Index {
 
     catalogs: Catalogs,
     lessons: Lessons,
+    devices: Survey,
     nodes: NodeCache,
     rollouts: Rollouts,
     gangs: Gangs,
@@ -142,6 +144,12 @@ impl Index {
     /// What is wrong with a pool's spec or annotations, or has no effect.
     pub fn pool_remarks(&self, name: &str) -> &[crate::Remark] {
         self.pools.get(name).map_or(&[], |pool| &pool.remarks)
+    }
+
+    /// A DRA driver that the claim's pods need, and that has yet to publish a complete pool on its node.
+    pub fn awaited_driver<'a>(&self, claim: &'a NodeClaim, node: &NodeRecord) -> Option<&'a str> {
+        let drivers = crate::convert::annotation(&claim.metadata, joiner_model::keys::REQUESTED_DRIVERS)?;
+        self.devices.awaited(&self.store, node, drivers).filter(|_| !self.settings.ignore_dra_requests)
     }
 
     /// Joined by provider ID. Of several nodes with one ID, only one has the claim.

@@ -8,6 +8,7 @@ use joiner_model::{Catalog, Node, Obstacle, Pod, Pool, Snapshot, Stage, Text, Ti
 use rustc_hash::FxHashSet;
 
 use super::Index;
+use crate::devices::{Sources, stands_in_for};
 use crate::machine::World;
 use crate::pod::{Resolver, selects_on_topology};
 use crate::workload::{daemons, pdbs};
@@ -37,7 +38,7 @@ impl Index {
 
         let unbound = self.pending_pods().map(|record| &record.pod).chain(&refreshed.stranded);
         let placeholders = self.buffers.values().flat_map(|buffer| &buffer.placeholders);
-        let mut pending: Vec<_> = unbound.cloned().collect();
+        let mut pending: Vec<_> = unbound.filter(|pod| !self.is_stand_in(pod)).cloned().collect();
         pending.extend(self.expansion.pods.iter().chain(placeholders).cloned());
         let mut gangs = self.gangs.gather(&self.store, &self.pods, self.expansion.members(), &mut pending);
         let resolver = Resolver { settings: &self.settings, store: &self.store };
@@ -46,8 +47,17 @@ impl Index {
             .iter_mut()
             .filter(|_| !context.back_offs.is_empty())
             .for_each(|pod| *pod = backed_off(pod, context, now));
+        let pools = self.build_pools(&refreshed.nodes, context, now);
+        let sources = Sources {
+            store: &self.store,
+            entries: &self.pools,
+            pools: &pools,
+            nodes: &refreshed.nodes,
+            reads_claims: !self.settings.ignore_dra_requests,
+        };
         Snapshot {
-            pools: self.build_pools(&refreshed.nodes, context, now),
+            devices: self.devices.take(&sources, &mut self.shared),
+            pools,
             nodes: refreshed.nodes,
             pending,
             daemons: self.daemons.clone(),
@@ -55,6 +65,10 @@ impl Index {
             rolling_out: self.rollouts.owners(now),
             gangs,
         }
+    }
+
+    fn is_stand_in(&self, pod: &Pod) -> bool {
+        stands_in_for(pod).is_some_and(|(namespace, name)| self.pod_named(namespace, name).is_some())
     }
 
     fn refresh_workloads(&mut self, changed: &FxHashSet<Kind>) {
@@ -161,6 +175,9 @@ impl Index {
         notes.extend(self.requests.notes.iter().cloned());
         notes.extend(self.expansion.notes.iter().chain(&self.daemon_notes).chain(&self.pdb_notes).cloned());
         let mut add = |key: &Key, remark: Option<Remark>| notes.extend(remark.map(|remark| remark.about(key)));
+        for record in self.pending_pods().filter(|record| self.is_stand_in(&record.pod)) {
+            add(&record.key(), Some(Remark::NotDemand { why: "only stands in for a pod with a share of a GPU" }));
+        }
         for (key, class) in &self.foreign {
             add(
                 key,

@@ -10,6 +10,7 @@ use joiner_model::{
 };
 
 use super::requests::requests;
+use crate::devices::Wanted;
 use crate::intern::Shared;
 use crate::report::Fault;
 use crate::wire::{self, LabelSelector, PodSpec, PodTerm, SpreadConstraint};
@@ -17,9 +18,10 @@ use crate::{Remark, Settings, selectors};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Draft {
-    /// Without `open_terms`, volumes and default constraints.
+    /// Without `open_terms`, volumes, devices and default constraints.
     pub(crate) shape: Arc<Shape>,
     pub(super) open_terms: Vec<OpenTerm>,
+    pub(super) devices: Option<Box<Wanted>>,
     pub(super) obstacle: Option<Obstacle>,
 }
 
@@ -71,11 +73,13 @@ impl Draft {
             reader.pod_affinity("spec.affinity.podAntiAffinity", &affinity.pod_anti_affinity, true);
         }
         let Reader { shape, open_terms, fault, .. } = reader;
+        let devices = Wanted::of(pod, namespace, settings);
+        let fault = fault.or(devices.as_ref().err().cloned());
         let restricted = || selected_key(&shape.nodes, |key| settings.is_reserved(key));
         let claims = settings.ignore_dra_requests && !spec.resource_claims.is_empty();
         let obstacle = fault.map(Obstacle::from).or_else(restricted).or(claims.then_some(Obstacle::ResourceClaims));
         let shape = shared.shapes.share(shape);
-        shared.drafts.share(Self { shape, open_terms, obstacle })
+        shared.drafts.share(Self { shape, open_terms, devices: devices.unwrap_or_default(), obstacle })
     }
 
     /// The part of the spec that is not valid, for a pod that carries no obstacle.
@@ -224,7 +228,7 @@ pub(crate) fn spread(constraint: &SpreadConstraint, pods: PodSelector) -> Result
     })
 }
 
-pub(super) fn toleration(entry: &wire::Toleration) -> Result<Toleration, String> {
+pub(crate) fn toleration(entry: &wire::Toleration) -> Result<Toleration, String> {
     let value = || Text::from(entry.value.as_str());
     let unknown_effect =
         || format!("effect {:?} is unknown; use NoSchedule, PreferNoSchedule or NoExecute", entry.effect);

@@ -10,7 +10,7 @@ mod table;
 mod volumes;
 
 pub(crate) use admission::{admit, apply_priority_class, tolerate};
-pub(crate) use draft::{Draft, spread};
+pub(crate) use draft::{Draft, spread, toleration};
 pub(crate) use record::{DELETION_COST, MIRROR, exemption, protection};
 pub(crate) use resolve::{Resolver, Subject, selects_on_topology};
 pub(crate) use table::Pods;

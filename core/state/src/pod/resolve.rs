@@ -43,12 +43,16 @@ impl Resolver<'_> {
     pub(crate) fn resolve(self, subject: &Subject<'_>, shared: &mut Shared) -> (Arc<Shape>, Findings) {
         let draft = subject.draft;
         let mut found = self.look_up(subject);
-        if draft.open_terms.is_empty() && found.volume_nodes.is_none() && found.spreads.is_empty() {
+        if draft.open_terms.is_empty() && draft.devices.is_none() && found.volume_nodes.is_none() && found.spreads.is_empty() {
             return (draft.shape.clone(), found);
         }
         let mut shape = Shape::clone(&draft.shape);
         shape.volume_nodes = found.volume_nodes.take().unwrap_or_default();
         shape.spreads.extend(found.spreads.drain(..));
+        if let Some(wanted) = &draft.devices {
+            let (need, obstacle) = wanted.resolve(self.store, shared, &mut found.read);
+            (shape.devices, found.obstacle) = (Some(need), found.obstacle.or(obstacle));
+        }
         for open in &draft.open_terms {
             let namespaces = self.store.all::<Namespace>(Kind::Namespace);
             let selected = namespaces.filter(|(_, namespace)| open.namespaces.matches(&namespace.metadata.labels));

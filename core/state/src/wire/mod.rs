@@ -4,6 +4,7 @@
 //! Every field is also written to the snapshots that users share, so none may hold a secret.
 
 mod cluster;
+mod devices;
 mod gang;
 mod pod;
 mod storage;
@@ -17,6 +18,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub(crate) use cluster::*;
+pub(crate) use devices::*;
 pub(crate) use gang::*;
 pub(crate) use pod::*;
 pub(crate) use storage::*;
@@ -87,6 +89,10 @@ bodies! {
     StorageClass,
     CsiNode,
     CsiDriver,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    DeviceClass,
+    ResourceSlice,
     GroupedWorkload,
     PodGroup,
     CoschedulingGroup,

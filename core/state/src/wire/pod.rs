@@ -1,7 +1,7 @@
 use joiner_model::{Labels, Text, Timestamp};
 
 use super::{
-    Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, SchedulingGroup, VolumeClaim, WorkloadRef, condition, wire,
+    Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, PodClaim, SchedulingGroup, VolumeClaim, WorkloadRef, condition, wire,
 };
 use crate::export::is_read;
 
@@ -34,7 +34,7 @@ wire! {
         scheduling_gates: Vec<Named>,
         scheduling_group: Option<SchedulingGroup>,
         workload_ref: Option<Box<WorkloadRef>>,
-        resource_claims: Vec<Named>,
+        resource_claims: Vec<PodClaim>,
     }
 
     struct Named {
@@ -152,6 +152,7 @@ wire! {
         start_time: Option<Timestamp>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
+        resource_claim_statuses: Vec<PodClaim>,
         resources: Option<ResourceSpec>,
         allocated_resources: Amounts,
     }
