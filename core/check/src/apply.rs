@@ -42,6 +42,9 @@ pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
         while !names.insert(name.as_str().into()) {
             name.push('x');
         }
+        if let Some(devices) = &mut next.devices {
+            Arc::make_mut(devices).nodes.insert(name.as_str().into(), machine.inventory.clone());
+        }
         next.nodes.push(Arc::new(launched(snapshot, name.into(), claim, machine)));
     }
 

@@ -63,12 +63,15 @@ fn expectation(pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fau
 fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
     let pods = machine::total(claim.pods.iter().map(|assignment| &assignment.pod.shape.requests));
     let requests_fit = |machine: &Machine| claim.requests.fits_in(&machine::total([&pods, &machine.daemon_overhead()]));
+    let is_mapped = |name: &Text| options.iter().any(|machine| machine.inventory.mapped.contains_key(name));
     let statements = [
         (!claim.pods.is_empty(), "has no pod"),
         (claim.requirements.get(keys::HOSTNAME).is_none(), "requires a hostname"),
         (claim.requirements.get(keys::INSTANCE_TYPE).is_some_and(|r| r.listed().is_some()), "lists no types"),
         (machine::distinct_values(options, keys::INSTANCE_TYPE) <= MOST_TYPES, "lists too many types"),
-        (pods.fits_in(&claim.requests), "requests less than its pods do"),
+        (pods.iter().all(|(name, amount)| is_mapped(name) || amount <= claim.requests.get(name)), "requests less than its pods do"),
+        (claim.requests.iter().all(|(name, _)| !is_mapped(name)), "requests a resource that its node may never show"),
+        (options.iter().all(|machine| crate::devices::names_its_drivers(claim, machine)), "does not wait for a driver"),
         (options.iter().all(requests_fit), "requests more than its pods and the least daemon overhead"),
         (claim.largest_capacity == largest_capacity(options), "misstates its largest capacity"),
         (claim.price_overlaid == options.iter().any(|m| m.price_overlaid), "misstates its price overlays"),

@@ -22,6 +22,8 @@ pub enum Rule {
     HostPort,
     Volume,
     Feature,
+    /// Resource claims, extended resources that devices serve, and shares of a GPU.
+    Devices,
     Spread,
     Affinity,
     AntiAffinity,

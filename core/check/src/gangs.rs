@@ -10,13 +10,8 @@ use joiner_model::{
 use crate::fault::fault;
 use crate::{Fault, machine};
 
-pub(crate) fn has_member(gang: &Gang, pod: &Pod) -> bool {
-    let has = |group: &&Group| group.members.contains(&pod.uid) || group.sets.iter().any(|set| set.has(pod));
-    gang.root.all().iter().any(has)
-}
-
 pub(crate) fn gang_of<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Option<&'a Gang> {
-    snapshot.gangs.iter().find(|gang| has_member(gang, pod)).map(|gang| &**gang)
+    snapshot.gangs.iter().find(|gang| gang.has(pod)).map(|gang| &**gang)
 }
 
 pub(crate) fn is_virtual(snapshot: &Snapshot, pod: &Pod) -> bool {
@@ -156,7 +151,7 @@ impl<'a> Places<'a> {
     fn audit_outcome(&self, gang: &Arc<Gang>, plan: &Plan) -> Option<Fault> {
         let places = self.within(gang, &gang.root);
         let is_new = |place: &Place| !matches!(place, Place::Had(_));
-        let waits = || places.iter().any(is_new) || plan.unschedulable.iter().any(|it| has_member(gang, &it.pod));
+        let waits = || places.iter().any(is_new) || plan.unschedulable.iter().any(|it| gang.has(&it.pod));
         let Some(outcome) = plan.gangs.iter().find(|outcome| outcome.gang.uid == gang.uid) else {
             return (waits() || gang.root.virtual_count() > 0).then(|| fault!(Gang, "{gang} asks, and has no outcome"));
         };

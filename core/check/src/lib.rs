@@ -8,6 +8,7 @@ mod accounting;
 mod apply;
 mod budget;
 mod claims;
+mod devices;
 mod eligibility;
 mod fault;
 mod fit;

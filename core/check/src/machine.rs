@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_model::{
-    Daemon, Effect, InstanceType, Labels, NewClaim, Offering, Pod, Pool, Price, Requirement, Reservation, Resources,
+    Daemon, Effect, InstanceType, Inventory, Labels, NewClaim, Offering, Pod, Pool, Price, Requirement, Reservation, Resources,
     Shape, Snapshot, Taint, Text, keys,
 };
 
@@ -20,6 +20,7 @@ pub struct Machine {
     pub price: Price,
     /// The DaemonSets that would put a pod on it.
     pub daemons: Vec<Arc<Daemon>>,
+    pub(crate) inventory: Arc<Inventory>,
     pub(crate) reservation: Option<Reservation>,
     pub(crate) price_overlaid: bool,
     pub(crate) capacity_overlaid: bool,
@@ -43,6 +44,7 @@ impl Machine {
             capacity: instance_type.capacity.clone(),
             volume_limits: instance_type.volume_limits.clone(),
             price: offering.price,
+            inventory: snapshot.devices.iter().find_map(|it| it.of_type(&pool.name, &instance_type.name)).cloned().unwrap_or_default(),
             reservation: offering.reservation.clone(),
             price_overlaid: offering.overlaid,
             capacity_overlaid: instance_type.overlaid,

@@ -61,7 +61,7 @@ impl<'a> Round<'a> {
             .err()
             .filter(|why| matches!(***why, GangRefusal::NoRoom { .. } | GangRefusal::NoDomain { .. }))?;
         let made = snapshot.pending.iter().filter(|pod| gangs::is_virtual(snapshot, pod));
-        let pods = plan.unschedulable.iter().map(|it| &it.pod).chain(made).filter(|pod| gangs::has_member(gang, pod));
+        let pods = plan.unschedulable.iter().map(|it| &it.pod).chain(made).filter(|pod| gang.has(pod));
         let pods: Vec<_> = pods.collect();
         let is_plain = gang.supply == Supply::Launch
             && (root.groups.is_empty() && root.topology_keys.len() <= 1 && root.domain.is_empty())

@@ -10,7 +10,7 @@ use joiner_model::{
 
 use crate::fault::fault;
 use crate::machine::{self, Machine};
-use crate::{Fault, fit, topology};
+use crate::{Fault, devices, fit, topology};
 
 /// A node that exists or is planned.
 pub(crate) struct Host {
@@ -25,6 +25,9 @@ pub(crate) struct Host {
     pub(crate) views: Vec<View>,
     /// Room on an existing node for daemon pods that have not bound yet.
     pub(crate) held_back: Resources,
+    /// The uids of the pods that have their devices here, and of those that were bound here in the snapshot.
+    pub(crate) holders: BTreeSet<Text>,
+    pub(crate) residents: BTreeSet<Text>,
 }
 
 #[derive(PartialEq)]
@@ -82,6 +85,7 @@ impl<'a> World<'a> {
             allocatable: node.allocatable.clone(),
             capacity: node.capacity.clone(),
             volume_limits: node.volume_limits.clone(),
+            inventory: self.snapshot.devices.iter().find_map(|it| it.nodes.get(&node.name)).cloned().unwrap_or_default(),
             ..Machine::default()
         };
         let host = Host {
@@ -92,6 +96,8 @@ impl<'a> World<'a> {
             features: node.features.clone(),
             views: vec![self.view(&machine)],
             machines: vec![machine],
+            holders: self.snapshot.devices.iter().find_map(|it| it.holders.get(&node.name)).cloned().unwrap_or_default(),
+            residents: node.pods.iter().filter(|_| self.snapshot.devices.is_some()).map(|it| it.uid.clone()).collect(),
             held_back: owed.iter().map(|(name, n)| (name.clone(), (n - present.get(name)).max(0))).collect(),
         };
         let expected = node.expected.iter().map(recreated);
@@ -121,6 +127,8 @@ impl<'a> World<'a> {
             machines,
             views,
             held_back: Resources::default(),
+            holders: BTreeSet::new(),
+            residents: BTreeSet::new(),
         };
         self.sites.push(Site { host: Rc::new(host), bound: Vec::new(), binding: Vec::new() });
         self.sites.len() - 1
@@ -187,7 +195,7 @@ impl<'a> World<'a> {
 
     /// Why the pod might not bind there, whichever machines the new nodes turn out to be.
     pub(crate) fn objection(&self, pod: &Pod, site: usize) -> Option<Fault> {
-        fit::objection(pod, &self.sites[site]).or_else(|| topology::objection(pod, site, &self.sites))
+        fit::objection(pod, &self.sites[site]).or_else(|| self.snapshot.devices.as_ref().and_then(|_| devices::objection(pod, site, &self.sites))).or_else(|| topology::objection(pod, site, &self.sites))
     }
 }
 

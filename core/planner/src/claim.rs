@@ -134,6 +134,7 @@ impl Board<'_, '_> {
             min_values_relaxed: market.reservation(draft.size.cell).is_none()
                 && asked().any(|((_, asked), found)| found < asked),
             requests: self.requests(draft, &options),
+            drivers: BTreeSet::new(),
             expected: self.choice(&good[0]),
             largest_capacity: largest(types.iter().map(|&index| &seller.offers.catalog.types[index].capacity)),
             price_overlaid: offers().any(|offer| offer.offering.overlaid),

@@ -6,6 +6,7 @@
 //! search as transactions, and `disrupt` as what-ifs with some nodes taken out.
 
 mod claim;
+mod devices;
 mod disrupt;
 mod gang;
 mod guards;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use joiner_model::{Disruption, DisruptionReason, Inputs, Node, Plan, Pod, Pool, Snapshot, Stay, Timestamp};
 
 use claim::Names;
+use devices::{Lowered, lowered};
 use guards::Guards;
 use place::board::Board;
 use problem::Problem;
@@ -33,6 +35,10 @@ use static_pools::Filled;
 
 /// Places pending and displaced pods, and fills static pools. The plan has no disruptions.
 pub fn provision(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
+    lowered(snapshot, |snapshot| provision_plainly(snapshot, inputs), |lowered, plan| lowered.plan(plan))
+}
+
+fn provision_plainly(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     let filled = Filled::new(Cow::Borrowed(snapshot), inputs);
     let snapshot = &*filled.snapshot;
     let problem = Problem::new(snapshot, inputs, provision::demand(snapshot, &Guards::new(snapshot, inputs.now)));
@@ -43,7 +49,7 @@ pub fn provision(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
 
 /// [`provision`], and then the moves that could start now, with a reason for every node that stays.
 pub fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
-    disrupt::plan(snapshot, inputs)
+    lowered(snapshot, |snapshot| disrupt::plan(snapshot, inputs), |lowered, plan| lowered.plan(plan))
 }
 
 /// The deletions that nothing may delay: expiry, repair, nodes that never initialised, and a static pool's surplus.
@@ -55,7 +61,7 @@ pub fn forced(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
 /// Plans the same voluntary moves again on a newer snapshot, in which their nodes must not be marked as leaving.
 /// Each comes back with fresh replacements and placements, or with the reason to drop it.
 pub fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) -> Vec<Result<Disruption, Stay>> {
-    disrupt::revalidate(snapshot, inputs, moves)
+    lowered(snapshot, |snapshot| disrupt::revalidate(snapshot, inputs, moves), |lowered, it| lowered.verdicts(it))
 }
 
 /// What on the node itself forbids a voluntary move now: annotations, gangs and PDBs.
@@ -65,7 +71,11 @@ pub fn blocker(snapshot: &Snapshot, inputs: &Inputs, node: &Node, reason: Disrup
 
 /// For each pool, heaviest first, the instance types that each constraint rules out for a pod.
 pub fn sift(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<Sieve> {
-    sieve::sift(snapshot, inputs, pod)
+    let sift = |snapshot: &Snapshot| {
+        let placed = snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected));
+        sieve::sift(snapshot, inputs, snapshot.pending.iter().chain(placed).find(|it| it.uid == pod.uid).unwrap_or(pod))
+    };
+    lowered(snapshot, sift, |_, sieves| Lowered::sieves(sieves))
 }
 
 /// When a window of one of the pool's budgets next opens or closes.

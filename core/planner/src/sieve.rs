@@ -42,6 +42,8 @@ pub enum Constraint {
     /// Where its volumes can be reached.
     Volume(Text, Requirement),
     Availability,
+    /// Its resource claims, or its share of a GPU.
+    Devices,
     /// `most` is the most that any of the types so far has left once DaemonSets have theirs.
     Request {
         resource: Text,

@@ -146,6 +146,7 @@ pub(crate) fn claim_from_template(
         min_values: pool.min_values.clone(),
         min_values_relaxed: false,
         requests: Resources::default(),
+        drivers: Default::default(),
         expected: offers.choice(cheapest, template, overhead),
         largest_capacity: largest(options().map(|offer| &offers.all[offer].instance_type.capacity)),
         price_overlaid: options().any(|offer| offers.all[offer].offering.overlaid),

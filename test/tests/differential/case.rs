@@ -146,6 +146,7 @@ fn catalog(dice: &mut Dice) -> Catalog {
             capacity: resources(0),
             allocatable: resources(100),
             volume_limits: [(DRIVER.into(), dice.number(1..=3))].into(),
+            devices: Vec::new(),
             offerings,
             overlaid: false,
         }

@@ -120,6 +120,7 @@ pub(crate) fn snapshot(snapshot: &Snapshot) -> String {
     lines.extend(snapshot.daemons.iter().map(|d| format!("daemon {}{}", d.name, shape(&d.shape))));
     lines.extend(snapshot.pdbs.iter().map(|p| format!("pdb {} allows {}", pods(&p.pods), p.disruptions_allowed)));
     lines.extend(snapshot.nodes.iter().map(|n| node(n)));
+    lines.extend(snapshot.gangs.iter().map(|g| format!("gang {g} {:?} {:?}", g.supply, g.root)));
     lines.extend(snapshot.pending.iter().map(|p| format!("pending {}", pod(p))));
     lines.join("\n")
 }
@@ -132,6 +133,7 @@ pub(crate) fn plan(plan: &Plan) -> String {
     let placement = |p: &Placement| format!("on {}: {}", p.node, turns(&p.pods));
     let mut lines: Vec<_> = plan.claims.iter().map(claim).chain(plan.placements.iter().map(placement)).collect();
     lines.extend(plan.unschedulable.iter().map(|u| format!("unschedulable {}: {}", u.pod, u.reason)));
+    lines.extend(plan.gangs.iter().map(|it| format!("gang {}: {:?}", it.gang, it.result)));
     for disruption in &plan.disruptions {
         lines.push(format!("remove {:?} as {:?}", disruption.nodes, disruption.reason));
         let steps = disruption.replacements.iter().map(claim).chain(disruption.placements.iter().map(placement));

@@ -136,6 +136,7 @@ fn catalog(dice: &mut Dice) -> Catalog {
             capacity: resources(0),
             allocatable: resources(100),
             volume_limits: [(DRIVER.into(), dice.number(1..=4))].into(),
+            devices: Vec::new(),
             offerings,
             overlaid: false,
         });

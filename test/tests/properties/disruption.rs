@@ -71,7 +71,7 @@ fn keeps_every_place(before: &Snapshot, plan: &Plan, after: &Snapshot) -> Verdic
 }
 
 /// Budgets hold because each step is audited.
-fn comes_to_rest(snapshot: &Snapshot, inputs: &Inputs) -> Verdict {
+pub(crate) fn comes_to_rest(snapshot: &Snapshot, inputs: &Inputs) -> Verdict {
     const ROUNDS: usize = 100;
     let (mut cluster, mut seen, mut history) = (snapshot.clone(), BTreeSet::new(), String::new());
     for round in 0..ROUNDS {

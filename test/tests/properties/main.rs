@@ -8,6 +8,7 @@ mod describe;
 #[path = "../generated/dice.rs"]
 mod dice;
 mod disruption;
+mod gangs;
 mod provisioning;
 mod shrink;
 mod workload;
@@ -71,6 +72,7 @@ fn reordered(snapshot: &Snapshot) -> Snapshot {
     other.nodes.reverse();
     other.daemons.reverse();
     other.pdbs.reverse();
+    other.gangs.reverse();
     shrink::edit_pods(&mut other, |pods| pods.reverse());
     other
 }

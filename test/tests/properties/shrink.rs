@@ -62,6 +62,7 @@ fn edits(snapshot: &Snapshot) -> Vec<Edit> {
     each(snapshot.nodes.len(), |s, at| drop(s.nodes.remove(at)));
     each(snapshot.pools.len(), |s, at| drop(s.pools.remove(at)));
     each(snapshot.daemons.len(), |s, at| drop(s.daemons.remove(at)));
+    each(snapshot.gangs.len(), |s, at| drop(s.gangs.remove(at)));
     each(snapshot.pdbs.len(), |s, at| drop(s.pdbs.remove(at)));
     each(snapshot.pools.first().map_or(0, |pool| pool.catalog.types.len()), |s, at| {
         edit_catalog(s, |catalog| drop(catalog.types.remove(at)));

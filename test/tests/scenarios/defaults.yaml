@@ -7,13 +7,15 @@ head:
     - {name: medium, cpu: 8, price: 1.9}
     - {name: large, cpu: 16, price: 3.6}
   expect: {launch: [], place: [], refuse: [], remove: []}
-type: {memory: 64Gi, arch: amd64, zones: [a, b, c], resources: {}, soldOut: false}
+type: {memory: 64Gi, arch: amd64, zones: [a, b, c], resources: {}, devices: [], soldOut: false}
+device: {driver: gpu.io, count: 1, attributes: {}, capacity: {}}
 node:
   type: small
   zone: a
   capacityType: on-demand
   pods: []
   initialized: true
+  published: true
   leaving: false
   drifted: false
   node: {}
@@ -40,5 +42,9 @@ kinds:
   PriorityClass: {apiVersion: scheduling.k8s.io/v1}
   RuntimeClass: {apiVersion: node.k8s.io/v1}
   StorageClass: {apiVersion: storage.k8s.io/v1, provisioner: disk.example.com, volumeBindingMode: WaitForFirstConsumer}
+  DeviceClass: {apiVersion: resource.k8s.io/v1, spec: {selectors: [{cel: {expression: device.driver == 'gpu.io'}}]}}
+  ResourceClaim: {apiVersion: resource.k8s.io/v1, spec: &gpu {devices: {requests: [{name: gpu}]}}}
+  ResourceClaimTemplate: {apiVersion: resource.k8s.io/v1, spec: {spec: *gpu}}
+  ResourceSlice: {apiVersion: resource.k8s.io/v1, spec: {driver: gpu.io, pool: {generation: 1, resourceSliceCount: 1}}}
   PersistentVolumeClaim:
     spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}

@@ -1,5 +1,8 @@
 //! Turns a scenario file into the manifests and the catalogue that `joiner plan` would be given.
 
+#[path = "devices.rs"]
+mod devices;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -35,6 +38,7 @@ struct Type {
     arch: String,
     zones: Vec<String>,
     resources: BTreeMap<String, String>,
+    devices: Vec<Value>,
     spot: Option<f64>,
     reserved: Option<u32>,
     volumes: Option<u32>,
@@ -54,6 +58,7 @@ struct Machine {
     pods: Vec<String>,
     volumes: Option<u32>,
     initialized: bool,
+    published: bool,
     leaving: bool,
     drifted: bool,
     pause: Option<Pause>,
@@ -104,12 +109,17 @@ impl Scenario {
         let defaults: Value = serde_saphyr::from_str(DEFAULTS)?;
         let mut documents: Vec<Value> = serde_saphyr::from_multiple(&std::fs::read_to_string(path)?)?;
         let head: Head = serde_json::from_value(filled(documents.remove(0), &defaults["head"]))?;
-        let types: Vec<Type> = each(head.types, &defaults["type"])?;
+        let mut types: Vec<Type> = each(head.types, &defaults["type"])?;
+        types.iter_mut().flat_map(|it| &mut it.devices).for_each(|it| fill(it, &defaults["device"]));
         let machines: Vec<Machine> = each(head.nodes, &defaults["node"])?;
         if documents.iter().all(|object| object["kind"] != "NodePool") {
             documents.push(json!({"kind": "NodePool", "metadata": {"name": "default"}}));
         }
         documents.iter_mut().for_each(|object| complete(object, &defaults));
+        if let Some(listed) = devices::annotation(types.iter().flat_map(|t| t.devices.iter().map(|it| (&t.name, it)))) {
+            let pools = documents.iter_mut().filter(|object| object["kind"] == "NodePool");
+            pools.for_each(|pool| fill(pool, &json!({"metadata": {"annotations": {keys::DEVICES: listed}}})));
+        }
         let mut objects = documents.clone();
         for machine in &machines {
             objects.extend(machine.objects(&types, &documents, &defaults)?);
@@ -210,6 +220,7 @@ impl Machine {
             objects.push(claim);
         }
         objects.push(filled(self.node.clone(), &filled(node, &common)));
+        objects.extend(devices::slice(name, &size.devices).filter(|_| self.published));
         if let Some(count) = self.volumes {
             let spec = json!({"drivers": [{"name": DRIVER, "nodeID": name, "allocatable": {"count": count}}]});
             objects.push(

@@ -26,6 +26,7 @@ fn launches(snapshot: &Snapshot, claims: &[NewClaim]) -> Value {
         let (expected, types) = (&claim.expected, open(keys::INSTANCE_TYPE));
         json!({
             "pool": claim.pool, "pods": assigned(&claim.pods), "labels": claim.labels,
+            "drivers": claim.drivers, "resources": Vec::from_iter(claim.requests.iter().map(|(name, _)| name)),
             "type": expected.instance_type, "price": expected.price.dollars(),
             "capacityType": expected.labels.get(keys::CAPACITY_TYPE), "cpu": claim.requests.get(keys::CPU) as f64 / 1000.0,
             "typeCount": types.len(), "types": types, "zones": open(keys::ZONE), "capacityTypes": open(keys::CAPACITY_TYPE),

@@ -1,5 +1,6 @@
 //! Each test breaks a sound plan, or the cluster under it, in one way, and expects the audit to say how.
 
+mod gangs;
 mod launches;
 mod moves;
 mod topology;
@@ -133,6 +134,7 @@ impl Case {
                 .collect(),
             min_values: Default::default(),
             min_values_relaxed: false,
+            drivers: Default::default(),
             requests: cpus(pods.iter().map(|pod| pod.shape.requests.get(keys::CPU) / 1000).sum()),
             expected: Choice {
                 instance_type: types[0].into(),

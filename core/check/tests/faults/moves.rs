@@ -1,7 +1,7 @@
 use super::*;
 
 /// Node `old` goes, and its pod moves to a node of half the price.
-fn replacing_with(resident: Pod, types: &[&str]) -> Case {
+pub(super) fn replacing_with(resident: Pod, types: &[&str]) -> Case {
     let mut case = Case::new().with_node("old", "a", std::slice::from_ref(&resident));
     case.plan.kept.clear();
     case.plan.disruptions.push(Disruption {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use joiner_model::{Gang, Group, PodSet, Snapshot, Supply, keys};
+use joiner_model::{Gang, GangRefusal, Group, PodSet, Snapshot, Supply, keys};
 use rustc_hash::FxHashMap;
 
 use crate::ids::{HostId, PodId};
@@ -37,6 +37,24 @@ impl Roll<'_> {
     pub(super) fn all_waiting(&self) -> Vec<PodId> {
         let own = self.waiting.iter().chain(self.sets.iter().flat_map(|set| &set.pods)).copied();
         own.chain(self.children.iter().flat_map(Self::all_waiting)).collect()
+    }
+
+    pub(super) fn needed_children(&self) -> usize {
+        self.group.min_groups.map_or(self.children.len(), |count| count as usize)
+    }
+
+    /// Why it cannot be whole, however many nodes there are.
+    pub(super) fn shortage(&self) -> Option<GangRefusal> {
+        let (group, needed) = (|| self.group.name.clone(), self.group.min_members);
+        let found = (self.waiting.len() + self.placed.len()) as u32;
+        if found < needed {
+            return Some(GangRefusal::TooFewMembers { group: group(), needed, found });
+        }
+        let (needed, found) = (self.needed_children(), self.children.len());
+        match found.checked_sub(needed) {
+            Some(to_spare) => self.children.iter().filter_map(Self::shortage).nth(to_spare),
+            None => Some(GangRefusal::TooFewGroups { group: group(), needed: needed as u32, found: found as u32 }),
+        }
     }
 
     /// The nodes on which it has members or bookings.

@@ -67,7 +67,9 @@ impl Board<'_, '_> {
 impl Transaction<'_, '_, '_> {
     fn group(&mut self, roll: &Roll, fence: &Fence) -> Outcome {
         let (name, keys) = (&roll.group.name, &roll.group.topology_keys);
-        if keys.is_empty() {
+        if let Some(shortage) = roll.shortage() {
+            return Err(shortage.into());
+        } else if keys.is_empty() {
             return self.all_or_nothing(roll, fence);
         }
         let domains = fence.domains(self.board.problem, roll);
@@ -123,12 +125,6 @@ impl Transaction<'_, '_, '_> {
 
     fn members(&mut self, roll: &Roll, fence: &Fence) -> Outcome {
         let (problem, group) = (self.board.problem, &roll.group.name);
-        let found = (roll.waiting.len() + roll.placed.len()) as u32;
-        if found < roll.group.min_members {
-            return Err(
-                GangRefusal::TooFewMembers { group: group.clone(), needed: roll.group.min_members, found }.into()
-            );
-        }
         // With no minimum, the first member still has to choose the domain for the rest.
         let least =
             usize::from(!roll.group.topology_keys.is_empty() && roll.placed.is_empty() && !roll.waiting.is_empty());
@@ -215,10 +211,7 @@ impl Transaction<'_, '_, '_> {
     }
 
     fn subgroups(&mut self, roll: &Roll, fence: &Fence, mut seating: Seating) -> Outcome {
-        let found = roll.children.len() as u32;
-        let needed = roll.group.min_groups.unwrap_or(found);
-        let too_few = || GangRefusal::TooFewGroups { group: roll.group.name.clone(), needed, found };
-        let mut to_spare = found.checked_sub(needed).ok_or_else(too_few)?;
+        let mut to_spare = roll.children.len() - roll.needed_children();
         let mut children = Vec::from_iter(&roll.children);
         children.sort_by_cached_key(|child| child.footholds().is_empty());
         for child in children {

@@ -53,7 +53,7 @@ pub(super) fn marks_of(daemon: &Daemon, counters: &Counters) -> Marks {
     marks
 }
 
-pub(super) fn tolerates(daemon: &Daemon, taints: &[Taint]) -> bool {
+pub(crate) fn tolerates(daemon: &Daemon, taints: &[Taint]) -> bool {
     taints
         .iter()
         .all(|taint| taint.effect == Effect::PreferNoSchedule || taint.is_tolerated_by(&daemon.shape.tolerations))

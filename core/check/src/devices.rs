@@ -1,0 +1,177 @@
+//! Whether a pod gets its devices when it is the last to come to its node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use joiner_model::{
+    Device, DeviceAsks, DeviceClaim, DeviceRequest, Inventory, MAX_CLAIM_DEVICES, NewClaim, Pod, Role, Shape, WHOLE_GPU,
+    keys,
+};
+
+use crate::Fault;
+use crate::fault::fault;
+use crate::machine::Machine;
+use crate::world::Site;
+
+fn claims(shape: &Shape) -> impl Iterator<Item = &DeviceClaim> {
+    shape.devices.iter().flat_map(|need| &need.claims)
+}
+
+pub(crate) fn objection(pod: &Pod, site: usize, sites: &[Site]) -> Option<Fault> {
+    let here = &sites[site];
+    let others = |site: &'_ Site| -> Vec<Arc<Pod>> {
+        site.bound.iter().chain(&site.binding).filter(|other| other.uid != pod.uid).cloned().collect()
+    };
+    for claim in claims(&pod.shape).filter(|it| it.shared && !it.asks.requests.is_empty()) {
+        let uses = |other: &Arc<Pod>| claims(&other.shape).any(|it| it.object == claim.object);
+        if let Some((_, rival)) = sites.iter().enumerate().find(|(at, it)| *at != site && others(it).iter().any(uses)) {
+            return Some(fault!(Devices, "{} is in use on {}", claim.object, rival.host.name));
+        }
+    }
+    let others = others(here);
+    here.host.machines.iter().find_map(|machine| {
+        let reaches = |nodes: &joiner_model::Selector| nodes.matches_with(|key| machine.label(key));
+        if let Some(claim) = claims(&pod.shape).find(|claim| !claim.allocated.as_ref().is_none_or(reaches)) {
+            return Some(fault!(Devices, "{} cannot be reached from {}", claim.object, machine.describe()));
+        }
+        let daemons = machine.daemons.iter().map(|daemon| &*daemon.shape);
+        let unserved = others.iter().filter(|other| !here.host.holders.contains(&other.uid)).map(|it| &*it.shape);
+        let mut node = Allocations::of(&machine.inventory);
+        daemons.chain(unserved).for_each(|shape| _ = node.serve(shape));
+        if !node.serve(&pod.shape) {
+            return Some(fault!(Devices, "{} has too few devices left", machine.describe()));
+        }
+        (!has_its_gpus(pod, &others, here, machine)).then(|| fault!(Devices, "no GPU of {} has room", machine.describe()))
+    })
+}
+
+/// A claim's node is not ready before the drivers that its pods use.
+pub(crate) fn names_its_drivers(claim: &NewClaim, machine: &Machine) -> bool {
+    let mut node = Allocations::of(&machine.inventory);
+    claim.pods.iter().for_each(|assignment| _ = node.serve(&assignment.pod.shape));
+    node.taken.iter().all(|&device| claim.drivers.contains(&machine.inventory.devices[device].driver))
+}
+
+struct Allocations<'a> {
+    inventory: &'a Inventory,
+    taken: Vec<usize>,
+    shared: BTreeSet<&'a joiner_model::Owner>,
+}
+
+/// A device, with the position of its claim and the request that it meets.
+type Pick<'a> = (usize, usize, &'a DeviceRequest);
+
+impl<'a> Allocations<'a> {
+    fn of(inventory: &'a Inventory) -> Self {
+        Self { inventory, taken: Vec::new(), shared: BTreeSet::new() }
+    }
+
+    fn serve(&mut self, shape: &'a Shape) -> bool {
+        let mut extended = DeviceAsks::default();
+        for (name, selectors) in self.inventory.mapped.iter().filter(|(name, _)| shape.requests.get(name) > 0) {
+            let count = Some(u32::try_from(shape.requests.get(name)).unwrap_or(u32::MAX));
+            extended.requests.push(vec![DeviceRequest { selectors: selectors.clone(), count, ..Default::default() }]);
+        }
+        let open: Vec<_> = claims(shape).filter(|it| !self.shared.contains(&it.object)).collect();
+        let asks: Vec<_> = open.iter().map(|claim| &claim.asks).chain([&extended]).collect();
+        let requests: Vec<_> = asks.iter().enumerate().flat_map(|(at, it)| it.requests.iter().map(move |r| (at, r))).collect();
+        let is_sound = |request: &DeviceRequest| {
+            let devices = self.inventory.devices.iter();
+            devices.map(|it| (it, passes(it, request))).all(|(it, v)| v == Some(false) || (v.is_some() && it.unsimulated.is_none()))
+        };
+        let mut picks = Vec::new();
+        if !requests.iter().flat_map(|(_, it)| *it).all(is_sound) || !self.search(&asks, &requests, &mut picks) {
+            return false;
+        }
+        self.taken.extend(picks.iter().map(|(device, ..)| device));
+        self.shared.extend(open.iter().filter(|claim| claim.shared).map(|claim| &claim.object));
+        true
+    }
+
+    fn search<'r>(&self, asks: &[&DeviceAsks], requests: &[(usize, &'r Vec<DeviceRequest>)], picks: &mut Vec<Pick<'r>>) -> bool {
+        let Some((&(claim, alternatives), rest)) = requests.split_first() else { return true };
+        let devices = &self.inventory.devices;
+        alternatives.iter().any(|request| {
+            let selected: Vec<_> = (0..devices.len()).filter(|&at| passes(&devices[at], request) == Some(true)).collect();
+            let count = request.count.map_or(selected.len().max(1), |count| count as usize);
+            let is_free = |at: &usize| {
+                !(devices[*at].taken || self.taken.contains(at) || picks.iter().any(|(device, ..)| device == at))
+                    && devices[*at].taints.iter().all(|taint| taint.is_tolerated_by(&request.tolerations))
+            };
+            let (free, before): (Vec<_>, _) = (selected.into_iter().filter(is_free).collect(), picks.len());
+            let found = any_subset(&free, count, &mut Vec::new(), &mut |chosen| {
+                picks.truncate(before);
+                picks.extend(chosen.iter().map(|&device| (device, claim, request)));
+                self.allows(asks[claim], claim, picks) && self.search(asks, rest, picks)
+            });
+            if !found {
+                picks.truncate(before);
+            }
+            found
+        })
+    }
+
+    fn allows(&self, asks: &DeviceAsks, claim: usize, picks: &[Pick<'_>]) -> bool {
+        let own = || picks.iter().filter(|(_, of, _)| *of == claim);
+        own().count() <= MAX_CLAIM_DEVICES
+            && asks.constraints.iter().enumerate().all(|(at, constraint)| {
+                let bound = own().filter(|(.., request)| request.constraints.contains(&at));
+                let value = |(device, ..): &Pick<'_>| self.inventory.devices[*device].attributes.get(&constraint.attribute);
+                bound.map(value).collect::<Option<Vec<_>>>().is_some_and(|values| {
+                    let different = BTreeSet::from_iter(&values).len();
+                    if constraint.distinct { different == values.len() } else { different <= 1 }
+                })
+            })
+    }
+}
+
+/// `None` if a selector fails with an error before one says no.
+fn passes(device: &Device, request: &DeviceRequest) -> Option<bool> {
+    request.selectors.iter().try_fold(true, |so_far, selector| Some(so_far && *device.verdicts.get(selector)?))
+}
+
+fn any_subset(from: &[usize], size: usize, chosen: &mut Vec<usize>, test: &mut dyn FnMut(&[usize]) -> bool) -> bool {
+    match from.split_first() {
+        _ if size == 0 => test(chosen),
+        Some((&first, rest)) if from.len() >= size => {
+            chosen.push(first);
+            let found = any_subset(rest, size - 1, chosen, test);
+            chosen.pop();
+            found || any_subset(rest, size, chosen, test)
+        }
+        _ => false,
+    }
+}
+
+/// KAI Scheduler puts each share on the fullest GPU that has room for it.
+fn has_its_gpus(pod: &Pod, others: &[Arc<Pod>], site: &Site, machine: &Machine) -> bool {
+    let share_of = |pod: &Pod| pod.shape.devices.as_ref().and_then(|need| need.share);
+    let size_of = |pod: &Pod| Some(share_of(pod)?.of_gpu(machine.inventory.gpu_mebibytes).unwrap_or(WHOLE_GPU + 1));
+    if share_of(pod).is_none() && others.iter().all(|other| share_of(other).is_none()) {
+        return true;
+    } else if machine.inventory.mapped.contains_key(keys::NVIDIA_GPU) {
+        return share_of(pod).is_none();
+    }
+    let has_group = |other: &&Arc<Pod>| site.host.residents.contains(&other.uid) && other.gpu_groups().next().is_some();
+    let (grouped, loose): (Vec<_>, Vec<_>) = others.iter().partition(has_group);
+    let mut groups = BTreeMap::<_, i64>::new();
+    for other in grouped {
+        for group in BTreeSet::from_iter(other.gpu_groups()) {
+            *groups.entry(group).or_default() += size_of(other).filter(|_| other.role != Role::Mirror).unwrap_or(0);
+        }
+    }
+    // A GPU that is reserved for shares is not whole, even while it has none.
+    let mut used: Vec<i64> = groups.into_values().map(|used| used.max(1)).collect();
+    let of_daemons: i64 = machine.daemons.iter().map(|it| it.shape.requests.get(keys::NVIDIA_GPU)).sum();
+    used.resize(usize::try_from(machine.allocatable.get(keys::NVIDIA_GPU) - of_daemons).unwrap_or(0), 0);
+    let mut place = |pod: &Pod| {
+        let shares = size_of(pod).zip(share_of(pod).map(|share| i64::from(share.devices)));
+        [(WHOLE_GPU, pod.shape.requests.get(keys::NVIDIA_GPU))].into_iter().chain(shares).all(|(size, count)| {
+            used.sort_by_key(|used| -used);
+            let roomy = used.iter_mut().filter(|used| **used + size <= WHOLE_GPU).take(count as usize);
+            roomy.map(|used| *used += size).count() as i64 == count
+        })
+    };
+    loose.into_iter().for_each(|other| _ = place(other));
+    place(pod)
+}

@@ -1,0 +1,189 @@
+//! Turns what pods need of devices into plain resources and rules, so that the search needs no notion of a device.
+//!
+//! Pods that ask the same form a *demand*. For each kind of node, `limits` works out how many pods of each demand fit,
+//! and which sums must hold among several. Each such limit becomes a resource, of which the other kinds of node have
+//! plenty. Demands whose fit would depend on who comes first repel each other. `lift` takes it all out of the plan.
+
+mod allocate;
+mod demand;
+mod lift;
+mod limits;
+mod shares;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use joiner_model::{Catalog, Daemon, Devices, Inventory, Node, Pod, Pool, Resources, Role, Snapshot, Text, keys};
+use rustc_hash::FxHashMap;
+
+use crate::problem::hosts::tolerates;
+use demand::Demands;
+use limits::{Limits, PLENTY, Sum, Supply};
+
+/// The made-up resources sort after all real ones, so a refusal names a real one if it can.
+const FIT: &str = "~devices/fit-";
+const SUM: &str = "~devices/sum-";
+
+/// A snapshot in which nothing asks for a device, and the way back.
+pub(crate) struct Lowered<'s> {
+    pub(crate) snapshot: Snapshot,
+    original: &'s Snapshot,
+    demands: Demands<'s>,
+    /// By pool and type, for those that have something which a demand asks for.
+    types: BTreeMap<(&'s str, &'s str), Rc<Limits>>,
+}
+
+/// Runs `plan` on the snapshot, lowered if anything in it asks for a device, and then `lift` on its answer.
+pub(crate) fn lowered<T>(
+    snapshot: &Snapshot,
+    plan: impl FnOnce(&Snapshot) -> T,
+    lift: impl FnOnce(&Lowered, &mut T),
+) -> T {
+    let Some(lowered) = snapshot.devices.as_ref().and_then(|devices| Lowered::new(snapshot, devices)) else {
+        return plan(snapshot);
+    };
+    let mut answer = plan(&lowered.snapshot);
+    lift(&lowered, &mut answer);
+    answer
+}
+
+impl<'s> Lowered<'s> {
+    fn new(original: &'s Snapshot, devices: &'s Devices) -> Option<Self> {
+        let demands = Demands::gather(original, devices)?;
+        let mut survey = Survey { demands: &demands, snapshot: original, known: FxHashMap::default() };
+        let mut types = BTreeMap::new();
+        for pool in &original.pools {
+            for listed in &pool.catalog.types {
+                let inventory = devices.of_type(&pool.name, &listed.name);
+                if inventory.is_some() || demands.extended.iter().any(|name| listed.allocatable.get(name) > 0) {
+                    let gpus = shares::idle(listed.allocatable.get(keys::NVIDIA_GPU));
+                    let limits = survey.limits(inventory, gpus, |daemon| may_run(daemon, pool, &listed.labels));
+                    types.insert((&*pool.name, &*listed.name), limits);
+                }
+            }
+        }
+        let of_node = |node: &Arc<Node>| {
+            let is_due = |daemon: &Daemon| {
+                let is_its = |pod: &&Arc<Pod>| {
+                    let owner = pod.owner.as_ref().filter(|_| pod.role == Role::Daemon);
+                    owner.is_some_and(|owner| (&owner.namespace, &owner.name) == (&daemon.namespace, &daemon.name))
+                };
+                tolerates(daemon, &node.taints)
+                    && daemon.shape.nodes.matches_with(|key| node.label(key))
+                    && !node.pods.iter().filter(is_its).any(|pod| devices.is_held(&node.name, pod))
+            };
+            survey.limits(devices.nodes.get(&node.name), shares::left_on(node, devices), is_due)
+        };
+        let nodes: Vec<_> = original.nodes.iter().map(of_node).collect();
+
+        let all = || survey.known.values();
+        let sums = Vec::from_iter(BTreeSet::from_iter(all().flat_map(|limits| limits.sums.keys())));
+        let axes = Axes::new(demands.all.len(), sums);
+        let apart = all().flat_map(|limits| &limits.apart).copied().collect();
+        let mut writer = demands.writer(|demand| axes.requests(demand), &apart);
+        let mut snapshot = Snapshot { devices: None, ..original.clone() };
+        snapshot.pending.iter_mut().for_each(|pod| *pod = writer.pod(pod));
+        snapshot.gangs.iter_mut().for_each(|gang| writer.templates(&mut Arc::make_mut(gang).root));
+        for (node, limits) in snapshot.nodes.iter_mut().zip(&nodes) {
+            let node = Arc::make_mut(node);
+            axes.grant(limits, &mut node.allocatable);
+            node.pods = node.pods.iter().map(|pod| writer.pod(pod)).collect::<Vec<_>>().into();
+            node.expected.iter_mut().for_each(|pod| *pod = writer.pod(pod));
+            // What they have is missing from the limits already, and would be taken off twice.
+            let sharers = node.pods.iter().filter(|pod| pod.gpu_groups().next().is_some());
+            let holders = node.pods.iter().chain(&node.expected).filter(|pod| devices.is_held(&node.name, pod));
+            let served: BTreeMap<_, _> = sharers.chain(holders).map(|pod| (&pod.uid, &pod.shape.requests)).collect();
+            for (name, amount) in served.into_values().flat_map(Resources::iter).filter(|(name, _)| is_made_up(name)) {
+                node.allocatable.set(name.clone(), node.allocatable.get(name) + amount);
+            }
+        }
+        let mut catalogs: FxHashMap<_, Arc<Catalog>> = FxHashMap::default();
+        for pool in &mut snapshot.pools {
+            let limits: Vec<_> = pool.catalog.types.iter().map(|it| types.get(&(&*pool.name, &*it.name))).collect();
+            let key = (Arc::as_ptr(&pool.catalog), Vec::from_iter(limits.iter().map(|it| it.map(Rc::as_ptr))));
+            let mut catalog = pool.catalog.clone();
+            let catalog = catalogs.entry(key).or_insert_with(|| {
+                for (at, limits) in limits.iter().enumerate().filter_map(|(at, it)| Some((at, (*it)?))) {
+                    axes.grant(limits, &mut Arc::make_mut(&mut catalog).types[at].allocatable);
+                }
+                catalog
+            });
+            *pool = Arc::new(Pool { catalog: catalog.clone(), ..Pool::clone(pool) });
+        }
+        drop(writer);
+        Some(Self { snapshot, original, demands, types })
+    }
+}
+
+fn is_made_up(resource: &str) -> bool {
+    resource.starts_with(FIT) || resource.starts_with(SUM)
+}
+
+/// Whether it runs on some node of the type. A label that depends on the launch is taken to suit it.
+fn may_run(daemon: &Daemon, pool: &Pool, labels: &joiner_model::Labels) -> bool {
+    let suits = |(key, wanted): (&Text, &joiner_model::Requirement)| {
+        let own = (**key == *keys::NODE_POOL).then_some(&pool.name);
+        let value = own.or(labels.get(key)).or(pool.labels.get(key));
+        value.is_none_or(|value| wanted.matches(Some(value)))
+    };
+    tolerates(daemon, &pool.taints) && daemon.shape.nodes.terms().iter().any(|term| term.iter().all(suits))
+}
+
+/// A node's inventory, what is left of its GPUs, and the DaemonSets that have yet to get their devices there.
+type Kind = (Option<*const Inventory>, Vec<i64>, Vec<usize>);
+
+/// Works out the limits of each distinct supply once.
+struct Survey<'a> {
+    demands: &'a Demands<'a>,
+    snapshot: &'a Snapshot,
+    known: FxHashMap<Kind, Rc<Limits>>,
+}
+
+impl Survey<'_> {
+    fn limits(
+        &mut self,
+        inventory: Option<&Arc<Inventory>>,
+        gpus: Vec<i64>,
+        runs: impl Fn(&Daemon) -> bool,
+    ) -> Rc<Limits> {
+        let asking = &self.demands.of_daemons;
+        let daemons = asking.keys().copied().filter(|&at| runs(&self.snapshot.daemons[at])).collect();
+        let entry = self.known.entry((inventory.map(Arc::as_ptr), gpus, daemons));
+        let limits = entry.or_insert_with_key(|(_, gpus, daemons)| {
+            let inventory = inventory.map(|it| Inventory::clone(it)).unwrap_or_default();
+            let mut supply = Supply { inventory, gpus: gpus.clone() };
+            daemons.iter().for_each(|at| supply.set_aside(&asking[at]));
+            Rc::new(supply.limits(&self.demands.all))
+        });
+        limits.clone()
+    }
+}
+
+/// The made-up resources: one for each demand, and one for each sum.
+struct Axes<'a> {
+    fits: Vec<Text>,
+    sums: Vec<(Text, &'a Sum)>,
+}
+
+impl<'a> Axes<'a> {
+    fn new(demands: usize, sums: Vec<&'a Sum>) -> Self {
+        Self {
+            fits: (0..demands).map(|at| format!("{FIT}{at}").into()).collect(),
+            sums: sums.into_iter().enumerate().map(|(at, sum)| (format!("{SUM}{at}").into(), sum)).collect(),
+        }
+    }
+
+    fn requests(&self, demand: usize) -> Resources {
+        let parts = self.sums.iter().filter_map(|(name, sum)| Some((name.clone(), *sum.get(&demand)?)));
+        parts.chain([(self.fits[demand].clone(), 1)]).collect()
+    }
+
+    fn grant(&self, limits: &Limits, allocatable: &mut Resources) {
+        let fits = self.fits.iter().zip(&limits.fits).map(|(name, fit)| (name, fit.as_ref().map_or(0, |it| it.most)));
+        let sums = self.sums.iter().map(|(name, sum)| (name, limits.sums.get(*sum).copied().unwrap_or(PLENTY)));
+        for (name, amount) in fits.chain(sums).chain(limits.mapped.iter().map(|name| (name, PLENTY))) {
+            allocatable.set(name.clone(), amount);
+        }
+    }
+}
