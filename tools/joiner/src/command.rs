@@ -35,7 +35,7 @@ enum Command {
     Savings(Report),
     /// Show where a pod goes or why it cannot, and why a node goes or stays
     Explain {
-        /// pod/NAMESPACE/NAME, pod/NAME or node/NAME
+        /// pod/NAMESPACE/NAME, pod/NAME, node/NAME or provreq/NAMESPACE/NAME
         #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
         target: Vec<String>,
         /// How to print the answer

@@ -1,6 +1,6 @@
 //! The names under which scripts know each reason. They are part of the JSON format, so they never change.
 
-use joiner_model::{DisruptionReason, Obstacle, Refusal, Stay, Text, Unschedulable};
+use joiner_model::{DisruptionReason, GangObstacle, GangRefusal, Obstacle, Refusal, Stay, Text, Unschedulable};
 
 /// The variant's name. Spelling them out makes renaming one a compile error here, and not a silent change of format.
 macro_rules! name {
@@ -22,9 +22,31 @@ pub fn of_stay(stay: &Stay) -> &'static str {
 /// Of several pools' refusals, the one that the reason's text begins with.
 pub fn of_unschedulable(reason: &Unschedulable) -> &'static str {
     match reason {
-        Unschedulable::Obstacle(it) => name!(it, Obstacle: RestrictedLabel Invalid Volume ResourceClaims BackOff),
-        Unschedulable::Gang { .. } => "Gang",
+        Unschedulable::Obstacle(it) => name!(it, Obstacle: RestrictedLabel Invalid Volume ResourceClaims BackOff Device UnsimulatedDevice),
+        Unschedulable::Gang { why, .. } => of_gang_refusal(why),
         Unschedulable::Refused(refusals) => telling_first(refusals).first().map_or("NoPool", |(_, it)| of_refusal(it)),
+    }
+}
+
+pub(crate) fn of_gang_refusal(refusal: &GangRefusal) -> &'static str {
+    match refusal {
+        GangRefusal::Obstacle(GangObstacle::Missing) => "GangMissing",
+        GangRefusal::Obstacle(GangObstacle::Invalid { .. }) => "GangInvalid",
+        GangRefusal::Obstacle(GangObstacle::TooLarge { .. }) => "GangTooLarge",
+        GangRefusal::Obstacle(GangObstacle::BackOff { .. }) => "GangBackOff",
+        GangRefusal::TooFewMembers { .. } => "GangTooFewMembers",
+        GangRefusal::TooFewGroups { .. } => "GangTooFewGroups",
+        GangRefusal::NoDomain { .. } => "GangNoDomain",
+        GangRefusal::NoFreeRoom { .. } => "GangNoFreeRoom",
+        GangRefusal::NoRoom { .. } => "GangNoRoom",
+    }
+}
+
+/// For a gang that has no room, why one of its members has none.
+pub(crate) fn cause(reason: &Unschedulable) -> &Unschedulable {
+    match reason {
+        Unschedulable::Gang { why, .. } if let GangRefusal::NoRoom { why, .. } = &**why => why,
+        other => other,
     }
 }
 
@@ -38,7 +60,7 @@ pub(crate) fn telling_first(refusals: &[(Text, Refusal)]) -> Vec<&(Text, Refusal
 pub(crate) fn of_refusal(refusal: &Refusal) -> &'static str {
     name!(refusal, Refusal:
         Unusable Static NoInstanceTypes Taint Label NoTerm Unavailable TooLarge TooManyVolumes NoSingleType
-        Limit MinValues HostPort Spread Affinity AntiAffinity Repelled MissingFeature FeaturesUnknown)
+        Limit MinValues HostPort Spread Affinity AntiAffinity Repelled MissingFeature FeaturesUnknown Devices)
 }
 
 pub(crate) fn of_disruption(reason: DisruptionReason) -> &'static str {

@@ -8,8 +8,9 @@ use joiner_model::{
 };
 use joiner_planner::{Constraint, Cut};
 
-use super::{Edit, fixes, objects};
+use super::{Edit, fixes, gangs, objects};
 use crate::change::{self, pool_named};
+use crate::kind;
 use crate::output::workload_object;
 
 type Change = (Edit, Snapshot);
@@ -24,6 +25,10 @@ impl Case<'_> {
     pub(super) fn changes(&self, why: &Unschedulable, refused: Option<(&Text, &Refusal)>) -> Vec<Change> {
         match (why, refused) {
             (Unschedulable::Obstacle(obstacle), _) => self.cure(obstacle).into_iter().collect(),
+            (Unschedulable::Gang { gang, why: refusal }, None) => match kind::cause(why) {
+                Unschedulable::Obstacle(obstacle) => self.cure(obstacle).into_iter().collect(),
+                _ => gangs::changes(self.snapshot, gang, refusal),
+            },
             (_, Some((pool, refusal))) => {
                 pool_named(self.snapshot, pool).map(|pool| self.overcome(pool, refusal)).unwrap_or_default()
             }
@@ -40,6 +45,8 @@ impl Case<'_> {
                 let object = format!("PersistentVolumeClaim {}/{claim}", self.pod.namespace);
                 (Edit { object, change: "have it exist and be usable".to_owned() }, self.snapshot.clone())
             }
+            // What the claim would ask for once it is mended is not known, so no fix can be tried.
+            Obstacle::Device { .. } | Obstacle::UnsimulatedDevice { .. } => return None,
             Obstacle::BackOff { .. } => return None,
         };
         change::pods(&mut snapshot, |pod| pod.obstacle.as_deref() == Some(obstacle), |pod| pod.obstacle = None);
@@ -100,6 +107,10 @@ impl Case<'_> {
                     pod.volumes.retain(|volume| volume.driver != *driver || room.next().is_some());
                 });
                 (edit, snapshot)
+            }
+            Refusal::Devices(_) => {
+                let without = self.in_pod("ask for no devices".to_owned(), |shape| shape.devices = None);
+                return [self.widen(pool), vec![without]].concat();
             }
             Refusal::FeaturesUnknown => return Vec::new(),
         };

@@ -72,11 +72,12 @@ pub(super) fn outcome(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod) -> Result
 }
 
 impl Attempt {
-    /// Those to overcome next; for an obstacle, one that is no pool's.
+    /// Those to overcome next; for an obstacle or a gang, one that is no pool's.
     fn refusals(&self) -> Vec<(Option<&Text>, Option<&Refusal>)> {
-        let Unschedulable::Refused(refusals) = &self.why else { return vec![(None, None)] };
+        let Unschedulable::Refused(refusals) = kind::cause(&self.why) else { return vec![(None, None)] };
+        let of_gang = matches!(self.why, Unschedulable::Gang { .. }).then_some((None, None));
         let aimed = kind::telling_first(refusals).into_iter().filter(|(name, _)| self.pool.iter().all(|it| it == name));
-        aimed.take(MOST_POOLS).map(|(pool, refusal)| (Some(pool), Some(refusal))).collect()
+        aimed.take(MOST_POOLS).map(|(pool, refusal)| (Some(pool), Some(refusal))).chain(of_gang).collect()
     }
 }
 

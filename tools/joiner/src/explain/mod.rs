@@ -1,10 +1,12 @@
-//! Why the plan does what it does with one pod or node.
+//! Why the plan does what it does with one pod, node or ProvisioningRequest.
 
 mod changes;
 mod fixes;
+mod gangs;
 mod node;
 mod objects;
 mod pod;
+mod request;
 mod target;
 
 use joiner_model::{Plan, Text, Timestamp};
@@ -19,7 +21,7 @@ use target::Found;
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
-    /// `pod/NAMESPACE/NAME` or `node/NAME`.
+    /// `pod/NAMESPACE/NAME`, `node/NAME` or `provisioningrequest/NAMESPACE/NAME`.
     pub subject: String,
     pub outcome: &'static str,
     /// The planner's reason, named as in a plan.
@@ -72,14 +74,19 @@ pub struct Edit {
     pub change: String,
 }
 
+fn subject(kind: &str, namespace: &str, name: &str) -> String {
+    format!("{}/{namespace}/{name}", kind.to_lowercase())
+}
+
 impl Explanation {
     /// The error says that there is no such pod or node, and suggests one.
     pub fn of(loaded: &Loaded, plan: &Plan, target: &Target) -> Result<Self, String> {
-        Ok(match target.find(loaded)? {
+        Ok(match target.find(loaded, plan)? {
             Found::Pod(pod) => pod::explain(loaded, plan, pod),
             Found::Node(node) => node::explain(loaded, plan, node),
+            Found::Request(outcome) => request::explain(plan, outcome),
             Found::Ignored(note) => Self {
-                subject: format!("pod/{}/{}", note.object.namespace, note.object.name),
+                subject: subject(note.object.kind.name(), &note.object.namespace, &note.object.name),
                 outcome: "Ignored",
                 reason: note.remark.to_string(),
                 objects: vec![note.object.to_string()],

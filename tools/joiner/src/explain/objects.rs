@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use joiner_model::{AffinityTerm, Node, Obstacle, Plan, Pod, Refusal, Role, Snapshot, Stay, Unschedulable};
+use joiner_model::{AffinityTerm, GangRefusal, DeviceRefusal, Node, Obstacle, Plan, Pod, Refusal, Role, Snapshot, Stay, Unschedulable};
 
 use crate::change::all_pods;
 use crate::kind;
@@ -70,6 +70,14 @@ pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulab
         Unschedulable::Obstacle(Obstacle::Volume { claim: name, .. }) => {
             return vec![claim(&format!("{}/{name}", pod.namespace)), itself];
         }
+        Unschedulable::Obstacle(Obstacle::Device { object, .. } | Obstacle::UnsimulatedDevice { object, .. }) => {
+            return vec![object.to_string(), itself];
+        }
+        Unschedulable::Gang { gang, why } => {
+            let GangRefusal::NoRoom { pod: stuck, why, .. } = &**why else { return vec![gang.to_string(), itself] };
+            let stuck = all_pods(snapshot).find(|other| other.to_string() == **stuck).map_or(pod, |stuck| stuck);
+            return [of_unschedulable(snapshot, stuck, why), vec![gang.to_string()]].concat();
+        }
         Unschedulable::Refused(refusals) if !refusals.is_empty() => kind::telling_first(refusals)[0],
         _ => return vec![itself],
     };
@@ -78,6 +86,9 @@ pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulab
             let takers = snapshot.daemons.iter().filter(|it| it.shape.host_ports.iter().any(|it| it.port == *port));
             takers.map(|daemon| format!("DaemonSet {}/{}", daemon.namespace, daemon.name)).collect()
         }
+        Refusal::Devices(DeviceRefusal::Allocated { claim } | DeviceRefusal::Shared { claim }) => vec![claim.to_string()],
+        Refusal::Devices(DeviceRefusal::Unknown | DeviceRefusal::Unsimulated { .. }) => return vec![pool(name), itself],
+        Refusal::Devices(_) => distinct(pod.shape.devices.iter().flat_map(|it| &it.claims).map(|it| it.object.to_string())),
         Refusal::Repelled { key } => repellers(snapshot, pod, key),
         Refusal::Label { key, .. } if !selects_on(pod, key) => pod.volumes.iter().map(|it| claim(&it.volume)).collect(),
         Refusal::Unusable(_)

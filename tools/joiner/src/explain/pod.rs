@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use joiner_model::{Amount, Assignment, NewClaim, Plan, Pod, Refusal, Text, Unschedulable, keys};
+use joiner_model::{Amount, Assignment, GangOutcome, NewClaim, Plan, Pod, Refusal, Text, Unschedulable, keys};
 use joiner_planner::{Constraint, Cut, Sieve};
 
 use super::{Explanation, PoolVerdict, Removal, fixes, objects};
 use crate::change::pool_named;
-use crate::output::{all_claims, count, new_node, stay_clause};
+use crate::output::{all_claims, count, gangs, new_node, stay_clause};
 use crate::{Loaded, kind};
 
 pub(super) enum Place<'a> {
@@ -42,6 +42,10 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, pod: &Arc<Pod>) -> Explanati
         it.details.push(format!("It runs on node {}, which goes as {why}.", home.name));
     }
 
+    for GangOutcome { gang, result } in plan.gangs.iter().filter(|outcome| outcome.gang.has(pod)) {
+        it.details.extend(result.iter().map(|places| format!("Its gang, {gang}, {}.", gangs::placed(places))));
+    }
+
     if let Some(place) = Place::of(plan, pod) {
         it.reason = format!("would go to {}", place.describe());
         match place {
@@ -59,7 +63,7 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, pod: &Arc<Pod>) -> Explanati
         it.reason = format!("cannot be placed: {why}");
         it.objects = objects::of_unschedulable(snapshot, pod, why);
         it.fixes = fixes::find(snapshot, inputs, pod, why);
-        if let Unschedulable::Refused(refusals) = why {
+        if let Unschedulable::Refused(refusals) = kind::cause(why) {
             it.node_pools = verdicts(loaded, pod, refusals);
         }
     } else if let Some(node) = snapshot.nodes.iter().find(|node| node.expected.iter().any(is_it)) {
@@ -118,6 +122,7 @@ fn describe(constraint: &Constraint) -> String {
         Constraint::Selector(key, wanted) => format!("pod selects {key} {wanted}"),
         Constraint::Volume(key, wanted) => format!("volume needs {key} {wanted}"),
         Constraint::Availability => "not on sale".to_owned(),
+        Constraint::Devices => "pod needs devices".to_owned(),
         Constraint::Request { resource, needed, .. } => {
             format!("pod requests {} {resource}", Amount(resource, *needed))
         }

@@ -54,6 +54,8 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
             Ok(()) => {}
             // A cluster that has never run Joiner or Karpenter lacks their CRDs.
             Err(Unlisted::Absent) if kind.is_optional() || matches!(kind, Kind::NodePool | Kind::NodeClaim) => {}
+            // The server forbids before it looks for the kind.
+            Err(Unlisted::Forbidden) if kind.is_optional() && server.lacks(&resource).await => {}
             Err(Unlisted::Forbidden) if kind.is_optional() => forbidden.push(resource.plural),
             Err(why) => return Err(server.explain(&resource, why)),
         }
@@ -73,6 +75,8 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
             Err(why) => return Err(server.explain(&resource, why)),
         }
     }
+    // Several APIs have PodGroups.
+    let forbidden = Vec::from_iter(std::collections::BTreeSet::from_iter(forbidden));
     if !forbidden.is_empty() {
         findings.notes.push(format!("You may not list {}, so the plan assumes there are none.", forbidden.join(", ")));
     }
@@ -134,6 +138,18 @@ impl Server {
             if params.continue_token.is_none() {
                 return Ok(());
             }
+        }
+    }
+
+    /// By discovery, which anyone may read.
+    async fn lacks(&self, resource: &ApiResource) -> bool {
+        if resource.group.is_empty() {
+            return false;
+        }
+        match tokio::time::timeout(self.timeout, self.client.list_api_group_resources(&resource.api_version)).await {
+            Ok(Ok(served)) => !served.resources.iter().any(|it| it.name == resource.plural),
+            Ok(Err(kube::Error::Api(status))) => status.code == 404,
+            _ => false,
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt::{self, Write};
 
 use joiner_state::Kind;
-use k8s_openapi::api::{apps, batch, core, node, policy, scheduling, storage};
+use k8s_openapi::api::{apps, batch, core, node, policy, resource, scheduling, storage};
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
@@ -70,6 +70,9 @@ fn schema_of(kind: Kind) -> Value {
         ($($group:ident: $($kind:ident)*;)*) => {
             match kind {
                 $($(Kind::$kind => generator.subschema_for::<$group::v1::$kind>().to_value(),)*)*
+                Kind::PodGroupV1Alpha3 | Kind::PodGroupV1Beta1 => {
+                    generator.subschema_for::<scheduling::v1beta1::PodGroup>().to_value()
+                }
                 _ => Value::Null,
             }
         };
@@ -83,6 +86,7 @@ fn schema_of(kind: Kind) -> Value {
         storage: StorageClass CSINode CSIDriver;
         node: RuntimeClass;
         scheduling: PriorityClass;
+        resource: ResourceClaim ResourceClaimTemplate DeviceClass ResourceSlice;
     }
 }
 
@@ -124,6 +128,10 @@ impl Walk<'_, '_> {
         for (name, value) in fields {
             // Servers write these, and they are most of a dump.
             if known.is_some() && matches!(name.as_str(), "status" | "managedFields") {
+                continue;
+            }
+            // Kubernetes 1.35 had it in the place of `schedulingGroup`.
+            if name == "workloadRef" && known.is_some_and(|known| known.contains_key("schedulingGroup")) {
                 continue;
             }
             self.within(format_args!(".{name}"), |walk| match known.map(|known| known.get(name).ok_or(known)) {

@@ -74,6 +74,10 @@ pub(super) fn mistake(api_version: &str, kind: &str) -> Option<(&'static str, St
     if let Some(fix) = fix {
         return Some(("apiVersion", format!("a {kind} of {api_version} is not read; {fix}")));
     }
+    // From Kubernetes 1.36 on, a Workload only holds the templates of PodGroups.
+    if kind == "Workload" && read.iter().any(|read| read.kind == "PodGroup" && read.api_version == api_version) {
+        return None;
+    }
     // Other projects reuse kinds such as Service and Job, but always in a group with a dot.
     if let Some(meant) = read.iter().find(|read| read.kind == kind && (read.group == group || !group.contains('.'))) {
         return Some(("apiVersion", format!("{api_version} has no {kind}; use {}", meant.api_version)));

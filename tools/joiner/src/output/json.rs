@@ -18,6 +18,8 @@ struct Report<'a> {
     node_claims: Vec<NodeClaim<'a>>,
     placements: Vec<Placement<'a>>,
     unschedulable: Vec<Unschedulable>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gangs: Vec<Value>,
     disruptions: Vec<Disruption<'a>>,
     kept: Vec<Kept<'a>>,
     hourly_cost: HourlyCost,
@@ -109,6 +111,7 @@ pub(crate) fn write(
         node_claims: node_claims.collect(),
         placements: plan.placements.iter().map(placement).collect(),
         unschedulable: unschedulable(&plan.unschedulable),
+        gangs: plan.gangs.iter().map(super::gangs::json).collect(),
         disruptions: disruptions.collect(),
         kept: kept.collect(),
         hourly_cost: HourlyCost { before: plan.hourly_cost.before.dollars(), after: plan.hourly_cost.after.dollars() },

@@ -2,6 +2,7 @@
 
 mod cost;
 pub(crate) mod explanation;
+pub(crate) mod gangs;
 mod grid;
 pub(crate) mod html;
 pub(crate) mod json;

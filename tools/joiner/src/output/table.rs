@@ -23,6 +23,7 @@ pub(super) fn fill(page: &mut Page, loaded: &Loaded, plan: &Plan, what_if: Optio
     }
     launches::write(page, plan)?;
     placements(page, plan)?;
+    super::gangs::write(page, plan)?;
     unschedulable(page, &plan.unschedulable)?;
     moves(page, &loaded.snapshot, plan)?;
     kept(page, plan)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use joiner_model::{
-    ConsolidationPolicy, Node, Pod, Protection, Refusal, Role, Shape, SignedDuration, Stay, Text, Unschedulable,
+    ConsolidationPolicy, Node, Owner, Pod, Protection, Refusal, Role, Shape, SignedDuration, Stay, Text, Unschedulable,
 };
 
 use super::groups;
@@ -26,6 +26,7 @@ pub(super) enum Hold {
     MinValues(Text),
     SpotGate,
     Buffers,
+    Gang(Owner),
     NodeGroup(String),
     /// Something wrong with a node, which no setting lifts.
     Fault(Text),
@@ -38,7 +39,7 @@ impl Hold {
         Some(match stay {
             Stay::Pdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
             Stay::SeveralPdbs { pdbs, .. } => Self::Pdbs(pdbs.clone()),
-            Stay::PodDoNotDisrupt { pod, .. } => Self::PodAnnotation(workload(pod)?),
+            Stay::PodDoNotDisrupt { pod, .. } | Stay::TopologyAssigned { pod } => Self::PodAnnotation(workload(pod)?),
             Stay::NodeDoNotDisrupt => Self::NodeAnnotation(node.name.clone()),
             Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } => match limited_pool(why) {
                 Some(pool) => Self::Limits(pool.clone()),
@@ -50,6 +51,7 @@ impl Hold {
             Stay::Static { pool } | Stay::NoStaticReplacement { pool } => Self::Replicas(pool.clone()),
             Stay::TooFewCheaperTypes => Self::MinValues(node.pool()?.clone()),
             Stay::SpotToSpotOff => Self::SpotGate,
+            Stay::Gang { gang, .. } | Stay::Booked { gang } => Self::Gang(gang.clone()),
             Stay::Buffer => Self::Buffers,
             Stay::NoPool | Stay::NotInitialized | Stay::RepairBlocked { .. } => Self::Fault(node.name.clone()),
             _ => return None,
@@ -67,6 +69,7 @@ impl Hold {
             | Self::Limits(pool)
             | Self::MinValues(pool) => format!("NodePool {pool}"),
             Self::SpotGate => "feature gate SpotToSpotConsolidation".to_owned(),
+            Self::Gang(gang) => gang.to_string(),
             Self::Buffers => "CapacityBuffers".to_owned(),
             Self::NodeGroup(name) => format!("node group {name}"),
         }
@@ -78,8 +81,8 @@ impl Hold {
                 snapshot.pdbs.retain(|pdb| !names.contains(&format!("{}/{}", pdb.namespace, pdb.name).into()));
             }
             Self::PodAnnotation(workload) => {
-                let is_meant = |pod: &Pod| pod.protection != Protection::None && workload_object(pod) == *workload;
-                change::pods(snapshot, is_meant, |pod| pod.protection = Protection::None);
+                let is_meant = |pod: &Pod| (pod.protection != Protection::None || pod.topology_assigned) && workload_object(pod) == *workload;
+                change::pods(snapshot, is_meant, |pod| (pod.protection, pod.topology_assigned) = (Protection::None, false));
             }
             Self::NodeAnnotation(name) => {
                 change::nodes(snapshot, |node| node.name == *name, |node| node.do_not_disrupt = false);
@@ -94,6 +97,7 @@ impl Hold {
             Self::Limits(pool) => change::pool(snapshot, pool, |pool| pool.limits.clear()),
             Self::MinValues(pool) => change::pool(snapshot, pool, |pool| pool.min_values.clear()),
             Self::SpotGate => inputs.spot_to_spot = true,
+            Self::Gang(object) => snapshot.gangs.retain(|gang| gang.object != *object),
             Self::Buffers => snapshot.pending.retain(|pod| pod.role != Role::Placeholder),
             Self::NodeGroup(name) => groups::adopt(snapshot, |group| group == name, 0),
             Self::Fault(_) => {}
