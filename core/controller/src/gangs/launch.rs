@@ -110,7 +110,9 @@ impl Launch<'_> {
                 set.insert(name.clone(), count);
             }
             booting += usize::from(is_booting);
-            if gang.supply == Supply::Launch && (is_booting || self.record.claims.contains(name)) {
+            // A node that is starting for any other reason is not a gang's to take back.
+            let is_for_a_gang = state.provisioning.creating(name).is_some() || state.gangs.marks.contains_key(name);
+            if gang.supply == Supply::Launch && ((is_booting && is_for_a_gang) || self.record.claims.contains(name)) {
                 self.record.claims.insert(name.clone());
                 marks::set(state, name, self.uid, counts);
             }
@@ -190,7 +192,9 @@ impl Launch<'_> {
         // One that no snapshot has shown yet is left to the lifecycle.
         let Some(node) = state.index.planned_node(claim) else { return true };
         let placed = self.round.placements.get(&node.name).into_iter().copied().flatten().map(|it| &it.pod);
+        let pool = node.pool().and_then(|name| state.index.pool(name));
         state.gangs.marks.contains_key(claim)
+            || pool.is_some_and(|pool| pool.spec.replicas.is_some())
             || (node.do_not_disrupt && node.stage == Stage::Initialized)
             || residents.any(|it| it.pod.role == Role::Workload && !it.is_finished())
             || node.expected.iter().chain(placed).any(|pod| !is_own(pod))

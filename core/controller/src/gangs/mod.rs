@@ -44,7 +44,7 @@ type Booking = Vec<BTreeMap<Text, u32>>;
 
 #[derive(Default)]
 struct Record {
-    /// Those that were not up yet when it was given room on them, until it has taken that room.
+    /// Those that were launched for it, or for a gang that it shares them with, until it has taken its room there.
     claims: BTreeSet<Text>,
     booking: Booking,
     /// Since when every round has refused it.
@@ -63,7 +63,7 @@ impl Gangs {
 
     /// Whether time alone may change what becomes of a gang.
     pub(crate) fn needs_rounds(&self) -> bool {
-        self.records.values().any(|record| !record.claims.is_empty() || record.refused.is_some())
+        self.records.values().any(|record| !record.claims.is_empty() || record.reply.is_waiting())
     }
 }
 

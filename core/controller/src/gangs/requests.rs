@@ -28,6 +28,12 @@ pub(super) struct Reply {
     hopeless: Option<Timestamp>,
 }
 
+impl Reply {
+    pub(super) fn is_waiting(&self) -> bool {
+        matches!(self.answer, Some(Answer::Waiting(_)))
+    }
+}
+
 #[derive(PartialEq)]
 enum Answer {
     Waiting(String),

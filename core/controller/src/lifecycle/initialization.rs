@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use joiner_crds::condition::{CONSISTENT_STATE_FOUND, INITIALIZED};
 use joiner_crds::{ConditionStatus, Conditioned, NodeClaim};
-use joiner_model::{Amount, Timestamp, keys};
+use joiner_model::{Amount, keys};
 use joiner_state::NodeRecord;
 use k8s_openapi::api::core::v1::Taint;
 
@@ -38,14 +38,15 @@ pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
     if lacks_class {
         node.labels.insert(state.class_label.as_str().into(), class.into());
     }
-    advance(&mut new, &mut node, state.now);
+    advance(state, &mut new, &mut node);
     write(state, Some((old_node, node)), claim, new)
 }
 
 /// Sets `Initialized`, which never reverts, and from then on `ConsistentStateFound`.
-pub(super) fn advance(claim: &mut NodeClaim, node: &mut NodeRecord, now: Timestamp) {
+pub(super) fn advance(state: &State, claim: &mut NodeClaim, node: &mut NodeRecord) {
+    let now = state.now;
     if !claim.is_true(INITIALIZED) {
-        if let Some((reason, message)) = obstacle(claim, node) {
+        if let Some((reason, message)) = obstacle(state, claim, node) {
             claim.set_condition(INITIALIZED, ConditionStatus::Unknown, reason, &message, now);
             return;
         }
@@ -60,7 +61,7 @@ pub(super) fn advance(claim: &mut NodeClaim, node: &mut NodeRecord, now: Timesta
     };
 }
 
-fn obstacle(claim: &NodeClaim, node: &NodeRecord) -> Option<(&'static str, String)> {
+fn obstacle(state: &State, claim: &NodeClaim, node: &NodeRecord) -> Option<(&'static str, String)> {
     let is_startup = |taint: &Taint| {
         claim.spec.startup_taints.iter().flatten().any(|it| (&it.key, &it.effect) == (&taint.key, &taint.effect))
     };
@@ -75,6 +76,10 @@ fn obstacle(claim: &NodeClaim, node: &NodeRecord) -> Option<(&'static str, Strin
         .or_else(|| {
             let resource = missing_resource(claim, node)?;
             Some(("ResourceNotRegistered", format!("the node does not offer {resource} yet")))
+        })
+        .or_else(|| {
+            let driver = state.index.awaited_driver(claim, node)?;
+            Some(("DRADriverNotPublished", format!("the driver {driver} has not published all the node's devices yet")))
         })
 }
 

@@ -12,7 +12,7 @@ pub(crate) use garbage::collect_garbage;
 use joiner_crds::condition::{INITIALIZED, LAUNCHED, REGISTERED};
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{SignedDuration, Timestamp, keys};
-use joiner_state::{Change, NodeRecord};
+use joiner_state::{Change, Kind, NodeRecord};
 use kube::ResourceExt;
 
 use crate::link::Link;
@@ -48,6 +48,14 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             if change.new.is_none() && label(&**claim, keys::CAPACITY_TYPE) == keys::RESERVED {
                 classes::refresh_soon(state, &claim.spec.node_class_ref.name);
             }
+        }
+        Change::Other(key) if key.kind == Kind::ResourceSlice => {
+            let waits = |claim: &&Arc<NodeClaim>| {
+                claim.is_true(REGISTERED)
+                    && !claim.is_true(INITIALIZED)
+                    && claim.annotations().contains_key(keys::REQUESTED_DRIVERS)
+            };
+            state.index.claims().filter(waits).for_each(|it| state.queue.wake(Key::Claim(name_of(&**it).into())));
         }
         // A node that went without its finalizer may have taken its machine along.
         Change::Node(change) if change.new.is_none() => {

@@ -53,7 +53,7 @@ pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
     }
     new.status.get_or_insert_default().node_name = Some(node.name.to_string());
     new.set_true(REGISTERED, now);
-    initialization::advance(&mut new, &mut node, now);
+    initialization::advance(state, &mut new, &mut node);
     write(state, Some((old_node.clone(), node)), claim, new)
 }
 

@@ -75,12 +75,14 @@ fn build(name: &str, pool: &NodePool, hash: &str, planned: &NewClaim) -> NodeCla
     let template = &pool.spec.template;
     let mut annotations: BTreeMap<_, _> =
         template.annotations().map(|(key, value)| (key.clone(), value.clone())).collect();
+    let drivers = Vec::from_iter(planned.drivers.iter().cloned()).join(",");
     let ours = [
         Some((HASH, hash)),
         Some((HASH_VERSION, joiner_crds::HASH_VERSION)),
         Some((MIN_VALUES_RELAXED, if planned.min_values_relaxed { "true" } else { "false" })),
         planned.price_overlaid.then_some((PRICE_OVERLAID, "true")),
         planned.capacity_overlaid.then_some((CAPACITY_OVERLAID, "true")),
+        (!drivers.is_empty()).then_some((joiner_model::keys::REQUESTED_DRIVERS, &drivers)),
     ];
     annotations.extend(ours.into_iter().flatten().map(|(key, value)| (key.into(), value.into())));
     let requests = (!planned.requests.is_empty()).then(|| resource_list(&planned.requests));

@@ -146,7 +146,7 @@ fn hold_end(
         Some("bound")
     } else if node.is_ready() && idle_since + STALL <= state.now {
         Some("stalled")
-    } else if node.is_ready() && missing_resource(claim, node).is_some() && locks_out_a_daemon(state) {
+    } else if node.is_ready() && missing_resource(claim, node).or_else(|| state.index.awaited_driver(claim, node)).is_some() && locks_out_a_daemon(state) {
         Some("device_plugin")
     } else {
         None
@@ -164,6 +164,10 @@ fn last_progress(state: &State, site: &Site) -> Timestamp {
 
 fn room(state: &State, node: &NodeRecord) -> Resources {
     let mut room = node.allocatable.clone();
+    // The node never shows a resource that its devices serve.
+    for inventory in state.last_snapshot.devices.iter().filter_map(|devices| devices.nodes.get(&node.name)) {
+        inventory.mapped.keys().for_each(|name| room.set(name.clone(), inventory.devices.len() as i64));
+    }
     for record in state.index.pods_on(&node.name).filter(|record| !record.is_finished()) {
         room.add_times(&record.pod.shape.requests, -1);
     }
