@@ -17,6 +17,7 @@ mod pool;
 mod price;
 mod quantity;
 mod requirement;
+mod residents;
 mod resources;
 mod selector;
 mod shape;
@@ -35,7 +36,7 @@ pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
 pub use gang_outcome::{GangOutcome, GangPlaces, GangRefusal};
 pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};
 pub use jiff::{SignedDuration, Timestamp};
-pub use node::{Claim, Drift, Node, Pause, PauseCause, Residents, Stage, Unhealthy};
+pub use node::{Claim, Drift, Node, Pause, PauseCause, Stage, Unhealthy};
 pub use plan::{
     Assignment, Choice, Disruption, DisruptionReason, HourlyCost, Kept, NewClaim, Placement, Plan, Unplaced,
 };
@@ -44,6 +45,7 @@ pub use pool::{Allowance, Budget, ConsolidationPolicy, DisruptionPolicy, Pool, W
 pub use price::Price;
 pub use quantity::{Quantity, QuantityError};
 pub use requirement::{Operator, Requirement, RequirementError, Requirements};
+pub use residents::{Lookup, Residents};
 pub use resources::{Amount, Resources};
 pub use selector::{PodSelector, Selector};
 pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};

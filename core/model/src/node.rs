@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Pod, Price, Resources, Role, Taint, Text, Timestamp, keys};
+use crate::{Labels, Pod, Price, Residents, Resources, Taint, Text, Timestamp, keys};
 
 /// A Node, a NodeClaim, or the two joined by provider ID.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -114,59 +114,5 @@ impl Node {
     /// The pool that manages it.
     pub fn pool(&self) -> Option<&Text> {
         self.claim.as_ref()?.pool.as_ref()
-    }
-}
-
-/// The pods bound to a node, with their totals, so that planning one more pod needs no pass over them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Vec<Arc<Pod>>", into = "Vec<Arc<Pod>>")]
-pub struct Residents {
-    pods: Vec<Arc<Pod>>,
-    requested: Resources,
-    daemons_requested: Resources,
-    any_anti_affinity: bool,
-}
-
-impl Residents {
-    pub fn requested(&self) -> &Resources {
-        &self.requested
-    }
-
-    /// The part of [`Self::requested`] that is daemon pods'.
-    pub fn daemons_requested(&self) -> &Resources {
-        &self.daemons_requested
-    }
-
-    /// Whether any of them has required anti-affinity, and so may keep other pods away.
-    pub fn any_anti_affinity(&self) -> bool {
-        self.any_anti_affinity
-    }
-}
-
-impl std::ops::Deref for Residents {
-    type Target = [Arc<Pod>];
-
-    fn deref(&self) -> &[Arc<Pod>] {
-        &self.pods
-    }
-}
-
-impl From<Vec<Arc<Pod>>> for Residents {
-    fn from(pods: Vec<Arc<Pod>>) -> Self {
-        let mut totals = Self::default();
-        for pod in &pods {
-            totals.requested.add(&pod.shape.requests);
-            if pod.role == Role::Daemon {
-                totals.daemons_requested.add(&pod.shape.requests);
-            }
-            totals.any_anti_affinity |= !pod.shape.anti_affinity.is_empty();
-        }
-        Self { pods, ..totals }
-    }
-}
-
-impl From<Residents> for Vec<Arc<Pod>> {
-    fn from(residents: Residents) -> Self {
-        residents.pods
     }
 }

@@ -1,0 +1,296 @@
+//! The pods bound to a node, with the totals and the index that spare the planner a pass over them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::{AffinityTerm, Attachment, Labels, Pod, PodSelector, Resources, Role, Text};
+
+/// A lookup with more keys than this is never the quicker way.
+const MOST_KEYS: usize = 1024;
+
+/// The pods bound to a node. It is built once for each change to them, and snapshots share it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<Arc<Pod>>", into = "Vec<Arc<Pod>>")]
+pub struct Residents {
+    pods: Vec<Arc<Pod>>,
+    requested: Resources,
+    daemons_requested: Resources,
+    /// By driver. A volume that pods share counts once.
+    attached: BTreeMap<Text, u32>,
+    any_anti_affinity: bool,
+    /// Each key of each pod with the pod's position, sorted.
+    index: Box<[(Key, u32)]>,
+}
+
+impl Residents {
+    pub fn requested(&self) -> &Resources {
+        &self.requested
+    }
+
+    /// The part of [`Self::requested`] that is daemon pods'.
+    pub fn daemons_requested(&self) -> &Resources {
+        &self.daemons_requested
+    }
+
+    /// How many volumes a CSI driver attaches for them.
+    pub fn attached(&self, driver: &str) -> u32 {
+        self.attached.get(driver).copied().unwrap_or(0)
+    }
+
+    /// Whether any of them has required anti-affinity, and so may keep other pods away.
+    pub fn any_anti_affinity(&self) -> bool {
+        self.any_anti_affinity
+    }
+
+    /// Every pod that the lookup asks for, each once, and perhaps others: the caller still tests them.
+    pub fn candidates<'a>(&'a self, lookup: &Lookup) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        let takes_all = lookup.takes_all || lookup.keys > 2 * self.pods.len();
+        let mut found = SmallVec::<[u32; 8]>::new();
+        for conditions in lookup.wanted.iter().filter(|_| !takes_all) {
+            let count = |keys: &&Keys| keys.iter().map(|key| self.filed_under(*key).len()).sum::<usize>();
+            let rarest = if conditions.len() == 1 { conditions.first() } else { conditions.iter().min_by_key(count) };
+            found.extend(rarest.into_iter().flatten().flat_map(|key| self.filed_under(*key)).map(|(_, at)| *at));
+        }
+        found.sort_unstable();
+        found.dedup();
+        let all = if takes_all { &self.pods[..] } else { &[] };
+        all.iter().chain(found.into_iter().map(|at| &self.pods[at as usize]))
+    }
+
+    fn filed_under(&self, key: Key) -> &[(Key, u32)] {
+        let rest = &self.index[self.index.partition_point(|(own, _)| *own < key)..];
+        match rest.first() {
+            Some((own, _)) if *own == key => &rest[..rest.partition_point(|(own, _)| *own == key)],
+            _ => &[],
+        }
+    }
+}
+
+impl std::ops::Deref for Residents {
+    type Target = [Arc<Pod>];
+
+    fn deref(&self) -> &[Arc<Pod>] {
+        &self.pods
+    }
+}
+
+impl From<Vec<Arc<Pod>>> for Residents {
+    fn from(pods: Vec<Arc<Pod>>) -> Self {
+        let (mut totals, mut index) = (Self::default(), Vec::new());
+        for (pod, at) in pods.iter().zip(0..) {
+            totals.requested.add(&pod.shape.requests);
+            if pod.role == Role::Daemon {
+                totals.daemons_requested.add(&pod.shape.requests);
+            }
+            totals.any_anti_affinity |= !pod.shape.anti_affinity.is_empty();
+            index.extend(keys_of(pod).map(|key| (key, at)));
+        }
+        for volume in BTreeSet::from_iter(pods.iter().flat_map(|pod| &pod.volumes)) {
+            *totals.attached.entry(volume.driver.clone()).or_default() += 1;
+        }
+        index.sort_unstable();
+        Self { pods, index: index.into(), ..totals }
+    }
+}
+
+impl From<Residents> for Vec<Arc<Pod>> {
+    fn from(residents: Residents) -> Self {
+        residents.pods
+    }
+}
+
+/// The hash of a [`Fact`]. Two facts that share one only make for more candidates.
+type Key = u32;
+type Keys = SmallVec<[Key; 2]>;
+
+#[derive(Hash)]
+enum Fact<'a> {
+    Namespace(&'a str),
+    Label(&'a str, &'a str),
+    Port(u16),
+    Volume(&'a Attachment),
+    Daemon(&'a str),
+    /// It keeps away only pods of this namespace that have this label. `None` stands for any.
+    Repels(Option<&'a str>, Option<(&'a str, &'a str)>),
+}
+
+impl Fact<'_> {
+    fn key(self) -> Key {
+        FxBuildHasher.hash_one(self) as Key
+    }
+}
+
+fn keys_of(pod: &Pod) -> impl Iterator<Item = Key> {
+    let daemon_set = pod.owner.iter().filter(|_| pod.role == Role::Daemon).map(|owner| Fact::Daemon(&owner.name));
+    let facts = (pod.labels.iter().map(|(key, value)| Fact::Label(key, value)))
+        .chain([Fact::Namespace(&pod.namespace)])
+        .chain(pod.shape.host_ports.iter().map(|port| Fact::Port(port.port)))
+        .chain(pod.volumes.iter().map(Fact::Volume))
+        .chain(daemon_set);
+    facts.map(Fact::key).chain(pod.shape.anti_affinity.iter().flat_map(keys_of_term))
+}
+
+fn keys_of_term(term: &AffinityTerm) -> Keys {
+    let namespace = term.pods.namespaces.as_ref().filter(|all| all.len() == 1).and_then(BTreeSet::first);
+    let repels = |label| Fact::Repels(namespace.map(|name| &**name), label).key();
+    // Of the usual labels, `name`, `release` and `pod-template-hash` sort last, and say the most.
+    match insisted_on(&term.pods).last() {
+        Some((key, values)) => values.iter().map(|value| repels(Some((&**key, &**value)))).collect(),
+        None => Keys::from_elem(repels(None), 1),
+    }
+}
+
+/// The labels that a selected pod must have, with the values that each may have.
+fn insisted_on(selector: &PodSelector) -> impl Iterator<Item = (&Text, &BTreeSet<Text>)> {
+    let present = selector.labels.iter().filter(|(_, requirement)| !requirement.matches(None));
+    present.filter_map(|(key, requirement)| Some((key, requirement.listed()?)))
+}
+
+/// Which pods to find among [`Residents`]. Each method adds to them.
+#[derive(Debug, Default)]
+pub struct Lookup {
+    /// A pod is wanted if, for one of these, it has a key from every list.
+    wanted: Vec<Vec<Keys>>,
+    keys: usize,
+    takes_all: bool,
+}
+
+impl Lookup {
+    pub fn selected_by(&mut self, selector: &PodSelector) {
+        let namespaces = selector.namespaces.iter().map(|all| all.iter().map(|it| Fact::Namespace(it).key()).collect());
+        let labels = insisted_on(selector)
+            .map(|(key, values)| values.iter().map(|value| Fact::Label(key, value).key()).collect());
+        self.add(namespaces.chain(labels));
+    }
+
+    /// Those whose required anti-affinity selects a pod with this namespace and these labels.
+    pub fn repelling(&mut self, namespace: &str, labels: &Labels) {
+        let keys = || {
+            let labels = labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None]);
+            labels.flat_map(|label| [Some(namespace), None].map(|within| Fact::Repels(within, label).key())).collect()
+        };
+        self.add(std::iter::once_with(keys));
+    }
+
+    /// Those that have this required anti-affinity term, provided that it can select any pod.
+    pub fn with_anti_affinity(&mut self, term: &AffinityTerm) {
+        self.add([keys_of_term(term)]);
+    }
+
+    pub fn with_host_port(&mut self, port: u16) {
+        self.add_fact(Fact::Port(port));
+    }
+
+    pub fn with_volume(&mut self, volume: &Attachment) {
+        self.add_fact(Fact::Volume(volume));
+    }
+
+    pub fn of_daemon_set(&mut self, name: &str) {
+        self.add_fact(Fact::Daemon(name));
+    }
+
+    fn add_fact(&mut self, fact: Fact<'_>) {
+        self.add([Keys::from_elem(fact.key(), 1)]);
+    }
+
+    fn add(&mut self, conditions: impl IntoIterator<Item = Keys>) {
+        if !self.takes_all {
+            let conditions = Vec::from_iter(conditions);
+            self.keys += conditions.iter().map(|keys| keys.len().max(1)).sum::<usize>();
+            self.takes_all = conditions.is_empty() || self.keys > MOST_KEYS;
+            self.wanted.push(conditions);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Requirement, Shape, labels};
+
+    /// Of every combination of a scope and up to two requirements.
+    fn selectors() -> Vec<PodSelector> {
+        let scopes = [None, Some(&[][..]), Some(&["a"]), Some(&["a", "b"])];
+        let requirements = [
+            None,
+            Some(Requirement::one_of(["1"])),
+            Some(Requirement::one_of(["1", "2"])),
+            Some(Requirement::none_of(["1"])),
+            Some(Requirement::exists()),
+            Some(Requirement::absent()),
+        ];
+        let pairs = requirements.iter().flat_map(|app| requirements.iter().map(move |tier| [app, tier]));
+        let with_scopes = |pair: [&Option<Requirement>; 2]| {
+            scopes.map(|scope| PodSelector {
+                namespaces: scope.map(|names| names.iter().map(|name| Text::from(*name)).collect()),
+                labels: ["app", "tier"]
+                    .into_iter()
+                    .zip(pair)
+                    .filter_map(|(key, it)| Some((key, it.clone()?)))
+                    .collect(),
+            })
+        };
+        pairs.flat_map(with_scopes).collect()
+    }
+
+    fn pods() -> Vec<Arc<Pod>> {
+        let pod = |number: usize| {
+            let digits = [("app", number / 3 % 4), ("tier", number / 12)].into_iter().filter(|(_, digit)| *digit > 0);
+            let labels = Arc::new(labels(digits.map(|(key, digit)| (key, ["0", "1", "2", "3"][digit]))));
+            Arc::new(Pod { namespace: ["a", "b", "c"][number % 3].into(), labels, ..Pod::default() })
+        };
+        (0..48).map(pod).collect()
+    }
+
+    fn found(residents: &Residents, ask: impl FnOnce(&mut Lookup)) -> Vec<Arc<Pod>> {
+        let mut lookup = Lookup::default();
+        ask(&mut lookup);
+        residents.candidates(&lookup).cloned().collect()
+    }
+
+    #[test]
+    fn every_selected_pod_is_a_candidate_once() {
+        let residents = Residents::from(pods());
+        for selector in selectors() {
+            let count =
+                |pods: &[Arc<Pod>]| pods.iter().filter(|it| selector.matches(&it.namespace, &it.labels)).count();
+            let twice = |lookup: &mut Lookup| (0..2).for_each(|_| lookup.selected_by(&selector));
+            assert_eq!(count(&found(&residents, twice)), count(&residents), "{selector:?}");
+        }
+    }
+
+    #[test]
+    fn every_pod_that_repels_another_is_a_candidate() {
+        let terms = Vec::from_iter(selectors().into_iter().map(|pods| AffinityTerm { key: "zone".into(), pods }));
+        let holder = |term: &AffinityTerm| {
+            let shape = Arc::new(Shape { anti_affinity: [term.clone()].into(), ..Shape::default() });
+            Arc::new(Pod { shape, ..Pod::default() })
+        };
+        let residents = Residents::from(Vec::from_iter(terms.iter().map(holder)));
+        for pod in pods() {
+            let repelling = found(&residents, |lookup| lookup.repelling(&pod.namespace, &pod.labels));
+            assert!(repelling.len() < residents.len());
+            for term in terms.iter().filter(|term| term.pods.matches(&pod.namespace, &pod.labels)) {
+                assert!(repelling.contains(&holder(term)), "{term:?}");
+                assert!(found(&residents, |lookup| lookup.with_anti_affinity(term)).contains(&holder(term)));
+            }
+        }
+    }
+
+    #[test]
+    fn the_rarest_label_decides_how_many_pods_are_looked_at() {
+        let pod = |number: u32| {
+            let labels = Arc::new(labels([("managed-by", "helm"), ("name", &*number.to_string())]));
+            Arc::new(Pod { labels, ..Pod::default() })
+        };
+        let residents = Residents::from(Vec::from_iter((0..100).map(pod)));
+        let selector = PodSelector::in_namespace("", crate::Requirements::from_labels(&pod(7).labels));
+        assert_eq!(found(&residents, |lookup| lookup.selected_by(&selector)), [pod(7)]);
+        assert_eq!(found(&residents, |_| {}), []);
+    }
+}
