@@ -56,7 +56,15 @@ pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
 }
 
 fn real<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> impl Iterator<Item = Arc<Pod>> {
-    pods.filter(|pod| pod.role != Role::Placeholder).map(recreated)
+    pods.filter(|pod| pod.role != Role::Placeholder).map(recreated).map(without_gpu_groups)
+}
+
+/// They name GPUs of the node that it came from.
+fn without_gpu_groups(mut pod: Arc<Pod>) -> Arc<Pod> {
+    if pod.gpu_groups().next().is_some() {
+        Arc::make_mut(&mut Arc::make_mut(&mut pod).labels).retain(|key, _| !key.starts_with(keys::GPU_GROUP));
+    }
+    pod
 }
 
 fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Machine) -> Node {

@@ -61,7 +61,11 @@ fn expectation(pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fau
 }
 
 fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
-    let pods = machine::total(claim.pods.iter().map(|assignment| &assignment.pod.shape.requests));
+    let mut pods = machine::total(claim.pods.iter().map(|assignment| &assignment.pod.shape.requests));
+    // A node for shares of a GPU must wait for its device plugin too.
+    if claim.pods.iter().flat_map(|assignment| &assignment.pod.shape.devices).any(|need| need.share.is_some()) {
+        pods.set(keys::NVIDIA_GPU, pods.get(keys::NVIDIA_GPU).max(1));
+    }
     let requests_fit = |machine: &Machine| claim.requests.fits_in(&machine::total([&pods, &machine.daemon_overhead()]));
     let is_mapped = |name: &Text| options.iter().any(|machine| machine.inventory.mapped.contains_key(name));
     let statements = [
@@ -69,7 +73,10 @@ fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
         (claim.requirements.get(keys::HOSTNAME).is_none(), "requires a hostname"),
         (claim.requirements.get(keys::INSTANCE_TYPE).is_some_and(|r| r.listed().is_some()), "lists no types"),
         (machine::distinct_values(options, keys::INSTANCE_TYPE) <= MOST_TYPES, "lists too many types"),
-        (pods.iter().all(|(name, amount)| is_mapped(name) || amount <= claim.requests.get(name)), "requests less than its pods do"),
+        (
+            pods.iter().all(|(name, amount)| is_mapped(name) || amount <= claim.requests.get(name)),
+            "requests less than its pods do",
+        ),
         (claim.requests.iter().all(|(name, _)| !is_mapped(name)), "requests a resource that its node may never show"),
         (options.iter().all(|machine| crate::devices::names_its_drivers(claim, machine)), "does not wait for a driver"),
         (options.iter().all(requests_fit), "requests more than its pods and the least daemon overhead"),

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_model::{
-    Device, DeviceAsks, DeviceClaim, DeviceRequest, Inventory, MAX_CLAIM_DEVICES, NewClaim, Pod, Role, Shape, WHOLE_GPU,
-    keys,
+    Device, DeviceAsks, DeviceClaim, DeviceRequest, Inventory, MAX_CLAIM_DEVICES, NewClaim, Pod, Role, Shape,
+    WHOLE_GPU, keys,
 };
 
 use crate::Fault;
@@ -41,7 +41,8 @@ pub(crate) fn objection(pod: &Pod, site: usize, sites: &[Site]) -> Option<Fault>
         if !node.serve(&pod.shape) {
             return Some(fault!(Devices, "{} has too few devices left", machine.describe()));
         }
-        (!has_its_gpus(pod, &others, here, machine)).then(|| fault!(Devices, "no GPU of {} has room", machine.describe()))
+        (!has_its_gpus(pod, &others, here, machine))
+            .then(|| fault!(Devices, "no GPU of {} has room", machine.describe()))
     })
 }
 
@@ -49,12 +50,13 @@ pub(crate) fn objection(pod: &Pod, site: usize, sites: &[Site]) -> Option<Fault>
 pub(crate) fn names_its_drivers(claim: &NewClaim, machine: &Machine) -> bool {
     let mut node = Allocations::of(&machine.inventory);
     claim.pods.iter().for_each(|assignment| _ = node.serve(&assignment.pod.shape));
-    node.taken.iter().all(|&device| claim.drivers.contains(&machine.inventory.devices[device].driver))
+    node.given.iter().all(|(device, _)| claim.drivers.contains(&machine.inventory.devices[*device].driver))
 }
 
 struct Allocations<'a> {
     inventory: &'a Inventory,
-    taken: Vec<usize>,
+    /// Each device that the pods so far have, and the request that it meets.
+    given: Vec<(usize, DeviceRequest)>,
     shared: BTreeSet<&'a joiner_model::Owner>,
 }
 
@@ -63,7 +65,7 @@ type Pick<'a> = (usize, usize, &'a DeviceRequest);
 
 impl<'a> Allocations<'a> {
     fn of(inventory: &'a Inventory) -> Self {
-        Self { inventory, taken: Vec::new(), shared: BTreeSet::new() }
+        Self { inventory, given: Vec::new(), shared: BTreeSet::new() }
     }
 
     fn serve(&mut self, shape: &'a Shape) -> bool {
@@ -74,35 +76,43 @@ impl<'a> Allocations<'a> {
         }
         let open: Vec<_> = claims(shape).filter(|it| !self.shared.contains(&it.object)).collect();
         let asks: Vec<_> = open.iter().map(|claim| &claim.asks).chain([&extended]).collect();
-        let requests: Vec<_> = asks.iter().enumerate().flat_map(|(at, it)| it.requests.iter().map(move |r| (at, r))).collect();
-        let is_sound = |request: &DeviceRequest| {
-            let devices = self.inventory.devices.iter();
-            devices.map(|it| (it, passes(it, request))).all(|(it, v)| v == Some(false) || (v.is_some() && it.unsimulated.is_none()))
-        };
+        let requests: Vec<_> =
+            asks.iter().enumerate().flat_map(|(at, it)| it.requests.iter().map(move |r| (at, r))).collect();
+        let is_sound = |request: &DeviceRequest| self.inventory.devices.iter().all(|it| passes(it, request).is_some());
         let mut picks = Vec::new();
         if !requests.iter().flat_map(|(_, it)| *it).all(is_sound) || !self.search(&asks, &requests, &mut picks) {
             return false;
         }
-        self.taken.extend(picks.iter().map(|(device, ..)| device));
+        self.given.extend(picks.iter().map(|&(device, _, request)| (device, request.clone())));
         self.shared.extend(open.iter().filter(|claim| claim.shared).map(|claim| &claim.object));
         true
     }
 
-    fn search<'r>(&self, asks: &[&DeviceAsks], requests: &[(usize, &'r Vec<DeviceRequest>)], picks: &mut Vec<Pick<'r>>) -> bool {
+    fn search<'r>(
+        &self,
+        asks: &[&DeviceAsks],
+        requests: &[(usize, &'r Vec<DeviceRequest>)],
+        picks: &mut Vec<Pick<'r>>,
+    ) -> bool {
         let Some((&(claim, alternatives), rest)) = requests.split_first() else { return true };
         let devices = &self.inventory.devices;
         alternatives.iter().any(|request| {
-            let selected: Vec<_> = (0..devices.len()).filter(|&at| passes(&devices[at], request) == Some(true)).collect();
+            let suits = |device: &Device| passes(device, request) == Some(true) && device.charges(request).is_some();
+            let selected: Vec<_> = (0..devices.len()).filter(|&at| suits(&devices[at])).collect();
             let count = request.count.map_or(selected.len().max(1), |count| count as usize);
             let is_free = |at: &usize| {
-                !(devices[*at].taken || self.taken.contains(at) || picks.iter().any(|(device, ..)| device == at))
-                    && devices[*at].taints.iter().all(|taint| taint.is_tolerated_by(&request.tolerations))
+                let device = &devices[*at];
+                let is_anothers =
+                    device.taken || self.given.iter().any(|(it, by)| it == at && !device.is_only_watched_by(by));
+                let is_its_own = picks.iter().any(|(it, ..)| it == at);
+                (device.shareable || (!is_its_own && (!is_anothers || device.is_only_watched_by(request))))
+                    && device.taints.iter().all(|taint| taint.is_tolerated_by(&request.tolerations))
             };
             let (free, before): (Vec<_>, _) = (selected.into_iter().filter(is_free).collect(), picks.len());
             let found = any_subset(&free, count, &mut Vec::new(), &mut |chosen| {
                 picks.truncate(before);
                 picks.extend(chosen.iter().map(|&device| (device, claim, request)));
-                self.allows(asks[claim], claim, picks) && self.search(asks, rest, picks)
+                self.allows(asks[claim], claim, picks) && self.affords(picks) && self.search(asks, rest, picks)
             });
             if !found {
                 picks.truncate(before);
@@ -111,12 +121,27 @@ impl<'a> Allocations<'a> {
         })
     }
 
+    /// Whether the counters hold these devices on top of those that are given.
+    fn affords(&self, picks: &[Pick<'_>]) -> bool {
+        let (mut left, mut in_use) = (self.inventory.counters.clone(), BTreeSet::new());
+        let given = self.given.iter().map(|(at, request)| (*at, request));
+        for (at, request) in given.chain(picks.iter().map(|&(at, _, request)| (at, request))) {
+            let device = &self.inventory.devices[at];
+            let once = if !device.taken && in_use.insert(at) { device.consumes.clone() } else { Vec::new() };
+            for (counter, amount) in device.charges(request).into_iter().flatten().chain(once) {
+                left[counter] = left[counter].saturating_sub(amount);
+            }
+        }
+        left.iter().all(|left| *left >= 0)
+    }
+
     fn allows(&self, asks: &DeviceAsks, claim: usize, picks: &[Pick<'_>]) -> bool {
         let own = || picks.iter().filter(|(_, of, _)| *of == claim);
         own().count() <= MAX_CLAIM_DEVICES
             && asks.constraints.iter().enumerate().all(|(at, constraint)| {
                 let bound = own().filter(|(.., request)| request.constraints.contains(&at));
-                let value = |(device, ..): &Pick<'_>| self.inventory.devices[*device].attributes.get(&constraint.attribute);
+                let value =
+                    |(device, ..): &Pick<'_>| self.inventory.devices[*device].attributes.get(&constraint.attribute);
                 bound.map(value).collect::<Option<Vec<_>>>().is_some_and(|values| {
                     let different = BTreeSet::from_iter(&values).len();
                     if constraint.distinct { different == values.len() } else { different <= 1 }

@@ -1,6 +1,6 @@
 //! What a pod asks of devices: resource claims, or a share of a GPU.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,9 @@ pub struct DeviceRequest {
     /// `None` is every device of the node that passes the selectors, and at least one.
     pub count: Option<u32>,
     pub tolerations: BTreeSet<Toleration>,
+    /// What it needs of each device, in thousandths.
+    pub capacity: BTreeMap<Text, i64>,
+    pub admin_access: bool,
     /// The positions of the claim's constraints that apply to it.
     pub constraints: BTreeSet<usize>,
 }
@@ -90,7 +93,6 @@ pub enum DeviceRefusal {
     NoGpu,
     GpuMemoryUnknown,
     SelectorFails { selector: Text },
-    Unsimulated { feature: Text },
     TooHard,
     Allocated { claim: Owner },
     Shared { claim: Owner },
@@ -110,13 +112,14 @@ impl DeviceRefusal {
                 format!("asks for gpu-memory, and the memory of the GPUs of pool {pool} is not known; use gpu-fraction")
             }
             Self::SelectorFails { selector } => format!(
-                "the selector {:?} fails on a device of pool {pool}, as it does if it reads an attribute that is not known",
-                &selector[..selector.floor_char_boundary(120)]
+                "the selector {:?} fails on a device of pool {pool}, as it does if it reads an attribute that is not known; \
+                 test for it with has(), or list it in the pool's annotation {}",
+                &selector[..selector.floor_char_boundary(120)],
+                crate::keys::DEVICES
             ),
-            Self::Unsimulated { feature } => {
-                format!("the devices of pool {pool} that it asks for have {feature}, which is not simulated")
+            Self::TooHard => {
+                format!("its claims allow too many choices among the devices of pool {pool} to try them all")
             }
-            Self::TooHard => format!("its claims allow too many choices among the devices of pool {pool} to try them all"),
             Self::Allocated { claim } => format!("{claim} is allocated where no new node of pool {pool} can reach it"),
             Self::Shared { claim } => {
                 format!("shares {claim} with other pods, and no node of pool {pool} holds them all")

@@ -31,7 +31,7 @@ pub use device_need::{
     DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRefusal, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES,
     ShareSize, WHOLE_GPU,
 };
-pub use devices::{Attribute, Device, DeviceTemplate, Devices, Inventory};
+pub use devices::{Attribute, Device, DeviceCapacity, DeviceTemplate, Devices, Inventory};
 pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
 pub use gang_outcome::{GangOutcome, GangPlaces, GangRefusal};
 pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};

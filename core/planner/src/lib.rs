@@ -26,6 +26,7 @@ use std::sync::Arc;
 use joiner_model::{Disruption, DisruptionReason, Inputs, Node, Plan, Pod, Pool, Snapshot, Stay, Timestamp};
 
 use claim::Names;
+pub use devices::short_of_devices;
 use devices::{Lowered, lowered};
 use guards::Guards;
 use place::board::Board;

@@ -8,6 +8,7 @@ kind: PodTemplate
 metadata: {name: running}
 template:
   metadata: {labels: {runai-gpu-group: first}, annotations: {gpu-fraction: "0.5"}}
+  spec: {schedulerName: kai-scheduler}
 ---
 kind: PodTemplate
 metadata: {name: reservation, namespace: kai-resource-reservation}

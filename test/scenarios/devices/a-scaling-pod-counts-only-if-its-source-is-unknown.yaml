@@ -5,6 +5,7 @@ expect:
 ---
 kind: Pod
 metadata: {name: web, annotations: {gpu-fraction: "0.5"}}
+spec: {schedulerName: kai-scheduler}
 ---
 kind: Pod
 metadata:

@@ -11,3 +11,4 @@ spec:
   replicas: 3
   template:
     metadata: {annotations: {gpu-fraction: "0.6"}}
+    spec: {schedulerName: kai-scheduler}

@@ -10,3 +10,4 @@ spec:
   replicas: 1
   template:
     metadata: {annotations: {gpu-fraction: "0.2", gpu-fraction-num-devices: "2"}}
+    spec: {schedulerName: kai-scheduler}

@@ -13,6 +13,7 @@ spec:
   replicas: 1
   template:
     metadata: {annotations: {gpu-memory: "1000"}}
+    spec: {schedulerName: kai-scheduler}
 ---
 kind: Deployment
 metadata: {name: wide}
@@ -20,6 +21,7 @@ spec:
   replicas: 1
   template:
     metadata: {annotations: {gpu-fraction: "0.2", gpu-fraction-num-devices: "2"}}
+    spec: {schedulerName: kai-scheduler}
 ---
 kind: Deployment
 metadata: {name: wrong}
@@ -27,3 +29,4 @@ spec:
   replicas: 1
   template:
     metadata: {annotations: {gpu-fraction: "1.5"}}
+    spec: {schedulerName: kai-scheduler}

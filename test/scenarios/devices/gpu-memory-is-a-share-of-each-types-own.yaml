@@ -21,3 +21,4 @@ spec:
   replicas: 8
   template:
     metadata: {annotations: {gpu-memory: "10240"}}
+    spec: {schedulerName: kai-scheduler}

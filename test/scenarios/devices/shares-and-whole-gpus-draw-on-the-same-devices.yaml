@@ -19,6 +19,7 @@ spec:
   replicas: 3
   template:
     metadata: {annotations: {gpu-fraction: "0.5"}}
+    spec: {schedulerName: kai-scheduler}
 ---
 kind: Deployment
 metadata: {name: quarter}
@@ -26,3 +27,4 @@ spec:
   replicas: 2
   template:
     metadata: {annotations: {gpu-fraction: "0.25"}}
+    spec: {schedulerName: kai-scheduler}

@@ -60,6 +60,7 @@ fn shape(shape: &Shape) -> String {
         ("prefers-not", join(&shape.preferred_anti_affinity, |p| term(&p.term))),
         ("ports", join(&shape.host_ports, |port| format!("{port:?}"))),
         ("features", join(&shape.features, Text::to_string)),
+        ("devices", join(&shape.devices, |need| format!("{need:?}"))),
     ])
 }
 

@@ -7,6 +7,7 @@ mod cluster;
 mod describe;
 #[path = "../generated/dice.rs"]
 mod dice;
+mod devices;
 mod disruption;
 mod gangs;
 mod provisioning;

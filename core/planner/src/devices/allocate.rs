@@ -4,127 +4,159 @@ use std::collections::BTreeSet;
 
 use joiner_model::{Device, DeviceAsks, DeviceRefusal, DeviceRequest, MAX_CLAIM_DEVICES};
 
+use super::stock::{Candidate, Stock};
+
 /// Constraints can make the search exponential.
 const MOST_STEPS: u32 = 20_000;
 
 /// One way to meet a request.
 pub(super) struct Way<'a> {
-    /// The free devices that would do.
-    pub(super) devices: BTreeSet<usize>,
+    /// Those that were to be had when the search began.
+    pub(super) candidates: Vec<Candidate<'a>>,
     pub(super) count: usize,
     claim: usize,
     request: &'a DeviceRequest,
 }
 
 pub(super) struct Allocator<'a> {
-    devices: &'a [Device],
     claims: &'a [&'a DeviceAsks],
     /// For each request of each claim, the ways that have enough devices, best first.
     pub(super) requests: Vec<Vec<Way<'a>>>,
 }
 
-/// The devices that one pod has been given so far, and for what.
-type Picks<'w> = Vec<(usize, &'w Way<'w>)>;
+/// A device that a pod has been given, and for what.
+type Pick<'w> = (&'w Candidate<'w>, &'w Way<'w>);
+
+/// The search for one pod's devices.
+struct Search<'w, 's> {
+    allocator: &'w Allocator<'w>,
+    stock: &'s mut Stock,
+    picks: Vec<Pick<'w>>,
+    steps: u32,
+}
 
 impl<'a> Allocator<'a> {
-    pub(super) fn new(devices: &'a [Device], claims: &'a [&'a DeviceAsks]) -> Result<Self, DeviceRefusal> {
+    pub(super) fn new(
+        devices: &'a [Device],
+        stock: &Stock,
+        claims: &'a [&'a DeviceAsks],
+    ) -> Result<Self, DeviceRefusal> {
         let mut requests = Vec::new();
         for (claim, asks) in claims.iter().enumerate() {
             for alternatives in &asks.requests {
-                let ways = alternatives.iter().filter_map(|request| way(devices, claim, request).transpose());
+                let ways = alternatives.iter().filter_map(|it| Way::new(devices, stock, claim, it).transpose());
                 requests.push(ways.collect::<Result<_, _>>()?);
             }
         }
-        Ok(Self { devices, claims, requests })
+        Ok(Self { claims, requests })
     }
 
-    /// The devices of one more pod, which are added to `taken`.
-    pub(super) fn next(&self, taken: &mut BTreeSet<usize>) -> Result<Vec<usize>, DeviceRefusal> {
-        let (mut picks, mut steps) = (Picks::new(), 0);
-        if self.requests.iter().all(|ways| !ways.is_empty()) && self.meet(0, taken, &mut picks, &mut steps) {
-            return Ok(picks.into_iter().map(|(device, _)| device).collect());
+    /// The devices of one more pod, which are taken from `stock`.
+    pub(super) fn next(&self, stock: &mut Stock) -> Result<Vec<&Device>, DeviceRefusal> {
+        let mut search = Search { allocator: self, stock, picks: Vec::new(), steps: 0 };
+        if self.requests.iter().all(|ways| !ways.is_empty()) && search.meet(0) {
+            return Ok(search.picks.into_iter().map(|(candidate, _)| candidate.device).collect());
         }
-        Err(if steps > MOST_STEPS { DeviceRefusal::TooHard } else { DeviceRefusal::NoMatch })
-    }
-
-    fn meet<'w>(&'w self, request: usize, taken: &mut BTreeSet<usize>, picks: &mut Picks<'w>, steps: &mut u32) -> bool {
-        let Some(ways) = self.requests.get(request) else { return true };
-        ways.iter().any(|way| {
-            let free: Vec<_> = way.devices.difference(taken).copied().collect();
-            picks.iter().filter(|(_, other)| other.claim == way.claim).count() + way.count <= MAX_CLAIM_DEVICES
-                && self.pick((request, way), &free, way.count, taken, picks, steps)
-        })
-    }
-
-    fn pick<'w>(
-        &'w self,
-        (request, way): (usize, &'w Way<'w>),
-        free: &[usize],
-        wanted: usize,
-        taken: &mut BTreeSet<usize>,
-        picks: &mut Picks<'w>,
-        steps: &mut u32,
-    ) -> bool {
-        if wanted == 0 {
-            return self.meet(request + 1, taken, picks, steps);
-        }
-        let mut failed: Vec<&Device> = Vec::new();
-        for (at, &device) in free.iter().enumerate().take((free.len() + 1).saturating_sub(wanted)) {
-            if failed.contains(&&self.devices[device]) || !self.agrees((device, way), picks) {
-                continue;
-            }
-            *steps += 1;
-            if *steps > MOST_STEPS {
-                return false;
-            }
-            taken.insert(device);
-            picks.push((device, way));
-            if self.pick((request, way), &free[at + 1..], wanted - 1, taken, picks, steps) {
-                return true;
-            }
-            taken.remove(&device);
-            picks.pop();
-            failed.push(&self.devices[device]);
-        }
-        false
+        Err(if search.steps > MOST_STEPS { DeviceRefusal::TooHard } else { DeviceRefusal::NoMatch })
     }
 
     /// Whether the constraints allow a device beside the others.
-    fn agrees(&self, (device, way): (usize, &Way), others: &[(usize, &Way)]) -> bool {
+    fn agrees<'p>(&self, (own, way): Pick<'p>, others: &[Pick<'p>]) -> bool {
         way.request.constraints.iter().all(|at| {
             let Some(constraint) = self.claims[way.claim].constraints.get(*at) else { return true };
-            let value = |device: usize| self.devices[device].attributes.get(&constraint.attribute);
+            let value = |it: &'p Candidate<'p>| it.device.attributes.get(&constraint.attribute);
             let is_bound = |other: &Way| other.claim == way.claim && other.request.constraints.contains(at);
-            let mut peers = others.iter().filter(|(peer, other)| *peer != device && is_bound(other));
-            value(device).is_some() && peers.all(|(peer, _)| (value(*peer) == value(device)) != constraint.distinct)
+            let mut peers = others.iter().filter(|(peer, other)| !std::ptr::eq(*peer, own) && is_bound(other));
+            value(own).is_some() && peers.all(|(peer, _)| (value(peer) == value(own)) != constraint.distinct)
         })
     }
 
-    /// Whether each request just takes a fixed number from a set, in which any device is as good as any other.
+    /// Whether what a pod takes is the same whoever came before it, and whichever devices it is given.
     pub(super) fn is_plain(&self) -> bool {
         let ways = || self.requests.iter().flatten();
-        let all: Picks = ways().flat_map(|way| way.devices.iter().map(move |&device| (device, way))).collect();
+        let all: Vec<Pick> = ways().flat_map(|way| way.candidates.iter().map(move |it| (it, way))).collect();
+        let sets: Vec<_> = ways().map(Way::devices).collect();
         self.requests.iter().all(|ways| ways.len() == 1)
-            && ways().all(|a| ways().all(|b| a.devices == b.devices || a.devices.is_disjoint(&b.devices)))
+            && ways().all(|way| way.takes_whole_devices() || way.takes_fixed_shares())
+            && sets.iter().all(|a| sets.iter().all(|b| a == b || a.is_disjoint(b)))
             && all.iter().all(|&pick| self.agrees(pick, &all))
     }
 }
 
-/// `None` if the node has too few devices for it.
-fn way<'a>(devices: &[Device], claim: usize, request: &'a DeviceRequest) -> Result<Option<Way<'a>>, DeviceRefusal> {
-    let (mut selected, mut usable) = (0, BTreeSet::new());
-    for (at, device) in devices.iter().enumerate() {
-        match (request.selectors.iter().find(|it| device.verdicts.get(*it) != Some(&true)), &device.unsimulated) {
-            (Some(selector), _) if device.verdicts.contains_key(selector) => continue,
-            // kube-scheduler gives up on the pod, whatever the other devices are.
-            (Some(selector), _) => return Err(DeviceRefusal::SelectorFails { selector: selector.clone() }),
-            (None, Some(feature)) => return Err(DeviceRefusal::Unsimulated { feature: feature.clone() }),
-            (None, None) => selected += 1,
-        }
-        if !device.taken && device.taints.iter().all(|taint| taint.is_tolerated_by(&request.tolerations)) {
-            usable.insert(at);
-        }
+impl<'w> Search<'w, '_> {
+    fn meet(&mut self, request: usize) -> bool {
+        let Some(ways) = self.allocator.requests.get(request) else { return true };
+        ways.iter().any(|way| {
+            self.picks.iter().filter(|(_, other)| other.claim == way.claim).count() + way.count <= MAX_CLAIM_DEVICES
+                && self.pick(request, way, &way.candidates, way.count)
+        })
     }
-    let count = request.count.map_or(selected, |count| count as usize);
-    Ok((count > 0 && count <= usable.len()).then_some(Way { devices: usable, count, claim, request }))
+
+    fn pick(&mut self, request: usize, way: &'w Way<'w>, from: &'w [Candidate<'w>], wanted: usize) -> bool {
+        if wanted == 0 {
+            return self.meet(request + 1);
+        }
+        let mut failed: Vec<&Device> = Vec::new();
+        for (at, it) in from.iter().enumerate().take((from.len() + 1).saturating_sub(wanted)) {
+            let is_its_own = !it.device.shareable && self.picks.iter().any(|(own, _)| own.at == it.at);
+            if is_its_own
+                || !self.stock.has(it)
+                || failed.contains(&it.device)
+                || !self.allocator.agrees((it, way), &self.picks)
+            {
+                continue;
+            }
+            self.steps += 1;
+            if self.steps > MOST_STEPS {
+                return false;
+            }
+            self.stock.take(it);
+            self.picks.push((it, way));
+            if self.pick(request, way, &from[at + 1..], wanted - 1) {
+                return true;
+            }
+            self.stock.give_back(it);
+            self.picks.pop();
+            failed.push(it.device);
+        }
+        false
+    }
+}
+
+impl<'a> Way<'a> {
+    /// `None` if the node has too few devices for it.
+    fn new(
+        devices: &'a [Device],
+        stock: &Stock,
+        claim: usize,
+        request: &'a DeviceRequest,
+    ) -> Result<Option<Self>, DeviceRefusal> {
+        let mut candidates = Vec::new();
+        for (at, device) in devices.iter().enumerate() {
+            match request.selectors.iter().find(|it| device.verdicts.get(*it) != Some(&true)) {
+                Some(selector) if device.verdicts.contains_key(selector) => {}
+                // kube-scheduler gives up on the pod, whatever the other devices are.
+                Some(selector) => return Err(DeviceRefusal::SelectorFails { selector: selector.clone() }),
+                None => candidates.extend(Candidate::new(at, device, request)),
+            }
+        }
+        let count = request.count.map_or(candidates.len(), |count| count as usize);
+        let is_tolerated = |device: &Device| device.taints.iter().all(|it| it.is_tolerated_by(&request.tolerations));
+        candidates.retain(|it| stock.has(it) && is_tolerated(it.device));
+        Ok((count > 0 && count <= candidates.len()).then_some(Self { candidates, count, claim, request }))
+    }
+
+    pub(super) fn devices(&self) -> BTreeSet<usize> {
+        self.candidates.iter().map(|it| it.at).collect()
+    }
+
+    pub(super) fn takes_whole_devices(&self) -> bool {
+        self.candidates.iter().all(|it| !it.is_only_watched && !it.device.shareable && it.device.consumes.is_empty())
+    }
+
+    /// It has no choice among its devices, and leaves them open to others.
+    pub(super) fn takes_fixed_shares(&self) -> bool {
+        self.candidates.len() == self.count
+            && self.candidates.iter().all(|it| it.device.shareable && it.device.consumes.is_empty())
+    }
 }

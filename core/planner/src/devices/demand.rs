@@ -52,7 +52,8 @@ impl<'s> Demands<'s> {
         };
         let groups = snapshot.gangs.iter().flat_map(|gang| gang.root.all());
         let templates = groups.flat_map(|group| &group.sets).map(|set| &set.template);
-        let real = || on(false).map(|pod| (pod, true)).chain(snapshot.pending.iter().chain(on(true)).map(|pod| (pod, false)));
+        let real =
+            || on(false).map(|pod| (pod, true)).chain(snapshot.pending.iter().chain(on(true)).map(|pod| (pod, false)));
         let is_planned = |pod: &&Arc<Pod>| matches!(pod.role, Role::Workload | Role::Placeholder);
         let pods: Vec<_> = real().map(|(pod, _)| pod).chain(templates).filter(is_planned).collect();
 
@@ -81,11 +82,13 @@ impl<'s> Demands<'s> {
             (demand.is_some() || pod.shape.devices.is_some()).then_some((pod, demand))
         };
         let asking: Vec<_> = pods.into_iter().filter_map(of_pod).collect();
-        let all = Vec::from_iter(BTreeSet::from_iter(asking.iter().filter_map(|(_, it)| it.as_ref())).into_iter().cloned());
+        let all =
+            Vec::from_iter(BTreeSet::from_iter(asking.iter().filter_map(|(_, it)| it.as_ref())).into_iter().cloned());
         let number = |demand: &Option<Demand>| all.iter().position(|known| Some(known) == demand.as_ref());
         let pods: FxHashMap<_, _> = asking.iter().map(|(pod, demand)| (&*pod.uid, (*pod, number(demand)))).collect();
         let daemons = snapshot.daemons.iter().enumerate();
-        let of_daemons: BTreeMap<_, _> = daemons.filter_map(|(at, it)| Some((at, demand(&it.shape, &|_| true)?))).collect();
+        let of_daemons: BTreeMap<_, _> =
+            daemons.filter_map(|(at, it)| Some((at, demand(&it.shape, &|_| true)?))).collect();
         (!pods.is_empty() || !of_daemons.is_empty()).then_some(Self { all, of_daemons, extended, pods, leaders })
     }
 
@@ -113,23 +116,26 @@ impl<F: Fn(usize) -> Resources> Writer<'_, F> {
         let leaders = open_shared_claims(&pod.shape).filter_map(|claim| self.demands.leaders.get(claim));
         let (own, followed): (Vec<_>, Vec<_>) = leaders.map(|leader| &leader.uid).partition(|uid| **uid == pod.uid);
         let rivals = |demand| self.apart.range((demand, 0)..=(demand, usize::MAX)).map(|(_, rival)| rival.to_string());
-        let shape = self.shapes.entry((Arc::as_ptr(&pod.shape), demand, followed)).or_insert_with_key(|(_, _, followed)| {
-            let mut shape = Shape::clone(&pod.shape);
-            for allocated in claims(&pod.shape).filter_map(|claim| claim.allocated.as_ref()) {
-                shape.volume_nodes = shape.volume_nodes.and(allocated);
-            }
-            shape.affinity.extend(followed.iter().map(|&uid| on_node(LEADER, Requirement::one_of([uid.clone()]))));
-            if let Some(demand) = demand {
-                shape.requests.add(&(self.requests)(demand));
-                let rivals = Some(Requirement::one_of(rivals(demand))).filter(|it| !it.is_impossible());
-                shape.anti_affinity.extend(rivals.map(|rivals| on_node(DEMAND, rivals)));
-            }
-            Arc::new(shape)
-        });
+        let shape =
+            self.shapes.entry((Arc::as_ptr(&pod.shape), demand, followed)).or_insert_with_key(|(_, _, followed)| {
+                let mut shape = Shape::clone(&pod.shape);
+                for allocated in claims(&pod.shape).filter_map(|claim| claim.allocated.as_ref()) {
+                    shape.volume_nodes = shape.volume_nodes.and(allocated);
+                }
+                shape.affinity.extend(followed.iter().map(|&uid| on_node(LEADER, Requirement::one_of([uid.clone()]))));
+                if let Some(demand) = demand {
+                    shape.requests.add(&(self.requests)(demand));
+                    let rivals = Some(Requirement::one_of(rivals(demand))).filter(|it| !it.is_impossible());
+                    shape.anti_affinity.extend(rivals.map(|rivals| on_node(DEMAND, rivals)));
+                }
+                Arc::new(shape)
+            });
         let mut labels = pod.labels.clone();
         if let Some(demand) = demand.filter(|&demand| rivals(demand).next().is_some()) {
             let marked = self.labels.entry((Arc::as_ptr(&pod.labels), demand)).or_insert_with(|| {
-                Arc::new(Labels::clone(&labels).into_iter().chain([(DEMAND.into(), demand.to_string().into())]).collect())
+                Arc::new(
+                    Labels::clone(&labels).into_iter().chain([(DEMAND.into(), demand.to_string().into())]).collect(),
+                )
             });
             labels = marked.clone();
         }

@@ -85,12 +85,19 @@ impl Lowered<'_> {
         let types = listed.chain([&claim.expected.instance_type]);
         let options: Vec<_> = types.filter_map(|name| self.types.get(&(&*claim.pool, &**name))).collect();
         let demands = claim.pods.iter().filter_map(|assignment| self.source(&assignment.pod)?.1);
-        let fits = demands.flat_map(|demand| options.iter().filter_map(move |limits| limits.fits[demand].as_ref().ok()));
+        let fits =
+            demands.flat_map(|demand| options.iter().filter_map(move |limits| limits.fits[demand].as_ref().ok()));
         let drivers = fits.flat_map(|fit| fit.drivers.iter().cloned()).collect();
         // A node never shows a resource that its devices serve, so nothing may wait for it.
         let stays = |name: &Text| !is_made_up(name) && !options.iter().any(|limits| limits.mapped.contains(name));
-        let requests = claim.requests.iter().filter(|(name, _)| stays(name)).map(|(name, n)| (name.clone(), n)).collect();
+        let requests =
+            claim.requests.iter().filter(|(name, _)| stays(name)).map(|(name, n)| (name.clone(), n)).collect();
         (claim.drivers, claim.requests) = (drivers, requests);
+        // A share requests no GPU, yet its node is of no use before the device plugin offers one.
+        let has_share = |it: &Assignment| it.pod.shape.devices.as_ref().is_some_and(|need| need.share.is_some());
+        if claim.pods.iter().any(has_share) {
+            claim.requests.set(keys::NVIDIA_GPU, claim.requests.get(keys::NVIDIA_GPU).max(1));
+        }
         let pool = self.original.pools.iter().find(|pool| pool.name == claim.pool);
         if let Some(listed) = pool.and_then(|pool| pool.catalog.instance_type(&claim.expected.instance_type)) {
             claim.expected.allocatable = listed.allocatable.clone();

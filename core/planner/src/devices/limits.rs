@@ -4,18 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::{DeviceAsks, DeviceRefusal, DeviceRequest, Inventory, Text, keys};
 
-use super::allocate::Allocator;
+use super::allocate::{Allocator, Way};
 use super::demand::Demand;
 use super::shares;
+use super::stock::Stock;
 
 /// The amount of a resource that sets no limit.
 pub(super) const PLENTY: i64 = 1 << 40;
+
+/// More pods than a node holds. A shareable device may have room for any number.
+const MOST_PODS: usize = 1024;
 
 /// What one pod of each demand adds to a sum.
 pub(super) type Sum = BTreeMap<usize, i64>;
 
 pub(super) struct Supply {
     pub(super) inventory: Inventory,
+    stock: Stock,
     /// What is left of each GPU that a device plugin offers.
     pub(super) gpus: Vec<i64>,
 }
@@ -35,8 +40,10 @@ pub(super) struct Fit {
     /// The pods that fit if no other demand is on the node.
     pub(super) most: i64,
     pub(super) drivers: BTreeSet<Text>,
-    /// The sets of devices that it may take from, and how many.
+    /// The sets of devices that it may take from or use up the counters of, and how many it takes whole.
     draws: Vec<(BTreeSet<usize>, usize)>,
+    /// What it takes from counters, if it is plain.
+    charges: Vec<(usize, i64)>,
     is_plain: bool,
 }
 
@@ -47,6 +54,10 @@ impl Limits {
 }
 
 impl Supply {
+    pub(super) fn new(inventory: Inventory, gpus: Vec<i64>) -> Self {
+        Self { stock: Stock::of(&inventory), inventory, gpus }
+    }
+
     /// Runs `action` on the demand's claims, and on one that kube-scheduler would make for its extended resources.
     fn allocate<T>(
         &self,
@@ -58,15 +69,18 @@ impl Supply {
             let count = Some(amount.try_into().unwrap_or(u32::MAX));
             Some(vec![DeviceRequest { selectors, count, ..DeviceRequest::default() }])
         };
-        let made = DeviceAsks { requests: demand.extended.iter().filter_map(request).collect(), constraints: Vec::new() };
+        let made =
+            DeviceAsks { requests: demand.extended.iter().filter_map(request).collect(), constraints: Vec::new() };
         let claims: Vec<_> = demand.claims.iter().copied().chain([&made]).collect();
-        action(&Allocator::new(&self.inventory.devices, &claims)?)
+        action(&Allocator::new(&self.inventory.devices, &self.stock, &claims)?)
     }
 
     /// For a DaemonSet's pod. One that does not fit takes nothing.
     pub(super) fn set_aside(&mut self, demand: &Demand) {
-        let picks = self.allocate(demand, |allocator| allocator.next(&mut BTreeSet::new()));
-        picks.into_iter().flatten().for_each(|device| self.inventory.devices[device].taken = true);
+        let mut stock = self.stock.clone();
+        if self.allocate(demand, |allocator| allocator.next(&mut stock).map(drop)).is_ok() {
+            self.stock = stock;
+        }
         let whole = demand.extended.get(keys::NVIDIA_GPU) + demand.share.map_or(0, |share| share.devices.into());
         self.gpus.truncate(self.gpus.len().saturating_sub(whole.try_into().unwrap_or(usize::MAX)));
     }
@@ -76,18 +90,29 @@ impl Supply {
             return Err(DeviceRefusal::Unknown);
         }
         self.allocate(demand, |allocator| {
-            let mut taken = BTreeSet::new();
-            let most = match allocator.next(&mut taken)?.as_slice() {
-                [] => PLENTY,
-                _ => 1 + std::iter::from_fn(|| allocator.next(&mut taken).ok()).count() as i64,
-            };
+            let mut stock = self.stock.clone();
+            let mut pods = vec![allocator.next(&mut stock)?];
+            let takes_nothing = stock == self.stock;
+            let more = std::iter::from_fn(|| allocator.next(&mut stock).ok());
+            pods.extend(more.take(if takes_nothing { 0 } else { MOST_PODS }));
+            let ways = || allocator.requests.iter().flatten().filter(|_| !takes_nothing);
+            let whole = |way: &Way| if way.takes_whole_devices() { way.count } else { 0 };
             Ok(Fit {
-                most,
-                drivers: taken.iter().map(|&device| self.inventory.devices[device].driver.clone()).collect(),
-                draws: allocator.requests.iter().flatten().map(|way| (way.devices.clone(), way.count)).collect(),
+                most: if takes_nothing { PLENTY } else { pods.len() as i64 },
+                drivers: pods.iter().flatten().map(|device| device.driver.clone()).collect(),
+                draws: ways().map(|way| (self.reach(way), whole(way))).collect(),
+                charges: ways().flat_map(|way| &way.candidates).flat_map(|it| it.charges.clone()).collect(),
                 is_plain: allocator.is_plain(),
             })
         })
+    }
+
+    /// Its devices, and the partitions that overlap them.
+    fn reach(&self, way: &Way) -> BTreeSet<usize> {
+        let counters: BTreeSet<_> =
+            way.candidates.iter().flat_map(|it| &it.device.consumes).map(|(at, _)| at).collect();
+        let overlaps = |at: &usize| self.inventory.devices[*at].consumes.iter().any(|(it, _)| counters.contains(it));
+        (0..self.inventory.devices.len()).filter(overlaps).chain(way.devices()).collect()
     }
 
     pub(super) fn limits(&self, demands: &[Demand]) -> Limits {
@@ -95,9 +120,13 @@ impl Supply {
         let mut limits = Limits { mapped: self.inventory.mapped.keys().cloned().collect(), ..Limits::default() };
         let fitting = || fits.iter().enumerate().filter_map(|(at, fit)| Some((at, fit.as_ref().ok()?)));
         let mut sums = BTreeMap::<&BTreeSet<usize>, Sum>::new();
+        let mut charges = BTreeMap::<usize, Sum>::new();
         for (demand, fit) in fitting() {
-            for (set, count) in fit.draws.iter().filter(|_| fit.is_plain) {
+            for (set, count) in fit.draws.iter().filter(|(_, count)| fit.is_plain && *count > 0) {
                 *sums.entry(set).or_default().entry(demand).or_default() += *count as i64;
+            }
+            for (counter, amount) in fit.charges.iter().filter(|(_, amount)| fit.is_plain && *amount > 0) {
+                *charges.entry(*counter).or_default().entry(demand).or_default() += amount;
             }
             let clashes = |other: &Fit| {
                 let adds_up = |a, b| fit.is_plain && other.is_plain && a == b;
@@ -109,8 +138,18 @@ impl Supply {
         for (set, sum) in sums.into_iter().filter(|(_, sum)| sum.len() > 1) {
             limits.limit(sum, set.len() as i64);
         }
+        for (counter, sum) in charges.into_iter().filter(|(_, sum)| sum.len() > 1) {
+            // Thousandths of a byte would leave `PLENTY` no longer plenty.
+            let unit = sum.values().copied().fold(0, greatest_divisor).max(self.stock.counters[counter] >> 24);
+            let sum = sum.into_iter().map(|(demand, amount)| (demand, (amount - 1) / unit + 1)).collect();
+            limits.limit(sum, self.stock.counters[counter] / unit);
+        }
         limits.fits = fits;
         shares::add_limits(self, demands, &mut limits);
         limits
     }
+}
+
+fn greatest_divisor(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { greatest_divisor(b, a % b) }
 }

@@ -9,6 +9,7 @@ mod demand;
 mod lift;
 mod limits;
 mod shares;
+mod stock;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -46,6 +47,22 @@ pub(crate) fn lowered<T>(
     let mut answer = plan(&lowered.snapshot);
     lift(&lowered, &mut answer);
     answer
+}
+
+/// The first of the nodes whose devices do not suffice for the pods that it expects.
+pub fn short_of_devices<'s>(snapshot: &Snapshot, nodes: &[&'s Node]) -> Option<&'s Node> {
+    let is_extended = |(name, _): (&Text, i64)| name.contains('/');
+    let may_ask = |pod: &Arc<Pod>| pod.shape.devices.is_some() || pod.shape.requests.iter().any(is_extended);
+    let devices = snapshot.devices.as_ref().filter(|_| nodes.iter().flat_map(|node| &node.expected).any(may_ask))?;
+    let lowered = Lowered::new(snapshot, devices)?;
+    let is_short = |node: &Arc<Node>| {
+        let mut wanted = Resources::default();
+        node.expected.iter().for_each(|pod| wanted.add(&pod.shape.requests));
+        let mut of_devices = wanted.iter().filter(|(it, _)| is_made_up(it) || lowered.demands.extended.contains(*it));
+        of_devices.any(|(name, amount)| node.pods.requested().get(name) + amount > node.allocatable.get(name))
+    };
+    let short: BTreeSet<_> = lowered.snapshot.nodes.iter().filter(|node| is_short(node)).map(|it| &it.name).collect();
+    nodes.iter().copied().find(|node| short.contains(&node.name))
 }
 
 impl<'s> Lowered<'s> {
@@ -88,7 +105,9 @@ impl<'s> Lowered<'s> {
         for (node, limits) in snapshot.nodes.iter_mut().zip(&nodes) {
             let node = Arc::make_mut(node);
             axes.grant(limits, &mut node.allocatable);
-            node.pods = node.pods.iter().map(|pod| writer.pod(pod)).collect::<Vec<_>>().into();
+            if node.pods.iter().any(|pod| demands.pods.contains_key(&*pod.uid)) {
+                node.pods = node.pods.iter().map(|pod| writer.pod(pod)).collect::<Vec<_>>().into();
+            }
             node.expected.iter_mut().for_each(|pod| *pod = writer.pod(pod));
             // What they have is missing from the limits already, and would be taken off twice.
             let sharers = node.pods.iter().filter(|pod| pod.gpu_groups().next().is_some());
@@ -152,7 +171,7 @@ impl Survey<'_> {
         let entry = self.known.entry((inventory.map(Arc::as_ptr), gpus, daemons));
         let limits = entry.or_insert_with_key(|(_, gpus, daemons)| {
             let inventory = inventory.map(|it| Inventory::clone(it)).unwrap_or_default();
-            let mut supply = Supply { inventory, gpus: gpus.clone() };
+            let mut supply = Supply::new(inventory, gpus.clone());
             daemons.iter().for_each(|at| supply.set_aside(&asking[at]));
             Rc::new(supply.limits(&self.demands.all))
         });

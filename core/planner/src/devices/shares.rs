@@ -52,7 +52,8 @@ pub(super) fn add_limits(supply: &Supply, demands: &[Demand], limits: &mut Limit
         }
     }
     if let [only] = gpus {
-        return limits.limit(parts.iter().map(|(&at, (size, count))| (at, size.saturating_mul(*count))).collect(), *only);
+        return limits
+            .limit(parts.iter().map(|(&at, (size, count))| (at, size.saturating_mul(*count))).collect(), *only);
     }
 
     // From how many of a size fit in a GPU to how many of its slot do.

@@ -1,19 +1,21 @@
 //! The devices that an operator lists on a NodePool.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use joiner_model::{Attribute, DeviceTemplate, Text, keys};
+use joiner_model::{Attribute, Text, keys};
 use serde::Deserialize;
 
+use super::slices::Found;
 use crate::report::Fault;
-use crate::wire::{DeviceAttribute, DeviceCapacity};
+use crate::wire::{Device, DeviceAttribute, DeviceCapacity};
 
 const VERSION: u32 = 1;
 const MOST_PER_TYPE: u64 = 1024;
 
-/// By instance type.
+/// By instance type: each kind of device, and how many.
 #[derive(Debug, Default)]
-pub(crate) struct Listed(pub(super) BTreeMap<Text, Vec<DeviceTemplate>>);
+pub(crate) struct Listed(pub(super) BTreeMap<Text, Vec<(Arc<Found>, u32)>>);
 
 #[derive(Deserialize)]
 struct Head {
@@ -38,6 +40,8 @@ struct Entry {
     attributes: BTreeMap<Text, DeviceAttribute>,
     #[serde(default)]
     capacity: BTreeMap<Text, DeviceCapacity>,
+    #[serde(default)]
+    allow_multiple_allocations: bool,
 }
 
 impl Listed {
@@ -53,18 +57,18 @@ impl Listed {
         }
         let document: Document = serde_saphyr::from_str(text).map_err(first_line)?;
         let mut listed = Self::default();
-        for Entry { instance_types, driver, count, attributes, capacity } in document.devices {
-            let typed = |(name, it): (Text, DeviceAttribute)| match it.value() {
-                Some(value) => Ok((name, value)),
-                None => Err(format!("attribute {name} needs one of bool, int, string and version")),
-            };
-            let attributes = attributes.into_iter().map(typed).collect::<Result<_, _>>()?;
-            let capacity = capacity.into_iter().map(|(name, it)| (name, it.value.0.to_string().into())).collect();
-            let template = DeviceTemplate { driver, count, attributes, capacity };
+        for Entry { instance_types, driver, count, attributes, capacity, allow_multiple_allocations } in
+            document.devices
+        {
+            if let Some((name, _)) = attributes.iter().find(|(_, it)| it.value().is_none()) {
+                return Err(format!("attribute {name} needs one of bool, int, string and version"));
+            }
+            let device = Device { attributes, capacity, allow_multiple_allocations, ..Device::default() };
+            let found = Arc::new(Found::stated(&driver, &device));
             for name in instance_types {
                 let own = listed.0.entry(name.clone()).or_default();
-                own.push(template.clone());
-                if own.iter().map(|it| u64::from(it.count.max(1))).sum::<u64>() > MOST_PER_TYPE {
+                own.push((found.clone(), count));
+                if own.iter().map(|(_, count)| u64::from(*count).max(1)).sum::<u64>() > MOST_PER_TYPE {
                     return Err(format!("{name} has more than {MOST_PER_TYPE} devices; lower its count"));
                 }
             }

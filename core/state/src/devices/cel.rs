@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, LazyLock};
 
 use joiner_model::{Attribute, Text};
@@ -10,7 +10,7 @@ use kube::core::cel::KubeCelExt;
 use kube::core::cel::cel::common::ast::{
     CallExpr, ComprehensionExpr, EntryExpr, Expr, ListExpr, LiteralValue, SelectExpr, operators,
 };
-use kube::core::cel::cel::objects::Key;
+use kube::core::cel::cel::objects::{Key, OptionalValue};
 use kube::core::cel::cel::parser::Parser;
 use kube::core::cel::cel::{Context, ExecutionError, IdedExpr, Value};
 use rustc_hash::FxHashMap;
@@ -22,6 +22,9 @@ const MOST_DEPTH: u16 = 32;
 /// no single call can make a huge one.
 const BUDGET: usize = 200_000;
 const LARGEST: usize = 8192;
+/// The interpreter compiles a regular expression anew at each call. This is what that costs, and its most bytes.
+const PATTERN_COST: usize = 4000;
+const LARGEST_PATTERN: usize = 1 << 20;
 /// The parser recurses once for each operator of a chain, before anything can count them.
 const PARSER_STACK: usize = 256 << 20;
 const MOST_PROGRAMS: usize = 4096;
@@ -31,6 +34,7 @@ thread_local!(static SPENT: Cell<usize> = const { Cell::new(0) });
 static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| {
     let mut context = Context::default().with_all();
     context.add_function("@pay", pay);
+    context.add_function("@pattern", pattern);
     context.add_function("@domain", domain);
     context
 });
@@ -152,6 +156,9 @@ fn adapt_call(mut call: CallExpr) -> Result<Expr, String> {
                 ..ComprehensionExpr::default()
             })));
         }
+        ("matches", [.., pattern]) | ("find" | "findAll", [pattern, ..]) => {
+            pattern.expr = self::call("@pattern", std::mem::take(&mut pattern.expr));
+        }
         (operators::INDEX, [domains, _]) if is_by_domain(domains) => call.func_name = "@domain".into(),
         // The interpreter's `.?` fails on a missing field, and its `[?]` does not.
         (operators::OPT_SELECT, _) => call.func_name = operators::OPT_INDEX.into(),
@@ -165,15 +172,30 @@ fn size(value: &Value) -> usize {
         Value::String(text) => text.len(),
         Value::Bytes(bytes) => bytes.len(),
         Value::List(items) => items.iter().map(size).sum(),
-        Value::Map(map) => map.map.values().map(size).sum(),
+        Value::Map(map) => map.map.iter().map(|(key, value)| size(&key.into()) + size(value)).sum(),
+        Value::Opaque(it) => it.downcast_ref().and_then(OptionalValue::value).map_or(0, size),
         _ => 0,
+    }
+}
+
+/// Ends the evaluation by unwinding once the budget is gone, because `||` and `&&` would carry on after an error.
+fn spend(cost: usize) {
+    SPENT.set(SPENT.get().saturating_add(cost));
+    if SPENT.get() > BUDGET {
+        resume_unwind(Box::new(()));
     }
 }
 
 fn pay(value: Value) -> Result<Value, ExecutionError> {
     let size = size(&value);
-    SPENT.set(SPENT.get().saturating_add(if size > LARGEST { BUDGET + 1 } else { size + 10 }));
-    if SPENT.get() > BUDGET { Err(ExecutionError::function_error("@pay", "over budget")) } else { Ok(value) }
+    spend(if size > LARGEST { usize::MAX } else { size + 10 });
+    Ok(value)
+}
+
+fn pattern(text: Arc<String>) -> Result<Value, ExecutionError> {
+    let compiled = regex::RegexBuilder::new(&text).size_limit(LARGEST_PATTERN).build();
+    spend(if matches!(compiled, Err(regex::Error::CompiledTooBig(_))) { usize::MAX } else { PATTERN_COST });
+    Ok(Value::String(text))
 }
 
 /// In DRA, a domain that the device does not have is empty.
@@ -213,65 +235,4 @@ fn by_domain<T>(named: &BTreeMap<Text, T>, value: impl Fn(&T) -> Option<Value>) 
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn gpu() -> Traits {
-        let attributes = [
-            ("gpu.io/model", Attribute::String("H100 SXM".into())),
-            ("gpu.io/cuda", Attribute::Version("9.0.0".into())),
-            ("bus.io/numa", Attribute::Int(1)),
-        ];
-        Traits {
-            driver: "gpu.io".into(),
-            attributes: attributes.into_iter().map(|(name, value)| (name.into(), value)).collect(),
-            capacity: [("gpu.io/memory".into(), "85899345920".into())].into(),
-            allows_multiple_allocations: false,
-        }
-    }
-
-    #[test]
-    fn selectors_mean_what_they_do_in_kubernetes() {
-        let cases = [
-            ("device.driver == 'gpu.io' && device.attributes['bus.io'].numa == 1", Some(true)),
-            ("device.attributes['gpu.io'].model.lowerAscii().matches('^a100')", Some(false)),
-            ("device.attributes['gpu.io'].cuda.isGreaterThan(semver('8.9.0'))", Some(true)),
-            ("device.capacity['gpu.io'].memory.compareTo(quantity('80Gi')) >= 0", Some(true)),
-            ("device.capacity['gpu.io'].memory == quantity('80Gi')", Some(true)),
-            ("device.capacity['gpu.io'].memory.isGreaterThan(quantity('80Gi'))", Some(false)),
-            ("cel.bind(g, device.attributes['gpu.io'], g.model.startsWith('H100') && has(g.cuda))", Some(true)),
-            ("['A100', 'H100'].exists(m, device.attributes['gpu.io'].model.contains(m))", Some(true)),
-            ("device.attributes['gpu.io'].?mig.orValue(true)", Some(true)),
-            ("device.attributes['bus.io'].?numa.orValue(0) == 1", Some(true)),
-            ("has(device.attributes['other.io'].model) || 'other.io' in device.attributes", Some(false)),
-            ("device.attributes['other.io'].model == 'x'", None),
-            ("device.driver", None),
-        ];
-        let mut programs = Programs::default();
-        for (selector, verdict) in cases {
-            assert_eq!(programs.test(&selector.into(), &gpu()), verdict, "{selector}");
-        }
-    }
-
-    #[test]
-    fn a_selector_is_bounded_in_size_depth_and_work() {
-        let nest = |times, wrap: fn(String) -> String, core: &str| (0..times).fold(core.to_owned(), |it, _| wrap(it));
-        let doubling = nest(20, |it| format!("cel.bind(s, s + s, {it})"), "s == ''");
-        let cases = [
-            (format!("'{}' == ''", "x".repeat(MOST_BYTES)), "longer than"),
-            (format!("{} == 1", ["1"; 5000].join("+")), "nested more than"),
-            (nest(200, |it| format!("({it})"), "true"), "CEL"),
-            (nest(9, |it| format!("[0,1,2,3,4,5,6,7,8,9].all(i, {it})"), "true"), "costs too much"),
-            (format!("cel.bind(s, 'xx', {doubling})"), "costs too much"),
-            ("size(lists.range(2000000000)) > 0".into(), "not supported"),
-            ("Message{} == 1".into(), "not supported"),
-            ("device.driver ==".into(), "not valid CEL"),
-        ];
-        for (selector, problem) in cases {
-            let (mut programs, selector) = (Programs::default(), Text::from(selector));
-            assert_eq!(programs.test(&selector, &gpu()), None, "{selector:.40}");
-            let found = programs.compile(&selector).err().unwrap_or_default();
-            assert!(found.contains(problem), "{selector:.40}: {found}");
-        }
-    }
-}
+mod tests;

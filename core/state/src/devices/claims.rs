@@ -7,6 +7,7 @@ use joiner_model::{
     Selector, Text,
 };
 
+use super::counters::thousandths;
 use super::{Programs, kai};
 use crate::intern::Shared;
 use crate::pod::toleration;
@@ -35,7 +36,8 @@ impl Wanted {
             (None, Some(template)) => {
                 let status = pod.status.resource_claim_statuses.iter().find(|status| status.name == entry.name);
                 // A bound pod is only ever planned as its successor, which gets a new claim.
-                let made = status.and_then(|it| it.resource_claim_name.as_ref()).filter(|_| pod.spec.node_name.is_empty());
+                let made =
+                    status.and_then(|it| it.resource_claim_name.as_ref()).filter(|_| pod.spec.node_name.is_empty());
                 Ok((key(Kind::ResourceClaimTemplate, template), made.map(|name| key(Kind::ResourceClaim, name))))
             }
             _ => Err(Fault::new("spec.resourceClaims", "set one of resourceClaimName and resourceClaimTemplateName")),
@@ -44,7 +46,7 @@ impl Wanted {
         let mut claims = entries.map(read).collect::<Result<Vec<_>, _>>()?;
         let mut named = std::collections::BTreeSet::new();
         claims.retain(|(key, _)| key.kind != Kind::ResourceClaim || named.insert(key.clone()));
-        let share = kai::share(&pod.metadata)?;
+        let share = kai::share(pod)?;
         Ok((!claims.is_empty() || share.is_some()).then(|| Box::new(Self { claims, share })))
     }
 
@@ -130,7 +132,10 @@ impl<'a> Reader<'a> {
         }
         for request in &spec.requests {
             if request.exactly.is_some() != request.first_available.is_empty() {
-                return Err(unusable(key, format!("needs one of exactly and firstAvailable in request {}", request.name)));
+                return Err(unusable(
+                    key,
+                    format!("needs one of exactly and firstAvailable in request {}", request.name),
+                ));
             }
             let mut alternatives = Vec::new();
             for exact in request.exactly.iter().chain(&request.first_available) {
@@ -147,13 +152,12 @@ impl<'a> Reader<'a> {
     }
 
     fn request(&mut self, key: &Key, request: &ExactRequest) -> Result<DeviceRequest, Obstacle> {
-        if request.admin_access || request.capacity.is_some() {
-            return Err(unsimulated(key, if request.admin_access { "adminAccess" } else { "capacity" }));
-        }
         let count = match (request.allocation_mode.as_str(), u32::try_from(request.count.unwrap_or(1))) {
             ("All", _) => None,
             ("" | "ExactCount", Ok(count)) if (1..=MAX_CLAIM_DEVICES).contains(&(count as usize)) => Some(count),
-            ("" | "ExactCount", _) => return Err(unusable(key, format!("needs a count from 1 to {MAX_CLAIM_DEVICES}"))),
+            ("" | "ExactCount", _) => {
+                return Err(unusable(key, format!("needs a count from 1 to {MAX_CLAIM_DEVICES}")));
+            }
             (mode, _) => return Err(unsimulated(key, &format!("allocationMode {mode}"))),
         };
         let class_key = Key::global(Kind::DeviceClass, &request.device_class_name);
@@ -167,6 +171,8 @@ impl<'a> Reader<'a> {
         }
         let tolerations = request.tolerations.iter().map(toleration).collect::<Result<_, _>>();
         let tolerations = tolerations.map_err(|why| unusable(key, format!("has a toleration whose {why}")))?;
-        Ok(DeviceRequest { selectors, count, tolerations, ..DeviceRequest::default() })
+        let capacity = request.capacity.requests.iter().map(|(name, it)| (name.clone(), thousandths(*it))).collect();
+        let admin_access = request.admin_access;
+        Ok(DeviceRequest { selectors, count, tolerations, capacity, admin_access, ..DeviceRequest::default() })
     }
 }

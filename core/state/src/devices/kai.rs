@@ -3,14 +3,18 @@
 use joiner_model::{GpuShare, Pod, Quantity, ShareSize, Text, WHOLE_GPU, keys};
 
 use crate::report::Fault;
-use crate::wire::Meta;
+use crate::wire::{self, Meta};
 
 const FRACTION: &str = "gpu-fraction";
 const MEMORY: &str = "gpu-memory";
 const DEVICES: &str = "gpu-fraction-num-devices";
 pub(crate) const SHARE_ANNOTATIONS: [&str; 3] = [FRACTION, MEMORY, DEVICES];
 
-pub(super) fn share(metadata: &Meta) -> Result<Option<GpuShare>, Fault> {
+pub(super) fn share(wire::Pod { metadata, spec, .. }: &wire::Pod) -> Result<Option<GpuShare>, Fault> {
+    // KAI may be installed under another name, but kube-scheduler never reads these annotations.
+    if matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
+        return Ok(None);
+    }
     let fault = |name, advice| Fault::new(&format!("the annotation {name}"), advice);
     let whole = |name, text: &str| {
         text.parse().ok().filter(|number| *number > 0).ok_or_else(|| fault(name, "write a whole number from 1"))

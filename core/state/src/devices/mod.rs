@@ -3,6 +3,7 @@
 mod annotation;
 mod cel;
 mod claims;
+mod counters;
 mod kai;
 mod slices;
 mod survey;

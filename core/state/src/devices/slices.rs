@@ -6,8 +6,9 @@ use joiner_model::{Attribute, DeviceTemplate, Taint, Text};
 use rustc_hash::FxHashSet;
 
 use super::cel::Traits;
+use super::counters::{Part, parts, thousandths};
 use crate::store::Store;
-use crate::wire::{self, ResourceClaim, ResourceSlice, SliceSpec};
+use crate::wire::{self, AllocatedDevice, Amount, ResourceClaim, ResourceSlice, SliceSpec};
 use crate::{Kind, selectors};
 
 /// A device before any selector has been tried on it.
@@ -18,57 +19,78 @@ pub(super) struct Found {
     pub(super) identifiers: BTreeMap<Text, Attribute>,
     pub(super) taints: Vec<Taint>,
     pub(super) taken: bool,
-    pub(super) unsimulated: Option<&'static str>,
+    pub(super) capacity: BTreeMap<Text, wire::DeviceCapacity>,
+    /// What claims have of its capacity; `None` if no further one can have a share.
+    pub(super) used: Option<BTreeMap<Text, i64>>,
+    pub(super) parts: Vec<Part>,
+}
+
+pub(super) type Published<'a> = BTreeMap<&'a Text, BTreeMap<&'a Text, Vec<&'a SliceSpec>>>;
+
+pub(super) fn all_slices(store: &Store) -> impl Iterator<Item = &SliceSpec> {
+    store.all::<ResourceSlice>(Kind::ResourceSlice).map(|(_, slice)| &slice.spec)
+}
+
+/// The drivers that have a complete pool on one node. It is asked for each starting node, so it sorts no others' pools.
+pub(super) fn drivers_on<'a>(store: &'a Store, node: &Text) -> Vec<&'a Text> {
+    let pools: Vec<_> = all_slices(store).filter(|it| it.node_name == *node).map(|it| &it.pool.name).collect();
+    let mut nodes = published(all_slices(store).filter(|it| pools.contains(&&it.pool.name)));
+    nodes.remove(node).unwrap_or_default().into_keys().collect()
 }
 
 /// The slices of the complete pools, by node and driver. Only a pool's newest generation counts, and devices that
 /// belong to no one node are left out.
-pub(super) fn published(store: &Store) -> BTreeMap<&Text, BTreeMap<&Text, Vec<&SliceSpec>>> {
+pub(super) fn published<'a>(slices: impl Iterator<Item = &'a SliceSpec>) -> Published<'a> {
     let mut pools: BTreeMap<_, Vec<&SliceSpec>> = BTreeMap::new();
-    for (_, ResourceSlice { spec, .. }) in store.all(Kind::ResourceSlice) {
+    for spec in slices {
         pools.entry((&spec.driver, &spec.pool.name)).or_default().push(spec);
     }
     let mut nodes: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
     for mut slices in pools.into_values() {
         let newest = slices.iter().map(|slice| slice.pool.generation).max();
         slices.retain(|slice| Some(slice.pool.generation) == newest);
-        for slice in slices.iter().filter(|it| slices.len() >= it.pool.resource_slice_count && !it.node_name.is_empty()) {
+        for slice in slices.iter().filter(|it| slices.len() >= it.pool.resource_slice_count && !it.node_name.is_empty())
+        {
             nodes.entry(&slice.node_name).or_default().entry(&slice.driver).or_default().push(*slice);
         }
     }
     nodes
 }
 
-/// The pods that each allocated device serves, by driver, pool and name.
-pub(super) struct Allocations<'a>(BTreeMap<[&'a Text; 3], Vec<&'a str>>);
+/// Each allocation of a device, with the pods that it serves, by driver, pool and name.
+pub(super) struct Allocations<'a>(BTreeMap<[&'a Text; 3], Vec<(&'a AllocatedDevice, &'a ResourceClaim)>>);
 
 impl<'a> Allocations<'a> {
     pub(super) fn new(store: &'a Store) -> Self {
-        let mut users = BTreeMap::new();
-        for (_, ResourceClaim { metadata, status, .. }) in store.all(Kind::ResourceClaim) {
-            let owners = metadata.owner_references.iter().map(|owner| owner.uid.as_str());
-            let pods: Vec<_> = status.reserved_for.iter().map(|consumer| &*consumer.uid).chain(owners).collect();
-            for result in status.allocation.iter().flat_map(|it| &it.devices.results).filter(|it| !it.admin_access) {
-                users.entry([&result.driver, &result.pool, &result.device]).or_insert_with(Vec::new).extend(&pods);
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for (_, claim) in store.all::<ResourceClaim>(Kind::ResourceClaim) {
+            let results = claim.status.allocation.iter().flat_map(|it| &it.devices.results);
+            for result in results.filter(|it| !it.admin_access) {
+                all.entry([&result.driver, &result.pool, &result.device]).or_default().push((result, claim));
             }
         }
-        Self(users)
+        Self(all)
     }
 
-    /// The devices of some slices. The pods that they serve are added to `holders`.
+    /// The devices of one driver's slices. The pods that they serve are added to `holders`.
     pub(super) fn devices(&self, slices: &[&'a SliceSpec], holders: &mut BTreeSet<Text>) -> Vec<Found> {
-        let mut seen = FxHashSet::default();
-        let mut devices = Vec::new();
-        for (slice, device) in slices.iter().flat_map(|slice| slice.devices.iter().map(move |it| (slice, it))) {
-            let id = [&slice.driver, &slice.pool.name, &device.name];
-            if seen.insert(id) {
-                let users = self.0.get(&id);
-                holders.extend(users.into_iter().flatten().map(|&uid| Text::from(uid)));
-                devices.push(Found { taken: users.is_some(), ..Found::published(&slice.driver, device) });
+        let with_allocations = |(slice, device): (&'a SliceSpec, &'a wire::Device)| {
+            let mut found = Found { parts: parts(device, slice, slices), ..Found::stated(&slice.driver, device) };
+            for (result, claim) in self.0.get(&[&slice.driver, &slice.pool.name, &device.name]).into_iter().flatten() {
+                holders.extend(claim.status.reserved_for.iter().map(|consumer| consumer.uid.clone()));
+                holders.extend(claim.metadata.owner_references.iter().map(|owner| owner.uid.as_str().into()));
+                found.allocate(result);
             }
-        }
-        devices
+            found
+        };
+        each_device(slices).map(with_allocations).collect()
     }
+}
+
+fn each_device<'a>(slices: &[&'a SliceSpec]) -> impl Iterator<Item = (&'a SliceSpec, &'a wire::Device)> {
+    let mut seen = FxHashSet::default();
+    let all = slices.iter().flat_map(|&slice| slice.devices.iter().map(move |device| (slice, device)));
+    all.filter(move |&(slice, device)| seen.insert((&slice.pool.name, &device.name)))
 }
 
 fn qualified(driver: &str, name: &Text) -> Text {
@@ -76,9 +98,10 @@ fn qualified(driver: &str, name: &Text) -> Text {
 }
 
 impl Found {
-    fn published(driver: &Text, device: &wire::Device) -> Self {
+    pub(super) fn stated(driver: &Text, device: &wire::Device) -> Self {
         let attributes = device.attributes.iter().filter_map(|(name, it)| Some((qualified(driver, name), it.value()?)));
-        let capacity = device.capacity.iter().map(|(name, it)| (qualified(driver, name), it.value.0.to_string().into()));
+        let capacity =
+            device.capacity.iter().map(|(name, it)| (qualified(driver, name), it.value.0.to_string().into()));
         let taint = |it: &wire::DeviceTaint| Some(Taint::new(&it.key, &it.value, selectors::effect(&it.effect)?));
         Self {
             traits: Traits {
@@ -88,32 +111,48 @@ impl Found {
                 allows_multiple_allocations: device.allow_multiple_allocations,
             },
             taints: device.taints.iter().filter_map(taint).collect(),
-            unsimulated: (device.allow_multiple_allocations.then_some("allowMultipleAllocations"))
-                .or((!device.consumes_counters.is_empty()).then_some("consumesCounters")),
+            capacity: device.capacity.clone(),
+            used: device.allow_multiple_allocations.then(BTreeMap::new),
             ..Self::default()
         }
     }
 
-    pub(super) fn templated(template: &DeviceTemplate) -> impl Iterator<Item = Self> + use<> {
-        let driver = &template.driver;
-        let traits = Traits {
-            driver: driver.clone(),
-            attributes: template.attributes.iter().map(|(name, it)| (qualified(driver, name), it.clone())).collect(),
-            capacity: template.capacity.iter().map(|(name, it)| (qualified(driver, name), it.clone())).collect(),
-            allows_multiple_allocations: false,
-        };
-        std::iter::repeat_n(Self { traits, ..Self::default() }, template.count as usize)
+    fn allocate(&mut self, result: &AllocatedDevice) {
+        self.taken = true;
+        self.used.take_if(|_| result.share_id.is_empty());
+        let Some(used) = &mut self.used else { return };
+        for (name, amount) in &result.consumed_capacity {
+            let sum = used.entry(name.clone()).or_default();
+            *sum = sum.saturating_add(thousandths(*amount));
+        }
     }
 
-    /// Its twin on a new node, which has other serial numbers and addresses, and none of its troubles.
-    pub(super) fn sibling(driver: &Text, device: &wire::Device) -> Self {
+    pub(super) fn templated(template: &DeviceTemplate) -> impl Iterator<Item = Self> + use<> {
+        let capacity = |(name, amount): (&Text, &Text)| {
+            Some((name.clone(), wire::DeviceCapacity { value: Amount(amount.parse().ok()?), ..Default::default() }))
+        };
+        let (driver, capacity) = (&template.driver, template.capacity.iter().filter_map(capacity).collect());
+        let mut found = Self::stated(driver, &wire::Device { capacity, ..wire::Device::default() });
+        found
+            .traits
+            .attributes
+            .extend(template.attributes.iter().map(|(name, it)| (qualified(driver, name), it.clone())));
+        std::iter::repeat_n(found, template.count as usize)
+    }
+
+    /// The twins of a driver's devices on a new node, with other serial numbers and addresses, and none of their troubles.
+    pub(super) fn siblings(slices: &[&SliceSpec]) -> Vec<Self> {
         let is_own = |name: &str| {
             let name = name.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
             ["uid", "serial", "ipv4", "ipv6"].iter().any(|word| name.contains(word))
                 || matches!(name.as_str(), "id" | "ip" | "mac" | "macaddress")
         };
-        let mut found = Self { taints: Vec::new(), ..Self::published(driver, device) };
-        found.identifiers = found.traits.attributes.extract_if(.., |name, _| is_own(name)).collect();
-        found
+        let twin = |(slice, device): (&SliceSpec, &wire::Device)| {
+            let parts = parts(device, slice, slices);
+            let mut found = Self { taints: Vec::new(), parts, ..Self::stated(&slice.driver, device) };
+            found.identifiers = found.traits.attributes.extract_if(.., |name, _| is_own(name)).collect();
+            found
+        };
+        each_device(slices).map(twin).collect()
     }
 }

@@ -4,26 +4,24 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{
-    Device, DeviceNeed, DeviceTemplate, Devices, InstanceType, Inventory, Node, Pool, Quantity, Stage, Text, keys,
-};
+use joiner_model::{Device, DeviceNeed, Devices, InstanceType, Inventory, Node, Pool, Quantity, Stage, Text, keys};
 use rustc_hash::FxHashMap;
 
 use super::Programs;
 use super::cel::Traits;
-use super::slices::{Allocations, Found, published};
+use super::counters::Counters;
+use super::slices::{Allocations, Found, Published, all_slices, drivers_on, published};
 use crate::Kind;
 use crate::intern::{Interner, Shared};
 use crate::pool::PoolEntry;
 use crate::store::Store;
-use crate::wire::{DeviceClass, SliceSpec};
+use crate::wire::DeviceClass;
 
 /// Where NVIDIA's tools state a GPU's memory: a node's label in MiB, and a device's capacity.
 const MEMORY_LABEL: &str = "nvidia.com/gpu.memory";
 const MEMORY_CAPACITY: &str = "gpu.nvidia.com/memory";
 
 type Verdicts = FxHashMap<Traits, FxHashMap<Text, Option<bool>>>;
-type Published<'a> = BTreeMap<&'a Text, BTreeMap<&'a Text, Vec<&'a SliceSpec>>>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Survey {
@@ -49,10 +47,12 @@ impl Survey {
             return None;
         }
         let asks = || shared.device_needs.all().flat_map(|need: &DeviceNeed| &need.claims).map(|claim| &claim.asks);
-        let asked = asks().flat_map(|asks| asks.requests.iter().flatten()).flat_map(|request| &request.selectors);
+        let requests = || asks().flat_map(|asks| asks.requests.iter().flatten());
+        let asked = requests().flat_map(|request| &request.selectors);
         let mut judge = Judge {
             selectors: asked.chain(mappings.values().flatten()).cloned().collect(),
             attributes: asks().flat_map(|asks| &asks.constraints).map(|it| it.attribute.clone()).collect(),
+            capacities: requests().flat_map(|request| request.capacity.keys()).cloned().collect(),
             mappings,
             programs: &mut shared.programs,
             known: std::mem::take(&mut self.verdicts),
@@ -69,15 +69,16 @@ impl Survey {
         drivers().next()?;
         let label = |key: &str| node.labels.get(key);
         let expected = || self.last.as_ref()?.of_type(label(keys::NODE_POOL)?, label(keys::INSTANCE_TYPE)?);
-        let of = |driver: &'d str| expected().into_iter().flat_map(|it| &it.devices).filter(move |it| *it.driver == *driver);
+        let of =
+            |driver: &'d str| expected().into_iter().flat_map(|it| &it.devices).filter(move |it| *it.driver == *driver);
         // A claim's types may have different drivers, and a device plugin may serve a resource after all.
         let is_its = |driver| self.last.is_none() || of(driver).next().is_some();
         let is_replaced = |driver| {
             let mut mapped = expected().into_iter().flat_map(|it| &it.mapped);
             mapped.any(|(name, class)| node.allocatable.get(name) > 0 && of(driver).any(|it| passes(it, class)))
         };
-        let present = published(store).remove(&node.name).unwrap_or_default();
-        drivers().find(|&driver| !present.keys().any(|it| ***it == *driver) && is_its(driver) && !is_replaced(driver))
+        let present = drivers_on(store, &node.name);
+        drivers().find(|&driver| !present.iter().any(|it| ***it == *driver) && is_its(driver) && !is_replaced(driver))
     }
 }
 
@@ -101,7 +102,7 @@ fn mappings(store: &Store) -> BTreeMap<Text, Vec<Text>> {
 
 impl Sources<'_> {
     fn devices(&self, judge: &mut Judge<'_>) -> Devices {
-        let published = published(self.store);
+        let published = published(all_slices(self.store));
         let mut siblings: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
         for node in self.nodes.iter().filter(|it| published.contains_key(&it.name) || stated_memory(it).is_some()) {
             siblings.entry(node.label(keys::INSTANCE_TYPE).unwrap_or_default()).or_default().push(node);
@@ -110,7 +111,9 @@ impl Sources<'_> {
         let mut templates = BTreeMap::new();
         for (pool, listed) in self.pools.iter().flat_map(|pool| pool.catalog.types.iter().map(move |it| (pool, it))) {
             let mut siblings = siblings.get(&*listed.name).cloned().unwrap_or_default();
-            siblings.sort_by_key(|node| (node.pool() != Some(&pool.name), Reverse(node.claim.as_ref().map(|it| it.created))));
+            siblings.sort_by_key(|node| {
+                (node.pool() != Some(&pool.name), Reverse(node.claim.as_ref().map(|it| it.created)))
+            });
             let found = self.template(pool, listed, &siblings, &published);
             let memory = siblings.iter().find_map(|node| stated_memory(node)).or_else(|| memory_of(&found));
             if !found.is_empty() || memory.is_some() {
@@ -123,9 +126,8 @@ impl Sources<'_> {
         let allocations = Allocations::new(self.store);
         for node in self.nodes {
             let drivers = published.get(&node.name);
-            let slices: Vec<_> = drivers.into_iter().flat_map(BTreeMap::values).flatten().copied().collect();
-            let mut holders = BTreeSet::new();
-            let mut found = allocations.devices(&slices, &mut holders);
+            let (slices, mut holders) = (drivers.into_iter().flat_map(BTreeMap::values), BTreeSet::new());
+            let mut found: Vec<_> = slices.flat_map(|slices| allocations.devices(slices, &mut holders)).collect();
             let template = node.pool().zip(node.labels.get(keys::INSTANCE_TYPE)).and_then(|it| templates.get(&it));
             let is_starting = node.stage < Stage::Initialized;
             let is_due = |it: &&Found| is_starting && drivers.is_none_or(|all| !all.contains_key(&it.traits.driver));
@@ -142,20 +144,26 @@ impl Sources<'_> {
     }
 
     /// For each driver, what the operator says, else the provider, else the first sibling that has the driver.
-    fn template(&self, pool: &Pool, listed: &InstanceType, siblings: &[&Node], published: &Published<'_>) -> Vec<Found> {
+    fn template(
+        &self,
+        pool: &Pool,
+        listed: &InstanceType,
+        siblings: &[&Node],
+        published: &Published<'_>,
+    ) -> Vec<Found> {
         // A list that cannot be read may have been meant to overrule the others.
         let Some(operator) = self.entries.get(&pool.name).and_then(|it| it.devices.as_ref()) else { return Vec::new() };
         let mut by_driver: BTreeMap<&Text, Vec<Found>> = BTreeMap::new();
-        let stated: [&[DeviceTemplate]; 2] = [operator.0.get(&listed.name).map_or(&[], |it| it), &listed.devices];
-        for templates in stated {
-            for driver in templates.iter().map(|template| &template.driver) {
-                let own = || templates.iter().filter(|it| it.driver == *driver).flat_map(Found::templated).collect();
-                by_driver.entry(driver).or_insert_with(own);
-            }
+        for (found, count) in operator.0.get(&listed.name).into_iter().flatten() {
+            let copies = std::iter::repeat_n(&**found, *count as usize).cloned();
+            by_driver.entry(&found.traits.driver).or_default().extend(copies);
+        }
+        for driver in listed.devices.iter().map(|template| &template.driver) {
+            let own = || listed.devices.iter().filter(|it| it.driver == *driver).flat_map(Found::templated).collect();
+            by_driver.entry(driver).or_insert_with(own);
         }
         for (driver, slices) in siblings.iter().filter_map(|node| published.get(&node.name)).flatten() {
-            let own = || slices.iter().flat_map(|it| &it.devices).map(|it| Found::sibling(driver, it)).collect();
-            by_driver.entry(driver).or_insert_with(own);
+            by_driver.entry(driver).or_insert_with(|| Found::siblings(slices));
         }
         by_driver.into_values().flatten().collect()
     }
@@ -173,6 +181,7 @@ fn memory_of(devices: &[Found]) -> Option<u32> {
 struct Judge<'a> {
     selectors: BTreeSet<Text>,
     attributes: BTreeSet<Text>,
+    capacities: BTreeSet<Text>,
     mappings: BTreeMap<Text, Vec<Text>>,
     programs: &'a mut Programs,
     known: Verdicts,
@@ -182,13 +191,15 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn inventory(&mut self, found: &[Found], memory: Option<u32>, may_map: impl Fn(&str) -> bool) -> Arc<Inventory> {
-        let devices: Vec<_> = found.iter().map(|found| self.device(found)).collect();
+        let mut counters = Counters::default();
+        let devices: Vec<_> = found.iter().map(|found| self.device(found, &mut counters)).collect();
         let mut mapped = self.mappings.clone();
         mapped.retain(|name, class| may_map(name) && devices.iter().any(|device| passes(device, class)));
-        self.inventories.share(Inventory { devices, mapped, gpu_mebibytes: memory })
+        self.inventories.share(Inventory { devices, mapped, counters: counters.left, gpu_mebibytes: memory })
     }
 
-    fn device(&mut self, Found { traits, identifiers, taints, taken, unsimulated }: &Found) -> Device {
+    fn device<'f>(&mut self, found: &'f Found, counters: &mut Counters<'f>) -> Device {
+        let Found { traits, identifiers, taints, taken, capacity, used, parts } = found;
         if !self.used.contains_key(traits) {
             let known = self.known.remove(traits).unwrap_or_default();
             let verdict = |it: &Text| known.get(it).copied().unwrap_or_else(|| self.programs.test(it, traits));
@@ -196,13 +207,17 @@ impl Judge<'_> {
             self.used.insert(traits.clone(), verdicts);
         }
         let named = traits.attributes.iter().chain(identifiers).filter(|(name, _)| self.attributes.contains(*name));
+        let capacity = capacity.iter().filter(|(name, _)| used.is_some() || self.capacities.contains(*name));
+        let used_of = |name: &Text| used.as_ref().map(|used| used.get(name).copied().unwrap_or(0));
         Device {
             driver: traits.driver.clone(),
             verdicts: self.used[traits].iter().filter_map(|(it, verdict)| Some((it.clone(), (*verdict)?))).collect(),
             attributes: named.map(|(name, value)| (name.clone(), value.clone())).collect(),
             taints: taints.clone(),
             taken: *taken,
-            unsimulated: unsimulated.map(Text::from),
+            shareable: used.is_some(),
+            capacity: capacity.map(|(name, it)| (name.clone(), counters.capacity(it, used_of(name)))).collect(),
+            consumes: parts.iter().map(|part| counters.consumed(part, *taken)).collect(),
         }
     }
 }

@@ -106,6 +106,9 @@ impl<'a> World<'a> {
         }
         if view.stage < Stage::Initialized {
             anticipate(view, claim, listed);
+        } else if convert::annotation(&claim.object.metadata, keys::REQUESTED_DRIVERS).is_some() {
+            // Devices that a DRA driver serves never show in its capacity, yet they count against the pool's limits.
+            complete(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
         }
         // A storage driver adds its own name for the zone some time after the node has joined.
         for (alias, key) in catalog.iter().flat_map(|catalog| &catalog.aliases) {
@@ -261,18 +264,20 @@ fn anticipate(view: &mut Node, claim: &ClaimEntry, listed: Option<&InstanceType>
     view.taints.retain(|taint| !lifts_by_itself(taint) && !startup.iter().any(|own| is_same(own, taint)));
     view.labels.entry(keys::HOSTNAME.into()).or_insert_with(|| view.name.clone());
     view.labels.extend(joiner_model::labels([(keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]));
-    let complete = |amounts: &mut Resources, expected: [Option<&Resources>; 3]| {
-        for (resource, amount) in expected.into_iter().flatten().flat_map(Resources::iter) {
-            if amounts.get(resource) == 0 {
-                amounts.set(resource.clone(), amount);
-            }
-        }
-    };
     complete(
         &mut view.allocatable,
         [Some(&claim.allocatable), listed.map(|it| &it.allocatable), Some(&claim.requests)],
     );
     complete(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
+}
+
+/// Gives each missing resource its first expected amount.
+fn complete(amounts: &mut Resources, expected: [Option<&Resources>; 3]) {
+    for (resource, amount) in expected.into_iter().flatten().flat_map(Resources::iter) {
+        if amounts.get(resource) == 0 {
+            amounts.set(resource.clone(), amount);
+        }
+    }
 }
 
 pub(super) fn lifts_by_itself(taint: &Taint) -> bool {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use joiner_model::Text;
 
-use super::{Amount, Meta, NodeSelector, Toleration, wire};
+use super::{Amount, Amounts, Meta, NodeSelector, Toleration, wire};
 
 wire! {
     struct ResourceClaim {
@@ -45,7 +45,11 @@ wire! {
         count: Option<i64>,
         admin_access: bool,
         tolerations: Vec<Toleration>,
-        capacity: Option<Unread>,
+        capacity: CapacityRequests,
+    }
+
+    struct CapacityRequests {
+        requests: Amounts,
     }
 
     struct DeviceSelector {
@@ -61,9 +65,6 @@ wire! {
         match_attribute: Option<Text>,
         distinct_attribute: Option<Text>,
     }
-
-    /// Only its presence matters.
-    struct Unread {}
 
     struct ResourceClaimStatus {
         allocation: Option<Allocation>,
@@ -84,6 +85,10 @@ wire! {
         pool: Text,
         device: Text,
         admin_access: bool,
+        /// Empty if the claim has the device to itself.
+        #[serde(rename = "shareID")]
+        share_id: String,
+        consumed_capacity: Amounts,
     }
 
     struct Consumer {
@@ -110,6 +115,7 @@ wire! {
         pool: SlicePool,
         node_name: Text,
         devices: Vec<Device>,
+        shared_counters: Vec<CounterSet>,
     }
 
     struct SlicePool {
@@ -123,7 +129,7 @@ wire! {
         attributes: BTreeMap<Text, DeviceAttribute>,
         capacity: BTreeMap<Text, DeviceCapacity>,
         taints: Vec<DeviceTaint>,
-        consumes_counters: Vec<Unread>,
+        consumes_counters: Vec<CounterUse>,
         allow_multiple_allocations: bool,
     }
 
@@ -135,6 +141,33 @@ wire! {
     }
 
     struct DeviceCapacity {
+        value: Amount,
+        request_policy: RequestPolicy,
+    }
+
+    struct RequestPolicy {
+        default: Option<Amount>,
+        valid_values: Vec<Amount>,
+        valid_range: ValidRange,
+    }
+
+    struct ValidRange {
+        min: Amount,
+        max: Option<Amount>,
+        step: Amount,
+    }
+
+    struct CounterSet {
+        name: Text,
+        counters: BTreeMap<Text, Counter>,
+    }
+
+    struct CounterUse {
+        counter_set: Text,
+        counters: BTreeMap<Text, Counter>,
+    }
+
+    struct Counter {
         value: Amount,
     }
 

@@ -223,3 +223,18 @@ fn the_first_graviton_does_not_boot_al2023() {
     };
     assert_eq!(["AL2023", "AL2"].map(boots), [false, true]);
 }
+
+#[test]
+fn nvidia_gpus_are_listed_as_their_dra_driver_publishes_them() {
+    let catalog = catalog(json!({"spec": {}}));
+    for listed in &catalog.types {
+        let count: i64 = listed.devices.iter().map(|devices| i64::from(devices.count)).sum();
+        assert_eq!(count, listed.capacity.get(keys::NVIDIA_GPU), "{}", listed.name);
+    }
+    let gpus = |name| json!(catalog.instance_type(name).expect("a known type").devices[0]);
+    let l4 = gpus("g6.12xlarge");
+    assert_eq!([&l4["driver"], &l4["capacity"]["memory"]], ["gpu.nvidia.com", "23034Mi"]);
+    assert_eq!(l4["attributes"]["productName"], json!({"string": "NVIDIA L4"}));
+    assert_eq!(gpus("p4de.24xlarge")["capacity"]["memory"], "81920Mi");
+    assert_eq!(gpus("g7e.2xlarge")["attributes"], json!({"type": {"string": "gpu"}}));
+}

@@ -45,8 +45,10 @@ impl Case<'_> {
                 let object = format!("PersistentVolumeClaim {}/{claim}", self.pod.namespace);
                 (Edit { object, change: "have it exist and be usable".to_owned() }, self.snapshot.clone())
             }
-            // What the claim would ask for once it is mended is not known, so no fix can be tried.
-            Obstacle::Device { .. } | Obstacle::UnsimulatedDevice { .. } => return None,
+            // What the claim would ask for once it is mended is not known, so that cannot be tried.
+            Obstacle::Device { object, .. } | Obstacle::UnsimulatedDevice { object, .. } => {
+                self.in_pod(format!("do without {object}"), |_| {})
+            }
             Obstacle::BackOff { .. } => return None,
         };
         change::pods(&mut snapshot, |pod| pod.obstacle.as_deref() == Some(obstacle), |pod| pod.obstacle = None);

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use joiner_model::{AffinityTerm, GangRefusal, DeviceRefusal, Node, Obstacle, Plan, Pod, Refusal, Role, Snapshot, Stay, Unschedulable};
+use joiner_model::{
+    AffinityTerm, DeviceRefusal, GangRefusal, Node, Obstacle, Plan, Pod, Refusal, Role, Snapshot, Stay, Unschedulable,
+};
 
 use crate::change::all_pods;
 use crate::kind;
@@ -86,9 +88,13 @@ pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulab
             let takers = snapshot.daemons.iter().filter(|it| it.shape.host_ports.iter().any(|it| it.port == *port));
             takers.map(|daemon| format!("DaemonSet {}/{}", daemon.namespace, daemon.name)).collect()
         }
-        Refusal::Devices(DeviceRefusal::Allocated { claim } | DeviceRefusal::Shared { claim }) => vec![claim.to_string()],
-        Refusal::Devices(DeviceRefusal::Unknown | DeviceRefusal::Unsimulated { .. }) => return vec![pool(name), itself],
-        Refusal::Devices(_) => distinct(pod.shape.devices.iter().flat_map(|it| &it.claims).map(|it| it.object.to_string())),
+        Refusal::Devices(DeviceRefusal::Allocated { claim } | DeviceRefusal::Shared { claim }) => {
+            vec![claim.to_string()]
+        }
+        Refusal::Devices(DeviceRefusal::Unknown) => return vec![pool(name), itself],
+        Refusal::Devices(_) => {
+            distinct(pod.shape.devices.iter().flat_map(|it| &it.claims).map(|it| it.object.to_string()))
+        }
         Refusal::Repelled { key } => repellers(snapshot, pod, key),
         Refusal::Label { key, .. } if !selects_on(pod, key) => pod.volumes.iter().map(|it| claim(&it.volume)).collect(),
         Refusal::Unusable(_)

@@ -3,6 +3,7 @@
 
 mod classes;
 mod cluster;
+mod devices;
 mod errors;
 mod examples;
 mod explain;
