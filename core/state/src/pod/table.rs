@@ -296,6 +296,10 @@ impl Pods {
         }
         for key in &entry.read {
             withdraw(&mut self.readers, key, &uid);
+            // A standby takes no snapshot, and so never gets to `refresh`.
+            if !self.readers.contains_key(key) {
+                self.changed.remove(key);
+            }
         }
         Some(entry)
     }

@@ -184,3 +184,29 @@ fn any_history_gives_the_snapshot_of_a_fresh_index() {
         }
     }
 }
+
+/// A standby takes no snapshots.
+#[test]
+fn nothing_is_kept_of_objects_that_are_long_gone() {
+    for takes_snapshots in [true, false] {
+        let mut cluster = Cluster::new();
+        for round in 0..40 {
+            let name = format!("round-{round}-x");
+            let (scoped, volume) = (format!("{name}/{name}"), format!("persistentVolumeClaim: {{claimName: {name}}}"));
+            let metadata = format!("metadata: {{labels: {{app: {name}}}, {}}}", owned_by("ReplicaSet", &name));
+            cluster.pool(&name, "");
+            cluster.managed(&name, "");
+            cluster.bound(&scoped, &name, &format!("{metadata}, spec: {{volumes: [{{name: data, {volume}}}]}}"));
+            let others = [(Kind::PersistentVolumeClaim, &scoped), (Kind::ReplicaSet, &scoped), (Kind::CSINode, &name)];
+            others.iter().for_each(|(kind, name)| _ = cluster.apply(*kind, name, ""));
+            if takes_snapshots {
+                cluster.snapshot();
+            }
+            let claim = format!("{name}-claim");
+            let own = [(Kind::Pod, &scoped), (Kind::Node, &name), (Kind::NodeClaim, &claim), (Kind::NodePool, &name)];
+            others.iter().chain(&own).for_each(|(kind, name)| _ = cluster.delete(*kind, name));
+        }
+        let index = format!("{:?}", cluster.index);
+        assert!(!index.contains("round-0-x"), "{index}");
+    }
+}
