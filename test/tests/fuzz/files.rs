@@ -1,0 +1,83 @@
+//! Manifests and snapshots, as `joiner` reads them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use joiner::{Explanation, Options, Target};
+use serde_json::Value;
+
+use crate::{Mutator, fuzz};
+
+#[path = "../scenarios/file.rs"]
+#[expect(dead_code, reason = "only the input is needed")]
+mod scenario;
+
+static NO_FLAGS: LazyLock<Options> = LazyLock::new(|| Options::from_flags([""; 0]).expect("no flag is required"));
+
+const MANIFESTS: [&str; 3] = [
+    "%YAML 1.1\n---\nitems:\n- &base\n  apiVersion: v1\n  kind: Pod\n  metadata: {name: \"a\\u00e9\", name: 'b'}\n  spec:\n    \
+     containers:\n    - args: [0x1F, 0o7, 1_0, -.5e3, ~, on, !!str 1]\n      env: |+\n        two\n\n        lines\n\
+     - <<: [*base]\n  ? key\n  : >-\n    folded\nkind: List\napiVersion: v1\n...\n",
+    r#"{"apiVersion":"v1","kind":"PodList","items":[{"metadata":{"name":"a\n\ud834\udd1e","name":1e3},"spec":{"containers":[{"args":[null,true,-0.5]}]}},
+       {"kind":"List","items":[{"apiVersion":"v1","kind":"Pod"}]}]} [{"apiVersion":"v1","kind":"Pod"}]"#,
+    "# A comment\r\napiVersion: apps/v1\r\nkind: Deployment\r\nmetadata:\r\n  name: web\r\nspec:\r\n  containers:\r\n    - args:\r\n        - a\r\n",
+];
+
+#[test]
+fn manifests() {
+    fuzz("manifests", |mutator| mutator.texts(&MANIFESTS, 80), read_manifests);
+}
+
+fn read_manifests(text: &str) -> bool {
+    let lines = 1 + text.matches(['\n', '\r']).count();
+    let outcome = joiner_manifests::read_text("input", text.to_owned(), &mut |object| {
+        assert!(object.value["kind"].is_string() && object.value["apiVersion"].is_string());
+        for field in object.repeated.iter().map(String::as_str).chain(["spec.containers[0].args[1]"]) {
+            assert!(object.origin.diagnose(field, "").line.is_some_and(|line| (1..=lines + 1).contains(&line)));
+        }
+        Ok(())
+    });
+    outcome.is_ok()
+}
+
+/// Those of the scenarios, which between them have every kind and rule.
+#[test]
+fn snapshots() -> Result<()> {
+    let mut paths = Vec::new();
+    for topic in fs::read_dir(scenario::folder())? {
+        paths.extend(fs::read_dir(topic?.path()).into_iter().flatten().flatten().map(|entry| entry.path()));
+    }
+    paths.sort();
+    let batch = |mutator: &mut Mutator| {
+        let path: &PathBuf = mutator.pick(&paths);
+        let snapshot = record(path).expect("a scenario has a snapshot");
+        [mutator.trees(&snapshot, 24), mutator.texts(&[snapshot.to_string()], 4)].concat()
+    };
+    fuzz("snapshots", batch, plan_and_explain);
+    Ok(())
+}
+
+fn record(path: &Path) -> Result<Value> {
+    let mut snapshot = Vec::new();
+    scenario::Scenario::read_with(path, |list, flags| {
+        let input = tempfile::NamedTempFile::new()?;
+        fs::write(&input, list)?;
+        let options = Options::from_flags(flags.into_iter().chain([format!("-f={}", input.path().display())]))?;
+        joiner::record(&options)?.write(&mut snapshot)?;
+        Ok(joiner::load_text("snapshot", str::from_utf8(&snapshot)?, &NO_FLAGS)?)
+    })?;
+    Ok(serde_json::from_slice(&snapshot)?)
+}
+
+fn plan_and_explain(text: &str) -> bool {
+    let Ok(loaded) = joiner::load_text("snapshot", text, &NO_FLAGS) else { return false };
+    let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
+    let pods = plan.unschedulable.iter().take(1).map(|it| format!("pod/{}", it.pod));
+    for target in pods.chain(plan.kept.iter().take(1).map(|it| format!("node/{}", it.node))) {
+        // A damaged name may not be one that can be asked for.
+        let _ = Target::parse(&target, None).and_then(|target| Explanation::of(&loaded, &plan, &target));
+    }
+    true
+}
