@@ -11,7 +11,10 @@ mod objects;
 pub(crate) mod own;
 mod process;
 mod registry;
+mod scrape;
 pub(crate) mod work;
+
+use std::time::{Duration, Instant};
 
 use joiner_crds::NodeClaim;
 use joiner_model::{Timestamp, keys};
@@ -21,10 +24,13 @@ use karpenter::{
     POD_STARTUP,
 };
 pub use metric::{Counter, Gauge, Histogram, Metric, Summary};
-pub(crate) use registry::Scrape;
+pub(crate) use scrape::Scrape;
 
 use crate::objects::{has_taint, label, node_label, pool_of};
 use crate::state::{Role, State};
+
+/// How long a deleted pool's or class's series keep their last values, so that Prometheus sees them.
+const AFTERLIFE: Duration = Duration::from_secs(300);
 
 /// The metrics that the controller has with every provider.
 pub fn all() -> impl Iterator<Item = &'static Metric> {
@@ -94,6 +100,8 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
                 CLAIM_TERMINATION.observe(&[pool], deleted.map_or(0.0, |at| seconds_since(state, at.0)));
             }
         }
+        // Nobody may be scraping.
+        Change::Pool(change) if change.new.is_none() => forget_the_deleted(state),
         Change::Pool(_) | Change::Other(_) => {}
     }
     if !state.options.disable_cluster_state_observability {
@@ -101,7 +109,18 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
     }
 }
 
+/// Where pools or classes come and go, their series would otherwise pile up.
+fn forget_the_deleted(state: &State) {
+    let Some(quiet_since) = Instant::now().checked_sub(AFTERLIFE) else { return };
+    let (pool_label, class_label) = (snake_case(keys::NODE_POOL), snake_case(&state.class_label));
+    registry::forget(quiet_since, |label, name| match label {
+        _ if label == "nodepool" || label == pool_label => state.index.pool(name).is_none(),
+        _ => label == class_label && state.classes.get(name).is_none(),
+    });
+}
+
 pub(crate) fn scrape(state: &mut State) -> Scrape {
+    forget_the_deleted(state);
     let mut scrape = Scrape::of_names_from(if state.options.dry_run { own::PREFIX } else { "" });
     replica(state, &mut scrape);
     process::scrape(&mut scrape);

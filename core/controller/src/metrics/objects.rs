@@ -1,15 +1,18 @@
 //! Gauges of single pools, nodes and pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use joiner_model::{Price, Resources, Role, keys};
+use joiner_model::{Price, Resources, Role, Text, keys};
+use joiner_state::{NodeRecord, PodRecord};
 
 use super::karpenter::{
     ALLOCATABLE, DAEMON_LIMITS, DAEMON_REQUESTS, POD_LIMITS, POD_REQUESTS, POD_STATE, POOL_LIMIT, POOL_USAGE,
     SYSTEM_OVERHEAD,
 };
 use super::own::{HOURLY_COST, UNPRICED_NODES};
-use super::{Gauge, Scrape, borrowed, snake_case};
+use super::scrape::Writer;
+use super::{Gauge, Scrape, snake_case};
 use crate::objects::{amounts, name_of, node_label};
 use crate::state::State;
 
@@ -24,25 +27,21 @@ const WELL_KNOWN: [&str; 8] = [
     keys::OS,
 ];
 
-fn by_resource<'a>(
-    scrape: &mut Scrape,
-    gauge: &Gauge,
-    labels: &[(&str, &str)],
-    amounts: impl Iterator<Item = (&'a str, i64)>,
-) {
+fn by_resource<'a>(write: &mut Writer<'_>, labels: &[(&str, &str)], amounts: impl Iterator<Item = (&'a str, i64)>) {
     for (resource, amount) in amounts {
         let value = if resource == keys::CPU { amount as f64 / 1000.0 } else { amount as f64 };
         let resource = resource.to_lowercase().replace('-', "_");
-        scrape.gauge(gauge, &[labels, &[("resource_type", &resource)]].concat(), value);
+        write(&[labels, &[("resource_type", &resource)]].concat(), value);
     }
 }
 
 pub(super) fn pools(state: &State, scrape: &mut Scrape) {
     for pool in state.index.pools() {
-        let labels = [("nodepool", name_of(&**pool))];
-        let usage = amounts(pool.status.as_ref().and_then(|status| status.resources.as_ref()));
-        by_resource(scrape, &POOL_USAGE, &labels, usage);
-        by_resource(scrape, &POOL_LIMIT, &labels, amounts(pool.spec.limits.as_ref()));
+        let usage = pool.status.as_ref().and_then(|status| status.resources.as_ref());
+        for (gauge, list) in [(&POOL_USAGE, usage), (&POOL_LIMIT, pool.spec.limits.as_ref())] {
+            let labels = [("nodepool", name_of(&**pool))];
+            by_resource(&mut |labels, value| scrape.gauge(gauge, labels, value), &labels, amounts(list));
+        }
     }
 }
 
@@ -62,75 +61,85 @@ pub(super) fn cost(state: &State, scrape: &mut Scrape) {
     scrape.gauge(&UNPRICED_NODES, &[mode], unpriced.into());
 }
 
+/// A node, and whether it is managed.
+type Host = (Arc<NodeRecord>, bool);
+
+fn text(is_true: bool) -> &'static str {
+    if is_true { "true" } else { "false" }
+}
+
 pub(super) fn nodes(state: &State, scrape: &mut Scrape) {
     // Of two keys with the same last part, the standard one wins.
     let all_keys = state.index.settings().well_known.iter().map(|key| &**key).chain(WELL_KNOWN);
-    let columns: BTreeMap<_, _> =
-        all_keys.map(|key| (snake_case(key.rsplit('/').next().unwrap_or(key)), key)).collect();
-    for node in state.index.nodes() {
-        let managed = if state.manages(node) { "true" } else { "false" };
-        let mut labels = vec![("node_name", &*node.name), ("phase", ""), ("managed", managed)];
-        let known = columns.iter().filter(|(column, _)| !labels.iter().any(|(taken, _)| taken == column));
-        let known: Vec<_> = known.map(|(column, key)| (column, node_label(node, key))).collect();
-        labels.extend(borrowed(&known));
-
-        let [mut pod_requests, mut pod_limits, mut daemon_requests, mut daemon_limits]: [Resources; 4] =
-            Default::default();
-        for record in state.index.pods_on(&node.name).filter(|record| !record.is_finished()) {
-            pod_requests.add(&record.pod.shape.requests);
-            pod_limits.add(&record.limits);
-            if record.pod.role == Role::Daemon {
-                daemon_requests.add(&record.pod.shape.requests);
-                daemon_limits.add(&record.limits);
-            }
-        }
-        // Karpenter counts the pods among the limits too.
-        pod_limits.set(keys::PODS, pod_requests.get(keys::PODS));
-        daemon_limits.set(keys::PODS, daemon_requests.get(keys::PODS));
-        let mut overhead = node.capacity.clone();
-        overhead.add_times(&node.allocatable, -1);
-        let gauges = [
-            (&ALLOCATABLE, &node.allocatable),
-            (&SYSTEM_OVERHEAD, &overhead),
-            (&POD_REQUESTS, &pod_requests),
-            (&POD_LIMITS, &pod_limits),
-            (&DAEMON_REQUESTS, &daemon_requests),
-            (&DAEMON_LIMITS, &daemon_limits),
-        ];
-        for (gauge, resources) in gauges {
-            by_resource(scrape, gauge, &labels, resources.iter().map(|(name, amount)| (&**name, amount)));
-        }
+    let mut columns: BTreeMap<_, _> =
+        all_keys.map(|key| (snake_case(key.rsplit('/').next().unwrap_or(key)), key.to_owned())).collect();
+    columns.retain(|column, _| !ALLOCATABLE.metric().labels().contains(&column.as_str()));
+    let row = |node: &Arc<NodeRecord>| (node.clone(), state.manages(node), node_amounts(state, node));
+    let rows: Arc<[_]> = state.index.nodes().map(row).collect();
+    for (at, gauge) in NODE_GAUGES.into_iter().enumerate() {
+        let columns = columns.clone();
+        scrape.gauge_of_each(gauge, rows.clone(), move |(node, is_managed, amounts), write| {
+            let mut labels = vec![("node_name", &*node.name), ("phase", ""), ("managed", text(*is_managed))];
+            labels.extend(columns.iter().map(|(column, key)| (column.as_str(), node_label(node, key))));
+            by_resource(write, &labels, amounts[at].iter().map(|(name, amount)| (&**name, amount)));
+        });
     }
 }
 
-pub(super) fn pods(state: &State, scrape: &mut Scrape) {
-    let text = |is_true| if is_true { "true" } else { "false" };
-    for record in state.index.pods() {
-        let node = record.node.as_ref().and_then(|name| state.index.node(name));
-        let of_node = |key| node.map_or("", |node| node_label(node, key));
-        let owner = record.pod.owner.as_ref().map(|owner| {
-            let api = match &*owner.kind {
-                "ReplicaSet" | "StatefulSet" | "DaemonSet" => "/apis/apps/v1",
-                "Job" => "/apis/batch/v1",
-                _ => "",
-            };
-            format!("{api}/namespaces/{}/{}s/{}", owner.namespace, owner.kind.to_lowercase(), owner.name)
-        });
-        let labels = [
-            ("name", &*record.pod.name),
-            ("namespace", &*record.pod.namespace),
-            ("owner", owner.as_deref().unwrap_or_default()),
-            ("node", record.node.as_deref().unwrap_or_default()),
-            ("nodepool", of_node(keys::NODE_POOL)),
-            ("zone", of_node(keys::ZONE)),
-            ("arch", of_node(keys::ARCH)),
-            ("capacity_type", of_node(keys::CAPACITY_TYPE)),
-            ("instance_type", of_node(keys::INSTANCE_TYPE)),
-            ("phase", &format!("{:?}", record.phase)),
-            ("scheduled", text(record.node.is_some())),
-            ("ready", text(record.ready.is_some())),
-            ("managed", text(node.is_some_and(|node| state.manages(node)))),
-        ];
-        scrape.gauge(&POD_STATE, &labels, 1.0);
+static NODE_GAUGES: [&Gauge; 6] =
+    [&ALLOCATABLE, &SYSTEM_OVERHEAD, &POD_REQUESTS, &POD_LIMITS, &DAEMON_REQUESTS, &DAEMON_LIMITS];
+
+/// In the order of [`NODE_GAUGES`].
+fn node_amounts(state: &State, node: &NodeRecord) -> [Resources; 6] {
+    let [mut pod_requests, mut pod_limits, mut daemon_requests, mut daemon_limits]: [Resources; 4] = Default::default();
+    for record in state.index.pods_on(&node.name).filter(|record| !record.is_finished()) {
+        pod_requests.add(&record.pod.shape.requests);
+        pod_limits.add(&record.limits);
+        if record.pod.role == Role::Daemon {
+            daemon_requests.add(&record.pod.shape.requests);
+            daemon_limits.add(&record.limits);
+        }
     }
+    // Karpenter counts the pods among the limits too.
+    pod_limits.set(keys::PODS, pod_requests.get(keys::PODS));
+    daemon_limits.set(keys::PODS, daemon_requests.get(keys::PODS));
+    let mut overhead = node.capacity.clone();
+    overhead.add_times(&node.allocatable, -1);
+    [node.allocatable.clone(), overhead, pod_requests, pod_limits, daemon_requests, daemon_limits]
+}
+
+pub(super) fn pods(state: &State, scrape: &mut Scrape) {
+    let hosts: HashMap<Text, Host> =
+        state.index.nodes().map(|node| (node.name.clone(), (node.clone(), state.manages(node)))).collect();
+    scrape.gauge_of_each(&POD_STATE, state.index.pods().cloned().collect(), move |record, write| {
+        pod(record, record.node.as_ref().and_then(|name| hosts.get(name)), write);
+    });
+}
+
+fn pod(record: &PodRecord, host: Option<&Host>, write: &mut Writer<'_>) {
+    let of_node = |key| host.map_or("", |(node, _)| node_label(node, key));
+    let owner = record.pod.owner.as_ref().map(|owner| {
+        let api = match &*owner.kind {
+            "ReplicaSet" | "StatefulSet" | "DaemonSet" => "/apis/apps/v1",
+            "Job" => "/apis/batch/v1",
+            _ => "",
+        };
+        format!("{api}/namespaces/{}/{}s/{}", owner.namespace, owner.kind.to_lowercase(), owner.name)
+    });
+    let labels = [
+        ("name", &*record.pod.name),
+        ("namespace", &*record.pod.namespace),
+        ("owner", owner.as_deref().unwrap_or_default()),
+        ("node", record.node.as_deref().unwrap_or_default()),
+        ("nodepool", of_node(keys::NODE_POOL)),
+        ("zone", of_node(keys::ZONE)),
+        ("arch", of_node(keys::ARCH)),
+        ("capacity_type", of_node(keys::CAPACITY_TYPE)),
+        ("instance_type", of_node(keys::INSTANCE_TYPE)),
+        ("phase", &format!("{:?}", record.phase)),
+        ("scheduled", text(record.node.is_some())),
+        ("ready", text(record.ready.is_some())),
+        ("managed", text(host.is_some_and(|(_, is_managed)| *is_managed))),
+    ];
+    write(&labels, 1.0);
 }

@@ -8,6 +8,7 @@ use std::fmt::Write;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::Scrape;
 use super::metric::{Counter, Gauge, Histogram, LabelPairs, Metric, Summary};
 use crate::lock;
 
@@ -29,13 +30,16 @@ struct Series {
     count: u64,
     buckets: Vec<u64>,
     recent: VecDeque<(Instant, f64)>,
+    changed: Option<Instant>,
 }
 
 fn update(metric: &Metric, labels: LabelPairs, change: impl FnOnce(&mut Series)) {
     metric.check(labels);
     let mut registry = lock(&REGISTRY);
     let family = registry.entry(metric.name()).or_insert_with(|| Family { metric: *metric, series: BTreeMap::new() });
-    change(family.series.entry(render(labels)).or_default());
+    let series = family.series.entry(render(labels)).or_default();
+    series.changed = Some(Instant::now());
+    change(series);
 }
 
 impl Counter {
@@ -123,54 +127,32 @@ fn as_go_writes(bound: f64) -> String {
     if 0.0 < bound && bound < 1e-4 { format!("{bound:e}").replace("e-", "e-0") } else { bound.to_string() }
 }
 
-/// The text of one scrape. Gauges of single objects are written straight to it, so none outlives its object.
-pub(crate) struct Scrape {
-    /// Metrics whose name starts otherwise are left out.
-    prefix: &'static str,
-    families: BTreeMap<&'static str, String>,
-}
-
-impl Scrape {
-    pub(crate) fn of_names_from(prefix: &'static str) -> Self {
-        Self { prefix, families: BTreeMap::new() }
-    }
-
-    pub(crate) fn gauge(&mut self, gauge: &Gauge, labels: LabelPairs, value: f64) {
-        self.write(gauge.metric(), labels, value);
-    }
-
-    /// For a total that is kept elsewhere.
-    pub(super) fn counter(&mut self, counter: &Counter, labels: LabelPairs, total: f64) {
-        self.write(counter.metric(), labels, total);
-    }
-
-    fn write(&mut self, metric: &Metric, labels: LabelPairs, value: f64) {
-        metric.check(labels);
-        sample(self.family(metric), metric.name(), "", &render(labels), value);
-    }
-
-    fn family(&mut self, metric: &Metric) -> &mut String {
-        let (name, help, kind) = (metric.name(), metric.help(), metric.kind());
-        self.families.entry(name).or_insert_with(|| format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"))
-    }
-
-    /// Adds the metrics that are kept between scrapes.
-    pub(crate) fn finish(mut self) -> String {
-        for Family { metric, series } in lock(&REGISTRY).values() {
-            let text = self.family(metric);
-            series.iter().for_each(|(labels, series)| series.write(text, metric, labels));
-        }
-        self.families.into_iter().filter(|(name, _)| name.starts_with(self.prefix)).map(|(_, text)| text).collect()
+pub(super) fn write_all(scrape: &mut Scrape) {
+    for Family { metric, series } in lock(&REGISTRY).values() {
+        let text = scrape.family(metric);
+        series.iter().for_each(|(labels, series)| series.write(text, metric, labels));
     }
 }
 
-fn sample(text: &mut String, name: &str, suffix: &str, labels: &str, value: f64) {
+/// Drops the series that have not changed since `quiet_since`, and have a label for which `names_nothing` holds.
+pub(super) fn forget(quiet_since: Instant, names_nothing: impl Fn(&str, &str) -> bool) {
+    // A comma or a quote in a value spoils the split, but never into a pair that looks whole: quotes are escaped.
+    let is_orphan = |labels: &str| {
+        let mut pairs = labels.split(',').filter_map(|pair| pair.strip_suffix('"')?.split_once("=\""));
+        pairs.any(|(key, value)| !value.is_empty() && names_nothing(key, value))
+    };
+    for family in lock(&REGISTRY).values_mut() {
+        family.series.retain(|labels, series| series.changed > Some(quiet_since) || !is_orphan(labels));
+    }
+}
+
+pub(super) fn sample(text: &mut String, name: &str, suffix: &str, labels: &str, value: f64) {
     let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
     // Writing to a String cannot fail.
     let _ = writeln!(text, "{name}{suffix}{open}{labels}{close} {value}");
 }
 
-fn render(labels: LabelPairs) -> String {
+pub(super) fn render(labels: LabelPairs) -> String {
     let mut text = String::new();
     for (key, value) in labels {
         text.extend([if text.is_empty() { "" } else { "," }, key, "=\""]);
@@ -201,7 +183,7 @@ mod tests {
         }
         let mut scrape = Scrape::of_names_from("t_");
         scrape.gauge(&Gauge::new("t_gauge", &[], "Level."), &[], 1.5);
-        let text = scrape.finish();
+        let text = String::from_iter(scrape.finish());
         let lines = [
             "# TYPE t_total counter",
             r#"t_total{pool="a\"b\\\n"} 1"#,
@@ -217,5 +199,16 @@ mod tests {
         for line in lines {
             assert!(text.lines().any(|found| found == line), "{line} is not in\n{text}");
         }
+    }
+
+    #[test]
+    fn a_series_goes_once_it_is_quiet_and_what_it_names_is_gone() {
+        let counter = Counter::new("forgotten_total", &["team", "zone"], "Count.");
+        ["", "gone", "there"].iter().for_each(|team| counter.inc(&[("team", team), ("zone", "gone")]));
+        let quiet_since = Instant::now();
+        counter.inc(&[("team", "just-gone"), ("zone", "a")]);
+        forget(quiet_since, |key, value| key == "team" && value != "there");
+        let text = String::from_iter(Scrape::of_names_from("forgotten_").finish());
+        assert_eq!(Vec::from_iter(text.lines().filter_map(|line| line.split('"').nth(1))), ["", "just-gone", "there"]);
     }
 }

@@ -14,7 +14,8 @@ pub(super) fn page() -> String {
         "# Metrics\n\nThe controller serves these at `/metrics`, in Prometheus' text format. Most appear with their \
         first use. CPU is in cores, and prices are in dollars an hour. *Node labels* are one more label for each \
         well-known label of the provider's nodes, such as `nodepool` and `zone`.\n\n\
-        Shadow mode serves only those that start with `joiner_`.\n\n\
+        Shadow mode serves only those that start with `joiner_`. A series that names a deleted NodePool or \
+        node class goes 5 minutes after its last change.\n\n\
         ## Joiner's own\n\n{}\n## Karpenter's\n\n{}\n## Of the AWS provider\n\n{}\n\
         ## Of conditions and the runtime\n\n{}",
         core(|name| name.starts_with("joiner_")),
