@@ -30,8 +30,8 @@ pub(super) struct Report {
     untold: Vec<Kept>,
     /// By node and kind of reason.
     muted_until: HashMap<(Text, Discriminant<Stay>), Timestamp>,
-    /// When each node last had an event.
-    told: HashMap<Text, Timestamp>,
+    /// When each node last had an event, and for which kind of reason.
+    told: HashMap<Text, (Timestamp, Discriminant<Stay>)>,
     next_turn: Timestamp,
 }
 
@@ -125,17 +125,21 @@ fn summary(plan: &Disruption) -> String {
     format!("removes {old} node(s), launches {new}, moves {pods} pod(s) and saves {}", plan.saving)
 }
 
-pub(super) fn searched(state: &mut State, gauges: Gauges, plan: &Plan, seconds: f64) {
+/// `is_idle` says that nothing has changed since the search before.
+pub(super) fn searched(state: &mut State, gauges: Gauges, plan: &Plan, seconds: f64, is_idle: bool) {
     SEARCH_TIME.observe(&[("reason", "underutilized"), ("consolidation_type", "multi")], seconds);
     tracing::debug!(seconds, moves = plan.disruptions.len(), kept = plan.kept.len(), "searched for moves");
     let (report, now) = (&mut state.disruption.report, state.now);
     report.gauges = gauges;
     report.muted_until.retain(|_, until| now < *until);
     report.told.retain(|node, _| state.index.node(node).is_some());
-    let is_due = |kept: &&Kept| !report.muted_until.contains_key(&(kept.node.clone(), discriminant(&kept.reason)));
+    let is_due = |Kept { node, reason }: &&Kept| {
+        let is_repeat = report.told.get(node).is_some_and(|(_, kind)| *kind == discriminant(reason));
+        !(is_idle && is_repeat || report.muted_until.contains_key(&(node.clone(), discriminant(reason))))
+    };
     report.untold = plan.kept.iter().filter(is_due).cloned().collect();
     // When there are too many to tell before the next search, every node still gets its turn.
-    report.untold.sort_by_key(|kept| std::cmp::Reverse(report.told.get(&kept.node)));
+    report.untold.sort_by_key(|kept| std::cmp::Reverse(report.told.get(&kept.node).map(|(at, _)| *at)));
     state.queue.wake(Key::Report.into());
 }
 
@@ -171,7 +175,7 @@ fn tell_reason(state: &mut State, Kept { node, reason: stay }: Kept) {
     }
     let report = &mut state.disruption.report;
     report.muted_until.insert((node.clone(), discriminant(&stay)), state.now + SignedDuration::from_mins(minutes));
-    report.told.insert(node, state.now);
+    report.told.insert(node, (state.now, discriminant(&stay)));
 }
 
 /// What follows "it". One reason has a subject of its own.
@@ -262,4 +266,28 @@ pub(super) fn rolled_back(state: &mut State, it: &Move, trouble: &Trouble) {
     ROLLBACKS.inc(&labels(&it.plan));
     tracing::warn!(reason = label(it.plan.reason), nodes = it.plan.nodes.join(","), why = %trouble, "rolled back a move");
     on_nodes(state, &it.plan, reasons::ROLLED_BACK, format_args!("The move was rolled back, because {trouble}"));
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rig::Rig;
+
+    #[tokio::test]
+    async fn why_a_node_stays_is_repeated_only_while_the_cluster_changes() {
+        let mut rig = Rig::new();
+        rig.apply("v1", "Node", "a", json!({}));
+        let mut tells = |reason: Stay, is_idle: bool| {
+            rig.state.now += SignedDuration::from_hours(1);
+            let plan = Plan { kept: vec![Kept { node: "a".into(), reason }], ..Plan::default() };
+            searched(&mut rig.state, Gauges::default(), &plan, 0.0, is_idle);
+            matches!(tell_reasons(&mut rig.state), Step::At(_))
+        };
+        assert!(tells(Stay::NodeDoNotDisrupt, true));
+        assert!(!tells(Stay::NodeDoNotDisrupt, true));
+        assert!(tells(Stay::NodeDoNotDisrupt, false));
+        assert!(tells(Stay::Changed, true));
+    }
 }

@@ -76,7 +76,7 @@ pub(super) fn reconcile(state: &mut State) -> Step {
 }
 
 fn search(state: &mut State) -> Step {
-    state.disruption.search.changed = None;
+    let is_idle = state.disruption.search.changed.take().is_none();
     let (link, (snapshot, inputs)) = (state.link.clone(), state.snapshot());
     Step::run(async move {
         let solve = off_thread(move || {
@@ -89,7 +89,7 @@ fn search(state: &mut State) -> Step {
         link.ask(move |state| {
             let (took, gauges, plan) = outcome.inspect_err(|_| trigger(state, Urgency::Routine))?;
             SOLVE_TIME.observe(&[("controller", "disruption")], took.as_secs_f64());
-            report::searched(state, gauges, &plan, took.as_secs_f64());
+            report::searched(state, gauges, &plan, took.as_secs_f64(), is_idle);
             propose(state, plan, took.try_into().unwrap_or_default());
             Ok(())
         })
