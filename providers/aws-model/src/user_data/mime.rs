@@ -2,7 +2,7 @@
 
 use mail_parser::{MessageParser, MimeHeaders};
 
-use super::Error;
+use super::{Error, MOST_BYTES};
 
 pub(super) const SHELL: &str = "text/x-shellscript; charset=\"us-ascii\"";
 
@@ -15,16 +15,16 @@ impl Part {
     }
 
     /// A part that the node's parser stumbles over would hide ours, which comes after it.
-    fn from_lines(lines: &[&str]) -> Result<Self, Error> {
+    fn from_lines(number: usize, lines: &[&str]) -> Result<Self, Error> {
         let (headers, rest) = lines.split_at(lines.iter().position(|line| line.is_empty()).unwrap_or(lines.len()));
         let is_name =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         let is_header = |(index, line): &(usize, &&str)| {
             (*index > 0 && line.starts_with([' ', '\t'])) || line.split_once(':').is_some_and(|(name, _)| is_name(name))
         };
-        if let Some((_, line)) = headers.iter().enumerate().find(|line| !is_header(line)) {
-            let start: String = line.chars().take(80).collect();
-            return Err(invalid(&format!("{start:?} is not a MIME header; put an empty line before a part's content")));
+        if let Some((index, _)) = headers.iter().enumerate().find(|line| !is_header(line)) {
+            let place = format!("line {} of part {number}", index + 1);
+            return Err(invalid(&format!("{place} is not a MIME header; put an empty line before a part's content")));
         }
         let headers: String = headers.iter().map(|header| format!("{header}\n")).collect();
         Ok(Self(format!("{headers}\n{}", rest.get(1..).unwrap_or_default().join("\n"))))
@@ -44,7 +44,10 @@ pub(super) fn merge(own: &str, own_type: &str, last: Part) -> Result<String, Err
     };
     parts.push(last);
 
-    let is_free = |boundary: &String| parts.iter().all(|part| !part.0.contains(&format!("--{boundary}")));
+    // Each try reads all the text, and long text could hold thousands of boundaries. It is refused anyway.
+    let is_too_long = parts.iter().map(|part| part.0.len()).sum::<usize>() > MOST_BYTES;
+    let is_free =
+        |boundary: &String| is_too_long || parts.iter().all(|part| !part.0.contains(&format!("--{boundary}")));
     let boundary =
         ["//".to_owned()].into_iter().chain((0_u64..).map(|n| format!("//{n}//"))).find(is_free).unwrap_or_default();
     let body: String = parts.iter().map(|part| format!("--{boundary}\n{}\n", part.0)).collect();
@@ -57,7 +60,7 @@ fn split(message: &str) -> Result<Vec<Part>, Error> {
     let content_type = headers.as_ref().and_then(|headers| headers.content_type());
     let content_type = content_type.ok_or_else(|| invalid("its MIME headers have no Content-Type; add one"))?;
     if !content_type.ctype().eq_ignore_ascii_case("multipart") {
-        return Ok(vec![Part::from_lines(&lines)?]);
+        return Ok(vec![Part::from_lines(1, &lines)?]);
     }
     let boundary =
         content_type.attribute("boundary").ok_or_else(|| invalid("its Content-Type names no boundary; add one"))?;
@@ -65,11 +68,13 @@ fn split(message: &str) -> Result<Vec<Part>, Error> {
     let end = lines.iter().position(|line| line.trim_end() == closing);
     let pieces: Vec<_> = lines[..end.unwrap_or(lines.len())].split(|line| line.trim_end() == opening).skip(1).collect();
     if pieces.is_empty() && end.is_none() {
-        return Err(invalid(&format!("no line is {opening:?}, which its Content-Type names; start each part with it")));
+        return Err(invalid("no line has the boundary that its Content-Type names; start each part with -- and that"));
     }
-    pieces.into_iter().filter(|lines| lines.iter().any(|line| !line.trim().is_empty())).map(Part::from_lines).collect()
+    let pieces = (1..).zip(pieces).filter(|(_, lines)| lines.iter().any(|line| !line.trim().is_empty()));
+    pieces.map(|(number, lines)| Part::from_lines(number, lines)).collect()
 }
 
+/// It quotes nothing: the message reaches logs and events, and user data may hold secrets.
 fn invalid(fault: &str) -> Error {
     Error::Invalid(format!("spec.userData: {fault}"))
 }

@@ -174,8 +174,8 @@ fn user_data_that_no_node_could_use_is_refused_with_the_fix() {
         ("Bottlerocket", "a = 1\n#!/bin/sh\necho a".to_owned(), "spec.userData: line 3: "),
         ("Bottlerocket", "settings.kubernetes = 1".to_owned(), "kubernetes must be a table"),
         ("AL2", mime("\n\n--B\n"), "names no boundary"),
-        ("AL2", mime("; boundary=A\n\n--B\n\necho\n--B--"), "no line is \"--A\""),
-        ("AL2023", mime("; boundary=B\n\n--B\n#!/bin/sh\n--B--"), "\"#!/bin/sh\" is not a MIME header"),
+        ("AL2", mime("; boundary=A\n\n--B\n\necho\n--B--"), "no line has the boundary"),
+        ("AL2023", mime("; boundary=B\n\n--B\n#!/bin/sh\n--B--"), "line 1 of part 1 is not a MIME header"),
         ("AL2023", "a".repeat(16_000), "and EC2 takes 16384"),
         ("Custom", "a".repeat(16_385), "comes to 16385 bytes"),
     ];
@@ -184,6 +184,24 @@ fn user_data_that_no_node_could_use_is_refused_with_the_fix() {
         assert!(error.contains(expected), "{error}");
     }
     assert!(rendered(json!({"amiFamily": "Custom", "userData": "a".repeat(16_384)})).is_ok());
+}
+
+#[test]
+fn a_refusal_never_quotes_the_user_data() {
+    let cases = [
+        ("AL2023", "Content-Type: multipart/mixed; boundary=B\n\n--B\nexport TOKEN=hunter2\n--B--"),
+        ("AL2023", "Content-Type: text/x-shellscript\nexport TOKEN=hunter2"),
+        ("AL2", "Content-Type: multipart/mixed; boundary=hunter2\n\nhunter2"),
+        ("Bottlerocket", "token = hunter2"),
+        ("Bottlerocket", "token = \"hunter2"),
+        ("Bottlerocket", "hunter2 = 1\nhunter2 = 2"),
+        ("Bottlerocket", "hunter2 = 1\n[hunter2.a]"),
+        ("Bottlerocket", "settings = \"hunter2\""),
+    ];
+    for (family, own) in cases {
+        let error = rendered(json!({"amiFamily": family, "userData": own})).unwrap_err().to_string();
+        assert!(!error.contains("hunter2"), "{error}");
+    }
 }
 
 #[test]
