@@ -1,9 +1,9 @@
 //! What the controller needs of a cloud.
 //!
 //! The controller watches the provider's node classes and owns every NodeClaim and Node. A [`Provider`] only says
-//! what is for sale, and launches, finds and deletes machines. Only the leader calls it, each call has a deadline,
-//! and any call may be repeated after a crash. In shadow mode only [`Provider::catalog`], [`Provider::drift`] and
-//! [`Provider::refresh`] are called, so those three must change nothing.
+//! what is for sale, and launches, finds and deletes machines. Each call has a deadline, and any may be repeated
+//! after a crash. A standby calls only [`Provider::warm`]. Shadow mode adds [`Provider::catalog`], [`Provider::drift`]
+//! and [`Provider::refresh`], so those four must change nothing.
 
 mod error;
 mod instance;
@@ -71,6 +71,9 @@ pub trait Provider: Send + Sync + 'static {
     /// when it stops.
     async fn lead(&self);
 
-    /// The provider's own reading, such as keeping prices fresh. It runs beside [`Self::lead`], and in shadow mode.
+    /// The provider's own reading. It runs beside [`Self::lead`], and in shadow mode.
     async fn refresh(&self) {}
+
+    /// Reading that a new leader should not have to wait for, such as prices. It runs on every replica.
+    async fn warm(&self) {}
 }

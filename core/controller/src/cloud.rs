@@ -35,8 +35,7 @@ impl Cloud {
             LaunchError::ClassNotReady(_) => "NodeClassNotReadyError",
             LaunchError::Failed(error) => error.reason,
         };
-        self.may_write()?;
-        self.call("nodeclaim.lifecycle", "Create", self.provider.launch(launch), reason).await
+        self.as_leader(self.call("nodeclaim.lifecycle", "Create", self.provider.launch(launch), reason)).await?
     }
 
     pub(crate) async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
@@ -48,16 +47,15 @@ impl Cloud {
     }
 
     pub(crate) async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
-        self.may_write()?;
-        self.call("nodeclaim.lifecycle", "Delete", self.provider.delete(provider_id), reason).await
+        self.as_leader(self.call("nodeclaim.lifecycle", "Delete", self.provider.delete(provider_id), reason)).await?
     }
 
     pub(crate) async fn drift(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Option<String>, CloudError> {
         self.call("nodeclaim.disruption", "IsDrifted", self.provider.drift(claim, class), reason).await
     }
 
-    fn may_write(&self) -> Result<(), CloudError> {
-        self.mandate.check().map_err(|why| CloudError::new("NotLeader", why))
+    async fn as_leader<T>(&self, call: impl Future<Output = T>) -> Result<T, CloudError> {
+        self.mandate.guard(call).await.map_err(|why| CloudError::new("NotLeader", why))
     }
 
     async fn call<T, E: From<CloudError>>(

@@ -53,10 +53,10 @@ fn take_over(state: &mut State) {
     keys.extend(state.index.claims().map(|claim| Key::Claim(name_of(&**claim).into())));
     keys.extend(state.index.nodes().map(|node| Key::Node(node.name.clone())));
     keys.into_iter().for_each(|key| state.queue.wake(key));
+    provisioning::take_over(state);
     pools::recheck_all(state);
     steering::take_over(state);
     gangs::take_over(state);
-    provisioning::trigger(state);
     disruption::take_over(state);
     tracing::info!("synced, and leading");
 }

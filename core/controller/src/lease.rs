@@ -1,6 +1,8 @@
 //! Leader election on a Lease, with the timing of Kubernetes' own controllers, so that it excludes them too.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 use std::time::Duration;
 
 use joiner_model::Timestamp;
@@ -8,8 +10,9 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
 use kube::{Api, Client};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
+use crate::client::censor;
 use crate::lock;
 use crate::metrics::libraries::{LEADING, SLOW_RENEWALS};
 
@@ -18,6 +21,8 @@ const DURATION: Duration = Duration::from_secs(15);
 /// How long we act on one renewal. The difference is for writes that are already on their way.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
+/// How often a standby reads the lease. It learns of a release, and of the last renewal, this late at most.
+const STANDBY_POLL: Duration = Duration::from_millis(500);
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
 
 /// Whether this process may write. It runs out by itself, so a process that was frozen wakes up deposed.
@@ -30,8 +35,18 @@ pub(crate) enum Mandate {
 }
 
 impl Mandate {
-    /// Every write to the API server or the cloud asks here first.
-    pub(crate) fn check(&self) -> Result<(), &'static str> {
+    /// Every write to the API server or the cloud runs in here. It is dropped at whichever step it has reached when the
+    /// mandate ends, since a process may be frozen between deciding on a write and sending it.
+    pub(crate) async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, &'static str> {
+        let mut work = pin!(work);
+        std::future::poll_fn(|context| match self.check() {
+            Ok(()) => work.as_mut().poll(context).map(Ok),
+            Err(why) => Poll::Ready(Err(why)),
+        })
+        .await
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
         match self {
             Self::Unconditional => Ok(()),
             Self::Until(end) if Instant::now() < *lock(end) => Ok(()),
@@ -71,8 +86,13 @@ impl Election {
 
     pub(crate) async fn acquire(&mut self) {
         tracing::info!(lease = self.name, "waiting for the lease");
-        while self.attempt().await != Some(true) {
-            sleep(RETRY.mul_f64(1.0 + 0.2 * fastrand::f64())).await;
+        loop {
+            let next = match self.attempt().await {
+                Some(true) => break,
+                Some(false) => self.others_term().unwrap_or_else(Instant::now).min(Instant::now() + STANDBY_POLL),
+                None => Instant::now() + RETRY.mul_f64(1.0 + 0.2 * fastrand::f64()),
+            };
+            sleep_until(next).await;
         }
         LEADING.set(&[("name", &self.name)], 1.0);
         tracing::info!(lease = self.name, identity = self.identity, "acquired the lease");
@@ -81,8 +101,8 @@ impl Election {
     /// Renews the lease, and returns once it is lost.
     pub(crate) async fn keep(&mut self) {
         loop {
-            sleep(RETRY).await;
             let end = *lock(&self.mandate_end);
+            sleep_until(end.min(Instant::now() + RETRY)).await;
             if Instant::now() >= end {
                 break;
             }
@@ -123,7 +143,7 @@ impl Election {
                 return Some(ours);
             }
             Ok(Err(kube::Error::Api(status))) if status.code == 409 => return None,
-            Ok(Err(error)) => error.to_string(),
+            Ok(Err(error)) => censor(error).to_string(),
             Err(elapsed) => elapsed.to_string(),
         };
         tracing::error!(lease = self.name, error = problem, "cannot read or write the lease");
@@ -133,7 +153,7 @@ impl Election {
     async fn take_or_renew(&mut self) -> kube::Result<bool> {
         let Some(mut lease) = self.api.get_opt(&self.name).await? else {
             // Its holder may still be acting on the renewal that we last saw.
-            if self.is_anothers() {
+            if self.others_term().is_some() {
                 return Ok(false);
             }
             let mut lease = Lease { spec: Some(self.signed(LeaseSpec::default())), ..Lease::default() };
@@ -144,7 +164,7 @@ impl Election {
         if self.seen.as_ref().is_none_or(|(seen, _)| seen.spec != lease.spec) {
             self.seen = Some((lease.clone(), Instant::now()));
         }
-        if self.is_anothers() {
+        if self.others_term().is_some() {
             return Ok(false);
         }
         lease.spec = Some(self.signed(lease.spec.unwrap_or_default()));
@@ -152,11 +172,12 @@ impl Election {
         Ok(true)
     }
 
-    fn is_anothers(&self) -> bool {
-        let Some((Lease { spec: Some(spec), .. }, since)) = &self.seen else { return false };
+    /// When the lease expires, while another replica holds it.
+    fn others_term(&self) -> Option<Instant> {
+        let (Lease { spec: Some(spec), .. }, since) = self.seen.as_ref()? else { return None };
+        spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity)?;
         let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
-        spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty() && *holder != self.identity)
-            && since.elapsed() < seconds.map_or(DURATION, Duration::from_secs)
+        Some(*since + seconds.map_or(DURATION, Duration::from_secs)).filter(|end| Instant::now() < *end)
     }
 
     fn signed(&self, mut spec: LeaseSpec) -> LeaseSpec {
@@ -167,5 +188,23 @@ impl Election {
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
         LeaseSpec { renew_time: now, lease_duration_seconds: Some(DURATION.as_secs() as i32), ..spec }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_that_began_under_a_mandate_goes_no_further_once_that_has_ended() {
+        let end = Arc::new(Mutex::new(Instant::now() + DURATION));
+        let (mandate, (connect, connected)) = (Mandate::Until(end.clone()), tokio::sync::oneshot::channel());
+        let mut write = pin!(mandate.guard(connected.map(|_| "sent")));
+        assert_eq!((&mut write).now_or_never(), None);
+        *lock(&end) = Instant::now();
+        connect.send(()).unwrap();
+        assert_eq!(write.await, Err("this replica does not hold the lease"));
     }
 }

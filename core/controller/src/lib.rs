@@ -37,6 +37,7 @@ mod cloud;
 mod disruption;
 mod driver;
 mod events;
+mod fresh;
 mod gangs;
 mod host;
 mod lease;

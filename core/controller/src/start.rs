@@ -11,16 +11,18 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use crate::client::{Api, throttled};
+use crate::client::{Api, censor, throttled};
 use crate::cloud::Cloud;
 use crate::lease::{Election, Mandate};
 use crate::link::{Inbox, Link};
 use crate::server::{self, Port};
 use crate::state::{Role, State};
-use crate::{Host, Options, driver, logging, metrics};
+use crate::{Host, Options, driver, fresh, logging, metrics};
 
 /// Well within a pod's default grace period.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_secs(1);
 /// A full inbox slows the watches, which bounds the memory that a burst takes.
 const INBOX: usize = 256;
 
@@ -87,7 +89,7 @@ async fn serve<P: Provider>(
     let (sender, inbox) = mpsc::channel(INBOX);
     let host = Host { client, inbox: Inbox(sender), is_dry_run };
     let provider: Arc<dyn Provider> = Arc::new(provider(host.clone()).await?);
-    let link = Link::new(Api(host.client), Cloud::new(provider.clone(), mandate), host.inbox);
+    let link = Link::new(Api(host.client), Cloud::new(provider.clone(), mandate.clone()), host.inbox);
 
     metrics::start_at_zero();
     let health = server::listen("health-probe-port", options.health_probe_port).await?;
@@ -98,30 +100,35 @@ async fn serve<P: Provider>(
     options.planning.unknown_gates().for_each(|warning| tracing::warn!("{warning}"));
     let mut driver = tokio::spawn(driver::drive(State::new(options, link.clone()), inbox));
 
-    let lead = async {
-        if let Some(election) = &mut election {
-            election.acquire().await;
-        }
-        let work = async {
-            link.tell(|state| state.role = Role::Elected).await;
-            if is_dry_run {
-                provider.refresh().await;
-            } else {
-                tokio::join!(provider.lead(), provider.refresh());
+    let work = async |is_successor| {
+        let begin = async {
+            if is_successor {
+                catch_up(&link).await;
             }
-            std::future::pending().await
+            link.tell(|state| state.role = Role::Elected).await;
         };
-        match &mut election {
-            Some(election) => tokio::select! { () = election.keep() => {}, () = work => {} },
-            None => work.await,
+        if is_dry_run {
+            tokio::join!(begin, provider.refresh());
+        } else {
+            tokio::join!(begin, provider.lead(), provider.refresh());
         }
+        std::future::pending::<()>().await
+    };
+    let lead = async {
+        let Some(election) = &mut election else { return work(false).await };
+        election.acquire().await;
+        tokio::select! { () = election.keep() => {}, _ = mandate.guard(work(true)) => {} }
+    };
+    let warm = async {
+        provider.warm().await;
+        std::future::pending().await
     };
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("shutting down");
         let wind_down = async {
             while !link.ask(driver::wind_down).await {
-                sleep(Duration::from_millis(50)).await;
+                sleep(POLL).await;
             }
         };
         timeout(SHUTDOWN_DEADLINE, wind_down).await.is_ok()
@@ -130,6 +137,7 @@ async fn serve<P: Provider>(
         () = lead => return Err(Error::Deposed),
         _ = &mut driver => return Err(Error::Crashed),
         is_quiet = stop => is_quiet,
+        never = warm => never,
     };
     driver.abort();
     match &mut election {
@@ -141,13 +149,23 @@ async fn serve<P: Provider>(
     Ok(())
 }
 
+async fn catch_up(link: &Link) {
+    while !link.ask(|state| state.watches.are_synced()).await {
+        sleep(POLL).await;
+    }
+    while let Err(error) = fresh::machines(link).await {
+        tracing::error!(%error, "cannot read what the last leader left, and decides nothing meanwhile");
+        sleep(RETRY).await;
+    }
+}
+
 async fn connect() -> Result<Client, Error> {
-    let mut config = Config::infer().await.map_err(|error| Error::NoCluster(error.into()))?;
+    let mut config = Config::infer().await.map_err(|error| Error::NoCluster(censor(error)))?;
     // The queue retries, from fresh state. A refused eviction must not be repeated behind its back.
     config.default_retry = false;
     // Longer than any watch lasts.
     config.read_timeout = Some(Duration::from_secs(300));
     let agent = http::HeaderValue::from_static(concat!("joiner/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
-    Client::try_from(config).map_err(|error| Error::NoCluster(error.into()))
+    Client::try_from(config).map_err(|error| Error::NoCluster(censor(error)))
 }

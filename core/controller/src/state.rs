@@ -154,6 +154,9 @@ impl State {
         if self.role == Role::Shadow {
             changes.iter().for_each(|change| shadow::observe(self, change));
         }
+        if matches!(self.role, Role::Standby | Role::Elected) {
+            changes.iter().for_each(|change| provisioning::observe_on_standby(self, change));
+        }
         if !self.is_leading() {
             return;
         }

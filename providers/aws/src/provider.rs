@@ -109,13 +109,13 @@ impl Provider for Aws {
     }
 
     async fn refresh(&self) {
-        let context = &*self.0;
-        let shifts = async {
-            if context.settings.enable_zonal_shift {
-                shifts::follow(context).await;
-            }
-        };
-        tokio::join!(market::follow(context), shifts);
+        if self.0.settings.enable_zonal_shift {
+            shifts::follow(&self.0).await;
+        }
+    }
+
+    async fn warm(&self) {
+        market::follow(&self.0).await;
     }
 
     async fn lead(&self) {

@@ -3,6 +3,7 @@
 //! Objects are addressed by path and changed by patch, so a field that we don't know is never written back.
 
 mod metrics;
+mod secrets;
 mod throttle;
 pub(crate) mod watch;
 
@@ -15,6 +16,7 @@ use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
+pub(crate) use secrets::censor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -24,6 +26,7 @@ use tokio::time::timeout;
 const DEADLINE: Duration = Duration::from_secs(30);
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{request}: {message}")]
@@ -117,13 +120,22 @@ pub(crate) struct Api(pub(crate) Client);
 impl Api {
     /// Makes the call, and reads the object that it returns.
     pub(crate) async fn fetch<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
-        let title = call.title();
-        serde_json::from_slice(&self.bytes(call, JSON).await?).map_err(|error| unanswered(&title, &error))
+        self.decode(call, JSON).await
+    }
+
+    /// Reads a list, of whose items only the metadata is needed.
+    pub(crate) async fn fetch_metadata<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
+        self.decode(call, METADATA_LIST).await
     }
 
     /// Makes the call, and asks for as short a reply as there is.
     pub(crate) async fn send(&self, call: Call) -> Result<(), ApiError> {
         self.bytes(call, METADATA_ONLY).await.map(drop)
+    }
+
+    async fn decode<T: DeserializeOwned>(&self, call: Call, accept: &'static str) -> Result<T, ApiError> {
+        let title = call.title();
+        serde_json::from_slice(&self.bytes(call, accept).await?).map_err(|error| unanswered(&title, &error))
     }
 
     async fn bytes(&self, call: Call, accept: &'static str) -> Result<Bytes, ApiError> {
@@ -149,7 +161,7 @@ impl Api {
         let body = read(&title, response.into_body()).await?;
         let message =
             serde_json::from_slice::<Status>(&body).map_or_else(|_| status.to_string(), |status| status.message);
-        Err(ApiError { request: title, code: Some(status.as_u16()), message })
+        Err(ApiError { request: title, code: Some(status.as_u16()), message: secrets::without_pod_diff(message) })
     }
 }
 
@@ -167,6 +179,7 @@ fn unanswered(request: &str, error: &(dyn std::error::Error + 'static)) -> ApiEr
 /// The paths of the objects that we write.
 pub(crate) mod path {
     pub(crate) const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
+    pub(crate) const NODES: &str = "/api/v1/nodes";
 
     pub(crate) fn claim(name: &str) -> String {
         format!("{CLAIMS}/{name}")
@@ -177,7 +190,7 @@ pub(crate) mod path {
     }
 
     pub(crate) fn node(name: &str) -> String {
-        format!("/api/v1/nodes/{name}")
+        format!("{NODES}/{name}")
     }
 
     pub(crate) fn pod(namespace: &str, name: &str) -> String {

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
-use super::{DEADLINE, metrics};
+use super::{DEADLINE, censor, metrics};
 use crate::lease::Mandate;
 use crate::lock;
 
@@ -43,10 +43,10 @@ pub(crate) fn throttled(inner: Client, qps: u32, burst: u32, mandate: Mandate) -
             let lane = request.extensions().get::<Lane>().copied().unwrap_or_default();
             let _slot = throttle.slots[lane as usize].acquire().await?;
             throttle.wait(lane).await;
-            if request.method() != Method::GET {
-                mandate.check()?;
+            match *request.method() {
+                Method::GET => send(&inner, request).await,
+                _ => mandate.guard(send(&inner, request)).await?,
             }
-            send(&inner, request).await
         }
     });
     Client::new(service, namespace)
@@ -57,7 +57,7 @@ async fn send(client: &Client, request: Request<Body>) -> Result<Response<Body>,
     let response = timeout(DEADLINE, client.send(request)).await;
     let status = response.as_ref().ok().and_then(|response| response.as_ref().ok()).map(Response::status);
     metrics::record(&method, uri.path(), status, started.elapsed());
-    Ok(response??)
+    response?.map_err(censor)
 }
 
 impl Throttle {

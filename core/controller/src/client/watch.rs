@@ -2,7 +2,7 @@
 //!
 //! kube's watcher reports a failure but not the recovery, so it cannot tell a quiet kind from a broken watch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
@@ -26,16 +26,19 @@ const WATCH_SECONDS: u32 = 55;
 const SLACK: Duration = Duration::from_secs(15);
 /// How often an optional kind that is missing or forbidden is asked for again.
 const REDISCOVERY: Duration = Duration::from_secs(30);
+/// An API server that is starting refuses what it will soon serve. A kind that was there keeps its state this long.
+const DISBELIEF: Duration = Duration::from_secs(10);
 
 pub(crate) struct Watches {
     link: Link,
     synced: BTreeMap<String, bool>,
+    optional: BTreeSet<String>,
     unsynced_since: Option<Timestamp>,
 }
 
 impl Watches {
     pub(crate) fn new(link: Link) -> Self {
-        Self { link, synced: BTreeMap::new(), unsynced_since: None }
+        Self { link, synced: BTreeMap::new(), optional: BTreeSet::new(), unsynced_since: None }
     }
 
     /// Passes every event of a kind to `handle`, on every replica. An optional kind that the server lacks or forbids is
@@ -52,8 +55,17 @@ impl Watches {
             return;
         }
         self.set(kind.clone(), false);
+        self.optional.extend(is_optional.then(|| kind.clone()));
         let request = Request::new(RawObject::url_path(&resource, None));
-        let watch = Watch { link: self.link.clone(), kind, request, handle, version: None, is_absent: false };
+        let watch = Watch {
+            link: self.link.clone(),
+            kind,
+            request,
+            handle,
+            version: None,
+            is_absent: false,
+            was_served: false,
+        };
         tokio::spawn(watch.run(is_optional));
     }
 
@@ -61,6 +73,13 @@ impl Watches {
         self.synced.insert(kind, is_synced);
         let is_behind = self.synced.values().any(|is_synced| !is_synced);
         self.unsynced_since = is_behind.then(|| self.unsynced_since.unwrap_or_else(Timestamp::now));
+    }
+
+    /// Stops waiting for an optional kind, unless the whole server is in trouble. Returns whether it did.
+    fn excuse(&mut self, kind: String) -> bool {
+        let is_alone = self.synced.iter().all(|(other, is_synced)| *is_synced || self.optional.contains(other));
+        self.set(kind, is_alone);
+        is_alone
     }
 
     pub(crate) fn are_synced(&self) -> bool {
@@ -84,20 +103,24 @@ struct Watch<H> {
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
     is_absent: bool,
+    was_served: bool,
 }
 
 impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H> {
     async fn run(mut self, is_optional: bool) {
-        let mut failures = 0;
+        let (mut failures, mut missing_since) = (0, None);
         loop {
             let started = Instant::now();
             let Err(error) = self.follow().await else {
-                failures = 0;
+                (failures, missing_since) = (0, None);
                 // Something in between may be closing every watch at once.
                 sleep_until(started + Duration::from_secs(1)).await;
                 continue;
             };
-            if is_optional && matches!(error.code, Some(403 | 404)) {
+            let is_missing = is_optional && matches!(error.code, Some(403 | 404));
+            missing_since = is_missing.then(|| missing_since.unwrap_or_else(Instant::now));
+            if missing_since.is_some_and(|since| !self.was_served || since.elapsed() >= DISBELIEF) {
+                self.was_served = false;
                 if !std::mem::replace(&mut self.is_absent, true) {
                     tracing::info!(kind = self.kind, %error, "carrying on without an optional kind");
                 }
@@ -109,9 +132,15 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
                 continue;
             }
             failures = if started.elapsed() > SLACK { 1 } else { failures + 1 };
-            // As when its CRD's conversion webhook is down.
-            let is_broken = is_optional && error.code >= Some(500) && (failures > 3 || started.elapsed() > SLACK);
-            self.report(is_broken).await;
+            // As when its CRD's conversion webhook is down: lists fail or hang, and watches are told to come back later.
+            let has_hung = self.version.is_none() && started.elapsed() > SLACK;
+            let is_broken = if is_optional && error.code != Some(410) && (failures > 3 || has_hung) {
+                let kind = self.kind.clone();
+                self.link.ask(move |state| state.watches.excuse(kind)).await
+            } else {
+                self.report(false).await;
+                false
+            };
             // A resumed watch would count as synced before it had caught up, and overdue deletions would not wait.
             self.version = None;
             if is_broken {
@@ -136,6 +165,7 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
         let deadline = Instant::now() + Duration::from_secs(WATCH_SECONDS.into()) + SLACK;
         let mut body = self.link.api.open(call, JSON).await?;
         self.report(true).await;
+        self.was_served = true;
         if std::mem::take(&mut self.is_absent) {
             tracing::info!(kind = self.kind, "found an optional kind");
         }

@@ -2,19 +2,12 @@
 //!
 //! Each first reads the nodes' pods from the API server into the index, since a watch may lag without saying so.
 
-use futures::{StreamExt, TryStreamExt};
 use joiner_model::{Inputs, NewClaim, Node, SignedDuration, Snapshot, Stay, Text, Timestamp, keys};
-use joiner_state::{Kind, RawObject};
-use kube::Resource;
-use kube::core::ListMeta;
-use serde::Deserialize;
 
 use super::moves::{self, Id, Move, Phase};
 use super::{Nodes, marks};
-use crate::client::Call;
-use crate::link::Link;
-use crate::objects::uid_of;
-use crate::queue::{Failure, Step};
+use crate::fresh;
+use crate::queue::Step;
 use crate::state::State;
 
 /// For the bindings that kube-scheduler had chosen before it saw the taint.
@@ -23,8 +16,6 @@ const SCHEDULER_LAG: SignedDuration = SignedDuration::from_millis(500);
 const SHELF_LIFE: SignedDuration = SignedDuration::from_secs(2);
 /// How long an eviction of ours may be why a PodDisruptionBudget allows none.
 const RECOVERY: SignedDuration = SignedDuration::from_mins(2);
-const PARALLEL_READS: usize = 4;
-const PAGE: usize = 500;
 
 /// Why a move is rolled back.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +24,8 @@ pub(super) enum Trouble {
     Blocked(Text, Stay),
     #[error("pod {pod} has just bound to node {node}")]
     NewPod { node: Text, pod: String },
+    #[error("node {0} does not have the devices for the pods that it was to take")]
+    ShortOfDevices(Text),
     #[error("{0}")]
     Outdated(&'static str),
     #[error("its nodes could not be tainted and read in time")]
@@ -78,15 +71,9 @@ pub(super) fn read_pods(state: &mut State, id: Id) -> Step {
         return Step::At(it.since + SCHEDULER_LAG);
     }
     let (link, since) = (state.link.clone(), it.since);
-    // Some API servers scan every pod to answer for one node, so a large share of the nodes is read in one go.
-    let is_most = it.plan.nodes.len() > PARALLEL_READS && it.plan.nodes.len() * 4 >= state.index.nodes().count();
-    let selectors = match is_most {
-        true => vec!["spec.nodeName%21%3D".into()],
-        false => it.plan.nodes.iter().map(|node| format!("spec.nodeName%3D{node}")).collect(),
-    };
+    let read = fresh::pods_on(state, &it.plan.nodes);
     Step::run(async move {
-        let reads = futures::stream::iter(selectors).map(|selector| read(link.clone(), selector));
-        reads.buffer_unordered(PARALLEL_READS).try_collect::<()>().await?;
+        read.await?;
         link.tell(move |state| {
             if let Some(it) = state.disruption.moves.all.get_mut(&id).filter(|it| it.since == since) {
                 it.read_at = state.now;
@@ -96,32 +83,6 @@ pub(super) fn read_pods(state: &mut State, id: Id) -> Step {
         .await;
         Ok(())
     })
-}
-
-async fn read(link: Link, field_selector: String) -> Result<(), Failure> {
-    #[derive(Deserialize)]
-    struct Page {
-        metadata: ListMeta,
-        items: Option<Vec<RawObject>>,
-    }
-    // With no resource version, the answer is as new as etcd's.
-    let first = format!("/api/v1/pods?limit={PAGE}&fieldSelector={field_selector}");
-    let mut next = Some(first.clone());
-    while let Some(path) = next {
-        let page: Page = link.api.fetch(Call::get(path)).await?;
-        // The token is in URL-safe base64.
-        next = page.metadata.continue_.filter(|it| !it.is_empty()).map(|token| format!("{first}&continue={token}"));
-        link.ask(move |state| page.items.iter().flatten().try_for_each(|raw| index(state, raw))).await?;
-    }
-    Ok(())
-}
-
-fn index(state: &mut State, pod: &RawObject) -> Result<(), Failure> {
-    if state.index.pod(uid_of(pod)).map(|known| &*known.resource_version) != pod.meta().resource_version.as_deref() {
-        let changes = state.index.apply(pod.decode(Kind::Pod).map_err(|error| Failure::Other(error.to_string()))?);
-        state.absorb(changes);
-    }
-    Ok(())
 }
 
 /// Whether the move may commit.
@@ -168,6 +129,13 @@ pub(super) fn last(state: &State, it: &Move, view: &View) -> Result<bool, Troubl
     };
     if !it.plan.placements.iter().all(|placement| can_receive(&placement.node)) {
         return Err(Trouble::Outdated("a node that was to take its pods can no longer do so"));
+    }
+    // A replacement was chosen for the devices that its type was said to have.
+    let replacements = it.new.iter().filter_map(|claim| Some(&state.index.node_of(state.index.claim(claim)?)?.name));
+    let receivers = replacements.chain(it.plan.placements.iter().map(|placement| &placement.node));
+    let receivers: Vec<_> = receivers.filter_map(|name| Some(&***view.nodes.get(name)?)).collect();
+    if let Some(node) = joiner_planner::short_of_devices(view.snapshot, &receivers) {
+        return Err(Trouble::ShortOfDevices(node.name.clone()));
     }
     let mut is_clear = true;
     for claim in moves::remaining(state, it) {

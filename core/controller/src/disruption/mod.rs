@@ -46,6 +46,15 @@ pub(crate) struct Disruption {
     pauses: HashMap<Text, pause::Record>,
 }
 
+impl Disruption {
+    /// For a claim that has gone, or could not be created.
+    pub(crate) fn forget_claim(&mut self, name: &str) {
+        self.removals.remove(name);
+        self.verdicts.remove(name);
+        self.pauses.remove(name);
+    }
+}
+
 /// The jobs of this module that belong to no claim or node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Key {
@@ -88,6 +97,11 @@ pub(crate) fn take_over(state: &mut State) {
     search::trigger(state, Urgency::Prompt);
 }
 
+/// Whether a move has read the pods of the claim's node since it tainted it.
+pub(crate) fn has_read_pods(state: &State, claim: &str) -> bool {
+    state.disruption.moves.of_claim(claim).is_some_and(|it| it.phase >= moves::Phase::Launching)
+}
+
 /// A node class or its catalogue has changed.
 pub(crate) fn observe_classes(state: &mut State) {
     wake_claims(state, |_| true);
@@ -108,10 +122,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
         }
         Change::Claim(change) => {
             if let (Some(claim), None) = (&change.old, &change.new) {
-                let (name, ours) = (name_of(&**claim), &mut state.disruption);
-                ours.removals.remove(name);
-                ours.verdicts.remove(name);
-                ours.pauses.remove(name);
+                state.disruption.forget_claim(name_of(&**claim));
             }
             moves::nudge(state);
             forced::trigger(state);

@@ -143,6 +143,12 @@ pub(crate) fn create(state: &mut State, name: &Text) -> Step {
             Err(Failure::Api(error)) if error.is_conflict() => {
                 link.index(Kind::NodeClaim, Call::get(path::claim(&name))).await
             }
+            // One may have, with its reply lost. To give up on a claim that exists would be to buy its node twice.
+            Err(failure) if is_last => match link.index(Kind::NodeClaim, Call::get(path::claim(&name))).await {
+                Err(Failure::Api(error)) if error.is_not_found() => Err(failure),
+                Err(unknown @ Failure::Api(_)) => return Err(unknown),
+                found => found,
+            },
             other => other,
         };
         match outcome {
@@ -196,6 +202,7 @@ fn give_up(state: &mut State, name: &Text, error: &str) {
     }
     pools::record(state, &claim, Outcome::Refused(error.into()));
     state.context.claims.remove(name);
+    state.disruption.forget_claim(name);
     steering::abandon(state, name);
     super::trigger(state);
 }

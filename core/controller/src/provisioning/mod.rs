@@ -65,6 +65,20 @@ pub(crate) fn trigger(state: &mut State) {
     schedule(state);
 }
 
+/// A standby keeps the batch window too, so that pods which have waited for a leader do not wait for a batch as well.
+pub(crate) fn observe_on_standby(state: &mut State, change: &Change) {
+    if matches!(change, Change::Pod(change) if change.became_pending()) {
+        state.provisioning.batch.trigger(state.now);
+    }
+}
+
+pub(crate) fn take_over(state: &mut State) {
+    if due(state).is_some_and(|due| due <= state.now) {
+        hurry(state);
+    }
+    trigger(state);
+}
+
 /// Plans without waiting for the batch window.
 pub(crate) fn hurry(state: &mut State) {
     state.provisioning.batch.close_by(state.now + PROMPTLY);

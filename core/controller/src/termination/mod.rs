@@ -1,8 +1,10 @@
 //! Takes a deleted claim or node from its drain to its finalizer.
 //!
 //! Deleting either deletes the other. While the `node` has our finalizer it leads: the `drain` says which pods are to
-//! go, each `eviction` is a job of its own, and then come the `volumes` and the `machine`. The `claim` goes last.
+//! go, each `eviction` is a job of its own, and a `census` confirms that none is left. Then come the `volumes` and the
+//! `machine`. The `claim` goes last.
 
+mod census;
 mod claim;
 mod drain;
 mod eviction;
@@ -28,6 +30,7 @@ pub(crate) struct Termination {
     /// When each deleted node, by uid, was first seen with its taint.
     drains: HashMap<Text, Timestamp>,
     evictions: eviction::Evictions,
+    census: census::Census,
     attachments: volumes::Attachments,
     /// By provider ID.
     machines: HashMap<Text, machine::Teardown>,
@@ -44,6 +47,8 @@ impl Termination {
 pub(crate) enum Key {
     /// Removes the pod with this uid.
     Pod(Text),
+    /// Reads the pods of the nodes that seem to be drained.
+    Census,
     /// Asks whether a node that is not Ready still has a machine.
     Probe(Text),
 }
@@ -57,6 +62,7 @@ impl From<Key> for queue::Key {
 pub(crate) fn reconcile(state: &mut State, key: &Key) -> Step {
     match key {
         Key::Pod(uid) => eviction::reconcile(state, uid),
+        Key::Census => census::take(state),
         Key::Probe(node) => machine::probe(state, node),
     }
 }
@@ -73,6 +79,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             let Some(node) = change.latest() else { return };
             if change.new.is_none() {
                 state.termination.drains.remove(&node.uid);
+                state.termination.census.forget(node);
                 if let Some(id) = node.provider_id.as_ref().filter(|_| state.owner_of(node).is_none()) {
                     state.termination.machines.remove(id);
                 }
@@ -90,7 +97,8 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
 }
 
 fn wake_if_deleted(state: &mut State, node: &Text) {
-    if state.index.node(node).is_some_and(|node| node.deleted.is_some()) {
+    // A standby's keys would pile up, and a new leader wakes every node.
+    if state.is_leading() && state.index.node(node).is_some_and(|node| node.deleted.is_some()) {
         state.queue.wake(queue::Key::Node(node.clone()));
     }
 }

@@ -8,9 +8,10 @@ use joiner_model::{SignedDuration, Timestamp, keys};
 use joiner_state::NodeRecord;
 
 use super::drain::{self, Drain};
-use super::{Key, deadline, eviction, has_finalizer, machine, volumes};
+use super::{Key, census, deadline, eviction, has_finalizer, machine, volumes};
+use crate::disruption;
 use crate::events::reasons;
-use crate::objects::{FINALIZER, is_deleting, node_label, set_taint};
+use crate::objects::{FINALIZER, is_deleting, name_of, node_label, set_taint};
 use crate::queue::Step;
 use crate::state::State;
 
@@ -103,8 +104,14 @@ fn await_pods(
     let latest = deadline.and_then(|at| at.max(began).checked_add(LAST_CALL).ok()).unwrap_or(Timestamp::MAX);
     let wait = if waiting > 0 && now < latest {
         Some(review_at.min(latest))
+    } else if claim.is_true(DRAINED) {
+        None
+    } else if now < earliest {
+        Some(earliest)
     } else {
-        (now < earliest && !claim.is_true(DRAINED)).then_some(earliest)
+        let is_sure =
+            latest <= now || disruption::has_read_pods(state, name_of(claim)) || census::is_taken(state, node);
+        (!is_sure).then_some(latest)
     };
     match wait {
         Some(_) => claim.set_condition(DRAINED, ConditionStatus::Unknown, "Draining", "Draining", now),
