@@ -4,6 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock, Mutex},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -239,6 +240,16 @@ impl Cluster {
         let log = fs::read_to_string(self.folder().join(AUDIT_LOG)).context("start the cluster with audit_log()")?;
         let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
         Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
+    }
+
+    /// Kills the API server, starts it again after `outage`, and waits until it is ready.
+    pub async fn restart_api_server_after(&self, outage: Duration) -> Result<()> {
+        self.plane.restart_api_server_after(outage).await
+    }
+
+    /// Suspends the API server. Connections stay open, and what was sent meanwhile is served afterwards.
+    pub async fn freeze_api_server_for(&self, outage: Duration) -> Result<()> {
+        self.plane.freeze_api_server_for(outage).await
     }
 
     /// Creates CRDs and waits until they are served.

@@ -4,19 +4,22 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
+    sync::{Arc, Mutex},
+    time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
+use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 use uuid::Uuid;
 
 use crate::{
-    ClusterBuilder,
+    ClusterBuilder, lock,
     process::{Process, Sandbox, free_port},
     wait::{DEADLINE, poll},
 };
@@ -54,6 +57,8 @@ pub(crate) struct ControlPlane {
     pub(crate) client: Client,
     pub(crate) bin: PathBuf,
     processes: Vec<Arc<Process>>,
+    api_server: Mutex<Option<Arc<Process>>>,
+    api_server_flags: Vec<String>,
 }
 
 impl ControlPlane {
@@ -63,21 +68,41 @@ impl ControlPlane {
         let (etcd_port, api_port) = (free_port()?, free_port()?);
         write_credentials(sandbox.folder(), api_port)?;
         let client = connect(&User::Admin.kubeconfig(sandbox.folder())).await?;
-        let mut plane = Self { sandbox, client, bin: bin.into(), processes: Vec::new() };
+        let (processes, api_server, api_server_flags) = Default::default();
+        let mut plane = Self { sandbox, client, bin: bin.into(), processes, api_server, api_server_flags };
 
         plane.start_etcd(etcd_port)?;
         // The API server backs off for a second if its first connection fails.
         let listens = async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await.is_ok());
         poll(&plane.sandbox, "etcd", DEADLINE, listens).await?;
-        plane.start_api_server(etcd_port, api_port, options)?;
+        plane.configure_api_server(etcd_port, api_port, options)?;
+        plane.start_api_server().await?;
+        Ok(plane)
+    }
+
+    async fn start_api_server(&self) -> Result<()> {
+        *lock(&self.api_server) = Some(self.run("kube-apiserver", &self.api_server_flags)?);
         let ready = async || {
             let request = kube::core::Request::new("").get("readyz", &Default::default())?;
-            Ok(plane.client.request_text(request).await? == "ok")
+            Ok(self.client.request_text(request).await? == "ok")
         };
-        if let Err(error) = poll(&plane.sandbox, "the API server", DEADLINE, ready).await {
-            anyhow::bail!("{error:#}\n{}", plane.sandbox.log_tails());
+        if let Err(error) = poll(&self.sandbox, "the API server", DEADLINE, ready).await {
+            anyhow::bail!("{error:#}\n{}", self.sandbox.log_tails());
         }
-        Ok(plane)
+        Ok(())
+    }
+
+    pub(crate) async fn restart_api_server_after(&self, outage: Duration) -> Result<()> {
+        drop(lock(&self.api_server).take());
+        sleep(outage).await;
+        self.start_api_server().await
+    }
+
+    pub(crate) async fn freeze_api_server_for(&self, outage: Duration) -> Result<()> {
+        let server = lock(&self.api_server).clone().context("the API server is not running")?;
+        server.signal(Signal::STOP)?;
+        sleep(outage).await;
+        server.signal(Signal::CONT)
     }
 
     fn start_etcd(&mut self, port: u16) -> Result<()> {
@@ -97,7 +122,7 @@ impl ControlPlane {
         self.spawn("etcd", flags.map(String::from).into())
     }
 
-    fn start_api_server(&mut self, etcd_port: u16, port: u16, options: &ClusterBuilder) -> Result<()> {
+    fn configure_api_server(&mut self, etcd_port: u16, port: u16, options: &ClusterBuilder) -> Result<()> {
         let mut flags: Vec<String> = [
             &format!("--etcd-servers=http://127.0.0.1:{etcd_port}"),
             // If another cluster's etcd won the port, we must not touch its objects before we notice.
@@ -136,7 +161,8 @@ impl ControlPlane {
             flags.extend(["--audit-policy-file=audit-policy.json".into(), format!("--audit-log-path={AUDIT_LOG}")]);
         }
         flags.extend(options.api_server_flags.iter().cloned());
-        self.spawn("kube-apiserver", flags)
+        self.api_server_flags = flags;
+        Ok(())
     }
 
     pub(crate) fn start_scheduler(&mut self, options: &ClusterBuilder) -> Result<()> {
@@ -171,6 +197,11 @@ impl ControlPlane {
     }
 
     fn spawn(&mut self, program: &str, flags: Vec<String>) -> Result<()> {
+        self.processes.push(self.run(program, &flags)?);
+        Ok(())
+    }
+
+    fn run(&self, program: &str, flags: &[String]) -> Result<Arc<Process>> {
         let mut command = Command::new(self.bin.join(program));
         // Fewer collections trade memory for CPU, which is what tests run short of.
         command.args(flags).current_dir(self.sandbox.folder()).env("GOGC", "300");
@@ -178,8 +209,7 @@ impl ControlPlane {
             // etcd 3.4 refuses to start on Arm without this.
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
-        self.processes.push(self.sandbox.spawn(program, &mut command)?);
-        Ok(())
+        self.sandbox.spawn(program, &mut command)
     }
 }
 
@@ -212,8 +242,16 @@ fn kubeconfig(folder: &Path, port: u16, user: &str, token: &str) -> Value {
 }
 
 /// Writes a kubeconfig like a pod's own configuration, and returns its path.
-pub(crate) fn write_account_kubeconfig(folder: &Path, namespace: &str, token: &str) -> Result<PathBuf> {
+pub(crate) fn write_account_kubeconfig(
+    folder: &Path,
+    namespace: &str,
+    token: &str,
+    server: Option<&str>,
+) -> Result<PathBuf> {
     let mut config: Value = serde_json::from_slice(&fs::read(User::Admin.kubeconfig(folder))?)?;
+    if let Some(server) = server {
+        config["clusters"][0]["cluster"]["server"] = json!(server);
+    }
     config["users"] = json!([{"name": "account", "user": {"token": token}}]);
     config["contexts"][0]["context"]["user"] = json!("account");
     config["contexts"][0]["context"]["namespace"] = json!(namespace);

@@ -55,6 +55,7 @@ pub struct ControllerBuilder {
     client: Client,
     values: Values,
     user: Option<User>,
+    server: Option<String>,
     binary: Option<PathBuf>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
@@ -64,7 +65,7 @@ pub struct ControllerBuilder {
 impl ControllerBuilder {
     pub(crate) fn new(sandbox: Arc<Sandbox>, client: Client) -> Self {
         let (values, args, env) = Default::default();
-        Self { sandbox, client, values, user: None, binary: None, args, env, may_exit: false }
+        Self { sandbox, client, values, user: None, server: None, binary: None, args, env, may_exit: false }
             .value("provider", "kwok")
             .env("DISABLE_LEADER_ELECTION", "true")
     }
@@ -93,6 +94,12 @@ impl ControllerBuilder {
     /// Runs as this user, with nothing from the chart.
     pub fn user(mut self, user: User) -> Self {
         self.user = Some(user);
+        self
+    }
+
+    /// Has the chart's ServiceAccount reach the API server at this URL, such as a proxy's.
+    pub fn server(mut self, url: impl Into<String>) -> Self {
+        self.server = Some(url.into());
         self
     }
 
@@ -161,7 +168,10 @@ impl ControllerBuilder {
         command
             .args(container.args.iter().flatten())
             .envs(container.env.iter().flatten().filter_map(|it| Some((&it.name, it.value.as_ref()?))))
-            .env("KUBECONFIG", write_account_kubeconfig(self.sandbox.folder(), NAMESPACE, &token)?);
+            .env(
+                "KUBECONFIG",
+                write_account_kubeconfig(self.sandbox.folder(), NAMESPACE, &token, self.server.as_deref())?,
+            );
         Ok(command)
     }
 
@@ -187,6 +197,8 @@ pub struct Usage {
     pub cpu: Duration,
     /// The most resident memory.
     pub peak_bytes: u64,
+    /// Resident memory now, without the program's own pages.
+    pub anonymous_bytes: u64,
 }
 
 impl Controller {
@@ -257,10 +269,14 @@ impl Controller {
         // utime and stime are the 12th and 13th fields after the command, which may hold spaces.
         let fields = stat.rsplit_once(')').context("no command in /proc's stat")?.1.split_whitespace();
         let ticks = fields.skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+        let bytes = |field: &str| {
+            let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+            anyhow::Ok(kib.with_context(|| format!("no {field} in /proc's status"))?.parse::<u64>()? * 1024)
+        };
         Ok(Usage {
             cpu: Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64),
-            peak_bytes: peak.context("no VmHWM in /proc's status")?.parse::<u64>()? * 1024,
+            peak_bytes: bytes("VmHWM:")?,
+            anonymous_bytes: bytes("RssAnon:")?,
         })
     }
 }

@@ -1,0 +1,75 @@
+//! The test does by hand each harm that the checks look for, to show that they notice it.
+
+use anyhow::{Context, Result};
+use joiner_test::{Cluster, node_of};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+use crate::network::Network;
+use crate::rest::loose_ends;
+use crate::witness::Witness;
+use crate::workload::{BUDGET, MAIN, TICKET, create_ticket, install_pools};
+
+#[tokio::test]
+async fn every_check_can_fail() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (network, witness) = (Network::new(&cluster, 0).await?, Witness::start(&cluster));
+    install_pools(&cluster).await?;
+    cluster.apply_object(&deployment("web", BUDGET as u32 + 2, "1500m", json!({}))).await?;
+    create_ticket(&cluster, "lone").await?;
+    let proxy = network.proxy_for(1).await?;
+    let unelected = controller(&cluster)?.server(&proxy.url).start().await?;
+    cluster.wait_for("rest", async || Ok(loose_ends(&cluster).await?.is_empty())).await?;
+    assert_eq!(witness.findings(), [""; 0]);
+    let notices = async |part: &str| {
+        let is_noticed = async || {
+            let findings = [network.journal.findings(), witness.findings(), loose_ends(&cluster).await?].concat();
+            Ok(findings.iter().any(|finding| finding.contains(part)))
+        };
+        cluster.wait_for(&format!("a check to say {part:?}"), is_noticed).await
+    };
+    notices("wrote without the lease: POST /api/v1/nodes").await?;
+
+    // A deadline that has passed makes the controller delete pods outright.
+    let mut claims = cluster.list("NodeClaim").await?;
+    claims.retain(|claim| claim["metadata"]["labels"][POOL] == MAIN);
+    let overdue = claims.pop().context("no claim")?;
+    let deadline = json!({"karpenter.sh/nodeclaim-termination-timestamp": "2020-01-01T00:00:00Z"});
+    witness.excuse(overdue["status"]["nodeName"].as_str().context("no node")?);
+    cluster.patch("NodeClaim", name(&overdue), json!({"metadata": {"annotations": deadline}})).await?;
+    cluster.delete("NodeClaim", name(&overdue)).await?;
+    notices("went past the disruption budgets").await?;
+    unelected.kill();
+
+    for claim in &claims {
+        assert_eq!(witness.findings(), [""; 0]);
+        cluster.delete("NodeClaim", name(claim)).await?;
+    }
+    notices("the budget of 2 was broken").await?;
+    notices(&format!("{} is stuck on its finalizer", name(&claims[0]))).await?;
+    let marked = json!({"type": "DisruptionReason", "status": "True", "reason": "Empty", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    cluster.patch_status("NodeClaim", name(&claims[0]), json!({"status": {"conditions": [marked]}})).await?;
+    notices("is still marked for a move").await?;
+    notices(&format!("{} is not initialised", name(&claims[0]))).await?;
+
+    let taints = [HELD, "karpenter.sh/disrupted"].map(|key| json!({"key": key, "effect": "NoSchedule"}));
+    let (metadata, spec) =
+        (json!({"name": "twin", "labels": {TICKET: "lone"}}), json!({"providerID": "twin", "taints": taints}));
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec})).await?;
+    for part in ["lone was doubled", "twin is leaked: it has no claim", "twin is leaked: its ticket is gone"] {
+        notices(part).await?;
+    }
+    for taint in taints {
+        notices(&format!("twin keeps the taint {}", taint["key"])).await?;
+    }
+
+    let pod = pods_of(&cluster, TICKET).pop().context("no ticket")?;
+    let node = node_of(&pod).context("not bound")?;
+    cluster.patch("Node", node, json!({"metadata": {"finalizers": Value::Null}})).await?;
+    cluster.delete("Node", node).await?;
+    notices(&format!("{} was never evicted", pod.name_any())).await?;
+    notices("has no node").await?;
+    create_ticket(&cluster, "late").await?;
+    notices("late is not bound").await
+}
