@@ -74,7 +74,7 @@ impl Rig {
         object["spec"]["nodeClassRef"] =
             json!({"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"});
         object["spec"]["requirements"] = json!([]);
-        object["status"] = json!({"providerID": name, "conditions": conditions});
+        (object["status"]["providerID"], object["status"]["conditions"]) = (json!(name), json!(conditions));
         self.apply("karpenter.sh/v1", "NodeClaim", name, object);
     }
 

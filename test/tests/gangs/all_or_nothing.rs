@@ -20,7 +20,7 @@ async fn every_api_gets_all_its_nodes_or_none_and_may_come_and_go() -> Result<()
     let scarce: Vec<_> = APIS.iter().flat_map(|(_, api)| [format!("{api}-short"), format!("{api}-retry")]).collect();
     cluster.apply_object(&class("default")).await?;
     annotate_class(&cluster, "joiner.sh/out-of-capacity", json!(scarce.join(","))).await?;
-    let controller = controller_selling(&cluster, &types(&scarce))?.start().await?;
+    let mut controller = controller_selling(&cluster, &types(&scarce))?.start().await?;
     cluster.wait_for("readiness with no gang API", async || Ok(controller.probe("/readyz").await? == 200)).await?;
 
     cluster.install_crds(&bare_crds()).await?;
@@ -43,9 +43,16 @@ async fn every_api_gets_all_its_nodes_or_none_and_may_come_and_go() -> Result<()
     Job::new("orphan", &[(2, "1500m")]).submit(&cluster, Api::Kueue).await?;
     wait_for_claims(&cluster, "orphan", 2).await?;
     for crd in bare_crds() {
-        cluster.delete("CustomResourceDefinition", name(&crd)).await?;
+        cluster.delete(CRD, name(&crd)).await?;
     }
     wait_for_claims(&cluster, "orphan", 0).await?;
+
+    // An API that the server has and cannot serve holds up nothing either.
+    let _webhook = install_unreadable_api(&cluster).await?;
+    controller.restart().await?;
+    let has_given_up = async || Ok(controller.log().contains("cannot watch an optional kind"));
+    cluster.wait_for("the controller to do without the API", has_given_up).await?;
+    cluster.wait_for("readiness with a broken API", async || Ok(controller.probe("/readyz").await? == 200)).await?;
     cluster.apply_object(&team_pool("plain", "plain", json!({}))).await?;
     Job::new("plain", &[(1, "1")]).create_pods(&cluster, json!({})).await?;
     wait_until_running(&cluster, "plain", 1).await.map(drop)

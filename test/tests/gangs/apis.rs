@@ -3,13 +3,17 @@
 use anyhow::Result;
 use joiner_test::Cluster;
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
 
 use crate::fixtures::*;
 
+pub(crate) const CRD: &str = "CustomResourceDefinition";
 pub(crate) const REQUEST: &str = "ProvisioningRequest";
 pub(crate) const ATOMIC: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
 pub(crate) const KAI_SCHEDULER: &str = "kai-scheduler";
 pub(crate) const MARK: &str = "joiner.sh/gangs";
+const CONSUMES: &str = "autoscaling.x-k8s.io/consume-provisioning-request";
 /// The label by which a gang selects its own pools.
 const TEAM: &str = "example.com/team";
 
@@ -21,7 +25,7 @@ pub(crate) fn bare_crds() -> [Value; 4] {
             json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
+            "kind": CRD,
             "metadata": {"name": format!("{plural}.{group}")},
             "spec": {"group": group, "names": {"kind": kind, "plural": plural}, "scope": scope, "versions": [version]},
         })
@@ -32,6 +36,27 @@ pub(crate) fn bare_crds() -> [Value; 4] {
         crd("scheduling.run.ai", "v2alpha2", "PodGroup", "podgroups", "Namespaced"),
         crd("kai.scheduler", "v1alpha1", "Topology", "topologies", "Cluster"),
     ]
+}
+
+/// scheduler-plugins' API, with an object in an older version and a conversion webhook that hangs up on every call.
+pub(crate) async fn install_unreadable_api(cluster: &Cluster) -> Result<JoinSet<()>> {
+    let [_, mut crd, ..] = bare_crds();
+    let current = merged(crd["spec"]["versions"][0].take(), json!({"storage": false}));
+    crd["spec"]["versions"] = json!([merged(current.clone(), json!({"name": "v1alpha0", "storage": true})), current]);
+    cluster.wait_for("the old API to go", async || Ok(cluster.get(CRD, name(&crd)).await?.is_none())).await?;
+    cluster.create(&crd).await?;
+    let old = object("scheduling.x-k8s.io/v1alpha0", "PodGroup", "old", json!({}));
+    cluster.wait_for("the older version to be served", async || cluster.create(&old).await.map(Some)).await?;
+
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let client = json!({"url": format!("https://{}", listener.local_addr()?)});
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": client});
+    let mut server = JoinSet::new();
+    server.spawn(async move { while listener.accept().await.is_ok() {} });
+    cluster
+        .patch(CRD, name(&crd), json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}))
+        .await?;
+    Ok(server)
 }
 
 /// Lays the projects' own CRDs over the bare ones, if they are at hand, so that their schemas judge what is written.
@@ -133,8 +158,16 @@ impl<'a> Job<'a> {
 
     /// What follows Kueue's admission.
     pub(crate) async fn consume(&self, cluster: &Cluster) -> Result<()> {
-        let annotations = json!({"autoscaling.x-k8s.io/consume-provisioning-request": self.name});
-        self.create_pods(cluster, json!({"metadata": {"annotations": annotations}})).await
+        self.create_pods(cluster, json!({"metadata": {"annotations": {CONSUMES: self.name}}})).await
+    }
+
+    /// What follows the admission of pods that Kueue held behind its gate.
+    pub(crate) async fn ungate(&self, cluster: &Cluster) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": {CONSUMES: self.name}}, "spec": {"schedulingGates": null}});
+        for at in 0..self.sets.iter().map(|(count, _)| count).sum() {
+            cluster.patch("Pod", &format!("{}-{at}", self.name), patch.clone()).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn create_pods(&self, cluster: &Cluster, more: Value) -> Result<()> {

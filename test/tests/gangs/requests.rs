@@ -29,7 +29,9 @@ async fn a_request_is_answered_and_its_booking_survives_a_restart() -> Result<()
     job("giant", &[(1, "1"), (1, "900")]).request(&cluster, ATOMIC, json!({})).await?;
     job("once", &[(1, "4")]).request(&cluster, CHECK, json!({"noRetry": "true"})).await?;
     let gates = json!({"spec": {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}});
-    job("gated", &[(2, "1500m")]).create_pods(&cluster, gates).await?;
+    // Kueue gates plain pods, which are thus older than their request.
+    let second = job("second", &[(1, "1500m")]);
+    second.create_pods(&cluster, gates).await?;
     a_shadow_writes_nothing(&cluster).await?;
 
     let mut controller = controller(&cluster)?.start().await?;
@@ -48,7 +50,7 @@ async fn a_request_is_answered_and_its_booking_survives_a_restart() -> Result<()
 
     // The nodes are empty, but neither emptiness nor another request gets them.
     controller.restart().await?;
-    job("second", &[(1, "1500m")]).request(&cluster, CHECK, json!({})).await?;
+    second.request(&cluster, CHECK, json!({})).await?;
     wait_for_answer(&cluster, "second", "Provisioned", NOT_YET, "free room alone").await?;
     wait_for_event(&cluster, "NodeClaim", "DisruptionBlocked", "booked for ProvisioningRequest default/train").await?;
     cluster.patch("NodePool", "train", json!({"spec": {"disruption": {"consolidateAfter": "Never"}}})).await?;
@@ -70,10 +72,17 @@ async fn a_request_is_answered_and_its_booking_survives_a_restart() -> Result<()
     wait_for_claims(&cluster, "stuck", 0).await?;
 
     wait_for_answer(&cluster, "second", "Provisioned", "True/CapacityIsFound", "").await?;
+    second.ungate(&cluster).await?;
+    wait_for_answer(&cluster, "second", "BookingExpired", "True/CapacityBookingConsumed", "").await?;
     wait_for_answer(&cluster, "giant", "Failed", "True/CapacityIsNotFound", "needs 900 CPUs").await?;
     for name in ["foreign", "addressed"] {
         assert_eq!(fetch(&cluster, REQUEST, name).await?["status"], Value::Null, "{name}");
     }
+    // It was planned in every round, and written only when its answer changed.
+    let is_write = |call: &&Value| {
+        call["objectRef"]["name"] == "second" && call["verb"] == "patch" && call["responseStatus"]["code"] == 200
+    };
+    assert!((3..=4).contains(&cluster.audit_events()?.iter().filter(is_write).count()));
     assert_eq!(cluster.kubelet().counts().nodes_launched, 3 + 2 + 1);
     Ok(())
 }

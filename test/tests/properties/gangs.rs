@@ -35,7 +35,8 @@ fn with_gangs(mut case: Case, seed: u64, any_virtual: bool) -> Case {
         groups.extend(dice.chance(70).then_some(group));
         if let Some(pod) = pods.values().next().filter(|_| any_virtual && dice.chance(20)) {
             let uid = Text::from(format!("request-{index}"));
-            let template = Arc::new(Pod { uid: uid.clone(), volumes: Vec::new(), terminating: false, ..Pod::clone(pod) });
+            let template =
+                Arc::new(Pod { uid: uid.clone(), volumes: Vec::new(), terminating: false, ..Pod::clone(pod) });
             let booked = snapshot.nodes.iter().filter(|_| dice.chance(15)).map(|node| (node.name.clone(), 1)).collect();
             let sets = vec![PodSet { template, count: dice.number(0..=6), booked }];
             let root = Group { sets, topology_keys: topology(&mut dice), ..Group::default() };

@@ -1,5 +1,6 @@
 //! What a round of planning means for each gang's claims.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -11,9 +12,9 @@ use joiner_model::{
 
 use super::{Booking, Record, marks, requests, sets};
 use crate::objects::{is_deleting, true_since};
-use crate::provisioning;
 use crate::queue::doubling;
 use crate::state::State;
+use crate::{provisioning, steering};
 
 /// One round's refusal may come of a pod that is being made again, or of a pool in mid-edit.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
@@ -53,20 +54,25 @@ pub(crate) fn note_plan(state: &mut State, snapshot: &Snapshot, plan: &Plan, nam
             (None, None) => Ok(None),
         };
         let booting = outcome.ok().flatten().map_or(0, |places| launch.take_in(state, gang, places));
-        launch.judge(state, gang, outcome.err());
+        let is_rolled_back = launch.judge(state, gang, outcome.err());
         let Launch { mut record, .. } = launch;
         if !record.claims.is_empty() {
             state.gangs.awaited.extend(members(gang).cloned());
         }
-        requests::note(state, gang, &mut record, outcome, booting);
+        let outcome = outcome.map(|places| places.filter(|_| !is_rolled_back));
+        requests::note(state, snapshot, gang, &mut record, outcome, booting);
         state.gangs.records.insert(gang.uid.clone(), record);
     }
+    // A group may be deleted before its pods, which then have their places and will never take them.
+    let obstructed = snapshot.gangs.iter().filter(|gang| gang.obstacle.is_some());
+    let orphans = LazyCell::new(|| obstructed.flat_map(|gang| members(gang)).collect::<HashSet<_>>());
     for (uid, record) in old {
         let mut launch = Launch { uid: &uid, record, round: &round };
         launch.forget_lost_claims(state);
         // Nodes that are all up may serve the next attempt, and are left to emptiness.
         if launch.up_since(state).is_none() {
-            launch.roll_back(state, |_| false, "The gang that it was launched for is gone, or has failed".into());
+            let why = "The gang that it was launched for is gone, or has failed";
+            launch.roll_back(state, |pod| orphans.contains(&pod.uid), why.into());
         }
         launch.release(state);
     }
@@ -83,6 +89,11 @@ fn has_bound(state: &State, group: &Group) -> bool {
     group.sets.iter().all(|set| set.count == 0)
         && group.members.iter().filter(is_bound).count() >= group.min_members as usize
         && groups >= group.min_groups.map_or(group.groups.len(), |least| least as usize)
+}
+
+fn is_going(state: &State, claim: &str) -> bool {
+    let node = state.index.claim(claim).and_then(|claim| state.index.node_of(claim));
+    node.is_some_and(|node| steering::is_leaving(state, &node.name))
 }
 
 struct Launch<'a> {
@@ -109,7 +120,8 @@ impl Launch<'_> {
             for (set, &count) in booking.iter_mut().zip(&counts).filter(|(_, count)| **count > 0) {
                 set.insert(name.clone(), count);
             }
-            booting += usize::from(is_booting);
+            // A move may have taken the node since the snapshot, and its room must not be promised.
+            booting += usize::from(is_booting || is_going(state, name));
             // A node that is starting for any other reason is not a gang's to take back.
             let is_for_a_gang = state.provisioning.creating(name).is_some() || state.gangs.marks.contains_key(name);
             if gang.supply == Supply::Launch && ((is_booting && is_for_a_gang) || self.record.claims.contains(name)) {
@@ -121,23 +133,25 @@ impl Launch<'_> {
         booting
     }
 
-    fn judge(&mut self, state: &mut State, gang: &Gang, refusal: Option<&GangRefusal>) {
+    /// Returns whether it rolled the launch back.
+    fn judge(&mut self, state: &mut State, gang: &Gang, refusal: Option<&GangRefusal>) -> bool {
         self.forget_lost_claims(state);
         let now = state.now;
         self.record.refused = refusal.map(|_| self.record.refused.unwrap_or(now));
         if gang.obstacle.is_none() && has_bound(state, &gang.root) {
             self.record.roll_backs = 0;
-            return self.release(state);
+            self.release(state);
         }
         if gang.supply != Supply::Launch || self.record.claims.is_empty() {
-            return;
+            return false;
         }
-        let is_overdue = self.up_since(state).is_some_and(|up| up + BINDING_DEADLINE <= now);
+        // With no leader, no hold was lifted and no request answered, so that time is not held against the gang.
+        let is_overdue = self.up_since(state).is_some_and(|up| up.max(state.gangs.led_since) + BINDING_DEADLINE <= now);
         // A shortage keeps its offerings out of the next plan, which may find another domain, so that is tried at once.
         let (why, free_tries) = match refusal.zip(self.record.refused) {
             Some((why, since)) if since + PATIENCE <= now => (format!("{gang} {why}"), 1),
             _ if is_overdue => (format!("{gang} did not take its nodes within {BINDING_DEADLINE:#}"), 0),
-            _ => return,
+            _ => return false,
         };
         tracing::warn!(%gang, why, "rolling back a gang's launch");
         let members: HashSet<_> = members(gang).collect();
@@ -147,6 +161,7 @@ impl Launch<'_> {
         if let Some(strikes @ 1..) = self.record.roll_backs.checked_sub(free_tries) {
             self.record.not_before = now + doubling(FIRST_BACK_OFF_MS, strikes, LONGEST_BACK_OFF_MS);
         }
+        true
     }
 
     fn forget_lost_claims(&mut self, state: &mut State) {

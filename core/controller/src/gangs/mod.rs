@@ -37,6 +37,7 @@ pub(crate) struct Gangs {
     taken_back: HashMap<Text, Arc<str>>,
     /// The uids of the pods whose gangs have claims.
     awaited: HashSet<Text>,
+    led_since: Timestamp,
 }
 
 /// For each of a gang's pod sets, in the order of [`sets`], its pods by the name of their claim, or else of their node.
@@ -68,6 +69,7 @@ impl Gangs {
 }
 
 pub(crate) fn take_over(state: &mut State) {
+    state.gangs.led_since = state.now;
     marks::recall(state);
     state.index.requests().keys().for_each(|key| state.queue.wake(Key::Request(key.clone())));
 }

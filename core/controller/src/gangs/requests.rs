@@ -3,25 +3,27 @@
 use joiner_crds::ConditionStatus::{False, True};
 use joiner_crds::Conditioned;
 use joiner_model::{
-    Gang, GangObstacle, GangPlaces, GangRefusal, Labels, MAX_GANG, SignedDuration, Supply, Timestamp, keys,
+    Gang, GangObstacle, GangPlaces, GangRefusal, Labels, MAX_GANG, PodSet, SignedDuration, Snapshot, Supply, Timestamp,
+    keys,
 };
 use joiner_state::{Kind, ProvisioningRequest as Request, RequestStage};
 use kube::Resource;
 use serde_json::json;
 
-use super::Record;
+use super::{Record, sets};
 use crate::client::Call;
 use crate::link::diff;
 use crate::objects::uid_of;
 use crate::queue::{Key, Step};
 use crate::state::State;
+use crate::steering;
 
 /// Failure is final, and a template or a pool that was applied with the request may reach us after it.
 const LAG: SignedDuration = SignedDuration::from_secs(15);
 const NOT_FOUND: &str = "CapacityIsNotFound";
 
 /// What the last round has to tell a request.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Reply {
     answer: Option<Answer>,
     /// Since when every round has found that it can never fit.
@@ -34,7 +36,7 @@ impl Reply {
     }
 }
 
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 enum Answer {
     Waiting(String),
     Provisioned { is_launched: bool, domains: Labels },
@@ -45,6 +47,7 @@ enum Answer {
 /// `booting` is how many of the nodes that have its room are not up yet.
 pub(super) fn note(
     state: &mut State,
+    snapshot: &Snapshot,
     gang: &Gang,
     record: &mut Record,
     outcome: Result<Option<&GangPlaces>, &GangRefusal>,
@@ -55,7 +58,8 @@ pub(super) fn note(
     }
     let key = joiner_state::Key::new(Kind::ProvisioningRequest, &gang.object.namespace, &gang.object.name);
     let (reply, now) = (&mut record.reply, state.now);
-    reply.hopeless = outcome.is_err_and(is_hopeless).then(|| reply.hopeless.unwrap_or(now));
+    let is_hopeless = outcome.is_err_and(|why| is_hopeless(snapshot, gang, why));
+    reply.hopeless = is_hopeless.then(|| reply.hopeless.unwrap_or(now));
     let is_consumed = outcome.is_ok() && gang.root.virtual_count() == 0;
     let answer = match outcome {
         _ if gang.supply == Supply::Booked => is_consumed.then_some(Answer::Consumed),
@@ -71,7 +75,7 @@ pub(super) fn note(
             let is_final = reply.hopeless.is_some_and(|since| since + LAG <= now);
             let is_single_try = state.index.requests().get(&key).is_some_and(|request| request.is_single_try());
             let failure = match why {
-                GangRefusal::Obstacle(GangObstacle::TooLarge { .. }) => is_hopeless(why).then_some("TooManyPods"),
+                GangRefusal::Obstacle(GangObstacle::TooLarge { .. }) => is_hopeless.then_some("TooManyPods"),
                 GangRefusal::Obstacle(_) => is_final.then_some("FailedToCreatePods"),
                 _ => (is_final || is_single_try).then_some(NOT_FOUND),
             };
@@ -88,10 +92,18 @@ pub(super) fn note(
     }
 }
 
-fn is_hopeless(why: &GangRefusal) -> bool {
+fn is_hopeless(snapshot: &Snapshot, gang: &Gang, why: &GangRefusal) -> bool {
     match why {
         // Otherwise it only waits for older requests to end.
         GangRefusal::Obstacle(GangObstacle::TooLarge { count, .. }) => *count > MAX_GANG,
+        // No pool has a node for the pod, but a node that is not ours may have room once its own pods end.
+        GangRefusal::NoRoom { pod, .. } if why.is_lasting() => {
+            let is_its = |set: &&PodSet| pod.rsplit_once('-').is_some_and(|(stem, _)| stem == set.template.to_string());
+            let could_hold = |set: &PodSet| {
+                snapshot.nodes.iter().any(|node| !node.leaving && steering::could_run(&set.template.shape, node))
+            };
+            !sets(&gang.root).into_iter().filter(is_its).any(could_hold)
+        }
         _ => why.is_lasting(),
     }
 }

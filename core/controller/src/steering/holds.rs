@@ -151,7 +151,7 @@ pub(crate) fn yield_to_higher_priority(state: &mut State, snapshot: &Snapshot, p
 }
 
 /// Whether it could, if the node's other pods gave way.
-fn could_run(shape: &Shape, node: &Node) -> bool {
+pub(crate) fn could_run(shape: &Shape, node: &Node) -> bool {
     shape.requests.fits_in(&node.allocatable)
         && [&shape.nodes, &shape.volume_nodes].iter().all(|selector| selector.matches_with(|key| node.label(key)))
         && node

@@ -19,7 +19,7 @@ mod tolerations;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use holds::{end_all_holds, forgo_hold, hold_for, lift_hold, yield_to_higher_priority};
+pub(crate) use holds::{could_run, end_all_holds, forgo_hold, hold_for, lift_hold, yield_to_higher_priority};
 use joiner_crds::condition::{INITIALIZED, LAUNCHED};
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{

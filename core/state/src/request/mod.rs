@@ -63,9 +63,11 @@ impl Requests {
                     continue;
                 }
             };
-            // An evicted job's pods may still name a request that has been made again under the same name.
-            let is_placed =
-                |it: &&Arc<PodRecord>| it.node.is_some() && it.deleted.is_none() && it.created >= request.created();
+            // An evicted job's pods may still name a request that has been made again under the same name. They bound
+            // before it, while pods that Kueue held behind a gate were only created before it.
+            let is_placed = |it: &&Arc<PodRecord>| {
+                it.node.is_some() && it.deleted.is_none() && it.scheduled.or(it.created) >= request.created()
+            };
             let placed: Vec<_> = pods.consumers(key).filter(is_placed).map(|record| &record.pod).collect();
             let gang = gang::gang(key, request, supply, &placed, resolver, shared);
             let room = gang.root.virtual_count().try_into().unwrap_or(usize::MAX);

@@ -57,6 +57,18 @@ fn each_consumer_cancels_one_virtual_pod_and_is_no_demand_until_the_booking_ends
 }
 
 #[test]
+fn a_pod_that_waited_behind_a_gate_consumes_a_request_that_is_younger_than_itself() {
+    let mut cluster = Cluster::new();
+    ask(&mut cluster, 2, "");
+    let worker = format!("metadata: {{{CONSUMES}, creationTimestamp: '{LONG_AGO}'}}, spec: {{{}}}", cpus(2));
+    for (name, bound) in [("ungated", START), ("of-an-earlier-attempt", LONG_AGO)] {
+        let scheduled = format!("{{type: PodScheduled, status: 'True', lastTransitionTime: '{bound}'}}");
+        cluster.bound(name, "node", &format!("{worker}, status: {{conditions: [{scheduled}]}}"));
+    }
+    assert_eq!(sets(&snapshot(&mut cluster)), [(1, 1000), (1, 2000)]);
+}
+
+#[test]
 fn a_request_that_cannot_be_used_says_why_and_stands_for_no_pods() {
     let mut cluster = Cluster::new();
     let mut obstacle = |workers, has_template: bool| {

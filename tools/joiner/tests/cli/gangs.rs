@@ -18,7 +18,10 @@ fn one_job_gets_all_its_nodes_in_one_zone_and_the_other_none() {
     assert_eq!(run.err, "");
     let (claims, gangs) = (list(&plan["nodeClaims"]), list(&plan["gangs"]));
     assert_eq!(gangs[0]["nodeClaims"], json!(["gpu-1", "gpu-2", "gpu-3"]));
-    assert!(claims.len() == 3 && claims.iter().all(|it| it["zone"] == gangs[0]["domains"][""]["topology.kubernetes.io/zone"]));
+    assert!(
+        claims.len() == 3
+            && claims.iter().all(|it| it["zone"] == gangs[0]["domains"][""]["topology.kubernetes.io/zone"])
+    );
     assert_eq!([&gangs[1]["object"], &gangs[1]["kind"]], ["PodGroup research/tuning", "GangNoRoom"]);
     assert_eq!(list(&plan["unschedulable"]).len(), 2);
 
