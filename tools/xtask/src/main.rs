@@ -6,6 +6,7 @@ mod local;
 mod machines;
 mod manual;
 mod pools;
+mod soak;
 mod workload;
 
 use std::{
@@ -43,6 +44,8 @@ enum Task {
     },
     /// Measure a Karpenter-compatible KWOK controller on a real control plane
     Bench(bench::Options),
+    /// Churn a local cluster, and fail if a controller's memory or metric series keep growing
+    Soak(soak::Options),
     /// Write a benchmark's manifests and instance types, for `joiner plan`
     Workload {
         /// The folder to write to
@@ -61,6 +64,7 @@ fn main() -> ExitCode {
         Task::Manual { check } => until_interrupted(manual::run(check)).unwrap_or_else(interrupted),
         Task::Cluster { controller, shell } => until_interrupted(local::run(controller, shell)).unwrap_or(Ok(())),
         Task::Bench(options) => until_interrupted(bench::run(options)).unwrap_or_else(interrupted),
+        Task::Soak(options) => until_interrupted(soak::run(options)).unwrap_or_else(interrupted),
         Task::Workload { out, scenario } => scenario.write(&out),
     };
     match result {

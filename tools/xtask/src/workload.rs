@@ -121,13 +121,16 @@ impl Workload {
 
     /// Every object, with consolidation off.
     pub(crate) fn manifests(&self, budget: &str) -> Vec<Value> {
-        let daemon_sets = DAEMONS.iter().map(|&(name, millicores, mebibytes)| {
+        let pools = self.node_pools("Never", budget);
+        [pools::node_class()].into_iter().chain(pools).chain(Self::daemon_sets()).chain(self.deployments()).collect()
+    }
+
+    pub(crate) fn daemon_sets() -> impl Iterator<Item = Value> {
+        DAEMONS.iter().map(|&(name, millicores, mebibytes)| {
             let placement =
                 json!({"priorityClassName": "system-node-critical", "tolerations": [{"operator": "Exists"}]});
             App { name: name.into(), replicas: 0, millicores, mebibytes, placement }.manifest("DaemonSet")
-        });
-        let pools = self.node_pools("Never", budget);
-        [pools::node_class()].into_iter().chain(pools).chain(daemon_sets).chain(self.deployments()).collect()
+        })
     }
 
     pub(crate) fn node_pools(&self, consolidate_after: &str, budget: &str) -> Vec<Value> {
