@@ -9,7 +9,8 @@ use crate::gang::spare;
 use crate::matching::SelectorIndex;
 
 pub(crate) struct Guards<'s> {
-    pdbs: SelectorIndex<&'s Pdb>,
+    /// Provisioning asks only while a node is leaving.
+    pdbs: OnceCell<SelectorIndex<&'s Pdb>>,
     snapshot: &'s Snapshot,
     /// The pods that a gang cannot spare. Provisioning never asks.
     in_gangs: OnceCell<FxHashMap<&'s str, &'s Gang>>,
@@ -18,15 +19,15 @@ pub(crate) struct Guards<'s> {
 
 impl<'s> Guards<'s> {
     pub(crate) fn new(snapshot: &'s Snapshot, now: Timestamp) -> Self {
-        let pdbs = snapshot.pdbs.iter().map(|pdb| (pdb.pods.clone(), &**pdb)).collect();
-        Self { pdbs, snapshot, in_gangs: OnceCell::new(), now }
+        Self { pdbs: OnceCell::new(), snapshot, in_gangs: OnceCell::new(), now }
     }
 
     fn pdbs_of(&self, pod: &Pod) -> Vec<&'s Pdb> {
-        if self.pdbs.is_empty() || !pod.is_evictable() {
+        if self.snapshot.pdbs.is_empty() || !pod.is_evictable() {
             return Vec::new();
         }
-        self.pdbs.matching(&pod.namespace, &pod.labels).copied().collect()
+        let pdbs = self.pdbs.get_or_init(|| self.snapshot.pdbs.iter().map(|pdb| (pdb.pods.clone(), &**pdb)).collect());
+        pdbs.matching(&pod.namespace, &pod.labels).copied().collect()
     }
 
     /// Whether waiting will not free it. Capacity bought for such a pod would stand idle.

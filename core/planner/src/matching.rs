@@ -36,10 +36,6 @@ impl<T> SelectorIndex<T> {
         self.entries.push((selector, value));
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
     pub(crate) fn matching<'s>(&'s self, namespace: &'s str, labels: &'s Labels) -> impl Iterator<Item = &'s T> {
         let anchored = labels.iter().filter_map(|(key, value)| self.by_label.get(key)?.get(value)).flatten();
         anchored

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{
-    AffinityTerm, Attachment, Effect, Inputs, Pod, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint, keys,
+    AffinityTerm, Attachment, Effect, Inputs, Lookup, Pod, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint,
+    keys,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -97,9 +98,9 @@ impl<'s> Classes<'s> {
         let levels: Vec<_> = shapes.iter().map(|shape| rules::levels(shape, leeway, vocabulary, counters)).collect();
 
         // Marks can be worked out only once every counter exists.
-        let terms = repelling_terms(snapshot, &shapes);
+        let terms = repelling_terms(snapshot, &shapes, runs.iter().map(|run| &**run[0]));
         let index: SelectorIndex<usize> = terms.iter().zip(0..).map(|(term, at)| (term.pods.clone(), at)).collect();
-        let users = volume_users(snapshot, axes);
+        let users = volume_users(snapshot, axes, pods);
         let mut repelling = FxHashMap::default();
         let mut traits: Vec<Traits> = Vec::with_capacity(runs.len());
         for (pod, &shape) in runs.iter().map(|run| run[0]).zip(&run_shapes) {
@@ -275,8 +276,16 @@ fn leeway(snapshot: &Snapshot, inputs: &Inputs) -> Leeway {
     }
 }
 
-fn repelling_terms<'a>(snapshot: &'a Snapshot, shapes: &FxIndexSet<&'a Shape>) -> Vec<&'a AffinityTerm> {
-    let bound = snapshot.nodes.iter().filter(|node| node.pods.any_anti_affinity()).flat_map(|node| node.pods.iter());
+/// At least those that select one of `pods`.
+fn repelling_terms<'a, 'p>(
+    snapshot: &'a Snapshot,
+    shapes: &FxIndexSet<&'a Shape>,
+    pods: impl Iterator<Item = &'p Pod>,
+) -> Vec<&'a AffinityTerm> {
+    let mut lookup = Lookup::default();
+    pods.for_each(|pod| lookup.repelling(&pod.namespace, &pod.labels));
+    let bound = snapshot.nodes.iter().filter(|node| node.pods.any_anti_affinity());
+    let bound = bound.flat_map(|node| node.pods.candidates(&lookup));
     let others = bound.chain(snapshot.nodes.iter().flat_map(|node| &node.expected)).map(|pod| &*pod.shape);
     let mut seen = rustc_hash::FxHashSet::default();
     let all = shapes.iter().copied().chain(others).chain(snapshot.daemons.iter().map(|daemon| &*daemon.shape));
@@ -284,10 +293,13 @@ fn repelling_terms<'a>(snapshot: &'a Snapshot, shapes: &FxIndexSet<&'a Shape>) -
     BTreeSet::from_iter(repelling.flat_map(|shape| &shape.anti_affinity)).into_iter().collect()
 }
 
-fn volume_users<'a>(snapshot: &'a Snapshot, axes: &Axes) -> FxHashMap<&'a Attachment, u32> {
+/// Complete for the volumes of `pods`.
+fn volume_users<'a>(snapshot: &'a Snapshot, axes: &Axes, pods: &[&Arc<Pod>]) -> FxHashMap<&'a Attachment, u32> {
     let mut users = FxHashMap::default();
     if !axes.drivers.is_empty() {
-        let placed = snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected));
+        let mut lookup = Lookup::default();
+        pods.iter().flat_map(|pod| &pod.volumes).for_each(|volume| lookup.with_volume(volume));
+        let placed = snapshot.nodes.iter().flat_map(|node| node.pods.candidates(&lookup).chain(&node.expected));
         placed.chain(&snapshot.pending).flat_map(|pod| &pod.volumes).for_each(|v| *users.entry(v).or_default() += 1);
     }
     users

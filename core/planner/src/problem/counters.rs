@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use joiner_model::{AffinityTerm, Attachment, HostPort, Labels, PodSelector, Shape, Text};
+use joiner_model::{AffinityTerm, Attachment, HostPort, Labels, Lookup, PodSelector, Shape, Text};
 use smallvec::SmallVec;
 
 use super::views::ViewSpec;
@@ -85,6 +85,20 @@ impl Counters {
 
     pub(crate) fn per_node(&self, subject: Subject) -> Option<CounterId> {
         self.all.get_index_of(&(subject, None)).map(CounterId::at)
+    }
+
+    /// Finds the pods on a node that add to any counter.
+    pub(crate) fn lookup(&self) -> Lookup {
+        let mut lookup = Lookup::default();
+        for (subject, _) in &self.all {
+            match subject {
+                Subject::Matching { selectors, .. } => selectors.iter().take(1).for_each(|it| lookup.selected_by(it)),
+                Subject::Repelling(term) => lookup.with_anti_affinity(term),
+                Subject::Port { port, .. } => lookup.with_host_port(*port),
+                Subject::Volume(volume) => lookup.with_volume(volume),
+            }
+        }
+        lookup
     }
 
     /// The counters that a pod adds to, apart from those of its volumes.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{Daemon, Effect, Node, Pod, Role, Snapshot, Taint, keys};
+use joiner_model::{Daemon, Effect, Lookup, Node, Pod, Role, Snapshot, Taint, keys};
 use rustc_hash::FxHashMap;
 
 use super::axes::{self, Axes, Vector};
@@ -23,12 +23,12 @@ pub(crate) struct Load {
 pub(super) fn survey<'s>(snapshot: &'s Snapshot, axes: &Axes, counters: &Counters) -> Vec<Host<'s>> {
     let daemons: Vec<_> =
         snapshot.daemons.iter().map(|d| (&**d, axes.need(&d.shape.requests), marks_of(d, counters))).collect();
-    let mut known_marks = FxHashMap::default();
+    let (counted, mut known_marks) = (counters.lookup(), FxHashMap::default());
     let mut survey_one = |node: &'s Node| {
         let mut load = Load { free: axes.room(&node.allocatable, &node.volume_limits), tallies: Tallies::default() };
         axes::add(&mut load.free, &axes.need(node.pods.requested()), -1);
         node.expected.iter().for_each(|pod| axes::add(&mut load.free, &axes.need(&pod.shape.requests), -1));
-        let pods = || node.pods.iter().chain(&node.expected);
+        let pods = || node.pods.candidates(&counted).chain(&node.expected);
         if counters.len() > 0 {
             for pod in pods() {
                 let key = (Arc::as_ptr(&pod.labels), Arc::as_ptr(&pod.shape), &*pod.namespace, pod.terminating);
@@ -37,9 +37,9 @@ pub(super) fn survey<'s>(snapshot: &'s Snapshot, axes: &Axes, counters: &Counter
             }
         }
         if !axes.drivers.is_empty() {
-            attach_volumes(&mut load, pods(), axes, counters);
+            attach_volumes(&mut load, node, pods(), axes, counters);
         }
-        keep_room_for_daemons(&mut load, node, &daemons, axes, counters);
+        keep_room_for_daemons(&mut load, node, &daemons, axes);
         Host { node, load }
     };
     let mut hosts: Vec<_> = snapshot.nodes.iter().map(|node| survey_one(node)).collect();
@@ -59,23 +59,29 @@ pub(crate) fn tolerates(daemon: &Daemon, taints: &[Taint]) -> bool {
         .all(|taint| taint.effect == Effect::PreferNoSchedule || taint.is_tolerated_by(&daemon.shape.tolerations))
 }
 
-fn attach_volumes<'p>(load: &mut Load, pods: impl Iterator<Item = &'p Arc<Pod>>, axes: &Axes, counters: &Counters) {
-    for volume in BTreeSet::from_iter(pods.flat_map(|pod| &pod.volumes)) {
-        if let Some(axis) = axes.of_driver(&volume.driver) {
-            load.free[axis] -= 1;
-            load.tallies.add(counters.per_node(Subject::Volume(volume.clone())).as_slice(), 1);
-        }
+/// `counted` includes every pod that mounts a volume which has a counter.
+fn attach_volumes<'p>(
+    load: &mut Load,
+    node: &Node,
+    counted: impl Iterator<Item = &'p Arc<Pod>>,
+    axes: &Axes,
+    counters: &Counters,
+) {
+    let mut awaited = BTreeSet::from_iter(node.expected.iter().flat_map(|pod| &pod.volumes));
+    let mut users = Lookup::default();
+    awaited.iter().for_each(|volume| users.with_volume(volume));
+    node.pods.candidates(&users).flat_map(|pod| &pod.volumes).for_each(|volume| _ = awaited.remove(volume));
+    for (driver, free) in axes.drivers.iter().zip(&mut load.free[axes.resources.len()..]) {
+        *free -=
+            i64::from(node.pods.attached(driver)) + awaited.iter().filter(|it| it.driver == *driver).count() as i64;
+    }
+    for volume in BTreeSet::from_iter(counted.flat_map(|pod| &pod.volumes)) {
+        load.tallies.add(counters.per_node(Subject::Volume(volume.clone())).as_slice(), 1);
     }
 }
 
 /// Daemon pods that belong on the node but are not bound yet need their room and their ports too.
-fn keep_room_for_daemons(
-    load: &mut Load,
-    node: &Node,
-    daemons: &[(&Daemon, Vector, Marks)],
-    axes: &Axes,
-    counters: &Counters,
-) {
+fn keep_room_for_daemons(load: &mut Load, node: &Node, daemons: &[(&Daemon, Vector, Marks)], axes: &Axes) {
     let label = |key: &str| match key {
         keys::REGISTERED | keys::INITIALIZED if node.claim.is_some() => Some("true"),
         _ => node.label(key),
@@ -89,7 +95,12 @@ fn keep_room_for_daemons(
                 pod.role == Role::Daemon
                     && pod.owner.as_ref().is_some_and(|o| o.name == daemon.name && o.namespace == daemon.namespace)
             };
-            if counters.len() > 0 && !marks.is_empty() && !node.pods.iter().any(is_its) {
+            let is_there = || {
+                let mut lookup = Lookup::default();
+                lookup.of_daemon_set(&daemon.name);
+                node.pods.candidates(&lookup).any(is_its)
+            };
+            if !marks.is_empty() && !is_there() {
                 load.tallies.add(marks, 1);
             }
         }
