@@ -27,7 +27,7 @@ impl Tool {
         packages: &["kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd>=3.4,<4"],
         programs: &["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"],
     };
-    pub const HELM: Self = Self {
+    pub(crate) const HELM: Self = Self {
         release: "helm-4.2.0",
         registry: "conda-forge",
         packages: &["kubernetes-helm==4.2.0"],
@@ -35,7 +35,7 @@ impl Tool {
     };
     pub const MDBOOK: Self =
         Self { release: "mdbook-0.5.2", registry: "conda-forge", packages: &["mdbook==0.5.2"], programs: &["mdbook"] };
-    pub const MOTO: Self = Self {
+    pub(crate) const MOTO: Self = Self {
         release: "moto-5.2.7",
         registry: "PyPI",
         // The `server` extra would bring what every other service needs too.

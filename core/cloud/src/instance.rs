@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use joiner_model::{Resources, SignedDuration, Timestamp};
+use joiner_model::{Resources, Timestamp};
 
 use crate::Shortage;
 
@@ -28,12 +28,4 @@ pub enum Deletion {
     Terminating,
     /// Also for a machine that never existed.
     Gone,
-}
-
-/// A node is replaced once it has shown this condition for `toleration`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RepairPolicy {
-    pub condition: &'static str,
-    pub status: &'static str,
-    pub toleration: SignedDuration,
 }

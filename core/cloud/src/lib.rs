@@ -13,8 +13,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use error::{CloudError, LaunchError, Shortage};
-pub use instance::{Deletion, Instance, RepairPolicy};
+pub use instance::{Deletion, Instance};
 use joiner_crds::NodeClaim;
+pub use joiner_model::RepairPolicy;
 use joiner_model::{Catalog, Text};
 use kube::core::ApiResource;
 pub use launch::{Launch, Offer};

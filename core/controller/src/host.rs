@@ -25,7 +25,6 @@ const SYNC_POLL: Duration = Duration::from_millis(200);
 pub struct Host {
     pub(crate) client: Client,
     pub(crate) inbox: Inbox,
-    pub(crate) is_dry_run: bool,
 }
 
 /// The cloud is about to take a machine away, or has found it broken.
@@ -57,10 +56,6 @@ impl Host {
     /// It shares the controller's rate limit, and writes only while this process leads.
     pub fn client(&self) -> Client {
         self.client.clone()
-    }
-
-    pub fn is_dry_run(&self) -> bool {
-        self.is_dry_run
     }
 
     /// The provider's claims, from the controller's watch. Waits until that is current and this process is at work.

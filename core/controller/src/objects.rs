@@ -1,6 +1,7 @@
 //! Small facts about claims, nodes and pools that several modules need.
 
 use joiner_crds::{Conditioned, NodeClaim, Requirement, ResourceList};
+pub(crate) use joiner_model::keys::{POOL_HASH as HASH, POOL_HASH_VERSION as HASH_VERSION};
 use joiner_model::{Amount, Quantity, Requirements, Resources, Timestamp, keys};
 use joiner_state::NodeRecord;
 use k8s_openapi::api::core::v1::Taint;
@@ -8,8 +9,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
 
 pub(crate) const FINALIZER: &str = "karpenter.sh/termination";
-pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
-pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 
 pub(crate) fn name_of(object: &impl Resource) -> &str {
     object.meta().name.as_deref().unwrap_or_default()

@@ -84,10 +84,6 @@ pub(crate) enum LogLevel {
 }
 
 impl Options {
-    pub fn is_dry_run(&self) -> bool {
-        self.dry_run
-    }
-
     /// The `ReservedCapacity` gate.
     pub fn uses_reserved_capacity(&self) -> bool {
         self.planning.settings().gates.reserved_capacity

@@ -87,7 +87,7 @@ async fn serve<P: Provider>(
     let mandate = election.as_ref().map_or(unelected, Election::mandate);
     let client = throttled(client, options.kube_client_qps, options.kube_client_burst, mandate.clone());
     let (sender, inbox) = mpsc::channel(INBOX);
-    let host = Host { client, inbox: Inbox(sender), is_dry_run };
+    let host = Host { client, inbox: Inbox(sender) };
     let provider: Arc<dyn Provider> = Arc::new(provider(host.clone()).await?);
     let link = Link::new(Api(host.client), Cloud::new(provider.clone(), mandate.clone()), host.inbox);
 

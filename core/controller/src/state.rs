@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use joiner_crds::NodeClaim;
 use joiner_model::{Inputs, Snapshot, Text, Timestamp};
-use joiner_state::{Change, ClaimExtras, Context, Index, Kind, NodeRecord, RawObject, RepairPolicy, Settings, Source};
+use joiner_state::{Change, ClaimExtras, Context, Index, Kind, NodeRecord, RawObject, Settings, Source};
 use kube::Resource;
 use kube::runtime::watcher::Event;
 
@@ -219,17 +219,12 @@ impl State {
 fn settings(options: &Options, link: &Link) -> Settings {
     let provider = &link.cloud.provider;
     let class = provider.class_resource();
-    let repair_policies = provider.repair_policies().into_iter().map(|policy| RepairPolicy {
-        condition: policy.condition.into(),
-        status: policy.status.into(),
-        toleration: policy.toleration,
-    });
     Settings {
         source: Source::Watch,
         class_kinds: vec![(class.group.into(), class.kind.into())],
         label_domains: vec![provider.label_domain().into()],
         well_known: provider.well_known_labels(),
-        repair_policies: repair_policies.collect(),
+        repair_policies: provider.repair_policies(),
         ..options.planning.settings()
     }
 }

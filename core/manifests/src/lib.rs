@@ -6,7 +6,7 @@
 mod diagnostic;
 mod files;
 mod json;
-pub mod limits;
+mod limits;
 mod lists;
 mod origin;
 mod scalar;

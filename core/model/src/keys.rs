@@ -4,6 +4,8 @@ pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub const REGISTERED: &str = "karpenter.sh/registered";
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
+/// On a node that registers with its claim's taints already.
+pub const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
@@ -24,6 +26,13 @@ pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 pub const HELD_TAINT: &str = "joiner.sh/held-for";
 /// `PreferNoSchedule`: steers evicted pods away from a node that a later move will remove.
 pub const NEXT_TO_GO_TAINT: &str = "joiner.sh/next-to-go";
+/// Annotations on a pool and its claims: the hash of its template, and how that was computed.
+pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
+pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+/// Annotations on a claim, which tell the provider how it was planned.
+pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+pub const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
+
 /// An annotation on a claim: its [`crate::Pause`], as JSON.
 pub const PAUSE: &str = "joiner.sh/pause";
 /// An annotation on a pool: the devices of its instance types.

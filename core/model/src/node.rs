@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Pod, Price, Residents, Resources, Taint, Text, Timestamp, keys};
+use crate::{Labels, Pod, Price, Residents, Resources, SignedDuration, Taint, Text, Timestamp, keys};
 
 /// A Node, a NodeClaim, or the two joined by provider ID.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +78,14 @@ pub struct Drift {
     /// The reason of the `Drifted` condition.
     pub reason: Text,
     pub since: Timestamp,
+}
+
+/// A node is repaired once its `condition` has had `status` for `toleration`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepairPolicy {
+    pub condition: &'static str,
+    pub status: &'static str,
+    pub toleration: SignedDuration,
 }
 
 /// The node shows a condition that the provider repairs.

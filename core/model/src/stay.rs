@@ -29,7 +29,7 @@ pub enum Stay {
     TopologyAssigned { pod: Text },
     #[error("has room that is booked for {gang}")]
     Booked { gang: Owner },
-    #[error("waits for the {reason:?} budget of pool {pool}, which allows {allowed} nodes at a time")]
+    #[error("waits for the {reason:?} budget of pool {pool}, which allows {allowed} at a time")]
     Budget { pool: Text, reason: DisruptionReason, allowed: u32 },
     #[error("cannot be disrupted while pool {pool} has the budget schedule {schedule:?}, which is not valid cron")]
     BadSchedule { pool: Text, schedule: Text },
@@ -68,7 +68,7 @@ pub enum Stay {
     Changed,
     #[error("could be replaced for less, but by too few types to keep its pool's minValues")]
     TooFewCheaperTypes,
-    #[error("its pod {pod} would have no other place: {why}")]
+    #[error("cannot go, as its pod {pod} would have no other place: {why}")]
     PodStuck { pod: Text, why: Arc<Unschedulable> },
     #[error("costs {current}, and its pods would cost {best} elsewhere")]
     NoCheaperFit { current: Price, best: Price },

@@ -112,10 +112,7 @@ impl fmt::Display for Unschedulable {
             }
             Self::Refused(refusals) => refusals,
         };
-        // Pools that the pod was never meant for say the least.
-        let mut telling: Vec<_> = refusals.iter().collect();
-        telling
-            .sort_by_key(|(_, refusal)| matches!(refusal, Refusal::Taint(_) | Refusal::Label { .. } | Refusal::Static));
+        let telling = Refusal::telling_first(refusals);
         let sentences: Vec<_> = telling.iter().take(SHOWN).map(|(pool, refusal)| refusal.describe(pool)).collect();
         f.write_str(&sentences.join(". Also: "))?;
         match refusals.len().saturating_sub(SHOWN) {
@@ -126,6 +123,13 @@ impl fmt::Display for Unschedulable {
 }
 
 impl Refusal {
+    /// In the order in which they are worded. Pools that the pod was never meant for say the least, and come last.
+    pub fn telling_first(refusals: &[(Text, Self)]) -> Vec<&(Text, Self)> {
+        let mut sorted = Vec::from_iter(refusals);
+        sorted.sort_by_key(|(_, refusal)| matches!(refusal, Self::Taint(_) | Self::Label { .. } | Self::Static));
+        sorted
+    }
+
     /// A clause whose subject is the pod.
     pub fn describe(&self, pool: &str) -> String {
         match self {

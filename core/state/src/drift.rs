@@ -1,14 +1,12 @@
 //! Whether a claim still is what its pool would launch.
 
 use joiner_crds::{Conditioned, NodeClaim, NodePool, condition};
+pub(crate) use joiner_model::keys::{POOL_HASH as HASH, POOL_HASH_VERSION as HASH_VERSION};
 use joiner_model::{Catalog, Drift, InstanceType, Labels, Offering, SignedDuration, Timestamp, keys};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::convert::{self, after, annotation};
 use crate::selectors;
-
-pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
-pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 
 const POOL_DRIFTED: &str = "NodePoolDrifted";
 const REQUIREMENTS_DRIFTED: &str = "RequirementsDrifted";

@@ -117,7 +117,8 @@ impl Kind {
     /// Whether to carry on when the server lacks the kind or forbids reading it. Without the others no plan is safe.
     pub fn is_optional(self) -> bool {
         use Kind::*;
-        self.is_about_devices() || self.declares_gangs()
+        self.is_about_devices()
+            || self.declares_gangs()
             || matches!(
                 self,
                 Service
@@ -140,7 +141,7 @@ impl Kind {
             || matches!(self, CoschedulingPodGroup | KaiPodGroup | KaiTopology | ProvisioningRequest)
     }
 
-    pub fn is_about_devices(self) -> bool {
+    fn is_about_devices(self) -> bool {
         self.row().group == "resource.k8s.io"
     }
 

@@ -55,7 +55,7 @@ pub use record::{Change, NodeCondition, NodeRecord, Phase, PodRecord, Transition
 pub use report::{BufferSize, Note, Rejection, Remark, TooManyPods, Usage};
 pub use request::{ProvisioningRequest, RequestStage, RequestStatus};
 pub use scheduler_config::{SchedulerConfig, SchedulerConfigError};
-pub use settings::{Gates, RepairPolicy, Settings, Source};
+pub use settings::{Gates, Settings, Source};
 
 /// The most pods that the workloads of an input, or the buffers of a cluster, may stand for.
 pub const MAX_PODS: u64 = 1_000_000;

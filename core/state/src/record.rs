@@ -20,7 +20,7 @@ pub struct PodRecord {
     /// `spec.nodeName`.
     pub node: Option<Text>,
     /// `status.nominatedNodeName`, while it is unbound.
-    pub nominated_node: Option<Text>,
+    pub(crate) nominated_node: Option<Text>,
     /// It asks for capacity: kube-scheduler has called it unschedulable, and nothing exempts it.
     pub pending: bool,
     pub created: Option<Timestamp>,

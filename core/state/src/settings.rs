@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use joiner_model::{SignedDuration, Text, keys};
+use joiner_model::{RepairPolicy, Text, keys};
 
 use crate::SchedulerConfig;
 
@@ -70,14 +70,6 @@ impl Default for Gates {
     fn default() -> Self {
         Self { reserved_capacity: true, node_overlay: false, static_capacity: false, capacity_buffer: false }
     }
-}
-
-/// A node is repaired once its `condition` has had `status` for `toleration`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RepairPolicy {
-    pub condition: Text,
-    pub status: Text,
-    pub toleration: SignedDuration,
 }
 
 impl Settings {

@@ -5,7 +5,9 @@ pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
 pub const CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
 
-pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+pub(crate) const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+pub const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
+pub const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
 pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
 pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
 pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";

@@ -42,8 +42,8 @@ fn own(machine: &Machine) -> [(&'static str, Option<String>); 22] {
     [
         ("karpenter.k8s.aws/instance-family", name(family)),
         ("karpenter.k8s.aws/instance-size", name(size)),
-        ("karpenter.k8s.aws/instance-category", name(category)),
-        ("karpenter.k8s.aws/instance-generation", name(generation)),
+        (aws::CATEGORY, name(category)),
+        (aws::GENERATION, name(generation)),
         ("karpenter.k8s.aws/instance-capability-flex", Some(family.contains("-flex").to_string())),
         ("karpenter.k8s.aws/instance-cpu", number(Some(machine.vcpus))),
         ("karpenter.k8s.aws/instance-memory", number(Some(machine.memory_mib))),

@@ -21,8 +21,7 @@ mod market;
 mod resources;
 pub mod user_data;
 
-use joiner_cloud::RepairPolicy;
-use joiner_model::SignedDuration;
+use joiner_model::{RepairPolicy, SignedDuration};
 
 pub use builtin::{builtin_catalog, list_prices};
 pub use catalog::{PlacementGroup, Situation, asks_for_dedicated, catalog, overlay_prices};

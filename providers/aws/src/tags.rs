@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use crate::api::filter;
 
 pub(crate) const CLUSTER: &str = "eks:eks-cluster-name";
-pub(crate) const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+pub(crate) const CLASS: &str = joiner_aws_model::keys::NODE_CLASS;
 pub(crate) const CLAIM: &str = "karpenter.sh/nodeclaim";
 pub(crate) const NAME: &str = "Name";
 /// Of EC2's 50, a launch takes those of [`enforced`] and [`CLAIM`].

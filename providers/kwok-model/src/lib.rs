@@ -11,8 +11,7 @@ use std::{
     sync::Arc,
 };
 
-use joiner_cloud::RepairPolicy;
-use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, SignedDuration, keys, labels};
+use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, RepairPolicy, SignedDuration, keys, labels};
 
 use crate::machine::Machine;
 

@@ -21,13 +21,16 @@ async fn a_pool_says_why_it_is_not_ready_migrates_its_hash_and_leaves_foreign_ob
     ];
     let taint = json!({"key": "twice", "effect": "NoSchedule"});
     let invalid = pool("invalid", json!({"template": {"spec": {"taints": [taint], "startupTaints": [taint]}}}));
-    apply_all(&cluster, [invalid, pool("default", json!({})), deployment("web", 1, "1", json!({}))]).await?;
+    let margin = json!({"metadata": {"annotations": {"joiner.sh/consolidation-margin": "10"}}});
+    apply_all(&cluster, [invalid, merged(pool("default", json!({})), margin), deployment("web", 1, "1", json!({}))])
+        .await?;
     let mut controller = controller(&cluster)?.start().await?;
 
     wait_for_condition(&cluster, "NodePool", "invalid", "ValidationSucceeded", "False/NodePoolValidationFailed")
         .await?;
     wait_for_condition(&cluster, "NodePool", "default", "NodeClassReady", "False/NodeClassNotFound").await?;
     wait_for_event(&cluster, "Pod", "FailedScheduling", "pool default").await?;
+    wait_for_event(&cluster, "NodePool", "SettingIgnored", "\"10\" is ignored; write a percentage").await?;
     cluster.apply_object(&class("default")).await?;
     let node = wait_until_running(&cluster, "web", 1).await?.remove(0);
     let (type_, wanted) = ("NodeRegistrationHealthy", "True/NodeRegistrationHealthy");

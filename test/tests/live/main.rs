@@ -129,6 +129,17 @@ async fn every_command_reads_the_current_cluster_and_only_lists() -> Result<()> 
     let bare = parsed(&plan(&almighty).await?)?;
     assert_eq!((planned_pods(&bare), &bare["nodeClaims"][0]["nodePool"]), (PODS, &json!("default")));
 
+    let restricted = cluster.kubeconfig_for(User::Restricted);
+    let refused = plan(&restricted).await?;
+    assert_eq!(refused.status.code(), Some(2));
+    let error = String::from_utf8(refused.stderr)?;
+    assert!(error.contains("cannot list pods") && error.contains("forbidden"), "{error}");
+
+    // Nobody grants rights to kinds that the cluster lacks; but pools that exist must not be taken for none.
+    cluster.apply(&READER.replace(", karpenter.sh, karpenter.kwok.sh", "")).await?;
+    let allowed = cluster.wait_for("the role to apply", async || Ok(parsed(&plan(&restricted).await?).ok())).await?;
+    assert_eq!(allowed["nodeClaims"], bare["nodeClaims"]);
+
     let crds: Result<Vec<_>, _> = joiner_crds::all().iter().map(serde_json::to_value).collect();
     cluster.install_crds(&crds?).await?;
     cluster.apply(POOL).await?;
@@ -143,11 +154,8 @@ async fn every_command_reads_the_current_cluster_and_only_lists() -> Result<()> 
         Command::new(workspace_binary("joiner")?).args(["plan", "-o", "json", "-f"]).arg(dump).output().await?;
     assert_eq!(parsed(&offline)?["nodeClaims"], full["nodeClaims"]);
 
-    let restricted = cluster.kubeconfig_for(User::Restricted);
-    let refused = plan(&restricted).await?;
-    assert_eq!(refused.status.code(), Some(2));
-    let error = String::from_utf8(refused.stderr)?;
-    assert!(error.contains("cannot list pods") && error.contains("forbidden"), "{error}");
+    let error = String::from_utf8(plan(&restricted).await?.stderr)?;
+    assert!(error.contains("cannot list nodepools") && error.contains("forbidden"), "{error}");
 
     cluster.apply(READER).await?;
     let allowed = cluster.wait_for("the role to apply", async || Ok(parsed(&plan(&restricted).await?).ok())).await?;

@@ -90,8 +90,8 @@ pub fn run() -> ExitCode {
     // Parsed again, because only the matches tell a given flag from a default.
     let options = || Options::of(matches.subcommand().map_or(&matches, |(_, own)| own)).unwrap_or_else(|it| it.exit());
     let outcome = match arguments.command {
-        Command::Plan(report) => load(&options()).and_then(|loaded| plan(&loaded, &report)),
-        Command::Savings(report) => load(&options()).and_then(|loaded| savings(&loaded, &report)),
+        Command::Plan(report) => load_whole(&options()).and_then(|loaded| plan(&loaded, &report)),
+        Command::Savings(report) => load_whole(&options()).and_then(|loaded| savings(&loaded, &report)),
         Command::Explain { target, output, .. } => explain(&options(), &target.join("/"), output),
         Command::Snapshot(_) => snapshot(&options()),
         Command::Completion { shell } => {
@@ -158,6 +158,14 @@ impl Report {
         terminal::complain(&failures);
         if failures.is_empty() { Ok(()) } else { Err(CHECK_FAILED) }
     }
+}
+
+/// For a report on the whole cluster, which kubectl's users may expect `--namespace` to narrow.
+fn load_whole(options: &Options) -> Outcome<Loaded> {
+    if options.namespace.is_some() && options.files.is_empty() {
+        terminal::warn(&["--namespace applies only to manifests; the report covers every namespace"]);
+    }
+    load(options)
 }
 
 fn load(options: &Options) -> Outcome<Loaded> {

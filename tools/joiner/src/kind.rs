@@ -1,6 +1,6 @@
 //! The names under which scripts know each reason. They are part of the JSON format, so they never change.
 
-use joiner_model::{DisruptionReason, GangObstacle, GangRefusal, Obstacle, Refusal, Stay, Text, Unschedulable};
+use joiner_model::{DisruptionReason, GangObstacle, GangRefusal, Obstacle, Refusal, Stay, Unschedulable};
 
 /// The variant's name. Spelling them out makes renaming one a compile error here, and not a silent change of format.
 macro_rules! name {
@@ -22,9 +22,13 @@ pub fn of_stay(stay: &Stay) -> &'static str {
 /// Of several pools' refusals, the one that the reason's text begins with.
 pub fn of_unschedulable(reason: &Unschedulable) -> &'static str {
     match reason {
-        Unschedulable::Obstacle(it) => name!(it, Obstacle: RestrictedLabel Invalid Volume ResourceClaims BackOff Device UnsimulatedDevice),
+        Unschedulable::Obstacle(it) => {
+            name!(it, Obstacle: RestrictedLabel Invalid Volume ResourceClaims BackOff Device UnsimulatedDevice)
+        }
         Unschedulable::Gang { why, .. } => of_gang_refusal(why),
-        Unschedulable::Refused(refusals) => telling_first(refusals).first().map_or("NoPool", |(_, it)| of_refusal(it)),
+        Unschedulable::Refused(refusals) => {
+            Refusal::telling_first(refusals).first().map_or("NoPool", |(_, it)| of_refusal(it))
+        }
     }
 }
 
@@ -48,13 +52,6 @@ pub(crate) fn cause(reason: &Unschedulable) -> &Unschedulable {
         Unschedulable::Gang { why, .. } if let GangRefusal::NoRoom { why, .. } = &**why => why,
         other => other,
     }
-}
-
-/// In the order of the reason's text: pools that the pod was never meant for come last.
-pub(crate) fn telling_first(refusals: &[(Text, Refusal)]) -> Vec<&(Text, Refusal)> {
-    let mut sorted = Vec::from_iter(refusals);
-    sorted.sort_by_key(|(_, refusal)| matches!(refusal, Refusal::Taint(_) | Refusal::Label { .. } | Refusal::Static));
-    sorted
 }
 
 pub(crate) fn of_refusal(refusal: &Refusal) -> &'static str {

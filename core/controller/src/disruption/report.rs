@@ -158,7 +158,7 @@ pub(super) fn tell_reasons(state: &mut State) -> Step {
 
 fn tell_reason(state: &mut State, Kept { node, reason: stay }: Kept) {
     let (reason, minutes) = if stay.is_blocked() { (reasons::BLOCKED, 2) } else { (reasons::UNCONSOLIDATABLE, 15) };
-    on_node_and_claim(state, &node, reason, format_args!("The node stays: it {}", clause(&stay)));
+    on_node_and_claim(state, &node, reason, format_args!("The node stays: it {stay}"));
     match &stay {
         Stay::Budget { pool, allowed: 0, .. } | Stay::BadSchedule { pool, .. } => {
             if let Some(pool) = state.index.pool(pool) {
@@ -176,11 +176,6 @@ fn tell_reason(state: &mut State, Kept { node, reason: stay }: Kept) {
     let report = &mut state.disruption.report;
     report.muted_until.insert((node.clone(), discriminant(&stay)), state.now + SignedDuration::from_mins(minutes));
     report.told.insert(node, (state.now, discriminant(&stay)));
-}
-
-/// What follows "it". One reason has a subject of its own.
-fn clause(stay: &Stay) -> String {
-    if matches!(stay, Stay::PodStuck { .. }) { format!("cannot go, as {stay}") } else { stay.to_string() }
 }
 
 pub(super) fn blocked_repairs(state: &mut State, kept: &[Kept]) {
@@ -205,7 +200,7 @@ pub(super) fn proposed(state: &mut State, plan: &Disruption) {
 }
 
 pub(super) fn rejected(state: &mut State, plan: &Disruption, stay: &Stay) {
-    let message = format!("The move was dropped after a look at one of its nodes: it {}", clause(stay));
+    let message = format!("The move was dropped after a look at one of its nodes: it {stay}");
     tracing::info!(reason = label(plan.reason), nodes = plan.nodes.join(","), why = %stay, "dropped a move");
     if plan.reason != DisruptionReason::Drifted {
         on_nodes(state, plan, reasons::REJECTED, message);

@@ -18,6 +18,7 @@ reasons! {
     BACK_OFF = Reason::warning("LaunchBackOff").muted_minutes(1);
     GANG_ROLLED_BACK = Reason::warning("GangRolledBack");
     STEERING_REFUSED = Reason::warning("SteeringRefused");
+    SETTING_IGNORED = Reason::warning("SettingIgnored").muted_minutes(60);
     HASH_KEPT = Reason::warning("HashKept").muted_minutes(60);
 
     NO_CAPACITY = Reason::warning("InsufficientCapacityError");

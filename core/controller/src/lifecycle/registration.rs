@@ -15,8 +15,6 @@ use crate::queue::Step;
 use crate::state::State;
 use crate::steering;
 
-const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
-
 pub(super) fn await_node(claim: &mut NodeClaim, now: Timestamp) {
     for condition in [REGISTERED, INITIALIZED] {
         claim.set_condition(condition, ConditionStatus::Unknown, "NodeNotFound", "the machine has no Node yet", now);
@@ -69,7 +67,7 @@ fn copy_to_node(claim: &NodeClaim, node: &mut NodeRecord) {
     node.owners.retain(|owner| owner.kind != "NodeClaim");
     node.owners.push(owner_reference(claim));
     node.taints.retain(|taint| ![keys::UNREGISTERED_TAINT, keys::HELD_TAINT].contains(&taint.key.as_str()));
-    if node_label(node, DO_NOT_SYNC_TAINTS) != "true" {
+    if node_label(node, keys::DO_NOT_SYNC_TAINTS) != "true" {
         for taint in claim.spec.taints.iter().chain(&claim.spec.startup_taints).flatten() {
             if !node.taints.iter().any(|own| (&own.key, &own.effect) == (&taint.key, &taint.effect)) {
                 node.taints.push(taint.clone());

@@ -15,6 +15,7 @@ use joiner_model::{Amount, SignedDuration, Snapshot, Text, keys};
 use joiner_state::{Change, Kind, Usage};
 pub(crate) use optional::{note_plan, reconcile_buffer, reconcile_overlay};
 
+use crate::events::reasons;
 use crate::objects::{HASH, annotation, is_deleting, name_of, resource_list};
 use crate::provisioning;
 use crate::queue::{Failure, Key, Step};
@@ -122,6 +123,7 @@ pub(crate) fn reconcile(state: &mut State, name: &Text) -> Step {
     let mut new = (*old).clone();
     let claims = hash::stamp(state, &mut new);
     set_conditions(state, &mut new);
+    tell_of_ignored_settings(state, &new);
     health::set_condition(state, &mut new);
     if let Some(usage) = state.pools.usage(name) {
         set_usage(&mut new, usage);
@@ -165,6 +167,15 @@ fn set_conditions(state: &State, pool: &mut NodePool) {
         None => pool.set_true(NODE_CLASS_READY, now),
         Some(why) => pool.set_condition(NODE_CLASS_READY, ConditionStatus::False, &why.reason, &why.message, now),
     };
+}
+
+/// Those that fail no validation, such as a mistake in an annotation.
+fn tell_of_ignored_settings(state: &mut State, pool: &NodePool) {
+    let remarks = state.index.pool_remarks(name_of(pool));
+    if !remarks.is_empty() && pool.is_true(VALIDATION_SUCCEEDED) {
+        let sentences = Vec::from_iter(remarks.iter().map(|remark| format!("The pool {remark}")));
+        state.events.publish(pool, reasons::SETTING_IGNORED, sentences.join(". "));
+    }
 }
 
 fn set_usage(pool: &mut NodePool, usage: &Usage) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_crds::{NodeClaim, NodeClaimSpec, NodePool, Operator, Requirement, ResourceRequests};
-use joiner_model::{NewClaim, Text};
+use joiner_model::{NewClaim, Text, keys};
 use joiner_state::Kind;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -18,8 +18,6 @@ use crate::queue::{Failure, Key, Step};
 use crate::state::State;
 use crate::steering;
 
-const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
-const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 const CAPACITY_OVERLAID: &str = "karpenter.sh/capacity-overlay-applied";
 /// No round is planned while a claim is being created, so one that keeps failing is given up.
 const MOST_ATTEMPTS: u32 = 3;
@@ -79,8 +77,8 @@ fn build(name: &str, pool: &NodePool, hash: &str, planned: &NewClaim) -> NodeCla
     let ours = [
         Some((HASH, hash)),
         Some((HASH_VERSION, joiner_crds::HASH_VERSION)),
-        Some((MIN_VALUES_RELAXED, if planned.min_values_relaxed { "true" } else { "false" })),
-        planned.price_overlaid.then_some((PRICE_OVERLAID, "true")),
+        Some((keys::MIN_VALUES_RELAXED, if planned.min_values_relaxed { "true" } else { "false" })),
+        planned.price_overlaid.then_some((keys::PRICE_OVERLAID, "true")),
         planned.capacity_overlaid.then_some((CAPACITY_OVERLAID, "true")),
         (!drivers.is_empty()).then_some((joiner_model::keys::REQUESTED_DRIVERS, &drivers)),
     ];
@@ -153,7 +151,8 @@ pub(crate) fn create(state: &mut State, name: &Text) -> Step {
         };
         match outcome {
             Ok(_) => {
-                let (pool, relaxed) = (pool_of(&claim), annotation(&*claim, MIN_VALUES_RELAXED).unwrap_or_default());
+                let (pool, relaxed) =
+                    (pool_of(&claim), annotation(&*claim, keys::MIN_VALUES_RELAXED).unwrap_or_default());
                 CLAIMS_CREATED.inc(&[("reason", reason), ("nodepool", pool), ("min_values_relaxed", relaxed)]);
                 tracing::info!(NodeClaim = &*name, NodePool = pool, reason, "created nodeclaim");
                 link.tell(move |state| drop(state.provisioning.creating.remove(&name))).await;

@@ -139,7 +139,7 @@ impl Index {
     }
 
     /// Drops the objects of `kind` that were not applied since [`Self::begin_relist`].
-    pub fn end_relist(&mut self, kind: Kind) -> Vec<Change> {
+    fn end_relist(&mut self, kind: Kind) -> Vec<Change> {
         let mut gone = Vec::from_iter(self.unseen.remove(&kind).unwrap_or_default());
         gone.sort();
         gone.iter().filter_map(|key| self.remove(key)).collect()

@@ -76,7 +76,7 @@ impl Index {
         let counts_pods = self.settings.source.has_manifests() && changed.contains(&Kind::Pod);
         if counts_pods || changed.contains(&Kind::PodDisruptionBudget) {
             self.pdb_notes.clear();
-            self.pdbs = keep_equal(&self.pdbs, pdbs(resolver, &self.pods, &mut self.pdb_notes));
+            self.pdbs = keep_equal(&self.pdbs, pdbs(resolver, &self.pods, &self.expansion.pods, &mut self.pdb_notes));
             if self.pdbs.iter().any(|pdb| selects_on_topology(&pdb.pods)) {
                 self.pods.keep_topology_labels();
             }

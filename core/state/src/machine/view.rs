@@ -225,9 +225,9 @@ impl<'a> World<'a> {
 
     fn unhealthy(self, node: &NodeRecord) -> Option<Unhealthy> {
         let matches = self.settings.repair_policies.iter().filter_map(|policy| {
-            let shown = node.condition(&policy.condition).filter(|shown| shown.status == policy.status)?;
+            let shown = node.condition(policy.condition).filter(|shown| *shown.status == *policy.status)?;
             let repair_at = after(shown.since.unwrap_or(self.now), policy.toleration);
-            Some(Unhealthy { condition: policy.condition.clone(), repair_at })
+            Some(Unhealthy { condition: policy.condition.into(), repair_at })
         });
         matches.min_by_key(|unhealthy| unhealthy.repair_at)
     }

@@ -1,6 +1,8 @@
 //! PodDisruptionBudgets.
 
-use joiner_model::{Pdb, PodSelector, Requirements};
+use std::sync::Arc;
+
+use joiner_model::{Pdb, Pod, PodSelector, Requirements};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use crate::pod::{Pods, Resolver};
@@ -8,7 +10,8 @@ use crate::report::Fault;
 use crate::wire::{self, PdbSpec};
 use crate::{Kind, Note, Remark, selectors};
 
-pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, notes: &mut Vec<Note>) -> Vec<Pdb> {
+/// `implied` are the pods that the workloads of manifests stand for.
+pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, implied: &[Arc<Pod>], notes: &mut Vec<Note>) -> Vec<Pdb> {
     let mut pdbs = Vec::new();
     for (key, wire::Pdb { metadata, spec, status }) in resolver.store.all(Kind::PodDisruptionBudget) {
         let selected = match spec.selector.as_ref().map(selectors::label_selector) {
@@ -23,7 +26,7 @@ pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, notes: &mut Vec<Note>) -
         let disruptions_allowed = match status.disruptions_allowed {
             None if resolver.settings.source.has_manifests() => {
                 notes.push(Remark::BudgetEstimated.about(key));
-                estimate(spec, &selected, pods)
+                estimate(spec, &selected, pods, implied)
             }
             // The API server refuses evictions until the status has caught up with the spec.
             _ if status.observed_generation.is_some_and(|observed| observed < metadata.generation) => 0,
@@ -42,9 +45,11 @@ pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, notes: &mut Vec<Note>) -
     pdbs
 }
 
-/// What the disruption controller would allow, if the pods in the input were all that there are.
-fn estimate(spec: &PdbSpec, selected: &PodSelector, pods: &Pods) -> u32 {
-    let (mut total, mut healthy) = (0, 0);
+/// What the disruption controller would allow, if the pods in the input were all that there are, and the implied ones
+/// had started.
+fn estimate(spec: &PdbSpec, selected: &PodSelector, pods: &Pods, implied: &[Arc<Pod>]) -> u32 {
+    let started = implied.iter().filter(|pod| selected.matches(&pod.namespace, &pod.labels)).count() as i64;
+    let (mut total, mut healthy) = (started, started);
     for record in pods.all().filter(|it| !it.is_finished() && selected.matches(&it.pod.namespace, &it.pod.labels)) {
         total += 1;
         healthy += i64::from(record.node.is_some() && !record.pod.terminating && !record.pod.unready);

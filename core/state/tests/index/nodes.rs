@@ -1,5 +1,5 @@
 use joiner_model::{Choice, Node, Price, SignedDuration, Stage, keys, labels};
-use joiner_state::{ClaimExtras, Kind, RepairPolicy, Source, Usage};
+use joiner_state::{ClaimExtras, Kind, Source, Usage};
 
 use crate::fixture::*;
 
@@ -123,7 +123,7 @@ fn usage_counts_launched_nodes_that_are_not_leaving() {
 fn a_claim_carries_its_deadlines() {
     let toleration = SignedDuration::from_mins(10);
     let mut cluster = Cluster::with(|settings| {
-        settings.repair_policies = vec![RepairPolicy { condition: "Ready".into(), status: "False".into(), toleration }];
+        settings.repair_policies = vec![joiner_model::RepairPolicy { condition: "Ready", status: "False", toleration }];
     });
     cluster.managed("one", "");
     let claim = cluster.seen("one").claim.clone().unwrap();

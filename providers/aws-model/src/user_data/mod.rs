@@ -92,7 +92,7 @@ impl Join {
 
         let mut labels = node.labels.clone();
         labels.retain(|key, _| !is_kubernetes_own(key));
-        labels.insert("karpenter.sh/do-not-sync-taints".to_owned(), "true".to_owned());
+        labels.insert(keys::DO_NOT_SYNC_TAINTS.to_owned(), "true".to_owned());
 
         let mut taints: Vec<Taint> = Vec::new();
         let unregistered =

@@ -21,8 +21,6 @@ use super::templates::Template;
 use crate::context::Context;
 use crate::tags;
 
-const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
-const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
 /// Each image, pod limit and reservation takes a template of its own, so 60 types may need more.
 const MOST_TEMPLATES: usize = 50;
 /// The most that EC2 documents for any type of fleet.
@@ -56,7 +54,7 @@ impl Candidate {
 }
 
 pub(super) fn has_relaxed_min_values(claim: &NodeClaim) -> bool {
-    is_marked(claim, MIN_VALUES_RELAXED)
+    is_marked(claim, keys::MIN_VALUES_RELAXED)
 }
 
 fn is_marked(claim: &NodeClaim, annotation: &str) -> bool {
@@ -100,7 +98,7 @@ impl Order {
             .tag_specifications(tags::on(ResourceType::Instance, &instance_tags))
             .tag_specifications(tags::on(ResourceType::Volume, &blueprint.tags))
             .tag_specifications(tags::on(ResourceType::Fleet, &blueprint.tags));
-        let request = buy(request, first, is_marked(claim, PRICE_OVERLAID));
+        let request = buy(request, first, is_marked(claim, keys::PRICE_OVERLAID));
         Ok(Self { request, candidates, annotations: blueprint.annotations() })
     }
 }

@@ -6,7 +6,7 @@ use joiner_model::{Inputs, Pod, Refusal, Snapshot, Text, Unschedulable};
 
 use super::changes::Case;
 use super::pod::Place;
-use super::{Edit, Fix};
+use super::{Edit, Fix, gangs};
 use crate::change::all_pods;
 use crate::{kind, terminal};
 
@@ -31,7 +31,8 @@ pub(super) fn find(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod, why: &Unsche
     for _ in 0..MOST_CHANGES {
         for attempt in std::mem::take(&mut attempts) {
             let Some(pod) = all_pods(&attempt.snapshot).find(|other| other.uid == pod.uid) else { continue };
-            let case = Case { snapshot: &attempt.snapshot, inputs, pod };
+            let stuck = gangs::stuck_member(&attempt.snapshot, &attempt.why).unwrap_or(pod);
+            let case = Case { snapshot: &attempt.snapshot, inputs, pod: stuck };
             for (pool, refusal) in attempt.refusals() {
                 for (edit, snapshot) in case.changes(&attempt.why, pool.zip(refusal)) {
                     let edits = [&attempt.edits[..], &[edit]].concat();
@@ -76,7 +77,8 @@ impl Attempt {
     fn refusals(&self) -> Vec<(Option<&Text>, Option<&Refusal>)> {
         let Unschedulable::Refused(refusals) = kind::cause(&self.why) else { return vec![(None, None)] };
         let of_gang = matches!(self.why, Unschedulable::Gang { .. }).then_some((None, None));
-        let aimed = kind::telling_first(refusals).into_iter().filter(|(name, _)| self.pool.iter().all(|it| it == name));
+        let aimed =
+            Refusal::telling_first(refusals).into_iter().filter(|(name, _)| self.pool.iter().all(|it| it == name));
         aimed.take(MOST_POOLS).map(|(pool, refusal)| (Some(pool), Some(refusal))).chain(of_gang).collect()
     }
 }

@@ -4,7 +4,7 @@ use joiner_model::{Disruption, DisruptionReason, Node, Plan, Price, Stay, Timest
 
 use super::{Explanation, objects};
 use crate::change::pool_named;
-use crate::output::{abridged, count, new_node, pods_of, stay_clause, workloads};
+use crate::output::{abridged, count, new_node, pods_of, workloads};
 use crate::{Loaded, budgets, kind};
 
 pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation {
@@ -16,7 +16,7 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation 
         it.details.extend(steps(node, disruption));
     } else if let Some(kept) = plan.kept.iter().find(|kept| kept.node == node.name) {
         let stay = &kept.reason;
-        (it.outcome, it.kind, it.reason) = ("Keep", Some(kind::of_stay(stay)), format!("stays: {}", stay_clause(stay)));
+        (it.outcome, it.kind, it.reason) = ("Keep", Some(kind::of_stay(stay)), format!("stays: it {stay}"));
         it.objects = objects::of_stay(&loaded.snapshot, plan, node, stay);
         it.details.extend(other_guards(loaded, node, stay));
         let (until, at) = end_of(loaded, node, stay);

@@ -6,8 +6,8 @@ use joiner_model::{
     AffinityTerm, DeviceRefusal, GangRefusal, Node, Obstacle, Plan, Pod, Refusal, Role, Snapshot, Stay, Unschedulable,
 };
 
+use super::gangs;
 use crate::change::all_pods;
-use crate::kind;
 use crate::output::workload_object;
 
 pub(super) fn pool(name: &str) -> String {
@@ -75,12 +75,12 @@ pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulab
         Unschedulable::Obstacle(Obstacle::Device { object, .. } | Obstacle::UnsimulatedDevice { object, .. }) => {
             return vec![object.to_string(), itself];
         }
-        Unschedulable::Gang { gang, why } => {
-            let GangRefusal::NoRoom { pod: stuck, why, .. } = &**why else { return vec![gang.to_string(), itself] };
-            let stuck = all_pods(snapshot).find(|other| other.to_string() == **stuck).map_or(pod, |stuck| stuck);
-            return [of_unschedulable(snapshot, stuck, why), vec![gang.to_string()]].concat();
+        Unschedulable::Gang { gang, why: refusal } => {
+            let GangRefusal::NoRoom { why: cause, .. } = &**refusal else { return vec![gang.to_string(), itself] };
+            let stuck = gangs::stuck_member(snapshot, why).map_or(pod, |stuck| stuck);
+            return [of_unschedulable(snapshot, stuck, cause), vec![gang.to_string()]].concat();
         }
-        Unschedulable::Refused(refusals) if !refusals.is_empty() => kind::telling_first(refusals)[0],
+        Unschedulable::Refused(refusals) if !refusals.is_empty() => Refusal::telling_first(refusals)[0],
         _ => return vec![itself],
     };
     let others = match refusal {

@@ -7,7 +7,7 @@ use joiner_planner::{Constraint, Cut, Sieve};
 
 use super::{Explanation, PoolVerdict, Removal, fixes, objects};
 use crate::change::pool_named;
-use crate::output::{all_claims, count, gangs, new_node, stay_clause};
+use crate::output::{all_claims, count, gangs, new_node};
 use crate::{Loaded, kind};
 
 pub(super) enum Place<'a> {
@@ -64,7 +64,7 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, pod: &Arc<Pod>) -> Explanati
         it.objects = objects::of_unschedulable(snapshot, pod, why);
         it.fixes = fixes::find(snapshot, inputs, pod, why);
         if let Unschedulable::Refused(refusals) = kind::cause(why) {
-            it.node_pools = verdicts(loaded, pod, refusals);
+            it.node_pools = verdicts(loaded, super::gangs::stuck_member(snapshot, why).unwrap_or(pod), refusals);
         }
     } else if let Some(node) = snapshot.nodes.iter().find(|node| node.expected.iter().any(is_it)) {
         (it.outcome, it.node) = ("Expected", Some(node.name.clone()));
@@ -73,7 +73,7 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, pod: &Arc<Pod>) -> Explanati
         (it.outcome, it.node) = ("Bound", Some(home.name.clone()));
         it.reason = format!("is bound to node {}, and the plan gives it no other place", home.name);
         let kept = plan.kept.iter().find(|kept| kept.node == home.name);
-        it.details.extend(kept.map(|kept| format!("The node stays: {}.", stay_clause(&kept.reason))));
+        it.details.extend(kept.map(|kept| format!("The node stays: it {}.", kept.reason)));
     }
     it
 }

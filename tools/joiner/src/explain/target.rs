@@ -95,7 +95,7 @@ fn find_named<'a, I: Iterator<Item = (&'a str, &'a str, Found<'a>)>>(
     matching.pop().map(|(.., found)| found).ok_or_else(|| {
         let hint = suggestion(name, all().map(|(within, own, _)| (own, format!("{within}/{own}"))), &noun);
         let wanted = namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"));
-        format!("there is no {noun} {wanted}{}", hint.unwrap_or_else(|| ", or it has finished".to_owned()))
+        format!("there is no {noun} {wanted}{}", hint.unwrap_or_default())
     })
 }
 

@@ -8,9 +8,11 @@ use joiner_aws_model::{Market, NodeClass, Situation, catalog_file};
 use joiner_crds::EC2NodeClass;
 use joiner_manifests::Diagnostic;
 use joiner_model::{Catalog, Text};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::classes::Provider;
 use super::findings::{Findings, Place};
+use super::snapshot;
 
 #[derive(Clone, Default)]
 pub(super) enum Types {
@@ -50,6 +52,8 @@ impl Types {
 /// Equal classes share a catalogue, which the planner then indexes once.
 pub(super) struct Catalogs<'a> {
     types: &'a Types,
+    /// Those of the cluster's EC2 nodes.
+    zones: &'a BTreeSet<String>,
     overlay_prices: BTreeMap<String, f64>,
     kwok: Option<Arc<Catalog>>,
     /// By class, and by whether it offers dedicated tenancy.
@@ -57,8 +61,8 @@ pub(super) struct Catalogs<'a> {
 }
 
 impl<'a> Catalogs<'a> {
-    pub(super) fn new(types: &'a Types, overlay_prices: BTreeMap<String, f64>) -> Self {
-        Self { types, overlay_prices, kwok: types.listed().cloned(), ec2: HashMap::new() }
+    pub(super) fn new(types: &'a Types, zones: &'a BTreeSet<String>, overlay_prices: BTreeMap<String, f64>) -> Self {
+        Self { types, zones, overlay_prices, kwok: types.listed().cloned(), ec2: HashMap::new() }
     }
 
     pub(super) fn kwok(&mut self) -> Arc<Catalog> {
@@ -76,6 +80,11 @@ impl<'a> Catalogs<'a> {
             Types::Listed(catalog) => return catalog.clone(),
             Types::Account { market, .. } => market,
         };
+        // In the market's own zones, the nodes of another region would have no price.
+        let is_elsewhere = self.zones.iter().any(|zone| !zone.starts_with(&market.name));
+        let has_subnets = class.is_some_and(|(class, _)| class["status"]["subnets"].get(0).is_some());
+        let placed = (is_elsewhere && !has_subnets).then(|| placed_in(class, self.zones));
+        let class = placed.as_ref().or(class);
         let class = class.map(|(class, place)| read_class(class, place, findings)).unwrap_or_default();
         let build = |(class, _): &(NodeClass, bool)| {
             let overlay_prices = self.overlay_prices.clone();
@@ -96,6 +105,19 @@ impl<'a> Catalogs<'a> {
         }
         keys.into_iter().cloned().collect()
     }
+}
+
+/// The class, or one with default settings, with a subnet in each of the zones.
+pub(super) fn placed_in(class: Option<&(Value, Place)>, zones: &BTreeSet<String>) -> (Value, Place) {
+    let (mut class, place) = class.cloned().unwrap_or_else(|| {
+        let class = snapshot::cut_down(Provider::Aws, &json!({"metadata": {}, "spec": {"amiFamily": "AL2023"}}));
+        (class, Place { origin: None, object: "the assumed EC2NodeClass".to_owned() })
+    });
+    if !class["status"].is_object() {
+        class["status"] = json!({});
+    }
+    class["status"]["subnets"] = zones.iter().map(|zone| json!({"id": zone, "zone": zone})).collect();
+    (class, place)
 }
 
 /// Admission does not look at a status, and a cluster may have a newer CRD, so this can still fail.

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use joiner_aws_model::keys::{CATEGORY, GENERATION};
 use joiner_aws_model::{asks_for_dedicated, overlay_prices};
 use joiner_crds::{EC2NodeClass, KWOKNodeClass, NodeClassRef};
 use joiner_manifests::Diagnostic;
-use joiner_model::keys;
-use joiner_state::{Class, Context, Key, Kind, Object, RepairPolicy, Settings, Source};
+use joiner_model::{RepairPolicy, keys};
+use joiner_state::{Class, Context, Key, Kind, Object, Settings, Source};
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
@@ -49,16 +50,10 @@ impl Provider {
     }
 
     fn repair_policies(self) -> Vec<RepairPolicy> {
-        let policies = match self {
+        match self {
             Self::Aws => joiner_aws_model::repair_policies(),
             Self::Kwok => joiner_kwok_model::repair_policies(),
-        };
-        let own = policies.into_iter().map(|policy| RepairPolicy {
-            condition: policy.condition.into(),
-            status: policy.status.into(),
-            toleration: policy.toleration,
-        });
-        own.collect()
+        }
     }
 }
 
@@ -67,9 +62,12 @@ impl Provider {
 pub(super) struct Classes(BTreeMap<(Provider, String), (Value, Place)>);
 
 impl Classes {
-    /// Returns whether the name is new.
-    pub(super) fn insert(&mut self, provider: Provider, name: String, class: Value, place: Place) -> bool {
-        self.0.insert((provider, name), (class, place)).is_none()
+    pub(super) fn insert(&mut self, provider: Provider, name: String, class: Value, place: Place) {
+        self.0.insert((provider, name), (class, place));
+    }
+
+    pub(super) fn get(&self, provider: Provider, name: &str) -> Option<&Value> {
+        self.0.get(&(provider, name.to_owned())).map(|(class, _)| class)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (Provider, &Value)> {
@@ -81,6 +79,7 @@ impl Classes {
         &self,
         objects: &mut BTreeMap<Key, Object>,
         types: &Types,
+        zones: &BTreeSet<String>,
         settings: &mut Settings,
         findings: &mut Findings,
     ) -> Result<Context, Diagnostic> {
@@ -88,7 +87,7 @@ impl Classes {
             Object::NodeOverlay(overlay) if settings.gates.node_overlay => Some(&**overlay),
             _ => None,
         });
-        let (mut catalogs, file) = (Catalogs::new(types, overlay_prices(overlays)), types.listed());
+        let (mut catalogs, file) = (Catalogs::new(types, zones, overlay_prices(overlays)), types.listed());
         let is_assumed = !objects.keys().any(|key| key.kind == Kind::NodePool);
         if is_assumed {
             let pool = self.assumed_pool(file.is_some(), findings)?;
@@ -146,8 +145,8 @@ impl Classes {
                 .extend([(keys::ARCH, "In", vec!["amd64"]), (keys::CAPACITY_TYPE, "In", vec![keys::ON_DEMAND])]);
         }
         if !has_file && *provider == Provider::Aws {
-            requirements.push(("karpenter.k8s.aws/instance-category", "In", vec!["c", "m", "r", "g", "p"]));
-            requirements.push(("karpenter.k8s.aws/instance-generation", "Gt", vec!["3"]));
+            requirements.push((CATEGORY, "In", vec!["c", "m", "r", "g", "p"]));
+            requirements.push((GENERATION, "Gt", vec!["3"]));
         }
         let terms: Vec<_> = requirements
             .iter()

@@ -5,6 +5,7 @@ use std::time::Duration;
 use joiner_manifests::Diagnostic;
 use joiner_state::{Kind, RawObject};
 use kube::api::ListParams;
+use kube::client::AuthError;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::ApiResource;
 use kube::{Api, Client, Config};
@@ -43,6 +44,8 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
     let (settings, mut forbidden) = (options.settings(), Vec::new());
     for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(&settings)) {
         let resource = kind.api_resource();
+        // A cluster that has never run Joiner or Karpenter lacks their CRDs.
+        let may_be_absent = kind.is_optional() || matches!(kind, Kind::NodePool | Kind::NodeClaim);
         let listed = server.list(&resource, |raw| match raw.decode(kind) {
             Ok(object) => drop(objects.insert(raw.key(kind), object)),
             Err(error) => {
@@ -52,10 +55,9 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
         });
         match listed.await {
             Ok(()) => {}
-            // A cluster that has never run Joiner or Karpenter lacks their CRDs.
-            Err(Unlisted::Absent) if kind.is_optional() || matches!(kind, Kind::NodePool | Kind::NodeClaim) => {}
+            Err(Unlisted::Absent) if may_be_absent => {}
             // The server forbids before it looks for the kind.
-            Err(Unlisted::Forbidden) if kind.is_optional() && server.lacks(&resource).await => {}
+            Err(Unlisted::Forbidden) if may_be_absent && server.lacks(&resource).await => {}
             Err(Unlisted::Forbidden) if kind.is_optional() => forbidden.push(resource.plural),
             Err(why) => return Err(server.explain(&resource, why)),
         }
@@ -86,6 +88,8 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
 struct Server {
     client: Client,
     url: String,
+    /// The program that the kubeconfig gets credentials from, if any.
+    plugin: String,
     timeout: Duration,
 }
 
@@ -115,8 +119,12 @@ impl Server {
         };
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = Client::try_from(config).map_err(|error| unusable(&error))?;
-        Ok(Self { client, url, timeout: options.request_timeout })
+        let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone()).unwrap_or_default();
+        let client = Client::try_from(config).map_err(|error| match plugin_failure(&error, &plugin) {
+            Some(failure) => format!("cannot log in to the cluster at {url}: {failure}"),
+            None => unusable(&error),
+        })?;
+        Ok(Self { client, url, plugin, timeout: options.request_timeout })
     }
 
     async fn list(&self, resource: &ApiResource, mut each: impl FnMut(&RawObject)) -> Result<(), Unlisted> {
@@ -167,10 +175,25 @@ impl Server {
                 410 => "the list expired while it was being read; try again".to_owned(),
                 code => format!("it answered {code}: {}", status.message),
             },
-            Unlisted::Failed(error) => format!("{}; check the network and the kubeconfig's context", causes(&error)),
+            Unlisted::Failed(error) => plugin_failure(&error, &self.plugin)
+                .unwrap_or_else(|| format!("{}; check the network and the kubeconfig's context", causes(&error))),
         };
         format!("cannot list {} of the cluster at {}: {cause}", resource.plural, self.url)
     }
+}
+
+/// kube's own words quote the plugin's output, which may hold a token, and do not name a plugin that is missing.
+fn plugin_failure(error: &kube::Error, plugin: &str) -> Option<String> {
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |&cause| cause.source());
+    let (plugin, problem) = match causes.find_map(|cause| cause.downcast_ref())? {
+        AuthError::AuthExecStart(error) => (plugin, format!("cannot be run: {error}; install it on your PATH")),
+        AuthError::AuthExecRun { cmd, out } => {
+            (&**cmd, format!("failed ({}); log in again, or run it to see why", out.status))
+        }
+        AuthError::AuthExecParse(_) => (plugin, "printed no ExecCredential; run it to see why".to_owned()),
+        _ => return None,
+    };
+    Some(format!("the kubeconfig's credential plugin `{plugin}` {problem}"))
 }
 
 /// An error with those of its sources that it does not already quote.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use joiner_manifests::Origin;
-use joiner_state::{Key, Object};
+use joiner_state::{Key, Kind, Object};
 use serde_json::Value;
 
 use super::classes::Classes;
@@ -56,5 +56,23 @@ impl Edits {
     /// The objects as they were before any edit.
     pub(super) fn undone<'a>(&'a self, objects: &'a BTreeMap<Key, Object>) -> impl Iterator<Item = &'a Object> {
         objects.iter().filter_map(|(key, object)| self.earlier.get(key).map_or(Some(object), Option::as_ref))
+    }
+}
+
+/// A claim as it was, if it is bound and its manifest does not say to what. Applying that would not set it free.
+pub(super) fn still_bound(edit: &Value, earlier: &Object) -> Option<Value> {
+    let binding = match earlier.key().kind {
+        Kind::PersistentVolumeClaim => "/spec/volumeName",
+        Kind::ResourceClaim => "/status/allocation",
+        _ => return None,
+    };
+    earlier.export().ok().filter(|earlier| earlier.pointer(binding).is_some() && edit.pointer(binding).is_none())
+}
+
+/// Only the provider can find a class's subnets, images and reservations, so its manifest keeps those that it had.
+pub(super) fn keep_resolved(edit: &mut Value, earlier: &Value) {
+    if let Some(status) = earlier["status"].as_object().filter(|_| edit["status"].is_null()) {
+        let resolved = status.iter().filter(|(field, _)| *field != "conditions");
+        edit["status"] = resolved.map(|(field, value)| (field.clone(), value.clone())).collect();
     }
 }

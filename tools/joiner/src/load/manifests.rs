@@ -7,6 +7,7 @@ use joiner_state::{Key, Kind, Object};
 use serde_json::Value;
 
 use super::classes::Provider;
+use super::edits::{keep_resolved, still_bound};
 use super::findings::{Failure, Place};
 use super::schema::{Problem, Schemas};
 use super::{Input, snapshot, versions};
@@ -126,7 +127,8 @@ impl Reader {
             _ if !is_sound => return,
             (Some(key), _) => {
                 let is_edit = edits.sees(&value, &origin, !objects.contains_key(&key));
-                let earlier = match Object::decode(key.kind, value) {
+                let bound = objects.get(&key).filter(|_| is_edit).and_then(|earlier| still_bound(&value, earlier));
+                let earlier = match Object::decode(key.kind, bound.unwrap_or(value)) {
                     Ok(object) => objects.insert(key.clone(), object),
                     Err(error) => return findings.refuse(&place, &error.field, error.problem),
                 };
@@ -138,12 +140,13 @@ impl Reader {
                 is_repeat
             }
             (None, Some(provider)) => {
-                let earlier = classes.clone();
-                let is_new = classes.insert(provider, name, value.clone(), place.clone());
-                let is_edit = edits.sees(&value, &origin, is_new);
+                let earlier = classes.get(provider, &name);
+                let (is_new, is_edit) = (earlier.is_none(), edits.sees(&value, &origin, earlier.is_none()));
                 if is_edit {
-                    edits.earlier_classes.get_or_insert(earlier);
+                    earlier.into_iter().for_each(|earlier| keep_resolved(&mut value, earlier));
+                    edits.earlier_classes.get_or_insert_with(|| classes.clone());
                 }
+                classes.insert(provider, name, value, place.clone());
                 !is_new && !is_edit
             }
             (None, None) => return,

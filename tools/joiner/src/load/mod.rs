@@ -37,7 +37,7 @@ pub struct Loaded {
     pub notes: Vec<String>,
     /// The cluster without the files that were laid over it, if any were.
     pub(crate) unedited: Option<Snapshot>,
-    /// All that `notes` sums up.
+    /// All that `notes` sums up, and why the planner was not given the other pods.
     pub(crate) remarks: Vec<Note>,
     pub(crate) is_pool_assumed: bool,
 }

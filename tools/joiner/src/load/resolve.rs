@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_manifests::{Diagnostic, Origin};
-use joiner_model::{Snapshot, Timestamp, keys};
-use joiner_state::{Index, Key, Kind, Note, Object, Remark, Settings, Source};
-use serde_json::json;
+use joiner_model::{Role, Snapshot, Timestamp, keys};
+use joiner_state::{Index, Key, Kind, Note, Object, PodRecord, Remark, Settings, Source};
 
-use super::catalogs::Types;
+use super::catalogs::{self, Types};
 use super::classes::{Classes, Provider};
 use super::findings::{Failure, Findings, Place};
-use super::{Input, Loaded, snapshot};
+use super::{Input, Loaded};
 use crate::planning::Planning;
 
 /// What the cluster shares with itself as it was before the edits.
@@ -32,15 +31,16 @@ impl Input {
         let unedited = (!edits.is_empty()).then(|| {
             let objects = edits.undone(&objects).map(|object| (object.key(), object.clone())).collect();
             let classes = edits.earlier_classes.as_ref().unwrap_or(&classes).clone();
-            common.snapshot(objects, classes, &BTreeMap::new(), &mut Findings::default())
+            common.snapshot(objects, classes, &BTreeMap::new(), &mut Findings::default()).map(|(it, _)| it)
         });
-        let (snapshot, notes) = match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
+        let (snapshot, index) = match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
             Ok(found) => found,
             Err(error) => return Err(findings.fail(error)),
         };
-        let unedited = unedited.and_then(Result::ok).map(|(snapshot, _)| snapshot);
+        let unedited = unedited.and_then(Result::ok);
 
-        let (mistakes, remarks): (Vec<_>, Vec<_>) = notes.into_iter().partition(|note| note.remark.is_warning());
+        let (mistakes, mut remarks): (Vec<_>, Vec<_>) =
+            index.notes().into_iter().partition(|note| note.remark.is_warning());
         for Note { object, remark } in mistakes {
             match remark {
                 Remark::Invalid { field, problem } => findings.warn(&common.place(&object), &field, problem),
@@ -48,6 +48,7 @@ impl Input {
             }
         }
         findings.notes.extend(summarise(&remarks));
+        remarks.extend(index.pods().filter_map(|record| passed_over(record)));
         let (warnings, notes) = findings.finish();
         Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, is_pool_assumed })
     }
@@ -64,17 +65,20 @@ impl Common<'_> {
         mut classes: Classes,
         edits: &BTreeMap<Key, Option<Object>>,
         findings: &mut Findings,
-    ) -> Result<(Snapshot, Vec<Note>), Diagnostic> {
+    ) -> Result<(Snapshot, Index), Diagnostic> {
         let source = match (self.is_whole_cluster, edits.is_empty()) {
             (false, _) => Source::Files,
             (true, true) => Source::List,
             (true, false) => Source::EditedList,
         };
-        if lacks_pools(&objects) && self.types.listed().is_none() {
-            assume_class(&objects, &mut classes);
+        let zones = ec2_zones(&objects);
+        // A cluster of node groups has no class to say where it is, but its EC2 nodes do.
+        if lacks_pools(&objects) && self.types.listed().is_none() && !zones.is_empty() && classes.iter().count() == 0 {
+            let (class, place) = catalogs::placed_in(None, &zones);
+            classes.insert(Provider::Aws, "default".to_owned(), class, place);
         }
         let mut settings = Settings { source, ..self.planning.settings() };
-        let context = classes.resolve(&mut objects, &self.types, &mut settings, findings)?;
+        let context = classes.resolve(&mut objects, &self.types, &zones, &mut settings, findings)?;
         let mut index = Index::new(settings);
         for (key, object) in objects {
             match edits.get(&key) {
@@ -87,7 +91,7 @@ impl Common<'_> {
             let message = format!("brings the input to {pods} pods, and the limit is {limit}; lower it");
             self.place(&error.workload).diagnose(error.field, message)
         })?;
-        Ok((index.snapshot(self.now, &context), index.notes()))
+        Ok((index.snapshot(self.now, &context), index))
     }
 }
 
@@ -95,20 +99,26 @@ fn lacks_pools(objects: &BTreeMap<Key, Object>) -> bool {
     !objects.keys().any(|key| key.kind == Kind::NodePool)
 }
 
-/// A cluster of node groups has no class to say where it is, but its EC2 nodes do.
-fn assume_class(objects: &BTreeMap<Key, Object>, classes: &mut Classes) {
+/// The zones that the EC2 nodes are in.
+fn ec2_zones(objects: &BTreeMap<Key, Object>) -> BTreeSet<String> {
     let nodes = objects.iter().filter(|(key, _)| key.kind == Kind::Node).filter_map(|(_, node)| node.export().ok());
     let zone_of = |node: serde_json::Value| {
         let label = |key: &str| node["metadata"]["labels"][key].as_str();
         label(keys::INSTANCE_TYPE).filter(|name| name.contains('.')).and(label(keys::ZONE)).map(str::to_owned)
     };
-    let zones: BTreeSet<_> = nodes.filter_map(zone_of).collect();
-    if !zones.is_empty() && classes.iter().next().is_none() {
-        let subnets = Vec::from_iter(zones.iter().map(|zone| json!({"id": zone, "zone": zone})));
-        let place = Place { origin: None, object: "the assumed EC2NodeClass".to_owned() };
-        let class = json!({"metadata": {}, "spec": {"amiFamily": "AL2023"}, "status": {"subnets": subnets}});
-        classes.insert(Provider::Aws, "default".to_owned(), snapshot::cut_down(Provider::Aws, &class), place);
-    }
+    nodes.filter_map(zone_of).collect()
+}
+
+/// Why the planner is given no pod of this record, if no note of the index says so.
+fn passed_over(record: &PodRecord) -> Option<Note> {
+    let why = match record.node {
+        _ if record.is_finished() => "has finished",
+        Some(_) => return None,
+        None if record.deleted.is_some() => "is being deleted",
+        None if record.pod.role == Role::Workload => return None,
+        None => "is a DaemonSet's or a node's own, and can run on that one node only",
+    };
+    Some(Note { object: record.key(), remark: Remark::NotDemand { why } })
 }
 
 /// A dump may earn one remark thousands of times, so only the first few of each sort are spelt out.

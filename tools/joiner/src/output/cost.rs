@@ -6,7 +6,7 @@ use joiner_model::{Price, Snapshot};
 
 use super::grid::Page;
 use super::price_sources;
-use super::words::{abridged, money, monthly};
+use super::words::{abridged, count, money, monthly};
 use crate::savings::WhatIf;
 
 pub(super) fn compare(page: &mut Page, [first, second]: [&str; 2], before: Price, after: Price) -> io::Result<()> {
@@ -52,5 +52,10 @@ pub(super) fn what_if(page: &mut Page, WhatIf { without, with }: &WhatIf) -> io:
         price("Hourly cost", |price| money(price.dollars(), 4)),
         price("Monthly cost", monthly),
     ];
-    page.grid(["", ">WITHOUT", ">WITH", ">CHANGE"], rows.into_iter())
+    page.grid(["", ">WITHOUT", ">WITH", ">CHANGE"], rows.into_iter())?;
+    if without.unpriced != with.unpriced {
+        let (without, with) = (count(without.unpriced, "node"), with.unpriced);
+        page.line(&format!("The costs leave out {without} of unknown price without the edits, but {with} with them."))?;
+    }
+    Ok(())
 }

@@ -150,10 +150,10 @@ pub(super) fn unschedulable(pods: &[Unplaced]) -> Vec<Unschedulable> {
     pods.iter().map(describe).collect()
 }
 
-fn outcome(Outcome { drifted, launched, removed, unschedulable, cost }: &Outcome) -> Value {
+fn outcome(Outcome { drifted, launched, removed, unschedulable, unpriced, cost }: &Outcome) -> Value {
     json!({
         "drifted": drifted, "launched": launched, "removed": removed, "unschedulable": unschedulable,
-        "hourlyCost": cost.dollars(),
+        "unpriced": unpriced, "hourlyCost": cost.dollars(),
     })
 }
 

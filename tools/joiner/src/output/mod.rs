@@ -16,9 +16,7 @@ use std::collections::BTreeMap;
 use joiner_model::{NewClaim, Plan, Snapshot, keys};
 use serde::Serialize;
 
-pub(crate) use words::{
-    abridged, count, new_node, pods_of, printable, stay_clause, stay_sentence, workload_object, workloads,
-};
+pub(crate) use words::{abridged, count, new_node, pods_of, printable, workload_object, workloads};
 
 /// The nodes to launch for pods, and then the moves' replacements.
 pub(crate) fn all_claims(plan: &Plan) -> impl Iterator<Item = &NewClaim> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use joiner_model::{Disruption, Kept, Plan, Snapshot, Unplaced, keys};
 
 use super::grid::{MOST_ROWS, Page};
-use super::words::{abridged, count, money, pods_of, stay_sentence, workloads};
+use super::words::{abridged, count, money, pods_of, workloads};
 use super::{all_claims, cost, expected_label, has_spot, launches, notes};
 use crate::savings::WhatIf;
 use crate::{Loaded, kind};
@@ -102,7 +102,7 @@ fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
         return Ok(());
     }
     page.heading(&format!("Keep {}", count(plan.kept.len(), "node")))?;
-    let sentence = |kept: &Kept| stay_sentence(&kept.node, &kept.reason);
+    let sentence = |kept: &Kept| format!("{} {}", kept.node, kept.reason);
     if plan.kept.len() <= MOST_ROWS {
         return plan.kept.iter().try_for_each(|kept| page.line(&sentence(kept)));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use joiner_model::{Assignment, NewClaim, Pod, Price, Stay, keys};
+use joiner_model::{Assignment, NewClaim, Pod, Price, keys};
 
 use super::expected_label;
 
@@ -61,16 +61,6 @@ pub(crate) fn new_node(claim: &NewClaim) -> String {
     let [zone, capacity_type] = [keys::ZONE, keys::CAPACITY_TYPE].map(|key| expected_label(claim, key));
     let (instance_type, price) = (&claim.expected.instance_type, claim.expected.price);
     format!("new node {} ({instance_type}, {zone}, {capacity_type}, {price})", claim.name)
-}
-
-/// `it is not initialised yet`.
-pub(crate) fn stay_clause(stay: &Stay) -> String {
-    if matches!(stay, Stay::PodStuck { .. }) { stay.to_string() } else { format!("it {stay}") }
-}
-
-/// `node-a is not initialised yet`.
-pub(crate) fn stay_sentence(node: &str, stay: &Stay) -> String {
-    if matches!(stay, Stay::PodStuck { .. }) { format!("{node}: {stay}") } else { format!("{node} {stay}") }
 }
 
 /// `shop/web x3, shop/cart and 2 more`, the largest first.

@@ -9,7 +9,6 @@ use super::hold::Hold;
 use super::rest::Rest;
 use super::{cost, groups};
 use crate::kind;
-use crate::output::stay_sentence;
 
 /// Each takes a simulation, so only those with the dearest nodes are tried.
 const MOST_TRIED: usize = 10;
@@ -69,7 +68,7 @@ fn lifted<'a>(rest: &Rest, holds: impl IntoIterator<Item = &'a Hold>) -> Rest {
 fn blockers_of(rest: &Rest) -> BTreeMap<Hold, Blocker> {
     let stays: HashMap<_, _> = rest.plan.kept.iter().map(|kept| (&kept.node, &kept.reason)).collect();
     let hold_of = |node: &Node| match stays.get(&node.name) {
-        Some(stay) => Some((Hold::of(node, stay)?, kind::of_stay(stay), stay_sentence(&node.name, stay))),
+        Some(stay) => Some((Hold::of(node, stay)?, kind::of_stay(stay), format!("{} {stay}", node.name))),
         None => {
             let hold = Hold::NodeGroup(groups::group_of(node)?.to_owned());
             Some((hold, "Unmanaged", format!("{} has no NodeClaim, so Joiner leaves it alone", node.name)))

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use joiner_aws_model::keys::{CATEGORY, GENERATION};
 use joiner_model::{
     Allowance, Budget, Catalog, Claim, DisruptionPolicy, Labels, Node, Pool, Requirement, Requirements, Snapshot,
     Taint, Text, keys,
@@ -12,8 +13,6 @@ use crate::change::all_pods;
 
 const GROUP_LABELS: [&str; 4] =
     ["eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup", keys::NODE_POOL];
-const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
-const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
 
 /// The group of a node that Joiner does not manage, but could.
 pub(super) fn group_of(node: &Node) -> Option<&str> {

@@ -16,6 +16,8 @@ pub(crate) struct Outcome {
     pub(crate) launched: usize,
     pub(crate) removed: usize,
     pub(crate) unschedulable: usize,
+    /// The nodes that `cost` leaves out.
+    pub(crate) unpriced: usize,
     pub(crate) cost: Price,
 }
 
@@ -36,6 +38,7 @@ impl Outcome {
             launched: rest.moves.iter().map(|step| step.launched.len()).sum(),
             removed: rest.moves.iter().map(|step| step.removed.len()).sum(),
             unschedulable: rest.plan.unschedulable.len(),
+            unpriced: rest.cluster.snapshot.nodes.iter().filter(|node| node.price.is_none()).count(),
             cost: cost(&rest.cluster.snapshot),
         }
     }

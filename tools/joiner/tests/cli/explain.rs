@@ -126,11 +126,29 @@ fn a_wrong_name_gets_a_suggestion() {
         ("pod/shop/legder-0", "did you mean pod/shop/ledger-0?"),
         ("pod/default/ledger-0", "did you mean pod/shop/ledger-0?"),
         ("pod/shop/stocktake", "did you mean pod/shop/stocktake-h7c4d?"),
-        ("pod/shop/xyzzy", "or it has finished"),
+        ("pod/shop/xyzzy", "there is no pod shop/xyzzy"),
         ("deployment/web", "write pod/NAMESPACE/NAME, node/NAME or provreq/NAMESPACE/NAME"),
     ] {
         after_the_sale(|dump| dump, &[target]).assert_refused(&[hint]);
     }
     let twice = documents(&[WEB, &WEB.replace("shop", "blog")]);
     explain(&twice, &["pod/web-0"]).assert_refused(&["pod/blog/web-0, pod/shop/web-0"]);
+}
+
+#[test]
+fn a_pod_that_no_plan_has_a_use_for_is_still_found() {
+    let daemon = "ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: logs, uid: logs, controller: true}]";
+    for (metadata, phase, words) in [
+        ("", "Succeeded", "has finished"),
+        ("deletionTimestamp: '2026-01-01T00:00:00Z'", "Pending", "is being deleted"),
+        (daemon, "Pending", "is a DaemonSet's"),
+    ] {
+        let pod = format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: web-9, {metadata}}}, \
+             spec: {{containers: [{{name: a}}]}}, status: {{phase: {phase}}}}}\n"
+        );
+        let report = explain(&documents(&[WEB, &pod]), &["pod/web-9", "-o", "json"]).report();
+        assert_eq!(report["outcome"], "Ignored");
+        assert_mentions(report["reason"].as_str().unwrap(), &[words]);
+    }
 }

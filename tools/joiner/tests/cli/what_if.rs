@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, NOW, POOL, WEB, assert_mentions, documents, list};
+use crate::support::{Folder, NOW, POOL, Run, WEB, assert_mentions, documents, example, list, web_with};
 
 /// Three pods of [`WEB`] on one `large` node, which they fill.
 pub(crate) fn dump() -> String {
@@ -57,7 +57,7 @@ fn edited(edit: &str) -> Value {
 }
 
 fn outcome(drifted: u32, launched: u32, removed: u32, cost: f64) -> Value {
-    json!({"drifted": drifted, "launched": launched, "removed": removed, "unschedulable": 0, "hourlyCost": cost})
+    json!({"drifted": drifted, "launched": launched, "removed": removed, "unschedulable": 0, "unpriced": 0, "hourlyCost": cost})
 }
 
 #[test]
@@ -127,6 +127,76 @@ fn an_edited_pool_drifts_its_nodes_even_with_the_hash_that_it_was_copied_with() 
     let table = folder.run(&["-f", "dump.yaml", "-f", "edit.yaml", "--instance-types-file-path", "types.json"]);
     let lines: Vec<_> = table.text().lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
     assert_mentions(&lines.join("\n"), &["Nodes that drift 0 1 +1", "Monthly cost $109.50 $219.00 +$109.50"]);
+}
+
+#[test]
+fn a_charts_disruption_budget_counts_the_pods_of_its_new_template() {
+    let smaller = |budget: &str| {
+        let pdb = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: web, namespace: shop}";
+        let pdb = format!("{pdb}\nspec: {{{budget}, selector: {{matchLabels: {{app: web}}}}}}\n");
+        edited(&documents(&[&WEB.replace("cpu: 1", "cpu: 500m"), &pdb]))["whatIf"]["with"].clone()
+    };
+    assert_eq!(smaller("minAvailable: 2"), outcome(0, 1, 1, 0.1));
+    assert_eq!(smaller("minAvailable: 3"), outcome(0, 0, 0, 0.15));
+}
+
+#[test]
+fn a_charts_volume_claim_stays_bound() {
+    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data, namespace: shop}\n";
+    let bound = format!("{claim}spec: {{volumeName: disk}}\nstatus: {{phase: Bound}}\n")
+        .replace("shop}", "shop, annotations: {pv.kubernetes.io/bind-completed: 'yes'}}");
+    let volume = "apiVersion: v1\nkind: PersistentVolume\nmetadata: {name: disk}\nspec: {nodeAffinity: {required: \
+        {nodeSelectorTerms: [{matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [zone-b]}]}]}}}\n";
+    let user = web_with("volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]").replace("web", "db");
+    let folder = Folder::new();
+    folder.write("dump.yaml", documents(&[&dump(), &bound, volume]));
+    folder.write("edit.yaml", documents(&[&user, &format!("{claim}spec: {{accessModes: [ReadWriteOnce]}}\n")]));
+    let plan = folder.plan(&["-f", "dump.yaml", "-f", "edit.yaml"]).json();
+    assert_mentions(
+        &plan["unschedulable"][0]["reason"].to_string(),
+        &["needs topology.kubernetes.io/zone In [zone-b]"],
+    );
+}
+
+const EC2_CLASS: &str = "\
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: default}
+spec:
+  role: nodes
+  amiSelectorTerms: [{alias: al2023@latest}]
+  subnetSelectorTerms: [{id: subnet-1}]
+  securityGroupSelectorTerms: [{id: sg-1}]
+";
+
+fn ec2_pool() -> String {
+    POOL.replace("karpenter.kwok.sh, kind: KWOK", "karpenter.k8s.aws, kind: EC2")
+}
+
+/// Over node groups in eu-west-1, with `more` in their dump.
+fn in_europe(more: &[&str], edit: &[&str], format: &str) -> Run {
+    let (folder, groups) = (Folder::new(), std::fs::read_to_string(example("node-groups.yaml")).unwrap());
+    folder.write("dump.yaml", documents(&[&[&*groups], more].concat())).write("edit.yaml", documents(edit));
+    folder.run(&["-f", "dump.yaml", "-f", "edit.yaml", "-o", format])
+}
+
+#[test]
+fn a_first_pool_leaves_the_nodes_of_another_region_their_prices() {
+    for edit in [&[&*ec2_pool()][..], &[&ec2_pool(), EC2_CLASS]] {
+        let plan = in_europe(&[], edit, "json").json();
+        assert_eq!(plan["whatIf"]["with"]["hourlyCost"], 1.536);
+        assert_eq!(plan["whatIf"]["with"], plan["whatIf"]["without"]);
+    }
+    assert_mentions(in_europe(&[], &[POOL], "table").text(), &["1 node of unknown price without the edits, but 5"]);
+}
+
+#[test]
+fn an_edited_class_keeps_its_subnets() {
+    let resolved = format!("{EC2_CLASS}status: {{subnets: [{{id: subnet-1, zone: eu-west-1c}}]}}\n");
+    let large = WEB.replace("cpu: 1", "cpu: 20");
+    let plan = in_europe(&[&ec2_pool(), &resolved], &[EC2_CLASS, &large], "json").json();
+    let zones = Vec::from_iter(list(&plan["nodeClaims"]).iter().map(|claim| &claim["zone"]));
+    assert!(!zones.is_empty() && zones.iter().all(|zone| *zone == "eu-west-1c"), "{zones:?}");
 }
 
 #[test]
