@@ -26,7 +26,9 @@ const LARGEST: usize = 8192;
 const PATTERN_COST: usize = 4000;
 const LARGEST_PATTERN: usize = 1 << 20;
 /// The parser recurses once for each operator of a chain, before anything can count them.
-const PARSER_STACK: usize = 256 << 20;
+const LARGE_STACK: usize = 256 << 20;
+/// The interpreter takes up to 100 KiB of stack for each level, so a deeper selector gets a thread of its own.
+const SHALLOW: u16 = 8;
 const MOST_PROGRAMS: usize = 4096;
 
 thread_local!(static SPENT: Cell<usize> = const { Cell::new(0) });
@@ -50,11 +52,17 @@ pub(super) struct Traits {
 
 /// Compiled selectors, by their text.
 #[derive(Debug, Default)]
-pub(crate) struct Programs(FxHashMap<Text, Result<IdedExpr, String>>);
+pub(crate) struct Programs(FxHashMap<Text, Result<Program, String>>);
+
+#[derive(Debug)]
+pub(super) struct Program {
+    expr: IdedExpr,
+    depth: u16,
+}
 
 impl Programs {
     /// An error is a phrase that follows "a selector that".
-    pub(super) fn compile(&mut self, selector: &Text) -> Result<&IdedExpr, String> {
+    pub(super) fn compile(&mut self, selector: &Text) -> Result<&Program, String> {
         if self.0.len() >= MOST_PROGRAMS && !self.0.contains_key(selector) {
             self.0.clear();
         }
@@ -64,34 +72,45 @@ impl Programs {
     /// `None` for an error. A selector that overspends once is not tried on further devices.
     pub(super) fn test(&mut self, selector: &Text, device: &Traits) -> Option<bool> {
         let program = self.compile(selector).ok()?;
-        let mut scope = FUNCTIONS.new_inner_scope();
-        scope.add_variable_from_value("device", device.value());
-        SPENT.set(0);
-        let outcome = catch_unwind(AssertUnwindSafe(|| scope.resolve(program)));
-        if SPENT.get() > BUDGET {
+        let run = || program.run(device);
+        let (verdict, spent) = if program.depth > SHALLOW { on_a_large_stack(run)? } else { run() };
+        if spent > BUDGET {
             self.0.insert(selector.clone(), Err("costs too much to evaluate; simplify it".into()));
-            return None;
         }
-        if let Ok(Ok(Value::Bool(verdict))) = outcome { Some(verdict) } else { None }
+        verdict
     }
 }
 
-fn compile(source: &str) -> Result<IdedExpr, String> {
+impl Program {
+    /// The verdict, and what it cost.
+    fn run(&self, device: &Traits) -> (Option<bool>, usize) {
+        let mut scope = FUNCTIONS.new_inner_scope();
+        scope.add_variable_from_value("device", device.value());
+        SPENT.set(0);
+        let outcome = catch_unwind(AssertUnwindSafe(|| scope.resolve(&self.expr)));
+        (if let Ok(Ok(Value::Bool(verdict))) = outcome { Some(verdict) } else { None }, SPENT.get())
+    }
+}
+
+/// `None` if it panics.
+fn on_a_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    let thread = std::thread::Builder::new().stack_size(LARGE_STACK);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, work).ok()?.join().ok())
+}
+
+fn compile(source: &str) -> Result<Program, String> {
     if source.len() > MOST_BYTES {
         return Err(format!("is longer than {MOST_BYTES} bytes; shorten it"));
     }
     let parse = || {
         let parser = Parser::new().enable_optional_syntax(true).max_recursion_depth(MOST_DEPTH);
-        let mut program = parser.parse(source).map_err(|all| match all.errors.first() {
+        let mut expr = parser.parse(source).map_err(|all| match all.errors.first() {
             Some(first) => format!("is not valid CEL at column {}: {:.100}", first.pos.1, first.msg),
             None => "is not valid CEL".into(),
         })?;
-        adapt(&mut program, 0).map(|()| program)
+        adapt(&mut expr, 0).map(|depth| Program { expr, depth })
     };
-    std::thread::scope(|scope| {
-        let parser = std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse);
-        parser.ok().and_then(|parser| parser.join().ok()).unwrap_or_else(|| Err("cannot be parsed as CEL".into()))
-    })
+    on_a_large_stack(parse).unwrap_or_else(|| Err("cannot be parsed as CEL".into()))
 }
 
 fn node(expr: Expr) -> IdedExpr {
@@ -102,8 +121,8 @@ fn call(function: &str, argument: Expr) -> Expr {
     Expr::Call(CallExpr { func_name: function.into(), target: None, args: vec![node(argument)] })
 }
 
-/// Rewrites what the interpreter would get wrong, and makes each step pay.
-fn adapt(program: &mut IdedExpr, depth: u16) -> Result<(), String> {
+/// Rewrites what the interpreter would get wrong, and makes each step pay. Returns the greatest depth.
+fn adapt(program: &mut IdedExpr, depth: u16) -> Result<u16, String> {
     if depth > MOST_DEPTH {
         return Err(format!("is nested more than {MOST_DEPTH} deep; simplify it"));
     }
@@ -129,9 +148,9 @@ fn adapt(program: &mut IdedExpr, depth: u16) -> Result<(), String> {
         Expr::Ident(_) | Expr::Literal(_) => (Vec::new(), false),
         Expr::Struct(_) | Expr::Unspecified => return Err("builds a message, which is not supported".into()),
     };
-    children.into_iter().try_for_each(|child| adapt(child, depth + 1))?;
+    let deepest = children.into_iter().try_fold(depth, |most, child| adapt(child, depth + 1).map(|it| most.max(it)))?;
     program.expr = if pays { call("@pay", expr) } else { expr };
-    Ok(())
+    Ok(deepest)
 }
 
 fn adapt_call(mut call: CallExpr) -> Result<Expr, String> {
