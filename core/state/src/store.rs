@@ -35,7 +35,8 @@ impl Store {
         }
         let changed = self.0.get(&key).is_none_or(|known| **known != body);
         if changed {
-            self.0.insert(key, Arc::new(body));
+            // A copy has none of the spare capacity that decoding leaves in lists and maps.
+            self.0.insert(key, Arc::new(body.clone()));
         }
         changed
     }

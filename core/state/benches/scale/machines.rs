@@ -75,7 +75,7 @@ pub(crate) fn machine(catalog: &Catalog, node: usize) -> Result<Vec<(Kind, Value
         json!({"labels": labels, "annotations": annotations, "finalizers": ["karpenter.sh/termination"]});
     let (capacity, allocatable) = (quantities(&listed.capacity), quantities(&listed.allocatable));
 
-    let options = Vec::from_iter(catalog.types.iter().skip(node % 100).take(60).map(|it| &*it.name).chain(TYPES));
+    let options = Vec::from_iter(catalog.types.iter().skip(node % 100).take(595).map(|it| &*it.name).chain(TYPES));
     let mut spec = claim_spec(&[one_of(keys::INSTANCE_TYPE, &options), one_of(keys::NODE_POOL, &[&pool])]);
     spec["resources"] = json!({"requests": {"cpu": "9450m", "memory": "24Gi", "pods": "30"}});
     let reached = ["Launched", "Registered", "Initialized", "ConsistentStateFound", "Consolidatable", "Ready"];

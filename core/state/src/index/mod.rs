@@ -118,7 +118,7 @@ impl Index {
         self.machines.nodes_with(id)
     }
 
-    /// Only claims whose class is ours are kept.
+    /// Only claims whose class is ours are kept. One that has launched lacks its `spec.requirements`.
     pub fn claim(&self, name: &str) -> Option<&Arc<NodeClaim>> {
         self.machines.claims.get(name).map(|claim| &claim.object)
     }

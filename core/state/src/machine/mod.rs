@@ -56,6 +56,10 @@ pub(crate) struct Machine<'a> {
 impl ClaimEntry {
     pub(crate) fn new(name: Text, mut object: NodeClaim, shared: &mut Shared) -> Self {
         object.metadata.managed_fields = None;
+        // Only the launch reads them, and they name hundreds of instance types.
+        if provider_id(&object).is_some() && object.is_true(condition::LAUNCHED) {
+            object.spec.requirements = Vec::new();
+        }
         let amounts = |list| convert::amounts("", list).unwrap_or_default().into();
         let status = object.status.as_ref();
         let open = if provider_id(&object).is_some() { &[][..] } else { &object.spec.requirements };
@@ -66,7 +70,8 @@ impl ClaimEntry {
             requests: amounts(object.spec.requests()),
             capacity: amounts(status.and_then(|status| status.capacity.as_ref())),
             allocatable: amounts(status.and_then(|status| status.allocatable.as_ref())),
-            object: Arc::new(object),
+            // A copy has none of the spare capacity that decoding leaves in lists.
+            object: Arc::new(object.clone()),
         }
     }
 

@@ -5,10 +5,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use joiner_model::{
-    AffinityTerm, HostPort, Labels, Obstacle, PodSelector, Preferred, Requirement, Requirements, Selector, Shape,
+    AffinityTerm, HostPort, Labels, Obstacle, PodSelector, Preferred, Requirement, Requirements, Role, Selector, Shape,
     Spread, Text, Toleration, TolerationMatch, keys,
 };
 
+use super::record::role;
 use super::requests::requests;
 use crate::devices::Wanted;
 use crate::intern::Shared;
@@ -72,7 +73,14 @@ impl Draft {
             reader.pod_affinity("spec.affinity.podAffinity", &affinity.pod_affinity, false);
             reader.pod_affinity("spec.affinity.podAntiAffinity", &affinity.pod_anti_affinity, true);
         }
-        let Reader { shape, open_terms, fault, .. } = reader;
+        let Reader { mut shape, open_terms, fault, .. } = reader;
+        // The DaemonSet controller ties each pod to its node by name, which would give each a shape of its own.
+        if role(&pod.metadata) == Role::Daemon {
+            shape.nodes = Selector::any_of(shape.nodes.terms().iter().cloned().map(|mut term| {
+                term.remove(keys::NODE_NAME);
+                term
+            }));
+        }
         let devices = Wanted::of(pod, namespace, settings);
         let fault = fault.or(devices.as_ref().err().cloned());
         let restricted = || selected_key(&shape.nodes, |key| settings.is_reserved(key));

@@ -79,7 +79,7 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
     }
 }
 
-fn role(metadata: &wire::Meta) -> Role {
+pub(super) fn role(metadata: &wire::Meta) -> Role {
     let owned_by = |api_version: &str, kind: &str| {
         metadata
             .owner_references

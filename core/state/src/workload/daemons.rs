@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use joiner_model::{Daemon, Owner, Selector, Shape, keys};
+use joiner_model::{Daemon, Owner, Selector, Shape};
 
 use crate::intern::Shared;
 use crate::pod::{Draft, Pods, Resolver, admit, tolerate};
@@ -37,13 +37,9 @@ pub(crate) fn daemons(resolver: Resolver<'_>, pods: &Pods, shared: &mut Shared, 
 
 /// The DaemonSet controller replaces a pod's required node affinity with its node's name. This puts it back.
 fn unpinned(shape: &Arc<Shape>, template: &wire::Pod) -> Shape {
-    let free = shape.nodes.terms().iter().cloned().map(|mut term| {
-        term.remove(keys::NODE_NAME);
-        term
-    });
     let required = template.spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.required.as_ref());
     let required = required.and_then(|required| selectors::node_selector(required).ok()).unwrap_or_default();
-    Shape { nodes: Selector::any_of(free).and(&required), volume_nodes: Selector::default(), ..Shape::clone(shape) }
+    Shape { nodes: shape.nodes.and(&required), volume_nodes: Selector::default(), ..Shape::clone(shape) }
 }
 
 /// Those that the DaemonSet controller gives each pod, besides the ones that every pod gets.

@@ -29,6 +29,17 @@ fn a_daemon_set_is_its_template_and_then_its_newest_pod() {
 }
 
 #[test]
+fn the_pods_of_a_daemon_set_share_one_shape() {
+    let mut cluster = Cluster::new();
+    let [one, two] = ["one", "two"].map(|node| {
+        let pin = required(&format!("{{matchFields: [{{key: metadata.name, operator: In, values: [{node}]}}]}}"));
+        cluster.bound(node, node, &format!("metadata: {{{}}}, spec: {{{pin}}}", owned_by("DaemonSet", "logs")));
+        cluster.pod(node).shape.clone()
+    });
+    assert!(std::sync::Arc::ptr_eq(&one, &two));
+}
+
+#[test]
 fn a_daemon_set_with_resource_claims_counts_only_when_those_do() {
     for (ignore, count) in [(true, 0), (false, 1)] {
         let mut cluster = Cluster::with(|settings| settings.ignore_dra_requests = ignore);
