@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use crate::link::Message;
 use crate::metrics::work;
 use crate::objects::name_of;
-use crate::queue::{Failure, Key, Step};
+use crate::queue::{Failure, Key, Queue, Step};
 use crate::state::{Role, State};
 use crate::{classes, disruption, gangs, lifecycle, pools, provisioning, shadow, steering, termination};
 
@@ -34,7 +34,11 @@ pub(crate) async fn drive(mut state: State, mut inbox: Receiver<Message>) {
         for message in messages.drain(..) {
             message(&mut state);
         }
-        if state.role == Role::Elected && state.watches.are_synced() {
+        if state.role == Role::Standby {
+            // The keys of objects that come and go would pile up. Those that still matter are woken on election.
+            state.queue = Queue::default();
+        } else if state.role == Role::Elected && state.watches.are_synced() {
+            state.classes.names().for_each(|name| state.queue.wake(Key::Class(name)));
             if state.options.dry_run { shadow::start(&mut state) } else { take_over(&mut state) }
         }
         for _ in 0..TURN {
@@ -49,7 +53,6 @@ pub(crate) async fn drive(mut state: State, mut inbox: Receiver<Message>) {
 fn take_over(state: &mut State) {
     state.role = Role::Leader;
     let mut keys = vec![Key::Survey, Key::Garbage];
-    keys.extend(state.classes.names().map(Key::Class));
     keys.extend(state.index.claims().map(|claim| Key::Claim(name_of(&**claim).into())));
     keys.extend(state.index.nodes().map(|node| Key::Node(node.name.clone())));
     keys.into_iter().for_each(|key| state.queue.wake(key));

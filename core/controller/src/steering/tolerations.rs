@@ -145,6 +145,7 @@ fn note(state: &mut State, record: &PodRecord, claim: Text, outcome: Result<(), 
             if refusals.is_empty() {
                 tracing::warn!(%error, "cannot steer pods, so their nodes launch unheld and may be packed less well");
             }
+            refusals.retain(|namespace, until| state.now < *until || *namespace == pod.namespace);
             if refusals.insert(pod.namespace.clone(), state.now + REFUSAL_MEMORY).is_none() {
                 let message = format_args!("nodes for this namespace's pods launch unheld: {}", error.message);
                 state.events.publish(pod, reasons::STEERING_REFUSED, message);

@@ -97,8 +97,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
 }
 
 fn wake_if_deleted(state: &mut State, node: &Text) {
-    // A standby's keys would pile up, and a new leader wakes every node.
-    if state.is_leading() && state.index.node(node).is_some_and(|node| node.deleted.is_some()) {
+    if state.index.node(node).is_some_and(|node| node.deleted.is_some()) {
         state.queue.wake(queue::Key::Node(node.clone()));
     }
 }
