@@ -16,7 +16,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::task::JoinSet;
 
 /// Both by the pod's uid.
 #[derive(Default)]
@@ -28,7 +28,8 @@ pub(crate) struct Ledger {
 pub(crate) struct Extender {
     pub(crate) config: Value,
     ledger: Arc<Mutex<Ledger>>,
-    _server: AbortOnDropHandle<()>,
+    /// Stops serving when dropped.
+    _server: JoinSet<()>,
 }
 
 impl Extender {
@@ -37,15 +38,15 @@ impl Extender {
         let url = format!("http://{}", listener.local_addr()?);
         let ledger = Arc::<Mutex<Ledger>>::default();
         let shared = ledger.clone();
-        let server = tokio::spawn(async move {
+        let server = JoinSet::from_iter([async move {
             while let Ok((stream, _)) = listener.accept().await {
                 let ledger = shared.clone();
                 let service = service_fn(move |request| filter(request, ledger.clone()));
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
-        });
+        }]);
         let config = json!({"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "60s"});
-        Ok(Self { config, ledger, _server: AbortOnDropHandle::new(server) })
+        Ok(Self { config, ledger, _server: server })
     }
 
     pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {

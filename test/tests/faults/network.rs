@@ -19,8 +19,8 @@ use kube::{Client, Config};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::journal::{Journal, Replica, Write};
 use crate::lock;
@@ -60,7 +60,8 @@ pub(crate) struct Network {
 
 pub(crate) struct Proxy {
     pub(crate) url: String,
-    _listener: AbortOnDropHandle<()>,
+    /// Stops listening when dropped.
+    _listener: JoinSet<()>,
 }
 
 impl Network {
@@ -88,7 +89,7 @@ impl Network {
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         };
-        Ok(Proxy { url, _listener: AbortOnDropHandle::new(tokio::spawn(accept)) })
+        Ok(Proxy { url, _listener: JoinSet::from_iter([accept]) })
     }
 
     /// An error drops the connection.
