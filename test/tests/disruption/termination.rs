@@ -132,3 +132,23 @@ async fn a_pod_that_cannot_be_evicted_holds_up_only_its_own_node_and_only_until_
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_claim_stays_while_another_finalizer_holds_its_node() -> Result<()> {
+    let (cluster, _controller) = start().await?;
+    apply_case(&cluster, "web", json!({}), json!({})).await?;
+    let case = Case::find(&cluster, "web").await?;
+    let hold = |finalizers: &[&str]| json!({"metadata": {"finalizers": finalizers}});
+    cluster.patch("Node", &case.node, hold(&["karpenter.sh/termination", "example.com/audit"])).await?;
+    cluster.delete("NodeClaim", &case.claim).await?;
+
+    let only_theirs = || case.node(&cluster).is_some_and(|node| node.finalizers() == ["example.com/audit"]);
+    cluster.wait_for("our finalizer to go", async || Ok(only_theirs())).await?;
+    let has_claim =
+        async || Ok(claims_of(&cluster, "web").await?.iter().any(|it| it["metadata"]["name"] == case.claim));
+    cluster.holds_for(A_WHILE, "the claim stays", has_claim).await?;
+    case.wait_for(&cluster, "InstanceTerminating", "True/InstanceTerminating").await?;
+
+    cluster.patch("Node", &case.node, hold(&[])).await?;
+    case.wait_until_gone(&cluster).await
+}

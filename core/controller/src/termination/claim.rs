@@ -58,13 +58,20 @@ pub(crate) fn reconcile_claim(state: &mut State, claim: &Arc<NodeClaim>) -> Step
     if !registered.is_empty() {
         return Step::Rest;
     }
-    machine::terminate(state, id, Some(claim)).unwrap_or_else(|| {
-        Step::run(async move {
-            for node in bare.iter().filter(|node| node.deleted.is_none()) {
-                link.delete_node(node).await?;
-            }
-            release(&link, &old).await
-        })
+    if let Some(step) = machine::terminate(state, id, Some(claim)) {
+        return step;
+    }
+    // While somebody else's finalizer holds the Node, only the claim says that its machine is gone.
+    let is_held = bare.iter().any(|node| !node.finalizers.is_empty());
+    if is_held && bare.iter().all(|node| node.deleted.is_some()) {
+        // A Node that never registered names no owner, so its end wakes no claim.
+        return Step::At(state.now + machine::POLL);
+    }
+    Step::run(async move {
+        for node in bare.iter().filter(|node| node.deleted.is_none()) {
+            link.delete_node(node).await?;
+        }
+        if is_held { Ok(()) } else { release(&link, &old).await }
     })
 }
 

@@ -13,7 +13,7 @@ use crate::objects::{name_of, pool_of, true_since};
 use crate::queue::Step;
 use crate::state::State;
 
-const POLL: SignedDuration = SignedDuration::from_secs(5);
+pub(super) const POLL: SignedDuration = SignedDuration::from_secs(5);
 const PROBE_PERIOD: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Default)]
