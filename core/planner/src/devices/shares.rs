@@ -43,12 +43,17 @@ pub(super) fn add_limits(supply: &Supply, demands: &[Demand], limits: &mut Limit
             continue;
         };
         let devices = whole.saturating_add(share.devices.into());
-        match share.of_gpu(supply.inventory.gpu_mebibytes) {
-            _ if devices > gpus.len() as i64 => limits.fits[at] = Err(DeviceRefusal::NoGpu),
-            None => limits.fits[at] = Err(DeviceRefusal::GpuMemoryUnknown),
-            Some(size) if size > WHOLE_GPU => limits.fits[at] = Err(DeviceRefusal::NoGpu),
+        let size = match share.of_gpu(supply.inventory.gpu_mebibytes) {
+            _ if devices > gpus.len() as i64 => Err(DeviceRefusal::NoGpu),
+            None => Err(DeviceRefusal::GpuMemoryUnknown),
+            Some(size) if size > WHOLE_GPU => Err(DeviceRefusal::NoGpu),
             // Whether several shares find as many different GPUs depends on the order, unless they get whole ones.
-            Some(size) => drop(parts.insert(at, (if devices > 1 { WHOLE_GPU } else { size.max(1) }, devices))),
+            Some(size) => Ok(if devices > 1 { WHOLE_GPU } else { size.max(1) }),
+        };
+        // No pod that is refused is planned here, but one that its scheduler has sent takes room all the same.
+        parts.insert(at, (*size.as_ref().unwrap_or(&WHOLE_GPU), devices.min(gpus.len() as i64)));
+        if let Err(refusal) = size {
+            limits.fits[at] = Err(refusal);
         }
     }
     if let [only] = gpus {
