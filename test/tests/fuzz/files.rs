@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use joiner::{Explanation, Options, Target};
+use joiner::{Explanation, Options, Savings, Target};
 use serde_json::Value;
 
 use crate::{Mutator, fuzz};
@@ -42,7 +42,7 @@ fn read_manifests(text: &str) -> bool {
     outcome.is_ok()
 }
 
-/// Those of the scenarios, which between them have every kind and rule.
+/// Those of the scenarios, which between them have every kind and rule, and that of an EKS cluster, which is slow.
 #[test]
 fn snapshots() -> Result<()> {
     let mut paths = Vec::new();
@@ -50,7 +50,12 @@ fn snapshots() -> Result<()> {
         paths.extend(fs::read_dir(topic?.path()).into_iter().flatten().flatten().map(|entry| entry.path()));
     }
     paths.sort();
+    let examples = ["eks/nodes.yaml", "shop/workloads.yaml"].map(|it| format!("-f=../website/examples/{it}"));
+    let eks = serde_json::from_str(&snapshot_of(examples.into_iter().chain(["--now=2026-01-05T12:00:00Z".into()]))?)?;
     let batch = |mutator: &mut Mutator| {
+        if *mutator.pick(&Vec::from_iter(0..20)) == 0 {
+            return mutator.trees(&eks, 4);
+        }
         let path: &PathBuf = mutator.pick(&paths);
         let snapshot = record(path).expect("a scenario has a snapshot");
         [mutator.trees(&snapshot, 24), mutator.texts(&[snapshot.to_string()], 4)].concat()
@@ -59,21 +64,29 @@ fn snapshots() -> Result<()> {
     Ok(())
 }
 
-fn record(path: &Path) -> Result<Value> {
+fn snapshot_of(flags: impl Iterator<Item = String>) -> Result<String> {
     let mut snapshot = Vec::new();
+    joiner::record(&Options::from_flags(flags)?)?.write(&mut snapshot)?;
+    Ok(String::from_utf8(snapshot)?)
+}
+
+fn record(path: &Path) -> Result<Value> {
+    let mut snapshot = String::new();
     scenario::Scenario::read_with(path, |list, flags| {
         let input = tempfile::NamedTempFile::new()?;
         fs::write(&input, list)?;
-        let options = Options::from_flags(flags.into_iter().chain([format!("-f={}", input.path().display())]))?;
-        joiner::record(&options)?.write(&mut snapshot)?;
-        Ok(joiner::load_text("snapshot", str::from_utf8(&snapshot)?, &NO_FLAGS)?)
+        snapshot = snapshot_of(flags.into_iter().chain([format!("-f={}", input.path().display())]))?;
+        Ok(joiner::load_text("snapshot", &snapshot, &NO_FLAGS)?)
     })?;
-    Ok(serde_json::from_slice(&snapshot)?)
+    Ok(serde_json::from_str(&snapshot)?)
 }
 
 fn plan_and_explain(text: &str) -> bool {
     let Ok(loaded) = joiner::load_text("snapshot", text, &NO_FLAGS) else { return false };
     let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
+    if !plan.disruptions.is_empty() {
+        Savings::of(&loaded);
+    }
     let pods = plan.unschedulable.iter().take(1).map(|it| format!("pod/{}", it.pod));
     for target in pods.chain(plan.kept.iter().take(1).map(|it| format!("node/{}", it.node))) {
         // A damaged name may not be one that can be asked for.

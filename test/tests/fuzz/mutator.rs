@@ -56,12 +56,18 @@ impl Mutator {
             let mut tree = sample.clone();
             for _ in 0..self.few() {
                 let (place, other) = (self.pick(&places), self.pick(&places));
+                let twins =
+                    Vec::from_iter(places.iter().filter(|it| it.rsplit('/').next() == place.rsplit('/').next()));
                 // The same field of another object makes names meet that should not.
-                let field = |place: &String| place.rsplit('/').next().map(str::to_owned);
-                let twins = Vec::from_iter(places.iter().filter(|it| field(it) == field(place)));
                 let other = if self.0.bool() { other } else { self.pick(&twins) };
-                if let Some((value, other)) = tree.pointer_mut(place).zip(sample.pointer(other)) {
-                    self.edit_value(value, other);
+                let Some((value, other)) = tree.pointer_mut(place).zip(sample.pointer(other)) else { continue };
+                self.edit_value(value, other);
+                // Sums overflow only when several terms are large.
+                if self.below(4) == 0 && !value.is_object() && !value.is_array() {
+                    let edited = value.clone();
+                    for twin in twins {
+                        tree.pointer_mut(twin).into_iter().for_each(|value| *value = edited.clone());
+                    }
                 }
             }
             tree.to_string()

@@ -14,7 +14,9 @@ fn quantities() {
 fn quantity(text: &str) -> bool {
     let Ok(quantity) = text.parse::<Quantity>() else { return false };
     assert!(quantity.is_negative() || quantity + quantity >= quantity);
-    assert_eq!(quantity.to_string().parse(), Ok(quantity));
+    // Digits past the twentieth are rounded up.
+    let again: Quantity = quantity.to_string().parse().expect("what we write is a quantity");
+    assert!(again.amount_of(keys::MEMORY).abs_diff(quantity.amount_of(keys::MEMORY)) <= 1);
     for resource in [keys::CPU, keys::MEMORY] {
         let amount = quantity.amount_of(resource);
         let written = Amount(resource, amount).to_string();
