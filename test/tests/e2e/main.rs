@@ -2,7 +2,9 @@
 
 mod capacity;
 mod fixtures;
+mod idle;
 mod leadership;
 mod lifecycle;
 mod pools;
+mod secrets;
 mod steering;
