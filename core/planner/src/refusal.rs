@@ -5,6 +5,7 @@ use joiner_model::{Labels, Refusal, Requirements, Unschedulable};
 
 use crate::ids::ClassId;
 use crate::place::board::Board;
+use crate::problem::axes::fits;
 use crate::problem::classes::{Attempt, Class, untolerated};
 use crate::problem::market::Seller;
 use crate::problem::quota::Account;
@@ -45,11 +46,14 @@ impl Board<'_, '_> {
         }
 
         let mut cells = market.only(&market.cells_for(fit), seller.cells.clone());
-        if cells.is_clear() {
+        let too_large = self.too_large(class, &cells);
+        if too_large.is_some() && self.is_sold_out(seller, class, attempt) {
+            return Refusal::Unavailable;
+        } else if cells.is_clear() {
             let any_available = !seller.allowed.is_disjoint(&seller.offers.available);
             return if any_available && seller.cells.is_empty() { Refusal::NoSingleType } else { Refusal::Unavailable };
         }
-        if let Some(refusal) = self.too_large(class, &cells) {
+        if let Some(refusal) = too_large {
             return refusal;
         }
         if let Some((domain, fence)) = bounds {
@@ -74,6 +78,16 @@ impl Board<'_, '_> {
             cells = allowed;
         }
         self.last_refusal(seller, class, &cells)
+    }
+
+    /// Whether an offering that has no capacity now would hold the pod. Such offerings are in no cell.
+    fn is_sold_out(&self, seller: &Seller, class: &Class, attempt: &Attempt) -> bool {
+        let (offers, mut sold_out) = (&seller.offers, seller.allowed.clone());
+        sold_out.difference_with(&offers.available);
+        for (key, wanted) in self.problem.vocabulary.terms_of(attempt.fit).flat_map(Requirements::iter) {
+            offers.column(key).into_iter().for_each(|column| sold_out.intersect_with(&column.meeting(wanted)));
+        }
+        sold_out.ones().any(|offer| fits(&class.need, &offers.allocatable[offers.all[offer].type_index]))
     }
 
     /// For a pod that some size would hold, and that no rule keeps out.
@@ -127,7 +141,7 @@ impl Board<'_, '_> {
         let mut need = class.need.clone();
         class.shared_volumes.iter().for_each(|&(_, axis)| need[axis] += 1);
         let sizes = || cells.ones().flat_map(|cell| &market.front(cell).sizes);
-        if sizes().any(|size| crate::problem::axes::fits(&need, &size.room)) {
+        if sizes().any(|size| fits(&need, &size.room)) {
             return None;
         }
         let largest = |axis: usize| sizes().map(|size| size.room[axis]).max().unwrap_or(0);
