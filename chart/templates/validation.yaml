@@ -21,6 +21,12 @@
 {{- fail "settings.clusterName is empty. Set it to the name of the EKS cluster" }}
 {{- end }}
 
+{{- range .Values.controller.env }}
+{{- if and (eq .name "DISABLE_LEADER_ELECTION") (regexMatch "^(?i)(1|t|true)$" (toString .value)) (gt (int $.Values.replicas) 1) (not $.Values.dryRun) }}
+{{- fail "with DISABLE_LEADER_ELECTION every replica would launch and delete nodes. Remove it from controller.env, or set replicas=1" }}
+{{- end }}
+{{- end }}
+
 {{- /* Many install Karpenter from a chart of their own that also holds their pools. */}}
 {{- range $kind, $api := dict "NodePool" "karpenter.sh/v1" "EC2NodeClass" "karpenter.k8s.aws/v1" }}
 {{- if $.Capabilities.APIVersions.Has (print $api "/" $kind) }}

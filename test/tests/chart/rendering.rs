@@ -152,12 +152,55 @@ async fn values_that_cannot_be_meant_are_refused_with_the_fix() {
         ("settings.batchMaxDuration=10", "/settings/batchMaxDuration"),
         ("settings.preferencePolicy=respect", "'Respect', 'Ignore'"),
         ("replicas=two", "/replicas"),
+        ("controller.env[0].name=DISABLE_LEADER_ELECTION,controller.env[0].value=true", "or set replicas=1"),
     ];
     for (value, fix) in cases {
         let values = format!("--set=settings.clusterName=shop,{value}");
         let error = render_chart("karpenter", &[&values]).await.expect_err(value).to_string();
         assert!(error.contains(fix), "{value}: {error}");
     }
+}
+
+#[tokio::test]
+async fn no_value_is_ignored() -> Result<()> {
+    fn leaves(path: &str, value: &Value, schema: &Value) -> Vec<(String, Value)> {
+        let field = |(key, schema): (&String, &Value)| leaves(&format!("{path}.{key}"), &value[key], schema);
+        if let Some(fields) = schema["properties"].as_object() {
+            return fields.iter().flat_map(field).collect();
+        }
+        let gates = value.as_object().filter(|_| path.ends_with("Gates"));
+        let changed = match text(&schema["$ref"]).rsplit('/').next().unwrap_or_default() {
+            _ if gates.is_some() => return gates.into_iter().flatten().flat_map(field).collect(),
+            _ if value.is_boolean() => json!(value == false),
+            _ if schema["enum"].is_array() => json!(items(&schema["enum"]).find(|other| *other != value)),
+            "map" => json!({"seccompProfile": "changed"}),
+            "list" => json!([{"name": "changed", "verbs": ["get"]}]),
+            "duration" => json!("7s"),
+            _ if path == ".initContainers" => json!([{"name": "changed"}]),
+            _ if path.ends_with("Margin") => json!("7%"),
+            _ => json!("77"),
+        };
+        vec![(path[1..].into(), changed)]
+    }
+    let read = |name| fs::read_to_string(format!("{CHART}/{name}"));
+    let mut values: Value = serde_saphyr::from_str(&read("values.yaml")?)?;
+    // Some values count only beside another, and the CRDs are slow to render.
+    (values["serviceMonitor"]["enabled"], values["grafanaDashboard"]["enabled"]) = (json!(true), json!(true));
+    (values["settings"]["clusterName"], values["crds"]["install"]) = (json!("shop"), json!(false));
+    values["controller"]["sidecarContainer"] = json!([{"name": "side"}]);
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, values.to_string())?;
+    let base = format!("--values={}", file.path().display());
+    let before = render_chart("joiner", &[&base, PROMETHEUS]).await?;
+
+    let leaves = leaves("", &values, &serde_json::from_str(&read("values.schema.json")?)?);
+    assert!(leaves.len() > 80, "{leaves:?}");
+    for (path, value) in leaves {
+        let change = format!("--set-json={path}={value}");
+        let after = render_chart("joiner", &[&base, PROMETHEUS, &change]).await.context(path)?;
+        assert!(before != after, "{change} changes nothing");
+    }
+    Ok(())
 }
 
 #[test]
