@@ -120,7 +120,9 @@ impl<'a> Places<'a> {
                 let is_static = machine::pool_named(self.snapshot, &claim.pool).is_some_and(|it| it.replicas.is_some());
                 let options = machine::options(self.snapshot, claim).into_iter().map(|machine| pick(&machine.labels));
                 // A static pool's claim is launched whoever is planned onto it, and no pod narrows it.
-                if is_static { vec![pick(&claim.expected.labels)] } else { options.collect() }
+                let mut expected = claim.expected.labels.clone();
+                expected.insert(joiner_model::keys::HOSTNAME.into(), claim.name.clone());
+                if is_static { vec![pick(&expected)] } else { options.collect() }
             }
         }
     }

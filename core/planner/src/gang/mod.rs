@@ -22,6 +22,10 @@ use domain::Fence;
 use roll::Entry;
 use transaction::{Outcome, Seating};
 
+/// How often a round may repack all its new nodes for a gang that then still does not fit. A long queue behind a limit
+/// would do so for each. The next round finds whatever room is left on those nodes without repacking.
+const MOST_VAIN_SQUEEZES: u32 = 4;
+
 /// One round's gangs, and what has become of them so far.
 pub(crate) struct Round<'s> {
     entries: Vec<Entry<'s>>,
@@ -31,6 +35,8 @@ pub(crate) struct Round<'s> {
     loose: Vec<PodId>,
     /// Members beyond a minimum that must stay in a domain.
     fenced: Vec<(Fence, Vec<PodId>)>,
+    /// What is left of [`MOST_VAIN_SQUEEZES`].
+    squeezes: u32,
 }
 
 impl<'s> Round<'s> {
@@ -41,7 +47,7 @@ impl<'s> Round<'s> {
             let members: FxHashSet<PodId> = entries.iter().flat_map(|entry| entry.roll.all_waiting()).collect();
             wanted.retain(|pod| !members.contains(pod));
         }
-        Self { entries, results: Vec::new(), loose: wanted, fenced: Vec::new() }
+        Self { entries, results: Vec::new(), loose: wanted, fenced: Vec::new(), squeezes: MOST_VAIN_SQUEEZES }
     }
 
     /// Places all that it can, and reports the real pods that are left.
@@ -78,14 +84,16 @@ impl<'s> Round<'s> {
             self.loose.extend(pods_of(stuck));
             stuck = board.solve(problem.batches(std::mem::take(&mut self.loose)), brief);
         }
-        let mut stuck: Vec<_> = stuck.into_iter().map(|batch| (batch, None)).collect();
+        let mut stuck = vec![(stuck, None)];
         for (fence, pods) in &self.fenced {
-            let left = board.solve(problem.batches(pods.iter().copied()), fence.scope(0, 0));
-            stuck.extend(left.into_iter().map(|batch| (batch, Some(fence))));
+            stuck.push((board.solve(problem.batches(pods.iter().copied()), fence.scope(0, 0)), Some(fence)));
+        }
+        for (batches, fence) in &mut stuck {
+            board.double_up_on_nodes(batches, fence.map_or(scope, |fence| fence.scope(0, 0)));
         }
 
         let mut unplaced = Vec::new();
-        for (batch, fence) in stuck {
+        for (batch, fence) in stuck.iter().flat_map(|(batches, fence)| batches.iter().zip(std::iter::repeat(fence))) {
             let reason = Arc::new(board.diagnose_within(batch.class, fence.map(Fence::bounds)));
             let report = |&pod: &PodId| Unplaced { pod: problem.pods[pod].clone(), reason: reason.clone() };
             unplaced.extend(batch.pods.iter().rev().map(report));
@@ -95,7 +103,7 @@ impl<'s> Round<'s> {
     }
 
     fn admit(&mut self, board: &mut Board<'_, 's>, at: usize, scope: Scope) -> Outcome {
-        let mut seating = board.admit(&self.entries[at], scope)?;
+        let mut seating = board.admit(&self.entries[at], scope, &mut self.squeezes)?;
         for (fence, pods) in std::mem::take(&mut seating.extras) {
             match fence {
                 Some(fence) => self.fenced.push((fence, pods)),

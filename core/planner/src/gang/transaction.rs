@@ -30,36 +30,38 @@ pub(super) struct Seating {
 struct Transaction<'b, 'p, 's> {
     board: &'b mut Board<'p, 's>,
     supply: Supply,
-    /// Whether drafts that are there already may grow and be repacked, which is slower.
-    shares_drafts: bool,
+    /// The first of the drafts that are there already and may grow and be repacked, which is slower.
+    shared_from: Option<usize>,
     effort: u32,
 }
 
 /// What it takes to undo a part of a transaction.
 struct Savepoint {
     checkpoint: Checkpoint,
-    /// The board's trail does not cover changes to drafts.
-    drafts: Option<Vec<Draft>>,
+    /// Those that are shared. The board's trail does not cover changes to drafts.
+    drafts: Vec<Draft>,
 }
 
 impl Board<'_, '_> {
-    pub(super) fn admit(&mut self, Entry { gang, roll, .. }: &Entry, scope: Scope) -> Outcome {
+    /// Uses up one of `squeezes` if it repacks the drafts of others in vain.
+    pub(super) fn admit(&mut self, Entry { gang, roll, .. }: &Entry, scope: Scope, squeezes: &mut u32) -> Outcome {
         if let Some(obstacle) = &gang.obstacle {
             return Err(GangRefusal::Obstacle(obstacle.clone()).into());
         }
         let mut cells = self.problem.market.no_cells();
         cells.set_range(.., gang.supply == Supply::Launch);
         let everywhere = Fence { labels: Labels::new(), hosts: scope.receivers.to_vec(), cells };
-        let could_share = !self.drafts.is_empty() || !roll.children.is_empty();
+        let (own, shared_from) = (self.drafts.len(), if *squeezes > 0 { 0 } else { self.drafts.len() });
+        let could_share = shared_from < own || !roll.children.is_empty();
         let mut transaction =
-            Transaction { board: self, supply: gang.supply, shares_drafts: false, effort: scope.effort / 8 };
+            Transaction { board: self, supply: gang.supply, shared_from: None, effort: scope.effort / 8 };
         transaction.group(roll, &everywhere).or_else(|refusal| {
             // Under a limit, the room that other pods leave on their new nodes may be all that there is.
             if !could_share || !matches!(*refusal, GangRefusal::NoRoom { .. }) || refusal.is_lasting() {
                 return Err(refusal);
             }
-            transaction.shares_drafts = true;
-            transaction.group(roll, &everywhere)
+            transaction.shared_from = Some(shared_from);
+            transaction.group(roll, &everywhere).inspect_err(|_| *squeezes -= u32::from(shared_from < own))
         })
     }
 }
@@ -98,7 +100,7 @@ impl Transaction<'_, '_, '_> {
             match self.all_or_nothing(roll, domain) {
                 Ok(seating) => {
                     let market = &self.board.problem.market;
-                    let drafts = &self.board.drafts[if self.shares_drafts { 0 } else { savepoint.checkpoint.drafts }..];
+                    let drafts = &self.board.drafts[self.shared_from.unwrap_or(savepoint.checkpoint.drafts)..];
                     let weight = drafts.iter().map(|draft| market.pool_of(draft.size.cell).pool.weight).min();
                     let rank = (Reverse(seating.seated.len()), weight.map(Reverse), self.board.cost(drafts));
                     let is_free = drafts.is_empty() && seating.refused.is_empty() && self.supply != Supply::Booked;
@@ -194,7 +196,7 @@ impl Transaction<'_, '_, '_> {
         let (free, mut stuck): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|&pod| problem.pods[pod].obstacle.is_none());
         if !free.is_empty() {
-            let first_draft = if self.shares_drafts && !fence.cells.is_clear() { 0 } else { self.board.drafts.len() };
+            let first_draft = self.shared_from.filter(|_| !fence.cells.is_clear()).unwrap_or(self.board.drafts.len());
             stuck.extend(pods_of(self.board.solve(problem.batches(free), fence.scope(first_draft, self.effort))));
         }
         stuck
@@ -233,13 +235,15 @@ impl Transaction<'_, '_, '_> {
     }
 
     fn save(&self) -> Savepoint {
-        Savepoint { checkpoint: self.board.checkpoint(), drafts: self.shares_drafts.then(|| self.board.drafts.clone()) }
+        let drafts = self.shared_from.map(|first| self.board.drafts[first..].to_vec()).unwrap_or_default();
+        Savepoint { checkpoint: self.board.checkpoint(), drafts }
     }
 
     fn restore(&mut self, Savepoint { checkpoint, drafts }: Savepoint) {
         self.board.roll_back(checkpoint);
-        if let Some(drafts) = drafts {
-            self.board.drafts = drafts;
+        if let Some(first) = self.shared_from {
+            self.board.drafts.truncate(first);
+            self.board.drafts.extend(drafts);
         }
     }
 }

@@ -102,8 +102,9 @@ impl Board<'_, '_> {
         }
     }
 
-    /// With no further node to be had, a hostname spread is measured against the emptiest node that there is.
-    pub(super) fn double_up_on_nodes(&mut self, batches: &mut [Batch], scope: Scope) {
+    /// With no further node to be had, a hostname spread is measured against the emptiest node that there is. So no
+    /// search may follow. Leaves the pods that still have no place.
+    pub(crate) fn double_up_on_nodes(&mut self, batches: &mut Vec<Batch>, scope: Scope) {
         let classes = &self.problem.classes;
         loop {
             let before = self.turn;
@@ -115,7 +116,7 @@ impl Board<'_, '_> {
                 }
             }
             if self.turn == before {
-                return;
+                return batches.retain(|batch| !batch.pods.is_empty());
             }
         }
     }

@@ -72,9 +72,6 @@ impl Board<'_, '_> {
         if self.promote(scope) {
             self.sweep_up(&mut batches, scope);
         }
-        if !scope.is_move {
-            self.double_up_on_nodes(&mut batches, scope);
-        }
         batches.retain(|batch| !batch.pods.is_empty());
         batches
     }
