@@ -79,7 +79,8 @@ async fn every_kind_can_be_watched_and_a_manifest_has_the_shape_of_its_admitted_
     offline.index.finish_input()?;
 
     let mut live = Cluster::new();
-    for &kind in Kind::ALL {
+    // This server has none of the gang APIs, and `test/tests/gangs` watches those that come as CRDs.
+    for &kind in Kind::ALL.iter().filter(|kind| !kind.declares_gangs()) {
         let api = Api::<RawObject>::all_with(server.client(), &kind.api_resource());
         let mut events = watcher::watcher(api, watcher::Config::default()).boxed();
         while let Some(event) = events.try_next().await?.filter(|event| !matches!(event, Event::InitDone)) {
