@@ -1,6 +1,7 @@
 //! Objects written out again, with only what the index reads. The wire types are thus the allow-list: a field that
 //! none of them names, such as a container's environment or command, was never kept.
 
+use joiner_crds::condition::READY;
 use joiner_model::{Labels, keys};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
@@ -29,7 +30,9 @@ const ANNOTATIONS: &[&str] = &[
 ];
 
 pub(crate) fn is_read(annotation: &str) -> bool {
-    ANNOTATIONS.contains(&annotation) || crate::devices::SHARE_ANNOTATIONS.contains(&annotation) || gang::TAS_ANNOTATIONS.contains(&annotation)
+    ANNOTATIONS.contains(&annotation)
+        || crate::devices::SHARE_ANNOTATIONS.contains(&annotation)
+        || gang::TAS_ANNOTATIONS.contains(&annotation)
 }
 
 impl Object {
@@ -47,8 +50,6 @@ impl Object {
                 if drift::provider_id(&claim).is_some() {
                     claim.spec.requirements.clear();
                 }
-                // They may quote the cloud's errors.
-                claim.status.iter_mut().flat_map(|status| &mut status.conditions).for_each(|it| it.message.clear());
                 custom(&*claim)
             }
             Self::BuiltIn(object) => match &object.content {
@@ -57,6 +58,12 @@ impl Object {
                 Content::Other(body) => serde_json::to_value(body),
             },
         }?;
+        if !matches!(self, Self::BuiltIn(_)) {
+            // They may quote the cloud's errors. A pool's `Ready` only names other conditions, and a plan repeats it.
+            let conditions = value.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
+            let is_read = |condition: &Value| kind == Kind::NodePool && condition["type"] == READY;
+            conditions.into_iter().flatten().filter(|it| !is_read(it)).for_each(|it| it["message"] = "".into());
+        }
         if let Some(selector) = value.pointer_mut("/spec/selector").filter(|_| kind == Kind::ReplicationController) {
             *selector = selector["matchLabels"].take();
         }

@@ -50,6 +50,10 @@ spec:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: main}
       requirements: []
+status:
+  conditions:
+    - {type: NodeClassReady, status: 'False', reason: Denied, message: hunter2, lastTransitionTime: '2026-01-01T00:00:00Z'}
+    - {type: Ready, status: 'False', reason: Unhealthy, message: NodeClassReady=False, lastTransitionTime: '2026-01-01T00:00:00Z'}
 ---
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass

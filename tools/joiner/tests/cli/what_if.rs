@@ -127,6 +127,8 @@ fn an_edited_pool_drifts_its_nodes_even_with_the_hash_that_it_was_copied_with() 
     let table = folder.run(&["-f", "dump.yaml", "-f", "edit.yaml", "--instance-types-file-path", "types.json"]);
     let lines: Vec<_> = table.text().lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
     assert_mentions(&lines.join("\n"), &["Nodes that drift 0 1 +1", "Monthly cost $109.50 $219.00 +$109.50"]);
+    let page = folder.run(&["-f", "dump.yaml", "-f", "edit.yaml", "--instance-types-file-path=types.json", "-o=html"]);
+    assert_mentions(page.text(), &["the edits take the monthly cost from $110 to $219."]);
 }
 
 #[test]

@@ -42,7 +42,11 @@ pub(crate) fn write_plan(
         less => headline += &format!(", to save {} a month", monthly(Price::ZERO - less)),
     }
     let snapshots = [&loaded.snapshot, &joiner_check::apply(&loaded.snapshot, plan)];
-    let report = Report { command: "plan", headline, captions: ["Before", "After"], snapshots };
+    // The headline is about the next moves, which may save money though the edits cost some.
+    let caution = what_if.map(|WhatIf { without, with }| {
+        format!("At rest, the edits take the monthly cost from {} to {}.", monthly(without.cost), monthly(with.cost))
+    });
+    let report = Report { command: "plan", headline, caution, captions: ["Before", "After"], snapshots };
     report.write(out, loaded, |page| table::fill(page, loaded, plan, what_if))
 }
 
@@ -60,7 +64,7 @@ pub(crate) fn write_savings(out: &mut dyn Write, loaded: &Loaded, savings: &Savi
         _ => format!("This cluster would cost {} more a month at rest", monthly(at_rest - now)),
     };
     let snapshots = [&savings.before, &savings.after];
-    let report = Report { command: "savings", headline, captions: ["Now", "At rest"], snapshots };
+    let report = Report { command: "savings", headline, caution: None, captions: ["Now", "At rest"], snapshots };
     report.write(out, loaded, |page| savings::fill(page, loaded, savings))
 }
 
@@ -68,6 +72,7 @@ pub(crate) fn write_savings(out: &mut dyn Write, loaded: &Loaded, savings: &Savi
 struct Report<'a> {
     command: &'static str,
     headline: String,
+    caution: Option<String>,
     captions: [&'static str; 2],
     snapshots: [&'a Snapshot; 2],
 }
@@ -114,7 +119,7 @@ impl Report<'_> {
             report: self,
             time: loaded.inputs.now.strftime("%Y-%m-%d %H:%M UTC").to_string(),
             figures: figures(self.snapshots),
-            cautions: cautions(self.snapshots),
+            cautions: self.caution.iter().cloned().chain(cautions(self.snapshots)).collect(),
             legend: palette.legend(),
             sides: boxes::sides(self.snapshots, self.captions, &palette),
             breakdowns: [costs::by_pool(self.snapshots), costs::by_namespace(self.snapshots)],
