@@ -14,6 +14,8 @@ mod false_alarms;
 mod faults;
 mod interruptions;
 mod permissions;
+mod secrets;
+mod standby;
 mod story;
 mod takeover;
 mod world;
