@@ -56,12 +56,14 @@ fn is_moved(plan: &Plan, node: &Node) -> bool {
     moves.any(|it| !(it.reason == DisruptionReason::Drifted && has_deadline))
 }
 
+fn is_forced(plan: &Plan, node: &Node) -> bool {
+    plan.disruptions.iter().any(|it| !it.reason.is_voluntary() && it.nodes.contains(&node.name))
+}
+
 fn broken(snapshot: &Snapshot, plan: &Plan, gang: &Gang, group: &Group, is_whole: bool) -> Option<Fault> {
     let is_whole = is_whole || !group.topology_keys.is_empty();
-    let is_forced =
-        |node: &Node| plan.disruptions.iter().any(|it| !it.reason.is_voluntary() && it.nodes.contains(&node.name));
     let (mut evicted, mut left) = (0, 0);
-    for node in snapshot.nodes.iter().filter(|node| !node.leaving && !is_forced(node)) {
+    for node in snapshot.nodes.iter().filter(|node| !node.leaving && !is_forced(plan, node)) {
         let members = node.pods.iter().filter(|pod| !pod.terminating && group.members.contains(&pod.uid)).count();
         *(if is_moved(plan, node) { &mut evicted } else { &mut left }) += members;
     }
@@ -82,7 +84,7 @@ impl<'a> Places<'a> {
         for node in &snapshot.nodes {
             of.extend(node.pods.iter().filter(|pod| !pod.terminating).map(|pod| (&pod.uid, Place::Had(node))));
         }
-        for node in snapshot.nodes.iter().filter(|node| !node.leaving) {
+        for node in snapshot.nodes.iter().filter(|node| !node.leaving && !is_forced(plan, node)) {
             of.extend(node.expected.iter().map(|pod| (&pod.uid, Place::Had(node))));
         }
         plan.unschedulable.iter().for_each(|unplaced| _ = of.remove(&unplaced.pod.uid));

@@ -78,6 +78,11 @@ impl Transaction<'_, '_, '_> {
         let seated = self.best_of(roll, &domains).and_then(|best| Ok((best, self.all_or_nothing(roll, best)?)));
         match (seated, domain::unchosen(self.board.problem, keys)) {
             (Ok((best, mut seating)), _) => {
+                // Its minimum runs on nodes that lack a key, so there is no domain for the members beyond it.
+                let lacking = keys.iter().find(|key| !best.labels.contains_key(*key));
+                if let Some(key) = lacking.filter(|_| !seating.extras.is_empty()) {
+                    return Err(GangRefusal::NoDomain { group: name.clone(), key: key.clone() }.into());
+                }
                 let own = best.labels.iter().filter(|(key, _)| keys.contains(key));
                 seating.domains.insert(name.clone(), own.map(|(key, value)| (key.clone(), value.clone())).collect());
                 Ok(seating)
