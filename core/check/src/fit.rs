@@ -36,7 +36,9 @@ pub(crate) fn objection(pod: &Pod, site: &Site) -> Option<Fault> {
         if let Some(daemon) = machine.daemons.iter().find(|d| clash(&shape.host_ports, &d.shape.host_ports)) {
             return Some(fault!(HostPort, "a host port is taken by DaemonSet {}", daemon.name));
         }
-        for (resource, needed) in shape.requests.iter().filter(|(name, _)| !machine.inventory.mapped.contains_key(*name)) {
+        for (resource, needed) in
+            shape.requests.iter().filter(|(name, _)| !machine.inventory.mapped.contains_key(*name))
+        {
             // On an existing node, their room is in `held_back`.
             let daemons: i64 =
                 machine.daemons.iter().filter(|_| host.is_new).map(|daemon| daemon.shape.requests.get(resource)).sum();

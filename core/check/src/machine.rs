@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_model::{
-    Daemon, Effect, InstanceType, Inventory, Labels, NewClaim, Offering, Pod, Pool, Price, Requirement, Reservation, Resources,
-    Shape, Snapshot, Taint, Text, keys,
+    Daemon, Effect, InstanceType, Inventory, Labels, NewClaim, Offering, Pod, Pool, Price, Requirement, Reservation,
+    Resources, Shape, Snapshot, Taint, Text, keys,
 };
 
 /// One node that a cloud could hand over.
@@ -44,7 +44,12 @@ impl Machine {
             capacity: instance_type.capacity.clone(),
             volume_limits: instance_type.volume_limits.clone(),
             price: offering.price,
-            inventory: snapshot.devices.iter().find_map(|it| it.of_type(&pool.name, &instance_type.name)).cloned().unwrap_or_default(),
+            inventory: snapshot
+                .devices
+                .iter()
+                .find_map(|it| it.of_type(&pool.name, &instance_type.name))
+                .cloned()
+                .unwrap_or_default(),
             reservation: offering.reservation.clone(),
             price_overlaid: offering.overlaid,
             capacity_overlaid: instance_type.overlaid,

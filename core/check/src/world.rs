@@ -85,7 +85,13 @@ impl<'a> World<'a> {
             allocatable: node.allocatable.clone(),
             capacity: node.capacity.clone(),
             volume_limits: node.volume_limits.clone(),
-            inventory: self.snapshot.devices.iter().find_map(|it| it.nodes.get(&node.name)).cloned().unwrap_or_default(),
+            inventory: self
+                .snapshot
+                .devices
+                .iter()
+                .find_map(|it| it.nodes.get(&node.name))
+                .cloned()
+                .unwrap_or_default(),
             ..Machine::default()
         };
         let host = Host {
@@ -96,7 +102,13 @@ impl<'a> World<'a> {
             features: node.features.clone(),
             views: vec![self.view(&machine)],
             machines: vec![machine],
-            holders: self.snapshot.devices.iter().find_map(|it| it.holders.get(&node.name)).cloned().unwrap_or_default(),
+            holders: self
+                .snapshot
+                .devices
+                .iter()
+                .find_map(|it| it.holders.get(&node.name))
+                .cloned()
+                .unwrap_or_default(),
             residents: node.pods.iter().filter(|_| self.snapshot.devices.is_some()).map(|it| it.uid.clone()).collect(),
             held_back: owed.iter().map(|(name, n)| (name.clone(), (n - present.get(name)).max(0))).collect(),
         };
@@ -195,7 +207,9 @@ impl<'a> World<'a> {
 
     /// Why the pod might not bind there, whichever machines the new nodes turn out to be.
     pub(crate) fn objection(&self, pod: &Pod, site: usize) -> Option<Fault> {
-        fit::objection(pod, &self.sites[site]).or_else(|| self.snapshot.devices.as_ref().and_then(|_| devices::objection(pod, site, &self.sites))).or_else(|| topology::objection(pod, site, &self.sites))
+        fit::objection(pod, &self.sites[site])
+            .or_else(|| self.snapshot.devices.as_ref().and_then(|_| devices::objection(pod, site, &self.sites)))
+            .or_else(|| topology::objection(pod, site, &self.sites))
     }
 }
 

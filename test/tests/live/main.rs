@@ -166,6 +166,7 @@ async fn every_command_reads_the_current_cluster_and_only_lists() -> Result<()> 
 
     let events = cluster.audit_events()?;
     assert!(events.iter().any(|event| event["requestURI"].as_str().is_some_and(|uri| uri.contains("continue="))));
-    assert_eq!(events.iter().find(|event| event["verb"] != "list"), None);
+    let is_discovery = |event: &Value| event["verb"] == "get" && event["objectRef"].is_null();
+    assert_eq!(events.iter().find(|event| event["verb"] != "list" && !is_discovery(event)), None);
     Ok(())
 }

@@ -5,9 +5,9 @@
 mod cluster;
 #[path = "../generated/describe.rs"]
 mod describe;
+mod devices;
 #[path = "../generated/dice.rs"]
 mod dice;
-mod devices;
 mod disruption;
 mod gangs;
 mod provisioning;

@@ -12,9 +12,7 @@ pub(super) fn annotation<'a>(types: impl Iterator<Item = (&'a String, &'a Value)
 /// A complete pool of one driver, named after the node, whose devices are `device-0` and so on.
 pub(super) fn slice(node: &str, kinds: &[Value]) -> Option<Value> {
     let each = kinds.iter().flat_map(|it| std::iter::repeat_n(it, it["count"].as_u64().unwrap_or(0) as usize));
-    let device = |(at, it): (usize, &Value)| {
-        json!({"name": format!("device-{at}"), "attributes": it["attributes"], "capacity": it["capacity"]})
-    };
+    let device = |(at, it): (usize, &Value)| json!({"name": format!("device-{at}"), "attributes": it["attributes"], "capacity": it["capacity"]});
     Some(json!({
         "apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": {"name": node},
         "spec": {

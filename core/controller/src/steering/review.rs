@@ -146,7 +146,10 @@ fn hold_end(
         Some("bound")
     } else if node.is_ready() && idle_since + STALL <= state.now {
         Some("stalled")
-    } else if node.is_ready() && missing_resource(claim, node).or_else(|| state.index.awaited_driver(claim, node)).is_some() && locks_out_a_daemon(state) {
+    } else if node.is_ready()
+        && missing_resource(claim, node).or_else(|| state.index.awaited_driver(claim, node)).is_some()
+        && locks_out_a_daemon(state)
+    {
         Some("device_plugin")
     } else {
         None

@@ -13,8 +13,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::apply::Graveyard;
 use crate::catalog::{Catalogs, Lessons, OverlayEntry};
-use crate::gang::Gangs;
 use crate::devices::Survey;
+use crate::gang::Gangs;
 use crate::intern::Shared;
 use crate::machine::{Machines, NodeCache};
 use crate::pod::Pods;

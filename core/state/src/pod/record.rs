@@ -88,7 +88,10 @@ pub(super) fn role(metadata: &wire::Meta) -> Role {
     };
     if owned_by("apps/v1", "DaemonSet") {
         Role::Daemon
-    } else if owned_by("v1", "Node") || metadata.annotation(MIRROR).is_some() || crate::devices::is_reservation(metadata) {
+    } else if owned_by("v1", "Node")
+        || metadata.annotation(MIRROR).is_some()
+        || crate::devices::is_reservation(metadata)
+    {
         Role::Mirror
     } else {
         Role::Workload

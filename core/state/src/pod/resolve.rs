@@ -43,7 +43,11 @@ impl Resolver<'_> {
     pub(crate) fn resolve(self, subject: &Subject<'_>, shared: &mut Shared) -> (Arc<Shape>, Findings) {
         let draft = subject.draft;
         let mut found = self.look_up(subject);
-        if draft.open_terms.is_empty() && draft.devices.is_none() && found.volume_nodes.is_none() && found.spreads.is_empty() {
+        if draft.open_terms.is_empty()
+            && draft.devices.is_none()
+            && found.volume_nodes.is_none()
+            && found.spreads.is_empty()
+        {
             return (draft.shape.clone(), found);
         }
         let mut shape = Shape::clone(&draft.shape);

@@ -1,7 +1,8 @@
 use joiner_model::{Labels, Text, Timestamp};
 
 use super::{
-    Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, PodClaim, SchedulingGroup, VolumeClaim, WorkloadRef, condition, wire,
+    Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, PodClaim, SchedulingGroup, VolumeClaim,
+    WorkloadRef, condition, wire,
 };
 use crate::export::is_read;
 

@@ -81,8 +81,12 @@ impl Hold {
                 snapshot.pdbs.retain(|pdb| !names.contains(&format!("{}/{}", pdb.namespace, pdb.name).into()));
             }
             Self::PodAnnotation(workload) => {
-                let is_meant = |pod: &Pod| (pod.protection != Protection::None || pod.topology_assigned) && workload_object(pod) == *workload;
-                change::pods(snapshot, is_meant, |pod| (pod.protection, pod.topology_assigned) = (Protection::None, false));
+                let is_meant = |pod: &Pod| {
+                    (pod.protection != Protection::None || pod.topology_assigned) && workload_object(pod) == *workload
+                };
+                change::pods(snapshot, is_meant, |pod| {
+                    (pod.protection, pod.topology_assigned) = (Protection::None, false)
+                });
             }
             Self::NodeAnnotation(name) => {
                 change::nodes(snapshot, |node| node.name == *name, |node| node.do_not_disrupt = false);
