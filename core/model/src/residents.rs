@@ -274,7 +274,8 @@ mod tests {
         let residents = Residents::from(Vec::from_iter(terms.iter().map(holder)));
         for pod in pods() {
             let repelling = found(&residents, |lookup| lookup.repelling(&pod.namespace, &pod.labels));
-            assert!(repelling.len() < residents.len());
+            // Some terms are for namespace `a` alone, so elsewhere the index must rule something out.
+            assert!(&*pod.namespace == "a" || repelling.len() < residents.len(), "{pod:?}");
             for term in terms.iter().filter(|term| term.pods.matches(&pod.namespace, &pod.labels)) {
                 assert!(repelling.contains(&holder(term)), "{term:?}");
                 assert!(found(&residents, |lookup| lookup.with_anti_affinity(term)).contains(&holder(term)));

@@ -46,10 +46,12 @@ fn an_unknown_gate_is_ignored_with_a_warning() {
 }
 
 #[test]
-fn pods_with_resource_claims_get_a_node_only_when_asked() {
+fn resource_claims_are_read_only_when_asked() {
     let web = web_with("resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]");
     assert_eq!(plan(&web).json()["unschedulable"][0]["kind"], "ResourceClaims");
-    assert_eq!(plan_with(&web, &["--ignore-dra-requests=false"]).launched().len(), 3);
+    let plan = plan_with(&web, &["--ignore-dra-requests=false"]).json();
+    assert_eq!(plan["unschedulable"][0]["kind"], "Device");
+    assert_mentions(&plan["unschedulable"][0]["reason"].to_string(), &["ResourceClaimTemplate", "shop/gpu"]);
 }
 
 #[test]
