@@ -79,10 +79,7 @@ impl<'a, const N: usize> Pass<'a, N> {
         mut limit: f64,
     ) -> Option<Vec<Bin>> {
         let shop = self.shop;
-        let mut backlog = items.to_vec();
-        if backlog.len() > WINDOW {
-            self.rng.shuffle(&mut backlog);
-        }
+        let mut backlog = self.queue(items, &style.rates);
         self.reset();
         let mut remaining = shop.load(items);
         let (mut bins, mut cost, mut best) = (Vec::new(), 0.0, None);
@@ -117,6 +114,21 @@ impl<'a, const N: usize> Pass<'a, N> {
                 bins.push(bin.clone());
             }
         }
+    }
+
+    /// The items in the order in which they enter the window, from the end. The bulkiest come last, so that the last
+    /// items with ceilings still find others to share their bins with.
+    fn queue(&mut self, items: &[(usize, u32)], rates: &Amounts<N>) -> Vec<(usize, u32)> {
+        let (shop, mut queue) = (self.shop, items.to_vec());
+        if queue.len() > WINDOW {
+            self.rng.shuffle(&mut queue);
+            let is_plain = |&(item, _): &(usize, u32)| shop.job.items[item].ceilings.is_empty();
+            let bulk = |&(item, count): &(usize, u32)| dot(&shop.needs[item], rates) * f64::from(count);
+            let mut plain: Vec<_> = queue.iter().copied().filter(is_plain).collect();
+            plain.sort_by(|a, b| bulk(b).total_cmp(&bulk(a)));
+            queue.iter_mut().filter(|item| is_plain(item)).zip(plain).for_each(|(slot, item)| *slot = item);
+        }
+        queue
     }
 
     fn reset(&mut self) {

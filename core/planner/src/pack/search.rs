@@ -71,7 +71,9 @@ impl<const N: usize> Search<'_, N> {
             if shop.cost(&bins) < shop.cost(&self.bins) {
                 (self.bins, stalled) = (bins, 0);
             }
-            if self.spent() > FOR_PASSES || shop.cost(&self.bins) <= target || stalled > self.bins.len().min(20) {
+            // A pass cannot be cut short, and the next may take twice as long as the average so far.
+            let limit = FOR_PASSES.min((round + 1) as f64 / (round + 3) as f64);
+            if self.spent() > limit || shop.cost(&self.bins) <= target || stalled > self.bins.len().min(20) {
                 return;
             }
         }
