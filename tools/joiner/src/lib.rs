@@ -1,6 +1,6 @@
 //! The `joiner` command: manifests or a cluster -> [`Loaded`] -> planner -> a plan, [`Savings`] or an [`Explanation`].
 //!
-//! What is public here serves the binary and Joiner's own tests, and may change in any release.
+//! What is public here serves the binary and Joiner's own tests. Scripts should use the JSON output.
 #![doc(hidden)]
 
 mod budgets;

@@ -1,6 +1,6 @@
 //! The `karpenter-convert` command: v1alpha5 -> v1beta1 -> v1, and the old settings -> Helm values.
 //!
-//! What is public here serves the binary and the `joiner` command, and may change in any release.
+//! What is public here serves the binary and the `joiner` command.
 #![doc(hidden)]
 
 mod admission;
