@@ -242,7 +242,7 @@ impl Cluster {
         Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
     }
 
-    /// Kills the API server, starts it again after `outage`, and waits until it is ready.
+    /// Kills the API server, and starts it again after `outage`. Either kind of outage restarts kube-controller-manager.
     pub async fn restart_api_server_after(&self, outage: Duration) -> Result<()> {
         self.plane.restart_api_server_after(outage).await
     }

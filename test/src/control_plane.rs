@@ -59,6 +59,8 @@ pub(crate) struct ControlPlane {
     processes: Vec<Arc<Process>>,
     api_server: Mutex<Option<Arc<Process>>>,
     api_server_flags: Vec<String>,
+    controller_manager: Mutex<Option<Arc<Process>>>,
+    controller_manager_flags: Vec<String>,
 }
 
 impl ControlPlane {
@@ -68,8 +70,16 @@ impl ControlPlane {
         let (etcd_port, api_port) = (free_port()?, free_port()?);
         write_credentials(sandbox.folder(), api_port)?;
         let client = connect(&User::Admin.kubeconfig(sandbox.folder())).await?;
-        let (processes, api_server, api_server_flags) = Default::default();
-        let mut plane = Self { sandbox, client, bin: bin.into(), processes, api_server, api_server_flags };
+        let mut plane = Self {
+            sandbox,
+            client,
+            bin: bin.into(),
+            processes: Vec::new(),
+            api_server: Mutex::default(),
+            api_server_flags: Vec::new(),
+            controller_manager: Mutex::default(),
+            controller_manager_flags: Vec::new(),
+        };
 
         plane.start_etcd(etcd_port)?;
         // The API server backs off for a second if its first connection fails.
@@ -95,14 +105,26 @@ impl ControlPlane {
     pub(crate) async fn restart_api_server_after(&self, outage: Duration) -> Result<()> {
         drop(lock(&self.api_server).take());
         sleep(outage).await;
-        self.start_api_server().await
+        self.start_api_server().await?;
+        self.restart_controller_manager()
     }
 
     pub(crate) async fn freeze_api_server_for(&self, outage: Duration) -> Result<()> {
         let server = lock(&self.api_server).clone().context("the API server is not running")?;
         server.signal(Signal::STOP)?;
         sleep(outage).await;
-        server.signal(Signal::CONT)
+        server.signal(Signal::CONT)?;
+        self.restart_controller_manager()
+    }
+
+    /// A real one exits on losing its lease. Left running, it can wait for ever to see a pod that came and went while
+    /// its watch was down, and make no more.
+    fn restart_controller_manager(&self) -> Result<()> {
+        let mut manager = lock(&self.controller_manager);
+        if manager.take().is_some() {
+            *manager = Some(self.run("kube-controller-manager", &self.controller_manager_flags)?);
+        }
+        Ok(())
     }
 
     fn start_etcd(&mut self, port: u16) -> Result<()> {
@@ -193,7 +215,9 @@ impl ControlPlane {
         .into();
         flags.extend(list_flag("controllers", &options.controllers));
         flags.extend(list_flag("feature-gates", &options.feature_gates));
-        self.spawn("kube-controller-manager", flags)
+        *lock(&self.controller_manager) = Some(self.run("kube-controller-manager", &flags)?);
+        self.controller_manager_flags = flags;
+        Ok(())
     }
 
     fn spawn(&mut self, program: &str, flags: Vec<String>) -> Result<()> {
