@@ -52,6 +52,7 @@ pub(crate) fn of(snapshot: &Snapshot, plan: &Plan) -> Value {
         json!({
             "nodes": disruption.nodes, "nodeCount": disruption.nodes.len(), "reason": format!("{:?}", disruption.reason),
             "launch": launches(snapshot, &disruption.replacements), "place": places(&disruption.placements),
+            "nextToGo": disruption.next_to_go,
         })
     });
     let keep = plan.kept.iter().map(|kept| (&kept.node, kind::of_stay(&kept.reason)));

@@ -26,6 +26,9 @@ const POLISH: f64 = 0.04;
 /// Pods cannot be steered to existing nodes, so this share of the room that a plan counts on there goes astray.
 const UNSTEERED_LOSS: f64 = 0.15;
 
+/// The spare room on nodes that go later, as a share of the new nodes' price, from which they are tainted.
+const TELLING_ROOM: f64 = 0.5;
+
 impl Search<'_, '_> {
     pub(super) fn consolidate(&mut self, group: &[HostId]) {
         let candidates: Vec<_> =
@@ -73,9 +76,18 @@ impl Search<'_, '_> {
                 self.record(&[host], outcome);
             }
         }
-        if is_under_way {
+        if is_under_way && self.would_draw_pods(&target, first) {
             self.warn_off(first, &target);
         }
+    }
+
+    /// Whether the nodes of `target` that are left for later have room enough to matter. Warning pods off them means
+    /// holding no new node, and pods that then take each other's room have nowhere else to go.
+    fn would_draw_pods(&self, target: &[HostId], first: usize) -> bool {
+        let waste = |&host: &HostId| Some(self.node(host).price?.scaled(1.0 - self.subjects[host].efficiency));
+        let room: Price = target.iter().filter(|&&host| !self.is_gone(host)).filter_map(waste).sum();
+        let claims = self.moves[first..].iter().flat_map(|it| &it.replacements);
+        room >= claims.map(|claim| claim.expected.price).sum::<Price>().scaled(TELLING_ROOM)
     }
 
     /// Moves as much of `target` as the budgets allow, if that pays by itself. Returns whether it did.
