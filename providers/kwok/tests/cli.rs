@@ -23,7 +23,7 @@ fn help_names_each_flag_with_its_variable() {
 fn bad_settings_stop_start_up_and_say_what_is_wrong() {
     let cases = [
         ("FEATURE_GATES", "NodeRepair=yes", "write Name=true or Name=false"),
-        ("MIN_VALUES_POLICY", "Lax", "write Strict or BestEffort"),
+        ("MIN_VALUES_POLICY", "Lax", "possible values: Strict, BestEffort"),
         ("SCHEDULER_CONFIG", "profiles: []", "profiles"),
         ("INSTANCE_TYPES_FILE_PATH", "missing.json", "missing.json: cannot read"),
     ];
