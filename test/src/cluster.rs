@@ -242,7 +242,7 @@ impl Cluster {
         Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
     }
 
-    /// Kills the API server, and starts it again after `outage`. Either kind of outage restarts kube-controller-manager.
+    /// Kills the API server, and starts it again after `outage`. Either kind of outage restarts the other servers but etcd.
     pub async fn restart_api_server_after(&self, outage: Duration) -> Result<()> {
         self.plane.restart_api_server_after(outage).await
     }

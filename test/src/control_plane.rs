@@ -59,8 +59,14 @@ pub(crate) struct ControlPlane {
     processes: Vec<Arc<Process>>,
     api_server: Mutex<Option<Arc<Process>>>,
     api_server_flags: Vec<String>,
-    controller_manager: Mutex<Option<Arc<Process>>>,
-    controller_manager_flags: Vec<String>,
+    leaders: Mutex<Vec<Leader>>,
+}
+
+/// A server that holds a lease in a real cluster.
+struct Leader {
+    program: &'static str,
+    flags: Vec<String>,
+    process: Arc<Process>,
 }
 
 impl ControlPlane {
@@ -77,8 +83,7 @@ impl ControlPlane {
             processes: Vec::new(),
             api_server: Mutex::default(),
             api_server_flags: Vec::new(),
-            controller_manager: Mutex::default(),
-            controller_manager_flags: Vec::new(),
+            leaders: Mutex::default(),
         };
 
         plane.start_etcd(etcd_port)?;
@@ -105,25 +110,31 @@ impl ControlPlane {
     pub(crate) async fn restart_api_server_after(&self, outage: Duration) -> Result<()> {
         drop(lock(&self.api_server).take());
         sleep(outage).await;
-        self.start_api_server().await?;
-        self.restart_controller_manager()
+        self.restarting_leaders(self.start_api_server()).await
     }
 
     pub(crate) async fn freeze_api_server_for(&self, outage: Duration) -> Result<()> {
         let server = lock(&self.api_server).clone().context("the API server is not running")?;
         server.signal(Signal::STOP)?;
         sleep(outage).await;
-        server.signal(Signal::CONT)?;
-        self.restart_controller_manager()
+        self.restarting_leaders(async { server.signal(Signal::CONT) }).await
     }
 
-    /// A real one exits on losing its lease. Left running, it can wait for ever to see a pod that came and went while
-    /// its watch was down, and make no more.
-    fn restart_controller_manager(&self) -> Result<()> {
-        let mut manager = lock(&self.controller_manager);
-        if manager.take().is_some() {
-            *manager = Some(self.run("kube-controller-manager", &self.controller_manager_flags)?);
-        }
+    /// Real ones exit on losing their lease. Left running, kube-controller-manager can wait for ever to see a pod that
+    /// came and went while its watch was down, and kube-scheduler binds pods to nodes that no longer exist.
+    async fn restarting_leaders(&self, recovery: impl Future<Output = Result<()>>) -> Result<()> {
+        let stop = |Leader { program, flags, process }| {
+            drop(process);
+            (program, flags)
+        };
+        let stopped: Vec<_> = lock(&self.leaders).drain(..).map(stop).collect();
+        recovery.await?;
+        stopped.into_iter().try_for_each(|(program, flags)| self.start_leader(program, flags))
+    }
+
+    fn start_leader(&self, program: &'static str, flags: Vec<String>) -> Result<()> {
+        let process = self.run(program, &flags)?;
+        lock(&self.leaders).push(Leader { program, flags, process });
         Ok(())
     }
 
@@ -198,7 +209,7 @@ impl ControlPlane {
         fs::write(folder.join("scheduler.json"), config.to_string())?;
         let mut flags = vec!["--config=scheduler.json".into(), "--secure-port=0".into()];
         flags.extend(list_flag("feature-gates", &options.feature_gates));
-        self.spawn("kube-scheduler", flags)
+        self.start_leader("kube-scheduler", flags)
     }
 
     pub(crate) fn start_controller_manager(&mut self, options: &ClusterBuilder) -> Result<()> {
@@ -215,9 +226,7 @@ impl ControlPlane {
         .into();
         flags.extend(list_flag("controllers", &options.controllers));
         flags.extend(list_flag("feature-gates", &options.feature_gates));
-        *lock(&self.controller_manager) = Some(self.run("kube-controller-manager", &flags)?);
-        self.controller_manager_flags = flags;
-        Ok(())
+        self.start_leader("kube-controller-manager", flags)
     }
 
     fn spawn(&mut self, program: &str, flags: Vec<String>) -> Result<()> {
