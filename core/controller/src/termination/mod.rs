@@ -12,7 +12,7 @@ mod machine;
 mod node;
 mod volumes;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use claim::deadline;
 pub(crate) use claim::{end_grace, reconcile_claim};
@@ -27,8 +27,10 @@ use crate::state::State;
 
 #[derive(Default)]
 pub(crate) struct Termination {
-    /// When each deleted node, by uid, was first seen with its taint.
-    drains: HashMap<Text, Timestamp>,
+    /// By the deleted node's uid.
+    drains: HashMap<Text, node::Times>,
+    /// The uids of the nodes that a pod has bound to in spite of their taint.
+    unheeded: HashSet<Text>,
     evictions: eviction::Evictions,
     census: census::Census,
     attachments: volumes::Attachments,
@@ -71,6 +73,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
     match change {
         Change::Pod(change) => {
             eviction::observe(state, change);
+            node::notice_latecomer(state, change);
             if let Some(node) = change.latest().and_then(|record| record.node.as_ref()) {
                 wake_if_deleted(state, node);
             }
@@ -79,6 +82,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             let Some(node) = change.latest() else { return };
             if change.new.is_none() {
                 state.termination.drains.remove(&node.uid);
+                state.termination.unheeded.remove(&node.uid);
                 state.termination.census.forget(node);
                 if let Some(id) = node.provider_id.as_ref().filter(|_| state.owner_of(node).is_none()) {
                     state.termination.machines.remove(id);

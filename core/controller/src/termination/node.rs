@@ -5,13 +5,13 @@ use std::sync::Arc;
 use joiner_crds::condition::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use joiner_crds::{ConditionStatus, Conditioned, NodeClaim};
 use joiner_model::{SignedDuration, Timestamp, keys};
-use joiner_state::NodeRecord;
+use joiner_state::{NodeRecord, PodRecord, Transition};
 
 use super::drain::{self, Drain};
 use super::{Key, census, deadline, eviction, has_finalizer, machine, volumes};
 use crate::disruption;
 use crate::events::reasons;
-use crate::objects::{FINALIZER, is_deleting, name_of, node_label, set_taint};
+use crate::objects::{FINALIZER, has_taint, is_deleting, name_of, node_label, set_taint};
 use crate::queue::Step;
 use crate::state::State;
 
@@ -20,6 +20,21 @@ const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-exter
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 /// Past the deadline, pods that cannot be deleted are waited for as long as those that will not stop.
 const LAST_CALL: SignedDuration = SignedDuration::from_secs(65);
+
+pub(super) struct Times {
+    /// When the deleted node was first seen with its taint.
+    began: Timestamp,
+    earliest_end: Timestamp,
+}
+
+/// A scheduler that has missed the taint will fill the room again as soon as the drain has freed it.
+pub(super) fn notice_latecomer(state: &mut State, change: &Transition<PodRecord>) {
+    let pod = change.new.as_ref().filter(|pod| change.became_bound() && !drain::is_left_running(pod, state.now));
+    let node = pod.and_then(|pod| state.index.node(pod.node.as_ref()?));
+    if let Some(node) = node.filter(|node| has_taint(node, keys::DISRUPTED_TAINT)) {
+        state.termination.unheeded.insert(node.uid.clone());
+    }
+}
 
 /// For any node that is being deleted, ours or not.
 pub(crate) fn reconcile_node(state: &mut State, node: &Arc<NodeRecord>) -> Step {
@@ -95,13 +110,17 @@ fn await_pods(
     deadline: Option<Timestamp>,
 ) -> Option<Timestamp> {
     let now = state.now;
-    let began = *state.termination.drains.entry(node.uid.clone()).or_insert(now);
     let Drain { waiting, removals, protected, review_at } = drain::next(state.index.pods_on(&node.name), deadline, now);
     removals.into_iter().for_each(|(uid, removal)| eviction::order(state, uid, removal));
     protected.iter().for_each(|pod| eviction::report_protected(state, node, pod));
 
-    let earliest = began + SHORTEST_DRAIN;
-    let latest = deadline.and_then(|at| at.max(began).checked_add(LAST_CALL).ok()).unwrap_or(Timestamp::MAX);
+    let earliest_end = now + SHORTEST_DRAIN;
+    let times = state.termination.drains.entry(node.uid.clone()).or_insert(Times { began: now, earliest_end });
+    if waiting == 0 && state.termination.unheeded.remove(&node.uid) {
+        times.earliest_end = earliest_end;
+    }
+    let latest = deadline.and_then(|at| at.max(times.began).checked_add(LAST_CALL).ok()).unwrap_or(Timestamp::MAX);
+    let earliest = times.earliest_end.min(latest);
     let wait = if waiting > 0 && now < latest {
         Some(review_at.min(latest))
     } else if claim.is_true(DRAINED) {
@@ -140,4 +159,39 @@ fn await_volumes(
     claim.set_condition(VOLUMES_DETACHED, ConditionStatus::Unknown, "AwaitingVolumeDetachment", &message, now);
     state.events.publish(node, reasons::AWAITING_VOLUMES, message);
     Some(deadline)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rig::Rig;
+
+    /// When the drain is to be looked at again, in seconds from the end of its one pod, which takes a minute to stop.
+    fn wait_after_last_pod(binds_after_the_taint: bool) -> Option<i64> {
+        let mut rig = Rig::new();
+        let pod = |phase| json!({"spec": {"nodeName": "node"}, "status": {"phase": phase}});
+        rig.apply("v1", "Node", "node", json!({}));
+        if !binds_after_the_taint {
+            rig.apply("v1", "Pod", "pod", pod("Running"));
+        }
+        let taints = json!([{"key": keys::DISRUPTED_TAINT, "effect": "NoSchedule"}]);
+        rig.apply("v1", "Node", "node", json!({"spec": {"taints": taints}}));
+        rig.apply("v1", "Pod", "pod", pod("Running"));
+        let (node, mut claim) = (rig.state.index.node("node").unwrap().clone(), NodeClaim::default());
+        assert!(await_pods(&mut rig.state, &node, &mut claim, None).is_some());
+
+        rig.state.now += SignedDuration::from_mins(1);
+        rig.apply("v1", "Pod", "pod", pod("Succeeded"));
+        let until = await_pods(&mut rig.state, &node, &mut claim, None)?;
+        // With no time set, it waits only for the census.
+        (until < Timestamp::MAX).then(|| until.duration_since(rig.state.now).as_secs())
+    }
+
+    #[tokio::test]
+    async fn a_node_whose_taint_was_ignored_must_stay_empty_for_a_while() {
+        assert_eq!(wait_after_last_pod(true), Some(5));
+        assert_eq!(wait_after_last_pod(false), None);
+    }
 }
