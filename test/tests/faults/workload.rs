@@ -84,7 +84,9 @@ impl Churn {
         match kind {
             0..7 => release(cluster, self.changes).await,
             7..12 => {
-                let nodes: Vec<_> = cluster.nodes().into_iter().filter(|node| label(node, POOL) == MAIN).collect();
+                // With no finalizer yet, a simulated machine would vanish, which takes 5 minutes to be believed.
+                let mut nodes = cluster.nodes();
+                nodes.retain(|node| label(node, POOL) == MAIN && !node.finalizers().is_empty());
                 let Some(node) = nodes.get(choice % nodes.len().max(1)) else { return Ok(()) };
                 witness.excuse(&node.name_any());
                 cluster.delete("Node", &node.name_any()).await
