@@ -8,7 +8,7 @@ use joiner_model::{DisruptionReason::Underutilized, Price, Stay, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Search;
-use super::what_if::Trial;
+use super::what_if::{Trial, UNSTEERED_LOSS};
 use crate::ids::{FxIndexSet, HostId};
 
 /// A move is rolled back whole if one replacement fails, so its size is bounded. The next search starts the next.
@@ -22,9 +22,6 @@ const ROUGH: u32 = 5;
 
 /// What careful packing may still gain over a rough one, as a share of the price.
 const POLISH: f64 = 0.04;
-
-/// Pods cannot be steered to existing nodes, so this share of the room that a plan counts on there goes astray.
-const UNSTEERED_LOSS: f64 = 0.15;
 
 /// The spare room on nodes that go later, as a share of the new nodes' price, from which they are tainted.
 const TELLING_ROOM: f64 = 0.5;

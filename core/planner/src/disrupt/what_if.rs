@@ -11,7 +11,7 @@ use super::Search;
 use crate::claim::Terms;
 use crate::ids::{CounterId, HostId, PodId};
 use crate::place::Scope;
-use crate::place::board::Checkpoint;
+use crate::place::board::{Checkpoint, Seat};
 use crate::place::draft::Draft;
 use crate::problem::Batch;
 
@@ -21,6 +21,9 @@ const SPOT_TYPES: usize = 15;
 
 /// The least that a move must score in a `Balanced` pool.
 const BALANCE: f64 = 0.5;
+
+/// Pods cannot be steered to existing nodes, so this share of the room that a plan counts on there goes astray.
+pub(super) const UNSTEERED_LOSS: f64 = 0.15;
 
 /// A move that is on the board, and must be either kept or rolled back.
 pub(super) struct Trial {
@@ -57,13 +60,30 @@ impl Search<'_, '_> {
             false => problem.batches(tied),
         };
         let price = |&host: &HostId| self.node(host).price.unwrap_or_default() + problem.inputs.node_fixed_cost;
+        let removed: Price = hosts.iter().map(price).sum();
+        let margin: Price = hosts.iter().map(|host| price(host).scaled(self.margin(*host))).sum();
         Trial {
             stuck,
-            removed: hosts.iter().map(price).sum(),
+            removed,
             added: self.board.cost(&self.board.drafts[checkpoint.drafts..]),
-            margin: hosts.iter().map(|host| price(host).scaled(self.margin(*host))).sum(),
+            margin: margin + self.stray_node(&checkpoint).unwrap_or_default().min(removed.scaled(UNSTEERED_LOSS)),
             checkpoint,
         }
+    }
+
+    /// The price of a node for the move's largest pod, if it launches nodes and its pods could take each other's room.
+    /// A move that saves less may well end up buying that node, and then only sets up the next such move.
+    fn stray_node(&self, checkpoint: &Checkpoint) -> Option<Price> {
+        let (problem, drafts) = (self.board.problem, &self.board.drafts[checkpoint.drafts..]);
+        let seated = self.board.seated[checkpoint.seated..].iter().map(|(_, seat)| seat);
+        let has_choice = drafts.len() + usize::from(seated.len() > 0) > 1;
+        let seats = seated.chain(drafts.iter().flat_map(|draft| &draft.seats));
+        let class = |seat: &Seat| problem.classes.of(seat.pod);
+        let worth = |seat: &Seat| self.worth[class(seat)].unwrap_or(0.0);
+        let largest = seats.clone().filter(|_| has_choice).max_by(|a, b| worth(a).total_cmp(&worth(b)))?;
+        seats.clone().find(|seat| class(seat) != class(largest))?;
+        let (cells, need) = (&self.board.attempt_of(largest.berth).cells, &self.board.class_of(largest.berth).need);
+        Some(problem.market.cheapest(cells, need, &checkpoint.balances).ok()??.price)
     }
 
     pub(super) fn margin(&self, host: HostId) -> f64 {
