@@ -76,12 +76,17 @@ impl Search<'_, '_> {
     fn stray_node(&self, checkpoint: &Checkpoint) -> Option<Price> {
         let (problem, drafts) = (self.board.problem, &self.board.drafts[checkpoint.drafts..]);
         let seated = self.board.seated[checkpoint.seated..].iter().map(|(_, seat)| seat);
-        let has_choice = drafts.len() + usize::from(seated.len() > 0) > 1;
-        let seats = seated.chain(drafts.iter().flat_map(|draft| &draft.seats));
+        let destinations = drafts.len() + usize::from(seated.len() > 0);
+        if destinations < 2 {
+            return None;
+        }
+        let mut seats = seated.chain(drafts.iter().flat_map(|draft| &draft.seats));
         let class = |seat: &Seat| problem.classes.of(seat.pod);
-        let worth = |seat: &Seat| self.worth[class(seat)].unwrap_or(0.0);
-        let largest = seats.clone().filter(|_| has_choice).max_by(|a, b| worth(a).total_cmp(&worth(b)))?;
-        seats.clone().find(|seat| class(seat) != class(largest))?;
+        let worth = |seat: &Seat| self.worth_of([seat.pod].into_iter());
+        let largest = seats.clone().max_by(|a, b| worth(a).total_cmp(&worth(b)))?;
+        if seats.all(|seat| class(seat) == class(largest)) {
+            return None;
+        }
         let (cells, need) = (&self.board.attempt_of(largest.berth).cells, &self.board.class_of(largest.berth).need);
         Some(problem.market.cheapest(cells, need, &checkpoint.balances).ok()??.price)
     }
