@@ -56,7 +56,7 @@ pub(crate) struct ControlPlane {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) client: Client,
     pub(crate) bin: PathBuf,
-    processes: Vec<Arc<Process>>,
+    etcd: Option<Arc<Process>>,
     api_server: Mutex<Option<Arc<Process>>>,
     api_server_flags: Vec<String>,
     leaders: Mutex<Vec<Leader>>,
@@ -80,7 +80,7 @@ impl ControlPlane {
             sandbox,
             client,
             bin: bin.into(),
-            processes: Vec::new(),
+            etcd: None,
             api_server: Mutex::default(),
             api_server_flags: Vec::new(),
             leaders: Mutex::default(),
@@ -152,7 +152,8 @@ impl ControlPlane {
             &format!("--initial-advertise-peer-urls={peers}"),
             &format!("--initial-cluster=default={peers}"),
         ];
-        self.spawn("etcd", flags.map(String::from).into())
+        self.etcd = Some(self.run("etcd", &flags.map(String::from))?);
+        Ok(())
     }
 
     fn configure_api_server(&mut self, etcd_port: u16, port: u16, options: &ClusterBuilder) -> Result<()> {
@@ -227,11 +228,6 @@ impl ControlPlane {
         flags.extend(list_flag("controllers", &options.controllers));
         flags.extend(list_flag("feature-gates", &options.feature_gates));
         self.start_leader("kube-controller-manager", flags)
-    }
-
-    fn spawn(&mut self, program: &str, flags: Vec<String>) -> Result<()> {
-        self.processes.push(self.run(program, &flags)?);
-        Ok(())
     }
 
     fn run(&self, program: &str, flags: &[String]) -> Result<Arc<Process>> {
