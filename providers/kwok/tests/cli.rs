@@ -22,7 +22,11 @@ fn help_names_each_flag_with_its_variable() {
 #[test]
 fn bad_settings_stop_start_up_and_say_what_is_wrong() {
     let cases = [
-        ("FEATURE_GATES", "NodeRepair=yes", "write Name=true or Name=false"),
+        (
+            "FEATURE_GATES",
+            "NodeRepair=yes",
+            "'NodeRepair=yes' for '--feature-gates <GATES>': write Name=true or Name=false",
+        ),
         ("MIN_VALUES_POLICY", "Lax", "possible values: Strict, BestEffort"),
         ("SCHEDULER_CONFIG", "profiles: []", "profiles"),
         ("INSTANCE_TYPES_FILE_PATH", "missing.json", "missing.json: cannot read"),
