@@ -23,10 +23,6 @@ pub(crate) fn assigned<'a>(claims: &'a [NewClaim], placements: &'a [Placement]) 
     assignments.map(|assignment| &assignment.pod)
 }
 
-pub(crate) fn all_claims(plan: &Plan) -> impl Iterator<Item = &NewClaim> {
-    plan.claims.iter().chain(plan.disruptions.iter().flat_map(|disruption| &disruption.replacements))
-}
-
 /// The pods that a plan or a move must deal with, and those that it may.
 #[derive(Default)]
 pub(crate) struct Demand<'a>(BTreeMap<&'a Text, (&'a Pod, bool)>);
@@ -73,7 +69,7 @@ impl<'a> Demand<'a> {
 
 pub(crate) fn repeated_name(plan: &Plan) -> Option<Fault> {
     let mut seen = BTreeSet::new();
-    let repeated = all_claims(plan).find(|claim| !seen.insert(&claim.name))?;
+    let repeated = plan.all_claims().find(|claim| !seen.insert(&claim.name))?;
     Some(fault!(Claim, "two claims are named {}", repeated.name))
 }
 
@@ -99,7 +95,7 @@ pub(crate) fn cost(snapshot: &Snapshot, plan: &Plan) -> Option<Fault> {
     let stays = |node: &&Arc<Node>| !node.leaving && plan.disruptions.iter().all(|d| !d.nodes.contains(&node.name));
     let before: Price = snapshot.nodes.iter().filter_map(|node| node.price).sum();
     let kept = snapshot.nodes.iter().filter(stays).filter_map(|node| node.price);
-    let after: Price = kept.chain(all_claims(plan).map(|claim| claim.expected.price)).sum();
+    let after: Price = kept.chain(plan.all_claims().map(|claim| claim.expected.price)).sum();
     let stated = plan.hourly_cost;
     ((stated.before, stated.after) != (before, after))
         .then(|| fault!(Cost, "the cost goes from {before} to {after}, not from {} to {}", stated.before, stated.after))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use joiner_model::{Claim, NewClaim, Node, Owner, Plan, Pod, Requirement, Role, Snapshot, Text, Timestamp, keys};
 
-use crate::accounting::{all_claims, assigned};
+use crate::accounting::assigned;
 use crate::machine::{self, Machine};
 use crate::world::recreated;
 
@@ -30,7 +30,7 @@ pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
         let pods: Vec<_> = node.pods.iter().cloned().chain(real(node.expected.iter().chain(planned))).collect();
         next.nodes.push(Arc::new(Node { pods: pods.into(), expected: Vec::new(), ..(**node).clone() }));
     }
-    for claim in all_claims(plan) {
+    for claim in plan.all_claims() {
         let is_expected = |m: &Machine| m.price == claim.expected.price && m.carries(&claim.expected.labels);
         let mut narrowed = claim.clone();
         narrowed.requirements.require(keys::INSTANCE_TYPE, Requirement::one_of([claim.expected.instance_type.clone()]));
@@ -93,7 +93,7 @@ fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Mach
         allocatable: machine.allocatable,
         capacity: machine.capacity,
         volume_limits: machine.volume_limits,
-        features: machine::pool_named(snapshot, &claim.pool).and_then(|pool| pool.features.clone()),
+        features: snapshot.pool(&claim.pool).and_then(|pool| pool.features.clone()),
         price: Some(machine.price),
         ready: true,
         claim: Some(Claim {

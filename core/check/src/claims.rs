@@ -13,7 +13,7 @@ const MOST_TYPES: u32 = 600;
 
 pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, claim: &NewClaim) -> Vec<Fault> {
     let name = &claim.name;
-    let Some(pool) = machine::pool_named(snapshot, &claim.pool).filter(|pool| pool.unusable.is_none()) else {
+    let Some(pool) = snapshot.pool(&claim.pool).filter(|pool| pool.unusable.is_none()) else {
         return vec![fault!(Pool, "claim {name} is for pool {}, which is unknown or unusable", claim.pool)];
     };
     let options = machine::options(snapshot, claim);

@@ -5,12 +5,12 @@ use joiner_model::{
     Stage, Timestamp,
 };
 
+use crate::Fault;
 use crate::accounting::pdbs_of;
 use crate::fault::fault;
-use crate::{Fault, machine};
 
 pub(crate) fn pool_of<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> {
-    machine::pool_named(snapshot, node.pool()?)
+    snapshot.pool(node.pool()?)
 }
 
 pub(crate) fn is_empty(node: &Node) -> bool {

@@ -119,7 +119,7 @@ impl<'a> Places<'a> {
         match place {
             Place::Had(node) | Place::OnNode(node) => vec![pick(&node.labels)],
             Place::OnClaim(claim) => {
-                let is_static = machine::pool_named(self.snapshot, &claim.pool).is_some_and(|it| it.replicas.is_some());
+                let is_static = self.snapshot.pool(&claim.pool).is_some_and(|it| it.replicas.is_some());
                 let options = machine::options(self.snapshot, claim).into_iter().map(|machine| pick(&machine.labels));
                 // A static pool's claim is launched whoever is planned onto it, and no pod narrows it.
                 let mut expected = claim.expected.labels.clone();
@@ -168,9 +168,8 @@ impl<'a> Places<'a> {
         };
         let is_true = match &outcome.result {
             Ok(stated) => {
-                let is_static = |claim: &NewClaim| {
-                    machine::pool_named(self.snapshot, &claim.pool).is_some_and(|pool| pool.replicas.is_some())
-                };
+                let is_static =
+                    |claim: &NewClaim| self.snapshot.pool(&claim.pool).is_some_and(|pool| pool.replicas.is_some());
                 let launches = places.iter().any(|place| matches!(place, Place::OnClaim(claim) if !is_static(claim)));
                 gang.obstacle.is_none()
                     && stated.claims.iter().chain(&stated.nodes).all(has)

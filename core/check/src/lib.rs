@@ -56,7 +56,7 @@ pub fn audit_provisioning(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> 
     }
     let reported = plan.unschedulable.iter().map(|unplaced| &unplaced.pod);
     faults.extend(demand.audit(accounting::assigned(&plan.claims, &plan.placements).chain(reported)));
-    faults.extend(accounting::all_claims(plan).flat_map(|claim| claims::audit(snapshot, inputs, claim)));
+    faults.extend(plan.all_claims().flat_map(|claim| claims::audit(snapshot, inputs, claim)));
     faults.extend(claims::audit_together(&round.settled, &plan.claims));
     faults.extend(accounting::repeated_name(plan));
     faults.extend(accounting::replicas(snapshot, plan, &forced));

@@ -96,10 +96,6 @@ pub(crate) fn daemons_on(snapshot: &Snapshot, labels: &Labels, taints: &[Taint])
     snapshot.daemons.iter().filter(runs).cloned().collect()
 }
 
-pub(crate) fn pool_named<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a Pool> {
-    snapshot.pools.iter().find(|pool| &*pool.name == name).map(|pool| &**pool)
-}
-
 fn on_sale(instance_type: &InstanceType) -> impl Iterator<Item = (&InstanceType, &Offering)> {
     let has_slot = |offering: &Offering| offering.reservation.as_ref().is_none_or(|r| r.remaining > 0);
     instance_type.offerings.iter().filter(move |o| o.available && has_slot(o)).map(move |o| (instance_type, o))
@@ -107,7 +103,7 @@ fn on_sale(instance_type: &InstanceType) -> impl Iterator<Item = (&InstanceType,
 
 /// Every available machine that the claim's requirements admit, cheapest first.
 pub fn options(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
-    let Some(pool) = pool_named(snapshot, &claim.pool) else { return Vec::new() };
+    let Some(pool) = snapshot.pool(&claim.pool) else { return Vec::new() };
     let listed = claim.requirements.get(keys::INSTANCE_TYPE);
     let types = pool.catalog.types.iter().filter(|t| listed.is_none_or(|listed| listed.matches(Some(&t.name))));
     let mut machines: Vec<_> = types
@@ -123,7 +119,7 @@ pub fn options(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
 /// claim on its way it is taken to become its expected choice.
 pub(crate) fn possible(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
     let mut machines = options(snapshot, claim);
-    if pool_named(snapshot, &claim.pool).is_some_and(|pool| pool.replicas.is_some()) {
+    if snapshot.pool(&claim.pool).is_some_and(|pool| pool.replicas.is_some()) {
         machines.retain(|machine| machine.carries(&claim.expected.labels));
     }
     machines

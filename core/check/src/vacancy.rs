@@ -94,7 +94,7 @@ impl<'a> Round<'a> {
     /// So may the one term that a claim takes from among a pod's alternatives.
     fn would_lose_variety(&self, pod: &Pod, site: usize) -> bool {
         let (snapshot, host) = (self.settled.snapshot, &self.settled.sites[site].host);
-        let pool = host.pool.as_ref().filter(|_| host.is_new).and_then(|pool| machine::pool_named(snapshot, pool));
+        let pool = host.pool.as_ref().filter(|_| host.is_new).and_then(|pool| snapshot.pool(pool));
         let selects = |selector: &PodSelector| selector.matches(&pod.namespace, &pod.labels);
         let fixes_a_domain = |other: &Arc<Pod>| {
             let shape = &other.shape;
@@ -106,7 +106,7 @@ impl<'a> Round<'a> {
         };
         let has_alternatives = pod.shape.nodes.terms().len() > 1 || pod.shape.volume_nodes.terms().len() > 1;
         pool.is_some_and(|pool| !pool.min_values.is_empty())
-            && (has_alternatives || world::all_pods(snapshot).any(fixes_a_domain))
+            && (has_alternatives || snapshot.all_pods().any(fixes_a_domain))
     }
 
     /// Whether a limit stops the pod only because nodes were bought for pods of lower priority.
@@ -132,7 +132,7 @@ impl<'a> Round<'a> {
     /// A claim is in too light a pool if nothing keeps any of its pods from a heavier one.
     pub(crate) fn too_light(&self, claim: &NewClaim) -> Option<Fault> {
         let snapshot = self.settled.snapshot;
-        let own = machine::pool_named(snapshot, &claim.pool).filter(|pool| pool.replicas.is_none())?;
+        let own = snapshot.pool(&claim.pool).filter(|pool| pool.replicas.is_none())?;
         let pods = || claim.pods.iter().map(|assignment| &assignment.pod);
         if claim.pods.is_empty()
             || pods().any(|pod| has_wishes(&pod.shape) || has_ties(snapshot, pod) || is_fenced(snapshot, pod))
@@ -243,6 +243,7 @@ fn has_ties(snapshot: &Snapshot, pod: &Pod) -> bool {
         terms.chain(shape.spreads.iter().map(|spread| spread.pods.clone())).collect::<Vec<_>>()
     };
     !selectors(&pod.shape).is_empty()
-        || world::all_pods(snapshot)
+        || snapshot
+            .all_pods()
             .any(|other| selectors(&other.shape).iter().any(|selector| selector.matches(&pod.namespace, &pod.labels)))
 }

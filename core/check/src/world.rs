@@ -129,7 +129,7 @@ impl<'a> World<'a> {
                 views.push(view);
             }
         }
-        let template = machine::pool_named(self.snapshot, pool);
+        let template = self.snapshot.pool(pool);
         let host = Host {
             name: name.clone(),
             is_new: true,
@@ -218,14 +218,10 @@ pub(crate) fn recreated(pod: &Arc<Pod>) -> Arc<Pod> {
     if pod.terminating { Arc::new(Pod { terminating: false, ..(**pod).clone() }) } else { pod.clone() }
 }
 
-pub(crate) fn all_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Arc<Pod>> {
-    snapshot.pending.iter().chain(snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected)))
-}
-
 /// The labels that some topology rule reads.
 fn topology_keys(snapshot: &Snapshot) -> BTreeSet<Text> {
     let mut read = BTreeSet::from([keys::HOSTNAME.into()]);
-    for shape in all_pods(snapshot).map(|pod| &pod.shape) {
+    for shape in snapshot.all_pods().map(|pod| &pod.shape) {
         read.extend(shape.affinity.iter().chain(&shape.anti_affinity).map(|term| term.key.clone()));
         for spread in shape.spreads.iter().filter(|spread| spread.hard) {
             read.insert(spread.key.clone());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
 use joiner_model::{Inputs, MinValuesPolicy, PreferencePolicy, Price, SignedDuration, Timestamp};
 use joiner_state::{Gates, SchedulerConfig, Settings};
@@ -37,13 +37,13 @@ pub struct PlanningFlags {
     scheduler_config: Option<SchedulerConfig>,
     /// Launch no node for a pod that has resource claims
     #[arg(long, env, value_name = "BOOL", default_value_t = true, help_heading = PLANNING)]
-    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true", value_parser = boolean)]
     ignore_dra_requests: bool,
     /// What a node costs an hour besides its instance, such as disks and licences
     #[arg(long, env, value_name = "DOLLARS", default_value = "0", value_parser = price, help_heading = PLANNING)]
     node_fixed_cost: Price,
     /// The share of the removed nodes' price that a consolidation move must save
-    #[arg(long, env, value_name = "PERCENT", default_value = "5%", value_parser = percentage, help_heading = PLANNING)]
+    #[arg(long, env, value_name = "PERCENT", default_value = "5%", value_parser = margin, help_heading = PLANNING)]
     consolidation_margin: f64,
     /// How long a registered node may take to initialise before it is replaced
     #[arg(long, env, value_name = "DURATION", default_value = "1h", value_parser = duration, help_heading = PLANNING)]
@@ -135,9 +135,6 @@ pub fn price(text: &str) -> Result<Price, &'static str> {
     dollars.map(Price::from_dollars).ok_or("write dollars an hour, such as 0.01")
 }
 
-/// The sign is required, since a bare 0.5 could mean either half or half a percent.
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = if text == "0" { Some(text) } else { text.strip_suffix('%') };
-    let percent = number.and_then(|number| number.parse::<f64>().ok()).filter(|n| (0.0..=100.0).contains(n));
-    percent.map(|percent| percent / 100.0).ok_or("write a percentage from 0% to 100%, such as 5%")
+fn margin(text: &str) -> Result<f64, &'static str> {
+    joiner_state::parse_margin(text).ok_or("write a percentage from 0% to 100%, such as 5%")
 }

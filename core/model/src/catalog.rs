@@ -84,6 +84,21 @@ impl Catalog {
         self.types.iter().find(|instance_type| &*instance_type.name == name)
     }
 
+    /// The name under which types and offerings have the label that `key` may be an alias of.
+    pub fn canonical<'a>(&'a self, key: &'a str) -> &'a str {
+        self.aliases.get(key).map_or(key, |canonical| canonical)
+    }
+
+    /// Every label that the provider sets, aliases included.
+    pub fn provided_keys(&self) -> BTreeSet<&Text> {
+        let of_types = self.types.iter().map(|it| &it.labels);
+        let of_offerings = self.types.iter().flat_map(|it| &it.offerings).map(|it| &it.labels);
+        let mut keys = BTreeSet::new();
+        keys.extend(self.keys.iter().chain(self.aliases.keys()));
+        keys.extend(of_types.chain(of_offerings).flat_map(|labels| labels.keys()));
+        keys
+    }
+
     /// The offering, available or not, that a node with these labels was bought through.
     pub fn offering_of(&self, labels: &Labels) -> Option<(&InstanceType, &Offering)> {
         let instance_type = self.instance_type(labels.get(keys::INSTANCE_TYPE)?)?;

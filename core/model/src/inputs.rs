@@ -1,12 +1,9 @@
 //! Time, chance and settings: what a plan depends on besides the cluster.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Price, SignedDuration, Timestamp};
 
 /// The same snapshot and inputs give the same plan on any machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Inputs {
     pub now: Timestamp,
     pub seed: u64,
@@ -41,20 +38,20 @@ impl Default for Inputs {
 }
 
 /// How long to look for a cheaper packing, in percent of the usual number of search steps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Effort(pub u32);
 
 impl Effort {
     pub const DEFAULT: Self = Self(100);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PreferencePolicy {
     Respect,
     Ignore,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MinValuesPolicy {
     Strict,
     BestEffort,

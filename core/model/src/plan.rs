@@ -27,6 +27,13 @@ pub struct Plan {
     pub review_at: Option<Timestamp>,
 }
 
+impl Plan {
+    /// Its claims, then the replacements of its moves.
+    pub fn all_claims(&self) -> impl Iterator<Item = &NewClaim> {
+        self.claims.iter().chain(self.disruptions.iter().flat_map(|disruption| &disruption.replacements))
+    }
+}
+
 /// Of the nodes whose price is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HourlyCost {

@@ -24,6 +24,17 @@ pub struct Snapshot {
     pub devices: Option<Arc<Devices>>,
 }
 
+impl Snapshot {
+    pub fn pool(&self, name: &str) -> Option<&Pool> {
+        self.pools.iter().find(|pool| &*pool.name == name).map(|pool| &**pool)
+    }
+
+    /// Those that are pending, on a node, or expected on one.
+    pub fn all_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pending.iter().chain(self.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected)))
+    }
+}
+
 /// A DaemonSet, as the pod that it would put on a new node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Daemon {

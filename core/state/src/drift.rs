@@ -28,7 +28,9 @@ pub fn drift(pool: &NodePool, claim: &NodeClaim, catalog: Option<&Catalog>, now:
     let instance_type = catalog.and_then(|catalog| catalog.instance_type(labels.get(keys::INSTANCE_TYPE)?));
     let offering = instance_type.and_then(|instance_type| offering(instance_type, &labels));
     let requirements = selectors::requirements(&pool.spec.template.spec.requirements).unwrap_or_default();
-    let met = requirements.iter().all(|(key, requirement)| match labels.get(key) {
+    // Only the node carries a label under its alias.
+    let mut tests = requirements.iter().map(|(key, wanted)| (catalog.map_or(&**key, |it| it.canonical(key)), wanted));
+    let met = tests.all(|(key, requirement)| match labels.get(key) {
         Some(value) => requirement.matches(Some(value)),
         // A label may be newer than the claim, though its machine has always met it.
         None => {

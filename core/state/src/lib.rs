@@ -51,6 +51,7 @@ pub use drift::{drift, is_own_drift};
 pub use index::Index;
 pub use kind::{Key, Kind};
 pub use object::{BuiltIn, DecodeError, Object, RawObject};
+pub use pool::parse_margin;
 pub use record::{Change, NodeCondition, NodeRecord, Phase, PodRecord, Transition};
 pub use report::{BufferSize, Note, Rejection, Remark, TooManyPods, Usage};
 pub use request::{ProvisioningRequest, RequestStage, RequestStatus};

@@ -98,7 +98,7 @@ fn read(name: &Text, object: &NodePool, settings: &Settings, remarks: &mut Vec<R
         *most = needed.max(*most);
     }
     let limits = convert::amounts("spec.limits", spec.limits.as_ref());
-    let violation = settings.first_violation(|domain, known| object.validate(domain, known));
+    let violation = settings.validate(object).into_iter().next();
     let fault = violation.map(|it| Fault::new(&it.path, it.message)).or(limits.clone().err());
     remarks.extend(fault.clone().map(Remark::from));
     let mut pool = Pool {
@@ -149,9 +149,15 @@ fn disruption(object: &NodePool, remarks: &mut Vec<Remark>) -> DisruptionPolicy 
     }
 }
 
+/// Parses a percentage into a share. Only 0 may lack the sign, since a bare 0.5 could mean half or half a percent.
+pub fn parse_margin(text: &str) -> Option<f64> {
+    let text = text.trim();
+    let number = if text == "0" { text } else { text.strip_suffix('%')? };
+    number.parse::<f64>().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(|percent| percent / 100.0)
+}
+
 fn margin(text: &str) -> Result<f64, Fault> {
-    let percent = text.trim().strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
-    percent.filter(|percent| (0.0..=100.0).contains(percent)).map(|percent| percent / 100.0).ok_or_else(|| {
+    parse_margin(text).ok_or_else(|| {
         Fault::new(
             &format!("the annotation {MARGIN}"),
             format!("{text:?} is ignored; write a percentage from 0% to 100%"),

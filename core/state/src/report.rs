@@ -105,7 +105,7 @@ pub struct BufferSize {
     pub template: Option<(Text, i64)>,
 }
 
-/// What counts against a pool's limits: its launched nodes that are not leaving.
+/// What a pool's status reports: its launched nodes that are not leaving.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub capacity: Resources,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use joiner_crds::{NodeClassRef, NodePool, Violation};
 use joiner_model::{RepairPolicy, Text, keys};
 
 use crate::SchedulerConfig;
@@ -74,7 +75,7 @@ impl Default for Gates {
 
 impl Settings {
     /// Whether pools and claims of this class are ours.
-    pub fn manages(&self, class: &joiner_crds::NodeClassRef) -> bool {
+    pub fn manages(&self, class: &NodeClassRef) -> bool {
         self.class_kinds.iter().any(|(group, kind)| **group == class.group && **kind == class.kind)
     }
 
@@ -89,12 +90,23 @@ impl Settings {
             && !self.class_kinds.iter().any(names_class)
     }
 
-    /// The first fault that `validate` finds, given a provider's domain and which of its keys are well known.
-    pub(crate) fn first_violation(
+    /// What is wrong with a pool, beyond what its CRD refuses.
+    pub fn validate(&self, pool: &NodePool) -> Vec<Violation> {
+        self.violations(|domain, known| pool.validate(domain, known))
+    }
+
+    /// Each fault that `validate` finds, once, given a provider's domain and which of its keys are well known.
+    pub(crate) fn violations(
         &self,
-        validate: impl Fn(&str, &dyn Fn(&str) -> bool) -> Vec<joiner_crds::Violation>,
-    ) -> Option<joiner_crds::Violation> {
+        validate: impl Fn(&str, &dyn Fn(&str) -> bool) -> Vec<Violation>,
+    ) -> Vec<Violation> {
         let domains = self.label_domains.iter().map(|domain| &**domain).chain(["karpenter.sh"]);
-        domains.flat_map(|domain| validate(domain, &|key| !self.is_reserved(key))).next()
+        let mut found = Vec::new();
+        for violation in domains.flat_map(|domain| validate(domain, &|key| !self.is_reserved(key))) {
+            if !found.contains(&violation) {
+                found.push(violation);
+            }
+        }
+        found
     }
 }

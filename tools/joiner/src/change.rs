@@ -4,14 +4,6 @@ use std::sync::Arc;
 
 use joiner_model::{Node, Pod, Pool, Snapshot};
 
-pub(crate) fn all_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Arc<Pod>> {
-    snapshot.pending.iter().chain(snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected)))
-}
-
-pub(crate) fn pool_named<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a Pool> {
-    snapshot.pools.iter().find(|pool| &*pool.name == name).map(|pool| &**pool)
-}
-
 pub(crate) fn pool(snapshot: &mut Snapshot, name: &str, change: impl Fn(&mut Pool)) {
     each(&mut snapshot.pools, |pool| &*pool.name == name, change);
 }

@@ -14,7 +14,7 @@ pub(crate) const SETTINGS_NAME: &str = "karpenter-global-settings";
 
 /// An API that can be converted to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Version {
+pub(crate) enum Version {
     #[default]
     V1,
     V1beta1,

@@ -20,4 +20,4 @@ mod settings;
 
 pub use command::run;
 pub use conversion::{Conversion, Options, convert};
-pub use document::{Version, bears_on_pools, is_older};
+pub use document::{bears_on_pools, is_older};

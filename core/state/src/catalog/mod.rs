@@ -56,16 +56,11 @@ struct Corrections {
 
 impl Base {
     fn new(catalog: Arc<Catalog>) -> Self {
-        let (mut keys, mut zones, mut reserved) = (FxHashSet::default(), FxHashSet::default(), Vec::new());
-        keys.extend(catalog.keys.iter().chain(catalog.aliases.keys()).cloned());
-        let mut label_sets = FxHashSet::default();
+        let keys = catalog.provided_keys().into_iter().cloned().collect();
+        let (mut zones, mut reserved) = (FxHashSet::default(), Vec::new());
         for (at, instance_type) in catalog.types.iter().enumerate() {
-            keys.extend(instance_type.labels.keys().cloned());
             for (index, offering) in instance_type.offerings.iter().enumerate() {
-                if label_sets.insert(Arc::as_ptr(&offering.labels)) {
-                    keys.extend(offering.labels.keys().cloned());
-                    zones.extend(offering.zone().cloned());
-                }
+                zones.extend(offering.zone().cloned());
                 reserved.extend(offering.reservation.as_ref().map(|_| (at, index)));
             }
         }
@@ -90,7 +85,7 @@ impl Base {
         offering: &Offering,
     ) -> bool {
         requirements.iter().all(|(key, requirement)| {
-            let label = instance_type.label(offering, self.catalog.aliases.get(key).unwrap_or(key));
+            let label = instance_type.label(offering, self.catalog.canonical(key));
             requirement.matches(label.map(|value| &**value)) || !self.keys.contains(key)
         })
     }

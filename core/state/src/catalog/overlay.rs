@@ -68,7 +68,8 @@ impl OverlayEntry {
 
 impl Rule {
     fn new(object: &NodeOverlay, settings: &Settings) -> Result<Self, Fault> {
-        if let Some(violation) = settings.first_violation(|domain, known| object.validate(domain, known)) {
+        if let Some(violation) = settings.violations(|domain, known| object.validate(domain, known)).into_iter().next()
+        {
             return Err(Fault::new(&violation.path, violation.message));
         }
         let spec = &object.spec;
@@ -94,10 +95,10 @@ impl Rule {
         })
     }
 
-    fn matches(&self, pool: &Pool, instance_type: &InstanceType, offering: &Offering) -> bool {
-        self.requirements.matches_with(|key| match key {
+    fn matches(&self, pool: &Pool, catalog: &Catalog, instance_type: &InstanceType, offering: &Offering) -> bool {
+        self.requirements.matches_with(|key| match catalog.canonical(key) {
             keys::NODE_POOL => Some(&*pool.name),
-            _ => instance_type.label(offering, key).or_else(|| pool.labels.get(key)).map(|value| &**value),
+            key => instance_type.label(offering, key).or_else(|| pool.labels.get(key)).map(|value| &**value),
         })
     }
 
@@ -107,7 +108,7 @@ impl Rule {
             for (at, instance_type) in catalog.types.iter().enumerate() {
                 let offerings = instance_type.offerings.iter().enumerate();
                 let mut matching =
-                    offerings.filter(|(_, offering)| self.matches(own, instance_type, offering)).peekable();
+                    offerings.filter(|(_, offering)| self.matches(own, catalog, instance_type, offering)).peekable();
                 if matching.peek().is_some() {
                     let prices =
                         matching.take_while(|_| self.price.is_some()).map(|(offering, _)| Field::Price { offering });

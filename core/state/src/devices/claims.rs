@@ -50,6 +50,11 @@ impl Wanted {
         Ok((!claims.is_empty() || share.is_some()).then(|| Box::new(Self { claims, share })))
     }
 
+    /// Without the claims that have been made for one pod.
+    pub(crate) fn as_in_template(&self) -> Self {
+        Self { claims: self.claims.iter().map(|(key, _)| (key.clone(), None)).collect(), share: self.share }
+    }
+
     /// Adds the objects that it looked for to `read`. A claim that cannot be used is left out, and is the obstacle.
     pub(crate) fn resolve(
         &self,

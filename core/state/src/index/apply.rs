@@ -62,23 +62,41 @@ impl Graveyard {
     }
 }
 
+/// An object that was held when a list began, and that the list has not shown yet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Unseen {
+    /// The list is believed even if it is older, as it is after etcd was restored from a backup.
+    Untouched,
+    /// A write or a read has shown it since, perhaps later than the list does.
+    Updated,
+}
+
 impl Index {
     /// Adds or replaces an object. A pod, node, claim, pool or request that is older than the one held, or lately
     /// deleted, is ignored, so the server's answer to a write may be applied without waiting for the watch.
     pub fn apply(&mut self, object: Object) -> Vec<Change> {
+        self.take_in(object, false)
+    }
+
+    fn take_in(&mut self, object: Object, even_if_stale: bool) -> Vec<Change> {
         let key = object.key();
-        // A list is believed even if it is older, as it is after etcd was restored from a backup.
-        let relisted = self.mark_seen(&key);
         let mut changes = Vec::new();
         if let Some(version) = version_of(&object) {
             let held = self.held_version(&key);
             let stale =
                 self.graveyard.uids.contains(version.uid) || held.is_some_and(|held| version.is_older_than(held));
-            if stale && !relisted && self.settings.source == Source::Watch {
+            if stale && !even_if_stale && self.settings.source == Source::Watch {
                 return changes;
             }
-            if held.is_some_and(|held| held.uid != version.uid && !version.uid.is_empty()) {
-                changes.extend(self.remove(&key));
+            let is_another = held.is_none_or(|held| held.uid != version.uid && !version.uid.is_empty());
+            if is_another {
+                if held.is_some() {
+                    changes.extend(self.remove(&key));
+                }
+                // It may be younger than a list under way, so its absence there would prove nothing.
+                self.mark_seen(&key);
+            } else if let Some(unseen) = self.unseen.get_mut(&key.kind).and_then(|all| all.get_mut(&key)) {
+                *unseen = Unseen::Updated;
             }
         }
         self.shared.tick();
@@ -123,9 +141,9 @@ impl Index {
         self.remove(key).into_iter().collect()
     }
 
-    pub fn begin_relist(&mut self, kind: Kind) {
+    fn begin_relist(&mut self, kind: Kind) {
         let global = |name| Key::global(kind, name);
-        let held = match kind {
+        let held: Vec<_> = match kind {
             Kind::Pod => self.pods.all().map(|record| record.key()).collect(),
             Kind::Node => self.machines.nodes.keys().map(global).collect(),
             Kind::NodeClaim => self.machines.claims.keys().map(global).collect(),
@@ -135,12 +153,12 @@ impl Index {
             Kind::ProvisioningRequest => self.requests.objects.keys().cloned().collect(),
             _ => self.store.keys(kind).cloned().collect(),
         };
-        self.unseen.insert(kind, held);
+        self.unseen.insert(kind, held.into_iter().map(|key| (key, Unseen::Untouched)).collect());
     }
 
-    /// Drops the objects of `kind` that were not applied since [`Self::begin_relist`].
+    /// Drops the objects of `kind` that the list has not shown.
     fn end_relist(&mut self, kind: Kind) -> Vec<Change> {
-        let mut gone = Vec::from_iter(self.unseen.remove(&kind).unwrap_or_default());
+        let mut gone = Vec::from_iter(self.unseen.remove(&kind).unwrap_or_default().into_keys());
         gone.sort();
         gone.iter().filter_map(|key| self.remove(key)).collect()
     }
@@ -150,12 +168,11 @@ impl Index {
         match event {
             Event::Init => self.begin_relist(kind),
             Event::InitDone => return Ok(self.end_relist(kind)),
-            Event::Apply(raw) | Event::InitApply(raw) => {
-                let decoded = raw.decode(kind).inspect_err(|_| {
-                    self.mark_seen(&raw.key(kind));
-                });
-                return Ok(self.apply(decoded?));
+            Event::InitApply(raw) => {
+                let is_believed = self.mark_seen(&raw.key(kind)) == Some(Unseen::Untouched);
+                return Ok(self.take_in(raw.decode(kind)?, is_believed));
             }
+            Event::Apply(raw) => return Ok(self.apply(raw.decode(kind)?)),
             Event::Delete(raw) => {
                 let (key, deleted) = (raw.key(kind), Version::from(raw.meta()));
                 // The answer to a write may already have shown the next object of that name.
@@ -167,9 +184,8 @@ impl Index {
         Ok(Vec::new())
     }
 
-    /// Returns whether a list had yet to show the object.
-    fn mark_seen(&mut self, key: &Key) -> bool {
-        self.unseen.get_mut(&key.kind).is_some_and(|unseen| unseen.remove(key))
+    fn mark_seen(&mut self, key: &Key) -> Option<Unseen> {
+        self.unseen.get_mut(&key.kind)?.remove(key)
     }
 
     fn held_version(&self, key: &Key) -> Option<Version<'_>> {

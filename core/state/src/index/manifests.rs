@@ -74,8 +74,8 @@ impl Index {
         for (key, earlier) in std::mem::take(&mut self.edits) {
             let neighbours = by_namespace.get(&key.namespace).map_or(&[][..], Vec::as_slice);
             let resolver = Resolver { settings: &self.settings, store: &self.store };
-            let growth =
-                edits::outcome(&key, earlier.as_deref(), neighbours, resolver, &mut self.shared).map(|outcome| {
+            let growth = edits::outcome(&key, earlier.as_deref(), neighbours, &self.pods, resolver, &mut self.shared)
+                .map(|outcome| {
                     outcome.deleted.iter().for_each(|pod| drop(self.remove(pod)));
                     notes.extend(outcome.remark.map(|remark| remark.about(&key)));
                     outcome.growth

@@ -11,7 +11,7 @@ use joiner_crds::{NodeClaim, NodeClassRef, NodePool};
 use joiner_model::{Daemon, Pdb, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::apply::Graveyard;
+use self::apply::{Graveyard, Unseen};
 use crate::catalog::{Catalogs, Lessons, OverlayEntry};
 use crate::devices::Survey;
 use crate::gang::Gangs;
@@ -47,7 +47,7 @@ pub struct Index {
     expansion: Expansion,
 
     /// For each kind that is being listed again, the objects that the list has not shown yet.
-    unseen: FxHashMap<Kind, FxHashSet<Key>>,
+    unseen: FxHashMap<Kind, FxHashMap<Key, Unseen>>,
     graveyard: Graveyard,
     /// The kinds that have changed since the last snapshot. A pool counts when its template has.
     changed: FxHashSet<Kind>,

@@ -33,7 +33,7 @@ pub(crate) struct Machines {
     claims_by_id: FxHashMap<Text, BTreeSet<Text>>,
 }
 
-/// A claim of ours, with its fields parsed. One that cannot be parsed counts as absent.
+/// A claim of ours, with its fields parsed. A field that cannot be parsed is empty.
 #[derive(Debug)]
 pub(crate) struct ClaimEntry {
     pub(crate) name: Text,

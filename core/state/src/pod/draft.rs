@@ -98,6 +98,16 @@ impl Draft {
         }
     }
 
+    /// Whether they are equal but for what Kubernetes gives a pod besides its template.
+    pub(crate) fn could_be_template_of(&self, pod: &Self) -> bool {
+        let outline = |draft: &Self| {
+            let mut shape = Shape::clone(&draft.shape);
+            shape.tolerations.retain(|it| it.key.as_ref().is_none_or(|key| !key.starts_with("node.kubernetes.io/")));
+            (shape, draft.devices.as_deref().map(Wanted::as_in_template))
+        };
+        self.open_terms == pod.open_terms && outline(self) == outline(pod)
+    }
+
     /// The obstacle of an unbound pod that names its node.
     pub(super) fn pin(&self) -> Option<Obstacle> {
         selected_key(&self.shape.nodes, |key| matches!(key, keys::HOSTNAME | keys::NODE_NAME))

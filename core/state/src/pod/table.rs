@@ -96,6 +96,10 @@ impl Pods {
         self.by_uid.get(uid).map(|entry| &entry.record)
     }
 
+    pub(crate) fn draft_of(&self, uid: &str) -> Option<&Draft> {
+        self.by_uid.get(uid).map(|entry| &*entry.draft)
+    }
+
     pub(crate) fn named(&self, namespace: &str, name: &str) -> Option<&Arc<PodRecord>> {
         self.get(self.by_name.get(namespace)?.get(name)?)
     }

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{Pod, Selector, Shape, Text};
+use joiner_model::{Pod, Text};
 
 use super::expand::{Ownership, size};
 use crate::intern::Shared;
-use crate::pod::{Draft, Resolver, admit, protection};
+use crate::pod::{Draft, Pods, Resolver, admit, protection};
 use crate::wire::{self, Workload};
 use crate::{Key, Kind, PodRecord, Remark};
 
@@ -33,6 +33,7 @@ pub(crate) fn outcome(
     key: &Key,
     earlier: Option<&Workload>,
     neighbours: &[Arc<PodRecord>],
+    table: &Pods,
     resolver: Resolver<'_>,
     shared: &mut Shared,
 ) -> Option<Outcome> {
@@ -55,7 +56,7 @@ pub(crate) fn outcome(
     let new = traits(template);
     let is_new_template = match earlier.and_then(|earlier| earlier.spec.template.as_deref()) {
         Some(old) => traits(old) != new,
-        None => outline(&new.0.shape) != outline(&sample.shape),
+        None => !new.0.could_be_template_of(table.draft_of(&sample.uid)?),
     };
 
     let running = u32::try_from(pods.len()).unwrap_or(u32::MAX);
@@ -86,11 +87,4 @@ fn worth_keeping(kind: Kind, record: &PodRecord) -> impl Ord + use<> {
         Reverse(record.created),
         pod.name.clone(),
     )
-}
-
-/// Without what a pod has besides its template.
-fn outline(shape: &Shape) -> Shape {
-    let mut outline = Shape { volume_nodes: Selector::default(), ..shape.clone() };
-    outline.tolerations.retain(|it| it.key.as_ref().is_none_or(|key| !key.starts_with("node.kubernetes.io/")));
-    outline
 }

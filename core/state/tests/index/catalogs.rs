@@ -43,6 +43,13 @@ fn the_heaviest_overlay_alone_sets_a_price() {
 }
 
 #[test]
+fn an_overlay_may_name_a_label_by_its_alias() {
+    let mut cluster = with_pool();
+    add_overlay(&mut cluster, "zone", Some((DISK_ZONE, "b")), "price: '9'");
+    assert_eq!(prices(&cluster.catalog()), [1.0, 9.0, 4.0, 9.0]);
+}
+
+#[test]
 fn of_two_overlays_that_conflict_the_earlier_name_applies_nowhere() {
     let mut cluster = with_pool();
     add_overlay(&mut cluster, "a", None, "price: '9', capacity: {example.com/slot: 1}");

@@ -48,8 +48,6 @@ fn a_late_event_neither_undoes_a_write_nor_revives_an_object() {
     let at = |version: u32| format!("metadata: {{uid: same, resourceVersion: '{version}'}}");
     cluster.requested("new", &at(10));
     assert!(cluster.requested("new", &at(9)).is_empty());
-    cluster.index.begin_relist(Kind::NodeClaim);
-    assert_eq!(cluster.requested("new", &at(9)).len(), 1);
     cluster.delete(Kind::NodeClaim, "new");
     assert!(cluster.requested("new", &at(11)).is_empty());
     assert!(cluster.index.claim("new").is_none());
@@ -68,6 +66,37 @@ fn a_relist_drops_what_it_does_not_show_but_keeps_what_it_cannot_decode() {
         assert_eq!(cluster.index.observe(kind, Event::InitDone).unwrap().len(), 1);
         let mut held = |name| cluster.index.observe(kind, Event::Delete(raw(kind, name, ""))).unwrap().len();
         assert_eq!([held("kept"), held("odd"), held("gone")], [1, 1, 0]);
+    }
+}
+
+/// The uid and version of a node that was `old` at version 10, after an answer that came during a list.
+fn relisted(answer: Option<(&str, u32)>, listed: Option<(&str, u32)>) -> Option<String> {
+    let at = |(uid, version): (&str, u32)| format!("metadata: {{uid: {uid}, resourceVersion: '{version}'}}");
+    let mut cluster = Cluster::new();
+    cluster.apply(Kind::Node, "one", &at(("old", 10)));
+    cluster.index.observe(Kind::Node, Event::Init).unwrap();
+    if let Some(answer) = answer {
+        cluster.apply(Kind::Node, "one", &at(answer));
+    }
+    let list = listed.map(|listed| Event::InitApply(raw(Kind::Node, "one", &at(listed))));
+    for event in list.into_iter().chain([Event::InitDone]) {
+        cluster.index.observe(Kind::Node, event).unwrap();
+    }
+    cluster.index.node("one").map(|node| format!("{} {}", node.uid, node.resource_version))
+}
+
+#[test]
+fn a_relist_says_what_is_gone_but_undoes_no_write_made_during_it() {
+    for (answer, listed, expected) in [
+        (None, Some(("old", 5)), Some("old 5")),
+        (Some(("old", 9)), Some(("old", 5)), Some("old 5")),
+        (Some(("old", 11)), None, None),
+        (Some(("old", 11)), Some(("old", 10)), Some("old 11")),
+        (Some(("old", 11)), Some(("old", 12)), Some("old 12")),
+        (Some(("new", 12)), None, Some("new 12")),
+        (Some(("new", 12)), Some(("old", 10)), Some("new 12")),
+    ] {
+        assert_eq!(relisted(answer, listed).as_deref(), expected, "{answer:?} {listed:?}");
     }
 }
 

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use joiner_model::{Effect, Pod, Taint};
-use joiner_state::Kind;
+use joiner_state::{Kind, Object, Source};
 
 use crate::fixture::*;
 
@@ -172,4 +172,37 @@ fn a_copied_pod_is_not_lost_for_having_the_same_uid() {
     cluster.pending("original", "");
     cluster.pending("copy", "metadata: {uid: original}");
     assert_eq!(pending(cluster).len(), 2);
+}
+
+/// Whether a Deployment's template of `edit` replaces its pod of `running`, when the earlier template is not known.
+fn replaces(running: &str, edit: &str) -> bool {
+    let mut cluster = Cluster::with(|settings| {
+        (settings.source, settings.ignore_dra_requests) = (Source::EditedList, false);
+        let spread = "{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}";
+        settings.scheduler = format!("podTopologySpread: {{defaultConstraints: [{spread}]}}").parse().unwrap();
+    });
+    cluster.apply(Kind::Service, "web", "spec: {selector: {app: web}}");
+    let metadata = format!("metadata: {{labels: {{app: web}}, {}}}", owned_by("ReplicaSet", "web-1"));
+    cluster.bound("web-1-x", "one", &format!("{metadata}, spec: {{{running}}}"));
+    let layers = [format!("spec: {{{WEB}}}"), format!("spec: {{template: {{spec: {{{edit}}}}}}}")];
+    let edited = manifest(Kind::Deployment, "web", &[&layers[0], &layers[1]]);
+    cluster.index.apply_edit(Object::from_json(edited).unwrap().unwrap(), None);
+    cluster.index.finish_input().unwrap();
+    cluster.index.pod("web-1-x").is_none()
+}
+
+#[test]
+fn what_other_objects_add_to_a_pod_makes_no_template_new() {
+    let near = |team: &str| {
+        let term =
+            format!("{{topologyKey: zone, labelSelector: {{}}, namespaceSelector: {{matchLabels: {{team: {team}}}}}}}");
+        format!("affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}")
+    };
+    let claim = |template: &str| format!("resourceClaims: [{{name: gpu, resourceClaimTemplateName: {template}}}]");
+    let specs = [String::new(), near("red"), near("blue"), claim("small"), claim("large")];
+    for running in &specs {
+        for edit in &specs {
+            assert_eq!(replaces(running, edit), running != edit, "{running} to {edit}");
+        }
+    }
 }

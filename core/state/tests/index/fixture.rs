@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 pub(crate) const START: &str = "2026-06-01T12:00:00Z";
 pub(crate) const LONG_AGO: &str = "2026-05-31T00:00:00Z";
 pub(crate) const GPU: &str = "example.com/gpu";
+pub(crate) const DISK_ZONE: &str = "disk.test/zone";
 const CLASS: &str = "nodeClassRef: {group: cloud.test, kind: TestClass, name: default}";
 const SOLD_AS: &str = "karpenter.sh/nodepool: default, node.kubernetes.io/instance-type: small, \
                        topology.kubernetes.io/zone: a, karpenter.sh/capacity-type: on-demand";
@@ -54,7 +55,8 @@ pub(crate) fn catalog() -> Catalog {
         })),
         ..InstanceType::default()
     };
-    Catalog { types: vec![instance_type("small", 2000, 0), instance_type("large", 8000, 2)], ..Catalog::default() }
+    let types = vec![instance_type("small", 2000, 0), instance_type("large", 8000, 2)];
+    Catalog { types, aliases: labels([(DISK_ZONE, keys::ZONE)]), ..Catalog::default() }
 }
 
 fn overlay(base: &mut Value, more: Value) {

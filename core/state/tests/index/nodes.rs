@@ -175,6 +175,9 @@ fn a_label_that_only_the_claim_lacks_is_no_drift() {
     let cases = [
         ("key: cloud.test/generation, operator: Gt, values: ['4']", ""),
         ("key: cloud.test/generation, operator: Gt, values: ['5']", "RequirementsDrifted"),
+        ("key: disk.test/zone, operator: In, values: [a]", ""),
+        ("key: disk.test/zone, operator: In, values: [b]", "RequirementsDrifted"),
+        ("key: disk.test/zone, operator: NotIn, values: [a]", "RequirementsDrifted"),
         ("key: team, operator: NotIn, values: [red]", ""),
         ("key: team, operator: Exists", "RequirementsDrifted"),
         ("key: failure-domain.beta.kubernetes.io/zone, operator: In, values: [b]", "RequirementsDrifted"),

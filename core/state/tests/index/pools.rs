@@ -70,6 +70,24 @@ fn an_unreadable_budget_is_closed_and_an_unreadable_margin_ignored() {
 }
 
 #[test]
+fn a_margin_of_zero_needs_no_sign() {
+    let mut cluster = Cluster::new();
+    cluster.pool("default", "metadata: {annotations: {joiner.sh/consolidation-margin: '0'}}");
+    assert_eq!(cluster.snapshot().pools[0].disruption.margin, Some(0.0));
+}
+
+#[test]
+fn validation_allows_the_class_label_and_gives_each_fault_once() {
+    let mut cluster = Cluster::new();
+    let keys = ["cloud.test/testclass", "cloud.test/typo", "karpenter.sh/typo"];
+    let requirements = keys.map(|key| format!("{{key: {key}, operator: Exists}}")).join(", ");
+    cluster.pool("default", &format!("spec: {{template: {{spec: {{requirements: [{requirements}]}}}}}}"));
+    let violations = cluster.index.settings().validate(cluster.index.pool("default").unwrap());
+    let paths = Vec::from_iter(violations.into_iter().map(|it| it.path));
+    assert_eq!(paths, [1, 2].map(|index| format!("spec.template.spec.requirements[{index}].key")));
+}
+
+#[test]
 fn another_providers_pool_is_left_out_and_its_nodes_are_unmanaged() {
     let mut cluster = Cluster::new();
     assert!(cluster.pool("default", "spec: {template: {spec: {nodeClassRef: {group: other.test}}}}").is_empty());

@@ -9,9 +9,8 @@ use joiner_model::{
 use joiner_planner::{Constraint, Cut};
 
 use super::{Edit, fixes, gangs, objects};
-use crate::change::{self, pool_named};
-use crate::kind;
 use crate::output::workload_object;
+use crate::{change, kind};
 
 type Change = (Edit, Snapshot);
 
@@ -30,7 +29,7 @@ impl Case<'_> {
                 _ => gangs::changes(self.snapshot, gang, refusal),
             },
             (_, Some((pool, refusal))) => {
-                pool_named(self.snapshot, pool).map(|pool| self.overcome(pool, refusal)).unwrap_or_default()
+                self.snapshot.pool(pool).map(|pool| self.overcome(pool, refusal)).unwrap_or_default()
             }
             _ => Vec::new(),
         }

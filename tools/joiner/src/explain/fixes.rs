@@ -7,7 +7,6 @@ use joiner_model::{Inputs, Pod, Refusal, Snapshot, Text, Unschedulable};
 use super::changes::Case;
 use super::pod::Place;
 use super::{Edit, Fix, gangs};
-use crate::change::all_pods;
 use crate::{kind, terminal};
 
 const MOST_CHANGES: usize = 4;
@@ -30,7 +29,7 @@ pub(super) fn find(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod, why: &Unsche
     let (mut fixes, mut plans) = (Vec::<Fix>::new(), 0);
     for _ in 0..MOST_CHANGES {
         for attempt in std::mem::take(&mut attempts) {
-            let Some(pod) = all_pods(&attempt.snapshot).find(|other| other.uid == pod.uid) else { continue };
+            let Some(pod) = attempt.snapshot.all_pods().find(|other| other.uid == pod.uid) else { continue };
             let stuck = gangs::stuck_member(&attempt.snapshot, &attempt.why).unwrap_or(pod);
             let case = Case { snapshot: &attempt.snapshot, inputs, pod: stuck };
             for (pool, refusal) in attempt.refusals() {

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use joiner_model::{Gang, GangObstacle, GangRefusal, Group, Owner, Pod, Snapshot, Unschedulable};
 
 use super::Edit;
-use crate::change::all_pods;
 
 /// The member that found no place, if that is why a gang gets nothing. The pools' refusals are of that pod.
 pub(super) fn stuck_member<'s>(snapshot: &'s Snapshot, why: &Unschedulable) -> Option<&'s Arc<Pod>> {
     let Unschedulable::Gang { why, .. } = why else { return None };
     let GangRefusal::NoRoom { pod: stuck, .. } = &**why else { return None };
-    all_pods(snapshot).find(|pod| pod.to_string() == **stuck)
+    snapshot.all_pods().find(|pod| pod.to_string() == **stuck)
 }
 
 pub(super) fn changes(snapshot: &Snapshot, object: &Owner, why: &GangRefusal) -> Vec<(Edit, Snapshot)> {

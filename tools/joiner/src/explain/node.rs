@@ -3,7 +3,6 @@
 use joiner_model::{Disruption, DisruptionReason, Node, Plan, Price, Stay, Timestamp, keys};
 
 use super::{Explanation, objects};
-use crate::change::pool_named;
 use crate::output::{abridged, count, new_node, pods_of, workloads};
 use crate::{Loaded, budgets, kind};
 
@@ -94,7 +93,7 @@ fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, stay: &Stay) ->
             return (until.to_string(), Some(*until));
         }
         Stay::Budget { pool, reason, allowed } => {
-            let outlook = pool_named(snapshot, pool).map(|pool| budgets::outlook(snapshot, inputs, pool, *reason));
+            let outlook = snapshot.pool(pool).map(|pool| budgets::outlook(snapshot, inputs, pool, *reason));
             match outlook.into_iter().flatten().find(|(_, later)| later > allowed) {
                 Some((at, _)) => return (format!("{at}, when a window of the budget ends"), Some(at)),
                 None if *allowed == 0 => format!("the budgets of pool {pool} are raised"),

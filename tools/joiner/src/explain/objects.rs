@@ -7,7 +7,6 @@ use joiner_model::{
 };
 
 use super::gangs;
-use crate::change::all_pods;
 use crate::output::workload_object;
 
 pub(super) fn pool(name: &str) -> String {
@@ -122,7 +121,7 @@ pub(super) fn repels(term: &AffinityTerm, pod: &Pod, key: &str) -> bool {
 /// The workloads whose anti-affinity on `key` selects the pod.
 pub(super) fn repellers(snapshot: &Snapshot, pod: &Pod, key: &str) -> Vec<String> {
     let repelling = |terms: &BTreeSet<_>| terms.iter().any(|term| repels(term, pod, key));
-    let pods = all_pods(snapshot).filter(|other| repelling(&other.shape.anti_affinity)).map(|it| workload_object(it));
+    let pods = snapshot.all_pods().filter(|other| repelling(&other.shape.anti_affinity)).map(|it| workload_object(it));
     let daemons = snapshot.daemons.iter().filter(|daemon| repelling(&daemon.shape.anti_affinity));
     distinct(pods.chain(daemons.map(|daemon| format!("DaemonSet {}/{}", daemon.namespace, daemon.name))))
 }

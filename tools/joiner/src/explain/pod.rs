@@ -6,8 +6,7 @@ use joiner_model::{Amount, Assignment, GangOutcome, NewClaim, Plan, Pod, Refusal
 use joiner_planner::{Constraint, Cut, Sieve};
 
 use super::{Explanation, PoolVerdict, Removal, fixes, objects};
-use crate::change::pool_named;
-use crate::output::{all_claims, count, gangs, new_node};
+use crate::output::{count, gangs, new_node};
 use crate::{Loaded, kind};
 
 pub(super) enum Place<'a> {
@@ -20,7 +19,7 @@ impl<'a> Place<'a> {
         let has_it = |pods: &[Assignment]| pods.iter().any(|assignment| assignment.pod.uid == pod.uid);
         let moved = plan.disruptions.iter().flat_map(|disruption| &disruption.placements);
         let existing = || plan.placements.iter().chain(moved).find(|it| has_it(&it.pods)).map(|it| &it.node);
-        all_claims(plan).find(|claim| has_it(&claim.pods)).map(Self::New).or_else(|| existing().map(Self::Existing))
+        plan.all_claims().find(|claim| has_it(&claim.pods)).map(Self::New).or_else(|| existing().map(Self::Existing))
     }
 
     pub(super) fn describe(&self) -> String {
@@ -94,7 +93,7 @@ fn reasons_for(claim: &NewClaim) -> Vec<String> {
 
 fn verdicts(loaded: &Loaded, pod: &Arc<Pod>, refusals: &[(Text, Refusal)]) -> Vec<PoolVerdict> {
     let verdict = |Sieve { pool: name, types, cuts, cheapest, .. }: Sieve| {
-        let pool = pool_named(&loaded.snapshot, &name)?;
+        let pool = loaded.snapshot.pool(&name)?;
         let closed = || pool.unusable.clone().map(Refusal::Unusable).or(pool.replicas.map(|_| Refusal::Static));
         let refusal = refusals.iter().find(|(own, _)| *own == name).map(|(_, it)| it.clone()).or_else(closed);
         let reason = match (&refusal, cheapest) {

@@ -6,7 +6,6 @@ use joiner_model::{GangOutcome, Node, Plan, Pod};
 use joiner_state::{Kind, Note};
 
 use crate::Loaded;
-use crate::change::all_pods;
 use crate::output::abridged;
 
 #[derive(Clone, Debug)]
@@ -47,7 +46,7 @@ impl Target {
     pub(super) fn find<'a>(&self, loaded: &'a Loaded, plan: &'a Plan) -> Result<Found<'a>, String> {
         match self {
             Self::Pod { namespace, name } => {
-                let pods = || all_pods(&loaded.snapshot).map(|pod| (&*pod.namespace, &*pod.name, Found::Pod(pod)));
+                let pods = || loaded.snapshot.all_pods().map(|pod| (&*pod.namespace, &*pod.name, Found::Pod(pod)));
                 find_named(loaded, Kind::Pod, pods, namespace.as_deref(), name)
             }
             Self::Request { namespace, name } => {

@@ -95,15 +95,7 @@ impl<'a> Catalogs<'a> {
 
     /// The labels that the cloud sets, in any catalogue so far.
     pub(super) fn keys(&self) -> BTreeSet<Text> {
-        let mut keys = BTreeSet::new();
-        for catalog in self.kwok.iter().chain(self.ec2.values()) {
-            keys.extend(catalog.keys.iter().chain(catalog.aliases.keys()));
-            for instance_type in &catalog.types {
-                keys.extend(instance_type.labels.keys());
-                keys.extend(instance_type.offerings.iter().flat_map(|offering| offering.labels.keys()));
-            }
-        }
-        keys.into_iter().cloned().collect()
+        self.kwok.iter().chain(self.ec2.values()).flat_map(|catalog| catalog.provided_keys()).cloned().collect()
     }
 }
 

@@ -88,7 +88,7 @@ impl Classes {
             _ => None,
         });
         let (mut catalogs, file) = (Catalogs::new(types, zones, overlay_prices(overlays)), types.listed());
-        let is_assumed = !objects.keys().any(|key| key.kind == Kind::NodePool);
+        let is_assumed = lacks_pools(objects);
         if is_assumed {
             let pool = self.assumed_pool(file.is_some(), findings)?;
             objects.insert(pool.key(), pool);
@@ -186,4 +186,8 @@ fn class_of(object: &Object) -> Option<&NodeClassRef> {
 fn is_unready(class: &Value) -> bool {
     let conditions = class["status"]["conditions"].as_array().into_iter().flatten();
     conditions.filter(|condition| condition["type"] == "Ready").any(|ready| ready["status"] != "True")
+}
+
+pub(super) fn lacks_pools(objects: &BTreeMap<Key, Object>) -> bool {
+    !objects.keys().any(|key| key.kind == Kind::NodePool)
 }

@@ -7,7 +7,7 @@ use joiner_model::{Role, Snapshot, Timestamp, keys};
 use joiner_state::{Index, Key, Kind, Note, Object, PodRecord, Remark, Settings, Source};
 
 use super::catalogs::{self, Types};
-use super::classes::{Classes, Provider};
+use super::classes::{Classes, Provider, lacks_pools};
 use super::findings::{Failure, Findings, Place};
 use super::{Input, Loaded};
 use crate::planning::Planning;
@@ -93,10 +93,6 @@ impl Common<'_> {
         })?;
         Ok((index.snapshot(self.now, &context), index))
     }
-}
-
-fn lacks_pools(objects: &BTreeMap<Key, Object>) -> bool {
-    !objects.keys().any(|key| key.kind == Kind::NodePool)
 }
 
 /// The zones that the EC2 nodes are in.

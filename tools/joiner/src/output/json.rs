@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::words::is_command;
-use super::{PriceSource, all_claims, expected_label, notes, price_sources};
+use super::{PriceSource, expected_label, notes, price_sources};
 use crate::savings::{Outcome, WhatIf};
 use crate::{Loaded, kind};
 
@@ -86,7 +86,7 @@ pub(crate) fn write(
     what_if: Option<&WhatIf>,
     solve_time: Duration,
 ) -> io::Result<()> {
-    let node_claims = all_claims(plan).map(|claim| NodeClaim {
+    let node_claims = plan.all_claims().map(|claim| NodeClaim {
         name: &claim.name,
         node_pool: &claim.pool,
         instance_type: &claim.expected.instance_type,

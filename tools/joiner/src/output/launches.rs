@@ -6,12 +6,12 @@ use std::io;
 
 use joiner_model::{NewClaim, Plan, Price, keys};
 
+use super::expected_label;
 use super::grid::{MOST_ROWS, Page};
 use super::words::{count, money, pods_of, workloads};
-use super::{all_claims, expected_label};
 
 pub(super) fn write(page: &mut Page, plan: &Plan) -> io::Result<()> {
-    let claims: Vec<_> = all_claims(plan).collect();
+    let claims: Vec<_> = plan.all_claims().collect();
     if claims.is_empty() {
         return Ok(());
     }

@@ -18,11 +18,6 @@ use serde::Serialize;
 
 pub(crate) use words::{abridged, count, new_node, pods_of, printable, workload_object, workloads};
 
-/// The nodes to launch for pods, and then the moves' replacements.
-pub(crate) fn all_claims(plan: &Plan) -> impl Iterator<Item = &NewClaim> {
-    plan.claims.iter().chain(plan.disruptions.iter().flat_map(|disruption| &disruption.replacements))
-}
-
 fn expected_label<'a>(claim: &'a NewClaim, key: &str) -> &'a str {
     claim.expected.labels.get(key).map_or("", |value| value)
 }

@@ -9,7 +9,7 @@ use joiner_model::{Disruption, Kept, Plan, Snapshot, Unplaced, keys};
 
 use super::grid::{MOST_ROWS, Page};
 use super::words::{abridged, count, money, pods_of, workloads};
-use super::{all_claims, cost, expected_label, has_spot, launches, notes};
+use super::{cost, expected_label, has_spot, launches, notes};
 use crate::savings::WhatIf;
 use crate::{Loaded, kind};
 
@@ -123,7 +123,7 @@ fn cost(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
     if unpriced > 0 {
         page.line(&format!("This leaves out {} of unknown price.", count(unpriced, "node")))?;
     }
-    let launches_spot = all_claims(plan).any(|claim| expected_label(claim, keys::CAPACITY_TYPE) == keys::SPOT);
+    let launches_spot = plan.all_claims().any(|claim| expected_label(claim, keys::CAPACITY_TYPE) == keys::SPOT);
     cost::sources(page, snapshot, launches_spot || has_spot(snapshot))
 }
 

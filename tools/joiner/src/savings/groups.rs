@@ -9,8 +9,6 @@ use joiner_model::{
     Taint, Text, keys,
 };
 
-use crate::change::all_pods;
-
 const GROUP_LABELS: [&str; 4] =
     ["eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup", keys::NODE_POOL];
 
@@ -113,7 +111,7 @@ fn is_passing(taint: &Taint) -> bool {
 
 /// The labels of nodes that some pod's place depends on, bar those that tell single nodes apart.
 fn selected_keys(snapshot: &Snapshot) -> BTreeSet<Text> {
-    let shapes = all_pods(snapshot).map(|pod| &pod.shape).chain(snapshot.daemons.iter().map(|daemon| &daemon.shape));
+    let shapes = snapshot.all_pods().map(|pod| &pod.shape).chain(snapshot.daemons.iter().map(|daemon| &daemon.shape));
     let mut selected = BTreeSet::new();
     for shape in shapes {
         let required = shape.nodes.terms().iter().chain(shape.volume_nodes.terms());

@@ -72,6 +72,7 @@ fn bad_values_name_the_flag_and_a_good_value() {
         ("--scheduler-config", "{profiles: []}", "podTopologySpread"),
         ("--node-fixed-cost", "NaN", "such as 0.01"),
         ("--consolidation-margin", "0.5", "such as 5%"),
+        ("--ignore-dra-requests", "yes", "write true or false"),
         ("--initialization-timeout", "5", "such as 90s"),
         ("--context", "prod", "cannot be used with"),
     ] {

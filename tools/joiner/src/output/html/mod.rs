@@ -15,7 +15,7 @@ use joiner_model::{Plan, Price, Snapshot, keys};
 
 use super::grid::Page;
 use super::words::{HOURS_PER_MONTH, count, money};
-use super::{all_claims, savings, table};
+use super::{savings, table};
 use crate::savings::WhatIf;
 use crate::{Loaded, Savings};
 use boxes::Side;
@@ -29,7 +29,7 @@ pub(crate) fn write_plan(
     plan: &Plan,
     what_if: Option<&WhatIf>,
 ) -> io::Result<()> {
-    let (launched, removed) = (all_claims(plan).count(), plan.disruptions.iter().map(|it| it.nodes.len()).sum());
+    let (launched, removed) = (plan.all_claims().count(), plan.disruptions.iter().map(|it| it.nodes.len()).sum());
     let mut headline = match (launched, removed) {
         (0, 0) => "No node to launch or remove".to_owned(),
         (_, 0) => format!("Launch {}", count(launched, "node")),
