@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Client, ResourceExt};
 
 use crate::events::{self, Reason, Subject, reasons};
+use crate::lease::Mandate;
 use crate::link::Inbox;
 use crate::objects::{is_deleting, name_of};
 use crate::queue::Failure;
@@ -24,6 +25,7 @@ const SYNC_POLL: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Host {
     pub(crate) client: Client,
+    pub(crate) mandate: Mandate,
     pub(crate) inbox: Inbox,
 }
 
@@ -56,6 +58,12 @@ impl Host {
     /// It shares the controller's rate limit, and writes only while this process leads.
     pub fn client(&self) -> Client {
         self.client.clone()
+    }
+
+    /// Why this process may change nothing in the cloud, if so. Ask at the last moment before a request leaves: a
+    /// process may be frozen, and deposed, at any point before that.
+    pub fn may_write(&self) -> Result<(), &'static str> {
+        self.mandate.check()
     }
 
     /// The provider's claims, from the controller's watch. Waits until that is current and this process is at work.

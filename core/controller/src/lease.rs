@@ -46,7 +46,7 @@ impl Mandate {
         .await
     }
 
-    fn check(&self) -> Result<(), &'static str> {
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
         match self {
             Self::Unconditional => Ok(()),
             Self::Until(end) if Instant::now() < *lock(end) => Ok(()),

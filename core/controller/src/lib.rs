@@ -12,7 +12,7 @@
 //! reconciler needs no memory: it does the first thing that is still to do.
 //!
 //! The server's answer to a write is put in the index before the operation ends, so a reconciler never sees an object
-//! as it was before its own last write. Writes are patches, and carry the resource version that was decided on.
+//! as it was before its own last write. Writes are patches, with the resource version where a change would matter.
 //!
 //! Planning is an operation too. It runs on a blocking thread, on an immutable snapshot. Provisioning and disruption
 //! have a key each, so neither waits for the other. While any watch is behind, nothing is reconciled.

@@ -60,7 +60,7 @@ impl Link {
         self.inbox.ask(question).await
     }
 
-    /// Makes a call that returns a pod, node, claim or pool, and indexes that. Returns its resource version.
+    /// Makes a call that returns an object of this kind, and indexes that. Returns its resource version.
     pub(crate) async fn index(&self, kind: Kind, call: Call) -> Result<Option<String>, Failure> {
         let raw: RawObject = self.api.fetch(call).await?;
         // A deletion that took effect at once may be answered with a Status.

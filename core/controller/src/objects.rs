@@ -10,6 +10,10 @@ use kube::Resource;
 
 pub(crate) const FINALIZER: &str = "karpenter.sh/termination";
 
+pub(crate) fn has_finalizer(finalizers: &[String]) -> bool {
+    finalizers.iter().any(|finalizer| finalizer == FINALIZER)
+}
+
 pub(crate) fn name_of(object: &impl Resource) -> &str {
     object.meta().name.as_deref().unwrap_or_default()
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use joiner_cloud::Provider;
-use kube::{Client, Config};
+use kube::Client;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use crate::client::{Api, censor, throttled};
+use crate::client::{Api, Clients, connect, infer_config, throttled};
 use crate::cloud::Cloud;
 use crate::lease::{Election, Mandate};
 use crate::link::{Inbox, Link};
@@ -78,16 +78,19 @@ async fn serve<P: Provider>(
     provider: impl AsyncFnOnce(Host) -> Result<P, Error>,
 ) -> Result<(), Error> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let client = connect().await?;
+    let config = infer_config().await.map_err(Error::NoCluster)?;
+    let reader = connect(config.clone(), Mandate::Unconditional).map_err(Error::NoCluster)?;
     let is_dry_run = options.dry_run;
     let mut election = (!is_dry_run && !options.disable_leader_election).then(|| {
-        Election::new(client.clone(), options.leader_election_namespace.as_deref(), &options.leader_election_name)
+        Election::new(reader.clone(), options.leader_election_namespace.as_deref(), &options.leader_election_name)
     });
     let unelected = if is_dry_run { Mandate::Never } else { Mandate::Unconditional };
     let mandate = election.as_ref().map_or(unelected, Election::mandate);
-    let client = throttled(client, options.kube_client_qps, options.kube_client_burst, mandate.clone());
+    let writer = connect(config, mandate.clone()).map_err(Error::NoCluster)?;
+    let client =
+        throttled(Clients { reader, writer }, options.kube_client_qps, options.kube_client_burst, mandate.clone());
     let (sender, inbox) = mpsc::channel(INBOX);
-    let host = Host { client, inbox: Inbox(sender) };
+    let host = Host { client, mandate: mandate.clone(), inbox: Inbox(sender) };
     let provider: Arc<dyn Provider> = Arc::new(provider(host.clone()).await?);
     let link = Link::new(Api(host.client), Cloud::new(provider.clone(), mandate.clone()), host.inbox);
 
@@ -157,15 +160,4 @@ async fn catch_up(link: &Link) {
         tracing::error!(%error, "cannot read what the last leader left, and decides nothing meanwhile");
         sleep(RETRY).await;
     }
-}
-
-async fn connect() -> Result<Client, Error> {
-    let mut config = Config::infer().await.map_err(|error| Error::NoCluster(censor(error)))?;
-    // The queue retries, from fresh state. A refused eviction must not be repeated behind its back.
-    config.default_retry = false;
-    // Longer than any watch lasts.
-    config.read_timeout = Some(Duration::from_secs(300));
-    let agent = http::HeaderValue::from_static(concat!("joiner/", env!("CARGO_PKG_VERSION")));
-    config.headers.push((http::header::USER_AGENT, agent));
-    Client::try_from(config).map_err(|error| Error::NoCluster(censor(error)))
 }

@@ -205,6 +205,12 @@ impl State {
     }
 
     pub(crate) fn snapshot(&mut self) -> (Arc<Snapshot>, Inputs) {
+        self.refresh();
+        (self.last_snapshot.clone(), self.options.planning.inputs(self.now))
+    }
+
+    /// Brings up to date what the index answers as of its last snapshot, such as usage and overlaid catalogues.
+    pub(crate) fn refresh(&mut self) {
         classes::fill_context(self);
         steering::fill_context(self);
         let mut snapshot = self.index.snapshot(self.now, &self.context);
@@ -212,7 +218,6 @@ impl State {
         gangs::amend(self, &mut snapshot);
         steering::keep_vacant_places(self, &mut snapshot);
         self.last_snapshot = Arc::new(snapshot);
-        (self.last_snapshot.clone(), self.options.planning.inputs(self.now))
     }
 }
 

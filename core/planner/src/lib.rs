@@ -54,9 +54,10 @@ pub fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
 }
 
 /// The deletions that nothing may delay: expiry, repair, nodes that never initialised, and a static pool's surplus.
-/// It simulates nothing, so it is cheap. [`plan`] includes them.
+/// It simulates nothing, so it is cheap. [`plan`] includes them, but for nodes that are leaving already. Those count
+/// here because they may linger: in a move, in a stalled drain, or as a claim that has lost its Node.
 pub fn forced(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
-    disrupt::forced::plan(snapshot, inputs)
+    disrupt::forced::plan_for(snapshot, inputs, |_| true)
 }
 
 /// Plans the same voluntary moves again on a newer snapshot, in which their nodes must not be marked as leaving.

@@ -28,7 +28,7 @@ pub(crate) fn demand<'s>(snapshot: &'s Snapshot, guards: &Guards) -> Vec<&'s Arc
 }
 
 /// Whether it stands for a member that a gang does not have yet.
-pub(crate) fn is_virtual(snapshot: &Snapshot, pod: &Pod) -> bool {
+fn is_virtual(snapshot: &Snapshot, pod: &Pod) -> bool {
     pod.role == Role::Placeholder && snapshot.gangs.iter().any(|gang| pod.owner.as_deref() == Some(&gang.object))
 }
 

@@ -46,6 +46,18 @@ async fn expiry_and_repair_ignore_budgets_but_repair_spares_a_pool_that_is_widel
 }
 
 #[tokio::test]
+async fn repair_ends_a_drain_that_had_stalled() -> Result<()> {
+    let (cluster, _controller) = start().await?;
+    apply_case(&cluster, "stalled", json!({}), annotated(DO_NOT_DISRUPT, "true")).await?;
+    let stalled = Case::find(&cluster, "stalled").await?;
+    cluster.delete("NodeClaim", &stalled.claim).await?;
+    wait_for_event(&cluster, "Node", "FailedDraining", DO_NOT_DISRUPT).await?;
+
+    cluster.kubelet().set_node_ready(&stalled.node, "Unknown", LONG_AGO).await?;
+    stalled.wait_until_replaced(&cluster).await.map(drop)
+}
+
+#[tokio::test]
 async fn a_node_whose_startup_taint_never_lifts_is_reported_and_replaced_after_a_pause() -> Result<()> {
     let cluster = joiner_test::Cluster::start().await?;
     let _controller = controller(&cluster)?.env("INITIALIZATION_TIMEOUT", "5s").start().await?;

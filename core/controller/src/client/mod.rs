@@ -2,6 +2,7 @@
 //!
 //! Objects are addressed by path and changed by patch, so a field that we don't know is never written back.
 
+mod connect;
 mod metrics;
 mod secrets;
 mod throttle;
@@ -10,18 +11,21 @@ pub(crate) mod watch;
 use std::time::Duration;
 
 use bytes::Bytes;
+pub(crate) use connect::{Clients, connect, infer_config};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use http_body_util::BodyExt;
-use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
+use kube::{Client, Resource};
 pub(crate) use secrets::censor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub(crate) use throttle::{Lane, throttled};
 use tokio::time::timeout;
+
+use crate::objects::name_of;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const JSON: &str = "application/json";
@@ -89,6 +93,13 @@ impl Call {
     /// if the object has changed.
     pub(crate) fn merge_patch(path: impl Into<String>, patch: &Value) -> Self {
         Self::new(Method::PATCH, path, "application/merge-patch+json", patch)
+    }
+
+    /// Refused if the object has changed.
+    pub(crate) fn patch_status<K: Resource<DynamicType = ()>>(object: &K, status: Value) -> Self {
+        let meta = object.meta();
+        let path = format!("{}/{}/status", K::url_path(&(), meta.namespace.as_deref()), name_of(object));
+        Self::merge_patch(path, &json!({"metadata": {"resourceVersion": meta.resource_version}, "status": status}))
     }
 
     pub(crate) fn json_patch(path: impl Into<String>, operations: &Value) -> Self {

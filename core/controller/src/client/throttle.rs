@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
-use super::{DEADLINE, censor, metrics};
+use super::{Clients, DEADLINE, censor, metrics};
 use crate::lease::Mandate;
 use crate::lock;
 
@@ -33,19 +33,19 @@ struct Throttle {
     slots: [Semaphore; 4],
 }
 
-pub(crate) fn throttled(inner: Client, qps: u32, burst: u32, mandate: Mandate) -> Client {
+pub(crate) fn throttled(clients: Clients, qps: u32, burst: u32, mandate: Mandate) -> Client {
     let bucket = Bucket { tokens: burst.into(), at: Instant::now(), qps: qps.into(), burst: burst.into() };
     let throttle = Arc::new(Throttle { bucket: Mutex::new(bucket), slots: [24, 48, 16, 1].map(Semaphore::new) });
-    let namespace = inner.default_namespace().to_owned();
+    let namespace = clients.reader.default_namespace().to_owned();
     let service = tower::service_fn(move |request: Request<Body>| {
-        let (inner, throttle, mandate) = (inner.clone(), throttle.clone(), mandate.clone());
+        let (clients, throttle, mandate) = (clients.clone(), throttle.clone(), mandate.clone());
         async move {
             let lane = request.extensions().get::<Lane>().copied().unwrap_or_default();
             let _slot = throttle.slots[lane as usize].acquire().await?;
             throttle.wait(lane).await;
             match *request.method() {
-                Method::GET => send(&inner, request).await,
-                _ => mandate.guard(send(&inner, request)).await?,
+                Method::GET => send(&clients.reader, request).await,
+                _ => mandate.guard(send(&clients.writer, request)).await?,
             }
         }
     });

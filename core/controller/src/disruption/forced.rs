@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use joiner_model::{DisruptionReason, Plan, SignedDuration, Snapshot, Text, Timestamp};
 
-use super::{Key, by_name, claim_name, off_thread, removal, report};
+use super::{Key, by_name, claim_name, removal, report};
 use crate::objects::is_deleting;
-use crate::queue::Step;
+use crate::queue::{Step, off_thread};
 use crate::state::State;
 
 const SPACING: SignedDuration = SignedDuration::from_secs(1);
@@ -43,24 +43,15 @@ fn apply(state: &mut State, snapshot: &Snapshot, plan: &Plan) {
     for disruption in &plan.disruptions {
         doomed.extend(disruption.nodes.iter().filter_map(|node| Some((claim_name(&nodes, node)?, disruption.reason))));
     }
-    let mut review_at = plan.review_at.unwrap_or(Timestamp::MAX);
-    // To the planner a node in a move, or a claim that has lost its Node, is as good as gone; but it may linger.
-    let moving = snapshot.nodes.iter().filter(|node| node.leaving).filter_map(|node| node.claim.as_ref());
-    for (claim, expires) in moving.filter_map(|claim| Some((&claim.name, claim.expires?))) {
-        if state.now < expires {
-            review_at = review_at.min(expires);
-        } else if state.index.claim(claim).is_some_and(|claim| !is_deleting(&**claim)) {
-            doomed.insert(claim, DisruptionReason::Expired);
-        }
-    }
     // While its deletion was failing, a node may have recovered. One that is deleted may still need its deadline.
     let is_deleted = |claim: &Text| state.index.claim(claim).is_some_and(|claim| is_deleting(&**claim));
+    doomed.retain(|claim, reason| *reason == DisruptionReason::Unhealthy || !is_deleted(claim));
     state
         .disruption
         .removals
         .retain(|claim, why| why.is_voluntary() || doomed.contains_key(claim) || is_deleted(claim));
     doomed.into_iter().for_each(|(claim, reason)| removal::order(state, claim, reason));
     report::blocked_repairs(state, &plan.kept);
-    let forced = &mut state.disruption.forced;
+    let (forced, review_at) = (&mut state.disruption.forced, plan.review_at.unwrap_or(Timestamp::MAX));
     forced.due = forced.due.min(review_at.max(forced.last + SPACING));
 }

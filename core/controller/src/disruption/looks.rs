@@ -106,12 +106,15 @@ pub(super) fn first(state: &State, it: &Move, view: &View) -> Result<(), Trouble
 }
 
 fn exceeds_limits(it: &Move, view: &View, name: &Text) -> bool {
-    let stays = |node: &&Node| node.pool() == Some(name) && !node.leaving && !it.plan.nodes.contains(&node.name);
-    let old = view.snapshot.nodes.iter().map(|node| &**node).filter(stays).map(|node| &node.capacity);
+    let Some(pool) = view.snapshot.pools.iter().find(|pool| pool.name == *name) else { return false };
+    // A static pool's limit also counts the nodes on their way out.
+    let counts = |node: &&Node| {
+        node.pool() == Some(name) && (pool.replicas.is_some() || !(node.leaving || it.plan.nodes.contains(&node.name)))
+    };
+    let old = view.snapshot.nodes.iter().map(|node| &**node).filter(counts).map(|node| &node.capacity);
     let new = it.plan.replacements.iter().filter(|claim| claim.pool == *name);
     let capacities: Vec<_> = old.chain(new.map(|claim: &NewClaim| &claim.largest_capacity)).collect();
-    let mut limits = view.snapshot.pools.iter().filter(|pool| pool.name == *name).flat_map(|pool| &pool.limits);
-    limits.any(|(resource, limit)| {
+    pool.limits.iter().any(|(resource, limit)| {
         let amounts = capacities.iter().map(|it| if &**resource == keys::NODES { 1 } else { it.get(resource) });
         amounts.fold(0, i64::saturating_add) > *limit
     })

@@ -28,7 +28,7 @@ pub(crate) use report::{is_consolidation, label, scrape};
 use search::Urgency;
 
 use crate::objects::{name_of, pool_of};
-use crate::queue::{self, Failure, Step};
+use crate::queue::{self, Step};
 use crate::state::State;
 
 #[derive(Default)]
@@ -165,11 +165,6 @@ fn wake_claims(state: &mut State, is_of_pool: impl Fn(&str) -> bool) {
     for claim in state.index.claims().filter(|claim| is_of_pool(pool_of(claim))) {
         state.queue.wake(queue::Key::Claim(name_of(&**claim).into()));
     }
-}
-
-/// Runs the planner where it holds up neither the driver nor provisioning.
-pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Other(format!("planning failed: {error}")))
 }
 
 /// A snapshot's nodes, by name.

@@ -190,7 +190,7 @@ pub(super) fn remaining<'s>(state: &'s State, it: &Move) -> Vec<&'s Arc<NodeClai
 fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled: bool) -> Result<Phase, Trouble> {
     let (now, remaining) = (state.now, remaining(state, it));
     it.order.review(state);
-    // Requests queue, so every limit grows with the nodes that are being moved.
+    // Requests queue, so the time allowed depends on how many nodes are being moved.
     let queueing = PER_NODE * i32::try_from(state.disruption.moves.by_claim.len()).unwrap_or(i32::MAX);
     match it.phase {
         Phase::Marking | Phase::FirstLook => {

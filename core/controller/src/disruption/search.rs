@@ -7,9 +7,9 @@ use std::time::Instant;
 use joiner_model::{Disruption, DisruptionReason, Plan, SignedDuration, Snapshot, Stay, Timestamp};
 
 use super::moves::{self, Basis};
-use super::{Key, by_name, off_thread, report};
+use super::{Key, by_name, report};
 use crate::metrics::karpenter::SOLVE_TIME;
-use crate::queue::Step;
+use crate::queue::{Step, off_thread};
 use crate::state::State;
 
 /// Changes come in bursts.

@@ -7,8 +7,6 @@ use joiner_model::{
     keys,
 };
 use joiner_state::{Kind, ProvisioningRequest as Request, RequestStage};
-use kube::Resource;
-use serde_json::json;
 
 use super::{Record, sets};
 use crate::client::Call;
@@ -128,10 +126,8 @@ pub(crate) fn reconcile(state: &State, key: &joiner_state::Key) -> Step {
         }
     };
     let Some(patch) = diff(&old.status, &new.status) else { return Step::At(until) };
-    let path = format!("{}/{}/status", Request::url_path(&(), Some(&key.namespace)), key.name);
-    let patch = json!({"metadata": {"resourceVersion": old.metadata.resource_version}, "status": patch});
-    let link = state.link.clone();
-    Step::run(async move { link.index(Kind::ProvisioningRequest, Call::merge_patch(path, &patch)).await.map(drop) })
+    let (link, call) = (state.link.clone(), Call::patch_status(&new, patch));
+    Step::run(async move { link.index(Kind::ProvisioningRequest, call).await.map(drop) })
 }
 
 fn answer_open(request: &mut Request, answer: Option<&Answer>, deadline: Timestamp, now: Timestamp) {

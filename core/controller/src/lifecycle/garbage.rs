@@ -11,7 +11,7 @@ use joiner_state::NodeRecord;
 
 use super::discard;
 use crate::link::Link;
-use crate::objects::{FINALIZER, is_deleting, name_of, provider_id, true_since};
+use crate::objects::{has_finalizer, is_deleting, name_of, provider_id, true_since};
 use crate::queue::{Failure, Step};
 use crate::state::State;
 
@@ -87,9 +87,8 @@ fn sort_out(
 
 async fn remove(link: &Link, instance: &Instance, node: Option<Arc<NodeRecord>>) -> Result<(), Failure> {
     tracing::warn!("provider-id" = instance.provider_id, "removing a machine that no nodeclaim owns");
-    let is_drainable = |node: &NodeRecord| node.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
     // One that may run pods is drained first, and the next collection finds its machine again.
-    if !node.as_deref().is_some_and(is_drainable) {
+    if !node.as_ref().is_some_and(|node| has_finalizer(&node.finalizers)) {
         link.cloud.delete(&instance.provider_id).await?;
     }
     match node {

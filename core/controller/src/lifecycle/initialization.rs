@@ -17,6 +17,11 @@ use crate::state::State;
 pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
     let old_node = state.index.node_of(claim).filter(|node| node.deleted.is_none()).cloned();
     let Some(old_node) = old_node else {
+        // Its machine may have been kept on purpose, so it is left to its expiry.
+        if state.index.node_of(claim).is_none() {
+            let message = "its Node is gone; if its machine still runs, delete the NodeClaim to terminate it";
+            state.events.publish(&**claim, reasons::INCONSISTENT, message);
+        }
         if claim.is_true(INITIALIZED) {
             return Step::Rest;
         }

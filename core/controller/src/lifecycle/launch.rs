@@ -50,7 +50,7 @@ fn catalog(state: &mut State, claim: &NodeClaim) -> Option<Arc<Catalog>> {
     if !is_of_class || state.index.overlays().next().is_none() {
         return Some(plain);
     }
-    state.snapshot();
+    state.refresh();
     let mut overlaid = state.index.catalog_of(pool).clone();
     // The pool's catalogue counts a reserved slot as taken by this very claim.
     for (at, instance_type) in plain.types.iter().enumerate() {

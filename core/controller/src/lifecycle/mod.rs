@@ -16,7 +16,7 @@ use joiner_state::{Change, Kind, NodeRecord};
 use kube::ResourceExt;
 
 use crate::link::Link;
-use crate::objects::{FINALIZER, created, is_deleting, label, name_of, true_since};
+use crate::objects::{FINALIZER, created, has_finalizer, is_deleting, label, name_of, true_since};
 use crate::pools::{self, Outcome};
 use crate::queue::{Failure, Key, Step};
 use crate::state::State;
@@ -88,7 +88,7 @@ pub(crate) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
 
 /// Gives a claim that a user or an older controller made what ours are born with.
 fn adopt(state: &State, claim: &Arc<NodeClaim>) -> Step {
-    let has_finalizer = claim.finalizers().iter().any(|finalizer| finalizer == FINALIZER);
+    let has_finalizer = has_finalizer(claim.finalizers());
     let class = &claim.spec.node_class_ref.name;
     // A name can be too long for a label.
     let lacks_label = class.len() <= 63 && label(&**claim, &state.class_label).is_empty();

@@ -10,7 +10,9 @@ use kube::ResourceExt;
 
 use super::{initialization, write};
 use crate::events::reasons;
-use crate::objects::{FINALIZER, has_taint, is_registered, name_of, node_label, owner_reference, provider_id, uid_of};
+use crate::objects::{
+    FINALIZER, has_finalizer, has_taint, is_registered, name_of, node_label, owner_reference, provider_id, uid_of,
+};
 use crate::queue::Step;
 use crate::state::State;
 use crate::steering;
@@ -60,7 +62,7 @@ fn copy_to_node(claim: &NodeClaim, node: &mut NodeRecord) {
     node.labels.extend(claim.labels().iter().map(texts));
     node.labels.insert(keys::REGISTERED.into(), "true".into());
     node.annotations.extend(claim.annotations().iter().filter(|(key, _)| *key != crate::gangs::ANNOTATION).map(texts));
-    if !node.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+    if !has_finalizer(&node.finalizers) {
         node.finalizers.push(FINALIZER.into());
     }
     // A Node that outlived its machine may still name the claim before.

@@ -19,7 +19,7 @@ const LONGEST_PAUSE_MS: i64 = 30 * 60_000;
 pub(crate) enum Outcome {
     Registered,
     Initialized,
-    /// The cloud turned it down, and named no offering to avoid.
+    /// The API server turned it down, or the cloud did and named no offering to avoid.
     Refused(String),
     /// It did not launch or register in time.
     TimedOut {

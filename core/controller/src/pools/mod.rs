@@ -90,7 +90,7 @@ pub(crate) fn survey(state: &mut State) -> Step {
     if !state.classes.are_described() {
         return Step::Rest;
     }
-    state.snapshot();
+    state.refresh();
     let names = state.index.pools().map(|pool| name_of(&**pool));
     let usage: HashMap<Text, _> = names.map(|name| (name.into(), state.index.usage(name))).collect();
     for (name, _) in usage.iter().filter(|(name, usage)| state.pools.usage(name) != Some(usage)) {
@@ -156,7 +156,7 @@ pub(crate) fn reconcile(state: &mut State, name: &Text) -> Step {
 
 fn set_conditions(state: &State, pool: &mut NodePool) {
     let (settings, now) = (state.index.settings(), state.now);
-    let violations = pool.validate(state.link.cloud.provider.label_domain(), |key| settings.well_known.contains(key));
+    let violations = settings.validate(pool);
     if violations.is_empty() {
         pool.set_true(VALIDATION_SUCCEEDED, now);
     } else {

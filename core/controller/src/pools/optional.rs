@@ -5,7 +5,7 @@ use joiner_crds::{CapacityBufferStatus, ConditionStatus, Conditioned, PodTemplat
 use joiner_model::{Plan, Snapshot, Text};
 use joiner_state::Kind;
 use kube::Resource;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::client::Call;
 use crate::link::diff;
@@ -96,15 +96,11 @@ pub(crate) fn reconcile_buffer(state: &mut State, namespace: &Text, name: &Text)
 
 fn write_status<K: Resource<DynamicType = ()>>(state: &State, kind: Kind, object: &K, patch: Option<Value>) -> Step {
     let Some(patch) = patch else { return Step::Rest };
-    let meta = object.meta();
-    let path = format!("{}/{}/status", K::url_path(&(), meta.namespace.as_deref()), name_of(object));
-    let call =
-        Call::merge_patch(path, &json!({"metadata": {"resourceVersion": meta.resource_version}, "status": patch}));
-    let link = state.link.clone();
+    let (link, call) = (state.link.clone(), Call::patch_status(object, patch));
     Step::run(async move {
         link.index(kind, call).await?;
         // The index lists these kinds as of its last snapshot.
-        link.tell(|state| drop(state.snapshot())).await;
+        link.tell(State::refresh).await;
         Ok(())
     })
 }

@@ -15,7 +15,7 @@ use joiner_state::{Change, Kind};
 use crate::events::reasons;
 use crate::metrics::karpenter::{QUEUE_DEPTH, SOLVE_TIME, UNSCHEDULABLE};
 use crate::objects::{is_deleting, name_of};
-use crate::queue::{Failure, Key, Step};
+use crate::queue::{Key, Step, off_thread};
 use crate::state::State;
 use crate::{gangs, pools, steering};
 
@@ -139,14 +139,14 @@ pub(crate) fn reconcile(state: &mut State) -> Step {
     let (link, epoch) = (state.link.clone(), state.provisioning.epoch);
     Step::run(async move {
         QUEUE_DEPTH.set(&OUR_ROUND, waiting as f64);
-        let solve = tokio::task::spawn_blocking(move || {
+        let solve = off_thread(move || {
             let started = Instant::now();
             let plan = joiner_planner::provision(&snapshot, &inputs);
             (started.elapsed().as_secs_f64(), snapshot, plan)
         });
         let solved = solve.await;
         QUEUE_DEPTH.set(&OUR_ROUND, 0.0);
-        let (seconds, snapshot, plan) = solved.map_err(|error| Failure::Other(format!("planning failed: {error}")))?;
+        let (seconds, snapshot, plan) = solved?;
         SOLVE_TIME.observe(&OURS, seconds);
         link.tell(move |state| {
             if !plan.claims.is_empty() && (state.provisioning.epoch != epoch || !state.may_act()) {

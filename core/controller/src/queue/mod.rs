@@ -56,6 +56,11 @@ pub(crate) enum Failure {
     Other(String),
 }
 
+/// Runs the planner where it holds up neither the driver nor another plan.
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Failure::Other(format!("planning failed: {error}")))
+}
+
 impl Failure {
     /// The object changed or went while we decided. The watch will say how.
     pub(crate) fn is_stale_read(&self) -> bool {

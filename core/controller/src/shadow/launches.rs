@@ -10,10 +10,9 @@ use joiner_model::{Inputs, NewClaim, Node, Price, SignedDuration, Snapshot, Text
 use joiner_state::Change;
 
 use super::{Key, POLL, instance_type, tally};
-use crate::disruption::off_thread;
 use crate::metrics::own::{SHADOW_LAUNCH_COST, SHADOW_LAUNCHES};
 use crate::objects::name_of;
-use crate::queue::{self, Step};
+use crate::queue::{self, Step, off_thread};
 use crate::state::State;
 
 /// How long after its batch has closed Karpenter is given to create a claim.

@@ -85,7 +85,7 @@ mod tests {
     use kube::client::Body;
     use serde_json::json;
 
-    use crate::client::{Api, Call, throttled};
+    use crate::client::{Api, Call, Clients, throttled};
     use crate::cloud::Cloud;
     use crate::lease::Mandate;
     use crate::rig::Silent;
@@ -93,7 +93,8 @@ mod tests {
     #[tokio::test]
     async fn with_no_mandate_only_reads_reach_the_api_server_or_the_cloud() {
         let agreeable = tower::service_fn(async |_| Ok::<_, tower::BoxError>(http::Response::new(Body::empty())));
-        let api = Api(throttled(kube::Client::new(agreeable, "default"), 100, 100, Mandate::Never));
+        let client = kube::Client::new(agreeable, "default");
+        let api = Api(throttled(Clients { reader: client.clone(), writer: client }, 100, 100, Mandate::Never));
         assert!(api.send(Call::get("/")).await.is_ok());
         for call in [Call::post("/", &()), Call::merge_patch("/", &json!({})), Call::delete("/", "uid", None)] {
             assert_eq!(api.send(call).await.unwrap_err().message, "a dry run writes nothing");

@@ -12,11 +12,11 @@ use joiner_crds::condition::DRIFTED;
 use joiner_model::{Drift, Plan, Price, Role, SignedDuration, Snapshot, Text, Timestamp};
 
 use super::{instance_type, tally};
-use crate::disruption::{self, is_consolidation, off_thread};
+use crate::disruption::{self, is_consolidation};
 use crate::metrics::Scrape;
 use crate::metrics::own::{SHADOW_DISRUPTED, SHADOW_DRIFTED, SHADOW_SAVINGS, SHADOW_UNSCHEDULABLE};
 use crate::objects::pool_of;
-use crate::queue::Step;
+use crate::queue::{Step, off_thread};
 use crate::state::State;
 
 const PERIOD: SignedDuration = SignedDuration::from_secs(10);

@@ -6,9 +6,9 @@ use joiner_crds::NodeClaim;
 use joiner_model::Timestamp;
 use kube::ResourceExt;
 
-use super::{has_finalizer, machine};
+use super::machine;
 use crate::link::Link;
-use crate::objects::{FINALIZER, annotation, name_of, provider_id};
+use crate::objects::{FINALIZER, annotation, has_finalizer, is_registered, name_of, provider_id};
 use crate::queue::{Failure, Step};
 use crate::state::State;
 
@@ -49,9 +49,15 @@ pub(crate) fn reconcile_claim(state: &mut State, claim: &Arc<NodeClaim>) -> Step
     let Some(id) = provider_id(claim) else {
         return Step::run(async move { release_unlaunched(&link, &old).await });
     };
-    // A node gets the finalizer as it registers. One without it has had no pod but those that tolerate everything.
+    // A node gets the finalizer as it registers. Until then it has no pod but those that tolerate everything.
     let (registered, bare): (Vec<_>, Vec<_>) =
         state.index.nodes_with_provider_id(id).cloned().partition(|node| has_finalizer(&node.finalizers));
+    // Somebody has taken the finalizer off, and without it there would be no drain.
+    if let Some(old) = bare.iter().find(|node| is_registered(node) && node.deleted.is_none()).cloned() {
+        let mut new = (*old).clone();
+        new.finalizers.push(FINALIZER.into());
+        return Step::run(async move { link.update_node(&old, &new).await });
+    }
     if let Some(node) = registered.iter().find(|node| node.deleted.is_none()).cloned() {
         return Step::run(async move { link.delete_node(&node).await });
     }
@@ -96,6 +102,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::rig::Rig;
+
+    #[tokio::test]
+    async fn a_registered_node_gets_its_finalizer_back_before_anything_is_deleted() {
+        for (is_registered, writes) in [("true", &["PATCH /api/v1/nodes/bare"][..]), ("false", &[])] {
+            let mut rig = Rig::new();
+            rig.claim("going", &["Launched", "Registered"], json!({"metadata": {"deletionTimestamp": rig.state.now}}));
+            let labels = json!({"karpenter.sh/registered": is_registered});
+            rig.apply("v1", "Node", "bare", json!({"metadata": {"labels": labels}, "spec": {"providerID": "going"}}));
+            let claim = rig.state.index.claim("going").unwrap().clone();
+            let step = reconcile_claim(&mut rig.state, &claim);
+            assert_eq!(rig.first_writes(step).await, writes);
+        }
+    }
 
     #[test]
     fn an_annotated_deadline_wins_unless_it_is_no_time() {

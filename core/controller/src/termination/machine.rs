@@ -21,7 +21,7 @@ pub(super) struct Teardown {
     /// The cloud's last answer to a request to delete it.
     answer: Option<Deletion>,
     next_request: Timestamp,
-    /// The cloud could not find it. That ends a drain, but it is still asked to delete it: lookups can lag.
+    /// The cloud could not find it. That ends the drain of a node that is not Ready. The cloud is still asked to delete it.
     is_missing: bool,
     next_probe: Timestamp,
 }

@@ -21,7 +21,7 @@ use joiner_state::Change;
 pub(crate) use node::reconcile_node;
 pub(crate) use volumes::watch;
 
-use crate::objects::{FINALIZER, provider_id};
+use crate::objects::provider_id;
 use crate::queue::{self, Step};
 use crate::state::State;
 
@@ -104,8 +104,4 @@ fn wake_if_deleted(state: &mut State, node: &Text) {
     if state.index.node(node).is_some_and(|node| node.deleted.is_some()) {
         state.queue.wake(queue::Key::Node(node.clone()));
     }
-}
-
-fn has_finalizer(finalizers: &[String]) -> bool {
-    finalizers.iter().any(|finalizer| finalizer == FINALIZER)
 }

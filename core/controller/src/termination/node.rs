@@ -8,10 +8,10 @@ use joiner_model::{SignedDuration, Timestamp, keys};
 use joiner_state::{NodeRecord, PodRecord, Transition};
 
 use super::drain::{self, Drain};
-use super::{Key, census, deadline, eviction, has_finalizer, machine, volumes};
+use super::{Key, census, deadline, eviction, machine, volumes};
 use crate::disruption;
 use crate::events::reasons;
-use crate::objects::{FINALIZER, has_taint, is_deleting, name_of, node_label, set_taint};
+use crate::objects::{FINALIZER, has_finalizer, has_taint, is_deleting, name_of, node_label, set_taint};
 use crate::queue::Step;
 use crate::state::State;
 

@@ -155,7 +155,7 @@ impl<'a> Way<'a> {
     }
 
     /// It has no choice among its devices, and leaves them open to others.
-    pub(super) fn takes_fixed_shares(&self) -> bool {
+    fn takes_fixed_shares(&self) -> bool {
         self.candidates.len() == self.count
             && self.candidates.iter().all(|it| it.device.shareable && it.device.consumes.is_empty())
     }

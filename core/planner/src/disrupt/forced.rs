@@ -12,8 +12,12 @@ use crate::provision::hourly_cost;
 const MOST_UNHEALTHY_PERCENT: u32 = 20;
 
 pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
+    plan_for(snapshot, inputs, |node| !node.leaving)
+}
+
+pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(&Node) -> bool) -> Plan {
     let mut plan = Plan { hourly_cost: hourly_cost(snapshot), ..Plan::default() };
-    let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).filter(|node| !node.leaving).collect();
+    let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).filter(|node| is_judged(node)).collect();
     nodes.sort_by_key(|node| &node.name);
     let health = health(snapshot);
     let mut staying = BTreeMap::<&Text, Vec<&Node>>::new();
@@ -30,7 +34,9 @@ pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
                 if !due.is_empty() {
                     plan.kept.push(Kept { node: node.name.clone(), reason: Stay::RepairBlocked { unhealthy, total } });
                 }
-                node.pool().into_iter().for_each(|pool| staying.entry(pool).or_default().push(node));
+                if let Some(pool) = node.pool().filter(|_| !node.leaving) {
+                    staying.entry(pool).or_default().push(node);
+                }
             }
         }
     }
@@ -47,7 +53,7 @@ pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
 }
 
 fn delete(plan: &mut Plan, node: &Node, reason: DisruptionReason) {
-    let saving = node.price.unwrap_or_default();
+    let saving = node.price.filter(|_| !node.leaving).unwrap_or_default();
     plan.hourly_cost.after = plan.hourly_cost.after - saving;
     let nodes = vec![node.name.clone()];
     plan.disruptions.push(Disruption {
@@ -67,8 +73,8 @@ fn deadlines(
 ) -> impl Iterator<Item = (DisruptionReason, Timestamp)> + use<> {
     let repair = claim.unhealthy.as_ref().filter(|_| inputs.node_repair).map(|unhealthy| unhealthy.repair_at);
     // A node that runs workloads is of use, whatever its conditions say.
-    let is_useless =
-        node.stage == Stage::Registered && !node.do_not_disrupt && !node.pods.iter().any(|pod| pod.is_reschedulable());
+    let is_useless = node.stage == Stage::Registered
+        && !(node.leaving || node.do_not_disrupt || node.pods.iter().any(|pod| pod.is_reschedulable()));
     let give_up =
         claim.registered.filter(|_| is_useless).and_then(|at| at.checked_add(inputs.initialization_timeout).ok());
     [

@@ -69,7 +69,7 @@ impl Board<'_, '_> {
     }
 
     /// Whether a pod with affinity to its own kind is the first of them, and so may go anywhere.
-    pub(super) fn may_start(&self, rule: &Rule) -> bool {
+    fn may_start(&self, rule: &Rule) -> bool {
         let is_unused =
             |&peer: &CounterId| self.counts[peer].total == 0 && self.problem.market.daemon_cells(peer).is_none();
         rule.own && matches!(&rule.kind, RuleKind::Join { peers } if peers.iter().all(is_unused))

@@ -97,7 +97,7 @@ impl Board<'_, '_> {
     }
 
     /// The hosts whose labels and taints suit a class.
-    pub(crate) fn hosts_of(&self, class: ClassId) -> FixedBitSet {
+    fn hosts_of(&self, class: ClassId) -> FixedBitSet {
         let mut hosts = FixedBitSet::with_capacity(self.problem.hosts.len());
         self.barest(class).for_each(|attempt| hosts.union_with(self.problem.hosts_for(attempt.fit)));
         hosts

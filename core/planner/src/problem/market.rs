@@ -290,12 +290,7 @@ impl<'r> Meeting<'r> {
     }
 }
 
-pub(crate) fn label_of<'a, 's: 'a>(
-    offers: &Offers<'s>,
-    template: &'a Template,
-    offer: usize,
-    key: &str,
-) -> Option<&'a str> {
+fn label_of<'a, 's: 'a>(offers: &Offers<'s>, template: &'a Template, offer: usize, key: &str) -> Option<&'a str> {
     match offers.column(key) {
         Some(column) => column.value(offer).map(|value| &**value),
         None => template.label(key),
