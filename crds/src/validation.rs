@@ -114,8 +114,8 @@ impl Check<'_> {
             for (index, taint) in taints.iter().flatten().enumerate() {
                 let path = format!("spec.template.spec.{field}[{index}]");
                 self.report(&format!("{path}.key"), qualified_name_fault(&taint.key));
-                let value = taint.value.as_deref().filter(|value| !value.is_empty());
-                self.report(&format!("{path}.value"), value.and_then(qualified_name_fault));
+                // The CRD lets a slash through, and the API server would refuse the Node.
+                self.report(&format!("{path}.value"), taint.value.as_deref().and_then(label_value_fault));
                 let repeated = !seen.insert((&taint.key, &taint.effect));
                 self.report(&path, repeated.then_some("an earlier taint has the same key and effect; remove one"));
             }

@@ -1,9 +1,12 @@
 //! What the controller needs of a cloud.
 //!
-//! The controller watches the provider's node classes and owns every NodeClaim and Node. A [`Provider`] only says
-//! what is for sale, and launches, finds and deletes machines. Each call has a deadline, and any may be repeated
-//! after a crash. A standby calls only [`Provider::warm`]. Shadow mode adds [`Provider::catalog`], [`Provider::drift`]
-//! and [`Provider::refresh`], so those four must change nothing.
+//! The controller watches the provider's node classes and owns every NodeClaim and Node. A [`Provider`] says what is
+//! for sale, and launches, finds and deletes machines. Its way back is `joiner_controller::Host`, through which it
+//! reads claims and pools, publishes events and reports interruptions.
+//!
+//! Each call has a deadline, and any may be repeated after a crash. A standby calls only [`Provider::warm`].
+//! Shadow mode adds [`Provider::catalog`], [`Provider::drift`] and [`Provider::refresh`], so those four must change
+//! nothing.
 
 mod error;
 mod instance;

@@ -58,6 +58,14 @@ fn a_capacity_type_needs_enough_values_that_exist() {
 }
 
 #[test]
+fn a_taints_value_must_be_one_that_a_node_can_have() {
+    let taint = |(key, value)| json!({"key": key, "value": value, "effect": "NoSchedule"});
+    let taints = [("a", ""), ("b", "x_1.y-2"), ("c", "example.com/x")].map(taint);
+    let template = json!({"spec": {"requirements": [], "taints": taints, "startupTaints": [taint(("d", "x/y"))]}});
+    assert_eq!(faults(template), ["spec.taints[2].value", "spec.startupTaints[0].value"]);
+}
+
+#[test]
 fn finds_what_the_crd_lets_through() {
     let taint = |key: &str, effect| json!({"key": key, "effect": effect});
     let template = json!({"spec": {

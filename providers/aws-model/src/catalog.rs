@@ -181,7 +181,7 @@ impl<'a> Shop<'a> {
         let own = [
             (standard::CAPACITY_TYPE, standard::RESERVED),
             (keys::RESERVATION_ID, &reserved.id),
-            (keys::RESERVATION_TYPE, if reserved.is_block { "capacity-block" } else { "default" }),
+            (keys::RESERVATION_TYPE, if reserved.is_block { keys::CAPACITY_BLOCK } else { "default" }),
             (keys::RESERVATION_INTERRUPTIBLE, if reserved.is_interruptible { "true" } else { "false" }),
         ];
         let remaining = self.situation.reservation_slots.get(&reserved.id).copied().unwrap_or(0);

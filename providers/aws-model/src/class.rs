@@ -107,7 +107,7 @@ impl Reserved {
 
 /// A tag of the class's that would confuse who owns an instance. A CRD of an older release may have let it in.
 pub fn refused_tag(spec: &EC2NodeClassSpec) -> Option<&str> {
-    let own = ["", "eks:eks-cluster-name", joiner_model::keys::NODE_POOL, "karpenter.sh/nodeclaim", keys::NODE_CLASS];
+    let own = ["", keys::CLUSTER_TAG, joiner_model::keys::NODE_POOL, keys::CLAIM_TAG, keys::NODE_CLASS];
     let mut tags = spec.tags.iter().flatten().map(|(key, _)| key.as_str());
-    tags.find(|key| own.contains(key) || key.starts_with("kubernetes.io/cluster"))
+    tags.find(|key| own.contains(key) || key.starts_with(keys::OWNER_TAG_PREFIX))
 }

@@ -1,4 +1,4 @@
-//! The names of the provider's labels, annotations and resources that decisions depend on.
+//! The names of the provider's labels, annotations, tags and resources that decisions depend on.
 
 /// A label and a tag: the name of the node's class.
 pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
@@ -17,6 +17,13 @@ pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservat
 pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
 pub const PLACEMENT_GROUP_PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 
+pub const CLUSTER_TAG: &str = "eks:eks-cluster-name";
+pub const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";
+/// A slash and the cluster's name follow.
+pub const OWNER_TAG_PREFIX: &str = "kubernetes.io/cluster";
+
+/// A value of [`RESERVATION_TYPE`].
+pub const CAPACITY_BLOCK: &str = "capacity-block";
 /// A value of [`TENANCY`].
 pub const DEDICATED: &str = "dedicated";
 

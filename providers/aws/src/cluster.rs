@@ -61,7 +61,7 @@ fn lacks(fact: &str) -> CloudError {
 impl Cluster {
     pub(crate) async fn new(aws: &Clients, kube: kube::Client, settings: &Settings) -> Result<Self, String> {
         let eks = Eks { client: aws.eks.clone(), name: settings.cluster_name.clone(), first: OnceCell::new() };
-        let ca_bundle = match settings.cluster_ca_bundle.clone().filter(|it| !it.is_empty()) {
+        let ca_bundle = match settings.cluster_ca_bundle.as_deref().and_then(on_one_line) {
             Some(given) => given,
             None => match trusted_ca().await {
                 Some(trusted) => trusted,
@@ -135,6 +135,11 @@ impl Cluster {
     }
 }
 
+/// `base64` wraps its output. The bundle is part of each class's hash, so other line breaks would replace every node.
+fn on_one_line(base64: &str) -> Option<String> {
+    Some(base64.split_whitespace().collect::<String>()).filter(|it| !it.is_empty())
+}
+
 async fn trusted_ca() -> Option<String> {
     let config = kube::Config::infer().await.ok()?;
     let pem = match (config.root_cert, config.root_cert_file) {
@@ -151,4 +156,15 @@ fn pem(certificates: &[Vec<u8>]) -> String {
         format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
     };
     certificates.iter().map(block).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whitespace_is_no_part_of_a_given_bundle() {
+        assert_eq!(on_one_line(" Q0E+\r\nQ0E=\n").as_deref(), Some("Q0E+Q0E="));
+        assert_eq!(on_one_line("\n"), None);
+    }
 }

@@ -12,7 +12,7 @@ use joiner_crds::{EC2NodeClass, NodeClaim};
 use joiner_model::{Catalog, Text};
 use kube::api::ApiResource;
 
-use crate::api::{self, Clients, filter};
+use crate::api::{self, Clients, WritePermit, filter};
 use crate::cluster::Cluster;
 use crate::context::Context;
 use crate::instances::{Described, place_in, place_of, upkeep};
@@ -32,7 +32,8 @@ impl Aws {
         if settings.cluster_name.is_empty() {
             return Err("the cluster's name is empty; set --cluster-name or CLUSTER_NAME".into());
         }
-        let aws = Clients::connect().await?;
+        let leader = host.clone();
+        let aws = Clients::connect(WritePermit::new(move || leader.may_write())).await?;
         let probe = aws.ec2.describe_instance_types().filters(filter("instance-type", ["m5.large"])).max_results(5);
         if let Some(error) =
             api::call("DescribeInstanceTypes", probe.send()).await.err().filter(|it| !it.is_throttled())
@@ -87,6 +88,7 @@ impl Provider for Aws {
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
         let Some((zone, id)) = place_of(claim) else { return launch::find(&self.0, claim).await };
         self.0.shifts.check(zone)?;
+        self.0.instances.inherit_launches(&self.0.host).await;
         Ok(self.0.instances.get((zone, id)).await?.as_ref().map(Described::listed))
     }
 
@@ -101,6 +103,7 @@ impl Provider for Aws {
     async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
         let Some((zone, id)) = place_in(provider_id) else { return Ok(Deletion::Gone) };
         self.0.shifts.check(zone)?;
+        self.0.instances.inherit_launches(&self.0.host).await;
         self.0.instances.terminate((zone, id)).await
     }
 
@@ -126,6 +129,7 @@ impl Provider for Aws {
         tokio::join!(
             class::control(self.0.clone()),
             interruption::run(context),
+            context.attempts.keep_forgetting(),
             every(context, Duration::from_secs(5), "TaggingFailed", "tag instances", || upkeep::tag(context)),
             every(context, minute, "ReservationCheckFailed", "check reserved instances", || upkeep::check_reserved(
                 context

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
+use joiner_aws_model::keys::OWNER_TAG_PREFIX;
+pub(crate) use joiner_aws_model::keys::{CLAIM_TAG as CLAIM, CLUSTER_TAG as CLUSTER, NODE_CLASS as CLASS};
 use joiner_aws_model::refused_tag;
 use joiner_crds::EC2NodeClass;
 use joiner_model::keys;
@@ -10,9 +12,6 @@ use kube::ResourceExt;
 
 use crate::api::filter;
 
-pub(crate) const CLUSTER: &str = "eks:eks-cluster-name";
-pub(crate) const CLASS: &str = joiner_aws_model::keys::NODE_CLASS;
-pub(crate) const CLAIM: &str = "karpenter.sh/nodeclaim";
 pub(crate) const NAME: &str = "Name";
 /// Of EC2's 50, a launch takes those of [`enforced`] and [`CLAIM`].
 const MOST_OF_CLASS: usize = 45;
@@ -22,7 +21,7 @@ const LONGEST_VALUE: usize = 256;
 pub(crate) type Tags = BTreeMap<String, String>;
 
 pub(crate) fn owner_key(cluster: &str) -> String {
-    format!("kubernetes.io/cluster/{cluster}")
+    format!("{OWNER_TAG_PREFIX}/{cluster}")
 }
 
 /// The class's own, overridden by those that every resource of ours has and by `more`.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use joiner_cloud::CloudError;
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::context::Context;
 
@@ -18,15 +19,15 @@ pub(crate) async fn every<F>(
 {
     let mut failures = 0;
     loop {
-        failures = match work().await {
-            Ok(()) => 0,
-            Err(error) => {
-                tracing::error!(%error, "cannot {what}");
-                context.warn_pools(reason, format!("cannot {what}: {error}")).await;
-                failures + 1
-            }
-        };
-        tokio::time::sleep(pause(period, failures)).await;
+        let outcome = work().await;
+        failures = if outcome.is_ok() { 0 } else { failures + 1 };
+        let next = Instant::now() + pause(period, failures);
+        if let Err(error) = outcome {
+            tracing::error!(%error, "cannot {what}");
+            // The event waits until this process leads, and the retry must not.
+            _ = timeout_at(next, context.warn_pools(reason, format!("cannot {what}: {error}"))).await;
+        }
+        sleep_until(next).await;
     }
 }
 

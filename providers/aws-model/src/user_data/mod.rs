@@ -23,7 +23,7 @@ const MOST_BYTES: usize = 16_384;
 pub struct Cluster {
     pub name: String,
     pub endpoint: String,
-    /// In base64.
+    /// In base64, on one line.
     pub ca_bundle: String,
     /// Only AL2023 needs it.
     pub service_cidr: Option<String>,
@@ -104,8 +104,13 @@ impl Join {
             }
         }
 
-        let cluster = Cluster { ca_bundle: cluster.ca_bundle.split_whitespace().collect(), ..cluster.clone() };
-        let join = Self { cluster, labels, taints, kubelet, raid0: class.spec.instance_store_policy.is_some() };
+        let join = Self {
+            cluster: cluster.clone(),
+            labels,
+            taints,
+            kubelet,
+            raid0: class.spec.instance_store_policy.is_some(),
+        };
         join.check().map(|()| join)
     }
 
@@ -121,7 +126,7 @@ impl Join {
         }
         for taint in &self.taints {
             check("a taint's key", &taint.key, "-_./")?;
-            check("a taint's value", value_of(taint), "-_./")?;
+            check("a taint's value", value_of(taint), "-_.")?;
             check("a taint's effect", &taint.effect, "")?;
         }
         Ok(())

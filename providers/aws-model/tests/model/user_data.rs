@@ -15,7 +15,7 @@ pub(crate) fn cluster() -> Cluster {
     Cluster {
         name: "prod".to_owned(),
         endpoint: "https://api.example:443".to_owned(),
-        ca_bundle: "Q0E+\nQ0E=\n".to_owned(),
+        ca_bundle: "Q0E+Q0E=".to_owned(),
         service_cidr: Some("10.100.0.0/16".to_owned()),
         dns_ip: "10.100.0.10".parse().ok(),
     }
@@ -202,6 +202,14 @@ fn a_refusal_never_quotes_the_user_data() {
         let error = rendered(json!({"amiFamily": family, "userData": own})).unwrap_err().to_string();
         assert!(!error.contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn a_taint_that_would_keep_the_node_from_registering_is_refused() {
+    let mut node = node();
+    node.taints[0].value = Some("example.com/a".to_owned());
+    let error = render(&class(json!({"spec": {"amiFamily": "AL2023"}})), &cluster(), &node).unwrap_err();
+    assert!(error.to_string().ends_with("remove the '/'"), "{error}");
 }
 
 #[test]

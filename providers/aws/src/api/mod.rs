@@ -2,6 +2,7 @@
 
 mod batch;
 mod error;
+mod permit;
 pub(crate) mod rate;
 
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use aws_sdk_ec2::types::Filter;
 pub(crate) use batch::Batcher;
 pub(crate) use error::AwsError;
 use jiff::Timestamp;
+pub(crate) use permit::WritePermit;
 
 use crate::metrics::{REQUEST_DURATION, REQUESTS};
 
@@ -34,19 +36,23 @@ pub(crate) struct Clients {
 
 impl Clients {
     /// Takes the region, credentials and endpoints from wherever the SDK finds them.
-    pub(crate) async fn connect() -> Result<Self, &'static str> {
+    pub(crate) async fn connect(permit: WritePermit) -> Result<Self, &'static str> {
         let timeouts =
             TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_attempt_timeout(ATTEMPT_TIMEOUT);
         let name = AppName::new(concat!("joiner-", env!("CARGO_PKG_VERSION"))).expect("the name is our own");
         let config = aws_config::from_env().timeout_config(timeouts.build()).app_name(name).load().await;
         let region = config.region().ok_or("found no AWS region; set AWS_REGION")?.to_string();
         let pricing = aws_sdk_pricing::config::Builder::from(&config).region(Region::new(pricing_region(&region)));
+        // The services that we write to.
+        let ec2 = aws_sdk_ec2::config::Builder::from(&config).interceptor(permit.clone());
+        let iam = aws_sdk_iam::config::Builder::from(&config).interceptor(permit.clone());
+        let sqs = aws_sdk_sqs::config::Builder::from(&config).interceptor(permit);
         Ok(Self {
-            ec2: aws_sdk_ec2::Client::new(&config),
+            ec2: aws_sdk_ec2::Client::from_conf(ec2.build()),
             eks: aws_sdk_eks::Client::new(&config),
-            iam: aws_sdk_iam::Client::new(&config),
+            iam: aws_sdk_iam::Client::from_conf(iam.build()),
             pricing: aws_sdk_pricing::Client::from_conf(pricing.build()),
-            sqs: aws_sdk_sqs::Client::new(&config),
+            sqs: aws_sdk_sqs::Client::from_conf(sqs.build()),
             ssm: aws_sdk_ssm::Client::new(&config),
             zonal_shift: aws_sdk_arczonalshift::Client::new(&config),
             region,

@@ -28,7 +28,7 @@ use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
 pub(crate) use placement::PlacementGroups;
 pub(crate) use profiles::{ANNOTATION as PROFILE_ANNOTATION, Profiles, sweep as sweep_profiles};
-pub(crate) use reservations::{Reservations, is_live as is_reservation_live};
+pub(crate) use reservations::{ReservationKind, Reservations, is_live as is_reservation_live};
 use serde_json::{Value, json};
 use status::{Lookups, Trouble};
 

@@ -4,12 +4,12 @@
 //! and the old one goes once nothing names it. A cluster whose classes all have `instanceProfile` never calls IAM.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use aws_sdk_iam::types::{InstanceProfile, Tag};
-use joiner_cloud::CloudError;
-use joiner_crds::EC2NodeClass;
+use joiner_cloud::{CloudError, NodeClass};
+use joiner_crds::{EC2NodeClass, NodeClaim};
 use joiner_model::keys;
 use kube::ResourceExt;
 use moka::sync::Cache;
@@ -140,13 +140,21 @@ pub(super) async fn release(context: &Context, class: &EC2NodeClass) -> Result<(
         };
     profiles.extend(legacy.filter(is_ours));
     // Another class may have been given one of them as its `instanceProfile`.
-    let classes = super::list(context).await?;
-    for profile in profiles {
-        if classes.iter().all(|other| other.data["spec"]["instanceProfile"] != profile.instance_profile_name) {
-            delete(context, &profile).await?;
-        }
+    let mut others = super::list(context).await?;
+    others.retain(|other| other.uid() != class.uid());
+    let used = in_use(&others, &context.host.claims().await);
+    for profile in profiles.iter().filter(|profile| !used.contains(&profile.instance_profile_name)) {
+        delete(context, profile).await?;
     }
     Ok(())
+}
+
+/// The profiles that instances have, or may be launched with. A class's status may lag its spec, so both count.
+fn in_use(classes: &[NodeClass], claims: &[Arc<NodeClaim>]) -> BTreeSet<String> {
+    let of_classes =
+        classes.iter().flat_map(|class| ["spec", "status"].map(|it| class.data[it]["instanceProfile"].as_str()));
+    let of_claims = claims.iter().map(|claim| claim.annotations().get(ANNOTATION).map(String::as_str));
+    of_classes.chain(of_claims).flatten().map(Into::into).collect()
 }
 
 /// What Karpenter called a class's profile before profiles had paths. The number is FNV-1.
@@ -161,12 +169,8 @@ pub(crate) async fn sweep(context: &Context) -> Result<(), CloudError> {
         return Ok(());
     }
     let mut profiles = list(context, &cluster_path(context)).await?;
-    let classes = super::list(context).await?;
-    let claims = context.host.claims().await;
-    let of_classes = classes.iter().filter_map(|class| class.data["status"]["instanceProfile"].as_str());
-    let of_claims = claims.iter().filter_map(|claim| claim.annotations().get(ANNOTATION)).map(String::as_str);
-    let used: BTreeSet<_> = of_classes.chain(of_claims).collect();
-    profiles.retain(|profile| !used.contains(&*profile.instance_profile_name));
+    let used = in_use(&super::list(context).await?, &context.host.claims().await);
+    profiles.retain(|profile| !used.contains(&profile.instance_profile_name));
     let names = profiles.iter().map(|profile| &*profile.instance_profile_name);
     let overdue = overdue(&mut lock(&context.profiles.unused_since), names, Instant::now());
     for profile in profiles.iter().filter(|profile| overdue.contains(&profile.instance_profile_name)) {
@@ -186,7 +190,18 @@ fn overdue<'a>(
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn a_profile_is_in_use_while_a_spec_a_status_or_a_claim_names_it() {
+        let class = json!({"metadata": {}, "spec": {"instanceProfile": "next"}, "status": {"instanceProfile": "now"}});
+        let classes = [class, json!({"metadata": {}})].map(|it| serde_json::from_value(it).unwrap());
+        let mut claim = NodeClaim::default();
+        claim.annotations_mut().insert(ANNOTATION.into(), "earlier".into());
+        assert_eq!(Vec::from_iter(in_use(&classes, &[claim.into(), Arc::default()])), ["earlier", "next", "now"]);
+    }
 
     #[test]
     fn the_legacy_name_ends_in_fnv_1() {

@@ -6,10 +6,12 @@ use std::time::Duration;
 use aws_sdk_ec2::operation::describe_capacity_reservations::builders::DescribeCapacityReservationsFluentBuilder;
 use aws_sdk_ec2::types::{self, CapacityReservationState, CapacityReservationType};
 use jiff::{SignedDuration, Timestamp};
+use joiner_aws_model::keys::{CAPACITY_BLOCK, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE};
 use joiner_crds::EC2NodeClass;
 use joiner_crds::ec2::{CapacityReservation, ReservationState, ReservationType};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use moka::sync::Cache;
+use serde::Serialize;
 
 use super::selectors::filters;
 use crate::api::{self, AwsError, Clients, filter};
@@ -19,6 +21,25 @@ use crate::context::Context;
 const BLOCK_NOTICE: SignedDuration = SignedDuration::from_mins(40);
 /// Longer than a class's period, so that only a controller that keeps no status asks for counts of its own.
 const COUNT_LIFE: Duration = Duration::from_secs(90);
+
+/// In the order in which they are preferred at one price.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub(crate) enum ReservationKind {
+    Default,
+    Block,
+    Interruptible,
+}
+
+impl ReservationKind {
+    /// From the labels of an offering or a claim.
+    pub(crate) fn of<'a>(label: impl Fn(&str) -> &'a str) -> Self {
+        match (label(RESERVATION_TYPE), label(RESERVATION_INTERRUPTIBLE)) {
+            (_, "true") => Self::Interruptible,
+            (CAPACITY_BLOCK, _) => Self::Block,
+            _ => Self::Default,
+        }
+    }
+}
 
 /// The free slots by reservation: EC2's last count, less our launches since.
 pub(crate) struct Reservations(Cache<String, u32>);

@@ -11,9 +11,12 @@ use aws_sdk_ec2::types::{self, CapacityReservationPreference, Filter, InstanceLi
 use futures::FutureExt;
 use jiff::Timestamp;
 use joiner_cloud::{CloudError, Deletion, Instance};
-use joiner_crds::NodeClaim;
+use joiner_controller::Host;
+use joiner_crds::condition::LAUNCHED;
+use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::keys;
 use moka::sync::Cache;
+use tokio::sync::OnceCell;
 
 use crate::api::{self, AwsError, Batcher, filter, rate};
 use crate::tags::{self, Tags};
@@ -111,6 +114,10 @@ pub(crate) fn id_of(claim: &NodeClaim) -> Option<&str> {
     place_of(claim).map(|(_, id)| id)
 }
 
+fn is_recent(launch: Timestamp, now: Timestamp) -> bool {
+    Duration::try_from(now.duration_since(launch)).unwrap_or_default() < VISIBILITY
+}
+
 pub(crate) struct Instances {
     ec2: Client,
     cluster: String,
@@ -118,6 +125,7 @@ pub(crate) struct Instances {
     terminations: Batcher<Deletion>,
     /// Instances so new that EC2 may deny that they exist.
     young: Cache<String, ()>,
+    has_inherited: OnceCell<()>,
 }
 
 impl Instances {
@@ -147,6 +155,7 @@ impl Instances {
             lookups: Batcher::start("describe_instances", look_up),
             terminations: Batcher::start("terminate_instances", terminate),
             young: Cache::builder().time_to_live(VISIBILITY).build(),
+            has_inherited: OnceCell::new(),
         }
     }
 
@@ -154,14 +163,26 @@ impl Instances {
         self.young.insert(id.into(), ());
     }
 
-    fn is_young(&self, id: &str) -> bool {
-        self.young.contains_key(id)
+    /// Notes an earlier leader's last launches, once. Until then, "unknown" must not be taken for "gone".
+    pub(crate) async fn inherit_launches(&self, host: &Host) {
+        let inherit = || async {
+            let (claims, now) = (host.claims().await, Timestamp::now());
+            let is_new = |claim: &NodeClaim| {
+                claim.condition(LAUNCHED).is_some_and(|it| is_recent(it.last_transition_time.0, now))
+            };
+            claims
+                .iter()
+                .filter(|claim| is_new(claim))
+                .filter_map(|claim| id_of(claim))
+                .for_each(|id| self.note_launch(id));
+        };
+        self.has_inherited.get_or_init(inherit).await;
     }
 
     /// `None` if it is terminated or unknown. An error while "unknown" may only mean "not yet".
     pub(crate) async fn get(&self, place @ (_, id): (&str, &str)) -> Result<Option<Described>, CloudError> {
         match self.lookups.ask(place).await? {
-            None if self.is_young(id) => {
+            None if self.young.contains_key(id) => {
                 Err(CloudError::new(NOT_VISIBLE, format!("EC2 does not show the new instance {id} yet")))
             }
             found => Ok(found.filter(|it| it.deletion != Some(Deletion::Gone))),

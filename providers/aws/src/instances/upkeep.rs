@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use joiner_aws_model::keys::{RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE};
 use joiner_cloud::CloudError;
 use joiner_controller::{EventReason, Interruption};
@@ -14,7 +15,8 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Described, place_of};
+use super::{Described, is_recent, place_of};
+use crate::class::ReservationKind;
 use crate::context::Context;
 use crate::tags::{self, Tags};
 use crate::{api, class, kube_error};
@@ -84,8 +86,7 @@ pub(crate) async fn check_reserved(context: &Context) -> Result<(), CloudError> 
         classes.iter().filter_map(|it| class::parse(it).ok()?.status).flat_map(|it| it.capacity_reservations);
     let expiring: Vec<_> = reservations.filter(|it| it.state == ReservationState::Expiring).map(|it| it.id).collect();
     for (claim, instance) in reserved {
-        // EC2 may not show a new instance's reservation yet.
-        let has_left = instance.reservation.is_none() && !context.instances.is_young(&instance.id);
+        let has_left = has_left_reservation(&instance, Timestamp::now());
         outcome = outcome.and(match fate(&claim, has_left, &expiring) {
             Fate::Stay => Ok(()),
             Fate::Drain => context.host.interrupt(&claim, Interruption::new("capacity_block_expiring")).await,
@@ -95,6 +96,11 @@ pub(crate) async fn check_reserved(context: &Context) -> Result<(), CloudError> 
     outcome
 }
 
+/// EC2 may not show a new instance's reservation yet.
+fn has_left_reservation(instance: &Described, now: Timestamp) -> bool {
+    instance.reservation.is_none() && !is_recent(instance.launched, now)
+}
+
 #[derive(Debug, PartialEq)]
 enum Fate {
     Stay,
@@ -102,13 +108,13 @@ enum Fate {
     Demote,
 }
 
-fn fate(claim: &NodeClaim, has_left_reservation: bool, expiring: &[String]) -> Fate {
-    let has = |key: &str, value: &str| claim.labels().get(key).is_some_and(|it| it == value);
+fn fate(claim: &NodeClaim, has_left: bool, expiring: &[String]) -> Fate {
+    let label = |key: &str| claim.labels().get(key).map_or("", String::as_str);
     // EC2 terminates the instances of these kinds, and leaves the others running at the on-demand price.
-    let ends_with_it = has(RESERVATION_TYPE, "capacity-block") || has(RESERVATION_INTERRUPTIBLE, "true");
-    if expiring.iter().any(|id| has(RESERVATION_ID, id)) {
+    let ends_with_it = ReservationKind::of(label) != ReservationKind::Default;
+    if expiring.iter().any(|id| id == label(RESERVATION_ID)) {
         Fate::Drain
-    } else if has_left_reservation && !ends_with_it {
+    } else if has_left && !ends_with_it {
         Fate::Demote
     } else {
         Fate::Stay
@@ -146,7 +152,19 @@ async fn patch_claim(context: &Context, claim: &NodeClaim, field: &str, entries:
 
 #[cfg(test)]
 mod tests {
+    use jiff::SignedDuration;
+
     use super::*;
+
+    #[test]
+    fn an_instance_has_five_minutes_from_its_launch_to_show_its_reservation() {
+        let has_left = |reservation: Option<&str>, seconds| {
+            let instance = Described { reservation: reservation.map(Into::into), ..Described::default() };
+            has_left_reservation(&instance, instance.launched + SignedDuration::from_secs(seconds))
+        };
+        assert_eq!([-1, 299, 300].map(|seconds| has_left(None, seconds)), [false, false, true]);
+        assert!(!has_left(Some("cr-1"), 300));
+    }
 
     #[test]
     fn only_an_expiring_block_is_drained_and_only_an_ordinary_reservations_node_turns_on_demand() {

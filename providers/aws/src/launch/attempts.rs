@@ -47,8 +47,11 @@ impl Attempts {
         lock(&self.latest).insert(claim.uid(), (attempt, Instant::now()));
     }
 
-    pub(super) fn forget_old(&self) {
-        lock(&self.latest).retain(|_, (_, at)| at.elapsed() < MEMORY);
+    pub(crate) async fn keep_forgetting(&self) {
+        loop {
+            tokio::time::sleep(Duration::from_mins(1)).await;
+            lock(&self.latest).retain(|_, (_, at)| at.elapsed() < MEMORY);
+        }
     }
 
     pub(super) async fn turn(&self) -> Option<SemaphorePermit<'_>> {

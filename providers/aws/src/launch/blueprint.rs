@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use joiner_aws_model::keys::{
-    CLASS_HASH, CLASS_HASH_VERSION, DEDICATED, EFA, PLACEMENT_GROUP_ID, PLACEMENT_GROUP_PARTITION,
-    RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE, TENANCY,
+    CLASS_HASH, CLASS_HASH_VERSION, DEDICATED, EFA, PLACEMENT_GROUP_ID, PLACEMENT_GROUP_PARTITION, TENANCY,
 };
 use joiner_aws_model::{HASH_VERSION, ami, class_hash, user_data};
 use joiner_cloud::{CloudError, Offer};
@@ -15,7 +14,7 @@ use serde::Serialize;
 
 use super::choice::label;
 use super::templates::PREFIX;
-use crate::class::PROFILE_ANNOTATION;
+use crate::class::{PROFILE_ANNOTATION, ReservationKind};
 use crate::context::Context;
 use crate::digest;
 use crate::tags::{self, Tags};
@@ -47,13 +46,6 @@ pub(super) struct Variant {
     pub(super) is_dedicated: bool,
     pub(super) placement_group: Option<String>,
     pub(super) partition: Option<i32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-pub(super) enum ReservationKind {
-    Default,
-    Block,
-    Interruptible,
 }
 
 impl<'a> Blueprint<'a> {
@@ -121,11 +113,7 @@ impl<'a> Blueprint<'a> {
     /// `None` if no image suits the type.
     pub(super) fn variant(&self, offer: &Offer) -> Option<Variant> {
         let capacity = &offer.instance_type.capacity;
-        let kind = match (label(offer, RESERVATION_TYPE), label(offer, RESERVATION_INTERRUPTIBLE)) {
-            (_, "true") => ReservationKind::Interruptible,
-            ("capacity-block", _) => ReservationKind::Block,
-            _ => ReservationKind::Default,
-        };
+        let kind = ReservationKind::of(|key| label(offer, key));
         Some(Variant {
             image: ami::for_type(&self.class.status.as_ref()?.amis, &offer.instance_type.labels)?.id.clone(),
             capacity_type: label(offer, keys::CAPACITY_TYPE).into(),

@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use joiner_aws_model::keys::{
-    ACCELERATOR_COUNT, DEDICATED, GPU_COUNT, PLACEMENT_GROUP_PARTITION, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE,
-    TENANCY,
-};
+use joiner_aws_model::keys::{ACCELERATOR_COUNT, DEDICATED, GPU_COUNT, PLACEMENT_GROUP_PARTITION, TENANCY};
 use joiner_cloud::Offer;
 use joiner_model::keys;
+
+use crate::class::ReservationKind;
 
 const MOST_TYPES: usize = 60;
 
@@ -72,15 +71,13 @@ fn is_exotic(offer: &Offer) -> bool {
 
 /// Each kind takes a request of its own, and a request can name only one block.
 fn keep_one_kind_of_reservation(offers: &mut Vec<Offer>) {
-    let kind = |offer: &Offer| {
-        (label(offer, RESERVATION_INTERRUPTIBLE) == "true", label(offer, RESERVATION_TYPE) == "capacity-block")
-    };
+    let kind = |offer: &Offer| ReservationKind::of(|key| label(offer, key));
     offers.sort_by_key(|offer| {
         (offer.offering.price, kind(offer), Reverse(offer.offering.reservation.as_ref().map(|it| it.remaining)))
     });
-    let Some(first @ (_, is_block)) = offers.first().map(kind) else { return };
+    let Some(first) = offers.first().map(kind) else { return };
     offers.retain(|offer| kind(offer) == first);
-    if is_block {
+    if first == ReservationKind::Block {
         offers.truncate(1);
     }
 }
@@ -103,6 +100,7 @@ fn check_min_values(offers: &[Offer], min_values: &[(&str, usize)]) -> Result<()
 mod tests {
     use std::sync::Arc;
 
+    use joiner_aws_model::keys::RESERVATION_TYPE;
     use joiner_model::{InstanceType, Offering, Price, Reservation, labels};
 
     use super::*;

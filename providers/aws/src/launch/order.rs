@@ -16,8 +16,9 @@ use joiner_crds::NodeClaim;
 use joiner_model::{Offering, Text, keys};
 use kube::ResourceExt;
 
-use super::blueprint::{Blueprint, ReservationKind, Variant};
+use super::blueprint::{Blueprint, Variant};
 use super::templates::Template;
+use crate::class::ReservationKind;
 use crate::context::Context;
 use crate::tags;
 

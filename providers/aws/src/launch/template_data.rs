@@ -16,7 +16,8 @@ use joiner_aws_model::{disks, volume_gib};
 use joiner_crds::ec2::{BlockDeviceMapping, InterfaceType};
 use joiner_model::keys;
 
-use super::blueprint::{Blueprint, ReservationKind, Variant};
+use super::blueprint::{Blueprint, Variant};
+use crate::class::ReservationKind;
 use crate::tags;
 
 impl Blueprint<'_> {

@@ -69,7 +69,6 @@ impl Templates {
 
     /// Deletes the cluster's idle templates. Those of an earlier leader count as used when we first see them.
     pub(crate) async fn sweep(&self, context: &Context) -> Result<(), CloudError> {
-        context.attempts.forget_old();
         let (listed, mut outcome) = (list(context).await?, Ok(()));
         for (name, _) in &listed {
             let (template, used) = self.entry(name, false);

@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use joiner_aws_model::{Market, catalog_file};
 
 use super::{machines, prices, set_on_demand, starting_market};
-use crate::api::{self, AwsError, Clients};
+use crate::api::{self, AwsError, Clients, WritePermit};
 use crate::settings::Settings;
 
 /// Nothing is written unless every call succeeds.
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn export(path: &Path, settings: &Settings) -> Result<(), Box<dyn Error>> {
-    let aws = Clients::connect().await?;
+    let aws = Clients::connect(WritePermit::new(|| Err("an export only reads"))).await?;
     let market = read(&aws, settings).await.map_err(|error| format!("cannot read {}: {error}", aws.region))?;
     let text = catalog_file::write(&market, Timestamp::now());
     std::fs::write(path, text).map_err(|error| format!("cannot write {}: {error}", path.display()))?;

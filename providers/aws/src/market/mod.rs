@@ -23,13 +23,15 @@ use crate::tasks::every;
 use crate::{gauges, lock};
 
 const PERIOD: Duration = Duration::from_hours(12);
-/// The first catalogue waits this long for real prices, so that no node is replaced on the strength of built-in ones.
+/// Catalogues wait this long after the start for real prices, so that no node is replaced on the strength of built-in
+/// ones.
 const PATIENCE: Duration = Duration::from_secs(90);
 /// The controller asks about each class every minute, so one that it has not asked about for this long is gone.
 const CLASS_LIFE: Duration = Duration::from_mins(5);
 
 pub(crate) struct Catalogs {
     known: watch::Sender<Known>,
+    started: Instant,
     memory: memory::LearnedMemory,
     latest: Mutex<BTreeMap<String, (Arc<Catalog>, Instant)>>,
     no_spot_until: Mutex<Option<Instant>>,
@@ -39,6 +41,16 @@ struct Known {
     market: Arc<Market>,
     /// The last outcome of each source that has been asked.
     outcomes: BTreeMap<Source, Result<(), AwsError>>,
+}
+
+impl Known {
+    /// Whether there is nothing left to wait for. A price call that has failed may succeed next time, unless it was
+    /// denied.
+    fn is_settled(&self) -> bool {
+        let is_final = |outcome: &Result<(), AwsError>| outcome.as_ref().err().is_none_or(AwsError::is_denied);
+        self.outcomes.contains_key(&Source::Machines)
+            && [Source::OnDemand, Source::Spot].iter().all(|source| self.outcomes.get(source).is_some_and(is_final))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +63,13 @@ enum Source {
 impl Catalogs {
     pub(crate) fn new(region: &str) -> Self {
         let known = watch::Sender::new(Known { market: Arc::new(starting_market(region)), outcomes: BTreeMap::new() });
-        Self { known, memory: Default::default(), latest: Mutex::default(), no_spot_until: Mutex::default() }
+        Self {
+            known,
+            started: Instant::now(),
+            memory: Default::default(),
+            latest: Mutex::default(),
+            no_spot_until: Mutex::default(),
+        }
     }
 
     pub(crate) fn classes(&self) -> Vec<String> {
@@ -66,28 +84,10 @@ impl Catalogs {
         *lock(&self.no_spot_until) = Some(Instant::now() + time);
     }
 
-    /// A failure leaves what was known.
-    fn update<T>(
-        &self,
-        source: Source,
-        found: Result<T, AwsError>,
-        apply: fn(&mut Market, T),
-    ) -> Result<(), CloudError> {
-        let outcome = found.as_ref().map(drop).map_err(AwsError::clone);
-        self.known.send_modify(|known| {
-            if let Ok(found) = found {
-                apply(Arc::make_mut(&mut known.market), found);
-            }
-            known.outcomes.insert(source, outcome.clone());
-        });
-        Ok(outcome?)
-    }
-
     async fn market(&self) -> Result<Arc<Market>, CloudError> {
         let mut known = self.known.subscribe();
-        let is_settled =
-            |known: &Known| known.outcomes.len() == [Source::Machines, Source::OnDemand, Source::Spot].len();
-        drop(tokio::time::timeout(PATIENCE, known.wait_for(is_settled)).await);
+        let patience = PATIENCE.saturating_sub(self.started.elapsed());
+        drop(tokio::time::timeout(patience, known.wait_for(Known::is_settled)).await);
         let known = known.borrow();
         match known.outcomes.get(&Source::Machines) {
             _ if !known.market.machines.is_empty() => Ok(known.market.clone()),
@@ -123,23 +123,43 @@ fn set_on_demand(market: &mut Market, prices: prices::OnDemandPrices) {
     }
 }
 
+/// A failure leaves what was known.
+async fn update<T>(
+    context: &Context,
+    source: Source,
+    found: Result<T, AwsError>,
+    apply: fn(&mut Market, T),
+) -> Result<(), CloudError> {
+    let outcome = found.as_ref().map(drop).map_err(AwsError::clone);
+    context.catalogs.known.send_modify(|known| {
+        if let Ok(found) = found {
+            apply(Arc::make_mut(&mut known.market), found);
+        }
+        known.outcomes.insert(source, outcome.clone());
+    });
+    outcome?;
+    context.refresh_catalogs().await;
+    Ok(())
+}
+
 /// Keeps the market current. Each source fails and is retried on its own.
 pub(crate) async fn follow(context: &Context) {
-    let (aws, catalogs) = (&context.aws, &context.catalogs);
+    let aws = &context.aws;
     let machines = every(context, PERIOD, "InstanceTypesUnknown", "list the instance types", || async {
         let found = tokio::try_join!(machines::machines(aws), machines::offered(aws));
-        catalogs.update(Source::Machines, found, |market, found| {
+        update(context, Source::Machines, found, |market, found| {
             (market.machines, market.offered) = found;
             gauges::show_machines(market);
         })
+        .await
     });
     let what = "read on-demand prices (with no route to them, set --isolated-vpc)";
     let on_demand = every(context, PERIOD, "OnDemandPricesUnknown", what, || async {
-        catalogs.update(Source::OnDemand, prices::on_demand(aws, &context.settings).await, set_on_demand)
+        update(context, Source::OnDemand, prices::on_demand(aws, &context.settings).await, set_on_demand).await
     });
     let spot = every(context, PERIOD, "SpotPricesUnknown", "read spot prices", || async {
         let merge = |market: &mut Market, prices| market.spot.get_or_insert_default().extend(prices);
-        catalogs.update(Source::Spot, prices::spot(aws).await, merge)
+        update(context, Source::Spot, prices::spot(aws).await, merge).await
     });
     tokio::join!(machines, on_demand, spot);
 }
@@ -181,4 +201,20 @@ async fn situation(context: &Context, class: &EC2NodeClass) -> Result<Situation,
         closed_zones,
         reservation_slots,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prices_are_waited_for_unless_they_are_denied() {
+        let is_settled = |spot: Option<Result<(), &str>>| {
+            let spot = spot.map(|it| (Source::Spot, it.map_err(|code| AwsError::of("Prices", code, ""))));
+            let outcomes = [(Source::Machines, Ok(())), (Source::OnDemand, Ok(()))].into_iter().chain(spot).collect();
+            Known { market: Arc::default(), outcomes }.is_settled()
+        };
+        let cases = [None, Some(Err("RequestLimitExceeded")), Some(Err("UnauthorizedOperation")), Some(Ok(()))];
+        assert_eq!(cases.map(is_settled), [false, false, true, true]);
+    }
 }

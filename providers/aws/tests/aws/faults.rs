@@ -69,7 +69,7 @@ async fn a_launch_that_fails_says_why_and_never_leaks_or_doubles() -> Result<()>
     world.wait_until_ready("default").await?;
     refused_launches_are_tried_again(&world).await?;
     a_lost_reply_and_a_crash_launch_once(&world, &mut controller).await?;
-    an_instance_that_shows_up_after_its_claim_is_deleted_is_terminated(&world).await?;
+    an_instance_that_shows_up_after_its_claim_is_deleted_is_terminated(&world, &mut controller).await?;
     a_claim_outlasts_a_refused_termination(&world).await?;
     what_has_run_out_is_avoided(&world).await?;
     world.audit().await
@@ -122,12 +122,18 @@ async fn a_lost_reply_and_a_crash_launch_once(world: &World, controller: &mut Co
     Case::find(cluster, "refused").await?.wait_for(cluster, "Drifted", "True/NodeClassDrift").await.map(drop)
 }
 
-async fn an_instance_that_shows_up_after_its_claim_is_deleted_is_terminated(world: &World) -> Result<()> {
+async fn an_instance_that_shows_up_after_its_claim_is_deleted_is_terminated(
+    world: &World,
+    controller: &mut Controller,
+) -> Result<()> {
     let (cluster, cloud) = (&world.cluster, &world.cloud);
     hide_new_instances(world);
     world.apply_case("late", budget("0")).await?;
     let launched = async || Ok(claims_of(cluster, "late").await?.into_iter().find(|it| !instance_id(it).is_empty()));
     let claim = cluster.wait_for("the launch", launched).await?;
+    // Only the claim tells a new leader that the instance is new.
+    controller.kill();
+    controller.restart().await?;
     remove_case(world, "late").await?;
     wait_for_event(cluster, "NodeClaim", "FailedTerminating", "does not show the new instance").await?;
     cloud.state().unseen_from = None;

@@ -42,6 +42,8 @@ impl Call {
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let has_length = body.is_empty() || header("content-length") == body.len().to_string();
+        ensure!(has_length, "the request does not give its length");
         let service = header("authorization").split('/').nth(3).context("the request is not signed")?;
         let path = head.uri.path().to_owned();
         let (action, input) = match (service, header("x-amz-target").split_once('.')) {
