@@ -39,7 +39,8 @@ fn request(rig: &mut Rig, status: Value) -> joiner_state::Key {
     let sets = json!([{"count": 1, "podTemplateRef": {"name": "worker"}}]);
     let spec = json!({"provisioningClassName": "best-effort-atomic-scale-up.autoscaling.x-k8s.io", "podSets": sets});
     rig.apply("v1", "PodTemplate", "worker", json!({}));
-    rig.apply("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "job", json!({"spec": spec, "status": status}));
+    let request = json!({"metadata": {"namespace": "default"}, "spec": spec, "status": status});
+    rig.apply("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "job", request);
     joiner_state::Key::new(Kind::ProvisioningRequest, "default", "job")
 }
 
