@@ -1,16 +1,16 @@
 //! Keeps a process that does not lead from changing anything in AWS, whichever task or retry sends the request.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use aws_sdk_ec2::config::interceptors::BeforeTransmitInterceptorContextMut;
 use aws_sdk_ec2::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_ec2::error::BoxError;
 use aws_smithy_runtime_api::client::orchestrator::Metadata;
 use aws_smithy_types::body::SdkBody;
-use futures::{TryFutureExt, future};
-use http_body::Frame;
-use http_body_util::{BodyExt, StreamBody};
+use http_body::{Body, Frame, SizeHint};
 
 const READS: [&str; 3] = ["Describe", "Get", "List"];
 
@@ -23,11 +23,38 @@ impl WritePermit {
         Self(Arc::new(ask))
     }
 
-    /// Connecting may take seconds. AWS does nothing with a request whose body never comes.
     fn asking_before(self, body: SdkBody) -> SdkBody {
-        let permitted = future::lazy(move |_| self.0().map_err(BoxError::from));
-        let frames = permitted.and_then(|()| body.collect()).map_ok(|whole| Frame::data(whole.to_bytes()));
-        SdkBody::from_body_1_x(StreamBody::new(futures::stream::once(frames)))
+        SdkBody::from_body_1_x(PermittedBody { permit: self, body })
+    }
+}
+
+/// Connecting may take seconds. AWS does nothing with a request whose body never comes.
+struct PermittedBody {
+    permit: WritePermit,
+    body: SdkBody,
+}
+
+impl Body for PermittedBody {
+    type Data = <SdkBody as Body>::Data;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Self::Data>, BoxError>>> {
+        if !self.is_end_stream() {
+            self.permit.0()?;
+        }
+        Pin::new(&mut self.body).poll_frame(context)
+    }
+
+    /// Unless it sees the end, the SDK takes the wait for a slow reply for a stalled upload, and gives up.
+    fn is_end_stream(&self) -> bool {
+        Body::is_end_stream(&self.body)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        Body::size_hint(&self.body)
     }
 }
 
@@ -64,6 +91,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use aws_sdk_ec2::config::{BehaviorVersion, Credentials, Region};
+    use http_body_util::BodyExt;
     use hyper::body::Incoming;
     use hyper::server::conn::http1;
     use hyper::service::service_fn;
@@ -110,5 +138,13 @@ mod tests {
         assert_eq!(arrivals(2).await, ["TerminateInstances", "DescribeInstances"]);
         assert_eq!(arrivals(1).await, ["DescribeInstances"]);
         assert_eq!(arrivals(0).await, ["DescribeInstances"]);
+    }
+
+    #[tokio::test]
+    async fn a_permitted_body_keeps_its_length_and_ends_with_its_last_byte() {
+        let mut body = WritePermit::new(|| Ok(())).asking_before(SdkBody::from("Action=CreateFleet"));
+        assert_eq!((body.content_length(), Body::is_end_stream(&body)), (Some(18), false));
+        assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), "Action=CreateFleet");
+        assert!(Body::is_end_stream(&body));
     }
 }
