@@ -97,7 +97,7 @@ impl<'a, 's> Sifting<'a, 's> {
         for (resource, needed) in pod.shape.requests.iter() {
             let room = |offer: usize| {
                 let daemons = daemons_on(snapshot, pool, offers, template, offer);
-                let taken: i64 = daemons.map(|daemon| daemon.shape.requests.get(resource)).sum();
+                let taken = daemons.map(|daemon| daemon.shape.requests.get(resource)).fold(0, i64::saturating_add);
                 (offer, offers.all[offer].instance_type.allocatable.get(resource) - taken)
             };
             let rooms: Vec<_> = self.offers.ones().map(room).collect();

@@ -93,7 +93,7 @@ impl Input {
             }
             Item::Catalog(catalog) => self.types = Types::Listed(Arc::new(catalog)),
             Item::InstanceType(listed) => match &mut self.types {
-                Types::Listed(catalog) => Arc::make_mut(catalog).types.push(listed),
+                Types::Listed(catalog) => Arc::make_mut(catalog).types.push(without_negatives(listed)?),
                 _ => return Err(("kind", "comes before its Catalog; take the snapshot again".to_owned())),
             },
             Item::AccountCatalog { text } => self.types = Types::account(&text).map_err(|fault| ("text", fault))?,
@@ -101,6 +101,15 @@ impl Input {
         }
         Ok(())
     }
+}
+
+fn without_negatives(listed: joiner_model::InstanceType) -> Result<joiner_model::InstanceType, (&'static str, String)> {
+    for (field, amounts) in [("capacity", &listed.capacity), ("allocatable", &listed.allocatable)] {
+        if let Some((resource, _)) = amounts.iter().find(|(_, amount)| *amount < 0) {
+            return Err((field, format!("has a negative amount of {resource}; take the snapshot again")));
+        }
+    }
+    Ok(listed)
 }
 
 /// An input that is ready to be written as a snapshot.

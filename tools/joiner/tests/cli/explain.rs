@@ -152,3 +152,11 @@ fn a_pod_that_no_plan_has_a_use_for_is_still_found() {
         assert_mentions(report["reason"].as_str().unwrap(), &[words]);
     }
 }
+
+#[test]
+fn daemons_whose_requests_add_up_past_any_number_leave_no_room() {
+    let huge = WEB.replace("Deployment", "DaemonSet").replace("  replicas: 3\n", "").replace("1Gi", "7Ei");
+    let input = documents(&[POOL, WEB, &huge.replace("web", "logs"), &huge.replace("web", "mesh")]);
+    let run = explain(&input, &["pod/shop/web-0"]);
+    assert_mentions(&run.out, &["cannot be placed", "pod requests 1Gi memory"]);
+}

@@ -131,5 +131,9 @@ fn a_newer_or_damaged_one_is_refused() {
     let replay = |snapshot: &str| Folder::new().write("s.json", snapshot).run(&["-f", "s.json"]);
     replay(&VERSION_1.replace("\"version\":1", "\"version\":2")).assert_refused(&["s.json:2", "is 2", "newer joiner"]);
     replay(&VERSION_1.replace("--now=", "--then=")).assert_refused(&["--then", "newer joiner"]);
+    for (field, cpu) in [("capacity", 2000), ("allocatable", 1900)] {
+        let negative = VERSION_1.replace(&format!("\"cpu\":{cpu},"), "\"cpu\":-1,");
+        replay(&negative).assert_refused(&["s.json:4", field, "negative amount of cpu"]);
+    }
     replay(&VERSION_1[..VERSION_1.rfind(",\n").unwrap()]).assert_refused(&["s.json", "not valid JSON"]);
 }
