@@ -13,7 +13,7 @@ settings:
   clusterEndpoint: ""
   # The API server's CA in base64, for new nodes. Empty: the one that the controller trusts
   clusterCABundle: ""
-  # The SQS queue of interruption messages. Empty: read none
+  # The SQS queue of interruption messages. Empty: poll EC2 for spot notices
   interruptionQueue: ""
   # Do not call the pricing API
   isolatedVPC: false
@@ -43,7 +43,7 @@ settings:
   # What happens when `minValues` cannot be met: `Strict` or `BestEffort`
   minValuesPolicy: Strict
   # Launch nothing for pods that have resource claims
-  ignoreDRARequests: true
+  ignoreDRARequests: false
   # Drop the metrics of single pods, nodes and conditions
   disableClusterStateObservability: false
   # kube-scheduler's `podTopologySpread.defaultConstraints`, as a map or as text
@@ -61,7 +61,7 @@ settings:
     reservedCapacity: true
     # Replace a spot node with a cheaper one
     spotToSpotConsolidation: false
-    # Replace unhealthy nodes
+    # Replace nodes for any fault that the cloud lists, past `do-not-disrupt` and local volumes. Dead nodes go without it
     nodeRepair: false
     # Read NodeOverlays
     nodeOverlay: false
@@ -136,8 +136,8 @@ priorityClassName: system-cluster-critical
 terminationGracePeriodSeconds:
 # Use the node's network
 hostNetwork: false
-# Set it to `Default` if the cluster's DNS runs on Joiner's nodes
-dnsPolicy: ClusterFirst
+# The node's resolver, since the cluster's DNS may itself be waiting for a node
+dnsPolicy: Default
 # The pods' DNS settings
 dnsConfig: {}
 # The scheduler of the pods

@@ -84,3 +84,18 @@ kwok: {}
 {{- $image.repository | default (index .Chart.Annotations "joiner.sh/image") }}:{{ $image.tag | default .Chart.AppVersion }}
 {{- with $image.digest }}@{{ . }}{{ end }}
 {{- end }}
+
+{{- define "joiner.securityContext" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  {{- range $field, $value := pick (.Values.controller.securityContext | default dict) "appArmorProfile" "seLinuxOptions" "seccompProfile" }}
+  {{- if $value }}
+  {{ $field }}: {{ toJson $value }}
+  {{- end }}
+  {{- end }}
+{{- end }}

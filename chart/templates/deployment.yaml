@@ -70,18 +70,7 @@ spec:
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 10}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 10}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            {{- range $field, $value := pick ($controller.securityContext | default dict) "appArmorProfile" "seLinuxOptions" "seccompProfile" }}
-            {{- if $value }}
-            {{ $field }}: {{ toJson $value }}
-            {{- end }}
-            {{- end }}
+          {{- include "joiner.securityContext" . | nindent 10 }}
         {{- range $controller.sidecarContainer }}
         {{- $mounts := concat (.volumeMounts | default list) ($controller.extraVolumeMounts | default list) ($controller.sidecarVolumeMounts | default list) }}
         - {{ merge (dict "volumeMounts" $mounts) . | toJson }}

@@ -69,6 +69,8 @@ rules:
   - {apiGroups: [""], resources: [events, pods/eviction], verbs: [create]}
   # For the pods that are left when a terminationGracePeriod runs out.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  # To notice a Karpenter that leads from another namespace.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karpenter-leader-election], verbs: [list]}
   {{- if $isAWS }}
   - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses, ec2nodeclasses/status], verbs: [patch]}
   {{- else }}

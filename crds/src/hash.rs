@@ -17,6 +17,25 @@ impl Template {
         record("NodeClaimTemplate", [("ObjectMeta", metadata), ("Spec", Some(spec(&self.spec)))]).to_string()
     }
 
+    /// Whether `hash` is that of a template which differs from this one at most in writing an empty list or map where
+    /// this has none, or the reverse. Those make the same nodes, though their hashes differ.
+    pub fn is_equal_to_hash(&self, hash: &str) -> bool {
+        fn respell<T: Default + PartialEq>(field: &mut Option<T>, is_written: bool) {
+            if field.as_ref().is_none_or(|value| *value == T::default()) {
+                *field = is_written.then(T::default);
+            }
+        }
+        let mut other = self.clone();
+        (0..16).any(|spelling| {
+            let metadata = other.metadata.get_or_insert_default();
+            respell(&mut metadata.labels, spelling & 1 != 0);
+            respell(&mut metadata.annotations, spelling & 2 != 0);
+            respell(&mut other.spec.taints, spelling & 4 != 0);
+            respell(&mut other.spec.startup_taints, spelling & 8 != 0);
+            other.hash() == hash
+        })
+    }
+
     /// Whether Karpenter computes the same [`hash`](Self::hash). It does not when a taint has `timeAdded`, which it
     /// hashes in its own time zone, or a duration is too long for it to read. Our hash is stable even then, and still
     /// changes with those fields.

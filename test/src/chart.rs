@@ -78,7 +78,8 @@ impl Release {
         }
         let is_shadow = values.get("dryRun").is_some_and(|value| value == "true");
         let settings: Vec<_> = values.iter().map(|(key, value)| format!("--set={key}={value}")).collect();
-        let args: Vec<_> = settings.iter().map(String::as_str).chain(["--set=crds.install=false"]).collect();
+        let args: Vec<_> =
+            settings.iter().map(String::as_str).chain(["--set=crds.install=false", "--no-hooks"]).collect();
         let mut objects = render_chart(if is_shadow { "joiner-shadow" } else { "karpenter" }, &args).await?;
 
         let deployment = objects.iter().find(|object| object["kind"] == "Deployment").context("no Deployment")?;

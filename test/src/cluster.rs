@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::Client;
+use rustix::process::Signal;
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -250,6 +251,11 @@ impl Cluster {
     /// Suspends the API server. Connections stay open, and what was sent meanwhile is served afterwards.
     pub async fn freeze_api_server_for(&self, outage: Duration) -> Result<()> {
         self.plane.freeze_api_server_for(outage).await
+    }
+
+    /// Suspends kube-scheduler, or lets it go on.
+    pub fn set_scheduler_paused(&self, is_paused: bool) -> Result<()> {
+        self.plane.signal_scheduler(if is_paused { Signal::STOP } else { Signal::CONT })
     }
 
     /// Creates CRDs and waits until they are served.

@@ -120,6 +120,16 @@ impl ControlPlane {
         self.restarting_leaders(async { server.signal(Signal::CONT) }).await
     }
 
+    pub(crate) fn signal_scheduler(&self, signal: Signal) -> Result<()> {
+        let leaders = lock(&self.leaders);
+        leaders
+            .iter()
+            .find(|it| it.program == "kube-scheduler")
+            .context("there is no scheduler")?
+            .process
+            .signal(signal)
+    }
+
     /// Real ones exit on losing their lease. Left running, kube-controller-manager can wait for ever to see a pod that
     /// came and went while its watch was down, and kube-scheduler binds pods to nodes that no longer exist.
     async fn restarting_leaders(&self, recovery: impl Future<Output = Result<()>>) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{NewClaim, Node, Pdb, Placement, Plan, Pod, Price, Snapshot, Text, Timestamp, keys};
+use joiner_model::{NewClaim, Node, Pdb, Placement, Plan, Pod, Price, Shape, Snapshot, Text, Timestamp, keys};
 
 use crate::fault::fault;
 use crate::{Fault, gangs, machine};
@@ -23,9 +23,9 @@ pub(crate) fn assigned<'a>(claims: &'a [NewClaim], placements: &'a [Placement]) 
     assignments.map(|assignment| &assignment.pod)
 }
 
-/// The pods that a plan or a move must deal with, and those that it may.
+/// The pods that a plan or a move must deal with, and those that it may, each with the shape to plan for.
 #[derive(Default)]
-pub(crate) struct Demand<'a>(BTreeMap<&'a Text, (&'a Pod, bool)>);
+pub(crate) struct Demand<'a>(BTreeMap<&'a Text, (&'a Pod, Arc<Shape>, bool)>);
 
 impl<'a> Demand<'a> {
     pub(crate) fn of_provisioning(snapshot: &'a Snapshot, now: Timestamp) -> Self {
@@ -33,7 +33,9 @@ impl<'a> Demand<'a> {
         snapshot.pending.iter().for_each(|pod| demand.add(pod, !gangs::is_virtual(snapshot, pod)));
         for node in snapshot.nodes.iter().filter(|node| node.leaving) {
             node.expected.iter().for_each(|pod| demand.add(pod, false));
-            demand.add_residents(node, |pod| !is_immovable(snapshot, pod, now));
+            let deadline = node.claim.as_ref().and_then(|claim| claim.deadline);
+            let has_ended = deadline.is_some_and(|deadline| deadline <= now);
+            demand.add_residents(snapshot, node, |pod| has_ended || !is_immovable(snapshot, pod, now));
         }
         for pod in snapshot.nodes.iter().filter(|node| !node.leaving).flat_map(|node| &node.expected) {
             demand.0.remove(&pod.uid);
@@ -42,11 +44,14 @@ impl<'a> Demand<'a> {
     }
 
     pub(crate) fn add(&mut self, pod: &'a Pod, required: bool) {
-        self.0.entry(&pod.uid).or_insert((pod, required));
+        self.0.entry(&pod.uid).or_insert((pod, pod.shape.clone(), required));
     }
 
-    pub(crate) fn add_residents(&mut self, node: &'a Node, required: impl Fn(&Pod) -> bool) {
-        node.pods.iter().filter(|pod| pod.is_reschedulable()).for_each(|pod| self.add(pod, required(pod)));
+    pub(crate) fn add_residents(&mut self, snapshot: &Snapshot, node: &'a Node, required: impl Fn(&Pod) -> bool) {
+        for pod in node.pods.iter().filter(|pod| pod.is_reschedulable()) {
+            let shape = snapshot.grown(pod).map_or_else(|| pod.shape.clone(), |successor| successor.shape);
+            self.0.entry(&pod.uid).or_insert((pod, shape, required(pod)));
+        }
     }
 
     pub(crate) fn audit<'p>(&self, handled: impl Iterator<Item = &'p Arc<Pod>>) -> Vec<Fault> {
@@ -54,15 +59,13 @@ impl<'a> Demand<'a> {
         for pod in handled {
             match self.0.get(&pod.uid) {
                 None => faults.push(fault!(Accounting, "pod {pod} is planned, but needs no place")),
-                Some((known, _)) if known.shape != pod.shape => {
-                    faults.push(fault!(Accounting, "pod {pod} was altered"))
-                }
+                Some((_, shape, _)) if *shape != pod.shape => faults.push(fault!(Accounting, "pod {pod} was altered")),
                 Some(_) if !seen.insert(&pod.uid) => faults.push(fault!(Accounting, "pod {pod} is planned twice")),
                 Some(_) => {}
             }
         }
-        let lost = self.0.iter().filter(|(uid, (_, required))| *required && !seen.contains(**uid));
-        faults.extend(lost.map(|(_, (pod, _))| fault!(Accounting, "pod {pod} needs a place, and is left out")));
+        let lost = self.0.iter().filter(|(uid, (.., required))| *required && !seen.contains(**uid));
+        faults.extend(lost.map(|(_, (pod, ..))| fault!(Accounting, "pod {pod} needs a place, and is left out")));
         faults
     }
 }

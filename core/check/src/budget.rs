@@ -27,7 +27,7 @@ pub(crate) fn room(snapshot: &Snapshot, pool: &Pool, reason: DisruptionReason, n
     Some(allowances.min()?.saturating_sub(used))
 }
 
-/// Moves start in order, and each uses up budget for every reason.
+/// Moves start in order, and each uses up budget for every reason. One overdue node may go without.
 pub(crate) fn audit(snapshot: &Snapshot, plan: &Plan, now: Timestamp) -> Vec<Fault> {
     let mut faults = Vec::new();
     for pool in &snapshot.pools {
@@ -36,6 +36,13 @@ pub(crate) fn audit(snapshot: &Snapshot, plan: &Plan, now: Timestamp) -> Vec<Fau
             let in_move = |node: &Node| node.pool() == Some(&pool.name) && disruption.nodes.contains(&node.name);
             let taken = snapshot.nodes.iter().filter(|node| in_move(node)).count() as u32;
             started += taken;
+            let is_overdue = |node: &Node| in_move(node) && node.is_overdue(now);
+            if disruption.reason == DisruptionReason::Expired
+                && started <= 1
+                && snapshot.nodes.iter().any(|node| is_overdue(node))
+            {
+                continue;
+            }
             if let Some(room) = room(snapshot, pool, disruption.reason, now).filter(|room| taken > 0 && started > *room)
             {
                 let (pool, reason) = (&pool.name, disruption.reason);

@@ -2,7 +2,7 @@
 
 use joiner_model::{
     Claim, ConsolidationPolicy, Disruption, DisruptionReason, Inputs, Node, PauseCause, Plan, Pod, Pool, Snapshot,
-    Stage, Timestamp,
+    Stage, Stay, Timestamp,
 };
 
 use crate::Fault;
@@ -36,13 +36,33 @@ pub(crate) fn pdb_blocks(snapshot: &Snapshot, pod: &Pod) -> bool {
         }
 }
 
-fn is_expired(claim: &Claim, now: Timestamp) -> bool {
-    claim.expires.is_some_and(|expires| expires <= now)
+/// Whether its expiry may be what a move is for: that never starts in the first half of its life.
+pub(crate) fn is_aging(claim: &Claim, now: Timestamp) -> bool {
+    claim.expires.is_some_and(|expires| now.duration_until(expires) <= now.duration_since(claim.created))
+}
+
+/// What keeps a node that is not Ready, unless the gate `NodeRepair` is on.
+fn is_spared(snapshot: &Snapshot, node: &Node, claim: &Claim, now: Timestamp) -> bool {
+    claim.unready_since.is_some()
+        && (node.protected_by().is_some()
+            || node.pods.iter().any(|pod| pod.protection.is_active(now))
+            || snapshot.local_volumes.contains_key(&node.name))
+}
+
+fn is_beyond_repair(snapshot: &Snapshot, inputs: &Inputs, node: &Node, claim: &Claim) -> bool {
+    let is_dead = claim.unready_since.is_some_and(|since| inputs.now.duration_since(since).as_mins() >= 30);
+    let is_faulty = claim.unhealthy.as_ref().is_some_and(|unhealthy| unhealthy.repair_at <= inputs.now);
+    ((inputs.node_repair && is_faulty) || (is_dead && !is_spared(snapshot, node, claim, inputs.now)))
+        && !is_epidemic(snapshot, node)
+}
+
+pub(crate) fn is_unhealthy(claim: &Claim) -> bool {
+    claim.unhealthy.is_some() || claim.unready_since.is_some()
 }
 
 fn never_initialized(node: &Node, claim: &Claim, inputs: &Inputs) -> bool {
     node.stage == Stage::Registered
-        && !node.do_not_disrupt
+        && node.protected_by().is_none()
         && !node.pods.iter().any(|pod| pod.is_reschedulable())
         && claim.registered.is_some_and(|since| inputs.now.duration_since(since) >= inputs.initialization_timeout)
 }
@@ -50,7 +70,7 @@ fn never_initialized(node: &Node, claim: &Claim, inputs: &Inputs) -> bool {
 /// Repair stops when more than a fifth of the pool's nodes, or else of the cluster's, are unhealthy.
 pub(crate) fn is_epidemic(snapshot: &Snapshot, node: &Node) -> bool {
     let peers: Vec<_> = snapshot.nodes.iter().filter(|n| node.pool().is_none() || n.pool() == node.pool()).collect();
-    let unhealthy = peers.iter().filter(|peer| peer.claim.as_ref().is_some_and(|claim| claim.unhealthy.is_some()));
+    let unhealthy = peers.iter().filter(|peer| peer.claim.as_ref().is_some_and(is_unhealthy));
     unhealthy.count() > peers.len().div_ceil(5)
 }
 
@@ -63,20 +83,19 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
     let pool = pool_of(snapshot, node);
     if !reason.is_voluntary() {
         let is_due = match reason {
-            DisruptionReason::Expired => is_expired(claim, now),
             DisruptionReason::NeverInitialized => never_initialized(node, claim, inputs),
-            DisruptionReason::Unhealthy => {
-                inputs.node_repair
-                    && claim.unhealthy.as_ref().is_some_and(|unhealthy| unhealthy.repair_at <= now)
-                    && !is_epidemic(snapshot, node)
-            }
+            DisruptionReason::Unhealthy => is_beyond_repair(snapshot, inputs, node, claim),
             _ => pool.is_some_and(|pool| pool.replicas.is_some()),
         };
         return if is_due { None } else { refuse("is not due") };
     }
+    let expired = reason == DisruptionReason::Expired;
+    if expired && node.is_overdue(now) {
+        return None;
+    }
 
     let Some(pool) = pool.filter(|pool| !pool.catalog.types.is_empty()) else { return refuse("has no pool") };
-    if node.do_not_disrupt {
+    if node.protected_by().is_some() {
         return Some(fault!(DoNotDisrupt, "node {name} is annotated do-not-disrupt"));
     }
     if !(reason == DisruptionReason::Drifted && claim.has_termination_grace_period) {
@@ -86,14 +105,18 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
         if let Some(pod) = node.pods.iter().find(|pod| pdb_blocks(snapshot, pod)) {
             return Some(fault!(Pdb, "node {name} runs pod {pod}, which its PDBs protect"));
         }
+        if is_spared(snapshot, node, claim, now) {
+            return refuse("is not Ready, and holds something that is protected");
+        }
     }
+    let consolidated = !expired && reason != DisruptionReason::Drifted;
     let (drifted, repacked) = (reason == DisruptionReason::Drifted, reason == DisruptionReason::Underutilized);
     let is_paused = claim.pause.is_some_and(|pause| {
         now < pause.until
             && match pause.cause {
                 PauseCause::Replacement => repacked && !disruption.replacements.is_empty(),
                 PauseCause::Overflow => repacked,
-                PauseCause::FailedMove => repacked || drifted,
+                PauseCause::FailedMove => repacked || !consolidated,
             }
     });
     let in_rollout = |pod: &Pod| {
@@ -103,10 +126,11 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
         (node.stage != Stage::Initialized, "is not initialised"),
         (is_nominated(node, claim, now), "is expecting pods"),
         (is_paused, "is paused"),
+        (expired && !is_aging(claim, now), "is not due"),
         (drifted && claim.drift.is_none(), "has not drifted"),
-        (!drifted && pool.replicas.is_some(), "is static"),
-        (!drifted && pool.disruption.consolidate_after.is_none(), "its consolidateAfter is Never"),
-        (!drifted && is_settling(pool, claim, now), "its consolidateAfter has not passed"),
+        (consolidated && pool.replicas.is_some(), "is static"),
+        (consolidated && pool.disruption.consolidate_after.is_none(), "its consolidateAfter is Never"),
+        (consolidated && is_settling(pool, claim, now), "its consolidateAfter has not passed"),
         (reason == DisruptionReason::Empty && !is_empty(node), "is not empty"),
         (repacked && pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty, "its policy is WhenEmpty"),
         (repacked && node.price.is_none(), "has no known price"),
@@ -115,14 +139,33 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
     refuse(problems.into_iter().find(|(applies, _)| *applies)?.1)
 }
 
+fn may_delay_expiry(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay) -> bool {
+    match stay {
+        Stay::Budget { .. } | Stay::BadSchedule { .. } => snapshot.nodes.iter().any(|other| {
+            other.pool() == node.pool()
+                && (other.leaving || plan.disruptions.iter().any(|it| it.nodes.contains(&other.name)))
+        }),
+        Stay::NotInitialized => node.stage < Stage::Registered,
+        Stay::Pdb { .. } | Stay::SeveralPdbs { .. } => false,
+        Stay::NodeDoNotDisrupt { .. } | Stay::PodDoNotDisrupt { .. } => !node.ready,
+        _ => stay.is_blocked() || matches!(stay, Stay::Paused { .. } | Stay::Receiving | Stay::OtherMove),
+    }
+}
+
 /// Deletions that the plan should have made, and surplus that it should not.
 pub(crate) fn overdue(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
     let reason_for = |node: &Node| plan.disruptions.iter().find(|d| d.nodes.contains(&node.name)).map(|d| d.reason);
     let present = || snapshot.nodes.iter().filter(|node| !node.leaving);
     let mut faults = Vec::new();
     for (node, claim) in present().filter_map(|node| Some((node, node.claim.as_ref()?))) {
-        if (is_expired(claim, inputs.now) || never_initialized(node, claim, inputs)) && reason_for(node).is_none() {
-            faults.push(fault!(Overdue, "node {} has expired or never initialised, and stays", node.name));
+        if never_initialized(node, claim, inputs) && reason_for(node).is_none() {
+            faults.push(fault!(Overdue, "node {} never initialised, and stays", node.name));
+        }
+        let stay = plan.kept.iter().find(|kept| kept.node == node.name).map(|kept| &kept.reason);
+        if let Some(stay) =
+            stay.filter(|stay| node.is_overdue(inputs.now) && !may_delay_expiry(snapshot, plan, node, stay))
+        {
+            faults.push(fault!(Overdue, "node {} has expired, and stays because it {stay}", node.name));
         }
     }
     for (pool, replicas) in snapshot.pools.iter().filter_map(|pool| Some((pool, pool.replicas? as usize))) {

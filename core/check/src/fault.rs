@@ -53,7 +53,7 @@ pub enum Rule {
     /// Consolidation saves enough.
     Saving,
     SpotToSpot,
-    /// Expired nodes, and those that never initialised, are removed.
+    /// Nodes that never initialised are removed, and no guard or closed budget keeps one that has expired.
     Overdue,
     /// Every managed node that stays has one reason, which is true.
     Kept,

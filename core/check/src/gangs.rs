@@ -53,7 +53,7 @@ pub(crate) fn audit(snapshot: &Snapshot, plan: &Plan) -> Vec<Fault> {
 fn is_moved(plan: &Plan, node: &Node) -> bool {
     let has_deadline = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
     let mut moves = plan.disruptions.iter().filter(|it| it.reason.is_voluntary() && it.nodes.contains(&node.name));
-    moves.any(|it| !(it.reason == DisruptionReason::Drifted && has_deadline))
+    moves.any(|it| !(matches!(it.reason, DisruptionReason::Drifted | DisruptionReason::Expired) && has_deadline))
 }
 
 fn is_forced(plan: &Plan, node: &Node) -> bool {

@@ -37,8 +37,11 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
         Stay::NoPool => pool.is_none_or(|pool| pool.catalog.types.is_empty()),
         Stay::NotInitialized => node.stage != Stage::Initialized,
         Stay::Nominated => eligibility::is_nominated(node, claim, now) || receives(Role::Workload),
-        Stay::NodeDoNotDisrupt => node.do_not_disrupt,
-        Stay::PodDoNotDisrupt { pod, .. } => runs(pod, &|pod| pod.is_protected(now)),
+        Stay::NodeDoNotDisrupt { annotation } => node.protected_by() == Some(annotation),
+        Stay::LocalVolume { claim } => snapshot.local_volumes.get(&node.name) == Some(claim),
+        Stay::PodDoNotDisrupt { pod, .. } => {
+            runs(pod, &|pod| pod.protection.is_active(now) && !(pod.terminating && node.ready))
+        }
         Stay::Pdb { pod, .. } => runs(pod, &|pod| eligibility::pdb_blocks(snapshot, pod)),
         Stay::SeveralPdbs { pod, pdbs } => pdbs.len() > 1 && runs(pod, &|p| pdbs_of(snapshot, p).len() == pdbs.len()),
         Stay::Gang { pod, gang } => {
@@ -56,8 +59,10 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
             windows.any(|window| schedule::is_open(window, now).is_none())
         }),
         Stay::Paused { cause, until } => now < *until && claim.pause.is_some_and(|pause| pause.cause == *cause),
-        Stay::RepairBlocked { .. } => claim.unhealthy.is_some() && eligibility::is_epidemic(snapshot, node),
-        Stay::DriftBlocked { .. } | Stay::NoStaticReplacement { .. } => claim.drift.is_some(),
+        Stay::RepairBlocked { .. } => eligibility::is_unhealthy(claim) && eligibility::is_epidemic(snapshot, node),
+        Stay::DriftBlocked { .. } => claim.drift.is_some(),
+        Stay::ExpiryBlocked { .. } => eligibility::is_aging(claim, now),
+        Stay::NoStaticReplacement { .. } => claim.drift.is_some() || eligibility::is_aging(claim, now),
         Stay::Static { .. } => pool.is_some_and(|pool| pool.replicas.is_some()),
         Stay::ConsolidationOff { .. } => pool.is_some_and(|pool| pool.disruption.consolidate_after.is_none()),
         Stay::NotEmpty { .. } => {

@@ -51,7 +51,7 @@ pub fn audit_provisioning(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> 
 
     let mut demand = Demand::of_provisioning(snapshot, inputs.now);
     for node in snapshot.nodes.iter().filter(|node| forced.contains(&node.name)) {
-        demand.add_residents(node, |_| false);
+        demand.add_residents(snapshot, node, |_| false);
         node.expected.iter().for_each(|pod| demand.add(pod, false));
     }
     let reported = plan.unschedulable.iter().map(|unplaced| &unplaced.pod);

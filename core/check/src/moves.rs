@@ -65,11 +65,13 @@ fn demand<'a>(
     for node in nodes {
         let is_simulated = match disruption.reason {
             DisruptionReason::Underutilized => true,
-            DisruptionReason::Drifted => pool_of(snapshot, node).is_some_and(|pool| pool.replicas.is_none()),
+            DisruptionReason::Drifted | DisruptionReason::Expired => {
+                pool_of(snapshot, node).is_none_or(|pool| pool.replicas.is_none())
+            }
             _ => false,
         };
-        let may_linger = disruption.reason == DisruptionReason::Drifted;
-        demand.add_residents(node, |pod| {
+        let may_linger = matches!(disruption.reason, DisruptionReason::Drifted | DisruptionReason::Expired);
+        demand.add_residents(snapshot, node, |pod| {
             is_simulated && !(may_linger && accounting::is_immovable(snapshot, pod, inputs.now))
         });
         // A buffer's room may move with a node's pods, but may not vanish.

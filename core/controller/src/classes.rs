@@ -67,6 +67,11 @@ impl Classes {
         self.entries.get(name)?.catalog.as_ref()?.as_ref().ok()
     }
 
+    #[cfg(test)]
+    pub(crate) fn assume_described(&mut self) {
+        self.entries.values_mut().for_each(|entry| entry.catalog = Some(Ok(Arc::default())));
+    }
+
     pub(crate) fn are_described(&self) -> bool {
         self.entries.values().all(|entry| entry.catalog.is_some())
     }

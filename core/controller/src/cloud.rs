@@ -7,22 +7,31 @@ use std::time::{Duration, Instant};
 use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Provider};
 use joiner_crds::NodeClaim;
 use joiner_model::Catalog;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use crate::lease::Mandate;
 use crate::metrics::karpenter::{CLOUD_ERRORS, CLOUD_TIME};
 
 const DEADLINE: Duration = Duration::from_secs(120);
+/// A provider paces its launches, and one that queued behind many more would miss its deadline there.
+const MOST_LAUNCHES: usize = 100;
 
 #[derive(Clone)]
 pub(crate) struct Cloud {
     pub(crate) provider: Arc<dyn Provider>,
     mandate: Mandate,
+    launches: Arc<Semaphore>,
 }
 
 impl Cloud {
     pub(crate) fn new(provider: Arc<dyn Provider>, mandate: Mandate) -> Self {
-        Self { provider, mandate }
+        Self { provider, mandate, launches: Arc::new(Semaphore::new(MOST_LAUNCHES)) }
+    }
+
+    /// To be held during a launch. The wait for it counts against no deadline.
+    pub(crate) async fn launch_permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.launches.acquire().await.ok()
     }
 
     pub(crate) async fn catalog(&self, class: &NodeClass) -> Result<Arc<Catalog>, CloudError> {
@@ -79,4 +88,22 @@ impl Cloud {
 
 fn reason(error: &CloudError) -> &'static str {
     error.reason
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::rig::Silent;
+
+    #[test]
+    fn launches_past_the_limit_wait_outside_their_deadline() {
+        let cloud = Cloud::new(Arc::new(Silent), Mandate::Unconditional);
+        let mut permits: Vec<_> = (0..1000).filter_map(|_| cloud.launch_permit().now_or_never()).collect();
+        // At EC2's slowest, two a second, the last of them still starts in time.
+        assert!(permits.len() as u64 / 2 < DEADLINE.as_secs());
+        permits.pop();
+        assert!(cloud.launch_permit().now_or_never().is_some());
+    }
 }

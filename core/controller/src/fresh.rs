@@ -1,60 +1,58 @@
 //! Reading the API server into the index. A watch may lag without saying so, and some steps cannot be taken back.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt};
 use joiner_model::Text;
 use joiner_state::{Index, Key, Kind, RawObject};
 use kube::Resource;
-use kube::core::ListMeta;
 use kube::runtime::watcher::Event;
-use serde::Deserialize;
 
-use crate::client::{Call, if_found, path};
+use crate::client::{Call, Page, if_found, path};
 use crate::link::Link;
 use crate::objects::{name_of, uid_of};
 use crate::queue::Failure;
 use crate::state::State;
 
 const PARALLEL_READS: usize = 4;
-const PAGE: usize = 500;
 
-#[derive(Deserialize)]
-struct Page {
-    metadata: ListMeta,
-    items: Option<Vec<RawObject>>,
-}
-
-impl Page {
-    fn next(&self, first: &str) -> Option<String> {
-        // The token is in URL-safe base64.
-        self.metadata.continue_.as_ref().filter(|it| !it.is_empty()).map(|token| format!("{first}&continue={token}"))
-    }
-}
-
-/// Indexes the pods that are on these nodes now.
+/// Indexes the pods that are on these nodes now, and drops those that no longer are.
 pub(crate) fn pods_on(state: &State, nodes: &[Text]) -> impl Future<Output = Result<(), Failure>> + use<> {
     // Some API servers scan every pod to answer for one node, so a large share of the nodes is read in one go.
     let is_most = nodes.len() > PARALLEL_READS && nodes.len() * 4 >= state.index.nodes().count();
-    let selectors = match is_most {
-        true => vec!["spec.nodeName%21%3D".into()],
-        false => nodes.iter().map(|node| format!("spec.nodeName%3D{node}")).collect(),
+    let known = |nodes: &[Text]| -> HashSet<_> {
+        nodes.iter().flat_map(|node| state.index.pods_on(node)).map(|record| record.pod.uid.clone()).collect()
+    };
+    let lists = match is_most {
+        true => vec![("spec.nodeName%21%3D".into(), known(nodes))],
+        false => nodes.chunks(1).map(|node| (format!("spec.nodeName%3D{}", node[0]), known(node))).collect(),
     };
     let link = state.link.clone();
-    let reads = futures::stream::iter(selectors).map(move |selector| read_pods(link.clone(), selector));
+    let reads = futures::stream::iter(lists).map(move |(selector, known)| read_pods(link.clone(), selector, known));
     reads.buffer_unordered(PARALLEL_READS).try_collect()
 }
 
-async fn read_pods(link: Link, field_selector: String) -> Result<(), Failure> {
+/// `unlisted` are the uids of the pods that the list should show.
+async fn read_pods(link: Link, field_selector: String, mut unlisted: HashSet<Text>) -> Result<(), Failure> {
     // With no resource version, the answer is as new as etcd's.
-    let first = format!("/api/v1/pods?limit={PAGE}&fieldSelector={field_selector}");
+    let first = format!("/api/v1/pods?limit={}&fieldSelector={field_selector}", Page::SIZE);
     let mut next = Some(first.clone());
     while let Some(path) = next {
         let page: Page = link.api.fetch(Call::get(path)).await?;
         next = page.next(&first);
+        page.items.iter().flatten().for_each(|raw| _ = unlisted.remove(uid_of(raw)));
         link.ask(move |state| page.items.iter().flatten().try_for_each(|raw| index_pod(state, raw))).await?;
     }
+    link.tell(move |state| unlisted.iter().for_each(|uid| forget_pod(state, uid))).await;
     Ok(())
+}
+
+/// For a pod that the API server no longer has. The watch may never have shown it, and then never shows it go.
+pub(crate) fn forget_pod(state: &mut State, uid: &str) {
+    if let Some(key) = state.index.pod(uid).map(|record| record.key()) {
+        let changes = state.index.delete(&key);
+        state.absorb(changes);
+    }
 }
 
 fn index_pod(state: &mut State, pod: &RawObject) -> Result<(), Failure> {
@@ -74,7 +72,7 @@ pub(crate) async fn machines(link: &Link) -> Result<(), Failure> {
 /// Lists only metadata, and reads the objects that differ: after a sound watch, next to none.
 async fn catch_up(link: &Link, kind: Kind, collection: &str) -> Result<(), Failure> {
     let mut unlisted = link.ask(move |state| versions(&state.index, kind)).await;
-    let first = format!("{collection}?limit={PAGE}");
+    let first = format!("{collection}?limit={}", Page::SIZE);
     let mut next = Some(first.clone());
     while let Some(path) = next {
         let page: Page = link.api.fetch_metadata(Call::get(path)).await?;

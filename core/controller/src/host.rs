@@ -4,20 +4,19 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use joiner_cloud::{CloudError, Shortage};
+use joiner_cloud::Shortage;
 use joiner_crds::{NodeClaim, NodeOverlay, NodePool};
-use joiner_model::{Text, Timestamp};
+use joiner_model::{Text, keys};
 use joiner_state::{Index, NodeRecord};
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::{Client, ResourceExt};
+use kube::Client;
 
-use crate::events::{self, Reason, Subject, reasons};
+use crate::events::{self, Reason, Subject};
 use crate::lease::Mandate;
 use crate::link::Inbox;
-use crate::objects::{is_deleting, name_of};
-use crate::queue::Failure;
+use crate::objects::label;
 use crate::state::State;
-use crate::{classes, metrics, provisioning, termination};
+use crate::{classes, pools};
 
 const SYNC_POLL: Duration = Duration::from_millis(200);
 
@@ -27,31 +26,6 @@ pub struct Host {
     pub(crate) client: Client,
     pub(crate) mandate: Mandate,
     pub(crate) inbox: Inbox,
-}
-
-/// The cloud is about to take a machine away, or has found it broken.
-#[derive(Clone, Copy, Debug)]
-pub struct Interruption {
-    reason: &'static str,
-    is_forceful: bool,
-    avoid_offering_for: Option<Duration>,
-}
-
-impl Interruption {
-    /// `reason` labels `karpenter_nodeclaims_disrupted_total`.
-    pub const fn new(reason: &'static str) -> Self {
-        Self { reason, is_forceful: false, avoid_offering_for: None }
-    }
-
-    /// The drain waits for no PodDisruptionBudget, annotation or grace period.
-    pub const fn forceful(self) -> Self {
-        Self { is_forceful: true, ..self }
-    }
-
-    /// The machine's own offering is not launched again for this long.
-    pub const fn avoiding_offering_for(self, duration: Duration) -> Self {
-        Self { avoid_offering_for: Some(duration), ..self }
-    }
 }
 
 impl Host {
@@ -69,6 +43,19 @@ impl Host {
     /// The provider's claims, from the controller's watch. Waits until that is current and this process is at work.
     pub async fn claims(&self) -> Vec<Arc<NodeClaim>> {
         self.read(|index| index.claims().cloned().collect()).await
+    }
+
+    /// As [`Self::claims`], but it does not wait for a watch that has fallen behind: for what cannot wait.
+    pub async fn last_known_claims(&self) -> Vec<Arc<NodeClaim>> {
+        self.read_when(State::is_at_work, |index| index.claims().cloned().collect()).await
+    }
+
+    /// Whether any machine is a spot one, or any pool could launch one. As [`Self::last_known_claims`].
+    pub async fn uses_spot(&self) -> bool {
+        let is_spot = |claim: &Arc<NodeClaim>| label(&**claim, keys::CAPACITY_TYPE) == keys::SPOT;
+        let uses_spot =
+            move |index: &Index| index.claims().any(is_spot) || index.pools().any(|it| pools::allows_spot(it));
+        self.read_when(State::is_at_work, uses_spot).await
     }
 
     /// As [`Self::claims`].
@@ -89,9 +76,17 @@ impl Host {
     }
 
     async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Index) -> T + Clone + Send + 'static) -> T {
+        self.read_when(State::may_act, read).await
+    }
+
+    async fn read_when<T: Send + 'static>(
+        &self,
+        is_ready: fn(&State) -> bool,
+        read: impl FnOnce(&Index) -> T + Clone + Send + 'static,
+    ) -> T {
         loop {
             let read = read.clone();
-            match self.inbox.ask(|state| state.may_act().then(|| read(&state.index))).await {
+            match self.inbox.ask(move |state| is_ready(state).then(|| read(&state.index))).await {
                 Some(found) => return found,
                 None => tokio::time::sleep(SYNC_POLL).await,
             }
@@ -120,38 +115,8 @@ impl Host {
         self.inbox.tell(move |state| classes::refresh_soon(state, &class)).await;
     }
 
-    /// Deletes the claim, and plans a place for its pods at once. Repeating it is harmless, and finishes one that failed.
-    pub async fn interrupt(&self, claim: &NodeClaim, interruption: Interruption) -> Result<(), CloudError> {
-        self.remove(claim, interruption).await.map_err(|error| CloudError::new("InterruptionFailed", error))
+    /// Says why spot machines are taken away with no drain, or that they are not. Pools that allow spot then show it.
+    pub async fn report_spot_notices(&self, outcome: Result<(), String>) {
+        self.inbox.tell(move |state| pools::note_spot_notices(state, outcome)).await;
     }
-
-    async fn remove(&self, claim: &NodeClaim, interruption: Interruption) -> Result<(), Failure> {
-        let (name, uid) = (Text::from(name_of(claim)), claim.uid());
-        let prepare = move |state: &mut State| {
-            let claim = state.index.claim(&name).filter(|claim| claim.uid() == uid)?.clone();
-            // Before the deletion, which starts a plan.
-            if let Some(duration) = interruption.avoid_offering_for {
-                classes::avoid_offering_of(state, claim.clone(), duration);
-            }
-            Some((state.link.clone(), claim))
-        };
-        let Some((link, claim)) = self.inbox.ask(prepare).await else { return Ok(()) };
-        if !is_deleting(&*claim) {
-            link.delete_claim(&claim).await?;
-            let deleted = claim.clone();
-            link.tell(move |state| announce(state, &deleted, interruption)).await;
-        }
-        if interruption.is_forceful {
-            termination::end_grace(&link, &claim, Timestamp::now()).await?;
-        }
-        Ok(())
-    }
-}
-
-fn announce(state: &mut State, claim: &NodeClaim, Interruption { reason, is_forceful, .. }: Interruption) {
-    tracing::info!(NodeClaim = name_of(claim), reason, "deleted an interrupted nodeclaim");
-    let message = format_args!("The node is drained and deleted: {reason}");
-    events::on_node_and_claim(state, name_of(claim), reasons::INTERRUPTED, message);
-    metrics::count_drained(claim, reason, "", is_forceful);
-    provisioning::hurry(state);
 }

@@ -15,7 +15,7 @@
 //! as it was before its own last write. Writes are patches, with the resource version where a change would matter.
 //!
 //! Planning is an operation too. It runs on a blocking thread, on an immutable snapshot. Provisioning and disruption
-//! have a key each, so neither waits for the other. While any watch is behind, nothing is reconciled.
+//! have a key each, so neither waits for the other. While any watch is behind, only drains go on.
 //!
 //! # Who does what
 //!
@@ -25,13 +25,15 @@
 //! | `pools` | The status and hash of pools; the status of overlays and buffers |
 //! | `provisioning` | Batches of pending pods, rounds of planning, new NodeClaims |
 //! | `lifecycle` | A claim from launch to initialisation; garbage collection |
-//! | `steering` | Where each planned pod is to go, and the holds that get it there |
+//! | `steering` | Where each planned pod is to go, and the cordons, holds and hints that get it there |
 //! | `gangs` | A gang's launch, until it binds or is rolled back; the status of ProvisioningRequests |
 //! | `disruption` | Which nodes are to go, and their replacement |
 //! | `termination` | A deleted claim or node, from its drain to its finalizer |
+//! | `clean_up` | Removing our taints and cordons, on a shutdown and after an uninstall |
 //! | `shadow` | In a dry run, in place of all but `classes`: what would be done |
 
 mod classes;
+mod clean_up;
 mod client;
 mod cloud;
 mod disruption;
@@ -40,6 +42,7 @@ mod events;
 mod fresh;
 mod gangs;
 mod host;
+mod interruption;
 mod lease;
 mod lifecycle;
 mod link;
@@ -62,10 +65,11 @@ mod termination;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use events::Reason as EventReason;
-pub use host::{Host, Interruption};
+pub use host::Host;
+pub use interruption::Interruption;
 pub use joiner_flags::boolean;
 pub use options::{Options, parse_flags};
-pub use start::{Error, run, run_hosted};
+pub use start::{Error, run, run_clean_up, run_hosted};
 
 /// Ignores poisoning: each of our locks guards a value that is whole after every statement.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

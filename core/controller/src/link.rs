@@ -1,5 +1,6 @@
 //! An operation's way to the state, the API server and the cloud.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use joiner_crds::{NodeClaim, NodePool};
@@ -32,9 +33,10 @@ impl Inbox {
 
     pub(crate) async fn ask<T: Send + 'static>(&self, question: impl FnOnce(&mut State) -> T + Send + 'static) -> T {
         let (sender, answer) = oneshot::channel();
-        self.tell(move |state| drop(sender.send(question(state)))).await;
+        self.tell(move |state| drop(sender.send(catch_unwind(AssertUnwindSafe(|| question(state)))))).await;
         match answer.await {
-            Ok(answer) => answer,
+            // A panic is the asker's, which would otherwise wait for ever.
+            Ok(answer) => answer.unwrap_or_else(|panic| resume_unwind(panic)),
             Err(_) => std::future::pending().await,
         }
     }
@@ -110,16 +112,10 @@ impl Link {
         Ok(())
     }
 
-    /// Writes the labels, annotations, finalizers, owners and taints that differ. Fails if `old` is out of date.
+    /// As [`node_patch`] says.
     pub(crate) async fn update_node(&self, old: &NodeRecord, new: &NodeRecord) -> Result<(), Failure> {
-        let written = |node: &NodeRecord| {
-            let NodeRecord { labels, annotations, finalizers, owners, taints, .. } = node;
-            let metadata = json!({"labels": labels, "annotations": annotations, "finalizers": finalizers, "ownerReferences": owners});
-            json!({"metadata": metadata, "spec": {"taints": taints}})
-        };
-        let Some(mut patch) = changes(&written(old), &written(new)) else { return Ok(()) };
-        patch["metadata"]["resourceVersion"] = json!(old.resource_version);
-        self.index(Kind::Node, Call::merge_patch(path::node(&old.name), &patch)).await.map(drop)
+        let Some(patch) = node_patch(old, new) else { return Ok(()) };
+        self.index(Kind::Node, patch).await.map(drop)
     }
 
     /// Asks for a claim's deletion. One that is gone already counts as deleted.
@@ -142,6 +138,19 @@ impl Link {
             other => other.map(drop),
         }
     }
+}
+
+/// Writes the labels, annotations, finalizers, owners, taints and cordon that differ. Fails if `old` is out of date.
+pub(crate) fn node_patch(old: &NodeRecord, new: &NodeRecord) -> Option<Call> {
+    let written = |node: &NodeRecord| {
+        let NodeRecord { labels, annotations, finalizers, owners, taints, cordoned, .. } = node;
+        let metadata =
+            json!({"labels": labels, "annotations": annotations, "finalizers": finalizers, "ownerReferences": owners});
+        json!({"metadata": metadata, "spec": {"taints": taints, "unschedulable": cordoned}})
+    };
+    let mut patch = changes(&written(old), &written(new))?;
+    patch["metadata"]["resourceVersion"] = json!(old.resource_version);
+    Some(Call::merge_patch(path::node(&old.name), &patch))
 }
 
 /// The merge patch from `old` to `new`, if they differ.

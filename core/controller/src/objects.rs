@@ -7,6 +7,7 @@ use joiner_state::NodeRecord;
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
+use kube::core::ApiResource;
 
 pub(crate) const FINALIZER: &str = "karpenter.sh/termination";
 
@@ -58,6 +59,25 @@ pub(crate) fn set_taint(node: &mut NodeRecord, key: &str, effect: &str, is_wante
         node.taints.retain(|taint| !is_it(taint));
     }
     changes
+}
+
+/// One of the claim's startup taints that the node still has.
+pub(crate) fn startup_taint<'a>(claim: &NodeClaim, node: &'a NodeRecord) -> Option<&'a Taint> {
+    let startup = || claim.spec.startup_taints.iter().flatten();
+    node.taints.iter().find(|taint| startup().any(|it| (&it.key, &it.effect) == (&taint.key, &taint.effect)))
+}
+
+/// Removes our mark, and the cordon that it marks. Kubernetes would remove the cordon's taint only a moment later.
+pub(crate) fn uncordon(node: &mut NodeRecord) {
+    if node.annotations.remove(keys::CORDON).is_some() {
+        node.cordoned = false;
+        node.taints.retain(|taint| taint.key != keys::UNSCHEDULABLE_TAINT);
+    }
+}
+
+/// The key of the label that names a claim's or node's class of this kind.
+pub(crate) fn class_label(class: &ApiResource) -> String {
+    format!("{}/{}", class.group, class.kind.to_lowercase())
 }
 
 pub(crate) fn is_registered(node: &NodeRecord) -> bool {

@@ -33,6 +33,9 @@ pub struct Options {
     /// Shadow mode: take no lease, write nothing, and report what would be done
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
     pub(crate) dry_run: bool,
+    /// Remove Joiner's taints and cordons from all nodes, and exit. The chart runs this after an uninstall
+    #[arg(long, default_value = "false", value_parser = boolean, action = ArgAction::Set, conflicts_with = "dry_run")]
+    pub clean_up: bool,
     /// Act without holding the lease; safe only with one replica
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
     pub(crate) disable_leader_election: bool,

@@ -27,7 +27,7 @@ pub(crate) struct Rig {
     pub(crate) state: State,
     writes: Arc<Mutex<Vec<String>>>,
     version: u64,
-    _inbox: mpsc::Receiver<Message>,
+    pub(crate) inbox: mpsc::Receiver<Message>,
 }
 
 impl Rig {
@@ -41,15 +41,17 @@ impl Rig {
             }
             std::future::pending::<Result<http::Response<Body>, tower::BoxError>>()
         });
-        let (sender, _inbox) = mpsc::channel(1000);
+        let (sender, inbox) = mpsc::channel(1000);
         let cloud = Cloud::new(Arc::new(Silent), Mandate::Unconditional);
         let link = Link::new(Api(kube::Client::new(server, "default")), cloud, Inbox(sender));
         let mut state = State::new(options::tests::parse("").unwrap(), link);
         (state.role, state.now) = (Role::Leader, Timestamp::from_second(1_800_000_000).unwrap());
+        state.watches.assume_synced(true);
         let class =
             json!({"metadata": {"name": "default"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
         classes::observe(&mut state, Event::Apply(serde_json::from_str(&class.to_string()).unwrap()));
-        Self { state, writes, version: 0, _inbox }
+        state.classes.assume_described();
+        Self { state, writes, version: 0, inbox }
     }
 
     /// Shows the state an object, as a watch would. Its name is its uid.

@@ -12,7 +12,7 @@ use kube::runtime::watcher::Event;
 use crate::client::watch::Watches;
 use crate::events::Events;
 use crate::link::Link;
-use crate::objects::{name_of, provider_id};
+use crate::objects::{class_label, name_of, provider_id};
 use crate::queue::{Key, Queue};
 use crate::{
     Options, classes, disruption, gangs, lifecycle, metrics, pools, provisioning, shadow, steering, termination,
@@ -26,6 +26,7 @@ pub(crate) enum Role {
     Leader,
     /// It plans, and only reports.
     Shadow,
+    /// It led, and starts no more operations.
     Stopping,
 }
 
@@ -65,7 +66,7 @@ impl State {
     pub(crate) fn new(options: Options, link: Link) -> Self {
         let class = link.cloud.provider.class_resource();
         let mut state = Self {
-            class_label: format!("{}/{}", class.group, class.kind.to_lowercase()),
+            class_label: class_label(&class),
             now: Timestamp::now(),
             role: Role::Standby,
             index: Index::new(settings(&options, &link)),
@@ -132,8 +133,13 @@ impl State {
         matches!(self.role, Role::Leader | Role::Stopping)
     }
 
+    /// Whether keys are reconciled. While a watch is behind, only those of drains are.
+    pub(crate) fn is_at_work(&self) -> bool {
+        matches!(self.role, Role::Leader | Role::Shadow)
+    }
+
     pub(crate) fn may_act(&self) -> bool {
-        self.role == Role::Stopping || (matches!(self.role, Role::Leader | Role::Shadow) && self.watches.are_synced())
+        self.is_at_work() && self.watches.are_synced()
     }
 
     /// Whether a snapshot would show all the capacity that exists or has been asked for. Plan on no other.

@@ -36,7 +36,7 @@ pub struct PlanningFlags {
     #[arg(long, env, value_name = "YAML", help_heading = PLANNING)]
     scheduler_config: Option<SchedulerConfig>,
     /// Launch no node for a pod that has resource claims
-    #[arg(long, env, value_name = "BOOL", default_value_t = true, help_heading = PLANNING)]
+    #[arg(long, env, value_name = "BOOL", default_value_t = false, help_heading = PLANNING)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true", value_parser = boolean)]
     ignore_dra_requests: bool,
     /// What a node costs an hour besides its instance, such as disks and licences

@@ -26,6 +26,24 @@ pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 pub const HELD_TAINT: &str = "joiner.sh/held-for";
 /// `PreferNoSchedule`: steers evicted pods away from a node that a later move will remove.
 pub const NEXT_TO_GO_TAINT: &str = "joiner.sh/next-to-go";
+/// `PreferNoSchedule`: steers evicted pods away from a node whose room is planned for other pods.
+pub const AVOID_TAINT: &str = "joiner.sh/avoid";
+/// The taints that only Joiner sets.
+pub const STEERING_TAINTS: [&str; 3] = [HELD_TAINT, NEXT_TO_GO_TAINT, AVOID_TAINT];
+/// What Kubernetes puts on a cordoned node.
+pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// An annotation on a node: its cordon is Joiner's, and not a person's.
+pub const CORDON: &str = "joiner.sh/cordon";
+
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// Cluster Autoscaler's annotations, which many charts set: `"false"` protects a pod, and `"true"` a node.
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+
+/// An annotation on a deleted claim: when its drain must be over.
+pub const TERMINATION_DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+/// An annotation on a claim: when the cloud gave notice that it takes the machine away within minutes.
+pub const INTERRUPTED: &str = "joiner.sh/interrupted";
 /// Annotations on a pool and its claims: the hash of its template, and how that was computed.
 pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
 pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";

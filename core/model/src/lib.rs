@@ -36,7 +36,7 @@ pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
 pub use gang_outcome::{GangOutcome, GangPlaces, GangRefusal};
 pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};
 pub use jiff::{SignedDuration, Timestamp};
-pub use node::{Claim, Drift, Node, Pause, PauseCause, RepairPolicy, Stage, Unhealthy};
+pub use node::{Claim, Drift, Node, Pause, PauseCause, RepairPolicy, STALLED_DRAIN, Stage, Unhealthy, stops_repair};
 pub use plan::{
     Assignment, Choice, Disruption, DisruptionReason, HourlyCost, Kept, NewClaim, Placement, Plan, Unplaced,
 };

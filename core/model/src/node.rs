@@ -33,6 +33,8 @@ pub struct Node {
     pub leaving: bool,
     /// The Node carries `karpenter.sh/do-not-disrupt: "true"`.
     pub do_not_disrupt: bool,
+    /// The Node carries Cluster Autoscaler's `scale-down-disabled: "true"`.
+    pub scale_down_disabled: bool,
     /// Set when Joiner manages it.
     pub claim: Option<Claim>,
     pub pods: Residents,
@@ -64,6 +66,12 @@ pub struct Claim {
     pub quiet_since: Option<Timestamp>,
     pub expires: Option<Timestamp>,
     pub has_termination_grace_period: bool,
+    /// When it was deleted.
+    pub deleted: Option<Timestamp>,
+    /// When its pods stop whatever protects them: its drain's deadline, or the time of an interruption notice.
+    pub deadline: Option<Timestamp>,
+    /// Since when its Node, which was once initialised, has not been Ready.
+    pub unready_since: Option<Timestamp>,
     /// The provider has been asked to terminate it, so budgets no longer count it.
     pub instance_terminating: bool,
     pub drift: Option<Drift>,
@@ -87,6 +95,14 @@ pub struct RepairPolicy {
     pub status: &'static str,
     pub toleration: SignedDuration,
 }
+
+/// Whether so many nodes are unhealthy that the fault is likely not in them: over a fifth, rounded up.
+pub fn stops_repair(unhealthy: u32, total: u32) -> bool {
+    unhealthy > total.div_ceil(5)
+}
+
+/// A drain that takes longer is taken to be stalled, and no longer holds up the forced removal of other nodes.
+pub const STALLED_DRAIN: SignedDuration = SignedDuration::from_mins(15);
 
 /// The node shows a condition that the provider repairs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +133,17 @@ impl Node {
     /// A label's value, or the node's name for [`keys::NODE_NAME`].
     pub fn label(&self, key: &str) -> Option<&str> {
         if key == keys::NODE_NAME { Some(&self.name) } else { self.labels.get(key).map(|value| &**value) }
+    }
+
+    /// The annotation that keeps it from being disrupted.
+    pub fn protected_by(&self) -> Option<&'static str> {
+        let own = self.do_not_disrupt.then_some(keys::DO_NOT_DISRUPT);
+        own.or(self.scale_down_disabled.then_some(keys::SCALE_DOWN_DISABLED))
+    }
+
+    /// Whether its `expireAfter` has passed.
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        self.claim.as_ref().and_then(|claim| claim.expires).is_some_and(|expires| expires <= now)
     }
 
     /// The pool that manages it.

@@ -111,9 +111,11 @@ pub enum DisruptionReason {
 }
 
 impl DisruptionReason {
+    pub const VOLUNTARY: [Self; 4] = [Self::Empty, Self::Drifted, Self::Underutilized, Self::Expired];
+
     /// Voluntary moves obey budgets, wait for their replacements and can be rolled back. The rest delete at once.
     pub fn is_voluntary(self) -> bool {
-        matches!(self, Self::Empty | Self::Drifted | Self::Underutilized)
+        Self::VOLUNTARY.contains(&self)
     }
 }
 
@@ -127,7 +129,7 @@ pub struct Disruption {
     pub placements: Vec<Placement>,
     /// Nodes that a later move will remove, when the budget allows. No pod was planned onto them.
     pub next_to_go: Vec<Text>,
-    /// The removed nodes' price less the replacements'. Drift may make it negative.
+    /// The removed nodes' price less the replacements'. Drift and expiry may make it negative.
     pub saving: Price,
 }
 

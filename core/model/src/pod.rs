@@ -60,13 +60,37 @@ pub struct Attachment {
     pub volume: Text,
 }
 
-/// What `karpenter.sh/do-not-disrupt` asks for.
+/// What a pod's annotations ask for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Protection {
     #[default]
     None,
     Until(Timestamp),
     Always,
+    /// Cluster Autoscaler's way to say `Always`.
+    NotSafeToEvict,
+}
+
+impl Protection {
+    pub fn is_active(self, now: Timestamp) -> bool {
+        match self {
+            Self::None => false,
+            Self::Until(end) => now < end,
+            Self::Always | Self::NotSafeToEvict => true,
+        }
+    }
+
+    pub fn end(self) -> Option<Timestamp> {
+        if let Self::Until(end) = self { Some(end) } else { None }
+    }
+
+    /// The annotation that asks for it, as messages name it.
+    pub fn annotation(self) -> &'static str {
+        match self {
+            Self::NotSafeToEvict => "cluster-autoscaler.kubernetes.io/safe-to-evict: \"false\"",
+            _ => keys::DO_NOT_DISRUPT,
+        }
+    }
 }
 
 impl Pod {
@@ -84,12 +108,7 @@ impl Pod {
     }
 
     pub fn is_protected(&self, now: Timestamp) -> bool {
-        !self.terminating
-            && match self.protection {
-                Protection::None => false,
-                Protection::Until(end) => now < end,
-                Protection::Always => true,
-            }
+        !self.terminating && self.protection.is_active(now)
     }
 
     /// How much it hurts to evict it, from -10 to 10. An ordinary pod costs 1.

@@ -76,6 +76,18 @@ pub enum Allowance {
     Percent(u32),
 }
 
+impl Budget {
+    pub fn applies_to(&self, reason: DisruptionReason) -> bool {
+        self.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason))
+    }
+}
+
+impl Allowance {
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Count(0) | Self::Percent(0))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Window {
     /// As the user wrote it: five cron fields or a name such as `@daily`, in UTC.

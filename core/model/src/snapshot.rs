@@ -1,11 +1,11 @@
 //! The cluster at one moment.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Devices, Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Shape, Text};
+use crate::{Devices, Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Resources, Shape, Text};
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,11 @@ pub struct Snapshot {
     pub pdbs: Vec<Arc<Pdb>>,
     /// The direct owners of pods whose workload is in mid-rollout.
     pub rolling_out: BTreeSet<Owner>,
+    /// By owner: what its next pod will request, of the resources for which a LimitRange has a default.
+    #[serde(skip)]
+    pub defaulted_requests: Arc<BTreeMap<Owner, Resources>>,
+    /// By node that is not Ready: a PersistentVolumeClaim whose data is on it, as `namespace/name`.
+    pub local_volumes: BTreeMap<Text, Text>,
     pub gangs: Vec<Arc<Gang>>,
     /// Set whenever something may ask for a device.
     pub devices: Option<Arc<Devices>>,
@@ -27,6 +32,19 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn pool(&self, name: &str) -> Option<&Pool> {
         self.pools.iter().find(|pool| &*pool.name == name).map(|pool| &**pool)
+    }
+
+    /// A bound pod as its owner would make it again, if that would request more.
+    pub fn grown(&self, pod: &Pod) -> Option<Pod> {
+        let defaulted = self.defaulted_requests.get(pod.owner.as_deref()?)?;
+        if defaulted.fits_in(&pod.shape.requests) {
+            return None;
+        }
+        let mut shape = Shape::clone(&pod.shape);
+        for (name, amount) in defaulted.iter() {
+            shape.requests.set(name.clone(), amount.max(pod.shape.requests.get(name)));
+        }
+        Some(Pod { shape: Arc::new(shape), ..pod.clone() })
     }
 
     /// Those that are pending, on a node, or expected on one.

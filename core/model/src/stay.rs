@@ -15,10 +15,12 @@ pub enum Stay {
     NotInitialized,
     #[error("is expecting pods that have not bound yet")]
     Nominated,
-    #[error("is annotated karpenter.sh/do-not-disrupt")]
-    NodeDoNotDisrupt,
-    #[error("runs pod {pod}, which is annotated karpenter.sh/do-not-disrupt{}", .until.map(|t| format!(" until {t}")).unwrap_or_default())]
-    PodDoNotDisrupt { pod: Text, until: Option<Timestamp> },
+    #[error("is annotated {annotation}")]
+    NodeDoNotDisrupt { annotation: &'static str },
+    #[error("is not Ready, and holds the data of PersistentVolumeClaim {claim}")]
+    LocalVolume { claim: Text },
+    #[error("runs pod {pod}, which is annotated {annotation}{}", .until.map(|t| format!(" until {t}")).unwrap_or_default())]
+    PodDoNotDisrupt { pod: Text, annotation: &'static str, until: Option<Timestamp> },
     #[error("runs pod {pod}, whose PodDisruptionBudget {pdb} allows no eviction now")]
     Pdb { pod: Text, pdb: Text },
     #[error("runs pod {pod}, which cannot be evicted because it matches several PodDisruptionBudgets: {}", .pdbs.join(", "))]
@@ -43,7 +45,11 @@ pub enum Stay {
     RepairBlocked { unhealthy: u32, total: u32 },
     #[error("has drifted, but its pod {pod} would have no place: {why}")]
     DriftBlocked { pod: Text, why: Arc<Unschedulable> },
-    #[error("has drifted, but pool {pool} cannot launch a replacement now, for its limits, replicas or offerings")]
+    #[error("is due to expire, but its pod {pod} would have no place: {why}")]
+    ExpiryBlocked { pod: Text, why: Arc<Unschedulable> },
+    #[error(
+        "is to be replaced, but pool {pool} cannot launch a replacement now, for its limits, replicas or offerings"
+    )]
     NoStaticReplacement { pool: Text },
 
     #[error("belongs to static pool {pool}")]
@@ -91,7 +97,9 @@ impl Stay {
                 | Self::NoPool
                 | Self::NotInitialized
                 | Self::Nominated
-                | Self::NodeDoNotDisrupt
+                | Self::NodeDoNotDisrupt { .. }
+                | Self::LocalVolume { .. }
+                | Self::ExpiryBlocked { .. }
                 | Self::PodDoNotDisrupt { .. }
                 | Self::Pdb { .. }
                 | Self::SeveralPdbs { .. }

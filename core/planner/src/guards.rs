@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use joiner_model::{DisruptionReason, Gang, Node, Pdb, Pod, Protection, Snapshot, Stay, Text, Timestamp};
+use joiner_model::{DisruptionReason, Gang, Node, Pdb, Pod, Snapshot, Stay, Text, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::gang::spare;
@@ -42,29 +42,49 @@ impl<'s> Guards<'s> {
 
     /// What on the node itself forbids a voluntary move.
     pub(crate) fn blocker(&self, node: &Node, reason: DisruptionReason) -> Option<Stay> {
-        if node.do_not_disrupt {
-            return Some(Stay::NodeDoNotDisrupt);
-        }
         // The grace period is the user's own deadline for pods that would hold up an upgrade.
-        if reason == DisruptionReason::Drifted
-            && node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period)
-        {
-            return None;
+        let has_deadline = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
+        if reason == DisruptionReason::Expired && node.is_overdue(self.now) {
+            // The drain itself honours annotations and PDBs, but knows nothing of batch jobs.
+            return first(node, |pod| self.batch_job(pod)).filter(|_| !has_deadline);
         }
-        let blocking = node.pods.iter().filter_map(|pod| Some((pod, self.pod_blocker(pod)?)));
-        blocking.min_by_key(|(pod, _)| (&pod.namespace, &pod.name)).map(|(_, stay)| stay)
+        if let Some(annotation) = node.protected_by() {
+            return Some(Stay::NodeDoNotDisrupt { annotation });
+        }
+        if reason == DisruptionReason::Drifted && has_deadline {
+            return self.local_volume(node);
+        }
+        first(node, |pod| self.pod_blocker(pod)).or_else(|| self.keeps_unready(node))
+    }
+
+    /// What keeps a node that is not Ready. It may come back with its pods still running, though Kubernetes has marked
+    /// them for deletion meanwhile, so those count too.
+    pub(crate) fn keeps_unready(&self, node: &Node) -> Option<Stay> {
+        node.claim.as_ref()?.unready_since?;
+        let own = node.protected_by().map(|annotation| Stay::NodeDoNotDisrupt { annotation });
+        own.or_else(|| first(node, |pod| pod.protection.is_active(self.now).then(|| kept_by(pod))))
+            .or_else(|| self.local_volume(node))
+    }
+
+    fn local_volume(&self, node: &Node) -> Option<Stay> {
+        self.snapshot.local_volumes.get(&node.name).map(|claim| Stay::LocalVolume { claim: claim.clone() })
+    }
+
+    fn batch_job(&self, pod: &Pod) -> Option<Stay> {
+        let name = || Text::from(pod.to_string());
+        match self.in_gangs.get_or_init(|| spare::indispensable(self.snapshot)).get(&*pod.uid) {
+            Some(gang) => Some(Stay::Gang { pod: name(), gang: gang.object.clone() }),
+            None => (pod.topology_assigned && !pod.terminating).then(|| Stay::TopologyAssigned { pod: name() }),
+        }
     }
 
     fn pod_blocker(&self, pod: &Pod) -> Option<Stay> {
         let name = || Text::from(pod.to_string());
         let name_of = |pdb: &Pdb| Text::from(format!("{}/{}", pdb.namespace, pdb.name));
         if pod.is_protected(self.now) {
-            let until = if let Protection::Until(end) = pod.protection { Some(end) } else { None };
-            return Some(Stay::PodDoNotDisrupt { pod: name(), until });
-        } else if let Some(gang) = self.in_gangs.get_or_init(|| spare::indispensable(self.snapshot)).get(&*pod.uid) {
-            return Some(Stay::Gang { pod: name(), gang: gang.object.clone() });
-        } else if pod.topology_assigned && !pod.terminating {
-            return Some(Stay::TopologyAssigned { pod: name() });
+            return Some(kept_by(pod));
+        } else if let Some(stay) = self.batch_job(pod) {
+            return Some(stay);
         }
         match self.pdbs_of(pod).as_slice() {
             [] => None,
@@ -77,4 +97,15 @@ impl<'s> Guards<'s> {
             }
         }
     }
+}
+
+fn kept_by(pod: &Pod) -> Stay {
+    let (annotation, until) = (pod.protection.annotation(), pod.protection.end());
+    Stay::PodDoNotDisrupt { pod: pod.to_string().into(), annotation, until }
+}
+
+/// The reason of the first pod, by name, that has one.
+fn first(node: &Node, reason: impl Fn(&Pod) -> Option<Stay>) -> Option<Stay> {
+    let blocking = node.pods.iter().filter_map(|pod| Some((pod, reason(pod)?)));
+    blocking.min_by_key(|(pod, _)| (&pod.namespace, &pod.name)).map(|(_, stay)| stay)
 }

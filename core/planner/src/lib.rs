@@ -31,6 +31,7 @@ use devices::{Lowered, lowered};
 use guards::Guards;
 use place::board::Board;
 use problem::Problem;
+use provision::Successors;
 pub use sieve::{Constraint, Cut, Sieve};
 use static_pools::Filled;
 
@@ -42,7 +43,8 @@ pub fn provision(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
 fn provision_plainly(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     let filled = Filled::new(Cow::Borrowed(snapshot), inputs);
     let snapshot = &*filled.snapshot;
-    let problem = Problem::new(snapshot, inputs, provision::demand(snapshot, &Guards::new(snapshot, inputs.now)));
+    let (guards, successors) = (Guards::new(snapshot, inputs.now), Successors::new(snapshot));
+    let problem = Problem::new(snapshot, inputs, provision::demand(snapshot, &guards, &successors, inputs.now));
     let plan = Board::new(&problem).provision(snapshot, problem.pods.len(), &mut Names::default());
     drop(problem);
     filled.finish(plan)
@@ -53,7 +55,7 @@ pub fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     lowered(snapshot, |snapshot| disrupt::plan(snapshot, inputs), |lowered, plan| lowered.plan(plan))
 }
 
-/// The deletions that nothing may delay: expiry, repair, nodes that never initialised, and a static pool's surplus.
+/// The deletions that nothing may delay: unhealthy nodes, nodes that never initialised, and a static pool's surplus.
 /// It simulates nothing, so it is cheap. [`plan`] includes them, but for nodes that are leaving already. Those count
 /// here because they may linger: in a move, in a stalled drain, or as a claim that has lost its Node.
 pub fn forced(snapshot: &Snapshot, inputs: &Inputs) -> Plan {

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{HourlyCost, NewClaim, Placement, Plan, Pod, Role, Snapshot, Stage, Unplaced, Unschedulable};
-use rustc_hash::FxHashSet;
+use joiner_model::{
+    HourlyCost, NewClaim, Placement, Plan, Pod, Role, SignedDuration, Snapshot, Stage, Text, Timestamp, Unplaced,
+    Unschedulable,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::claim::{Names, Terms};
 use crate::gang::Round;
@@ -13,18 +16,45 @@ use crate::ids::{HostId, PodId};
 use crate::place::Scope;
 use crate::place::board::Board;
 
+/// Time to boot a node for a pod that a deadline will stop, and for the pod's own grace period before that.
+const DEADLINE_LEAD: SignedDuration = SignedDuration::from_mins(5);
+
 /// The pods that ask for a place: pending ones, and those of leaving nodes. In an order that depends on names alone.
-pub(crate) fn demand<'s>(snapshot: &'s Snapshot, guards: &Guards) -> Vec<&'s Arc<Pod>> {
+pub(crate) fn demand<'s>(
+    snapshot: &'s Snapshot,
+    guards: &Guards,
+    successors: &'s Successors,
+    now: Timestamp,
+) -> Vec<&'s Arc<Pod>> {
     let staying = snapshot.nodes.iter().filter(|node| !node.leaving);
     let has_place: FxHashSet<&str> = staying.flat_map(|node| &node.expected).map(|pod| &*pod.uid).collect();
-    let leaving = snapshot.nodes.iter().filter(|node| node.leaving).flat_map(|node| node.pods.iter());
-    let displaced = leaving.filter(|pod| pod.is_reschedulable() && !guards.is_stuck(pod));
-    let mut pods: Vec<_> = snapshot.pending.iter().chain(displaced).collect();
+    let displaced = snapshot.nodes.iter().filter(|node| node.leaving).flat_map(|node| {
+        let deadline = node.claim.as_ref().and_then(|claim| claim.deadline);
+        let ends_soon = deadline.is_some_and(|deadline| now.duration_until(deadline) <= DEADLINE_LEAD);
+        node.pods.iter().filter(move |pod| pod.is_reschedulable() && (ends_soon || !guards.is_stuck(pod)))
+    });
+    let mut pods: Vec<_> = snapshot.pending.iter().chain(displaced.map(|pod| successors.of(pod))).collect();
     if !has_place.is_empty() {
         pods.retain(|pod| !has_place.contains(&*pod.uid));
     }
     sort_by_name(&mut pods);
     pods
+}
+
+/// The bound pods whose successors will request more than they do, by uid.
+pub(crate) struct Successors(FxHashMap<Text, Arc<Pod>>);
+
+impl Successors {
+    pub(crate) fn new(snapshot: &Snapshot) -> Self {
+        let nodes = snapshot.nodes.iter().filter(|_| !snapshot.defaulted_requests.is_empty());
+        let grown = nodes.flat_map(|node| node.pods.iter()).filter_map(|pod| snapshot.grown(pod));
+        Self(grown.map(|pod| (pod.uid.clone(), Arc::new(pod))).collect())
+    }
+
+    /// The pod to plan for in place of a bound one.
+    pub(crate) fn of<'s>(&'s self, pod: &'s Arc<Pod>) -> &'s Arc<Pod> {
+        self.0.get(&pod.uid).unwrap_or(pod)
+    }
 }
 
 /// Whether it stands for a member that a gang does not have yet.

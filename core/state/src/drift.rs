@@ -20,7 +20,8 @@ pub fn drift(pool: &NodePool, claim: &NodeClaim, catalog: Option<&Catalog>, now:
     if provider_id(claim).is_none() && !claim.is_true(condition::LAUNCHED) {
         return None;
     }
-    if hashes_differ(&pool.metadata, &claim.metadata) == Some(true) {
+    let is_equal = || annotation(&claim.metadata, HASH).is_some_and(|hash| pool.spec.template.is_equal_to_hash(hash));
+    if hashes_differ(&pool.metadata, &claim.metadata) == Some(true) && !is_equal() {
         return Some(POOL_DRIFTED);
     }
     let catalog = catalog.filter(|catalog| !catalog.types.is_empty());

@@ -46,6 +46,8 @@ mod store;
 mod wire;
 mod workload;
 
+use joiner_model::keys::DO_NOT_DISRUPT;
+
 pub use context::{BackOff, ClaimExtras, Class, Context};
 pub use drift::{drift, is_own_drift};
 pub use index::Index;
@@ -60,5 +62,3 @@ pub use settings::{Gates, Settings, Source};
 
 /// The most pods that the workloads of an input, or the buffers of a cluster, may stand for.
 pub const MAX_PODS: u64 = 1_000_000;
-
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use joiner_crds::{NodeClaim, NodePool};
-use joiner_model::{Labels, Pod, Resources, Role, Text, Timestamp};
+use joiner_model::{Labels, Pod, Resources, Role, Text, Timestamp, keys};
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
@@ -26,6 +26,8 @@ pub struct PodRecord {
     pub created: Option<Timestamp>,
     /// When `PodScheduled` became True.
     pub scheduled: Option<Timestamp>,
+    /// `PodScheduled` is False: its scheduler has tried it.
+    pub is_unschedulable: bool,
     /// When `Ready` became True, while it is.
     pub ready: Option<Timestamp>,
     /// `metadata.deletionTimestamp`.
@@ -105,6 +107,11 @@ pub struct NodeCondition {
 impl NodeRecord {
     pub fn condition(&self, type_: &str) -> Option<&NodeCondition> {
         self.conditions.iter().find(|condition| &*condition.type_ == type_)
+    }
+
+    /// Whether it is cordoned, and by Joiner.
+    pub fn has_own_cordon(&self) -> bool {
+        self.cordoned && self.annotations.contains_key(keys::CORDON)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -30,7 +30,7 @@ impl Default for Settings {
             label_domains: Vec::new(),
             well_known: BTreeSet::new(),
             gates: Gates::default(),
-            ignore_dra_requests: true,
+            ignore_dra_requests: false,
             scheduler: SchedulerConfig::default(),
             repair_policies: Vec::new(),
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use joiner_model::{Owner, Text};
 
 use crate::wire::{Body, InBody};
+use crate::workload::defaults;
 use crate::{Key, Kind, Settings};
 
 pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
@@ -31,7 +32,8 @@ impl Store {
         if let Body::Workload(workload) = &mut body
             && !(key.kind == Kind::DaemonSet || settings.source.has_manifests() || settings.gates.capacity_buffer)
         {
-            workload.spec.template = None;
+            workload.spec.template =
+                defaults::KINDS.contains(&key.kind).then(|| defaults::slim_template(workload)).flatten();
         }
         let changed = self.0.get(&key).is_none_or(|known| **known != body);
         if changed {

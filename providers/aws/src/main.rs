@@ -7,7 +7,7 @@
 //! | `market` | Instance types and prices, and from them each class's catalogue |
 //! | `launch` | From a claim to launch templates and a fleet, at most once |
 //! | `instances` | Finding, tagging and terminating instances |
-//! | `interruption` | The SQS queue and status checks |
+//! | `interruption` | The SQS queue, spot notices and status checks |
 //!
 //! What needs no SDK, such as user data and the catalogue's arithmetic, is in `joiner_aws_model`.
 
@@ -32,7 +32,9 @@ use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use joiner_cloud::CloudError;
-use joiner_controller::{Error, parse_flags, run_hosted};
+use joiner_controller::{Error, parse_flags, run_clean_up, run_hosted};
+use joiner_crds::EC2NodeClass;
+use kube::core::ApiResource;
 use sha2::{Digest, Sha256};
 
 use crate::settings::Flags;
@@ -43,6 +45,9 @@ fn main() -> ExitCode {
         let Err(error) = market::export(&path, &settings) else { return ExitCode::SUCCESS };
         eprintln!("error: {error}");
         return ExitCode::FAILURE;
+    }
+    if options.clean_up {
+        return run_clean_up(&options, &ApiResource::erase::<EC2NodeClass>(&()));
     }
     run_hosted(options.clone(), async |host| {
         provider::Aws::start(host, &options, settings).await.map_err(Error::Provider)

@@ -26,7 +26,7 @@ pub(crate) struct Flags {
 #[command(next_help_heading = "AWS")]
 pub(crate) struct Settings {
     /// The name of the EKS cluster
-    #[arg(long, env, required_unless_present = "export_catalog", default_value = "", hide_default_value = true)]
+    #[arg(long, env, required_unless_present_any = ["export_catalog", "clean_up"], default_value = "", hide_default_value = true)]
     pub(crate) cluster_name: String,
     /// The API server's URL, as nodes reach it [default: from EKS]
     #[arg(long, env, value_parser = url)]

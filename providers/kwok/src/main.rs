@@ -7,8 +7,10 @@ mod provider;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use joiner_controller::{Options, parse_flags, run};
+use joiner_controller::{Options, parse_flags, run, run_clean_up};
+use joiner_crds::KWOKNodeClass;
 use joiner_kwok_model::{default_catalog, read_catalog};
+use kube::core::ApiResource;
 
 /// Joiner's controller, on a simulated cloud whose machines are Node objects with no kubelet
 #[derive(clap::Parser)]
@@ -23,6 +25,9 @@ struct Flags {
 
 fn main() -> ExitCode {
     let Flags { instance_types_file_path, options } = parse_flags();
+    if options.clean_up {
+        return run_clean_up(&options, &ApiResource::erase::<KWOKNodeClass>(&()));
+    }
     match instance_types_file_path.as_deref().map_or_else(|| Ok(default_catalog()), read_catalog) {
         Ok(catalog) => run(options, async |client| Ok(provider::Kwok::new(client, catalog))),
         Err(error) => {

@@ -1,4 +1,3 @@
-flags: [--ignore-dra-requests=false]
 types:
   - {name: slim, cpu: 16, price: 1, devices: [{capacity: {memory: {value: 16Gi}}}]}
   - {name: big, cpu: 16, price: 2, devices: [{capacity: {memory: {value: 80Gi}}}]}

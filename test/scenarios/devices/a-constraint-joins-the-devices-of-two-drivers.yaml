@@ -1,5 +1,4 @@
 # The first GPU of `joined` has no NIC beside it, so the search must go back.
-flags: [--ignore-dra-requests=false]
 types:
   - name: split
     cpu: 16

@@ -1,4 +1,3 @@
-flags: [--ignore-dra-requests=false]
 types:
   - {name: near, cpu: 16, price: 1, devices: [{count: 2, attributes: {bus.io/numa: {int: 0}}}]}
   - name: far

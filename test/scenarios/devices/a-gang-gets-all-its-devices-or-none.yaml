@@ -1,4 +1,3 @@
-flags: [--ignore-dra-requests=false]
 types:
   - {name: small, cpu: 16, price: 0.1}
   - {name: one, cpu: 16, price: 1, devices: [{count: 1}]}

@@ -1,5 +1,4 @@
 # Each NUMA node has one pair, and a GPU left over.
-flags: [--ignore-dra-requests=false]
 types:
   - name: six
     cpu: 16

@@ -1,4 +1,3 @@
-flags: [--ignore-dra-requests=false]
 types:
   - {name: slow, cpu: 16, price: 1, devices: [{count: 2, attributes: {model: {string: t4}}}]}
   - {name: fast, cpu: 16, price: 3, devices: [{count: 2, attributes: {model: {string: h100}}}]}

@@ -1,5 +1,4 @@
 # Requests of 5Gi take 6Gi. The node has 14Gi left, and a sibling would have all 24Gi.
-flags: [--ignore-dra-requests=false]
 types:
   - {name: odd, cpu: 16, price: 1}
 nodes: [{name: old, type: odd}]

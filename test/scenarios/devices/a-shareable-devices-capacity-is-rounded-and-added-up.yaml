@@ -1,5 +1,4 @@
 # Requests of 5Gi take 8Gi, and those that name no amount 4Gi. That is 28Gi in all, which only `big` has.
-flags: [--ignore-dra-requests=false]
 types:
   - name: slim
     cpu: 16

@@ -1,4 +1,3 @@
-flags: [--ignore-dra-requests=false]
 types:
   - {name: one, cpu: 2, price: 1, devices: [{count: 1}]}
 expect:

@@ -1,4 +1,3 @@
-flags: [--ignore-dra-requests=false]
 types:
   - {name: odd, cpu: 16, price: 1}
 nodes: [{name: old, type: odd}]

@@ -1,5 +1,4 @@
 # A slow node holds one pod, with two of its three GPUs. Two of them cost less than the fast node that holds both.
-flags: [--ignore-dra-requests=false]
 types:
   - {name: fast, cpu: 16, price: 2.5, devices: [{count: 2, attributes: {model: {string: h100}}}]}
   - {name: slow, cpu: 16, price: 1, devices: [{count: 3, attributes: {model: {string: t4}}}]}

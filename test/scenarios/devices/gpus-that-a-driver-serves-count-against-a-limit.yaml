@@ -1,5 +1,4 @@
 # The node has no device plugin, so its capacity shows none of its two GPUs.
-flags: [--ignore-dra-requests=false]
 types:
   - {name: two, cpu: 16, price: 1, devices: [{count: 2}], resources: {nvidia.com/gpu: "2"}}
 nodes:

@@ -1,5 +1,4 @@
 # Half of the node's GPU is taken, so the whole is not to be had there. Nor may a half and a whole share a new node.
-flags: [--ignore-dra-requests=false]
 types:
   - {name: odd, cpu: 16, price: 1}
 nodes: [{name: old, type: odd}]

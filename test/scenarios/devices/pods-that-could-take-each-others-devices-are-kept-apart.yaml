@@ -1,5 +1,4 @@
 # On one node, kube-scheduler could give the only h100 to a pod that would take any GPU.
-flags: [--ignore-dra-requests=false]
 types:
   - name: mixed
     cpu: 16

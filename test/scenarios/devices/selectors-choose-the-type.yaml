@@ -1,4 +1,3 @@
-flags: [--ignore-dra-requests=false]
 types:
   - name: old
     cpu: 16

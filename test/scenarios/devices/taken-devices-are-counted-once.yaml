@@ -1,5 +1,4 @@
 # The running pod has one GPU, and a claim whose pod is gone still has another.
-flags: [--ignore-dra-requests=false]
 types:
   - {name: small, cpu: 16, price: 0.1}
   - {name: one, cpu: 16, price: 1, devices: [{count: 1}]}

@@ -1,4 +1,3 @@
-flags: [--ignore-dra-requests=false]
 expect:
   refuse:
     - {pods: {web: 1}, reason: Devices, says: "joiner.sh/devices"}

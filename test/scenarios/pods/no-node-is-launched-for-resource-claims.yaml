@@ -1,3 +1,4 @@
+flags: [--ignore-dra-requests]
 expect:
   refuse: [{pods: {web: 1}, reason: ResourceClaims}]
 ---

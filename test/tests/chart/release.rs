@@ -105,7 +105,7 @@ async fn karpenters_release_is_shadowed_taken_over_rolled_back_and_uninstalled_a
     assert_eq!(identities().await?, before);
 
     upgrade("--set=crds.install=true").await?;
-    cluster.helm(&["uninstall", "karpenter", "joiner-shadow", NAMESPACE]).await?;
+    cluster.helm(&["uninstall", "karpenter", "joiner-shadow", NAMESPACE, "--no-hooks"]).await?;
     for kind in ["Deployment", "ClusterRole", "ClusterRoleBinding", "ValidatingAdmissionPolicy"] {
         let is_helms = |object: &&Value| object["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "Helm";
         assert_eq!(cluster.list(kind).await?.iter().find(is_helms), None);

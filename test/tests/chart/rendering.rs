@@ -76,6 +76,12 @@ async fn karpenters_values_keep_their_meaning() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_controller_needs_no_cluster_dns() -> Result<()> {
+    assert_eq!(pod(&render_chart("karpenter", &["--set=provider=kwok"]).await?)?["dnsPolicy"], "Default");
+    Ok(())
+}
+
+#[tokio::test]
 async fn joiners_own_values_take_effect() -> Result<()> {
     let values = "--set=provider=kwok,settings.featureGates.podSteering=false,grafanaDashboard.enabled=true,\
         controller.image.repository=registry.example/karpenter/joiner,controller.image.digest=sha256:45,\

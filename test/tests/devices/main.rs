@@ -106,7 +106,7 @@ fn controller_with_devices(cluster: &Cluster) -> Result<ControllerBuilder> {
         let offerings = [offering("on-demand", "a", price)];
         merged(instance_types()[1].clone(), json!({"name": name, "offerings": offerings}))
     });
-    Ok(controller_selling(cluster, &json!(sold))?.value("settings.ignoreDRARequests", "false"))
+    controller_selling(cluster, &json!(sold))
 }
 
 fn types(cluster: &Cluster) -> Vec<String> {

@@ -81,3 +81,19 @@ async fn guards_and_budgets_keep_a_drifted_node_and_say_why() -> Result<()> {
     edit_pool(&cluster, "frozen", json!({"disruption": {"budgets": [{"nodes": "1"}]}})).await?;
     kept[0].wait_until_replaced(&cluster).await.map(drop)
 }
+
+#[tokio::test]
+async fn an_empty_list_in_the_template_is_no_drift_for_us_or_after_a_hand_back() -> Result<()> {
+    let (cluster, controller) = start().await?;
+    apply_case(&cluster, "web", json!({}), json!({})).await?;
+    let case = Case::find(&cluster, "web").await?;
+    let hash = async |kind, name| {
+        anyhow::Ok(fetch(&cluster, kind, name).await?["metadata"]["annotations"]["karpenter.sh/nodepool-hash"].take())
+    };
+    let before = hash("NodePool", "web").await?;
+
+    edit_pool(&cluster, "web", json!({"template": {"metadata": {"labels": {}}, "spec": {"taints": []}}})).await?;
+    cluster.wait_for("a new hash", async || Ok(hash("NodePool", "web").await? != before)).await?;
+    assert_eq!(hash("NodeClaim", &case.claim).await?, hash("NodePool", "web").await?);
+    cluster.holds_for(A_WHILE, "no node drifts", async || Ok(!controller.log().contains("has drifted"))).await
+}

@@ -12,17 +12,12 @@ use crate::stage::*;
 const LONG_AGO: Duration = Duration::from_secs(3600);
 
 #[tokio::test]
-async fn expiry_and_repair_ignore_budgets_but_repair_spares_a_pool_that_is_widely_sick() -> Result<()> {
+async fn repair_ignores_budgets_and_guards_but_spares_a_pool_that_is_widely_sick() -> Result<()> {
     let (cluster, controller) = start().await?;
     let closed = json!({"disruption": {"budgets": [{"nodes": "0"}]}});
-    apply_case(&cluster, "old", merged(closed.clone(), template_spec(json!({"expireAfter": "45s"}))), json!({}))
-        .await?;
-    cluster.wait_for("a claim", async || Ok(!claims_of(&cluster, "old").await?.is_empty())).await?;
-    // A claim keeps the lifetime that it was born with.
-    edit_pool(&cluster, "old", template_spec(json!({"expireAfter": "Never"}))).await?;
     apply_case(&cluster, "sick", closed, annotated(DO_NOT_DISRUPT, "true")).await?;
     apply_all(&cluster, [pool("outage", json!({})), deployment("outage", 2, "1500m", on_pool("outage"))]).await?;
-    let (old, sick) = (Case::find(&cluster, "old").await?, Case::find(&cluster, "sick").await?);
+    let sick = Case::find(&cluster, "sick").await?;
 
     // Neither is due until both are unhealthy.
     let outage = wait_until_running(&cluster, "outage", 2).await?;
@@ -33,15 +28,28 @@ async fn expiry_and_repair_ignore_budgets_but_repair_spares_a_pool_that_is_widel
     }
     cluster.kubelet().set_node_ready(&sick.node, "Unknown", LONG_AGO).await?;
     sick.wait_until_replaced(&cluster).await?;
-    old.wait_until_replaced(&cluster).await?;
     wait_for_event(&cluster, "Node", "NodeRepairBlocked", "2 of 2").await?;
-    assert_eq!(cluster.kubelet().counts().nodes_removed, 2);
-    for (reason, pool) in [("expired", "old"), ("unhealthy", "sick")] {
-        assert_eq!(
-            count(&controller, "nodeclaims_disrupted_total", &[("reason", reason), ("nodepool", pool)]).await?,
-            1.0
-        );
+    assert_eq!(cluster.kubelet().counts().nodes_removed, 1);
+    let labels = [("reason", "unhealthy"), ("nodepool", "sick")];
+    assert_eq!(count(&controller, "nodeclaims_disrupted_total", &labels).await?, 1.0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_dead_node_goes_without_the_gate_unless_it_is_protected() -> Result<()> {
+    let cluster = joiner_test::Cluster::start().await?;
+    let _controller = controller(&cluster)?.start().await?;
+    cluster.apply_object(&class("default")).await?;
+    apply_case(&cluster, "dead", json!({"disruption": {"budgets": [{"nodes": "0"}]}}), json!({})).await?;
+    apply_case(&cluster, "kept", json!({}), annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"))
+        .await?;
+    let (dead, kept) = (Case::find(&cluster, "dead").await?, Case::find(&cluster, "kept").await?);
+    for case in [&kept, &dead] {
+        cluster.kubelet().set_node_ready(&case.node, "Unknown", LONG_AGO).await?;
     }
+    dead.wait_until_replaced(&cluster).await?;
+    wait_for_event(&cluster, "Node", "DisruptionBlocked", "safe-to-evict").await?;
+    assert!(kept.keeps_its_pod(&cluster));
     Ok(())
 }
 

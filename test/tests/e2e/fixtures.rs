@@ -24,17 +24,19 @@ pub(crate) fn is_in(key: &str, value: &str) -> Value {
     json!({"key": key, "operator": "In", "values": [value]})
 }
 
+/// It has 100m less for pods, and 2Gi for each CPU.
+pub(crate) fn instance_type(name: &str, cpus: u32, price: f64) -> Value {
+    json!({
+        "name": name,
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
+        "resources": {"cpu": cpus.to_string(), "memory": format!("{}Gi", 2 * cpus)},
+        "offerings": [offering("on-demand", "a", price), offering("on-demand", "b", price)],
+    })
+}
+
 /// `small` has 1900m for pods at $0.10, and `large` 7900m at $0.60. Both are sold in zones `a` and `b`.
 pub(crate) fn instance_types() -> Value {
-    let instance_type = |name: &str, cpus: u32, price: f64| {
-        json!({
-            "name": name,
-            "architecture": "amd64",
-            "operatingSystems": ["linux"],
-            "resources": {"cpu": cpus.to_string(), "memory": format!("{}Gi", 2 * cpus)},
-            "offerings": [offering("on-demand", "a", price), offering("on-demand", "b", price)],
-        })
-    };
     json!([instance_type("small", 2, 0.1), instance_type("large", 8, 0.6)])
 }
 
@@ -150,6 +152,18 @@ pub(crate) fn has_taint(node: &Node, key: &str) -> bool {
 
 pub(crate) fn count_held(cluster: &Cluster) -> usize {
     cluster.nodes().iter().filter(|node| has_taint(node, HELD)).count()
+}
+
+pub(crate) fn is_cordoned(node: &Node) -> bool {
+    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
+}
+
+pub(crate) fn count_cordoned(cluster: &Cluster) -> usize {
+    cluster.nodes().iter().filter(|node| is_cordoned(node)).count()
+}
+
+pub(crate) fn priority_class(name: &str, value: i32) -> Value {
+    json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value})
 }
 
 pub(crate) fn name(object: &Value) -> &str {

@@ -1,12 +1,14 @@
 //! Several replicas, and readiness.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use joiner_test::{Cluster, Controller};
 use serde_json::json;
 
 use crate::fixtures::*;
 
-async fn wait_until_leading(cluster: &Cluster, controller: &Controller) -> Result<()> {
+pub(crate) async fn wait_until_leading(cluster: &Cluster, controller: &Controller) -> Result<()> {
     let leads = async || Ok(controller.metrics().await?.sum("leader_election_master_status", &[]) == Some(1.0));
     cluster.wait_for("a replica to lead", leads).await
 }
@@ -58,4 +60,34 @@ async fn readiness_waits_for_the_required_crds_and_not_for_the_optional_ones() -
     cluster.delete("CustomResourceDefinition", "nodeclaims.karpenter.sh").await?;
     let is_behind = async || Ok(controller.metrics().await?.sum("karpenter_cluster_state_synced", &[]) == Some(0.0));
     cluster.wait_for("the broken watch to show", is_behind).await
+}
+
+#[tokio::test]
+async fn nothing_is_done_while_another_controller_leads_from_another_namespace() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    apply_default_pool(&cluster).await?;
+    cluster.apply_object(&deployment("web", 1, "1500m", json!({}))).await?;
+    let renew = async |holder: &str| {
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 3600, "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+        let metadata = json!({"name": "karpenter-leader-election", "namespace": "default"});
+        cluster
+            .apply_object(
+                &json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}),
+            )
+            .await
+    };
+    renew("karpenter-1").await?;
+    let controller = controller(&cluster)?.leader_election().may_exit().start().await?;
+    let has_decided = async || {
+        Ok(controller.log().contains("karpenter-1 leads from namespace default") || !cluster.nodes().is_empty())
+    };
+    cluster.wait_for("the controller to wait, or to act", has_decided).await?;
+    cluster.holds_for(Duration::from_secs(3), "no node is launched", async || Ok(cluster.nodes().is_empty())).await?;
+
+    renew("").await?;
+    wait_until_running(&cluster, "web", 1).await?;
+    let has_yielded = async || renew("karpenter-2").await.map(|_| controller.exit_status());
+    assert_eq!(cluster.wait_for("the controller to yield", has_yielded).await?.code(), Some(1));
+    assert!(controller.log().contains("karpenter-2 leads"), "{}", controller.log());
+    Ok(())
 }

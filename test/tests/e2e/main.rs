@@ -1,6 +1,7 @@
 //! `joiner-kwok` on a real control plane, judged from outside.
 
 mod capacity;
+mod cordons;
 mod fixtures;
 mod idle;
 mod leadership;
@@ -8,3 +9,4 @@ mod lifecycle;
 mod pools;
 mod secrets;
 mod steering;
+mod strain;

@@ -29,6 +29,10 @@ fn count_tolerations(cluster: &Cluster) -> usize {
     tolerations.filter(|toleration| toleration.key.as_deref() == Some(HELD)).count()
 }
 
+fn count_registered(cluster: &Cluster) -> usize {
+    cluster.nodes().iter().filter(|node| label(node, "karpenter.sh/registered") == "true").count()
+}
+
 async fn wait_for_pairs(cluster: &Cluster, pairs: usize) -> Result<()> {
     let is_done = async || Ok(apps_by_node(cluster) == vec![["big", "little"]; pairs] && count_held(cluster) == 0);
     cluster.wait_for("a pair of pods on each node, and no hold", is_done).await
@@ -37,7 +41,10 @@ async fn wait_for_pairs(cluster: &Cluster, pairs: usize) -> Result<()> {
 #[tokio::test]
 async fn pods_bind_as_planned_though_one_node_is_ready_first_and_then_the_controller_is_idle() -> Result<()> {
     let cluster = Cluster::builder().audit_log().start().await?;
-    cluster.apply_object(&daemon_set("logs", "100m")).await?;
+    // As a network plugin does, it starts before its node is Ready.
+    let tolerations = ["node.kubernetes.io/not-ready", HELD].map(|key| json!({"key": key, "operator": "Exists"}));
+    let early = json!({"spec": {"template": {"spec": {"tolerations": tolerations}}}});
+    cluster.apply_object(&merged(daemon_set("network", "100m"), early)).await?;
     let controller = four_held_nodes(&cluster).await?;
 
     cluster.kubelet().set_node_ready(&cluster.nodes()[0].name_any(), "True", Duration::ZERO).await?;
@@ -47,7 +54,7 @@ async fn pods_bind_as_planned_though_one_node_is_ready_first_and_then_the_contro
     cluster.kubelet().set_boot_time(Duration::ZERO);
     wait_for_pairs(&cluster, 4).await?;
     let daemons = async || Ok(cluster.pods().iter().filter(|pod| is_daemon(pod) && is_running(pod)).count() == 4);
-    cluster.wait_for("the daemon that the holds kept out", daemons).await?;
+    cluster.wait_for("the daemons to run", daemons).await?;
     assert_eq!((cluster.kubelet().counts().nodes_launched, cluster.kubelet().counts().pods_stopped), (4, 0));
 
     wait_for_event(&cluster, "Pod", "Nominated", "nodeclaim/default-").await?;
@@ -111,23 +118,74 @@ async fn holds_give_way_to_a_pod_of_higher_priority_and_to_a_shutdown() -> Resul
     let controller = four_held_nodes(&cluster).await?;
     let favourite = cluster.nodes()[0].name_any();
     cluster.patch("Node", &favourite, json!({"metadata": {"labels": {"favourite": "yes"}}})).await?;
-    let urgent = json!({"priorityClassName": "system-cluster-critical", "nodeSelector": {"favourite": "yes"}});
-    cluster.apply_object(&deployment("urgent", 1, "1", urgent)).await?;
+    let urgent = json!({"priorityClassName": "urgent", "nodeSelector": {"favourite": "yes"}});
+    apply_all(&cluster, [priority_class("urgent", 1000), deployment("urgent", 1, "1", urgent)]).await?;
     let is_only_one_free =
         async || Ok(cluster.nodes().iter().all(|it| has_taint(it, HELD) != (it.name_any() == favourite)));
     cluster.wait_for("the one node that could run the urgent pod to be let go", is_only_one_free).await?;
 
     assert!(controller.terminate().await?.success());
-    cluster.wait_for("the other holds to be gone", async || Ok(count_held(&cluster) == 0)).await?;
+    cluster.wait_for("the other holds to be gone", async || Ok(count_held(&cluster) == 0)).await
+}
 
-    // The manual's command must get past the nodes that have no hold.
-    let hold = json!({"spec": {"taints": [{"key": HELD, "value": "left-over", "effect": "NoSchedule"}]}});
-    cluster.patch("Node", &cluster.nodes()[3].name_any(), hold).await?;
-    cluster.wait_for("a left-over hold", async || Ok(count_held(&cluster) == 1)).await?;
-    let mut kubectl = tokio::process::Command::new(cluster.kubectl_path());
-    kubectl.env("KUBECONFIG", cluster.kubeconfig()).env("KUBECACHEDIR", cluster.folder().join("kubectl"));
-    kubectl.args(["taint", "nodes", "--all", "joiner.sh/held-for-"]).output().await?;
-    cluster.wait_for("the left-over hold to be gone", async || Ok(count_held(&cluster) == 0)).await
+#[tokio::test]
+async fn no_node_is_held_for_pods_whose_spread_honours_taints() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let _controller = controller(&cluster)?.start().await?;
+    let filler = |zone: &str| deployment(zone, 1, "1800m", json!({"nodeSelector": {ZONE: zone}}));
+    apply_all(&cluster, [class("default"), pool("default", json!({})), filler("a"), filler("b")]).await?;
+    wait_until_running(&cluster, "a", 1).await?;
+    wait_until_running(&cluster, "b", 1).await?;
+    let before = count_tolerations(&cluster);
+
+    cluster.kubelet().set_boot_time(NEVER);
+    let spread = json!({
+        "maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": "Honor",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    });
+    cluster.apply_object(&deployment("web", 9, "600m", json!({"topologySpreadConstraints": [spread]}))).await?;
+    cluster.wait_for("four new nodes", async || Ok(count_registered(&cluster) == 6)).await?;
+    assert_eq!(count_held(&cluster), 0);
+    cluster.kubelet().set_boot_time(Duration::ZERO);
+    wait_until_running(&cluster, "web", 9).await?;
+    assert_eq!(count_tolerations(&cluster), before);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_toleration_that_admission_refuses_with_a_500_is_a_refusal() -> Result<()> {
+    let cluster =
+        Cluster::builder().api_server_flag("--enable-admission-plugins=PodTolerationRestriction").start().await?;
+    let allowed =
+        ["not-ready", "unreachable"].map(|it| json!({"key": format!("node.kubernetes.io/{it}"), "operator": "Exists"}));
+    let annotations = json!({"scheduler.alpha.kubernetes.io/tolerationsWhitelist": json!(allowed).to_string()});
+    cluster.patch("Namespace", "default", json!({"metadata": {"annotations": annotations}})).await?;
+    apply_default_pool(&cluster).await?;
+    apply_pairs(&cluster, 3).await?;
+    let controller = controller(&cluster)?.start().await?;
+
+    wait_for_event(&cluster, "Pod", "SteeringRefused", "whitelist").await?;
+    wait_until_running(&cluster, "big", 3).await?;
+    wait_until_running(&cluster, "little", 3).await?;
+    let stalled = controller.metrics().await?.sum("joiner_holds_ended_total", &[("cause", "stalled")]);
+    assert_eq!((controller.log().matches("cannot steer pods").count(), stalled), (1, None));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bare_pod_can_be_applied_again_once_it_has_its_node() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let pod = |(name, cpu): (&str, &str)| {
+        let template = pod_template("bare", cpu, json!({"tolerations": [{"key": "team", "operator": "Exists"}]}));
+        merged(template, json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}))
+    };
+    let pods = [("a", "1200m"), ("b", "1200m"), ("c", "600m"), ("d", "600m")].map(pod);
+    cluster.kubelet().set_boot_time(Duration::from_secs(2));
+    apply_default_pool(&cluster).await?;
+    apply_all(&cluster, pods.clone()).await?;
+    let _controller = controller(&cluster)?.start().await?;
+    wait_until_running(&cluster, "bare", 4).await?;
+    apply_all(&cluster, pods).await
 }
 
 #[tokio::test]
@@ -154,10 +212,8 @@ async fn without_leave_to_patch_pods_nodes_launch_unheld_and_that_is_said_once()
     let controller = controller(&cluster)?.user(User::Restricted).start().await?;
 
     wait_for_event(&cluster, "Pod", "SteeringRefused", "forbidden").await?;
-    let are_unheld = async || {
-        let registered = cluster.nodes().iter().filter(|node| label(node, "karpenter.sh/registered") == "true").count();
-        Ok(registered == 3 && count_held(&cluster) == 0)
-    };
+    let are_unheld =
+        async || Ok(count_registered(&cluster) == 3 && count_held(&cluster) + count_cordoned(&cluster) == 0);
     cluster.wait_for("three unheld nodes, before any is Ready", are_unheld).await?;
     cluster.kubelet().set_boot_time(Duration::ZERO);
     wait_until_running(&cluster, "big", 3).await?;

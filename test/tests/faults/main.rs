@@ -20,6 +20,7 @@ mod rest;
 mod sabotage;
 mod staged;
 mod storm;
+mod successors;
 mod witness;
 mod workload;
 

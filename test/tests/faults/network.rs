@@ -27,6 +27,7 @@ use crate::lock;
 
 /// Well within the 5 s between the end of one leader's mandate and the start of the next.
 const LONGEST_DELAY: Duration = Duration::from_secs(3);
+pub(crate) const RETRY_AFTER: Duration = Duration::from_secs(3);
 
 type Reply = Response<UnsyncBoxBody<Bytes, kube::Error>>;
 
@@ -47,6 +48,10 @@ pub(crate) struct Weather {
     pub(crate) lagging: Vec<&'static str>,
     /// Raising it ends every watch, which then resumes from a version that the server no longer has.
     pub(crate) expiries: u32,
+    /// Raising it breaks the connection of every watch.
+    pub(crate) cuts: u32,
+    /// New watches of these resources are told to come back after [`RETRY_AFTER`].
+    pub(crate) throttled: Vec<&'static str>,
 }
 
 pub(crate) struct Network {
@@ -54,6 +59,8 @@ pub(crate) struct Network {
     upstream: Client,
     pub(crate) weather: watch::Sender<Weather>,
     pub(crate) journal: Journal,
+    /// When each watch was throttled.
+    pub(crate) throttlings: Mutex<Vec<Instant>>,
     dice: Mutex<fastrand::Rng>,
     expired: Mutex<HashSet<(Replica, String)>>,
 }
@@ -69,9 +76,9 @@ impl Network {
         let kubeconfig = Kubeconfig::read_from(cluster.kubeconfig())?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         (config.auth_info, config.proxy_url, config.default_retry) = Default::default();
-        let (weather, journal, expired) = Default::default();
+        let (weather, journal, throttlings, expired) = Default::default();
         let dice = Mutex::new(fastrand::Rng::with_seed(seed));
-        Ok(Arc::new(Self { upstream: config.try_into()?, weather, journal, dice, expired }))
+        Ok(Arc::new(Self { upstream: config.try_into()?, weather, journal, throttlings, dice, expired }))
     }
 
     pub(crate) async fn proxy_for(self: &Arc<Self>, replica: Replica) -> Result<Proxy> {
@@ -107,8 +114,11 @@ impl Network {
         if request.method() != Method::GET {
             self.write(replica, request, &weather).await
         } else if request.uri().query().is_some_and(|query| query.contains("watch=true")) {
-            self.watch(replica, request, weather.expiries).await
+            self.watch(replica, request, &weather).await
         } else {
+            if request.uri().query().is_some_and(|query| query.contains("limit=") && !query.contains("fieldSelector")) {
+                self.journal.count("lists");
+            }
             Ok(self.upstream.send(request).await?.map(BodyExt::boxed_unsync))
         }
     }
@@ -144,8 +154,15 @@ impl Network {
         Ok(reply.map(BodyExt::boxed_unsync))
     }
 
-    async fn watch(self: Arc<Self>, replica: Replica, mut request: Request<Body>, expiries: u32) -> Result<Reply> {
-        let path = request.uri().path().to_owned();
+    async fn watch(self: Arc<Self>, replica: Replica, mut request: Request<Body>, weather: &Weather) -> Result<Reply> {
+        let (path, &Weather { expiries, cuts, .. }) = (request.uri().path().to_owned(), weather);
+        if weather.throttled.iter().any(|it| path.ends_with(it)) {
+            lock(&self.throttlings).push(Instant::now());
+            let mut reply = refusal(429)?;
+            reply.headers_mut().insert(hyper::header::RETRY_AFTER, RETRY_AFTER.as_secs().into());
+            return Ok(reply);
+        }
+        self.journal.count("watches");
         if lock(&self.expired).remove(&(replica, path.clone())) {
             self.journal.count("expired watches");
             *request.uri_mut() = format!("{path}?watch=true&timeoutSeconds=1&resourceVersion=1").parse()?;
@@ -154,15 +171,17 @@ impl Network {
         let next = move |mut body: Body| {
             let (network, path) = (self.clone(), path.clone());
             async move {
-                let (mut lag, mut expiry) = (network.weather.subscribe(), network.weather.subscribe());
+                let [mut lag, mut expiry, mut cut] = [(); 3].map(|()| network.weather.subscribe());
                 let frame = async {
                     let frame = body.frame().await?;
                     drop(lag.wait_for(|weather| !weather.lagging.iter().any(|it| path.ends_with(it))).await);
                     Some(frame)
                 };
                 let expired = async { drop(expiry.wait_for(|weather| weather.expiries != expiries).await) };
+                let cut = async { drop(cut.wait_for(|weather| weather.cuts != cuts).await) };
                 let frame = tokio::select! {
                     biased;
+                    () = cut => Some(Err(kube::Error::Service("the connection is cut".into()))),
                     () = expired => {
                         lock(&network.expired).insert((replica, path.clone()));
                         None

@@ -24,6 +24,7 @@ pub(crate) async fn loose_ends(cluster: &Cluster) -> Result<Vec<String>> {
         expect(node, claims.iter().any(|claim| is_pair(claim, node)), "is leaked: it has no claim");
         let is_tickets = node["metadata"]["labels"][TICKET].is_string();
         expect(node, !is_tickets || pods.iter().any(|pod| is_on(pod, node)), "is leaked: its ticket is gone");
+        expect(node, node["spec"]["unschedulable"] != true, "is cordoned");
         for taint in node["spec"]["taints"].as_array().into_iter().flatten() {
             expect(node, taint["key"] == TICKET, &format!("keeps the taint {}", taint["key"]));
         }

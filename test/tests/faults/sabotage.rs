@@ -1,8 +1,10 @@
 //! The test does by hand each harm that the checks look for, to show that they notice it.
 
 use anyhow::{Context, Result};
+use joiner_test::kubelet::STOP_AFTER;
 use joiner_test::{Cluster, node_of};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
@@ -54,10 +56,17 @@ async fn every_check_can_fail() -> Result<()> {
     notices(&format!("{} is not initialised", name(&claims[0]))).await?;
 
     let taints = [HELD, "karpenter.sh/disrupted"].map(|key| json!({"key": key, "effect": "NoSchedule"}));
-    let (metadata, spec) =
-        (json!({"name": "twin", "labels": {TICKET: "lone"}}), json!({"providerID": "twin", "taints": taints}));
+    let (metadata, spec) = (
+        json!({"name": "twin", "labels": {TICKET: "lone"}}),
+        json!({"providerID": "twin", "taints": taints, "unschedulable": true}),
+    );
     cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec})).await?;
-    for part in ["lone was doubled", "twin is leaked: it has no claim", "twin is leaked: its ticket is gone"] {
+    for part in [
+        "lone was doubled",
+        "twin is cordoned",
+        "twin is leaked: it has no claim",
+        "twin is leaked: its ticket is gone",
+    ] {
         notices(part).await?;
     }
     for taint in taints {
@@ -71,5 +80,33 @@ async fn every_check_can_fail() -> Result<()> {
     notices(&format!("{} was never evicted", pod.name_any())).await?;
     notices("has no node").await?;
     create_ticket(&cluster, "late").await?;
-    notices("late is not bound").await
+    notices("late is not bound").await?;
+
+    evict_beside_a_hold(&cluster).await?;
+    notices("was preempted, while").await?;
+    notices("waits beside room on held").await
+}
+
+/// The successor preempts a pod that never stops, though a held node has room.
+async fn evict_beside_a_hold(cluster: &Cluster) -> Result<()> {
+    let node = |name: &str, spec: Value| {
+        let (metadata, status) =
+            (json!({"name": name, "labels": {"stage": "yes"}}), json!({"allocatable": {"cpu": "1", "pods": "9"}}));
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status})
+    };
+    let on_stage = json!({"nodeSelector": {"stage": "yes"}});
+    let vip = deployment("vip", 1, "1", merged(on_stage.clone(), json!({"priorityClassName": "high"})));
+    cluster.create(&node("first", json!({}))).await?;
+    apply_all(cluster, [priority_class("high", 1000), vip]).await?;
+    wait_until_running(cluster, "vip", 1).await?;
+    cluster.create(&node("second", json!({}))).await?;
+    cluster.create(&node("held", json!({"taints": [{"key": HELD, "value": "held", "effect": "NoSchedule"}]}))).await?;
+    let stubborn = json!({"spec": {"template": {"metadata": {"annotations": {STOP_AFTER: "never"}}}}});
+    cluster.apply_object(&merged(deployment("lowly", 1, "1", on_stage), stubborn)).await?;
+    wait_until_running(cluster, "lowly", 1).await?;
+
+    cluster.patch("Node", "first", json!({"spec": {"unschedulable": true}})).await?;
+    let pods = Api::<Pod>::default_namespaced(cluster.client());
+    pods.evict(&pods_of(cluster, "vip")[0].name_any(), &Default::default()).await?;
+    Ok(())
 }

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::fixtures::*;
 use crate::handover::wait_until_synced;
-use crate::network::Network;
+use crate::lock;
+use crate::network::{Network, RETRY_AFTER};
 use crate::replicas::Replicas;
 use crate::witness::Witness;
 use crate::workload::{MAIN, TICKET, create_ticket, install_pools};
@@ -93,4 +94,31 @@ async fn an_optional_kind_that_a_starting_server_refuses_is_not_taken_for_empty(
     cluster.wait_for("the refusal to be logged", async || Ok(says("an injected fault"))).await?;
     assert!(!says("carrying on without"));
     cluster.wait_for("a lasting refusal to be believed", async || Ok(says("carrying on without"))).await
+}
+
+#[tokio::test]
+async fn watches_resume_after_a_cut_and_when_they_are_told_to_and_a_drain_goes_on_meanwhile() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let network = Network::new(&cluster, 0).await?;
+    let proxy = network.proxy_for(1).await?;
+    apply_all(&cluster, [class("default"), pool(MAIN, json!({})), deployment("web", 1, "100m", json!({}))]).await?;
+    let controller = controller(&cluster)?.server(&proxy.url).start().await?;
+    let node = wait_until_running(&cluster, "web", 1).await?.remove(0).metadata.name.clone().context("no name")?;
+    let count = |what| network.journal.counts().get(what).copied().unwrap_or(0);
+    let (lists, watches) = (count("lists"), count("watches"));
+
+    network.weather.send_modify(|weather| weather.cuts += 1);
+    cluster.wait_for("the watches to be back", async || Ok(count("watches") >= watches + 15)).await?;
+    // Kinds that the server lacks may be asked for again. There are fewer of those than of the others.
+    assert!(count("lists") - lists < 15 && !controller.log().contains("cannot watch"), "{}", controller.log());
+
+    network.weather.send_modify(|weather| (weather.cuts, weather.throttled) = (2, vec!["/statefulsets"]));
+    cluster.wait_for("a watch to fall behind", async || Ok(controller.probe("/readyz").await? == 503)).await?;
+    cluster.delete("Node", &node).await?;
+    cluster.wait_for("the drain", async || Ok(cluster.kubelet().counts().evictions == 1)).await?;
+    cluster.wait_for("a second try", async || Ok(lock(&network.throttlings).len() >= 2)).await?;
+    assert!(lock(&network.throttlings).windows(2).all(|pair| pair[1] - pair[0] >= RETRY_AFTER));
+
+    network.weather.send_modify(|weather| weather.throttled.clear());
+    wait_until_running(&cluster, "web", 1).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! What must never happen, judged from the test's own watches of nodes and claims.
+//! What must never happen, judged from the test's own watches of nodes, claims and pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
@@ -20,6 +20,7 @@ use tokio::time::sleep;
 
 use crate::fixtures::{POOL, label};
 use crate::lock;
+use crate::successors::Successors;
 use crate::workload::{BUDGET, MAIN, TICKET};
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -37,6 +38,7 @@ struct Seen {
     excused: BTreeSet<String>,
     /// The claims of the main pool that the controller deleted, and whose machines still run.
     draining: BTreeSet<String>,
+    successors: Successors,
     findings: BTreeSet<String>,
 }
 
@@ -45,11 +47,26 @@ impl Witness {
         let (seen, mut watches) = (Arc::<Mutex<Seen>>::default(), JoinSet::new());
         let (of_claims, of_nodes, client) = (seen.clone(), seen.clone(), cluster.client());
         watches.spawn(follow(cluster.client(), move |event| lock(&of_claims).claim(event)));
-        watches.spawn(follow(cluster.client(), move |event: Event<Node>| match event {
-            Event::Apply(node) | Event::InitApply(node) => lock(&of_nodes).node(&node),
-            Event::Delete(node) => drop(tokio::spawn(look_for_victims(client.clone(), node, of_nodes.clone()))),
-            Event::Init | Event::InitDone => {}
+        watches.spawn(follow(cluster.client(), move |event: Event<Node>| {
+            lock(&of_nodes).successors.node(&event);
+            match event {
+                Event::Apply(node) | Event::InitApply(node) => lock(&of_nodes).node(&node),
+                Event::Delete(node) => drop(tokio::spawn(look_for_victims(client.clone(), node, of_nodes.clone()))),
+                Event::Init | Event::InitDone => {}
+            }
         }));
+        let (of_pods, of_waits) = (seen.clone(), seen.clone());
+        watches.spawn(follow(cluster.client(), move |event| {
+            let Seen { successors, findings, .. } = &mut *lock(&of_pods);
+            findings.extend(successors.pod(event));
+        }));
+        watches.spawn(async move {
+            loop {
+                sleep(RETRY).await;
+                let Seen { successors, findings, .. } = &mut *lock(&of_waits);
+                findings.extend(successors.waiting());
+            }
+        });
         Self { seen, _watches: watches }
     }
 

@@ -38,8 +38,12 @@ pub(crate) async fn install_apps(cluster: &Cluster) -> Result<()> {
     let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": "guarded"}}});
     let pdb = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "guarded"}, "spec": spec});
     let slow = json!({"spec": {"template": {"metadata": {"annotations": {READY_AFTER: "1"}}}}});
-    let apps = APPS.map(|(app, cpu, _)| merged(deployment(app, 4, cpu, json!({})), slow.clone()));
-    apply_all(cluster, [pdb, daemon_set("agent", "50m")].into_iter().chain(apps)).await
+    let high = json!({"priorityClassName": "high"});
+    let apps = APPS.map(|(app, cpu, _)| merged(deployment(app, 4, cpu, high.clone()), slow.clone()));
+    // Something for the others to preempt.
+    let lowly = deployment("lowly", 1, "500m", json!({}));
+    apply_all(cluster, [priority_class("high", 1000), pdb, daemon_set("agent", "50m"), lowly].into_iter().chain(apps))
+        .await
 }
 
 pub(crate) async fn create_ticket(cluster: &Cluster, name: &str) -> Result<()> {

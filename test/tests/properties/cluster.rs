@@ -249,6 +249,9 @@ fn node(dice: &mut Dice, index: u32, snapshot: &Snapshot, apps: &[Pod]) -> Node 
         node.labels.insert(keys::NODE_POOL.into(), pool.name.clone());
         node.claim = Some(claim(dice, &name, &pool));
         node.stage = if dice.chance(8) { Stage::Registered } else { Stage::Initialized };
+        let is_unready = !node.ready && node.stage == Stage::Initialized;
+        let unready_since = is_unready.then(|| minutes(dice.pick(&[-40, -1])));
+        node.claim.iter_mut().for_each(|claim| claim.unready_since = unready_since);
     } else if dice.chance(30) {
         node.labels.remove(keys::ZONE);
     } else if dice.chance(30) {
@@ -269,9 +272,8 @@ fn claim(dice: &mut Dice, name: &Text, pool: &Pool) -> Claim {
         created: minutes(-600),
         registered: Some(minutes(dice.pick(&[-590, -20]))),
         quiet_since: Some(minutes(dice.pick(&[-10, -10, -10, -1]))),
-        expires: Some(minutes(if dice.chance(3) { -1 } else { 6000 })),
+        expires: Some(minutes(if dice.chance(5) { dice.pick(&[-1, 10]) } else { 6000 })),
         has_termination_grace_period: dice.chance(20),
-        instance_terminating: false,
         drift: dice
             .chance(12)
             .then(|| Drift { reason: "NodePoolDrifted".into(), since: minutes(-i64::from(dice.number(1..=9))) }),
@@ -280,6 +282,7 @@ fn claim(dice: &mut Dice, name: &Text, pool: &Pool) -> Claim {
             .then(|| Unhealthy { condition: "Ready".into(), repair_at: minutes(dice.pick(&[-1, 1])) }),
         nominated_until: dice.chance(6).then(|| minutes(dice.pick(&[-1, 1]))),
         pause: dice.chance(6).then(|| Pause { until: minutes(dice.pick(&[-1, 5])), cause: dice.pick(&causes) }),
+        ..Claim::default()
     }
 }
 

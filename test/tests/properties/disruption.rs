@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use joiner_check::apply;
 use joiner_model::DisruptionReason::{self, Drifted, Empty, Expired, Underutilized};
-use joiner_model::{Inputs, Node, Plan, Snapshot, Text, keys};
+use joiner_model::{Inputs, Node, Plan, Snapshot, Text, Timestamp, keys};
 use joiner_planner::{plan, revalidate};
 
 use crate::cluster::{growing, scaled_down, shrinking};
@@ -53,12 +53,15 @@ fn state(snapshot: &Snapshot) -> Vec<String> {
     machines
 }
 
-/// Static pools replace nodes without asking where the pods go, and a grace period overrides what pins a pod.
-fn keeps_every_place(before: &Snapshot, plan: &Plan, after: &Snapshot) -> Verdict {
+/// Static pools replace nodes without asking where the pods go, and a grace period or expiry overrides what pins a pod.
+fn keeps_every_place(before: &Snapshot, plan: &Plan, after: &Snapshot, now: Timestamp) -> Verdict {
+    let is_overdue = |node: &Node| node.is_overdue(now);
     let is_simulated = |reason, node: &Node| {
         let is_static = before.pools.iter().any(|pool| Some(&pool.name) == node.pool() && pool.replicas.is_some());
         let has_grace = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
-        DisruptionReason::is_voluntary(reason) && !is_static && !(reason == Drifted && has_grace)
+        DisruptionReason::is_voluntary(reason)
+            && !is_static
+            && !(reason == Drifted && has_grace || reason == Expired && is_overdue(node))
     };
     let removed =
         |node: &Node| plan.disruptions.iter().any(|d| d.nodes.contains(&node.name) && is_simulated(d.reason, node));
@@ -81,7 +84,7 @@ pub(crate) fn comes_to_rest(snapshot: &Snapshot, inputs: &Inputs) -> Verdict {
         if plan.claims.is_empty() && plan.disruptions.is_empty() && state(&next) == state(&cluster) {
             return Ok(());
         }
-        keeps_every_place(&cluster, &plan, &next).map_err(in_round)?;
+        keeps_every_place(&cluster, &plan, &next, inputs.now).map_err(in_round)?;
         history += &format!("round {round}:\n{}\n", describe::plan(&plan));
         if !seen.insert(state(&cluster)) {
             return Err(Failure("Cycle".into(), history));

@@ -67,7 +67,7 @@ macro_rules! folders {
     };
 }
 
-folders!(affinity budgets consolidation devices drift forced gangs pods pools preferences spread volumes);
+folders!(affinity budgets consolidation devices drift expiry forced gangs pods pools preferences spread volumes);
 
 #[test]
 fn an_expectation_that_is_not_met_fails() {

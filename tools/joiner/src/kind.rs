@@ -16,7 +16,8 @@ pub fn of_stay(stay: &Stay) -> &'static str {
         Gone NoPool NotInitialized Nominated NodeDoNotDisrupt PodDoNotDisrupt Pdb SeveralPdbs Budget
         BadSchedule Paused RepairBlocked DriftBlocked NoStaticReplacement Static ConsolidationOff NotEmpty
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
-        TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes Gang TopologyAssigned Booked)
+        TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes Gang TopologyAssigned Booked
+        LocalVolume ExpiryBlocked)
 }
 
 /// Of several pools' refusals, the one that the reason's text begins with.

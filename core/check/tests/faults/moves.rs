@@ -133,7 +133,9 @@ fn a_node_stays_past_its_time_or_with_no_true_reason() {
     let kept = || Case::new().with_node("n", "a", &[plain("web")]);
     kept().breaks(Rule::Overdue, |case| case.record(0).expires = Some(NOW));
     kept().breaks(Rule::Kept, |case| case.plan.kept.clear());
-    kept().breaks(Rule::Kept, |case| case.plan.kept[0].reason = Stay::NodeDoNotDisrupt);
+    kept().breaks(Rule::Kept, |case| {
+        case.plan.kept[0].reason = Stay::NodeDoNotDisrupt { annotation: joiner_model::keys::DO_NOT_DISRUPT }
+    });
 }
 
 #[test]

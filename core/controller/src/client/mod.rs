@@ -12,11 +12,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 pub(crate) use connect::{Clients, connect, infer_config};
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request};
 use http_body_util::BodyExt;
+use joiner_model::SignedDuration;
+use joiner_state::RawObject;
 use kube::client::Body;
-use kube::core::Status;
+use kube::core::{ListMeta, Status};
 use kube::{Client, Resource};
 pub(crate) use secrets::censor;
 use serde::Serialize;
@@ -28,6 +30,7 @@ use tokio::time::timeout;
 use crate::objects::name_of;
 
 const DEADLINE: Duration = Duration::from_secs(30);
+const LONGEST_RETRY_AFTER_SECONDS: u32 = 300;
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -39,9 +42,17 @@ pub(crate) struct ApiError {
     /// The HTTP status, if the server answered.
     pub(crate) code: Option<u16>,
     pub(crate) message: String,
+    /// The server's `Retry-After`, or zero.
+    pub(crate) retry_after: SignedDuration,
 }
 
 impl ApiError {
+    #[cfg(test)]
+    pub(crate) fn of(code: u16, message: &str, retry_after_seconds: i64) -> Self {
+        let retry_after = SignedDuration::from_secs(retry_after_seconds);
+        Self { request: "a request".into(), code: Some(code), message: message.into(), retry_after }
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }
@@ -169,10 +180,17 @@ impl Api {
         if status.is_success() {
             return Ok(response.into_body());
         }
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+        let retry_after = SignedDuration::from_secs(seconds.unwrap_or(0).min(LONGEST_RETRY_AFTER_SECONDS).into());
         let body = read(&title, response.into_body()).await?;
         let message =
             serde_json::from_slice::<Status>(&body).map_or_else(|_| status.to_string(), |status| status.message);
-        Err(ApiError { request: title, code: Some(status.as_u16()), message: secrets::without_pod_diff(message) })
+        Err(ApiError {
+            request: title,
+            code: Some(status.as_u16()),
+            message: secrets::without_pod_diff(message),
+            retry_after,
+        })
     }
 }
 
@@ -184,7 +202,25 @@ async fn read(title: &str, body: Body) -> Result<Bytes, ApiError> {
 fn unanswered(request: &str, error: &(dyn std::error::Error + 'static)) -> ApiError {
     // The outer errors only name the layers that it came through.
     let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    ApiError { request: request.into(), code: None, message: cause.to_string() }
+    ApiError { request: request.into(), code: None, message: cause.to_string(), retry_after: SignedDuration::ZERO }
+}
+
+/// One page of a list.
+#[derive(serde::Deserialize)]
+pub(crate) struct Page {
+    pub(crate) metadata: ListMeta,
+    pub(crate) items: Option<Vec<RawObject>>,
+}
+
+impl Page {
+    /// Small, since a page is the most that is ever held undecoded.
+    pub(crate) const SIZE: u32 = 500;
+
+    /// The path of the next page, given that of the first.
+    pub(crate) fn next(&self, first: &str) -> Option<String> {
+        // The token is in URL-safe base64.
+        self.metadata.continue_.as_ref().filter(|it| !it.is_empty()).map(|token| format!("{first}&continue={token}"))
+    }
 }
 
 /// The paths of the objects that we write.

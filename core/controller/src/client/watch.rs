@@ -6,24 +6,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use joiner_model::Timestamp;
+use joiner_model::{SignedDuration, Timestamp};
 use joiner_state::RawObject;
 use kube::Resource;
 use kube::api::{ListParams, WatchParams};
-use kube::core::{ApiResource, ListMeta, Request, Status};
+use kube::core::{ApiResource, Request, Status};
 use kube::runtime::watcher::Event;
 use serde::Deserialize;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::{ApiError, Call, JSON, unanswered};
+use super::{ApiError, Call, JSON, Page, unanswered};
 use crate::link::Link;
 use crate::state::State;
 
-/// Small, since a page is the most that is ever held undecoded.
-const PAGE: u32 = 500;
 /// The server ends each watch after this long, so one that outlasts it by much has a dead connection.
 const WATCH_SECONDS: u32 = 55;
 const SLACK: Duration = Duration::from_secs(15);
+/// A watch that breaks and is back within this time has missed no more than a sound one may lag.
+const BRIEF_BREAK: Duration = Duration::from_secs(2);
+/// After a longer break, a watch of this length has caught up by the time that the server ends it.
+const CATCH_UP_SECONDS: u32 = 1;
 /// How often an optional kind that is missing or forbidden is asked for again.
 const REDISCOVERY: Duration = Duration::from_secs(30);
 /// An API server that is starting refuses what it will soon serve. A kind that was there keeps its state this long.
@@ -63,6 +65,7 @@ impl Watches {
             request,
             handle,
             version: None,
+            is_behind: false,
             is_absent: false,
             was_served: false,
         };
@@ -82,6 +85,11 @@ impl Watches {
         is_alone
     }
 
+    #[cfg(test)]
+    pub(crate) fn assume_synced(&mut self, is_synced: bool) {
+        self.unsynced_since = (!is_synced).then(Timestamp::now);
+    }
+
     pub(crate) fn are_synced(&self) -> bool {
         self.unsynced_since.is_none()
     }
@@ -95,6 +103,11 @@ impl Watches {
     }
 }
 
+/// How long a watch may last before its connection counts as dead.
+fn longest(seconds: u32) -> Duration {
+    Duration::from_secs(seconds.into()) + SLACK
+}
+
 struct Watch<H> {
     link: Link,
     kind: String,
@@ -102,6 +115,8 @@ struct Watch<H> {
     handle: H,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
+    /// It has a version to resume from, and has been reported as not synced.
+    is_behind: bool,
     is_absent: bool,
     was_served: bool,
 }
@@ -111,7 +126,7 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
         let (mut failures, mut missing_since) = (0, None);
         loop {
             let started = Instant::now();
-            let Err(error) = self.follow().await else {
+            let Err(error) = self.follow(failures > 0).await else {
                 (failures, missing_since) = (0, None);
                 // Something in between may be closing every watch at once.
                 sleep_until(started + Duration::from_secs(1)).await;
@@ -132,6 +147,21 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
                 continue;
             }
             failures = if started.elapsed() > SLACK { 1 } else { failures + 1 };
+            let wait = crate::queue::doubling(200, failures, 10_000).max(error.retry_after).unsigned_abs();
+            // Any other answer may mean that the server no longer has the version, or never had it.
+            if !matches!(error.code, None | Some(401 | 429 | 500 | 502 | 503)) {
+                self.version = None;
+            }
+            if self.version.is_some()
+                && failures == 1
+                && wait < BRIEF_BREAK
+                && !self.is_behind
+                && started.elapsed() < longest(WATCH_SECONDS)
+            {
+                tracing::debug!(kind = self.kind, %error, "a watch broke, and is resumed");
+                sleep(wait).await;
+                continue;
+            }
             // As when its CRD's conversion webhook is down: lists fail or hang, and watches are told to come back later.
             let has_hung = self.version.is_none() && started.elapsed() > SLACK;
             let is_broken = if is_optional && error.code != Some(410) && (failures > 3 || has_hung) {
@@ -141,30 +171,38 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
                 self.report(false).await;
                 false
             };
-            // A resumed watch would count as synced before it had caught up, and overdue deletions would not wait.
-            self.version = None;
+            self.is_behind = true;
             if is_broken {
                 tracing::error!(kind = self.kind, %error, "cannot watch an optional kind, and goes by its last state");
             } else if error.code != Some(410) {
                 let fix = if error.is_not_found() { "; install its CustomResourceDefinition" } else { "" };
-                tracing::error!(kind = self.kind, %error, "cannot watch a kind, and decides nothing meanwhile{fix}");
+                tracing::error!(kind = self.kind, %error, "cannot watch a kind, and only drains deleted nodes meanwhile{fix}");
             }
-            sleep(crate::queue::doubling(200, failures, 10_000).unsigned_abs()).await;
+            sleep(wait).await;
         }
     }
 
     /// Returns when the server ends the watch.
-    async fn follow(&mut self) -> Result<(), ApiError> {
+    async fn follow(&mut self, is_after_break: bool) -> Result<(), ApiError> {
+        let is_resumed = self.version.is_some();
         let version = match self.version.clone() {
             Some(version) => version,
-            None => self.list().await?,
+            None => {
+                let version = self.list().await?;
+                self.is_behind = false;
+                version
+            }
         };
         self.version = Some(version.clone());
-        let call = self.call(self.request.watch(&WatchParams::default().timeout(WATCH_SECONDS), &version))?;
-        let title = call.title();
-        let deadline = Instant::now() + Duration::from_secs(WATCH_SECONDS.into()) + SLACK;
-        let mut body = self.link.api.open(call, JSON).await?;
-        self.report(true).await;
+        let seconds = if self.is_behind { CATCH_UP_SECONDS } else { WATCH_SECONDS };
+        let call = self.call(self.request.watch(&WatchParams::default().timeout(seconds), &version))?;
+        let (title, deadline) = (call.title(), Instant::now() + longest(seconds));
+        let patience = if is_after_break && is_resumed && !self.is_behind { BRIEF_BREAK } else { Duration::MAX };
+        let opened = timeout(patience, self.link.api.open(call, JSON)).await;
+        let mut body = opened.map_err(|error| unanswered(&title, &error))??;
+        if !self.is_behind {
+            self.report(true).await;
+        }
         self.was_served = true;
         if std::mem::take(&mut self.is_absent) {
             tracing::info!(kind = self.kind, "found an optional kind");
@@ -179,6 +217,7 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
                 line.clear();
             }
         }
+        self.is_behind = false;
         Ok(())
     }
 
@@ -198,7 +237,9 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
             "BOOKMARK" => {}
             _ => {
                 let status: Status = serde_json::from_str(object.json().get()).unwrap_or_default();
-                return Err(ApiError { request: title.into(), code: Some(status.code), message: status.message });
+                let seconds = status.details.map_or(0, |details| details.retry_after_seconds);
+                let (code, retry_after) = (Some(status.code), SignedDuration::from_secs(seconds.into()));
+                return Err(ApiError { request: title.into(), code, message: status.message, retry_after });
             }
         }
         self.version = version;
@@ -206,12 +247,7 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
     }
 
     async fn list(&self) -> Result<String, ApiError> {
-        #[derive(Deserialize)]
-        struct Page {
-            metadata: ListMeta,
-            items: Option<Vec<RawObject>>,
-        }
-        let mut params = ListParams::default().limit(PAGE);
+        let mut params = ListParams::default().limit(Page::SIZE);
         loop {
             let page: Page = self.link.api.fetch(self.call(self.request.list(&params))?).await?;
             if params.continue_token.is_none() {

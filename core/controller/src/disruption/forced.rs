@@ -16,6 +16,8 @@ const LONGEST_REST: SignedDuration = SignedDuration::from_mins(5);
 pub(super) struct Forced {
     last: Timestamp,
     due: Timestamp,
+    /// The last plan has not come back, so it has failed if the job runs again.
+    is_owed: bool,
 }
 
 pub(super) fn trigger(state: &mut State) {
@@ -25,10 +27,10 @@ pub(super) fn trigger(state: &mut State) {
 }
 
 pub(super) fn reconcile(state: &mut State) -> Step {
-    if state.now < state.disruption.forced.due {
+    if state.now < state.disruption.forced.due && !state.disruption.forced.is_owed {
         return Step::At(state.disruption.forced.due);
     }
-    state.disruption.forced = Forced { last: state.now, due: state.now + LONGEST_REST };
+    state.disruption.forced = Forced { last: state.now, due: state.now + LONGEST_REST, is_owed: true };
     let (link, (snapshot, inputs)) = (state.link.clone(), state.snapshot());
     Step::run(async move {
         let (plan, snapshot) = off_thread(move || (joiner_planner::forced(&snapshot, &inputs), snapshot)).await?;
@@ -53,5 +55,5 @@ fn apply(state: &mut State, snapshot: &Snapshot, plan: &Plan) {
     doomed.into_iter().for_each(|(claim, reason)| removal::order(state, claim, reason));
     report::blocked_repairs(state, &plan.kept);
     let (forced, review_at) = (&mut state.disruption.forced, plan.review_at.unwrap_or(Timestamp::MAX));
-    forced.due = forced.due.min(review_at.max(forced.last + SPACING));
+    (forced.due, forced.is_owed) = (forced.due.min(review_at.max(forced.last + SPACING)), false);
 }

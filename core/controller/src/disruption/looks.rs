@@ -2,13 +2,13 @@
 //!
 //! Each first reads the nodes' pods from the API server into the index, since a watch may lag without saying so.
 
-use joiner_model::{Inputs, NewClaim, Node, SignedDuration, Snapshot, Stay, Text, Timestamp, keys};
+use joiner_model::{Inputs, NewClaim, Node, Owner, SignedDuration, Snapshot, Stay, Text, Timestamp, keys};
 
 use super::moves::{self, Id, Move, Phase};
 use super::{Nodes, marks};
-use crate::fresh;
 use crate::queue::Step;
 use crate::state::State;
+use crate::{fresh, steering};
 
 /// For the bindings that kube-scheduler had chosen before it saw the taint.
 const SCHEDULER_LAG: SignedDuration = SignedDuration::from_millis(500);
@@ -34,6 +34,20 @@ pub(super) enum Trouble {
     LostReplacement { claim: Text, launched: bool },
     #[error("its replacements, or the PodDisruptionBudgets of its pods, were not ready in time")]
     TimedOut,
+    #[error("{daemon_set} has no Ready pod on node {node}, which was to take its pods")]
+    DaemonSet { daemon_set: Owner, node: Text },
+    #[error("of an internal error")]
+    Panicked,
+}
+
+/// What a move waits for before it deletes its nodes.
+pub(super) enum Wait {
+    /// A PodDisruptionBudget that our own evictions may have used up.
+    Pdb(Text, Stay),
+    DaemonSet {
+        daemon_set: Owner,
+        node: Text,
+    },
 }
 
 pub(super) struct View<'s> {
@@ -87,7 +101,10 @@ pub(super) fn read_pods(state: &mut State, id: Id) -> Step {
 
 /// Whether the move may commit.
 pub(super) fn first(state: &State, it: &Move, view: &View) -> Result<(), Trouble> {
-    last(state, it, view)?;
+    // Nothing has been launched yet, so nothing is wasted by giving up. A later search finds the move again.
+    if let Some(Wait::Pdb(node, stay)) = recheck(state, it, view)? {
+        return Err(Trouble::Blocked(node, stay));
+    }
     for node in it.plan.nodes.iter().filter_map(|name| view.nodes.get(name)) {
         if let Some(pod) = node.pods.iter().find(|pod| pod.is_reschedulable() && !it.known.contains(&pod.uid)) {
             return Err(Trouble::NewPod { node: node.name.clone(), pod: pod.to_string() });
@@ -120,8 +137,20 @@ fn exceeds_limits(it: &Move, view: &View, name: &Text) -> bool {
     })
 }
 
-/// Whether the move may delete its nodes now, or else should wait.
-pub(super) fn last(state: &State, it: &Move, view: &View) -> Result<bool, Trouble> {
+/// What the move has to wait for, if it may not delete its nodes now.
+pub(super) fn last(state: &mut State, it: &Move, view: &View) -> Result<Option<Wait>, Trouble> {
+    let wait = recheck(state, it, view)?;
+    let replacements = it.new.iter().filter_map(|claim| Some(&state.index.node_of(state.index.claim(claim)?)?.name));
+    let nodes: Vec<_> = replacements.chain(it.plan.placements.iter().map(|it| &it.node)).cloned().collect();
+    Ok(wait.or_else(|| {
+        nodes.into_iter().find_map(|node| {
+            Some(Wait::DaemonSet { daemon_set: steering::awaited_daemon(state, &node, &it.plan.nodes)?, node })
+        })
+    }))
+}
+
+/// Whether the nodes may still go, and their pods still have their places.
+fn recheck(state: &State, it: &Move, view: &View) -> Result<Option<Wait>, Trouble> {
     let is_leaving =
         |claim: &Text| moves::is_lost(state, claim) || state.context.claims.get(claim).is_some_and(|it| it.leaving);
     if it.receivers.iter().any(is_leaving) {
@@ -140,15 +169,17 @@ pub(super) fn last(state: &State, it: &Move, view: &View) -> Result<bool, Troubl
     if let Some(node) = joiner_planner::short_of_devices(view.snapshot, &receivers) {
         return Err(Trouble::ShortOfDevices(node.name.clone()));
     }
-    let mut is_clear = true;
+    let mut wait = None;
     for claim in moves::remaining(state, it) {
         let Some(node) = state.index.node_of(claim).and_then(|node| view.nodes.get(&node.name)) else { continue };
         match joiner_planner::blocker(view.snapshot, view.inputs, node, it.plan.reason) {
             None => {}
             // Moves run side by side, and one's drain must not waste another's replacements.
-            Some(Stay::Pdb { .. }) if state.now < state.termination.last_eviction() + RECOVERY => is_clear = false,
+            Some(stay @ Stay::Pdb { .. }) if state.now < state.termination.last_eviction() + RECOVERY => {
+                wait = Some(Wait::Pdb(node.name.clone(), stay));
+            }
             Some(stay) => return Err(Trouble::Blocked(node.name.clone(), stay)),
         }
     }
-    Ok(is_clear)
+    Ok(wait)
 }

@@ -42,8 +42,8 @@ fn corrected(state: &State, node: &NodeRecord) -> Option<NodeRecord> {
     changed.then_some(new)
 }
 
-/// Whether the move's pods are to be kept off the nodes that are next to go, rather than led to held ones.
-pub(super) fn steers_by_preference(it: &Move) -> bool {
+/// Whether the move's pods are to be kept off the nodes that are next to go.
+fn steers_by_preference(it: &Move) -> bool {
     !it.plan.next_to_go.is_empty() && moves::assignments(&it.plan).next().is_some()
 }
 
@@ -82,11 +82,4 @@ fn set_next_to_go(state: &mut State, wanted: HashSet<Text>) {
     let marks = &mut state.disruption.marks;
     marks.next_to_go.symmetric_difference(&wanted).for_each(|name| state.queue.wake(Key::Node(name.clone())));
     marks.next_to_go = wanted;
-}
-
-/// For a shutdown: undoes every move that has not deleted its nodes. Returns how many nodes still have a taint to lose.
-pub(crate) fn wind_down(state: &mut State) -> usize {
-    std::mem::take(&mut state.disruption.moves.all).values().for_each(|it| moves::release(state, it));
-    set_next_to_go(state, HashSet::new());
-    state.index.nodes().filter(|node| corrected(state, node).is_some()).count()
 }

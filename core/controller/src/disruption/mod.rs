@@ -9,11 +9,12 @@ mod forced;
 mod looks;
 mod marks;
 mod moves;
-mod order;
 mod pause;
 mod removal;
 mod report;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,8 +22,7 @@ use std::sync::Arc;
 pub(crate) use conditions::{judge_drift, reconcile_claim};
 use joiner_model::{DisruptionReason, Snapshot, Text};
 use joiner_state::{Change, Kind, NodeRecord, PodRecord, Transition};
-pub(crate) use marks::{reconcile_node, wind_down};
-pub(crate) use order::must_wait;
+pub(crate) use marks::reconcile_node;
 pub(crate) use pause::note_launches;
 pub(crate) use report::{is_consolidation, label, scrape};
 use search::Urgency;

@@ -1,16 +1,16 @@
 //! A voluntary move, from its taints to the end of its drain.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use joiner_crds::condition::{DISRUPTION_REASON, INITIALIZED, INSTANCE_TERMINATING, LAUNCHED};
 use joiner_crds::{Conditioned, NodeClaim, NodePool};
-use joiner_model::{Assignment, Disruption, DisruptionReason, Owner, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{Assignment, Disruption, DisruptionReason, Owner, Price, SignedDuration, Text, Timestamp, keys};
 
-use super::looks::{self, Trouble, View};
-use super::order::Order;
+use super::looks::{self, Trouble, View, Wait};
 use super::search::{self, Urgency};
-use super::{Key, Nodes, claim_name, marks, pause, removal, report};
+use super::{Key, Nodes, claim_name, pause, removal, report};
 use crate::objects::{has_taint, is_deleting, name_of};
 use crate::queue::{self, Step};
 use crate::state::State;
@@ -66,7 +66,10 @@ pub(super) struct Move {
     pub(super) since: Timestamp,
     /// When its pods were last read, if that was after the taints.
     pub(super) read_at: Timestamp,
-    pub(super) order: Order,
+    /// What the last look found that it has to wait for.
+    wait: Option<Wait>,
+    /// It has ordered its claims deleted at least once, so a claim that is being deleted may be its doing.
+    has_ordered_deletions: bool,
 }
 
 /// What a plan assumed that its snapshot does not show.
@@ -129,7 +132,8 @@ pub(super) fn start(state: &mut State, nodes: &Nodes, basis: &Arc<Basis>, plan: 
         phase: Phase::Marking,
         since: state.now,
         read_at: Timestamp::UNIX_EPOCH,
-        order: Order::default(),
+        wait: None,
+        has_ordered_deletions: false,
     };
     wake_marks(state, &started.old);
     let moves = &mut state.disruption.moves;
@@ -156,29 +160,34 @@ pub(super) fn nudge(state: &mut State) {
 }
 
 pub(super) fn advance(state: &mut State) -> Step {
+    let is_due = state.disruption.moves.all.values().any(|it| looks::is_due(state, it));
+    let seen = is_due.then(|| state.snapshot());
     // Out of the state while they work on it.
     let mut all = std::mem::take(&mut state.disruption.moves.all);
-    let is_due = all.values().any(|it| looks::is_due(state, it));
-    let seen = is_due.then(|| state.snapshot());
     let view = seen.as_ref().map(|(snapshot, inputs)| View { snapshot, inputs, nodes: super::by_name(snapshot) });
     let (is_settled, mut committed) = (state.is_settled(), Vec::new());
     all.retain(|id, it| {
-        let phase = match next_phase(state, it, view.as_ref(), is_settled) {
-            Ok(phase) if phase == it.phase => return phase != Phase::Done || state.now < it.since + AFTERMATH,
-            Ok(phase) => phase,
-            Err(trouble) => {
-                roll_back(state, it, &trouble);
-                return false;
+        let before = it.phase;
+        // A panic must not lose the other moves, which are out of the state.
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let phase = next_phase(state, it, view.as_ref(), is_settled)?;
+            if phase != it.phase {
+                enter(state, *id, it, phase);
             }
-        };
-        committed.extend((it.phase < Phase::Launching && phase == Phase::Launching).then_some(*id));
-        enter(state, *id, it, phase);
-        true
+            Ok(())
+        }));
+        if let Err(trouble) = outcome.unwrap_or(Err(Trouble::Panicked)) {
+            return roll_back(state, *id, it, &trouble);
+        }
+        if before < Phase::Launching && it.phase == Phase::Launching {
+            committed.push((it.new.clone(), it.plan.clone()));
+        }
+        it.phase != Phase::Done || state.now < it.since + AFTERMATH
     });
-    if let Some(view) = view.filter(|_| !committed.is_empty()) {
-        reserve_places(state, &view, committed.iter().filter_map(|id| all.get(id)).collect());
-    }
     state.disruption.moves.all = all;
+    if let Some(view) = view.filter(|_| !committed.is_empty()) {
+        reserve_places(state, &view, &committed);
+    }
     if state.disruption.moves.all.is_empty() { Step::Rest } else { Step::At(state.now + TICK) }
 }
 
@@ -189,7 +198,6 @@ pub(super) fn remaining<'s>(state: &'s State, it: &Move) -> Vec<&'s Arc<NodeClai
 
 fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled: bool) -> Result<Phase, Trouble> {
     let (now, remaining) = (state.now, remaining(state, it));
-    it.order.review(state);
     // Requests queue, so the time allowed depends on how many nodes are being moved.
     let queueing = PER_NODE * i32::try_from(state.disruption.moves.by_claim.len()).unwrap_or(i32::MAX);
     match it.phase {
@@ -218,14 +226,18 @@ fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled:
                 return Err(Trouble::LostReplacement { claim: lost.clone(), launched: it.launched.contains(lost) });
             }
             if it.started + queueing.clamp(PATIENCE, LONGEST_PATIENCE) <= now {
-                return Err(Trouble::TimedOut);
+                return Err(match it.wait.take() {
+                    Some(Wait::DaemonSet { daemon_set, node }) => Trouble::DaemonSet { daemon_set, node },
+                    _ => Trouble::TimedOut,
+                });
             }
             report::waiting(state, it);
             let Some(view) = view.filter(|_| looks::is_due(state, it)) else { return Ok(it.phase) };
-            Ok(match looks::last(state, it, view)? {
-                false => Phase::Launching,
-                true if looks::is_fresh(it, now) => Phase::Deleting,
-                true => Phase::LastLook,
+            it.wait = looks::last(state, it, view)?;
+            Ok(match it.wait {
+                Some(_) => Phase::Launching,
+                None if looks::is_fresh(it, now) => Phase::Deleting,
+                None => Phase::LastLook,
             })
         }
         Phase::Deleting => {
@@ -255,18 +267,18 @@ pub(super) fn is_up(state: &State, claim: &str) -> bool {
 fn enter(state: &mut State, id: Id, it: &mut Move, phase: Phase) {
     tracing::debug!(id, from = ?it.phase, to = ?phase, "a move advanced");
     if it.phase == Phase::Deleting {
-        withdraw_removals(state, it);
+        withdraw_removals(state, &it.old);
     }
     match phase {
         Phase::FirstLook | Phase::LastLook => state.queue.wake_afresh(Key::Look(id).into()),
         Phase::Launching if it.phase < phase => commit(state, it),
         Phase::Deleting => {
-            it.order = Order::of(state, it);
+            it.has_ordered_deletions = true;
             it.old.iter().for_each(|claim| removal::order(state, claim, it.plan.reason));
         }
         Phase::Done => {
             report::done(it);
-            release(state, it);
+            release(state, &it.old);
             search::trigger(state, Urgency::Prompt);
         }
         Phase::Marking => it.read_at = Timestamp::UNIX_EPOCH,
@@ -284,49 +296,66 @@ fn commit(state: &mut State, it: &mut Move) {
     report::committed(state, it);
 }
 
-/// Moves that commit together are steered together, since their pods can take each other's room.
-fn reserve_places(state: &mut State, view: &View, moves: Vec<&Move>) {
-    let claims = moves.iter().flat_map(|it| it.new.iter().zip(&it.plan.replacements));
-    let placements: Vec<_> = moves.iter().flat_map(|it| it.plan.placements.iter().cloned()).collect();
+/// Takes the names of each move's replacements, and its plan.
+fn reserve_places(state: &mut State, view: &View, moves: &[(Vec<Text>, Disruption)]) {
+    let claims = moves.iter().flat_map(|(names, plan)| names.iter().zip(&plan.replacements));
+    let placements: Vec<_> = moves.iter().flat_map(|(_, plan)| plan.placements.iter().cloned()).collect();
     steering::assign(state, view.snapshot, claims, &placements);
     // Pods that the move gave no place, such as those that came since, are provisioning's.
     provisioning::trigger(state);
-    // An evicted pod binds before it can be given a toleration. With its replacement held, it would bind to a node
-    // that is next to go, and be moved again.
-    for claim in moves.iter().filter(|it| marks::steers_by_preference(it)).flat_map(|it| &it.new) {
-        steering::forgo_hold(state, claim);
-    }
 }
 
-fn withdraw_removals(state: &mut State, it: &Move) {
-    for claim in &it.old {
+fn withdraw_removals(state: &mut State, claims: &[Text]) {
+    for claim in claims {
         if state.disruption.removals.get(claim).is_some_and(|reason| reason.is_voluntary()) {
             state.disruption.removals.remove(claim);
         }
     }
 }
 
-/// Ends the move's claim on its nodes. Their marks go, and steering frees the places of pods that stay.
-pub(super) fn release(state: &mut State, it: &Move) {
-    withdraw_removals(state, it);
-    for claim in &it.old {
+/// Ends a move's hold on these claims. Their marks go, and steering frees the places of pods that stay.
+fn release(state: &mut State, claims: &[Text]) {
+    withdraw_removals(state, claims);
+    for claim in claims {
         state.disruption.moves.by_claim.remove(claim);
         state.context.claims.entry(claim.clone()).and_modify(|extras| extras.leaving = false);
     }
-    wake_marks(state, &it.old);
+    wake_marks(state, claims);
     state.queue.wake(Key::NextToGo.into());
     state.queue.wake(queue::Key::Review);
 }
 
+/// Only nodes that it has not deleted are rolled back. Returns whether the move goes on, to drain the others.
+///
 /// The replacements that did come are left to the next plan, which uses them or finds them empty.
-fn roll_back(state: &mut State, it: &Move, trouble: &Trouble) {
-    release(state, it);
-    report::rolled_back(state, it, trouble);
+fn roll_back(state: &mut State, id: Id, it: &mut Move, trouble: &Trouble) -> bool {
+    let kept: Vec<Text> = match it.has_ordered_deletions {
+        true => remaining(state, it).into_iter().map(|claim| name_of(&**claim).into()).collect(),
+        false => it.old.clone(),
+    };
+    let is_kept = |node: &Text| {
+        let claim = state.index.node(node).and_then(|node| state.index.claim_of(node));
+        claim.is_some_and(|claim| kept.iter().any(|name| **name == *name_of(&**claim)))
+    };
+    let nodes = it.plan.nodes.extract_if(.., |node| !it.has_ordered_deletions || is_kept(node)).collect();
+    report::rolled_back(state, &Disruption { nodes, ..it.plan.clone() }, trouble);
+    release(state, &kept);
     let may_retry = matches!(trouble, Trouble::LostReplacement { launched: false, .. } | Trouble::Outdated(_));
     // What it was blocked by keeps the node out of the next plan anyway.
     if !matches!(trouble, Trouble::Blocked(..)) || it.phase >= Phase::Launching {
-        it.old.iter().for_each(|claim| pause::for_failure(state, claim, may_retry));
+        kept.iter().for_each(|claim| pause::for_failure(state, claim, may_retry));
     }
     search::trigger(state, Urgency::Prompt);
     super::forced::trigger(state);
+
+    it.old.retain(|claim| !kept.contains(claim));
+    let goes_on = !it.old.is_empty() && it.phase < Phase::Draining;
+    if goes_on {
+        // Part of a move saves nothing that can be counted on.
+        it.plan.saving = Price::ZERO;
+        enter(state, id, it, Phase::Draining);
+    } else {
+        release(state, &it.old);
+    }
+    goes_on
 }

@@ -20,7 +20,8 @@ use crate::state::State;
 
 /// Each has two events. This leaves most of their rate to others, and still reaches 5,000 nodes in ten minutes.
 const NODES_A_SECOND: usize = 10;
-const VOLUNTARY: [DisruptionReason; 3] =
+/// Those that Karpenter's gauges have a series for.
+const BUDGETED: [DisruptionReason; 3] =
     [DisruptionReason::Empty, DisruptionReason::Drifted, DisruptionReason::Underutilized];
 
 #[derive(Default)]
@@ -51,7 +52,7 @@ impl Gauges {
         }
         for pool in &snapshot.pools {
             let allowed = |reason| joiner_planner::allowed_disruptions(snapshot, inputs, pool, reason);
-            gauges.allowed.extend(VOLUNTARY.map(|reason| (pool.name.clone(), reason, allowed(reason))));
+            gauges.allowed.extend(BUDGETED.map(|reason| (pool.name.clone(), reason, allowed(reason))));
         }
         gauges
     }
@@ -78,7 +79,7 @@ fn eligible_for(stay: &Stay) -> Option<DisruptionReason> {
 /// Adds the gauges that are derived from the current state.
 pub(crate) fn scrape(state: &mut State, scrape: &mut Scrape) {
     let gauges = &state.disruption.report.gauges;
-    for reason in VOLUNTARY {
+    for reason in BUDGETED {
         let count = gauges.eligible.get(&reason).map_or(0.0, |count| *count as f64);
         scrape.gauge(&ELIGIBLE_NODES, &[("reason", label(reason))], count);
     }
@@ -165,7 +166,7 @@ fn tell_reason(state: &mut State, Kept { node, reason: stay }: Kept) {
                 state.events.publish(&**pool, reasons::POOL_BLOCKED, format_args!("Node {node} {stay}"));
             }
         }
-        Stay::PodDoNotDisrupt { pod, until: Some(until) } => {
+        Stay::PodDoNotDisrupt { pod, until: Some(until), .. } => {
             if let Some(record) = pod.split_once('/').and_then(|(ns, name)| state.index.pod_named(ns, name)) {
                 let message = format_args!("The pod is not evicted before {until:.0}");
                 state.events.publish(&*record.pod, reasons::PROTECTED_UNTIL, message);
@@ -194,7 +195,7 @@ pub(super) fn invalid_protection(state: &mut State, record: &PodRecord) {
 }
 
 pub(super) fn proposed(state: &mut State, plan: &Disruption) {
-    if plan.reason != DisruptionReason::Drifted {
+    if is_consolidation(plan.reason) {
         on_nodes(state, plan, reasons::CANDIDATE, format!("Candidate for a move that {}", summary(plan)));
     }
 }
@@ -202,7 +203,7 @@ pub(super) fn proposed(state: &mut State, plan: &Disruption) {
 pub(super) fn rejected(state: &mut State, plan: &Disruption, stay: &Stay) {
     let message = format!("The move was dropped after a look at one of its nodes: it {stay}");
     tracing::info!(reason = label(plan.reason), nodes = plan.nodes.join(","), why = %stay, "dropped a move");
-    if plan.reason != DisruptionReason::Drifted {
+    if is_consolidation(plan.reason) {
         on_nodes(state, plan, reasons::REJECTED, message);
     }
 }
@@ -257,10 +258,10 @@ pub(super) fn waiting(state: &mut State, it: &Move) {
     }
 }
 
-pub(super) fn rolled_back(state: &mut State, it: &Move, trouble: &Trouble) {
-    ROLLBACKS.inc(&labels(&it.plan));
-    tracing::warn!(reason = label(it.plan.reason), nodes = it.plan.nodes.join(","), why = %trouble, "rolled back a move");
-    on_nodes(state, &it.plan, reasons::ROLLED_BACK, format_args!("The move was rolled back, because {trouble}"));
+pub(super) fn rolled_back(state: &mut State, plan: &Disruption, trouble: &Trouble) {
+    ROLLBACKS.inc(&labels(plan));
+    tracing::warn!(reason = label(plan.reason), nodes = plan.nodes.join(","), why = %trouble, "rolled back a move");
+    on_nodes(state, plan, reasons::ROLLED_BACK, format_args!("The move was rolled back, because {trouble}"));
 }
 
 #[cfg(test)]
@@ -280,9 +281,9 @@ mod tests {
             searched(&mut rig.state, Gauges::default(), &plan, 0.0, is_idle);
             matches!(tell_reasons(&mut rig.state), Step::At(_))
         };
-        assert!(tells(Stay::NodeDoNotDisrupt, true));
-        assert!(!tells(Stay::NodeDoNotDisrupt, true));
-        assert!(tells(Stay::NodeDoNotDisrupt, false));
+        assert!(tells(Stay::NoPool, true));
+        assert!(!tells(Stay::NoPool, true));
+        assert!(tells(Stay::NoPool, false));
         assert!(tells(Stay::Changed, true));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use joiner_model::{Disruption, DisruptionReason, Plan, SignedDuration, Snapshot, Stay, Timestamp};
+use joiner_model::{Disruption, Plan, SignedDuration, Snapshot, Stay, Timestamp};
 
 use super::moves::{self, Basis};
 use super::{Key, by_name, report};
@@ -102,14 +102,14 @@ fn propose(state: &mut State, plan: Plan, took: SignedDuration) {
     (search.ended, search.took) = (now, took);
     search.review_at = plan.review_at.unwrap_or(Timestamp::MAX).min(now + LONGEST_REST);
     for proposal in plan.disruptions.into_iter().filter(|it| it.reason.is_voluntary()) {
-        let wait = if proposal.reason == DisruptionReason::Drifted { SignedDuration::ZERO } else { VALIDATION_WAIT };
+        let wait = if report::is_consolidation(proposal.reason) { VALIDATION_WAIT } else { SignedDuration::ZERO };
         report::proposed(state, &proposal);
         state.disruption.search.proposals.push((now + wait, proposal));
     }
     state.queue.wake(Key::NextToGo.into());
 }
 
-/// Drift does not wait, but it too is planned again: the search's snapshot may be seconds old.
+/// Drift and expiry do not wait, but they too are planned again: the search's snapshot may be seconds old.
 fn validate(state: &mut State) -> Step {
     let (proposals, now) = (&state.disruption.search.proposals, state.now);
     let due: Arc<[_]> = proposals.iter().filter(|(at, _)| *at <= now).map(|(_, it)| it.clone()).collect();

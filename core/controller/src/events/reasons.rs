@@ -19,10 +19,12 @@ reasons! {
     GANG_ROLLED_BACK = Reason::warning("GangRolledBack");
     STEERING_REFUSED = Reason::warning("SteeringRefused");
     SETTING_IGNORED = Reason::warning("SettingIgnored").muted_minutes(60);
+    SPOT_UNPROTECTED = Reason::warning("SpotUnprotected").muted_minutes(60);
     HASH_KEPT = Reason::warning("HashKept").muted_minutes(60);
 
     NO_CAPACITY = Reason::warning("InsufficientCapacityError");
     CLASS_NOT_READY = Reason::warning("NodeClassNotReady");
+    DAEMON_NOT_READY = Reason::warning("DaemonSetNotReady");
     TAINT_MISSING = Reason::warning("UnregisteredTaintMissing");
     INCONSISTENT = Reason::warning("FailedConsistencyCheck").muted_minutes(10);
 

@@ -109,7 +109,6 @@ mod tests {
     #[tokio::test]
     async fn a_machine_is_no_orphan_while_a_claim_cannot_be_read() {
         let mut rig = Rig::new();
-        rig.state.role = crate::state::Role::Stopping;
         let orphans = |rig: &Rig| {
             let instance = Instance { provider_id: "id".into(), ..Instance::default() };
             sort_out(&rig.state, Vec::new(), vec![instance]).1.len()

@@ -10,18 +10,13 @@ use k8s_openapi::api::core::v1::Taint;
 
 use super::write;
 use crate::events::reasons;
-use crate::objects::{amounts, label, missing_resource};
+use crate::objects::{amounts, label, missing_resource, startup_taint};
 use crate::queue::Step;
 use crate::state::State;
 
 pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
     let old_node = state.index.node_of(claim).filter(|node| node.deleted.is_none()).cloned();
     let Some(old_node) = old_node else {
-        // Its machine may have been kept on purpose, so it is left to its expiry.
-        if state.index.node_of(claim).is_none() {
-            let message = "its Node is gone; if its machine still runs, delete the NodeClaim to terminate it";
-            state.events.publish(&**claim, reasons::INCONSISTENT, message);
-        }
         if claim.is_true(INITIALIZED) {
             return Step::Rest;
         }
@@ -67,17 +62,18 @@ pub(super) fn advance(state: &State, claim: &mut NodeClaim, node: &mut NodeRecor
 }
 
 fn obstacle(state: &State, claim: &NodeClaim, node: &NodeRecord) -> Option<(&'static str, String)> {
-    let is_startup = |taint: &Taint| {
-        claim.spec.startup_taints.iter().flatten().any(|it| (&it.key, &it.effect) == (&taint.key, &taint.effect))
-    };
     let remaining = |reason, taint: Option<&Taint>| {
         taint.map(|taint| (reason, format!("the node still has the taint {}:{}", taint.key, taint.effect)))
     };
     if !node.is_ready() {
         return Some(("NodeNotReady", "the node is not Ready".into()));
     }
-    remaining("StartupTaintsExist", node.taints.iter().find(|taint| is_startup(taint)))
+    remaining("StartupTaintsExist", startup_taint(claim, node))
         .or_else(|| remaining("KnownEphemeralTaintsExist", node.ephemeral_taint()))
+        .or_else(|| {
+            let message = "the node is cordoned until its DaemonSet pods are bound, and its own pods can come";
+            node.has_own_cordon().then(|| ("Cordoned", message.into()))
+        })
         .or_else(|| {
             let resource = missing_resource(claim, node)?;
             Some(("ResourceNotRegistered", format!("the node does not offer {resource} yet")))

@@ -29,10 +29,19 @@ pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
         }
         return Step::run(async move { fail(&link, &claim, LaunchError::ClassNotReady(unready.message)).await });
     }
-    let (Some(class), Some(catalog)) = (state.classes.get(class_name).cloned(), catalog(state, &claim)) else {
+    let Some(class) = state.classes.get(class_name).filter(|_| state.classes.catalog(class_name).is_some()).cloned()
+    else {
         return Step::At(state.now + CATALOG_POLL);
     };
     Step::run(async move {
+        let _permit = link.cloud.launch_permit().await;
+        // After a long wait the claim may have been deleted, or its offerings may have run out.
+        let queued = claim.clone();
+        let current = move |state: &mut State| {
+            let held = state.index.claim(name_of(&*queued))?;
+            (held.metadata.resource_version == queued.metadata.resource_version).then(|| catalog(state, &queued))?
+        };
+        let Some(catalog) = link.ask(current).await else { return Ok(()) };
         match launch(&link, &claim, &class, &catalog).await {
             Ok(instance) => record(&link, &claim, &class, instance).await,
             Err(error) => fail(&link, &claim, error).await,

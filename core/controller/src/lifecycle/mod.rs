@@ -4,14 +4,16 @@
 mod garbage;
 mod initialization;
 mod launch;
+mod lost_node;
 mod registration;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use garbage::collect_garbage;
 use joiner_crds::condition::{INITIALIZED, LAUNCHED, REGISTERED};
 use joiner_crds::{Conditioned, NodeClaim};
-use joiner_model::{SignedDuration, Timestamp, keys};
+use joiner_model::{SignedDuration, Text, Timestamp, keys};
 use joiner_state::{Change, Kind, NodeRecord};
 use kube::ResourceExt;
 
@@ -28,12 +30,17 @@ const REGISTRATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
 #[derive(Default)]
 pub(crate) struct Lifecycle {
     next_collection: Timestamp,
+    /// By claim: since when its Node has been missing.
+    nodeless_since: HashMap<Text, Timestamp>,
 }
 
 pub(crate) fn observe(state: &mut State, change: &Change) {
     match change {
         Change::Claim(change) => {
             let Some(claim) = change.latest() else { return };
+            if change.new.is_none() {
+                state.lifecycle.nodeless_since.remove(name_of(&**claim));
+            }
             if change.became(|claim| claim.is_true(REGISTERED)) {
                 pools::record(state, claim, Outcome::Registered);
             }
@@ -72,16 +79,21 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
 
 pub(crate) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
     adopt(state, claim).or(|| {
-        if !claim.is_true(LAUNCHED) {
-            deadline(state, claim, LAUNCH_TIMEOUT).or(|| launch::reconcile(state, claim))
+        let launch = claim.condition(LAUNCHED).filter(|it| it.reason != "AwaitingReconciliation");
+        // Time spent in our own queue, or with no controller running, is not the cloud's.
+        let tried = launch.map(|condition| condition.last_transition_time.0);
+        let since = tried.unwrap_or_else(|| created(&**claim));
+        if !claim.is_true(LAUNCHED) && tried.is_none() {
+            launch::reconcile(state, claim).or(|| deadline(state, claim, since, LAUNCH_TIMEOUT))
+        } else if !claim.is_true(LAUNCHED) {
+            deadline(state, claim, since, LAUNCH_TIMEOUT).or(|| launch::reconcile(state, claim))
         } else if !claim.is_true(REGISTERED) {
-            // A node that came up while no controller ran is not late.
             match registration::reconcile(state, claim) {
-                Step::Rest => deadline(state, claim, REGISTRATION_TIMEOUT),
+                Step::Rest => deadline(state, claim, since, REGISTRATION_TIMEOUT),
                 step => step,
             }
         } else {
-            initialization::reconcile(state, claim)
+            lost_node::reconcile(state, claim).or(|| initialization::reconcile(state, claim))
         }
     })
 }
@@ -105,8 +117,8 @@ fn adopt(state: &State, claim: &Arc<NodeClaim>) -> Step {
     write(state, None, claim, new)
 }
 
-fn deadline(state: &State, claim: &Arc<NodeClaim>, limit: SignedDuration) -> Step {
-    let deadline = created(&**claim) + limit;
+fn deadline(state: &State, claim: &Arc<NodeClaim>, since: Timestamp, limit: SignedDuration) -> Step {
+    let deadline = since + limit;
     if state.now < deadline {
         return Step::At(deadline);
     }
@@ -161,6 +173,24 @@ mod tests {
 
     use super::*;
     use crate::rig::Rig;
+
+    #[tokio::test]
+    async fn the_time_that_a_claim_waited_for_its_launch_counts_against_no_timeout() {
+        for (status, minutes) in [("Unknown", 5), ("True", 15)] {
+            let mut rig = Rig::new();
+            rig.claim("queued", &[], json!({}));
+            let mut claim = (**rig.state.index.claim("queued").unwrap()).clone();
+            let tried = rig.state.now + SignedDuration::from_hours(1);
+            claim.set_condition(LAUNCHED, serde_json::from_value(json!(status)).unwrap(), "Any", "", tried);
+            registration::await_node(&mut claim, tried);
+            let claim = Arc::new(claim);
+            for (seconds, is_deleted) in [(60 * minutes - 1, false), (60 * minutes, true)] {
+                rig.state.now = tried + SignedDuration::from_secs(seconds);
+                let step = reconcile(&mut rig.state, &claim);
+                assert_eq!(rig.first_writes(step).await.len(), usize::from(is_deleted), "{status} for {seconds} s");
+            }
+        }
+    }
 
     #[tokio::test]
     async fn a_claim_is_deleted_when_its_launch_or_registration_is_overdue_and_no_sooner() {

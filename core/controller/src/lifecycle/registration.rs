@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use super::{initialization, write};
 use crate::events::reasons;
 use crate::objects::{
-    FINALIZER, has_finalizer, has_taint, is_registered, name_of, node_label, owner_reference, provider_id, uid_of,
+    FINALIZER, has_finalizer, has_taint, is_registered, node_label, owner_reference, provider_id, uid_of,
 };
 use crate::queue::Step;
 use crate::state::State;
@@ -49,7 +49,7 @@ pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
             state.events.publish(&**claim, reasons::TAINT_MISSING, message);
         }
         copy_to_node(claim, &mut node);
-        node.taints.extend(steering::hold_for(state, name_of(&**claim)));
+        steering::register(state, claim, &mut node);
     }
     new.status.get_or_insert_default().node_name = Some(node.name.to_string());
     new.set_true(REGISTERED, now);

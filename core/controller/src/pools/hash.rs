@@ -1,5 +1,6 @@
 //! The annotations by which a claim is seen to have drifted from its pool's template.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use joiner_crds::condition::{DRIFTED, VALIDATION_SUCCEEDED};
@@ -32,7 +33,7 @@ pub(crate) fn stamped(state: &State, pool: &NodePool) -> NodePool {
     new
 }
 
-/// Annotates the pool. Returns the claims, before and after, that must move to our hash version before it does.
+/// Annotates the pool. Returns the claims, before and after, that must get its new hash or hash version first.
 pub(super) fn stamp(state: &mut State, pool: &mut NodePool) -> Vec<(Arc<NodeClaim>, NodeClaim)> {
     let hash = hash_of(state, pool);
     if hash != pool.spec.template.hash() {
@@ -49,8 +50,18 @@ pub(super) fn stamp(state: &mut State, pool: &mut NodePool) -> Vec<(Arc<NodeClai
         }
         (old.clone(), new)
     };
-    let is_older = |claim: &&Arc<NodeClaim>| annotation(&***claim, HASH_VERSION) != Some(CURRENT);
-    let claims = if is_current { Vec::new() } else { claims_of(state, pool).filter(is_older).map(migrate).collect() };
+    let is_older = |claim: &&Arc<NodeClaim>| !is_current && annotation(&***claim, HASH_VERSION) != Some(CURRENT);
+    let mut claims: Vec<_> = claims_of(state, pool).filter(is_older).map(migrate).collect();
+    // Joiner sees no drift in these. After a hand-back Karpenter would, unless they have the pool's hash.
+    let mut is_equal = HashMap::new();
+    for old in claims_of(state, pool).filter(|claim| annotation(&***claim, HASH_VERSION) == Some(CURRENT)) {
+        let Some(own) = annotation(&**old, HASH).filter(|own| *own != hash) else { continue };
+        if *is_equal.entry(own).or_insert_with(|| pool.spec.template.is_equal_to_hash(own)) {
+            let mut new = (**old).clone();
+            new.annotations_mut().insert(HASH.into(), hash.clone());
+            claims.push((old.clone(), new));
+        }
+    }
     *pool = stamped(state, pool);
     claims
 }

@@ -3,6 +3,7 @@
 mod hash;
 mod health;
 mod optional;
+mod spot;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use joiner_crds::{ConditionStatus, Conditioned, NodePool};
 use joiner_model::{Amount, SignedDuration, Snapshot, Text, keys};
 use joiner_state::{Change, Kind, Usage};
 pub(crate) use optional::{note_plan, reconcile_buffer, reconcile_overlay};
+pub(crate) use spot::{allows_spot, note_spot_notices};
 
 use crate::events::reasons;
 use crate::objects::{HASH, annotation, is_deleting, name_of, resource_list};
@@ -33,6 +35,8 @@ pub(crate) struct Pools {
     health: HashMap<Text, health::Health>,
     /// By namespace and name: whether the last plan found room for all of a buffer on nodes that exist.
     buffers_fit: HashMap<(Text, Text), bool>,
+    /// Whether the provider hears of spot interruptions, once it has said.
+    spot_notices: Option<Result<(), String>>,
 }
 
 impl Pools {
@@ -125,10 +129,11 @@ pub(crate) fn reconcile(state: &mut State, name: &Text) -> Step {
     set_conditions(state, &mut new);
     tell_of_ignored_settings(state, &new);
     health::set_condition(state, &mut new);
+    spot::set_condition(state, &mut new);
     if let Some(usage) = state.pools.usage(name) {
         set_usage(&mut new, usage);
     }
-    if new == *old {
+    if new == *old && claims.is_empty() {
         state.pools.behind.remove(name);
         return Step::Rest;
     }

@@ -131,12 +131,12 @@ pub(crate) fn reconcile(state: &mut State) -> Step {
     let (snapshot, inputs) = state.snapshot();
     let waiting = count_waiting(state, &snapshot);
     if waiting == 0 && !has_short_static_pool(&snapshot) {
-        apply(state, &snapshot, Plan::default());
+        apply(state, &snapshot, Plan::default(), inputs.now);
         return due(state).map_or(Step::Rest, Step::At);
     }
     // Stands if the planner fails.
     state.provisioning.batch.retry_at(state.now + RETRY);
-    let (link, epoch) = (state.link.clone(), state.provisioning.epoch);
+    let (link, epoch, planned_at) = (state.link.clone(), state.provisioning.epoch, inputs.now);
     Step::run(async move {
         QUEUE_DEPTH.set(&OUR_ROUND, waiting as f64);
         let solve = off_thread(move || {
@@ -164,7 +164,7 @@ pub(crate) fn reconcile(state: &mut State) -> Step {
                     "planned new nodes"
                 );
             }
-            apply(state, &snapshot, plan);
+            apply(state, &snapshot, plan, planned_at);
         })
         .await;
         Ok(())
@@ -184,14 +184,15 @@ fn has_short_static_pool(snapshot: &Snapshot) -> bool {
     snapshot.pools.iter().any(|pool| pool.replicas.is_some_and(|replicas| staying(&pool.name) < replicas as usize))
 }
 
-fn apply(state: &mut State, snapshot: &Snapshot, mut plan: Plan) {
+/// `planned_at` is the time of the snapshot.
+fn apply(state: &mut State, snapshot: &Snapshot, mut plan: Plan, planned_at: Timestamp) {
     state.provisioning.has_planned = true;
     pools::note_plan(state, snapshot, &plan);
+    steering::note_plan(state, &plan, planned_at);
     // While we planned, kube-scheduler or a user may have dealt with all of a claim's pods.
     plan.claims
         .retain(|claim| claim.pods.is_empty() || claim.pods.iter().any(|it| steering::needs_place(state, &it.pod)));
     steering::follow_scheduler_queue(state, &mut plan);
-    steering::yield_to_higher_priority(state, snapshot, &plan);
     let names = request_claims(state, &plan.claims, "provisioned");
     steering::assign(state, snapshot, names.iter().zip(&plan.claims), &plan.placements);
     gangs::note_plan(state, snapshot, &plan, &names);

@@ -22,6 +22,8 @@ pub(crate) enum Key {
     /// Ends holds and frees places.
     Review,
     Tolerations,
+    /// Lets the pods of voluntary drains go, group by group.
+    EvictionGroups,
     Garbage,
     Disruption(disruption::Key),
     Termination(termination::Key),
@@ -57,7 +59,7 @@ controllers! {
     Key::Overlay(_) => "nodeoverlay",
     Key::Buffer(..) => "capacitybuffer",
     Key::Request(_) => "provisioningrequest",
-    Key::Review | Key::Tolerations => "steering",
+    Key::Review | Key::Tolerations | Key::EvictionGroups => "steering",
     Key::Garbage => "nodeclaim.garbagecollection",
     Key::Disruption(_) | Key::Shadow(shadow::Key::Moves) => "disruption",
     Key::Termination(_) => "node.termination",

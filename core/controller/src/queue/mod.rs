@@ -62,6 +62,10 @@ pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Sen
 }
 
 impl Failure {
+    pub(crate) fn retry_after(&self) -> SignedDuration {
+        if let Self::Api(error) = self { error.retry_after } else { SignedDuration::ZERO }
+    }
+
     /// The object changed or went while we decided. The watch will say how.
     pub(crate) fn is_stale_read(&self) -> bool {
         matches!(self, Self::Api(error) if error.is_conflict() || error.is_not_found())
@@ -73,6 +77,10 @@ pub(crate) struct Queue {
     entries: HashMap<Key, Entry>,
     timers: BTreeSet<(Timestamp, Key)>,
     running: usize,
+    /// A woken key is due from this time, and so queues behind the timers that have run out already.
+    now: Timestamp,
+    /// Keys that came due while a watch was behind.
+    deferred: BTreeSet<Key>,
 }
 
 #[derive(Default)]
@@ -90,14 +98,27 @@ struct Entry {
 }
 
 impl Queue {
+    pub(crate) fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+    }
+
     pub(crate) fn wake(&mut self, key: Key) {
-        self.wake_at(key, Timestamp::UNIX_EPOCH);
+        self.wake_at(key, self.now);
+    }
+
+    /// Sets a popped key aside until [`Self::resume`].
+    pub(crate) fn defer(&mut self, key: Key) {
+        self.deferred.insert(key);
+    }
+
+    pub(crate) fn resume(&mut self) {
+        std::mem::take(&mut self.deferred).into_iter().for_each(|key| self.wake(key));
     }
 
     /// An earlier time that is already set stands.
     pub(crate) fn wake_at(&mut self, key: Key, at: Timestamp) {
         let entry = self.entries.entry(key.clone()).or_default();
-        let at = at.max(entry.not_before);
+        let at = at.max(entry.not_before).max(self.now);
         if entry.running_since.is_some() || entry.due.is_some_and(|due| due <= at) {
             return;
         }
@@ -133,7 +154,7 @@ impl Queue {
         self.entries.iter().filter_map(|(key, entry)| Some((key, entry.running_since?.elapsed())))
     }
 
-    /// The next key to reconcile. [`Self::rest`] or [`Self::start`] must follow.
+    /// The next key to reconcile. [`Self::rest`], [`Self::defer`] or [`Self::start`] must follow.
     pub(crate) fn pop(&mut self, now: Timestamp) -> Option<Key> {
         self.next_due().filter(|due| *due <= now)?;
         let (due, key) = self.timers.pop_first()?;
@@ -182,7 +203,7 @@ impl Queue {
             Err(failure) if failure.is_stale_read() => doubling(20, entry.failures, 10_000),
             Err(_) => doubling(1000, entry.failures, 60_000),
         };
-        entry.not_before = now + wait;
+        entry.not_before = now + outcome.as_ref().err().map_or(wait, |failure| wait.max(failure.retry_after()));
         self.wake(key);
     }
 }
@@ -219,6 +240,16 @@ mod tests {
         }
         queue.wake_afresh(key.clone());
         assert_eq!(queue.pop(second(63)), Some(key));
+    }
+
+    #[test]
+    fn a_timer_that_has_run_out_goes_before_keys_that_are_woken_later() {
+        let mut queue = Queue::default();
+        queue.wake_at(Key::Garbage, second(1));
+        queue.set_time(second(2));
+        queue.wake(Key::Claim("busy".into()));
+        queue.wake_at(Key::Node("busy".into()), Timestamp::UNIX_EPOCH);
+        assert_eq!(queue.pop(second(2)), Some(Key::Garbage));
     }
 
     #[test]

@@ -75,7 +75,7 @@ mod tests {
         let mut fail = |_| {
             now += SignedDuration::from_secs(1);
             let (target, pod) = (Target::Claim("a".into()), Arc::default());
-            let place = Place { target, pod, status: Status::Waiting, since: now, turn: 0, is_on_new_node: true };
+            let place = Place::new(target, pod, Status::Waiting, now);
             let mut strike = |node: &str| back_offs.strike(&place, &node.into(), has_excuse, now);
             let until = strike("a");
             assert_eq!(strike("b"), until, "a second pod of the same plan is the same failure");

@@ -1,26 +1,44 @@
 //! Which nodes are held, and the taint that holds them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use joiner_crds::NodeClaim;
-use joiner_model::{Daemon, Effect, Labels, Node, Plan, Shape, Snapshot, Taint, Text, Unschedulable, keys};
-use joiner_state::NodeRecord;
-use k8s_openapi::api::core::v1 as api;
-use kube::ResourceExt;
+use joiner_crds::condition::INITIALIZED;
+use joiner_crds::{Conditioned, NodeClaim};
+use joiner_model::{Node, Owner, Role, Shape, SignedDuration, Text, Timestamp, keys};
+use joiner_state::{NodeRecord, PodRecord, Transition};
+use k8s_openapi::api::core::v1::Taint;
 
-use super::ledger::{Hold, Place, Site, Target};
-use super::{claim_at, is_open, node_at, tolerations};
+use super::ledger::{Hold, Place, Site, Status, Target};
+use super::room::{could_run, outline};
+use super::{COALESCE, claim_at, cordon, is_leaving, is_open, node_at, tolerations};
 use crate::metrics::own::HOLDS_ENDED;
-use crate::objects::{has_taint, is_registered, name_of};
-use crate::queue::{Key, Step};
+use crate::objects::{has_taint, is_deleting, name_of};
+use crate::queue::Key;
 use crate::state::State;
 
-const NOT_READY: &str = "node.kubernetes.io/not-ready";
+/// How long after a drained pod has stopped its owner may take to make the next.
+const SUCCESSION: SignedDuration = SignedDuration::from_mins(1);
 
-/// The taint that a claim's node should register with.
-pub(crate) fn hold_for(state: &State, claim: &str) -> Option<api::Taint> {
-    is_held(state, claim).then(|| api::Taint {
+#[derive(Default)]
+pub(super) struct Holds {
+    evicted: HashMap<Arc<Owner>, Evicted>,
+    /// The uids of those successors, until they are bound.
+    successors: HashSet<Text>,
+    /// The shapes of the pods that wait, each with whether one of them is a successor; and when they were gathered.
+    waiting: (Vec<(Arc<Shape>, bool)>, Timestamp),
+}
+
+/// The pods of one owner that drains have stopped, and that have no successor yet.
+struct Evicted {
+    count: u32,
+    shape: Arc<Shape>,
+    /// When a new pod is no longer taken for a successor.
+    until: Timestamp,
+}
+
+pub(super) fn taint_for(state: &State, claim: &str) -> Option<Taint> {
+    is_held(state, &Target::Claim(claim.into())).then(|| Taint {
         key: keys::HELD_TAINT.into(),
         value: Some(claim.into()),
         effect: "NoSchedule".into(),
@@ -28,21 +46,14 @@ pub(crate) fn hold_for(state: &State, claim: &str) -> Option<api::Taint> {
     })
 }
 
-fn is_held(state: &State, claim: &str) -> bool {
-    state.steering.ledger.sites.get(&Target::Claim(claim.into())).is_some_and(|site| site.hold == Hold::Held)
+pub(super) fn is_held(state: &State, target: &Target) -> bool {
+    state.steering.ledger.sites.get(target).is_some_and(|site| site.hold == Hold::Held)
 }
 
 /// Removes the taint of a hold that has ended, or that we know nothing of.
-pub(crate) fn lift_hold(state: &State, node: &Arc<NodeRecord>) -> Step {
-    let is_over = |taint: &api::Taint| {
-        taint.key == keys::HELD_TAINT && !is_held(state, taint.value.as_deref().unwrap_or_default())
-    };
-    if !node.taints.iter().any(is_over) || !state.manages(node) {
-        return Step::Rest;
-    }
-    let (link, old, mut new) = (state.link.clone(), node.clone(), (**node).clone());
-    new.taints.retain(|taint| !is_over(taint));
-    Step::run(async move { link.update_node(&old, &new).await })
+pub(super) fn lift_if_over(state: &State, node: &mut NodeRecord) {
+    let is_on = |taint: &Taint| is_held(state, &Target::Claim(taint.value.as_deref().unwrap_or_default().into()));
+    node.taints.retain(|taint| taint.key != keys::HELD_TAINT || is_on(taint));
 }
 
 pub(super) fn end(state: &mut State, target: &Target, cause: &'static str) {
@@ -55,22 +66,8 @@ pub(super) fn end(state: &mut State, target: &Target, cause: &'static str) {
     }
 }
 
-/// Lets a claim that has not registered yet launch unheld.
-pub(crate) fn forgo_hold(state: &mut State, claim: &Text) {
-    state.steering.ledger.sites.entry(Target::Claim(claim.clone())).and_modify(|site| site.hold = Hold::Ended);
-}
-
-/// For a shutdown. Returns how many nodes still have the taint.
-pub(crate) fn end_all_holds(state: &mut State) -> usize {
-    state.steering.ledger.sites.values_mut().for_each(|site| site.hold = Hold::Ended);
-    let is_tainted = |node: &&Arc<NodeRecord>| has_taint(node, keys::HELD_TAINT) && node.deleted.is_none();
-    let held: Vec<_> = state.index.nodes().filter(is_tainted).filter(|node| state.manages(node)).cloned().collect();
-    held.iter().for_each(|node| state.queue.wake(Key::Node(node.name.clone())));
-    held.len()
-}
-
-/// Holds the nodes that have not registered yet, if pods could take each other's room.
-pub(super) fn hold_where_needed(state: &mut State, snapshot: &Snapshot) {
+/// Holds the nodes that no pod can have bound to yet, if pods could take each other's room.
+pub(super) fn hold_where_needed(state: &mut State) {
     let ledger = &state.steering.ledger;
     let awaited: Vec<_> =
         ledger.sites.iter().filter(|(target, site)| !site.places.is_empty() && !is_open(state, target)).collect();
@@ -78,7 +75,7 @@ pub(super) fn hold_where_needed(state: &mut State, snapshot: &Snapshot) {
     if !state.options.planning.steers_pods() || awaited.len() < 2 || are_interchangeable(places) {
         return;
     }
-    let holdable = awaited.into_iter().filter(|(target, site)| may_hold(state, snapshot, target, site));
+    let holdable = awaited.into_iter().filter(|(target, site)| may_hold(state, target, site));
     for target in holdable.map(|(target, _)| target.clone()).collect::<Vec<_>>() {
         state.steering.ledger.site(&target).hold = Hold::Held;
         tolerations::queue_site(state, &target);
@@ -95,67 +92,119 @@ fn are_interchangeable<'a>(mut places: impl Iterator<Item = &'a Place>) -> bool 
     !minds_zones && places.all(|Place { pod, .. }| pod.shape == *shape && pod.volumes.len() == first.volumes.len())
 }
 
-fn may_hold(state: &State, snapshot: &Snapshot, target: &Target, site: &Site) -> bool {
+fn may_hold(state: &State, target: &Target, site: &Site) -> bool {
     let Some(claim) = claim_at(state, target) else { return false };
     site.hold == Hold::None
         // The name is the taint's value.
         && name_of(&**claim).len() <= 63
-        && !node_at(state, target).is_some_and(|node| is_registered(node))
-        && state.steering.ledger.places_at(site).all(|place| tolerations::can_steer(state, place))
-        && !snapshot.daemons.iter().any(|daemon| is_needed_to_boot(state, daemon, claim))
+        && node_at(state, target).is_none_or(|node| cordon::is_closed(state, node))
+        && !is_counted_on_by_a_drain(state, target)
+        && state.steering.ledger.places_at(site).all(|it| tolerations::can_steer(state, it) && !honors_taints(&it.pod.shape))
 }
 
-/// Whether the hold would lock out a daemon that may have to run before the node can take any pod.
-fn is_needed_to_boot(state: &State, daemon: &Daemon, claim: &NodeClaim) -> bool {
-    let tolerates = |taint: &api::Taint| {
-        let effect = match taint.effect.as_str() {
-            "NoSchedule" => Effect::NoSchedule,
-            "NoExecute" => Effect::NoExecute,
-            _ => return true,
-        };
-        Taint::new(&taint.key, taint.value.as_deref().unwrap_or_default(), effect)
-            .is_tolerated_by(&daemon.shape.tolerations)
-    };
-    let tolerates_key =
-        |key, value| Taint::new(key, value, Effect::NoSchedule).is_tolerated_by(&daemon.shape.tolerations);
-    let choice = state.context.claims.get(name_of(claim)).and_then(|extras| extras.choice.as_ref());
-    let expected: Option<&Labels> = choice.map(|choice| &choice.labels);
-    let label = |key: &str| claim.labels().get(key).map(String::as_str).or_else(|| Some(&**expected?.get(key)?));
-    !tolerates_key(keys::HELD_TAINT, name_of(claim))
-        && (tolerates_key(NOT_READY, "") || claim.spec.startup_taints.iter().flatten().any(tolerates))
-        && claim.spec.taints.iter().flatten().all(tolerates)
-        && daemon.shape.nodes.matches_with(label)
+/// A successor is scheduled before it can be given a toleration, and may preempt other pods if its node is held.
+pub(super) fn is_counted_on_by_a_drain(state: &State, target: &Target) -> bool {
+    let (ledger, successors) = (&state.steering.ledger, &state.steering.holds.successors);
+    let mut places = ledger.sites.get(target).into_iter().flat_map(|site| ledger.places_at(site));
+    places.any(|place| place.status != Status::Waiting || successors.contains(&place.pod.uid))
 }
 
-/// Ends the holds that keep a pod, for which this plan found no node, behind pods of lower priority.
-pub(crate) fn yield_to_higher_priority(state: &mut State, snapshot: &Snapshot, plan: &Plan) {
-    let unplaced =
-        plan.unschedulable.iter().filter(|it| matches!(*it.reason, Unschedulable::Refused(_))).map(|it| &it.pod);
-    let pods = plan.claims.iter().flat_map(|claim| &claim.pods).map(|assignment| &assignment.pod).chain(unplaced);
-    let mut seen = HashSet::new();
-    let is_pending = |uid: &str| state.index.pod(uid).is_some_and(|record| record.pending);
-    let shapes: Vec<_> =
-        pods.filter(|pod| is_pending(&pod.uid) && seen.insert(Arc::as_ptr(&pod.shape))).map(|pod| &pod.shape).collect();
-    if shapes.is_empty() {
+/// Such a spread does not count the pods on held nodes, and so is not met where the plan meets it.
+fn honors_taints(shape: &Shape) -> bool {
+    shape.spreads.iter().any(|spread| spread.hard && spread.honor_taints)
+}
+
+/// Ends the hold if a pod that it would keep off the node is a successor, has a spread that honours taints, or outranks
+/// the node's own pods. That one would preempt them as soon as the hold was lifted.
+pub(super) fn end_if_harmful(state: &mut State, target: &Target, claim: &NodeClaim, node: &NodeRecord) {
+    if !is_held(state, target) {
         return;
     }
-    for (node, claim) in snapshot.nodes.iter().filter_map(|node| Some((node, node.claim.as_ref()?))) {
-        if is_held(state, &claim.name) {
-            let pods = node.expected.iter().chain(node.pods.iter()).filter(|pod| pod.is_reschedulable());
-            let lowest = pods.map(|pod| pod.shape.priority).min().unwrap_or(i32::MIN);
-            if shapes.iter().any(|shape| shape.priority > lowest && could_run(shape, node)) {
-                end(state, &Target::Claim(claim.name.clone()), "priority");
-            }
-        }
+    gather_waiting(state);
+    let ledger = &state.steering.ledger;
+    let planned = ledger.sites.get(target).into_iter().flat_map(|site| ledger.places_at(site)).map(|place| &place.pod);
+    let bound = state.index.pods_on(&node.name).map(|record| &record.pod).filter(|pod| pod.role == Role::Workload);
+    let lowest = planned.chain(bound).map(|pod| pod.shape.priority).min().unwrap_or(i32::MIN);
+    let mut outlined: Option<Node> = None;
+    let cause = state.steering.holds.waiting.0.iter().find_map(|(shape, is_successor)| {
+        let causes =
+            [(*is_successor, "drain"), (honors_taints(shape), "spread"), (shape.priority > lowest, "priority")];
+        let (_, cause) = causes.into_iter().find(|(applies, _)| *applies)?;
+        could_run(shape, outlined.get_or_insert_with(|| outline(state, claim, node))).then_some(cause)
+    });
+    if let Some(cause) = cause {
+        end(state, target, cause);
     }
 }
 
-/// Whether it could, if the node's other pods gave way.
-pub(crate) fn could_run(shape: &Shape, node: &Node) -> bool {
-    shape.requests.fits_in(&node.allocatable)
-        && [&shape.nodes, &shape.volume_nodes].iter().all(|selector| selector.matches_with(|key| node.label(key)))
-        && node
-            .taints
-            .iter()
-            .all(|taint| taint.effect == Effect::PreferNoSchedule || taint.is_tolerated_by(&shape.tolerations))
+/// At most once in a short while, since many nodes may be judged at once.
+fn gather_waiting(state: &mut State) {
+    if state.now < state.steering.holds.waiting.1 + COALESCE {
+        return;
+    }
+    let (holds, now) = (&state.steering.holds, state.now);
+    let pending = state.index.pending_pods().map(|record| (&record.pod.shape, false));
+    let successors = holds.successors.iter().filter_map(|uid| Some(&state.index.pod(uid)?.pod.shape));
+    let unborn = holds.evicted.values().filter(|evicted| now < evicted.until).map(|evicted| &evicted.shape);
+    let mut shapes = HashMap::new();
+    for (shape, is_successor) in pending.chain(successors.chain(unborn).map(|shape| (shape, true))) {
+        shapes.insert(Arc::as_ptr(shape), (shape.clone(), is_successor));
+    }
+    state.steering.holds.waiting = (shapes.into_values().collect(), now);
+}
+
+/// Ends the holds that would keep a pod's successor off a node. Returns whether any such node still has its taint.
+pub(super) fn make_way(state: &mut State, shape: &Shape) -> bool {
+    let sites = state.steering.ledger.sites.iter().filter(|(_, site)| site.hold != Hold::None);
+    let is_in_the_way = |target: &&Target| {
+        let node = node_at(state, target).filter(|node| has_taint(node, keys::HELD_TAINT));
+        claim_at(state, target).zip(node).is_some_and(|(claim, node)| could_run(shape, &outline(state, claim, node)))
+    };
+    let in_the_way: Vec<_> = sites.map(|(target, _)| target).filter(is_in_the_way).cloned().collect();
+    in_the_way.iter().for_each(|target| end(state, target, "drain"));
+    !in_the_way.is_empty()
+}
+
+/// A new leader has not seen the evictions. While a drain is under way, any unbound pod may be a successor.
+pub(super) fn take_over(state: &mut State) {
+    if state.index.claims().any(|claim| is_deleting(&**claim) && claim.is_true(INITIALIZED)) {
+        let unbound = state.index.pods().filter(|it| it.node.is_none() && it.pod.role == Role::Workload);
+        let unsteered = unbound.filter(|record| record.steered_to.is_empty() && !record.is_finished());
+        state.steering.holds.successors.extend(unsteered.map(|record| record.pod.uid.clone()));
+    }
+}
+
+/// For a workload's pod.
+pub(super) fn observe_pod(state: &mut State, change: &Transition<PodRecord>) {
+    let Some(record) = change.latest() else { return };
+    let is_running =
+        |it: &Option<Arc<PodRecord>>| it.as_ref().is_some_and(|it| it.deleted.is_none() && !it.is_finished());
+    let was_drained = is_running(&change.old)
+        && !is_running(&change.new)
+        && record.node.as_ref().is_some_and(|node| is_leaving(state, node) || state.index.node(node).is_none());
+    let (holds, now) = (&mut state.steering.holds, state.now);
+    if change.new.is_none() || record.node.is_some() || record.is_finished() {
+        holds.successors.remove(&record.pod.uid);
+    }
+    match &record.pod.owner {
+        Some(owner) if was_drained => {
+            if holds.evicted.len() == holds.evicted.capacity() {
+                holds.evicted.retain(|_, evicted| now < evicted.until);
+            }
+            let earlier = holds.evicted.get(owner).filter(|evicted| now < evicted.until).map_or(0, |it| it.count);
+            let until = record.deleted.unwrap_or(now).clamp(now, now + SUCCESSION * 10) + SUCCESSION;
+            holds.evicted.insert(owner.clone(), Evicted { count: earlier + 1, shape: record.pod.shape.clone(), until });
+        }
+        Some(owner) if change.old.is_none() => {
+            if let Some(evicted) = holds.evicted.remove(owner).filter(|evicted| now < evicted.until) {
+                holds.successors.extend(record.node.is_none().then(|| record.pod.uid.clone()));
+                let count = evicted.count - 1;
+                holds.evicted.extend((count > 0).then(|| (owner.clone(), Evicted { count, ..evicted })));
+            }
+        }
+        _ => {}
+    }
+    if change.became_pending() && !state.steering.ledger.sites.is_empty() {
+        state.queue.wake_at(Key::Review, now + COALESCE);
+    }
 }

@@ -46,13 +46,27 @@ pub(super) struct Place {
     pub(super) turn: u32,
     /// The node was not up yet when the pod was sent there.
     pub(super) is_on_new_node: bool,
+    /// When its scheduler was last seen to turn the pod down.
+    pub(super) refused: Option<Timestamp>,
+}
+
+impl Place {
+    pub(super) fn new(target: Target, pod: Arc<Pod>, status: Status, since: Timestamp) -> Self {
+        Self { target, pod, status, since, turn: 0, is_on_new_node: false, refused: None }
+    }
+}
+
+/// Whether either pod would do in the other's place. A ReplicaSet's differ only in what admission made of them.
+pub(super) fn are_alike(a: &Pod, b: &Pod) -> bool {
+    (&a.namespace, &a.owner) == (&b.namespace, &b.owner)
+        && (a.owner.as_ref().is_some_and(|owner| &*owner.kind == "ReplicaSet") || a.shape == b.shape)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Hold {
     #[default]
     None,
-    /// The node has the taint, or gets it when it registers.
+    /// The node has the taint, or gets it in place of its cordon.
     Held,
     Ended,
 }
@@ -70,6 +84,10 @@ pub(super) struct Site {
     /// When one of its pods was last added, steered, evicted or bound, or the node last became more able to take them.
     pub(super) progress: Timestamp,
     pub(super) was_ready: bool,
+    /// When the node last lost a taint or cordon, other than the hold.
+    pub(super) unblocked: Timestamp,
+    /// When it was first seen with the hold's taint.
+    pub(super) held_since: Option<Timestamp>,
     /// When it was first seen initialised and unheld.
     pub(super) open_since: Option<Timestamp>,
     /// The workloads of which a planned pod has bound here.
@@ -82,7 +100,8 @@ pub(super) struct Site {
 pub(super) struct Ledger {
     places: HashMap<Text, Place>,
     pub(super) sites: BTreeMap<Target, Site>,
-    vacancies: HashMap<Workload, Vec<Text>>,
+    /// The uids of the evicted pods whose places are vacant.
+    vacancies: HashMap<Arc<Owner>, Vec<Text>>,
     /// The latest progress of any site of a round. Its pods queue for one scheduler, and wait on each other's spread.
     pub(super) rounds: HashMap<u64, Timestamp>,
     pub(super) round: u64,
@@ -112,8 +131,8 @@ impl Ledger {
         let site = self.site(&place.target);
         site.places.insert(uid.clone());
         site.progress = site.progress.max(place.since);
-        if place.status == Status::Vacant {
-            self.vacancies.entry(Workload::of(&place.pod)).or_default().push(uid.clone());
+        if let Some(owner) = place.pod.owner.as_ref().filter(|_| place.status == Status::Vacant) {
+            self.vacancies.entry(owner.clone()).or_default().push(uid.clone());
         }
         self.places.insert(uid, place);
     }
@@ -123,12 +142,11 @@ impl Ledger {
         if let Some(site) = self.sites.get_mut(&place.target) {
             site.places.remove(uid);
         }
-        if place.status == Status::Vacant {
-            let workload = Workload::of(&place.pod);
-            let vacancies = self.vacancies.entry(workload.clone()).or_default();
+        if let Some(owner) = place.pod.owner.as_ref().filter(|_| place.status == Status::Vacant) {
+            let vacancies = self.vacancies.entry(owner.clone()).or_default();
             vacancies.retain(|vacant| **vacant != *uid);
             if vacancies.is_empty() {
-                self.vacancies.remove(&workload);
+                self.vacancies.remove(owner);
             }
         }
         Some(place)
@@ -139,6 +157,13 @@ impl Ledger {
         let places = self.sites.remove(target).map(|site| site.places).unwrap_or_default();
         places.iter().for_each(|uid| drop(self.remove(uid)));
         !places.is_empty()
+    }
+
+    /// The latest progress of the site, or of any other of its plan.
+    pub(super) fn last_progress(&self, target: &Target) -> Timestamp {
+        let of_site =
+            |site: &Site| self.rounds.get(&site.round).map_or(site.progress, |round| site.progress.max(*round));
+        self.sites.get(target).map_or(Timestamp::MIN, of_site)
     }
 
     pub(super) fn advance(&mut self, target: &Target, now: Timestamp) {
@@ -161,18 +186,30 @@ impl Ledger {
         }
     }
 
-    /// Gives a new pod a vacant place of its workload: its namesake's, or else the oldest.
+    /// Gives a new pod a vacant place of its owner: its namesake's, or else the oldest that is as good.
     pub(super) fn inherit(&mut self, pod: &Arc<Pod>, now: Timestamp) -> bool {
-        if self.vacancies.is_empty() {
-            return false;
-        }
-        let Some(vacancies) = self.vacancies.get(&Workload::of(pod)) else { return false };
-        let namesake = vacancies.iter().find(|uid| self.place(uid).is_some_and(|place| place.pod.name == pod.name));
-        let Some(place) = namesake.or(vacancies.first()).cloned().and_then(|uid| self.remove(&uid)) else {
+        let Some(vacancies) = pod.owner.as_ref().and_then(|owner| self.vacancies.get(owner)) else { return false };
+        let mut places = vacancies.iter().filter_map(|uid| self.place(uid));
+        let found =
+            places.clone().find(|it| it.pod.name == pod.name).or_else(|| places.find(|it| are_alike(&it.pod, pod)));
+        let Some(place) = found.map(|place| place.pod.uid.clone()).and_then(|uid| self.remove(&uid)) else {
             return false;
         };
-        self.add(Place { pod: pod.clone(), status: Status::Waiting, since: now, ..place });
+        // A pod that admission has changed is not the one that the node was bought for.
+        let is_on_new_node = place.is_on_new_node && place.pod.shape == pod.shape;
+        self.add(Place { pod: pod.clone(), status: Status::Waiting, since: now, is_on_new_node, ..place });
         true
+    }
+
+    pub(super) fn note_refusal(&mut self, uid: &str, now: Timestamp) {
+        self.places.get_mut(uid).into_iter().for_each(|place| place.refused = Some(now));
+    }
+
+    /// Gives each of two pods the other's place.
+    pub(super) fn swap(&mut self, a: Place, b: Place) {
+        let (target, turn, is_on_new_node) = (a.target.clone(), a.turn, a.is_on_new_node);
+        self.add(Place { target: b.target.clone(), turn: b.turn, is_on_new_node: b.is_on_new_node, ..a });
+        self.add(Place { target, turn, is_on_new_node, ..b });
     }
 
     /// The pod has bound. If it took the place of one of its kind, that one gets the pod's, and is returned.
@@ -183,9 +220,9 @@ impl Ledger {
         }
         let (site, workload) = (self.sites.get(landed)?, Workload::of(pod));
         let is_home = own.as_ref().is_some_and(|own| own.target == *landed);
-        let twin = own.filter(|_| !is_home).and_then(|own| {
-            Some((self.places_at(site).find(|place| Workload::of(&place.pod) == workload)?.clone(), own))
-        });
+        let twin = own
+            .filter(|_| !is_home)
+            .and_then(|own| Some((self.places_at(site).find(|place| are_alike(&place.pod, pod))?.clone(), own)));
         let site = self.sites.get_mut(landed)?;
         if !is_home && twin.is_none() {
             site.has_stranger = true;
@@ -218,7 +255,7 @@ mod tests {
         let mut ledger = Ledger::default();
         for (pod, target) in places {
             let (target, pod, status) = (claim(target), Arc::clone(pod), status.clone());
-            ledger.add(Place { target, pod, status, since: NOW, turn: 0, is_on_new_node: true });
+            ledger.add(Place::new(target, pod, status, NOW));
         }
         ledger
     }

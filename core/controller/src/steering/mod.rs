@@ -1,17 +1,28 @@
 //! Getting each planned pod to its planned node, though kube-scheduler does the binding.
 //!
 //! The `ledger` gives each planned pod a *place*. Snapshots show it as expected on its node, so it is not planned again.
-//! Where pods could go astray, a new node is *held*: it registers with a taint that only its own pods are made to
-//! tolerate (`holds`, `tolerations`). A `review` ends holds and frees the places of pods that do not come, and a pod
-//! that shuns the node bought for it gets a `back_off`.
 //!
-//! All of it is a hint, and lives in memory. A new leader rebuilds it from taints and tolerations.
+//! A new node registers with a `cordon`, until its `daemons` are bound. Where pods could then go astray it is *held*: it
+//! gets a taint that only its own pods tolerate (`holds`, `tolerations`). A `review` ends holds and frees the places of
+//! pods that do not come, and a pod that the scheduler keeps off the node bought for it gets a `back_off`.
+//!
+//! No node that a drain counts on is held. In voluntary `drains` a pod is evicted once its place is ready, in `groups` by
+//! destination, while `hints` make the other nodes less attractive.
+//!
+//! All of it lives in memory. A new leader rebuilds what it needs from cordons, taints and tolerations.
 
 mod back_off;
+mod cordon;
+mod daemons;
+mod drains;
+mod groups;
+mod hints;
 mod holds;
 mod ledger;
 mod queue_order;
 mod review;
+mod room;
+mod spreads;
 #[cfg(test)]
 mod tests;
 mod tolerations;
@@ -19,30 +30,44 @@ mod tolerations;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use holds::{could_run, end_all_holds, forgo_hold, hold_for, lift_hold, yield_to_higher_priority};
+pub(crate) use cordon::register;
+pub(crate) use daemons::awaited_daemon;
+pub(crate) use drains::{delay_eviction, note_plan};
+pub(crate) use groups::{advance_groups, eviction_failed};
 use joiner_crds::condition::{INITIALIZED, LAUNCHED};
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{
     Assignment, NewClaim, Placement, Pod, Role, SignedDuration, Snapshot, Stage, Text, Timestamp, keys,
 };
 use joiner_state::{Change, NodeRecord, PodRecord, Transition};
+use k8s_openapi::api::core::v1::Taint;
 use ledger::{Hold, Ledger, Place, Status, Target, Workload};
 pub(crate) use queue_order::follow_scheduler_queue;
 pub(crate) use review::review;
+pub(crate) use room::could_run;
 pub(crate) use tolerations::send_tolerations;
 
-use crate::objects::{has_taint, is_deleting, is_registered, name_of};
+use crate::objects::{has_taint, is_deleting, name_of};
 use crate::provisioning;
-use crate::queue::Key;
+use crate::queue::{Key, Step};
 use crate::state::State;
 
 const FIRST_PLAN_WAIT: SignedDuration = SignedDuration::from_secs(15);
+/// Pods come in bursts, and a review passes over all places.
+const COALESCE: SignedDuration = SignedDuration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Steering {
     ledger: Ledger,
     tolerations: tolerations::Outbox,
     back_offs: back_off::BackOffs,
+    cordons: cordon::Cordons,
+    holds: holds::Holds,
+    drains: drains::Drains,
+    groups: groups::Groups,
+    hints: hints::Hints,
+    /// When a pod was last bound or found unschedulable, which shows that kube-scheduler runs.
+    last_scheduled: Timestamp,
     /// The claims whose extras we last filled in.
     in_context: Vec<Text>,
     /// When registration stops waiting for a new leader's first plan.
@@ -106,7 +131,7 @@ pub(crate) fn assign<'a>(
             add_places(state, &target, pods, node.stage < Stage::Initialized);
         }
     }
-    holds::hold_where_needed(state, snapshot);
+    holds::hold_where_needed(state);
     state.queue.wake(Key::Review);
 }
 
@@ -117,11 +142,42 @@ fn add_places(state: &mut State, target: &Target, pods: &[Assignment], is_on_new
     for Assignment { pod, turn } in pods {
         // A pod that was evicted while we planned needs no place; its successor asks for one.
         let Some(status) = status_of(state, pod) else { continue };
-        let (target, since) = (target.clone(), state.now);
-        state.steering.ledger.add(Place { target, pod: pod.clone(), status, since, turn: *turn, is_on_new_node });
+        let place = Place::new(target.clone(), pod.clone(), status, state.now);
+        state.steering.ledger.add(Place { turn: *turn, is_on_new_node, ..place });
+        state.steering.drains.forget(&pod.uid);
         state.revision += 1;
     }
+    if holds::is_counted_on_by_a_drain(state, target) {
+        holds::end(state, target, "drain");
+    }
     tolerations::queue_site(state, target);
+}
+
+/// For any node that is not being deleted: gives it the cordon, hold and hint that it should have, and no other.
+pub(crate) fn reconcile_node(state: &mut State, old: &Arc<NodeRecord>) -> Step {
+    if !state.manages(old) {
+        return Step::Rest;
+    }
+    let (new, next_look) = corrected(state, old);
+    if new == **old {
+        return next_look.map_or(Step::Rest, Step::At);
+    }
+    let (link, old) = (state.link.clone(), old.clone());
+    Step::run(async move { link.update_node(&old, &new).await })
+}
+
+/// The node as it should be, and when to look again.
+fn corrected(state: &mut State, node: &NodeRecord) -> (NodeRecord, Option<Timestamp>) {
+    let mut new = node.clone();
+    let next_look = cordon::update(state, &mut new);
+    holds::lift_if_over(state, &mut new);
+    hints::update(state, &mut new);
+    (new, next_look)
+}
+
+fn target_of(state: &State, node: &Text) -> Target {
+    let claim = state.index.node(node).and_then(|node| state.index.claim_of(node));
+    claim.map_or_else(|| Target::Node(node.clone()), |claim| Target::Claim(name_of(&**claim).into()))
 }
 
 fn claim_at<'a>(state: &'a State, target: &Target) -> Option<&'a Arc<NodeClaim>> {
@@ -148,12 +204,7 @@ fn is_available(state: &State, target: &Target) -> bool {
 /// Whether kube-scheduler could bind any pod there now.
 fn is_open(state: &State, target: &Target) -> bool {
     claim_at(state, target).is_none_or(|claim| claim.is_true(INITIALIZED))
-        && node_at(state, target).is_none_or(|node| !has_taint(node, keys::HELD_TAINT))
-}
-
-/// Whether any pod has a place on the claim that it has not taken yet.
-pub(crate) fn expects_pods(state: &State, claim: &Text) -> bool {
-    state.steering.ledger.sites.get(&Target::Claim(claim.clone())).is_some_and(|site| !site.places.is_empty())
+        && node_at(state, target).is_none_or(|node| !has_taint(node, keys::HELD_TAINT) && !node.has_own_cordon())
 }
 
 /// Frees the places on a claim that will not take them, so that their pods are planned again.
@@ -163,22 +214,20 @@ pub(crate) fn abandon(state: &mut State, claim: &str) {
     }
 }
 
-/// Whether it is known which nodes to hold. A node can be held only as it registers, and a new leader must plan first.
+/// Whether it is known which nodes to hold. A hold must begin before any pod can bind, so a new leader plans first.
 pub(crate) fn knows_holds(state: &State) -> bool {
     state.provisioning.has_planned() || state.steering.first_plan_deadline <= state.now
 }
 
 /// Resumes the holds and places of the last leader.
 pub(crate) fn take_over(state: &mut State) {
+    state.steering.first_plan_deadline = state.now + FIRST_PLAN_WAIT;
+    cordon::take_over(state);
     if !state.options.planning.steers_pods() {
         return;
     }
-    state.steering.first_plan_deadline = state.now + FIRST_PLAN_WAIT;
-    let held = state.index.nodes().filter(|node| has_taint(node, keys::HELD_TAINT));
-    let held: Vec<_> = held.filter_map(|node| state.index.claim_of(node)).map(|it| name_of(&**it).into()).collect();
-    for claim in held {
-        state.steering.ledger.site(&Target::Claim(claim)).hold = Hold::Held;
-    }
+    holds::take_over(state);
+    // Any other hold is for no pod that could use it, and is lifted.
     let unbound = state.index.pods().filter(|record| record.node.is_none() && !is_done(record));
     let steered: Vec<_> = unbound.filter_map(|it| Some((it.pod.clone(), it.steered_to.last()?.clone()))).collect();
     for (pod, claim) in steered {
@@ -186,11 +235,15 @@ pub(crate) fn take_over(state: &mut State) {
         if !is_available(state, &target) || is_open(state, &target) {
             continue;
         }
-        if !node_at(state, &target).is_some_and(|node| is_registered(node)) {
+        if node_at(state, &target)
+            .is_none_or(|node| has_taint(node, keys::HELD_TAINT) || cordon::is_closed(state, node))
+        {
             state.steering.ledger.site(&target).hold = Hold::Held;
         }
-        let (status, since) = (Status::Waiting, state.now);
-        state.steering.ledger.add(Place { target, pod, status, since, turn: 0, is_on_new_node: true });
+        state
+            .steering
+            .ledger
+            .add(Place { is_on_new_node: true, ..Place::new(target, pod, Status::Waiting, state.now) });
     }
     state.queue.wake(Key::Review);
 }
@@ -206,30 +259,78 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
                 tolerations::queue_site(state, &Target::Claim(name.into()));
             }
         }
+        Change::Node(change) => observe_node(state, change),
         _ => {}
     }
 }
 
+fn observe_node(state: &mut State, change: &Transition<NodeRecord>) {
+    groups::nudge(state);
+    let Some(node) = &change.new else {
+        return change.old.iter().for_each(|node| state.steering.cordons.forget(&node.name));
+    };
+    let blockers = |node: &NodeRecord| {
+        let is_hard = |taint: &&Taint| taint.effect != "PreferNoSchedule" && taint.key != keys::HELD_TAINT;
+        node.taints.iter().filter(is_hard).count() + usize::from(node.cordoned)
+    };
+    if change.old.as_deref().is_none_or(|old| blockers(node) < blockers(old)) {
+        let target = target_of(state, &node.name);
+        state.steering.ledger.sites.entry(target).and_modify(|site| site.unblocked = state.now);
+    }
+}
+
 fn observe_pod(state: &mut State, change: &Transition<PodRecord>) {
-    let Some(record) = change.latest().filter(|record| record.pod.role == Role::Workload) else { return };
-    let (pod, now, ledger) = (&record.pod, state.now, &mut state.steering.ledger);
+    let Some(record) = change.latest() else { return };
+    let (pod, now) = (&record.pod, state.now);
+    if change.became_bound() || change.became(|record| record.is_unschedulable) {
+        state.steering.last_scheduled = now;
+    }
+    match pod.role {
+        Role::Workload => {}
+        Role::Daemon => return cordon::observe_daemon(state, change),
+        Role::Mirror | Role::Placeholder => return,
+    }
+    groups::nudge(state);
+    holds::observe_pod(state, change);
     if change.new.is_none() || is_done(record) {
-        return ledger.vacate(&pod.uid, now);
+        state.steering.drains.forget(&pod.uid);
+        return state.steering.ledger.vacate(&pod.uid, now);
     }
-    let mut to_steer = (change.old.is_none() && ledger.inherit(pod, now)).then(|| pod.uid.clone());
+    let ledger = &mut state.steering.ledger;
+    if change.old.is_none() {
+        ledger.inherit(pod, now);
+    }
     if let Some(node) = record.node.as_ref().filter(|_| change.became_bound()) {
-        let claim = state.index.node(node).and_then(|node| state.index.claim_of(node));
-        let landed = claim.map_or(Target::Node(node.clone()), |claim| Target::Claim(name_of(&**claim).into()));
-        if ledger.place(&pod.uid).is_some_and(|place| place.target == landed && place.is_on_new_node) {
-            state.steering.back_offs.forgive(pod);
-        }
-        to_steer = ledger.settle(pod, &landed, now);
-        if ledger.sites.get(&landed).is_some_and(|site| site.places.is_empty()) {
-            state.queue.wake_at(Key::Review, now + SignedDuration::from_millis(200));
-        }
+        return settle(state, pod, node);
     }
-    if let Some(uid) = to_steer {
-        tolerations::queue_first(state, uid);
+    let Some(old) = change.old.as_ref().filter(|old| record.pending && old.resource_version != record.resource_version)
+    else {
+        return;
+    };
+    if old.steered_to == record.steered_to {
+        // Little else writes to a pending pod than its scheduler, each time that its reason changes.
+        ledger.note_refusal(&pod.uid, now);
+    } else if let Some(place) = state.steering.ledger.place(&pod.uid)
+        && let Some(node) = node_at(state, &place.target)
+    {
+        state.queue.wake(Key::Node(node.name.clone()));
+    }
+}
+
+fn settle(state: &mut State, pod: &Pod, node: &Text) {
+    let (landed, ledger) = (target_of(state, node), &mut state.steering.ledger);
+    if ledger.place(&pod.uid).is_some_and(|place| place.target == landed && place.is_on_new_node) {
+        state.steering.back_offs.forgive(pod);
+    }
+    let own = ledger.place(&pod.uid).map(|place| place.target.clone());
+    if let Some(twin) = ledger.settle(pod, &landed, state.now) {
+        tolerations::queue_first(state, twin);
+    }
+    // Spare room on a held node is of no use to anyone, so the hold ends without waiting for a review.
+    for target in own.into_iter().chain([landed]) {
+        if state.steering.ledger.sites.get(&target).is_some_and(|site| site.places.is_empty()) {
+            holds::end(state, &target, "bound");
+        }
     }
 }
 

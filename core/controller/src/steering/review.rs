@@ -2,15 +2,16 @@
 
 use std::cell::LazyCell;
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use joiner_crds::condition::REGISTERED;
-use joiner_model::{Owner, Resources, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{Owner, Resources, SignedDuration, Text, keys};
 use joiner_state::NodeRecord;
 
 use super::ledger::{Hold, Place, Site, Status, Target, Workload};
-use super::{claim_at, holds, is_available, is_leaving, is_open, node_at, tolerations};
+use super::room::room;
+use super::{claim_at, cordon, daemons, holds, is_available, is_leaving, is_open, node_at, tolerations};
 use crate::events::reasons;
-use crate::objects::{amounts, has_taint, is_deleting, is_registered, missing_resource, true_since};
+use crate::objects::{amounts, has_taint, missing_resource};
 use crate::provisioning;
 use crate::queue::Step;
 use crate::state::State;
@@ -18,10 +19,12 @@ use crate::state::State;
 const PERIOD: SignedDuration = SignedDuration::from_secs(1);
 /// How long a Ready node is held with nothing happening.
 const STALL: SignedDuration = SignedDuration::from_secs(30);
-/// From registration, whatever happens.
+/// From when the taint is put on, whatever happens.
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_mins(5);
 /// How long a pod may take to bind to an open node: twice kube-scheduler's longest back-off.
 const GRACE: SignedDuration = SignedDuration::from_secs(20);
+/// Pods and nodes come by separate watches, so a refusal may be seen this much before the change that led to it.
+const WATCH_SKEW: SignedDuration = SignedDuration::from_secs(1);
 /// How long after a pod has gone its owner may take to make the next.
 const SUCCESSION: SignedDuration = SignedDuration::from_secs(30);
 
@@ -42,9 +45,11 @@ pub(crate) fn review(state: &mut State) -> Step {
     for verdict in judge(state) {
         carry_out(state, verdict);
     }
+    let is_tainted = |target: &&Target| node_at(state, target).is_some_and(|node| has_taint(node, keys::HELD_TAINT));
+    let tainted: HashSet<_> = targets.iter().filter(is_tainted).collect();
     let (ledger, now) = (&mut state.steering.ledger, state.now);
     let before = ledger.sites.len();
-    ledger.sites.retain(|_, site| !site.places.is_empty() || site.hold == Hold::Held);
+    ledger.sites.retain(|target, site| !site.places.is_empty() || site.hold == Hold::Held || tainted.contains(target));
     ledger.rounds.retain(|_, progress| now < *progress + STALL);
     state.revision += u64::from(ledger.sites.len() < before);
     if ledger.sites.is_empty() { Step::Rest } else { Step::At(now + PERIOD) }
@@ -59,16 +64,17 @@ fn update(state: &mut State, target: &Target) {
         }
         return;
     }
-    let (ledger, now) = (&state.steering.ledger, state.now);
-    let Some(site) = ledger.sites.get(target) else { return };
-    let is_parked =
-        ledger.places_at(site).any(|place| matches!(&place.status, Status::Moving(from) if !is_draining(state, from)));
-    let (is_ready, is_open) = (node_at(state, target).is_some_and(|node| node.is_ready()), is_open(state, target));
+    let (node, now) = (node_at(state, target).cloned(), state.now);
+    let is_tainted = node.as_ref().is_some_and(|node| has_taint(node, keys::HELD_TAINT));
+    if let Some((claim, node)) = claim_at(state, target).cloned().zip(node.as_ref()).filter(|_| is_tainted) {
+        holds::end_if_harmful(state, target, &claim, node);
+    }
+    let (is_ready, is_open) = (node.is_some_and(|node| node.is_ready() && !node.cordoned), is_open(state, target));
     let site = state.steering.ledger.site(target);
-    if (is_parked && site.hold == Hold::Held) || (is_ready && !site.was_ready) || (is_open && site.open_since.is_none())
-    {
+    if (is_ready && !site.was_ready) || (is_open && site.open_since.is_none()) {
         site.progress = now;
     }
+    site.held_since = site.held_since.or(is_tainted.then_some(now));
     site.was_ready |= is_ready;
     site.open_since = site.open_since.or(is_open.then_some(now));
     if site.hold == Hold::Held && !site.is_steering {
@@ -76,19 +82,8 @@ fn update(state: &mut State, target: &Target) {
     }
 }
 
-fn is_draining(state: &State, node: &str) -> bool {
-    let index = &state.index;
-    index
-        .node(node)
-        .is_none_or(|node| node.deleted.is_some() || index.claim_of(node).is_some_and(|it| is_deleting(&**it)))
-}
-
 fn judge(state: &State) -> Vec<Verdict> {
     let ledger = &state.steering.ledger;
-    let loose = LazyCell::new(|| {
-        let is_loose = |place: &&Place| !matches!(&place.status, Status::Moving(from) if !is_draining(state, from));
-        ledger.places().filter(is_loose).map(|place| &place.pod.shape.requests).collect::<HashSet<_>>()
-    });
     let booting = LazyCell::new(|| {
         let sites = ledger.sites.iter().filter(|(target, _)| !is_open(state, target));
         sites
@@ -100,8 +95,7 @@ fn judge(state: &State) -> Vec<Verdict> {
     for (target, site) in &ledger.sites {
         let node = node_at(state, target);
         if site.hold == Hold::Held {
-            let cause = hold_end(state, target, site, |room| loose.iter().any(|requests| requests.fits_in(room)));
-            verdicts.extend(cause.map(|cause| Verdict::EndHold(target.clone(), cause)));
+            verdicts.extend(hold_end(state, target, site).map(|cause| Verdict::EndHold(target.clone(), cause)));
         }
         let room = LazyCell::new(|| node.map(|node| room(state, node)).unwrap_or_default());
         for place in ledger.places_at(site) {
@@ -123,58 +117,28 @@ fn judge(state: &State) -> Vec<Verdict> {
     verdicts
 }
 
-/// Why the hold should end now. `could_stray` says whether a pod that is planned elsewhere fits in some room.
-fn hold_end(
-    state: &State,
-    target: &Target,
-    site: &Site,
-    could_stray: impl Fn(&Resources) -> bool,
-) -> Option<&'static str> {
+/// Why the hold should end now.
+fn hold_end(state: &State, target: &Target, site: &Site) -> Option<&'static str> {
     let claim = claim_at(state, target)?;
-    // Until a new leader has planned, it does not know all the pods of the holds that it resumed.
-    let is_served = site.places.is_empty() && state.provisioning.has_planned();
-    let Some(node) = node_at(state, target).filter(|node| is_registered(node)) else {
-        return is_served.then_some("bound");
+    let is_due = |node: &&Arc<NodeRecord>| has_taint(node, keys::HELD_TAINT) || !cordon::is_closed(state, node);
+    let Some(node) = node_at(state, target).filter(is_due) else {
+        return site.places.is_empty().then_some("bound");
     };
-    let idle_since = if is_served { site.progress } else { last_progress(state, site) };
+    let lacks_devices = || missing_resource(claim, node).or_else(|| state.index.awaited_driver(claim, node)).is_some();
     if !has_taint(node, keys::HELD_TAINT) {
         Some("untainted")
-    } else if true_since(&**claim, REGISTERED).is_some_and(|at| at + LONGEST_HOLD <= state.now) {
-        Some("deadline")
-    // What room is left may be meant for a daemon that the hold keeps out, so strays must not get there first.
-    } else if is_served && (idle_since + STALL <= state.now || !could_stray(&room(state, node))) {
+    } else if !tolerations::admissions(state, target).any(|is_admitted| is_admitted) {
         Some("bound")
-    } else if node.is_ready() && idle_since + STALL <= state.now {
+    } else if site.held_since.is_some_and(|since| since + LONGEST_HOLD <= state.now) {
+        Some("deadline")
+    } else if node.is_ready() && state.steering.ledger.last_progress(target) + STALL <= state.now {
         Some("stalled")
-    } else if node.is_ready()
-        && missing_resource(claim, node).or_else(|| state.index.awaited_driver(claim, node)).is_some()
-        && locks_out_a_daemon(state)
-    {
+    // Its DaemonSet may select on a label that the node got only after its cordon.
+    } else if node.is_ready() && lacks_devices() && !daemons::lacking(state, claim, node, |_| true).is_empty() {
         Some("device_plugin")
     } else {
         None
     }
-}
-
-fn locks_out_a_daemon(state: &State) -> bool {
-    let hold = joiner_model::Taint::new(keys::HELD_TAINT, "", joiner_model::Effect::NoSchedule);
-    state.last_snapshot.daemons.iter().any(|daemon| !hold.is_tolerated_by(&daemon.shape.tolerations))
-}
-
-fn last_progress(state: &State, site: &Site) -> Timestamp {
-    state.steering.ledger.rounds.get(&site.round).map_or(site.progress, |round| site.progress.max(*round))
-}
-
-fn room(state: &State, node: &NodeRecord) -> Resources {
-    let mut room = node.allocatable.clone();
-    // The node never shows a resource that its devices serve.
-    for inventory in state.last_snapshot.devices.iter().filter_map(|devices| devices.nodes.get(&node.name)) {
-        inventory.mapped.keys().for_each(|name| room.set(name.clone(), inventory.devices.len() as i64));
-    }
-    for record in state.index.pods_on(&node.name).filter(|record| !record.is_finished()) {
-        room.add_times(&record.pod.shape.requests, -1);
-    }
-    room
 }
 
 /// What to do about a pod that has not bound to a node that is open.
@@ -193,9 +157,14 @@ fn no_show(
         let waits_for_peers = minds_peers && pod.owner.as_deref().is_some_and(is_booting);
         let opened = site.open_since.unwrap_or(state.now);
         // Other pods' progress extends the wait, but a steady stream of them must not extend it for ever.
-        let is_recent =
-            state.now < last_progress(state, site) + GRACE && state.now < place.since.max(opened) + LONGEST_HOLD;
-        if waits_for_peers || is_recent || state.gangs.awaits(&pod.uid) {
+        let latest = place.since.max(opened) + LONGEST_HOLD;
+        let is_recent = state.now < state.steering.ledger.last_progress(&place.target) + GRACE && state.now < latest;
+        // A pod that its scheduler has not tried since the node opened is not to blame.
+        let is_untried = match place.refused.filter(|at| site.unblocked <= *at + WATCH_SKEW) {
+            Some(refused) => state.now < refused + GRACE && state.now < latest,
+            None => place.is_on_new_node && (state.now < latest || state.steering.last_scheduled <= opened),
+        };
+        if waits_for_peers || is_recent || is_untried || state.gangs.awaits(&pod.uid) {
             return None;
         }
     }
@@ -204,7 +173,7 @@ fn no_show(
     if !place.is_on_new_node || is_used {
         return Some(Verdict::Free(uid));
     }
-    // The next plan knows the type's real size, or need not meet the same stranger.
+    // No back-off if the node was smaller than promised or an unplanned pod took the room: a retry can succeed.
     let promised = claim_at(state, &place.target).and_then(|claim| claim.status.as_ref()?.allocatable.as_ref());
     let is_smaller = amounts(promised).any(|(name, amount)| node.allocatable.get(name) < amount);
     Some(Verdict::Shunned { uid, node: node.name.clone(), has_excuse: site.has_stranger || (is_smaller && !fits) })

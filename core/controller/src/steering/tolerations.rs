@@ -20,8 +20,13 @@ use crate::state::State;
 
 /// A toleration cannot be taken back, so each stays on the pod for good.
 const MOST_STEERS: usize = 3;
-/// Few enough that an evicted pod's successor never waits long for its turn.
+/// Few enough that a pod whose node is up already never waits long for its turn.
 const CHUNK: usize = 192;
+/// These never read a pod's spec back. `kubectl apply` and many operators do, and then fail on the toleration, which
+/// they cannot remove, or replace the pod.
+const TOLERANT_OWNERS: [&str; 4] = ["ReplicaSet", "StatefulSet", "Job", "ReplicationController"];
+/// Admission refuses some patches with a 500, as a passing fault would. This many in a row count as a refusal.
+const MOST_FAULTS: u32 = 3;
 /// How long a namespace that refused a patch goes unsteered.
 const REFUSAL_MEMORY: SignedDuration = SignedDuration::from_mins(10);
 
@@ -33,6 +38,8 @@ pub(super) struct Outbox {
     sent: HashMap<Text, Text>,
     /// By namespace.
     refused_until: HashMap<Text, Timestamp>,
+    /// By pod uid: how many of its patches have been answered with a 500.
+    faults: HashMap<Text, u32>,
 }
 
 /// Queues the pods of a held node, once it has launched: a toleration for a launch that fails would stay for good.
@@ -56,14 +63,21 @@ pub(super) fn queue_first(state: &mut State, uid: Text) {
     }
 }
 
-/// Whether the pod, or its successor, can get onto its node if that is held.
+/// Whether the pod can get onto its node if that is held.
 pub(super) fn can_steer(state: &State, place: &Place) -> bool {
     let refused_until = state.steering.tolerations.refused_until.get(&place.pod.namespace);
-    let Some(record) = state.index.pod(&place.pod.uid).filter(|_| place.status == Status::Waiting) else {
-        return refused_until.is_none_or(|until| *until <= state.now);
-    };
-    is_admitted(record, &place.target)
-        || (record.steered_to.len() < MOST_STEERS && refused_until.is_none_or(|until| *until <= state.now))
+    state.index.pod(&place.pod.uid).is_some_and(|record| {
+        is_admitted(record, &place.target)
+            || (record.steered_to.len() < MOST_STEERS
+                && record.pod.owner.as_ref().is_some_and(|owner| TOLERANT_OWNERS.contains(&&*owner.kind))
+                && refused_until.is_none_or(|until| *until <= state.now))
+    })
+}
+
+/// For each pod that has a place there, whether the watch has shown its toleration.
+pub(super) fn admissions<'s>(state: &'s State, target: &'s Target) -> impl Iterator<Item = bool> {
+    let uids = state.steering.ledger.sites.get(target).into_iter().flat_map(|site| &site.places);
+    uids.map(|uid| state.index.pod(uid).is_some_and(|record| is_admitted(record, target)))
 }
 
 fn is_admitted(record: &PodRecord, target: &Target) -> bool {
@@ -78,8 +92,9 @@ pub(crate) fn send_tolerations(state: &mut State) -> Step {
         chunk.extend(patch_for(state, &uid));
     }
     if chunk.is_empty() {
-        let (ledger, sent) = (&state.steering.ledger, &mut state.steering.tolerations.sent);
-        sent.retain(|uid, _| ledger.place(uid).is_some());
+        let (ledger, outbox) = (&state.steering.ledger, &mut state.steering.tolerations);
+        outbox.sent.retain(|uid, _| ledger.place(uid).is_some());
+        outbox.faults.clear();
         return Step::Rest;
     }
     let link = state.link.clone();
@@ -134,13 +149,18 @@ async fn tolerate(api: &Api, record: &PodRecord, claim: &str) -> Result<(), ApiE
 
 fn note(state: &mut State, record: &PodRecord, claim: Text, outcome: Result<(), ApiError>) -> Result<(), ApiError> {
     let (pod, target) = (&*record.pod, Target::Claim(claim));
+    let is_lasting = outcome.as_ref().is_err_and(|error| error.code == Some(500)) && {
+        let faults = state.steering.tolerations.faults.entry(pod.uid.clone()).or_default();
+        *faults += 1;
+        *faults >= MOST_FAULTS
+    };
     match outcome {
         Ok(()) => {
             PODS_STEERED.inc(&[]);
             state.steering.ledger.advance(&target, state.now);
         }
         Err(error) if error.is_not_found() || !state.steering.has_place(&pod.uid) => {}
-        Err(error) if error.is_refusal() => {
+        Err(error) if error.is_refusal() || is_lasting => {
             let refusals = &mut state.steering.tolerations.refused_until;
             if refusals.is_empty() {
                 tracing::warn!(%error, "cannot steer pods, so their nodes launch unheld and may be packed less well");

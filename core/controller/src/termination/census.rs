@@ -7,7 +7,7 @@ use joiner_state::NodeRecord;
 
 use super::Key;
 use crate::fresh;
-use crate::queue::Step;
+use crate::queue::{Queue, Step};
 use crate::state::State;
 
 /// Both by the node's uid.
@@ -18,6 +18,11 @@ pub(super) struct Census {
 }
 
 impl Census {
+    pub(super) fn ask_for(&mut self, node: &NodeRecord, queue: &mut Queue) {
+        self.wanted.insert(node.uid.clone(), node.name.clone());
+        queue.wake(Key::Census.into());
+    }
+
     pub(super) fn forget(&mut self, node: &NodeRecord) {
         self.wanted.remove(&node.uid);
         self.taken.remove(&node.uid);
@@ -27,12 +32,11 @@ impl Census {
 /// If it is not, it is asked for, and the node is woken afterwards.
 pub(super) fn is_taken(state: &mut State, node: &NodeRecord) -> bool {
     let census = &mut state.termination.census;
-    if census.taken.contains(&node.uid) {
-        return true;
+    let is_taken = census.taken.contains(&node.uid);
+    if !is_taken {
+        census.ask_for(node, &mut state.queue);
     }
-    census.wanted.insert(node.uid.clone(), node.name.clone());
-    state.queue.wake(Key::Census.into());
-    false
+    is_taken
 }
 
 /// One job for all nodes, so that deleting a pool does not flood the server.

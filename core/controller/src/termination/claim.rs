@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use joiner_crds::NodeClaim;
 use joiner_model::Timestamp;
+use joiner_model::keys::TERMINATION_DEADLINE as DEADLINE;
 use kube::ResourceExt;
 
 use super::machine;
@@ -12,10 +13,8 @@ use crate::objects::{FINALIZER, annotation, has_finalizer, is_registered, name_o
 use crate::queue::{Failure, Step};
 use crate::state::State;
 
-const DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
-
 /// When the claim's drain must be over. An annotation that is no time counts as absent.
-pub(super) fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
+pub(crate) fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
     annotated_deadline(claim).or_else(|| {
         let grace = claim.spec.termination_grace_period().ok()??;
         claim.metadata.deletion_timestamp.as_ref()?.0.checked_add(grace).ok()
@@ -63,6 +62,9 @@ pub(crate) fn reconcile_claim(state: &mut State, claim: &Arc<NodeClaim>) -> Step
     }
     if !registered.is_empty() {
         return Step::Rest;
+    }
+    if !state.may_act() {
+        return Step::At(state.now + machine::POLL);
     }
     if let Some(step) = machine::terminate(state, id, Some(claim)) {
         return step;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use joiner_model::{Effect, Pod, Protection, Role, SignedDuration, Taint, Text, Timestamp, keys};
+use joiner_model::{Effect, Pod, Role, SignedDuration, Taint, Text, Timestamp, keys};
 use joiner_state::PodRecord;
 
 /// How long a pod is waited for after it should have stopped. Its kubelet may be gone.
@@ -47,7 +47,7 @@ pub(super) fn next<'a>(
             continue;
         } else if pod.is_protected(now) {
             protected.push(pod.clone());
-            times.extend(if let Protection::Until(end) = pod.protection { Some(end) } else { None });
+            times.extend(pod.protection.end());
         } else {
             removals.push((pod.uid.clone(), Removal::Evict));
         }

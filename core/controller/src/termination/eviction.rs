@@ -10,15 +10,14 @@ use serde_json::json;
 use super::Key;
 use super::drain::Removal;
 use crate::client::{ApiError, Call, Lane, path};
-use crate::disruption;
 use crate::events::reasons;
 use crate::metrics::karpenter::EVICTIONS;
 use crate::queue::{Step, doubling};
 use crate::state::State;
+use crate::{fresh, steering};
 
 /// A PodDisruptionBudget's status follows its pods by about this much.
 const BUDGET_LAG: SignedDuration = SignedDuration::from_millis(100);
-const TURN_POLL: SignedDuration = SignedDuration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct Evictions {
@@ -82,8 +81,8 @@ pub(super) fn reconcile(state: &mut State, uid: &Text) -> Step {
     if now < order.not_before {
         return Step::At(order.not_before);
     }
-    if removal == Removal::Evict && disruption::must_wait(state, &record) {
-        return Step::At(now + TURN_POLL);
+    if let Some(at) = (removal == Removal::Evict).then(|| steering::delay_eviction(state, &record)).flatten() {
+        return Step::At(at);
     }
     let path = path::pod(&pod.namespace, &pod.name);
     let call = match removal {
@@ -113,16 +112,23 @@ fn note(state: &mut State, record: &PodRecord, removal: Removal, outcome: Result
         let code = outcome.as_ref().map_or_else(|error| error.code, |()| Some(200));
         EVICTIONS.inc(&[("code", &code.map_or("<error>".into(), |code| code.to_string()))]);
     }
-    if outcome.is_ok() {
-        state.termination.evictions.last_accepted = now;
-        report_removed(state, pod, node, removal);
+    match &outcome {
+        Ok(()) => {
+            state.termination.note_eviction(now);
+            report_removed(state, pod, node, removal);
+        }
+        // Without the pod's name, it may be a proxy that does not know the path.
+        Err(error) if error.is_not_found() && error.message.contains(&*pod.name) => {
+            return fresh::forget_pod(state, &pod.uid);
+        }
+        Err(_) => steering::eviction_failed(state, &pod.uid),
     }
     let evictions = &mut state.termination.evictions;
     let Some(order) = evictions.orders.get_mut(&pod.uid).filter(|order| order.removal == removal) else { return };
-    // The UID precondition fails as a conflict. So does a race for the budget's status, which leaves the pod there.
-    let Some(error) = outcome.err().filter(|error| !error.is_not_found()) else { return order.is_done = true };
+    let Err(error) = outcome else { return order.is_done = true };
     order.failures += 1;
-    order.not_before = now + doubling(100, order.failures, 10_000);
+    order.not_before = now + doubling(100, order.failures, 10_000).max(error.retry_after);
+    // The UID precondition fails as a conflict. So does a race for the budget's status, which leaves the pod there.
     if error.is_conflict() {
         return;
     }
@@ -161,6 +167,37 @@ pub(super) fn report_protected(state: &mut State, node: &NodeRecord, pod: &Pod) 
     if let Protection::Until(end) = pod.protection {
         state.events.publish(pod, reasons::PROTECTED_UNTIL, format_args!("The pod is not evicted before {end:.0}"));
     }
-    let message = format_args!("Failed to drain node: pod {pod} is annotated karpenter.sh/do-not-disrupt");
+    let annotation = pod.protection.annotation();
+    let message = format_args!("Failed to drain node: pod {pod} is annotated {annotation}");
     state.events.publish(node, reasons::FAILED_DRAINING, message);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rig::Rig;
+
+    fn refused(code: u16, message: &str, retry_after: i64) -> (Rig, Step) {
+        let mut rig = Rig::new();
+        rig.apply("v1", "Pod", "web-1", json!({"spec": {"nodeName": "node"}}));
+        let (uid, record) = (Text::from("web-1"), rig.state.index.pod("web-1").unwrap().clone());
+        order(&mut rig.state, uid.clone(), Removal::Evict);
+        note(&mut rig.state, &record, Removal::Evict, Err(ApiError::of(code, message, retry_after)));
+        let step = reconcile(&mut rig.state, &uid);
+        (rig, step)
+    }
+
+    #[tokio::test]
+    async fn a_pod_that_the_server_no_longer_has_is_not_waited_for() {
+        let (rig, _) = refused(404, r#"pods "web-1" not found"#, 0);
+        assert_eq!(rig.state.index.pods_on("node").count(), 0);
+        let (rig, _) = refused(404, "404 Not Found", 0);
+        assert_eq!(rig.state.index.pods_on("node").count(), 1);
+    }
+
+    #[tokio::test]
+    async fn an_eviction_is_not_tried_again_before_the_server_asks() {
+        let (rig, step) = refused(429, "Too many requests", 7);
+        assert!(matches!(step, Step::At(at) if at == rig.state.now + SignedDuration::from_secs(7)));
+    }
 }

@@ -14,8 +14,7 @@ mod volumes;
 
 use std::collections::{HashMap, HashSet};
 
-use claim::deadline;
-pub(crate) use claim::{end_grace, reconcile_claim};
+pub(crate) use claim::{deadline, end_grace, reconcile_claim};
 use joiner_model::{Text, Timestamp};
 use joiner_state::Change;
 pub(crate) use node::reconcile_node;
@@ -42,6 +41,10 @@ impl Termination {
     pub(crate) fn last_eviction(&self) -> Timestamp {
         self.evictions.last_accepted
     }
+
+    pub(crate) fn note_eviction(&mut self, now: Timestamp) {
+        self.evictions.last_accepted = now;
+    }
 }
 
 /// The jobs of this module that belong to no claim or node.
@@ -59,6 +62,11 @@ impl From<Key> for queue::Key {
     fn from(key: Key) -> Self {
         Self::Termination(key)
     }
+}
+
+/// Has a pod that waits to be evicted looked at again.
+pub(crate) fn wake_eviction(state: &mut State, uid: Text) {
+    state.queue.wake(Key::Pod(uid).into());
 }
 
 pub(crate) fn reconcile(state: &mut State, key: &Key) -> Step {

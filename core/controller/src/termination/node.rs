@@ -20,11 +20,14 @@ const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-exter
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 /// Past the deadline, pods that cannot be deleted are waited for as long as those that will not stop.
 const LAST_CALL: SignedDuration = SignedDuration::from_secs(65);
+/// How often the pods that a drain waits for are read from the API server, in case the watch has missed their end.
+const READING_PERIOD: SignedDuration = SignedDuration::from_secs(30);
 
 pub(super) struct Times {
     /// When the deleted node was first seen with its taint.
     began: Timestamp,
     earliest_end: Timestamp,
+    next_reading: Timestamp,
 }
 
 /// A scheduler that has missed the taint will fill the room again as soon as the drain has freed it.
@@ -56,6 +59,9 @@ pub(crate) fn reconcile_node(state: &mut State, node: &Arc<NodeRecord>) -> Step 
         if let Some(step) = cordon(state, node).or_else(|| vacate(state, node, claim.as_ref())) {
             return step;
         }
+    }
+    if !state.may_act() {
+        return Step::At(state.now + machine::POLL);
     }
     // A second Node for one machine takes nothing else with it.
     let is_shared = |id: &&str| claim.is_none() && state.index.nodes_with_provider_id(id).nth(1).is_some();
@@ -92,7 +98,10 @@ fn vacate(state: &mut State, node: &Arc<NodeRecord>, claim: Option<&Arc<NodeClai
     }
     // A node with no claim has nowhere to keep the conditions.
     let mut new = claim.map(|claim| (**claim).clone()).unwrap_or_default();
-    let wait = await_pods(state, node, &mut new, deadline).or_else(|| await_volumes(state, node, &mut new, deadline));
+    let wait = await_pods(state, node, &mut new, deadline)
+        // A watch that is behind may not show every attachment.
+        .or_else(|| (!state.may_act()).then(|| now + machine::POLL))
+        .or_else(|| await_volumes(state, node, &mut new, deadline));
     match claim.filter(|old| old.status != new.status).cloned() {
         Some(old) => {
             let link = state.link.clone();
@@ -115,14 +124,19 @@ fn await_pods(
     protected.iter().for_each(|pod| eviction::report_protected(state, node, pod));
 
     let earliest_end = now + SHORTEST_DRAIN;
-    let times = state.termination.drains.entry(node.uid.clone()).or_insert(Times { began: now, earliest_end });
+    let first = Times { began: now, earliest_end, next_reading: now + READING_PERIOD };
+    let times = state.termination.drains.entry(node.uid.clone()).or_insert(first);
     if waiting == 0 && state.termination.unheeded.remove(&node.uid) {
         times.earliest_end = earliest_end;
     }
     let latest = deadline.and_then(|at| at.max(times.began).checked_add(LAST_CALL).ok()).unwrap_or(Timestamp::MAX);
     let earliest = times.earliest_end.min(latest);
     let wait = if waiting > 0 && now < latest {
-        Some(review_at.min(latest))
+        if times.next_reading <= now {
+            times.next_reading = now + READING_PERIOD;
+            state.termination.census.ask_for(node, &mut state.queue);
+        }
+        Some(review_at.min(latest).min(times.next_reading))
     } else if claim.is_true(DRAINED) {
         None
     } else if now < earliest {

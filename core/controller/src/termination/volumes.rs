@@ -26,7 +26,7 @@ pub(crate) fn watch(state: &mut State) {
 fn observe(state: &mut State, event: Event<RawObject>) {
     let by_node = &mut state.termination.attachments.by_node;
     let (raw, exists) = match event {
-        // Nothing is reconciled until the list is complete.
+        // No drain goes past its pods until the list is complete.
         Event::Init => {
             return std::mem::take(by_node).keys().for_each(|node| super::wake_if_deleted(state, node));
         }

@@ -105,7 +105,7 @@ impl Lowered<'_> {
     }
 
     fn stay(&self, stay: &mut Stay) {
-        if let Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } = stay {
+        if let Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } | Stay::ExpiryBlocked { pod, why } = stay {
             self.reword(Arc::make_mut(why), self.source_named(pod));
         }
     }

@@ -1,6 +1,8 @@
 //! How many more of a pool's nodes may be disrupted.
 
-use joiner_model::{Allowance, Budget, DisruptionReason, Node, Pool, Snapshot, Stage, Stay, Text, Timestamp};
+use joiner_model::{
+    Allowance, Budget, DisruptionReason, Node, Pool, STALLED_DRAIN, Snapshot, Stage, Stay, Text, Timestamp,
+};
 
 use super::schedule;
 
@@ -10,7 +12,9 @@ pub(crate) struct PoolBudget<'s> {
     bad_schedule: Option<&'s Text>,
     total: u32,
     /// Nodes that are not ready, are leaving or have been picked, for whatever reason.
-    pub(super) used: u32,
+    used: u32,
+    /// Some node is leaving or has been picked, and its drain has not stalled.
+    pub(super) is_removing_any: bool,
     /// When a window next opens or closes.
     pub(crate) changes_at: Option<Timestamp>,
 }
@@ -24,7 +28,11 @@ impl<'s> PoolBudget<'s> {
         };
         let nodes = || snapshot.nodes.iter().map(|node| &**node).filter(counts);
         let (total, used) = (nodes().count() as u32, nodes().filter(|node| !node.ready || node.leaving).count() as u32);
-        let mut this = Self { pool, active: Vec::new(), bad_schedule: None, total, used, changes_at: None };
+        let deleted = |node: &Node| node.claim.as_ref().and_then(|claim| claim.deleted);
+        let is_removing_any =
+            nodes().any(|node| node.leaving && deleted(node).is_none_or(|at| now.duration_since(at) < STALLED_DRAIN));
+        let mut this =
+            Self { pool, active: Vec::new(), bad_schedule: None, total, used, is_removing_any, changes_at: None };
         for budget in &pool.disruption.budgets {
             let Some(window) = &budget.window else {
                 this.active.push(budget);
@@ -42,12 +50,27 @@ impl<'s> PoolBudget<'s> {
     }
 
     pub(crate) fn allowed(&self, reason: DisruptionReason) -> Option<u32> {
-        let applies = |budget: &&&Budget| budget.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason));
-        let nodes = |budget: &&Budget| match budget.nodes {
+        let budgets = self.active.iter().filter(|budget| budget.applies_to(reason));
+        budgets.map(|budget| self.nodes_of(budget)).chain(self.bad_schedule.map(|_| 0)).min()
+    }
+
+    /// The slowest pace at which nodes go at all, whichever windows are open.
+    pub(super) fn least_above_zero(&self, reason: DisruptionReason) -> Option<u32> {
+        let budgets = self.pool.disruption.budgets.iter().filter(|budget| budget.applies_to(reason));
+        budgets.map(|budget| self.nodes_of(budget)).filter(|nodes| *nodes > 0).min()
+    }
+
+    fn nodes_of(&self, budget: &Budget) -> u32 {
+        match budget.nodes {
             Allowance::Count(nodes) => nodes,
             Allowance::Percent(percent) => self.total.saturating_mul(percent).div_ceil(100),
-        };
-        self.active.iter().filter(applies).map(nodes).chain(self.bad_schedule.map(|_| 0)).min()
+        }
+    }
+
+    /// Counts a node that a move has picked.
+    pub(super) fn take(&mut self) {
+        self.used += 1;
+        self.is_removing_any = true;
     }
 
     /// Whether `more` nodes may be picked on top of those in use.

@@ -23,9 +23,6 @@ const ROUGH: u32 = 5;
 /// What careful packing may still gain over a rough one, as a share of the price.
 const POLISH: f64 = 0.04;
 
-/// The spare room on nodes that go later, as a share of the new nodes' price, from which they are tainted.
-const TELLING_ROOM: f64 = 0.5;
-
 impl Search<'_, '_> {
     pub(super) fn consolidate(&mut self, group: &[HostId]) {
         let candidates: Vec<_> =
@@ -33,11 +30,11 @@ impl Search<'_, '_> {
         if candidates.is_empty() {
             return;
         }
-        // Drifted and empty nodes are about to go themselves.
+        // Drifted, expiring and empty nodes are about to go themselves.
         let is_staying = |host: HostId| {
             let standing = self.subjects[host].standing.as_ref();
             standing.is_none_or(|standing| {
-                standing.drift.is_none() && !(standing.is_empty && standing.consolidation.is_ok())
+                !standing.is_to_be_replaced() && !(standing.is_empty && standing.consolidation.is_ok())
             })
         };
         let mut receivers: Vec<_> =
@@ -73,18 +70,9 @@ impl Search<'_, '_> {
                 self.record(&[host], outcome);
             }
         }
-        if is_under_way && self.would_draw_pods(&target, first) {
+        if is_under_way {
             self.warn_off(first, &target);
         }
-    }
-
-    /// Whether the nodes of `target` that are left for later have room enough to matter. Warning pods off them means
-    /// holding no new node, and pods that then take each other's room have nowhere else to go.
-    fn would_draw_pods(&self, target: &[HostId], first: usize) -> bool {
-        let waste = |&host: &HostId| Some(self.node(host).price?.scaled(1.0 - self.subjects[host].efficiency));
-        let room: Price = target.iter().filter(|&&host| !self.is_gone(host)).filter_map(waste).sum();
-        let claims = self.moves[first..].iter().flat_map(|it| &it.replacements);
-        room >= claims.map(|claim| claim.expected.price).sum::<Price>().scaled(TELLING_ROOM)
     }
 
     /// Moves as much of `target` as the budgets allow, if that pays by itself. Returns whether it did.

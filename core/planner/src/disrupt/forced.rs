@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use joiner_model::{
-    Claim, Disruption, DisruptionReason, Inputs, Kept, Node, Plan, Snapshot, Stage, Stay, Text, Timestamp,
+    Claim, Disruption, DisruptionReason, Inputs, Kept, Node, Plan, SignedDuration, Snapshot, Stage, Stay, Text,
+    Timestamp, stops_repair,
 };
 
+use crate::guards::Guards;
 use crate::provision::hourly_cost;
 
-/// When more of a pool than this is unhealthy, the fault is likely not in the nodes, and repair stops.
-const MOST_UNHEALTHY_PERCENT: u32 = 20;
+/// A node that has not been Ready for this long is dead. It would use up its pool's budget for ever.
+const DEAD_AFTER: SignedDuration = SignedDuration::from_mins(30);
 
 pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     plan_for(snapshot, inputs, |node| !node.leaving)
@@ -19,21 +21,25 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
     let mut plan = Plan { hourly_cost: hourly_cost(snapshot), ..Plan::default() };
     let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).filter(|node| is_judged(node)).collect();
     nodes.sort_by_key(|node| &node.name);
-    let health = health(snapshot);
+    let (health, guards) = (health(snapshot), Guards::new(snapshot, inputs.now));
     let mut staying = BTreeMap::<&Text, Vec<&Node>>::new();
     for (node, claim) in nodes.into_iter().filter_map(|node| Some((node, node.claim.as_ref()?))) {
-        let (due, later): (Vec<_>, Vec<_>) = deadlines(node, claim, inputs).partition(|(_, at)| *at <= inputs.now);
-        plan.review_at = later.iter().map(|(_, at)| *at).chain(plan.review_at).min();
-        let (unhealthy, total) = health[&node.pool()];
-        let is_held_back = |reason| {
-            reason == DisruptionReason::Unhealthy && unhealthy > (total * MOST_UNHEALTHY_PERCENT).div_ceil(100)
+        let mut has_passed = |at: Option<Timestamp>| {
+            plan.review_at = at.filter(|at| inputs.now < *at).into_iter().chain(plan.review_at).min();
+            at.is_some_and(|at| at <= inputs.now)
         };
-        match due.iter().find(|(reason, _)| !is_held_back(*reason)) {
-            Some((reason, _)) => delete(&mut plan, node, *reason),
-            None => {
-                if !due.is_empty() {
-                    plan.kept.push(Kept { node: node.name.clone(), reason: Stay::RepairBlocked { unhealthy, total } });
-                }
+        let needs_repair = has_passed(claim.unhealthy.as_ref().filter(|_| inputs.node_repair).map(|it| it.repair_at));
+        let is_dead = has_passed(claim.unready_since.and_then(|since| since.checked_add(DEAD_AFTER).ok()));
+        let is_useless = has_passed(initialization_deadline(node, claim, inputs));
+
+        let (unhealthy, total) = health[&node.pool()];
+        let breaker = stops_repair(unhealthy, total).then_some(Stay::RepairBlocked { unhealthy, total });
+        let guard = (is_dead && !needs_repair).then(|| guards.keeps_unready(node)).flatten();
+        match (needs_repair || is_dead).then(|| guard.or(breaker)) {
+            Some(None) => delete(&mut plan, node, DisruptionReason::Unhealthy),
+            _ if is_useless => delete(&mut plan, node, DisruptionReason::NeverInitialized),
+            stay => {
+                plan.kept.extend(stay.flatten().map(|reason| Kept { node: node.name.clone(), reason }));
                 if let Some(pool) = node.pool().filter(|_| !node.leaving) {
                     staying.entry(pool).or_default().push(node);
                 }
@@ -66,24 +72,11 @@ fn delete(plan: &mut Plan, node: &Node, reason: DisruptionReason) {
     });
 }
 
-fn deadlines(
-    node: &Node,
-    claim: &Claim,
-    inputs: &Inputs,
-) -> impl Iterator<Item = (DisruptionReason, Timestamp)> + use<> {
-    let repair = claim.unhealthy.as_ref().filter(|_| inputs.node_repair).map(|unhealthy| unhealthy.repair_at);
-    // A node that runs workloads is of use, whatever its conditions say.
+/// A node that runs workloads is of use, whatever its conditions say.
+fn initialization_deadline(node: &Node, claim: &Claim, inputs: &Inputs) -> Option<Timestamp> {
     let is_useless = node.stage == Stage::Registered
-        && !(node.leaving || node.do_not_disrupt || node.pods.iter().any(|pod| pod.is_reschedulable()));
-    let give_up =
-        claim.registered.filter(|_| is_useless).and_then(|at| at.checked_add(inputs.initialization_timeout).ok());
-    [
-        (DisruptionReason::Unhealthy, repair),
-        (DisruptionReason::Expired, claim.expires),
-        (DisruptionReason::NeverInitialized, give_up),
-    ]
-    .into_iter()
-    .filter_map(|(reason, at)| Some((reason, at?)))
+        && !(node.leaving || node.protected_by().is_some() || node.pods.iter().any(|pod| pod.is_reschedulable()));
+    claim.registered.filter(|_| is_useless)?.checked_add(inputs.initialization_timeout).ok()
 }
 
 /// Unhealthy and all nodes of each pool; under `None`, of the cluster.
@@ -92,7 +85,8 @@ fn health(snapshot: &Snapshot) -> BTreeMap<Option<&Text>, (u32, u32)> {
     for node in &snapshot.nodes {
         for scope in node.pool().map(Some).into_iter().chain([None]) {
             let (unhealthy, total) = health.entry(scope).or_insert((0, 0));
-            *unhealthy += u32::from(node.claim.as_ref().is_some_and(|claim| claim.unhealthy.is_some()));
+            *unhealthy +=
+                u32::from(node.claim.as_ref().is_some_and(|it| it.unhealthy.is_some() || it.unready_since.is_some()));
             *total += u32::from(node.stage >= Stage::Registered);
         }
     }
@@ -110,6 +104,6 @@ fn worth_keeping(node: &Node, now: Timestamp) -> (bool, bool, bool, i64) {
         )
     });
     let cost = pods().map(|pod| pod.eviction_cost()).sum::<f64>() * life_left.unwrap_or(1.0);
-    let is_protected = node.do_not_disrupt || node.pods.iter().any(|pod| pod.is_protected(now));
+    let is_protected = node.protected_by().is_some() || node.pods.iter().any(|pod| pod.is_protected(now));
     (node.stage > Stage::Requested, is_protected, pods().next().is_some(), (cost * 1e6) as i64)
 }

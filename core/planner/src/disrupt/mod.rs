@@ -1,13 +1,14 @@
-//! Finds the moves that could start now: emptiness first, then drift, then consolidation.
+//! Finds the moves that could start now: emptiness first, then expiry, drift and consolidation.
 //!
 //! Each move is a what-if on one board: its nodes are vacated and their pods are placed as pending pods would be. A
 //! move that passes stays on the board, so later ones cannot count on the same room, budget or topology.
 
 pub(crate) mod budget;
 mod consolidate;
-mod drift;
+mod expiry;
 pub(crate) mod forced;
 mod groups;
+mod replace;
 mod schedule;
 mod standing;
 mod what_if;
@@ -17,7 +18,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Disruption, DisruptionReason, Inputs, Kept, Node, Plan, Role, Snapshot, Stage, Stay};
+use joiner_model::{Disruption, DisruptionReason, Inputs, Kept, Node, Plan, Role, Snapshot, Stage, Stay, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::claim::Names;
@@ -25,7 +26,7 @@ use crate::guards::Guards;
 use crate::ids::{CounterId, HostId, PodId};
 use crate::place::board::Board;
 use crate::problem::Problem;
-use crate::provision;
+use crate::provision::{self, Successors};
 use crate::static_pools::Filled;
 use budget::PoolBudget;
 use standing::Standing;
@@ -62,6 +63,8 @@ struct Search<'p, 's> {
     shifted: FxHashSet<CounterId>,
     relied_on: FxHashSet<CounterId>,
     moves: Vec<Disruption>,
+    /// When the next node is due to be replaced for its age.
+    next_expiry: Option<Timestamp>,
 }
 
 pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
@@ -70,7 +73,8 @@ pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     let (mut plan, (moves, kept, review_at)) = search(&filled.snapshot, inputs, |search| {
         search.remove_empty_nodes();
         let groups = search.groups();
-        search.replace_drifted_nodes(&groups);
+        search.replace_nodes(&groups, DisruptionReason::Expired);
+        search.replace_nodes(&groups, DisruptionReason::Drifted);
         groups.iter().for_each(|group| search.consolidate(group));
         (std::mem::take(&mut search.moves), search.kept(&forced), search.review_at())
     });
@@ -103,18 +107,19 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
     let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).collect();
     nodes.sort_by_key(|node| &node.name);
 
-    let mut pods = provision::demand(snapshot, &guards);
+    let (successors, expiry_starts) = (Successors::new(snapshot), expiry::starts(snapshot, inputs.now));
+    let mut pods = provision::demand(snapshot, &guards, &successors, inputs.now);
     let demand = pods.len();
     let mut subjects = Vec::with_capacity(nodes.len());
     for node in nodes {
-        let standing =
-            Standing::of(node, node.pool().and_then(|pool| pools.get(pool).copied()), snapshot, &guards, inputs.now);
+        let pool = node.pool().and_then(|pool| pools.get(pool).copied());
+        let is_expiring = expiry_starts.get(&node.name).is_some_and(|start| *start <= inputs.now);
+        let standing = Standing::of(node, pool, snapshot, &guards, is_expiring, inputs.now);
         let first = pods.len();
         if standing.as_ref().is_some_and(Standing::may_move) {
             let placeholders = node.expected.iter().filter(|pod| pod.role == Role::Placeholder);
-            pods.extend(
-                node.pods.iter().filter(|pod| pod.is_reschedulable() && !guards.is_stuck(pod)).chain(placeholders),
-            );
+            let movable = node.pods.iter().filter(|pod| pod.is_reschedulable() && !guards.is_stuck(pod));
+            pods.extend(movable.map(|pod| successors.of(pod)).chain(placeholders));
             provision::sort_by_name(&mut pods[first..]);
         }
         let movable = (first..pods.len()).map(PodId::at).collect();
@@ -144,6 +149,7 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
         shifted: FxHashSet::default(),
         relied_on: FxHashSet::default(),
         moves: Vec::new(),
+        next_expiry: expiry_starts.into_values().filter(|start| inputs.now < *start).min(),
     };
     let plan = search.board.provision(snapshot, demand, &mut search.names);
     search.note_arrivals(&plan);
@@ -179,6 +185,7 @@ impl<'s> Search<'_, 's> {
             };
             if let Some(standing) = &mut subject.standing {
                 standing.consolidation = standing.consolidation.clone().and(Err(stay.clone()));
+                standing.expiry = standing.expiry.take().map(|expiry| expiry.and(Err(stay.clone())));
                 standing.drift = standing.drift.take().map(|drift| drift.and(Err(stay)));
             }
         }
@@ -190,6 +197,7 @@ impl<'s> Search<'_, 's> {
         let standing = subject.standing.as_ref().filter(|_| !self.is_gone(host)).ok_or(Stay::Gone)?;
         match reason {
             DisruptionReason::Drifted => standing.drift.clone().unwrap_or(Err(Stay::Changed))?,
+            DisruptionReason::Expired => standing.expiry.clone().unwrap_or(Err(Stay::Changed))?,
             _ => standing.consolidation.clone()?,
         }
         match reason {
@@ -205,11 +213,19 @@ impl<'s> Search<'_, 's> {
     /// Splits `hosts` into those that the budgets let go together, in order, and the rest with their reasons.
     fn within_budgets(&self, hosts: &[HostId], reason: DisruptionReason) -> (Vec<HostId>, Vec<(HostId, Stay)>) {
         let (mut within, mut over, mut picked) = (Vec::new(), Vec::new(), FxHashMap::default());
+        let now = self.board.problem.inputs.now;
         for &host in hosts {
-            let permitted = self.subjects[host].pool.ok_or(Stay::NoPool).and_then(|pool| {
-                let picked = picked.entry(pool).or_insert(0);
-                self.budgets[pool].permits(reason, *picked + 1).map(|()| *picked += 1)
-            });
+            let is_overdue = reason == DisruptionReason::Expired && self.node(host).is_overdue(now);
+            let permitted = match self.subjects[host].pool {
+                None if is_overdue => Ok(()),
+                None => Err(Stay::NoPool),
+                Some(pool) => {
+                    let (budget, picked) = (&self.budgets[pool], picked.entry(pool).or_insert(0));
+                    // Whatever the budgets say, overdue nodes go one at a time.
+                    let is_next = is_overdue && *picked == 0 && !budget.is_removing_any;
+                    if is_next { Ok(()) } else { budget.permits(reason, *picked + 1) }.map(|()| *picked += 1)
+                }
+            };
             match permitted {
                 Ok(()) => within.push(host),
                 Err(stay) => over.push((host, stay)),
@@ -272,7 +288,9 @@ impl<'s> Search<'_, 's> {
         let receivers = earlier.placements.iter().filter_map(|placement| find(&placement.node).ok());
         let receivers = self.fullest_first(receivers.filter(|&host| self.can_receive(host, earlier.reason)).collect());
         let fresh = match within[..] {
-            [host] if earlier.reason == DisruptionReason::Drifted => self.replace_drifted(host, &receivers),
+            [host] if matches!(earlier.reason, DisruptionReason::Drifted | DisruptionReason::Expired) => {
+                self.replace(host, &receivers, earlier.reason)
+            }
             _ => self.attempt(&within, &receivers, earlier.reason),
         };
         Ok(Disruption { next_to_go: earlier.next_to_go.clone(), ..fresh? })
@@ -290,10 +308,10 @@ impl<'s> Search<'_, 's> {
         kept
     }
 
-    fn review_at(&self) -> Option<joiner_model::Timestamp> {
+    fn review_at(&self) -> Option<Timestamp> {
         let (problem, now) = (self.board.problem, self.board.problem.inputs.now);
         let pool = |host: HostId| self.subjects[host].pool.map(|pool| problem.market.sellers[pool].pool);
         let nodes = self.hosts().filter_map(|host| standing::changes_at(self.node(host), pool(host), now));
-        nodes.chain(self.budgets.iter().filter_map(|budget| budget.changes_at)).min()
+        nodes.chain(self.budgets.iter().filter_map(|budget| budget.changes_at)).chain(self.next_expiry).min()
     }
 }

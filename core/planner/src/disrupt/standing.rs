@@ -1,8 +1,7 @@
 //! Which voluntary moves a node is open to, before anything is simulated.
 
 use joiner_model::{
-    Claim, ConsolidationPolicy, DisruptionReason, Node, Pause, PauseCause, Pool, Protection, Role, Snapshot, Stage,
-    Stay, Timestamp,
+    Claim, ConsolidationPolicy, DisruptionReason, Node, Pause, PauseCause, Pool, Role, Snapshot, Stage, Stay, Timestamp,
 };
 
 use crate::guards::Guards;
@@ -13,6 +12,8 @@ pub(super) struct Standing {
     pub(super) is_empty: bool,
     /// `None` if it has not drifted.
     pub(super) drift: Option<Result<(), Stay>>,
+    /// `None` until its replacement has to start, for it to be gone when it expires.
+    pub(super) expiry: Option<Result<(), Stay>>,
     /// Set while it may be deleted but not replaced.
     pub(super) no_replacement: Option<Stay>,
 }
@@ -24,6 +25,7 @@ impl Standing {
         pool: Option<&Pool>,
         snapshot: &Snapshot,
         guards: &Guards,
+        is_expiring: bool,
         now: Timestamp,
     ) -> Option<Self> {
         let claim = node.claim.as_ref().filter(|_| !node.leaving)?;
@@ -68,12 +70,25 @@ impl Standing {
             .drift
             .as_ref()
             .map(|_| open_to(DisruptionReason::Drifted).and_then(|_| refuse(paused(&[PauseCause::FailedMove]))));
-        Some(Self { consolidation, is_empty, drift, no_replacement: paused(&[PauseCause::Replacement]) })
+        let expiry = is_expiring.then(|| {
+            match node.is_overdue(now) {
+                true => refuse(guards.blocker(node, DisruptionReason::Expired))?,
+                false => _ = open_to(DisruptionReason::Expired)?,
+            }
+            // A move begins by tainting the Node.
+            refuse((node.stage < Stage::Registered).then_some(Stay::NotInitialized))?;
+            refuse(paused(&[PauseCause::FailedMove]))
+        });
+        Some(Self { consolidation, is_empty, drift, expiry, no_replacement: paused(&[PauseCause::Replacement]) })
     }
 
     /// Whether some what-if may have to place its pods.
     pub(super) fn may_move(&self) -> bool {
-        self.consolidation.is_ok() || self.drift == Some(Ok(()))
+        self.consolidation.is_ok() || self.drift == Some(Ok(())) || self.expiry == Some(Ok(()))
+    }
+
+    pub(super) fn is_to_be_replaced(&self) -> bool {
+        self.drift.is_some() || self.expiry.is_some()
     }
 }
 
@@ -90,9 +105,8 @@ pub(super) fn settles_at(claim: &Claim, pool: &Pool) -> Option<Timestamp> {
 /// The next time at which a node's standing changes by itself.
 pub(super) fn changes_at(node: &Node, pool: Option<&Pool>, now: Timestamp) -> Option<Timestamp> {
     let claim = node.claim.as_ref().filter(|_| !node.leaving)?;
-    let protections =
-        node.pods.iter().filter_map(|pod| if let Protection::Until(end) = pod.protection { Some(end) } else { None });
-    let own =
-        [claim.nominated_until, claim.pause.map(|pause| pause.until), pool.and_then(|pool| settles_at(claim, pool))];
+    let protections = node.pods.iter().filter_map(|pod| pod.protection.end());
+    let settles_at = pool.and_then(|pool| settles_at(claim, pool));
+    let own = [claim.nominated_until, claim.pause.map(|pause| pause.until), settles_at, claim.expires];
     own.into_iter().flatten().chain(protections).filter(|&at| now < at).min()
 }

@@ -122,10 +122,10 @@ impl Search<'_, '_> {
             let obstacle = problem.pods[pod].obstacle.as_deref().cloned().map(Unschedulable::Obstacle);
             let why = Arc::new(obstacle.unwrap_or_else(|| self.board.diagnose(batch.class)));
             let pod = problem.pods[pod].to_string().into();
-            return Err(if reason == DisruptionReason::Drifted {
-                Stay::DriftBlocked { pod, why }
-            } else {
-                Stay::PodStuck { pod, why }
+            return Err(match reason {
+                DisruptionReason::Drifted => Stay::DriftBlocked { pod, why },
+                DisruptionReason::Expired => Stay::ExpiryBlocked { pod, why },
+                _ => Stay::PodStuck { pod, why },
             });
         }
         let mut terms = Terms::default();
@@ -246,7 +246,7 @@ impl Search<'_, '_> {
         self.receiving.extend(self.board.seated[checkpoint.seated..].iter().map(|(host, _)| host.index()));
         // The move may be rolled back, so what it frees under a limit is not there for the next.
         self.board.balances.keep_at_most(&checkpoint.balances);
-        hosts.iter().filter_map(|&host| self.subjects[host].pool).for_each(|pool| self.budgets[pool].used += 1);
+        hosts.iter().filter_map(|&host| self.subjects[host].pool).for_each(|pool| self.budgets[pool].take());
         self.board.name(&mut replacements, &mut self.names);
         let removed: Price = hosts.iter().filter_map(|&host| self.node(host).price).sum();
         let mut nodes: Vec<_> = hosts.iter().map(|&host| self.node(host).name.clone()).collect();

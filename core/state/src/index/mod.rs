@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_crds::{NodeClaim, NodeClassRef, NodePool};
-use joiner_model::{Daemon, Pdb, Text};
+use joiner_model::{Daemon, Owner, Pdb, Resources, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::apply::{Graveyard, Unseen};
@@ -60,6 +60,7 @@ pub struct Index {
     gangs: Gangs,
     daemons: Vec<Arc<Daemon>>,
     pdbs: Vec<Arc<Pdb>>,
+    defaulted_requests: Arc<BTreeMap<Owner, Resources>>,
     daemon_notes: Vec<Note>,
     pdb_notes: Vec<Note>,
 }
@@ -95,6 +96,11 @@ impl Index {
     /// Finished ones too.
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
         self.pods.on(node)
+    }
+
+    /// The youngest unfinished pod of a DaemonSet.
+    pub fn newest_pod_of(&self, daemon_set: &Owner) -> Option<&Arc<PodRecord>> {
+        self.pods.newest_of(daemon_set)
     }
 
     /// The PersistentVolume that a PersistentVolumeClaim is bound to.

@@ -9,9 +9,9 @@ use rustc_hash::FxHashSet;
 
 use super::Index;
 use crate::devices::{Sources, stands_in_for};
-use crate::machine::World;
+use crate::machine::{World, local_volumes};
 use crate::pod::{Resolver, selects_on_topology};
-use crate::workload::{daemons, pdbs};
+use crate::workload::{daemons, defaults, pdbs};
 use crate::{BufferSize, Context, Key, Kind, MAX_PODS, Note, Rejection, Remark, Usage};
 
 impl Index {
@@ -24,6 +24,9 @@ impl Index {
         if any(&[Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet]) {
             self.rollouts.refresh(&self.store, now);
         }
+        if any(&[Kind::LimitRange]) || any(&defaults::KINDS) {
+            self.defaulted_requests = Arc::new(defaults::defaulted_requests(&self.store));
+        }
         let catalogs_changed = self.refresh_catalogs(&changed, context, now);
         let world = World {
             now,
@@ -35,6 +38,8 @@ impl Index {
         };
         let world_changed = catalogs_changed || any(&[Kind::NodePool, Kind::CSIDriver]);
         let refreshed = self.nodes.refresh(world, world_changed, &self.pods, context);
+        let pools = self.build_pools(&refreshed.nodes, context, now);
+        self.buffers.iter_mut().for_each(|(key, buffer)| buffer.make_placeholders(key, &pools, &refreshed.nodes));
 
         let unbound = self.pending_pods().map(|record| &record.pod).chain(&refreshed.stranded);
         let placeholders = self.buffers.values().flat_map(|buffer| &buffer.placeholders);
@@ -47,7 +52,6 @@ impl Index {
             .iter_mut()
             .filter(|_| !context.back_offs.is_empty())
             .for_each(|pod| *pod = backed_off(pod, context, now));
-        let pools = self.build_pools(&refreshed.nodes, context, now);
         let sources = Sources {
             store: &self.store,
             entries: &self.pools,
@@ -58,6 +62,8 @@ impl Index {
         Snapshot {
             devices: self.devices.take(&sources, &mut self.shared),
             pools,
+            defaulted_requests: self.defaulted_requests.clone(),
+            local_volumes: local_volumes(&refreshed.nodes, &self.store),
             nodes: refreshed.nodes,
             pending,
             daemons: self.daemons.clone(),
@@ -86,9 +92,9 @@ impl Index {
             self.buffers.iter_mut().filter(|_| self.settings.gates.capacity_buffer && !changed.is_empty())
         {
             buffer.refresh(key, room, resolver, &mut self.shared);
-            room -= buffer.placeholders.len() as u64;
-            if let Some(placeholder) = buffer.placeholders.first() {
-                self.pods.consider(&placeholder.shape);
+            if let Some((count, model)) = &buffer.pods {
+                room -= u64::from(*count);
+                self.pods.consider(&model.shape);
             }
         }
         self.pods.refresh(resolver, &mut self.shared);

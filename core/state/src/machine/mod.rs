@@ -1,17 +1,19 @@
 //! Nodes and claims, joined by provider ID. A name is no identity: a new instance may get that of a dead one.
 
 mod cache;
+mod local_volumes;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::{Conditioned, NodeClaim, NodeClassRef, condition};
-use joiner_model::{Labels, Requirements, Resources, SignedDuration, Stage, Text, Timestamp, keys};
+use joiner_model::{Labels, Requirements, Resources, SignedDuration, Stage, Taint, Text, Timestamp, keys};
 use k8s_openapi::api::core::v1;
 use rustc_hash::FxHashMap;
 
 pub(crate) use cache::NodeCache;
+pub(crate) use local_volumes::local_volumes;
 pub(crate) use view::World;
 
 use crate::convert::{self, after};
@@ -206,6 +208,16 @@ impl NodeRecord {
             allocatable: rounded(&status.allocatable),
             features: status.declared_features,
         }
+    }
+
+    /// The taints that will remain once it has started: not ours, not the claim's startup taints, and none that lifts
+    /// by itself.
+    pub fn lasting_taints(&self, claim: &NodeClaim) -> Vec<Taint> {
+        let mut taints = convert::taints(&self.taints);
+        view::drop_startup_taints(&mut taints, claim);
+        taints
+            .retain(|taint| !keys::STEERING_TAINTS.contains(&&*taint.key) && &*taint.key != keys::UNSCHEDULABLE_TAINT);
+        taints
     }
 
     /// A taint that Kubernetes or a cloud puts on a starting node, and lifts unasked.

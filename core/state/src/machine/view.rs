@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use joiner_crds::{Conditioned, condition};
+use joiner_crds::{Conditioned, NodeClaim, condition};
 use joiner_model::{
     Catalog, Claim, Drift, Effect, InstanceType, Labels, Node, Offering, Price, Resources, Stage, Taint, Text,
     Timestamp, Unhealthy, keys,
@@ -15,8 +15,6 @@ use crate::pool::PoolEntry;
 use crate::store::Store;
 use crate::wire::{CsiDriver, CsiNode};
 use crate::{ClaimExtras, DO_NOT_DISRUPT, Key, Kind, NodeRecord, Settings, Source, drift, selectors};
-
-const CORDON: &str = "node.kubernetes.io/unschedulable";
 
 /// All that a machine's view depends on, besides the machine.
 #[derive(Clone, Copy)]
@@ -204,6 +202,16 @@ impl<'a> World<'a> {
             quiet_since: pod_event.max(extras.last_pod_event).or(initialized),
             expires: object.spec.expire_after().ok().flatten().map(|lifetime| after(created, span(lifetime))),
             has_termination_grace_period: object.spec.termination_grace_period.is_some(),
+            deleted: object.metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            deadline: [keys::INTERRUPTED, keys::TERMINATION_DEADLINE]
+                .into_iter()
+                .filter_map(|key| convert::annotation(&object.metadata, key)?.parse().ok())
+                .min()
+                .filter(|_| claim.is_deleting()),
+            unready_since: machine
+                .node
+                .filter(|node| initialized.is_some() && !node.is_ready())
+                .and_then(|node| node.condition("Ready")?.since),
             instance_terminating: object.is_true(condition::INSTANCE_TERMINATING),
             drift: self.drift(claim, known_drift),
             unhealthy: machine.node.and_then(|node| self.unhealthy(node)),
@@ -238,11 +246,12 @@ fn reported(node: &NodeRecord, stage: Stage) -> Node {
     let mut labels = node.labels.clone();
     selectors::modernize(&mut labels);
     let mut taints = convert::taints(&node.taints);
-    taints.retain(|taint| !matches!(&*taint.key, keys::HELD_TAINT | keys::NEXT_TO_GO_TAINT));
-    let cordon = Taint::new(CORDON, "", Effect::NoSchedule);
-    if node.cordoned && !taints.contains(&cordon) {
+    let cordon = Taint::new(keys::UNSCHEDULABLE_TAINT, "", Effect::NoSchedule);
+    taints.retain(|taint| !(keys::STEERING_TAINTS.contains(&&*taint.key) || node.has_own_cordon() && *taint == cordon));
+    if node.cordoned && !node.has_own_cordon() && !taints.contains(&cordon) {
         taints.push(cordon);
     }
+    let is_true = |annotation| node.annotations.get(annotation).is_some_and(|value| &**value == "true");
     let has_reported = stage == Stage::Initialized || node.is_ready() || !node.features.is_empty();
     Node {
         name: node.name.clone(),
@@ -253,15 +262,15 @@ fn reported(node: &NodeRecord, stage: Stage) -> Node {
         features: has_reported.then(|| node.features.clone()),
         ready: node.is_ready(),
         leaving: node.deleted.is_some(),
-        do_not_disrupt: node.annotations.get(DO_NOT_DISRUPT).is_some_and(|value| &**value == "true"),
+        do_not_disrupt: is_true(DO_NOT_DISRUPT),
+        scale_down_disabled: is_true(keys::SCALE_DOWN_DISABLED),
         ..Node::default()
     }
 }
 
 /// Makes a node that is still starting look as it will once it is initialised.
 fn anticipate(view: &mut Node, claim: &ClaimEntry, listed: Option<&InstanceType>) {
-    let startup = convert::taints(claim.object.spec.startup_taints.iter().flatten());
-    view.taints.retain(|taint| !lifts_by_itself(taint) && !startup.iter().any(|own| is_same(own, taint)));
+    drop_startup_taints(&mut view.taints, &claim.object);
     view.labels.entry(keys::HOSTNAME.into()).or_insert_with(|| view.name.clone());
     view.labels.extend(joiner_model::labels([(keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]));
     complete(
@@ -269,6 +278,11 @@ fn anticipate(view: &mut Node, claim: &ClaimEntry, listed: Option<&InstanceType>
         [Some(&claim.allocatable), listed.map(|it| &it.allocatable), Some(&claim.requests)],
     );
     complete(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
+}
+
+pub(super) fn drop_startup_taints(taints: &mut Vec<Taint>, claim: &NodeClaim) {
+    let startup = convert::taints(claim.spec.startup_taints.iter().flatten());
+    taints.retain(|taint| !lifts_by_itself(taint) && !startup.iter().any(|own| is_same(own, taint)));
 }
 
 /// Gives each missing resource its first expected amount.

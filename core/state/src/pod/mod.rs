@@ -12,6 +12,7 @@ mod volumes;
 pub(crate) use admission::{admit, apply_priority_class, tolerate};
 pub(crate) use draft::{Draft, spread, toleration};
 pub(crate) use record::{DELETION_COST, MIRROR, exemption, protection};
+pub(crate) use requests::requests;
 pub(crate) use resolve::{Resolver, Subject, selects_on_topology};
 pub(crate) use table::Pods;
 pub(crate) use table::{invalid_protection, withdraw};

@@ -28,7 +28,10 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
         let (kind, name) = (owner.kind.as_str().into(), owner.name.as_str().into());
         shared.owners.share(Owner { kind, namespace: namespace.clone(), name })
     });
-    let since = |type_| condition(&status.conditions, type_).filter(|it| it.status == "True")?.last_transition_time;
+    let since = |type_| {
+        let condition = condition(&status.conditions, type_).filter(|it| it.status == "True")?;
+        condition.last_transition_time.or(metadata.creation_timestamp)
+    };
     let protection = protection(object);
     let holds = spec.tolerations.iter().filter(|entry| entry.key.is_empty() || entry.key == keys::HELD_TAINT);
     let holds: Vec<_> = holds.filter_map(|entry| toleration(entry).ok()).collect();
@@ -63,6 +66,7 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
         pending: false,
         created: metadata.creation_timestamp,
         scheduled: since("PodScheduled"),
+        is_unschedulable: condition(&status.conditions, "PodScheduled").is_some_and(|it| it.status == "False"),
         ready: since("Ready"),
         deleted: metadata.deletion_timestamp,
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
@@ -98,14 +102,18 @@ pub(super) fn role(metadata: &wire::Meta) -> Role {
     }
 }
 
-/// The error is the annotation's value.
+/// The error is the value of `do-not-disrupt`. Where both annotations are valid, that one counts.
 pub(crate) fn protection(pod: &wire::Pod) -> Result<Protection, Text> {
-    let Some(value) = pod.metadata.annotations.get(DO_NOT_DISRUPT) else { return Ok(Protection::None) };
+    // A DaemonSet's pod has no other node to go to, so Cluster Autoscaler does not read the annotation there either.
+    let is_unsafe =
+        pod.metadata.annotation(keys::SAFE_TO_EVICT) == Some("false") && role(&pod.metadata) == Role::Workload;
+    let fallback = is_unsafe.then_some(Protection::NotSafeToEvict);
+    let Some(value) = pod.metadata.annotations.get(DO_NOT_DISRUPT) else { return Ok(fallback.unwrap_or_default()) };
     match (joiner_crds::duration::parse(value), pod.status.start_time) {
         _ if &**value == "true" => Ok(Protection::Always),
         (Ok(duration), Some(start)) if !duration.is_zero() => Ok(Protection::Until(after(start, span(duration)))),
         (Ok(duration), None) if !duration.is_zero() => Ok(Protection::Always),
-        _ => Err(value.clone()),
+        _ => fallback.ok_or_else(|| value.clone()),
     }
 }
 

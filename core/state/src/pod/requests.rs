@@ -5,7 +5,7 @@ use joiner_model::{Resources, keys};
 use crate::wire::{self, Amounts, Container, ContainerStatus, PodSpec, ResourceSpec, rounded};
 
 /// With overhead and one `pods`.
-pub(super) fn requests(pod: &wire::Pod) -> Resources {
+pub(crate) fn requests(pod: &wire::Pod) -> Resources {
     let (spec, status) = (&pod.spec, &pod.status);
     let infeasible =
         wire::condition(&status.conditions, "PodResizePending").is_some_and(|it| it.reason == "Infeasible");

@@ -3,18 +3,24 @@
 use std::sync::Arc;
 
 use joiner_crds::{CapacityBuffer, CapacityBufferSpec};
-use joiner_model::{Pod, Resources, Role, Text};
+use joiner_model::{Node, Pod, Pool, Resources, Role, Text};
 
+use super::most_places::most_places;
 use crate::intern::Shared;
 use crate::pod::{Resolver, admit};
 use crate::wire::{self, PodTemplate, Workload};
 use crate::{BufferSize, Key, Kind, MAX_PODS, Rejection, convert};
+
+/// So few cost less than working out how many could fit.
+const ALWAYS_MADE: u32 = 256;
 
 #[derive(Debug)]
 pub(crate) struct BufferEntry {
     pub(crate) object: Arc<CapacityBuffer>,
     /// `None` until a snapshot has looked at it.
     pub(crate) resolution: Option<Result<BufferSize, Rejection>>,
+    /// How many pods it stands for, and what they look like.
+    pub(crate) pods: Option<(u32, Pod)>,
     pub(crate) placeholders: Vec<Arc<Pod>>,
 }
 
@@ -35,25 +41,28 @@ fn failed(message: impl Into<String>) -> Rejection {
 impl BufferEntry {
     pub(crate) fn new(mut object: CapacityBuffer) -> Self {
         object.metadata.managed_fields = None;
-        Self { object: Arc::new(object), resolution: None, placeholders: Vec::new() }
+        Self { object: Arc::new(object), resolution: None, pods: None, placeholders: Vec::new() }
     }
 
     /// `room` is how many more placeholders the cluster may have.
     pub(crate) fn refresh(&mut self, key: &Key, room: u64, resolver: Resolver<'_>, shared: &mut Shared) {
         let resolved = self.resolve(key, room, resolver, shared);
-        match &resolved {
-            Ok((size, model)) => {
-                let numbered = |index| {
-                    let name: Text = format!("{}-{index}", key.name).into();
-                    Arc::new(Pod { uid: format!("{key}#{index}").into(), name, ..model.clone() })
-                };
-                let reusable = self.placeholders.first().is_some_and(|first| *first == numbered(0));
-                self.placeholders.truncate(if reusable { size.replicas as usize } else { 0 });
-                self.placeholders.extend((self.placeholders.len()..size.replicas as usize).map(numbered));
-            }
-            Err(_) => self.placeholders = Vec::new(),
-        }
+        self.pods = resolved.as_ref().ok().map(|(size, model)| (size.replicas, model.clone()));
         self.resolution = Some(resolved.map(|(size, _)| size));
+    }
+
+    /// Makes as many as could ever have a place, and one more, by which a plan shows that the buffer does not fit.
+    pub(crate) fn make_placeholders(&mut self, key: &Key, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) {
+        let Some((wanted, model)) = &self.pods else { return self.placeholders = Vec::new() };
+        let most = if *wanted > ALWAYS_MADE { most_places(model, pools, nodes).saturating_add(1) } else { u64::MAX };
+        let count = most.min((*wanted).into()) as usize;
+        let numbered = |index| {
+            let name: Text = format!("{}-{index}", key.name).into();
+            Arc::new(Pod { uid: format!("{key}#{index}").into(), name, ..model.clone() })
+        };
+        let reusable = self.placeholders.first().is_some_and(|first| *first == numbered(0));
+        self.placeholders.truncate(if reusable { count } else { 0 });
+        self.placeholders.extend((self.placeholders.len()..count).map(numbered));
     }
 
     fn resolve(

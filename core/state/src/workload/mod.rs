@@ -2,8 +2,10 @@
 
 mod buffers;
 mod daemons;
+pub(crate) mod defaults;
 pub(crate) mod edits;
 mod expand;
+mod most_places;
 mod pdbs;
 mod rollouts;
 

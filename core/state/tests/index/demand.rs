@@ -34,7 +34,6 @@ fn what_no_node_could_cure_is_an_obstacle() {
         (required("{matchExpressions: [{key: a, operator: Gt, values: [many]}]}"), "needs exactly one value"),
         (required("{matchExpressions: [{key: a, operator: Near}]}"), "operator \"Near\" on a is unknown"),
         ("topologySpreadConstraints: [{topologyKey: a, maxSkew: 0}]".into(), "maxSkew must be 1 or more"),
-        ("resourceClaims: [{name: gpu}]".into(), "ignore-dra-requests"),
     ];
     for (spec, expected) in cases {
         cluster.pending("odd", &format!("spec: {{{spec}}}"));

@@ -160,3 +160,15 @@ fn a_buffer_says_why_it_is_not_resolved() {
         );
     }
 }
+
+#[test]
+fn a_buffer_has_no_more_placeholders_than_could_ever_be_placed() {
+    let mut cluster = Cluster::with(|settings| settings.gates.capacity_buffer = true);
+    cluster.apply(Kind::PodTemplate, "shape", &format!("template: {{spec: {{{ONE_CPU}}}}}"));
+    cluster.apply(Kind::CapacityBuffer, "spare", "spec: {podTemplateRef: {name: shape}, replicas: 900000}");
+    cluster.pool("capped", "spec: {limits: {cpu: 80}}");
+    cluster.pool("foreign", "spec: {template: {spec: {taints: [{key: team, effect: NoSchedule}]}}}");
+    let count = cluster.snapshot().pending.len();
+    assert!((41..=81).contains(&count), "{count}");
+    assert_eq!(cluster.index.buffers().next().unwrap().1.as_ref().unwrap().replicas, 900_000);
+}

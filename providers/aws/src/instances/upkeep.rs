@@ -89,7 +89,9 @@ pub(crate) async fn check_reserved(context: &Context) -> Result<(), CloudError> 
         let has_left = has_left_reservation(&instance, Timestamp::now());
         outcome = outcome.and(match fate(&claim, has_left, &expiring) {
             Fate::Stay => Ok(()),
-            Fate::Drain => context.host.interrupt(&claim, Interruption::new("capacity_block_expiring")).await,
+            Fate::Drain => {
+                context.host.interrupt(&claim, Interruption::imminent("capacity_block_expiring")).await.map(drop)
+            }
             Fate::Demote => demote(context, &claim).await,
         });
     }

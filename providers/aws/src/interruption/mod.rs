@@ -1,12 +1,15 @@
 //! Drains the nodes whose instances EC2 is about to take away, or has found broken.
 
 mod queue;
+mod spot;
 mod status;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use futures::future::join_all;
 use joiner_cloud::CloudError;
 use joiner_controller::{EventReason, Host, Interruption};
 use joiner_crds::NodeClaim;
@@ -17,11 +20,14 @@ use crate::instances::id_of;
 
 /// Outlasts the two minutes between a warning and the instance's end.
 const AVOIDANCE: Duration = Duration::from_secs(180);
+/// How often a call that the policy forbids is tried again. Each refusal is an entry in CloudTrail.
+const AFTER_REFUSAL: Duration = Duration::from_mins(5);
 const UNHEALTHY: EventReason = EventReason::warning("InstanceUnhealthy");
 
 /// Runs for as long as there is anything to follow.
 pub(crate) async fn run(context: &Context) {
-    tokio::join!(queue::read(context), status::poll(context));
+    let has_queue = AtomicBool::new(queue::name(context).is_some());
+    tokio::join!(queue::read(context, &has_queue), spot::poll(context, &has_queue), status::poll(context));
 }
 
 /// What is said of a claim, and what is done to it.
@@ -36,6 +42,8 @@ struct Response {
 #[derive(Clone, Copy)]
 enum Action {
     Report,
+    /// Maintenance is days away, and may be due for many instances.
+    DrainInTurn,
     Drain,
     /// Its replacement is to come from another offering.
     DrainAndAvoid,
@@ -44,24 +52,43 @@ enum Action {
 }
 
 impl Response {
-    async fn apply(&self, host: &Host, claim: &Arc<NodeClaim>) -> Result<(), CloudError> {
+    /// Returns false if it has to wait its turn.
+    async fn apply(&self, host: &Host, claim: &Arc<NodeClaim>) -> Result<bool, CloudError> {
         host.publish_on_machine(&claim.name_any(), self.event, self.message).await;
-        let drain = Interruption::new(self.name);
         let interruption = match self.action {
-            Action::Report => return Ok(()),
-            Action::Drain => drain,
-            Action::DrainAndAvoid => drain.avoiding_offering_for(AVOIDANCE),
-            Action::Force => drain.forceful(),
+            Action::Report => return Ok(true),
+            Action::DrainInTurn => Interruption::scheduled(self.name),
+            Action::Drain => Interruption::imminent(self.name),
+            Action::DrainAndAvoid => Interruption::imminent(self.name).avoiding_offering_for(AVOIDANCE),
+            Action::Force => Interruption::broken(self.name),
         };
         host.interrupt(claim, interruption).await.inspect_err(|error| {
             tracing::error!(NodeClaim = claim.name_any(), %error, "cannot act on an interruption, and will try again");
         })
     }
+
+    /// Says whether all are done with.
+    async fn apply_to_all(&self, host: &Host, claims: Vec<&Arc<NodeClaim>>) -> bool {
+        let at_once = if matches!(self.action, Action::DrainInTurn) { 1 } else { claims.len().max(1) };
+        let mut is_done = true;
+        for claims in claims.chunks(at_once) {
+            let outcomes = join_all(claims.iter().map(|claim| self.apply(host, claim))).await;
+            is_done &= outcomes.iter().all(|outcome| matches!(outcome, Ok(true)));
+        }
+        is_done
+    }
 }
+
+const SPOT_INTERRUPTED: Response = Response {
+    name: "spot_interrupted",
+    event: EventReason::warning("SpotInterrupted"),
+    message: "EC2 takes the spot instance back within two minutes",
+    action: Action::DrainAndAvoid,
+};
 
 /// The launched claims, by instance ID. No other instance is ours to act on.
 type Claims = HashMap<String, Arc<NodeClaim>>;
 
 async fn launched_claims(host: &Host) -> Claims {
-    host.claims().await.into_iter().filter_map(|claim| Some((id_of(&claim)?.to_owned(), claim))).collect()
+    host.last_known_claims().await.into_iter().filter_map(|claim| Some((id_of(&claim)?.to_owned(), claim))).collect()
 }

@@ -1,6 +1,7 @@
 //! The SQS queue that EventBridge writes to.
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use aws_sdk_sqs::types::Message;
@@ -9,7 +10,7 @@ use jiff::Timestamp;
 use joiner_aws_model::interruption::{Cause, Notice};
 use joiner_controller::{EventReason, Host};
 
-use super::{Action, Claims, Response, UNHEALTHY, launched_claims};
+use super::{Action, Claims, Response, SPOT_INTERRUPTED, UNHEALTHY, launched_claims};
 use crate::api::{AwsError, call};
 use crate::context::Context;
 use crate::metrics::{DELETED, QUEUE_TIME, RECEIVED};
@@ -22,19 +23,24 @@ const VISIBILITY_SECONDS: i32 = 20;
 /// It does not grow, since a warning comes only two minutes ahead.
 const RETRY: Duration = Duration::from_secs(5);
 
+pub(super) fn name(context: &Context) -> Option<&str> {
+    context.settings.interruption_queue.as_deref().filter(|name| !name.is_empty())
+}
+
 /// Returns only if no queue is set. The name is looked up again after each failure, in case the queue was made anew.
-pub(super) async fn read(context: &Context) {
-    let Some(name) = context.settings.interruption_queue.as_ref().filter(|name| !name.is_empty()) else { return };
+pub(super) async fn read(context: &Context, is_readable: &AtomicBool) {
+    let Some(name) = name(context) else { return };
     loop {
-        let Err(error) = follow(context, name).await;
+        let Err(error) = follow(context, name, is_readable).await;
+        is_readable.store(false, Ordering::Relaxed);
         tracing::error!(queue = name, %error, "cannot read the interruption queue");
-        let message = format!("nodes get no drain before an interruption; queue {name}: {error}");
+        let message = format!("cannot read the interruption queue {name}: {error}");
         context.warn_pools("InterruptionQueueUnreadable", message).await;
         tokio::time::sleep(RETRY).await;
     }
 }
 
-async fn follow(context: &Context, name: &str) -> Result<Infallible, AwsError> {
+async fn follow(context: &Context, name: &str, is_readable: &AtomicBool) -> Result<Infallible, AwsError> {
     let sqs = &context.aws.sqs;
     let url = call("GetQueueUrl", sqs.get_queue_url().queue_name(name).send()).await?.queue_url;
     let receive = sqs
@@ -45,6 +51,7 @@ async fn follow(context: &Context, name: &str) -> Result<Infallible, AwsError> {
         .visibility_timeout(VISIBILITY_SECONDS);
     loop {
         let messages = call("ReceiveMessage", receive.clone().send()).await?.messages.unwrap_or_default();
+        is_readable.store(true, Ordering::Relaxed);
         let (claims, mut deletions) = (launched_claims(&context.host).await, Vec::new());
         // In turn, so that the second message about a claim finds it deleted.
         for message in messages {
@@ -75,21 +82,16 @@ async fn handle(host: &Host, claims: &Claims, message: &Message) -> bool {
     RECEIVED.inc(&[("message_type", response.as_ref().map_or("no_op", |response| response.name))]);
     let Some(response) = response else { return true };
     let ours = notice.instance_ids.iter().filter_map(|id| claims.get(id));
-    let outcomes = join_all(ours.map(|claim| response.apply(host, claim))).await;
+    let is_done = response.apply_to_all(host, ours.collect()).await;
     if let Some(sent) = notice.sent {
         QUEUE_TIME.observe(&[], Timestamp::now().duration_since(sent).as_secs_f64().max(0.0));
     }
-    outcomes.iter().all(Result::is_ok)
+    is_done
 }
 
 fn response(cause: Cause) -> Response {
     match cause {
-        Cause::SpotInterrupted => Response {
-            name: "spot_interrupted",
-            event: EventReason::warning("SpotInterrupted"),
-            message: "EC2 takes the spot instance back within two minutes",
-            action: Action::DrainAndAvoid,
-        },
+        Cause::SpotInterrupted => SPOT_INTERRUPTED,
         Cause::RebalanceRecommended => Response {
             name: "rebalance_recommendation",
             event: EventReason::normal("SpotRebalanceRecommendation"),
@@ -106,7 +108,7 @@ fn response(cause: Cause) -> Response {
             name: "scheduled_change",
             event: UNHEALTHY,
             message: "AWS Health has scheduled maintenance of the instance",
-            action: Action::Drain,
+            action: Action::DrainInTurn,
         },
         Cause::Stopping => Response {
             name: "instance_stopped",

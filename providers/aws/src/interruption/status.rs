@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use aws_sdk_ec2::types::{InstanceStatus, InstanceStatusEvent, InstanceStatusSummary, StatusType};
-use futures::future::join_all;
 use jiff::Timestamp;
+use kube::ResourceExt;
 
-use super::{Action, Response, UNHEALTHY, launched_claims};
+use super::{AFTER_REFUSAL, Action, Response, UNHEALTHY, launched_claims};
 use crate::api::{AwsError, filter, pages};
 use crate::context::Context;
 use crate::metrics::FAULTS;
@@ -25,36 +25,49 @@ enum Check {
     Event,
 }
 
-/// Returns if the policy forbids the call, which older ones do.
 pub(super) async fn poll(context: &Context) {
     let (host, mut counted) = (&context.host, HashSet::new());
     loop {
         let claims = launched_claims(host).await;
         counted.retain(|(id, _)| claims.contains_key(id));
+        let (mut found, mut broken, mut is_complete) = (Vec::new(), HashSet::new(), true);
+        let mut pause = PERIOD;
         for check in [Check::Instance, Check::System, Check::Event] {
             let statuses = match list(context, check).await {
                 Ok(statuses) => statuses,
                 Err(error) => {
                     tracing::error!(%error, "cannot read the instances' status checks");
                     context.warn_pools("StatusChecksUnreadable", format!("no check is acted on: {error}")).await;
+                    is_complete &= check == Check::Event;
                     if error.is("UnauthorizedOperation") {
-                        return tracing::warn!("status checks are off; allow ec2:DescribeInstanceStatus, and restart");
+                        pause = AFTER_REFUSAL;
+                        break;
                     }
                     continue;
                 }
             };
-            let failed = statuses.iter().filter(|status| check.has_failed(status, Timestamp::now()));
-            let ours: Vec<_> = failed.filter_map(|status| claims.get_key_value(status.instance_id()?)).collect();
-            for (id, _) in &ours {
+            let ours = |until| {
+                let failed = statuses.iter().filter(move |status| check.has_failed(status, until));
+                failed.filter_map(|status| claims.get_key_value(status.instance_id()?))
+            };
+            // Checks that have only just begun to fail count too, or the first victims of an outage would be deleted.
+            broken.extend(ours(i64::MAX).filter(|_| check != Check::Event).map(|(_, claim)| claim.name_any()));
+            let failed: Vec<_> = ours(Timestamp::now().as_second() - TOLERATION_SECONDS).collect();
+            for (id, _) in &failed {
                 if counted.insert(((*id).clone(), check)) {
                     FAULTS.inc(&[("category", check.category())]);
                 }
             }
-            // What fails here is found again by the next poll.
-            let response = check.response();
-            join_all(ours.iter().map(|(_, claim)| response.apply(host, claim))).await;
+            found.push((check, failed));
         }
-        tokio::time::sleep(PERIOD).await;
+        let repairable = if is_complete { host.repairable(broken).await } else { HashSet::new() };
+        for (check, failed) in found {
+            let claims = failed.into_iter().map(|(_, claim)| claim);
+            let claims = claims.filter(|claim| check == Check::Event || repairable.contains(&claim.name_any()));
+            // What fails here, or has to wait, is found again by the next poll.
+            check.response().apply_to_all(host, claims.collect()).await;
+        }
+        tokio::time::sleep(pause).await;
     }
 }
 
@@ -71,11 +84,12 @@ async fn list(context: &Context, check: Check) -> Result<Vec<InstanceStatus>, Aw
 }
 
 impl Check {
-    fn has_failed(self, status: &InstanceStatus, now: Timestamp) -> bool {
+    /// A status check counts if it began to fail by `until`, in seconds since the epoch.
+    fn has_failed(self, status: &InstanceStatus, until: i64) -> bool {
         let is_lasting = |summary: &InstanceStatusSummary| {
             let failures = summary.details().iter().filter(|detail| detail.status() == Some(&StatusType::Failed));
             let mut times = failures.filter_map(|detail| detail.impaired_since());
-            times.any(|since| since.secs() <= now.as_second() - TOLERATION_SECONDS)
+            times.any(|since| since.secs() <= until)
         };
         // EC2 goes on listing an event for a week after it is over.
         let is_to_come = |event: &InstanceStatusEvent| {
@@ -102,7 +116,7 @@ impl Check {
         let (name, message, action) = match self {
             Self::Instance => ("instance_status", "The instance has failed its status check", Action::Force),
             Self::System => ("system_status", "The instance's host has failed its status check", Action::Force),
-            Self::Event => ("event_status", "EC2 has scheduled maintenance of the instance", Action::Drain),
+            Self::Event => ("event_status", "EC2 has scheduled maintenance of the instance", Action::DrainInTurn),
         };
         Response { name, event: UNHEALTHY, message, action }
     }

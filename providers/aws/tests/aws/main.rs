@@ -13,6 +13,7 @@ mod export;
 mod false_alarms;
 mod faults;
 mod interruptions;
+mod no_queue;
 mod permissions;
 mod secrets;
 mod standby;

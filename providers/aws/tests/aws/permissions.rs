@@ -1,5 +1,5 @@
 //! An install of Karpenter grants these actions and no others. The proxy holds every call to the manual's policy, so
-//! that policy must ask for no more.
+//! that policy may add only what Joiner can do without.
 
 use anyhow::Result;
 use serde_json::json;
@@ -58,13 +58,16 @@ const GRANTED: [(&str, &[&str]); 8] = [
 ];
 
 #[test]
-fn the_manuals_policy_names_only_actions_that_karpenter_is_granted() {
+fn the_manuals_policy_adds_only_spot_notices_to_what_karpenter_is_granted() {
     let is_granted = |action: &str| {
         let (service, name) = action.split_once(':').unwrap_or_default();
         GRANTED.iter().any(|(granted, names)| *granted == service && names.contains(&name))
     };
     let (granted, others): (Vec<_>, Vec<_>) = policy::actions().partition(|action| is_granted(action));
-    assert!(granted.contains(&"ec2:CreateFleet") && others.is_empty(), "it also names {others:?}");
+    assert!(
+        granted.contains(&"ec2:CreateFleet") && others == ["ec2:DescribeSpotInstanceRequests"],
+        "it also names {others:?}"
+    );
 }
 
 #[tokio::test]

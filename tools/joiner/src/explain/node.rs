@@ -21,7 +21,9 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation 
         let (until, at) = end_of(loaded, node, stay);
         (it.until, it.changes_at) = (Some(until), at);
         if let Some(expires) = node.claim.as_ref().and_then(|claim| claim.expires) {
-            it.details.push(format!("It expires at {expires}, and is then drained whatever the budgets say."));
+            it.details.push(format!(
+                "It expires at {expires}. It is replaced before then if it can be, and after that whatever protects it."
+            ));
         }
     } else if node.leaving {
         (it.outcome, it.reason) = ("Leaving", "is being removed already".to_owned());
@@ -112,8 +114,11 @@ fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, stay: &Stay) ->
         Stay::Gang { gang, .. } => format!("the pods of {gang} end"),
         Stay::TopologyAssigned { pod } => format!("{pod} ends"),
         Stay::Booked { gang } => format!("the pods of {gang} have bound, or its booking ends"),
-        Stay::NodeDoNotDisrupt => "the annotation is removed".to_owned(),
-        Stay::PodStuck { pod, .. } | Stay::DriftBlocked { pod, .. } => format!("{pod} ends, or has another place"),
+        Stay::NodeDoNotDisrupt { .. } => "the annotation is removed".to_owned(),
+        Stay::LocalVolume { claim } => format!("it is Ready again, or {claim} is deleted"),
+        Stay::PodStuck { pod, .. } | Stay::DriftBlocked { pod, .. } | Stay::ExpiryBlocked { pod, .. } => {
+            format!("{pod} ends, or has another place")
+        }
         Stay::BadSchedule { pool, .. } => format!("the schedule in pool {pool} is corrected"),
         Stay::NoStaticReplacement { pool } => format!("pool {pool} can launch one more node"),
         Stay::Static { pool } => format!("the replicas of pool {pool} are lowered"),

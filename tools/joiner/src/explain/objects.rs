@@ -23,10 +23,13 @@ pub(super) fn of_stay(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay
     let objects: Vec<String> = match stay {
         Stay::PodDoNotDisrupt { pod: name, .. } | Stay::TopologyAssigned { pod: name } => vec![pod(name)],
         Stay::Gang { pod: name, gang } => vec![gang.to_string(), pod(name)],
+        Stay::LocalVolume { claim } => vec![format!("PersistentVolumeClaim {claim}")],
         Stay::Booked { gang } => vec![gang.to_string()],
         Stay::Pdb { pod: name, pdb: budget } => vec![pdb(budget), pod(name)],
         Stay::SeveralPdbs { pod: name, pdbs } => pdbs.iter().map(pdb).chain([pod(name)]).collect(),
-        Stay::PodStuck { pod: name, why } | Stay::DriftBlocked { pod: name, why } => {
+        Stay::PodStuck { pod: name, why }
+        | Stay::DriftBlocked { pod: name, why }
+        | Stay::ExpiryBlocked { pod: name, why } => {
             let stuck = node.pods.iter().find(|pod| pod.to_string() == **name);
             stuck.map(|stuck| of_unschedulable(snapshot, stuck, why)).unwrap_or_default()
         }
@@ -52,7 +55,7 @@ pub(super) fn of_stay(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay
         | Stay::Unbalanced { .. } => node.pool().map(|name| pool(name)).into_iter().collect(),
         Stay::Gone
         | Stay::NotInitialized
-        | Stay::NodeDoNotDisrupt
+        | Stay::NodeDoNotDisrupt { .. }
         | Stay::Paused { .. }
         | Stay::UnknownPrice
         | Stay::OtherMove

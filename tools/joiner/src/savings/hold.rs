@@ -40,11 +40,13 @@ impl Hold {
             Stay::Pdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
             Stay::SeveralPdbs { pdbs, .. } => Self::Pdbs(pdbs.clone()),
             Stay::PodDoNotDisrupt { pod, .. } | Stay::TopologyAssigned { pod } => Self::PodAnnotation(workload(pod)?),
-            Stay::NodeDoNotDisrupt => Self::NodeAnnotation(node.name.clone()),
-            Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } => match limited_pool(why) {
-                Some(pool) => Self::Limits(pool.clone()),
-                None => Self::Constraints(workload(pod)?),
-            },
+            Stay::NodeDoNotDisrupt { .. } => Self::NodeAnnotation(node.name.clone()),
+            Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } | Stay::ExpiryBlocked { pod, why } => {
+                match limited_pool(why) {
+                    Some(pool) => Self::Limits(pool.clone()),
+                    None => Self::Constraints(workload(pod)?),
+                }
+            }
             Stay::Budget { pool, .. } | Stay::BadSchedule { pool, .. } => Self::Budgets(pool.clone()),
             Stay::ConsolidationOff { pool } | Stay::NotEmpty { pool } => Self::Policy(pool.clone()),
             Stay::Unbalanced { .. } => Self::Policy(node.pool()?.clone()),
@@ -53,7 +55,9 @@ impl Hold {
             Stay::SpotToSpotOff => Self::SpotGate,
             Stay::Gang { gang, .. } | Stay::Booked { gang } => Self::Gang(gang.clone()),
             Stay::Buffer => Self::Buffers,
-            Stay::NoPool | Stay::NotInitialized | Stay::RepairBlocked { .. } => Self::Fault(node.name.clone()),
+            Stay::NoPool | Stay::NotInitialized | Stay::RepairBlocked { .. } | Stay::LocalVolume { .. } => {
+                Self::Fault(node.name.clone())
+            }
             _ => return None,
         })
     }
@@ -89,7 +93,11 @@ impl Hold {
                 });
             }
             Self::NodeAnnotation(name) => {
-                change::nodes(snapshot, |node| node.name == *name, |node| node.do_not_disrupt = false);
+                change::nodes(
+                    snapshot,
+                    |node| node.name == *name,
+                    |node| (node.do_not_disrupt, node.scale_down_disabled) = (false, false),
+                );
             }
             Self::Constraints(workload) => change::pods(snapshot, |pod| workload_object(pod) == *workload, set_free),
             Self::Budgets(pool) => change::pool(snapshot, pool, |pool| pool.disruption.budgets.clear()),

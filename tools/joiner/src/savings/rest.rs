@@ -75,8 +75,7 @@ impl Cluster {
                 let most = budgets::outlook(snapshot, inputs, pool, reason).map(|(_, allowed)| allowed).max();
                 Budget { nodes: Allowance::Count(most.unwrap_or(0)), reasons: Some(vec![reason]), window: None }
             };
-            let budgets =
-                [DisruptionReason::Empty, DisruptionReason::Drifted, DisruptionReason::Underutilized].map(loosest);
+            let budgets = DisruptionReason::VOLUNTARY.map(loosest);
             // Otherwise its own budgets say best why nothing moves.
             if budgets.iter().any(|budget| budget.nodes != Allowance::Count(0)) {
                 Arc::make_mut(pool).disruption.budgets = budgets.into();

@@ -165,7 +165,10 @@ impl Proxy {
             "GetProducts" => return Ok(Answer::Output(market::get_products(call))),
             "DescribeSpotPriceHistory" => return Ok(Answer::Output(market::spot_price_history(call))),
             "DescribeInstanceStatus" => return Ok(Answer::Output(self.state().instance_status(call)?)),
-            name @ ("DescribeCapacityReservations" | "DescribePlacementGroups" | "GetManagedResource") => {
+            name @ ("DescribeCapacityReservations"
+            | "DescribePlacementGroups"
+            | "DescribeSpotInstanceRequests"
+            | "GetManagedResource") => {
                 return Ok(Answer::Output(self.state().canned.get(name).cloned().unwrap_or(json!({}))));
             }
             "DescribeInstanceTypes" if !self.state().describes_every_type => call.input["InstanceType"] = json!(sold),

@@ -1,5 +1,7 @@
 //! Leader election on a Lease, with the timing of Kubernetes' own controllers, so that it excludes them too.
 
+mod rivals;
+
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
@@ -10,7 +12,8 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
 use kube::{Api, Client};
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+pub(crate) use rivals::{Rival, Rivals};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use crate::client::censor;
 use crate::lock;
@@ -24,6 +27,8 @@ const RETRY: Duration = Duration::from_secs(2);
 /// How often a standby reads the lease. It learns of a release, and of the last renewal, this late at most.
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
+/// In a holder's identity, it tells one of our replicas from Karpenter's.
+const BRAND: &str = "_joiner-";
 
 /// Whether this process may write. It runs out by itself, so a process that was frozen wakes up deposed.
 #[derive(Clone)]
@@ -66,15 +71,14 @@ pub(crate) struct Election {
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, namespace: Option<&str>, name: &str) -> Self {
-        let namespace = namespace.unwrap_or(client.default_namespace()).to_owned();
+    pub(crate) fn new(client: Client, namespace: &str, name: &str) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         LEADING.set(&[("name", name)], 0.0);
         SLOW_RENEWALS.add(&[("name", name)], 0.0);
         Self {
-            api: Api::namespaced(client, &namespace),
+            api: Api::namespaced(client, namespace),
             name: name.into(),
-            identity: format!("{host}_{}", uuid::Uuid::new_v4()),
+            identity: format!("{host}{BRAND}{}", uuid::Uuid::new_v4()),
             mandate_end: Arc::new(Mutex::new(Instant::now())),
             seen: None,
         }
@@ -132,6 +136,28 @@ impl Election {
         }
     }
 
+    /// Whether another of our replicas leads. It waits to see that one renew the lease, or fail to.
+    pub(crate) async fn is_led_by_peer(&mut self) -> bool {
+        let mut first = None;
+        loop {
+            let Ok(Ok(Some(lease))) = timeout(CALL_DEADLINE, self.api.get_opt(&self.name)).await else { return false };
+            let is_peer = lease.spec.as_ref().and_then(holder).is_some_and(|holder| holder.contains(BRAND));
+            let is_renewed = *first.get_or_insert_with(|| lease.spec.clone()) != lease.spec;
+            self.note(&lease);
+            let is_held = is_peer && self.others_term().is_some();
+            if is_renewed || !is_held {
+                return is_held;
+            }
+            sleep(STANDBY_POLL).await;
+        }
+    }
+
+    fn note(&mut self, lease: &Lease) {
+        if self.seen.as_ref().is_none_or(|(seen, _)| seen.spec != lease.spec) {
+            self.seen = Some((lease.clone(), Instant::now()));
+        }
+    }
+
     /// Whether the lease is ours, or `None` if there is no telling.
     async fn attempt(&mut self) -> Option<bool> {
         let started = Instant::now();
@@ -161,9 +187,7 @@ impl Election {
             self.seen = Some((self.api.create(&PostParams::default(), &lease).await?, Instant::now()));
             return Ok(true);
         };
-        if self.seen.as_ref().is_none_or(|(seen, _)| seen.spec != lease.spec) {
-            self.seen = Some((lease.clone(), Instant::now()));
-        }
+        self.note(&lease);
         if self.others_term().is_some() {
             return Ok(false);
         }
@@ -175,9 +199,8 @@ impl Election {
     /// When the lease expires, while another replica holds it.
     fn others_term(&self) -> Option<Instant> {
         let (Lease { spec: Some(spec), .. }, since) = self.seen.as_ref()? else { return None };
-        spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity)?;
-        let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
-        Some(*since + seconds.map_or(DURATION, Duration::from_secs)).filter(|end| Instant::now() < *end)
+        holder(spec).filter(|holder| *holder != self.identity)?;
+        Some(*since + duration(spec)).filter(|end| Instant::now() < *end)
     }
 
     fn signed(&self, mut spec: LeaseSpec) -> LeaseSpec {
@@ -189,6 +212,14 @@ impl Election {
         }
         LeaseSpec { renew_time: now, lease_duration_seconds: Some(DURATION.as_secs() as i32), ..spec }
     }
+}
+
+fn holder(spec: &LeaseSpec) -> Option<&str> {
+    spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
+fn duration(spec: &LeaseSpec) -> Duration {
+    spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map_or(DURATION, Duration::from_secs)
 }
 
 #[cfg(test)]

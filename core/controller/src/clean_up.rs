@@ -1,0 +1,77 @@
+//! Removing our taints and cordons when Joiner stops. Whatever runs next, or nothing, would leave them there for good.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use joiner_model::keys;
+use joiner_state::{Index, Kind, NodeRecord};
+use kube::runtime::watcher::Event;
+use tokio::time::sleep;
+
+use crate::client::{Api, ApiError, Call, Page, if_found, path};
+use crate::link::node_patch;
+use crate::objects::{set_taint, uncordon};
+
+const PARALLEL_WRITES: usize = 16;
+const RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Default)]
+pub(crate) struct CleanUp {
+    /// `karpenter.sh/disrupted` is removed too from the nodes that have this label. Leave it unset while another
+    /// controller leads: the taint may be part of its move.
+    pub(crate) class_label: Option<String>,
+}
+
+impl CleanUp {
+    fn patch(&self, old: &NodeRecord) -> Option<Call> {
+        let mut new = old.clone();
+        uncordon(&mut new);
+        new.taints.retain(|taint| !keys::STEERING_TAINTS.contains(&taint.key.as_str()));
+        if old.deleted.is_none() && self.class_label.as_deref().is_some_and(|label| old.labels.contains_key(label)) {
+            set_taint(&mut new, keys::DISRUPTED_TAINT, "NoSchedule", false);
+        }
+        node_patch(old, &new)
+    }
+
+    pub(crate) fn is_needed(&self, nodes: &[Arc<NodeRecord>]) -> bool {
+        nodes.iter().any(|node| self.patch(node).is_some())
+    }
+
+    /// Tries until it succeeds. With the nodes as a watch has shown them, they are listed only if a write fails.
+    pub(crate) async fn run(&self, api: &Api, known: Option<Vec<Arc<NodeRecord>>>) {
+        if let Some(nodes) = known
+            && self.write(api, nodes).await.is_ok()
+        {
+            return;
+        }
+        while let Err(error) = self.list_and_write(api).await {
+            if !error.is_conflict() {
+                tracing::error!(%error, "cannot remove our taints and cordons, and will try again");
+            }
+            sleep(RETRY.max(error.retry_after.unsigned_abs())).await;
+        }
+    }
+
+    async fn list_and_write(&self, api: &Api) -> Result<(), ApiError> {
+        let first = format!("{}?limit={}", path::NODES, Page::SIZE);
+        let (mut next, mut outcome) = (Some(first.clone()), Ok(()));
+        while let Some(path) = next {
+            let (page, mut index): (Page, _) = (api.fetch(Call::get(path)).await?, Index::default());
+            next = page.next(&first);
+            for raw in page.items.into_iter().flatten() {
+                if let Err(error) = index.observe(Kind::Node, Event::Apply(raw)) {
+                    tracing::error!(%error, "cannot read a node, and leaves it as it is");
+                }
+            }
+            outcome = outcome.and(self.write(api, index.nodes().cloned().collect()).await);
+        }
+        outcome
+    }
+
+    async fn write(&self, api: &Api, nodes: Vec<Arc<NodeRecord>>) -> Result<(), ApiError> {
+        let patches: Vec<_> = nodes.iter().filter_map(|node| self.patch(node)).collect();
+        let writes = futures::stream::iter(patches).map(async |patch| if_found(api.send(patch).await).map(drop));
+        writes.buffer_unordered(PARALLEL_WRITES).collect::<Vec<_>>().await.into_iter().collect()
+    }
+}

@@ -1,0 +1,43 @@
+//! What a node has room for, as the index has it now.
+
+use joiner_crds::NodeClaim;
+use joiner_model::{Effect, Node, Resources, Shape};
+use joiner_state::NodeRecord;
+
+use crate::state::State;
+
+/// What its pods leave free.
+pub(super) fn room(state: &State, node: &NodeRecord) -> Resources {
+    let mut room = allocatable(state, node);
+    for record in state.index.pods_on(&node.name).filter(|record| !record.is_finished()) {
+        room.add_times(&record.pod.shape.requests, -1);
+    }
+    room
+}
+
+fn allocatable(state: &State, node: &NodeRecord) -> Resources {
+    let mut allocatable = node.allocatable.clone();
+    // The node never shows a resource that its devices serve.
+    for inventory in state.last_snapshot.devices.iter().filter_map(|devices| devices.nodes.get(&node.name)) {
+        inventory.mapped.keys().for_each(|name| allocatable.set(name.clone(), inventory.devices.len() as i64));
+    }
+    allocatable
+}
+
+/// A managed node as it will be once it has started, with no pods: for [`could_run`].
+pub(super) fn outline(state: &State, claim: &NodeClaim, node: &NodeRecord) -> Node {
+    let taints = node.lasting_taints(claim);
+    let (name, labels, allocatable) = (node.name.clone(), node.labels.clone(), allocatable(state, node));
+    Node { name, labels, taints, allocatable, ..Node::default() }
+}
+
+/// Whether it could, if the node's other pods gave way.
+pub(crate) fn could_run(shape: &Shape, node: &Node) -> bool {
+    shape.requests.fits_in(&node.allocatable) && is_eligible(shape, node)
+}
+
+/// Whether the node's labels and taints admit it.
+pub(super) fn is_eligible(shape: &Shape, node: &Node) -> bool {
+    [&shape.nodes, &shape.volume_nodes].iter().all(|selector| selector.matches_with(|key| node.label(key)))
+        && node.taints.iter().all(|it| it.effect == Effect::PreferNoSchedule || it.is_tolerated_by(&shape.tolerations))
+}

@@ -1,0 +1,73 @@
+//! When each node's replacement must start, for all to be gone by their `expireAfter` at the pace of the budgets.
+
+use std::cmp::Reverse;
+
+use joiner_model::{Claim, DisruptionReason::Expired, Node, Pool, SignedDuration, Snapshot, Text, Timestamp};
+use rustc_hash::FxHashMap;
+
+use super::budget::PoolBudget;
+use super::schedule;
+
+/// What one replacement is given, from its launch to the end of the drain.
+const REPLACEMENT_TIME: SignedDuration = SignedDuration::from_mins(15);
+/// Windows may follow each other without end.
+const MOST_WINDOWS: usize = 32;
+
+/// By node name. None starts in the first half of its life, or a pool that cannot keep up would never rest.
+pub(super) fn starts(snapshot: &Snapshot, now: Timestamp) -> FxHashMap<&Text, Timestamp> {
+    let mut by_pool = FxHashMap::<_, Vec<(&Node, &Claim, Timestamp)>>::default();
+    for node in snapshot.nodes.iter().filter(|node| !node.leaving) {
+        if let Some((claim, expires)) = node.claim.as_ref().and_then(|claim| Some((claim, claim.expires?))) {
+            by_pool.entry(node.pool()).or_default().push((node, claim, expires));
+        }
+    }
+    let mut starts = FxHashMap::default();
+    for (name, mut nodes) in by_pool {
+        let pool = name.and_then(|name| snapshot.pool(name));
+        let pace = pool.and_then(|pool| PoolBudget::new(snapshot, pool, now).least_above_zero(Expired));
+        let pace = pace.map_or(usize::MAX, |nodes| nodes as usize);
+        // From the last to expire backwards: each must be done when the next that needs its share of the budget starts.
+        nodes.sort_by_key(|(node, _, expires)| Reverse((*expires, &node.name)));
+        let mut times: Vec<Timestamp> = Vec::with_capacity(nodes.len());
+        for (node, claim, expires) in nodes {
+            let next = times.len().checked_sub(pace).map_or(expires, |at| times[at]);
+            let halfway = before(expires, claim.created.duration_until(expires) / 2);
+            let start = start_to_end_by(expires.min(next), replacement_time(claim), pool).max(halfway);
+            times.push(start);
+            starts.insert(&node.name, start);
+        }
+    }
+    starts
+}
+
+/// Short lifetimes give up no more than a twentieth for it.
+pub(super) fn replacement_time(claim: &Claim) -> SignedDuration {
+    claim.expires.map_or(REPLACEMENT_TIME, |expires| REPLACEMENT_TIME.min(claim.created.duration_until(expires) / 20))
+}
+
+/// The latest start that leaves `needed` before `end`, and lies in no window that allows no node.
+fn start_to_end_by(end: Timestamp, needed: SignedDuration, pool: Option<&Pool>) -> Timestamp {
+    let budgets = pool.iter().flat_map(|pool| &pool.disruption.budgets);
+    let closing = budgets.filter(|budget| budget.nodes.is_zero() && budget.applies_to(Expired));
+    let windows = closing.filter_map(|budget| budget.window.as_ref());
+    let mut start = before(end, needed);
+    for _ in 0..MOST_WINDOWS {
+        // A start just ahead of a window would be missed by a search that comes a moment late.
+        let times = [start, start.checked_add(needed / 2).unwrap_or(start)];
+        let opened = windows.clone().flat_map(|window| {
+            times.map(|time| {
+                let opening = schedule::opening(window, time).filter(|opening| opening.is_open)?;
+                Some(before(opening.until?, window.duration))
+            })
+        });
+        match opened.flatten().min() {
+            Some(opened) => start = before(opened, needed),
+            None => return start,
+        }
+    }
+    before(end, needed)
+}
+
+fn before(time: Timestamp, span: SignedDuration) -> Timestamp {
+    time.checked_sub(span).unwrap_or(Timestamp::MIN)
+}

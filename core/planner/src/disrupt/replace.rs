@@ -1,0 +1,89 @@
+//! Replaces expiring and drifted nodes, one to a move, at any price.
+
+use joiner_model::DisruptionReason::{self, Drifted, Expired};
+use joiner_model::{Disruption, Stay, Timestamp};
+
+use super::{Search, expiry};
+use crate::ids::HostId;
+use crate::static_pools;
+
+impl Search<'_, '_> {
+    pub(super) fn replace_nodes(&mut self, groups: &[Vec<HostId>], reason: DisruptionReason) {
+        let mut due: Vec<(HostId, &Vec<HostId>)> =
+            groups.iter().flat_map(|g| g.iter().map(move |&host| (host, g))).collect();
+        due.retain(|&(host, _)| self.due_since(host, reason).is_some() && !self.is_gone(host));
+        let is_in_use = |host: HostId| reason == Drifted && !self.subjects[host].movable.is_empty();
+        due.sort_by_key(|&(host, _)| (is_in_use(host), self.due_since(host, reason), host));
+
+        let first = self.moves.len();
+        let mut waiting = Vec::new();
+        for (host, group) in due {
+            let over_budget = || self.within_budgets(&[host], reason).1.pop().map_or(Ok(()), |(_, stay)| Err(stay));
+            let outcome = self.is_open_to(host, reason).and_then(|()| over_budget()).and_then(|()| {
+                let mut receivers: Vec<_> =
+                    group.iter().copied().filter(|&other| self.can_receive(other, reason)).collect();
+                let lasting: Vec<_> = receivers.extract_if(.., |other| self.outlasts(*other, host, reason)).collect();
+                // Pods that go to a node which is due too will move twice, which beats not moving at all.
+                self.replace(host, &lasting, reason).or_else(|stay| match stay {
+                    Stay::DriftBlocked { .. } | Stay::ExpiryBlocked { .. } if receivers.len() > 1 => {
+                        self.replace(host, &self.fullest_first([lasting, receivers].concat()), reason)
+                    }
+                    stay => Err(stay),
+                })
+            });
+            if matches!(outcome, Err(Stay::Budget { allowed: 1.., .. } | Stay::OtherMove)) {
+                waiting.push(host);
+            }
+            self.record(&[host], outcome);
+        }
+        self.warn_off(first, &waiting);
+    }
+
+    /// The time by which nodes that are due for this reason are ordered.
+    fn due_since(&self, host: HostId, reason: DisruptionReason) -> Option<Timestamp> {
+        let (standing, claim) = (self.subjects[host].standing.as_ref()?, self.node(host).claim.as_ref()?);
+        match reason {
+            Expired => standing.expiry.as_ref().and(claim.expires),
+            _ => Some(claim.drift.as_ref()?.since),
+        }
+    }
+
+    /// Whether `other` is still wanted some time after `host` has gone.
+    fn outlasts(&self, other: HostId, host: HostId, reason: DisruptionReason) -> bool {
+        let expires_too = || {
+            let (own, theirs) = (self.node(host).claim.as_ref()?, self.node(other).claim.as_ref()?);
+            Some(own.expires?.duration_until(theirs.expires?) <= expiry::replacement_time(own))
+        };
+        self.subjects[other].standing.as_ref().is_none_or(|standing| !standing.is_to_be_replaced())
+            && !(reason == Expired && expires_too() == Some(true))
+    }
+
+    pub(super) fn replace(
+        &mut self,
+        host: HostId,
+        receivers: &[HostId],
+        reason: DisruptionReason,
+    ) -> Result<Disruption, Stay> {
+        let problem = self.board.problem;
+        let is_static = |pool: &usize| problem.market.sellers[*pool].pool.replicas.is_some();
+        let Some(pool) = self.subjects[host].pool.filter(is_static) else {
+            return self.attempt(&[host], receivers, reason);
+        };
+        // A static pool's node is swapped for one like it, with no simulation.
+        let (market, seller) = (&problem.market, &problem.market.sellers[pool]);
+        let shortfall = static_pools::shortfall(self.snapshot, seller.pool);
+        let room = static_pools::room_under_limit(self.snapshot, seller.pool) - shortfall - self.static_swaps[pool];
+        let is_overdue = reason == Expired && self.node(host).is_overdue(problem.inputs.now);
+        let launch = || static_pools::claim_from_template(self.snapshot, market, seller, &mut self.board.balances);
+        let replacements = match (room > 0 && shortfall >= 0).then(launch).flatten() {
+            Some(claim) => vec![claim],
+            // At its limit, the pool can launch the next node only once this one has gone.
+            None if is_overdue && room <= 0 && shortfall == 0 && !self.budgets[pool].is_removing_any => Vec::new(),
+            None => return Err(Stay::NoStaticReplacement { pool: seller.pool.name.clone() }),
+        };
+        self.static_swaps[pool] += replacements.len() as i64;
+        let checkpoint = self.board.checkpoint();
+        self.board.vacate(host);
+        Ok(self.commit(&[host], &checkpoint, reason, replacements))
+    }
+}
