@@ -1,6 +1,6 @@
 //! Disruption budgets.
 
-use joiner_model::{Allowance, DisruptionReason, Node, Plan, Pool, Snapshot, Stage, Timestamp};
+use joiner_model::{Allowance, Budget, DisruptionReason, Node, Plan, Pool, Snapshot, Stage, Timestamp};
 
 use crate::Fault;
 use crate::fault::fault;
@@ -15,16 +15,20 @@ pub(crate) fn room(snapshot: &Snapshot, pool: &Pool, reason: DisruptionReason, n
     };
     let nodes: Vec<_> = snapshot.nodes.iter().filter(|node| counts(node)).collect();
     let used = nodes.iter().filter(|node| node.leaving || !node.ready).count() as u32;
-    let allowances = pool.disruption.budgets.iter().filter_map(|budget| {
+    let size = |budget: &Budget| match budget.nodes {
+        Allowance::Count(count) => count,
+        Allowance::Percent(percent) => (percent * nodes.len() as u32).div_ceil(100),
+    };
+    let budgets = || pool.disruption.budgets.iter();
+    let allowances = budgets().filter_map(|budget| {
         let Some(open) = budget.window.as_ref().map_or(Some(true), |window| is_open(window, now)) else {
             return Some(0);
         };
-        (open && budget.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason))).then(|| match budget.nodes {
-            Allowance::Count(count) => count,
-            Allowance::Percent(percent) => (percent * nodes.len() as u32).div_ceil(100),
-        })
+        (open && budget.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason))).then(|| size(budget))
     });
-    Some(allowances.min()?.saturating_sub(used))
+    let for_other_reasons = budgets().filter(|budget| budget.reasons.is_some()).map(size).filter(|it| *it > 0).min();
+    let for_expiry = for_other_reasons.unwrap_or((nodes.len() as u32).div_ceil(10).max(1));
+    Some(allowances.min().or((reason == DisruptionReason::Expired).then_some(for_expiry))?.saturating_sub(used))
 }
 
 /// Moves start in order, and each uses up budget for every reason. One overdue node may go without.

@@ -67,11 +67,13 @@ fn never_initialized(node: &Node, claim: &Claim, inputs: &Inputs) -> bool {
         && claim.registered.is_some_and(|since| inputs.now.duration_since(since) >= inputs.initialization_timeout)
 }
 
-/// Repair stops when more than a fifth of the pool's nodes, or else of the cluster's, are unhealthy.
+/// Repair stops when more than a fifth of the pool's nodes, or of the cluster's, are unhealthy.
 pub(crate) fn is_epidemic(snapshot: &Snapshot, node: &Node) -> bool {
-    let peers: Vec<_> = snapshot.nodes.iter().filter(|n| node.pool().is_none() || n.pool() == node.pool()).collect();
-    let unhealthy = peers.iter().filter(|peer| peer.claim.as_ref().is_some_and(is_unhealthy));
-    unhealthy.count() > peers.len().div_ceil(5)
+    [node.pool(), None].into_iter().any(|pool| {
+        let peers: Vec<_> = snapshot.nodes.iter().filter(|peer| pool.is_none() || peer.pool() == pool).collect();
+        let unhealthy = peers.iter().filter(|peer| peer.claim.as_ref().is_some_and(is_unhealthy));
+        unhealthy.count() > peers.iter().filter(|peer| peer.stage >= Stage::Registered).count().div_ceil(5)
+    })
 }
 
 pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, node: &Node) -> Option<Fault> {

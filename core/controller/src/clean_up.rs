@@ -21,6 +21,8 @@ pub(crate) struct CleanUp {
     /// `karpenter.sh/disrupted` is removed too from the nodes that have this label. Leave it unset while another
     /// controller leads: the taint may be part of its move.
     pub(crate) class_label: Option<String>,
+    /// No controller will follow and finish the drains that have begun, so those nodes lose the taint as well.
+    pub(crate) is_final: bool,
 }
 
 impl CleanUp {
@@ -28,7 +30,8 @@ impl CleanUp {
         let mut new = old.clone();
         uncordon(&mut new);
         new.taints.retain(|taint| !keys::STEERING_TAINTS.contains(&taint.key.as_str()));
-        if old.deleted.is_none() && self.class_label.as_deref().is_some_and(|label| old.labels.contains_key(label)) {
+        let is_ours = self.class_label.as_deref().is_some_and(|label| old.labels.contains_key(label));
+        if is_ours && (old.deleted.is_none() || self.is_final) {
             set_taint(&mut new, keys::DISRUPTED_TAINT, "NoSchedule", false);
         }
         node_patch(old, &new)

@@ -60,7 +60,7 @@ impl Host {
         self.remove(claim, interruption).await.map_err(|error| CloudError::new("InterruptionFailed", error))
     }
 
-    /// Of the claims that the cloud finds broken, those whose pool has not tripped repair's breaker. The rest are told.
+    /// Of the claims that the cloud finds broken, those that repair's breaker lets go. The rest are told.
     pub async fn repairable(&self, broken: HashSet<String>) -> HashSet<String> {
         self.inbox.ask(move |state| repairable(state, broken)).await
     }
@@ -80,8 +80,10 @@ impl Host {
         if must_wait {
             return Ok(false);
         }
+        // The drain must start even if this fails.
+        let mut annotated = Ok(());
         if urgency == Urgency::Imminent && annotation(&*claim, keys::INTERRUPTED).is_none() {
-            link.annotate_claim(&claim, keys::INTERRUPTED, &format!("{:.0}", Timestamp::now())).await?;
+            annotated = link.annotate_claim(&claim, keys::INTERRUPTED, &format!("{:.0}", Timestamp::now())).await;
         }
         if !is_deleting(&*claim) {
             link.delete_claim(&claim).await?;
@@ -92,7 +94,7 @@ impl Host {
             termination::end_grace(&link, &claim, Timestamp::now()).await?;
         }
         link.tell(provisioning::hurry).await;
-        Ok(true)
+        annotated.map(|()| true)
     }
 }
 
@@ -111,17 +113,18 @@ fn repairable(state: &mut State, mut broken: HashSet<String>) -> HashSet<String>
     let mut health = HashMap::<_, (u32, u32)>::new();
     for claim in machines(state) {
         let is_unready = claim.is_true(INITIALIZED) && state.index.node_of(claim).is_some_and(|node| !node.is_ready());
-        let (unhealthy, total) = health.entry(pool_of(claim)).or_default();
-        *unhealthy += u32::from(is_unready || broken.contains(name_of(&**claim)));
-        *total += 1;
+        for scope in [Some(pool_of(claim)), None] {
+            let (unhealthy, total) = health.entry(scope).or_default();
+            *unhealthy += u32::from(is_unready || broken.contains(name_of(&**claim)));
+            *total += 1;
+        }
     }
     let mut blocked = Vec::new();
     broken.retain(|name| {
-        let (unhealthy, total) =
-            state.index.claim(name).and_then(|claim| health.get(pool_of(claim))).copied().unwrap_or_default();
-        let is_blocked = stops_repair(unhealthy, total);
-        blocked.extend(is_blocked.then(|| (name.clone(), Stay::RepairBlocked { unhealthy, total })));
-        !is_blocked
+        let scopes = [state.index.claim(name).map(|claim| pool_of(claim)), None];
+        let tripped = scopes.iter().filter_map(|scope| health.get(scope)).find(|it| stops_repair(it.0, it.1));
+        blocked.extend(tripped.map(|&(unhealthy, total)| (name.clone(), Stay::RepairBlocked { unhealthy, total })));
+        tripped.is_none()
     });
     for (name, stay) in blocked {
         events::on_node_and_claim(state, &name, reasons::REPAIR_BLOCKED, format_args!("The node {stay}"));

@@ -79,7 +79,7 @@ pub fn run_clean_up(options: &Options, class: &ApiResource) -> ExitCode {
         let clean_up = async {
             CleanUp::default().run(&api, None).await;
             if !leaders.any_is_alive().await {
-                CleanUp { class_label: Some(class_label(class)) }.run(&api, None).await;
+                CleanUp { class_label: Some(class_label(class)), is_final: true }.run(&api, None).await;
             }
             tracing::info!("no node has a taint or cordon of Joiner's");
         };
@@ -226,7 +226,7 @@ async fn wind_down(link: &Link) {
     let clean_up = async || {
         let (label, nodes) =
             link.ask(|state| (state.class_label.clone(), state.index.nodes().cloned().collect())).await;
-        CleanUp { class_label: Some(label) }.run(&link.api, Some(nodes)).await;
+        CleanUp { class_label: Some(label), is_final: false }.run(&link.api, Some(nodes)).await;
     };
     let is_quiet = timeout(WRITES_DEADLINE, until_done()).await.is_ok();
     clean_up().await;

@@ -46,7 +46,9 @@ impl<'s> Guards<'s> {
         let has_deadline = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
         if reason == DisruptionReason::Expired && node.is_overdue(self.now) {
             // The drain itself honours annotations and PDBs, but knows nothing of batch jobs.
-            return first(node, |pod| self.batch_job(pod)).filter(|_| !has_deadline);
+            return first(node, |pod| self.batch_job(pod))
+                .filter(|_| !has_deadline)
+                .or_else(|| self.local_volume(node));
         }
         if let Some(annotation) = node.protected_by() {
             return Some(Stay::NodeDoNotDisrupt { annotation });

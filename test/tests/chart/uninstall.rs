@@ -24,6 +24,7 @@ async fn no_taint_or_cordon_of_ours_is_left_though_the_controller_is_dead() -> R
         ("avoided", OURS, taint("joiner.sh/avoid", "PreferNoSchedule")),
         ("booting", OURS, json!({"unschedulable": true})),
         ("by-a-person", OURS, json!({"unschedulable": true})),
+        ("draining", OURS, taint("karpenter.sh/disrupted", "NoSchedule")),
         ("held", OURS, taint("joiner.sh/held-for", "NoSchedule")),
         ("moving", OURS, taint("karpenter.sh/disrupted", "NoSchedule")),
         ("next", OURS, taint("joiner.sh/next-to-go", "PreferNoSchedule")),
@@ -38,8 +39,10 @@ async fn no_taint_or_cordon_of_ours_is_left_though_the_controller_is_dead() -> R
     }
     cluster.patch("Node", "booting", json!({"metadata": {"annotations": {"joiner.sh/cordon": "true"}}})).await?;
     cluster
-        .wait_for("the nodes to boot", async || Ok(cluster.nodes().iter().filter(|it| is_ready(it)).count() == 7))
+        .wait_for("the nodes to boot", async || Ok(cluster.nodes().iter().filter(|it| is_ready(it)).count() == 8))
         .await?;
+    cluster.patch("Node", "draining", json!({"metadata": {"finalizers": ["karpenter.sh/termination"]}})).await?;
+    cluster.delete("Node", "draining").await?;
     cluster.helm(&["install", "karpenter", CHART, NAMESPACE, "--set=provider=kwok,replicas=0"]).await?;
 
     tokio::try_join!(cluster.helm(&["uninstall", "karpenter", NAMESPACE]), run_hook(&cluster))?;
@@ -52,7 +55,7 @@ async fn no_taint_or_cordon_of_ours_is_left_though_the_controller_is_dead() -> R
             .map(|node| is_cordoned(node).map_or_else(|| of(node), |_| "cordon".into()))
             .collect::<Vec<_>>()
     };
-    let expected = ["team", "", "cordon", "team", "team", "team", "karpenter.sh/disrupted team"];
+    let expected = ["team", "", "cordon", "team", "team", "team", "team", "karpenter.sh/disrupted team"];
     cluster.wait_for("only the marks of others to be left", async || Ok(marks() == expected)).await?;
     for kind in ["Job", "ServiceAccount", "ClusterRole", "ClusterRoleBinding"] {
         let is_helms = |object: &&Value| object["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "Helm";

@@ -24,7 +24,7 @@ const WATCH_SECONDS: u32 = 55;
 const SLACK: Duration = Duration::from_secs(15);
 /// A watch that breaks and is back within this time has missed no more than a sound one may lag.
 const BRIEF_BREAK: Duration = Duration::from_secs(2);
-/// After a longer break, a watch of this length has caught up by the time that the server ends it.
+/// After a longer break, watches are this short until one has caught up.
 const CATCH_UP_SECONDS: u32 = 1;
 /// How often an optional kind that is missing or forbidden is asked for again.
 const REDISCOVERY: Duration = Duration::from_secs(30);
@@ -207,17 +207,19 @@ impl<H: Fn(&mut State, Event<RawObject>) + Copy + Send + Sync + 'static> Watch<H
         if std::mem::take(&mut self.is_absent) {
             tracing::info!(kind = self.kind, "found an optional kind");
         }
-        let mut line = Vec::new();
+        let (mut line, began, mut busy) = (Vec::new(), Instant::now(), Duration::ZERO);
         while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|error| unanswered(&title, &error))? {
             let data = frame.map_err(|error| unanswered(&title, &error))?.into_data().unwrap_or_default();
-            let mut rest = &data[..];
+            let (mut rest, received) = (&data[..], Instant::now());
             // Reading from a slice cannot fail.
             while std::io::BufRead::read_until(&mut rest, b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
                 self.take_line(&title, &line).await?;
                 line.clear();
             }
+            busy += received.elapsed();
         }
-        self.is_behind = false;
+        // With a backlog, there is hardly any waiting for the next event.
+        self.is_behind &= busy > began.elapsed() / 2;
         Ok(())
     }
 

@@ -140,7 +140,15 @@ impl Election {
     pub(crate) async fn is_led_by_peer(&mut self) -> bool {
         let mut first = None;
         loop {
-            let Ok(Ok(Some(lease))) = timeout(CALL_DEADLINE, self.api.get_opt(&self.name)).await else { return false };
+            let lease = match timeout(CALL_DEADLINE, self.api.get_opt(&self.name)).await {
+                Ok(Ok(Some(lease))) => lease,
+                Ok(Ok(None)) => return false,
+                Ok(Err(kube::Error::Api(status))) if status.code == 403 => return false,
+                _ => {
+                    sleep(STANDBY_POLL).await;
+                    continue;
+                }
+            };
             let is_peer = lease.spec.as_ref().and_then(holder).is_some_and(|holder| holder.contains(BRAND));
             let is_renewed = *first.get_or_insert_with(|| lease.spec.clone()) != lease.spec;
             self.note(&lease);

@@ -18,6 +18,8 @@ use crate::client::censor;
 const PERIOD: Duration = Duration::from_secs(5);
 /// A lease whose own time is older than this is not waited for. If that clock is wrong, its next renewal shows.
 const LONG_EXPIRED: SignedDuration = SignedDuration::from_mins(1);
+/// A lease that is never renewed must not stop us for good, whatever duration it states.
+const LONGEST_TERM: Duration = Duration::from_mins(1);
 
 #[derive(Debug)]
 pub struct Rival {
@@ -115,7 +117,7 @@ impl Rivals {
                 None if !is_recent => Seen { spec, expires: now, is_renewing: false },
                 old => {
                     let is_renewing = old.is_some_and(|old| holder(&old.spec) == holder(&spec));
-                    Seen { expires: now + duration(&spec), spec, is_renewing }
+                    Seen { expires: now + duration(&spec).min(LONGEST_TERM), spec, is_renewing }
                 }
             };
             self.seen.insert(namespace, seen);

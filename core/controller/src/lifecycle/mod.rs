@@ -32,6 +32,8 @@ pub(crate) struct Lifecycle {
     next_collection: Timestamp,
     /// By claim: since when its Node has been missing.
     nodeless_since: HashMap<Text, Timestamp>,
+    /// By claim: when this leader first found that it could not be launched.
+    failing_since: HashMap<Text, Timestamp>,
 }
 
 pub(crate) fn observe(state: &mut State, change: &Change) {
@@ -40,6 +42,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             let Some(claim) = change.latest() else { return };
             if change.new.is_none() {
                 state.lifecycle.nodeless_since.remove(name_of(&**claim));
+                state.lifecycle.failing_since.remove(name_of(&**claim));
             }
             if change.became(|claim| claim.is_true(REGISTERED)) {
                 pools::record(state, claim, Outcome::Registered);
@@ -79,15 +82,13 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
 
 pub(crate) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
     adopt(state, claim).or(|| {
-        let launch = claim.condition(LAUNCHED).filter(|it| it.reason != "AwaitingReconciliation");
-        // Time spent in our own queue, or with no controller running, is not the cloud's.
-        let tried = launch.map(|condition| condition.last_transition_time.0);
-        let since = tried.unwrap_or_else(|| created(&**claim));
-        if !claim.is_true(LAUNCHED) && tried.is_none() {
-            launch::reconcile(state, claim).or(|| deadline(state, claim, since, LAUNCH_TIMEOUT))
+        let is_tried = claim.condition(LAUNCHED).is_some_and(|it| it.reason != "AwaitingReconciliation");
+        if !claim.is_true(LAUNCHED) && !is_tried {
+            launch::reconcile(state, claim).or(|| launch_deadline(state, claim))
         } else if !claim.is_true(LAUNCHED) {
-            deadline(state, claim, since, LAUNCH_TIMEOUT).or(|| launch::reconcile(state, claim))
+            launch_deadline(state, claim).or(|| launch::reconcile(state, claim))
         } else if !claim.is_true(REGISTERED) {
+            let since = true_since(&**claim, LAUNCHED).unwrap_or_else(|| created(&**claim));
             match registration::reconcile(state, claim) {
                 Step::Rest => deadline(state, claim, since, REGISTRATION_TIMEOUT),
                 step => step,
@@ -115,6 +116,12 @@ fn adopt(state: &State, claim: &Arc<NodeClaim>) -> Step {
         new.labels_mut().insert(state.class_label.clone(), class.clone());
     }
     write(state, None, claim, new)
+}
+
+/// Time spent in our own queue, or with no controller running, is not the cloud's.
+fn launch_deadline(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
+    let since = *state.lifecycle.failing_since.entry(name_of(&**claim).into()).or_insert(state.now);
+    deadline(state, claim, since, LAUNCH_TIMEOUT)
 }
 
 fn deadline(state: &State, claim: &Arc<NodeClaim>, since: Timestamp, limit: SignedDuration) -> Step {
@@ -175,39 +182,19 @@ mod tests {
     use crate::rig::Rig;
 
     #[tokio::test]
-    async fn the_time_that_a_claim_waited_for_its_launch_counts_against_no_timeout() {
+    async fn a_claim_is_deleted_when_its_launch_or_registration_is_overdue_however_long_it_had_queued() {
         for (status, minutes) in [("Unknown", 5), ("True", 15)] {
             let mut rig = Rig::new();
-            rig.claim("queued", &[], json!({}));
-            let mut claim = (**rig.state.index.claim("queued").unwrap()).clone();
+            rig.claim("late", &[], json!({}));
+            let mut claim = (**rig.state.index.claim("late").unwrap()).clone();
             let tried = rig.state.now + SignedDuration::from_hours(1);
             claim.set_condition(LAUNCHED, serde_json::from_value(json!(status)).unwrap(), "Any", "", tried);
             registration::await_node(&mut claim, tried);
-            let claim = Arc::new(claim);
-            for (seconds, is_deleted) in [(60 * minutes - 1, false), (60 * minutes, true)] {
+            let (claim, delete) = (Arc::new(claim), "DELETE /apis/karpenter.sh/v1/nodeclaims/late");
+            for (seconds, is_deleted) in [(0, false), (60 * minutes - 1, false), (60 * minutes, true)] {
                 rig.state.now = tried + SignedDuration::from_secs(seconds);
                 let step = reconcile(&mut rig.state, &claim);
-                assert_eq!(rig.first_writes(step).await.len(), usize::from(is_deleted), "{status} for {seconds} s");
-            }
-        }
-    }
-
-    #[tokio::test]
-    async fn a_claim_is_deleted_when_its_launch_or_registration_is_overdue_and_no_sooner() {
-        for (is_launched, minutes) in [(false, 5), (true, 15)] {
-            let mut rig = Rig::new();
-            let created = rig.state.now;
-            rig.claim("late", if is_launched { &[LAUNCHED] } else { &[] }, json!({}));
-            let claim = rig.state.index.claim("late").unwrap().clone();
-            let mut claim = (*claim).clone();
-            if is_launched {
-                registration::await_node(&mut claim, created);
-            }
-            let (claim, delete) = (Arc::new(claim), "DELETE /apis/karpenter.sh/v1/nodeclaims/late");
-            for (seconds, is_deleted) in [(60 * minutes - 1, false), (60 * minutes, true)] {
-                rig.state.now = created + SignedDuration::from_secs(seconds);
-                let step = reconcile(&mut rig.state, &claim);
-                assert_eq!(rig.first_writes(step).await == [delete], is_deleted, "after {seconds} s");
+                assert_eq!(rig.first_writes(step).await == [delete], is_deleted, "{status} for {seconds} s");
             }
         }
     }

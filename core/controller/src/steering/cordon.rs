@@ -3,14 +3,14 @@
 //! It also stands in for a hold until the node's pods have their tolerations, and then becomes that hold in one patch.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use joiner_crds::condition::INITIALIZED;
 use joiner_crds::{Conditioned, NodeClaim};
-use joiner_model::{Owner, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{Effect, Owner, SignedDuration, Taint, Text, Timestamp, keys};
 use joiner_state::{NodeRecord, PodRecord, Transition};
 
 use super::ledger::Target;
+use super::room::{could_run, outline};
 use super::{daemons, holds, knows_holds, tolerations};
 use crate::events::{on_node_and_claim, reasons};
 use crate::objects::{has_taint, is_registered, name_of, startup_taint, uncordon};
@@ -48,13 +48,19 @@ impl Cordons {
     }
 }
 
-/// A shutdown lifts every cordon, and Karpenter sets none.
+/// Marks the booting nodes to be cordoned again: a leader that shuts down lifts every cordon, and Karpenter sets none.
 pub(super) fn take_over(state: &mut State) {
-    let is_booting = |node: &&Arc<NodeRecord>| {
-        let is_initialized = state.index.claim_of(node).is_none_or(|claim| claim.is_true(INITIALIZED));
-        is_registered(node) && !is_initialized && !node.is_ready() && !node.cordoned
-    };
-    state.steering.cordons.to_restore = state.index.nodes().filter(is_booting).map(|node| node.name.clone()).collect();
+    let booting = state.index.nodes().filter(|node| is_registered(node) && is_booting(state, node) && !node.cordoned);
+    state.steering.cordons.to_restore = booting.map(|node| node.name.clone()).collect();
+}
+
+fn is_booting(state: &State, node: &NodeRecord) -> bool {
+    let claim = state.index.claim_of(node).filter(|claim| !claim.is_true(INITIALIZED));
+    claim.is_some_and(|claim| !has_started(claim, node))
+}
+
+fn has_started(claim: &NodeClaim, node: &NodeRecord) -> bool {
+    node.is_ready() && node.ephemeral_taint().is_none() && startup_taint(claim, node).is_none()
 }
 
 /// Whether no workload can have bound to the node yet, nor will before we say so.
@@ -73,7 +79,7 @@ pub(crate) fn register(state: &mut State, claim: &NodeClaim, node: &mut NodeReco
 
 /// Returns when to look again.
 pub(super) fn update(state: &mut State, node: &mut NodeRecord) -> Option<Timestamp> {
-    let is_wanted = state.steering.cordons.to_restore.contains(&node.name) && !node.cordoned && !node.is_ready();
+    let is_wanted = state.steering.cordons.to_restore.contains(&node.name) && !node.cordoned && is_booting(state, node);
     if is_wanted {
         cordon(node);
     } else {
@@ -136,13 +142,12 @@ fn next_look(
     unsteered: Option<&Target>,
 ) -> Option<Timestamp> {
     let now = state.now;
-    // No workload could bind to it anyway.
     if !node.is_ready() {
-        return Some(now + LONGEST_CORDON);
+        let has_waited = node.created.is_some_and(|created| created + LONGEST_QUEUE <= now);
+        return (!has_waited || !keeps_out_a_network_pod(state, claim, node)).then_some(now + PATIENCE);
     }
     let wait = state.steering.cordons.waits.entry(node.name.clone()).or_insert(Wait { ready: now, started: None });
-    let has_started = node.ephemeral_taint().is_none() && startup_taint(claim, node).is_none();
-    wait.started = wait.started.or(has_started.then_some(now));
+    wait.started = wait.started.or(has_started(claim, node).then_some(now));
     let (latest, started) = (wait.ready + LONGEST_CORDON, wait.started);
     let Some(started) = started else { return (now < latest).then_some(latest) };
 
@@ -155,6 +160,14 @@ fn next_look(
     });
     let for_tolerations = unsteered.map(|target| started.max(state.steering.ledger.last_progress(target)) + PATIENCE);
     for_daemons.max(for_tolerations).filter(|end| now < *end && now < latest).map(|_| now + POLL)
+}
+
+/// Whether only the cordon keeps a waiting pod off a node that is not Ready. It may be the pod that the node waits for,
+/// such as a network plugin's operator.
+fn keeps_out_a_network_pod(state: &State, claim: &NodeClaim, node: &NodeRecord) -> bool {
+    let mut unready = outline(state, claim, node);
+    unready.taints.push(Taint::new("node.kubernetes.io/not-ready", "", Effect::NoSchedule));
+    state.index.pending_pods().any(|record| could_run(&record.pod.shape, &unready))
 }
 
 pub(super) fn observe_daemon(state: &mut State, change: &Transition<PodRecord>) {

@@ -17,7 +17,7 @@ const SLOW_START: SignedDuration = SignedDuration::from_secs(30);
 /// An older node that runs workloads has shown that they can do without what it lacks.
 const YOUTH: SignedDuration = SignedDuration::from_mins(10);
 
-/// Those that should have a pod on the node, and have none that `counts`.
+/// The DaemonSets that should have a pod on the node, and have none there that passes the test `counts`.
 pub(super) fn lacking(
     state: &State,
     claim: &NodeClaim,

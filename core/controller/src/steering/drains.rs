@@ -49,7 +49,7 @@ pub(crate) fn delay_eviction(state: &mut State, record: &PodRecord) -> Option<Ti
     if !state.may_act() {
         return later;
     }
-    // With no owner it has no successor.
+    // A pod that gets no successor needs no place.
     if !pod.is_reschedulable() || pod.owner.is_none() || groups::is_let_go(state, &pod.uid) {
         return None;
     }

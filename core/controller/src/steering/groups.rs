@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use joiner_model::{SignedDuration, Text, Timestamp};
 
 use super::ledger::{Place, Status, Target};
-use super::room::room;
-use super::{hints, is_open, node_at, spreads};
+use super::room::{room, tolerates};
+use super::{claim_at, hints, is_open, node_at, spreads};
 use crate::queue::{Key, Step};
 use crate::state::State;
 use crate::{provisioning, termination};
@@ -28,6 +28,8 @@ const LONGEST_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 const LONGEST_DEFERRAL: SignedDuration = SignedDuration::from_mins(1);
 /// How long hints outlast the last group, so that a drain which a PodDisruptionBudget paces writes them once.
 const LINGER: SignedDuration = SignedDuration::from_secs(30);
+/// With more destinations waiting, several share a group, so that a large drain ends before its pods stop waiting.
+const MOST_GROUPS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Groups {
@@ -154,7 +156,8 @@ fn choose(state: &mut State) -> Option<Group> {
     } else if is_overdue {
         Some(places().map(|(place, _)| place).filter(|place| has_slow_successor(place)).collect())
     } else {
-        spreads::first_bindable(state, in_order.into_iter().map(|(_, places)| places).collect())
+        let together = in_order.chunks(in_order.len().div_ceil(MOST_GROUPS).max(1));
+        spreads::first_bindable(state, together.map(|it| it.iter().flat_map(|it| it.1.clone()).collect()).collect())
     };
     // Otherwise all go together, which leaves every spread as it was planned.
     let chosen: Vec<&Place> = chosen.unwrap_or_else(|| places().map(|(place, _)| place).collect());
@@ -166,13 +169,15 @@ fn choose(state: &mut State) -> Option<Group> {
     (!pods.is_empty()).then_some(Group { targets, pods, has_slow_successors, chosen: state.now, released: None })
 }
 
-/// A pod whose room another has taken is planned again while it still runs.
+/// A pod whose destination has since been filled or tainted is planned again while it still runs.
 fn release(state: &mut State, group: &mut Group) {
     let (ledger, mut crowded_out) = (&state.steering.ledger, Vec::new());
     group.pods.retain(|uid| ledger.place(uid).is_some_and(|place| group.targets.contains(&place.target)));
     for (target, site) in group.targets.iter().filter_map(|target| Some((target, ledger.sites.get(target)?))) {
         let node = node_at(state, target).filter(|node| node.is_ready() && !node.cordoned);
         let mut room = node.map(|node| room(state, node)).unwrap_or_default();
+        let claim = claim_at(state, target).cloned().unwrap_or_default();
+        let taints = node.map(|node| node.lasting_taints(&claim)).unwrap_or_default();
         let (mut own, others): (Vec<_>, Vec<_>) =
             ledger.places_at(site).partition(|it| group.pods.contains(&it.pod.uid));
         for place in others.into_iter().filter(|place| moving(state, &place.pod.uid).is_none()) {
@@ -181,7 +186,7 @@ fn release(state: &mut State, group: &mut Group) {
         // Small pods find other room more easily.
         own.sort_by_key(|place| Reverse(&place.pod.shape.requests));
         for Place { pod, .. } in own {
-            if pod.shape.requests.fits_in(&room) {
+            if pod.shape.requests.fits_in(&room) && tolerates(&pod.shape, &taints) {
                 room.add_times(&pod.shape.requests, -1);
             } else {
                 crowded_out.push(pod.clone());

@@ -23,7 +23,7 @@ const SUCCESSION: SignedDuration = SignedDuration::from_mins(1);
 #[derive(Default)]
 pub(super) struct Holds {
     evicted: HashMap<Arc<Owner>, Evicted>,
-    /// The uids of those successors, until they are bound.
+    /// The uids of the pods that were made in place of drained ones, until they are bound.
     successors: HashSet<Text>,
     /// The shapes of the pods that wait, each with whether one of them is a successor; and when they were gathered.
     waiting: (Vec<(Arc<Shape>, bool)>, Timestamp),
@@ -75,11 +75,21 @@ pub(super) fn hold_where_needed(state: &mut State) {
     if !state.options.planning.steers_pods() || awaited.len() < 2 || are_interchangeable(places) {
         return;
     }
-    let holdable = awaited.into_iter().filter(|(target, site)| may_hold(state, target, site));
+    // A further pod of their priority could find the node closed, and preempt a running pod in its place.
+    let lowest = lowest_running_priority(state);
+    let outranks = |site: &Site| ledger.places_at(site).any(|place| place.pod.shape.priority > lowest);
+    let holdable = awaited.into_iter().filter(|(target, site)| !outranks(site) && may_hold(state, target, site));
     for target in holdable.map(|(target, _)| target.clone()).collect::<Vec<_>>() {
         state.steering.ledger.site(&target).hold = Hold::Held;
         tolerations::queue_site(state, &target);
     }
+}
+
+/// Pods of negative priority are left out: they are there to be preempted.
+fn lowest_running_priority(state: &State) -> i32 {
+    let running =
+        state.index.pods().filter(|it| it.node.is_some() && !it.is_finished() && it.pod.role == Role::Workload);
+    running.map(|record| record.pod.shape.priority).filter(|priority| *priority >= 0).min().unwrap_or(i32::MAX)
 }
 
 /// Whether any of the pods would do as well in any of the places.
@@ -115,7 +125,7 @@ fn honors_taints(shape: &Shape) -> bool {
 }
 
 /// Ends the hold if a pod that it would keep off the node is a successor, has a spread that honours taints, or outranks
-/// the node's own pods. That one would preempt them as soon as the hold was lifted.
+/// the node's own pods. A pod of higher priority would preempt them as soon as the hold was lifted.
 pub(super) fn end_if_harmful(state: &mut State, target: &Target, claim: &NodeClaim, node: &NodeRecord) {
     if !is_held(state, target) {
         return;

@@ -1,7 +1,7 @@
 //! What a node has room for, as the index has it now.
 
 use joiner_crds::NodeClaim;
-use joiner_model::{Effect, Node, Resources, Shape};
+use joiner_model::{Effect, Node, Resources, Shape, Taint};
 use joiner_state::NodeRecord;
 
 use crate::state::State;
@@ -31,7 +31,7 @@ pub(super) fn outline(state: &State, claim: &NodeClaim, node: &NodeRecord) -> No
     Node { name, labels, taints, allocatable, ..Node::default() }
 }
 
-/// Whether it could, if the node's other pods gave way.
+/// Whether a pod of this shape could run on the node, if the node were empty.
 pub(crate) fn could_run(shape: &Shape, node: &Node) -> bool {
     shape.requests.fits_in(&node.allocatable) && is_eligible(shape, node)
 }
@@ -39,5 +39,9 @@ pub(crate) fn could_run(shape: &Shape, node: &Node) -> bool {
 /// Whether the node's labels and taints admit it.
 pub(super) fn is_eligible(shape: &Shape, node: &Node) -> bool {
     [&shape.nodes, &shape.volume_nodes].iter().all(|selector| selector.matches_with(|key| node.label(key)))
-        && node.taints.iter().all(|it| it.effect == Effect::PreferNoSchedule || it.is_tolerated_by(&shape.tolerations))
+        && tolerates(shape, &node.taints)
+}
+
+pub(super) fn tolerates(shape: &Shape, taints: &[Taint]) -> bool {
+    taints.iter().all(|it| it.effect == Effect::PreferNoSchedule || it.is_tolerated_by(&shape.tolerations))
 }

@@ -195,6 +195,12 @@ async fn no_node_is_held_where_that_is_needless_or_would_lock_a_pod_out() {
     worn.plan(&[("a1", "x"), ("b1", "y")]);
     assert_eq!(worn.holds(), [false, true]);
 
+    let mut ranked = launched(&["b1"]);
+    ranked.bind("c1", "elsewhere");
+    ranked.pod("a1", json!({"spec": {"priority": 1}}));
+    ranked.plan(&[("a1", "x"), ("b1", "y")]);
+    assert_eq!(ranked.holds(), [false, true]);
+
     let mut bare = launched(&["b1"]);
     bare.apply("v1", "Pod", "bare", json!({}));
     bare.plan(&[("bare", "x"), ("b1", "y")]);
@@ -238,6 +244,22 @@ async fn a_daemon_that_does_not_come_is_waited_for_briefly_unless_the_scheduler_
 }
 
 #[tokio::test]
+async fn a_node_that_is_not_ready_is_opened_after_two_minutes_to_a_pod_that_tolerates_that() {
+    let refused = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+    for (effect, gate) in [("NoExecute", "cordon"), ("NoSchedule", "none")] {
+        let mut rig = launched(&[]);
+        rig.daemon_set("logs");
+        let tolerations = json!([{"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": effect}]);
+        rig.pod("a1", json!({"spec": {"tolerations": tolerations}, "status": refused}));
+        rig.register("x", false);
+        rig.wait(119);
+        assert_eq!(rig.gate("x"), "cordon");
+        rig.wait(1);
+        assert_eq!(rig.gate("x"), gate);
+    }
+}
+
+#[tokio::test]
 async fn a_persons_cordon_is_never_lifted() {
     let mut rig = launched(&[]);
     rig.daemon_set("logs");
@@ -263,7 +285,8 @@ async fn a_new_leader_lifts_a_hold_that_no_waiting_pod_tolerates() {
             effect: "NoSchedule".into(),
             ..Taint::default()
         };
-        rig.write_node(&NodeRecord { name: name.into(), taints: vec![taint], ..NodeRecord::default() });
+        rig.register(name, true);
+        rig.write_node(&NodeRecord { taints: vec![taint], ..(**rig.state.index.node(name).unwrap()).clone() });
     }
     take_over(&mut rig.state);
     rig.wait(0);
@@ -311,6 +334,16 @@ async fn a_pod_whose_room_was_taken_stays_until_it_has_another_place_or_ten_minu
     assert!(rig.evictable(&["a1"]).is_empty());
     rig.wait(1);
     assert_eq!(rig.evictable(&["a1"]), ["a1"]);
+}
+
+#[tokio::test]
+async fn a_pod_stays_if_its_destination_has_been_tainted() {
+    let mut rig = draining();
+    rig.register("x", true);
+    let key = "node.kubernetes.io/disk-pressure".into();
+    let taints = vec![Taint { key, effect: "NoSchedule".into(), ..Taint::default() }];
+    rig.write_node(&NodeRecord { taints, ..(**rig.state.index.node("x").unwrap()).clone() });
+    assert!(rig.evictable(&["a1"]).is_empty() && !rig.state.steering.has_place("a1"));
 }
 
 #[tokio::test]

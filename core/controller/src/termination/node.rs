@@ -20,8 +20,10 @@ const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-exter
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 /// Past the deadline, pods that cannot be deleted are waited for as long as those that will not stop.
 const LAST_CALL: SignedDuration = SignedDuration::from_secs(65);
-/// How often the pods that a drain waits for are read from the API server, in case the watch has missed their end.
-const READING_PERIOD: SignedDuration = SignedDuration::from_secs(30);
+/// When the pods that a drain waits for are first read from the API server, in case the watch has missed their end.
+const FIRST_READING: SignedDuration = SignedDuration::from_secs(30);
+/// The wait doubles up to this. A reading is costly to the server, and a drain may be blocked for days.
+const LONGEST_UNREAD: SignedDuration = SignedDuration::from_mins(10);
 
 pub(super) struct Times {
     /// When the deleted node was first seen with its taint.
@@ -124,7 +126,7 @@ fn await_pods(
     protected.iter().for_each(|pod| eviction::report_protected(state, node, pod));
 
     let earliest_end = now + SHORTEST_DRAIN;
-    let first = Times { began: now, earliest_end, next_reading: now + READING_PERIOD };
+    let first = Times { began: now, earliest_end, next_reading: now + FIRST_READING };
     let times = state.termination.drains.entry(node.uid.clone()).or_insert(first);
     if waiting == 0 && state.termination.unheeded.remove(&node.uid) {
         times.earliest_end = earliest_end;
@@ -133,7 +135,7 @@ fn await_pods(
     let earliest = times.earliest_end.min(latest);
     let wait = if waiting > 0 && now < latest {
         if times.next_reading <= now {
-            times.next_reading = now + READING_PERIOD;
+            times.next_reading = now + now.duration_since(times.began).min(LONGEST_UNREAD);
             state.termination.census.ask_for(node, &mut state.queue);
         }
         Some(review_at.min(latest).min(times.next_reading))

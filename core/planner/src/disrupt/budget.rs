@@ -51,13 +51,25 @@ impl<'s> PoolBudget<'s> {
 
     pub(crate) fn allowed(&self, reason: DisruptionReason) -> Option<u32> {
         let budgets = self.active.iter().filter(|budget| budget.applies_to(reason));
-        budgets.map(|budget| self.nodes_of(budget)).chain(self.bad_schedule.map(|_| 0)).min()
+        let least = budgets.map(|budget| self.nodes_of(budget)).chain(self.bad_schedule.map(|_| 0)).min();
+        least.or_else(|| (reason == DisruptionReason::Expired).then(|| self.fallback_for_expiry()))
     }
 
-    /// The slowest pace at which nodes go at all, whichever windows are open.
-    pub(super) fn least_above_zero(&self, reason: DisruptionReason) -> Option<u32> {
-        let budgets = self.pool.disruption.budgets.iter().filter(|budget| budget.applies_to(reason));
-        budgets.map(|budget| self.nodes_of(budget)).filter(|nodes| *nodes > 0).min()
+    /// The slowest pace at which expiring nodes go at all, whichever windows are open.
+    pub(super) fn pace_of_expiry(&self) -> u32 {
+        let own = self.pool.disruption.budgets.iter().filter(|budget| budget.applies_to(DisruptionReason::Expired));
+        let fallback = own.clone().all(|budget| budget.window.is_some()).then(|| self.fallback_for_expiry());
+        own.map(|budget| self.nodes_of(budget)).chain(fallback).filter(|nodes| *nodes > 0).min().unwrap_or(u32::MAX)
+    }
+
+    /// A budget's `reasons` cannot name expiry. Where no budget covers it, it keeps to the others, or else to 10%.
+    fn fallback_for_expiry(&self) -> u32 {
+        let named = self.pool.disruption.budgets.iter().filter(|budget| budget.reasons.is_some());
+        named
+            .map(|budget| self.nodes_of(budget))
+            .filter(|nodes| *nodes > 0)
+            .min()
+            .unwrap_or(self.total.div_ceil(10).max(1))
     }
 
     fn nodes_of(&self, budget: &Budget) -> u32 {

@@ -24,9 +24,8 @@ pub(super) fn starts(snapshot: &Snapshot, now: Timestamp) -> FxHashMap<&Text, Ti
     let mut starts = FxHashMap::default();
     for (name, mut nodes) in by_pool {
         let pool = name.and_then(|name| snapshot.pool(name));
-        let pace = pool.and_then(|pool| PoolBudget::new(snapshot, pool, now).least_above_zero(Expired));
-        let pace = pace.map_or(usize::MAX, |nodes| nodes as usize);
-        // From the last to expire backwards: each must be done when the next that needs its share of the budget starts.
+        let pace = pool.map_or(usize::MAX, |pool| PoolBudget::new(snapshot, pool, now).pace_of_expiry() as usize);
+        // Latest first. Only `pace` nodes may go at once, so each must be gone before the one `pace` places later starts.
         nodes.sort_by_key(|(node, _, expires)| Reverse((*expires, &node.name)));
         let mut times: Vec<Timestamp> = Vec::with_capacity(nodes.len());
         for (node, claim, expires) in nodes {
@@ -40,7 +39,7 @@ pub(super) fn starts(snapshot: &Snapshot, now: Timestamp) -> FxHashMap<&Text, Ti
     starts
 }
 
-/// Short lifetimes give up no more than a twentieth for it.
+/// At most a twentieth of the node's lifetime.
 pub(super) fn replacement_time(claim: &Claim) -> SignedDuration {
     claim.expires.map_or(REPLACEMENT_TIME, |expires| REPLACEMENT_TIME.min(claim.created.duration_until(expires) / 20))
 }

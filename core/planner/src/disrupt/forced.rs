@@ -32,8 +32,9 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
         let is_dead = has_passed(claim.unready_since.and_then(|since| since.checked_add(DEAD_AFTER).ok()));
         let is_useless = has_passed(initialization_deadline(node, claim, inputs));
 
-        let (unhealthy, total) = health[&node.pool()];
-        let breaker = stops_repair(unhealthy, total).then_some(Stay::RepairBlocked { unhealthy, total });
+        // In many small pools, no one pool would show a fault that they all share.
+        let tripped = [health[&node.pool()], health[&None]].into_iter().find(|it| stops_repair(it.0, it.1));
+        let breaker = tripped.map(|(unhealthy, total)| Stay::RepairBlocked { unhealthy, total });
         let guard = (is_dead && !needs_repair).then(|| guards.keeps_unready(node)).flatten();
         match (needs_repair || is_dead).then(|| guard.or(breaker)) {
             Some(None) => delete(&mut plan, node, DisruptionReason::Unhealthy),

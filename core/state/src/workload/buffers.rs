@@ -11,7 +11,7 @@ use crate::pod::{Resolver, admit};
 use crate::wire::{self, PodTemplate, Workload};
 use crate::{BufferSize, Key, Kind, MAX_PODS, Rejection, convert};
 
-/// So few cost less than working out how many could fit.
+/// Making this many placeholders is cheaper than working out how many could get a place.
 const ALWAYS_MADE: u32 = 256;
 
 #[derive(Debug)]

@@ -50,10 +50,10 @@ fn what_no_node_could_cure_is_an_obstacle() {
 fn a_bound_pod_keeps_its_hostname_in_its_shape_and_its_other_obstacles() {
     let mut cluster = Cluster::new();
     cluster.bound("pinned", "one", "spec: {nodeSelector: {kubernetes.io/hostname: one}}");
-    cluster.bound("devices", "one", "spec: {resourceClaims: [{name: gpu}]}");
+    cluster.bound("devices", "one", "spec: {resourceClaims: [{name: gpu, resourceClaimName: gpu}]}");
     assert_eq!(cluster.obstacle("pinned"), "");
     assert_eq!(terms(&cluster.pod("pinned").shape.nodes), ["kubernetes.io/hostname In [one]"]);
-    assert!(cluster.obstacle("devices").contains("resource claims"));
+    assert_eq!(cluster.obstacle("devices"), "ResourceClaim default/gpu does not exist");
 }
 
 #[test]

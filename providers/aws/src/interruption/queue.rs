@@ -1,5 +1,6 @@
 //! The SQS queue that EventBridge writes to.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -30,8 +31,9 @@ pub(super) fn name(context: &Context) -> Option<&str> {
 /// Returns only if no queue is set. The name is looked up again after each failure, in case the queue was made anew.
 pub(super) async fn read(context: &Context, is_readable: &AtomicBool) {
     let Some(name) = name(context) else { return };
+    let mut deferred = BTreeSet::new();
     loop {
-        let Err(error) = follow(context, name, is_readable).await;
+        let Err(error) = follow(context, name, is_readable, &mut deferred).await;
         is_readable.store(false, Ordering::Relaxed);
         tracing::error!(queue = name, %error, "cannot read the interruption queue");
         let message = format!("cannot read the interruption queue {name}: {error}");
@@ -40,7 +42,13 @@ pub(super) async fn read(context: &Context, is_readable: &AtomicBool) {
     }
 }
 
-async fn follow(context: &Context, name: &str, is_readable: &AtomicBool) -> Result<Infallible, AwsError> {
+/// `deferred` are the instances whose maintenance waits its turn. A queue may keep their messages for only minutes.
+async fn follow(
+    context: &Context,
+    name: &str,
+    is_readable: &AtomicBool,
+    deferred: &mut BTreeSet<String>,
+) -> Result<Infallible, AwsError> {
     let sqs = &context.aws.sqs;
     let url = call("GetQueueUrl", sqs.get_queue_url().queue_name(name).send()).await?.queue_url;
     let receive = sqs
@@ -55,11 +63,14 @@ async fn follow(context: &Context, name: &str, is_readable: &AtomicBool) -> Resu
         let (claims, mut deletions) = (launched_claims(&context.host).await, Vec::new());
         // In turn, so that the second message about a claim finds it deleted.
         for message in messages {
-            if handle(&context.host, &claims, &message).await {
+            if handle(&context.host, &claims, &message, deferred).await {
                 let delete = sqs.delete_message().set_queue_url(url.clone()).set_receipt_handle(message.receipt_handle);
                 deletions.push(call("DeleteMessage", delete.send()));
             }
         }
+        deferred.retain(|id| claims.get(id).is_some_and(|claim| claim.metadata.deletion_timestamp.is_none()));
+        let waiting = deferred.iter().filter_map(|id| claims.get(id)).collect();
+        response(Cause::MaintenanceScheduled).apply_to_all(&context.host, waiting).await;
         for outcome in join_all(deletions).await {
             match outcome {
                 Ok(_) => DELETED.inc(&[]),
@@ -70,7 +81,7 @@ async fn follow(context: &Context, name: &str, is_readable: &AtomicBool) -> Resu
 }
 
 /// Says whether the message is done with.
-async fn handle(host: &Host, claims: &Claims, message: &Message) -> bool {
+async fn handle(host: &Host, claims: &Claims, message: &Message, deferred: &mut BTreeSet<String>) -> bool {
     let notice = match Notice::parse(message.body().unwrap_or_default()) {
         Ok(notice) => notice,
         Err(error) => {
@@ -83,6 +94,9 @@ async fn handle(host: &Host, claims: &Claims, message: &Message) -> bool {
     let Some(response) = response else { return true };
     let ours = notice.instance_ids.iter().filter_map(|id| claims.get(id));
     let is_done = response.apply_to_all(host, ours.collect()).await;
+    if !is_done && matches!(response.action, Action::DrainInTurn) {
+        deferred.extend(notice.instance_ids.iter().cloned());
+    }
     if let Some(sent) = notice.sent {
         QUEUE_TIME.observe(&[], Timestamp::now().duration_since(sent).as_secs_f64().max(0.0));
     }

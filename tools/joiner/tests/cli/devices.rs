@@ -5,7 +5,6 @@ use serde_json::json;
 use crate::support::{Folder, Run, assert_mentions, audit, example, list};
 
 const PAGE: &str = include_str!("../../../../website/src/devices.md");
-const DRA: &str = "--ignore-dra-requests=false";
 
 fn on_example(command: &[&str], name: &str, flags: &[&str]) -> Run {
     let [nodes, workload] = ["nodes", name].map(|name| example(&format!("devices/{name}.yaml")));
@@ -25,15 +24,15 @@ fn launches(name: &str, flags: &[&str]) -> serde_json::Value {
 
 #[test]
 fn a_selector_chooses_among_the_gpus_of_ec2() {
-    assert_eq!(launches("claims", &[DRA]), json!([["g6e.xlarge", 1], ["g6e.xlarge", 1]]));
-    let report = on_example(&["explain", "pod/serving/model-0", "-o", "json"], "claims", &[DRA]).report();
+    assert_eq!(launches("claims", &[]), json!([["g6e.xlarge", 1], ["g6e.xlarge", 1]]));
+    let report = on_example(&["explain", "pod/serving/model-0", "-o", "json"], "claims", &[]).report();
     let last = list(&report["nodePools"][0]["constraints"]).iter().find(|it| it["constraint"] == "pod needs devices");
     assert_mentions(&last.expect("a row for devices")["removed"].to_string(), &["g4dn.2xlarge", "g6.2xlarge"]);
 }
 
 #[test]
-fn claims_get_no_node_by_default() {
-    let plan = on_example(&["plan", "-o", "json"], "claims", &[]).json();
+fn claims_that_are_ignored_get_no_node() {
+    let plan = on_example(&["plan", "-o", "json"], "claims", &["--ignore-dra-requests"]).json();
     assert_eq!([&plan["nodeClaims"], &plan["unschedulable"][0]["kind"]], [&json!([]), &json!("ResourceClaims")]);
 }
 
@@ -44,7 +43,7 @@ fn eight_quarters_get_two_gpus() {
 
 #[test]
 fn the_manuals_annotation_lists_a_types_devices() {
-    assert_eq!(launches("fpga", &[DRA]), json!([["f2.6xlarge", 1]]));
+    assert_eq!(launches("fpga", &[]), json!([["f2.6xlarge", 1]]));
     let shown = PAGE.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     assert_mentions(&std::fs::read_to_string(example("devices/fpga.yaml")).unwrap(), &[shown]);
 }
@@ -52,7 +51,7 @@ fn the_manuals_annotation_lists_a_types_devices() {
 /// The planner then takes no step for devices, though the pool's types have GPUs.
 #[test]
 fn where_nothing_asks_for_a_device_none_is_surveyed() {
-    let flags = ["-f", &example("devices/nodes.yaml"), "-f", &example("shop"), DRA];
+    let flags = ["-f", &example("devices/nodes.yaml"), "-f", &example("shop")];
     let loaded = joiner::load(&joiner::Options::from_flags(flags).unwrap()).unwrap();
     assert!(!loaded.snapshot.pending.is_empty() && loaded.snapshot.devices.is_none());
 }

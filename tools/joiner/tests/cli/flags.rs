@@ -46,10 +46,10 @@ fn an_unknown_gate_is_ignored_with_a_warning() {
 }
 
 #[test]
-fn resource_claims_are_read_only_when_asked() {
+fn resource_claims_are_read_unless_they_are_to_be_ignored() {
     let web = web_with("resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]");
-    assert_eq!(plan(&web).json()["unschedulable"][0]["kind"], "ResourceClaims");
-    let plan = plan_with(&web, &["--ignore-dra-requests=false"]).json();
+    assert_eq!(plan_with(&web, &["--ignore-dra-requests"]).json()["unschedulable"][0]["kind"], "ResourceClaims");
+    let plan = plan(&web).json();
     assert_eq!(plan["unschedulable"][0]["kind"], "Device");
     assert_mentions(&plan["unschedulable"][0]["reason"].to_string(), &["ResourceClaimTemplate", "shop/gpu"]);
 }
