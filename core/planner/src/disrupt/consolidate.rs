@@ -33,8 +33,8 @@ impl Search<'_, '_> {
         // Drifted, expiring and empty nodes are about to go themselves.
         let is_staying = |host: HostId| {
             let standing = self.subjects[host].standing.as_ref();
-            standing.is_none_or(|standing| {
-                !standing.is_to_be_replaced() && !(standing.is_empty && standing.consolidation.is_ok())
+            !standing.is_some_and(|standing| {
+                standing.is_to_be_replaced() || (standing.is_empty && standing.consolidation.is_ok())
             })
         };
         let mut receivers: Vec<_> =
