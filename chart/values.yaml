@@ -3,8 +3,10 @@ provider: aws
 # Shadow mode: one read-only replica that reports what it would do. The release's name must contain `joiner`
 dryRun: false
 crds:
-  # Install the CRDs that the cluster lacks, and upgrade those that this release installed. None is ever deleted
+  # Install the CRDs that the cluster lacks, and upgrade those that this release installed
   install: true
+  # For Argo CD, where the chart cannot see who installed a CRD: upgrade all that exist. Leave it off beside Karpenter's
+  assumeOwned: false
 
 settings:
   # The EKS cluster's name. Required on AWS
@@ -57,17 +59,17 @@ settings:
   featureGates:
     # Hold new nodes for the pods that are planned for them. Off, the controller may not patch pods
     podSteering: true
-    # Use reserved offerings
+    # Launch into the reservations that classes select
     reservedCapacity: true
     # Replace a spot node with a cheaper one
     spotToSpotConsolidation: false
     # Replace nodes for any fault that the cloud lists, past `do-not-disrupt` and local volumes. Dead nodes go without it
     nodeRepair: false
-    # Read NodeOverlays
+    # Read NodeOverlays, and install their CRD
     nodeOverlay: false
     # Keep pools that have `replicas`
     staticCapacity: false
-    # Read CapacityBuffers
+    # Read CapacityBuffers, and install their CRD
     capacityBuffer: false
 
 # `debug`, `info` or `error`

@@ -11,7 +11,7 @@ controller.healthProbe.: port
 controller.image.: digest repository tag
 controller.metrics.: port
 controller.securityContext.: appArmorProfile seLinuxOptions seccompProfile
-crds.: install
+crds.: assumeOwned install
 grafanaDashboard.: enabled labels
 podDisruptionBudget.: maxUnavailable name
 service.: annotations

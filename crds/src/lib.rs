@@ -21,7 +21,7 @@ mod schema;
 mod validation;
 mod violation;
 
-pub use admission::{admit, admits};
+pub use admission::{InstalledKind, admit, admits};
 pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
 pub use condition::{Condition, ConditionStatus, Conditioned};
 pub use definition::{all, yaml_files};

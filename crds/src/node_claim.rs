@@ -67,6 +67,21 @@ pub struct NodeClaimSpec {
     pub termination_grace_period: Option<String>,
 }
 
+impl NodeClaim {
+    /// The annotation with the requirements that the CRD of an older Karpenter would refuse, as a JSON list.
+    pub const MORE_REQUIREMENTS: &str = "joiner.sh/requirements";
+
+    /// Those of the spec, and those of [`Self::MORE_REQUIREMENTS`].
+    pub fn all_requirements(&self) -> Result<Vec<Requirement>, String> {
+        let key = Self::MORE_REQUIREMENTS;
+        let text = self.metadata.annotations.as_ref().and_then(|all| all.get(key));
+        let more: Vec<Requirement> = serde_json::from_str(text.map_or("[]", String::as_str)).map_err(|error| {
+            format!("the annotation {key} is not a list of requirements; delete the NodeClaim: {error}")
+        })?;
+        Ok(self.spec.requirements.iter().cloned().chain(more).collect())
+    }
+}
+
 impl NodeClaimSpec {
     /// `None` is `Never`.
     pub fn expire_after(&self) -> Result<Option<Duration>, DurationError> {

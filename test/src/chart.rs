@@ -30,6 +30,8 @@ use crate::{
 
 /// The chart's folder.
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../chart");
+/// Helm's argument for an image, which a checkout's chart lacks. Any later `--set` or `--set-json` wins over it.
+pub const IMAGE: &str = r#"--set-json=controller.image={"repository":"registry.example/joiner","tag":"","digest":""}"#;
 pub(crate) const NAMESPACE: &str = "kube-system";
 /// A local cluster may run for long.
 const TOKEN_SECONDS: u32 = 365 * 24 * 3600;
@@ -41,9 +43,14 @@ impl Cluster {
     }
 }
 
-/// The objects that `helm template` gives for a release in `kube-system`, with these further arguments.
+/// The objects that `helm template` gives for a release in `kube-system`, with [`IMAGE`] and these further arguments.
 pub async fn render_chart(release: &str, args: &[&str]) -> Result<Vec<Value>> {
-    let command = [&["template", release, CHART, "--namespace", NAMESPACE], args].concat();
+    render_chart_in(CHART, release, args).await
+}
+
+/// As [`render_chart`], from a copy of the chart.
+pub async fn render_chart_in(folder: &str, release: &str, args: &[&str]) -> Result<Vec<Value>> {
+    let command = [&["template", release, folder, "--namespace", NAMESPACE, IMAGE], args].concat();
     documents(&helm(Path::new("/dev/null"), &command).await?)
 }
 

@@ -32,7 +32,7 @@ mod wait;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use chart::{CHART, render_chart};
+pub use chart::{CHART, IMAGE, render_chart, render_chart_in};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use control_plane::User;
 pub use controller::{Controller, ControllerBuilder, Usage, workspace_binary};

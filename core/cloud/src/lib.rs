@@ -40,6 +40,11 @@ pub trait Provider: Send + Sync + 'static {
     /// The keys of the labels that it puts on nodes.
     fn well_known_labels(&self) -> BTreeSet<Text>;
 
+    /// Those of them that the NodeClaim CRD of some supported Karpenter refuses as a requirement's key.
+    fn newer_labels(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// A label, as key and value, of offerings that cost more than their price says. They are no fallback: while an
     /// offering has run out, so has the one that differs from it only in having this label.
     fn premium_label(&self) -> Option<(&'static str, &'static str)> {

@@ -42,7 +42,7 @@ impl Cloud {
         let reason = |error: &LaunchError| match error {
             LaunchError::InsufficientCapacity { .. } => "InsufficientCapacityError",
             LaunchError::ClassNotReady(_) => "NodeClassNotReadyError",
-            LaunchError::Failed(error) => error.reason,
+            LaunchError::Failed(error) | LaunchError::Refused { error, .. } => error.reason,
         };
         self.as_leader(self.call("nodeclaim.lifecycle", "Create", self.provider.launch(launch), reason)).await?
     }

@@ -21,6 +21,9 @@ pub struct Catalog {
     pub price_source: Text,
     /// Whether spot offerings carry the on-demand price for want of a real one.
     pub spot_at_list_price: bool,
+    /// Types such as bare metal, which are slow to boot or scarce. See [`Catalog::is_specialized`].
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub specialized_types: BTreeSet<Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,6 +85,12 @@ impl InstanceType {
 impl Catalog {
     pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
         self.types.iter().find(|instance_type| &*instance_type.name == name)
+    }
+
+    /// Whether plans and launches take this offering only if no other will do, however cheap it is. A reservation is
+    /// paid for already, so it never counts. The rule does not apply under `minValues`, which may need every type.
+    pub fn is_specialized(&self, instance_type: &InstanceType, offering: &Offering) -> bool {
+        offering.reservation.is_none() && self.specialized_types.contains(&instance_type.name)
     }
 
     /// The name under which types and offerings have the label that `key` may be an alias of.

@@ -8,7 +8,8 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use kube::core::cel::{CompiledSchema, Validator, compile_schema};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::core::cel::{CompiledSchema, ErrorKind, Validator, compile_schema};
 use serde_json::Value;
 
 use crate::{Violation, definition};
@@ -28,6 +29,31 @@ pub fn admit(object: &mut Value) -> Result<Vec<Violation>, Vec<Violation>> {
         let known: Vec<_> = KINDS.iter().map(|kind| format!("{} {}", kind.api_version, kind.name)).collect();
         return Err(vec![Violation::new("kind", format!("unknown kind or version; use one of {}", known.join(", ")))]);
     };
+    admit_as(kind, object)
+}
+
+/// One version of a CRD that a cluster has, which may be Karpenter's.
+pub struct InstalledKind(Kind);
+
+impl InstalledKind {
+    /// `None` if the CRD does not serve that version.
+    pub fn new(crd: &CustomResourceDefinition, version: &str) -> Option<Self> {
+        let served = crd.spec.versions.iter().find(|it| it.name == version && it.served)?;
+        Some(Self(Kind {
+            api_version: format!("{}/{version}", crd.spec.group),
+            name: crd.spec.names.kind.clone(),
+            schema: serde_json::to_value(served.schema.as_ref()?.open_api_v3_schema.as_ref()?).ok()?,
+            rules: OnceLock::new(),
+        }))
+    }
+
+    /// As [`admit`]. A pattern or rule that cannot be compiled here refuses nothing.
+    pub fn admit(&self, object: &mut Value) -> Result<Vec<Violation>, Vec<Violation>> {
+        admit_as(&self.0, object)
+    }
+}
+
+fn admit_as(kind: &Kind, object: &mut Value) -> Result<Vec<Violation>, Vec<Violation>> {
     let mut findings = Findings::default();
     metadata::check(&mut object["metadata"], &mut findings);
 
@@ -113,7 +139,9 @@ impl Kind {
         });
         let Err(errors) = VALIDATOR.validate_compiled(&rules.compiled, object, None) else { return Vec::new() };
         // A rule that cannot be evaluated, as with `int('four')`, is broken too, and its own message says more.
-        let violations = errors.into_vec().into_iter().map(|error| {
+        let is_judged =
+            |kind: &ErrorKind| !matches!(kind, ErrorKind::CompilationFailure | ErrorKind::UnsupportedReference);
+        let violations = errors.into_vec().into_iter().filter(|error| is_judged(&error.kind)).map(|error| {
             Violation::new(error.field_path, rules.messages.get(&error.rule).cloned().unwrap_or(error.message))
         });
         let mut violations: Vec<_> = violations.collect();

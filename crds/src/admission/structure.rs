@@ -1,4 +1,5 @@
-//! Prunes, defaults and checks a value against an OpenAPI schema. It knows the keywords that our CRDs use.
+//! Prunes, defaults and checks a value against an OpenAPI schema. It knows the keywords that our CRDs and
+//! Karpenter's use.
 
 use std::{
     collections::BTreeMap,
@@ -151,9 +152,9 @@ fn texts(list: &Value) -> impl Iterator<Item = &str> {
 }
 
 fn matches(pattern: &str, text: &str) -> bool {
-    static COMPILED: Mutex<BTreeMap<String, Regex>> = Mutex::new(BTreeMap::new());
+    static COMPILED: Mutex<BTreeMap<String, Option<Regex>>> = Mutex::new(BTreeMap::new());
     let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
     // The server's `\s` is ASCII only.
-    let compile = || Regex::new(&pattern.replace(r"\s", r"[\t\n\f\r ]")).expect("the patterns are our own");
-    compiled.entry(pattern.to_owned()).or_insert_with(compile).is_match(text)
+    let compile = || Regex::new(&pattern.replace(r"\s", r"[\t\n\f\r ]")).ok();
+    compiled.entry(pattern.to_owned()).or_insert_with(compile).as_ref().is_none_or(|it| it.is_match(text))
 }

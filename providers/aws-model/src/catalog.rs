@@ -80,7 +80,13 @@ pub fn catalog(market: &Market, class: &NodeClass, situation: &Situation) -> Cat
         aliases: joiner_model::labels([(labels::EBS_ZONE, standard::ZONE)]),
         price_source: market.price_source.as_str().into(),
         spot_at_list_price: market.spot.is_none(),
+        specialized_types: market.machines.iter().filter(|it| is_specialized(it)).map(|it| (*it.name).into()).collect(),
     }
+}
+
+/// Metal takes many minutes to boot, and accelerated types have images and quotas of their own.
+fn is_specialized(machine: &Machine) -> bool {
+    machine.name.contains(".metal") || machine.gpus.is_some() || machine.accelerators.is_some()
 }
 
 struct Shop<'a> {

@@ -8,6 +8,7 @@ pub const CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-versio
 pub(crate) const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 pub const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
 pub const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
+pub(crate) const FLEX: &str = "karpenter.k8s.aws/instance-capability-flex";
 pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
 pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
 pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
@@ -16,6 +17,17 @@ pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type"
 pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
 pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
 pub const PLACEMENT_GROUP_PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
+
+/// The labels that the NodeClaim CRD of Karpenter 1.1 refuses in requirements. A label that is added belongs here too.
+pub const NEWER_LABELS: [&str; 7] = [
+    RESERVATION_ID,            // 1.3
+    RESERVATION_TYPE,          // 1.6
+    FLEX,                      // 1.7
+    TENANCY,                   // 1.9
+    RESERVATION_INTERRUPTIBLE, // 1.10
+    PLACEMENT_GROUP_ID,        // 1.11
+    PLACEMENT_GROUP_PARTITION, // 1.11
+];
 
 pub const CLUSTER_TAG: &str = "eks:eks-cluster-name";
 pub const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";

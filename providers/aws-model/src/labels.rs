@@ -44,7 +44,7 @@ fn own(machine: &Machine) -> [(&'static str, Option<String>); 22] {
         ("karpenter.k8s.aws/instance-size", name(size)),
         (aws::CATEGORY, name(category)),
         (aws::GENERATION, name(generation)),
-        ("karpenter.k8s.aws/instance-capability-flex", Some(family.contains("-flex").to_string())),
+        (aws::FLEX, Some(family.contains("-flex").to_string())),
         ("karpenter.k8s.aws/instance-cpu", number(Some(machine.vcpus))),
         ("karpenter.k8s.aws/instance-memory", number(Some(machine.memory_mib))),
         ("karpenter.k8s.aws/instance-cpu-manufacturer", name(&machine.cpu_manufacturer)),

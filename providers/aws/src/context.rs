@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use joiner_controller::{EventReason, Host, Options};
 use joiner_crds::{EC2NodeClass, NodeClaim, NodePool};
+use joiner_model::{Requirement, Requirements, keys};
 use kube::{Resource, ResourceExt};
 
 use crate::api::Clients;
@@ -31,6 +32,17 @@ pub(crate) struct Context {
     pub(crate) shifts: Shifts,
     pub(crate) subnets: Subnets,
     pub(crate) templates: Templates,
+}
+
+/// What the pool asks of a node's labels, in its requirements and its own labels.
+pub(crate) fn requirements_of(pool: &NodePool) -> Requirements {
+    let template = &pool.spec.template;
+    let parse = |it: &joiner_crds::Requirement| {
+        let values = it.values().iter().map(String::as_str);
+        Some((keys::modern(&it.key).to_owned(), Requirement::new(it.operator.as_str().parse().ok()?, values).ok()?))
+    };
+    let labels = template.labels().map(|(key, value)| (keys::modern(key).to_owned(), Requirement::one_of([&**value])));
+    template.spec.requirements.iter().filter_map(parse).chain(labels).collect()
 }
 
 impl Context {
@@ -62,6 +74,16 @@ impl Context {
     pub(crate) async fn pools_of(&self, class: &EC2NodeClass) -> Vec<Arc<NodePool>> {
         let (pools, name) = (self.host.pools().await, class.name_any());
         pools.into_iter().filter(|pool| pool.spec.template.spec.node_class_ref.name == name).collect()
+    }
+
+    /// Whether the class selects reservations, and one of its pools may launch into them.
+    pub(crate) async fn launches_reserved(&self, class: &EC2NodeClass) -> bool {
+        let allows_reserved = |pool: &Arc<NodePool>| {
+            requirements_of(pool).get(keys::CAPACITY_TYPE).is_none_or(|it| it.matches(Some(keys::RESERVED)))
+        };
+        self.options.uses_reserved_capacity()
+            && class.spec.capacity_reservation_selector_terms.as_ref().is_some_and(|terms| !terms.is_empty())
+            && self.pools_of(class).await.iter().any(allows_reserved)
     }
 
     /// For what concerns the whole cluster, which has no object of its own.

@@ -8,6 +8,7 @@
 //! | `launch` | From a claim to launch templates and a fleet, at most once |
 //! | `instances` | Finding, tagging and terminating instances |
 //! | `interruption` | The SQS queue, spot notices and status checks |
+//! | `switch` | The check that the chart runs before Argo CD replaces Karpenter |
 //!
 //! What needs no SDK, such as user data and the catalogue's arithmetic, is in `joiner_aws_model`.
 
@@ -25,6 +26,7 @@ mod metrics;
 mod provider;
 mod settings;
 mod shifts;
+mod switch;
 mod tags;
 mod tasks;
 
@@ -40,11 +42,12 @@ use sha2::{Digest, Sha256};
 use crate::settings::Flags;
 
 fn main() -> ExitCode {
-    let Flags { export_catalog, options, settings } = parse_flags();
+    let Flags { export_catalog, check_switch, options, settings } = parse_flags();
     if let Some(path) = export_catalog {
-        let Err(error) = market::export(&path, &settings) else { return ExitCode::SUCCESS };
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
+        return exit_code(market::export(&path, &settings));
+    }
+    if let Some(deployment) = check_switch {
+        return exit_code(switch::check(&deployment));
     }
     if options.clean_up {
         return run_clean_up(&options, &ApiResource::erase::<EC2NodeClass>(&()));
@@ -52,6 +55,12 @@ fn main() -> ExitCode {
     run_hosted(options.clone(), async |host| {
         provider::Aws::start(host, &options, settings).await.map_err(Error::Provider)
     })
+}
+
+fn exit_code(outcome: Result<(), impl std::fmt::Display>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("error: {error}");
+    ExitCode::FAILURE
 }
 
 /// Ignores poisoning: each of our locks guards a value that is whole after every statement.

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use joiner_aws_model::keys::{DEDICATED, TENANCY};
+use joiner_aws_model::keys::{DEDICATED, NEWER_LABELS, TENANCY};
 use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Provider, RepairPolicy};
 use joiner_controller::{Host, Options};
 use joiner_crds::{EC2NodeClass, NodeClaim};
@@ -67,6 +67,10 @@ impl Provider for Aws {
 
     fn well_known_labels(&self) -> BTreeSet<Text> {
         joiner_aws_model::well_known_labels()
+    }
+
+    fn newer_labels(&self) -> &'static [&'static str] {
+        &NEWER_LABELS
     }
 
     fn premium_label(&self) -> Option<(&'static str, &'static str)> {

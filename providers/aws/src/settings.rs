@@ -16,6 +16,10 @@ pub(crate) struct Flags {
     /// cluster, and only reads from AWS
     #[arg(long, value_name = "FILE")]
     pub(crate) export_catalog: Option<PathBuf>,
+    /// Fail if Argo CD could prune a NodePool or a class as it replaces this Deployment of Karpenter's, and exit. The
+    /// chart runs this before a sync
+    #[arg(long, value_name = "DEPLOYMENT")]
+    pub(crate) check_switch: Option<String>,
     #[command(flatten)]
     pub(crate) options: Options,
     #[command(flatten)]
@@ -26,7 +30,7 @@ pub(crate) struct Flags {
 #[command(next_help_heading = "AWS")]
 pub(crate) struct Settings {
     /// The name of the EKS cluster
-    #[arg(long, env, required_unless_present_any = ["export_catalog", "clean_up"], default_value = "", hide_default_value = true)]
+    #[arg(long, env, required_unless_present_any = ["export_catalog", "check_switch", "clean_up"], default_value = "", hide_default_value = true)]
     pub(crate) cluster_name: String,
     /// The API server's URL, as nodes reach it [default: from EKS]
     #[arg(long, env, value_parser = url)]

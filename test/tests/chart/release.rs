@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use joiner_test::{CHART, Cluster, is_running};
+use joiner_test::{CHART, Cluster, IMAGE, is_running};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Patch, PatchParams};
 use kube::config::Kubeconfig;
@@ -59,8 +59,8 @@ spec: {template: {spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.a
 #[tokio::test]
 async fn karpenters_release_is_shadowed_taken_over_rolled_back_and_uninstalled_and_no_claim_is_lost() -> Result<()> {
     let cluster = Cluster::builder().without_crds().start().await?;
-    for values in [KARPENTERS_VALUES, "--set=provider=kwok"] {
-        cluster.helm(&["lint", "--strict", CHART, values]).await?;
+    for values in [KARPENTERS_VALUES, IMAGE, "--set=provider=kwok"] {
+        cluster.helm(&["lint", "--strict", CHART, IMAGE, values]).await?;
     }
     let their_crd = install_predecessor(&cluster).await?;
     let identities = async || {
@@ -76,18 +76,20 @@ async fn karpenters_release_is_shadowed_taken_over_rolled_back_and_uninstalled_a
         cluster.wait_for("Joiner's pods", async || Ok(running() == count)).await
     };
 
-    cluster.helm(&["install", "joiner-shadow", CHART, NAMESPACE, KARPENTERS_VALUES, "--set=dryRun=true"]).await?;
+    cluster
+        .helm(&["install", "joiner-shadow", CHART, NAMESPACE, KARPENTERS_VALUES, IMAGE, "--set=dryRun=true"])
+        .await?;
     wait_for_pods(1).await?;
     assert_eq!(cluster.list("CustomResourceDefinition").await?.len(), 1);
 
-    let upgrade =
-        async |values| cluster.helm(&["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, values]).await;
+    let upgrade = async |values| {
+        cluster.helm(&["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, IMAGE, values]).await
+    };
     let notes = upgrade("--set=crd.install=false,controller.securityContext.runAsUser=1").await?;
     let unused = notes.lines().filter_map(|line| line.strip_prefix("Warning: ")?.strip_suffix(" has no effect."));
     let expected = "controller.securityContext.runAsUser crd logConfig settings.assumeRoleDuration \
         settings.featureGates.drift webhook";
     assert_eq!(unused.collect::<Vec<_>>().join(" "), expected);
-    assert!(notes.contains("Karpenter's image") && notes.contains("names no registry"), "{notes}");
     wait_for_pods(3).await?;
     assert_eq!(identities().await?, before);
     cluster.wait_for("NodeClaims to be served", async || cluster.apply(CLAIM).await.map(Some)).await?;
@@ -111,10 +113,43 @@ async fn karpenters_release_is_shadowed_taken_over_rolled_back_and_uninstalled_a
         assert_eq!(cluster.list(kind).await?.iter().find(is_helms), None);
     }
     let crds = cluster.list("CustomResourceDefinition").await?;
-    assert_eq!(crds.iter().filter(|crd| crd["metadata"]["deletionTimestamp"].is_null()).count(), 5);
+    assert_eq!(crds.iter().filter(|crd| crd["metadata"]["deletionTimestamp"].is_null()).count(), 3);
     fetch(&cluster, "NodeClaim", "precious").await?;
     assert_eq!(fetch(&cluster, "CustomResourceDefinition", "nodepools.karpenter.sh").await?, their_crd);
     Ok(())
+}
+
+#[tokio::test]
+async fn handing_back_leaves_no_crd_in_the_way_of_karpenters_later_ones() -> Result<()> {
+    let cluster = Cluster::builder().without_crds().api_server_only().start().await?;
+    cluster.apply(SURROUNDINGS).await?;
+    // Stands in for the chart `karpenter-crd`, whose later versions have more kinds.
+    let release_crds = async |kinds: &[&str]| {
+        let crds = joiner_crds::all().into_iter().filter(|crd| kinds.contains(&&*crd.spec.names.kind));
+        let templates: Vec<_> = crds.map(|crd| json!(crd).to_string()).collect();
+        let chart = write_chart(&cluster, "karpenter-crd", &templates.join("\n---\n"))?;
+        cluster.helm(&["upgrade", "--install", "karpenter-crd", &chart, NAMESPACE]).await
+    };
+    release_crds(&["NodePool", "NodeClaim", "EC2NodeClass"]).await?;
+    cluster.helm(&["install", "karpenter", &write_chart(&cluster, "karpenter", PREDECESSOR)?, NAMESPACE]).await?;
+    let count = async || anyhow::Ok(cluster.list("CustomResourceDefinition").await?.len());
+    for (gates, expected) in [("capacityBuffer=false", 3), ("capacityBuffer=true", 4), ("nodeOverlay=true", 5)] {
+        let gates = format!("--set=settings.featureGates.{gates}");
+        cluster.helm(&["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, IMAGE, &gates]).await?;
+        assert_eq!(count().await?, expected, "{gates}");
+    }
+    cluster.helm(&["rollback", "karpenter", "1", NAMESPACE]).await?;
+    cluster.wait_for("our two CRDs to go", async || Ok(count().await? == 3)).await?;
+    release_crds(&["NodePool", "NodeClaim", "EC2NodeClass", "NodeOverlay", "CapacityBuffer"]).await.map(drop)
+}
+
+/// Returns its folder.
+fn write_chart(cluster: &Cluster, name: &str, templates: &str) -> Result<String> {
+    let chart = cluster.folder().join(name);
+    fs::create_dir_all(chart.join("templates"))?;
+    fs::write(chart.join("Chart.yaml"), format!("{{apiVersion: v2, name: {name}, version: 1.13.0}}"))?;
+    fs::write(chart.join("templates/all.yaml"), templates)?;
+    Ok(chart.to_string_lossy().into_owned())
 }
 
 async fn fetch(cluster: &Cluster, kind: &str, name: &str) -> Result<Value> {
@@ -133,11 +168,7 @@ async fn install_predecessor(cluster: &Cluster) -> Result<Value> {
         let metadata = json!({"name": name, "labels": labels});
         cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})).await?;
     }
-    let chart = cluster.folder().join("karpenter");
-    fs::create_dir_all(chart.join("templates"))?;
-    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: karpenter, version: 1.13.0}")?;
-    fs::write(chart.join("templates/all.yaml"), PREDECESSOR)?;
-    cluster.helm(&["install", "karpenter", &chart.to_string_lossy(), NAMESPACE]).await?;
+    cluster.helm(&["install", "karpenter", &write_chart(cluster, "karpenter", PREDECESSOR)?, NAMESPACE]).await?;
     fetch(cluster, "CustomResourceDefinition", "nodepools.karpenter.sh").await
 }
 
@@ -178,7 +209,7 @@ async fn check_policy(cluster: &Cluster) -> Result<()> {
 
 /// Gives objects the marks that they have when the chart before this one made them.
 async fn check_nothing_that_nodes_need_is_deleted(cluster: &Cluster) -> Result<()> {
-    let upgrade = ["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, "--set=crds.install=false"];
+    let upgrade = ["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, IMAGE, "--set=crds.install=false"];
     cluster.apply(POOL).await?;
     for (kind, name) in [("NodePool", "web"), ("CustomResourceDefinition", "nodeclaims.karpenter.sh")] {
         let annotate = async |policy: Option<&str>| {
@@ -204,7 +235,7 @@ async fn check_other_leader_is_noticed(cluster: &Cluster) -> Result<()> {
         "spec": {"holderIdentity": "karpenter-1", "renewTime": format!("{renewed:.6}")},
     });
     cluster.create(&lease).await?;
-    let install = ["install", "joiner", CHART, "--set=settings.clusterName=shop", "--dry-run=server"];
+    let install = ["install", "joiner", CHART, IMAGE, "--set=settings.clusterName=shop", "--dry-run=server"];
     let refusal = cluster.helm(&install).await.err().context("a second leader was let in")?.to_string();
     assert!(refusal.contains("karpenter-1 leads from namespace autoscaling"), "{refusal}");
     let stale = json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}});

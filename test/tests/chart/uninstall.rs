@@ -1,7 +1,7 @@
 //! What an uninstall leaves on the nodes.
 
 use anyhow::{Context, Result, ensure};
-use joiner_test::{CHART, Cluster, is_ready, is_running, taints, workspace_binary};
+use joiner_test::{CHART, Cluster, IMAGE, is_ready, is_running, taints, workspace_binary};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ async fn no_taint_or_cordon_of_ours_is_left_though_the_controller_is_dead() -> R
         .await?;
     cluster.patch("Node", "draining", json!({"metadata": {"finalizers": ["karpenter.sh/termination"]}})).await?;
     cluster.delete("Node", "draining").await?;
-    cluster.helm(&["install", "karpenter", CHART, NAMESPACE, "--set=provider=kwok,replicas=0"]).await?;
+    cluster.helm(&["install", "karpenter", CHART, NAMESPACE, IMAGE, "--set=provider=kwok,replicas=0"]).await?;
 
     tokio::try_join!(cluster.helm(&["uninstall", "karpenter", NAMESPACE]), run_hook(&cluster))?;
     let marks = || {

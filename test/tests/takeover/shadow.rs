@@ -55,6 +55,31 @@ async fn a_shadow_reports_each_thing_once_and_writes_nothing() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_shadow_says_which_pools_claims_the_crd_would_refuse() -> Result<()> {
+    let cluster = Cluster::builder().api_server_only().start().await?;
+    let mut spec = fetch(&cluster, "CustomResourceDefinition", "nodeclaims.karpenter.sh").await?["spec"].take();
+    let claim = &mut spec["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+    claim["requirements"]["items"]["properties"]["key"]["x-kubernetes-validations"] =
+        json!([{"rule": "self.find('^[^/]+') != 'example.com'", "message": "the domain is restricted"}]);
+    cluster.patch("CustomResourceDefinition", "nodeclaims.karpenter.sh", json!({"spec": spec})).await?;
+    cluster.apply_object(&class("default")).await?;
+    create_pool(&cluster, "plain", json!({})).await?;
+    create_pool(&cluster, "odd", json!({"template": {"metadata": {"labels": {"example.com/team": "a"}}}})).await?;
+
+    let shadow = controller(&cluster)?.value("dryRun", "true").start().await?;
+    let has_judged = async || {
+        let metrics = shadow.metrics().await?;
+        let verdicts = ["plain", "odd"].map(|pool| metrics.sum("joiner_shadow_claims_refused", &[("nodepool", pool)]));
+        Ok(verdicts == [Some(0.0), Some(1.0)])
+    };
+    cluster.wait_for("a verdict on each pool, though no pod waits", has_judged).await?;
+    let refusal = async || Ok(logged(&shadow, "the nodeclaim CRD would refuse this pool's claims").pop());
+    let line = cluster.wait_for("the refusal to be logged", refusal).await?;
+    assert_eq!(line["error"], "the requirement on example.com/team: the domain is restricted");
+    Ok(())
+}
+
 /// A leader would write for each of these. Returns the pool `web`.
 async fn give_cause_to_act(cluster: &Cluster) -> Result<Value> {
     cluster.apply_object(&class("default")).await?;

@@ -77,7 +77,8 @@ async fn launch(link: &Link, claim: &NodeClaim, class: &NodeClass, catalog: &Cat
         let values = Some(vec![claim.labels().get(key)?.clone()]);
         Some(Requirement { key: key.into(), operator: Operator::In, values, min_values: None })
     });
-    let written: Vec<_> = claim.spec.requirements.iter().cloned().chain(labelled).collect();
+    let mut written = claim.all_requirements().map_err(|why| CloudError::new("LaunchFailed", why))?;
+    written.extend(labelled);
     let requirements = &parse_requirements(&written).map_err(|why| CloudError::new("LaunchFailed", why))?;
     let requests = &amounts(claim.spec.requests()).collect();
     link.cloud.launch(Launch { claim, class, catalog, requirements, requests }).await
@@ -116,18 +117,28 @@ async fn record(link: &Link, old: &NodeClaim, class: &NodeClass, instance: Insta
     Ok(())
 }
 
+/// Says on the claim why its launch failed, and fails, so that it is tried again.
+async fn retry(
+    link: &Link,
+    claim: &NodeClaim,
+    error: CloudError,
+    annotation: Option<(String, String)>,
+) -> Result<(), Failure> {
+    let mut new = claim.clone();
+    annotation.into_iter().for_each(|(key, value)| drop(new.annotations_mut().insert(key, value)));
+    new.set_condition(LAUNCHED, ConditionStatus::Unknown, error.reason, &error.message, Timestamp::now());
+    link.update_claim(claim, &new).await?;
+    Err(error.into())
+}
+
 async fn fail(link: &Link, claim: &Arc<NodeClaim>, error: LaunchError) -> Result<(), Failure> {
     let (event, metric, shortages, message) = match error {
         LaunchError::InsufficientCapacity { shortages, message } => {
             (reasons::NO_CAPACITY, "insufficient_capacity", shortages, message)
         }
         LaunchError::ClassNotReady(message) => (reasons::CLASS_NOT_READY, "nodeclass_not_ready", Vec::new(), message),
-        LaunchError::Failed(error) => {
-            let mut new = (**claim).clone();
-            new.set_condition(LAUNCHED, ConditionStatus::Unknown, error.reason, &error.message, Timestamp::now());
-            link.update_claim(claim, &new).await?;
-            return Err(error.into());
-        }
+        LaunchError::Failed(error) => return retry(link, claim, error, None).await,
+        LaunchError::Refused { error, annotation } => return retry(link, claim, error, Some(annotation)).await,
     };
     let (failed, why) = (claim.clone(), message.clone());
     link.tell(move |state| {

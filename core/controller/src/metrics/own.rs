@@ -20,6 +20,8 @@ crate::declare_metrics! { pub(super) ALL;
     SHADOW_LAUNCH_COST: Counter = "joiner_shadow_launch_hourly_cost_dollars_total" ["nodepool", "by"]
         "The sum of the hourly prices of those nodes.";
     SHADOW_UNSCHEDULABLE: Gauge = "joiner_shadow_unschedulable_pods" [] "Pods for which Joiner would find no place.";
+    SHADOW_REFUSED: Gauge = "joiner_shadow_claims_refused" ["nodepool"]
+        "1 if the cluster's NodeClaim CRD would refuse claims that Joiner writes for the pool, else 0.";
     SHADOW_DISRUPTED: Gauge = "joiner_shadow_disrupted_nodes" ["reason"] "Nodes that Joiner would start to remove now.";
     SHADOW_SAVINGS: Gauge = "joiner_shadow_hourly_savings_dollars" []
         "What the consolidation moves that Joiner would start now would take off the hourly cost.";

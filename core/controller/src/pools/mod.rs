@@ -33,6 +33,8 @@ pub(crate) struct Pools {
     /// Pools whose hash or conditions may be behind their spec or class.
     behind: BTreeSet<Text>,
     health: HashMap<Text, health::Health>,
+    /// The last write that changed nothing, because an older Karpenter's CRD lacks the fields. It is not repeated.
+    pruned: HashMap<Text, NodePool>,
     /// By namespace and name: whether the last plan found room for all of a buffer on nodes that exist.
     buffers_fit: HashMap<(Text, Text), bool>,
     /// Whether the provider hears of spot interruptions, once it has said.
@@ -56,6 +58,7 @@ pub(crate) fn observe(state: &mut State, change: &Change) {
             let gist = |pool: &Arc<NodePool>| (pool.metadata.generation, pool.is_true(READY), is_deleting(&**pool));
             if change.new.is_none() {
                 state.pools.health.remove(&name);
+                state.pools.pruned.remove(&name);
             }
             if change.old.as_ref().map(gist) != change.new.as_ref().map(gist) {
                 state.pools.behind.insert(name.clone());
@@ -133,7 +136,7 @@ pub(crate) fn reconcile(state: &mut State, name: &Text) -> Step {
     if let Some(usage) = state.pools.usage(name) {
         set_usage(&mut new, usage);
     }
-    if new == *old && claims.is_empty() {
+    if (new == *old || state.pools.pruned.get(name) == Some(&new)) && claims.is_empty() {
         state.pools.behind.remove(name);
         return Step::Rest;
     }
@@ -148,7 +151,11 @@ pub(crate) fn reconcile(state: &mut State, name: &Text) -> Step {
         let outcome = write.await;
         if !outcome.as_ref().is_err_and(Failure::is_stale_read) {
             // One pool whose write fails, or is pruned by an older CRD, must not keep the others from launching.
+            let is_written = outcome.is_ok();
             link.tell(move |state| {
+                if is_written && state.index.pool(&name) == Some(&old) {
+                    state.pools.pruned.insert(name.clone(), new);
+                }
                 if state.index.pool(&name).is_none_or(|now| now.metadata.generation == old.metadata.generation) {
                     state.pools.behind.remove(&name);
                 }

@@ -7,10 +7,10 @@ use joiner_crds::{NodeClaim, NodeClaimSpec, NodePool, Operator, Requirement, Res
 use joiner_model::{NewClaim, Text, keys};
 use joiner_state::Kind;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::json;
 
 use crate::client::{Call, path};
 use crate::events::reasons;
-use crate::link::Link;
 use crate::metrics::karpenter::CLAIMS_CREATED;
 use crate::objects::{FINALIZER, HASH, HASH_VERSION, annotation, owner_reference, pool_of, resource_list};
 use crate::pools::{self, Outcome};
@@ -21,6 +21,8 @@ use crate::steering;
 const CAPACITY_OVERLAID: &str = "karpenter.sh/capacity-overlay-applied";
 /// No round is planned while a claim is being created, so one that keeps failing is given up.
 const MOST_ATTEMPTS: u32 = 3;
+/// The CRD's limit. A pool may have as many, and labels besides.
+const MOST_REQUIREMENTS: usize = 100;
 
 pub(super) struct Creation {
     pub(super) claim: Arc<NodeClaim>,
@@ -35,7 +37,7 @@ pub(crate) fn request_claims(state: &mut State, planned: &[NewClaim], reason: &'
     let mut request = |planned: &NewClaim| {
         let name = unused_name(state, &planned.pool);
         if let Some(pool) = state.index.pool(&planned.pool) {
-            let claim = Arc::new(build(&name, pool, &pools::hash_of(state, pool), planned));
+            let claim = Arc::new(build(state, &name, pool, planned));
             state.provisioning.creating.insert(name.clone(), Creation { claim, reason, attempts: 0 });
             state.provisioning.epoch += 1;
             let extras = state.extras(&name);
@@ -69,8 +71,10 @@ fn unused_name(state: &State, pool: &str) -> Text {
     }
 }
 
-fn build(name: &str, pool: &NodePool, hash: &str, planned: &NewClaim) -> NodeClaim {
-    let template = &pool.spec.template;
+pub(crate) fn build(state: &State, name: &str, pool: &NodePool, planned: &NewClaim) -> NodeClaim {
+    let (template, hash) = (&pool.spec.template, &*pools::hash_of(state, pool));
+    let (requirements, more) = split(requirements(planned), pool, state.link.cloud.provider.newer_labels());
+    let more = (!more.is_empty()).then(|| json!(more).to_string());
     let mut annotations: BTreeMap<_, _> =
         template.annotations().map(|(key, value)| (key.clone(), value.clone())).collect();
     let drivers = Vec::from_iter(planned.drivers.iter().cloned()).join(",");
@@ -81,7 +85,9 @@ fn build(name: &str, pool: &NodePool, hash: &str, planned: &NewClaim) -> NodeCla
         planned.price_overlaid.then_some((keys::PRICE_OVERLAID, "true")),
         planned.capacity_overlaid.then_some((CAPACITY_OVERLAID, "true")),
         (!drivers.is_empty()).then_some((joiner_model::keys::REQUESTED_DRIVERS, &drivers)),
+        more.as_deref().map(|more| (NodeClaim::MORE_REQUIREMENTS, more)),
     ];
+    annotations.remove(NodeClaim::MORE_REQUIREMENTS);
     annotations.extend(ours.into_iter().flatten().map(|(key, value)| (key.into(), value.into())));
     let requests = (!planned.requests.is_empty()).then(|| resource_list(&planned.requests));
     NodeClaim {
@@ -95,7 +101,7 @@ fn build(name: &str, pool: &NodePool, hash: &str, planned: &NewClaim) -> NodeCla
             ..ObjectMeta::default()
         },
         spec: NodeClaimSpec {
-            requirements: requirements(planned),
+            requirements,
             resources: requests.map(|requests| ResourceRequests { requests: Some(requests) }),
             ..template.spec.clone().into()
         },
@@ -104,30 +110,58 @@ fn build(name: &str, pool: &NodePool, hash: &str, planned: &NewClaim) -> NodeCla
 }
 
 fn requirements(planned: &NewClaim) -> Vec<Requirement> {
-    use joiner_model::Operator as Planned;
     let mut written = Vec::new();
     for (key, requirement) in planned.requirements.iter() {
         for (operator, values) in requirement.expressions() {
-            let operator = match operator {
-                Planned::In => Operator::In,
-                Planned::NotIn => Operator::NotIn,
-                Planned::Exists => Operator::Exists,
-                Planned::DoesNotExist => Operator::DoesNotExist,
-                Planned::Gt => Operator::Gt,
-                Planned::Lt => Operator::Lt,
-                Planned::Gte => Operator::Gte,
-                Planned::Lte => Operator::Lte,
-            };
-            let values = (!values.is_empty()).then(|| values.iter().map(ToString::to_string).collect());
+            let (operator, values) = spell(operator, &values);
             written.push(Requirement {
                 key: key.to_string(),
                 operator,
-                values,
+                values: (!values.is_empty()).then_some(values),
                 min_values: planned.min_values.get(key).copied(),
             });
         }
     }
     written
+}
+
+/// Bounds become `Gt` and `Lt`: before 1.9, neither Karpenter nor its CRD knows `Gte` and `Lte`.
+fn spell(operator: joiner_model::Operator, values: &[Text]) -> (Operator, Vec<String>) {
+    use joiner_model::Operator as Planned;
+    let same = |operator| (operator, values.iter().map(ToString::to_string).collect());
+    let exclusive = |operator, step: i64| {
+        let bound = values.first().and_then(|value| value.parse::<i64>().ok()?.checked_add(step));
+        // The CRD takes no negative bound, and no label is a negative number.
+        bound.filter(|bound| *bound >= 0).map_or((Operator::Exists, Vec::new()), |it| (operator, vec![it.to_string()]))
+    };
+    match operator {
+        Planned::In => same(Operator::In),
+        Planned::NotIn => same(Operator::NotIn),
+        Planned::Exists => same(Operator::Exists),
+        Planned::DoesNotExist => same(Operator::DoesNotExist),
+        Planned::Gt => same(Operator::Gt),
+        Planned::Lt => same(Operator::Lt),
+        Planned::Gte => exclusive(Operator::Gt, -1),
+        Planned::Lte => exclusive(Operator::Lt, 1),
+    }
+}
+
+/// The requirements for the claim's spec, and those for its annotation, because the cluster's CRD may refuse them.
+///
+/// A key that the pool names stays in the spec. The CRDs of one release take the same keys, and Karpenter must obey
+/// the pool if it is the one to launch the claim after a rollback.
+fn split(all: Vec<Requirement>, pool: &NodePool, newer_labels: &[&str]) -> (Vec<Requirement>, Vec<Requirement>) {
+    let template = &pool.spec.template;
+    let is_label = |key: &str| template.labels().any(|(own, _)| own == key);
+    let is_named = |key: &str| is_label(key) || template.spec.requirements.iter().any(|it| it.key == key);
+    let (mut spec, mut more): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|it| !newer_labels.contains(&&*it.key) || is_named(&it.key));
+    if spec.len() > MOST_REQUIREMENTS {
+        // These are the first to go, since the claim has them as labels too.
+        spec.sort_by_key(|it| is_label(&it.key));
+        more.extend(spec.drain(MOST_REQUIREMENTS..));
+    }
+    (spec, more)
 }
 
 pub(crate) fn create(state: &mut State, name: &Text) -> Step {
@@ -136,7 +170,7 @@ pub(crate) fn create(state: &mut State, name: &Text) -> Step {
     let (claim, reason, is_last) = (creation.claim.clone(), creation.reason, creation.attempts >= MOST_ATTEMPTS);
     let (link, name) = (state.link.clone(), name.clone());
     Step::run(async move {
-        let outcome = match post(&link, &claim).await {
+        let outcome = match link.index(Kind::NodeClaim, Call::post(path::CLAIMS, &*claim)).await {
             // An earlier attempt got through.
             Err(Failure::Api(error)) if error.is_conflict() => {
                 link.index(Kind::NodeClaim, Call::get(path::claim(&name))).await
@@ -166,33 +200,6 @@ pub(crate) fn create(state: &mut State, name: &Text) -> Step {
     })
 }
 
-async fn post(link: &Link, claim: &NodeClaim) -> Result<Option<String>, Failure> {
-    let post = async |claim: &NodeClaim| link.index(Kind::NodeClaim, Call::post(path::CLAIMS, claim)).await;
-    match post(claim).await {
-        // An older Karpenter's CRD is in place. That Karpenter must also be able to read the claim after a rollback.
-        Err(Failure::Api(error))
-            if error.is_refusal() && ["\"Gte\"", "\"Lte\""].iter().any(|it| error.message.contains(it)) =>
-        {
-            let mut claim = claim.clone();
-            claim.spec.requirements.iter_mut().for_each(make_exclusive);
-            post(&claim).await
-        }
-        outcome => outcome,
-    }
-}
-
-/// Spells a bound with `Gt` or `Lt`, which every version knows.
-fn make_exclusive(requirement: &mut Requirement) {
-    let Some(bound) = requirement.values().first().and_then(|value| value.parse::<u64>().ok()) else { return };
-    let (operator, bound) = match requirement.operator {
-        Operator::Gte => (Operator::Gt, bound.checked_sub(1)),
-        Operator::Lte => (Operator::Lt, bound.checked_add(1)),
-        _ => return,
-    };
-    requirement.operator = if bound.is_some() { operator } else { Operator::Exists };
-    requirement.values = bound.map(|bound| vec![bound.to_string()]);
-}
-
 fn give_up(state: &mut State, name: &Text, error: &str) {
     let Some(Creation { claim, .. }) = state.provisioning.creating.remove(name) else { return };
     tracing::error!(NodePool = pool_of(&claim), error, "cannot create a nodeclaim");
@@ -212,15 +219,32 @@ mod tests {
 
     #[test]
     fn an_exclusive_bound_admits_the_same_numbers() {
-        let respelt = |operator, value: &str| {
-            let values = Some(vec![value.into()]);
-            let mut requirement = Requirement { key: "cpu".into(), operator, values, min_values: None };
-            make_exclusive(&mut requirement);
-            (requirement.operator, requirement.values().join(","))
+        let spelt = |operator: &str, value: &str| {
+            let (operator, values) = spell(operator.parse().unwrap(), &[value.into()]);
+            format!("{} {}", operator.as_str(), values.concat())
         };
-        assert_eq!(respelt(Operator::Gte, "3"), (Operator::Gt, "2".into()));
-        assert_eq!(respelt(Operator::Lte, "3"), (Operator::Lt, "4".into()));
-        assert_eq!(respelt(Operator::Gte, "0"), (Operator::Exists, String::new()));
-        assert_eq!(respelt(Operator::In, "3"), (Operator::In, "3".into()));
+        assert_eq!([spelt("Gte", "3"), spelt("Lte", "3"), spelt("In", "3")], ["Gt 2", "Lt 4", "In 3"]);
+        assert_eq!([spelt("Gte", "0"), spelt("Lte", "-1")], ["Exists ", "Lt 0"]);
+    }
+
+    fn exists(key: &str) -> Requirement {
+        Requirement { key: key.into(), operator: Operator::Exists, values: None, min_values: None }
+    }
+
+    #[test]
+    fn a_newer_label_is_in_the_spec_only_if_the_pool_names_it() {
+        let mut pool = NodePool::default();
+        pool.spec.template.spec.requirements = vec![exists("named")];
+        let split = split(["old", "named", "new"].map(exists).into(), &pool, &["named", "new"]);
+        assert_eq!(split, (vec![exists("old"), exists("named")], vec![exists("new")]));
+    }
+
+    #[test]
+    fn the_pools_labels_make_room_in_a_full_spec() {
+        let labels: BTreeMap<_, _> = (0..MOST_REQUIREMENTS).map(|n| (format!("label-{n}"), "a")).collect();
+        let mut pool = NodePool::default();
+        pool.spec.template.metadata = serde_json::from_value(json!({"labels": labels})).unwrap();
+        let (spec, more) = split(labels.keys().map(|key| exists(key)).chain([exists("zone")]).collect(), &pool, &[]);
+        assert_eq!((spec.len(), &spec[0], more), (MOST_REQUIREMENTS, &exists("zone"), vec![exists("label-99")]));
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use claims::{annotate_unborn, create, request_claims};
+pub(crate) use claims::{annotate_unborn, build as build_claim, create, request_claims};
 use joiner_crds::NodeClaim;
 use joiner_model::{Assignment, Plan, Pod, Role, SignedDuration, Snapshot, Text, Timestamp};
 use joiner_state::{Change, Kind};

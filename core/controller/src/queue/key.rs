@@ -53,7 +53,7 @@ macro_rules! controllers {
 controllers! {
     Key::Class(_) => "nodeclass",
     Key::Pool(_) | Key::Survey => "nodepool",
-    Key::NewClaim(_) | Key::Provision | Key::Shadow(shadow::Key::Launches) => "provisioner",
+    Key::NewClaim(_) | Key::Provision | Key::Shadow(shadow::Key::Admission | shadow::Key::Launches) => "provisioner",
     Key::Claim(_) => "nodeclaim.lifecycle",
     Key::Node(_) => "node",
     Key::Overlay(_) => "nodeoverlay",

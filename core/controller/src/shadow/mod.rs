@@ -2,8 +2,9 @@
 //!
 //! None of the modules that act is run. Should anything try to write all the same, it has no `Mandate`, so the client
 //! and the cloud refuse it. `launches` compares each of Karpenter's launches with ours; `moves` says which nodes would
-//! be removed, and which would count as drifted.
+//! be removed, and which would count as drifted; `admission` says whether the cluster would take our claims.
 
+mod admission;
 mod launches;
 mod moves;
 
@@ -14,8 +15,8 @@ use joiner_crds::condition::DISRUPTION_REASON;
 use joiner_model::{Inputs, NewClaim, SignedDuration, Snapshot, keys};
 use joiner_state::ClaimExtras;
 pub(crate) use launches::observe;
-pub(crate) use moves::scrape;
 
+use crate::metrics::Scrape;
 use crate::objects::{has_taint, name_of};
 use crate::queue::{self, Step};
 use crate::state::{Role, State};
@@ -25,12 +26,14 @@ const POLL: SignedDuration = SignedDuration::from_millis(500);
 
 #[derive(Default)]
 pub(crate) struct Shadow {
+    admission: admission::Admission,
     launches: launches::Launches,
     moves: moves::Moves,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Key {
+    Admission,
     Launches,
     Moves,
 }
@@ -39,6 +42,7 @@ pub(crate) enum Key {
 pub(crate) fn start(state: &mut State) {
     state.role = Role::Shadow;
     launches::extend_burst(state);
+    state.queue.wake(queue::Key::Shadow(Key::Admission));
     state.queue.wake(queue::Key::Shadow(Key::Moves));
     tracing::info!("synced; this is a dry run, so nothing will be changed");
 }
@@ -48,10 +52,16 @@ pub(crate) fn reconcile(state: &mut State, key: &queue::Key) -> Step {
         queue::Key::Class(name) => classes::reconcile(state, name),
         queue::Key::Disruption(key @ disruption::Key::Drift(_)) => disruption::reconcile(state, key),
         queue::Key::Shadow(_) if !state.classes.are_described() => Step::At(state.now + POLL),
+        queue::Key::Shadow(Key::Admission) => admission::reconcile(state),
         queue::Key::Shadow(Key::Launches) => launches::reconcile(state),
         queue::Key::Shadow(Key::Moves) => moves::reconcile(state),
         _ => Step::Rest,
     }
+}
+
+pub(crate) fn scrape(state: &State, scrape: &mut Scrape) {
+    admission::scrape(state, scrape);
+    moves::scrape(state, scrape);
 }
 
 /// The cluster, with the nodes of Karpenter's own moves leaving.

@@ -152,7 +152,7 @@ fn report_unschedulable(ours: &mut Moves, plan: &Plan, now: Timestamp) {
     }
 }
 
-pub(crate) fn scrape(state: &State, scrape: &mut Scrape) {
+pub(super) fn scrape(state: &State, scrape: &mut Scrape) {
     let ours = &state.shadow.moves;
     scrape.gauge(&SHADOW_SAVINGS, &[], ours.saving.dollars());
     scrape.gauge(&SHADOW_UNSCHEDULABLE, &[], ours.unschedulable as f64);

@@ -64,11 +64,11 @@ impl ClaimEntry {
         }
         let amounts = |list| convert::amounts("", list).unwrap_or_default().into();
         let status = object.status.as_ref();
-        let open = if provider_id(&object).is_some() { &[][..] } else { &object.spec.requirements };
+        let open = if provider_id(&object).is_some() { Ok(Vec::new()) } else { object.all_requirements() };
         Self {
             name,
             labels: shared.texts_of(&convert::labels(object.metadata.labels.iter().flatten())),
-            requirements: selectors::requirements(open).unwrap_or_default(),
+            requirements: selectors::requirements(&open.unwrap_or_default()).unwrap_or_default(),
             requests: amounts(object.spec.requests()),
             capacity: amounts(status.and_then(|status| status.capacity.as_ref())),
             allocatable: amounts(status.and_then(|status| status.allocatable.as_ref())),

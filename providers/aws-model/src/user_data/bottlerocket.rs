@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use joiner_crds::ec2::Ami;
 use toml::{Table, Value, toml};
 
+use super::bottlerocket_keys::drop_unknown;
 use super::{Error, Join, value_of};
 
 /// From this release on, Bottlerocket itself knows which folders belong on the instance store.
@@ -20,6 +21,7 @@ pub(super) fn render(join: &Join, own: &str, amis: &[Ami]) -> Result<String, Err
         ))
     })?;
     let settings = table_in(&mut root, "settings")?;
+    drop_unknown(settings);
     let kubernetes = table_in(settings, "kubernetes")?;
     kubernetes.extend(generated(join).into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     table_in(kubernetes, "node-labels")?
@@ -28,6 +30,11 @@ pub(super) fn render(join: &Join, own: &str, amis: &[Ami]) -> Result<String, Err
         table_in(settings, "bootstrap-commands")?.insert("000-mount-instance-storage".to_owned(), mount(amis).into());
     }
     Ok(root.to_string())
+}
+
+pub(super) fn dropped_keys(own: &str) -> Vec<String> {
+    let mut root: Table = own.parse().unwrap_or_default();
+    table_in(&mut root, "settings").map(drop_unknown).unwrap_or_default()
 }
 
 fn table_in<'a>(parent: &'a mut Table, key: &str) -> Result<&'a mut Table, Error> {

@@ -4,6 +4,7 @@
 //! survives them all. So every value is first held to characters that mean nothing to any of them.
 
 mod bottlerocket;
+mod bottlerocket_keys;
 mod mime;
 mod nodeadm;
 mod scripts;
@@ -54,8 +55,7 @@ pub enum Error {
 pub fn render(class: &EC2NodeClass, cluster: &Cluster, node: &Node) -> Result<String, Error> {
     let own = class.spec.user_data.as_deref().unwrap_or_default();
     let join = || Join::new(class, cluster, node);
-    // An editor's byte order mark would hide the first line from whatever reads it.
-    let unmarked = own.trim_start_matches('\u{feff}');
+    let unmarked = without_byte_order_mark(own);
     let text = match class.spec.family() {
         AmiFamily::Custom => own.to_owned(),
         AmiFamily::AL2 => scripts::al2(&join()?, unmarked)?,
@@ -68,6 +68,17 @@ pub fn render(class: &EC2NodeClass, cluster: &Cluster, node: &Node) -> Result<St
         }
     };
     if text.len() > MOST_BYTES { Err(Error::TooLarge(text.len())) } else { Ok(text) }
+}
+
+/// The keys in the class's own user data that [`render`] leaves out.
+pub fn dropped_keys(class: &EC2NodeClass) -> Vec<String> {
+    let own = class.spec.user_data.as_deref().filter(|_| class.spec.family() == AmiFamily::Bottlerocket);
+    own.map(without_byte_order_mark).map(bottlerocket::dropped_keys).unwrap_or_default()
+}
+
+/// An editor's mark would hide the first line from whatever reads it.
+fn without_byte_order_mark(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
 }
 
 /// What a node is told. All of its text has been checked.

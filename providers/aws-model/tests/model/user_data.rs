@@ -116,12 +116,12 @@ fn the_users_parts_come_first_and_unchanged_however_they_were_written() {
 
 #[test]
 fn bottlerocket_keeps_the_users_settings_under_ours() {
-    let own = "[settings.kernel.sysctl]\n'vm.a' = '1'\n[settings.kubernetes]\nmax-pods = 1\nbrand-new = true\n\
+    let own = "[settings.kernel.sysctl]\n'vm.a' = '1'\n[settings.kubernetes]\nmax-pods = 1\nlog-level = 4\n\
         node-labels = {empty = 'no', own = 'yes'}\nnode-taints = {own = ['a:NoSchedule']}\n";
     let expected = json!({
         "kernel": {"sysctl": {"vm.a": "1"}},
         "kubernetes": {
-            "brand-new": true, "cluster-name": "prod", "api-server": "https://api.example:443",
+            "log-level": 4, "cluster-name": "prod", "api-server": "https://api.example:443",
             "cluster-certificate": "Q0E+Q0E=", "cluster-dns-ip": "fd00::a", "max-pods": 110,
             "node-labels": {"empty": "", "own": "yes", "notk8s.io/team": "shop", "karpenter.sh/do-not-sync-taints": "true"},
             "node-taints": {"gpu": ["on:NoSchedule"], "karpenter.sh/unregistered": [":NoExecute"]},
@@ -134,6 +134,26 @@ fn bottlerocket_keeps_the_users_settings_under_ours() {
     assert_eq!(
         settings(&rendered(json!({"amiFamily": "Bottlerocket", "userData": own, "kubelet": kubelet()})).unwrap()),
         expected
+    );
+}
+
+#[test]
+fn bottlerocket_gets_no_key_that_could_keep_it_from_booting() {
+    let own = "[settings.kubernetes]\nmaxPods = 1\nRegistry-QPS = 5\n[settings.kubernetes.static-pods.a]\n\
+        enabled = true\nenable = true\n[settings.bootstrap-commands.b]\nmode = 'once'\nretries = 2\n";
+    let spec = json!({"amiFamily": "Bottlerocket", "userData": own});
+    let settings = settings(&rendered(spec.clone()).unwrap());
+    let kubernetes = &settings["kubernetes"];
+    assert_eq!((&kubernetes["maxPods"], &kubernetes["registry-qps"]), (&Value::Null, &json!(5)));
+    assert_eq!(kubernetes["static-pods"], json!({"a": {"enabled": true}}));
+    assert_eq!(settings["bootstrap-commands"], json!({"b": {"mode": "once"}}));
+    assert_eq!(
+        joiner_aws_model::user_data::dropped_keys(&class(json!({"spec": spec}))),
+        [
+            "settings.kubernetes.maxPods",
+            "settings.kubernetes.static-pods.a.enable",
+            "settings.bootstrap-commands.b.retries"
+        ]
     );
 }
 

@@ -4,6 +4,7 @@ mod batch;
 mod error;
 mod permit;
 pub(crate) mod rate;
+mod trust;
 
 use std::time::{Duration, Instant};
 
@@ -36,11 +37,15 @@ pub(crate) struct Clients {
 
 impl Clients {
     /// Takes the region, credentials and endpoints from wherever the SDK finds them.
-    pub(crate) async fn connect(permit: WritePermit) -> Result<Self, &'static str> {
+    pub(crate) async fn connect(permit: WritePermit) -> Result<Self, String> {
         let timeouts =
             TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).operation_attempt_timeout(ATTEMPT_TIMEOUT);
         let name = AppName::new(concat!("joiner-", env!("CARGO_PKG_VERSION"))).expect("the name is our own");
-        let config = aws_config::from_env().timeout_config(timeouts.build()).app_name(name).load().await;
+        let mut loader = aws_config::from_env().timeout_config(timeouts.build()).app_name(name);
+        if let Some(client) = trust::client_for_ca_bundle().await? {
+            loader = loader.http_client(client);
+        }
+        let config = loader.load().await;
         let region = config.region().ok_or("found no AWS region; set AWS_REGION")?.to_string();
         let pricing = aws_sdk_pricing::config::Builder::from(&config).region(Region::new(pricing_region(&region)));
         // The services that we write to.
@@ -81,6 +86,9 @@ pub(crate) fn call<T, E: ProvideErrorMetadata + std::error::Error + 'static>(
         rate::wait(action).await;
         let started = Instant::now();
         let outcome = request.await.map_err(|error| AwsError::new(action, error.meta(), &error));
+        if outcome.as_ref().is_err_and(AwsError::is_throttled) {
+            rate::slow_down(action);
+        }
         REQUESTS.inc(&[("action", action), ("error", outcome.as_ref().err().map_or("", |error| &error.code))]);
         REQUEST_DURATION.observe(&[("action", action)], started.elapsed().as_secs_f64());
         outcome

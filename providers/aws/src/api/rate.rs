@@ -8,8 +8,19 @@ use crate::lock;
 
 /// Not an action: EC2 also counts the instances that TerminateInstances names.
 pub(crate) const TERMINATED_INSTANCE: &str = "TerminatedInstance";
+/// Not an action: each instance of a fleet is drawn from the same bucket as those of RunInstances.
+pub(crate) const LAUNCHED_INSTANCE: &str = "LaunchedInstance";
 
-static BUCKETS: Mutex<BTreeMap<&str, Arc<tokio::sync::Mutex<Bucket>>>> = Mutex::new(BTreeMap::new());
+/// How long after EC2 has throttled a call its bucket starts to fill again.
+const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
+
+static LIMITS: Mutex<BTreeMap<&str, Arc<Limit>>> = Mutex::new(BTreeMap::new());
+
+struct Limit {
+    /// Held by the first in line while it sleeps.
+    line: tokio::sync::Mutex<()>,
+    bucket: Mutex<Bucket>,
+}
 
 struct Bucket {
     size: f64,
@@ -26,6 +37,7 @@ impl Bucket {
             // SQS has no such limit, and a wave of interruptions must not wait.
             "ReceiveMessage" | "DeleteMessage" => (1000.0, 1000.0),
             "RunInstances" => (5.0, 2.0),
+            LAUNCHED_INSTANCE => (1000.0, 2.0),
             "TerminateInstances" => (100.0, 5.0),
             TERMINATED_INSTANCE => (1000.0, 20.0),
             "CreateTags" => (100.0, 10.0),
@@ -46,16 +58,35 @@ impl Bucket {
         self.tokens -= 1.0;
         Ok(())
     }
+
+    fn empty(&mut self, now: Instant) {
+        (self.tokens, self.at) = (-THROTTLED_PAUSE.as_secs_f64() * self.per_second, now);
+    }
+}
+
+fn limit(action: &'static str) -> Arc<Limit> {
+    let new = || Arc::new(Limit { line: Default::default(), bucket: Bucket::of(action, Instant::now()).into() });
+    lock(&LIMITS).entry(action).or_insert_with(new).clone()
 }
 
 /// Callers are served in order, and one that gives up takes no token.
 pub(crate) async fn wait(action: &'static str) {
-    let new = || Arc::new(Bucket::of(action, Instant::now()).into());
-    let bucket = lock(&BUCKETS).entry(action).or_insert_with(new).clone();
-    let mut bucket = bucket.lock().await;
-    while let Err(wait) = bucket.take(Instant::now()) {
-        tokio::time::sleep(wait).await;
+    let limit = limit(action);
+    let _first = limit.line.lock().await;
+    let take = || lock(&limit.bucket).take(Instant::now());
+    while let Err(wait) = take() {
+        tokio::time::sleep(jittered(wait)).await;
     }
+}
+
+/// Clusters that share an account must not call in step. Tokens gather meanwhile, so the rate stays the same.
+fn jittered(wait: Duration) -> Duration {
+    wait.mul_f64(1.0 + fastrand::f64() / 2.0)
+}
+
+/// For when AWS has throttled a call: the account's bucket is empty, whoever else has drawn on it.
+pub(crate) fn slow_down(action: &'static str) {
+    lock(&limit(action).bucket).empty(Instant::now());
 }
 
 #[cfg(test)]
@@ -64,12 +95,32 @@ mod tests {
 
     #[test]
     fn a_burst_is_followed_by_a_steady_rate() {
-        for (action, expected) in [("CreateFleet", [50, 5, 10, 50]), (TERMINATED_INSTANCE, [1000, 20, 40, 1000])] {
+        for (action, expected) in [
+            ("CreateFleet", [50, 5, 10, 50]),
+            (LAUNCHED_INSTANCE, [1000, 2, 4, 1000]),
+            (TERMINATED_INSTANCE, [1000, 20, 40, 1000]),
+        ] {
             let start = Instant::now();
             let mut bucket = Bucket::of(action, start);
             let drain =
                 |seconds| (0..2000).take_while(|_| bucket.take(start + Duration::from_secs(seconds)).is_ok()).count();
             assert_eq!([0, 1, 3, 3600].map(drain), expected);
         }
+    }
+
+    #[test]
+    fn throttling_ends_the_burst() {
+        let start = Instant::now();
+        let mut bucket = Bucket::of(LAUNCHED_INSTANCE, start);
+        bucket.empty(start);
+        let drain =
+            |seconds| (0..2000).take_while(|_| bucket.take(start + Duration::from_secs(seconds)).is_ok()).count();
+        assert_eq!([0, 1, 2, 4].map(drain), [0, 0, 2, 4]);
+    }
+
+    #[test]
+    fn waits_differ_and_none_is_cut_short() {
+        let waits: Vec<_> = (0..100).map(|_| jittered(Duration::from_secs(2)).as_millis()).collect();
+        assert!(waits.iter().all(|wait| (2000..=3000).contains(wait)) && waits.iter().any(|wait| *wait != waits[0]));
     }
 }

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 pub(crate) use images::Parameters;
 use joiner_aws_model::keys::{CLASS_HASH, CLASS_HASH_VERSION};
-use joiner_aws_model::{HASH_VERSION, adopted_hash, class_hash};
+use joiner_aws_model::{HASH_VERSION, adopted_hash, class_hash, user_data};
 use joiner_cloud::{CloudError, NodeClass};
 use joiner_controller::EventReason;
 use joiner_crds::{EC2NodeClass, NodeClaim};
@@ -41,6 +41,7 @@ const FINALIZER: &str = "karpenter.k8s.aws/termination";
 const PERIOD: Duration = Duration::from_mins(1);
 const GAUGE_PERIOD: Duration = Duration::from_secs(10);
 const CLAIM_POLL: Duration = Duration::from_secs(2);
+const KEYS_DROPPED: EventReason = EventReason::warning("UserDataKeysDropped").muted_minutes(30);
 const WAITING: EventReason = EventReason::normal("WaitingOnNodeClaimTermination");
 
 /// Classes are watched untyped, so that one that cannot be read fails alone.
@@ -135,6 +136,11 @@ async fn reconcile(context: &Context, object: &NodeClass, lookups: &mut Lookups)
         return finalize(context, &class).await;
     }
     let class = stamp(context, class).await?;
+    let dropped = user_data::dropped_keys(&class).join(", ");
+    if !dropped.is_empty() {
+        let message = format!("spec.userData: nodes do not get these unknown keys; correct or remove them: {dropped}");
+        context.host.publish(&class.object_ref(&()), KEYS_DROPPED, message).await;
+    }
     Ok(if status::update(context, &class, lookups).await? { Next::After(PERIOD) } else { Next::Retry })
 }
 

@@ -41,33 +41,44 @@ impl ReservationKind {
     }
 }
 
-/// The free slots by reservation: EC2's last count, less our launches since.
-pub(crate) struct Reservations(Cache<String, u32>);
+pub(crate) struct Reservations {
+    /// By reservation: EC2's last count of its free slots, less our launches since.
+    free: Cache<String, u32>,
+    /// The types and zones of the open reservations that some pool launches into.
+    planned_on: Cache<(String, String), ()>,
+}
 
 impl Default for Reservations {
     fn default() -> Self {
-        Self(Cache::builder().time_to_live(COUNT_LIFE).build())
+        Self {
+            free: Cache::builder().time_to_live(COUNT_LIFE).build(),
+            planned_on: Cache::builder().time_to_live(COUNT_LIFE).build(),
+        }
     }
 }
 
 impl Reservations {
     pub(crate) async fn free(&self, aws: &Clients, id: &str) -> Result<u32, AwsError> {
-        if let Some(free) = self.0.get(id) {
+        if let Some(free) = self.free.get(id) {
             return Ok(free);
         }
         let free = by_id(aws, id).await?.first().map_or(0, free_slots);
-        self.0.insert(id.into(), free);
+        self.free.insert(id.into(), free);
         Ok(free)
     }
 
+    pub(crate) fn planned_on(&self) -> Vec<(String, String)> {
+        self.planned_on.iter().map(|(place, ())| (*place).clone()).collect()
+    }
+
     pub(crate) fn take(&self, id: &str) {
-        if let Some(free) = self.0.get(id) {
-            self.0.insert(id.into(), free.saturating_sub(1));
+        if let Some(free) = self.free.get(id) {
+            self.free.insert(id.into(), free.saturating_sub(1));
         }
     }
 
     pub(crate) fn exhaust(&self, id: &str) {
-        self.0.insert(id.into(), 0);
+        self.free.insert(id.into(), 0);
     }
 }
 
@@ -82,6 +93,7 @@ fn is_active(reservation: &types::CapacityReservation) -> bool {
 
 pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<Vec<CapacityReservation>, AwsError> {
     let (aws, mut found) = (&context.aws, BTreeMap::new());
+    let is_planned_on = context.launches_reserved(class).await;
     for term in class
         .spec
         .capacity_reservation_selector_terms
@@ -102,7 +114,11 @@ pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<V
         for reservation in matches {
             let free = free_slots(&reservation);
             let Some(status) = status(reservation, Timestamp::now()) else { continue };
-            context.reservations.0.insert(status.id.clone(), free);
+            context.reservations.free.insert(status.id.clone(), free);
+            if is_planned_on && status.instance_match_criteria == "open" {
+                let place = (status.instance_type.clone(), status.availability_zone.clone());
+                context.reservations.planned_on.insert(place, ());
+            }
             found.insert(status.id.clone(), status);
         }
     }

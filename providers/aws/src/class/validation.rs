@@ -1,18 +1,24 @@
 //! Whether a class could launch, found out before any pod waits for it.
 
+use std::collections::HashSet;
+
 use aws_sdk_ec2::types::{LaunchTemplateSpecification, ResourceType};
 use joiner_aws_model::NodeClass;
+use joiner_aws_model::keys::{DEDICATED, TENANCY};
 use joiner_cloud::{CloudError, Offer};
 use joiner_crds::condition::VALIDATION_SUCCEEDED;
-use joiner_crds::{Conditioned, EC2NodeClass, NodeClaim, NodePool};
-use joiner_model::{Catalog, InstanceType, Requirement, keys};
+use joiner_crds::{Conditioned, EC2NodeClass, NodeClaim};
+use joiner_model::{Catalog, Requirements, keys};
 use kube::ResourceExt;
 
 use super::Trouble;
 use crate::api::{self, AwsError};
-use crate::context::Context;
+use crate::context::{Context, requirements_of};
 use crate::launch::{Blueprint, Order};
 use crate::{market, tags};
+
+/// For each subnet. EC2 takes two RunInstances a second, dry runs included.
+const MOST_SAMPLES: usize = 8;
 
 pub(super) async fn validate(context: &Context, class: &EC2NodeClass) -> Result<(), Trouble> {
     if let Some(fault) = tags::fault(class) {
@@ -21,10 +27,11 @@ pub(super) async fn validate(context: &Context, class: &EC2NodeClass) -> Result<
     if let Some(violation) = NodeClass::read(class).1.first() {
         return Err(Trouble::wrong("InvalidKubeletConfiguration", violation));
     }
-    let pool = context.pools_of(class).await.into_iter().min_by_key(|pool| pool.name_any());
+    let mut pools = context.pools_of(class).await;
+    pools.sort_by_key(|pool| pool.name_any());
     let mut claim = NodeClaim::default();
     // The IAM policy wants a pool's name on all that is made.
-    claim.labels_mut().insert(keys::NODE_POOL.into(), pool.as_ref().map_or("validation".into(), |it| it.name_any()));
+    claim.labels_mut().insert(keys::NODE_POOL.into(), pools.first().map_or("validation".into(), |it| it.name_any()));
     let blueprint = Blueprint::new(context, class, &claim).await.map_err(|error| match error.reason {
         "ClusterCIDRResolutionFailed" if !class.is_true(VALIDATION_SUCCEEDED) => Trouble::Wrong(error),
         _ => Trouble::Unanswered(error),
@@ -34,47 +41,73 @@ pub(super) async fn validate(context: &Context, class: &EC2NodeClass) -> Result<
         return Ok(());
     }
     let catalog = market::catalog(context, class).await?;
-    let mut outcome = Err(CloudError::new("NoInstanceType", "no instance type suits the class in any zone").into());
-    // A policy may allow only some of the subnets.
+    let mut wishes: Vec<_> = pools.iter().map(|pool| requirements_of(pool)).collect();
+    if wishes.is_empty() {
+        wishes.push(Requirements::default());
+    }
+    // A policy may allow only some of the subnets, types or tenancies, so one launch that would pass is enough.
+    let mut troubles = Vec::new();
     for subnet in class.status.iter().flat_map(|status| &status.subnets) {
-        let Some(offer) = sample(&catalog, &subnet.zone, pool.as_deref()) else { continue };
-        let order = Order::new(context, &blueprint, &[(offer, &subnet.id)]).await;
-        let order = order.map_err(|error| judge("CreateLaunchTemplateAuthCheckFailed", error))?;
-        outcome = rehearse(context, &blueprint, &order).await;
-        match &outcome {
-            Ok(()) => break,
-            Err(Trouble::Wrong(_)) => {}
-            Err(Trouble::Unanswered(_)) => {
-                // Someone may have deleted it.
-                order.candidates[0].template.forget().await;
-                break;
+        for offer in samples(&catalog, &subnet.zone, &wishes) {
+            match try_out(context, &blueprint, offer, &subnet.id).await {
+                Ok(()) => return Ok(()),
+                Err(Trouble::Unanswered(error)) if error.reason == "RequestLimitExceeded" => return Err(error.into()),
+                Err(trouble) => troubles.push(trouble),
             }
         }
     }
-    outcome
+    // A denial is the most useful to report, but a class that works stays valid while any launch has no answer.
+    let was_valid = class.is_true(VALIDATION_SUCCEEDED);
+    let trouble = troubles.into_iter().min_by_key(|trouble| matches!(trouble, Trouble::Wrong(_)) == was_valid);
+    Err(trouble
+        .unwrap_or_else(|| CloudError::new("NoInstanceType", "no instance type suits the class in any zone").into()))
 }
 
-/// A type that the pool allows, and an ordinary one, since a policy may rule out others.
-fn sample<'a>(catalog: &'a Catalog, zone: &str, pool: Option<&NodePool>) -> Option<Offer<'a>> {
-    let written = pool.iter().flat_map(|pool| &pool.spec.template.spec.requirements);
-    let parse = |it: &joiner_crds::Requirement| {
-        let values = it.values().iter().map(String::as_str);
-        Some((keys::modern(&it.key).to_owned(), Requirement::new(it.operator.as_str().parse().ok()?, values).ok()?))
+/// For each pool and tenancy an ordinary type, since a policy may rule out others. One that no pool allows is
+/// tried only if there is no other.
+fn samples<'a>(catalog: &'a Catalog, zone: &str, pools: &[Requirements]) -> Vec<Offer<'a>> {
+    let label = |offer: &Offer<'a>, key: &str| offer.instance_type.label(offer.offering, key).map(|value| &**value);
+    let all =
+        catalog.types.iter().flat_map(|it| it.offerings.iter().map(|offering| Offer { instance_type: it, offering }));
+    let is_here = |offer: &Offer<'a>| {
+        offer.offering.available
+            && (label(offer, keys::ZONE), label(offer, keys::CAPACITY_TYPE)) == (Some(zone), Some(keys::ON_DEMAND))
     };
-    let requirements: Vec<_> = written.filter_map(parse).collect();
-    let is_ruled_out = |it: &InstanceType| {
-        requirements.iter().any(|(key, wanted)| it.labels.get(&**key).is_some_and(|own| !wanted.matches(Some(own))))
-    };
-    let offers = catalog.types.iter().filter_map(|instance_type| {
-        let offering = instance_type.offerings.iter().find(|it| {
-            let place = it.zone().zip(it.capacity_type());
-            it.available && place.is_some_and(|(own, sold_as)| (&**own, &**sold_as) == (zone, keys::ON_DEMAND))
+    let offers: Vec<_> = all.filter(is_here).collect();
+    let mut samples = Vec::new();
+    for (pool, is_dedicated) in pools.iter().flat_map(|pool| [(pool, false), (pool, true)]) {
+        // Any type can be tried out in any zone, and as on-demand.
+        let is_ruled_out = |offer: &Offer<'a>| {
+            let mut tests =
+                pool.iter().filter(|(key, _)| ***key == *TENANCY || !offer.offering.labels.contains_key(*key));
+            tests.any(|(key, wanted)| label(offer, key).is_some_and(|own| !wanted.matches(Some(own))))
+        };
+        let of_tenancy = offers.iter().filter(|offer| (label(offer, TENANCY) == Some(DEDICATED)) == is_dedicated);
+        let best = of_tenancy.map(|offer| (is_ruled_out(offer), *offer)).min_by_key(|(is_ruled_out, offer)| {
+            let Offer { instance_type: it, offering } = offer;
+            let is_specialized = catalog.is_specialized(it, offering);
+            (*is_ruled_out, is_specialized, !it.name.starts_with('m'), !it.name.ends_with(".large"), offering.price)
         });
-        Some(Offer { instance_type, offering: offering? })
-    });
-    offers.min_by_key(|Offer { instance_type: it, offering }| {
-        (is_ruled_out(it), !it.name.starts_with('m'), !it.name.ends_with(".large"), offering.price)
-    })
+        samples.extend(best);
+    }
+    if samples.iter().any(|(is_ruled_out, _)| !is_ruled_out) {
+        samples.retain(|(is_ruled_out, _)| !is_ruled_out);
+    }
+    let mut seen = HashSet::new();
+    let distinct =
+        samples.into_iter().map(|(_, offer)| offer).filter(|it| seen.insert(std::ptr::from_ref(it.offering)));
+    distinct.take(MOST_SAMPLES).collect()
+}
+
+async fn try_out(context: &Context, blueprint: &Blueprint<'_>, offer: Offer<'_>, subnet: &str) -> Result<(), Trouble> {
+    let order = Order::new(context, blueprint, &[(offer, subnet)]).await;
+    let order = order.map_err(|error| judge("CreateLaunchTemplateAuthCheckFailed", error))?;
+    let outcome = rehearse(context, blueprint, &order).await;
+    if matches!(outcome, Err(Trouble::Unanswered(_))) {
+        // Someone may have deleted it.
+        order.candidates[0].template.forget().await;
+    }
+    outcome
 }
 
 async fn rehearse(context: &Context, blueprint: &Blueprint<'_>, order: &Order) -> Result<(), Trouble> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use joiner_cloud::Instance;
+use joiner_cloud::{CloudError, Instance};
 use joiner_crds::NodeClaim;
 use kube::ResourceExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -27,8 +27,10 @@ pub(crate) struct Attempts {
 
 #[derive(Clone)]
 pub(super) enum Attempt {
-    /// The token's number, and the request that it may already stand for.
-    Open(u32, Option<Arc<Order>>),
+    /// The token with this number may have launched an instance. The request is kept while it is to be sent again.
+    InDoubt(u32, Option<Arc<Order>>),
+    /// Every token below this number has launched nothing, the last for this reason.
+    Refused(u32, CloudError),
     Launched(Arc<Instance>),
 }
 

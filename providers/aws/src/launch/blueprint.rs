@@ -29,12 +29,21 @@ pub(crate) struct Blueprint<'a> {
     cluster: user_data::Cluster,
     pub(super) security_groups: Vec<String>,
     pub(super) profile: Option<String>,
-    pub(super) uses_reservations: bool,
+    open_reservations: OpenReservations,
     /// The secret regions refuse the option.
     pub(super) has_ipv6_metadata: bool,
 }
 
-/// What differs between them.
+/// The open reservations that an unreserved launch must stay out of, because plans count on their free slots. EC2
+/// goes on filling all others, which are billed whether they are used or not.
+pub(super) enum OpenReservations {
+    /// The class's pools launch into the reservations that it selects, and into no others.
+    All,
+    /// Those of these types and zones, which the pools of other classes launch into.
+    Of(Vec<(String, String)>),
+}
+
+/// What differs between a launch's templates.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub(super) struct Variant {
     pub(super) image: String,
@@ -43,6 +52,7 @@ pub(super) struct Variant {
     /// The EFA interfaces that the claim's request adds.
     pub(super) efas: i32,
     pub(super) reservation: Option<(String, ReservationKind)>,
+    pub(super) avoids_open_reservations: bool,
     pub(super) is_dedicated: bool,
     pub(super) placement_group: Option<String>,
     pub(super) partition: Option<i32>,
@@ -55,14 +65,18 @@ impl<'a> Blueprint<'a> {
         claim: &'a NodeClaim,
     ) -> Result<Self, CloudError> {
         let cluster = context.cluster.for_nodes(class.spec.family()).await?;
-        Ok(Self::of(cluster, class, claim, context.options.uses_reserved_capacity(), &context.aws.region))
+        let open_reservations = match context.launches_reserved(class).await {
+            true => OpenReservations::All,
+            false => OpenReservations::Of(context.reservations.planned_on()),
+        };
+        Ok(Self::of(cluster, class, claim, open_reservations, &context.aws.region))
     }
 
     pub(super) fn of(
         cluster: user_data::Cluster,
         class: &'a EC2NodeClass,
         claim: &'a NodeClaim,
-        uses_reservations: bool,
+        open_reservations: OpenReservations,
         region: &str,
     ) -> Self {
         let pool = claim.labels().get(keys::NODE_POOL).map_or("", String::as_str);
@@ -74,7 +88,7 @@ impl<'a> Blueprint<'a> {
             cluster,
             class,
             claim,
-            uses_reservations,
+            open_reservations,
         }
     }
 
@@ -120,6 +134,12 @@ impl<'a> Blueprint<'a> {
             max_pods: capacity.get(keys::PODS),
             efas: if self.requests(EFA) && !self.lists_interfaces() { capacity.get(EFA).try_into().ok()? } else { 0 },
             reservation: offer.offering.reservation.as_ref().map(|it| (it.id.to_string(), kind)),
+            avoids_open_reservations: match &self.open_reservations {
+                OpenReservations::All => true,
+                OpenReservations::Of(places) => places
+                    .iter()
+                    .any(|(name, zone)| **name == *offer.instance_type.name && zone == label(offer, keys::ZONE)),
+            },
             is_dedicated: label(offer, TENANCY) == DEDICATED,
             placement_group: offer.offering.labels.get(PLACEMENT_GROUP_ID).map(ToString::to_string),
             partition: label(offer, PLACEMENT_GROUP_PARTITION).parse().ok(),
@@ -138,7 +158,7 @@ impl<'a> Blueprint<'a> {
 
     /// Equal only for equal content. The version is part of it, since another may build a template differently.
     pub(super) fn name(&self, variant: &Variant, user_data: &str) -> String {
-        let flags = (self.uses_reservations, self.is_ipv6(), self.needs_enclaves(), env!("CARGO_PKG_VERSION"));
+        let flags = (self.is_ipv6(), self.needs_enclaves(), env!("CARGO_PKG_VERSION"));
         let content = (&self.class.spec, &self.tags, &self.security_groups, &self.profile, flags, variant, user_data);
         format!("{PREFIX}{}", digest(&content))
     }

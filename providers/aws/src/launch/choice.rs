@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use joiner_aws_model::keys::{ACCELERATOR_COUNT, DEDICATED, GPU_COUNT, PLACEMENT_GROUP_PARTITION, TENANCY};
+use joiner_aws_model::keys::{DEDICATED, PLACEMENT_GROUP_PARTITION, TENANCY};
 use joiner_cloud::Offer;
-use joiner_model::keys;
+use joiner_model::{Catalog, keys};
 
 use crate::class::ReservationKind;
 
@@ -21,6 +21,7 @@ pub(super) fn label<'a>(offer: &Offer<'a>, key: &str) -> &'a str {
 /// `offers` come cheapest first. `min_values` are the claim's, by key, and an error names the one that cannot be met.
 /// `dice` picks the partition.
 pub(super) fn choose<'a>(
+    catalog: &Catalog,
     mut offers: Vec<Offer<'a>>,
     min_values: &[(&str, usize)],
     dice: u64,
@@ -32,7 +33,7 @@ pub(super) fn choose<'a>(
         offers.retain(sold_as(keys::RESERVED));
         keep_one_kind_of_reservation(&mut offers);
     } else if min_values.is_empty() {
-        prefer(&mut offers, |offer| !is_exotic(offer));
+        prefer(&mut offers, |offer| !catalog.is_specialized(offer.instance_type, offer.offering));
         if let Some(ceiling) = offers.iter().copied().find(sold_as(keys::ON_DEMAND)).map(|it| it.offering.price) {
             offers.retain(|offer| !sold_as(keys::SPOT)(offer) || offer.offering.price <= ceiling);
         }
@@ -61,12 +62,6 @@ fn prefer<'a>(offers: &mut Vec<Offer<'a>>, test: impl Fn(&Offer<'a>) -> bool) {
     if offers.iter().any(&test) {
         offers.retain(test);
     }
-}
-
-/// Slow to boot, or of use to few: these are left for the pods that need them.
-fn is_exotic(offer: &Offer) -> bool {
-    offer.instance_type.name.contains(".metal")
-        || [GPU_COUNT, ACCELERATOR_COUNT].iter().any(|key| !label(offer, key).is_empty())
 }
 
 /// Each kind takes a request of its own, and a request can name only one block.
@@ -126,13 +121,15 @@ mod tests {
         let types: Vec<_> = rows.iter().map(instance_type).collect();
         let offers = types.iter().map(|it| Offer { instance_type: it, offering: &it.offerings[0] }).collect();
         let position = |offer: Offer| types.iter().position(|it| std::ptr::eq(it, offer.instance_type)).unwrap();
-        Ok(choose(offers, min_values, dice)?.into_iter().map(position).collect())
+        let specialized_types = ["g4dn.xlarge".into(), "a1.metal".into()].into();
+        let catalog = Catalog { specialized_types, ..Catalog::default() };
+        Ok(choose(&catalog, offers, min_values, dice)?.into_iter().map(position).collect())
     }
 
     #[test]
-    fn spot_is_taken_only_at_or_below_the_cheapest_on_demand_price_and_exotic_types_only_as_a_last_resort() {
+    fn spot_is_taken_only_at_or_below_the_cheapest_on_demand_price_and_specialized_types_only_as_a_last_resort() {
         let rows: [Row; 5] = [
-            ("g4dn.xlarge", "spot", 0.1, &[(GPU_COUNT, "1")]),
+            ("g4dn.xlarge", "spot", 0.1, &[]),
             ("a1.metal", "spot", 0.1, &[]),
             ("m5.large", "spot", 0.2, &[]),
             ("m5.large", "on-demand", 0.3, &[]),

@@ -2,8 +2,8 @@
 //!
 //! A fleet's client token is the claim's UID and a number. EC2 answers a repeated token as it did the first time, or
 //! with `IdempotentParameterMismatch` if the request differs. It repeats failures too, so the number grows, but only
-//! once a reply has shown that the token launched nothing. Any process that counts from 0 thus meets the token that did
-//! launch before it meets a fresh one.
+//! once it is certain that the token launched nothing. The claim records the new number before it is used, so a new
+//! leader starts at the only token that may have launched.
 //!
 //! A request that got no clear answer is sent again unchanged. A new leader cannot do that, and may get a mismatch. It
 //! then looks for the instance by its tag until it shows, or until the claim times out.
@@ -12,6 +12,7 @@ mod attempts;
 mod blueprint;
 mod choice;
 mod order;
+mod quotas;
 mod refusals;
 mod subnets;
 mod template_data;
@@ -34,16 +35,19 @@ use joiner_crds::{Conditioned, EC2NodeClass, NodeClaim};
 use joiner_model::{Labels, keys};
 use kube::{Resource, ResourceExt};
 pub(crate) use order::Order;
-use refusals::{Cause, Place, Refusal};
+use refusals::{Place, Refusal};
 pub(crate) use subnets::Subnets;
 pub(crate) use templates::Templates;
 
+use crate::api::rate;
 use crate::context::Context;
 use crate::instances::{Described, provider_id};
 use crate::{api, class, digest};
 
 /// For shortages that come with another error, and so do not end the claim.
 const SHORTAGE_PAUSE: Duration = Duration::from_mins(1);
+/// The annotation that counts a claim's refused fleets, and so numbers its next token.
+const REFUSALS: &str = "joiner.sh/refused-launches";
 const FELL_BACK: EventReason = EventReason::warning("LaunchFellBack");
 
 /// The instance of a claim that has not recorded one.
@@ -57,10 +61,13 @@ pub(crate) async fn find(context: &Context, claim: &NodeClaim) -> Result<Option<
 
 pub(crate) async fn launch(context: &Context, launch: Launch<'_>) -> Result<Instance, LaunchError> {
     let (attempts, claim) = (&context.attempts, launch.claim);
-    let (mut number, mut pending) = match attempts.of(claim) {
+    let recorded = claim.annotations().get(REFUSALS).and_then(|text| text.parse().ok()).unwrap_or(0);
+    let (number, pending, is_in_doubt) = match attempts.of(claim) {
         Some(Attempt::Launched(instance)) => return Ok((*instance).clone()),
-        Some(Attempt::Open(number, pending)) => (number, pending),
-        None => (0, None),
+        Some(Attempt::InDoubt(number, pending)) => (number, pending, true),
+        Some(Attempt::Refused(number, error)) if recorded < number => return Err(refused(number, error)),
+        Some(Attempt::Refused(number, _)) => (number, None, false),
+        None => (recorded, None, attempts.has_inherited(claim)),
     };
     let _turn = attempts.turn().await;
     let class = class::parse(launch.class)?;
@@ -70,51 +77,50 @@ pub(crate) async fn launch(context: &Context, launch: Launch<'_>) -> Result<Inst
     {
         return Ok(instance);
     }
-    let mut may_retry = true;
-    loop {
-        let order = match pending.take() {
-            Some(order) => order,
-            None => Arc::new(job.order(&class).await?),
-        };
-        attempts.record(claim, Attempt::Open(number, Some(order.clone())));
-        let request = order.request.clone().client_token(format!("{}-{number}", claim.uid().unwrap_or_default()));
-        let (launched, refusals) = match api::call("CreateFleet", request.send()).await {
-            Err(error) if error.is_inconclusive() => return Err(CloudError::from(error).into()),
-            Err(error) if error.is("IdempotentParameterMismatch") => {
-                return job.recover().await?.ok_or_else(|| unknown("an earlier request may have launched an instance"));
-            }
-            Err(error) => (None, vec![Refusal::of_request(error)]),
-            Ok(reply) => {
-                let launched = reply.instances.into_iter().flatten().find(|it| !it.instance_ids().is_empty());
-                let refusals: Vec<_> = reply.errors.into_iter().flatten().map(Refusal::read).collect();
-                if launched.is_none() && refusals.is_empty() {
-                    return job
-                        .recover()
-                        .await?
-                        .ok_or_else(|| unknown("CreateFleet named neither an instance nor an error"));
-                }
-                number += u32::from(launched.is_none());
-                (launched, refusals)
-            }
-        };
-        let shortages = refusals::heed(context, &launch, &order, &refusals).await;
-        let message = refusals::summary(&refusals);
-        if let Some(launched) = launched {
-            if !refusals.is_empty() {
-                context.host.publish(&claim.object_ref(&()), FELL_BACK, &message).await;
-            }
-            return Ok(Instance { shortages, ..job.accept(&order, launched).await? });
+    rate::wait(rate::LAUNCHED_INSTANCE).await;
+    let order = match pending {
+        Some(order) => order,
+        None => Arc::new(job.order(&class).await?),
+    };
+    attempts.record(claim, Attempt::InDoubt(number, Some(order.clone())));
+    let request = order.request.clone().client_token(format!("{}-{number}", claim.uid().unwrap_or_default()));
+    let (launched, refusals, is_certain) = match api::call("CreateFleet", request.send()).await {
+        Err(error) if error.is_inconclusive() => return Err(CloudError::from(error).into()),
+        Err(error) if error.is("IdempotentParameterMismatch") => {
+            return job.recover().await?.ok_or_else(|| unknown("an earlier request may have launched an instance"));
         }
-        attempts.record(claim, Attempt::Open(number, None));
-        match refusals.iter().find(|it| matches!(it.cause(), Cause::NoTemplate | Cause::Other)) {
-            None => return Err(LaunchError::InsufficientCapacity { shortages, message }),
-            Some(refusal) if refusal.cause() == Cause::NoTemplate && std::mem::take(&mut may_retry) => {}
-            Some(refusal) => {
-                context.host.avoid(shortages, SHORTAGE_PAUSE).await;
-                return Err(CloudError::new(refusal.error.reason(), message).into());
-            }
+        // EC2 may refuse a request before it looks at the token, so this says nothing of an earlier one.
+        Err(error) => (None, vec![Refusal::of_request(error)], !is_in_doubt),
+        Ok(reply) => {
+            let launched = reply.instances.into_iter().flatten().find(|it| !it.instance_ids().is_empty());
+            (launched, refusals::read(reply.errors.unwrap_or_default()), true)
         }
+    };
+    if launched.is_none() && refusals.is_empty() {
+        return job.recover().await?.ok_or_else(|| unknown("CreateFleet named neither an instance nor an error"));
     }
+    let shortages = refusals::heed(context, &launch, &order, &refusals, launched.is_some()).await;
+    let message = refusals::summary(&refusals);
+    if let Some(launched) = launched {
+        if !refusals.is_empty() {
+            context.host.publish(&claim.object_ref(&()), FELL_BACK, &message).await;
+        }
+        return Ok(Instance { shortages, ..job.accept(&order, launched).await? });
+    }
+    let fault = refusals.iter().find(|it| !it.cause().is_shortage());
+    let error = CloudError::new(fault.map_or("LaunchFailed", |it| it.error.reason()), &message);
+    let next = number.saturating_add(1);
+    attempts
+        .record(claim, if is_certain { Attempt::Refused(next, error.clone()) } else { Attempt::InDoubt(number, None) });
+    if fault.is_none() {
+        return Err(LaunchError::InsufficientCapacity { shortages, message });
+    }
+    context.host.avoid(shortages, SHORTAGE_PAUSE).await;
+    Err(if is_certain { refused(next, error) } else { error.into() })
+}
+
+fn refused(count: u32, error: CloudError) -> LaunchError {
+    LaunchError::Refused { error, annotation: (REFUSALS.into(), count.to_string()) }
 }
 
 fn unknown(why: &str) -> LaunchError {
@@ -136,12 +142,12 @@ impl Job<'_> {
                 format!("EC2NodeClass {} has changed, and its status has not caught up yet", class.name_any());
             return Err(CloudError::new("NodeClassReadinessUnknown", message).into());
         };
-        let subnets = context.subnets.best(&status.subnets);
-        let subnet = |offer: &Offer| {
+        let zones = context.subnets.open_zones(&status.subnets);
+        let is_open = |offer: &Offer| {
             let zone = choice::label(offer, keys::ZONE);
-            subnets.get(zone).copied().filter(|_| !context.shifts.covers(zone))
+            zones.contains(zone) && !context.shifts.covers(zone)
         };
-        let (open, closed): (Vec<_>, Vec<_>) = self.launch.offers().into_iter().partition(|it| subnet(it).is_some());
+        let (open, closed): (Vec<_>, Vec<_>) = self.launch.offers().into_iter().partition(is_open);
         let is_strict = context.options.has_strict_min_values() && !order::has_relaxed_min_values(claim);
         let least = |count: i64| if is_strict { count.try_into().unwrap_or(0) } else { 0 };
         let min_values: Vec<_> = claim
@@ -151,14 +157,23 @@ impl Job<'_> {
             .filter_map(|it| Some((keys::modern(&it.key), least(it.min_values?.into()))))
             .collect();
         let offers =
-            choice::choose(open, &min_values, digest(&claim.uid())).and_then(|offers| match offers.is_empty() {
-                true => Err("no available offering meets the claim's requirements and requests".into()),
-                false => Ok(offers),
-            });
+            choice::choose(self.launch.catalog, open, &min_values, digest(&claim.uid())).and_then(
+                |offers| match offers.is_empty() {
+                    true => Err("no available offering meets the claim's requirements and requests".into()),
+                    false => Ok(offers),
+                },
+            );
         let shortages = closed.iter().map(Offer::shortage).collect();
         let offers = offers.map_err(|message| LaunchError::InsufficientCapacity { shortages, message })?;
+        let mut debits = BTreeMap::new();
+        for offer in &offers {
+            let (zone, pods) = (choice::label(offer, keys::ZONE), offer.instance_type.capacity.get(keys::PODS));
+            debits.entry(zone).or_insert_with(|| context.subnets.pick(&status.subnets, zone, pods));
+        }
+        let subnet = |offer: &Offer| Some(&*debits.get(choice::label(offer, keys::ZONE))?.as_ref()?.subnet);
         let offers: Vec<_> = offers.into_iter().filter_map(|offer| Some((offer, subnet(&offer)?))).collect();
-        Ok(Order::new(context, &self.blueprint, &offers).await?)
+        let order = Order::new(context, &self.blueprint, &offers).await?;
+        Ok(Order { debits: debits.into_values().flatten().collect(), ..order })
     }
 
     async fn accept(&self, order: &Order, launched: CreateFleetInstance) -> Result<Instance, LaunchError> {

@@ -17,6 +17,7 @@ use joiner_model::{Offering, Text, keys};
 use kube::ResourceExt;
 
 use super::blueprint::{Blueprint, Variant};
+use super::subnets::PendingDebit;
 use super::templates::Template;
 use crate::class::ReservationKind;
 use crate::context::Context;
@@ -33,6 +34,9 @@ pub(crate) struct Order {
     /// Cheapest first.
     pub(crate) candidates: Vec<Candidate>,
     pub(super) annotations: BTreeMap<String, String>,
+    /// One for each zone, since EC2 picks the zone.
+    #[expect(dead_code, reason = "they are kept for their Drop")]
+    pub(super) debits: Vec<PendingDebit>,
 }
 
 /// One of the fleet's overrides.
@@ -100,7 +104,7 @@ impl Order {
             .tag_specifications(tags::on(ResourceType::Volume, &blueprint.tags))
             .tag_specifications(tags::on(ResourceType::Fleet, &blueprint.tags));
         let request = buy(request, first, is_marked(claim, keys::PRICE_OVERLAID));
-        Ok(Self { request, candidates, annotations: blueprint.annotations() })
+        Ok(Self { request, candidates, annotations: blueprint.annotations(), debits: Vec::new() })
     }
 }
 

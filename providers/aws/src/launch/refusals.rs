@@ -10,8 +10,8 @@ use joiner_model::keys;
 use kube::Resource;
 
 use super::order::{Candidate, Order};
-use super::templates;
-use crate::api::AwsError;
+use super::{quotas, templates};
+use crate::api::{AwsError, rate};
 use crate::context::Context;
 use crate::metrics::LAUNCH_FAILURES;
 
@@ -62,15 +62,35 @@ pub(super) struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
     NoCapacity,
+    /// The account's quota of vCPUs.
+    NoQuota,
     FullSubnet,
     FullSpreadGroup,
     NoSpotRole,
     NoTemplate,
+    Throttled,
     Other,
 }
 
+impl Cause {
+    /// Whether a plan for other offerings could succeed. If not, the same claim is tried again.
+    pub(super) fn is_shortage(self) -> bool {
+        !matches!(self, Self::NoTemplate | Self::Throttled | Self::Other)
+    }
+}
+
+/// A fleet that is stopped by something other than capacity names the cause once, and answers `UnfulfillableCapacity`
+/// for each override that it then did not try. Those entries are left out.
+pub(super) fn read(errors: Vec<CreateFleetError>) -> Vec<Refusal> {
+    let mut refusals: Vec<_> = errors.into_iter().map(Refusal::read).collect();
+    if refusals.iter().any(|it| it.error.is_inconclusive() || it.error.is_denied() || it.cause() == Cause::NoQuota) {
+        refusals.retain(|it| !(it.error.is("UnfulfillableCapacity") && it.cause() == Cause::NoCapacity));
+    }
+    refusals
+}
+
 impl Refusal {
-    pub(super) fn read(found: CreateFleetError) -> Self {
+    fn read(found: CreateFleetError) -> Self {
         let error = AwsError::of(
             "CreateFleet",
             found.error_code().unwrap_or("Unknown"),
@@ -100,35 +120,46 @@ impl Refusal {
             | "UnfulfillableCapacity"
             | "Unsupported"
             | "SpotMaxPriceTooLow"
-            | "MaxSpotInstanceCountExceeded"
-            | "InstanceLimitExceeded"
-            | "VcpuLimitExceeded"
             | "MaxFleetCountExceeded"
             | "ReservationCapacityExceeded" => Cause::NoCapacity,
+            "MaxSpotInstanceCountExceeded" | "InstanceLimitExceeded" | "VcpuLimitExceeded" => Cause::NoQuota,
             "InsufficientFreeAddressesInSubnet" => Cause::FullSubnet,
             "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Cause::NoSpotRole,
             templates::NOT_FOUND | "InvalidLaunchTemplateId.NotFound" => Cause::NoTemplate,
+            _ if self.error.is_throttled() => Cause::Throttled,
             _ => Cause::Other,
         }
     }
 }
 
 /// Remembers what has run out, and returns the offerings that plans should avoid.
-pub(super) async fn heed(context: &Context, launch: &Launch<'_>, order: &Order, refusals: &[Refusal]) -> Vec<Shortage> {
+pub(super) async fn heed(
+    context: &Context,
+    launch: &Launch<'_>,
+    order: &Order,
+    refusals: &[Refusal],
+    has_launched: bool,
+) -> Vec<Shortage> {
     let (mut shortages, mut changes_catalogs) = (BTreeSet::new(), false);
-    let mut full_zones = BTreeSet::new();
+    let (mut full_zones, mut over_quota) = (BTreeSet::new(), BTreeSet::new());
     let capacity_type = order.candidates[0].offering.capacity_type().map_or("", |it| it);
     for refusal in refusals {
         let (cause, zone) = (refusal.cause(), refusal.place.zone.as_deref().unwrap_or_default());
         LAUNCH_FAILURES.inc(&[("zone", zone), ("capacity_type", capacity_type), ("reason", &refusal.error.code)]);
+        if cause == Cause::Throttled {
+            rate::slow_down(rate::LAUNCHED_INSTANCE);
+        }
         for candidate in order.candidates.iter().filter(|it| refusal.place.is_of(it)) {
             match (cause, &candidate.offering.reservation) {
-                (Cause::Other, _) => continue,
+                (Cause::Throttled | Cause::Other, _) => continue,
                 (Cause::NoTemplate, _) => {
                     candidate.template.forget().await;
                     continue;
                 }
-                (Cause::NoCapacity, Some(reservation)) => context.reservations.exhaust(&reservation.id),
+                (Cause::NoCapacity | Cause::NoQuota, Some(reservation)) => {
+                    context.reservations.exhaust(&reservation.id)
+                }
+                (Cause::NoQuota, None) => drop(over_quota.insert(&*candidate.instance_type)),
                 (Cause::FullSubnet, _) => context.subnets.mark_full(&candidate.subnet),
                 (Cause::NoSpotRole, _) => context.catalogs.suspend_spot(SPOT_PAUSE),
                 (Cause::FullSpreadGroup, _) => full_zones.extend(candidate.offering.zone()),
@@ -141,6 +172,14 @@ pub(super) async fn heed(context: &Context, launch: &Launch<'_>, order: &Order, 
     }
     for zone in full_zones {
         shortages.extend(launch.offers().iter().filter(|it| it.offering.zone() == Some(zone)).map(|it| it.shortage()));
+    }
+    if !over_quota.is_empty() {
+        let blocked = quotas::blocked(launch.catalog, capacity_type, &over_quota);
+        context.host.avoid(blocked.as_large, quotas::AS_LARGE_PAUSE).await;
+        // An instance that did launch shows that there is room for some.
+        if !has_launched {
+            context.host.avoid(blocked.smaller, quotas::SMALLER_PAUSE).await;
+        }
     }
     if refusals.iter().any(|refusal| refusal.cause() == Cause::NoSpotRole) {
         let fix = "spot needs the role AWSServiceRoleForEC2Spot; run: \
@@ -176,8 +215,20 @@ mod tests {
             ("InvalidFleetConfiguration", elsewhere, Cause::NoCapacity),
             ("InvalidFleetConfiguration", "The template is wrong", Cause::Other),
             ("VolumeLimitExceeded", "", Cause::Other),
+            ("VcpuLimitExceeded", "", Cause::NoQuota),
+            ("RequestLimitExceeded", "", Cause::Throttled),
         ] {
             assert_eq!(Refusal::of_request(AwsError::of("CreateFleet", code, message)).cause(), cause, "{code}");
         }
+    }
+
+    #[test]
+    fn overrides_that_a_stopped_fleet_did_not_try_are_no_shortage() {
+        let kept = |first: &str| {
+            let error = |code| CreateFleetError::builder().error_code(code).build();
+            read(["UnfulfillableCapacity", first, "InsufficientInstanceCapacity"].map(error).into()).len()
+        };
+        let stops = ["RequestLimitExceeded", "InternalError", "UnauthorizedOperation", "MaxSpotInstanceCountExceeded"];
+        assert_eq!((stops.map(kept), kept("Unsupported")), ([2; 4], 3));
     }
 }

@@ -1,8 +1,8 @@
 //! Which of a zone's subnets the next instance goes to.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use joiner_crds::ec2::Subnet;
@@ -11,14 +11,35 @@ use crate::lock;
 
 const FULL_FOR: Duration = Duration::from_mins(3);
 
-#[derive(Default)]
-pub(crate) struct Subnets(Mutex<HashMap<String, Room>>);
+#[derive(Clone, Default)]
+pub(crate) struct Subnets(Arc<Mutex<HashMap<String, Room>>>);
 
 #[derive(Clone, Copy, Default)]
 struct Room {
     /// EC2's last count of free addresses, less what launches since then may come to use.
     free: i64,
+    /// What the requests that are under way may come to use. A new count from EC2 does not include it.
+    pending: i64,
     full_until: Option<Instant>,
+}
+
+impl Room {
+    fn is_full(&self) -> bool {
+        self.full_until.is_some_and(|until| Instant::now() < until)
+    }
+}
+
+/// Addresses that are set aside for one request, until this is dropped.
+pub(super) struct PendingDebit {
+    subnets: Subnets,
+    pub(super) subnet: String,
+    addresses: i64,
+}
+
+impl Drop for PendingDebit {
+    fn drop(&mut self) {
+        lock(&self.subnets.0).entry(self.subnet.clone()).or_default().pending -= self.addresses;
+    }
 }
 
 impl Subnets {
@@ -34,14 +55,21 @@ impl Subnets {
         lock(&self.0).entry(id.into()).or_default().full_until = Some(Instant::now() + FULL_FOR);
     }
 
-    /// By zone, the subnet with most room. A zone whose subnets are all full is absent.
-    pub(crate) fn best<'a>(&self, subnets: &'a [Subnet]) -> BTreeMap<&'a str, &'a str> {
-        let (rooms, now) = (lock(&self.0), Instant::now());
-        let room = |subnet: &Subnet| rooms.get(&subnet.id).copied().unwrap_or_default();
-        let mut open: Vec<_> =
-            subnets.iter().filter(|it| room(it).full_until.is_none_or(|until| until <= now)).collect();
-        open.sort_by_key(|it| Reverse(room(it).free));
-        open.into_iter().rev().map(|it| (&*it.zone, &*it.id)).collect()
+    /// The zones that have a subnet which is not full.
+    pub(crate) fn open_zones<'a>(&self, subnets: &'a [Subnet]) -> BTreeSet<&'a str> {
+        let rooms = lock(&self.0);
+        subnets.iter().filter(|it| !rooms.get(&it.id).is_some_and(Room::is_full)).map(|it| &*it.zone).collect()
+    }
+
+    /// Picks the zone's subnet with most room and debits it, in one step, so that a burst spreads out.
+    pub(super) fn pick(&self, subnets: &[Subnet], zone: &str, addresses: i64) -> Option<PendingDebit> {
+        let mut rooms = lock(&self.0);
+        let best = subnets.iter().filter(|it| it.zone == zone).min_by_key(|it| {
+            let room = rooms.get(&it.id).copied().unwrap_or_default();
+            (room.is_full(), Reverse(room.free - room.pending))
+        })?;
+        rooms.entry(best.id.clone()).or_default().pending += addresses;
+        Some(PendingDebit { subnets: self.clone(), subnet: best.id.clone(), addresses })
     }
 }
 
@@ -49,18 +77,34 @@ impl Subnets {
 mod tests {
     use super::*;
 
+    fn list() -> [Subnet; 3] {
+        ["a1", "a2", "b1"].map(|id| Subnet { id: id.into(), zone: id[..1].into(), zone_id: None })
+    }
+
     #[test]
     fn launches_move_to_the_subnet_with_most_room_and_a_zone_closes_with_its_last() {
-        let list = ["a1", "a2", "b1"].map(|id| Subnet { id: id.into(), zone: id[..1].into(), zone_id: None });
-        let subnets = Subnets::default();
-        let best = || subnets.best(&list).into_values().collect::<Vec<_>>();
-        assert_eq!(best(), ["a1", "b1"], "the status's order stands until there are counts");
+        let (list, subnets) = (list(), Subnets::default());
+        let best = || subnets.pick(&list, "a", 29).unwrap().subnet.clone();
+        assert_eq!(best(), "a1", "the status's order stands until there are counts");
         subnets.set_free("a1", 100);
         subnets.set_free("a2", 80);
         subnets.debit("a1", 29);
-        assert_eq!(best(), ["a2", "b1"]);
+        assert_eq!(best(), "a2");
         subnets.mark_full("a2");
         subnets.mark_full("b1");
-        assert_eq!(best(), ["a1"]);
+        assert_eq!((&*best(), subnets.open_zones(&list)), ("a1", ["a"].into()));
+    }
+
+    #[test]
+    fn addresses_stay_debited_across_a_new_count_and_given_back_when_the_request_ends() {
+        let (list, subnets) = (list(), Subnets::default());
+        let pick = || subnets.pick(&list, "a", 29).unwrap();
+        subnets.set_free("a2", 80);
+        subnets.set_free("a1", 100);
+        let first = pick();
+        subnets.set_free("a1", 100);
+        assert_eq!([&first.subnet, &pick().subnet], ["a1", "a2"]);
+        drop(first);
+        assert_eq!(pick().subnet, "a1");
     }
 }

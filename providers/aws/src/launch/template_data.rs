@@ -48,7 +48,7 @@ impl Blueprint<'_> {
             .set_cpu_options(cpu)
             .set_enclave_options(self.needs_enclaves().then_some(enclaves))
             .set_placement(placement(variant))
-            .set_capacity_reservation_specification(self.uses_reservations.then(|| reservation(variant)))
+            .set_capacity_reservation_specification(reservation(variant))
             .set_instance_market_options(market(variant))
             .set_tag_specifications(Some(tagged.collect()))
             .build()
@@ -148,16 +148,18 @@ fn placement(variant: &Variant) -> Option<LaunchTemplatePlacementRequest> {
     })
 }
 
-/// Any other launch stays out of open reservations, or it would use up slots that we count as free.
-fn reservation(variant: &Variant) -> LaunchTemplateCapacityReservationSpecificationRequest {
+fn reservation(variant: &Variant) -> Option<LaunchTemplateCapacityReservationSpecificationRequest> {
     let request = LaunchTemplateCapacityReservationSpecificationRequest::builder();
-    let Some((id, _)) = &variant.reservation else {
-        return request.capacity_reservation_preference(CapacityReservationPreference::None).build();
+    let request = match &variant.reservation {
+        Some((id, _)) => request
+            .capacity_reservation_preference(CapacityReservationPreference::CapacityReservationsOnly)
+            .capacity_reservation_target(CapacityReservationTarget::builder().capacity_reservation_id(id).build()),
+        None if variant.avoids_open_reservations => {
+            request.capacity_reservation_preference(CapacityReservationPreference::None)
+        }
+        None => return None,
     };
-    request
-        .capacity_reservation_preference(CapacityReservationPreference::CapacityReservationsOnly)
-        .capacity_reservation_target(CapacityReservationTarget::builder().capacity_reservation_id(id).build())
-        .build()
+    Some(request.build())
 }
 
 fn market(variant: &Variant) -> Option<LaunchTemplateInstanceMarketOptionsRequest> {
@@ -179,6 +181,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::launch::blueprint::OpenReservations;
 
     /// The name and content of the template for a type with two EFA slots.
     fn template(spec: Value, requests: Value, dns: &str, offering: &Offering) -> (String, RequestLaunchTemplateData) {
@@ -189,7 +192,7 @@ mod tests {
         let mut claim = NodeClaim::default();
         claim.spec.resources = serde_json::from_value(json!({"requests": requests})).unwrap();
         let cluster = Cluster { dns_ip: dns.parse().ok(), ..Cluster::default() };
-        let blueprint = Blueprint::of(cluster, &class, &claim, true, "us-west-2");
+        let blueprint = Blueprint::of(cluster, &class, &claim, OpenReservations::All, "us-west-2");
         let instance_type = InstanceType { capacity: [(EFA, 2)].into_iter().collect(), ..InstanceType::default() };
         let variant = blueprint.variant(&Offer { instance_type: &instance_type, offering }).unwrap();
         (blueprint.name(&variant, ""), blueprint.data(&variant, ""))

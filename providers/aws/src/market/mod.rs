@@ -184,8 +184,8 @@ pub(crate) async fn catalog(context: &Context, class: &EC2NodeClass) -> Result<A
 async fn situation(context: &Context, class: &EC2NodeClass) -> Result<Situation, CloudError> {
     let status = class.status.clone().unwrap_or_default();
     context.shifts.learn_zones(&status.subnets);
-    let open = context.subnets.best(&status.subnets);
-    let is_closed = |zone: &String| context.shifts.covers(zone) || !open.contains_key(&**zone);
+    let open = context.subnets.open_zones(&status.subnets);
+    let is_closed = |zone: &String| context.shifts.covers(zone) || !open.contains(&**zone);
     let closed_zones: BTreeSet<_> = status.subnets.iter().map(|it| it.zone.clone()).filter(is_closed).collect();
     let mut reservation_slots = BTreeMap::new();
     for reservation in status.capacity_reservations.iter().filter(|_| context.options.uses_reserved_capacity()) {

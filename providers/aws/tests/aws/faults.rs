@@ -9,10 +9,10 @@ use crate::cloud::{Fault, items, overrides, text};
 use crate::fixtures::*;
 use crate::world::*;
 
-const FLEET: &str = "ec2:CreateFleet";
+pub(crate) const FLEET: &str = "ec2:CreateFleet";
 
 /// Waits until an object of the kind has a condition that is `wanted`, with the cause in its message.
-async fn wait_for_cause(world: &World, kind: &str, type_: &str, wanted: &str, cause: &str) -> Result<Value> {
+pub(crate) async fn wait_for_cause(world: &World, kind: &str, type_: &str, wanted: &str, cause: &str) -> Result<Value> {
     let found = async || {
         let objects = world.cluster.list(kind).await?;
         let tells = |it: &Value| it["type"] == type_ && text(&it["message"]).contains(cause);

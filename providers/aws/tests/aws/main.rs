@@ -8,15 +8,20 @@ mod cases;
 #[path = "../../../../test/tests/e2e/fixtures.rs"]
 mod fixtures;
 
+mod ca_bundle;
+mod classes;
 mod cloud;
 mod export;
 mod false_alarms;
 mod faults;
 mod interruptions;
+mod limits;
 mod no_queue;
+mod older_crds;
 mod permissions;
 mod secrets;
 mod standby;
 mod story;
+mod switch;
 mod takeover;
 mod world;

@@ -32,7 +32,10 @@ pub(crate) struct World {
 
 impl World {
     pub(crate) async fn start() -> Result<Self> {
-        let cluster = Cluster::start().await?;
+        Self::around(Cluster::start().await?).await
+    }
+
+    pub(crate) async fn around(cluster: Cluster) -> Result<Self> {
         let mut cloud = Cloud::start().await?;
         cloud.boot_into(cluster.client());
         let (metadata, spec) =

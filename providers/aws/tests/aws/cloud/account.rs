@@ -18,6 +18,7 @@ pub(crate) struct Account {
     /// One in each of [`ZONES`].
     pub(crate) subnets: Vec<String>,
     pub(crate) security_group: String,
+    pub(super) vpc: Value,
     pub(super) endpoint: String,
     pub(super) queue_url: String,
 }
@@ -58,6 +59,7 @@ impl Account {
         let queue = ask("sqs:CreateQueue", json!({"QueueName": QUEUE})).await?;
         Ok(Self {
             subnets,
+            vpc,
             security_group: text(&group["groupId"]).into(),
             endpoint: text(&cluster["cluster"]["endpoint"]).into(),
             queue_url: text(&queue["QueueUrl"]).into(),

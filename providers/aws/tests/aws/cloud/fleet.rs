@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::call::{Call, Reply};
 use super::market;
-use super::proxy::Proxy;
+use super::proxy::{Fault, Proxy};
 use super::wire::{items, text};
 
 const MOST_OVERRIDES: usize = 300;
@@ -58,12 +58,14 @@ impl Proxy {
         Ok(reply)
     }
 
-    /// Tries the overrides from the cheapest on, with an error for each that is sold out.
+    /// Tries the overrides from the cheapest on, with an error for each that is refused.
     async fn launch(&self, call: &Call) -> Result<Reply> {
         let is_spot = call.input["TargetCapacitySpecification"]["DefaultTargetCapacityType"] == "spot";
         let mut offers = Vec::new();
         for (template, choice) in overrides(&call.input) {
-            let zone = self.account.zone_of(text(&choice["SubnetId"])).context("an override has no known subnet")?;
+            let subnet = text(&choice["SubnetId"]);
+            let zone = self.account.zone_of(subnet).or_else(|| self.state().more_subnets.get(subnet).copied());
+            let zone = zone.context("an override has no known subnet")?;
             let price = market::price(text(&choice["InstanceType"]), zone, is_spot).context("a type is not sold")?;
             offers.push((price, zone, template, choice));
         }
@@ -81,9 +83,8 @@ impl Proxy {
                     },
                 },
             });
-            if self.state().sold_out.iter().any(|prefix| instance_type.starts_with(prefix)) {
-                entry["errorCode"] = "InsufficientInstanceCapacity".into();
-                entry["errorMessage"] = format!("there is no {instance_type} left in {zone}").into();
+            if let Some((code, message)) = self.refusal(instance_type, zone, is_spot, errors.is_empty()) {
+                (entry["errorCode"], entry["errorMessage"]) = (code.into(), message.into());
                 errors.push(entry);
                 continue;
             }
@@ -113,6 +114,26 @@ impl Proxy {
             break;
         }
         Ok(call.reply(&json!({"fleetId": "fleet-1", "errorSet": errors, "fleetInstanceSet": instances})))
+    }
+
+    fn refusal(
+        &self,
+        instance_type: &str,
+        zone: &str,
+        is_spot: bool,
+        is_first: bool,
+    ) -> Option<(&'static str, String)> {
+        let state = self.state();
+        if state.faults.get("ec2:CreateFleet") == Some(&Fault::InstancesThrottled) {
+            // Only one entry gives the cause. The others read as if capacity had run out.
+            let code = if is_first { "RequestLimitExceeded" } else { "UnfulfillableCapacity" };
+            return Some((code, "the request cannot be fulfilled".into()));
+        }
+        if is_spot && state.is_over_spot_quota && !instance_type.starts_with('g') {
+            return Some(("MaxSpotInstanceCountExceeded", "the spot quota is used up".into()));
+        }
+        let is_sold_out = state.sold_out.iter().any(|prefix| instance_type.starts_with(prefix));
+        is_sold_out.then(|| ("InsufficientInstanceCapacity", format!("there is no {instance_type} left in {zone}")))
     }
 
     pub(super) async fn template_data(&self, template: &Value) -> Result<Value> {

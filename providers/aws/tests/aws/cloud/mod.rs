@@ -79,6 +79,10 @@ impl Cloud {
         endpoints.into_iter().chain(others.map(|(name, value)| (name.into(), value.into()))).collect()
     }
 
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     pub(crate) fn account(&self) -> &Account {
         &self.proxy.account
     }
@@ -150,6 +154,15 @@ impl Cloud {
         });
         let instance = &self.ask("ec2:RunInstances", input).await?["instancesSet"][0];
         Ok((text(&instance["instanceId"]).into(), self.proxy.bare_node(instance).await?))
+    }
+
+    /// A further subnet that classes discover. Returns its ID.
+    pub(crate) async fn create_subnet(&self, zone: &'static str, cidr: &str) -> Result<String> {
+        let (vpc, tags) = (&self.account().vpc, account::tag_specification("subnet", &[(DISCOVERY, CLUSTER)]));
+        let input = json!({"VpcId": vpc, "CidrBlock": cidr, "AvailabilityZone": zone, "TagSpecification": tags});
+        let id = text(&self.ask("ec2:CreateSubnet", input).await?["subnet"]["subnetId"]).to_owned();
+        self.state().more_subnets.insert(id.clone(), zone);
+        Ok(id)
     }
 
     pub(crate) async fn create_template(&self, name: &str, tags: &[(&str, &str)]) -> Result<()> {

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hyper::StatusCode;
@@ -23,6 +24,10 @@ use super::{market, wire};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
     Throttled,
+    /// The account's bucket of instances is empty. A fleet then succeeds, with an error for each override.
+    InstancesThrottled,
+    /// The call waits to be healed.
+    Stalled,
     Denied,
     /// The call takes effect, and then the connection closes.
     ReplyLost,
@@ -33,6 +38,8 @@ pub(crate) enum Fault {
     /// A listing ignores its filters.
     Unfiltered,
 }
+
+pub(crate) type Veto = Box<dyn Fn(&Value, &Value) -> Option<&'static str> + Send>;
 
 /// What a test may read and set.
 #[derive(Default)]
@@ -45,6 +52,12 @@ pub(crate) struct State {
     pub(crate) faults: HashMap<&'static str, Fault>,
     /// How the names of the instance types that have run out begin.
     pub(crate) sold_out: Vec<&'static str>,
+    /// Whether the quota for spot is used up, for all but `g4dn.xlarge`, which has another.
+    pub(crate) is_over_spot_quota: bool,
+    /// Subnets besides the account's own, with their zones.
+    pub(crate) more_subnets: HashMap<String, &'static str>,
+    /// A further policy: the error code, if any, for a dry run of RunInstances and its `launchTemplateData`.
+    pub(crate) vetoes_dry_run: Option<Veto>,
     /// The launches from this one on have not reached EC2's other calls yet.
     pub(crate) unseen_from: Option<usize>,
     /// Has every instance look a day old, so that none is spared for its youth.
@@ -111,6 +124,9 @@ impl Proxy {
     async fn receive(&self, call: Call) -> Option<Reply> {
         let fault = self.state().faults.get(call.name().as_str()).copied();
         self.state().calls.push(call.clone());
+        while self.state().faults.get(call.name().as_str()) == Some(&Fault::Stalled) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
         let reply = self.answer(call.clone(), fault).await;
         let reply = reply.unwrap_or_else(|error| self.object(&call, "InvalidRequest", &format!("{error:#}")));
         if !reply.status.is_success() && !call.is_dry_run() {
@@ -159,6 +175,12 @@ impl Proxy {
         let sold = market::TYPES.map(|(name, _)| name);
         match call.action.as_str() {
             "CreateFleet" => return self.create_fleet(call).await.map(Answer::Reply),
+            "RunInstances" if self.state().vetoes_dry_run.is_some() => {
+                let template = self.template_data(&call.input["LaunchTemplate"]).await?;
+                if let Some(code) = self.state().vetoes_dry_run.as_ref().and_then(|veto| veto(&call.input, &template)) {
+                    return Ok(Answer::Reply(call.invalid(code, "not here")));
+                }
+            }
             "GetParameter" if wire::text(&call.input["Name"]).starts_with("/aws/") => {
                 return Ok(Answer::Reply(market::get_parameter(call)));
             }

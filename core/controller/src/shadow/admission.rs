@@ -1,0 +1,123 @@
+//! Whether the cluster's NodeClaim CRD would take our claims.
+//!
+//! A dry-run request needs the permission to create, which a shadow must not have. So the CRD is read, and its schema
+//! and rules are applied here. Each pool is tried with a claim that names every label that a pod could make it name,
+//! so the answer does not wait for a launch.
+
+use std::collections::BTreeMap;
+
+use joiner_crds::{InstalledKind, NodeClaim};
+use joiner_model::{Choice, NewClaim, Pool, Requirement, Requirements, SignedDuration, Text, Timestamp, keys};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::json;
+
+use crate::client::Call;
+use crate::metrics::Scrape;
+use crate::metrics::own::SHADOW_REFUSED;
+use crate::provisioning::build_claim;
+use crate::queue::{Failure, Step, off_thread};
+use crate::state::State;
+
+const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodeclaims.karpenter.sh";
+const PERIOD: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Admission {
+    due: Timestamp,
+    /// By pool: why its claims would be refused, if they would.
+    refusals: BTreeMap<Text, Option<String>>,
+}
+
+pub(super) fn reconcile(state: &mut State) -> Step {
+    if state.now < state.shadow.admission.due {
+        return Step::At(state.shadow.admission.due);
+    }
+    state.shadow.admission.due = state.now + PERIOD;
+    let (snapshot, _) = super::snapshot(state);
+    let claim_of = |pool: &Pool| {
+        Some((pool.name.clone(), build_claim(state, "trial", state.index.pool(&pool.name)?, &widest_claim(pool))))
+    };
+    let claims: Vec<_> = snapshot.pools.iter().filter_map(|pool| claim_of(pool)).collect();
+    let link = state.link.clone();
+    Step::run(async move {
+        let crd: CustomResourceDefinition = link.api.fetch(Call::get(CRD)).await?;
+        let judge = move || {
+            let kind = InstalledKind::new(&crd, "v1")?;
+            Some(claims.into_iter().map(|(pool, claim)| (pool, refusal(&kind, &claim))).collect())
+        };
+        let unserved = || Failure::Other("the NodeClaim CRD has no schema for v1; upgrade Karpenter's CRDs".into());
+        let refusals = off_thread(judge).await?.ok_or_else(unserved)?;
+        link.tell(move |state| report(&mut state.shadow.admission, refusals)).await;
+        Ok(())
+    })
+}
+
+/// It has every key and operator that the pool's claims can have. It is never launched, so it need not be satisfiable.
+fn widest_claim(pool: &Pool) -> NewClaim {
+    let mut labels = pool.labels.clone();
+    labels.insert(keys::NODE_POOL.into(), pool.name.clone());
+    let mut requirements = pool.requirements.clone();
+    requirements.require_all(&Requirements::from_labels(&labels));
+    for key in pool.catalog.provided_keys().into_iter().map(|key| pool.catalog.canonical(key)) {
+        if pool.replicas.is_none() && requirements.get(key).is_none() {
+            requirements.require(key, Requirement::exists());
+        }
+    }
+    NewClaim {
+        name: Text::default(),
+        pool: pool.name.clone(),
+        labels,
+        requirements,
+        min_values: pool.min_values.clone(),
+        min_values_relaxed: false,
+        requests: [(keys::CPU, 100), (keys::PODS, 1)].into_iter().collect(),
+        drivers: Default::default(),
+        expected: Choice {
+            instance_type: Text::default(),
+            labels: Default::default(),
+            price: Default::default(),
+            allocatable: Default::default(),
+            daemon_overhead: Default::default(),
+        },
+        largest_capacity: Default::default(),
+        price_overlaid: false,
+        capacity_overlaid: false,
+        pods: Vec::new(),
+    }
+}
+
+fn refusal(kind: &InstalledKind, claim: &NodeClaim) -> Option<String> {
+    let violations = kind.admit(&mut json!(claim)).err()?;
+    // The user never sees this claim, so an index would tell them nothing.
+    let key_at = |path: &str| {
+        let (index, _) = path.strip_prefix("spec.requirements[")?.split_once(']')?;
+        Some(&claim.spec.requirements.get(index.parse::<usize>().ok()?)?.key)
+    };
+    let reasons = violations.iter().map(|it| match key_at(&it.path) {
+        Some(key) => format!("the requirement on {key}: {}", it.message),
+        None => it.to_string(),
+    });
+    Some(reasons.collect::<Vec<_>>().join("; "))
+}
+
+/// Logs each verdict when it changes.
+fn report(ours: &mut Admission, refusals: BTreeMap<Text, Option<String>>) {
+    for (pool, refusal) in refusals.iter().filter(|(pool, refusal)| ours.refusals.get(*pool) != Some(refusal)) {
+        match refusal {
+            None => tracing::info!(NodePool = &**pool, "the nodeclaim CRD would accept this pool's claims"),
+            Some(error) => tracing::error!(
+                NodePool = &**pool,
+                error,
+                fix = "before you switch, install Karpenter's unmodified CRDs, all of one release from 1.1 on",
+                "the nodeclaim CRD would refuse this pool's claims"
+            ),
+        }
+    }
+    ours.refusals = refusals;
+}
+
+pub(super) fn scrape(state: &State, scrape: &mut Scrape) {
+    for (pool, refusal) in &state.shadow.admission.refusals {
+        scrape.gauge(&SHADOW_REFUSED, &[("nodepool", pool)], u8::from(refusal.is_some()).into());
+    }
+}
