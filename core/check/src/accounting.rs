@@ -15,7 +15,7 @@ pub(crate) fn pdbs_of<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Vec<&'a Pdb> {
 /// Whether a drain could wait on the pod for ever, so that a place for it may never be used.
 pub(crate) fn is_immovable(snapshot: &Snapshot, pod: &Pod, now: Timestamp) -> bool {
     let pdbs = pdbs_of(snapshot, pod);
-    pod.is_protected(now) || pdbs.len() > 1 || pdbs.iter().any(|pdb| pdb.never_allows)
+    pod.is_protected(now) || (!pod.unstarted && (pdbs.len() > 1 || pdbs.iter().any(|pdb| pdb.never_allows)))
 }
 
 pub(crate) fn assigned<'a>(claims: &'a [NewClaim], placements: &'a [Placement]) -> impl Iterator<Item = &'a Arc<Pod>> {

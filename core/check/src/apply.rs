@@ -69,6 +69,7 @@ fn without_gpu_groups(mut pod: Arc<Pod>) -> Arc<Pod> {
 
 fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Machine) -> Node {
     machine.labels.insert(keys::HOSTNAME.into(), name.clone());
+    machine.labels.remove(keys::STARTING);
     let daemons = machine.daemons.iter().map(|daemon| {
         Arc::new(Pod {
             namespace: daemon.namespace.clone(),

@@ -52,7 +52,14 @@ fn expectation(pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fau
         return Some(fault!(Claim, "claim {name} expects {expected:?}, which is none of its options"));
     };
     // A static pool's claims all admit a reservation, and only so many of them can expect it.
-    let rival = options.iter().find(|rival| pool.replicas.is_none() || rival.reservation.is_none());
+    // They also admit specialized types, which the launch passes over.
+    let is_specialized = |machine: &Machine| {
+        let name = machine.label(keys::INSTANCE_TYPE).unwrap_or_default();
+        pool.min_values.is_empty() && pool.catalog.specialized_types.contains(name)
+    };
+    let is_passed_over =
+        |rival: &Machine| rival.reservation.is_some() || (is_specialized(rival) && !is_specialized(machine));
+    let rival = options.iter().find(|rival| pool.replicas.is_none() || !is_passed_over(rival));
     if let Some(cheaper) = rival.filter(|rival| rival.price < machine.price) {
         return Some(fault!(Claim, "claim {name} expects {}; {} is cheaper", machine.describe(), cheaper.describe()));
     }

@@ -28,12 +28,24 @@ pub(crate) fn is_settling(pool: &Pool, claim: &Claim, now: Timestamp) -> bool {
 }
 
 pub(crate) fn pdb_blocks(snapshot: &Snapshot, pod: &Pod) -> bool {
-    pod.is_evictable()
+    pod.answers_to_pdbs()
         && match pdbs_of(snapshot, pod).as_slice() {
             [] => false,
             [only] => only.disruptions_allowed == 0 && !(only.allows_unready && pod.unready),
             _ => true,
         }
+}
+
+/// Whether the pod's PDB would stop a drain while a ReadWriteOnce volume that the pod shares is still on the node.
+pub(crate) fn pdb_strands_volume(snapshot: &Snapshot, node: &Node, pod: &Pod) -> bool {
+    let sharers =
+        node.pods.iter().filter(|it| it.single_node_claims.iter().any(|c| pod.single_node_claims.contains(c)));
+    pod.answers_to_pdbs()
+        && pdbs_of(snapshot, pod).iter().any(|pdb| {
+            let guarded =
+                sharers.clone().filter(|it| it.answers_to_pdbs() && pdb.pods.matches(&it.namespace, &it.labels));
+            guarded.filter(|it| !(pdb.allows_unready && it.unready)).count() > pdb.disruptions_allowed as usize
+        })
 }
 
 /// Whether its expiry may be what a move is for: that never starts in the first half of its life.
@@ -104,7 +116,9 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
         if let Some(pod) = node.pods.iter().find(|pod| pod.is_protected(now)) {
             return Some(fault!(DoNotDisrupt, "node {name} runs pod {pod}, which is annotated do-not-disrupt"));
         }
-        if let Some(pod) = node.pods.iter().find(|pod| pdb_blocks(snapshot, pod)) {
+        if let Some(pod) =
+            node.pods.iter().find(|pod| pdb_blocks(snapshot, pod) || pdb_strands_volume(snapshot, node, pod))
+        {
             return Some(fault!(Pdb, "node {name} runs pod {pod}, which its PDBs protect"));
         }
         if is_spared(snapshot, node, claim, now) {

@@ -1,6 +1,7 @@
-//! The filters that look at one node only.
+//! The filters on what a node has and holds.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use joiner_model::{Amount, Attachment, HostPort, Pod, Selector};
 
@@ -49,6 +50,17 @@ pub(crate) fn objection(pod: &Pod, site: &Site) -> Option<Fault> {
             }
         }
         too_many_volumes(pod, &attached, machine)
+    })
+}
+
+/// kube-scheduler would bind it, but a ReadWriteOnce volume attaches to one node.
+pub(crate) fn mounted_elsewhere(pod: &Pod, home: usize, sites: &[Site]) -> Option<Fault> {
+    pod.single_node_claims.iter().find_map(|claim| {
+        let uses =
+            |other: &Arc<Pod>| other.uid != pod.uid && !other.terminating && other.single_node_claims.contains(claim);
+        let mut others = sites.iter().enumerate().filter(|(at, _)| *at != home).map(|(_, site)| site);
+        let rival = others.find(|site| site.bound.iter().chain(&site.binding).any(uses))?;
+        (!sites[home].bound.iter().any(uses)).then(|| fault!(Volume, "{claim} is mounted on {}", rival.host.name))
     })
 }
 

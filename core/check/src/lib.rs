@@ -28,6 +28,7 @@ pub use apply::apply;
 pub use fault::{Fault, Rule};
 pub use machine::{Machine, options};
 use vacancy::Round;
+pub use vacancy::spreads_with_daemons;
 use world::World;
 
 /// Everything that is wrong with a full plan: its launches, its moves and its reasons for the nodes that stay.

@@ -11,7 +11,7 @@ use joiner_model::{
 /// One node that a cloud could hand over.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
-    /// All that it would carry once initialised, bar its hostname.
+    /// All that it would carry once initialised, bar its hostname; and [`keys::STARTING`].
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
@@ -35,7 +35,7 @@ impl Machine {
                 labels.insert(alias.clone(), value);
             }
         }
-        mark_initialized(&mut labels);
+        mark_starting(&mut labels);
         Self {
             daemons: daemons_on(snapshot, &labels, &pool.taints),
             labels,
@@ -79,8 +79,9 @@ pub(crate) fn total<'a>(parts: impl IntoIterator<Item = &'a Resources>) -> Resou
     sum
 }
 
-pub(crate) fn mark_initialized(labels: &mut Labels) {
-    labels.extend([keys::REGISTERED, keys::INITIALIZED].map(|key| (key.into(), "true".into())));
+/// Gives a node that is starting the labels that it will have, and says that it is.
+pub(crate) fn mark_starting(labels: &mut Labels) {
+    labels.extend([keys::REGISTERED, keys::INITIALIZED, keys::STARTING].map(|key| (key.into(), "true".into())));
 }
 
 /// The first taint that keeps a pod of this shape away.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{AffinityTerm, Labels, Pod, PodSelector, Shape, Spread, Text, keys};
+use joiner_model::{AffinityTerm, Labels, Pod, PodSelector, Shape, Spread, Text};
 
 use crate::fault::fault;
 use crate::world::{Site, View};
@@ -20,17 +20,11 @@ struct Neighbour<'a> {
     terminating: bool,
     /// It binds in the same turn, so it may not be there yet.
     uncertain: bool,
-    /// A daemon pod that has yet to bind, which only rules on the hostname count.
-    future_daemon: bool,
 }
 
 impl Neighbour<'_> {
-    fn is_selected(&self, selector: &PodSelector, key: &str) -> bool {
-        self.counts_for(key) && selector.matches(self.namespace, self.labels)
-    }
-
-    fn counts_for(&self, key: &str) -> bool {
-        !self.future_daemon || key == keys::HOSTNAME
+    fn is_selected(&self, selector: &PodSelector) -> bool {
+        selector.matches(self.namespace, self.labels)
     }
 }
 
@@ -57,7 +51,6 @@ impl<'a> Case<'a> {
             shape: &other.shape,
             terminating: other.terminating,
             uncertain,
-            future_daemon: false,
         });
         pods.chain(self.view.daemons.iter().map(|daemon| Neighbour {
             name: &daemon.name,
@@ -66,7 +59,6 @@ impl<'a> Case<'a> {
             shape: &daemon.shape,
             terminating: false,
             uncertain: false,
-            future_daemon: true,
         }))
     }
 }
@@ -90,13 +82,11 @@ fn anti_affinity(pod: &Pod, own: &View, cluster: &[Vec<Case<'_>>]) -> Option<Fau
     for case in cluster.iter().flatten() {
         let shared = |key: &str| case.domain(key).is_some_and(|domain| own.labels.get(key) == Some(domain));
         for other in case.neighbours() {
-            let avoids = |term: &&AffinityTerm| shared(&term.key) && other.is_selected(&term.pods, &term.key);
+            let avoids = |term: &&AffinityTerm| shared(&term.key) && other.is_selected(&term.pods);
             if let Some(term) = pod.shape.anti_affinity.iter().find(avoids) {
                 return Some(fault!(AntiAffinity, "may share its {} with {}", term.key, other.name));
             }
-            let repels = |term: &&AffinityTerm| {
-                shared(&term.key) && other.counts_for(&term.key) && term.pods.matches(&pod.namespace, &pod.labels)
-            };
+            let repels = |term: &&AffinityTerm| shared(&term.key) && term.pods.matches(&pod.namespace, &pod.labels);
             if let Some(term) = other.shape.anti_affinity.iter().find(repels) {
                 return Some(fault!(Repelled, "{} may keep it out of its {}", other.name, term.key));
             }
@@ -113,21 +103,17 @@ fn affinity(pod: &Pod, own: &View, cluster: &[Vec<Case<'_>>]) -> Option<Fault> {
     }
     let matches_all = |namespace: &str, labels: &Labels| terms.iter().all(|term| term.pods.matches(namespace, labels));
     let is_partner = |other: &Neighbour<'_>| matches_all(other.namespace, other.labels);
-    let serves = |case: &Case<'_>, other: &Neighbour<'_>, term: &AffinityTerm| {
-        other.counts_for(&term.key) && case.domain(&term.key) == own.labels.get(&term.key)
-    };
+    let serves = |case: &Case<'_>, term: &AffinityTerm| case.domain(&term.key) == own.labels.get(&term.key);
     let is_met = |term: &&AffinityTerm| {
-        let met_in =
-            |case: &Case<'_>| case.neighbours().any(|o| !o.uncertain && is_partner(&o) && serves(case, &o, term));
+        let met_in = |case: &Case<'_>| case.neighbours().any(|o| !o.uncertain && is_partner(&o) && serves(case, term));
         cluster.iter().any(|cases| cases.iter().all(met_in))
     };
     let unmet = terms.iter().find(|term| !is_met(term))?;
 
     let forbids_a_start = |case: &Case<'_>| {
-        case.neighbours().filter(is_partner).any(|other| {
-            terms.iter().any(|term| other.counts_for(&term.key) && case.domain(&term.key).is_some())
-                && !terms.iter().all(|term| serves(case, &other, term))
-        })
+        case.neighbours().any(|other| is_partner(&other))
+            && terms.iter().any(|term| case.domain(&term.key).is_some())
+            && !terms.iter().all(|term| serves(case, term))
     };
     let may_start = matches_all(&pod.namespace, &pod.labels) && !cluster.iter().flatten().any(forbids_a_start);
     (!may_start).then(|| fault!(Affinity, "its {} may hold no matching pod", unmet.key))
@@ -168,7 +154,7 @@ fn share<'a>(pod: &Pod, rule: &Spread, home: &Text, case: &Case<'a>) -> Share<'a
         && (!rule.honor_taints || machine::barring_taint(shape, &case.site.host.taints).is_none());
     let domain = case.domain(&rule.key).filter(|_| counted);
     let present = |other: &Neighbour<'_>| !other.terminating && (!other.uncertain || domain == Some(home));
-    let pods = case.neighbours().filter(|other| present(other) && other.is_selected(&rule.pods, &rule.key)).count();
+    let pods = case.neighbours().filter(|other| present(other) && other.is_selected(&rule.pods)).count();
     Share { domain, pods: pods as u32 }
 }
 

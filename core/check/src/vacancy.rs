@@ -31,7 +31,8 @@ impl<'a> Round<'a> {
 
     pub(crate) fn missed_place(&self, unplaced: &Unplaced) -> Option<Fault> {
         let (pod, reason) = (&world::recreated(&unplaced.pod), &unplaced.reason);
-        if pod.obstacle.is_some()
+        if pod.fits_nowhere()
+            || spreads_with_daemons(self.settled.snapshot, pod)
             || is_fenced(self.settled.snapshot, pod)
             || matches!(**reason, Unschedulable::Gang { .. })
         {
@@ -193,10 +194,13 @@ impl<'a> Round<'a> {
         fitting.iter().filter_map(options_around).find(|options| self.is_harmless(pool, options.clone()))
     }
 
-    /// A new node may bring a new domain, which can put planned pods out of balance.
+    /// A new node may bring a new domain, or daemon pods, which can break the rules of planned pods.
     pub(crate) fn is_harmless(&self, pool: &Pool, machines: Vec<Machine>) -> bool {
         let is_sensitive = |(_, Assignment { pod, .. }): &Step<'_>| {
-            pod.shape.spreads.iter().any(|spread| spread.hard) || !pod.shape.affinity.is_empty()
+            pod.shape.spreads.iter().any(|spread| spread.hard)
+                || !pod.shape.affinity.is_empty()
+                || (!pod.shape.anti_affinity.is_empty() && machines.iter().any(|it| !it.daemons.is_empty()))
+                || machines.iter().flat_map(|it| &it.daemons).any(|daemon| !daemon.shape.anti_affinity.is_empty())
         };
         !self.steps.iter().any(is_sensitive)
             || with_extra(&self.launched, pool, machines).0.replay(&self.steps).is_empty()
@@ -225,6 +229,13 @@ fn with_extra<'a>(world: &World<'a>, pool: &Pool, machines: Vec<Machine>) -> (Wo
     (world, site)
 }
 
+/// Whether a spread of its over domains counts daemon pods. Then each new node shifts the balance, and a plan need not
+/// find every place.
+pub fn spreads_with_daemons(snapshot: &Snapshot, pod: &Pod) -> bool {
+    let mut spreads = pod.shape.spreads.iter().filter(|spread| spread.hard && &*spread.key != keys::HOSTNAME);
+    spreads.any(|spread| snapshot.daemons.iter().any(|daemon| spread.pods.matches(&daemon.namespace, &daemon.labels)))
+}
+
 /// Whether its gang may keep it to one domain.
 fn is_fenced(snapshot: &Snapshot, pod: &Pod) -> bool {
     gangs::gang_of(snapshot, pod).is_some_and(|gang| gang.root.all().iter().any(|it| !it.topology_keys.is_empty()))
@@ -243,6 +254,7 @@ fn has_ties(snapshot: &Snapshot, pod: &Pod) -> bool {
         terms.chain(shape.spreads.iter().map(|spread| spread.pods.clone())).collect::<Vec<_>>()
     };
     !selectors(&pod.shape).is_empty()
+        || !pod.single_node_claims.is_empty()
         || snapshot
             .all_pods()
             .any(|other| selectors(&other.shape).iter().any(|selector| selector.matches(&pod.namespace, &pod.labels)))

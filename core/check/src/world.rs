@@ -69,7 +69,7 @@ impl<'a> World<'a> {
             labels.entry(keys::HOSTNAME.into()).or_insert_with(|| node.name.clone());
         }
         if node.stage < Stage::Initialized {
-            machine::mark_initialized(&mut labels);
+            machine::mark_starting(&mut labels);
         }
         let daemons = machine::daemons_on(self.snapshot, &labels, &node.taints);
         let owed = machine::total(daemons.iter().map(|daemon| &daemon.shape.requests));
@@ -209,6 +209,7 @@ impl<'a> World<'a> {
     pub(crate) fn objection(&self, pod: &Pod, site: usize) -> Option<Fault> {
         fit::objection(pod, &self.sites[site])
             .or_else(|| self.snapshot.devices.as_ref().and_then(|_| devices::objection(pod, site, &self.sites)))
+            .or_else(|| fit::mounted_elsewhere(pod, site, &self.sites))
             .or_else(|| topology::objection(pod, site, &self.sites))
     }
 }
@@ -221,7 +222,7 @@ pub(crate) fn recreated(pod: &Arc<Pod>) -> Arc<Pod> {
 /// The labels that some topology rule reads.
 fn topology_keys(snapshot: &Snapshot) -> BTreeSet<Text> {
     let mut read = BTreeSet::from([keys::HOSTNAME.into()]);
-    for shape in snapshot.all_pods().map(|pod| &pod.shape) {
+    for shape in snapshot.all_pods().map(|pod| &pod.shape).chain(snapshot.daemons.iter().map(|it| &it.shape)) {
         read.extend(shape.affinity.iter().chain(&shape.anti_affinity).map(|term| term.key.clone()));
         for spread in shape.spreads.iter().filter(|spread| spread.hard) {
             read.insert(spread.key.clone());

@@ -82,6 +82,15 @@ pub(crate) fn deliver(object: Object, sink: &mut Sink) -> Result<(), Diagnostic>
     if kind == Some("List") {
         return Err(origin.diagnose("items", "must be a list of objects"));
     }
+    // Passing over a misspelt list would drop all that it holds.
+    let holds_objects = |items: &Vec<Value>| items.iter().any(|item| item.get("kind").is_some());
+    let has_name = map.get("metadata").is_some_and(|metadata| metadata.get("name").is_some());
+    if let Some((kind, items)) = kind.zip(map.get("items").filter(|items| items.is_array() || items.is_null()))
+        && (!has_name || items.as_array().is_some_and(holds_objects))
+    {
+        let fix = "write `kind: List`, or a kind such as PodList";
+        return Err(origin.diagnose("kind", format!("{kind} is no kind of list, yet it has items; {fix}")));
+    }
     if origin.allows_untyped() && !map.contains_key("kind") && !map.contains_key("apiVersion") {
         return sink(Object { value: Value::Object(map), origin, repeated });
     }

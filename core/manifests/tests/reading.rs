@@ -114,3 +114,17 @@ fn items_are_handed_on_before_the_rest_of_the_list_is_parsed() {
     assert!(outcome.is_err());
     assert_eq!(count, 1);
 }
+
+#[test]
+fn a_misspelt_list_is_an_error() {
+    for kind in ["LIST", "list", "Lsit", "Podlist"] {
+        let items = r#""items": [{"apiVersion": "v1", "kind": "Pod"}]"#;
+        for fields in [format!(r#""kind": "{kind}", {items}"#), format!(r#"{items}, "kind": "{kind}""#)] {
+            let json = format!(r#"{{"apiVersion": "v1", {fields}}}"#);
+            for text in [json.clone(), format!("# YAML\n{json}")] {
+                let error = read_text("input", text, &mut |_| Ok(())).unwrap_err().to_string();
+                assert!(error.contains("kind") && error.contains(kind), "{error}");
+            }
+        }
+    }
+}

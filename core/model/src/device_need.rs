@@ -26,6 +26,8 @@ pub struct DeviceClaim {
     /// Where its devices can be reached, once it has them. It then asks for nothing.
     pub allocated: Option<Selector>,
     pub asks: DeviceAsks,
+    /// For one that is allocated on one node: what it will ask for when its pods have gone, and it is free again.
+    pub asks_again: Option<DeviceAsks>,
 }
 
 /// The `spec.devices` of a claim, with its classes worked in.

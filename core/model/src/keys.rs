@@ -15,6 +15,10 @@ pub const OS: &str = "kubernetes.io/os";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// Not a label: the key under which a `matchFields` term on the node's name is kept.
 pub const NODE_NAME: &str = "metadata.name";
+/// Stands for a new node's name, which is not known, and so equals no value that a pod could name.
+pub const UNNAMED: &str = "(new node)";
+/// Not a label: `true` for a node that is yet to be initialised, or launched.
+pub const STARTING: &str = "~starting";
 
 pub const ON_DEMAND: &str = "on-demand";
 pub const SPOT: &str = "spot";

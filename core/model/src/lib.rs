@@ -3,6 +3,7 @@
 //! Nothing here knows Kubernetes' wire format, does I/O or reads a clock. Quantities are integers,
 //! selectors are in one canonical form, and large values sit behind `Arc` so that a snapshot is cheap to take.
 
+mod allocator;
 mod catalog;
 mod device_need;
 mod devices;
@@ -23,9 +24,11 @@ mod selector;
 mod shape;
 mod snapshot;
 mod stay;
+mod stock;
 mod taint;
 mod unschedulable;
 
+pub use allocator::{Allocator, Way};
 pub use catalog::{Catalog, InstanceType, Offering, Reservation};
 pub use device_need::{
     DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRefusal, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES,
@@ -51,6 +54,7 @@ pub use selector::{PodSelector, Selector};
 pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};
 pub use snapshot::{Daemon, Pdb, Snapshot};
 pub use stay::Stay;
+pub use stock::{Candidate, Stock};
 pub use taint::{Effect, Taint, Toleration, TolerationMatch};
 pub use unschedulable::{Obstacle, Refusal, Unschedulable};
 

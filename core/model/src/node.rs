@@ -130,9 +130,13 @@ pub enum PauseCause {
 }
 
 impl Node {
-    /// A label's value, or the node's name for [`keys::NODE_NAME`].
+    /// A label's value. It answers for [`keys::NODE_NAME`] and [`keys::STARTING`] too.
     pub fn label(&self, key: &str) -> Option<&str> {
-        if key == keys::NODE_NAME { Some(&self.name) } else { self.labels.get(key).map(|value| &**value) }
+        match key {
+            keys::NODE_NAME => Some(&self.name),
+            keys::STARTING => (self.stage < Stage::Initialized).then_some("true"),
+            _ => self.labels.get(key).map(|value| &**value),
+        }
     }
 
     /// The annotation that keeps it from being disrupted.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Effect, Labels, Obstacle, Shape, Taint, Text, Timestamp, keys};
+use crate::{Effect, Labels, Obstacle, Resources, Shape, Taint, Text, Timestamp, keys};
 
 /// A pod that has not finished.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,14 +18,20 @@ pub struct Pod {
     pub labels: Arc<Labels>,
     /// Equal shapes should share the `Arc`.
     pub shape: Arc<Shape>,
+    /// What its spec asks for, if its node has refused to resize it to that. Its successor may ask for as much.
+    pub refused_requests: Option<Box<Resources>>,
     /// Its persistent volumes that a CSI driver attaches, each once.
     pub volumes: Vec<Attachment>,
+    /// Its claims, as `namespace/name`, that only one node can mount at a time.
+    pub single_node_claims: Vec<Text>,
     pub role: Role,
     /// The controlling owner.
     pub owner: Option<Arc<Owner>>,
     pub terminating: bool,
-    /// Its Ready condition is False.
+    /// It has a Ready condition, which is not True.
     pub unready: bool,
+    /// It is bound, and its phase is still Pending.
+    pub unstarted: bool,
     pub protection: Protection,
     /// Kueue's topology-aware scheduling chose its node, and would evict its whole job if it had to move.
     pub topology_assigned: bool,
@@ -105,6 +111,16 @@ impl Pod {
         let tolerates_drain =
             || Taint::new(keys::DISRUPTED_TAINT, "", Effect::NoSchedule).is_tolerated_by(&self.shape.tolerations);
         matches!(self.role, Role::Workload | Role::Daemon) && !self.terminating && !tolerates_drain()
+    }
+
+    /// Whether the Eviction API asks its PDBs before a drain can evict it.
+    pub fn answers_to_pdbs(&self) -> bool {
+        self.is_evictable() && !self.unstarted
+    }
+
+    /// Whether its obstacle rules out the nodes that exist, too.
+    pub fn fits_nowhere(&self) -> bool {
+        self.obstacle.as_deref().is_some_and(|it| !matches!(it, Obstacle::RestrictedLabel { .. }))
     }
 
     pub fn is_protected(&self, now: Timestamp) -> bool {

@@ -143,6 +143,11 @@ impl Requirement {
         (!self.complement).then_some(&self.values)
     }
 
+    /// The value, if it rules out exactly one.
+    pub fn all_but(&self) -> Option<&Text> {
+        self.values.first().filter(|_| self.complement && self.values.len() == 1 && self.bounds() == (None, None))
+    }
+
     /// The inclusive bounds on an integer label.
     pub fn bounds(&self) -> (Option<i64>, Option<i64>) {
         (self.at_least, self.at_most)

@@ -23,6 +23,7 @@ pub struct Residents {
     /// By driver. A volume that pods share counts once.
     attached: BTreeMap<Text, u32>,
     any_anti_affinity: bool,
+    any_refused_resize: bool,
     /// Each key of each pod with the pod's position, sorted.
     index: Box<[(Key, u32)]>,
 }
@@ -45,6 +46,10 @@ impl Residents {
     /// Whether any of them has required anti-affinity, and so may keep other pods away.
     pub fn any_anti_affinity(&self) -> bool {
         self.any_anti_affinity
+    }
+
+    pub fn any_refused_resize(&self) -> bool {
+        self.any_refused_resize
     }
 
     /// Every pod that the lookup asks for, each once, and perhaps others: the caller still tests them.
@@ -88,6 +93,7 @@ impl From<Vec<Arc<Pod>>> for Residents {
                 totals.daemons_requested.add(&pod.shape.requests);
             }
             totals.any_anti_affinity |= !pod.shape.anti_affinity.is_empty();
+            totals.any_refused_resize |= pod.refused_requests.is_some();
             index.extend(keys_of(pod).map(|key| (key, at)));
         }
         for volume in BTreeSet::from_iter(pods.iter().flat_map(|pod| &pod.volumes)) {
@@ -114,6 +120,7 @@ enum Fact<'a> {
     Label(&'a str, &'a str),
     Port(u16),
     Volume(&'a Attachment),
+    SingleNodeClaim(&'a str),
     Daemon(&'a str),
     /// It keeps away only pods of this namespace that have this label. `None` stands for any.
     Repels(Option<&'a str>, Option<(&'a str, &'a str)>),
@@ -131,6 +138,7 @@ fn keys_of(pod: &Pod) -> impl Iterator<Item = Key> {
         .chain([Fact::Namespace(&pod.namespace)])
         .chain(pod.shape.host_ports.iter().map(|port| Fact::Port(port.port)))
         .chain(pod.volumes.iter().map(Fact::Volume))
+        .chain(pod.single_node_claims.iter().map(|claim| Fact::SingleNodeClaim(claim)))
         .chain(daemon_set);
     facts.map(Fact::key).chain(pod.shape.anti_affinity.iter().flat_map(keys_of_term))
 }
@@ -188,6 +196,10 @@ impl Lookup {
 
     pub fn with_volume(&mut self, volume: &Attachment) {
         self.add_fact(Fact::Volume(volume));
+    }
+
+    pub fn with_single_node_claim(&mut self, claim: &str) {
+        self.add_fact(Fact::SingleNodeClaim(claim));
     }
 
     pub fn of_daemon_set(&mut self, name: &str) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Requirements, Text};
+use crate::{Labels, Requirement, Requirements, Text, keys};
 
 /// Alternatives, in order of preference: a node must meet one of them. With none, no node does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -27,6 +27,16 @@ impl Selector {
             })
             .partition(|both| both.iter().all(|(_, requirement)| !requirement.is_impossible()));
         if possible.is_empty() { Self::any_of(impossible.into_iter().take(1)) } else { Self::any_of(possible) }
+    }
+
+    /// Selects the nodes that are starting, and new ones.
+    pub fn starting() -> Self {
+        Requirements::from_iter([(keys::STARTING, Requirement::exists())]).into()
+    }
+
+    /// Whether some term does not contradict itself.
+    pub fn is_possible(&self) -> bool {
+        self.0.iter().any(|term| term.iter().all(|(_, requirement)| !requirement.is_impossible()))
     }
 
     pub fn terms(&self) -> &[Requirements] {

@@ -36,13 +36,12 @@ impl Snapshot {
 
     /// A bound pod as its owner would make it again, if that would request more.
     pub fn grown(&self, pod: &Pod) -> Option<Pod> {
-        let defaulted = self.defaulted_requests.get(pod.owner.as_deref()?)?;
-        if defaulted.fits_in(&pod.shape.requests) {
-            return None;
-        }
+        let defaulted = pod.owner.as_deref().and_then(|owner| self.defaulted_requests.get(owner));
+        let floors = defaulted.into_iter().chain(pod.refused_requests.as_deref());
+        floors.clone().find(|floor| !floor.fits_in(&pod.shape.requests))?;
         let mut shape = Shape::clone(&pod.shape);
-        for (name, amount) in defaulted.iter() {
-            shape.requests.set(name.clone(), amount.max(pod.shape.requests.get(name)));
+        for (name, amount) in floors.flat_map(Resources::iter) {
+            shape.requests.set(name.clone(), amount.max(shape.requests.get(name)));
         }
         Some(Pod { shape: Arc::new(shape), ..pod.clone() })
     }
@@ -73,6 +72,6 @@ pub struct Pdb {
     pub disruptions_allowed: u32,
     /// `maxUnavailable` is 0 or `minAvailable` is 100%.
     pub never_allows: bool,
-    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    /// A pod that is not Ready may go for free: the policy is `AlwaysAllow`, or the PDB has the healthy pods it needs.
     pub allows_unready: bool,
 }

@@ -65,6 +65,12 @@ pub enum Refusal {
         needed: i64,
         most: i64,
     },
+    /// It would fit, but for what this DaemonSet, named `namespace/name`, takes of each node.
+    DaemonTooLarge {
+        daemon: Text,
+        resource: Text,
+        takes: i64,
+    },
     /// Each request fits some type, but none fits all.
     NoSingleType,
     Limit {
@@ -92,6 +98,12 @@ pub enum Refusal {
     Repelled {
         key: Text,
     },
+    /// It must be on the node that has the claim mounted.
+    SharedVolume {
+        claim: Text,
+    },
+    /// Its workload has used up its share of the round's search.
+    Effort,
     MissingFeature {
         feature: Text,
     },
@@ -145,8 +157,21 @@ impl Refusal {
             Self::Unavailable => format!("the offerings of pool {pool} that suit it have no capacity now"),
             Self::TooLarge { resource, needed, largest } => {
                 let (needed, largest) = (Amount(resource, *needed), Amount(resource, (*largest).max(0)));
-                let unit = if &**resource == keys::CPU { "CPUs" } else { resource };
-                format!("needs {needed} {unit}; the largest type in pool {pool} has {largest} left for pods")
+                format!(
+                    "needs {needed} {}; the largest type in pool {pool} has {largest} left for pods",
+                    unit(resource)
+                )
+            }
+            Self::DaemonTooLarge { daemon, resource, takes } => format!(
+                "DaemonSet {daemon} requests {} {} of each node, which leaves no room for it on any type in pool {pool}",
+                Amount(resource, *takes),
+                unit(resource)
+            ),
+            Self::SharedVolume { claim } => format!(
+                "shares the ReadWriteOnce claim {claim} with other pods, and no node of pool {pool} holds them all"
+            ),
+            Self::Effort => {
+                format!("its rules took too long to try on the nodes of pool {pool}; the next round goes on with it")
             }
             Self::TooManyVolumes { driver, needed, most } => {
                 format!("needs {needed} volumes of {driver}; no type in pool {pool} attaches more than {most}")
@@ -177,4 +202,8 @@ impl Refusal {
             Self::FeaturesUnknown => format!("waits for a first node of pool {pool} to declare its features"),
         }
     }
+}
+
+fn unit(resource: &str) -> &str {
+    if resource == keys::CPU { "CPUs" } else { resource }
 }

@@ -88,6 +88,8 @@ impl Board<'_, '_> {
         let mut cells = draft.cells.clone();
         cells.difference_with(&self.closed);
         let mut good = market.options(&cells, &draft.used, &draft.size, allowance);
+        // The launch would drop specialized types if the claim had others, and pay more than was planned.
+        good.retain(|size| market.cells[size.cell].is_specialized == market.cells[draft.size.cell].is_specialized);
         good.retain(|size| {
             size.offer == draft.size.offer
                 || (most.is_none_or(|most| size.price <= most)

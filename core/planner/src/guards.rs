@@ -1,6 +1,7 @@
 //! What protects a pod from eviction.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use joiner_model::{DisruptionReason, Gang, Node, Pdb, Pod, Snapshot, Stay, Text, Timestamp};
 use rustc_hash::FxHashMap;
@@ -23,7 +24,7 @@ impl<'s> Guards<'s> {
     }
 
     fn pdbs_of(&self, pod: &Pod) -> Vec<&'s Pdb> {
-        if self.snapshot.pdbs.is_empty() || !pod.is_evictable() {
+        if self.snapshot.pdbs.is_empty() || !pod.answers_to_pdbs() {
             return Vec::new();
         }
         let pdbs = self.pdbs.get_or_init(|| self.snapshot.pdbs.iter().map(|pdb| (pdb.pods.clone(), &**pdb)).collect());
@@ -56,7 +57,22 @@ impl<'s> Guards<'s> {
         if reason == DisruptionReason::Drifted && has_deadline {
             return self.local_volume(node);
         }
-        first(node, |pod| self.pod_blocker(pod)).or_else(|| self.keeps_unready(node))
+        first(node, |pod| self.pod_blocker(pod).or_else(|| self.would_wait_for_volume(pod, node)))
+            .or_else(|| self.keeps_unready(node))
+    }
+
+    /// No successor can mount a ReadWriteOnce volume before all its pods have gone, so their PDB must let them all go.
+    fn would_wait_for_volume(&self, pod: &Pod, node: &Node) -> Option<Stay> {
+        pod.single_node_claims.first()?;
+        let [pdb] = self.pdbs_of(pod)[..] else { return None };
+        let waits_with_it = |other: &&Arc<Pod>| {
+            other.single_node_claims.iter().any(|claim| pod.single_node_claims.contains(claim))
+                && other.answers_to_pdbs()
+                && !(pdb.allows_unready && other.unready)
+                && pdb.pods.matches(&other.namespace, &other.labels)
+        };
+        (node.pods.iter().filter(waits_with_it).count() > pdb.disruptions_allowed as usize)
+            .then(|| Stay::Pdb { pod: pod.to_string().into(), pdb: name_of(pdb) })
     }
 
     /// What keeps a node that is not Ready. It may come back with its pods still running, though Kubernetes has marked
@@ -82,7 +98,6 @@ impl<'s> Guards<'s> {
 
     fn pod_blocker(&self, pod: &Pod) -> Option<Stay> {
         let name = || Text::from(pod.to_string());
-        let name_of = |pdb: &Pdb| Text::from(format!("{}/{}", pdb.namespace, pdb.name));
         if pod.is_protected(self.now) {
             return Some(kept_by(pod));
         } else if let Some(stay) = self.batch_job(pod) {
@@ -99,6 +114,10 @@ impl<'s> Guards<'s> {
             }
         }
     }
+}
+
+fn name_of(pdb: &Pdb) -> Text {
+    format!("{}/{}", pdb.namespace, pdb.name).into()
 }
 
 fn kept_by(pod: &Pod) -> Stay {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use joiner_model::{
     HourlyCost, NewClaim, Placement, Plan, Pod, Role, SignedDuration, Snapshot, Stage, Text, Timestamp, Unplaced,
-    Unschedulable,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,6 +17,9 @@ use crate::place::board::Board;
 
 /// Time to boot a node for a pod that a deadline will stop, and for the pod's own grace period before that.
 const DEADLINE_LEAD: SignedDuration = SignedDuration::from_mins(5);
+
+/// How often a round is planned again without the pods whose spread the new nodes' daemon pods would break.
+const MOST_TRIES: u32 = 4;
 
 /// The pods that ask for a place: pending ones, and those of leaving nodes. In an order that depends on names alone.
 pub(crate) fn demand<'s>(
@@ -46,7 +48,8 @@ pub(crate) struct Successors(FxHashMap<Text, Arc<Pod>>);
 
 impl Successors {
     pub(crate) fn new(snapshot: &Snapshot) -> Self {
-        let nodes = snapshot.nodes.iter().filter(|_| !snapshot.defaulted_requests.is_empty());
+        let has_defaults = !snapshot.defaulted_requests.is_empty();
+        let nodes = snapshot.nodes.iter().filter(|node| has_defaults || node.pods.any_refused_resize());
         let grown = nodes.flat_map(|node| node.pods.iter()).filter_map(|pod| snapshot.grown(pod));
         Self(grown.map(|pod| (pod.uid.clone(), Arc::new(pod))).collect())
     }
@@ -71,25 +74,37 @@ impl<'s> Board<'_, 's> {
     pub(crate) fn provision(&mut self, snapshot: &'s Snapshot, count: usize, names: &mut Names) -> Plan {
         let problem = self.problem;
         let mut plan = Plan::default();
-        let mut wanted = Vec::with_capacity(count);
-        for (index, pod) in problem.pods[..count].iter().enumerate() {
-            match &pod.obstacle {
-                None => wanted.push(PodId::at(index)),
-                Some(obstacle) => {
-                    let reason = Arc::new(Unschedulable::Obstacle((**obstacle).clone()));
-                    plan.unschedulable.push(Unplaced { pod: Arc::clone(pod), reason });
-                }
-            }
-        }
+        let (mut wanted, blocked): (Vec<_>, Vec<_>) =
+            (0..count).map(PodId::at).partition(|&pod| !problem.pods[pod].fits_nowhere());
         let mut receivers: Vec<_> = (0..problem.hosts.len()).map(HostId::at).collect();
         receivers.sort_by_key(|&host| problem.hosts[host].node.stage != Stage::Initialized);
         let effort = problem.inputs.effort.0;
         let scope = Scope { receivers: &receivers, cells: None, first_draft: 0, is_move: false, effort };
-        let mut round = Round::new(self, snapshot, count, wanted);
-        plan.unschedulable.retain(|unplaced| !is_virtual(snapshot, &unplaced.pod));
-        plan.unschedulable.extend(round.place(self, scope));
+        let (start, mut unbalanced) = (self.checkpoint(), Vec::new());
+        let mut tries = 0;
+        let (round, unplaced) = loop {
+            let mut round = Round::new(self, snapshot, count, wanted.clone());
+            let unplaced = round.place(self, scope);
+            let broken: FxHashSet<_> = self.count_daemons(&start, &[]).into_iter().collect();
+            tries += 1;
+            // Leaving pods out may leave a node out, and so unbalance others. In the end all of their classes wait.
+            let classes: FxHashSet<_> = broken.iter().map(|&pod| problem.classes.of(pod)).collect();
+            let waits = |pod: &mut PodId| {
+                broken.contains(pod) || (tries > MOST_TRIES && classes.contains(&problem.classes.of(*pod)))
+            };
+            let before = unbalanced.len();
+            unbalanced.extend(wanted.extract_if(.., waits));
+            if unbalanced.len() == before {
+                break (round, unplaced);
+            }
+            self.roll_back(start.clone());
+        };
+        let left_out = blocked.into_iter().chain(unbalanced).filter(|&pod| !is_virtual(snapshot, problem.pods[pod]));
+        let report = |pod: PodId| Unplaced { pod: problem.pods[pod].clone(), reason: Arc::new(self.why_stuck(pod)) };
+        plan.unschedulable = left_out.map(report).chain(unplaced).collect();
 
         plan.claims = self.write_claims(0, Terms::default());
+        self.written = self.drafts.len();
         self.name(&mut plan.claims, names);
         plan.gangs = round.outcomes(self, &plan.claims);
         plan.placements = self.placements(0);

@@ -1,29 +1,36 @@
 //! Works out why each pool has no node for a class, by applying its constraints one at a time.
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Labels, Refusal, Requirements, Unschedulable};
+use joiner_model::{Daemon, Labels, Refusal, Requirements, Resources, Unschedulable};
 
-use crate::ids::ClassId;
+use crate::ids::{ClassId, PodId};
 use crate::place::board::Board;
-use crate::problem::axes::fits;
+use crate::problem::Problem;
+use crate::problem::axes::{self, fits};
 use crate::problem::classes::{Attempt, Class, untolerated};
-use crate::problem::market::Seller;
+use crate::problem::market::{Seller, daemons_on};
 use crate::problem::quota::Account;
+use crate::problem::rules::RuleKind;
 
 /// The domain that a pod must stay in, as labels and as cells.
 type Bounds<'a> = Option<(&'a Labels, &'a FixedBitSet)>;
 
 impl Board<'_, '_> {
-    pub(crate) fn diagnose(&self, class: ClassId) -> Unschedulable {
-        self.diagnose_within(class, None)
+    pub(crate) fn why_stuck(&self, pod: PodId) -> Unschedulable {
+        match &self.problem.pods[pod].obstacle {
+            Some(obstacle) => Unschedulable::Obstacle((**obstacle).clone()),
+            None => self.diagnose_within(self.problem.classes.of(pod), None),
+        }
     }
 
     pub(crate) fn diagnose_within(&self, class: ClassId, bounds: Bounds) -> Unschedulable {
         let classes = &self.problem.classes;
         let class = &classes.all[class];
+        let attempts = class.levels.last().into_iter().flatten().map(|&attempt| &classes.attempts[attempt]);
+        let cells = |attempt: &Attempt| self.problem.market.cells_for(self.problem.vocabulary.fit(attempt.fit));
+        let attempts: Vec<_> = attempts.map(|attempt| (attempt, cells(attempt))).collect();
         let refusal = |seller: &Seller| {
-            let attempts = class.levels.last().into_iter().flatten().map(|&attempt| &classes.attempts[attempt]);
-            let refusals: Vec<_> = attempts.map(|attempt| self.refusal(seller, class, attempt, bounds)).collect();
+            let refusals: Vec<_> = attempts.iter().map(|(it, cells)| self.refusal(seller, it, cells, bounds)).collect();
             // Of several required terms, one whose labels the pool has tells the most.
             let telling = refusals.iter().find(|refusal| !matches!(refusal, Refusal::Label { .. }));
             telling.or(refusals.first()).cloned().unwrap_or(Refusal::NoTerm)
@@ -31,7 +38,9 @@ impl Board<'_, '_> {
         Unschedulable::Refused(self.problem.market.sellers.iter().map(|s| (s.pool.name.clone(), refusal(s))).collect())
     }
 
-    fn refusal(&self, seller: &Seller, class: &Class, attempt: &Attempt, bounds: Bounds) -> Refusal {
+    /// `cells` are those whose labels and taints suit the attempt.
+    fn refusal(&self, seller: &Seller, attempt: &Attempt, cells: &FixedBitSet, bounds: Bounds) -> Refusal {
+        let class = &self.problem.classes.all[attempt.class];
         let (market, pool) = (&self.problem.market, seller.pool);
         let fit = self.problem.vocabulary.fit(attempt.fit);
         let missing_feature = || fit.features.difference(pool.features.as_ref()?).next();
@@ -45,13 +54,15 @@ impl Board<'_, '_> {
             return refusal;
         }
 
-        let mut cells = market.only(&market.cells_for(fit), seller.cells.clone());
+        let mut cells = market.only(cells, seller.cells.clone());
         let too_large = self.too_large(class, &cells);
         if too_large.is_some() && self.is_sold_out(seller, class, attempt) {
             return Refusal::Unavailable;
+        } else if let Some(refusal) = too_large.as_ref().and_then(|_| self.crowded_out(seller, class, attempt)) {
+            return refusal;
         } else if cells.is_clear() {
-            let any_available = !seller.allowed.is_disjoint(&seller.offers.available);
-            return if any_available && seller.cells.is_empty() { Refusal::NoSingleType } else { Refusal::Unavailable };
+            let any_available = !self.suiting(seller, attempt).is_disjoint(&seller.offers.available);
+            return if any_available { Refusal::NoSingleType } else { Refusal::Unavailable };
         }
         if let Some(refusal) = too_large {
             return refusal;
@@ -77,22 +88,68 @@ impl Board<'_, '_> {
             }
             cells = allowed;
         }
-        self.last_refusal(seller, class, &cells)
+        self.last_refusal(seller, attempt, &cells)
+    }
+
+    /// The pool's offers, available or not, whose labels suit the attempt.
+    fn suiting(&self, seller: &Seller, attempt: &Attempt) -> FixedBitSet {
+        let mut offers = seller.allowed.clone();
+        for (key, wanted) in self.problem.vocabulary.terms_of(attempt.fit).flat_map(Requirements::iter) {
+            seller.offers.column(key).into_iter().for_each(|column| offers.intersect_with(&column.meeting(wanted)));
+        }
+        offers
+    }
+
+    /// The DaemonSets of a node bought through `offer`, under the first of the pool's templates that suits the attempt.
+    fn daemons<'a>(&'a self, seller: &'a Seller, attempt: &Attempt, offer: usize) -> Vec<&'a Daemon> {
+        let Problem { snapshot, market, vocabulary, .. } = self.problem;
+        let own = || {
+            vocabulary
+                .terms_of(attempt.fit)
+                .flat_map(Requirements::iter)
+                .filter(|(key, _)| seller.offers.column(key).is_none())
+        };
+        let mut templates = market.templates[seller.templates.clone()].iter();
+        let template = templates.find(|template| own().all(|(key, wanted)| wanted.matches(template.label(key))));
+        template.into_iter().flat_map(|it| daemons_on(snapshot, seller.pool, &seller.offers, it, offer)).collect()
+    }
+
+    /// Whether an offer has room for the daemons, and for one pod beside them.
+    fn holds(&self, seller: &Seller, offer: usize, class: &Class, daemons: &[&Daemon]) -> bool {
+        let (offer, mut overhead, mut need) = (&seller.offers.all[offer], Resources::default(), class.need.clone());
+        daemons.iter().for_each(|daemon| overhead.add(&daemon.shape.requests));
+        axes::add(&mut need, &self.problem.axes.need(&overhead), 1);
+        fits(&need, &seller.offers.allocatable[offer.type_index]) && overhead.fits_in(&offer.instance_type.allocatable)
     }
 
     /// Whether an offering that has no capacity now would hold the pod. Such offerings are in no cell.
     fn is_sold_out(&self, seller: &Seller, class: &Class, attempt: &Attempt) -> bool {
-        let (offers, mut sold_out) = (&seller.offers, seller.allowed.clone());
-        sold_out.difference_with(&offers.available);
-        for (key, wanted) in self.problem.vocabulary.terms_of(attempt.fit).flat_map(Requirements::iter) {
-            offers.column(key).into_iter().for_each(|column| sold_out.intersect_with(&column.meeting(wanted)));
-        }
-        sold_out.ones().any(|offer| fits(&class.need, &offers.allocatable[offers.all[offer].type_index]))
+        let suiting = self.suiting(seller, attempt);
+        let mut sold_out =
+            suiting.difference(&seller.offers.available).filter(|&it| self.holds(seller, it, class, &[]));
+        sold_out.any(|offer| self.holds(seller, offer, class, &self.daemons(seller, attempt, offer)))
+    }
+
+    /// The DaemonSet that takes most of what the dearest suitable offer is short of, if that is more than the pod asks.
+    fn crowded_out(&self, seller: &Seller, class: &Class, attempt: &Attempt) -> Option<Refusal> {
+        let offer = self.suiting(seller, attempt).ones().rfind(|&offer| self.holds(seller, offer, class, &[]))?;
+        let (daemons, mut all) = (self.daemons(seller, attempt, offer), class.shape.requests.clone());
+        daemons.iter().for_each(|daemon| all.add(&daemon.shape.requests));
+        let allocatable = &seller.offers.all[offer].instance_type.allocatable;
+        all.iter().filter(|(resource, amount)| *amount > allocatable.get(resource)).find_map(|(resource, _)| {
+            let takes = |daemon: &Daemon| daemon.shape.requests.get(resource);
+            let daemon = daemons.iter().max_by_key(|daemon| takes(daemon))?;
+            (takes(daemon) > class.shape.requests.get(resource)).then(|| Refusal::DaemonTooLarge {
+                daemon: format!("{}/{}", daemon.namespace, daemon.name).into(),
+                resource: resource.clone(),
+                takes: takes(daemon),
+            })
+        })
     }
 
     /// For a pod that some size would hold, and that no rule keeps out.
-    fn last_refusal(&self, seller: &Seller, class: &Class, cells: &FixedBitSet) -> Refusal {
-        let market = &self.problem.market;
+    fn last_refusal(&self, seller: &Seller, attempt: &Attempt, cells: &FixedBitSet) -> Refusal {
+        let (market, class) = (&self.problem.market, &self.problem.classes.all[attempt.class]);
         let limit = |account: usize| match market.quota.account(account) {
             Some(Account::Limit { resource, .. }) => Refusal::Limit {
                 resource: resource.clone(),
@@ -115,11 +172,16 @@ impl Board<'_, '_> {
         let floors = market.floors(size.cell);
         let found = market.variety_in(&pinned, &class.need, size, &self.balances, &floors).found;
         let short = seller.pool.min_values.iter().zip(found).find(|((_, needed), found)| found < needed);
-        short.map_or(Refusal::Unavailable, |((key, &needed), found)| Refusal::MinValues {
-            key: key.clone(),
-            needed,
-            found,
-        })
+        if let Some(((key, &needed), found)) = short {
+            return Refusal::MinValues { key: key.clone(), needed, found };
+        }
+        // The daemon pods of new nodes count for a spread only once the search has ended.
+        let mut rules = attempt.domain_rules.iter().map(|(_, rule)| rule);
+        match rules.find(|it| matches!(it.kind, RuleKind::Spread { .. }) && market.daemon_cells(it.counter).is_some()) {
+            Some(rule) => (*rule.refusal).clone(),
+            None if self.cut_short.contains(&attempt.class) => Refusal::Effort,
+            None => Refusal::Unavailable,
+        }
     }
 
     /// The first key at which no node of the pool is left.

@@ -134,7 +134,8 @@ pub(crate) fn claim_from_template(
     let open: Vec<_> =
         seller.allowed.intersection(&offers.available).filter(|&it| balances.affords(&slot(it))).collect();
     let options = || open.iter().copied();
-    let cheapest = options().next()?;
+    let is_ordinary = |&offer: &usize| !offers.specialized.contains(offer) || !pool.min_values.is_empty();
+    let cheapest = options().find(is_ordinary).or_else(|| options().next())?;
     balances.pay(&slot(cheapest));
     let mut overhead = Resources::default();
     daemons_on(snapshot, pool, offers, template, cheapest).for_each(|daemon| overhead.add(&daemon.shape.requests));

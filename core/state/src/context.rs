@@ -1,6 +1,6 @@
 //! What only the caller knows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use joiner_crds::NodeClassRef;
@@ -17,6 +17,8 @@ pub struct Context {
     pub expected_on_nodes: HashMap<Text, Vec<Text>>,
     /// By pod uid. They end by themselves.
     pub back_offs: HashMap<Text, BackOff>,
+    /// The uids of pods that their scheduler keeps off running nodes where they seem to fit. They need a new one.
+    pub turned_away: HashSet<Text>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -24,18 +24,18 @@ const ANNOTATIONS: &[&str] = &[
     keys::SAFE_TO_EVICT,
     keys::SCALE_DOWN_DISABLED,
     keys::TERMINATION_DEADLINE,
+    pod::DAEMON_POD,
     pod::DELETION_COST,
     pod::MIRROR,
     pool::MARGIN,
     request::CONSUMES[0],
     request::CONSUMES[1],
-    store::BIND_COMPLETED,
-    store::DEFAULT_CLASS,
-    store::LEGACY_CLASS,
 ];
 
 pub(crate) fn is_read(annotation: &str) -> bool {
     ANNOTATIONS.contains(&annotation)
+        || store::ANNOTATIONS.contains(&annotation)
+        || annotation == joiner_crds::NodeClaim::MORE_REQUIREMENTS
         || crate::devices::SHARE_ANNOTATIONS.contains(&annotation)
         || gang::TAS_ANNOTATIONS.contains(&annotation)
 }

@@ -60,12 +60,16 @@ kinds! {
     StorageClass "storage.k8s.io" "v1" "storageclasses" false,
     CSINode "storage.k8s.io" "v1" "csinodes" false,
     CSIDriver "storage.k8s.io" "v1" "csidrivers" false,
+    CSIStorageCapacity "storage.k8s.io" "v1" "csistoragecapacities" true,
     RuntimeClass "node.k8s.io" "v1" "runtimeclasses" false,
     PriorityClass "scheduling.k8s.io" "v1" "priorityclasses" false,
     ResourceClaim "resource.k8s.io" "v1" "resourceclaims" true,
     ResourceClaimTemplate "resource.k8s.io" "v1" "resourceclaimtemplates" true,
     DeviceClass "resource.k8s.io" "v1" "deviceclasses" false,
     ResourceSlice "resource.k8s.io" "v1" "resourceslices" false,
+    DeviceTaintRule "resource.k8s.io" "v1" "devicetaintrules" false,
+    DeviceTaintRuleV1Beta2 as "DeviceTaintRule" "resource.k8s.io" "v1beta2" "devicetaintrules" false,
+    DeviceTaintRuleV1Alpha3 as "DeviceTaintRule" "resource.k8s.io" "v1alpha3" "devicetaintrules" false,
     NodePool "karpenter.sh" "v1" "nodepools" false,
     NodeClaim "karpenter.sh" "v1" "nodeclaims" false,
     NodeOverlay "karpenter.sh" "v1alpha1" "nodeoverlays" false,
@@ -79,9 +83,16 @@ kinds! {
     CoschedulingPodGroup as "PodGroup" "scheduling.x-k8s.io" "v1alpha1" "podgroups" true,
     KaiPodGroup as "PodGroup" "scheduling.run.ai" "v2alpha2" "podgroups" true,
     KaiTopology as "Topology" "kai.scheduler" "v1alpha1" "topologies" false,
+    KruiseDaemonSetV1Beta1 as "DaemonSet" "apps.kruise.io" "v1beta1" "daemonsets" true,
+    KruiseDaemonSetV1Alpha1 as "DaemonSet" "apps.kruise.io" "v1alpha1" "daemonsets" true,
 }
 
 impl Kind {
+    pub(crate) const DAEMON_SETS: [Self; 3] =
+        [Self::DaemonSet, Self::KruiseDaemonSetV1Beta1, Self::KruiseDaemonSetV1Alpha1];
+    pub(crate) const DEVICE_TAINT_RULES: [Self; 3] =
+        [Self::DeviceTaintRule, Self::DeviceTaintRuleV1Beta2, Self::DeviceTaintRuleV1Alpha3];
+
     /// The kind of an object with this `apiVersion` and `kind`, if the index reads it.
     pub fn of(api_version: &str, kind: &str) -> Option<Self> {
         let group_version = api_version.split_once('/').unwrap_or(("", api_version));
@@ -127,6 +138,9 @@ impl Kind {
                     | PodTemplate
                     | Job
                     | CSIDriver
+                    | CSIStorageCapacity
+                    | KruiseDaemonSetV1Beta1
+                    | KruiseDaemonSetV1Alpha1
                     | RuntimeClass
                     | PriorityClass
                     | NodeOverlay

@@ -138,6 +138,9 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::ReplicationController => {
             Body::Workload(Box::new((*input.parse::<wire::ReplicationController>()?).into()))
         }
+        Kind::KruiseDaemonSetV1Beta1 | Kind::KruiseDaemonSetV1Alpha1 => {
+            Body::Workload(Box::new((*input.parse::<wire::KruiseDaemonSet>()?).into()))
+        }
         Kind::Namespace => Body::Namespace(input.parse()?),
         Kind::Service => Body::Service(input.parse()?),
         Kind::PersistentVolumeClaim => Body::VolumeClaim(input.parse()?),
@@ -148,12 +151,16 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::StorageClass => Body::StorageClass(input.parse()?),
         Kind::CSINode => Body::CsiNode(input.parse()?),
         Kind::CSIDriver => Body::CsiDriver(input.parse()?),
+        Kind::CSIStorageCapacity => Body::StorageCapacity(input.parse()?),
         Kind::RuntimeClass => Body::RuntimeClass(input.parse()?),
         Kind::PriorityClass => Body::PriorityClass(input.parse()?),
         Kind::ResourceClaim => Body::ResourceClaim(input.parse()?),
         Kind::ResourceClaimTemplate => Body::ResourceClaimTemplate(input.parse()?),
         Kind::DeviceClass => Body::DeviceClass(input.parse()?),
         Kind::ResourceSlice => Body::ResourceSlice(input.parse()?),
+        Kind::DeviceTaintRule | Kind::DeviceTaintRuleV1Beta2 | Kind::DeviceTaintRuleV1Alpha3 => {
+            Body::DeviceTaintRule(input.parse()?)
+        }
         Kind::Workload => Body::GroupedWorkload(input.parse()?),
         Kind::PodGroupV1Alpha2 | Kind::PodGroupV1Alpha3 | Kind::PodGroupV1Beta1 | Kind::CompositePodGroup => {
             Body::PodGroup(input.parse()?)

@@ -43,6 +43,7 @@ pub struct PodRecord {
     pub invalid_do_not_disrupt: Option<Text>,
     /// The names of its PersistentVolumeClaims, those of ephemeral volumes included.
     pub volume_claims: Box<[Text]>,
+    pub(crate) ephemeral_claims: Box<[Text]>,
     /// The ProvisioningRequest whose room it is to take.
     pub request: Option<Box<Key>>,
     /// Its effective limits.

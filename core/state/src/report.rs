@@ -26,8 +26,6 @@ pub enum Remark {
     Invalid { field: Text, problem: Text },
     #[error("gets no node, because it {why}")]
     NotDemand { why: &'static str },
-    #[error("is not counted on new nodes: it has resource claims, and ignore-dra-requests is true")]
-    DaemonWithClaims,
     #[error("has no known price: its instance type, zone or capacity type is in no catalogue")]
     NoPrice,
     #[error("runs on node {node}, which is not in the input, so it is left out")]

@@ -55,6 +55,10 @@ pub(crate) fn node_selector(selector: &NodeSelector) -> Result<Selector, String>
     Ok(Selector::any_of(terms?.into_iter().flatten()))
 }
 
+pub(crate) fn node_named(name: &str) -> Selector {
+    Requirements::from_iter([(keys::NODE_NAME, Requirement::one_of([name]))]).into()
+}
+
 /// Requires these labels of a node.
 pub(crate) fn node_labels(labels: &Labels) -> Requirements {
     labels.iter().map(|(key, value)| (keys::modern(key), Requirement::one_of([value.clone()]))).collect()

@@ -12,6 +12,14 @@ use crate::{Key, Kind, Settings};
 pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub(crate) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub(crate) const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub(crate) const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+/// On a StorageClass with no provisioner: something makes its volumes on each new node.
+pub(crate) const ON_NEW_NODES: &str = "joiner.sh/volumes-on-new-nodes";
+pub(crate) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+/// The annotations that are read on stored objects.
+pub(crate) const ANNOTATIONS: [&str; 7] =
+    [BIND_COMPLETED, LEGACY_CLASS, DEFAULT_CLASS, SELECTED_NODE, PROVISIONED_BY, ON_NEW_NODES, TEMPLATE_GENERATION];
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 #[derive(Debug, Default)]
@@ -23,14 +31,16 @@ impl Store {
         let meta = body.meta_mut();
         meta.resource_version = String::new();
         meta.finalizers = Vec::new();
-        meta.annotations.retain(|key, _| matches!(&**key, BIND_COMPLETED | LEGACY_CLASS | DEFAULT_CLASS));
+        meta.annotations.retain(|key, _| ANNOTATIONS.contains(&&**key));
         match key.kind {
             Kind::Namespace => drop(meta.labels.insert(NAMESPACE_NAME.into(), key.name.clone())),
             Kind::PersistentVolume => {}
             _ => meta.labels.clear(),
         }
         if let Body::Workload(workload) = &mut body
-            && !(key.kind == Kind::DaemonSet || settings.source.has_manifests() || settings.gates.capacity_buffer)
+            && !(Kind::DAEMON_SETS.contains(&key.kind)
+                || settings.source.has_manifests()
+                || settings.gates.capacity_buffer)
         {
             workload.spec.template =
                 defaults::KINDS.contains(&key.kind).then(|| defaults::slim_template(workload)).flatten();

@@ -1,3 +1,4 @@
+flags: [--ignore-dra-requests]
 types:
   - {name: small, cpu: 16, price: 0.1}
   - {name: one, cpu: 16, price: 1, devices: [{count: 1}]}

@@ -11,41 +11,56 @@ use serde_json::{Value, json};
 
 use crate::dice::Dice;
 use crate::fixtures::{self, DRIVER, ZONE, ZONES, object};
-use crate::pods::{self, CPUS, GPU, TEAM, TEAMS, Workload};
+use crate::pdbs;
+use crate::pods::{self, CPUS, GPU, REQUIRED, TEAM, TEAMS, TIERS, Workload};
+use crate::storage::Storage;
 
 pub(crate) const SYSTEM: &str = "kube-system";
 
 pub(crate) struct Case {
     catalog: Arc<Catalog>,
     pools: Vec<Value>,
+    claims: Vec<Value>,
+    pub(crate) storage: Storage,
     pub(crate) has_default_constraints: bool,
     pub(crate) daemons: Vec<Value>,
-    /// Nodes, their CSINodes and their pods. A pod may have a status or a deletion timestamp.
+    /// Nodes, their CSINodes, their pods and the PDBs of those. A pod may have a status or a deletion timestamp.
     pub(crate) running: Vec<Value>,
     pub(crate) pending: Vec<Value>,
 }
 
 impl Case {
-    pub(crate) fn new(seed: u64) -> Self {
+    /// With `has_moves` most nodes are a pool's, and few pods are pending.
+    pub(crate) fn new(seed: u64, has_moves: bool) -> Self {
         let dice = &mut Dice::new(seed);
-        let rules = dice.pick(&[10, 20, 35]);
+        let rules = dice.pick(if has_moves { &[5, 10, 20] } else { &[10, 20, 35] });
         let mut workloads: Vec<_> = (0..dice.number(1..=4)).map(|index| Workload::new(dice, index, rules)).collect();
         let mut case = Self {
             catalog: Arc::new(catalog(dice)),
             pools: (0..dice.number(1..=2)).map(|index| pool(dice, index)).collect(),
+            claims: Vec::new(),
+            storage: Storage::new(dice, seed),
             has_default_constraints: dice.chance(10),
             daemons: (0..dice.number(0..=2)).map(|index| daemon(dice, index)).collect(),
             running: Vec::new(),
             pending: Vec::new(),
         };
-        (0..dice.number(0..=4)).for_each(|index| case.add_node(dice, &format!("old{index}"), &mut workloads));
+        for index in 0..dice.number(if has_moves { 2..=4 } else { 0..=4 }) {
+            let is_managed = has_moves && dice.chance(85);
+            case.add_node(dice, &format!("old{index}"), is_managed, &mut workloads);
+        }
         for workload in &mut workloads {
-            case.pending.extend((0..dice.number(1..=4)).map(|_| workload.next_pod(dice)));
+            let count = if has_moves { u32::from(dice.chance(10)) } else { dice.number(1..=4) };
+            case.pending.extend((0..count).map(|_| workload.next_pod(dice, &mut case.storage, None)));
+        }
+        if has_moves && dice.chance(50) {
+            let budgets = pdbs::guard(dice, &mut case.running);
+            case.running.extend(budgets);
         }
         case
     }
 
-    fn add_node(&mut self, dice: &mut Dice, name: &str, workloads: &mut [Workload]) {
+    fn add_node(&mut self, dice: &mut Dice, name: &str, is_managed: bool, workloads: &mut [Workload]) {
         let instance_type = dice.pick(&self.catalog.types);
         let mut machine = Machine::default();
         machine.labels = (*instance_type.labels).clone();
@@ -55,6 +70,15 @@ impl Case {
             machine.labels.extend(labels([(TEAM, dice.pick(&TEAMS))]));
         }
         match dice.number(0..=19) {
+            _ if is_managed => {
+                let pool = format!("pool{}", dice.number(1..=self.pools.len() as u32) - 1);
+                machine.labels.extend(labels([
+                    (keys::NODE_POOL, &*pool),
+                    (keys::REGISTERED, "true"),
+                    (keys::INITIALIZED, "true"),
+                ]));
+                self.claims.push(claim(name, &machine, dice.chance(35)));
+            }
             0 => drop(machine.labels.remove(ZONE)),
             1 => machine.labels.extend(labels([(ZONE, "d")])),
             _ => {}
@@ -66,16 +90,16 @@ impl Case {
             let taint = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
             node["spec"] = json!({"unschedulable": true, "taints": [taint]});
         }
+        node["spec"]["providerID"] = format!("example://{name}").into();
         let runs = |daemon: &&Value| {
             let mut selector = daemon["spec"]["template"]["spec"]["nodeSelector"].as_object().into_iter().flatten();
             selector.all(|(key, value)| node["metadata"]["labels"][key] == *value)
         };
         self.running.extend(self.daemons.iter().filter(runs).map(|daemon| daemon_pod(daemon, name)));
-        self.running.extend([csi_node, node]);
 
-        for _ in 0..dice.number(0..=3) {
-            let mut pod = workloads[dice.number(1..=workloads.len() as u32) as usize - 1].next_pod(dice);
-            pod["spec"]["nodeName"] = name.into();
+        for _ in 0..dice.number(u32::from(is_managed)..=3) {
+            let workload = &mut workloads[dice.number(1..=workloads.len() as u32) as usize - 1];
+            let mut pod = workload.next_pod(dice, &mut self.storage, Some(&node));
             match dice.number(0..=19) {
                 0 | 1 => pod["metadata"]["deletionTimestamp"] = "2026-01-05T12:00:00Z".into(),
                 2 => pod["status"] = json!({"phase": "Succeeded"}),
@@ -84,6 +108,13 @@ impl Case {
             }
             self.running.push(pod);
         }
+        self.running.extend([csi_node, node]);
+    }
+
+    /// Of the objects as they were made, with no server.
+    pub(crate) fn offline_snapshot(&self) -> Result<Snapshot> {
+        let own = [&self.storage.objects, &self.daemons, &self.running, &self.pending].into_iter().flatten();
+        self.snapshot(fixtures::all().into_iter().chain(own.cloned()))
     }
 
     /// Reads objects as `joiner plan` reads a cluster. A pod with no node is taken to have been found unschedulable.
@@ -95,7 +126,7 @@ impl Case {
             settings.scheduler = config.to_string().parse()?;
         }
         let mut index = Index::new(settings);
-        for mut value in objects.into_iter().chain(self.pools.clone()) {
+        for mut value in objects.into_iter().chain(self.pools.clone()).chain(self.claims.clone()) {
             if value["kind"] == "Pod" && value["spec"]["nodeName"].is_null() {
                 value["spec"]["schedulingGates"] = json!([]);
                 value["status"]["conditions"] =
@@ -120,7 +151,7 @@ fn resized(dice: &mut Dice) -> Value {
     });
     let pending =
         json!({"type": "PodResizePending", "status": "True", "reason": dice.pick(&["Deferred", "Infeasible"])});
-    json!({"phase": "Running", "containerStatuses": [container], "conditions": [pending]})
+    json!({"phase": "Running", "containerStatuses": [container], "conditions": [{"type": "Ready", "status": "True"}, pending]})
 }
 
 fn catalog(dice: &mut Dice) -> Catalog {
@@ -158,11 +189,26 @@ fn class_ref() -> Value {
     json!({"group": "example.com", "kind": "Class", "name": "default"})
 }
 
+fn claim(name: &str, machine: &Machine, has_drifted: bool) -> Value {
+    let types = ["Launched", "Registered", "Initialized"].into_iter().chain(has_drifted.then_some("Drifted"));
+    let condition = |type_| json!({"type": type_, "status": "True", "reason": "Cloud", "message": "", "lastTransitionTime": "1970-01-01T00:00:00Z"});
+    let status = json!({"providerID": format!("example://{name}"), "conditions": Vec::from_iter(types.map(condition))});
+    let spec = json!({"nodeClassRef": class_ref(), "requirements": []});
+    object(
+        "karpenter.sh/v1",
+        "NodeClaim",
+        None,
+        name,
+        json!({"metadata": {"labels": machine.labels}, "spec": spec, "status": status}),
+    )
+}
+
 fn pool(dice: &mut Dice, index: u32) -> Value {
     let one_of = |key, values: Vec<&str>| json!({"key": key, "operator": "In", "values": values});
     let mut requirements = vec![one_of(CPUS, dice.some(&["2", "4", "8"]))];
     requirements.extend(dice.chance(35).then(|| one_of(ZONE, dice.some(&ZONES))));
     let mut spec = json!({"weight": dice.pick(&[1, 1, 10]), "template": {"spec": {"nodeClassRef": class_ref()}}});
+    spec["disruption"] = json!({"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]});
     match dice.number(0..=2) {
         0 => spec["template"]["metadata"] = json!({"labels": {TEAM: dice.pick(&TEAMS)}}),
         1 => requirements.push(one_of(TEAM, dice.some(&TEAMS))),
@@ -196,15 +242,26 @@ fn daemon(dice: &mut Dice, index: u32) -> Value {
     if dice.chance(15) {
         spec["containers"][0]["ports"] = pods::host_port(dice);
     }
-    let template = json!({"metadata": {"labels": {"daemon": name}}, "spec": spec});
+    // Beside the workloads and with their labels, its pods count for all of their rules.
+    let is_peer = dice.chance(35);
+    let mut labels = json!({"daemon": name});
+    if is_peer {
+        (labels["tier"], labels["app"]) = (dice.pick(&TIERS).into(), dice.pick(&["agent", "agent", "app0"]).into());
+        if dice.chance(20) {
+            let term = json!({"topologyKey": dice.pick(&[ZONE, keys::HOSTNAME]), "labelSelector": {"matchLabels": {"app": "app1"}}});
+            spec["affinity"]["podAntiAffinity"][REQUIRED] = json!([term]);
+        }
+    }
+    let template = json!({"metadata": {"labels": labels}, "spec": spec});
     let spec = json!({"spec": {"selector": {"matchLabels": {"daemon": name}}, "template": template}});
-    object("apps/v1", "DaemonSet", Some(SYSTEM), &name, spec)
+    object("apps/v1", "DaemonSet", Some(if is_peer { "shop" } else { SYSTEM }), &name, spec)
 }
 
 /// What the DaemonSet's controller would put on the node.
 pub(crate) fn daemon_pod(daemon: &Value, node: &str) -> Value {
     let name = daemon["metadata"]["name"].as_str().unwrap_or_default();
-    let mut pod = object("v1", "Pod", Some(SYSTEM), &format!("{name}-{node}"), daemon["spec"]["template"].clone());
+    let namespace = daemon["metadata"]["namespace"].as_str();
+    let mut pod = object("v1", "Pod", namespace, &format!("{name}-{node}"), daemon["spec"]["template"].clone());
     let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "uid": name, "controller": true});
     (pod["metadata"]["ownerReferences"], pod["spec"]["nodeName"]) = (json!([owner]), node.into());
     pod
@@ -214,6 +271,7 @@ pub(crate) fn daemon_pod(daemon: &Value, node: &str) -> Value {
 pub(crate) fn node_objects(name: &str, machine: &Machine) -> [Value; 2] {
     let mut labels = machine.labels.clone();
     labels.insert(keys::HOSTNAME.into(), name.into());
+    labels.remove(keys::STARTING);
     let room: BTreeMap<_, _> =
         machine.allocatable.iter().map(|(name, n)| (name, Amount(name, n).to_string())).collect();
     let status = json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});

@@ -60,6 +60,6 @@ async fn filter(request: Request<Incoming>, ledger: Arc<Mutex<Ledger>>) -> Resul
     let passed: BTreeSet<String> = serde_json::from_value(call["NodeNames"].take())?;
     let mut ledger = ledger.lock().unwrap_or_else(PoisonError::into_inner);
     let answer = json!({"NodeNames": Vec::from_iter(ledger.admitted.get(&uid).filter(|node| passed.contains(*node)))});
-    ledger.passed.entry(uid).or_insert(passed);
+    ledger.passed.insert(uid, passed);
     Ok(Response::new(answer.to_string().into()))
 }

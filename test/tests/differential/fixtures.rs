@@ -6,6 +6,8 @@ pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 pub(crate) const ZONES: [&str; 3] = ["a", "b", "c"];
 pub(crate) const NAMESPACES: [&str; 2] = ["shop", "bank"];
 pub(crate) const DRIVER: &str = "disk.example.com";
+/// A driver that reports its capacity.
+pub(crate) const TRACKED_DRIVER: &str = "lvm.example.com";
 /// A claim is named `<sort>-<index>`. The zones of a bound one's volume are the letters after `in`.
 pub(crate) const CLAIM_SORTS: [&str; 6] = ["ina", "inc", "inab", "in", "unbound", "unboundbc"];
 pub(crate) const CLAIMS_PER_SORT: u32 = 4;
@@ -33,6 +35,7 @@ pub(crate) fn all() -> Vec<Value> {
     let mut objects = vec![
         class("unbound", Value::Null),
         class("unboundbc", json!([{"matchLabelExpressions": [{"key": ZONE, "values": ["b", "c"]}]}])),
+        object("storage.k8s.io/v1", "CSIDriver", None, TRACKED_DRIVER, json!({"spec": {"storageCapacity": true}})),
         object("node.k8s.io/v1", "RuntimeClass", None, "sandbox", overhead),
         object("scheduling.k8s.io/v1", "PriorityClass", None, "high", json!({"value": 1000})),
     ];

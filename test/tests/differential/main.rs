@@ -1,8 +1,9 @@
-//! The real kube-scheduler judges plans for generated clusters.
+//! The real kube-scheduler and Eviction API judge plans for generated clusters.
 //!
-//! It must bind each planned pod to its planned node, and find no place for a pod that we called unschedulable: on no
-//! existing or planned node, and on none that a pool could still launch. `JOINER_DIFFERENTIAL_SEEDS=a..b` picks other
-//! seeds, and `--nocapture` shows how much was judged.
+//! The scheduler must bind each planned pod to its planned node, and find no place for a pod that we called
+//! unschedulable: on no existing or planned node, and on none that a pool could still launch. The API must allow each
+//! eviction of a move, and refuse each that we say a PDB stops. `JOINER_DIFFERENTIAL_SEEDS=a..b` picks other seeds, and
+//! `--nocapture` shows how much was judged.
 
 mod case;
 mod court;
@@ -12,7 +13,10 @@ mod describe;
 mod dice;
 mod extender;
 mod fixtures;
+mod moves;
+mod pdbs;
 mod pods;
+mod storage;
 mod terms;
 mod trial;
 
@@ -20,22 +24,39 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use court::Court;
-use joiner_model::{Assignment, Placement, Plan, Snapshot, Unplaced, Unschedulable};
+use joiner_model::{
+    Assignment, Disruption, DisruptionReason, Inputs, Placement, Plan, Snapshot, Stay, Timestamp, Unplaced,
+    Unschedulable,
+};
 use trial::{Disagreement, Tally, Trial};
 
 #[tokio::test]
 async fn kube_scheduler_agrees_with_every_plan() -> Result<()> {
+    assert!(judge_all(false).await?.bound > 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn kube_scheduler_and_the_eviction_api_agree_with_every_move() -> Result<()> {
+    assert!(judge_all(true).await?.moves > 0);
+    Ok(())
+}
+
+async fn judge_all(has_moves: bool) -> Result<Tally> {
     let mut court = Court::start().await?;
     let (mut tally, mut failed) = (Tally::default(), Vec::new());
     for seed in dice::seeds("JOINER_DIFFERENTIAL_SEEDS", 0..40) {
         if tally.cases % 100 == 99 {
             println!("{tally:?}");
         }
-        let mut trial = Trial::open(&mut court, seed).await.with_context(|| format!("seed {seed}"))?;
-        let faults = joiner_check::audit_provisioning(&trial.snapshot, &trial.inputs, &trial.plan);
+        let mut trial = Trial::open(&mut court, seed, has_moves).await.with_context(|| format!("seed {seed}"))?;
+        let audit = if has_moves { joiner_check::audit } else { joiner_check::audit_provisioning };
+        let faults = audit(&trial.snapshot, &trial.inputs, &trial.plan);
         let verdict = match trial.judge(&mut tally).await.with_context(|| format!("seed {seed}"))? {
             Some(Disagreement::Refused(detail)) => format!("kube-scheduler refuses {detail}"),
             Some(Disagreement::Bindable(detail)) => format!("kube-scheduler could bind {detail}"),
+            Some(Disagreement::Guarded(detail)) => format!("the API does not evict {detail}"),
+            Some(Disagreement::Evictable(detail)) => format!("the API would evict {detail}"),
             None if faults.is_empty() => continue,
             None => "kube-scheduler agrees".into(),
         };
@@ -45,6 +66,24 @@ async fn kube_scheduler_agrees_with_every_plan() -> Result<()> {
     }
     println!("{tally:?}");
     assert!(failed.is_empty(), "plans were wrong for the seeds {failed:?}");
+    Ok(tally)
+}
+
+/// The audit is far quicker than a server, so it can judge many more cases.
+#[test]
+fn the_audit_agrees_with_every_plan() -> Result<()> {
+    let mut failed = Vec::new();
+    for (seed, has_moves) in dice::seeds("JOINER_DIFFERENTIAL_SEEDS", 0..150).flat_map(|it| [(it, false), (it, true)]) {
+        let snapshot = case::Case::new(seed, has_moves).offline_snapshot()?;
+        let inputs = Inputs { seed, now: Timestamp::UNIX_EPOCH, ..Inputs::default() };
+        let plan = joiner_planner::plan(&snapshot, &inputs);
+        if let Some(fault) = joiner_check::audit(&snapshot, &inputs, &plan).first() {
+            let (snapshot, plan) = (describe::snapshot(&snapshot), describe::plan(&plan));
+            println!("== seed {seed} ==\n{snapshot}\n--\n{plan}\n--\nthe audit finds {fault}\n");
+            failed.push((seed, has_moves));
+        }
+    }
+    assert_eq!(failed, []);
     Ok(())
 }
 
@@ -64,7 +103,7 @@ fn refuse(plan: &mut Plan, pods: Vec<Assignment>) {
 }
 
 fn forget_an_existing_node(_: &Snapshot, plan: &mut Plan) -> Option<()> {
-    let pods = plan.placements.pop()?.pods;
+    let pods = plan.placements.pop().filter(|_| plan.claims.is_empty())?.pods;
     refuse(plan, pods);
     Some(())
 }
@@ -75,9 +114,24 @@ fn forget_to_launch(snapshot: &Snapshot, plan: &mut Plan) -> Option<()> {
     Some(())
 }
 
-async fn first_disagreement(court: &mut Court, sabotage: Sabotage) -> Result<Disagreement> {
+fn remove_a_guarded_node(_: &Snapshot, plan: &mut Plan) -> Option<()> {
+    let at = plan.kept.iter().position(|kept| matches!(kept.reason, Stay::SeveralPdbs { .. }))?;
+    let (nodes, reason) = (vec![plan.kept.remove(at).node], DisruptionReason::Empty);
+    let (replacements, placements, next_to_go, saving) = Default::default();
+    plan.disruptions = vec![Disruption { reason, nodes, replacements, placements, next_to_go, saving }];
+    Some(())
+}
+
+fn move_pods_to_the_node_that_goes(snapshot: &Snapshot, plan: &mut Plan) -> Option<()> {
+    let first = plan.disruptions.first_mut()?;
+    let placement = first.placements.iter_mut().find(|it| it.pods.iter().all(|it| it.pod.is_evictable()))?;
+    placement.node = snapshot.nodes.iter().find(|node| first.nodes.contains(&node.name))?.name.clone();
+    Some(())
+}
+
+async fn first_disagreement(court: &mut Court, has_moves: bool, sabotage: Sabotage) -> Result<Disagreement> {
     for seed in 0..100 {
-        let mut trial = Trial::open(court, seed).await?;
+        let mut trial = Trial::open(court, seed, has_moves).await?;
         if sabotage(&trial.snapshot, &mut trial.plan).is_some() {
             return trial
                 .judge(&mut Tally::default())
@@ -91,11 +145,15 @@ async fn first_disagreement(court: &mut Court, sabotage: Sabotage) -> Result<Dis
 #[tokio::test]
 async fn kube_scheduler_catches_a_spoilt_plan() -> Result<()> {
     let mut court = Court::start().await?;
-    let found = first_disagreement(&mut court, place_a_refused_pod).await?;
+    let found = first_disagreement(&mut court, false, place_a_refused_pod).await?;
     assert!(matches!(found, Disagreement::Refused(_)), "{found:?}");
-    let found = first_disagreement(&mut court, forget_an_existing_node).await?;
+    let found = first_disagreement(&mut court, false, forget_an_existing_node).await?;
     assert!(matches!(&found, Disagreement::Bindable(detail) if detail.contains("on old")), "{found:?}");
-    let found = first_disagreement(&mut court, forget_to_launch).await?;
+    let found = first_disagreement(&mut court, false, forget_to_launch).await?;
     assert!(matches!(&found, Disagreement::Bindable(detail) if detail.contains("a new node")), "{found:?}");
+    let found = first_disagreement(&mut court, true, remove_a_guarded_node).await?;
+    assert!(matches!(found, Disagreement::Guarded(_)), "{found:?}");
+    let found = first_disagreement(&mut court, true, move_pods_to_the_node_that_goes).await?;
+    assert!(matches!(found, Disagreement::Refused(_)), "{found:?}");
     Ok(())
 }

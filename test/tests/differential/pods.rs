@@ -4,7 +4,8 @@ use joiner_model::keys::{ARCH, CAPACITY_TYPE, HOSTNAME, NODE_POOL};
 use serde_json::{Value, json};
 
 use crate::dice::Dice;
-use crate::fixtures::{CLAIM_SORTS, CLAIMS_PER_SORT, NAMESPACES, ZONE, ZONES, object};
+use crate::fixtures::{NAMESPACES, ZONE, ZONES, object};
+use crate::storage::{Mount, Storage};
 
 pub(crate) const TEAM: &str = "example.com/team";
 pub(crate) const TEAMS: [&str; 2] = ["red", "blue"];
@@ -12,7 +13,7 @@ pub(crate) const CPUS: &str = "example.com/cpus";
 pub(crate) const GPU: &str = "example.com/gpu";
 pub(crate) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-const TIERS: [&str; 2] = ["front", "back"];
+pub(crate) const TIERS: [&str; 2] = ["front", "back"];
 const DOMAINS: [&str; 8] = [ZONE, ZONE, ZONE, HOSTNAME, HOSTNAME, HOSTNAME, CAPACITY_TYPE, TEAM];
 
 /// What the pods of one workload share.
@@ -21,7 +22,7 @@ pub(crate) struct Workload {
     name: String,
     namespace: &'static str,
     tier: &'static str,
-    claims: Option<&'static str>,
+    mount: Option<Mount>,
     spec: Value,
     made: u32,
 }
@@ -33,27 +34,26 @@ impl Workload {
         let mut spec = sized(dice);
         node_rules(dice, rules, &mut spec);
         pod_rules(dice, rules, &name, &mut spec);
-        let claims = dice.chance(rules).then(|| dice.pick(&CLAIM_SORTS));
+        let mount = dice.chance(rules + 15).then(|| Mount::new(dice));
         Self {
             name,
             namespace: dice.pick(&["shop", "shop", "shop", "bank"]),
             tier: dice.pick(&TIERS),
-            claims,
+            mount,
             spec,
             made: 0,
         }
     }
 
-    pub(crate) fn next_pod(&mut self, dice: &mut Dice) -> Value {
-        let mut spec = self.spec.clone();
-        if let Some(sort) = self.claims {
-            let claim = format!("{sort}-{}", self.made % CLAIMS_PER_SORT);
-            spec["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
-        }
+    /// A pod that runs on `node`, or else is pending.
+    pub(crate) fn next_pod(&mut self, dice: &mut Dice, storage: &mut Storage, node: Option<&Value>) -> Value {
+        let labels = json!({"app": self.name, "tier": self.tier, "rev": dice.pick(&["x", "x", "y", "z"])});
+        let rest = json!({"metadata": {"labels": labels}, "spec": self.spec});
+        let mut pod = object("v1", "Pod", Some(self.namespace), &format!("{}-{}", self.name, self.made + 1), rest);
+        self.mount.into_iter().for_each(|mount| storage.mount(dice, mount, self.made, &mut pod, node));
+        node.into_iter().for_each(|node| pod["spec"]["nodeName"] = node["metadata"]["name"].clone());
         self.made += 1;
-        let labels = json!({"app": self.name, "tier": self.tier, "rev": dice.pick(&["x", "x", "y"])});
-        let name = format!("{}-{}", self.name, self.made);
-        object("v1", "Pod", Some(self.namespace), &name, json!({"metadata": {"labels": labels}, "spec": spec}))
+        pod
     }
 }
 
@@ -107,13 +107,14 @@ fn few(dice: &mut Dice, mut make: impl FnMut(&mut Dice) -> Value) -> Value {
 
 fn node_term(dice: &mut Dice) -> Value {
     let expression = |dice: &mut Dice| {
-        let (key, operator, values) = match dice.number(0..=9) {
+        let (key, operator, values) = match dice.number(0..=10) {
             0..=2 => (ZONE, "In", dice.some(&ZONES)),
             3 => (ZONE, "NotIn", vec![dice.pick(&ZONES)]),
             4 => (CAPACITY_TYPE, dice.pick(&["In", "NotIn"]), vec!["spot"]),
             5 | 6 => (TEAM, dice.pick(&["In", "NotIn"]), dice.some(&TEAMS)),
             7 => (TEAM, dice.pick(&["Exists", "DoesNotExist"]), Vec::new()),
             8 => (CPUS, dice.pick(&["Gt", "Lt"]), vec!["4"]),
+            9 => (HOSTNAME, dice.pick(&["In", "NotIn", "NotIn"]), dice.some(&["old0", "old1"])),
             _ => (NODE_POOL, "In", dice.some(&["pool0", "pool1"])),
         };
         json!({"key": key, "operator": operator, "values": values})
@@ -170,8 +171,7 @@ fn affinity_term(dice: &mut Dice, own: &str) -> Value {
     if dice.chance(15) {
         term["namespaces"] = json!(dice.some(&NAMESPACES));
     }
-    // An empty selector in every namespace would take in DaemonSets, whose future pods count only on their own node.
-    if dice.chance(15) && term["labelSelector"] != json!({}) {
+    if dice.chance(15) {
         term["namespaceSelector"] = dice.pick(&[json!({}), json!({"matchLabels": {"line": "bank"}})]);
     }
     term

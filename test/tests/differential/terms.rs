@@ -5,8 +5,8 @@ use joiner_model::Inputs;
 use serde_json::Value;
 
 use crate::case::Case;
+use crate::describe;
 use crate::pods::REQUIRED;
-use crate::{describe, fixtures};
 
 /// Edits each list, at any depth, that is the value of one of `fields`.
 fn edit_lists(value: &mut Value, fields: &[&str], edit: fn(&mut Vec<Value>)) {
@@ -27,13 +27,10 @@ fn edit_lists(value: &mut Value, fields: &[&str], edit: fn(&mut Vec<Value>)) {
 /// Every other pod is edited, so that pods of one workload are spelt in two ways.
 fn changes_no_plan(fields: &[&str], edit: fn(&mut Vec<Value>)) -> Result<()> {
     let plan = |case: &Case| -> Result<String> {
-        let objects = fixtures::all()
-            .into_iter()
-            .chain([&case.daemons, &case.running, &case.pending].into_iter().flatten().cloned());
-        Ok(describe::plan(&joiner_planner::provision(&case.snapshot(objects)?, &Inputs::default())))
+        Ok(describe::plan(&joiner_planner::provision(&case.offline_snapshot()?, &Inputs::default())))
     };
     for seed in 0..100 {
-        let mut case = Case::new(seed);
+        let mut case = Case::new(seed, false);
         let before = plan(&case)?;
         case.pending.iter_mut().chain(&mut case.running).step_by(2).for_each(|pod| edit_lists(pod, fields, edit));
         assert_eq!(plan(&case)?, before, "seed {seed}");

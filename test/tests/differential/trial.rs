@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use joiner_check::{Machine, Rule};
-use joiner_model::{Inputs, Plan, Pod, Snapshot};
+use joiner_model::{Inputs, NewClaim, Placement, Plan, Pod, Snapshot, Timestamp};
 use serde_json::{Value, json};
 
 use crate::case::{Case, daemon_pod, node_objects};
-use crate::court::{Court, WITH_DEFAULTS, text};
+use crate::court::{Court, WITH_DEFAULTS, name_of};
 use crate::describe;
 use crate::dice::Dice;
 
@@ -21,6 +21,11 @@ pub(crate) struct Tally {
     pub(crate) offers: u32,
     /// Refused pods that fit only because of which option a claim became, and that the next round places.
     pub(crate) next_round: u32,
+    pub(crate) cases_with_moves: u32,
+    pub(crate) moves: u32,
+    pub(crate) evictions: u32,
+    /// Pods whose PDB keeps a node, and that the API would not evict.
+    pub(crate) guarded: u32,
 }
 
 #[derive(Debug)]
@@ -29,42 +34,59 @@ pub(crate) enum Disagreement {
     Refused(String),
     /// The scheduler could bind a pod that we called unschedulable.
     Bindable(String),
+    /// The API would not evict a pod that a move takes.
+    Guarded(String),
+    /// The API would evict a pod that we said its PDB keeps.
+    Evictable(String),
 }
 
 pub(crate) struct Trial<'a> {
-    court: &'a mut Court,
-    case: Case,
+    pub(crate) court: &'a mut Court,
+    pub(crate) case: Case,
     pub(crate) snapshot: Snapshot,
     pub(crate) inputs: Inputs,
     pub(crate) plan: Plan,
-    /// The pending pods as the server stored them, by `namespace/name`.
+    /// The pods to bind as the server stored them, by the `namespace/name` that they have in the plan.
     gated: BTreeMap<String, Value>,
     added: u32,
 }
 
-fn name_of(pod: &Value) -> String {
-    format!("{}/{}", text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]))
-}
-
 impl<'a> Trial<'a> {
     /// Creates the seed's cluster, reads it back and plans it.
-    pub(crate) async fn open(court: &'a mut Court, seed: u64) -> Result<Self> {
-        let mut case = Case::new(seed);
+    pub(crate) async fn open(court: &'a mut Court, seed: u64, has_moves: bool) -> Result<Self> {
+        let mut case = Case::new(seed, has_moves);
         if case.has_default_constraints {
-            case.pending.iter_mut().for_each(|pod| pod["spec"]["schedulerName"] = WITH_DEFAULTS.into());
+            let pods = case.pending.iter_mut().chain(&mut case.running).filter(|it| it["kind"] == "Pod");
+            pods.for_each(|pod| pod["spec"]["schedulerName"] = WITH_DEFAULTS.into());
         }
-        let mut objects = case.pending.clone();
-        objects.iter_mut().for_each(|pod| pod["spec"]["schedulingGates"] = json!([{"name": "example.com/turn"}]));
-        objects.extend(case.daemons.iter().chain(&case.running).cloned());
-        court.clear().await?;
-        let stored = court.create(&objects).await?.into_iter().take(case.pending.len());
-        let gated = stored.map(|pod| (name_of(&pod), pod)).collect();
+        let inputs = Inputs { seed, now: Timestamp::UNIX_EPOCH, ..Inputs::default() };
+        let (snapshot, plan, gated) = Default::default();
+        let mut trial = Self { court, case, snapshot, inputs, plan, gated, added: 0 };
+        trial.court.clear().await?;
+        trial.add_gated(trial.case.pending.iter().map(|pod| (name_of(pod), pod.clone())).collect()).await?;
+        let Case { storage, daemons, running, pending, .. } = &trial.case;
+        let (nodes, others): (Vec<_>, Vec<_>) =
+            daemons.iter().chain(running).cloned().partition(|it| it["kind"] == "Node");
+        let stored = trial.court.create(&others).await?;
+        trial.court.create(&[storage.owned_by(&stored), nodes].concat()).await?;
 
-        let snapshot = case.snapshot(court.read().await?)?;
-        anyhow::ensure!(snapshot.pending.len() == case.pending.len(), "some pending pods were not read as such");
-        let inputs = Inputs { seed, ..Inputs::default() };
-        let plan = joiner_planner::provision(&snapshot, &inputs);
-        Ok(Self { court, case, snapshot, inputs, plan, gated, added: 0 })
+        trial.snapshot = trial.case.snapshot(trial.court.read().await?)?;
+        anyhow::ensure!(trial.snapshot.pending.len() == pending.len(), "some pending pods were not read as such");
+        let plan = if has_moves { joiner_planner::plan } else { joiner_planner::provision };
+        trial.plan = plan(&trial.snapshot, &trial.inputs);
+        Ok(trial)
+    }
+
+    /// Creates pods that the scheduler leaves alone until it is their turn.
+    pub(crate) async fn add_gated(&mut self, pods: Vec<(String, Value)>) -> Result<()> {
+        let (names, mut pods): (Vec<_>, Vec<_>) = pods.into_iter().unzip();
+        pods.iter_mut().for_each(|pod| pod["spec"]["schedulingGates"] = json!([{"name": "example.com/turn"}]));
+        let stored = self.court.create(&pods).await?;
+        self.court
+            .create(&Vec::from_iter(stored.iter().filter_map(|pod| self.case.storage.ephemeral_claim(pod))))
+            .await?;
+        self.gated.extend(names.into_iter().zip(stored));
+        Ok(())
     }
 
     pub(crate) fn describe(&self) -> String {
@@ -73,37 +95,69 @@ impl<'a> Trial<'a> {
 
     pub(crate) async fn judge(&mut self, tally: &mut Tally) -> Result<Option<Disagreement>> {
         tally.cases += 1;
-        // The cloud may pick any option, so each claim becomes one of them at random.
+        tally.cases_with_moves += u32::from(!self.plan.disruptions.is_empty());
         let mut dice = Dice::new(self.inputs.seed);
-        let mut launched = self.plan.clone();
+        let mut verdict = self.judge_provisioning(&mut dice, tally).await?.or(self.judge_pdbs(tally).await?);
+        for planned in self.plan.disruptions.clone() {
+            if verdict.is_none() {
+                verdict = self.judge_move(&planned, &mut dice, tally).await?;
+            }
+        }
+        Ok(verdict)
+    }
+
+    /// The cloud may pick any option, so each claim becomes one of them at random. Returns the nodes' names.
+    pub(crate) async fn launch(&mut self, claims: &mut [NewClaim], dice: &mut Dice) -> Result<Vec<String>> {
         let mut machines = Vec::new();
-        for claim in &mut launched.claims {
+        for claim in claims {
             let machine = dice.pick(&joiner_check::options(&self.snapshot, claim));
             (claim.expected.labels, claim.expected.price) = (machine.labels.clone(), machine.price);
             machines.push(machine);
         }
-        let names = self.add_nodes(&machines).await?;
+        self.add_nodes(&machines).await
+    }
 
-        let on_new = launched.claims.iter().zip(&names).map(|(claim, name)| (name.as_str(), &claim.pods));
-        let on_old = launched.placements.iter().map(|placement| (&*placement.node, &placement.pods));
+    /// `names` are those of the claims' nodes.
+    pub(crate) async fn bind_all(
+        &self,
+        claims: &[NewClaim],
+        names: &[String],
+        placements: &[Placement],
+        dice: &mut Dice,
+        tally: &mut Tally,
+    ) -> Result<Option<Disagreement>> {
+        let on_new = claims.iter().zip(names).map(|(claim, name)| (name.as_str(), &claim.pods));
+        let on_old = placements.iter().map(|placement| (&*placement.node, &placement.pods));
         let mut steps: Vec<_> =
             on_new.chain(on_old).flat_map(|(node, pods)| pods.iter().map(move |a| (node, a))).collect();
         steps.sort_by_cached_key(|(_, assignment)| (assignment.turn, dice.number(0..=u32::MAX)));
         for (node, assignment) in steps {
             let verdict = self.court.bind(&self.gated[&assignment.pod.to_string()], node).await?;
             if !verdict.passed.contains(node) {
-                let launches = Vec::from_iter(names.iter().zip(machines.iter().map(|machine| &machine.labels)));
-                let pod = &assignment.pod;
-                return Ok(Some(Disagreement::Refused(format!(
-                    "{pod} on {node} ({}), with {launches:?}",
-                    verdict.message
-                ))));
+                let launches = Vec::from_iter(names.iter().zip(claims.iter().map(|claim| &claim.expected.labels)));
+                let (pod, why) = (&assignment.pod, verdict.message);
+                return Ok(Some(Disagreement::Refused(format!("{pod} on {node} ({why}), with {launches:?}"))));
             }
             tally.bound += 1;
         }
+        Ok(None)
+    }
 
+    /// Whether another pod uses its ReadWriteOnce claim. kube-scheduler does not mind that, so the audit judges it.
+    pub(crate) fn shares_a_volume(&self, pod: &Pod) -> bool {
+        let mut others = self.snapshot.all_pods().filter(|other| other.uid != pod.uid);
+        others.any(|other| other.single_node_claims.iter().any(|claim| pod.single_node_claims.contains(claim)))
+    }
+
+    async fn judge_provisioning(&mut self, dice: &mut Dice, tally: &mut Tally) -> Result<Option<Disagreement>> {
+        let mut launched = Plan { disruptions: Vec::new(), ..self.plan.clone() };
+        let names = self.launch(&mut launched.claims, dice).await?;
+        if let Some(refused) = self.bind_all(&launched.claims, &names, &launched.placements, dice, tally).await? {
+            return Ok(Some(refused));
+        }
         let mut refused: Vec<_> = launched.unschedulable.iter().map(|unplaced| &*unplaced.pod).collect();
         tally.refused += refused.len() as u32;
+        refused.retain(|pod| !self.shares_a_volume(pod) && !joiner_check::spreads_with_daemons(&self.snapshot, pod));
         refused.dedup_by(|a, b| (&a.labels, &a.shape, &a.volumes) == (&b.labels, &b.shape, &b.volumes));
         for (pod, place) in self.places_for(&refused, tally).await? {
             if !self.waits_for_launches(&launched, pod) {
@@ -179,11 +233,11 @@ impl<'a> Trial<'a> {
             let name = format!("new{}", self.added);
             let runs = |daemon: &&Value| machine.daemons.iter().any(|d| daemon["metadata"]["name"] == *d.name);
             objects.extend(self.case.daemons.iter().filter(runs).map(|daemon| daemon_pod(daemon, &name)));
-            objects.extend(node_objects(&name, machine));
+            objects.extend(node_objects(&name, machine).into_iter().chain(self.case.storage.of_new_node(&name)));
             names.push(name);
         }
         // Most of a case's time goes on writes, and only volumes need a CSINode.
-        let has_volumes = self.snapshot.pending.iter().any(|pod| !pod.volumes.is_empty());
+        let has_volumes = self.snapshot.all_pods().any(|pod| !pod.volumes.is_empty());
         objects.retain(|object| has_volumes || object["kind"] != "CSINode");
         self.court.create(&objects).await?;
         self.court.catch_up().await?;

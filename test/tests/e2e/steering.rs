@@ -25,7 +25,12 @@ async fn four_held_nodes(cluster: &Cluster) -> Result<Controller> {
 
 fn count_tolerations(cluster: &Cluster) -> usize {
     let pods = cluster.pods();
-    let tolerations = pods.iter().flat_map(|pod| &pod.spec).flat_map(|spec| &spec.tolerations).flatten();
+    let tolerations = pods
+        .iter()
+        .filter(|pod| !is_daemon(pod))
+        .flat_map(|pod| &pod.spec)
+        .flat_map(|spec| &spec.tolerations)
+        .flatten();
     tolerations.filter(|toleration| toleration.key.as_deref() == Some(HELD)).count()
 }
 
@@ -156,8 +161,8 @@ async fn no_node_is_held_for_pods_whose_spread_honours_taints() -> Result<()> {
 async fn a_toleration_that_admission_refuses_with_a_500_is_a_refusal() -> Result<()> {
     let cluster =
         Cluster::builder().api_server_flag("--enable-admission-plugins=PodTolerationRestriction").start().await?;
-    let allowed =
-        ["not-ready", "unreachable"].map(|it| json!({"key": format!("node.kubernetes.io/{it}"), "operator": "Exists"}));
+    let allowed = ["not-ready", "unreachable", "memory-pressure"]
+        .map(|it| json!({"key": format!("node.kubernetes.io/{it}"), "operator": "Exists"}));
     let annotations = json!({"scheduler.alpha.kubernetes.io/tolerationsWhitelist": json!(allowed).to_string()});
     cluster.patch("Namespace", "default", json!({"metadata": {"annotations": annotations}})).await?;
     apply_default_pool(&cluster).await?;

@@ -66,7 +66,11 @@ fn shape(shape: &Shape) -> String {
 
 fn pod(pod: &Pod) -> String {
     let set = flags([("terminating", pod.terminating), ("protected", pod.protection != Protection::None)]);
-    let volumes = parts([("volumes", join(&pod.volumes, |attachment| attachment.volume.to_string()))]);
+    let volumes = parts([
+        ("volumes", join(&pod.volumes, |attachment| attachment.volume.to_string())),
+        ("single-node", join(&pod.single_node_claims, Text::to_string)),
+        ("obstacle", join(&pod.obstacle, |obstacle| obstacle.to_string())),
+    ]);
     format!("{:?} {pod} [{}]{set}{}{volumes}", pod.role, label_set(&pod.labels), shape(&pod.shape))
 }
 
@@ -118,7 +122,12 @@ fn node(node: &Node) -> String {
 pub(crate) fn snapshot(snapshot: &Snapshot) -> String {
     let mut lines: Vec<_> = snapshot.pools.iter().take(1).flat_map(|p| &p.catalog.types).map(instance_type).collect();
     lines.extend(snapshot.pools.iter().map(|p| pool(p)));
-    lines.extend(snapshot.daemons.iter().map(|d| format!("daemon {}{}", d.name, shape(&d.shape))));
+    lines.extend(
+        snapshot
+            .daemons
+            .iter()
+            .map(|d| format!("daemon {}/{} [{}]{}", d.namespace, d.name, label_set(&d.labels), shape(&d.shape))),
+    );
     lines.extend(snapshot.pdbs.iter().map(|p| format!("pdb {} allows {}", pods(&p.pods), p.disruptions_allowed)));
     lines.extend(snapshot.nodes.iter().map(|n| node(n)));
     lines.extend(snapshot.gangs.iter().map(|g| format!("gang {g} {:?} {:?}", g.supply, g.root)));

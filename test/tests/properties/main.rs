@@ -9,6 +9,7 @@ mod devices;
 #[path = "../generated/dice.rs"]
 mod dice;
 mod disruption;
+mod effort;
 mod gangs;
 mod provisioning;
 mod shrink;

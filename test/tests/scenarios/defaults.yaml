@@ -42,6 +42,9 @@ kinds:
   PriorityClass: {apiVersion: scheduling.k8s.io/v1}
   RuntimeClass: {apiVersion: node.k8s.io/v1}
   StorageClass: {apiVersion: storage.k8s.io/v1, provisioner: disk.example.com, volumeBindingMode: WaitForFirstConsumer}
+  CSIDriver: {apiVersion: storage.k8s.io/v1}
+  CSIStorageCapacity: {apiVersion: storage.k8s.io/v1}
+  DeviceTaintRule: {apiVersion: resource.k8s.io/v1}
   DeviceClass: {apiVersion: resource.k8s.io/v1, spec: {selectors: [{cel: {expression: device.driver == 'gpu.io'}}]}}
   ResourceClaim: {apiVersion: resource.k8s.io/v1, spec: &gpu {devices: {requests: [{name: gpu}]}}}
   ResourceClaimTemplate: {apiVersion: resource.k8s.io/v1, spec: {spec: *gpu}}

@@ -58,7 +58,8 @@ pub(crate) fn cause(reason: &Unschedulable) -> &Unschedulable {
 pub(crate) fn of_refusal(refusal: &Refusal) -> &'static str {
     name!(refusal, Refusal:
         Unusable Static NoInstanceTypes Taint Label NoTerm Unavailable TooLarge TooManyVolumes NoSingleType
-        Limit MinValues HostPort Spread Affinity AntiAffinity Repelled MissingFeature FeaturesUnknown Devices)
+        Limit MinValues HostPort Spread Affinity AntiAffinity Repelled MissingFeature FeaturesUnknown Devices
+        DaemonTooLarge SharedVolume Effort)
 }
 
 pub(crate) fn of_disruption(reason: DisruptionReason) -> &'static str {

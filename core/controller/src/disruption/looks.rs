@@ -36,6 +36,8 @@ pub(super) enum Trouble {
     TimedOut,
     #[error("{daemon_set} has no Ready pod on node {node}, which was to take its pods")]
     DaemonSet { daemon_set: Owner, node: Text },
+    #[error("node {0} does not have the storage for the pods that it was to take")]
+    ShortOfStorage(Text),
     #[error("of an internal error")]
     Panicked,
 }
@@ -48,6 +50,8 @@ pub(super) enum Wait {
         daemon_set: Owner,
         node: Text,
     },
+    /// A node has yet to show the local storage that it was expected to have.
+    Storage(Text),
 }
 
 pub(super) struct View<'s> {
@@ -169,7 +173,9 @@ fn recheck(state: &State, it: &Move, view: &View) -> Result<Option<Wait>, Troubl
     if let Some(node) = joiner_planner::short_of_devices(view.snapshot, &receivers) {
         return Err(Trouble::ShortOfDevices(node.name.clone()));
     }
-    let mut wait = None;
+    let lacks_storage =
+        |node: &&&Node| node.expected.iter().any(|pod| !pod.shape.volume_nodes.matches_with(|key| node.label(key)));
+    let mut wait = receivers.iter().find(lacks_storage).map(|node| Wait::Storage(node.name.clone()));
     for claim in moves::remaining(state, it) {
         let Some(node) = state.index.node_of(claim).and_then(|node| view.nodes.get(&node.name)) else { continue };
         match joiner_planner::blocker(view.snapshot, view.inputs, node, it.plan.reason) {

@@ -228,6 +228,7 @@ fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled:
             if it.started + queueing.clamp(PATIENCE, LONGEST_PATIENCE) <= now {
                 return Err(match it.wait.take() {
                     Some(Wait::DaemonSet { daemon_set, node }) => Trouble::DaemonSet { daemon_set, node },
+                    Some(Wait::Storage(node)) => Trouble::ShortOfStorage(node),
                     _ => Trouble::TimedOut,
                 });
             }

@@ -1,6 +1,6 @@
-//! Keeps a node from being bought again and again for a pod that will not run on it.
+//! Keeps a pod from being planned again and again onto a node that it will not run on, new or running.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use joiner_model::{Pod, SignedDuration, Text, Timestamp};
 use joiner_state::BackOff;
@@ -59,6 +59,30 @@ impl BackOffs {
             }
         }
         Some(record.last.until).filter(|until| now < *until)
+    }
+}
+
+/// By pod uid: how often it has not bound to a running node that had room for it, and when last.
+#[derive(Default)]
+pub(super) struct NoShows(HashMap<Text, (u32, Timestamp)>);
+
+impl NoShows {
+    /// After this many, the scheduler is taken to know something that we do not.
+    const ENOUGH: u32 = 3;
+    /// After this long the running nodes are tried again.
+    const MEMORY: SignedDuration = SignedDuration::from_hours(1);
+
+    /// Returns whether this one makes it enough.
+    pub(super) fn add(&mut self, uid: &Text, now: Timestamp) -> bool {
+        let (count, last) = self.0.entry(uid.clone()).or_default();
+        (*count, *last) = (*count + 1, now);
+        *count == Self::ENOUGH
+    }
+
+    /// The pods that are to get a new node.
+    pub(super) fn believed(&mut self, is_pending: impl Fn(&str) -> bool, now: Timestamp) -> HashSet<Text> {
+        self.0.retain(|uid, (_, last)| is_pending(uid) && now < *last + Self::MEMORY);
+        self.0.iter().filter(|(_, (count, _))| *count >= Self::ENOUGH).map(|(uid, _)| uid.clone()).collect()
     }
 }
 

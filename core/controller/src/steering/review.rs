@@ -31,6 +31,8 @@ const SUCCESSION: SignedDuration = SignedDuration::from_secs(30);
 enum Verdict {
     EndHold(Target, &'static str),
     Free(Text),
+    /// Free the place, which is on a running node that has room for the pod.
+    TurnedAway(Text),
     /// Free the place, and count it against the pod's workload.
     Shunned {
         uid: Text,
@@ -107,9 +109,7 @@ fn judge(state: &State) -> Vec<Verdict> {
                         place.since + state.index.pod(&place.pod.uid).map_or(SignedDuration::ZERO, |_| LONGEST_HOLD);
                     (gone + SUCCESSION <= state.now).then(free)
                 }
-                Status::Waiting if site.open_since.is_some() => {
-                    no_show(state, site, place, &room, |owner| booting.contains(owner))
-                }
+                Status::Waiting if site.open_since.is_some() => no_show(state, site, place, &room, &booting),
                 Status::Waiting => None,
             });
         }
@@ -142,19 +142,13 @@ fn hold_end(state: &State, target: &Target, site: &Site) -> Option<&'static str>
 }
 
 /// What to do about a pod that has not bound to a node that is open.
-fn no_show(
-    state: &State,
-    site: &Site,
-    place: &Place,
-    room: &Resources,
-    is_booting: impl Fn(&Owner) -> bool,
-) -> Option<Verdict> {
+fn no_show(state: &State, site: &Site, place: &Place, room: &Resources, booting: &HashSet<&Owner>) -> Option<Verdict> {
     let (pod, uid) = (&place.pod, place.pod.uid.clone());
     let Some(node) = node_at(state, &place.target) else { return Some(Verdict::Free(uid)) };
     let fits = pod.shape.requests.fits_in(room);
+    let minds_peers = !pod.shape.spreads.is_empty() || !pod.shape.affinity.is_empty();
     if fits {
-        let minds_peers = !pod.shape.spreads.is_empty() || !pod.shape.affinity.is_empty();
-        let waits_for_peers = minds_peers && pod.owner.as_deref().is_some_and(is_booting);
+        let waits_for_peers = minds_peers && pod.owner.as_deref().is_some_and(|owner| booting.contains(owner));
         let opened = site.open_since.unwrap_or(state.now);
         // Other pods' progress extends the wait, but a steady stream of them must not extend it for ever.
         let latest = place.since.max(opened) + LONGEST_HOLD;
@@ -167,6 +161,9 @@ fn no_show(
         if waits_for_peers || is_recent || is_untried || state.gangs.awaits(&pod.uid) {
             return None;
         }
+    }
+    if fits && !place.is_on_new_node && (!minds_peers || booting.is_empty()) {
+        return Some(Verdict::TurnedAway(uid));
     }
     // A node that runs others of its pods was not bought in vain, and fewer pods ask for the next one.
     let is_used = if fits { site.served.contains(&Workload::of(pod)) } else { !site.served.is_empty() };
@@ -183,6 +180,17 @@ fn carry_out(state: &mut State, verdict: Verdict) {
     let (uid, shunned) = match verdict {
         Verdict::EndHold(target, cause) => return holds::end(state, &target, cause),
         Verdict::Free(uid) => (uid, None),
+        Verdict::TurnedAway(uid) => {
+            if state.steering.no_shows.add(&uid, state.now)
+                && let Some(record) = state.index.pod(&uid).cloned()
+            {
+                let message = "does not bind to running nodes that seem to suit it, so only new ones are planned for it. \
+                               Its PodScheduled condition has kube-scheduler's reason";
+                tracing::warn!(pod = %record.pod, "pod {message}");
+                state.events.publish(&*record.pod, reasons::TURNED_AWAY, message);
+            }
+            (uid, None)
+        }
         Verdict::Shunned { uid, node, has_excuse } => (uid, Some((node, has_excuse))),
     };
     let Some(place) = state.steering.ledger.remove(&uid) else { return };

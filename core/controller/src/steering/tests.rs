@@ -399,6 +399,24 @@ async fn a_pod_whose_room_a_stranger_took_is_planned_again_at_once_and_one_that_
 }
 
 #[tokio::test]
+async fn a_pod_that_keeps_away_from_a_running_node_with_room_is_planned_for_a_new_one() {
+    let mut rig = launched(&[]);
+    rig.register("x", true);
+    rig.wait(60);
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    rig.pod("a1", json!({"status": {"conditions": [refusal]}}));
+    let mut may_go_there = Vec::new();
+    for _ in 0..3 {
+        rig.plan(&[("a1", "x")]);
+        rig.wait(21);
+        let (snapshot, _) = rig.state.snapshot();
+        let node = snapshot.nodes.iter().find(|node| &*node.name == "x").unwrap();
+        may_go_there.push(could_run(&snapshot.pending[0].shape, node));
+    }
+    assert_eq!(may_go_there, [true, true, false]);
+}
+
+#[tokio::test]
 async fn the_place_of_an_evicted_pod_stays_taken_until_its_successor_comes() {
     let mut rig = launched(&[]);
     ["x", "y"].into_iter().for_each(|node| rig.register(node, true));

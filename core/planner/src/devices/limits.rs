@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{DeviceAsks, DeviceRefusal, DeviceRequest, Inventory, Text, keys};
+use joiner_model::{Allocator, DeviceAsks, DeviceRefusal, DeviceRequest, Inventory, Stock, Text, Way, keys};
 
-use super::allocate::{Allocator, Way};
 use super::demand::Demand;
 use super::shares;
-use super::stock::Stock;
 
 /// The amount of a resource that sets no limit.
 pub(super) const PLENTY: i64 = 1 << 40;
@@ -72,7 +70,7 @@ impl Supply {
         let made =
             DeviceAsks { requests: demand.extended.iter().filter_map(request).collect(), constraints: Vec::new() };
         let claims: Vec<_> = demand.claims.iter().copied().chain([&made]).collect();
-        action(&Allocator::new(&self.inventory.devices, &self.stock, &claims)?)
+        action(&Allocator::new(self.inventory.devices.iter().enumerate(), &self.stock, &claims)?)
     }
 
     /// For a DaemonSet's pod. One that does not fit takes nothing.

@@ -4,12 +4,10 @@
 //! and which sums must hold among several. Each such limit becomes a resource, of which the other kinds of node have
 //! plenty. Demands whose fit would depend on who comes first repel each other. `lift` takes it all out of the plan.
 
-mod allocate;
 mod demand;
 mod lift;
 mod limits;
 mod shares;
-mod stock;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{
-    ConsolidationPolicy, Disruption, DisruptionReason, NewClaim, Node, Price, Stay, Unschedulable, keys,
-};
+use joiner_model::{ConsolidationPolicy, Disruption, DisruptionReason, NewClaim, Node, Price, Stay, keys};
 
 use super::Search;
 use crate::claim::Terms;
@@ -50,15 +48,16 @@ impl Search<'_, '_> {
         let checkpoint = self.board.checkpoint();
         hosts.iter().for_each(|&host| self.board.vacate(host));
         let pods = hosts.iter().flat_map(|&host| &self.subjects[host].movable).copied();
-        let (free, tied): (Vec<PodId>, Vec<PodId>) = pods.partition(|&pod| problem.pods[pod].obstacle.is_none());
+        let (free, tied): (Vec<PodId>, Vec<PodId>) = pods.partition(|&pod| !problem.pods[pod].fits_nowhere());
         let effort = problem.inputs.effort.0 * effort / 100;
-        let stuck = match tied.is_empty() {
+        let mut stuck = match tied.is_empty() {
             true => self.board.solve(
                 problem.batches(free),
                 Scope { receivers, cells: None, first_draft: checkpoint.drafts, is_move: true, effort },
             ),
             false => problem.batches(tied),
         };
+        stuck.extend(problem.batches(self.board.count_daemons(&checkpoint, hosts)));
         let price = |&host: &HostId| self.node(host).price.unwrap_or_default() + problem.inputs.node_fixed_cost;
         let removed: Price = hosts.iter().map(price).sum();
         let margin: Price = hosts.iter().map(|host| price(host).scaled(self.margin(*host))).sum();
@@ -118,9 +117,8 @@ impl Search<'_, '_> {
 
     fn judge(&mut self, hosts: &[HostId], trial: &Trial, reason: DisruptionReason) -> Result<Vec<NewClaim>, Stay> {
         let problem = self.board.problem;
-        if let Some((batch, &pod)) = trial.stuck.first().and_then(|batch| Some((batch, batch.pods.last()?))) {
-            let obstacle = problem.pods[pod].obstacle.as_deref().cloned().map(Unschedulable::Obstacle);
-            let why = Arc::new(obstacle.unwrap_or_else(|| self.board.diagnose(batch.class)));
+        if let Some(&pod) = trial.stuck.first().and_then(|batch| batch.pods.last()) {
+            let why = Arc::new(self.board.why_stuck(pod));
             let pod = problem.pods[pod].to_string().into();
             return Err(match reason {
                 DisruptionReason::Drifted => Stay::DriftBlocked { pod, why },
@@ -224,7 +222,7 @@ impl Search<'_, '_> {
         attempts
             .flat_map(|&attempt| classes.attempts[attempt].rules())
             .filter(|rule| rule.hard)
-            .map(|rule| rule.counter)
+            .flat_map(|rule| rule.except.into_iter().chain([rule.counter]))
             .collect()
     }
 
@@ -241,6 +239,7 @@ impl Search<'_, '_> {
         reason: DisruptionReason,
         mut replacements: Vec<NewClaim>,
     ) -> Disruption {
+        self.board.written = self.board.drafts.len();
         self.shifted.extend(self.board.shifted_since(checkpoint));
         self.relied_on.extend(self.read_by(hosts));
         self.receiving.extend(self.board.seated[checkpoint.seated..].iter().map(|(host, _)| host.index()));

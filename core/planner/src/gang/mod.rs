@@ -95,7 +95,10 @@ impl<'s> Round<'s> {
         let mut unplaced = Vec::new();
         for (batch, fence) in stuck.iter().flat_map(|(batches, fence)| batches.iter().zip(std::iter::repeat(fence))) {
             let reason = Arc::new(board.diagnose_within(batch.class, fence.map(Fence::bounds)));
-            let report = |&pod: &PodId| Unplaced { pod: problem.pods[pod].clone(), reason: reason.clone() };
+            let report = |&pod: &PodId| {
+                let own = problem.pods[pod].obstacle.is_some().then(|| Arc::new(board.why_stuck(pod)));
+                Unplaced { pod: problem.pods[pod].clone(), reason: own.unwrap_or_else(|| reason.clone()) }
+            };
             unplaced.extend(batch.pods.iter().rev().map(report));
         }
         unplaced.extend(self.refused(board));

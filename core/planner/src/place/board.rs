@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::draft::Draft;
-use crate::ids::{AttemptId, BerthId, CounterId, FxIndexSet, HostId, PodId};
+use crate::ids::{AttemptId, BerthId, ClassId, CounterId, FxIndexSet, HostId, PodId};
 use crate::problem::Problem;
 use crate::problem::axes;
 use crate::problem::classes::{Attempt, Class};
@@ -42,6 +42,7 @@ enum Undo {
     Vacated(HostId),
 }
 
+#[derive(Clone)]
 pub(crate) struct Checkpoint {
     trail: usize,
     pub(crate) drafts: usize,
@@ -58,13 +59,22 @@ pub(crate) struct Board<'p, 's> {
     pub(crate) balances: Balances,
     /// New nodes.
     pub(crate) drafts: Vec<Draft>,
+    /// The drafts before this have their claims, so their cells can no longer be narrowed.
+    pub(crate) written: usize,
     /// Pods placed on existing nodes.
     pub(crate) seated: Vec<(HostId, Seat)>,
-    /// Cells in which a new node would add an empty domain under a spread that counted on there being none.
+    /// Cells in which a new node would break the rule of a placed pod: by adding an empty domain under its spread, or a
+    /// daemon pod to a domain that it must have to itself.
     pub(crate) closed: FixedBitSet,
     pub(super) turn: u32,
     /// Whether a limit or a reservation has turned a node down.
     pub(super) hit_limit: bool,
+    /// What is left of the effort of the batch that is being placed.
+    pub(super) steps: i64,
+    /// The domains in which that batch has found no place, so that its soft spreads need not wait for them.
+    pub(super) out_of_reach: Vec<(CounterId, usize)>,
+    /// The classes whose last search ran out of steps.
+    pub(crate) cut_short: FxIndexSet<ClassId>,
     berths: FxIndexSet<Berth>,
     trail: Vec<Undo>,
 }
@@ -82,10 +92,14 @@ impl<'p, 's> Board<'p, 's> {
             counts: (0..problem.counters.len()).map(count).collect(),
             balances: problem.market.quota.opening_balances(),
             drafts: Vec::new(),
+            written: 0,
             seated: Vec::new(),
             closed: problem.market.no_cells(),
             turn: 0,
             hit_limit: false,
+            steps: 0,
+            out_of_reach: Vec::new(),
+            cut_short: FxIndexSet::default(),
             berths: FxIndexSet::default(),
             trail: Vec::new(),
         };
@@ -197,6 +211,8 @@ impl<'p, 's> Board<'p, 's> {
         axes::add(free, &class.need, -i64::from(count));
         tallies.add(&class.marks, count);
         class.marks.iter().for_each(|&counter| self.count_on_host(counter, host, count.into()));
+        let problem = self.problem;
+        self.keep_daemons_out(&problem.classes.attempts[attempt], |view, it| problem.views[view].of_host(host) == it);
         let seats = self.take_seats(pods, count, Berth { attempt, cells: FixedBitSet::new() });
         self.seated.extend(seats.into_iter().map(|seat| (host, seat)));
     }

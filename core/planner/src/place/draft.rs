@@ -81,9 +81,19 @@ impl Market<'_> {
         }
     }
 
-    /// By price; then by the order of the pools and their templates, and within one by the order of the offers.
+    /// `cells` without the specialized ones, unless no other holds `used`.
+    pub(super) fn ordinary_if_possible(&self, cells: &FixedBitSet, used: &[i64]) -> FixedBitSet {
+        let mut ordinary = cells.clone();
+        cells.ones().filter(|&cell| self.cells[cell].is_specialized).for_each(|cell| ordinary.remove(cell));
+        let holds = |cell| self.front(cell).sizes.iter().any(|size| axes::fits(used, &size.room));
+        if ordinary == *cells || ordinary.ones().any(holds) { ordinary } else { cells.clone() }
+    }
+
+    /// Specialized sizes last. By price; then by the order of the pools and their templates, and within one by the
+    /// order of the offers.
     fn comes_before(&self, a: &Size, b: &Size) -> bool {
-        (a.price, self.cells[a.cell].template, a.offer) < (b.price, self.cells[b.cell].template, b.offer)
+        let (of_a, of_b) = (&self.cells[a.cell], &self.cells[b.cell]);
+        (of_a.is_specialized, a.price, of_a.template, a.offer) < (of_b.is_specialized, b.price, of_b.template, b.offer)
     }
 
     /// Every size in `cells` that holds `used` and that could stand in for `chosen`, cheapest first.
@@ -237,7 +247,7 @@ impl Board<'_, '_> {
             tallies.add(&class.marks, run.len() as u32);
         }
         let mut rules = runs().flat_map(|run| &self.attempt_of(run[0].berth).node_rules);
-        rules.all(|rule| self.ceiling(rule).is_none_or(|ceiling| tallies.get(rule.counter) <= ceiling)).then_some(())?;
+        rules.all(|rule| rule.ceiling().is_none_or(|ceiling| rule.pods(&tallies) <= ceiling)).then_some(())?;
         cells.difference_with(&self.closed);
         let size = market.cheapest(&cells, &used, balances).ok()??;
         let floors = self.fresh_floors(size, &cells, &largest, balances);

@@ -16,6 +16,17 @@ pub(super) const ANY_NUMBER: u32 = u32::MAX;
 pub(crate) struct Gate {
     pub(super) view: ViewId,
     pub(super) allows: SmallVec<[u32; 8]>,
+    /// The cells whose own daemon pods decide otherwise, and what they allow.
+    pub(super) daemons: Option<(FixedBitSet, u32)>,
+}
+
+impl Gate {
+    fn in_cell(&self, board: &Board, cell: usize) -> u32 {
+        match &self.daemons {
+            Some((cells, allows)) if cells.contains(cell) => *allows,
+            _ => self.allows[board.problem.views[self.view].of_cell(cell)],
+        }
+    }
 }
 
 #[derive(Default)]
@@ -30,7 +41,10 @@ impl Board<'_, '_> {
         let count = &self.counts[rule.counter];
         let counts = count.domains.iter().copied();
         let mut allows: SmallVec<_> = match &rule.kind {
-            RuleKind::Avoid => counts.map(|pods| avoiding(rule, pods)).collect(),
+            RuleKind::Avoid => {
+                let spared = |domain: usize| rule.except.map_or(0, |except| self.counts[except].domains[domain]);
+                counts.enumerate().map(|(domain, pods)| avoiding(rule, pods - spared(domain))).collect()
+            }
             // While its partners still run at home, a moved pod can bind nowhere else.
             RuleKind::Join { .. } if self.may_start(rule) => {
                 let home = count.home.filter(|_| is_move && rule.hard);
@@ -39,7 +53,10 @@ impl Board<'_, '_> {
             RuleKind::Join { .. } => counts.map(|pods| all_or_none(pods > 0)).collect(),
             RuleKind::Spread { max_skew, min_domains, .. } => {
                 let present = (domains == Domains::Present && rule.hard).then(|| self.present_domains(view));
-                let counted = |domain: usize| present.as_ref().is_none_or(|present| present.contains(domain));
+                let counted = |domain: usize| {
+                    present.as_ref().is_none_or(|present| present.contains(domain))
+                        && (rule.hard || !self.out_of_reach.contains(&(rule.counter, domain)))
+                };
                 let lowest =
                     Lowest::of(counts.clone().enumerate().filter(|(domain, _)| counted(*domain)), *min_domains);
                 // A domain that gets its first node is the emptiest.
@@ -49,7 +66,9 @@ impl Board<'_, '_> {
             }
         };
         allows.push(all_or_none(matches!(rule.kind, RuleKind::Avoid)));
-        Gate { view, allows }
+        let mut gate = Gate { view, allows, daemons: None };
+        self.heed_daemons(&mut gate, rule);
+        gate
     }
 
     /// The cells in which one rule lets a pod open a node.
@@ -75,24 +94,17 @@ impl Board<'_, '_> {
         rule.own && matches!(&rule.kind, RuleKind::Join { peers } if peers.iter().all(is_unused))
     }
 
-    /// [`Rule::ceiling`], less what daemons take of it on a new node.
-    pub(super) fn ceiling(&self, rule: &Rule) -> Option<u32> {
-        let is_spread = matches!(rule.kind, RuleKind::Spread { .. });
-        let daemons = if is_spread { self.problem.market.daemon_count(rule.counter) } else { 0 };
-        Some(rule.ceiling()?.saturating_sub(daemons))
-    }
-
     /// What per-node rules allow on a node with these tallies.
     pub(super) fn node_allowance(&self, rules: &[Rule], tallies: &Tallies) -> u32 {
-        rules.iter().map(|rule| self.allowance(rule, tallies.get(rule.counter))).min().unwrap_or(ANY_NUMBER)
+        rules.iter().map(|rule| self.allowance(rule, rule.pods(tallies))).min().unwrap_or(ANY_NUMBER)
     }
 
     /// The same on a new node, where daemons count too. Narrows `cells` to those whose daemons suit the rules.
     pub(super) fn draft_allowance(&self, rules: &[Rule], tallies: &Tallies, cells: &mut FixedBitSet) -> u32 {
         let market = &self.problem.market;
         let allowance = |rule: &Rule| {
-            let pods = tallies.get(rule.counter);
-            match (&rule.kind, market.daemon_cells(rule.counter)) {
+            let pods = rule.pods(tallies);
+            match (&rule.kind, &market.daemon_cells_of(rule)) {
                 (RuleKind::Join { .. }, Some(with_daemon)) if pods == 0 => {
                     cells.intersect_with(with_daemon);
                     ANY_NUMBER
@@ -101,7 +113,12 @@ impl Board<'_, '_> {
                     cells.difference_with(with_daemon);
                     self.allowance(rule, pods)
                 }
-                _ => self.allowance(rule, pods + market.daemon_count(rule.counter)),
+                (RuleKind::Spread { .. }, Some(with_daemon)) => {
+                    let too_many = |&cell: &usize| rule.pods(&market.cells[cell].daemons) > rule.daemons.most;
+                    with_daemon.ones().filter(too_many).for_each(|cell| cells.remove(cell));
+                    self.allowance(rule, pods + rule.daemons.most)
+                }
+                _ => self.allowance(rule, pods),
             }
         };
         rules.iter().map(allowance).min().unwrap_or(ANY_NUMBER)
@@ -111,8 +128,8 @@ impl Board<'_, '_> {
         match rule.kind {
             RuleKind::Avoid => avoiding(rule, pods),
             RuleKind::Join { .. } => all_or_none(pods > 0 || self.may_start(rule)),
-            // Another node can always be launched, so the emptiest has none.
-            RuleKind::Spread { max_skew, .. } => Lowest::ZERO.allows(rule, max_skew, 0, pods),
+            // Another node can always be launched, so the emptiest has only daemon pods.
+            RuleKind::Spread { max_skew, .. } => Lowest::ZERO.allows(rule, max_skew + rule.daemons.least, 0, pods),
         }
     }
 }
@@ -123,14 +140,18 @@ impl Gates {
     }
 
     pub(super) fn in_cell(&self, board: &Board, cell: usize) -> u32 {
-        self.0.iter().map(|gate| gate.allows[board.problem.views[gate.view].of_cell(cell)]).min().unwrap_or(ANY_NUMBER)
+        self.0.iter().map(|gate| gate.in_cell(board, cell)).min().unwrap_or(ANY_NUMBER)
     }
 
     pub(super) fn open_cells(&self, board: &Board, cells: &FixedBitSet) -> FixedBitSet {
         let mut open = cells.clone();
-        for Gate { view, allows } in &self.0 {
-            let shut = allows.iter().enumerate().filter(|(_, allows)| **allows == 0);
-            shut.for_each(|(domain, _)| open.difference_with(board.problem.views[*view].cells(domain)));
+        for gate in &self.0 {
+            if gate.daemons.is_some() {
+                cells.ones().filter(|&cell| gate.in_cell(board, cell) == 0).for_each(|cell| open.remove(cell));
+                continue;
+            }
+            let shut = gate.allows.iter().enumerate().filter(|(_, allows)| **allows == 0);
+            shut.for_each(|(domain, _)| open.difference_with(board.problem.views[gate.view].cells(domain)));
         }
         open
     }
@@ -138,10 +159,11 @@ impl Gates {
     /// Those of `cells` that lie in each spread's emptiest domains; `None` if that is all of them.
     pub(super) fn emptiest_cells(&self, board: &Board, attempt: &Attempt, cells: &FixedBitSet) -> Option<FixedBitSet> {
         let mut emptiest = None;
-        for (Gate { view, allows }, (_, rule)) in self.0.iter().zip(&attempt.domain_rules) {
+        for (Gate { view, allows, .. }, (_, rule)) in self.0.iter().zip(&attempt.domain_rules) {
             if matches!(rule.kind, RuleKind::Spread { max_skew: 2.., .. }) {
                 let counts = &board.counts[rule.counter].domains;
-                let open = || (0..counts.len()).filter(|&domain| allows[domain] > 0);
+                let is_reachable = |domain| !board.out_of_reach.contains(&(rule.counter, domain));
+                let open = || (0..counts.len()).filter(|&domain| allows[domain] > 0 && is_reachable(domain));
                 let fewest = open().map(|domain| counts[domain]).min();
                 for domain in open().filter(|&domain| Some(counts[domain]) > fewest) {
                     emptiest

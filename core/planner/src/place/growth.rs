@@ -10,7 +10,7 @@ use crate::ids::PodId;
 use crate::problem::axes::{self, Vector};
 use crate::problem::counters::Tallies;
 use crate::problem::market::{Market, Size};
-use crate::problem::rules::RuleKind;
+use crate::problem::rules::{Rule, RuleKind};
 
 /// A size is fair if a load would cost at most this much more on a share of it than on a share of the best.
 const FAIR: f64 = 1.08;
@@ -80,6 +80,7 @@ impl Board<'_, '_> {
         if draft.is_some_and(|draft| draft.cells.is_disjoint(cells)) {
             return None;
         }
+        self.steps -= 1;
         let mut berth = ask.gates.open_cells(self, &ask.attempt.cells);
         ask.fence.into_iter().for_each(|fence| berth.intersect_with(fence));
         let node_allowance = self.draft_allowance(&ask.attempt.node_rules, tallies, &mut berth);
@@ -88,6 +89,7 @@ impl Board<'_, '_> {
             return None;
         }
         let mut untried = &berth & cells;
+        untried.difference_with(&self.closed);
         let mut balances = self.balances.clone();
         if let Some(draft) = draft {
             untried.intersect_with(&draft.cells);
@@ -128,6 +130,13 @@ impl Board<'_, '_> {
                 continue;
             };
 
+            // A node does not turn into a specialized one just to take more pods.
+            let is_specialized = |size: &Size| market.cells[size.cell].is_specialized;
+            if thrift == Thrift::FairPrice && is_specialized(&size) && draft.is_some_and(|it| !is_specialized(&it.size))
+            {
+                return None;
+            }
+            let range = if is_specialized(&size) { &cells } else { &market.ordinary_if_possible(&cells, &with_one) };
             let is_thrifty = |count: u32| {
                 let mut load = grown(used, tallies, ask.class, count);
                 if let Some(escort) = &ask.class.escort {
@@ -135,7 +144,7 @@ impl Board<'_, '_> {
                     draft.into_iter().for_each(|draft| axes::add(&mut load, &draft.awaited, 1));
                 }
                 let is_paid_for = draft.map_or(&size, |draft| &draft.size);
-                thrift == Thrift::AnyPrice || axes::fits(&load, &is_paid_for.room) || market.holds_fairly(&cells, &load)
+                thrift == Thrift::AnyPrice || axes::fits(&load, &is_paid_for.room) || market.holds_fairly(range, &load)
             };
             if draft.is_some() && !is_thrifty(1) {
                 return None;
@@ -145,7 +154,7 @@ impl Board<'_, '_> {
                 is_thrifty(count).then_some(())?;
                 let used = grown(used, tallies, ask.class, count);
                 let holds = floors.is_empty() && axes::fits(&used, &size.room);
-                if holds { Some(size.clone()) } else { market.size_for(&cells, &used, &floors, &balances) }
+                if holds { Some(size.clone()) } else { market.size_for(range, &used, &floors, &balances) }
             };
             let (count, size) = highest(most, size_for).unwrap_or((1, size.clone()));
             return Some(Growth {
@@ -161,10 +170,15 @@ impl Board<'_, '_> {
 
     /// Narrows a berth to the domains of `cell` in every view where the pod's domain matters.
     fn pinned(&self, ask: &Ask, berth: &FixedBitSet, cell: usize) -> FixedBitSet {
-        let spreads = ask.attempt.domain_rules.iter().filter(|(_, rule)| matches!(rule.kind, RuleKind::Spread { .. }));
+        let needs_domain = |rule: &Rule| match rule.kind {
+            RuleKind::Spread { .. } => true,
+            RuleKind::Avoid => rule.hard && self.problem.market.daemon_cells(rule.counter).is_some(),
+            RuleKind::Join { .. } => false,
+        };
+        let ruled = ask.attempt.domain_rules.iter().filter(|(_, rule)| needs_domain(rule));
         let counted_in = ask.class.counted_in.iter().filter(|view| !ask.roams.contains(view));
         let mut pinned = berth.clone();
-        for view in spreads.map(|(view, _)| view).chain(counted_in).map(|&view| &self.problem.views[view]) {
+        for view in ruled.map(|(view, _)| view).chain(counted_in).map(|&view| &self.problem.views[view]) {
             pinned.intersect_with(view.cells(view.of_cell(cell)));
         }
         // Repacking must not start a second node on the chance that its pool declares a feature.
@@ -185,6 +199,8 @@ impl Board<'_, '_> {
         } else {
             ask.class.marks.iter().for_each(|&counter| self.count_in_cell(counter, size.cell, count.into()));
         }
+        let views = &self.problem.views;
+        self.keep_daemons_out(ask.attempt, |view, domain| !berth.is_disjoint(views[view].cells(domain)));
         let mut seats = self.take_seats(pods, count, Berth { attempt: ask.id, cells: berth });
         let mut fixed = self.clings(ask.class, &cells) || ask.node_allowance.is_some();
         let (mut tallies, mut awaited) = (Tallies::default(), self.problem.axes.zero());

@@ -45,7 +45,8 @@ impl Board<'_, '_> {
         let mut present = FixedBitSet::with_capacity(view.outside() + 1);
         present.extend(hosts.map(|host| view.of_host(HostId::at(host))));
         present.extend(self.drafts.iter().map(|draft| view.of_cell(draft.size.cell)));
-        for draft in self.drafts.iter().filter(|draft| self.needs_several_domains(draft, view)) {
+        let (written, open) = self.drafts.split_at(self.written);
+        for draft in written.iter().chain(open.iter().filter(|draft| self.needs_several_domains(draft, view))) {
             present.extend(draft.cells.ones().map(|cell| view.of_cell(cell)));
         }
         present.remove(view.outside());
@@ -127,7 +128,7 @@ impl Board<'_, '_> {
         let lowest: Vec<_> = spreads.iter().filter_map(|rule| self.lowest_on_nodes(rule)).collect();
         let allowance = |board: &Self, node: usize, tallies: &crate::problem::counters::Tallies, daemons: bool| {
             let spread_allows = spreads.iter().zip(&lowest).map(|(rule, (lowest, max_skew))| {
-                let daemons = if daemons { board.problem.market.daemon_count(rule.counter) } else { 0 };
+                let daemons = if daemons { rule.daemons.most } else { 0 };
                 lowest.allows(rule, *max_skew, node, tallies.get(rule.counter) + daemons)
             });
             spread_allows.fold(board.node_allowance(&others, tallies), u32::min)

@@ -5,11 +5,13 @@
 //! new nodes again for price alone, and cannot break a rule because it keeps every pod within its berth.
 
 pub(crate) mod board;
+mod daemons;
 pub(crate) mod draft;
 mod gates;
 mod growth;
 mod last_resort;
 mod openers;
+mod relaxation;
 pub(crate) mod repack;
 mod seating;
 
@@ -82,21 +84,11 @@ impl Board<'_, '_> {
 
     /// Goes over the batches until a pass places nothing, since one pod's place can open another's.
     fn sweep(&mut self, batches: &mut [Batch], scope: Scope, domains: Domains) -> bool {
-        let problem = self.problem;
         let start = self.turn;
         loop {
             let before = self.turn;
             for batch in batches.iter_mut().filter(|batch| !batch.pods.is_empty()) {
-                for level in &problem.classes.all[batch.class].levels {
-                    // A spread may need each of several required terms in turn.
-                    loop {
-                        let before = self.turn;
-                        level.iter().for_each(|&attempt| self.seat(attempt, &mut batch.pods, scope, domains));
-                        if self.turn == before || level.len() == 1 {
-                            break;
-                        }
-                    }
-                }
+                self.seat_batch(batch, scope, domains);
             }
             if self.turn == before {
                 return self.turn > start;

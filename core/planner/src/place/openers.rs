@@ -45,7 +45,7 @@ impl Board<'_, '_> {
             let home = self.counts[counter].home.filter(|&home| suits(home));
             let is_good = |domain| suits(domain) && home.is_none_or(|home| home == domain);
             let allows = (0..problem.views[view].outside()).map(|domain| if is_good(domain) { ANY_NUMBER } else { 0 });
-            ask.gates.0.push(Gate { view, allows: allows.chain([0]).collect() });
+            ask.gates.0.push(Gate { view, allows: allows.chain([0]).collect(), daemons: None });
         }
 
         let takes_all = |&&host: &&HostId| {

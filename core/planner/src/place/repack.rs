@@ -1,5 +1,7 @@
 //! Hands the drafts' pods to the packer, and takes its answer only if it checks out and is cheaper.
 
+use std::collections::BTreeSet;
+
 use fixedbitset::FixedBitSet;
 use joiner_model::Price;
 
@@ -17,6 +19,9 @@ const MOST_PODS_TO_SCATTER: usize = 64;
 
 /// Spare room is looked for in this many drafts, which keeps the search linear.
 const MOST_TARGETS: usize = 256;
+
+/// With more rules than this that spare some pods, drafts are repacked only with those that have the same.
+const MOST_EXCEPTIONS: usize = 32;
 
 /// Seats that the packer cannot tell apart.
 #[derive(PartialEq, Eq, Hash)]
@@ -40,7 +45,7 @@ impl Board<'_, '_> {
         for tier in &self.problem.market.tiers {
             let loose: Vec<Draft> =
                 rest.extract_if(.., |draft| !draft.fixed && tier.contains(draft.size.cell)).collect();
-            if !loose.is_empty() {
+            for loose in self.by_exceptions(loose) {
                 let share = loose.iter().map(|draft| draft.seats.len()).sum::<usize>() as f64 / pods as f64;
                 let steps = pack::steps_for(pods) * share * f64::from(scope.effort) / 100.0;
                 let packed = self.repacked(&loose, tier, steps as u64).unwrap_or(loose);
@@ -48,6 +53,20 @@ impl Board<'_, '_> {
             }
         }
         self.drafts.append(&mut rest);
+    }
+
+    /// Jobs that each want their nodes to themselves have nothing to gain from being packed together.
+    fn by_exceptions(&self, drafts: Vec<Draft>) -> Vec<Vec<Draft>> {
+        let exceptions = |draft: &Draft| -> BTreeSet<CounterId> {
+            let runs = draft.seats.chunk_by(|a, b| a.berth == b.berth);
+            runs.flat_map(|run| &self.attempt_of(run[0].berth).node_rules).filter_map(|rule| rule.except).collect()
+        };
+        let are_many = FxIndexSet::from_iter(drafts.iter().flat_map(exceptions)).len() > MOST_EXCEPTIONS;
+        let mut groups = FxIndexMap::<_, Vec<Draft>>::default();
+        for draft in drafts {
+            groups.entry(are_many.then(|| exceptions(&draft))).or_default().push(draft);
+        }
+        groups.into_values().collect()
     }
 
     fn repacked(&mut self, drafts: &[Draft], tier: &FixedBitSet, steps: u64) -> Option<Vec<Draft>> {
@@ -131,10 +150,13 @@ impl Board<'_, '_> {
         let runs = || drafts.iter().flat_map(|draft| draft.seats.chunk_by(|a, b| a.berth == b.berth));
         let berths: FxIndexSet<BerthId> = runs().map(|run| run[0].berth).collect();
         let ceilings = |berth: BerthId| {
-            self.attempt_of(berth).node_rules.iter().filter_map(|rule| Some((rule.counter, self.ceiling(rule)?)))
+            let rules = self.attempt_of(berth).node_rules.iter();
+            rules.filter_map(|rule| Some(((rule.counter, rule.except), rule.ceiling()?)))
         };
-        let capped: FxIndexSet<CounterId> =
-            berths.iter().flat_map(|&b| ceilings(b)).map(|(counter, _)| counter).collect();
+        // The packer's tallies, and those of each counter.
+        let capped: FxIndexSet<_> = berths.iter().flat_map(|&b| ceilings(b)).map(|(tally, _)| tally).collect();
+        let mut of_counter = FxIndexMap::<CounterId, Vec<usize>>::default();
+        capped.iter().enumerate().for_each(|(at, (counter, _))| of_counter.entry(*counter).or_default().push(at));
 
         let mut sorts = FxIndexSet::default();
         let sort_of_berth = berths.iter().map(|&berth| {
@@ -143,9 +165,10 @@ impl Board<'_, '_> {
             class.shared_volumes.iter().for_each(|&(_, axis)| need[axis] += 1);
             let mut cells = &self.berth(berth).cells & tier;
             cells.difference_with(&self.closed);
-            let marks = class.marks.iter().filter_map(|counter| capped.get_index_of(counter)).collect();
-            let ceilings =
-                ceilings(berth).filter_map(|(counter, most)| Some((capped.get_index_of(&counter)?, most))).collect();
+            let cells = self.problem.market.ordinary_if_possible(&cells, &need);
+            let tallies = class.marks.iter().filter_map(|counter| of_counter.get(counter)).flatten().copied();
+            let marks = tallies.filter(|&at| !capped[at].1.is_some_and(|it| class.marks.contains(&it))).collect();
+            let ceilings = ceilings(berth).filter_map(|(it, most)| Some((capped.get_index_of(&it)?, most))).collect();
             (berth, sorts.insert_full(Sort { need, cells, marks, ceilings }).0)
         });
         let sort_of_berth: FxIndexMap<BerthId, usize> = sort_of_berth.collect();
@@ -228,10 +251,12 @@ impl Board<'_, '_> {
         any_moved
     }
 
-    /// Drops a draft whose pods all fit in room that drafts of other weights, or fixed ones, have to spare.
+    /// Drops a draft whose pods all fit in room that drafts of other weights, or fixed or specialized ones, have to spare.
     pub(super) fn empty_into_spare_room(&mut self, scope: Scope) {
         let market = &self.problem.market;
-        let group = |draft: &Draft| (market.pool_of(draft.size.cell).pool.weight, draft.fixed);
+        let group = |Draft { size, fixed, .. }: &Draft| {
+            (market.pool_of(size.cell).pool.weight, *fixed, market.cells[size.cell].is_specialized)
+        };
         if self.drafts[scope.first_draft..].windows(2).all(|pair| group(&pair[0]) == group(&pair[1])) {
             return;
         }

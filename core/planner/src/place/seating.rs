@@ -16,6 +16,16 @@ use crate::problem::rules::{Rule, RuleKind};
 /// Repacking finds the tight fit, so while a fresh node can be had only the newest drafts are worth a look.
 pub(super) const RECENT_DRAFTS: usize = 24;
 
+/// What it takes to begin an attempt, in steps.
+const STEPS_PER_ATTEMPT: i64 = 64;
+
+/// The drafts that have turned the pods down, at a fair price and at any.
+#[derive(Default)]
+struct Full {
+    fairly: FixedBitSet,
+    wholly: FixedBitSet,
+}
+
 /// One step's question: where do these pods go?
 pub(super) struct Ask<'a, 's> {
     pub(super) id: AttemptId,
@@ -60,7 +70,10 @@ impl<'p, 's> Board<'p, 's> {
         let mut unseen = scope.receivers.iter().copied().filter(|host| passing.contains(host.index()));
         // Hosts that have room, but whose domain was shut when they were looked at.
         let mut waiting: Vec<HostId> = Vec::new();
-        let mut full_drafts = FixedBitSet::new();
+        let mut full = Full::default();
+        // Nothing that these pods do can make room where they have found none.
+        let mut hopeful = attempt.cells.clone();
+        self.steps -= STEPS_PER_ATTEMPT;
         self.seat_opener(id, pods, scope, domains);
 
         while !pods.is_empty() {
@@ -70,16 +83,20 @@ impl<'p, 's> Board<'p, 's> {
                 self.seat_on_host(host, id, pods, count);
                 continue;
             }
-            let mut open = ask.gates.open_cells(self, &attempt.cells);
+            let mut open = ask.gates.open_cells(self, &hopeful);
             open.difference_with(&self.closed);
             scope.cells.into_iter().for_each(|fence| open.intersect_with(fence));
-            let in_tier = |tier: &FixedBitSet| (!tier.is_disjoint(&open)).then(|| &open & tier);
-            let found = problem.market.tiers.iter().filter_map(in_tier).find_map(|cells| {
+            let found = problem.market.tiers.iter().filter(|tier| !tier.is_disjoint(&open)).find_map(|tier| {
+                let cells = &open & tier;
                 ask.roams.clear();
-                self.next_draft(&ask, &cells, scope, &mut full_drafts).or_else(|| {
+                let found = self.next_draft(&ask, tier, &cells, scope, &mut full).or_else(|| {
                     ask.roams = self.views_to_roam(ask.class, &cells);
-                    (!ask.roams.is_empty()).then(|| self.next_draft(&ask, &cells, scope, &mut FixedBitSet::new()))?
-                })
+                    (!ask.roams.is_empty()).then(|| self.next_draft(&ask, tier, &cells, scope, &mut Full::default()))?
+                });
+                if found.is_none() {
+                    hopeful.difference_with(&cells);
+                }
+                found
             });
             let Some((draft, growth)) = found else { return };
             let cell = growth.cell();
@@ -127,26 +144,22 @@ impl<'p, 's> Board<'p, 's> {
         axes::times(&ask.class.need, &free).min(allowed).min(ask.most)
     }
 
+    /// `cells` lie within `tier`.
     fn next_draft(
         &mut self,
         ask: &Ask,
+        tier: &FixedBitSet,
         cells: &FixedBitSet,
         scope: Scope,
-        full: &mut FixedBitSet,
+        full: &mut Full,
     ) -> Option<(Option<usize>, Growth)> {
-        full.grow(self.drafts.len());
         let recent = scope.first_draft.max(self.drafts.len().saturating_sub(RECENT_DRAFTS));
+        let oldest = if self.steps > 0 { scope.first_draft } else { recent };
         let clings = self.clings(ask.class, cells);
-        for draft in (if clings { scope.first_draft } else { recent }..self.drafts.len()).rev() {
-            if self.drafts[draft].fixed == clings
-                && !full.contains(draft)
-                && !self.drafts[draft].cells.is_disjoint(cells)
-            {
-                match self.growth(Some(draft), ask, cells, Thrift::FairPrice) {
-                    Some(growth) => return Some((Some(draft), growth)),
-                    None => full.insert(draft),
-                }
-            }
+        let alike = (if clings { oldest } else { recent }..self.drafts.len()).rev();
+        let alike: Vec<_> = alike.filter(|&draft| self.drafts[draft].fixed == clings).collect();
+        if let Some(found) = self.first_to_grow(alike, ask, (tier, cells), Thrift::FairPrice, &mut full.fairly) {
+            return Some(found);
         }
         let emptiest = ask.gates.emptiest_cells(self, ask.attempt, cells);
         if let Some(growth) =
@@ -157,8 +170,41 @@ impl<'p, 's> Board<'p, 's> {
         // A wish to be near other pods is not worth a node at several times the going rate.
         let is_wish = |rule: &Rule| !rule.hard && matches!(rule.kind, RuleKind::Join { .. });
         let thrift = if ask.attempt.node_rules.iter().any(is_wish) { Thrift::FairPrice } else { Thrift::AnyPrice };
-        (scope.first_draft..self.drafts.len())
-            .find_map(|draft| Some((Some(draft), self.growth(Some(draft), ask, cells, thrift)?)))
+        self.first_to_grow(oldest..self.drafts.len(), ask, (tier, cells), thrift, &mut full.wholly)
+    }
+
+    fn first_to_grow(
+        &mut self,
+        drafts: impl IntoIterator<Item = usize>,
+        ask: &Ask,
+        (tier, cells): (&FixedBitSet, &FixedBitSet),
+        thrift: Thrift,
+        full: &mut FixedBitSet,
+    ) -> Option<(Option<usize>, Growth)> {
+        full.grow(self.drafts.len());
+        for at in drafts {
+            let draft = &self.drafts[at];
+            if !tier.contains(draft.size.cell)
+                || full.contains(at)
+                || self.is_ruled_out(ask, draft)
+                || draft.cells.is_disjoint(cells)
+            {
+                continue;
+            }
+            match self.growth(Some(at), ask, cells, thrift) {
+                Some(growth) => return Some((Some(at), growth)),
+                None => full.insert(at),
+            }
+        }
+        None
+    }
+
+    /// A quick test that spares most drafts a closer look: whether their pods alone shut them.
+    fn is_ruled_out(&self, ask: &Ask, draft: &Draft) -> bool {
+        let is_plain = |rule: &Rule| self.problem.market.daemon_cells(rule.counter).is_none();
+        let shuts =
+            |rule: &Rule| self.node_allowance(std::slice::from_ref(rule), &draft.tallies) == 0 && is_plain(rule);
+        ask.attempt.node_rules.iter().any(shuts)
     }
 
     /// `minValues` may forbid fixing a domain. A pod can do without one, unless a hard rule needs to find it there.

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{
-    AffinityTerm, Attachment, Effect, Inputs, Lookup, Pod, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint,
-    keys,
+    Attachment, Effect, Inputs, Lookup, Pod, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint, Text, keys,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -16,10 +15,11 @@ use smallvec::SmallVec;
 use super::Problem;
 use super::axes::{self, Axes, Vector};
 use super::counters::{Counters, Marks, Subject};
+use super::hosts::Host;
 use super::market::Market;
-use super::rules::{self, Fit, Leeway, Level, Rule, RuleKind, Vocabulary};
+use super::repulsion::Repulsion;
+use super::rules::{self, DaemonPods, Fit, Leeway, Level, Rule, RuleKind, Vocabulary};
 use crate::ids::{AttemptId, ClassId, CounterId, FitId, FxIndexSet, PodId, ViewId};
-use crate::matching::SelectorIndex;
 
 pub(crate) struct Class<'s> {
     pub(crate) shape: &'s Shape,
@@ -69,6 +69,8 @@ struct Traits {
     shape: usize,
     marks: Marks,
     repelled_by: SmallVec<[usize; 2]>,
+    /// The ReadWriteOnce claims that other pods use too.
+    shared_claims: Vec<Text>,
     own_volumes: SmallVec<[usize; 2]>,
     shared_volumes: SmallVec<[(CounterId, usize); 1]>,
     placeholder: bool,
@@ -98,17 +100,14 @@ impl<'s> Classes<'s> {
         let levels: Vec<_> = shapes.iter().map(|shape| rules::levels(shape, leeway, vocabulary, counters)).collect();
 
         // Marks can be worked out only once every counter exists.
-        let terms = repelling_terms(snapshot, &shapes, runs.iter().map(|run| &**run[0]));
-        let index: SelectorIndex<usize> = terms.iter().zip(0..).map(|(term, at)| (term.pods.clone(), at)).collect();
+        let mut repulsion = Repulsion::new(snapshot, shapes.iter().copied(), runs.iter().map(|run| &**run[0]));
         let users = volume_users(snapshot, axes, pods);
-        let mut repelling = FxHashMap::default();
+        let sharing: FxHashMap<_, _> =
+            shared_claims(snapshot, pods).map(|claim| (claim, Rule::sharing(claim, counters))).collect();
         let mut traits: Vec<Traits> = Vec::with_capacity(runs.len());
         for (pod, &shape) in runs.iter().map(|run| run[0]).zip(&run_shapes) {
-            let mut repelled_by: SmallVec<_> = index.matching(&pod.namespace, &pod.labels).copied().collect();
-            repelled_by.sort_unstable();
-            for &term in &repelled_by {
-                repelling.entry(term).or_insert_with(|| Rule::repelled_by(terms[term], counters));
-            }
+            let repelled_by = repulsion.on(pod, counters);
+            let shared_claims = pod.single_node_claims.iter().filter(|it| sharing.contains_key(it)).cloned().collect();
             let (mut own_volumes, mut shared_volumes) = (SmallVec::new(), SmallVec::new());
             for (volume, axis) in pod.volumes.iter().filter_map(|v| Some((v, axes.of_driver(&v.driver)?))) {
                 match users.get(volume) {
@@ -119,13 +118,15 @@ impl<'s> Classes<'s> {
             own_volumes.sort_unstable();
             shared_volumes.sort_unstable();
             let placeholder = pod.role == Role::Placeholder;
-            traits.push(Traits { shape, marks: Marks::new(), repelled_by, own_volumes, shared_volumes, placeholder });
+            let marks = Marks::new();
+            traits.push(Traits { shape, marks, repelled_by, shared_claims, own_volumes, shared_volumes, placeholder });
         }
         let mut distinct = FxIndexSet::default();
         let mut run_traits = Vec::with_capacity(runs.len());
         for (pod, mut traits) in runs.iter().map(|run| run[0]).zip(traits) {
             traits.marks = counters.marks(&pod.namespace, &pod.labels, &pod.shape, false);
             traits.marks.extend(traits.shared_volumes.iter().map(|(counter, _)| *counter));
+            traits.marks.extend(traits.shared_claims.iter().map(|claim| sharing[claim].counter));
             traits.marks.sort_unstable();
             run_traits.push(distinct.insert_full(traits).0);
         }
@@ -138,28 +139,30 @@ impl<'s> Classes<'s> {
         let mut ids = vec![ClassId::at(0); order.len()];
         for at in order {
             let traits = &distinct[at];
-            let repelled = traits.repelled_by.iter().map(|term| &repelling[term]);
-            ids[at] = classes.push(shapes[traits.shape], traits, &levels[traits.shape], repelled, axes, counters);
+            let repelled = traits.repelled_by.iter().map(|&number| repulsion.rule(number));
+            let imposed = repelled.chain(traits.shared_claims.iter().map(|claim| &sharing[claim]));
+            ids[at] = classes.push(shapes[traits.shape], traits, &levels[traits.shape], imposed, axes, counters);
         }
         classes.of_pod =
             runs.iter().zip(run_traits).flat_map(|(run, at)| std::iter::repeat_n(ids[at], run.len())).collect();
         classes
     }
 
+    /// `imposed` are the rules that come from other pods, and not from the shape.
     fn push<'r>(
         &mut self,
         shape: &'s Shape,
         traits: &Traits,
         levels: &'r [Level],
-        repelled: impl Iterator<Item = &'r Rule> + Clone,
+        imposed: impl Iterator<Item = &'r Rule> + Clone,
         axes: &Axes,
         counters: &Counters,
     ) -> ClassId {
         let class = ClassId::at(self.all.len());
         let mut attempt = |level: &'r Level, fit: FitId| {
             let (mut node_rules, mut domain_rules) = (Vec::new(), Vec::new());
-            for rule in level.rules.iter().chain(repelled.clone()) {
-                let rule = Rule { own: traits.marks.contains(&rule.counter), ..rule.clone() };
+            for rule in level.rules.iter().chain(imposed.clone()) {
+                let rule = Rule { own: rule.counts(&traits.marks), ..rule.clone() };
                 match counters.view(rule.counter) {
                     Some(view) => domain_rules.push((view, rule)),
                     None => node_rules.push(rule),
@@ -169,7 +172,7 @@ impl<'s> Classes<'s> {
             AttemptId::at(self.attempts.len() - 1)
         };
         let attempts = levels.iter().map(|level| level.fits.iter().map(|&fit| attempt(level, fit)).collect()).collect();
-        for rule in levels[0].rules.iter().filter(|rule| matches!(rule.kind, RuleKind::Join { .. })) {
+        for rule in levels[0].rules.iter().chain(imposed).filter(|rule| matches!(rule.kind, RuleKind::Join { .. })) {
             self.joiners.entry(rule.counter).or_default().push(class);
         }
         let mut need = axes.need(&shape.requests);
@@ -189,12 +192,15 @@ impl<'s> Classes<'s> {
     }
 
     /// Fills in what depends on the cells, which in turn depend on all the classes.
-    pub(super) fn resolve(&mut self, market: &Market, vocabulary: &Vocabulary, counters: &Counters) {
+    pub(super) fn resolve(&mut self, market: &Market, hosts: &[Host], vocabulary: &Vocabulary, counters: &Counters) {
         let cells_of_fit: Vec<_> = vocabulary.fits.iter().map(|fit| market.cells_for(fit)).collect();
         for attempt in &mut self.attempts {
             attempt.cells = cells_of_fit[attempt.fit].clone();
             for rule in attempt.node_rules.iter().filter(|rule| matches!(rule.kind, RuleKind::Avoid)) {
-                market.daemon_cells(rule.counter).into_iter().for_each(|taken| attempt.cells.difference_with(taken));
+                market.daemon_cells_of(rule).into_iter().for_each(|taken| attempt.cells.difference_with(&taken));
+            }
+            for rule in attempt.node_rules.iter_mut().filter(|rule| market.daemon_cells(rule.counter).is_some()) {
+                rule.daemons = daemon_pods(rule, market, hosts);
             }
         }
         for (&counter, joiners) in self.joiners.iter().filter(|(counter, _)| counters.view(**counter).is_none()) {
@@ -253,6 +259,19 @@ impl Problem<'_> {
     }
 }
 
+fn daemon_pods(rule: &Rule, market: &Market, hosts: &[Host]) -> DaemonPods {
+    let RuleKind::Spread { max_skew, min_domains, nodes } = &rule.kind else { return DaemonPods::default() };
+    let cells = (0..market.cells.len())
+        .filter(|&cell| nodes.includes(&market.pool_of(cell).pool.taints, |key| market.label(cell, key)));
+    let on_new: BTreeSet<u32> = cells.map(|cell| rule.pods(&market.cells[cell].daemons)).collect();
+    let hosts: Vec<_> = hosts.iter().filter(|it| nodes.includes(&it.node.taints, |key| it.node.label(key))).collect();
+    let least = hosts.iter().map(|host| rule.pods(&host.daemons)).chain(on_new.first().copied()).min();
+    // With too few nodes the least count is taken to be none. Those of the snapshot may all go.
+    let least = least.filter(|_| *min_domains <= 1).unwrap_or(0);
+    let most = on_new.range(..=least + max_skew - u32::from(rule.own)).next_back().copied().unwrap_or(0);
+    DaemonPods { least, most }
+}
+
 pub(crate) fn untolerated<'t>(fit: &Fit, taints: &'t [Taint]) -> Option<&'t Taint> {
     let matters = |taint: &Taint| fit.minds_soft_taints || taint.effect != Effect::PreferNoSchedule;
     taints.iter().find(|taint| matters(taint) && !taint.is_tolerated_by(&fit.tolerations))
@@ -264,6 +283,7 @@ fn are_twins(a: &Pod, b: &Pod, axes: &Axes) -> bool {
         && (Arc::ptr_eq(&a.labels, &b.labels) || a.labels == b.labels)
         && a.namespace == b.namespace
         && a.role == b.role
+        && a.single_node_claims == b.single_node_claims
         && (axes.drivers.is_empty() || a.volumes == b.volumes)
 }
 
@@ -276,21 +296,20 @@ fn leeway(snapshot: &Snapshot, inputs: &Inputs) -> Leeway {
     }
 }
 
-/// At least those that select one of `pods`.
-fn repelling_terms<'a, 'p>(
-    snapshot: &'a Snapshot,
-    shapes: &FxIndexSet<&'a Shape>,
-    pods: impl Iterator<Item = &'p Pod>,
-) -> Vec<&'a AffinityTerm> {
-    let mut lookup = Lookup::default();
-    pods.for_each(|pod| lookup.repelling(&pod.namespace, &pod.labels));
-    let bound = snapshot.nodes.iter().filter(|node| node.pods.any_anti_affinity());
-    let bound = bound.flat_map(|node| node.pods.candidates(&lookup));
-    let others = bound.chain(snapshot.nodes.iter().flat_map(|node| &node.expected)).map(|pod| &*pod.shape);
-    let mut seen = rustc_hash::FxHashSet::default();
-    let all = shapes.iter().copied().chain(others).chain(snapshot.daemons.iter().map(|daemon| &*daemon.shape));
-    let repelling = all.filter(|shape| !shape.anti_affinity.is_empty() && seen.insert(std::ptr::from_ref(*shape)));
-    BTreeSet::from_iter(repelling.flat_map(|shape| &shape.anti_affinity)).into_iter().collect()
+/// The ReadWriteOnce claims that one of `pods` uses together with some other pod.
+fn shared_claims<'a>(snapshot: &'a Snapshot, pods: &[&'a Arc<Pod>]) -> impl Iterator<Item = &'a Text> {
+    let (mut first_users, mut shared, mut lookup) = (FxHashMap::default(), BTreeSet::new(), Lookup::default());
+    for (pod, claim) in pods.iter().flat_map(|pod| pod.single_node_claims.iter().map(move |claim| (pod, claim))) {
+        lookup.with_single_node_claim(claim);
+        shared.extend(first_users.insert(claim, &pod.uid).map(|_| claim));
+    }
+    for node in snapshot.nodes.iter().filter(|_| !first_users.is_empty()) {
+        for other in node.pods.candidates(&lookup).chain(&node.expected) {
+            let is_shared = |claim: &&Text| first_users.get(claim).is_some_and(|first| **first != other.uid);
+            shared.extend(other.single_node_claims.iter().filter(is_shared));
+        }
+    }
+    shared.into_iter()
 }
 
 /// Complete for the volumes of `pods`.

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use joiner_model::{AffinityTerm, Attachment, HostPort, Labels, Lookup, PodSelector, Shape, Text};
 use smallvec::SmallVec;
 
+use super::exclusion::Exclusion;
 use super::views::ViewSpec;
 use crate::ids::{CounterId, FxIndexMap, FxIndexSet, ViewId};
 use crate::matching::SelectorIndex;
@@ -22,6 +23,8 @@ pub(crate) enum Subject {
     },
     /// Pods that have this required anti-affinity term.
     Repelling(AffinityTerm),
+    /// Pods that have a required term of this exclusion; with a value, only those whose term spares it.
+    Excluding(Exclusion, Option<Text>),
     Port {
         port: u16,
         protocol: Text,
@@ -29,6 +32,8 @@ pub(crate) enum Subject {
     },
     /// Pods that mount a volume which several share.
     Volume(Attachment),
+    /// Pods that use a claim which only one node can mount, and that are not terminating.
+    SingleNodeClaim(Text),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +57,7 @@ pub(crate) struct Counters {
     views: FxIndexSet<ViewSpec>,
     by_selector: SelectorIndex<CounterId>,
     repelling: FxIndexMap<AffinityTerm, CounterId>,
+    excluding: FxIndexMap<Exclusion, FxIndexMap<Option<Text>, CounterId>>,
     any_port: bool,
 }
 
@@ -65,6 +71,9 @@ impl Counters {
                 selectors.first().into_iter().for_each(|first| self.by_selector.insert(first.clone(), id));
             }
             Subject::Repelling(term) if is_new => drop(self.repelling.insert(term.clone(), id)),
+            Subject::Excluding(exclusion, spared) if is_new => {
+                self.excluding.entry(exclusion.clone()).or_default().insert(spared.clone(), id);
+            }
             Subject::Port { .. } => self.any_port = true,
             _ => {}
         }
@@ -94,6 +103,9 @@ impl Counters {
             match subject {
                 Subject::Matching { selectors, .. } => selectors.iter().take(1).for_each(|it| lookup.selected_by(it)),
                 Subject::Repelling(term) => lookup.with_anti_affinity(term),
+                Subject::Excluding(exclusion, None) => lookup.with_anti_affinity(&exclusion.term),
+                Subject::Excluding(_, Some(_)) => {}
+                Subject::SingleNodeClaim(claim) => lookup.with_single_node_claim(claim),
                 Subject::Port { port, .. } => lookup.with_host_port(*port),
                 Subject::Volume(volume) => lookup.with_volume(volume),
             }
@@ -111,6 +123,16 @@ impl Counters {
         };
         let mut marks: Marks = self.by_selector.matching(namespace, labels).copied().filter(counts).collect();
         marks.extend(shape.anti_affinity.iter().filter_map(|term| self.repelling.get(term)).copied());
+        let terms = shape.anti_affinity.iter().filter(|_| !self.excluding.is_empty());
+        let exclusions: Vec<_> = terms.filter_map(Exclusion::of).collect();
+        for (exclusion, value) in &exclusions {
+            let Some(counters) = self.excluding.get(exclusion) else { continue };
+            marks.extend(counters.get(&None).copied());
+            // Two terms that spare different values spare none.
+            if exclusions.iter().filter(|(other, _)| other == exclusion).count() == 1 {
+                marks.extend(counters.get(&Some(Text::clone(value))).copied());
+            }
+        }
         for port in shape.host_ports.iter().filter(|_| self.any_port) {
             let addresses = [Address::Whichever, Address::Exactly(port.ip)];
             marks.extend(addresses.into_iter().filter_map(|address| self.per_node(Subject::port(port, address))));

@@ -12,6 +12,8 @@ use super::counters::{Counters, Marks, Subject, Tallies};
 pub(crate) struct Host<'s> {
     pub(crate) node: &'s Node,
     pub(crate) load: Load,
+    /// The part of its tallies that stays when its workloads go.
+    pub(crate) daemons: Tallies,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,18 +31,28 @@ pub(super) fn survey<'s>(snapshot: &'s Snapshot, axes: &Axes, counters: &Counter
         axes::add(&mut load.free, &axes.need(node.pods.requested()), -1);
         node.expected.iter().for_each(|pod| axes::add(&mut load.free, &axes.need(&pod.shape.requests), -1));
         let pods = || node.pods.candidates(&counted).chain(&node.expected);
+        let mut of_daemons = Tallies::default();
         if counters.len() > 0 {
             for pod in pods() {
                 let key = (Arc::as_ptr(&pod.labels), Arc::as_ptr(&pod.shape), &*pod.namespace, pod.terminating);
                 let marks = || counters.marks(&pod.namespace, &pod.labels, &pod.shape, pod.terminating);
-                load.tallies.add(known_marks.entry(key).or_insert_with(marks), 1);
+                let marks = known_marks.entry(key).or_insert_with(marks);
+                load.tallies.add(marks, 1);
+                if pod.role == Role::Daemon {
+                    of_daemons.add(marks, 1);
+                }
+            }
+            let running = node.pods.candidates(&counted).filter(|pod| !pod.terminating);
+            for claim in running.chain(&node.expected).flat_map(|pod| &pod.single_node_claims) {
+                load.tallies.add(counters.per_node(Subject::SingleNodeClaim(claim.clone())).as_slice(), 1);
             }
         }
         if !axes.drivers.is_empty() {
             attach_volumes(&mut load, node, pods(), axes, counters);
         }
-        keep_room_for_daemons(&mut load, node, &daemons, axes);
-        Host { node, load }
+        let mut host = Host { node, load, daemons: of_daemons };
+        keep_room_for_daemons(&mut host, &daemons, axes);
+        host
     };
     let mut hosts: Vec<_> = snapshot.nodes.iter().map(|node| survey_one(node)).collect();
     hosts.sort_by(|a, b| a.node.name.cmp(&b.node.name));
@@ -48,9 +60,7 @@ pub(super) fn survey<'s>(snapshot: &'s Snapshot, axes: &Axes, counters: &Counter
 }
 
 pub(super) fn marks_of(daemon: &Daemon, counters: &Counters) -> Marks {
-    let mut marks = counters.marks(&daemon.namespace, &daemon.labels, &daemon.shape, false);
-    marks.retain(|counter| counters.view(*counter).is_none());
-    marks
+    counters.marks(&daemon.namespace, &daemon.labels, &daemon.shape, false)
 }
 
 pub(crate) fn tolerates(daemon: &Daemon, taints: &[Taint]) -> bool {
@@ -80,8 +90,9 @@ fn attach_volumes<'p>(
     }
 }
 
-/// Daemon pods that belong on the node but are not bound yet need their room and their ports too.
-fn keep_room_for_daemons(load: &mut Load, node: &Node, daemons: &[(&Daemon, Vector, Marks)], axes: &Axes) {
+/// Daemon pods that belong on the node but are not bound yet take their room, and count for rules, all the same.
+fn keep_room_for_daemons(host: &mut Host, daemons: &[(&Daemon, Vector, Marks)], axes: &Axes) {
+    let (node, load) = (host.node, &mut host.load);
     let label = |key: &str| match key {
         keys::REGISTERED | keys::INITIALIZED if node.claim.is_some() => Some("true"),
         _ => node.label(key),
@@ -102,6 +113,7 @@ fn keep_room_for_daemons(load: &mut Load, node: &Node, daemons: &[(&Daemon, Vect
             };
             if !marks.is_empty() && !is_there() {
                 load.tallies.add(marks, 1);
+                host.daemons.add(marks, 1);
             }
         }
     }

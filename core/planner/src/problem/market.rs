@@ -17,7 +17,7 @@ use super::counters::{Counters, Tallies};
 use super::hosts;
 use super::offers::{Offer, Offers};
 use super::quota::{self, Charges, Quota};
-use super::rules::{Fit, Vocabulary};
+use super::rules::{Fit, Rule, Vocabulary};
 use super::templates::{self, Template};
 use crate::ids::{CounterId, FxIndexMap};
 
@@ -36,6 +36,10 @@ pub(crate) struct Cell {
     /// Cheapest first.
     pub(crate) offers: Vec<usize>,
     pub(crate) overhead: Resources,
+    /// Its offers are bought only for pods that no others hold.
+    pub(crate) is_specialized: bool,
+    /// What its daemon pods add to the counters.
+    pub(crate) daemons: Tallies,
     overhead_need: Vector,
     front: OnceCell<Front>,
 }
@@ -69,8 +73,8 @@ pub(crate) struct Market<'s> {
     pub(crate) quota: Quota,
     cells_of_template: Vec<Range<usize>>,
     cells_of_term: Vec<FixedBitSet>,
-    /// For each per-node counter that daemons add to: the cells where they do, and the most that they add.
-    daemon_marks: FxHashMap<CounterId, (FixedBitSet, u32)>,
+    /// For each counter that daemons add to: the cells where they do.
+    daemon_marks: FxIndexMap<CounterId, FixedBitSet>,
 }
 
 /// Remembers which offers meet a requirement, since pools share catalogues and pods share requirements.
@@ -96,7 +100,6 @@ impl<'s> Market<'s> {
         let mut market = Self { quota: Quota::new(snapshot, &pools), ..Self::default() };
         let mut catalogs = FxHashMap::default();
         let mut meeting = Meeting::default();
-        let mut daemon_tallies = Vec::new();
         for pool in pools {
             let offers: &Rc<Offers> = catalogs.entry(Arc::as_ptr(&pool.catalog)).or_insert_with(|| {
                 let offers = Offers::new(&pool.catalog, axes);
@@ -113,9 +116,9 @@ impl<'s> Market<'s> {
                 let start = market.cells.len();
                 if pool.unusable.is_none() && pool.replicas.is_none() {
                     let tests = terms.iter().filter_map(|term| meeting.term(offers, &template, term));
+                    let tests = tests.chain(pool.min_values.is_empty().then(|| offers.specialized.clone()));
                     for members in partition(offers, &allowed & &offers.available, tests, &topology_keys) {
-                        daemon_tallies
-                            .extend(market.add_cell(snapshot, pool, offers, &template, members, axes, counters));
+                        market.add_cell(snapshot, pool, offers, &template, members, axes, counters);
                     }
                 }
                 market.cells_of_template.push(start..market.cells.len());
@@ -124,11 +127,11 @@ impl<'s> Market<'s> {
             let (templates, cells) = (first_template..market.templates.len(), first_cell..market.cells.len());
             market.sellers.push(Seller { pool, offers: offers.clone(), allowed, templates, cells });
         }
-        market.index(&pod_terms, &mut meeting, &daemon_tallies);
+        market.index(&pod_terms, &mut meeting);
         market
     }
 
-    /// Returns what the cell's daemons add to the counters, or `None` if none of the offers has room for them.
+    /// Leaves out the offers that have no room for the daemons.
     #[expect(clippy::too_many_arguments, reason = "each is a separate part of the problem")]
     fn add_cell(
         &mut self,
@@ -139,20 +142,31 @@ impl<'s> Market<'s> {
         mut members: Vec<usize>,
         axes: &Axes,
         counters: &Counters,
-    ) -> Option<Tallies> {
-        let (mut overhead, mut tallies) = (Resources::default(), Tallies::default());
-        for daemon in daemons_on(snapshot, pool, offers, template, *members.first()?) {
+    ) {
+        let Some(&first) = members.first() else { return };
+        let (mut overhead, mut daemons) = (Resources::default(), Tallies::default());
+        for daemon in daemons_on(snapshot, pool, offers, template, first) {
             overhead.add(&daemon.shape.requests);
-            tallies.add(&hosts::marks_of(daemon, counters), 1);
+            daemons.add(&hosts::marks_of(daemon, counters), 1);
         }
         members.retain(|&offer| overhead.fits_in(&offers.all[offer].instance_type.allocatable));
-        members.first()?;
-        let (template, overhead_need) = (self.templates.len(), axes.need(&overhead));
-        self.cells.push(Cell { template, offers: members, overhead, overhead_need, front: OnceCell::new() });
-        Some(tallies)
+        if !members.is_empty() {
+            let (template, overhead_need) = (self.templates.len(), axes.need(&overhead));
+            let is_specialized = pool.min_values.is_empty() && offers.specialized.contains(members[0]);
+            let front = OnceCell::new();
+            self.cells.push(Cell {
+                template,
+                offers: members,
+                overhead,
+                is_specialized,
+                daemons,
+                overhead_need,
+                front,
+            });
+        }
     }
 
-    fn index<'r>(&mut self, terms: &[&'r Requirements], meeting: &mut Meeting<'r>, daemon_tallies: &[Tallies]) {
+    fn index<'r>(&mut self, terms: &[&'r Requirements], meeting: &mut Meeting<'r>) {
         for term in terms {
             let mut cells = self.no_cells();
             for (template, range) in self.templates.iter().zip(&self.cells_of_template).filter(|(_, r)| !r.is_empty()) {
@@ -168,11 +182,9 @@ impl<'s> Market<'s> {
             self.tiers.push(cells);
         }
         let none = self.no_cells();
-        for (cell, tallies) in daemon_tallies.iter().enumerate() {
-            for (counter, count) in tallies.iter() {
-                let (cells, most) = self.daemon_marks.entry(counter).or_insert_with(|| (none.clone(), 0));
-                cells.insert(cell);
-                *most = count.max(*most);
+        for (cell, Cell { daemons, .. }) in self.cells.iter().enumerate() {
+            for (counter, _) in daemons.iter() {
+                self.daemon_marks.entry(counter).or_insert_with(|| none.clone()).insert(cell);
             }
         }
     }
@@ -206,12 +218,19 @@ impl<'s> Market<'s> {
     }
 
     pub(crate) fn daemon_cells(&self, counter: CounterId) -> Option<&FixedBitSet> {
-        self.daemon_marks.get(&counter).map(|(cells, _)| cells)
+        self.daemon_marks.get(&counter)
     }
 
-    /// The most that daemons add to a counter on any new node.
-    pub(crate) fn daemon_count(&self, counter: CounterId) -> u32 {
-        self.daemon_marks.get(&counter).map_or(0, |(_, most)| *most)
+    pub(crate) fn daemon_counters(&self) -> impl Iterator<Item = CounterId> {
+        self.daemon_marks.keys().copied()
+    }
+
+    /// The cells whose nodes get a daemon pod that the rule counts.
+    pub(crate) fn daemon_cells_of(&self, rule: &Rule) -> Option<FixedBitSet> {
+        let counted = self.daemon_cells(rule.counter)?.ones().filter(|&cell| rule.pods(&self.cells[cell].daemons) > 0);
+        let mut cells = self.no_cells();
+        cells.extend(counted);
+        Some(cells)
     }
 
     pub(crate) fn template_of(&self, cell: usize) -> &Template {

@@ -8,10 +8,12 @@
 pub(crate) mod axes;
 pub(crate) mod classes;
 pub(crate) mod counters;
+mod exclusion;
 pub(crate) mod hosts;
 pub(crate) mod market;
 pub(crate) mod offers;
 pub(crate) mod quota;
+mod repulsion;
 pub(crate) mod rules;
 pub(crate) mod templates;
 pub(crate) mod views;
@@ -29,7 +31,12 @@ use market::Market;
 use rules::Vocabulary;
 use views::View;
 
+/// A step is one look at whether a new node, planned already or not, can take some pods.
+pub(crate) const STEPS_PER_BATCH: i64 = 8192;
+const STEPS_PER_POD: i64 = 64;
+
 pub(crate) struct Problem<'s> {
+    pub(crate) snapshot: &'s Snapshot,
     pub(crate) inputs: &'s Inputs,
     pub(crate) pods: Vec<&'s Arc<Pod>>,
     pub(crate) axes: Axes,
@@ -52,8 +59,8 @@ impl<'s> Problem<'s> {
         let market = Market::new(snapshot, &axes, &vocabulary, &counters);
         let hosts = hosts::survey(snapshot, &axes, &counters);
         let views = counters.views().map(|spec| View::new(spec, &market, &hosts)).collect();
-        classes.resolve(&market, &vocabulary, &counters);
-        Self { inputs, pods, axes, vocabulary, counters, market, hosts, views, classes }
+        classes.resolve(&market, &hosts, &vocabulary, &counters);
+        Self { snapshot, inputs, pods, axes, vocabulary, counters, market, hosts, views, classes }
     }
 
     /// Gathers pods by class, in the order in which classes are placed.
@@ -61,7 +68,11 @@ impl<'s> Problem<'s> {
         let mut pods: Vec<_> = pods.into_iter().map(|pod| (self.classes.of(pod), pod)).collect();
         pods.sort_unstable();
         pods.chunk_by(|a, b| a.0 == b.0)
-            .map(|run| Batch { class: run[0].0, pods: run.iter().rev().map(|(_, pod)| *pod).collect() })
+            .map(|run| Batch {
+                class: run[0].0,
+                pods: run.iter().rev().map(|(_, pod)| *pod).collect(),
+                steps: STEPS_PER_BATCH + STEPS_PER_POD * run.len() as i64,
+            })
             .collect()
     }
 }
@@ -71,4 +82,6 @@ impl<'s> Problem<'s> {
 pub(crate) struct Batch {
     pub(crate) class: ClassId,
     pub(crate) pods: Vec<PodId>,
+    /// What is left of its effort. Below zero it gets a plainer search, and in the end none.
+    pub(crate) steps: i64,
 }

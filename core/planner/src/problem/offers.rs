@@ -32,6 +32,8 @@ pub(crate) struct Offers<'s> {
     /// Cheapest first, so the first bit of any set is the offer that the cloud would pick.
     pub(crate) all: Vec<Offer<'s>>,
     pub(crate) available: FixedBitSet,
+    /// See [`Catalog::is_specialized`].
+    pub(crate) specialized: FixedBitSet,
     pub(crate) placements: Vec<&'s Labels>,
     /// By type.
     pub(crate) allocatable: Vec<Vector>,
@@ -59,11 +61,15 @@ impl<'s> Offers<'s> {
 
         let mut available = FixedBitSet::with_capacity(all.len());
         available.extend((0..all.len()).filter(|&offer| all[offer].offering.available));
+        let mut specialized = FixedBitSet::with_capacity(all.len());
+        specialized
+            .extend((0..all.len()).filter(|&at| catalog.is_specialized(all[at].instance_type, all[at].offering)));
         let allocatable = catalog.types.iter().map(|t| axes.room(&t.allocatable, &t.volume_limits)).collect();
         Self {
             catalog,
             all,
             available,
+            specialized,
             placements: placements.into_iter().collect(),
             allocatable,
             columns: RefCell::default(),

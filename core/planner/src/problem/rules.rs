@@ -7,20 +7,37 @@ use joiner_model::{
     AffinityTerm, PodSelector, Preferred, Refusal, Requirements, Shape, Spread, Text, Toleration, keys,
 };
 
-use super::counters::{Address, Counters, Marks, Subject};
+use super::counters::{Address, Counters, Marks, Subject, Tallies};
+use super::exclusion::Exclusion;
 use super::views::ViewSpec;
 use crate::ids::{CounterId, FitId, FxIndexSet, TermId};
+
+/// Of each kind of preference, only this many of the heaviest are tried.
+const MOST_PREFERENCES: usize = 16;
 
 /// A condition on the count in the node or domain that a pod goes to.
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub(crate) counter: CounterId,
+    /// Counts those of the counter's pods that the rule does not mind. Only `Avoid` has it.
+    pub(crate) except: Option<CounterId>,
     pub(crate) kind: RuleKind,
     pub(crate) hard: bool,
     /// Whether the pod itself adds to the counter.
     pub(crate) own: bool,
+    /// For a hostname spread.
+    pub(crate) daemons: DaemonPods,
     /// What to say when this rule is what stops the pod.
     pub(crate) refusal: Rc<Refusal>,
+}
+
+/// How many daemon pods a node has that a rule counts.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct DaemonPods {
+    /// On any node, so no node's count is lower.
+    pub(crate) least: u32,
+    /// On a new node that leaves the rule room for a pod.
+    pub(crate) most: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -40,19 +57,51 @@ pub(crate) enum RuleKind {
 
 impl Rule {
     fn new(counter: CounterId, kind: RuleKind, hard: bool, refusal: Refusal) -> Self {
-        Self { counter, kind, hard, own: false, refusal: Rc::new(refusal) }
+        Self {
+            counter,
+            except: None,
+            kind,
+            hard,
+            own: false,
+            daemons: DaemonPods::default(),
+            refusal: Rc::new(refusal),
+        }
+    }
+
+    fn avoiding(key: &Text, subjects: (Subject, Option<Subject>), refusal: Refusal, counters: &mut Counters) -> Self {
+        let mut intern = |subject| counters.intern(subject, ViewSpec::of_key(key).unless_per_node());
+        let rule = Self::new(intern(subjects.0), RuleKind::Avoid, true, refusal);
+        Self { except: subjects.1.map(intern), ..rule }
     }
 
     /// The rule that another pod's required anti-affinity puts on the pods that it selects.
-    pub(crate) fn repelled_by(term: &AffinityTerm, counters: &mut Counters) -> Self {
-        let counter = counters.intern(Subject::Repelling(term.clone()), ViewSpec::of_key(&term.key).unless_per_node());
-        Self::new(counter, RuleKind::Avoid, true, Refusal::Repelled { key: term.key.clone() })
+    pub(super) fn repelled(key: &Text, by: Subject, except: Option<Subject>, counters: &mut Counters) -> Self {
+        Self::avoiding(key, (by, except), Refusal::Repelled { key: key.clone() }, counters)
     }
 
-    /// The highest count on a node, the pod included, at which the rule holds in whatever order the pods came.
+    /// Keeps the pods that use a ReadWriteOnce claim on one node.
+    pub(super) fn sharing(claim: &Text, counters: &mut Counters) -> Self {
+        let counter = counters.intern(Subject::SingleNodeClaim(claim.clone()), None);
+        let kind = RuleKind::Join { peers: Marks::from_elem(counter, 1) };
+        Self::new(counter, kind, true, Refusal::SharedVolume { claim: claim.clone() })
+    }
+
+    /// Whether it counts a pod with these marks.
+    pub(crate) fn counts(&self, marks: &[CounterId]) -> bool {
+        marks.contains(&self.counter) && !self.except.is_some_and(|except| marks.contains(&except))
+    }
+
+    /// How many of a node's pods it counts.
+    pub(crate) fn pods(&self, tallies: &Tallies) -> u32 {
+        tallies.get(self.counter) - self.except.map_or(0, |except| tallies.get(except))
+    }
+
+    /// The most pods on a new node, daemons aside, at which the rule holds in whatever order the pods came.
     pub(crate) fn ceiling(&self) -> Option<u32> {
         match self.kind {
-            RuleKind::Spread { max_skew, .. } => Some(max_skew),
+            RuleKind::Spread { max_skew, .. } => {
+                Some((max_skew + self.daemons.least).saturating_sub(self.daemons.most))
+            }
             RuleKind::Avoid => Some(self.own.into()),
             RuleKind::Join { .. } => None,
         }
@@ -151,9 +200,13 @@ pub(crate) fn levels(
 
 /// Lightest first, each term at its heaviest weight.
 fn distinct<T: PartialEq>(terms: &BTreeSet<Preferred<T>>) -> impl Iterator<Item = &T> {
-    let is_outweighed =
-        |one: &Preferred<T>| terms.iter().any(|other| other.term == one.term && other.weight > one.weight);
-    terms.iter().filter(move |one| !is_outweighed(one)).map(|one| &one.term)
+    let mut heaviest = Vec::new();
+    for Preferred { term, .. } in terms.iter().rev() {
+        if heaviest.len() < MOST_PREFERENCES && !heaviest.contains(&term) {
+            heaviest.push(term);
+        }
+    }
+    heaviest.into_iter().rev()
 }
 
 fn hard_rules(shape: &Shape, counters: &mut Counters) -> Vec<Rule> {
@@ -192,8 +245,12 @@ fn spread_rule(shape: &Shape, spread: &Spread, counters: &mut Counters) -> Rule 
 }
 
 fn avoid_rule(term: &AffinityTerm, hard: bool, counters: &mut Counters) -> Rule {
-    let counter = counters.intern(matching([term.pods.clone()], true), ViewSpec::of_key(&term.key).unless_per_node());
-    Rule::new(counter, RuleKind::Avoid, hard, Refusal::AntiAffinity { key: term.key.clone() })
+    let subject = |term: &AffinityTerm| matching([term.pods.clone()], true);
+    let subjects = match Exclusion::of(term) {
+        Some((exclusion, spared)) => (subject(&exclusion.term), Some(subject(&exclusion.only(spared)))),
+        None => (subject(term), None),
+    };
+    Rule { hard, ..Rule::avoiding(&term.key, subjects, Refusal::AntiAffinity { key: term.key.clone() }, counters) }
 }
 
 /// kube-scheduler counts only pods that match all of a pod's required affinity terms.

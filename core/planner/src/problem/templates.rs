@@ -9,9 +9,6 @@ use super::offers::Offers;
 /// Past this many combinations of custom labels, only those that some pod asks for are tried.
 const MOST_COMBINATIONS: usize = 256;
 
-/// A new node's name is not known, so it equals no value that a pod could name.
-const UNNAMED: &str = "(new node)";
-
 pub(crate) struct Template {
     pub(crate) pool: usize,
     pub(crate) labels: Labels,
@@ -21,8 +18,8 @@ impl Template {
     /// The value of a label that is not the provider's.
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
         match key {
-            keys::HOSTNAME | keys::NODE_NAME => Some(UNNAMED),
-            keys::REGISTERED | keys::INITIALIZED => Some("true"),
+            keys::HOSTNAME | keys::NODE_NAME => Some(keys::UNNAMED),
+            keys::REGISTERED | keys::INITIALIZED | keys::STARTING => Some("true"),
             _ => self.labels.get(key).map(|value| &**value),
         }
     }

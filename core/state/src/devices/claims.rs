@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use joiner_model::{
     DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES, Obstacle,
-    Selector, Text,
+    Selector, Text, keys,
 };
 
 use super::counters::thousandths;
@@ -102,7 +102,8 @@ impl<'a> Reader<'a> {
             Some(made) => self.fetch(made).ok().map(|claim| (made, claim)),
             None => None,
         };
-        let mut resolved = DeviceClaim { object: key.as_owner(), shared, allocated: None, asks: DeviceAsks::default() };
+        let (object, asks) = (key.as_owner(), DeviceAsks::default());
+        let mut resolved = DeviceClaim { object, shared, allocated: None, asks, asks_again: None };
         let Some((own, claim)) = found else {
             let template = self.fetch::<ResourceClaimTemplate>(key)?;
             return Ok(DeviceClaim { asks: self.asks(key, &template.spec.spec.devices)?, ..resolved });
@@ -116,7 +117,11 @@ impl<'a> Reader<'a> {
             Some(allocation) => {
                 let nodes = allocation.node_selector.as_ref().map_or(Ok(Selector::default()), selectors::node_selector);
                 let invalid = |problem| unusable(own, format!("has a nodeSelector that is not valid: {problem}"));
-                (resolved.object, resolved.allocated) = (own.as_owner(), Some(nodes.map_err(invalid)?));
+                let nodes = nodes.map_err(invalid)?;
+                if shared && nodes.terms().iter().all(|term| term.get(keys::NODE_NAME).is_some()) {
+                    resolved.asks_again = self.asks(own, &claim.spec.devices).ok();
+                }
+                (resolved.object, resolved.allocated) = (own.as_owner(), Some(nodes));
             }
             None => resolved.asks = self.asks(own, &claim.spec.devices)?,
         }

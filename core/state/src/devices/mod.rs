@@ -5,8 +5,10 @@ mod cel;
 mod claims;
 mod counters;
 mod kai;
+mod settle;
 mod slices;
 mod survey;
+mod taint_rules;
 
 pub(crate) use annotation::Listed;
 pub(crate) use cel::Programs;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{Attribute, DeviceTemplate, Taint, Text};
+use joiner_model::{Attribute, DeviceTemplate, Selector, Taint, Text};
 use rustc_hash::FxHashSet;
 
 use super::cel::Traits;
@@ -15,6 +15,9 @@ use crate::{Kind, selectors};
 #[derive(Clone, Debug, Default)]
 pub(super) struct Found {
     pub(super) traits: Traits,
+    /// As far as they are known: a new node's devices are in a new pool, and a template names none.
+    pub(super) pool: Option<Text>,
+    pub(super) name: Option<Text>,
     /// Attributes that constraints may compare, but that no selector may count on.
     pub(super) identifiers: BTreeMap<Text, Attribute>,
     pub(super) taints: Vec<Taint>,
@@ -38,23 +41,47 @@ pub(super) fn drivers_on<'a>(store: &'a Store, node: &Text) -> Vec<&'a Text> {
     nodes.remove(node).unwrap_or_default().into_keys().collect()
 }
 
-/// The slices of the complete pools, by node and driver. Only a pool's newest generation counts, and devices that
-/// belong to no one node are left out.
-pub(super) fn published<'a>(slices: impl Iterator<Item = &'a SliceSpec>) -> Published<'a> {
+/// The slices of each complete pool. Only a pool's newest generation counts.
+fn complete_pools<'a>(slices: impl Iterator<Item = &'a SliceSpec>) -> impl Iterator<Item = Vec<&'a SliceSpec>> {
     let mut pools: BTreeMap<_, Vec<&SliceSpec>> = BTreeMap::new();
     for spec in slices {
         pools.entry((&spec.driver, &spec.pool.name)).or_default().push(spec);
     }
-    let mut nodes: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
-    for mut slices in pools.into_values() {
+    pools.into_values().map(|mut slices| {
         let newest = slices.iter().map(|slice| slice.pool.generation).max();
         slices.retain(|slice| Some(slice.pool.generation) == newest);
-        for slice in slices.iter().filter(|it| slices.len() >= it.pool.resource_slice_count && !it.node_name.is_empty())
-        {
-            nodes.entry(&slice.node_name).or_default().entry(&slice.driver).or_default().push(*slice);
-        }
+        let count = slices.len();
+        slices.retain(|slice| count >= slice.pool.resource_slice_count);
+        slices
+    })
+}
+
+/// The slices that belong to one node, by node and driver.
+pub(super) fn published<'a>(slices: impl Iterator<Item = &'a SliceSpec>) -> Published<'a> {
+    let mut nodes: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+    for slice in complete_pools(slices).flatten().filter(|slice| !slice.node_name.is_empty()) {
+        nodes.entry(&slice.node_name).or_default().entry(&slice.driver).or_default().push(slice);
     }
     nodes
+}
+
+/// The devices of the other slices, each with the nodes that can reach it.
+pub(super) fn networked<'a>(store: &'a Store, allocations: &Allocations<'a>) -> Vec<(Selector, Found)> {
+    let reach = |(slice, device): (&SliceSpec, &wire::Device)| match slice
+        .node_selector
+        .as_ref()
+        .or(device.node_selector.as_ref())
+    {
+        Some(selector) => selectors::node_selector(selector).ok(),
+        None if slice.all_nodes || device.all_nodes => Some(Selector::default()),
+        None => (!device.node_name.is_empty()).then(|| selectors::node_named(&device.node_name)),
+    };
+    let mut all = Vec::new();
+    for pool in complete_pools(all_slices(store).filter(|slice| slice.node_name.is_empty())) {
+        let devices = each_device(&pool).map(reach).zip(allocations.devices(&pool, &mut BTreeSet::new()));
+        all.extend(devices.filter_map(|(nodes, found)| Some((nodes?, found))));
+    }
+    all
 }
 
 /// Each allocation of a device, with the pods that it serves, by driver, pool and name.
@@ -75,7 +102,8 @@ impl<'a> Allocations<'a> {
     /// The devices of one driver's slices. The pods that they serve are added to `holders`.
     pub(super) fn devices(&self, slices: &[&'a SliceSpec], holders: &mut BTreeSet<Text>) -> Vec<Found> {
         let with_allocations = |(slice, device): (&'a SliceSpec, &'a wire::Device)| {
-            let mut found = Found { parts: parts(device, slice, slices), ..Found::stated(&slice.driver, device) };
+            let (parts, pool) = (parts(device, slice, slices), Some(slice.pool.name.clone()));
+            let mut found = Found { parts, pool, ..Found::stated(&slice.driver, device) };
             for (result, claim) in self.0.get(&[&slice.driver, &slice.pool.name, &device.name]).into_iter().flatten() {
                 holders.extend(claim.status.reserved_for.iter().map(|consumer| consumer.uid.clone()));
                 holders.extend(claim.metadata.owner_references.iter().map(|owner| owner.uid.as_str().into()));
@@ -93,6 +121,11 @@ fn each_device<'a>(slices: &[&'a SliceSpec]) -> impl Iterator<Item = (&'a SliceS
     all.filter(move |&(slice, device)| seen.insert((&slice.pool.name, &device.name)))
 }
 
+/// `None` for an effect that keeps nothing away.
+pub(super) fn taint(it: &wire::DeviceTaint) -> Option<Taint> {
+    Some(Taint::new(&it.key, &it.value, selectors::effect(&it.effect)?))
+}
+
 fn qualified(driver: &str, name: &Text) -> Text {
     if name.contains('/') { name.clone() } else { format!("{driver}/{name}").into() }
 }
@@ -102,7 +135,6 @@ impl Found {
         let attributes = device.attributes.iter().filter_map(|(name, it)| Some((qualified(driver, name), it.value()?)));
         let capacity =
             device.capacity.iter().map(|(name, it)| (qualified(driver, name), it.value.0.to_string().into()));
-        let taint = |it: &wire::DeviceTaint| Some(Taint::new(&it.key, &it.value, selectors::effect(&it.effect)?));
         Self {
             traits: Traits {
                 driver: driver.clone(),
@@ -110,6 +142,7 @@ impl Found {
                 capacity: capacity.collect(),
                 allows_multiple_allocations: device.allow_multiple_allocations,
             },
+            name: Some(device.name.clone()).filter(|name| !name.is_empty()),
             taints: device.taints.iter().filter_map(taint).collect(),
             capacity: device.capacity.clone(),
             used: device.allow_multiple_allocations.then(BTreeMap::new),

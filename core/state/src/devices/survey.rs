@@ -4,13 +4,16 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{Device, DeviceNeed, Devices, InstanceType, Inventory, Node, Pool, Quantity, Stage, Text, keys};
+use joiner_model::{
+    Device, DeviceNeed, Devices, InstanceType, Inventory, Node, Pool, Quantity, Selector, Stage, Text, keys,
+};
 use rustc_hash::FxHashMap;
 
 use super::Programs;
 use super::cel::Traits;
 use super::counters::Counters;
-use super::slices::{Allocations, Found, Published, all_slices, drivers_on, published};
+use super::slices::{Allocations, Found, Published, all_slices, drivers_on, networked, published};
+use super::taint_rules::TaintRule;
 use crate::Kind;
 use crate::intern::{Interner, Shared};
 use crate::pool::PoolEntry;
@@ -28,6 +31,9 @@ pub(crate) struct Survey {
     /// Those that the last survey used, so that a selector is evaluated once for each kind of device.
     verdicts: Verdicts,
     last: Option<Arc<Devices>>,
+    /// The devices that belong to no one node, and for each the nodes that can reach it.
+    pub(super) networked: Arc<Inventory>,
+    pub(super) reach: Vec<Selector>,
 }
 
 pub(crate) struct Sources<'a> {
@@ -46,11 +52,17 @@ impl Survey {
             *self = Self::default();
             return None;
         }
-        let asks = || shared.device_needs.all().flat_map(|need: &DeviceNeed| &need.claims).map(|claim| &claim.asks);
+        let claims = || shared.device_needs.all().flat_map(|need: &DeviceNeed| &need.claims);
+        let asks = || claims().flat_map(|claim| claim.asks_again.iter().chain([&claim.asks]));
+        let rules = TaintRule::all(sources.store);
         let requests = || asks().flat_map(|asks| asks.requests.iter().flatten());
         let asked = requests().flat_map(|request| &request.selectors);
         let mut judge = Judge {
-            selectors: asked.chain(mappings.values().flatten()).cloned().collect(),
+            selectors: (asked.chain(mappings.values().flatten()))
+                .chain(rules.iter().flat_map(|rule| &rule.expressions))
+                .cloned()
+                .collect(),
+            rules: &rules,
             attributes: asks().flat_map(|asks| &asks.constraints).map(|it| it.attribute.clone()).collect(),
             capacities: requests().flat_map(|request| request.capacity.keys()).cloned().collect(),
             mappings,
@@ -59,7 +71,10 @@ impl Survey {
             used: &mut self.verdicts,
             inventories: Interner::default(),
         };
-        self.last = Some(Arc::new(sources.devices(&mut judge)));
+        let allocations = Allocations::new(sources.store);
+        let (reach, found): (_, Vec<_>) = networked(sources.store, &allocations).into_iter().unzip();
+        (self.reach, self.networked) = (reach, judge.inventory(&found, None, |_| false));
+        self.last = Some(Arc::new(sources.devices(&mut judge, &allocations)));
         self.last.clone()
     }
 
@@ -82,7 +97,7 @@ impl Survey {
     }
 }
 
-fn passes(device: &Device, selectors: &[Text]) -> bool {
+pub(super) fn passes(device: &Device, selectors: &[Text]) -> bool {
     selectors.iter().all(|selector| device.verdicts.get(selector) == Some(&true))
 }
 
@@ -100,8 +115,8 @@ fn mappings(store: &Store) -> BTreeMap<Text, Vec<Text>> {
     mappings
 }
 
-impl Sources<'_> {
-    fn devices(&self, judge: &mut Judge<'_>) -> Devices {
+impl<'a> Sources<'a> {
+    fn devices(&self, judge: &mut Judge<'_>, allocations: &Allocations<'a>) -> Devices {
         let published = published(all_slices(self.store));
         let mut siblings: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
         for node in self.nodes.iter().filter(|it| published.contains_key(&it.name) || stated_memory(it).is_some()) {
@@ -123,7 +138,6 @@ impl Sources<'_> {
             }
         }
 
-        let allocations = Allocations::new(self.store);
         for node in self.nodes {
             let drivers = published.get(&node.name);
             let (slices, mut holders) = (drivers.into_iter().flat_map(BTreeMap::values), BTreeSet::new());
@@ -180,6 +194,7 @@ fn memory_of(devices: &[Found]) -> Option<u32> {
 
 struct Judge<'a> {
     selectors: BTreeSet<Text>,
+    rules: &'a [TaintRule<'a>],
     attributes: BTreeSet<Text>,
     capacities: BTreeSet<Text>,
     mappings: BTreeMap<Text, Vec<Text>>,
@@ -199,7 +214,7 @@ impl Judge<'_> {
     }
 
     fn device<'f>(&mut self, found: &'f Found, counters: &mut Counters<'f>) -> Device {
-        let Found { traits, identifiers, taints, taken, capacity, used, parts } = found;
+        let Found { traits, identifiers, taints, taken, capacity, used, parts, .. } = found;
         if !self.used.contains_key(traits) {
             let known = self.known.remove(traits).unwrap_or_default();
             let verdict = |it: &Text| known.get(it).copied().unwrap_or_else(|| self.programs.test(it, traits));
@@ -209,11 +224,13 @@ impl Judge<'_> {
         let named = traits.attributes.iter().chain(identifiers).filter(|(name, _)| self.attributes.contains(*name));
         let capacity = capacity.iter().filter(|(name, _)| used.is_some() || self.capacities.contains(*name));
         let used_of = |name: &Text| used.as_ref().map(|used| used.get(name).copied().unwrap_or(0));
+        let passes = |expression: &Text| self.used[traits].get(expression) == Some(&Some(true));
+        let ruled = self.rules.iter().filter(|rule| rule.selects(found, passes)).map(|rule| &rule.taint);
         Device {
             driver: traits.driver.clone(),
             verdicts: self.used[traits].iter().filter_map(|(it, verdict)| Some((it.clone(), (*verdict)?))).collect(),
             attributes: named.map(|(name, value)| (name.clone(), value.clone())).collect(),
-            taints: taints.clone(),
+            taints: taints.iter().chain(ruled).cloned().collect(),
             taken: *taken,
             shareable: used.is_some(),
             capacity: capacity.map(|(name, it)| (name.clone(), counters.capacity(it, used_of(name)))).collect(),

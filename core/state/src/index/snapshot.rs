@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::{CapacityBuffer, NodeOverlay};
-use joiner_model::{Catalog, Node, Obstacle, Pod, Pool, Snapshot, Stage, Text, Timestamp, keys};
+use joiner_model::{Catalog, Node, Obstacle, Pod, Pool, Selector, Snapshot, Stage, Text, Timestamp, keys};
 use rustc_hash::FxHashSet;
 
 use super::Index;
 use crate::devices::{Sources, stands_in_for};
 use crate::machine::{World, local_volumes};
-use crate::pod::{Resolver, selects_on_topology};
+use crate::pod::{Resolver, selects_on_topology, share_volumes};
 use crate::workload::{daemons, defaults, pdbs};
 use crate::{BufferSize, Context, Key, Kind, MAX_PODS, Note, Rejection, Remark, Usage};
 
@@ -48,10 +48,11 @@ impl Index {
         let mut gangs = self.gangs.gather(&self.store, &self.pods, self.expansion.members(), &mut pending);
         let resolver = Resolver { settings: &self.settings, store: &self.store };
         gangs.extend(self.requests.gather(now, &self.pods, resolver, &mut self.shared, &mut pending));
-        pending
-            .iter_mut()
-            .filter(|_| !context.back_offs.is_empty())
-            .for_each(|pod| *pod = backed_off(pod, context, now));
+        let contested = self.pods.contested().chain(&self.expansion.contested).collect();
+        share_volumes(&mut pending, &contested, &self.pods, &self.store);
+        if !context.back_offs.is_empty() || !context.turned_away.is_empty() {
+            pending.iter_mut().for_each(|pod| heed_scheduler(pod, context, now));
+        }
         let sources = Sources {
             store: &self.store,
             entries: &self.pools,
@@ -59,7 +60,7 @@ impl Index {
             nodes: &refreshed.nodes,
             reads_claims: !self.settings.ignore_dra_requests,
         };
-        Snapshot {
+        let mut snapshot = Snapshot {
             devices: self.devices.take(&sources, &mut self.shared),
             pools,
             defaulted_requests: self.defaulted_requests.clone(),
@@ -70,7 +71,9 @@ impl Index {
             pdbs: self.pdbs.clone(),
             rolling_out: self.rollouts.owners(now),
             gangs,
-        }
+        };
+        self.devices.settle_claims(&mut snapshot, &self.pods, &mut self.shared);
+        snapshot
     }
 
     fn is_stand_in(&self, pod: &Pod) -> bool {
@@ -112,7 +115,7 @@ impl Index {
         if self.settings.gates.node_overlay && any(&[Kind::NodeOverlay, Kind::NodePool]) {
             self.catalogs.apply_overlays(&mut self.overlays, &self.pools);
         }
-        if changed.contains(&Kind::DaemonSet) {
+        if Kind::DAEMON_SETS.iter().any(|kind| changed.contains(kind)) {
             self.lessons.forget_devices();
         }
         let is_due = self.lessons.review_at.is_some_and(|due| due <= now);
@@ -227,13 +230,14 @@ fn not_applied(is_on: bool, gate: &'static str, rejection: Option<&Rejection>) -
     }
 }
 
-fn backed_off(pod: &Arc<Pod>, context: &Context, now: Timestamp) -> Arc<Pod> {
-    match context.back_offs.get(&pod.uid).filter(|back_off| now < back_off.until && pod.obstacle.is_none()) {
-        Some(back_off) => {
-            let obstacle = Obstacle::BackOff { node: back_off.node.clone(), until: back_off.until };
-            Arc::new(Pod { obstacle: Some(Box::new(obstacle)), ..Pod::clone(pod) })
-        }
-        None => pod.clone(),
+/// Takes in what the pod's scheduler has shown by not binding it.
+fn heed_scheduler(pod: &mut Arc<Pod>, context: &Context, now: Timestamp) {
+    if let Some(back_off) = context.back_offs.get(&pod.uid).filter(|it| now < it.until && pod.obstacle.is_none()) {
+        let obstacle = Obstacle::BackOff { node: back_off.node.clone(), until: back_off.until };
+        Arc::make_mut(pod).obstacle = Some(Box::new(obstacle));
+    } else if context.turned_away.contains(&pod.uid) {
+        let shape = Arc::make_mut(&mut Arc::make_mut(pod).shape);
+        shape.volume_nodes = shape.volume_nodes.and(&Selector::starting());
     }
 }
 

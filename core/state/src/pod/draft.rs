@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use joiner_model::{
-    AffinityTerm, HostPort, Labels, Obstacle, PodSelector, Preferred, Requirement, Requirements, Role, Selector, Shape,
-    Spread, Text, Toleration, TolerationMatch, keys,
+    AffinityTerm, HostPort, Labels, Obstacle, PodSelector, Preferred, Requirement, Requirements, Resources, Role,
+    Selector, Shape, Spread, Text, Toleration, TolerationMatch, keys,
 };
 
 use super::record::role;
-use super::requests::requests;
+use super::requests::{container_requests, requests};
 use crate::devices::Wanted;
 use crate::intern::Shared;
 use crate::report::Fault;
@@ -24,6 +24,10 @@ pub(crate) struct Draft {
     pub(super) open_terms: Vec<OpenTerm>,
     pub(super) devices: Option<Box<Wanted>>,
     pub(super) obstacle: Option<Obstacle>,
+    /// The obstacle of a pod whose every node term rules out new nodes by a key that no pool can give them.
+    pub(super) restriction: Option<Obstacle>,
+    /// Only a DaemonSet's pod has them, to tell the containers that a webhook added.
+    pub(crate) containers: Vec<(String, Resources)>,
 }
 
 /// An affinity term that waits for its namespace selector to be resolved.
@@ -75,7 +79,9 @@ impl Draft {
         }
         let Reader { mut shape, open_terms, fault, .. } = reader;
         // The DaemonSet controller ties each pod to its node by name, which would give each a shape of its own.
+        let mut containers = Vec::new();
         if role(&pod.metadata) == Role::Daemon {
+            containers = container_requests(spec);
             shape.nodes = Selector::any_of(shape.nodes.terms().iter().cloned().map(|mut term| {
                 term.remove(keys::NODE_NAME);
                 term
@@ -83,11 +89,12 @@ impl Draft {
         }
         let devices = Wanted::of(pod, namespace, settings);
         let fault = fault.or(devices.as_ref().err().cloned());
-        let restricted = || selected_key(&shape.nodes, |key| settings.is_reserved(key));
+        let restriction = restriction(&shape.nodes, settings);
         let claims = settings.ignore_dra_requests && !spec.resource_claims.is_empty();
-        let obstacle = fault.map(Obstacle::from).or_else(restricted).or(claims.then_some(Obstacle::ResourceClaims));
+        let obstacle = fault.map(Obstacle::from).or(claims.then_some(Obstacle::ResourceClaims));
         let shape = shared.shapes.share(shape);
-        shared.drafts.share(Self { shape, open_terms, devices: devices.unwrap_or_default(), obstacle })
+        let devices = devices.unwrap_or_default();
+        shared.drafts.share(Self { shape, open_terms, devices, obstacle, restriction, containers })
     }
 
     /// The part of the spec that is not valid, for a pod that carries no obstacle.
@@ -108,11 +115,6 @@ impl Draft {
         self.open_terms == pod.open_terms && outline(self) == outline(pod)
     }
 
-    /// The obstacle of an unbound pod that names its node.
-    pub(super) fn pin(&self) -> Option<Obstacle> {
-        selected_key(&self.shape.nodes, |key| matches!(key, keys::HOSTNAME | keys::NODE_NAME))
-    }
-
     /// Whether it will run only on nodes that belong to no pool.
     pub(crate) fn shuns_pools(&self) -> bool {
         let terms = self.shape.nodes.terms();
@@ -120,9 +122,14 @@ impl Draft {
     }
 }
 
-fn selected_key(nodes: &Selector, restricted: impl Fn(&str) -> bool) -> Option<Obstacle> {
-    let (key, _) = nodes.terms().iter().flat_map(Requirements::iter).find(|(key, _)| restricted(key))?;
-    Some(Obstacle::RestrictedLabel { key: key.clone() })
+fn restriction(nodes: &Selector, settings: &Settings) -> Option<Obstacle> {
+    let rules_out_new_nodes = |(key, wanted): &(&Text, &Requirement)| match &***key {
+        keys::HOSTNAME | keys::NODE_NAME => !wanted.matches(Some(keys::UNNAMED)),
+        keys::REGISTERED | keys::INITIALIZED => !wanted.matches(Some("true")),
+        key => settings.is_reserved(key) && !wanted.matches(None),
+    };
+    let unmet: Option<Vec<_>> = nodes.terms().iter().map(|term| term.iter().find(rules_out_new_nodes)).collect();
+    Some(Obstacle::RestrictedLabel { key: unmet?.first()?.0.clone() })
 }
 
 struct Reader<'a> {

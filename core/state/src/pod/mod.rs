@@ -2,6 +2,8 @@
 //! what other objects say. Only the second step is repeated when those change.
 
 mod admission;
+mod binding;
+mod contention;
 mod draft;
 mod record;
 mod requests;
@@ -10,9 +12,10 @@ mod table;
 mod volumes;
 
 pub(crate) use admission::{admit, apply_priority_class, tolerate};
+pub(crate) use contention::{Contested, share_volumes};
 pub(crate) use draft::{Draft, spread, toleration};
-pub(crate) use record::{DELETION_COST, MIRROR, exemption, protection};
-pub(crate) use requests::requests;
+pub(crate) use record::{DAEMON_POD, DELETION_COST, MIRROR, exemption, protection};
+pub(crate) use requests::{container_requests, requests};
 pub(crate) use resolve::{Resolver, Subject, selects_on_topology};
 pub(crate) use table::Pods;
 pub(crate) use table::{invalid_protection, withdraw};

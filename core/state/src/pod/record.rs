@@ -6,7 +6,7 @@ use joiner_model::{Effect, Owner, Pod, Protection, Role, Taint, Text, Toleration
 
 use super::Draft;
 use super::draft::toleration;
-use super::requests::limits;
+use super::requests::{limits, refused_requests};
 use crate::convert::{after, span};
 use crate::intern::Shared;
 use crate::wire::{self, condition};
@@ -14,6 +14,8 @@ use crate::{DO_NOT_DISRUPT, Key, Phase, PodRecord, Source};
 
 pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
+/// Cluster Autoscaler's way to mark the pod of a controller that works like a DaemonSet.
+pub(crate) const DAEMON_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 pub(super) const UNMARKED: &str = "has not been found unschedulable by its scheduler";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
@@ -43,11 +45,14 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
             uid: if metadata.uid.is_empty() { key.to_string().into() } else { metadata.uid.as_str().into() },
             labels: Arc::default(),
             shape: draft.shape.clone(),
+            refused_requests: refused_requests(object).map(Box::new),
             volumes: Vec::new(),
+            single_node_claims: Vec::new(),
             role: role(metadata),
             owner,
             terminating: metadata.is_deleting(),
-            unready: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status == "False"),
+            unready: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status != "True"),
+            unstarted: node.is_some() && status.phase == "Pending",
             protection: protection.as_ref().copied().unwrap_or_default(),
             topology_assigned: crate::gang::is_topology_assigned(object),
             deletion_cost: metadata.annotation(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
@@ -78,21 +83,19 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
         ignores_holds: holds.iter().any(|hold| hold.value == TolerationMatch::Any && hold.tolerates(&any_hold)),
         invalid_do_not_disrupt: protection.err(),
         volume_claims: spec.volume_claims(&key.name),
+        ephemeral_claims: spec.ephemeral_claims(&key.name),
         request: crate::request::consumed_by(object, &key.namespace).map(Box::new),
         limits: shared.limits.share(limits(spec)),
     }
 }
 
 pub(super) fn role(metadata: &wire::Meta) -> Role {
-    let owned_by = |api_version: &str, kind: &str| {
-        metadata
-            .owner_references
-            .iter()
-            .any(|owner| owner.kind == kind && (owner.api_version == api_version || owner.api_version.is_empty()))
-    };
-    if owned_by("apps/v1", "DaemonSet") {
+    let mut owners = metadata.owner_references.iter();
+    // OpenKruise's DaemonSet, and the ExtendedDaemonSetReplicaSet of Datadog's agent, work like Kubernetes' own.
+    let is_daemon_set = |kind: &str| kind.trim_end_matches("ReplicaSet").ends_with("DaemonSet");
+    if owners.clone().any(|owner| is_daemon_set(&owner.kind)) || metadata.annotation(DAEMON_POD) == Some("true") {
         Role::Daemon
-    } else if owned_by("v1", "Node")
+    } else if owners.any(|owner| owner.kind == "Node" && matches!(&*owner.api_version, "v1" | ""))
         || metadata.annotation(MIRROR).is_some()
         || crate::devices::is_reservation(metadata)
     {

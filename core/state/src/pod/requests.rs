@@ -7,8 +7,7 @@ use crate::wire::{self, Amounts, Container, ContainerStatus, PodSpec, ResourceSp
 /// With overhead and one `pods`.
 pub(crate) fn requests(pod: &wire::Pod) -> Resources {
     let (spec, status) = (&pod.spec, &pod.status);
-    let infeasible =
-        wire::condition(&status.conditions, "PodResizePending").is_some_and(|it| it.reason == "Infeasible");
+    let infeasible = is_infeasible(pod);
     // While a resize is under way the node must hold the old size and the new, unless it has refused the new.
     let resized = |wanted: Amounts, actual: Option<&ResourceSpec>, allocated: &Amounts| {
         let Some(actual) = actual else { return wanted };
@@ -18,8 +17,7 @@ pub(crate) fn requests(pod: &wire::Pod) -> Resources {
         amounts
     };
     let mut total = container_total(spec, |container, runs_on| {
-        let mut wanted = container.resources.limits.clone();
-        wanted.extend(container.resources.requests.clone());
+        let wanted = stated(container);
         let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
         match statuses.find(|status| runs_on && status.name == container.name) {
             Some(ContainerStatus { resources, allocated_resources, .. }) => {
@@ -41,6 +39,28 @@ pub(crate) fn requests(pod: &wire::Pod) -> Resources {
     let mut requests = rounded(&total);
     requests.set(keys::PODS, 1);
     requests
+}
+
+fn is_infeasible(pod: &wire::Pod) -> bool {
+    wire::condition(&pod.status.conditions, "PodResizePending").is_some_and(|it| it.reason == "Infeasible")
+}
+
+/// What its spec alone asks for, if its node has refused to resize it to that.
+pub(super) fn refused_requests(pod: &wire::Pod) -> Option<Resources> {
+    is_infeasible(pod).then(|| requests(&wire::Pod { spec: pod.spec.clone(), ..wire::Pod::default() }))
+}
+
+/// By name, each container that runs for as long as the pod does.
+pub(crate) fn container_requests(spec: &PodSpec) -> Vec<(String, Resources)> {
+    let running = spec.init_containers.iter().filter(|container| container.is_sidecar()).chain(&spec.containers);
+    running.map(|container| (container.name.clone(), rounded(&stated(container)))).collect()
+}
+
+/// A limit is also the request, unless one is given.
+fn stated(container: &Container) -> Amounts {
+    let mut wanted = container.resources.limits.clone();
+    wanted.extend(container.resources.requests.clone());
+    wanted
 }
 
 pub(super) fn limits(spec: &PodSpec) -> Resources {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use joiner_model::{Attachment, Labels, Obstacle, PodSelector, Requirements, Selector, Shape, Spread, Text, keys};
 
-use super::Draft;
+use super::{Contested, Draft};
 use crate::intern::Shared;
 use crate::store::Store;
 use crate::wire::{self, Namespace, Service, Workload};
@@ -24,12 +24,15 @@ pub(crate) struct Subject<'a> {
     /// The workload whose selector goes into default constraints.
     pub(crate) controller: Option<&'a Key>,
     pub(crate) volume_claims: &'a [Text],
-    pub(crate) bound: bool,
+    /// Those of them that go with a bound pod, so that its successor gets new ones.
+    pub(crate) renewed: &'a [Text],
 }
 
 #[derive(Default)]
 pub(crate) struct Findings {
     pub(crate) volumes: Vec<Attachment>,
+    pub(crate) single_node_claims: Vec<Text>,
+    pub(crate) contested: Contested,
     pub(crate) obstacle: Option<Obstacle>,
     /// The objects that were looked for, whether or not they exist.
     pub(crate) read: Vec<Key>,
@@ -41,6 +44,12 @@ pub(crate) struct Findings {
 
 impl Resolver<'_> {
     pub(crate) fn resolve(self, subject: &Subject<'_>, shared: &mut Shared) -> (Arc<Shape>, Findings) {
+        let (shape, mut found) = self.shape(subject, shared);
+        found.obstacle = found.obstacle.or_else(|| subject.draft.restriction.clone());
+        (shape, found)
+    }
+
+    fn shape(self, subject: &Subject<'_>, shared: &mut Shared) -> (Arc<Shape>, Findings) {
         let draft = subject.draft;
         let mut found = self.look_up(subject);
         if draft.open_terms.is_empty()
@@ -69,10 +78,9 @@ impl Resolver<'_> {
 
     pub(crate) fn look_up(self, subject: &Subject<'_>) -> Findings {
         let draft = subject.draft;
-        let obstacle = draft.obstacle.clone().or_else(|| draft.pin().filter(|_| !subject.bound));
-        let mut found = Findings { obstacle, ..Findings::default() };
+        let mut found = Findings { obstacle: draft.obstacle.clone(), ..Findings::default() };
         for claim in subject.volume_claims {
-            if let Err(problem) = self.volume(subject.namespace, claim, &mut found) {
+            if let Err(problem) = self.volume(subject.namespace, claim, subject.renewed.contains(claim), &mut found) {
                 found.obstacle.get_or_insert(Obstacle::Volume { claim: claim.clone(), problem: problem.into() });
             }
         }
@@ -96,7 +104,7 @@ impl Resolver<'_> {
         let draft = Draft::new(template, namespace, self.settings, shared);
         let labels = &template.metadata.labels;
         self.resolve(
-            &Subject { draft: &draft, namespace, labels, controller, volume_claims: &[], bound: false },
+            &Subject { draft: &draft, namespace, labels, controller, volume_claims: &[], renewed: &[] },
             shared,
         )
     }

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::record::{UNMARKED, exemption, record};
 use super::resolve::pod_selectors;
-use super::{Draft, Resolver, Subject, selects_on_topology};
+use super::{Contested, Draft, Resolver, Subject, selects_on_topology};
 use crate::gang::{Link, State};
 use crate::intern::Shared;
 use crate::report::Fault;
@@ -26,6 +26,8 @@ pub(crate) struct Pods {
     last_revision: u64,
     /// Unbound pods that ask for capacity, or would if they were not nominated.
     waiting: BTreeSet<Text>,
+    /// Of those, the ones that have volumes which other pods may want too.
+    contested: FxHashMap<Text, Contested>,
     in_gangs: BTreeSet<Text>,
     by_request: FxHashMap<Key, BTreeSet<Text>>,
     by_daemon_set: FxHashMap<Arc<Owner>, BTreeSet<(Option<Timestamp>, Text)>>,
@@ -86,7 +88,7 @@ impl Entry {
             labels: &self.labels,
             controller: controller.as_ref(),
             volume_claims: &self.record.volume_claims,
-            bound: self.record.node.is_some(),
+            renewed: if self.record.node.is_some() { &self.record.ephemeral_claims } else { &[] },
         })
     }
 }
@@ -133,6 +135,15 @@ impl Pods {
         self.by_request.get(request).into_iter().flatten().filter_map(|uid| self.get(uid))
     }
 
+    pub(crate) fn contested(&self) -> impl Iterator<Item = (&Text, &Contested)> {
+        self.contested.iter()
+    }
+
+    /// The bound pods that name a claim, of volumes or of devices.
+    pub(crate) fn users(&self, claim: &Key) -> impl Iterator<Item = (&Text, &Arc<Pod>)> + use<'_> {
+        self.readers.get(claim).into_iter().flatten().filter_map(|uid| self.by_uid.get(uid)?.resident())
+    }
+
     pub(crate) fn revision_of(&self, node: &str) -> u64 {
         self.revisions.get(node).copied().unwrap_or(0)
     }
@@ -170,7 +181,7 @@ impl Pods {
 
     /// Notes that an object has changed. Its readers are resolved again by [`Self::refresh`].
     pub(crate) fn touch(&mut self, key: &Key) {
-        let keys = [key.clone(), Key::every(key.kind, &key.namespace)];
+        let keys = [key.clone(), Key::every(key.kind, &key.namespace), Key::every(key.kind, &Text::default())];
         self.changed.extend(keys.into_iter().filter(|key| self.readers.contains_key(key)));
     }
 
@@ -219,6 +230,7 @@ impl Pods {
         let record = Arc::make_mut(&mut entry.record);
         let pod = Arc::make_mut(&mut record.pod);
         (pod.shape, pod.labels, pod.volumes) = (shape, labels, found.volumes);
+        pod.single_node_claims = found.single_node_claims;
         pod.obstacle = found.obstacle.filter(|_| pod.role == Role::Workload).map(Box::new);
 
         let old = self.unlink(&record.pod.uid);
@@ -227,6 +239,9 @@ impl Pods {
         }
         let record = entry.record.clone();
         let unchanged = old.as_ref().is_some_and(|old| old.resident() == entry.resident());
+        if entry.is_waiting() && !found.contested.is_empty() {
+            self.contested.insert(record.pod.uid.clone(), found.contested);
+        }
         self.link(entry);
         if !unchanged {
             self.stir(old.as_ref().and_then(|old| old.record.node.as_ref()));
@@ -288,6 +303,7 @@ impl Pods {
             }
         }
         self.waiting.remove(&uid);
+        self.contested.remove(&uid);
         self.in_gangs.remove(&uid);
         if let Some(node) = &entry.record.node {
             withdraw(&mut self.by_node, node, &uid);

@@ -2,9 +2,10 @@
 
 use joiner_model::{Attachment, Requirement, Requirements, Selector, Text, keys};
 
+use super::binding::affinity;
 use super::resolve::{Findings, Resolver};
-use crate::store::{BIND_COMPLETED, DEFAULT_CLASS, LEGACY_CLASS};
-use crate::wire::{InBody, PersistentVolume, StorageClass, TopologyTerm, VolumeClaim, VolumeSpec};
+use crate::store::{BIND_COMPLETED, DEFAULT_CLASS, LEGACY_CLASS, SELECTED_NODE};
+use crate::wire::{CsiDriver, InBody, PersistentVolume, StorageClass, VolumeClaim, VolumeSpec};
 use crate::{Key, Kind, Remark, Source, selectors};
 
 /// A driver that was once part of Kubernetes: its name there, its CSI name, and whether a volume is one of its own.
@@ -26,41 +27,86 @@ const IN_TREE: [InTree; 7] = [
     InTree("portworx-volume", "pxd.portworx.com", |spec| spec.portworx_volume.is_some()),
 ];
 
+/// A pod's claim.
+pub(super) struct Claim<'a> {
+    pub(super) key: &'a Key,
+    pub(super) object: &'a VolumeClaim,
+    /// It is only a manifest, so it gets the default class, and is bound once it is applied.
+    pub(super) is_manifest: bool,
+    /// It is an ephemeral volume's, and stands for the one that the pod's successor will get.
+    pub(super) is_renewed: bool,
+}
+
 /// One volume's demands on a node.
 #[derive(Default)]
-struct Needs {
+struct Needs<'a> {
     driver: Option<Text>,
     nodes: Selector,
+    volume: Option<&'a VolumeSpec>,
 }
 
 impl<'a> Resolver<'a> {
     /// Adds one claim to `found`. An error is a phrase that follows the claim's name.
-    pub(super) fn volume(self, namespace: &Text, name: &Text, found: &mut Findings) -> Result<(), String> {
-        let key = Key { kind: Kind::PersistentVolumeClaim, namespace: namespace.clone(), name: name.clone() };
-        let Some(claim) = self.fetch::<VolumeClaim>(key, found).map_err(|_| "does not exist")? else { return Ok(()) };
-        // A claim that is only a manifest gets the default class, and is bound once it is applied.
-        let is_manifest =
-            self.settings.source.has_manifests() && claim.metadata.uid.is_empty() && claim.status.phase.is_empty();
+    pub(super) fn volume(
+        self,
+        namespace: &Text,
+        name: &Text,
+        is_renewed: bool,
+        found: &mut Findings,
+    ) -> Result<(), String> {
+        let key = &Key { kind: Kind::PersistentVolumeClaim, namespace: namespace.clone(), name: name.clone() };
+        let object = self.fetch::<VolumeClaim>(key.clone(), found).map_err(|_| "does not exist")?;
+        let Some(object @ VolumeClaim { metadata, spec, status }) = object else { return Ok(()) };
+        let is_manifest = self.settings.source.has_manifests() && metadata.uid.is_empty() && status.phase.is_empty();
         // What is wrong with a volume stops a new pod, but a running one still has it attached.
         let mut needs = Needs::default();
-        let outcome = match claim.spec.volume_name.as_ref().filter(|volume| !volume.is_empty()) {
-            Some(volume) => self.bound(volume, &mut needs, found).and_then(|()| {
-                let is_bound = is_manifest || claim.metadata.annotation(BIND_COMPLETED).is_some();
-                if is_bound { Ok(()) } else { Err(format!("is not bound to PersistentVolume {volume} yet")) }
-            }),
-            None => self.unbound(name, claim, is_manifest, &mut needs, found),
-        };
+        let mut outcome = None;
+        if let Some(volume) = spec.volume_name.as_ref().filter(|volume| !volume.is_empty()) {
+            let is_bound = is_manifest || metadata.annotation(BIND_COMPLETED).is_some();
+            let unfinished = || format!("is not bound to PersistentVolume {volume} yet");
+            outcome = Some(self.bound(volume, &mut needs, found).and(is_bound.then_some(()).ok_or_else(unfinished)));
+        }
+        let outcome = outcome.filter(|_| !is_renewed).unwrap_or_else(|| {
+            needs.nodes = Selector::default();
+            self.unbound(&Claim { key, object, is_manifest, is_renewed }, &mut needs, found)
+        });
         if needs.nodes != Selector::default() {
             found.volume_nodes = Some(found.volume_nodes.take().unwrap_or_default().and(&needs.nodes));
         }
-        if let Some(driver) = needs.driver {
-            found.volumes.push(Attachment { driver, volume: format!("{namespace}/{name}").into() });
+        let volume = Text::from(format!("{namespace}/{name}"));
+        if spec.access_modes.iter().any(|mode| &**mode == "ReadWriteOncePod") {
+            found.contested.single_pod.push(key.clone());
+        } else if self.is_single_node(object, &needs, found) {
+            found.single_node_claims.push(volume.clone());
         }
-        match claim.status.phase.as_str() {
-            _ if claim.metadata.is_deleting() => Err("is being deleted".into()),
+        found.volumes.extend(needs.driver.map(|driver| Attachment { driver, volume }));
+        match status.phase.as_str() {
+            _ if is_renewed => outcome,
+            _ if metadata.is_deleting() => Err("is being deleted".into()),
             "Lost" => Err("has lost its PersistentVolume".into()),
             _ => outcome,
         }
+    }
+
+    /// kube-scheduler does not look at this: a pod on a second node binds, and then never starts.
+    fn is_single_node(self, claim: &VolumeClaim, needs: &Needs, found: &mut Findings) -> bool {
+        let of_volume = needs.volume.map(|volume| &volume.access_modes).filter(|modes| !modes.is_empty());
+        let modes = of_volume.unwrap_or(&claim.spec.access_modes);
+        // Only attaching enforces an access mode.
+        let is_attached = needs.volume.is_none_or(|volume| volume.nfs.is_none())
+            && needs
+                .driver
+                .iter()
+                .filter_map(|name| self.driver(name, found))
+                .all(|it| it.spec.attach_required != Some(false));
+        is_attached && !modes.is_empty() && !modes.iter().any(|mode| mode.ends_with("Many"))
+    }
+
+    /// A driver need not have an object.
+    pub(super) fn driver(self, name: &Text, found: &mut Findings) -> Option<&'a CsiDriver> {
+        let key = Key::global(Kind::CSIDriver, name);
+        found.read.push(key.clone());
+        self.store.get(&key)
     }
 
     /// Files need not hold everything, so there a missing object gets a remark, and is no error.
@@ -74,16 +120,14 @@ impl<'a> Resolver<'a> {
         Ok(None)
     }
 
-    fn bound(self, name: &Text, needs: &mut Needs, found: &mut Findings) -> Result<(), String> {
+    fn bound(self, name: &Text, needs: &mut Needs<'a>, found: &mut Findings) -> Result<(), String> {
         let key = Key::global(Kind::PersistentVolume, name);
         let Some(volume) = self.fetch::<PersistentVolume>(key, found)? else { return Ok(()) };
         let in_tree = || IN_TREE.iter().find(|InTree(.., owns)| owns(&volume.spec)).map(InTree::csi_name);
         needs.driver = volume.spec.csi.as_ref().map(|csi| csi.driver.clone()).or_else(in_tree);
-        needs.nodes = labelled_zones(volume).into();
-        if let Some(required) = &volume.spec.node_affinity.required {
-            let invalid = |problem| format!("has PersistentVolume {name}, whose nodeAffinity is not valid: {problem}");
-            needs.nodes = needs.nodes.and(&selectors::node_selector(required).map_err(invalid)?);
-        }
+        needs.volume = Some(&volume.spec);
+        let invalid = |problem| format!("has PersistentVolume {name}, whose nodeAffinity is not valid: {problem}");
+        needs.nodes = affinity(volume).map_err(invalid)?.and(&labelled_zones(volume).into());
         if volume.metadata.is_deleting() {
             Err(format!("has PersistentVolume {name}, which is being deleted"))
         } else {
@@ -91,16 +135,10 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn unbound(
-        self,
-        name: &Text,
-        claim: &VolumeClaim,
-        is_manifest: bool,
-        needs: &mut Needs,
-        found: &mut Findings,
-    ) -> Result<(), String> {
-        let mut class_name = claim.metadata.annotations.get(LEGACY_CLASS).or(claim.spec.storage_class_name.as_ref());
-        if class_name.is_none() && is_manifest {
+    fn unbound(self, claim: &Claim, needs: &mut Needs, found: &mut Findings) -> Result<(), String> {
+        let VolumeClaim { metadata, spec, .. } = claim.object;
+        let mut class_name = metadata.annotations.get(LEGACY_CLASS).or(spec.storage_class_name.as_ref());
+        if class_name.is_none() && (claim.is_manifest || claim.is_renewed) {
             found.read.push(Key::every(Kind::StorageClass, &Text::default()));
             class_name = self.default_class();
         }
@@ -109,20 +147,23 @@ impl<'a> Resolver<'a> {
             Some(class_name) => {
                 let key = Key::global(Kind::StorageClass, class_name);
                 let Some(class) = self.fetch::<StorageClass>(key, found)? else { return Ok(()) };
-                needs.driver = driver_of(&class.provisioner);
-                if !class.allowed_topologies.is_empty() {
-                    needs.nodes = Selector::any_of(class.allowed_topologies.iter().filter_map(topology));
-                }
-                if class.volume_binding_mode == "WaitForFirstConsumer" {
+                needs.driver = needs.driver.take().or_else(|| driver_of(&class.provisioner));
+                if class.volume_binding_mode != "WaitForFirstConsumer" && !claim.is_renewed {
+                    needs.nodes = class.allowed_nodes();
+                    format!("is not bound yet, and its StorageClass {class_name} binds without waiting for a node")
+                } else if let Some(node) = metadata.annotation(SELECTED_NODE).filter(|_| !claim.is_renewed) {
+                    needs.nodes = selectors::node_named(node);
+                    return Ok(());
+                } else {
+                    needs.nodes = self.bindable(claim, class_name, class, found)?;
                     return Ok(());
                 }
-                format!("is not bound yet, and its StorageClass {class_name} binds without waiting for a node")
             }
         };
-        if !is_manifest {
+        if !claim.is_manifest {
             return Err(problem);
         }
-        found.remarks.push(Remark::AssumedToBind { claim: name.clone() });
+        found.remarks.push(Remark::AssumedToBind { claim: claim.key.name.clone() });
         Ok(())
     }
 
@@ -139,14 +180,6 @@ fn driver_of(provisioner: &Text) -> Option<Text> {
         Some(name) => IN_TREE.iter().find(|InTree(own, ..)| *own == name).map(InTree::csi_name),
         None => Some(provisioner.clone()).filter(|driver| !driver.is_empty()),
     }
-}
-
-/// `None` for an empty term, which matches no node.
-fn topology(term: &TopologyTerm) -> Option<Requirements> {
-    let expressions = term.match_label_expressions.iter();
-    let term: Requirements =
-        expressions.map(|it| (keys::modern(&it.key), Requirement::one_of(it.values.iter().cloned()))).collect();
-    Some(term).filter(|term| !term.is_empty())
 }
 
 /// Older volumes name their zones in a label, joined by two underscores.

@@ -96,5 +96,7 @@ wire! {
     struct PdbStatus {
         disruptions_allowed: Option<i32>,
         observed_generation: Option<i64>,
+        current_healthy: i64,
+        desired_healthy: i64,
     }
 }

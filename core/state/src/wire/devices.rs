@@ -114,6 +114,8 @@ wire! {
         driver: Text,
         pool: SlicePool,
         node_name: Text,
+        node_selector: Option<NodeSelector>,
+        all_nodes: bool,
         devices: Vec<Device>,
         shared_counters: Vec<CounterSet>,
     }
@@ -131,6 +133,10 @@ wire! {
         taints: Vec<DeviceTaint>,
         consumes_counters: Vec<CounterUse>,
         allow_multiple_allocations: bool,
+        /// These three are for a slice with `perDeviceNodeSelection`.
+        node_name: Text,
+        node_selector: Option<NodeSelector>,
+        all_nodes: bool,
     }
 
     struct DeviceAttribute {
@@ -175,6 +181,25 @@ wire! {
         key: String,
         value: String,
         effect: String,
+    }
+
+    struct DeviceTaintRule {
+        metadata: Meta,
+        spec: DeviceTaintRuleSpec,
+    }
+
+    struct DeviceTaintRuleSpec {
+        device_selector: Option<DeviceTaintSelector>,
+        taint: DeviceTaint,
+    }
+
+    struct DeviceTaintSelector {
+        driver: Option<Text>,
+        pool: Option<Text>,
+        device: Option<Text>,
+        /// These two are gone from Kubernetes 1.35 on.
+        device_class_name: Option<Text>,
+        selectors: Vec<DeviceSelector>,
     }
 
     /// An entry of a pod's `spec.resourceClaims`, or of its `status.resourceClaimStatuses`.

@@ -204,6 +204,11 @@ impl PodSpec {
         names.dedup();
         names.into()
     }
+
+    /// Those of them that are made for the pod, and deleted with it.
+    pub(crate) fn ephemeral_claims(&self, pod: &str) -> Box<[Text]> {
+        self.volumes.iter().filter(|volume| volume.ephemeral.is_some()).filter_map(|it| it.claim_name(pod)).collect()
+    }
 }
 
 impl Volume {

@@ -1,29 +1,49 @@
 use joiner_model::Text;
 
-use super::{Expression, Meta, NodeSelector, wire};
+use super::{Amount, Expression, LabelSelector, Meta, NodeSelector, wire};
 
 wire! {
     struct VolumeClaim {
         metadata: Meta,
         spec: VolumeClaimSpec,
-        status: VolumeClaimStatus,
+        status: VolumeStatus,
     }
 
     struct VolumeClaimSpec {
         storage_class_name: Option<Text>,
         volume_name: Option<Text>,
+        access_modes: Vec<Text>,
+        volume_mode: Option<Text>,
+        volume_attributes_class_name: Text,
+        selector: LabelSelector,
+        resources: VolumeResources,
     }
 
-    struct VolumeClaimStatus {
+    struct VolumeResources {
+        requests: Storage,
+    }
+
+    struct Storage {
+        storage: Amount,
+    }
+
+    struct VolumeStatus {
         phase: String,
     }
 
     struct PersistentVolume {
         metadata: Meta,
         spec: VolumeSpec,
+        status: VolumeStatus,
     }
 
     struct VolumeSpec {
+        storage_class_name: Text,
+        access_modes: Vec<Text>,
+        volume_mode: Option<Text>,
+        volume_attributes_class_name: Text,
+        capacity: Storage,
+        claim_ref: Option<ClaimReference>,
         node_affinity: VolumeAffinity,
         csi: Option<CsiSource>,
         aws_elastic_block_store: Option<InTreeSource>,
@@ -33,6 +53,13 @@ wire! {
         cinder: Option<InTreeSource>,
         vsphere_volume: Option<InTreeSource>,
         portworx_volume: Option<InTreeSource>,
+        nfs: Option<InTreeSource>,
+    }
+
+    struct ClaimReference {
+        namespace: Text,
+        name: Text,
+        uid: String,
     }
 
     struct InTreeSource {}
@@ -82,5 +109,15 @@ wire! {
 
     struct CsiDriverSpec {
         prevent_pod_scheduling_if_missing: bool,
+        attach_required: Option<bool>,
+        storage_capacity: bool,
+    }
+
+    struct StorageCapacity {
+        metadata: Meta,
+        storage_class_name: Text,
+        node_topology: Option<LabelSelector>,
+        capacity: Option<Amount>,
+        maximum_volume_size: Option<Amount>,
     }
 }

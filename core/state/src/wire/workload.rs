@@ -53,6 +53,16 @@ wire! {
         template: Option<Box<Pod>>,
     }
 
+    /// Its update strategy has other fields than Kubernetes' own.
+    struct KruiseDaemonSet {
+        metadata: Meta,
+        spec: KruiseDaemonSetSpec,
+    }
+
+    struct KruiseDaemonSetSpec {
+        template: Option<Box<Pod>>,
+    }
+
     struct PodTemplate {
         metadata: Meta,
         template: Pod,
@@ -72,5 +82,11 @@ impl From<ReplicationController> for Workload {
             spec: WorkloadSpec { replicas, selector, template, ..WorkloadSpec::default() },
             ..Self::default()
         }
+    }
+}
+
+impl From<KruiseDaemonSet> for Workload {
+    fn from(KruiseDaemonSet { metadata, spec }: KruiseDaemonSet) -> Self {
+        Self { metadata, spec: WorkloadSpec { template: spec.template, ..WorkloadSpec::default() }, ..Self::default() }
     }
 }

@@ -1,38 +1,77 @@
 //! DaemonSets, each as the pod that it would put on a new node.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{Daemon, Owner, Selector, Shape};
+use joiner_model::{Daemon, Resources, Selector, Shape};
 
 use crate::intern::Shared;
-use crate::pod::{Draft, Pods, Resolver, admit, tolerate};
+use crate::pod::{Draft, Pods, Resolver, admit, container_requests, requests, tolerate};
+use crate::store::TEMPLATE_GENERATION;
 use crate::wire::{self, Workload};
-use crate::{Kind, Note, Remark, selectors};
+use crate::{Key, Kind, Note, PodRecord, selectors};
+
+/// The label that says which template a pod was made from.
+const POD_GENERATION: &str = "pod-template-generation";
 
 pub(crate) fn daemons(resolver: Resolver<'_>, pods: &Pods, shared: &mut Shared, notes: &mut Vec<Note>) -> Vec<Daemon> {
-    let mut daemons = Vec::new();
-    for (key, set) in resolver.store.all::<Workload>(Kind::DaemonSet).filter(|(_, set)| !set.metadata.is_deleting()) {
-        let mut template = set.spec.template.as_deref().cloned().unwrap_or_default();
-        if resolver.settings.ignore_dra_requests && !template.spec.resource_claims.is_empty() {
-            notes.push(Remark::DaemonWithClaims.about(key));
-            continue;
+    let all = Kind::DAEMON_SETS.into_iter().rev().flat_map(|kind| resolver.store.all::<Workload>(kind));
+    // A server may serve one object in several versions.
+    let sets: BTreeMap<_, _> = all.map(|(key, set)| ((&key.namespace, &key.name), (key, set))).collect();
+    let live = sets.into_values().filter(|(_, set)| !set.metadata.is_deleting());
+    live.map(|(key, set)| daemon(key, set, resolver, pods, shared, notes)).collect()
+}
+
+fn daemon(
+    key: &Key,
+    set: &Workload,
+    resolver: Resolver<'_>,
+    pods: &Pods,
+    shared: &mut Shared,
+    notes: &mut Vec<Note>,
+) -> Daemon {
+    let mut template = set.spec.template.as_deref().cloned().unwrap_or_default();
+    let stated = requests(&template);
+    add_tolerations(&mut template.spec);
+    let mut remarks = admit(&mut template.spec, &key.namespace, resolver.store);
+    let admitted = resolver.template(&template, &key.namespace, None, shared).0;
+    let newest = pods.newest_of(&key.as_owner());
+    let (labels, shape) = match newest.map(|newest| (&newest.pod, is_up_to_date(newest, set))) {
+        None => {
+            remarks.extend(Draft::new(&template, &key.namespace, resolver.settings, shared).mistake());
+            notes.extend(remarks.into_iter().map(|remark| remark.about(key)));
+            (shared.labels(&template.metadata.labels), Shape::clone(&admitted))
         }
-        let (namespace, name) = (key.namespace.clone(), key.name.clone());
-        let owner = Owner { kind: Kind::DaemonSet.name().into(), namespace: namespace.clone(), name: name.clone() };
-        // A real pod also shows what webhooks add.
-        let (labels, shape) = match pods.newest_of(&owner) {
-            Some(newest) => (newest.pod.labels.clone(), shared.shapes.share(unpinned(&newest.pod.shape, &template))),
-            None => {
-                add_tolerations(&mut template.spec);
-                let mut remarks = admit(&mut template.spec, &namespace, resolver.store);
-                remarks.extend(Draft::new(&template, &namespace, resolver.settings, shared).mistake());
-                notes.extend(remarks.into_iter().map(|remark| remark.about(key)));
-                (shared.labels(&template.metadata.labels), resolver.template(&template, &namespace, None, shared).0)
+        Some((old, Some(false))) => {
+            let (mut shape, own) = (Shape::clone(&admitted), container_requests(&template.spec));
+            let containers = pods.draft_of(&old.uid).into_iter().flat_map(|draft| &draft.containers);
+            // A webhook will add its containers to the next pod too.
+            let injected = containers.filter(|(name, _)| own.iter().all(|(own, _)| own != name));
+            injected.for_each(|(_, requests)| shape.requests.add(requests));
+            (shared.labels(&template.metadata.labels), shape)
+        }
+        // A real pod also shows what webhooks change, but it may be older than the namespace's defaults.
+        Some((pod, is_known)) => {
+            let mut shape = unpinned(&pod.shape, &template);
+            if is_known.is_none() || admitted.requests != stated {
+                raise(&mut shape.requests, &admitted.requests);
             }
-        };
-        daemons.push(Daemon { namespace, name, labels, shape });
+            (pod.labels.clone(), shape)
+        }
+    };
+    Daemon { namespace: key.namespace.clone(), name: key.name.clone(), labels, shape: shared.shapes.share(shape) }
+}
+
+/// Whether the pod was made from today's template; `None` if that cannot be told.
+fn is_up_to_date(record: &PodRecord, set: &Workload) -> Option<bool> {
+    match record.pod.labels.get(POD_GENERATION).zip(set.metadata.annotations.get(TEMPLATE_GENERATION)) {
+        Some((own, current)) => Some(own == current),
+        None => (set.spec.update_strategy.type_ == "OnDelete").then_some(false),
     }
-    daemons
+}
+
+fn raise(requests: &mut Resources, floor: &Resources) {
+    floor.iter().for_each(|(name, amount)| requests.set(name.clone(), amount.max(requests.get(name))));
 }
 
 /// The DaemonSet controller replaces a pod's required node affinity with its node's name. This puts it back.

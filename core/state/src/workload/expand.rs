@@ -11,7 +11,7 @@ use rustc_hash::FxBuildHasher;
 use super::edits::Growth;
 use crate::gang::Link;
 use crate::intern::Shared;
-use crate::pod::{Draft, Pods, Resolver, Subject, admit, exemption, invalid_protection, protection};
+use crate::pod::{Contested, Draft, Pods, Resolver, Subject, admit, exemption, invalid_protection, protection};
 use crate::store::Store;
 use crate::wire::{self, Body, EphemeralSource, PodSpec, Volume, Workload};
 use crate::{Key, Kind, MAX_PODS, Note, Remark, Settings, Source, TooManyPods, selectors};
@@ -23,6 +23,8 @@ const KINDS: [Kind; 5] =
 pub(crate) struct Expansion {
     pub(crate) pods: Vec<Arc<Pod>>,
     pub(crate) notes: BTreeSet<Note>,
+    /// By uid.
+    pub(crate) contested: BTreeMap<Text, Contested>,
     /// The runs of `pods` that name a gang.
     links: Vec<(Link, Range<usize>)>,
 }
@@ -62,7 +64,8 @@ impl Expansion {
         let mut expansion = Self::default();
         for (key, template, growth) in planned {
             let mut remarks = BTreeSet::new();
-            let mut workload = Expander { key: &key, store, settings, shared, remarks: &mut remarks };
+            let contested = &mut expansion.contested;
+            let mut workload = Expander { key: &key, store, settings, shared, remarks: &mut remarks, contested };
             let (link, first) = (Link::of(&template, &key.namespace), expansion.pods.len());
             expansion.pods.extend(workload.pods(template, &growth));
             expansion.links.extend(link.map(|link| (link, first..expansion.pods.len())));
@@ -151,6 +154,7 @@ struct Expander<'a> {
     settings: &'a Settings,
     shared: &'a mut Shared,
     remarks: &'a mut BTreeSet<Remark>,
+    contested: &'a mut BTreeMap<Text, Contested>,
 }
 
 impl Expander<'_> {
@@ -159,7 +163,8 @@ impl Expander<'_> {
         let names = (0_u32..).map(|index| (Text::from(format!("{key}#{index}")), format!("{}-{index}", key.name)));
         let names = names.filter(|(_, name)| !growth.taken.contains(name.as_str())).take(growth.count as usize);
         if let Some(like) = &growth.like {
-            let copy = |(uid, name): (_, String)| Pod { uid, name: name.into(), unready: false, ..Pod::clone(like) };
+            let started = Pod { unready: false, unstarted: false, ..Pod::clone(like) };
+            let copy = |(uid, name): (_, String)| Pod { uid, name: name.into(), ..started.clone() };
             return names.map(copy).map(Arc::new).collect();
         }
         self.remarks.extend(admit(&mut template.spec, &key.namespace, self.store));
@@ -179,29 +184,35 @@ impl Expander<'_> {
             ..Pod::default()
         };
         let has_own_volumes = template.spec.volumes.iter().any(|volume| volume.ephemeral.is_some());
+        let mut contested = Contested::default();
         let numbered = |(index, (uid, name)): (usize, (Text, String))| {
             if index == 0 || has_own_volumes {
-                self.resolve(&mut model, &name, &template.spec, &draft, index == 0);
+                contested = self.resolve(&mut model, &name, &template.spec, &draft, index == 0);
+            }
+            if !contested.is_empty() {
+                self.contested.insert(uid.clone(), contested.clone());
             }
             Arc::new(Pod { uid, name: name.into(), ..model.clone() })
         };
         names.enumerate().map(numbered).collect()
     }
 
-    fn resolve(&mut self, pod: &mut Pod, name: &str, spec: &PodSpec, draft: &Draft, is_first: bool) {
+    fn resolve(&mut self, pod: &mut Pod, name: &str, spec: &PodSpec, draft: &Draft, is_first: bool) -> Contested {
         let namespace = &self.key.namespace;
         let provided = provide_claims(self.store, spec, namespace, name, self.settings);
         let volume_claims = &spec.volume_claims(name);
         let subject =
-            Subject { draft, namespace, labels: &pod.labels, controller: Some(self.key), volume_claims, bound: false };
+            Subject { draft, namespace, labels: &pod.labels, controller: Some(self.key), volume_claims, renewed: &[] };
         let (shape, found) = Resolver { settings: self.settings, store: self.store }.resolve(&subject, self.shared);
         (pod.shape, pod.volumes, pod.obstacle) = (shape, found.volumes, found.obstacle.map(Box::new));
+        pod.single_node_claims = found.single_node_claims;
         // What is assumed of one replica's own claim goes for the others'.
         self.remarks
             .extend(found.remarks.into_iter().filter(|it| is_first || !matches!(it, Remark::AssumedToBind { .. })));
         for key in &provided {
             self.store.remove(key);
         }
+        found.contested
     }
 }
 
@@ -233,7 +244,7 @@ pub(crate) fn add_namespaces<'a>(
 ) -> Vec<Key> {
     let mut used: BTreeSet<Text> = of_pods.cloned().collect();
     used.extend(
-        KINDS.into_iter().chain([Kind::DaemonSet]).flat_map(|kind| store.keys(kind)).map(|key| key.namespace.clone()),
+        KINDS.into_iter().chain(Kind::DAEMON_SETS).flat_map(|kind| store.keys(kind)).map(|key| key.namespace.clone()),
     );
     let keys = used.iter().map(|name| Key::global(Kind::Namespace, name));
     let missing: Vec<_> = keys.filter(|key| store.body(key).is_none()).collect();

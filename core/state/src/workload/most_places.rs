@@ -5,7 +5,7 @@ use std::sync::Arc;
 use joiner_model::{Effect, InstanceType, Node, Pod, Pool, Requirements, Resources, Shape, keys};
 
 pub(super) fn most_places(pod: &Pod, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) -> u64 {
-    if pod.obstacle.is_some() {
+    if pod.fits_nowhere() {
         return 0;
     }
     let on_nodes = nodes.iter().map(|node| copies(&pod.shape, &node.allocatable));

@@ -23,10 +23,12 @@ pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, implied: &[Arc<Pod>], no
                 PodSelector::in_namespace(key.namespace.clone(), Requirements::default())
             }
         };
+        let (mut healthy, mut needed) = (status.current_healthy, status.desired_healthy);
         let disruptions_allowed = match status.disruptions_allowed {
             None if resolver.settings.source.has_manifests() => {
                 notes.push(Remark::BudgetEstimated.about(key));
-                estimate(spec, &selected, pods, implied)
+                (healthy, needed) = estimate(spec, &selected, pods, implied);
+                (healthy - needed).try_into().unwrap_or(0)
             }
             // The API server refuses evictions until the status has caught up with the spec.
             _ if status.observed_generation.is_some_and(|observed| observed < metadata.generation) => 0,
@@ -39,27 +41,28 @@ pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, implied: &[Arc<Pod>], no
             disruptions_allowed,
             never_allows: spec.max_unavailable.as_ref().is_some_and(|most| scaled(most, 100) == Some(0))
                 || matches!(&spec.min_available, Some(IntOrString::String(least)) if least == "100%"),
-            allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
+            allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow" || (healthy >= needed && needed > 0),
         });
     }
     pdbs
 }
 
-/// What the disruption controller would allow, if the pods in the input were all that there are, and the implied ones
-/// had started.
-fn estimate(spec: &PdbSpec, selected: &PodSelector, pods: &Pods, implied: &[Arc<Pod>]) -> u32 {
+/// The healthy pods that the disruption controller would count and ask for, if the pods in the input were all that
+/// there are, and the implied ones had started.
+fn estimate(spec: &PdbSpec, selected: &PodSelector, pods: &Pods, implied: &[Arc<Pod>]) -> (i64, i64) {
     let started = implied.iter().filter(|pod| selected.matches(&pod.namespace, &pod.labels)).count() as i64;
     let (mut total, mut healthy) = (started, started);
     for record in pods.all().filter(|it| !it.is_finished() && selected.matches(&it.pod.namespace, &it.pod.labels)) {
         total += 1;
-        healthy += i64::from(record.node.is_some() && !record.pod.terminating && !record.pod.unready);
+        let Pod { terminating, unready, unstarted, .. } = *record.pod;
+        healthy += i64::from(record.node.is_some() && !(terminating || unready || unstarted));
     }
     let needed = match (&spec.max_unavailable, &spec.min_available) {
         (Some(most), _) => scaled(most, total).map(|most| (total - most).max(0)),
         (None, Some(least)) => scaled(least, total),
         (None, None) => Some(0),
     };
-    (healthy - needed.unwrap_or(total)).try_into().unwrap_or(0)
+    (healthy, needed.unwrap_or(total + 1))
 }
 
 /// A count, or a percentage of `total` rounded up.

@@ -51,7 +51,7 @@ fn a_bound_pod_keeps_its_hostname_in_its_shape_and_its_other_obstacles() {
     let mut cluster = Cluster::new();
     cluster.bound("pinned", "one", "spec: {nodeSelector: {kubernetes.io/hostname: one}}");
     cluster.bound("devices", "one", "spec: {resourceClaims: [{name: gpu, resourceClaimName: gpu}]}");
-    assert_eq!(cluster.obstacle("pinned"), "");
+    assert!(!cluster.pod("pinned").fits_nowhere());
     assert_eq!(terms(&cluster.pod("pinned").shape.nodes), ["kubernetes.io/hostname In [one]"]);
     assert_eq!(cluster.obstacle("devices"), "ResourceClaim default/gpu does not exist");
 }

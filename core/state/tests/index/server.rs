@@ -79,8 +79,11 @@ async fn every_kind_can_be_watched_and_a_manifest_has_the_shape_of_its_admitted_
     offline.index.finish_input()?;
 
     let mut live = Cluster::new();
-    // This server has none of the gang APIs, and `test/tests/gangs` watches those that come as CRDs.
-    for &kind in Kind::ALL.iter().filter(|kind| !kind.declares_gangs()) {
+    // This server has no API that is newer than it or comes as a CRD. `test/tests/gangs` watches the latter.
+    let is_served = |kind: &&Kind| {
+        !kind.declares_gangs() && kind.name() != "DeviceTaintRule" && kind.api_resource().group != "apps.kruise.io"
+    };
+    for &kind in Kind::ALL.iter().filter(is_served) {
         let api = Api::<RawObject>::all_with(server.client(), &kind.api_resource());
         let mut events = watcher::watcher(api, watcher::Config::default()).boxed();
         while let Some(event) = events.try_next().await?.filter(|event| !matches!(event, Event::InitDone)) {

@@ -40,15 +40,6 @@ fn the_pods_of_a_daemon_set_share_one_shape() {
 }
 
 #[test]
-fn a_daemon_set_with_resource_claims_counts_only_when_those_do() {
-    for (ignore, count) in [(true, 0), (false, 1)] {
-        let mut cluster = Cluster::with(|settings| settings.ignore_dra_requests = ignore);
-        cluster.apply(Kind::DaemonSet, "devices", "spec: {template: {spec: {resourceClaims: [{name: gpu}]}}}");
-        assert_eq!(cluster.snapshot().daemons.len(), count);
-    }
-}
-
-#[test]
 fn a_budget_allows_what_its_current_status_says() {
     let mut cluster = Cluster::new();
     let cases = [

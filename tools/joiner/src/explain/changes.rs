@@ -96,6 +96,21 @@ impl Case<'_> {
                     shape.preferred_anti_affinity.extend(terms.map(|term| Preferred { weight: 100, term }));
                 })
             }
+            Refusal::DaemonTooLarge { daemon, resource, .. } => {
+                let mut snapshot = self.snapshot.clone();
+                for it in snapshot.daemons.iter_mut().filter(|it| format!("{}/{}", it.namespace, it.name) == **daemon) {
+                    Arc::make_mut(&mut Arc::make_mut(it).shape).requests.set(resource.clone(), 0);
+                }
+                (Edit { object: format!("DaemonSet {daemon}"), change: format!("request less {resource}") }, snapshot)
+            }
+            Refusal::SharedVolume { claim } => {
+                let mut snapshot = self.snapshot.clone();
+                let uses_it = |pod: &Pod| pod.single_node_claims.contains(claim);
+                change::pods(&mut snapshot, uses_it, |pod| pod.single_node_claims.retain(|it| it != claim));
+                let object = format!("PersistentVolumeClaim {claim}");
+                (Edit { object, change: "give each pod a claim of its own, or use ReadWriteMany".to_owned() }, snapshot)
+            }
+            Refusal::Effort => return Vec::new(),
             Refusal::Repelled { key } => self.end_repulsion(key),
             Refusal::MissingFeature { feature } => {
                 self.in_pod(format!("do without {feature}"), |shape| shape.features.retain(|it| it != feature))

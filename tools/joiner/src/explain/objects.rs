@@ -97,6 +97,8 @@ pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulab
         Refusal::Devices(_) => {
             distinct(pod.shape.devices.iter().flat_map(|it| &it.claims).map(|it| it.object.to_string()))
         }
+        Refusal::DaemonTooLarge { daemon, .. } => vec![format!("DaemonSet {daemon}")],
+        Refusal::SharedVolume { claim: name } => vec![claim(name)],
         Refusal::Repelled { key } => repellers(snapshot, pod, key),
         Refusal::Label { key, .. } if !selects_on(pod, key) => pod.volumes.iter().map(|it| claim(&it.volume)).collect(),
         Refusal::Unusable(_)

@@ -83,7 +83,7 @@ fn schema_of(kind: Kind) -> Value {
         apps: DaemonSet Deployment ReplicaSet StatefulSet;
         batch: Job;
         policy: PodDisruptionBudget;
-        storage: StorageClass CSINode CSIDriver;
+        storage: StorageClass CSINode CSIDriver CSIStorageCapacity;
         node: RuntimeClass;
         scheduling: PriorityClass;
         resource: ResourceClaim ResourceClaimTemplate DeviceClass ResourceSlice;

@@ -2,26 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use joiner_model::{Device, DeviceAsks, DeviceRefusal, DeviceRequest, MAX_CLAIM_DEVICES};
-
-use super::stock::{Candidate, Stock};
+use crate::{Candidate, Device, DeviceAsks, DeviceRefusal, DeviceRequest, MAX_CLAIM_DEVICES, Stock};
 
 /// Constraints can make the search exponential.
 const MOST_STEPS: u32 = 20_000;
 
 /// One way to meet a request.
-pub(super) struct Way<'a> {
+pub struct Way<'a> {
     /// Those that were to be had when the search began.
-    pub(super) candidates: Vec<Candidate<'a>>,
-    pub(super) count: usize,
+    pub candidates: Vec<Candidate<'a>>,
+    pub count: usize,
     claim: usize,
     request: &'a DeviceRequest,
 }
 
-pub(super) struct Allocator<'a> {
+pub struct Allocator<'a> {
     claims: &'a [&'a DeviceAsks],
     /// For each request of each claim, the ways that have enough devices, best first.
-    pub(super) requests: Vec<Vec<Way<'a>>>,
+    pub requests: Vec<Vec<Way<'a>>>,
 }
 
 /// A device that a pod has been given, and for what.
@@ -36,15 +34,16 @@ struct Search<'w, 's> {
 }
 
 impl<'a> Allocator<'a> {
-    pub(super) fn new(
-        devices: &'a [Device],
+    /// `devices` are those within reach, with their positions in the inventory.
+    pub fn new(
+        devices: impl Iterator<Item = (usize, &'a Device)> + Clone,
         stock: &Stock,
         claims: &'a [&'a DeviceAsks],
     ) -> Result<Self, DeviceRefusal> {
         let mut requests = Vec::new();
         for (claim, asks) in claims.iter().enumerate() {
             for alternatives in &asks.requests {
-                let ways = alternatives.iter().filter_map(|it| Way::new(devices, stock, claim, it).transpose());
+                let ways = alternatives.iter().filter_map(|it| Way::new(devices.clone(), stock, claim, it).transpose());
                 requests.push(ways.collect::<Result<_, _>>()?);
             }
         }
@@ -52,7 +51,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// The devices of one more pod, which are taken from `stock`.
-    pub(super) fn next(&self, stock: &mut Stock) -> Result<Vec<&Device>, DeviceRefusal> {
+    pub fn next(&self, stock: &mut Stock) -> Result<Vec<&Device>, DeviceRefusal> {
         let mut search = Search { allocator: self, stock, picks: Vec::new(), steps: 0 };
         if self.requests.iter().all(|ways| !ways.is_empty()) && search.meet(0) {
             return Ok(search.picks.into_iter().map(|(candidate, _)| candidate.device).collect());
@@ -72,7 +71,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// Whether what a pod takes is the same whoever came before it, and whichever devices it is given.
-    pub(super) fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         let ways = || self.requests.iter().flatten();
         let all: Vec<Pick> = ways().flat_map(|way| way.candidates.iter().map(move |it| (it, way))).collect();
         let sets: Vec<_> = ways().map(Way::devices).collect();
@@ -126,13 +125,13 @@ impl<'w> Search<'w, '_> {
 impl<'a> Way<'a> {
     /// `None` if the node has too few devices for it.
     fn new(
-        devices: &'a [Device],
+        devices: impl Iterator<Item = (usize, &'a Device)>,
         stock: &Stock,
         claim: usize,
         request: &'a DeviceRequest,
     ) -> Result<Option<Self>, DeviceRefusal> {
         let mut candidates = Vec::new();
-        for (at, device) in devices.iter().enumerate() {
+        for (at, device) in devices {
             match request.selectors.iter().find(|it| device.verdicts.get(*it) != Some(&true)) {
                 Some(selector) if device.verdicts.contains_key(selector) => {}
                 // kube-scheduler gives up on the pod, whatever the other devices are.
@@ -146,11 +145,11 @@ impl<'a> Way<'a> {
         Ok((count > 0 && count <= candidates.len()).then_some(Self { candidates, count, claim, request }))
     }
 
-    pub(super) fn devices(&self) -> BTreeSet<usize> {
+    pub fn devices(&self) -> BTreeSet<usize> {
         self.candidates.iter().map(|it| it.at).collect()
     }
 
-    pub(super) fn takes_whole_devices(&self) -> bool {
+    pub fn takes_whole_devices(&self) -> bool {
         self.candidates.iter().all(|it| !it.is_only_watched && !it.device.shareable && it.device.consumes.is_empty())
     }
 

@@ -1,25 +1,25 @@
 //! What is left of one node's devices while allocations come and go.
 
-use joiner_model::{Device, DeviceRequest, Inventory};
+use crate::{Device, DeviceRequest, Inventory};
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Stock {
+pub struct Stock {
     /// By device, the allocations that it has. Those of the snapshot count as one.
     users: Vec<u32>,
-    pub(super) counters: Vec<i64>,
+    pub counters: Vec<i64>,
 }
 
 /// A device that would do for a request.
-pub(super) struct Candidate<'a> {
+pub struct Candidate<'a> {
     /// Its position in the inventory.
-    pub(super) at: usize,
-    pub(super) device: &'a Device,
-    pub(super) charges: Vec<(usize, i64)>,
-    pub(super) is_only_watched: bool,
+    pub at: usize,
+    pub device: &'a Device,
+    pub charges: Vec<(usize, i64)>,
+    pub is_only_watched: bool,
 }
 
 impl<'a> Candidate<'a> {
-    pub(super) fn new(at: usize, device: &'a Device, request: &DeviceRequest) -> Option<Self> {
+    pub fn new(at: usize, device: &'a Device, request: &DeviceRequest) -> Option<Self> {
         Some(Self {
             at,
             device,
@@ -30,7 +30,7 @@ impl<'a> Candidate<'a> {
 }
 
 impl Stock {
-    pub(super) fn of(inventory: &Inventory) -> Self {
+    pub fn of(inventory: &Inventory) -> Self {
         let users = inventory.devices.iter().map(|device| device.taken.into()).collect();
         Self { users, counters: inventory.counters.clone() }
     }
@@ -41,17 +41,17 @@ impl Stock {
         it.charges.iter().chain(once)
     }
 
-    pub(super) fn has(&self, it: &Candidate) -> bool {
+    pub fn has(&self, it: &Candidate) -> bool {
         (it.is_only_watched || it.device.shareable || self.users[it.at] == 0)
             && self.bill(it).all(|&(counter, amount)| amount <= self.counters[counter])
     }
 
-    pub(super) fn take(&mut self, it: &Candidate) {
+    pub fn take(&mut self, it: &Candidate) {
         self.bill(it).for_each(|&(counter, amount)| self.counters[counter] -= amount);
         self.users[it.at] += u32::from(!it.is_only_watched);
     }
 
-    pub(super) fn give_back(&mut self, it: &Candidate) {
+    pub fn give_back(&mut self, it: &Candidate) {
         self.users[it.at] -= u32::from(!it.is_only_watched);
         self.bill(it).for_each(|&(counter, amount)| self.counters[counter] += amount);
     }

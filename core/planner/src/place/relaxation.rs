@@ -1,0 +1,62 @@
+//! Takes one batch through its levels, giving up preferences only as far as it must, and within its effort.
+
+use super::board::Board;
+use super::{Domains, Scope};
+use crate::ids::{AttemptId, PodId, ViewId};
+use crate::problem::rules::{Rule, RuleKind};
+use crate::problem::{Batch, STEPS_PER_BATCH};
+
+impl<'p> Board<'p, '_> {
+    pub(super) fn seat_batch(&mut self, batch: &mut Batch, scope: Scope, domains: Domains) {
+        let levels = &self.problem.classes.all[batch.class].levels;
+        if batch.steps < -STEPS_PER_BATCH {
+            return;
+        }
+        self.steps = batch.steps;
+        let mut at = 0;
+        while at < levels.len() && !batch.pods.is_empty() {
+            if self.steps <= 0 {
+                at = levels.len() - 1;
+            }
+            self.seat_level(&levels[at], &mut batch.pods, scope, domains);
+            let starts_over = !batch.pods.is_empty() && self.give_up_domains(&levels[at..], scope);
+            at = if starts_over { 0 } else { at + 1 };
+        }
+        self.out_of_reach.clear();
+        batch.steps = self.steps;
+        match batch.steps <= 0 {
+            true => self.cut_short.insert(batch.class),
+            false => self.cut_short.swap_remove(&batch.class),
+        };
+    }
+
+    fn seat_level(&mut self, level: &[AttemptId], pods: &mut Vec<PodId>, scope: Scope, domains: Domains) {
+        // A spread may need each of several required terms in turn.
+        loop {
+            let before = self.turn;
+            level.iter().for_each(|&attempt| self.seat(attempt, pods, scope, domains));
+            if self.turn == before || level.len() == 1 {
+                return;
+            }
+        }
+    }
+
+    /// If the next level gives up a soft spread, the domains that the spread is waiting for have no place for the pods.
+    /// Sets those aside, so that the spread can go on over the rest. Returns whether there is such a rest.
+    fn give_up_domains(&mut self, levels: &[Vec<AttemptId>], scope: Scope) -> bool {
+        let [this, next, ..] = levels else { return false };
+        let Some((view, rule)) = self.soft_spreads(this).nth(self.soft_spreads(next).count()) else { return false };
+        let allows = self.gate(*view, rule, scope.is_move, Domains::Offered).allows;
+        let left = (0..allows.len() - 1).filter(|&domain| !self.out_of_reach.contains(&(rule.counter, domain)));
+        let (awaited, rest): (Vec<_>, Vec<_>) = left.partition(|&domain| allows[domain] > 0);
+        self.out_of_reach.extend(awaited.iter().map(|&domain| (rule.counter, domain)));
+        !awaited.is_empty() && !rest.is_empty()
+    }
+
+    /// Those over domains. The last is the first to be given up.
+    fn soft_spreads(&self, level: &[AttemptId]) -> impl Iterator<Item = &'p (ViewId, Rule)> + use<'p> {
+        let attempt = level.first().map(|&attempt| &self.problem.classes.attempts[attempt]);
+        let rules = attempt.into_iter().flat_map(|attempt| &attempt.domain_rules);
+        rules.filter(|(_, rule)| !rule.hard && matches!(rule.kind, RuleKind::Spread { .. }))
+    }
+}

@@ -1,0 +1,76 @@
+//! The rules that other pods' required anti-affinity puts on the pods that it selects.
+
+use std::collections::BTreeSet;
+
+use joiner_model::{AffinityTerm, Lookup, Pod, Shape, Snapshot, Text};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::counters::{Counters, Subject};
+use super::exclusion::Exclusion;
+use super::rules::Rule;
+use crate::ids::FxIndexMap;
+use crate::matching::SelectorIndex;
+
+pub(super) struct Repulsion<'a> {
+    plain: Vec<&'a AffinityTerm>,
+    /// With the values that some term spares.
+    exclusions: FxIndexMap<Exclusion, FxHashSet<&'a Text>>,
+    /// Positions in `plain`, and after them those in `exclusions`.
+    index: SelectorIndex<usize>,
+    rules: FxIndexMap<(usize, Option<&'a Text>), Rule>,
+}
+
+impl<'a> Repulsion<'a> {
+    /// Knows at least the terms that select one of `pods`, whose shapes are `shapes`.
+    pub(super) fn new<'p>(
+        snapshot: &'a Snapshot,
+        shapes: impl Iterator<Item = &'a Shape>,
+        pods: impl Iterator<Item = &'p Pod>,
+    ) -> Self {
+        let mut lookup = Lookup::default();
+        pods.for_each(|pod| lookup.repelling(&pod.namespace, &pod.labels));
+        let bound = snapshot.nodes.iter().filter(|node| node.pods.any_anti_affinity());
+        let bound = bound.flat_map(|node| node.pods.candidates(&lookup));
+        let others = bound.chain(snapshot.nodes.iter().flat_map(|node| &node.expected)).map(|pod| &*pod.shape);
+        let mut seen = FxHashSet::default();
+        let all = shapes.chain(others).chain(snapshot.daemons.iter().map(|daemon| &*daemon.shape));
+        let repelling = all.filter(|shape| !shape.anti_affinity.is_empty() && seen.insert(std::ptr::from_ref(*shape)));
+
+        let (mut plain, mut exclusions) = (Vec::new(), FxIndexMap::<_, FxHashSet<_>>::default());
+        for term in BTreeSet::from_iter(repelling.flat_map(|shape| &shape.anti_affinity)) {
+            match Exclusion::of(term) {
+                Some((exclusion, spared)) => drop(exclusions.entry(exclusion).or_default().insert(spared)),
+                None => plain.push(term),
+            }
+        }
+        let terms = plain.iter().copied().chain(exclusions.keys().map(|exclusion: &Exclusion| &exclusion.term));
+        let index = terms.zip(0..).map(|(term, at)| (term.pods.clone(), at)).collect();
+        Self { plain, exclusions, index, rules: FxIndexMap::default() }
+    }
+
+    /// The numbers of the rules on a pod, in order.
+    pub(super) fn on(&mut self, pod: &Pod, counters: &mut Counters) -> SmallVec<[usize; 2]> {
+        let mut terms: SmallVec<[usize; 2]> = self.index.matching(&pod.namespace, &pod.labels).copied().collect();
+        terms.sort_unstable();
+        let mut number = |at: usize| {
+            let exclusion = at.checked_sub(self.plain.len()).and_then(|at| self.exclusions.get_index(at));
+            let spared = exclusion.and_then(|(it, values)| values.get(pod.labels.get(&it.label)?).copied());
+            let entry = self.rules.entry((at, spared));
+            let number = entry.index();
+            entry.or_insert_with(|| match exclusion {
+                Some((it, _)) => {
+                    let except = spared.map(|value| Subject::Excluding(it.clone(), Some(value.clone())));
+                    Rule::repelled(&it.term.key, Subject::Excluding(it.clone(), None), except, counters)
+                }
+                None => Rule::repelled(&self.plain[at].key, Subject::Repelling(self.plain[at].clone()), None, counters),
+            });
+            number
+        };
+        terms.into_iter().map(&mut number).collect()
+    }
+
+    pub(super) fn rule(&self, number: usize) -> &Rule {
+        &self.rules[number]
+    }
+}

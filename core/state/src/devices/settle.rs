@@ -1,0 +1,125 @@
+//! Restates the claims that are not simply about the devices of the pod's own node, so that the planner need not know.
+//!
+//! A claim that devices on the network can meet counts as allocated where those can be reached. A named claim whose
+//! pods could all leave their node together counts as not allocated, which it is once they have.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use joiner_model::{
+    Allocator, Device, DeviceAsks, DeviceClaim, Node, Owner, Pod, Role, Selector, Snapshot, Stock, Text,
+};
+
+use super::survey::{Survey, passes};
+use crate::intern::Shared;
+use crate::pod::Pods;
+use crate::{Key, Kind};
+
+impl Survey {
+    pub(crate) fn settle_claims(&self, snapshot: &mut Snapshot, pods: &Pods, shared: &mut Shared) {
+        let is_named = |claim: &DeviceClaim| claim.asks_again.is_some();
+        if self.reach.is_empty() && !shared.device_needs.all().flat_map(|need| &need.claims).any(is_named) {
+            return;
+        }
+        let has_claims = |pod: &&Arc<Pod>| pod.role == Role::Workload && pod.shape.devices.is_some();
+        let (mut restated, mut freed) = (BTreeMap::<Text, Arc<Pod>>::new(), BTreeSet::new());
+        for node in &snapshot.nodes {
+            for pod in node.pods.iter().filter(has_claims) {
+                restated.extend(restate(pod, shared, |claim| {
+                    if is_named(claim) && is_movable(&claim.object, node, snapshot, pods) {
+                        freed.extend(node.leaving.then(|| claim.object.clone()));
+                        free(claim);
+                    } else if let Some(nodes) = self.serving(claim, node, snapshot) {
+                        allocate(claim, nodes);
+                    }
+                }));
+            }
+        }
+        let expected = snapshot.nodes.iter().flat_map(|node| &node.expected);
+        let mut unbound: Vec<_> = expected.chain(&snapshot.pending).filter(has_claims).collect();
+        unbound.sort_by_key(|pod| Reverse(pod.shape.priority));
+        let (mut stock, mut named, mut seen) = (Stock::of(&self.networked), BTreeMap::new(), BTreeSet::new());
+        let is_bound = |pod: &Pod| pods.get(&pod.uid).is_some_and(|record| record.node.is_some());
+        for pod in unbound.into_iter().filter(|pod| !pod.fits_nowhere() && !is_bound(pod) && seen.insert(&pod.uid)) {
+            restated.extend(restate(pod, shared, |claim| {
+                if freed.contains(&claim.object) {
+                    free(claim);
+                } else if let Some(nodes) =
+                    named.get(&claim.object).copied().or_else(|| self.take_for(claim, pod, &mut stock))
+                {
+                    named.extend(claim.shared.then(|| (claim.object.clone(), nodes)));
+                    allocate(claim, nodes);
+                }
+            }));
+        }
+
+        let current = |pod: &Arc<Pod>| restated.get(&pod.uid).unwrap_or(pod).clone();
+        snapshot.pending.iter_mut().for_each(|pod| *pod = current(pod));
+        for node in &mut snapshot.nodes {
+            if node.pods.iter().chain(&node.expected).any(|pod| restated.contains_key(&pod.uid)) {
+                let node = Arc::make_mut(node);
+                node.pods = Vec::from_iter(node.pods.iter().map(current)).into();
+                node.expected = node.expected.iter().map(current).collect();
+            }
+        }
+    }
+
+    /// Takes networked devices for an unbound pod's claim, and returns where they can be reached.
+    fn take_for(&self, claim: &DeviceClaim, pod: &Pod, stock: &mut Stock) -> Option<&Selector> {
+        let (asks, everywhere) = ([&claim.asks], Selector::default());
+        let mut places = self.places().filter(|nodes| pod.shape.nodes.and(nodes).is_possible());
+        places.find(|nodes| {
+            let is_near = |(at, _): &(usize, _)| self.reach[*at] == **nodes || self.reach[*at] == everywhere;
+            let devices = self.networked.devices.iter().enumerate().filter(is_near);
+            !claim.asks.requests.is_empty()
+                && Allocator::new(devices, stock, &asks).is_ok_and(|it| it.next(stock).is_ok())
+        })
+    }
+
+    /// Where a bound pod's networked devices can be reached. They are free again by the time that its successor asks.
+    fn serving(&self, claim: &DeviceClaim, node: &Node, snapshot: &Snapshot) -> Option<&Selector> {
+        let own = snapshot.devices.iter().filter_map(|it| it.nodes.get(&node.name)).flat_map(|it| &it.devices);
+        if could_meet(&claim.asks, own) {
+            return None;
+        }
+        self.places().filter(|nodes| nodes.matches_with(|key| node.label(key))).find(|nodes| {
+            let devices = self.networked.devices.iter().zip(&self.reach).filter(|(_, reach)| reach == nodes);
+            could_meet(&claim.asks, devices.map(|(device, _)| device))
+        })
+    }
+
+    /// Each distinct reach, the widest first.
+    fn places(&self) -> impl Iterator<Item = &Selector> {
+        BTreeSet::from_iter(&self.reach).into_iter()
+    }
+}
+
+fn could_meet<'d>(asks: &DeviceAsks, devices: impl Iterator<Item = &'d Device> + Clone) -> bool {
+    let is_met = |selectors: &[Text]| devices.clone().any(|device| passes(device, selectors));
+    asks.requests.iter().all(|alternatives| alternatives.iter().any(|request| is_met(&request.selectors)))
+}
+
+/// No successor starts before the last of the claim's pods has gone, so a PDB over one of several would never let it.
+fn is_movable(claim: &Owner, node: &Node, snapshot: &Snapshot, pods: &Pods) -> bool {
+    let users: Vec<_> = pods.users(&Key::new(Kind::ResourceClaim, &claim.namespace, &claim.name)).collect();
+    let has_pdb = |pod: &Pod| snapshot.pdbs.iter().any(|pdb| pdb.pods.matches(&pod.namespace, &pod.labels));
+    users.iter().all(|(on, pod)| **on == node.name && pod.role == Role::Workload && (users.len() == 1 || !has_pdb(pod)))
+}
+
+fn free(claim: &mut DeviceClaim) {
+    if let Some(asks) = claim.asks_again.take() {
+        (claim.allocated, claim.asks) = (None, asks);
+    }
+}
+
+fn allocate(claim: &mut DeviceClaim, nodes: &Selector) {
+    (claim.allocated, claim.asks) = (Some(nodes.clone()), DeviceAsks::default());
+}
+
+/// The pod with its claims edited, under its uid; `None` if that changes nothing.
+fn restate(pod: &Pod, shared: &mut Shared, edit: impl FnMut(&mut DeviceClaim)) -> Option<(Text, Arc<Pod>)> {
+    let mut shape = (*pod.shape).clone();
+    Arc::make_mut(shape.devices.as_mut()?).claims.iter_mut().for_each(edit);
+    (shape != *pod.shape).then(|| (pod.uid.clone(), Arc::new(Pod { shape: shared.shapes.share(shape), ..pod.clone() })))
+}

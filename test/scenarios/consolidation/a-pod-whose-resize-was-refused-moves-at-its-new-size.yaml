@@ -1,0 +1,15 @@
+# It holds one CPU, which a small node has. Its successor asks for six.
+nodes:
+  - {name: roomy, pool: default, type: large}
+expect:
+  remove: [{launch: [{type: medium}]}]
+---
+kind: Pod
+metadata: {name: web}
+spec:
+  nodeName: roomy
+  containers: [{resources: {requests: {cpu: "6"}}}]
+status:
+  phase: Running
+  conditions: [{type: PodResizePending, status: "True", reason: Infeasible}]
+  containerStatuses: [{name: main, resources: {requests: {cpu: "1"}}, allocatedResources: {cpu: "1"}}]
