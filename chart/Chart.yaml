@@ -7,5 +7,5 @@ appVersion: 0.1.0
 # The first with ValidatingAdmissionPolicy.
 kubeVersion: ">=1.30.0-0"
 annotations:
-  # The default image. A release writes the published one here.
-  joiner.sh/image: joiner
+  # The default image. A release writes the published one here. A bare name would be pulled from Docker Hub.
+  joiner.sh/image: ""

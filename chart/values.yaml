@@ -81,7 +81,7 @@ logErrorOutputPaths: [stderr]
 
 controller:
   image:
-    # Empty, or one of Karpenter's images: the chart's own
+    # Required in a checkout. Empty, or Karpenter's public image: the one that a released chart names
     repository: ""
     # Empty: the chart's version
     tag: ""

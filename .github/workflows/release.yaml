@@ -85,6 +85,7 @@ jobs:
           docker buildx imagetools create --tag "$IMAGE:$VERSION" "$IMAGE:$VERSION"-{amd64,arm64}
 
           sed -i "s|joiner.sh/image: .*|joiner.sh/image: $IMAGE|" chart/Chart.yaml
+          helm template chart --set provider=kwok | grep -F "image: \"$IMAGE:$VERSION\""
           helm package chart --destination dist
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
           helm push "dist/joiner-$VERSION.tgz" "oci://${IMAGE%/*}/charts"

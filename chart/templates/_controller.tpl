@@ -73,15 +73,23 @@ kwok: {}
 {{- end }}
 {{- end }}
 
-{{/* Not empty if the values, kept from Karpenter's release, name its image or a mirror of it. */}}
+{{/* Not empty if the values, kept from Karpenter's release, name its public image. */}}
 {{- define "joiner.hasKarpentersImage" -}}
-{{- $repository := .Values.controller.image.repository | default "" }}
-{{- if and (contains "karpenter" $repository) (not (contains "joiner" $repository)) }}true{{ end }}
+{{- if eq (toString .Values.controller.image.repository) "public.ecr.aws/karpenter/controller" }}true{{ end }}
 {{- end }}
 
 {{- define "joiner.image" -}}
 {{- $image := include "joiner.hasKarpentersImage" . | empty | ternary .Values.controller.image dict }}
-{{- $image.repository | default (index .Chart.Annotations "joiner.sh/image") }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- $repository := $image.repository | default (index .Chart.Annotations "joiner.sh/image") }}
+{{- if not $repository }}
+{{- fail "this copy of the chart has no image of its own. Set controller.image.repository to an image of Joiner" }}
+{{- end }}
+{{- /* Whoever mirrors images may not be able to pull the chart's own, so that is no fallback. */}}
+{{- $tag := toString ($image.tag | default "") }}
+{{- if and (regexMatch "(^|/)karpenter([/-]controller)?$" $repository) (not (contains "joiner" (print $repository $tag))) (ne $tag .Chart.AppVersion) }}
+{{- fail (print $repository " looks like a mirror of Karpenter's image. Set controller.image.repository to an image of Joiner, or if this is one, put joiner in its tag") }}
+{{- end }}
+{{- $repository }}:{{ $tag | default .Chart.AppVersion }}
 {{- with $image.digest }}@{{ . }}{{ end }}
 {{- end }}
 

@@ -31,5 +31,5 @@ spec:
 {{- include "joiner.refuseToDelete" $found }}
 {{- end }}
 {{- else }}
-{{- fail "the chart's folder `definitions` is empty. It is a link to crds/yaml: use a checkout that has symbolic links" }}
+{{- fail "the chart's folder `definitions` is empty. Copy the chart again, with all its folders" }}
 {{- end }}

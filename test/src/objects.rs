@@ -6,7 +6,7 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::{
-    Api, Discovery,
+    Api, Discovery, Resource,
     api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams},
     discovery::{ApiResource, Scope},
 };
@@ -47,13 +47,15 @@ impl Cluster {
     /// Every object of a kind, in all namespaces.
     pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
         let Served { resource, .. } = self.served(kind, None).await?;
-        let api = Api::<DynamicObject>::all_with(self.client(), &resource);
-        let list = api.list(&ListParams::default()).await.with_context(|| format!("listing {kind}"))?;
+        let request = kube::core::Request::new(DynamicObject::url_path(&resource, None)).list(&ListParams::default())?;
+        let mut list: Value = self.client().request(request).await.with_context(|| format!("listing {kind}"))?;
+        // In Kubernetes 1.30, the empty lists of some kinds have no `items`.
+        let list: Option<Vec<DynamicObject>> = serde_json::from_value(list["items"].take())?;
         let with_type = |mut object: DynamicObject| {
             object.types = DynamicObject::new("", &resource).types;
             to_json(object)
         };
-        list.into_iter().map(with_type).collect()
+        list.into_iter().flatten().map(with_type).collect()
     }
 
     /// One object, or `None` if there is none of that name.

@@ -31,9 +31,11 @@ fn pool(template: Value) -> NodePool {
 #[test]
 fn the_committed_yaml_is_current() {
     let read = |file: fs::DirEntry| (file.file_name().into_string().unwrap(), fs::read_to_string(file.path()).unwrap());
-    let folder = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("yaml")).unwrap();
-    let committed: BTreeMap<_, _> = folder.map(|file| read(file.unwrap())).collect();
-    assert!(committed == joiner_crds::yaml_files().into_iter().collect(), "run `cargo xtask crds`");
+    for name in ["yaml", "../chart/definitions"] {
+        let folder = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap();
+        let committed: BTreeMap<_, _> = folder.map(|file| read(file.unwrap())).collect();
+        assert!(committed == joiner_crds::yaml_files().into_iter().collect(), "{name}: run `cargo xtask crds`");
+    }
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use joiner_test::{CHART, render_chart};
+use joiner_test::{CHART, render_chart, render_chart_in};
 use serde_json::{Value, json};
 
 use crate::KARPENTERS_VALUES;
@@ -53,7 +54,7 @@ async fn karpenters_values_keep_their_meaning() -> Result<()> {
         ("AWS_REGION", "eu-west-1"),
     ];
     assert_eq!(expected.map(|(name, _)| (name, env.get(name).copied().unwrap_or_default())), expected);
-    assert_eq!(container["image"], concat!("joiner:", env!("CARGO_PKG_VERSION")));
+    assert_eq!(container["image"], concat!("registry.example/joiner:", env!("CARGO_PKG_VERSION")));
     assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
     assert_eq!(items(&pod["containers"][1]["volumeMounts"]).count(), 2);
     assert_eq!(pod["tolerations"][1]["key"], "joiner.sh/held-for");
@@ -101,6 +102,81 @@ async fn joiners_own_values_take_effect() -> Result<()> {
     assert!(titles.contains(&("Deployment", "blue-karpenter")));
     assert!(titles.contains(&("CustomResourceDefinition", "kwoknodeclasses.karpenter.kwok.sh")));
     assert_eq!(titles.iter().find(|(_, name)| name.contains("steering") || name.contains("aws")), None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn where_only_the_clusters_kinds_are_known_no_crd_is_overwritten_unless_it_is_said_to_be_ours() -> Result<()> {
+    let crds = async |values: &str| {
+        let kinds =
+            "--api-versions=karpenter.sh/v1/NodePool,karpenter.sh/v1/NodeClaim,karpenter.k8s.aws/v1/EC2NodeClass";
+        let objects = render_chart("karpenter", &[KARPENTERS_VALUES, kinds, values]).await?;
+        let kinds = objects.iter().filter_map(|object| object["spec"]["names"]["kind"].as_str());
+        anyhow::Ok(kinds.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" "))
+    };
+    assert_eq!(crds("--set=crds.install=true").await?, "");
+    assert_eq!(crds("--set=settings.featureGates.nodeOverlay=true").await?, "NodeOverlay");
+    assert_eq!(crds("--set=crds.assumeOwned=true").await?, "EC2NodeClass NodeClaim NodePool");
+    Ok(())
+}
+
+/// Leaves out symbolic links, as some tools do.
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy(&entry.path(), &target)?;
+        } else if kind.is_file() {
+            fs::copy(entry.path(), target)?;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_copy_of_the_charts_folder_renders_the_same() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    copy(Path::new(CHART), folder.path())?;
+    let copied = render_chart_in(&folder.path().to_string_lossy(), "karpenter", &[KARPENTERS_VALUES]).await?;
+    find(&copied, "CustomResourceDefinition")?;
+    assert!(copied == render_chart("karpenter", &[KARPENTERS_VALUES]).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_given_image_is_used_and_none_is_made_up() -> Result<()> {
+    let released = tempfile::tempdir()?;
+    copy(Path::new(CHART), released.path())?;
+    let manifest = fs::read_to_string(released.path().join("Chart.yaml"))?;
+    fs::write(
+        released.path().join("Chart.yaml"),
+        manifest.replace(r#"joiner.sh/image: """#, "joiner.sh/image: r.example/own"),
+    )?;
+    let released = &*released.path().to_string_lossy();
+    let own = concat!("r.example/own:", env!("CARGO_PKG_VERSION"));
+    let (official, mirror) = ("public.ecr.aws/karpenter/controller", "r.example/karpenter/controller");
+    for (chart, repository, tag, expected) in [
+        (CHART, "", "", None),
+        (CHART, official, "1.13.0", None),
+        (CHART, "r.example/karpenter/controller-rs", "1.0.0", Some("r.example/karpenter/controller-rs:1.0.0")),
+        (CHART, "r.example/karpenter-team/scaler", "7", Some("r.example/karpenter-team/scaler:7")),
+        (CHART, mirror, "joiner-1", Some("r.example/karpenter/controller:joiner-1")),
+        (released, "", "", Some(own)),
+        (released, official, "1.13.0", Some(own)),
+        (released, mirror, "1.13.0", None),
+        (released, "r.example/karpenter", "", None),
+    ] {
+        let image = format!(
+            "--set=provider=kwok,crds.install=false,controller.image.repository={repository},controller.image.tag={tag}"
+        );
+        match (render_chart_in(chart, "karpenter", &[&image]).await, expected) {
+            (Ok(objects), _) => assert_eq!(pod(&objects)?["containers"][0]["image"].as_str(), expected),
+            (Err(error), None) => assert!(error.to_string().contains("Set controller.image.repository"), "{error}"),
+            (Err(error), Some(_)) => return Err(error),
+        }
+    }
     Ok(())
 }
 
@@ -203,6 +279,10 @@ async fn no_value_is_ignored() -> Result<()> {
     assert!(leaves.len() > 80, "{leaves:?}");
     for (path, value) in leaves {
         let change = format!("--set-json={path}={value}");
+        // It has a test of its own, because it counts only beside the CRDs.
+        if path == "crds.assumeOwned" {
+            continue;
+        }
         let after = render_chart("joiner", &[&base, PROMETHEUS, &change]).await.context(path)?;
         assert!(before != after, "{change} changes nothing");
     }

@@ -23,7 +23,7 @@ use tokio::signal::ctrl_c;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Write crds/yaml from the Rust types
+    /// Write crds/yaml and chart/definitions from the Rust types
     Crds,
     /// Write the manual's reference from the built programs, build the book, and check its links
     Manual {
@@ -90,11 +90,14 @@ fn workspace_root() -> PathBuf {
 }
 
 fn write_crds() -> Result<()> {
-    let folder = workspace_root().join("crds/yaml");
-    fs::create_dir_all(&folder).context("cannot create crds/yaml")?;
-    for (name, text) in joiner_crds::yaml_files() {
-        fs::write(folder.join(&name), text).with_context(|| format!("cannot write crds/yaml/{name}"))?;
-        println!("crds/yaml/{name}");
+    // The chart has copies, because a link out of its folder breaks when the folder is copied.
+    for folder in ["crds/yaml", "chart/definitions"] {
+        let path = workspace_root().join(folder);
+        fs::create_dir_all(&path).with_context(|| format!("cannot create {folder}"))?;
+        for (name, text) in joiner_crds::yaml_files() {
+            fs::write(path.join(&name), text).with_context(|| format!("cannot write {folder}/{name}"))?;
+            println!("{folder}/{name}");
+        }
     }
     Ok(())
 }
