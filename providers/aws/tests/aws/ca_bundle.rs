@@ -45,7 +45,7 @@ async fn the_bundle_is_trusted_and_a_bad_one_is_named() -> Result<()> {
     };
     // What it says if it fails.
     let export = async |variable: &str, value: &str| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_joiner-aws"));
+        let mut command = Command::new(joiner_test::workspace_binary("joiner-aws")?);
         command.env_clear().envs(cloud.environment()).env("AWS_ENDPOINT_URL_EC2", &url).env(variable, value);
         let output =
             command.arg("--export-catalog").arg(folder.path().join("out.json")).kill_on_drop(true).output().await?;

@@ -20,6 +20,7 @@ mod no_queue;
 mod older_crds;
 mod permissions;
 mod secrets;
+mod specialized;
 mod standby;
 mod story;
 mod switch;

@@ -31,7 +31,7 @@ async fn run(cluster: &Cluster, job: &Value) -> Result<Option<String>> {
     config["contexts"][0]["context"]["namespace"] = "kube-system".into();
     let kubeconfig = cluster.folder().join("hook.kubeconfig");
     std::fs::write(&kubeconfig, config.to_string())?;
-    let mut command = Command::new(env!("CARGO_BIN_EXE_joiner-aws"));
+    let mut command = Command::new(joiner_test::workspace_binary("joiner-aws")?);
     command.env_clear().env("KUBECONFIG", kubeconfig).env("AWS_EC2_METADATA_DISABLED", "true");
     let output =
         command.args(items(&pod["containers"][0]["args"]).iter().map(text)).kill_on_drop(true).output().await?;

@@ -38,6 +38,8 @@ impl World {
     pub(crate) async fn around(cluster: Cluster) -> Result<Self> {
         let mut cloud = Cloud::start().await?;
         cloud.boot_into(cluster.client());
+        let version = cluster.client().apiserver_version().await?;
+        cloud.state().kubernetes_version = format!("{}.{}", version.major, version.minor.trim_end_matches('+'));
         let (metadata, spec) =
             (json!({"name": "kube-dns", "namespace": "kube-system"}), json!({"ports": [{"port": 53}]}));
         cluster.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})).await?;

@@ -57,12 +57,12 @@ pub(super) fn images() -> Value {
     image_names().map(image).collect()
 }
 
-/// The public parameters, which moto neither has nor lets anyone write.
-pub(super) fn get_parameter(call: &Call) -> Reply {
+/// The public parameters, which moto neither has nor lets anyone write. They exist only for the cluster's `version`.
+pub(super) fn get_parameter(call: &Call, version: &str) -> Reply {
     let wanted = text(&call.input["Name"]);
     let is_wanted = |(release, architecture, name): &(&str, &str, String)| {
-        let folder = format!("/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/{architecture}/standard");
-        wanted == format!("{folder}/{name}/image_id")
+        let folder = format!("/aws/service/eks/optimized-ami/{version}/amazon-linux-2023/{architecture}/standard");
+        wanted == format!("{folder}/{}/image_id", name.replace("1.34", version))
             || (RELEASES.last() == Some(release) && wanted == format!("{folder}/recommended/image_id"))
     };
     match image_names().find(is_wanted) {

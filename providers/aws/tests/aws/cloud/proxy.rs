@@ -54,6 +54,8 @@ pub(crate) struct State {
     pub(crate) sold_out: Vec<&'static str>,
     /// Whether the quota for spot is used up, for all but `g4dn.xlarge`, which has another.
     pub(crate) is_over_spot_quota: bool,
+    /// The control plane's, such as `1.34`.
+    pub(crate) kubernetes_version: String,
     /// Subnets besides the account's own, with their zones.
     pub(crate) more_subnets: HashMap<String, &'static str>,
     /// A further policy: the error code, if any, for a dry run of RunInstances and its `launchTemplateData`.
@@ -182,7 +184,7 @@ impl Proxy {
                 }
             }
             "GetParameter" if wire::text(&call.input["Name"]).starts_with("/aws/") => {
-                return Ok(Answer::Reply(market::get_parameter(call)));
+                return Ok(Answer::Reply(market::get_parameter(call, &self.state().kubernetes_version)));
             }
             "GetProducts" => return Ok(Answer::Output(market::get_products(call))),
             "DescribeSpotPriceHistory" => return Ok(Answer::Output(market::spot_price_history(call))),
