@@ -49,7 +49,7 @@ impl<'a> Demand<'a> {
 
     pub(crate) fn add_residents(&mut self, snapshot: &Snapshot, node: &'a Node, required: impl Fn(&Pod) -> bool) {
         for pod in node.pods.iter().filter(|pod| pod.is_reschedulable()) {
-            let shape = snapshot.grown(pod).map_or_else(|| pod.shape.clone(), |successor| successor.shape);
+            let shape = snapshot.successor(node, pod).map_or_else(|| pod.shape.clone(), |successor| successor.shape);
             self.0.entry(&pod.uid).or_insert((pod, shape, required(pod)));
         }
     }

@@ -150,6 +150,10 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
         (reason == DisruptionReason::Empty && !is_empty(node), "is not empty"),
         (repacked && pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty, "its policy is WhenEmpty"),
         (repacked && node.price.is_none(), "has no known price"),
+        (
+            repacked && node.pods.iter().any(|pod| pod.needs_scarce_storage && pod.is_reschedulable()),
+            "runs a pod whose ephemeral volume may find no storage",
+        ),
         (repacked && node.pods.iter().any(|pod| in_rollout(pod)), "runs a workload in mid-rollout"),
     ];
     refuse(problems.into_iter().find(|(applies, _)| *applies)?.1)
@@ -162,7 +166,7 @@ fn may_delay_expiry(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay) 
                 && (other.leaving || plan.disruptions.iter().any(|it| it.nodes.contains(&other.name)))
         }),
         Stay::NotInitialized => node.stage < Stage::Registered,
-        Stay::Pdb { .. } | Stay::SeveralPdbs { .. } => false,
+        Stay::Pdb { .. } | Stay::SeveralPdbs { .. } | Stay::SharedVolumePdb { .. } => false,
         Stay::NodeDoNotDisrupt { .. } | Stay::PodDoNotDisrupt { .. } => !node.ready,
         _ => stay.is_blocked() || matches!(stay, Stay::Paused { .. } | Stay::Receiving | Stay::OtherMove),
     }

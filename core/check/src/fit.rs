@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{Amount, Attachment, HostPort, Pod, Selector};
+use joiner_model::{Amount, Attachment, HostPort, Pod, Selector, Snapshot};
 
 use crate::Fault;
 use crate::fault::fault;
@@ -54,13 +54,17 @@ pub(crate) fn objection(pod: &Pod, site: &Site) -> Option<Fault> {
 }
 
 /// kube-scheduler would bind it, but a ReadWriteOnce volume attaches to one node.
-pub(crate) fn mounted_elsewhere(pod: &Pod, home: usize, sites: &[Site]) -> Option<Fault> {
+pub(crate) fn mounted_elsewhere(pod: &Pod, home: usize, sites: &[Site], snapshot: &Snapshot) -> Option<Fault> {
     pod.single_node_claims.iter().find_map(|claim| {
         let uses =
             |other: &Arc<Pod>| other.uid != pod.uid && !other.terminating && other.single_node_claims.contains(claim);
         let mut others = sites.iter().enumerate().filter(|(at, _)| *at != home).map(|(_, site)| site);
         let rival = others.find(|site| site.bound.iter().chain(&site.binding).any(uses))?;
-        (!sites[home].bound.iter().any(uses)).then(|| fault!(Volume, "{claim} is mounted on {}", rival.host.name))
+        let runs_it = |it: &Arc<Pod>| !it.terminating && it.single_node_claims.contains(claim);
+        let is_apart_already =
+            snapshot.nodes.iter().filter(|it| !it.leaving && it.pods.iter().any(runs_it)).count() > 1;
+        (!is_apart_already && !sites[home].bound.iter().any(uses))
+            .then(|| fault!(Volume, "{claim} is mounted on {}", rival.host.name))
     })
 }
 

@@ -42,9 +42,9 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
         Stay::PodDoNotDisrupt { pod, .. } => {
             runs(pod, &|pod| pod.protection.is_active(now) && !(pod.terminating && node.ready))
         }
-        Stay::Pdb { pod, .. } => runs(pod, &|pod| {
-            eligibility::pdb_blocks(snapshot, pod) || eligibility::pdb_strands_volume(snapshot, node, pod)
-        }),
+        Stay::Pdb { pod, .. } => runs(pod, &|pod| eligibility::pdb_blocks(snapshot, pod)),
+        Stay::SharedVolumePdb { pod, .. } => runs(pod, &|pod| eligibility::pdb_strands_volume(snapshot, node, pod)),
+        Stay::EphemeralVolume { pod } => runs(pod, &|pod| pod.needs_scarce_storage),
         Stay::SeveralPdbs { pod, pdbs } => pdbs.len() > 1 && runs(pod, &|p| pdbs_of(snapshot, p).len() == pdbs.len()),
         Stay::Gang { pod, gang } => {
             runs(pod, &|pod| gangs::gang_of(snapshot, pod).is_some_and(|it| it.object == *gang))

@@ -209,7 +209,7 @@ impl<'a> World<'a> {
     pub(crate) fn objection(&self, pod: &Pod, site: usize) -> Option<Fault> {
         fit::objection(pod, &self.sites[site])
             .or_else(|| self.snapshot.devices.as_ref().and_then(|_| devices::objection(pod, site, &self.sites)))
-            .or_else(|| fit::mounted_elsewhere(pod, site, &self.sites))
+            .or_else(|| fit::mounted_elsewhere(pod, site, &self.sites, self.snapshot))
             .or_else(|| topology::objection(pod, site, &self.sites))
     }
 }

@@ -91,6 +91,14 @@ pub(crate) fn deliver(object: Object, sink: &mut Sink) -> Result<(), Diagnostic>
         let fix = "write `kind: List`, or a kind such as PodList";
         return Err(origin.diagnose("kind", format!("{kind} is no kind of list, yet it has items; {fix}")));
     }
+    let is_object = |item: &Value| item.get("kind").is_some() && item.get("apiVersion").is_some();
+    let holds_typed =
+        |(_, value): &(&String, &Value)| value.as_array().is_some_and(|items| items.iter().any(is_object));
+    if let Some((field, _)) = map.iter().find(holds_typed).filter(|_| !has_name) {
+        return Err(
+            origin.diagnose(field, "holds objects that would not be read; write `kind: List`, and call it items")
+        );
+    }
     if origin.allows_untyped() && !map.contains_key("kind") && !map.contains_key("apiVersion") {
         return sink(Object { value: Value::Object(map), origin, repeated });
     }

@@ -27,7 +27,7 @@ pub struct DeviceClaim {
     pub allocated: Option<Selector>,
     pub asks: DeviceAsks,
     /// For one that is allocated on one node: what it will ask for when its pods have gone, and it is free again.
-    pub asks_again: Option<DeviceAsks>,
+    pub asks_when_freed: Option<DeviceAsks>,
 }
 
 /// The `spec.devices` of a claim, with its classes worked in.

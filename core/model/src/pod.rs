@@ -24,11 +24,14 @@ pub struct Pod {
     pub volumes: Vec<Attachment>,
     /// Its claims, as `namespace/name`, that only one node can mount at a time.
     pub single_node_claims: Vec<Text>,
+    /// It is bound, and its successor's ephemeral volumes will need storage that a node may lack: disks of its own, or
+    /// a free PersistentVolume.
+    pub needs_scarce_storage: bool,
     pub role: Role,
     /// The controlling owner.
     pub owner: Option<Arc<Owner>>,
     pub terminating: bool,
-    /// It has a Ready condition, which is not True.
+    /// It is known not to be Ready.
     pub unready: bool,
     /// It is bound, and its phase is still Pending.
     pub unstarted: bool,

@@ -143,9 +143,9 @@ impl Requirement {
         (!self.complement).then_some(&self.values)
     }
 
-    /// The value, if it rules out exactly one.
-    pub fn all_but(&self) -> Option<&Text> {
-        self.values.first().filter(|_| self.complement && self.values.len() == 1 && self.bounds() == (None, None))
+    /// The values that it rules out, if it allows all others.
+    pub fn all_but(&self) -> Option<&BTreeSet<Text>> {
+        (self.complement && !self.values.is_empty() && self.bounds() == (None, None)).then_some(&self.values)
     }
 
     /// The inclusive bounds on an integer label.

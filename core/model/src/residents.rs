@@ -23,7 +23,7 @@ pub struct Residents {
     /// By driver. A volume that pods share counts once.
     attached: BTreeMap<Text, u32>,
     any_anti_affinity: bool,
-    any_refused_resize: bool,
+    any_unlike_successor: bool,
     /// Each key of each pod with the pod's position, sorted.
     index: Box<[(Key, u32)]>,
 }
@@ -48,8 +48,9 @@ impl Residents {
         self.any_anti_affinity
     }
 
-    pub fn any_refused_resize(&self) -> bool {
-        self.any_refused_resize
+    /// Whether any of them has a successor that is planned otherwise, for a reason of its own.
+    pub fn any_unlike_successor(&self) -> bool {
+        self.any_unlike_successor
     }
 
     /// Every pod that the lookup asks for, each once, and perhaps others: the caller still tests them.
@@ -93,7 +94,7 @@ impl From<Vec<Arc<Pod>>> for Residents {
                 totals.daemons_requested.add(&pod.shape.requests);
             }
             totals.any_anti_affinity |= !pod.shape.anti_affinity.is_empty();
-            totals.any_refused_resize |= pod.refused_requests.is_some();
+            totals.any_unlike_successor |= pod.refused_requests.is_some() || pod.needs_scarce_storage;
             index.extend(keys_of(pod).map(|key| (key, at)));
         }
         for volume in BTreeSet::from_iter(pods.iter().flat_map(|pod| &pod.volumes)) {

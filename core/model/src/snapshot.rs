@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Devices, Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Resources, Shape, Text};
+use crate::{
+    Devices, Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Preferred, Requirement, Resources, Shape, Text, keys,
+};
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,12 +36,19 @@ impl Snapshot {
         self.pools.iter().find(|pool| &*pool.name == name).map(|pool| &**pool)
     }
 
-    /// A bound pod as its owner would make it again, if that would request more.
-    pub fn grown(&self, pod: &Pod) -> Option<Pod> {
+    /// A bound pod as its owner would make it again, if that is to be planned otherwise.
+    pub fn successor(&self, node: &Node, pod: &Pod) -> Option<Pod> {
         let defaulted = pod.owner.as_deref().and_then(|owner| self.defaulted_requests.get(owner));
         let floors = defaulted.into_iter().chain(pod.refused_requests.as_deref());
-        floors.clone().find(|floor| !floor.fits_in(&pod.shape.requests))?;
+        if !pod.needs_scarce_storage && floors.clone().all(|floor| floor.fits_in(&pod.shape.requests)) {
+            return None;
+        }
         let mut shape = Shape::clone(&pod.shape);
+        // Its node's type is the one that is known to have the disks.
+        if let Some(own) = node.label(keys::INSTANCE_TYPE).filter(|_| pod.needs_scarce_storage) {
+            let term = [(keys::INSTANCE_TYPE, Requirement::one_of([own]))].into_iter().collect();
+            shape.preferred_nodes.insert(Preferred { weight: i32::MAX, term });
+        }
         for (name, amount) in floors.flat_map(Resources::iter) {
             shape.requests.set(name.clone(), amount.max(shape.requests.get(name)));
         }

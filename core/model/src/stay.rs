@@ -25,6 +25,11 @@ pub enum Stay {
     Pdb { pod: Text, pdb: Text },
     #[error("runs pod {pod}, which cannot be evicted because it matches several PodDisruptionBudgets: {}", .pdbs.join(", "))]
     SeveralPdbs { pod: Text, pdbs: Vec<Text> },
+    #[error(
+        "runs pod {pod}, which shares the ReadWriteOnce claim {claim} with more pods than PodDisruptionBudget {pdb} lets \
+         go together"
+    )]
+    SharedVolumePdb { pod: Text, claim: Text, pdb: Text },
     #[error("runs pod {pod}, which the gang {gang} cannot spare")]
     Gang { pod: Text, gang: Owner },
     #[error("runs pod {pod}, which Kueue's topology-aware scheduling placed there")]
@@ -64,6 +69,8 @@ pub enum Stay {
     Buffer,
     #[error("runs pods of {owner}, which is in mid-rollout")]
     RollingOut { owner: Owner },
+    #[error("runs pod {pod}, whose ephemeral volume needs storage that another node may lack")]
+    EphemeralVolume { pod: Text },
     #[error("has no known price: its instance type, zone or capacity type is not in the catalogue")]
     UnknownPrice,
     #[error("takes in the pods of another move")]
@@ -103,6 +110,7 @@ impl Stay {
                 | Self::PodDoNotDisrupt { .. }
                 | Self::Pdb { .. }
                 | Self::SeveralPdbs { .. }
+                | Self::SharedVolumePdb { .. }
                 | Self::Gang { .. }
                 | Self::TopologyAssigned { .. }
                 | Self::Booked { .. }

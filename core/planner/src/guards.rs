@@ -63,7 +63,7 @@ impl<'s> Guards<'s> {
 
     /// No successor can mount a ReadWriteOnce volume before all its pods have gone, so their PDB must let them all go.
     fn would_wait_for_volume(&self, pod: &Pod, node: &Node) -> Option<Stay> {
-        pod.single_node_claims.first()?;
+        let claim = pod.single_node_claims.first()?;
         let [pdb] = self.pdbs_of(pod)[..] else { return None };
         let waits_with_it = |other: &&Arc<Pod>| {
             other.single_node_claims.iter().any(|claim| pod.single_node_claims.contains(claim))
@@ -72,7 +72,7 @@ impl<'s> Guards<'s> {
                 && pdb.pods.matches(&other.namespace, &other.labels)
         };
         (node.pods.iter().filter(waits_with_it).count() > pdb.disruptions_allowed as usize)
-            .then(|| Stay::Pdb { pod: pod.to_string().into(), pdb: name_of(pdb) })
+            .then(|| Stay::SharedVolumePdb { pod: pod.to_string().into(), claim: claim.clone(), pdb: name_of(pdb) })
     }
 
     /// What keeps a node that is not Ready. It may come back with its pods still running, though Kubernetes has marked
@@ -126,7 +126,7 @@ fn kept_by(pod: &Pod) -> Stay {
 }
 
 /// The reason of the first pod, by name, that has one.
-fn first(node: &Node, reason: impl Fn(&Pod) -> Option<Stay>) -> Option<Stay> {
+pub(crate) fn first(node: &Node, reason: impl Fn(&Pod) -> Option<Stay>) -> Option<Stay> {
     let blocking = node.pods.iter().filter_map(|pod| Some((pod, reason(pod)?)));
     blocking.min_by_key(|(pod, _)| (&pod.namespace, &pod.name)).map(|(_, stay)| stay)
 }

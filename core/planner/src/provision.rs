@@ -43,15 +43,15 @@ pub(crate) fn demand<'s>(
     pods
 }
 
-/// The bound pods whose successors will request more than they do, by uid.
+/// The successors that are planned otherwise than the bound pods that they follow, by uid.
 pub(crate) struct Successors(FxHashMap<Text, Arc<Pod>>);
 
 impl Successors {
     pub(crate) fn new(snapshot: &Snapshot) -> Self {
         let has_defaults = !snapshot.defaulted_requests.is_empty();
-        let nodes = snapshot.nodes.iter().filter(|node| has_defaults || node.pods.any_refused_resize());
-        let grown = nodes.flat_map(|node| node.pods.iter()).filter_map(|pod| snapshot.grown(pod));
-        Self(grown.map(|pod| (pod.uid.clone(), Arc::new(pod))).collect())
+        let nodes = snapshot.nodes.iter().filter(|node| has_defaults || node.pods.any_unlike_successor());
+        let successors = nodes.flat_map(|node| node.pods.iter().filter_map(|pod| snapshot.successor(node, pod)));
+        Self(successors.map(|pod| (pod.uid.clone(), Arc::new(pod))).collect())
     }
 
     /// The pod to plan for in place of a bound one.

@@ -130,7 +130,7 @@ impl Board<'_, '_> {
         sold_out.any(|offer| self.holds(seller, offer, class, &self.daemons(seller, attempt, offer)))
     }
 
-    /// The DaemonSet that takes most of what the dearest suitable offer is short of, if that is more than the pod asks.
+    /// The DaemonSet that takes most of what the dearest suitable offer is short of, if all of them take more than the pod.
     fn crowded_out(&self, seller: &Seller, class: &Class, attempt: &Attempt) -> Option<Refusal> {
         let offer = self.suiting(seller, attempt).ones().rfind(|&offer| self.holds(seller, offer, class, &[]))?;
         let (daemons, mut all) = (self.daemons(seller, attempt, offer), class.shape.requests.clone());
@@ -139,10 +139,12 @@ impl Board<'_, '_> {
         all.iter().filter(|(resource, amount)| *amount > allocatable.get(resource)).find_map(|(resource, _)| {
             let takes = |daemon: &Daemon| daemon.shape.requests.get(resource);
             let daemon = daemons.iter().max_by_key(|daemon| takes(daemon))?;
-            (takes(daemon) > class.shape.requests.get(resource)).then(|| Refusal::DaemonTooLarge {
-                daemon: format!("{}/{}", daemon.namespace, daemon.name).into(),
-                resource: resource.clone(),
-                takes: takes(daemon),
+            (daemons.iter().map(|it| takes(it)).sum::<i64>() > class.shape.requests.get(resource)).then(|| {
+                Refusal::DaemonTooLarge {
+                    daemon: format!("{}/{}", daemon.namespace, daemon.name).into(),
+                    resource: resource.clone(),
+                    takes: takes(daemon),
+                }
             })
         })
     }

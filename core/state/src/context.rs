@@ -18,7 +18,7 @@ pub struct Context {
     /// By pod uid. They end by themselves.
     pub back_offs: HashMap<Text, BackOff>,
     /// The uids of pods that their scheduler keeps off running nodes where they seem to fit. They need a new one.
-    pub turned_away: HashSet<Text>,
+    pub not_bound: HashSet<Text>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use joiner_model::{Owner, Text};
 
+use crate::pod::FreeVolumes;
 use crate::wire::{Body, InBody};
 use crate::workload::defaults;
 use crate::{Key, Kind, Settings};
@@ -23,7 +24,10 @@ pub(crate) const ANNOTATIONS: [&str; 7] =
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 #[derive(Debug, Default)]
-pub(crate) struct Store(BTreeMap<Key, Arc<Body>>);
+pub(crate) struct Store {
+    objects: BTreeMap<Key, Arc<Body>>,
+    pub(crate) free_volumes: FreeVolumes,
+}
 
 impl Store {
     /// Returns whether anything that the index reads has changed.
@@ -45,25 +49,33 @@ impl Store {
             workload.spec.template =
                 defaults::KINDS.contains(&key.kind).then(|| defaults::slim_template(workload)).flatten();
         }
-        let changed = self.0.get(&key).is_none_or(|known| **known != body);
+        let changed = self.objects.get(&key).is_none_or(|known| **known != body);
         if changed {
+            self.forget_about(key.kind);
             // A copy has none of the spare capacity that decoding leaves in lists and maps.
-            self.0.insert(key, Arc::new(body.clone()));
+            self.objects.insert(key, Arc::new(body.clone()));
         }
         changed
     }
 
     pub(crate) fn remove(&mut self, key: &Key) -> bool {
-        self.0.remove(key).is_some()
+        self.forget_about(key.kind);
+        self.objects.remove(key).is_some()
+    }
+
+    fn forget_about(&mut self, kind: Kind) {
+        if kind == Kind::PersistentVolume {
+            self.free_volumes = FreeVolumes::default();
+        }
     }
 
     /// The `Arc` stays the same until the object changes.
     pub(crate) fn body(&self, key: &Key) -> Option<&Arc<Body>> {
-        self.0.get(key)
+        self.objects.get(key)
     }
 
     pub(crate) fn get<T: InBody>(&self, key: &Key) -> Option<&T> {
-        T::of(self.0.get(key)?)
+        T::of(self.objects.get(key)?)
     }
 
     pub(crate) fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
@@ -87,7 +99,7 @@ impl Store {
 
     fn starting_at(&self, first: Key) -> impl Iterator<Item = (&Key, &Arc<Body>)> {
         let kind = first.kind;
-        self.0.range(first..).take_while(move |(key, _)| key.kind == kind)
+        self.objects.range(first..).take_while(move |(key, _)| key.kind == kind)
     }
 }
 

@@ -29,6 +29,12 @@ capacity: 10Mi
 nodeTopology: {matchLabels: {topology.kubernetes.io/zone: a}}
 ---
 kind: CSIStorageCapacity
+metadata: {name: b}
+storageClassName: disk
+capacity: 10Mi
+nodeTopology: {matchLabels: {topology.kubernetes.io/zone: b}}
+---
+kind: CSIStorageCapacity
 metadata: {name: c}
 storageClassName: disk
 capacity: 10Gi

@@ -2,7 +2,7 @@
 nodes:
   - {name: roomy, pool: default, type: large, pods: [web, web]}
 expect:
-  keep: {roomy: Pdb}
+  keep: {roomy: SharedVolumePdb}
 ---
 kind: PodTemplate
 metadata: {name: web}

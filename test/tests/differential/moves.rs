@@ -13,10 +13,6 @@ impl Trial<'_> {
     pub(crate) async fn judge_pdbs(&self, tally: &mut Tally) -> Result<Option<Disagreement>> {
         for kept in &self.plan.kept {
             let (Stay::Pdb { pod, .. } | Stay::SeveralPdbs { pod, .. }) = &kept.reason else { continue };
-            // The first of several pods on one volume may go; it is the last that could not.
-            if self.snapshot.all_pods().any(|it| it.to_string() == **pod && self.shares_a_volume(it)) {
-                continue;
-            }
             if self.court.evict(pod).await?.is_ok() {
                 return Ok(Some(Disagreement::Evictable(format!("{pod}, for which {} stays", kept.node))));
             }

@@ -84,6 +84,12 @@ impl Storage {
             for place in dice.some(places) {
                 self.objects.push(self.capacity(key, place, dice.pick(&["0", "2Gi", "10Gi", "50Gi"])));
             }
+            // A driver reports each zone that has a node, and any zone may get one.
+            for zone in ZONES {
+                if !self.is_local && !self.has("CSIStorageCapacity", &format!("{class}-{zone}")) {
+                    self.objects.push(self.capacity(ZONE, zone, "0"));
+                }
+            }
             return;
         }
         for index in 0..dice.number(0..=4) {

@@ -257,3 +257,36 @@ async fn no_second_node_is_bought_for_a_workload_that_the_scheduler_keeps_off_th
     wait_until_running(&cluster, "other", 2).await?;
     Ok(())
 }
+
+#[tokio::test]
+async fn a_pod_that_the_scheduler_keeps_off_a_running_node_gets_a_new_one() -> Result<()> {
+    // A rule that only kube-scheduler knows, and that the first pool's nodes break.
+    let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [is_in("karpenter.sh/nodepool", "second")]}]});
+    let args = json!({"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+    let picky = json!({"schedulerName": "picky", "pluginConfig": [{"name": "NodeAffinity", "args": args}]});
+    let profiles = json!({"profiles": [{"schedulerName": "default-scheduler"}, picky]});
+    let cluster = Cluster::builder().scheduler_config(profiles).start().await?;
+    let _controller = controller(&cluster)?.start().await?;
+    apply_default_pool(&cluster).await?;
+    cluster.apply_object(&deployment("first", 1, "100m", json!({}))).await?;
+    wait_until_running(&cluster, "first", 1).await?;
+    cluster.apply_object(&pool("second", json!({"weight": 10}))).await?;
+    cluster.apply_object(&deployment("picky", 1, "100m", json!({"schedulerName": "picky"}))).await?;
+
+    // Each new pod that the scheduler refuses shows that it is running.
+    let nowhere = json!({"nodeSelector": {"no": "such"}});
+    let began = std::time::Instant::now();
+    for replicas in 1.. {
+        cluster.apply_object(&deployment("lost", replicas, "100m", nowhere.clone())).await?;
+        let has_node = || pods_of(&cluster, "picky").iter().any(|pod| is_running(pod));
+        let is_due = async || Ok(began.elapsed() > Duration::from_secs(10) * replicas || has_node());
+        cluster.wait_for("the pod to run, or the next one's turn", is_due).await?;
+        if has_node() {
+            break;
+        }
+        assert!(replicas < 30, "the pod is still planned onto the node that refuses it");
+    }
+    wait_for_event(&cluster, "Pod", "NotBound", "only new ones are planned").await?;
+    assert_eq!(cluster.list("NodeClaim").await?.len(), 2);
+    Ok(())
+}

@@ -120,7 +120,7 @@ fn claim(dice: &mut Dice) -> DeviceClaim {
     let requests = (0..requests).map(|_| (0..alternatives).map(&mut request).collect()).collect();
     let name = format!("claim-{}", dice.number(0..=u32::MAX)).into();
     DeviceClaim {
-        asks_again: None,
+        asks_when_freed: None,
         object: Owner { kind: "ResourceClaimTemplate".into(), namespace: "default".into(), name },
         shared: false,
         allocated: None,

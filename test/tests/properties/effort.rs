@@ -37,7 +37,7 @@ fn term(key: &str, jobs: Requirement) -> AffinityTerm {
 
 #[test]
 fn a_thousand_exclusive_jobs_each_get_one_node() {
-    let others = |job: usize| term(keys::HOSTNAME, Requirement::none_of([job.to_string()]));
+    let others = |job: usize| term(keys::HOSTNAME, Requirement::none_of([job.to_string(), "shared".into()]));
     let plan = plan(1000, |job, shape| shape.anti_affinity = [others(job)].into());
     let jobs_on =
         |claim: &joiner_model::NewClaim| BTreeSet::from_iter(claim.pods.iter().map(|it| &it.pod.labels)).len();

@@ -17,7 +17,7 @@ pub fn of_stay(stay: &Stay) -> &'static str {
         BadSchedule Paused RepairBlocked DriftBlocked NoStaticReplacement Static ConsolidationOff NotEmpty
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
         TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes Gang TopologyAssigned Booked
-        LocalVolume ExpiryBlocked)
+        LocalVolume ExpiryBlocked SharedVolumePdb EphemeralVolume)
 }
 
 /// Of several pools' refusals, the one that the reason's text begins with.

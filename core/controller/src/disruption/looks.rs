@@ -173,9 +173,7 @@ fn recheck(state: &State, it: &Move, view: &View) -> Result<Option<Wait>, Troubl
     if let Some(node) = joiner_planner::short_of_devices(view.snapshot, &receivers) {
         return Err(Trouble::ShortOfDevices(node.name.clone()));
     }
-    let lacks_storage =
-        |node: &&&Node| node.expected.iter().any(|pod| !pod.shape.volume_nodes.matches_with(|key| node.label(key)));
-    let mut wait = receivers.iter().find(lacks_storage).map(|node| Wait::Storage(node.name.clone()));
+    let mut wait = state.index.short_of_storage(&receivers).map(|node| Wait::Storage(node.name.clone()));
     for claim in moves::remaining(state, it) {
         let Some(node) = state.index.node_of(claim).and_then(|node| view.nodes.get(&node.name)) else { continue };
         match joiner_planner::blocker(view.snapshot, view.inputs, node, it.plan.reason) {

@@ -16,7 +16,7 @@ reasons! {
     NO_TYPES = Reason::warning("NoCompatibleInstanceTypes").muted_minutes(1);
     FAILED_CREATE = Reason::warning("FailedCreate");
     BACK_OFF = Reason::warning("LaunchBackOff").muted_minutes(1);
-    TURNED_AWAY = Reason::warning("NotBound");
+    NOT_BOUND = Reason::warning("NotBound");
     GANG_ROLLED_BACK = Reason::warning("GangRolledBack");
     STEERING_REFUSED = Reason::warning("SteeringRefused");
     SETTING_IGNORED = Reason::warning("SettingIgnored").muted_minutes(60);

@@ -150,10 +150,10 @@ impl Election {
                 }
             };
             let is_peer = lease.spec.as_ref().and_then(holder).is_some_and(|holder| holder.contains(BRAND));
-            let is_renewed = *first.get_or_insert_with(|| lease.spec.clone()) != lease.spec;
+            let is_recreated = *first.get_or_insert_with(|| lease.spec.clone()) != lease.spec;
             self.note(&lease);
             let is_held = is_peer && self.others_term().is_some();
-            if is_renewed || !is_held {
+            if is_recreated || !is_held {
                 return is_held;
             }
             sleep(STANDBY_POLL).await;

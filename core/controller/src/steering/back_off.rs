@@ -64,9 +64,9 @@ impl BackOffs {
 
 /// By pod uid: how often it has not bound to a running node that had room for it, and when last.
 #[derive(Default)]
-pub(super) struct NoShows(HashMap<Text, (u32, Timestamp)>);
+pub(super) struct NotBound(HashMap<Text, (u32, Timestamp)>);
 
-impl NoShows {
+impl NotBound {
     /// After this many, the scheduler is taken to know something that we do not.
     const ENOUGH: u32 = 3;
     /// After this long the running nodes are tried again.

@@ -61,7 +61,7 @@ pub(crate) struct Steering {
     ledger: Ledger,
     tolerations: tolerations::Outbox,
     back_offs: back_off::BackOffs,
-    no_shows: back_off::NoShows,
+    not_bound: back_off::NotBound,
     cordons: cordon::Cordons,
     holds: holds::Holds,
     drains: drains::Drains,
@@ -143,7 +143,7 @@ fn add_places(state: &mut State, target: &Target, pods: &[Assignment], is_on_new
     for Assignment { pod, turn } in pods {
         // A pod that was evicted while we planned needs no place; its successor asks for one.
         let Some(status) = status_of(state, pod) else { continue };
-        // A snapshot may narrow a pod's volumes or restate its claims, and it must still be told from its like.
+        // A snapshot may have narrowed this pod's volumes or devices. The index's copy still equals the other replicas.
         let own = state.index.pod(&pod.uid).map(|it| &it.pod).filter(|it| it.shape.requests == pod.shape.requests);
         let place = Place::new(target.clone(), own.unwrap_or(pod).clone(), status, state.now);
         state.steering.ledger.add(Place { turn: *turn, is_on_new_node, ..place });
@@ -377,8 +377,7 @@ pub(crate) fn fill_context(state: &mut State) {
             }
         }
     }
-    context.turned_away =
-        steering.no_shows.believed(|uid| state.index.pod(uid).is_some_and(|it| it.pending), state.now);
+    context.not_bound = steering.not_bound.believed(|uid| state.index.pod(uid).is_some_and(|it| it.pending), state.now);
     context.back_offs.clear();
     if steering.back_offs.any_active(state.now) {
         for pod in state.index.pending_pods().map(|record| &record.pod).filter(|pod| !steering.has_place(&pod.uid)) {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use joiner_model::{Owner, Resources, SignedDuration, Text, keys};
-use joiner_state::NodeRecord;
+use joiner_state::{NodeRecord, PodRecord};
 
 use super::ledger::{Hold, Place, Site, Status, Target, Workload};
 use super::room::room;
@@ -25,6 +25,8 @@ const LONGEST_HOLD: SignedDuration = SignedDuration::from_mins(5);
 const GRACE: SignedDuration = SignedDuration::from_secs(20);
 /// Pods and nodes come by separate watches, so a refusal may be seen this much before the change that led to it.
 const WATCH_SKEW: SignedDuration = SignedDuration::from_secs(1);
+/// kube-scheduler tries each pending pod twice in this time, though a refusal for the same reason leaves no trace.
+const SCHEDULER_PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 /// How long after a pod has gone its owner may take to make the next.
 const SUCCESSION: SignedDuration = SignedDuration::from_secs(30);
 
@@ -32,7 +34,7 @@ enum Verdict {
     EndHold(Target, &'static str),
     Free(Text),
     /// Free the place, which is on a running node that has room for the pod.
-    TurnedAway(Text),
+    NotBound(Text),
     /// Free the place, and count it against the pod's workload.
     Shunned {
         uid: Text,
@@ -163,7 +165,11 @@ fn no_show(state: &State, site: &Site, place: &Place, room: &Resources, booting:
         }
     }
     if fits && !place.is_on_new_node && (!minds_peers || booting.is_empty()) {
-        return Some(Verdict::TurnedAway(uid));
+        // A scheduler that is down binds nothing, and a new node would not help.
+        let is_tried = place.refused.is_some() || place.since < state.steering.last_scheduled;
+        let is_old = |record: &Arc<PodRecord>| record.created.is_none_or(|at| at + SCHEDULER_PATIENCE <= state.now);
+        let counts = is_tried || state.index.pod(&uid).is_some_and(is_old);
+        return Some(if counts { Verdict::NotBound(uid) } else { Verdict::Free(uid) });
     }
     // A node that runs others of its pods was not bought in vain, and fewer pods ask for the next one.
     let is_used = if fits { site.served.contains(&Workload::of(pod)) } else { !site.served.is_empty() };
@@ -180,14 +186,14 @@ fn carry_out(state: &mut State, verdict: Verdict) {
     let (uid, shunned) = match verdict {
         Verdict::EndHold(target, cause) => return holds::end(state, &target, cause),
         Verdict::Free(uid) => (uid, None),
-        Verdict::TurnedAway(uid) => {
-            if state.steering.no_shows.add(&uid, state.now)
+        Verdict::NotBound(uid) => {
+            if state.steering.not_bound.add(&uid, state.now)
                 && let Some(record) = state.index.pod(&uid).cloned()
             {
                 let message = "does not bind to running nodes that seem to suit it, so only new ones are planned for it. \
                                Its PodScheduled condition has kube-scheduler's reason";
                 tracing::warn!(pod = %record.pod, "pod {message}");
-                state.events.publish(&*record.pod, reasons::TURNED_AWAY, message);
+                state.events.publish(&*record.pod, reasons::NOT_BOUND, message);
             }
             (uid, None)
         }

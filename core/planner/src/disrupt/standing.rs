@@ -4,7 +4,7 @@ use joiner_model::{
     Claim, ConsolidationPolicy, DisruptionReason, Node, Pause, PauseCause, Pool, Role, Snapshot, Stage, Stay, Timestamp,
 };
 
-use crate::guards::Guards;
+use crate::guards::{Guards, first};
 
 pub(super) struct Standing {
     /// Whether it may be removed for being empty, or for being underused: `is_empty` says which.
@@ -57,6 +57,10 @@ impl Standing {
             }
             refuse(paused(&[PauseCause::Overflow, PauseCause::FailedMove]))?;
             refuse(node.price.is_none().then_some(Stay::UnknownPrice))?;
+            refuse(first(node, |pod| {
+                (pod.needs_scarce_storage && pod.is_reschedulable())
+                    .then(|| Stay::EphemeralVolume { pod: pod.to_string().into() })
+            }))?;
             let owners =
                 node.pods.iter().filter(|pod| pod.role == Role::Workload).filter_map(|pod| pod.owner.as_deref());
             refuse(

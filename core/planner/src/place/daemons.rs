@@ -11,7 +11,7 @@ use crate::problem::classes::Attempt;
 use crate::problem::rules::{Rule, RuleKind};
 
 impl Board<'_, '_> {
-    pub(super) fn heed_daemons(&self, gate: &mut Gate, rule: &Rule) {
+    pub(super) fn add_daemons_to_gate(&self, gate: &mut Gate, rule: &Rule) {
         let Some(mut cells) = self.problem.market.daemon_cells_of(rule) else { return };
         let view = &self.problem.views[gate.view];
         cells.difference_with(view.cells(view.outside()));
@@ -23,6 +23,16 @@ impl Board<'_, '_> {
                 gate.daemons = Some((cells, 0));
             }
             RuleKind::Spread { .. } => {}
+        }
+    }
+
+    /// A drained node's daemon pods go last, so their anti-affinity still holds when the evicted pods bind.
+    pub(super) fn add_lingering_daemons_to_gate(&self, gate: &mut Gate, rule: &Rule) {
+        let view = &self.problem.views[gate.view];
+        if rule.hard && matches!(rule.kind, RuleKind::Avoid) {
+            let hosts = self.vacated.ones().filter(|&host| rule.pods(&self.problem.hosts[host].daemons) > 0);
+            let domains = hosts.map(|host| view.of_host(HostId::at(host))).filter(|&domain| domain < view.outside());
+            domains.for_each(|domain| gate.allows[domain] = 0);
         }
     }
 

@@ -65,9 +65,19 @@ impl Board<'_, '_> {
                 counts.enumerate().map(allows).collect()
             }
         };
-        allows.push(all_or_none(matches!(rule.kind, RuleKind::Avoid)));
+        // A soft spread that can reach none of its domains must not cost the pods their other preferences.
+        let is_void = !rule.hard
+            && matches!(rule.kind, RuleKind::Spread { .. })
+            && (0..allows.len()).all(|domain| self.out_of_reach.contains(&(rule.counter, domain)));
+        if is_void {
+            allows.fill(ANY_NUMBER);
+        }
+        allows.push(all_or_none(is_void || matches!(rule.kind, RuleKind::Avoid)));
         let mut gate = Gate { view, allows, daemons: None };
-        self.heed_daemons(&mut gate, rule);
+        if is_move {
+            self.add_lingering_daemons_to_gate(&mut gate, rule);
+        }
+        self.add_daemons_to_gate(&mut gate, rule);
         gate
     }
 

@@ -8,7 +8,7 @@ use super::gates::{ANY_NUMBER, Gate};
 use super::growth::Thrift;
 use super::seating::RECENT_DRAFTS;
 use super::{Domains, Scope};
-use crate::ids::{AttemptId, ClassId, HostId, PodId};
+use crate::ids::{AttemptId, ClassId, FxIndexMap, HostId, PodId};
 use crate::problem::axes;
 use crate::problem::classes::Attempt;
 
@@ -26,18 +26,21 @@ impl Board<'_, '_> {
         let mut ask = self.ask(id, 1, scope, domains);
         let mut cells = ask.attempt.cells.clone();
         let mut hosts = problem.hosts_for(ask.attempt.fit).clone();
-        let mut party = problem.axes.zero();
+        // How many pods of each class must fit on the opener's node.
+        let mut together = FxIndexMap::<ClassId, u32>::default();
         for (counter, followers) in groups {
             let Some(view) = problem.counters.view(counter) else {
                 for &follower in followers {
                     cells.intersect_with(&self.launchable(follower));
                     hosts.intersect_with(&self.hosts_of(follower));
-                    let waiting = if follower == ask.attempt.class { pods.len() } else { 1 };
-                    axes::add(&mut party, &problem.classes.all[follower].need, waiting as i64);
+                    let waiting = match problem.counters.counts_claims(counter) {
+                        _ if follower == ask.attempt.class => pods.len() as u32,
+                        true => problem.classes.all[follower].size,
+                        false => 1,
+                    };
+                    together.entry(follower).and_modify(|most| *most = waiting.max(*most)).or_insert(waiting);
                 }
-                if !followers.contains(&ask.attempt.class) {
-                    axes::add(&mut party, &class.need, 1);
-                }
+                together.entry(ask.attempt.class).or_insert(1);
                 continue;
             };
             let reach: Vec<_> = followers.iter().map(|&follower| self.launchable(follower)).collect();
@@ -48,6 +51,10 @@ impl Board<'_, '_> {
             ask.gates.0.push(Gate { view, allows: allows.chain([0]).collect(), daemons: None });
         }
 
+        let mut party = problem.axes.zero();
+        together
+            .iter()
+            .for_each(|(&class, &pods)| axes::add(&mut party, &problem.classes.all[class].need, pods.into()));
         let takes_all = |&&host: &&HostId| {
             hosts.contains(host.index())
                 && ask.gates.on_host(self, host) > 0
@@ -87,7 +94,7 @@ impl Board<'_, '_> {
     }
 
     /// The cells that have a size for one pod of a class.
-    fn launchable(&self, class: ClassId) -> FixedBitSet {
+    pub(super) fn launchable(&self, class: ClassId) -> FixedBitSet {
         let market = &self.problem.market;
         let need = &self.problem.classes.all[class].need;
         let holds = |&cell: &usize| market.front(cell).sizes.iter().any(|size| axes::fits(need, &size.room));
@@ -97,7 +104,7 @@ impl Board<'_, '_> {
     }
 
     /// The hosts whose labels and taints suit a class.
-    fn hosts_of(&self, class: ClassId) -> FixedBitSet {
+    pub(super) fn hosts_of(&self, class: ClassId) -> FixedBitSet {
         let mut hosts = FixedBitSet::with_capacity(self.problem.hosts.len());
         self.barest(class).for_each(|attempt| hosts.union_with(self.problem.hosts_for(attempt.fit)));
         hosts

@@ -2,7 +2,7 @@
 
 use super::board::Board;
 use super::{Domains, Scope};
-use crate::ids::{AttemptId, PodId, ViewId};
+use crate::ids::{AttemptId, ClassId, FxIndexSet, HostId, PodId, ViewId};
 use crate::problem::rules::{Rule, RuleKind};
 use crate::problem::{Batch, STEPS_PER_BATCH};
 
@@ -19,7 +19,10 @@ impl<'p> Board<'p, '_> {
                 at = levels.len() - 1;
             }
             self.seat_level(&levels[at], &mut batch.pods, scope, domains);
-            let starts_over = !batch.pods.is_empty() && self.give_up_domains(&levels[at..], scope);
+            let starts_over = !batch.pods.is_empty()
+                && self.steps > 0
+                && ((at == 0 && self.out_of_reach.is_empty() && self.give_up_unreachable_domains(batch.class))
+                    || self.give_up_domains(&levels[at..], scope));
             at = if starts_over { 0 } else { at + 1 };
         }
         self.out_of_reach.clear();
@@ -41,6 +44,23 @@ impl<'p> Board<'p, '_> {
         }
     }
 
+    /// Sets aside the domains in which no node could ever take the pods. Returns whether a soft spread has any such.
+    fn give_up_unreachable_domains(&mut self, class: ClassId) -> bool {
+        let problem = self.problem;
+        let spreads: Vec<_> = self.soft_spreads(&problem.classes.all[class].levels[0]).collect();
+        if spreads.is_empty() {
+            return false;
+        }
+        let (cells, hosts) = (self.launchable(class), self.hosts_of(class));
+        for (view, rule) in spreads {
+            let view = &problem.views[*view];
+            let with_host: FxIndexSet<_> = hosts.ones().map(|host| view.of_host(HostId::at(host))).collect();
+            let is_unreachable = |domain: &usize| !with_host.contains(domain) && cells.is_disjoint(view.cells(*domain));
+            self.out_of_reach.extend((0..view.outside()).filter(is_unreachable).map(|domain| (rule.counter, domain)));
+        }
+        !self.out_of_reach.is_empty()
+    }
+
     /// If the next level gives up a soft spread, the domains that the spread is waiting for have no place for the pods.
     /// Sets those aside, so that the spread can go on over the rest. Returns whether there is such a rest.
     fn give_up_domains(&mut self, levels: &[Vec<AttemptId>], scope: Scope) -> bool {
@@ -53,7 +73,7 @@ impl<'p> Board<'p, '_> {
         !awaited.is_empty() && !rest.is_empty()
     }
 
-    /// Those over domains. The last is the first to be given up.
+    /// A level's soft spreads over zones and other domains. The last is the first to be given up.
     fn soft_spreads(&self, level: &[AttemptId]) -> impl Iterator<Item = &'p (ViewId, Rule)> + use<'p> {
         let attempt = level.first().map(|&attempt| &self.problem.classes.attempts[attempt]);
         let rules = attempt.into_iter().flat_map(|attempt| &attempt.domain_rules);

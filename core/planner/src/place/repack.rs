@@ -153,7 +153,7 @@ impl Board<'_, '_> {
             let rules = self.attempt_of(berth).node_rules.iter();
             rules.filter_map(|rule| Some(((rule.counter, rule.except), rule.ceiling()?)))
         };
-        // The packer's tallies, and those of each counter.
+        // The counts that the packer must keep under a ceiling, and which of them each counter adds to.
         let capped: FxIndexSet<_> = berths.iter().flat_map(|&b| ceilings(b)).map(|(tally, _)| tally).collect();
         let mut of_counter = FxIndexMap::<CounterId, Vec<usize>>::default();
         capped.iter().enumerate().for_each(|(at, (counter, _))| of_counter.entry(*counter).or_default().push(at));

@@ -22,8 +22,8 @@ const STEPS_PER_ATTEMPT: i64 = 64;
 /// The drafts that have turned the pods down, at a fair price and at any.
 #[derive(Default)]
 struct Full {
-    fairly: FixedBitSet,
-    wholly: FixedBitSet,
+    at_fair_price: FixedBitSet,
+    at_any_price: FixedBitSet,
 }
 
 /// One step's question: where do these pods go?
@@ -72,7 +72,7 @@ impl<'p, 's> Board<'p, 's> {
         let mut waiting: Vec<HostId> = Vec::new();
         let mut full = Full::default();
         // Nothing that these pods do can make room where they have found none.
-        let mut hopeful = attempt.cells.clone();
+        let mut untried = attempt.cells.clone();
         self.steps -= STEPS_PER_ATTEMPT;
         self.seat_opener(id, pods, scope, domains);
 
@@ -83,7 +83,7 @@ impl<'p, 's> Board<'p, 's> {
                 self.seat_on_host(host, id, pods, count);
                 continue;
             }
-            let mut open = ask.gates.open_cells(self, &hopeful);
+            let mut open = ask.gates.open_cells(self, &untried);
             open.difference_with(&self.closed);
             scope.cells.into_iter().for_each(|fence| open.intersect_with(fence));
             let found = problem.market.tiers.iter().filter(|tier| !tier.is_disjoint(&open)).find_map(|tier| {
@@ -94,7 +94,7 @@ impl<'p, 's> Board<'p, 's> {
                     (!ask.roams.is_empty()).then(|| self.next_draft(&ask, tier, &cells, scope, &mut Full::default()))?
                 });
                 if found.is_none() {
-                    hopeful.difference_with(&cells);
+                    untried.difference_with(&cells);
                 }
                 found
             });
@@ -158,7 +158,7 @@ impl<'p, 's> Board<'p, 's> {
         let clings = self.clings(ask.class, cells);
         let alike = (if clings { oldest } else { recent }..self.drafts.len()).rev();
         let alike: Vec<_> = alike.filter(|&draft| self.drafts[draft].fixed == clings).collect();
-        if let Some(found) = self.first_to_grow(alike, ask, (tier, cells), Thrift::FairPrice, &mut full.fairly) {
+        if let Some(found) = self.first_to_grow(alike, ask, (tier, cells), Thrift::FairPrice, &mut full.at_fair_price) {
             return Some(found);
         }
         let emptiest = ask.gates.emptiest_cells(self, ask.attempt, cells);
@@ -170,7 +170,7 @@ impl<'p, 's> Board<'p, 's> {
         // A wish to be near other pods is not worth a node at several times the going rate.
         let is_wish = |rule: &Rule| !rule.hard && matches!(rule.kind, RuleKind::Join { .. });
         let thrift = if ask.attempt.node_rules.iter().any(is_wish) { Thrift::FairPrice } else { Thrift::AnyPrice };
-        self.first_to_grow(oldest..self.drafts.len(), ask, (tier, cells), thrift, &mut full.wholly)
+        self.first_to_grow(oldest..self.drafts.len(), ask, (tier, cells), thrift, &mut full.at_any_price)
     }
 
     fn first_to_grow(
@@ -199,7 +199,7 @@ impl<'p, 's> Board<'p, 's> {
         None
     }
 
-    /// A quick test that spares most drafts a closer look: whether their pods alone shut them.
+    /// Whether the draft's own pods break a per-node rule. This is quick, and spares most drafts a closer look.
     fn is_ruled_out(&self, ask: &Ask, draft: &Draft) -> bool {
         let is_plain = |rule: &Rule| self.problem.market.daemon_cells(rule.counter).is_none();
         let shuts =

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{
-    Attachment, Effect, Inputs, Lookup, Pod, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint, Text, keys,
+    Attachment, Effect, Inputs, Lookup, Pod, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint, keys,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -19,10 +19,13 @@ use super::hosts::Host;
 use super::market::Market;
 use super::repulsion::Repulsion;
 use super::rules::{self, DaemonPods, Fit, Leeway, Level, Rule, RuleKind, Vocabulary};
+use super::sharing::Sharing;
 use crate::ids::{AttemptId, ClassId, CounterId, FitId, FxIndexSet, PodId, ViewId};
 
 pub(crate) struct Class<'s> {
     pub(crate) shape: &'s Shape,
+    /// How many of the problem's pods are of it.
+    pub(crate) size: u32,
     /// Per pod, with the volumes that are its own.
     pub(crate) need: Vector,
     pub(crate) marks: Marks,
@@ -69,8 +72,8 @@ struct Traits {
     shape: usize,
     marks: Marks,
     repelled_by: SmallVec<[usize; 2]>,
-    /// The ReadWriteOnce claims that other pods use too.
-    shared_claims: Vec<Text>,
+    /// The counters of the ReadWriteOnce claims that other pods use too.
+    shared_claims: Marks,
     own_volumes: SmallVec<[usize; 2]>,
     shared_volumes: SmallVec<[(CounterId, usize); 1]>,
     placeholder: bool,
@@ -102,12 +105,11 @@ impl<'s> Classes<'s> {
         // Marks can be worked out only once every counter exists.
         let mut repulsion = Repulsion::new(snapshot, shapes.iter().copied(), runs.iter().map(|run| &**run[0]));
         let users = volume_users(snapshot, axes, pods);
-        let sharing: FxHashMap<_, _> =
-            shared_claims(snapshot, pods).map(|claim| (claim, Rule::sharing(claim, counters))).collect();
+        let sharing = Sharing::new(snapshot, pods, counters);
         let mut traits: Vec<Traits> = Vec::with_capacity(runs.len());
         for (pod, &shape) in runs.iter().map(|run| run[0]).zip(&run_shapes) {
             let repelled_by = repulsion.on(pod, counters);
-            let shared_claims = pod.single_node_claims.iter().filter(|it| sharing.contains_key(it)).cloned().collect();
+            let shared_claims = Sharing::on(pod, counters);
             let (mut own_volumes, mut shared_volumes) = (SmallVec::new(), SmallVec::new());
             for (volume, axis) in pod.volumes.iter().filter_map(|v| Some((v, axes.of_driver(&v.driver)?))) {
                 match users.get(volume) {
@@ -126,7 +128,7 @@ impl<'s> Classes<'s> {
         for (pod, mut traits) in runs.iter().map(|run| run[0]).zip(traits) {
             traits.marks = counters.marks(&pod.namespace, &pod.labels, &pod.shape, false);
             traits.marks.extend(traits.shared_volumes.iter().map(|(counter, _)| *counter));
-            traits.marks.extend(traits.shared_claims.iter().map(|claim| sharing[claim].counter));
+            traits.marks.extend(traits.shared_claims.iter().copied());
             traits.marks.sort_unstable();
             run_traits.push(distinct.insert_full(traits).0);
         }
@@ -140,11 +142,12 @@ impl<'s> Classes<'s> {
         for at in order {
             let traits = &distinct[at];
             let repelled = traits.repelled_by.iter().map(|&number| repulsion.rule(number));
-            let imposed = repelled.chain(traits.shared_claims.iter().map(|claim| &sharing[claim]));
+            let imposed = repelled.chain(traits.shared_claims.iter().map(|&counter| sharing.rule(counter)));
             ids[at] = classes.push(shapes[traits.shape], traits, &levels[traits.shape], imposed, axes, counters);
         }
         classes.of_pod =
             runs.iter().zip(run_traits).flat_map(|(run, at)| std::iter::repeat_n(ids[at], run.len())).collect();
+        classes.of_pod.iter().for_each(|&class| classes.all[class].size += 1);
         classes
     }
 
@@ -180,6 +183,7 @@ impl<'s> Classes<'s> {
         let counted_in = BTreeSet::from_iter(traits.marks.iter().filter_map(|&counter| counters.view(counter)));
         self.all.push(Class {
             shape,
+            size: 0,
             need,
             marks: traits.marks.clone(),
             shared_volumes: traits.shared_volumes.clone(),
@@ -217,11 +221,9 @@ impl<'s> Classes<'s> {
     }
 
     fn share_out_followers(&mut self, counters: &Counters) {
-        let mut sizes = vec![0_u32; self.all.len()];
-        self.of_pod.iter().for_each(|&class| sizes[class] += 1);
         let mut partners = FxHashMap::<CounterId, u32>::default();
-        for (class, &size) in self.all.iter().zip(&sizes).filter(|(class, _)| class.clings) {
-            class.marks.iter().for_each(|&counter| *partners.entry(counter).or_default() += size);
+        for class in self.all.iter().filter(|class| class.clings) {
+            class.marks.iter().for_each(|&counter| *partners.entry(counter).or_default() += class.size);
         }
         for partner in (0..self.all.len()).filter(|&class| self.all[class].clings).collect::<Vec<_>>() {
             let mut escort: Option<Vector> = None;
@@ -229,10 +231,10 @@ impl<'s> Classes<'s> {
                 for &id in
                     self.joiners.get(counter).into_iter().flatten().filter(|&&id| !self.all[id].marks.contains(counter))
                 {
-                    let need = &self.all[id].need;
-                    let share = sizes[id].div_ceil(partners[counter].max(1));
+                    let Class { need, size, .. } = &self.all[id];
+                    let share = size.div_ceil(partners[counter].max(1));
                     // A few followers of many partners need room beside only some of them.
-                    if sizes[id] * 4 >= partners[counter] {
+                    if size * 4 >= partners[counter] {
                         axes::add(escort.get_or_insert_with(|| need.iter().map(|_| 0).collect()), need, share.into());
                     }
                 }
@@ -296,22 +298,6 @@ fn leeway(snapshot: &Snapshot, inputs: &Inputs) -> Leeway {
     }
 }
 
-/// The ReadWriteOnce claims that one of `pods` uses together with some other pod.
-fn shared_claims<'a>(snapshot: &'a Snapshot, pods: &[&'a Arc<Pod>]) -> impl Iterator<Item = &'a Text> {
-    let (mut first_users, mut shared, mut lookup) = (FxHashMap::default(), BTreeSet::new(), Lookup::default());
-    for (pod, claim) in pods.iter().flat_map(|pod| pod.single_node_claims.iter().map(move |claim| (pod, claim))) {
-        lookup.with_single_node_claim(claim);
-        shared.extend(first_users.insert(claim, &pod.uid).map(|_| claim));
-    }
-    for node in snapshot.nodes.iter().filter(|_| !first_users.is_empty()) {
-        for other in node.pods.candidates(&lookup).chain(&node.expected) {
-            let is_shared = |claim: &&Text| first_users.get(claim).is_some_and(|first| **first != other.uid);
-            shared.extend(other.single_node_claims.iter().filter(is_shared));
-        }
-    }
-    shared.into_iter()
-}
-
 /// Complete for the volumes of `pods`.
 fn volume_users<'a>(snapshot: &'a Snapshot, axes: &Axes, pods: &[&Arc<Pod>]) -> FxHashMap<&'a Attachment, u32> {
     let mut users = FxHashMap::default();
@@ -332,6 +318,8 @@ fn placing_order(shape: &Shape, levels: &[Level], traits: &Traits) -> impl Ord +
         Reverse(shape.priority),
         traits.placeholder,
         levels[0].rules.iter().any(follows),
+        // No other pod may take the room between one user of a claim and the next.
+        Reverse(traits.shared_claims.first().copied()),
         shape.volume_nodes == Selector::default(),
         Reverse((shape.requests.get(keys::CPU), shape.requests.get(keys::MEMORY))),
     )

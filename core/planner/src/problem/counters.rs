@@ -32,8 +32,8 @@ pub(crate) enum Subject {
     },
     /// Pods that mount a volume which several share.
     Volume(Attachment),
-    /// Pods that use a claim which only one node can mount, and that are not terminating.
-    SingleNodeClaim(Text),
+    /// Pods that use one of these claims, which only one node can mount, and that are not terminating.
+    SingleNodeClaims(BTreeSet<Text>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,6 +58,7 @@ pub(crate) struct Counters {
     by_selector: SelectorIndex<CounterId>,
     repelling: FxIndexMap<AffinityTerm, CounterId>,
     excluding: FxIndexMap<Exclusion, FxIndexMap<Option<Text>, CounterId>>,
+    by_claim: FxIndexMap<Text, Marks>,
     any_port: bool,
 }
 
@@ -73,6 +74,9 @@ impl Counters {
             Subject::Repelling(term) if is_new => drop(self.repelling.insert(term.clone(), id)),
             Subject::Excluding(exclusion, spared) if is_new => {
                 self.excluding.entry(exclusion.clone()).or_default().insert(spared.clone(), id);
+            }
+            Subject::SingleNodeClaims(claims) if is_new => {
+                claims.iter().for_each(|claim| self.by_claim.entry(claim.clone()).or_default().push(id));
             }
             Subject::Port { .. } => self.any_port = true,
             _ => {}
@@ -96,6 +100,15 @@ impl Counters {
         self.all.get_index_of(&(subject, None)).map(CounterId::at)
     }
 
+    /// The counters that the user of a ReadWriteOnce claim adds to.
+    pub(crate) fn of_claim(&self, claim: &Text) -> &[CounterId] {
+        self.by_claim.get(claim).map_or(&[], |counters| counters)
+    }
+
+    pub(crate) fn counts_claims(&self, counter: CounterId) -> bool {
+        matches!(self.all[counter.index()].0, Subject::SingleNodeClaims(_))
+    }
+
     /// Finds the pods on a node that add to any counter.
     pub(crate) fn lookup(&self) -> Lookup {
         let mut lookup = Lookup::default();
@@ -105,7 +118,7 @@ impl Counters {
                 Subject::Repelling(term) => lookup.with_anti_affinity(term),
                 Subject::Excluding(exclusion, None) => lookup.with_anti_affinity(&exclusion.term),
                 Subject::Excluding(_, Some(_)) => {}
-                Subject::SingleNodeClaim(claim) => lookup.with_single_node_claim(claim),
+                Subject::SingleNodeClaims(claims) => claims.iter().for_each(|it| lookup.with_single_node_claim(it)),
                 Subject::Port { port, .. } => lookup.with_host_port(*port),
                 Subject::Volume(volume) => lookup.with_volume(volume),
             }
@@ -125,13 +138,15 @@ impl Counters {
         marks.extend(shape.anti_affinity.iter().filter_map(|term| self.repelling.get(term)).copied());
         let terms = shape.anti_affinity.iter().filter(|_| !self.excluding.is_empty());
         let exclusions: Vec<_> = terms.filter_map(Exclusion::of).collect();
-        for (exclusion, value) in &exclusions {
+        for (exclusion, values) in &exclusions {
             let Some(counters) = self.excluding.get(exclusion) else { continue };
             marks.extend(counters.get(&None).copied());
-            // Two terms that spare different values spare none.
-            if exclusions.iter().filter(|(other, _)| other == exclusion).count() == 1 {
-                marks.extend(counters.get(&Some(Text::clone(value))).copied());
-            }
+            // A value is spared only if all of the pod's terms spare it.
+            let is_spared =
+                |value: &&Text| exclusions.iter().all(|(other, its)| other != exclusion || its.contains(*value));
+            marks.extend(
+                values.iter().filter(is_spared).filter_map(|value| counters.get(&Some(value.clone()))).copied(),
+            );
         }
         for port in shape.host_ports.iter().filter(|_| self.any_port) {
             let addresses = [Address::Whichever, Address::Exactly(port.ip)];

@@ -1,11 +1,13 @@
-//! Anti-affinity to every value of a label but one, as each job has that wants its nodes to itself.
+//! Anti-affinity to every value of a label but a few, as each job has that wants its nodes to itself.
 //!
 //! With a counter for each such term, each of N jobs would add to N of them. So a term's count is that of all values,
-//! which the jobs share, less that of its own value.
+//! which the jobs share, less that of the values which it spares.
+
+use std::collections::BTreeSet;
 
 use joiner_model::{AffinityTerm, Requirement, Text};
 
-/// What the terms that differ only in their value have in common.
+/// What the terms that differ only in the values that they spare have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Exclusion {
     /// It selects every value.
@@ -14,22 +16,22 @@ pub(crate) struct Exclusion {
 }
 
 impl Exclusion {
-    /// With the value that the term spares.
-    pub(crate) fn of(term: &AffinityTerm) -> Option<(Self, &Text)> {
+    /// With the values that the term spares.
+    pub(crate) fn of(term: &AffinityTerm) -> Option<(Self, &BTreeSet<Text>)> {
         let sparing = term.pods.labels.iter().filter_map(|(label, wanted)| Some((label, wanted, wanted.all_but()?)));
-        let (label, wanted, value) = sparing.last()?;
+        let (label, wanted, values) = sparing.last()?;
         let mut term = term.clone();
         term.pods.labels.remove(label);
         if !wanted.matches(None) {
             term.pods.labels.require(label.clone(), Requirement::exists());
         }
-        Some((Self { term, label: label.clone() }, value))
+        Some((Self { term, label: label.clone() }, values))
     }
 
-    /// The term that selects just one value.
-    pub(crate) fn only(&self, value: &Text) -> AffinityTerm {
+    /// The term that selects just these values.
+    pub(crate) fn only(&self, values: &BTreeSet<Text>) -> AffinityTerm {
         let mut term = self.term.clone();
-        term.pods.labels.require(self.label.clone(), Requirement::one_of([value.clone()]));
+        term.pods.labels.require(self.label.clone(), Requirement::one_of(values.iter().cloned()));
         term
     }
 }

@@ -44,7 +44,7 @@ pub(super) fn survey<'s>(snapshot: &'s Snapshot, axes: &Axes, counters: &Counter
             }
             let running = node.pods.candidates(&counted).filter(|pod| !pod.terminating);
             for claim in running.chain(&node.expected).flat_map(|pod| &pod.single_node_claims) {
-                load.tallies.add(counters.per_node(Subject::SingleNodeClaim(claim.clone())).as_slice(), 1);
+                load.tallies.add(counters.of_claim(claim), 1);
             }
         }
         if !axes.drivers.is_empty() {

@@ -15,6 +15,7 @@ pub(crate) mod offers;
 pub(crate) mod quota;
 mod repulsion;
 pub(crate) mod rules;
+mod sharing;
 pub(crate) mod templates;
 pub(crate) mod views;
 

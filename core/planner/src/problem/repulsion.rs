@@ -40,7 +40,7 @@ impl<'a> Repulsion<'a> {
         let (mut plain, mut exclusions) = (Vec::new(), FxIndexMap::<_, FxHashSet<_>>::default());
         for term in BTreeSet::from_iter(repelling.flat_map(|shape| &shape.anti_affinity)) {
             match Exclusion::of(term) {
-                Some((exclusion, spared)) => drop(exclusions.entry(exclusion).or_default().insert(spared)),
+                Some((exclusion, spared)) => exclusions.entry(exclusion).or_default().extend(spared),
                 None => plain.push(term),
             }
         }

@@ -34,9 +34,9 @@ pub(crate) struct Rule {
 /// How many daemon pods a node has that a rule counts.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct DaemonPods {
-    /// On any node, so no node's count is lower.
+    /// The fewest on any node, old or new.
     pub(crate) least: u32,
-    /// On a new node that leaves the rule room for a pod.
+    /// The most that a new node may have, if the rule is to let one pod onto it.
     pub(crate) most: u32,
 }
 
@@ -79,11 +79,11 @@ impl Rule {
         Self::avoiding(key, (by, except), Refusal::Repelled { key: key.clone() }, counters)
     }
 
-    /// Keeps the pods that use a ReadWriteOnce claim on one node.
-    pub(super) fn sharing(claim: &Text, counters: &mut Counters) -> Self {
-        let counter = counters.intern(Subject::SingleNodeClaim(claim.clone()), None);
-        let kind = RuleKind::Join { peers: Marks::from_elem(counter, 1) };
-        Self::new(counter, kind, true, Refusal::SharedVolume { claim: claim.clone() })
+    /// Keeps the pods that use any of these ReadWriteOnce claims on one node.
+    pub(super) fn sharing(claims: BTreeSet<Text>, counters: &mut Counters) -> Self {
+        let refusal = Refusal::SharedVolume { claim: claims.first().cloned().unwrap_or_default() };
+        let counter = counters.intern(Subject::SingleNodeClaims(claims), None);
+        Self::new(counter, RuleKind::Join { peers: Marks::from_elem(counter, 1) }, true, refusal)
     }
 
     /// Whether it counts a pod with these marks.

@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
             None => None,
         };
         let (object, asks) = (key.as_owner(), DeviceAsks::default());
-        let mut resolved = DeviceClaim { object, shared, allocated: None, asks, asks_again: None };
+        let mut resolved = DeviceClaim { object, shared, allocated: None, asks, asks_when_freed: None };
         let Some((own, claim)) = found else {
             let template = self.fetch::<ResourceClaimTemplate>(key)?;
             return Ok(DeviceClaim { asks: self.asks(key, &template.spec.spec.devices)?, ..resolved });
@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
                 let invalid = |problem| unusable(own, format!("has a nodeSelector that is not valid: {problem}"));
                 let nodes = nodes.map_err(invalid)?;
                 if shared && nodes.terms().iter().all(|term| term.get(keys::NODE_NAME).is_some()) {
-                    resolved.asks_again = self.asks(own, &claim.spec.devices).ok();
+                    resolved.asks_when_freed = self.asks(own, &claim.spec.devices).ok();
                 }
                 (resolved.object, resolved.allocated) = (own.as_owner(), Some(nodes));
             }

@@ -14,11 +14,12 @@ use joiner_model::{
 use super::survey::{Survey, passes};
 use crate::intern::Shared;
 use crate::pod::Pods;
+use crate::workload::Places;
 use crate::{Key, Kind};
 
 impl Survey {
     pub(crate) fn settle_claims(&self, snapshot: &mut Snapshot, pods: &Pods, shared: &mut Shared) {
-        let is_named = |claim: &DeviceClaim| claim.asks_again.is_some();
+        let is_named = |claim: &DeviceClaim| claim.asks_when_freed.is_some();
         if self.reach.is_empty() && !shared.device_needs.all().flat_map(|need| &need.claims).any(is_named) {
             return;
         }
@@ -38,7 +39,8 @@ impl Survey {
         }
         let expected = snapshot.nodes.iter().flat_map(|node| &node.expected);
         let mut unbound: Vec<_> = expected.chain(&snapshot.pending).filter(has_claims).collect();
-        unbound.sort_by_key(|pod| Reverse(pod.shape.priority));
+        let places = Places { pools: &snapshot.pools, nodes: &snapshot.nodes };
+        unbound.sort_by_cached_key(|pod| (!places.may_hold(pod), Reverse(pod.shape.priority)));
         let (mut stock, mut named, mut seen) = (Stock::of(&self.networked), BTreeMap::new(), BTreeSet::new());
         let is_bound = |pod: &Pod| pods.get(&pod.uid).is_some_and(|record| record.node.is_some());
         for pod in unbound.into_iter().filter(|pod| !pod.fits_nowhere() && !is_bound(pod) && seen.insert(&pod.uid)) {
@@ -46,7 +48,7 @@ impl Survey {
                 if freed.contains(&claim.object) {
                     free(claim);
                 } else if let Some(nodes) =
-                    named.get(&claim.object).copied().or_else(|| self.take_for(claim, pod, &mut stock))
+                    named.get(&claim.object).copied().or_else(|| self.take_for(claim, pod, places, &mut stock))
                 {
                     named.extend(claim.shared.then(|| (claim.object.clone(), nodes)));
                     allocate(claim, nodes);
@@ -66,10 +68,10 @@ impl Survey {
     }
 
     /// Takes networked devices for an unbound pod's claim, and returns where they can be reached.
-    fn take_for(&self, claim: &DeviceClaim, pod: &Pod, stock: &mut Stock) -> Option<&Selector> {
+    fn take_for(&self, claim: &DeviceClaim, pod: &Pod, places: Places, stock: &mut Stock) -> Option<&Selector> {
         let (asks, everywhere) = ([&claim.asks], Selector::default());
-        let mut places = self.places().filter(|nodes| pod.shape.nodes.and(nodes).is_possible());
-        places.find(|nodes| {
+        let allowed = pod.shape.nodes.and(&pod.shape.volume_nodes);
+        self.reaches().filter(|nodes| places.may_match(&allowed.and(nodes))).find(|nodes| {
             let is_near = |(at, _): &(usize, _)| self.reach[*at] == **nodes || self.reach[*at] == everywhere;
             let devices = self.networked.devices.iter().enumerate().filter(is_near);
             !claim.asks.requests.is_empty()
@@ -83,14 +85,14 @@ impl Survey {
         if could_meet(&claim.asks, own) {
             return None;
         }
-        self.places().filter(|nodes| nodes.matches_with(|key| node.label(key))).find(|nodes| {
+        self.reaches().filter(|nodes| nodes.matches_with(|key| node.label(key))).find(|nodes| {
             let devices = self.networked.devices.iter().zip(&self.reach).filter(|(_, reach)| reach == nodes);
             could_meet(&claim.asks, devices.map(|(device, _)| device))
         })
     }
 
     /// Each distinct reach, the widest first.
-    fn places(&self) -> impl Iterator<Item = &Selector> {
+    fn reaches(&self) -> impl Iterator<Item = &Selector> {
         BTreeSet::from_iter(&self.reach).into_iter()
     }
 }
@@ -108,7 +110,7 @@ fn is_movable(claim: &Owner, node: &Node, snapshot: &Snapshot, pods: &Pods) -> b
 }
 
 fn free(claim: &mut DeviceClaim) {
-    if let Some(asks) = claim.asks_again.take() {
+    if let Some(asks) = claim.asks_when_freed.take() {
         (claim.allocated, claim.asks) = (None, asks);
     }
 }

@@ -53,7 +53,7 @@ impl Survey {
             return None;
         }
         let claims = || shared.device_needs.all().flat_map(|need: &DeviceNeed| &need.claims);
-        let asks = || claims().flat_map(|claim| claim.asks_again.iter().chain([&claim.asks]));
+        let asks = || claims().flat_map(|claim| claim.asks_when_freed.iter().chain([&claim.asks]));
         let rules = TaintRule::all(sources.store);
         let requests = || asks().flat_map(|asks| asks.requests.iter().flatten());
         let asked = requests().flat_map(|request| &request.selectors);

@@ -10,8 +10,8 @@ use rustc_hash::FxHashSet;
 use super::Index;
 use crate::devices::{Sources, stands_in_for};
 use crate::machine::{World, local_volumes};
-use crate::pod::{Resolver, selects_on_topology, share_volumes};
-use crate::workload::{daemons, defaults, pdbs};
+use crate::pod::{Resolver, selects_on_topology, share_volumes, short_of_storage};
+use crate::workload::{Places, daemons, defaults, pdbs};
 use crate::{BufferSize, Context, Key, Kind, MAX_PODS, Note, Rejection, Remark, Usage};
 
 impl Index {
@@ -49,9 +49,10 @@ impl Index {
         let resolver = Resolver { settings: &self.settings, store: &self.store };
         gangs.extend(self.requests.gather(now, &self.pods, resolver, &mut self.shared, &mut pending));
         let contested = self.pods.contested().chain(&self.expansion.contested).collect();
-        share_volumes(&mut pending, &contested, &self.pods, &self.store);
-        if !context.back_offs.is_empty() || !context.turned_away.is_empty() {
-            pending.iter_mut().for_each(|pod| heed_scheduler(pod, context, now));
+        let places = Places { pools: &pools, nodes: &refreshed.nodes };
+        share_volumes(&mut pending, &contested, &self.pods, &self.store, places);
+        if !context.back_offs.is_empty() || !context.not_bound.is_empty() {
+            pending.iter_mut().for_each(|pod| apply_refusals(pod, context, now));
         }
         let sources = Sources {
             store: &self.store,
@@ -144,6 +145,11 @@ impl Index {
             .collect()
     }
 
+    /// The first of a move's receiving nodes that cannot give its expected pods their volumes.
+    pub fn short_of_storage<'n>(&self, nodes: &[&'n Node]) -> Option<&'n Node> {
+        short_of_storage(nodes, &self.pods, Resolver { settings: &self.settings, store: &self.store })
+    }
+
     /// The last snapshot's node for a claim.
     pub fn planned_node(&self, claim: &str) -> Option<&Arc<Node>> {
         self.nodes.get(&Key::new(Kind::NodeClaim, "", claim))
@@ -231,11 +237,11 @@ fn not_applied(is_on: bool, gate: &'static str, rejection: Option<&Rejection>) -
 }
 
 /// Takes in what the pod's scheduler has shown by not binding it.
-fn heed_scheduler(pod: &mut Arc<Pod>, context: &Context, now: Timestamp) {
+fn apply_refusals(pod: &mut Arc<Pod>, context: &Context, now: Timestamp) {
     if let Some(back_off) = context.back_offs.get(&pod.uid).filter(|it| now < it.until && pod.obstacle.is_none()) {
         let obstacle = Obstacle::BackOff { node: back_off.node.clone(), until: back_off.until };
         Arc::make_mut(pod).obstacle = Some(Box::new(obstacle));
-    } else if context.turned_away.contains(&pod.uid) {
+    } else if context.not_bound.contains(&pod.uid) {
         let shape = Arc::make_mut(&mut Arc::make_mut(pod).shape);
         shape.volume_nodes = shape.volume_nodes.and(&Selector::starting());
     }

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use joiner_model::{Requirement, Requirements, Selector, Text, keys};
 
 use super::contention::StaticClaim;
+use super::free_volumes::Matches;
 use super::resolve::{Findings, Resolver};
+use super::scarce::{STORAGE, ScarceClaim};
 use super::volumes::Claim;
-use crate::store::{LEGACY_CLASS, ON_NEW_NODES, PROVISIONED_BY};
-use crate::wire::{PersistentVolume, StorageCapacity, StorageClass, TopologyTerm};
-use crate::{Key, Kind, selectors};
+use crate::store::ON_NEW_NODES;
+use crate::wire::{StorageCapacity, StorageClass, TopologyTerm};
+use crate::{Key, Kind, Source, selectors};
 
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 
@@ -22,31 +24,25 @@ impl<'a> Resolver<'a> {
         class: &StorageClass,
         found: &mut Findings,
     ) -> Result<Selector, String> {
-        let has_provisioner = !matches!(&*class.provisioner, "" | NO_PROVISIONER);
+        let has_provisioner = class.has_provisioner();
         let provisioned = match has_provisioner {
             true => self.with_capacity(claim, class_name, class, found).and(&class.allowed_nodes()),
-            false => self.discovered(claim, class_name, class, found),
+            false => Selector::any_of([]),
         };
-        // A move must not count on a free volume: another claim may take it before the successor's exists.
-        let mut free = Vec::new();
-        if provisioned != Selector::default() && !claim.is_renewed {
-            free = self.free_volumes(claim, class_name, found);
-        }
-        let beside = free.iter().filter_map(|(_, volume)| affinity(volume).ok());
-        let nodes = merged(beside.chain([provisioned.clone()]));
-        if !free.is_empty() {
-            let volumes = free.into_iter().map(|(key, _)| key.name.clone()).collect();
-            found.contested.unbound.push(StaticClaim { key: claim.key.clone(), volumes, provisioned });
-        }
+        // A move counts on a free volume only if it must: another claim may take it before the successor's exists.
+        let nodes = match has_provisioner && (claim.is_recreated || provisioned == Selector::default()) {
+            true => provisioned,
+            false => self.with_free_volumes(claim, class_name, class, provisioned, found),
+        };
         let size = claim.object.spec.resources.requests.storage.0;
         match (nodes.is_possible(), has_provisioner) {
             (true, _) => Ok(nodes),
             (false, true) => {
                 Err(format!("needs {size} bytes, and StorageClass {class_name} has that capacity nowhere"))
             }
-            (false, false) if claim.is_renewed => {
-                Err(format!("is ephemeral, and StorageClass {class_name} has no provisioner to make the next one"))
-            }
+            (false, false) if claim.is_recreated => Err(format!(
+                "is ephemeral, and StorageClass {class_name} has no provisioner and no free volume for the next"
+            )),
             (false, false) => Err(format!(
                 "matches no free PersistentVolume, and StorageClass {class_name} has no provisioner; add a volume or, if \
                  each new node gets some, annotate the class {ON_NEW_NODES}: \"true\""
@@ -60,71 +56,69 @@ impl<'a> Resolver<'a> {
             return Selector::default();
         }
         found.read.push(Key::every(Kind::CSIStorageCapacity, &Text::default()));
+        let size = claim.object.spec.resources.requests.storage;
+        let reports = self.capacities(class_name).filter_map(|it| {
+            let has_room = it.maximum_volume_size.or(it.capacity) >= Some(size);
+            Some((selectors::label_selector(it.node_topology.as_ref()?).ok()?, has_room))
+        });
+        let reports: Vec<_> = reports.collect();
+        let is_zonal = |(term, _): &(Requirements, _)| term.iter().all(|(key, _)| is_zone_or_region(key));
+        let roomy = reports.iter().filter(|(_, has_room)| *has_room).map(|(term, _)| Selector::from(term.clone()));
+        // Capacity is reported only where a node runs.
+        match (!reports.is_empty() && reports.iter().all(is_zonal), claim.is_recreated) {
+            _ if reports.is_empty() && self.settings.source == Source::Files => Selector::default(),
+            (true, true) => merged(roomy),
+            (true, false) => merged(roomy.chain(unreported_zones(&reports))),
+            (false, false) => merged(roomy.chain([Selector::starting()])),
+            // The plan does not add up what several pods take of one node's disks; the move does, before it evicts.
+            (false, true) => {
+                found
+                    .scarce
+                    .push(ScarceClaim::Capacity { class: class_name.clone(), bytes: size.0.amount_of(STORAGE) });
+                Selector::starting()
+            }
+        }
+    }
+
+    pub(super) fn capacities(self, class: &Text) -> impl Iterator<Item = &'a StorageCapacity> {
         let all = self.store.all::<StorageCapacity>(Kind::CSIStorageCapacity).map(|(_, capacity)| capacity);
-        let (mut terms, mut is_zonal) = (Vec::new(), None);
-        for it in all.filter(|capacity| capacity.storage_class_name == *class_name) {
-            let Some(Ok(term)) = it.node_topology.as_ref().map(selectors::label_selector) else { continue };
-            *is_zonal.get_or_insert(true) &= term.iter().all(|(key, _)| is_zone_or_region(key));
-            if it.maximum_volume_size.or(it.capacity) >= Some(claim.object.spec.resources.requests.storage) {
-                terms.push(term.into());
-            }
-        }
-        // Storage on the nodes themselves is published only once a node runs.
-        merged(terms.into_iter().chain((is_zonal != Some(true)).then(Selector::starting)))
+        all.filter(move |capacity| capacity.storage_class_name == *class)
     }
 
-    /// New nodes, if something turns their disks into volumes, as the local static provisioner does.
-    fn discovered(self, claim: &Claim, class_name: &Text, class: &StorageClass, found: &mut Findings) -> Selector {
-        let is_like_it = |(_, volume): (_, &PersistentVolume)| {
-            let is_local = |nodes: Selector| nodes.terms().iter().any(|term| term.get(keys::HOSTNAME).is_some());
-            volume.metadata.annotation(PROVISIONED_BY).is_some()
-                && suits(volume, claim, class_name)
-                && affinity(volume).is_ok_and(is_local)
-        };
+    /// Widens `provisioned` by the places of free volumes, and by new nodes if those get volumes of their own.
+    fn with_free_volumes(
+        self,
+        claim: &Claim,
+        class_name: &Text,
+        class: &StorageClass,
+        mut provisioned: Selector,
+        found: &mut Findings,
+    ) -> Selector {
         found.read.push(Key::every(Kind::PersistentVolume, &Text::default()));
-        let is_discovered = class.metadata.annotation(ON_NEW_NODES) == Some("true")
-            || self.store.all(Kind::PersistentVolume).any(is_like_it);
-        merged(is_discovered.then(Selector::starting))
-    }
-
-    /// Smallest first. A volume that is kept for the claim is the only one that it gets.
-    fn free_volumes(self, claim: &Claim, class: &Text, found: &mut Findings) -> Vec<(&'a Key, &'a PersistentVolume)> {
-        found.read.push(Key::every(Kind::PersistentVolume, &Text::default()));
-        let mut free = Vec::new();
-        for (key, volume) in self.store.all::<PersistentVolume>(Kind::PersistentVolume) {
-            let is_open = match &volume.spec.claim_ref {
-                Some(owner) => {
-                    (&owner.name, &owner.namespace) == (&claim.key.name, &claim.key.namespace)
-                        && (owner.uid.is_empty() || owner.uid == claim.object.metadata.uid)
-                }
-                // A manifest has no phase.
-                None => matches!(&*volume.status.phase, "Available" | ""),
-            };
-            if is_open && !volume.metadata.is_deleting() && suits(volume, claim, class) {
-                if volume.spec.claim_ref.is_some() {
-                    return vec![(key, volume)];
-                }
-                free.push((key, volume));
-            }
+        let matches = Matches::of(claim, class_name, self.store);
+        let is_discovered = matches.is_discovered || class.metadata.annotation(ON_NEW_NODES) == Some("true");
+        if is_discovered && !class.has_provisioner() {
+            provisioned = Selector::starting();
         }
-        free.sort_by_key(|(_, volume)| volume.spec.capacity.storage);
-        free
+        let (volumes, beside) = matches.open_to(claim, self.store);
+        if claim.is_recreated {
+            found.scarce.push(ScarceClaim::Volume(volumes));
+            return if is_discovered { provisioned } else { beside };
+        }
+        let nodes = merged([beside, provisioned.clone()]);
+        if !volumes.is_empty() {
+            found.contested.unbound.push(StaticClaim { key: claim.key.clone(), volumes, provisioned });
+        }
+        nodes
     }
 }
 
-fn suits(PersistentVolume { metadata, spec, .. }: &PersistentVolume, claim: &Claim, class: &Text) -> bool {
-    let wanted = &claim.object.spec;
-    let is_block = |mode: &Option<Text>| mode.as_deref() == Some("Block");
-    metadata.annotations.get(LEGACY_CLASS).unwrap_or(&spec.storage_class_name) == class
-        && spec.capacity.storage >= wanted.resources.requests.storage
-        && is_block(&spec.volume_mode) == is_block(&wanted.volume_mode)
-        && spec.volume_attributes_class_name == wanted.volume_attributes_class_name
-        && wanted.access_modes.iter().all(|mode| spec.access_modes.contains(mode))
-        && selectors::label_selector(&wanted.selector).is_ok_and(|selector| selector.matches(&metadata.labels))
-}
-
-pub(super) fn affinity(volume: &PersistentVolume) -> Result<Selector, String> {
-    volume.spec.node_affinity.required.as_ref().map_or(Ok(Selector::default()), selectors::node_selector)
+/// New nodes in the zones that no report names.
+fn unreported_zones(reports: &[(Requirements, bool)]) -> Option<Selector> {
+    let zones = || reports.iter().flat_map(|(term, _)| term.iter()).filter(|(key, _)| key.ends_with("/zone"));
+    let key = zones().next()?.0.clone();
+    let reported = zones().filter_map(|(_, zone)| zone.listed()).flatten().cloned();
+    Some(Selector::starting().and(&Requirements::from_iter([(key, Requirement::none_of(reported))]).into()))
 }
 
 /// Drivers have keys of their own for these, such as `topology.ebs.csi.aws.com/zone`.
@@ -151,6 +145,10 @@ pub(super) fn merged(selectors: impl IntoIterator<Item = Selector>) -> Selector 
 }
 
 impl StorageClass {
+    fn has_provisioner(&self) -> bool {
+        !matches!(&*self.provisioner, "" | NO_PROVISIONER)
+    }
+
     pub(super) fn allowed_nodes(&self) -> Selector {
         let term = |term: &TopologyTerm| {
             let expressions = term.match_label_expressions.iter();

@@ -7,10 +7,11 @@ use joiner_model::{Obstacle, Pod, Selector, Shape, Text};
 use rustc_hash::FxHashMap;
 
 use super::Pods;
-use super::binding::{affinity, merged};
+use super::binding::merged;
+use super::free_volumes::reach_of;
+use crate::Key;
 use crate::store::Store;
-use crate::wire::PersistentVolume;
-use crate::{Key, Kind};
+use crate::workload::Places;
 
 /// The most sets of volumes that one pod gets to choose from.
 const MOST_CHOICES: usize = 32;
@@ -27,7 +28,7 @@ pub(crate) struct Contested {
 pub(super) struct StaticClaim {
     pub(super) key: Key,
     /// Smallest first.
-    pub(super) volumes: Vec<Text>,
+    pub(super) volumes: Arc<[Text]>,
     /// Where it can do without them.
     pub(super) provisioned: Selector,
 }
@@ -44,6 +45,7 @@ pub(crate) fn share_volumes(
     contested: &FxHashMap<&Text, &Contested>,
     pods: &Pods,
     store: &Store,
+    places: Places,
 ) {
     if contested.is_empty() {
         return;
@@ -52,7 +54,7 @@ pub(crate) fn share_volumes(
     let mut rivals: Vec<_> = with_claims.filter(|(_, pod)| !pod.fits_nowhere()).collect();
     rivals.sort_by_cached_key(|(claims, pod)| {
         let choices = claims.unbound.iter().map(|claim| claim.volumes.len()).min();
-        (Reverse(pod.shape.priority), choices, pod.to_string())
+        (!places.may_hold(pod), Reverse(pod.shape.priority), choices, pod.to_string())
     });
     let mut users = FxHashMap::<&Key, String>::default();
     rivals.retain_mut(|(claims, pod)| {
@@ -65,7 +67,7 @@ pub(crate) fn share_volumes(
         !pod.fits_nowhere() && !claims.unbound.is_empty()
     });
     if rivals.iter().map(|(claims, _)| claims.unbound.len()).sum::<usize>() > 1 {
-        deal(&mut rivals, store);
+        pick_volumes(&mut rivals, store, places);
     }
 }
 
@@ -75,15 +77,15 @@ fn refuse(pod: &mut Arc<Pod>, claim: &Key, problem: String) {
 }
 
 /// The pods take turns to pick one volume for each of their claims.
-fn deal(rivals: &mut [(&Contested, &mut Arc<Pod>)], store: &Store) {
-    let mut dealer = Dealer { store, owners: FxHashMap::default(), sharers: FxHashMap::default() };
-    rivals.iter().flat_map(|(it, _)| &it.unbound).for_each(|claim| *dealer.sharers.entry(&claim.key).or_default() += 1);
+fn pick_volumes(rivals: &mut [(&Contested, &mut Arc<Pod>)], store: &Store, places: Places) {
+    let mut picker = Picker { store, places, owners: FxHashMap::default(), sharers: FxHashMap::default() };
+    rivals.iter().flat_map(|(it, _)| &it.unbound).for_each(|claim| *picker.sharers.entry(&claim.key).or_default() += 1);
     let mut choices = vec![Vec::new(); rivals.len()];
     for round in 0..MOST_CHOICES {
         for ((claims, pod), own) in rivals.iter().zip(&mut choices).filter(|(_, own)| own.len() == round) {
             // Pods that share a claim must all count on the same volume.
-            if round == 0 || claims.unbound.iter().all(|claim| dealer.sharers[&claim.key] == 1) {
-                own.extend(dealer.pick(&claims.unbound, &pod.shape));
+            if round == 0 || claims.unbound.iter().all(|claim| picker.sharers[&claim.key] == 1) {
+                own.extend(picker.pick(&claims.unbound, &pod.shape));
             }
         }
     }
@@ -100,21 +102,22 @@ fn deal(rivals: &mut [(&Contested, &mut Arc<Pod>)], store: &Store) {
     }
 }
 
-struct Dealer<'a> {
+struct Picker<'a> {
     store: &'a Store,
+    places: Places<'a>,
     /// By volume.
     owners: FxHashMap<&'a Text, &'a Key>,
     sharers: FxHashMap<&'a Key, u32>,
 }
 
-impl<'a> Dealer<'a> {
+impl<'a> Picker<'a> {
     /// Takes volumes that one node can reach together, and returns where that is.
     fn pick(&mut self, claims: &'a [StaticClaim], shape: &Shape) -> Option<Selector> {
         let allowed = shape.nodes.and(&shape.volume_nodes);
         let (first, others) = claims.split_first()?;
         let (nodes, picks) = self.open_to(first).find_map(|(volume, mut nodes)| {
             let mut picks = vec![(volume, &first.key)];
-            allowed.and(&nodes).is_possible().then_some(())?;
+            self.places.may_match(&allowed.and(&nodes)).then_some(())?;
             for claim in others {
                 let unpicked = self.open_to(claim).filter(|(volume, _)| picks.iter().all(|(own, _)| own != volume));
                 let found = unpicked.map(|(volume, its)| (volume, nodes.and(&its))).find(|(_, it)| it.is_possible());
@@ -132,9 +135,6 @@ impl<'a> Dealer<'a> {
         let shared = (self.sharers[&claim.key] > 1).then(own).flatten();
         let free =
             claim.volumes.iter().filter(move |it| shared.map_or(!self.owners.contains_key(it), |own| own == *it));
-        free.filter_map(|name| {
-            let volume = self.store.get::<PersistentVolume>(&Key::global(Kind::PersistentVolume, name))?;
-            Some((name, affinity(volume).ok()?))
-        })
+        free.filter_map(|name| Some((name, reach_of(self.store, name)?)))
     }
 }

@@ -48,10 +48,15 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
             refused_requests: refused_requests(object).map(Box::new),
             volumes: Vec::new(),
             single_node_claims: Vec::new(),
+            needs_scarce_storage: false,
             role: role(metadata),
             owner,
             terminating: metadata.is_deleting(),
-            unready: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status != "True"),
+            unready: match condition(&status.conditions, "Ready") {
+                Some(ready) => ready.status != "True",
+                // Only a manifest can be taken to be Ready without saying so.
+                None => status.phase == "Running" && !metadata.resource_version.is_empty(),
+            },
             unstarted: node.is_some() && status.phase == "Pending",
             protection: protection.as_ref().copied().unwrap_or_default(),
             topology_assigned: crate::gang::is_topology_assigned(object),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use joiner_model::{Attachment, Labels, Obstacle, PodSelector, Requirements, Selector, Shape, Spread, Text, keys};
 
+use super::scarce::ScarceClaim;
 use super::{Contested, Draft};
 use crate::intern::Shared;
 use crate::store::Store;
@@ -25,7 +26,7 @@ pub(crate) struct Subject<'a> {
     pub(crate) controller: Option<&'a Key>,
     pub(crate) volume_claims: &'a [Text],
     /// Those of them that go with a bound pod, so that its successor gets new ones.
-    pub(crate) renewed: &'a [Text],
+    pub(crate) recreated: &'a [Text],
 }
 
 #[derive(Default)]
@@ -33,6 +34,7 @@ pub(crate) struct Findings {
     pub(crate) volumes: Vec<Attachment>,
     pub(crate) single_node_claims: Vec<Text>,
     pub(crate) contested: Contested,
+    pub(super) scarce: Vec<ScarceClaim>,
     pub(crate) obstacle: Option<Obstacle>,
     /// The objects that were looked for, whether or not they exist.
     pub(crate) read: Vec<Key>,
@@ -80,7 +82,7 @@ impl Resolver<'_> {
         let draft = subject.draft;
         let mut found = Findings { obstacle: draft.obstacle.clone(), ..Findings::default() };
         for claim in subject.volume_claims {
-            if let Err(problem) = self.volume(subject.namespace, claim, subject.renewed.contains(claim), &mut found) {
+            if let Err(problem) = self.volume(subject.namespace, claim, subject.recreated.contains(claim), &mut found) {
                 found.obstacle.get_or_insert(Obstacle::Volume { claim: claim.clone(), problem: problem.into() });
             }
         }
@@ -104,7 +106,7 @@ impl Resolver<'_> {
         let draft = Draft::new(template, namespace, self.settings, shared);
         let labels = &template.metadata.labels;
         self.resolve(
-            &Subject { draft: &draft, namespace, labels, controller, volume_claims: &[], renewed: &[] },
+            &Subject { draft: &draft, namespace, labels, controller, volume_claims: &[], recreated: &[] },
             shared,
         )
     }

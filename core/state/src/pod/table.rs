@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::record::{UNMARKED, exemption, record};
 use super::resolve::pod_selectors;
+use super::scarce::ScarceClaim;
 use super::{Contested, Draft, Resolver, Subject, selects_on_topology};
 use crate::gang::{Link, State};
 use crate::intern::Shared;
@@ -88,7 +89,7 @@ impl Entry {
             labels: &self.labels,
             controller: controller.as_ref(),
             volume_claims: &self.record.volume_claims,
-            renewed: if self.record.node.is_some() { &self.record.ephemeral_claims } else { &[] },
+            recreated: if self.record.node.is_some() { &self.record.ephemeral_claims } else { &[] },
         })
     }
 }
@@ -133,6 +134,11 @@ impl Pods {
 
     pub(crate) fn consumers(&self, request: &Key) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
         self.by_request.get(request).into_iter().flatten().filter_map(|uid| self.get(uid))
+    }
+
+    /// The ephemeral claims of a bound pod that a node may have no storage for.
+    pub(crate) fn scarce_claims(&self, uid: &str, resolver: Resolver<'_>) -> Vec<ScarceClaim> {
+        self.by_uid.get(uid).map(|it| it.with_subject(|subject| resolver.look_up(subject).scarce)).unwrap_or_default()
     }
 
     pub(crate) fn contested(&self) -> impl Iterator<Item = (&Text, &Contested)> {
@@ -231,6 +237,7 @@ impl Pods {
         let pod = Arc::make_mut(&mut record.pod);
         (pod.shape, pod.labels, pod.volumes) = (shape, labels, found.volumes);
         pod.single_node_claims = found.single_node_claims;
+        pod.needs_scarce_storage = !found.scarce.is_empty();
         pod.obstacle = found.obstacle.filter(|_| pod.role == Role::Workload).map(Box::new);
 
         let old = self.unlink(&record.pod.uid);

@@ -2,7 +2,7 @@
 
 use joiner_model::{Attachment, Requirement, Requirements, Selector, Text, keys};
 
-use super::binding::affinity;
+use super::free_volumes::affinity;
 use super::resolve::{Findings, Resolver};
 use crate::store::{BIND_COMPLETED, DEFAULT_CLASS, LEGACY_CLASS, SELECTED_NODE};
 use crate::wire::{CsiDriver, InBody, PersistentVolume, StorageClass, VolumeClaim, VolumeSpec};
@@ -34,7 +34,7 @@ pub(super) struct Claim<'a> {
     /// It is only a manifest, so it gets the default class, and is bound once it is applied.
     pub(super) is_manifest: bool,
     /// It is an ephemeral volume's, and stands for the one that the pod's successor will get.
-    pub(super) is_renewed: bool,
+    pub(super) is_recreated: bool,
 }
 
 /// One volume's demands on a node.
@@ -51,7 +51,7 @@ impl<'a> Resolver<'a> {
         self,
         namespace: &Text,
         name: &Text,
-        is_renewed: bool,
+        is_recreated: bool,
         found: &mut Findings,
     ) -> Result<(), String> {
         let key = &Key { kind: Kind::PersistentVolumeClaim, namespace: namespace.clone(), name: name.clone() };
@@ -66,9 +66,9 @@ impl<'a> Resolver<'a> {
             let unfinished = || format!("is not bound to PersistentVolume {volume} yet");
             outcome = Some(self.bound(volume, &mut needs, found).and(is_bound.then_some(()).ok_or_else(unfinished)));
         }
-        let outcome = outcome.filter(|_| !is_renewed).unwrap_or_else(|| {
+        let outcome = outcome.filter(|_| !is_recreated).unwrap_or_else(|| {
             needs.nodes = Selector::default();
-            self.unbound(&Claim { key, object, is_manifest, is_renewed }, &mut needs, found)
+            self.unbound(&Claim { key, object, is_manifest, is_recreated }, &mut needs, found)
         });
         if needs.nodes != Selector::default() {
             found.volume_nodes = Some(found.volume_nodes.take().unwrap_or_default().and(&needs.nodes));
@@ -81,7 +81,7 @@ impl<'a> Resolver<'a> {
         }
         found.volumes.extend(needs.driver.map(|driver| Attachment { driver, volume }));
         match status.phase.as_str() {
-            _ if is_renewed => outcome,
+            _ if is_recreated => outcome,
             _ if metadata.is_deleting() => Err("is being deleted".into()),
             "Lost" => Err("has lost its PersistentVolume".into()),
             _ => outcome,
@@ -93,7 +93,7 @@ impl<'a> Resolver<'a> {
         let of_volume = needs.volume.map(|volume| &volume.access_modes).filter(|modes| !modes.is_empty());
         let modes = of_volume.unwrap_or(&claim.spec.access_modes);
         // Only attaching enforces an access mode.
-        let is_attached = needs.volume.is_none_or(|volume| volume.nfs.is_none())
+        let is_attached = needs.volume.is_none_or(|volume| volume.nfs.is_none() && volume.host_path.is_none())
             && needs
                 .driver
                 .iter()
@@ -138,7 +138,7 @@ impl<'a> Resolver<'a> {
     fn unbound(self, claim: &Claim, needs: &mut Needs, found: &mut Findings) -> Result<(), String> {
         let VolumeClaim { metadata, spec, .. } = claim.object;
         let mut class_name = metadata.annotations.get(LEGACY_CLASS).or(spec.storage_class_name.as_ref());
-        if class_name.is_none() && (claim.is_manifest || claim.is_renewed) {
+        if class_name.is_none() && (claim.is_manifest || claim.is_recreated) {
             found.read.push(Key::every(Kind::StorageClass, &Text::default()));
             class_name = self.default_class();
         }
@@ -148,10 +148,10 @@ impl<'a> Resolver<'a> {
                 let key = Key::global(Kind::StorageClass, class_name);
                 let Some(class) = self.fetch::<StorageClass>(key, found)? else { return Ok(()) };
                 needs.driver = needs.driver.take().or_else(|| driver_of(&class.provisioner));
-                if class.volume_binding_mode != "WaitForFirstConsumer" && !claim.is_renewed {
+                if class.volume_binding_mode != "WaitForFirstConsumer" && !claim.is_recreated {
                     needs.nodes = class.allowed_nodes();
                     format!("is not bound yet, and its StorageClass {class_name} binds without waiting for a node")
-                } else if let Some(node) = metadata.annotation(SELECTED_NODE).filter(|_| !claim.is_renewed) {
+                } else if let Some(node) = metadata.annotation(SELECTED_NODE).filter(|_| !claim.is_recreated) {
                     needs.nodes = selectors::node_named(node);
                     return Ok(());
                 } else {

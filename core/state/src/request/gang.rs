@@ -95,7 +95,7 @@ fn model(mut template: wire::Pod, namespace: &Text, resolver: Resolver<'_>, shar
     let named = template.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
     let volume_claims: &[Text] = &Vec::from_iter(named.map(|source| source.claim_name.as_str().into()));
     let labels = &template.metadata.labels;
-    let subject = Subject { draft: &draft, namespace, labels, controller: None, volume_claims, renewed: &[] };
+    let subject = Subject { draft: &draft, namespace, labels, controller: None, volume_claims, recreated: &[] };
     let (shape, found) = resolver.resolve(&subject, shared);
     Pod {
         namespace: namespace.clone(),

@@ -54,6 +54,7 @@ wire! {
         vsphere_volume: Option<InTreeSource>,
         portworx_volume: Option<InTreeSource>,
         nfs: Option<InTreeSource>,
+        host_path: Option<InTreeSource>,
     }
 
     struct ClaimReference {

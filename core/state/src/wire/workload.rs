@@ -61,6 +61,12 @@ wire! {
 
     struct KruiseDaemonSetSpec {
         template: Option<Box<Pod>>,
+        update_strategy: KruiseUpdateStrategy,
+    }
+
+    struct KruiseUpdateStrategy {
+        #[serde(rename = "type")]
+        type_: String,
     }
 
     struct PodTemplate {
@@ -87,6 +93,11 @@ impl From<ReplicationController> for Workload {
 
 impl From<KruiseDaemonSet> for Workload {
     fn from(KruiseDaemonSet { metadata, spec }: KruiseDaemonSet) -> Self {
-        Self { metadata, spec: WorkloadSpec { template: spec.template, ..WorkloadSpec::default() }, ..Self::default() }
+        let update_strategy = UpdateStrategy { type_: spec.update_strategy.type_, ..UpdateStrategy::default() };
+        Self {
+            metadata,
+            spec: WorkloadSpec { template: spec.template, update_strategy, ..WorkloadSpec::default() },
+            ..Self::default()
+        }
     }
 }

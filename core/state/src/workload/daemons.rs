@@ -17,7 +17,8 @@ const POD_GENERATION: &str = "pod-template-generation";
 pub(crate) fn daemons(resolver: Resolver<'_>, pods: &Pods, shared: &mut Shared, notes: &mut Vec<Note>) -> Vec<Daemon> {
     let all = Kind::DAEMON_SETS.into_iter().rev().flat_map(|kind| resolver.store.all::<Workload>(kind));
     // A server may serve one object in several versions.
-    let sets: BTreeMap<_, _> = all.map(|(key, set)| ((&key.namespace, &key.name), (key, set))).collect();
+    let sets: BTreeMap<_, _> =
+        all.map(|(key, set)| ((&key.namespace, &key.name, key.kind == Kind::DaemonSet), (key, set))).collect();
     let live = sets.into_values().filter(|(_, set)| !set.metadata.is_deleting());
     live.map(|(key, set)| daemon(key, set, resolver, pods, shared, notes)).collect()
 }
@@ -46,7 +47,9 @@ fn daemon(
             let (mut shape, own) = (Shape::clone(&admitted), container_requests(&template.spec));
             let containers = pods.draft_of(&old.uid).into_iter().flat_map(|draft| &draft.containers);
             // A webhook will add its containers to the next pod too.
-            let injected = containers.filter(|(name, _)| own.iter().all(|(own, _)| own != name));
+            let is_new = |name| containers.clone().all(|(old, _)| old != name);
+            let renamed = own.iter().filter(|(name, _)| is_new(name)).count();
+            let injected = containers.clone().filter(|(name, _)| own.iter().all(|(own, _)| own != name)).skip(renamed);
             injected.for_each(|(_, requests)| shape.requests.add(requests));
             (shared.labels(&template.metadata.labels), shape)
         }

@@ -201,8 +201,14 @@ impl Expander<'_> {
         let namespace = &self.key.namespace;
         let provided = provide_claims(self.store, spec, namespace, name, self.settings);
         let volume_claims = &spec.volume_claims(name);
-        let subject =
-            Subject { draft, namespace, labels: &pod.labels, controller: Some(self.key), volume_claims, renewed: &[] };
+        let subject = Subject {
+            draft,
+            namespace,
+            labels: &pod.labels,
+            controller: Some(self.key),
+            volume_claims,
+            recreated: &[],
+        };
         let (shape, found) = Resolver { settings: self.settings, store: self.store }.resolve(&subject, self.shared);
         (pod.shape, pod.volumes, pod.obstacle) = (shape, found.volumes, found.obstacle.map(Box::new));
         pod.single_node_claims = found.single_node_claims;

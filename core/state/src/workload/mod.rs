@@ -12,5 +12,6 @@ mod rollouts;
 pub(crate) use buffers::BufferEntry;
 pub(crate) use daemons::daemons;
 pub(crate) use expand::{Expansion, add_namespaces, provide_claims};
+pub(crate) use most_places::Places;
 pub(crate) use pdbs::pdbs;
 pub(crate) use rollouts::Rollouts;

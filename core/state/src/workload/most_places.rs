@@ -1,8 +1,27 @@
-//! An upper bound on how many copies of a pod the cluster could ever run.
+//! Quick upper bounds on where a pod could ever run, and in how many copies.
 
 use std::sync::Arc;
 
-use joiner_model::{Effect, InstanceType, Node, Pod, Pool, Requirements, Resources, Shape, keys};
+use joiner_model::{Effect, InstanceType, Node, Pod, Pool, Requirements, Resources, Selector, Shape, keys};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Places<'a> {
+    pub(crate) pools: &'a [Arc<Pool>],
+    pub(crate) nodes: &'a [Arc<Node>],
+}
+
+impl Places<'_> {
+    /// False only if no node could hold the pod.
+    pub(crate) fn may_hold(self, pod: &Pod) -> bool {
+        most_places(pod, self.pools, &[]) > 0 || most_places(pod, &[], self.nodes) > 0
+    }
+
+    /// False only if the selector rules out every pool and every node.
+    pub(crate) fn may_match(self, selector: &Selector) -> bool {
+        self.pools.iter().any(|pool| selector.and(&pool.requirements.clone().into()).is_possible())
+            || self.nodes.iter().any(|node| selector.matches_with(|key| node.label(key)))
+    }
+}
 
 pub(super) fn most_places(pod: &Pod, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) -> u64 {
     if pod.fits_nowhere() {
@@ -31,6 +50,9 @@ fn may_run(shape: &Shape, pool: &Pool) -> bool {
 fn within_limits(shape: &Shape, pool: &Pool) -> u64 {
     let replicas = pool.replicas.map(|replicas| (keys::NODES, i64::from(replicas)));
     let limits = pool.limits.iter().map(|(name, limit)| (&**name, *limit)).chain(replicas);
+    let is_allowed = |it: &&InstanceType| {
+        pool.requirements.iter().all(|(key, wanted)| it.labels.get(key).is_none_or(|own| wanted.matches(Some(own))))
+    };
     let under = |limit: Option<(&str, i64)>| {
         let of_type = |it: &InstanceType| {
             let machines = match limit {
@@ -40,7 +62,7 @@ fn within_limits(shape: &Shape, pool: &Pool) -> u64 {
             };
             (machines * copies(shape, &it.allocatable) as f64).ceil() as u64
         };
-        pool.catalog.types.iter().map(of_type).max().unwrap_or(0)
+        pool.catalog.types.iter().filter(is_allowed).map(of_type).max().unwrap_or(0)
     };
     limits.map(Some).chain([None]).map(under).min().unwrap_or(0)
 }

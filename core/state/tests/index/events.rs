@@ -124,7 +124,7 @@ fn only_what_has_changed_is_rebuilt() {
     cluster.pool("default", "");
     for node in ["one", "two"] {
         cluster.managed(node, "");
-        cluster.bound(&format!("on-{node}"), node, "");
+        cluster.bound(&format!("on-{node}"), node, "metadata: {resourceVersion: '1'}");
     }
     let before = cluster.snapshot();
     let kept = |after: Snapshot| Vec::from_iter(before.nodes.iter().zip(&after.nodes).map(|(a, b)| Arc::ptr_eq(a, b)));

@@ -126,3 +126,46 @@ fn a_driver_that_must_be_present_closes_a_node_without_it_once_that_has_settled(
     cluster.wait(10);
     assert_eq!(cluster.seen("one").volume_limits["csi.test"], 0);
 }
+
+/// Two pods on `old`, each with an ephemeral volume of 6Gi, and whether node `new` could not give them new ones.
+fn is_short_for_two(cluster: &mut Cluster) -> bool {
+    cluster.node("new", "metadata: {labels: {kubernetes.io/hostname: new}}");
+    let mut node = joiner_model::Node::clone(&cluster.seen("new"));
+    for name in ["a", "b"] {
+        let claim = "spec: {storageClassName: local, resources: {requests: {storage: 6Gi}}}";
+        cluster.apply(Kind::PersistentVolumeClaim, &format!("{name}-tmp"), claim);
+        cluster.bound(name, "old", "spec: {volumes: [{name: tmp, ephemeral: {volumeClaimTemplate: {spec: {}}}}]}");
+        node.expected.push(cluster.pod(name));
+    }
+    cluster.index.short_of_storage(&[&node]).is_some()
+}
+
+#[test]
+fn a_replacement_needs_capacity_for_all_its_ephemeral_volumes_together() {
+    let mut cluster = Cluster::new();
+    cluster.apply(Kind::StorageClass, "local", "provisioner: lvm.test, volumeBindingMode: WaitForFirstConsumer");
+    cluster.apply(Kind::CSIDriver, "lvm.test", "spec: {storageCapacity: true}");
+    assert!(is_short_for_two(&mut cluster));
+    for (node, size, is_short) in [("old", "1Ti", true), ("new", "10Gi", true), ("new", "12Gi", false)] {
+        let topology = format!("nodeTopology: {{matchLabels: {{kubernetes.io/hostname: {node}}}}}");
+        cluster.apply(
+            Kind::CSIStorageCapacity,
+            node,
+            &format!("storageClassName: local, capacity: {size}, {topology}"),
+        );
+        assert_eq!(is_short_for_two(&mut cluster), is_short, "{size} on {node}");
+    }
+}
+
+#[test]
+fn a_replacement_needs_a_free_volume_for_each_ephemeral_claim() {
+    let mut cluster = Cluster::new();
+    let class = "provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer";
+    cluster.apply(Kind::StorageClass, "local", class);
+    for (volume, node, is_short) in [("far", "old", true), ("one", "new", true), ("two", "new", false)] {
+        let reach = reachable_from("kubernetes.io/hostname", node);
+        let spec = format!("spec: {{storageClassName: local, capacity: {{storage: 6Gi}}, {reach}}}");
+        cluster.apply(Kind::PersistentVolume, volume, &spec);
+        assert_eq!(is_short_for_two(&mut cluster), is_short, "{volume}");
+    }
+}

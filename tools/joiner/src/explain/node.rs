@@ -110,6 +110,8 @@ fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, stay: &Stay) ->
             }
         }
         Stay::SeveralPdbs { pod, .. } => format!("only one PodDisruptionBudget selects {pod}"),
+        Stay::SharedVolumePdb { claim, pdb, .. } => format!("{pdb} can spare all the pods that use {claim} at once"),
+        Stay::EphemeralVolume { pod } => format!("{pod} ends, or the node drifts or expires"),
         Stay::PodDoNotDisrupt { pod, .. } => format!("{pod} ends, or loses the annotation"),
         Stay::Gang { gang, .. } => format!("the pods of {gang} end"),
         Stay::TopologyAssigned { pod } => format!("{pod} ends"),

@@ -21,11 +21,15 @@ pub(super) fn of_stay(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay
         node.expected.iter().chain(planned.map(|assignment| &assignment.pod))
     };
     let objects: Vec<String> = match stay {
-        Stay::PodDoNotDisrupt { pod: name, .. } | Stay::TopologyAssigned { pod: name } => vec![pod(name)],
+        Stay::PodDoNotDisrupt { pod: name, .. }
+        | Stay::TopologyAssigned { pod: name }
+        | Stay::EphemeralVolume { pod: name } => vec![pod(name)],
         Stay::Gang { pod: name, gang } => vec![gang.to_string(), pod(name)],
         Stay::LocalVolume { claim } => vec![format!("PersistentVolumeClaim {claim}")],
         Stay::Booked { gang } => vec![gang.to_string()],
-        Stay::Pdb { pod: name, pdb: budget } => vec![pdb(budget), pod(name)],
+        Stay::Pdb { pod: name, pdb: budget } | Stay::SharedVolumePdb { pod: name, pdb: budget, .. } => {
+            vec![pdb(budget), pod(name)]
+        }
         Stay::SeveralPdbs { pod: name, pdbs } => pdbs.iter().map(pdb).chain([pod(name)]).collect(),
         Stay::PodStuck { pod: name, why }
         | Stay::DriftBlocked { pod: name, why }

@@ -37,7 +37,7 @@ impl Hold {
     pub(super) fn of(node: &Node, stay: &Stay) -> Option<Self> {
         let workload = |name: &str| Some(workload_object(node.pods.iter().find(|pod| pod.to_string() == name)?));
         Some(match stay {
-            Stay::Pdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
+            Stay::Pdb { pdb, .. } | Stay::SharedVolumePdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
             Stay::SeveralPdbs { pdbs, .. } => Self::Pdbs(pdbs.clone()),
             Stay::PodDoNotDisrupt { pod, .. } | Stay::TopologyAssigned { pod } => Self::PodAnnotation(workload(pod)?),
             Stay::NodeDoNotDisrupt { .. } => Self::NodeAnnotation(node.name.clone()),
@@ -47,6 +47,7 @@ impl Hold {
                     None => Self::Constraints(workload(pod)?),
                 }
             }
+            Stay::EphemeralVolume { pod } => Self::Constraints(workload(pod)?),
             Stay::Budget { pool, .. } | Stay::BadSchedule { pool, .. } => Self::Budgets(pool.clone()),
             Stay::ConsolidationOff { pool } | Stay::NotEmpty { pool } => Self::Policy(pool.clone()),
             Stay::Unbalanced { .. } => Self::Policy(node.pool()?.clone()),
