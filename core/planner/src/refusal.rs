@@ -139,7 +139,8 @@ impl Board<'_, '_> {
         all.iter().filter(|(resource, amount)| *amount > allocatable.get(resource)).find_map(|(resource, _)| {
             let takes = |daemon: &Daemon| daemon.shape.requests.get(resource);
             let daemon = daemons.iter().max_by_key(|daemon| takes(daemon))?;
-            (daemons.iter().map(|it| takes(it)).sum::<i64>() > class.shape.requests.get(resource)).then(|| {
+            let together = daemons.iter().map(|daemon| takes(daemon)).fold(0, i64::saturating_add);
+            (together > class.shape.requests.get(resource)).then(|| {
                 Refusal::DaemonTooLarge {
                     daemon: format!("{}/{}", daemon.namespace, daemon.name).into(),
                     resource: resource.clone(),
