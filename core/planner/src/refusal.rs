@@ -140,12 +140,10 @@ impl Board<'_, '_> {
             let takes = |daemon: &Daemon| daemon.shape.requests.get(resource);
             let daemon = daemons.iter().max_by_key(|daemon| takes(daemon))?;
             let together = daemons.iter().map(|daemon| takes(daemon)).fold(0, i64::saturating_add);
-            (together > class.shape.requests.get(resource)).then(|| {
-                Refusal::DaemonTooLarge {
-                    daemon: format!("{}/{}", daemon.namespace, daemon.name).into(),
-                    resource: resource.clone(),
-                    takes: takes(daemon),
-                }
+            (together > class.shape.requests.get(resource)).then(|| Refusal::DaemonTooLarge {
+                daemon: format!("{}/{}", daemon.namespace, daemon.name).into(),
+                resource: resource.clone(),
+                takes: takes(daemon),
             })
         })
     }

@@ -406,14 +406,18 @@ async fn a_pod_that_keeps_away_from_a_running_node_with_room_is_planned_for_a_ne
     let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
     rig.pod("a1", json!({"status": {"conditions": [refusal]}}));
     let mut may_go_there = Vec::new();
-    for _ in 0..3 {
+    for round in 0..6 {
+        // Until then the scheduler may simply be down.
+        if round == 3 {
+            rig.wait(600);
+        }
         rig.plan(&[("a1", "x")]);
         rig.wait(21);
         let (snapshot, _) = rig.state.snapshot();
         let node = snapshot.nodes.iter().find(|node| &*node.name == "x").unwrap();
         may_go_there.push(could_run(&snapshot.pending[0].shape, node));
     }
-    assert_eq!(may_go_there, [true, true, false]);
+    assert_eq!(may_go_there, [true, true, true, true, true, false]);
 }
 
 #[tokio::test]
