@@ -12,6 +12,7 @@ use crate::ids::{BerthId, CounterId, FxIndexMap, FxIndexSet};
 use crate::pack::{self, Bin, Container, Item, Job};
 use crate::problem::axes::{self, Vector};
 use crate::problem::market::Size;
+use crate::problem::quota::Balances;
 use crate::problem::rules::RuleKind;
 
 /// Moving a larger draft's pods into other nodes' spare room does not succeed often enough to try.
@@ -230,22 +231,32 @@ impl Board<'_, '_> {
         if market.sellers.iter().all(|seller| seller.pool.limits.is_empty()) {
             return false;
         }
-        let mut any_moved = false;
+        // The cells in which the balances buy no size at all. With many pools at their limits, that is most of them.
+        let (mut spent, mut any_moved) = (market.no_cells(), false);
+        let is_spent =
+            |cell, balances: &Balances| !market.front(cell).sizes.iter().any(|it| balances.affords(&it.charges));
         for at in scope.first_draft..self.drafts.len() {
             let draft = &self.drafts[at];
             let heavier = market.tiers.iter().take_while(|tier| !draft.fixed && !tier.contains(draft.size.cell));
             let promoted = heavier.into_iter().find_map(|tier| {
+                if tier.is_subset(&spent) {
+                    return None;
+                }
                 let mut cells = tier.clone();
-                cells.difference_with(&self.closed);
+                [&self.closed, &spent].into_iter().for_each(|shut| cells.difference_with(shut));
                 let runs = draft.seats.chunk_by(|a, b| a.berth == b.berth);
                 runs.for_each(|run| cells.intersect_with(&self.berth(run[0].berth).cells));
-                let size = market.cheapest(&cells, &draft.used, &self.balances).ok()??;
-                self.assemble(draft.seats.clone(), size.cell, &self.balances)
+                let size = market.cheapest(&cells, &draft.used, &self.balances);
+                if size.is_err() {
+                    spent.extend(cells.ones().filter(|&cell| is_spent(cell, &self.balances)));
+                }
+                self.assemble(draft.seats.clone(), size.ok()??.cell, &self.balances)
             });
             if let Some(promoted) = promoted {
                 self.balances.refund(&draft.size.charges);
                 self.balances.pay(&promoted.size.charges);
                 (self.drafts[at], any_moved) = (promoted, true);
+                spent.clear();
             }
         }
         any_moved
