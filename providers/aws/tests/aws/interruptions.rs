@@ -36,15 +36,15 @@ async fn a_private_cluster_replaces_only_the_nodes_that_are_doomed_and_never_cal
     controller.kill();
     world.cloud.heal();
     world.cloud.inject("ec2:DescribeInstanceTypeOfferings", Fault::Throttled);
-    report_statuses(&world);
+    report_statuses(&world, true);
     send_messages(&world).await?;
     controller.restart().await?;
     cluster.wait_for("the queue to be emptied", async || Ok(world.cloud.queued().await? == 0)).await?;
     world.cloud.heal();
     let faults = async || count(&controller, "interruption_instance_status_unhealthy_total", &[]).await;
     cluster.wait_for("three faults to be found", async || Ok(faults().await? == 3.0)).await?;
-    // Or on a slow machine the reboot would come to last too long.
-    world.cloud.state().canned.remove("DescribeInstanceStatus");
+    // With the reboot, over a fifth of the cluster may be failing, and the other two then wait for the next reading.
+    report_statuses(&world, false);
     let successors = try_join_all(replaced.iter().map(|case| case.wait_until_replaced(cluster))).await?;
     assert!(kept.iter().all(|case| case.keeps_its_pod(cluster) && !case.is_tainted(cluster)));
     assert_eq!(successors[0].node(cluster).map(|node| label(&node, CAPACITY_TYPE) == "on-demand"), Some(true));
@@ -109,16 +109,17 @@ fn id(world: &World, app: &str) -> String {
     world.launches_of(app)[0].id.clone()
 }
 
-fn report_statuses(world: &World) {
+fn report_statuses(world: &World, is_rebooting: bool) {
     let failing = |minutes| {
         let since = format!("{:.3}", Timestamp::now() - SignedDuration::from_mins(minutes));
         json!({"status": "impaired", "details": [{"name": "reachability", "status": "failed", "impairedSince": since}]})
     };
     let event = |description| json!([{"code": "instance-retirement", "description": description}]);
+    let check = if is_rebooting { failing(0) } else { json!({"status": "ok"}) };
     let statuses = json!([
         {"instanceId": id(world, "impaired"), "instanceStatus": failing(3)},
         {"instanceId": id(world, "unreachable"), "systemStatus": failing(3)},
-        {"instanceId": id(world, "rebooting"), "instanceStatus": failing(0), "attachedEbsStatus": failing(60)},
+        {"instanceId": id(world, "rebooting"), "instanceStatus": check, "attachedEbsStatus": failing(60)},
         {"instanceId": id(world, "retired"), "eventsSet": event("The instance is running on degraded hardware")},
         {"instanceId": id(world, "completed"), "eventsSet": event("[Completed] The instance was on degraded hardware")},
         {"instanceId": world.foreign[0], "instanceStatus": failing(60)},
