@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use joiner_test::Cluster;
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -11,6 +12,12 @@ use crate::stage::*;
 
 const LONG_AGO: Duration = Duration::from_secs(3600);
 
+/// Repair stops when over a fifth of the cluster is unhealthy, so a test needs healthy nodes beside its sick ones.
+async fn add_healthy_nodes(cluster: &Cluster, count: u32) -> Result<()> {
+    apply_all(cluster, [pool("well", json!({})), deployment("well", count, "1500m", on_pool("well"))]).await?;
+    wait_until_running(cluster, "well", count as usize).await.map(drop)
+}
+
 #[tokio::test]
 async fn repair_ignores_budgets_and_guards_but_spares_a_pool_that_is_widely_sick() -> Result<()> {
     let (cluster, controller) = start().await?;
@@ -18,6 +25,7 @@ async fn repair_ignores_budgets_and_guards_but_spares_a_pool_that_is_widely_sick
     apply_case(&cluster, "sick", closed, annotated(DO_NOT_DISRUPT, "true")).await?;
     apply_all(&cluster, [pool("outage", json!({})), deployment("outage", 2, "1500m", on_pool("outage"))]).await?;
     let sick = Case::find(&cluster, "sick").await?;
+    add_healthy_nodes(&cluster, 8).await?;
 
     // Neither is due until both are unhealthy.
     let outage = wait_until_running(&cluster, "outage", 2).await?;
@@ -37,13 +45,14 @@ async fn repair_ignores_budgets_and_guards_but_spares_a_pool_that_is_widely_sick
 
 #[tokio::test]
 async fn a_dead_node_goes_without_the_gate_unless_it_is_protected() -> Result<()> {
-    let cluster = joiner_test::Cluster::start().await?;
+    let cluster = Cluster::start().await?;
     let _controller = controller(&cluster)?.start().await?;
     cluster.apply_object(&class("default")).await?;
     apply_case(&cluster, "dead", json!({"disruption": {"budgets": [{"nodes": "0"}]}}), json!({})).await?;
     apply_case(&cluster, "kept", json!({}), annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"))
         .await?;
     let (dead, kept) = (Case::find(&cluster, "dead").await?, Case::find(&cluster, "kept").await?);
+    add_healthy_nodes(&cluster, 4).await?;
     for case in [&kept, &dead] {
         cluster.kubelet().set_node_ready(&case.node, "Unknown", LONG_AGO).await?;
     }
@@ -67,7 +76,7 @@ async fn repair_ends_a_drain_that_had_stalled() -> Result<()> {
 
 #[tokio::test]
 async fn a_node_whose_startup_taint_never_lifts_is_reported_and_replaced_after_a_pause() -> Result<()> {
-    let cluster = joiner_test::Cluster::start().await?;
+    let cluster = Cluster::start().await?;
     let _controller = controller(&cluster)?.env("INITIALIZATION_TIMEOUT", "5s").start().await?;
     cluster.apply_object(&class("default")).await?;
     let taints = json!({"startupTaints": [{"key": "example.com/agent", "effect": "NoSchedule"}]});
