@@ -1,7 +1,6 @@
 //! Whether a claim still is what its pool would launch.
 
 use joiner_crds::{Conditioned, NodeClaim, NodePool, condition};
-pub(crate) use joiner_model::keys::{POOL_HASH as HASH, POOL_HASH_VERSION as HASH_VERSION};
 use joiner_model::{Catalog, Drift, InstanceType, Labels, Offering, SignedDuration, Timestamp, keys};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -20,7 +19,8 @@ pub fn drift(pool: &NodePool, claim: &NodeClaim, catalog: Option<&Catalog>, now:
     if provider_id(claim).is_none() && !claim.is_true(condition::LAUNCHED) {
         return None;
     }
-    let is_equal = || annotation(&claim.metadata, HASH).is_some_and(|hash| pool.spec.template.is_equal_to_hash(hash));
+    let is_equal =
+        || annotation(&claim.metadata, keys::POOL_HASH).is_some_and(|hash| pool.spec.template.is_equal_to_hash(hash));
     if hashes_differ(&pool.metadata, &claim.metadata) == Some(true) && !is_equal() {
         return Some(POOL_DRIFTED);
     }
@@ -62,8 +62,8 @@ pub(crate) fn catalog_due(claim: &NodeClaim) -> Option<Timestamp> {
 }
 
 fn hashes_differ(pool: &ObjectMeta, claim: &ObjectMeta) -> Option<bool> {
-    let comparable = annotation(pool, HASH_VERSION)? == annotation(claim, HASH_VERSION)?;
-    Some(comparable && annotation(pool, HASH)? != annotation(claim, HASH)?)
+    let comparable = annotation(pool, keys::POOL_HASH_VERSION)? == annotation(claim, keys::POOL_HASH_VERSION)?;
+    Some(comparable && annotation(pool, keys::POOL_HASH)? != annotation(claim, keys::POOL_HASH)?)
 }
 
 fn offering<'a>(instance_type: &'a InstanceType, labels: &Labels) -> Option<&'a Offering> {

@@ -2,43 +2,14 @@
 //! none of them names, such as a container's environment or command, was never kept.
 
 use joiner_crds::condition::READY;
-use joiner_model::{Labels, keys};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
+use crate::annotations::is_read;
 use crate::object::Content;
-use crate::{DO_NOT_DISRUPT, Kind, Object, drift, gang, pod, pool, request, store};
-
-const ANNOTATIONS: &[&str] = &[
-    DO_NOT_DISRUPT,
-    drift::HASH,
-    drift::HASH_VERSION,
-    gang::KAI_GROUP,
-    keys::CORDON,
-    keys::DEVICES,
-    keys::INTERRUPTED,
-    keys::PAUSE,
-    keys::REQUESTED_DRIVERS,
-    keys::SAFE_TO_EVICT,
-    keys::SCALE_DOWN_DISABLED,
-    keys::TERMINATION_DEADLINE,
-    pod::DAEMON_POD,
-    pod::DELETION_COST,
-    pod::MIRROR,
-    pool::MARGIN,
-    request::CONSUMES[0],
-    request::CONSUMES[1],
-];
-
-pub(crate) fn is_read(annotation: &str) -> bool {
-    ANNOTATIONS.contains(&annotation)
-        || store::ANNOTATIONS.contains(&annotation)
-        || annotation == joiner_crds::NodeClaim::MORE_REQUIREMENTS
-        || crate::devices::SHARE_ANNOTATIONS.contains(&annotation)
-        || gang::TAS_ANNOTATIONS.contains(&annotation)
-}
+use crate::{Kind, Object, drift};
 
 impl Object {
     /// JSON that decodes to an object with the same effect on a snapshot, and that holds nothing else.
@@ -95,8 +66,4 @@ fn custom<K: Resource + Serialize + Clone>(object: &K) -> serde_json::Result<Val
         ..ObjectMeta::default()
     };
     serde_json::to_value(object)
-}
-
-pub(crate) fn annotations<S: Serializer>(all: &Labels, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(all.iter().filter(|(key, _)| is_read(key)))
 }

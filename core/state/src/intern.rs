@@ -4,11 +4,12 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use joiner_model::{DeviceNeed, Labels, Owner, Resources, Shape};
+use joiner_model::{DeviceNeed, Labels, Owner, Resources, Shape, Text};
 use rustc_hash::FxHashSet;
 
-use crate::devices::Programs;
-use crate::pod::Draft;
+use crate::cel::Programs;
+use crate::pod_spec::ParsedPod;
+use crate::{Settings, wire};
 
 #[derive(Debug)]
 pub(crate) struct Interner<T: ?Sized>(FxHashSet<Arc<T>>);
@@ -43,7 +44,7 @@ impl<T: Hash + Eq + ?Sized> Interner<T> {
 
 #[derive(Debug, Default)]
 pub(crate) struct Shared {
-    pub(crate) drafts: Interner<Draft>,
+    parsed_pods: Interner<ParsedPod>,
     pub(crate) shapes: Interner<Shape>,
     pub(crate) device_needs: Interner<DeviceNeed>,
     pub(crate) programs: Programs,
@@ -55,6 +56,11 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    pub(crate) fn parse(&mut self, pod: &wire::Pod, namespace: &Text, settings: &Settings) -> Arc<ParsedPod> {
+        let parsed = ParsedPod::new(pod, namespace, settings);
+        self.parsed_pods.share(ParsedPod { shape: self.shapes.share(parsed.shape), ..parsed })
+    }
+
     pub(crate) fn labels(&mut self, labels: &Labels) -> Arc<Labels> {
         if let Some(known) = self.labels.0.get(labels) {
             return known.clone();
@@ -76,7 +82,7 @@ impl Shared {
         }
         // Holders go before what they hold.
         let kept = [
-            self.drafts.sweep(),
+            self.parsed_pods.sweep(),
             self.shapes.sweep(),
             self.device_needs.sweep(),
             self.owners.sweep(),

@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use joiner_model::Text;
+use joiner_model::{Owner, Pod, Text};
 use kube::core::ApiResource;
-
-use crate::Settings;
 
 macro_rules! kinds {
     ($($kind:ident $(as $name:literal)? $group:literal $version:literal $plural:literal $namespaced:literal,)*) => {
@@ -155,33 +153,21 @@ impl Kind {
             || matches!(self, CoschedulingPodGroup | KaiPodGroup | KaiTopology | ProvisioningRequest)
     }
 
-    fn is_about_devices(self) -> bool {
+    pub(crate) fn is_about_devices(self) -> bool {
         self.row().group == "resource.k8s.io"
-    }
-
-    /// Whether it is worth watching or listing under these settings.
-    pub fn is_needed(self, settings: &Settings) -> bool {
-        match self {
-            Self::Service | Self::ReplicationController => !settings.scheduler.default_spreads.is_empty(),
-            Self::CapacityBuffer => settings.gates.capacity_buffer,
-            Self::NodeOverlay => settings.gates.node_overlay,
-            Self::Job => false,
-            _ if self.is_about_devices() => !settings.ignore_dra_requests,
-            _ => true,
-        }
     }
 }
 
 /// Names an object. Displays as `Kind namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
+pub struct ObjectKey {
     pub kind: Kind,
     /// Empty for a kind that has no namespace.
     pub namespace: Text,
     pub name: Text,
 }
 
-impl Key {
+impl ObjectKey {
     /// An empty namespace is `default`, and that of a cluster-scoped kind is ignored.
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         let namespace = match namespace {
@@ -191,9 +177,27 @@ impl Key {
         };
         Self { kind, namespace: namespace.into(), name: name.into() }
     }
+
+    pub(crate) fn of_pod(pod: &Pod) -> Self {
+        Self { kind: Kind::Pod, namespace: pod.namespace.clone(), name: pod.name.clone() }
+    }
+
+    /// Stands for all objects of a kind in a namespace, and sorts before them.
+    pub(crate) fn every(kind: Kind, namespace: &Text) -> Self {
+        Self { kind, namespace: namespace.clone(), name: Text::default() }
+    }
+
+    pub(crate) fn as_owner(&self) -> Owner {
+        Owner { kind: self.kind.name().into(), namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    /// The key of a cluster-scoped object.
+    pub(crate) fn global(kind: Kind, name: &Text) -> Self {
+        Self { kind, namespace: Text::default(), name: name.clone() }
+    }
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.namespace.is_empty() { "" } else { "/" };
         write!(f, "{} {}{slash}{}", self.kind.name(), self.namespace, self.name)

@@ -1,8 +1,17 @@
 //! Folds Kubernetes objects into a [`joiner_model::Snapshot`], for the controller and the command line alike.
 //!
 //! An [`Object`] is decoded to the few fields that decisions need, and applied to an [`Index`], which reports each
-//! [`Change`]. The index links pods to nodes by name, nodes to claims by provider ID, and pods to the volumes,
-//! namespaces and Services that shape them. [`Index::snapshot`] adds what only the caller knows, a [`Context`].
+//! [`Change`]. [`Index::snapshot`] adds what only the caller knows, a [`Context`]. Nothing here does I/O, or reads a
+//! clock or a random source, so the same events always give the same snapshot.
+//!
+//! The modules form layers, each of which uses only those before it:
+//!
+//! 1. `kind`, `annotations` and `wire` declare what is read. `selectors` and `convert` turn it into the model's types.
+//! 2. `store` keeps the objects that pods refer to. `pod_spec` parses a pod, and `intern` shares equal results.
+//! 3. `pod` keeps the pods, and resolves each against the store.
+//! 4. `workload`, `gang`, `request` and `devices` derive daemons, PDBs, future pods, gangs and device inventories.
+//! 5. `node_pair` matches Nodes to NodeClaims, `pool` reads NodePools, and `catalog` corrects their instance types.
+//! 6. `node` builds the planner's nodes from all of those, and `index` ties everything together.
 //!
 //! ```
 //! use joiner_state::{Context, Index, Object, Settings, Source};
@@ -22,19 +31,26 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod annotations;
 mod catalog;
+mod cel;
 mod context;
 mod convert;
 mod devices;
 mod drift;
 mod export;
+mod fit_bounds;
+mod free_volumes;
 mod gang;
+mod gpu_share;
 mod index;
 mod intern;
 mod kind;
-mod machine;
+mod node;
+mod node_pair;
 mod object;
 mod pod;
+mod pod_spec;
 mod pool;
 mod record;
 mod report;
@@ -46,12 +62,10 @@ mod store;
 mod wire;
 mod workload;
 
-use joiner_model::keys::DO_NOT_DISRUPT;
-
 pub use context::{BackOff, ClaimExtras, Class, Context};
 pub use drift::{drift, is_own_drift};
 pub use index::Index;
-pub use kind::{Key, Kind};
+pub use kind::{Kind, ObjectKey, ObjectKey as Key};
 pub use object::{BuiltIn, DecodeError, Object, RawObject};
 pub use pool::parse_margin;
 pub use record::{Change, NodeCondition, NodeRecord, Phase, PodRecord, Transition};

@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::wire::{self, Body};
-use crate::{Key, Kind, ProvisioningRequest};
+use crate::{Kind, ObjectKey, ProvisioningRequest};
 
 /// An object of a [`Kind`] that the index reads.
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ pub enum Object {
 /// One of Kubernetes' own objects, with only the fields that the index reads.
 #[derive(Clone, Debug)]
 pub struct BuiltIn {
-    pub(crate) key: Key,
+    pub(crate) key: ObjectKey,
     pub(crate) content: Content,
 }
 
@@ -41,7 +41,7 @@ pub(crate) enum Content {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{object}: {field}: {problem}")]
 pub struct DecodeError {
-    pub object: Key,
+    pub object: ObjectKey,
     /// Such as `spec.containers[0].resources.requests.cpu`.
     pub field: String,
     pub problem: String,
@@ -59,8 +59,11 @@ impl Object {
     pub fn decode(kind: Kind, mut value: Value) -> Result<Self, DecodeError> {
         drop_nulls(&mut value);
         let text = |field: &str| value.get("metadata").and_then(|meta| meta.get(field)?.as_str()).unwrap_or_default();
-        let failure =
-            |field, problem| DecodeError { object: Key::new(kind, text("namespace"), text("name")), field, problem };
+        let failure = |field, problem| DecodeError {
+            object: ObjectKey::new(kind, text("namespace"), text("name")),
+            field,
+            problem,
+        };
         let object =
             read(kind, &value).map_err(|error| failure(error.path().to_string(), error.inner().to_string()))?;
         if object.key().name.is_empty() {
@@ -69,7 +72,7 @@ impl Object {
         Ok(object)
     }
 
-    pub fn key(&self) -> Key {
+    pub fn key(&self) -> ObjectKey {
         match self {
             Self::NodePool(pool) => key_of(Kind::NodePool, &pool.metadata),
             Self::NodeClaim(claim) => key_of(Kind::NodeClaim, &claim.metadata),
@@ -126,7 +129,7 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::ProvisioningRequest => return input.parse().map(Object::ProvisioningRequest),
         Kind::Pod => {
             let mut pod = input.parse::<wire::Pod>()?;
-            pod.shed();
+            pod.drop_unread_fields();
             return Ok(built_in(pod.metadata.key(kind), Content::Pod(pod)));
         }
         Kind::Node => {
@@ -190,7 +193,7 @@ impl RawObject {
         })
     }
 
-    pub fn key(&self, kind: Kind) -> Key {
+    pub fn key(&self, kind: Kind) -> ObjectKey {
         key_of(kind, &self.metadata)
     }
 
@@ -199,10 +202,10 @@ impl RawObject {
     }
 }
 
-fn key_of(kind: Kind, metadata: &ObjectMeta) -> Key {
+fn key_of(kind: Kind, metadata: &ObjectMeta) -> ObjectKey {
     let generated = || Some(metadata.generate_name.as_deref()?.trim_end_matches('-'));
     let name = metadata.name.as_deref().or_else(generated).unwrap_or_default();
-    Key::new(kind, metadata.namespace.as_deref().unwrap_or_default(), name)
+    ObjectKey::new(kind, metadata.namespace.as_deref().unwrap_or_default(), name)
 }
 
 impl<'de> Deserialize<'de> for RawObject {

@@ -8,15 +8,14 @@ use joiner_model::{
     Allowance, Budget, Catalog, ConsolidationPolicy, DisruptionPolicy, DisruptionReason, Pool, Text, Window, keys,
 };
 
+use crate::annotations::MARGIN;
 use crate::convert::{self, annotation, span};
-use crate::devices::Listed;
-use crate::drift::{HASH, HASH_VERSION};
+use crate::devices::AnnotatedDevices;
 use crate::report::Fault;
 use crate::{Context, Remark, Settings, selectors};
 
-pub(crate) const MARGIN: &str = "joiner.sh/consolidation-margin";
 /// Stands in for a budget that cannot be read: when unsure, nothing is disrupted.
-const CLOSED: Budget = Budget { nodes: Allowance::Count(0), reasons: None, window: None };
+const ZERO_BUDGET: Budget = Budget { nodes: Allowance::Count(0), reasons: None, window: None };
 
 #[derive(Debug)]
 pub(crate) struct PoolEntry {
@@ -24,7 +23,7 @@ pub(crate) struct PoolEntry {
     /// What the object alone says: it has no catalogue or features.
     pub(crate) own: Pool,
     /// `None` if its annotation cannot be read.
-    pub(crate) devices: Option<Listed>,
+    pub(crate) devices: Option<AnnotatedDevices>,
     pub(crate) remarks: Vec<Remark>,
     built: Option<Arc<Pool>>,
 }
@@ -35,15 +34,16 @@ impl PoolEntry {
         // A manifest has no hash until the controller has seen it.
         let template = &object.spec.template;
         if settings.source.has_manifests()
-            && annotation(&object.metadata, HASH).is_none()
+            && annotation(&object.metadata, keys::POOL_HASH).is_none()
             && template.hash_is_reproducible()
         {
-            let stamps = [(HASH.to_owned(), template.hash()), (HASH_VERSION.to_owned(), crds::HASH_VERSION.to_owned())];
-            object.metadata.annotations.get_or_insert_default().extend(stamps);
+            let hash = [(keys::POOL_HASH, template.hash()), (keys::POOL_HASH_VERSION, crds::HASH_VERSION.into())];
+            object.metadata.annotations.get_or_insert_default().extend(hash.map(|(key, value)| (key.into(), value)));
         }
         let mut remarks = Vec::new();
         let own = read(name, &object, settings, &mut remarks);
-        let devices = annotation(&object.metadata, keys::DEVICES).map_or(Ok(Listed::default()), Listed::read);
+        let devices =
+            annotation(&object.metadata, keys::DEVICES).map_or(Ok(AnnotatedDevices::default()), AnnotatedDevices::read);
         let devices = devices.map_err(|fault| remarks.push(fault.into())).ok();
         Self { object: Arc::new(object), own, devices, remarks, built: None }
     }
@@ -70,10 +70,10 @@ impl PoolEntry {
             None => Some(format!("refers to {} {}, which does not exist", class.kind, class.name).into()),
         };
         let unusable = self.own.unusable.clone().or(class_problem).or_else(|| unready(&self.object));
-        let holds = |built: &Arc<Pool>| {
+        let is_current = |built: &Arc<Pool>| {
             built.unusable == unusable && Arc::ptr_eq(&built.catalog, &catalog) && built.features.as_ref() == features
         };
-        let built = self.built.take().filter(holds);
+        let built = self.built.take().filter(is_current);
         let built = built
             .unwrap_or_else(|| Arc::new(Pool { unusable, catalog, features: features.cloned(), ..self.own.clone() }));
         self.built.insert(built).clone()
@@ -119,7 +119,7 @@ fn read(name: &Text, object: &NodePool, settings: &Settings, remarks: &mut Vec<R
         remarks.push(Remark::GateOff { gate: "StaticCapacity" });
         pool.unusable = Some("has replicas, which need the feature gate StaticCapacity".into());
         // Its nodes are neither counted nor treated as a dynamic pool's.
-        (pool.disruption.consolidate_after, pool.disruption.budgets) = (None, vec![CLOSED]);
+        (pool.disruption.consolidate_after, pool.disruption.budgets) = (None, vec![ZERO_BUDGET]);
     }
     if object.metadata.deletion_timestamp.is_some() {
         pool.unusable = Some("is being deleted".into());
@@ -134,7 +134,7 @@ fn disruption(object: &NodePool, remarks: &mut Vec<Remark>) -> DisruptionPolicy 
     for (index, entry) in object.spec.budgets().iter().enumerate() {
         budgets.push(budget(entry).unwrap_or_else(|problem| {
             remarks.push(Fault::new(&format!("spec.disruption.budgets[{index}]"), problem).into());
-            CLOSED
+            ZERO_BUDGET
         }));
     }
     DisruptionPolicy {

@@ -8,7 +8,7 @@ use joiner_model::{Labels, Pod, Resources, Role, Text, Timestamp, keys};
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use crate::{Key, Kind};
+use crate::ObjectKey;
 
 /// A Pod object, finished or not.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +45,7 @@ pub struct PodRecord {
     pub volume_claims: Box<[Text]>,
     pub(crate) ephemeral_claims: Box<[Text]>,
     /// The ProvisioningRequest whose room it is to take.
-    pub request: Option<Box<Key>>,
+    pub request: Option<Box<ObjectKey>>,
     /// Its effective limits.
     pub limits: Arc<Resources>,
 }
@@ -61,8 +61,8 @@ pub enum Phase {
 }
 
 impl PodRecord {
-    pub fn key(&self) -> Key {
-        Key { kind: Kind::Pod, namespace: self.pod.namespace.clone(), name: self.pod.name.clone() }
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::of_pod(&self.pod)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -136,7 +136,7 @@ pub enum Change {
     Claim(Transition<NodeClaim>),
     Pool(Transition<NodePool>),
     /// Something that the index reads has changed in this object.
-    Other(Key),
+    Other(ObjectKey),
 }
 
 impl<T> Transition<T> {

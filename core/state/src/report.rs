@@ -4,12 +4,12 @@ use std::fmt;
 
 use joiner_model::{Obstacle, Resources, Text};
 
-use crate::Key;
+use crate::ObjectKey;
 
 /// Something that was dropped or assumed. Displays as a sentence that begins with the object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Note {
-    pub object: Key,
+    pub object: ObjectKey,
     pub remark: Remark,
 }
 
@@ -21,7 +21,7 @@ pub enum Remark {
     #[error("has no effect while the feature gate {gate} is off")]
     GateOff { gate: &'static str },
     #[error("refers to {missing}, which is not in the input; it is planned as if that imposed nothing")]
-    Missing { missing: Key },
+    Missing { missing: ObjectKey },
     #[error("has a mistake: {field} {problem}")]
     Invalid { field: Text, problem: Text },
     #[error("gets no node, because it {why}")]
@@ -52,7 +52,7 @@ impl Remark {
         matches!(self, Self::Invalid { .. } | Self::NotApplied { .. })
     }
 
-    pub(crate) fn about(self, object: &Key) -> Note {
+    pub(crate) fn about(self, object: &ObjectKey) -> Note {
         Note { object: object.clone(), remark: self }
     }
 }
@@ -114,7 +114,7 @@ pub struct Usage {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{workload} brings the input to {pods} pods, and the limit is {}; lower its {field}", crate::MAX_PODS)]
 pub struct TooManyPods {
-    pub workload: Key,
+    pub workload: ObjectKey,
     /// `spec.replicas` or `spec.parallelism`.
     pub field: &'static str,
     pub pods: u64,

@@ -7,7 +7,7 @@ use joiner_model::{PodSelector, Spread};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::pod::spread;
+use crate::selectors::spread;
 use crate::wire::SpreadConstraint;
 
 const FIELDS: [&str; 6] =

@@ -1,8 +1,13 @@
 //! Selectors in the canonical form, read as kube-scheduler reads them.
 
-use joiner_model::{Effect, Labels, Operator, Requirement, RequirementError, Requirements, Selector, Text, keys};
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::wire::{Expression, LabelSelector, NodeSelector, NodeTerm};
+use joiner_model::{
+    Effect, Labels, Operator, PodSelector, Requirement, RequirementError, Requirements, Selector, Spread, Text,
+    Toleration, TolerationMatch, keys,
+};
+
+use crate::wire::{self, Expression, LabelSelector, NodeSelector, NodeTerm, SpreadConstraint};
 
 fn requirement(expression: &Expression, numeric: bool) -> Result<Requirement, String> {
     let Expression { key, operator, values } = expression;
@@ -86,4 +91,68 @@ pub(crate) fn effect(text: &str) -> Option<Effect> {
         "NoExecute" => Some(Effect::NoExecute),
         _ => None,
     }
+}
+
+/// What any of them selects. Terms that list values of one key become one, since there may be one for each node.
+pub(crate) fn union(selectors: impl IntoIterator<Item = Selector>) -> Selector {
+    let (mut listed, mut others) = (BTreeMap::<Text, BTreeSet<Text>>::new(), Vec::new());
+    for selector in selectors {
+        for term in selector.terms() {
+            match Vec::from_iter(term.iter())[..] {
+                [] => return Selector::default(),
+                [(key, wanted)] if let Some(values) = wanted.listed().filter(|_| !wanted.matches(None)) => {
+                    listed.entry(key.clone()).or_default().extend(values.iter().cloned());
+                }
+                _ => others.push(term.clone()),
+            }
+        }
+    }
+    let listed = listed.into_iter().map(|(key, values)| Requirements::from_iter([(key, Requirement::one_of(values))]));
+    Selector::any_of(listed.chain(others))
+}
+
+pub(crate) fn topology_key(key: &str) -> Result<Text, String> {
+    if key.is_empty() { Err("topologyKey is missing; name a node label".into()) } else { Ok(keys::modern(key).into()) }
+}
+
+pub(crate) fn spread(constraint: &SpreadConstraint, pods: PodSelector) -> Result<Spread, String> {
+    let positive = |field: &str, number: i32| {
+        u32::try_from(number).ok().filter(|number| *number > 0).ok_or_else(|| format!("{field} must be 1 or more"))
+    };
+    let is_first = |field: &str, value: &str, [first, second]: [&str; 2]| match value {
+        _ if value == first || value == second => Ok(value == first),
+        _ => Err(format!("{field} is {value:?}; use {first} or {second}")),
+    };
+    let honors = |field, policy: &Option<String>, default| {
+        is_first(field, policy.as_deref().unwrap_or(default), ["Honor", "Ignore"])
+    };
+    Ok(Spread {
+        key: topology_key(&constraint.topology_key)?,
+        pods,
+        max_skew: positive("maxSkew", constraint.max_skew)?,
+        min_domains: positive("minDomains", constraint.min_domains.unwrap_or(1))?,
+        hard: is_first("whenUnsatisfiable", &constraint.when_unsatisfiable, ["DoNotSchedule", "ScheduleAnyway"])?,
+        honor_node_affinity: honors("nodeAffinityPolicy", &constraint.node_affinity_policy, "Honor")?,
+        honor_taints: honors("nodeTaintsPolicy", &constraint.node_taints_policy, "Ignore")?,
+    })
+}
+
+pub(crate) fn toleration(entry: &wire::Toleration) -> Result<Toleration, String> {
+    let value = || Text::from(entry.value.as_str());
+    let unknown_effect =
+        || format!("effect {:?} is unknown; use NoSchedule, PreferNoSchedule or NoExecute", entry.effect);
+    Ok(Toleration {
+        key: (!entry.key.is_empty()).then(|| entry.key.as_str().into()),
+        value: match entry.operator.as_str() {
+            "" | "Equal" => TolerationMatch::Equal(value()),
+            "Exists" => TolerationMatch::Any,
+            "Gt" => TolerationMatch::GreaterThan(value()),
+            "Lt" => TolerationMatch::LessThan(value()),
+            other => return Err(format!("operator {other:?} is unknown; use Equal, Exists, Gt or Lt")),
+        },
+        effect: match entry.effect.as_str() {
+            "" => None,
+            effect => Some(self::effect(effect).ok_or_else(unknown_effect)?),
+        },
+    })
 }

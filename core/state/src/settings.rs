@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use joiner_crds::{NodeClassRef, NodePool, Violation};
 use joiner_model::{RepairPolicy, Text, keys};
 
-use crate::SchedulerConfig;
+use crate::{Kind, SchedulerConfig};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub source: Source,
     /// The `(group, kind)` of each node class that is ours. Other pools are left out, and their nodes are unmanaged.
@@ -22,25 +22,11 @@ pub struct Settings {
     pub repair_policies: Vec<RepairPolicy>,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            source: Source::Watch,
-            class_kinds: Vec::new(),
-            label_domains: Vec::new(),
-            well_known: BTreeSet::new(),
-            gates: Gates::default(),
-            ignore_dra_requests: false,
-            scheduler: SchedulerConfig::default(),
-            repair_policies: Vec::new(),
-        }
-    }
-}
-
 /// Where the objects come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Source {
     /// The controller's watches. The caller knows which moves are under way.
+    #[default]
     Watch,
     /// One reading of a whole cluster. A node with the disrupted taint and a `DisruptionReason` is leaving.
     List,
@@ -108,5 +94,19 @@ impl Settings {
             }
         }
         found
+    }
+}
+
+impl Kind {
+    /// Whether it is worth watching or listing under these settings.
+    pub fn is_needed(self, settings: &Settings) -> bool {
+        match self {
+            Self::Service | Self::ReplicationController => !settings.scheduler.default_spreads.is_empty(),
+            Self::CapacityBuffer => settings.gates.capacity_buffer,
+            Self::NodeOverlay => settings.gates.node_overlay,
+            Self::Job => false,
+            _ if self.is_about_devices() => !settings.ignore_dra_requests,
+            _ => true,
+        }
     }
 }

@@ -3,39 +3,30 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{Owner, Text};
+use joiner_model::{Selector, Text, keys};
 
-use crate::pod::FreeVolumes;
-use crate::wire::{Body, InBody};
-use crate::workload::defaults;
-use crate::{Key, Kind, Settings};
+use crate::free_volumes::{FreeVolumes, Matches, affinity};
+use crate::wire::{self, Body, Container, InBody, PodSpec, VolumeClaimSpec, Workload};
+use crate::{Kind, ObjectKey, Settings, annotations};
 
-pub(crate) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
-pub(crate) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
-pub(crate) const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
-pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
-pub(crate) const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
-/// On a StorageClass with no provisioner: something makes its volumes on each new node.
-pub(crate) const ON_NEW_NODES: &str = "joiner.sh/volumes-on-new-nodes";
-pub(crate) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
-/// The annotations that are read on stored objects.
-pub(crate) const ANNOTATIONS: [&str; 7] =
-    [BIND_COMPLETED, LEGACY_CLASS, DEFAULT_CLASS, SELECTED_NODE, PROVISIONED_BY, ON_NEW_NODES, TEMPLATE_GENERATION];
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+/// The resources, and the kinds of workload, for which we work out what a LimitRange would add to the next pod.
+pub(crate) const DEFAULTED_RESOURCES: [&str; 2] = [keys::CPU, keys::MEMORY];
+pub(crate) const POD_OWNERS: [Kind; 2] = [Kind::ReplicaSet, Kind::StatefulSet];
 
 #[derive(Debug, Default)]
 pub(crate) struct Store {
-    objects: BTreeMap<Key, Arc<Body>>,
-    pub(crate) free_volumes: FreeVolumes,
+    objects: BTreeMap<ObjectKey, Arc<Body>>,
+    free_volumes: FreeVolumes,
 }
 
 impl Store {
     /// Returns whether anything that the index reads has changed.
-    pub(crate) fn insert(&mut self, key: Key, mut body: Body, settings: &Settings) -> bool {
+    pub(crate) fn insert(&mut self, key: ObjectKey, mut body: Body, settings: &Settings) -> bool {
         let meta = body.meta_mut();
         meta.resource_version = String::new();
         meta.finalizers = Vec::new();
-        meta.annotations.retain(|key, _| ANNOTATIONS.contains(&&**key));
+        meta.annotations.retain(|key, _| annotations::STORED.contains(&&**key));
         match key.kind {
             Kind::Namespace => drop(meta.labels.insert(NAMESPACE_NAME.into(), key.name.clone())),
             Kind::PersistentVolume => {}
@@ -46,75 +37,80 @@ impl Store {
                 || settings.source.has_manifests()
                 || settings.gates.capacity_buffer)
         {
-            workload.spec.template =
-                defaults::KINDS.contains(&key.kind).then(|| defaults::slim_template(workload)).flatten();
+            workload.spec.template = POD_OWNERS.contains(&key.kind).then(|| slim_template(workload)).flatten();
         }
         let changed = self.objects.get(&key).is_none_or(|known| **known != body);
         if changed {
-            self.forget_about(key.kind);
+            self.clear_cache_of(key.kind);
             // A copy has none of the spare capacity that decoding leaves in lists and maps.
             self.objects.insert(key, Arc::new(body.clone()));
         }
         changed
     }
 
-    pub(crate) fn remove(&mut self, key: &Key) -> bool {
-        self.forget_about(key.kind);
+    pub(crate) fn remove(&mut self, key: &ObjectKey) -> bool {
+        self.clear_cache_of(key.kind);
         self.objects.remove(key).is_some()
     }
 
-    fn forget_about(&mut self, kind: Kind) {
+    fn clear_cache_of(&mut self, kind: Kind) {
         if kind == Kind::PersistentVolume {
             self.free_volumes = FreeVolumes::default();
         }
     }
 
     /// The `Arc` stays the same until the object changes.
-    pub(crate) fn body(&self, key: &Key) -> Option<&Arc<Body>> {
+    pub(crate) fn body(&self, key: &ObjectKey) -> Option<&Arc<Body>> {
         self.objects.get(key)
     }
 
-    pub(crate) fn get<T: InBody>(&self, key: &Key) -> Option<&T> {
+    pub(crate) fn get<T: InBody>(&self, key: &ObjectKey) -> Option<&T> {
         T::of(self.objects.get(key)?)
     }
 
-    pub(crate) fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
-        self.starting_at(Key::every(kind, &Text::default())).map(|(key, _)| key)
+    pub(crate) fn keys(&self, kind: Kind) -> impl Iterator<Item = &ObjectKey> {
+        self.starting_at(ObjectKey::every(kind, &Text::default())).map(|(key, _)| key)
     }
 
     /// In order of namespace and name.
-    pub(crate) fn all<T: InBody + 'static>(&self, kind: Kind) -> impl Iterator<Item = (&Key, &T)> {
-        self.starting_at(Key::every(kind, &Text::default())).filter_map(|(key, body)| Some((key, T::of(body)?)))
+    pub(crate) fn all<T: InBody + 'static>(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &T)> {
+        self.starting_at(ObjectKey::every(kind, &Text::default())).filter_map(|(key, body)| Some((key, T::of(body)?)))
     }
 
     pub(crate) fn within<'a, T: InBody + 'static>(
         &'a self,
         kind: Kind,
         namespace: &'a Text,
-    ) -> impl Iterator<Item = (&'a Key, &'a T)> {
+    ) -> impl Iterator<Item = (&'a ObjectKey, &'a T)> {
         let found =
-            self.starting_at(Key::every(kind, namespace)).take_while(move |(key, _)| key.namespace == *namespace);
+            self.starting_at(ObjectKey::every(kind, namespace)).take_while(move |(key, _)| key.namespace == *namespace);
         found.filter_map(|(key, body)| Some((key, T::of(body)?)))
     }
 
-    fn starting_at(&self, first: Key) -> impl Iterator<Item = (&Key, &Arc<Body>)> {
+    pub(crate) fn volumes_matching(&self, spec: &VolumeClaimSpec, class: &Text) -> Arc<Matches> {
+        self.free_volumes.matching(spec, class, self.all(Kind::PersistentVolume))
+    }
+
+    /// The nodes that can mount a PersistentVolume.
+    pub(crate) fn volume_nodes(&self, name: &Text) -> Option<Selector> {
+        affinity(self.get(&ObjectKey::global(Kind::PersistentVolume, name))?).ok()
+    }
+
+    fn starting_at(&self, first: ObjectKey) -> impl Iterator<Item = (&ObjectKey, &Arc<Body>)> {
         let kind = first.kind;
         self.objects.range(first..).take_while(move |(key, _)| key.kind == kind)
     }
 }
 
-impl Key {
-    /// Stands for all objects of a kind in a namespace, and sorts before them.
-    pub(crate) fn every(kind: Kind, namespace: &Text) -> Self {
-        Self { kind, namespace: namespace.clone(), name: Text::default() }
-    }
-
-    pub(crate) fn as_owner(&self) -> Owner {
-        Owner { kind: self.kind.name().into(), namespace: self.namespace.clone(), name: self.name.clone() }
-    }
-
-    /// The key of a cluster-scoped object.
-    pub(crate) fn global(kind: Kind, name: &Text) -> Self {
-        Self { kind, namespace: Text::default(), name: name.clone() }
-    }
+/// Only the resources of the template, and only if a LimitRange could add to them. Whole templates take much memory.
+pub(crate) fn slim_template(workload: &Workload) -> Option<Box<wire::Pod>> {
+    let spec = &workload.spec.template.as_ref().filter(|_| workload.spec.replicas != Some(0))?.spec;
+    let lacks = |Container { resources, .. }: &Container| {
+        DEFAULTED_RESOURCES.iter().any(|&it| !resources.requests.contains_key(it) && !resources.limits.contains_key(it))
+    };
+    spec.all_containers().any(lacks).then(|| {
+        let (containers, init_containers) = (spec.containers.clone(), spec.init_containers.clone());
+        let spec = PodSpec { containers, init_containers, resources: spec.resources.clone(), ..PodSpec::default() };
+        Box::new(wire::Pod { spec, ..wire::Pod::default() })
+    })
 }

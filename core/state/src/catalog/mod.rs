@@ -2,38 +2,38 @@
 //! reservation slots that claims have taken. The planner indexes a catalogue once per `Arc`, so pools whose
 //! corrections are equal share one, and it is replaced only when they change.
 
-mod lessons;
+mod observed;
 mod overlay;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::NodeClassRef;
 use joiner_model::{Catalog, InstanceType, Labels, Offering, Requirements, Resources, Text, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use lessons::Lessons;
+pub(crate) use observed::Observations;
 pub(crate) use overlay::OverlayEntry;
 
 use self::overlay::Patch;
-use crate::machine::ClaimEntry;
+use crate::node_pair::ClaimEntry;
 use crate::pool::PoolEntry;
 use crate::{Context, Gates};
 
 #[derive(Debug, Default)]
 pub(crate) struct Catalogs {
-    by_class: HashMap<NodeClassRef, Arc<Base>>,
+    by_class: FxHashMap<NodeClassRef, Arc<ClassCatalog>>,
     /// By pool.
     patches: BTreeMap<Text, Arc<Patch>>,
     by_pool: BTreeMap<Text, Arc<Catalog>>,
-    made: Vec<(Arc<Base>, Corrections, Arc<Catalog>)>,
+    corrected: Vec<(Arc<ClassCatalog>, Corrections, Arc<Catalog>)>,
     /// For pools whose class is unknown.
     empty: Arc<Catalog>,
 }
 
 /// A class's catalogue as the provider has it, with indexes.
 #[derive(Debug)]
-pub(crate) struct Base {
+pub(crate) struct ClassCatalog {
     pub(crate) catalog: Arc<Catalog>,
     positions: FxHashMap<Text, usize>,
     /// The labels that the provider sets.
@@ -54,7 +54,7 @@ struct Corrections {
     slots: BTreeMap<Text, u32>,
 }
 
-impl Base {
+impl ClassCatalog {
     fn new(catalog: Arc<Catalog>) -> Self {
         let keys = catalog.provided_keys().into_iter().cloned().collect();
         let (mut zones, mut reserved) = (FxHashSet::default(), Vec::new());
@@ -100,7 +100,7 @@ impl Base {
 }
 
 impl Catalogs {
-    pub(crate) fn base(&self, class: &NodeClassRef) -> Option<&Arc<Base>> {
+    pub(crate) fn base(&self, class: &NodeClassRef) -> Option<&Arc<ClassCatalog>> {
         self.by_class.get(class)
     }
 
@@ -109,22 +109,23 @@ impl Catalogs {
     }
 
     /// Every class's, in an order that does not depend on hashing.
-    pub(crate) fn bases(&self) -> impl Iterator<Item = &Base> {
+    pub(crate) fn bases(&self) -> impl Iterator<Item = &ClassCatalog> {
         let mut classes: Vec<_> = self.by_class.iter().collect();
         classes.sort_by_key(|(class, _)| (&class.group, &class.kind, &class.name));
         classes.into_iter().map(|(_, base)| &**base)
     }
 
     /// Takes in the caller's catalogues, and returns whether any has changed.
-    pub(crate) fn take_in(&mut self, context: &Context) -> bool {
+    pub(crate) fn set_classes(&mut self, context: &Context) -> bool {
         let old = std::mem::take(&mut self.by_class);
         let mut changed = old.len() != context.classes.len();
         for (name, class) in &context.classes {
-            let is_its = |base: &&Arc<Base>| Arc::ptr_eq(&base.catalog, &class.catalog);
+            let is_its = |base: &&Arc<ClassCatalog>| Arc::ptr_eq(&base.catalog, &class.catalog);
             let kept = old.get(name).filter(is_its);
             changed |= kept.is_none();
             let base = kept.or_else(|| old.values().chain(self.by_class.values()).find(is_its)).cloned();
-            self.by_class.insert(name.clone(), base.unwrap_or_else(|| Arc::new(Base::new(class.catalog.clone()))));
+            self.by_class
+                .insert(name.clone(), base.unwrap_or_else(|| Arc::new(ClassCatalog::new(class.catalog.clone()))));
         }
         changed
     }
@@ -143,11 +144,11 @@ impl Catalogs {
         &mut self,
         pools: &BTreeMap<Text, PoolEntry>,
         unlaunched: impl Iterator<Item = &'a ClaimEntry>,
-        lessons: &Lessons,
+        observed: &Observations,
         gates: Gates,
     ) -> bool {
         let slots = self.slots_left(unlaunched);
-        let mut old = std::mem::take(&mut self.made);
+        let mut old = std::mem::take(&mut self.corrected);
         let before = std::mem::take(&mut self.by_pool);
         for (name, pool) in pools {
             let Some(base) = self.by_class.get(pool.class()) else { continue };
@@ -157,18 +158,25 @@ impl Catalogs {
             };
             let corrections = Corrections {
                 without_reservations: !gates.reserved_capacity && !base.reserved.is_empty(),
-                ceilings: lessons.ceilings(pool.class(), base, &patch),
-                volume_limits: lessons.volume_limits(base),
+                ceilings: observed.ceilings(pool.class(), base, &patch),
+                volume_limits: observed.volume_limits(base),
                 slots: base.reservations().filter_map(fewer).collect(),
                 patch,
             };
-            let is_it = |made: &(Arc<Base>, Corrections, _)| Arc::ptr_eq(&made.0, base) && made.1 == corrections;
-            self.made.extend(old.extract_if(.., |made| is_it(made)));
-            let catalog = self.made.iter().find(|made| is_it(made)).map(|made| made.2.clone()).unwrap_or_else(|| {
-                let catalog = corrections.apply(&base.catalog);
-                self.made.push((base.clone(), corrections, catalog.clone()));
-                catalog
-            });
+            let is_it = |corrected: &(Arc<ClassCatalog>, Corrections, _)| {
+                Arc::ptr_eq(&corrected.0, base) && corrected.1 == corrections
+            };
+            self.corrected.extend(old.extract_if(.., |corrected| is_it(corrected)));
+            let catalog = self
+                .corrected
+                .iter()
+                .find(|corrected| is_it(corrected))
+                .map(|corrected| corrected.2.clone())
+                .unwrap_or_else(|| {
+                    let catalog = corrections.apply(&base.catalog);
+                    self.corrected.push((base.clone(), corrections, catalog.clone()));
+                    catalog
+                });
             self.by_pool.insert(name.clone(), catalog);
         }
         let addresses = |pools: &BTreeMap<Text, Arc<Catalog>>| pools.values().map(Arc::as_ptr).collect::<Vec<_>>();

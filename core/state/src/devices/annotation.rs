@@ -6,16 +6,16 @@ use std::sync::Arc;
 use joiner_model::{Attribute, Text, keys};
 use serde::Deserialize;
 
-use super::slices::Found;
+use super::slices::DeviceInfo;
 use crate::report::Fault;
 use crate::wire::{Device, DeviceAttribute, DeviceCapacity};
 
 const VERSION: u32 = 1;
-const MOST_PER_TYPE: u64 = 1024;
+const MAX_PER_TYPE: u64 = 1024;
 
 /// By instance type: each kind of device, and how many.
 #[derive(Debug, Default)]
-pub(crate) struct Listed(pub(super) BTreeMap<Text, Vec<(Arc<Found>, u32)>>);
+pub(crate) struct AnnotatedDevices(pub(super) BTreeMap<Text, Vec<(Arc<DeviceInfo>, u32)>>);
 
 #[derive(Deserialize)]
 struct Head {
@@ -44,7 +44,7 @@ struct Entry {
     allow_multiple_allocations: bool,
 }
 
-impl Listed {
+impl AnnotatedDevices {
     pub(crate) fn read(annotation: &str) -> Result<Self, Fault> {
         Self::parse(annotation).map_err(|problem| Fault::new(&format!("the annotation {}", keys::DEVICES), problem))
     }
@@ -64,12 +64,12 @@ impl Listed {
                 return Err(format!("attribute {name} needs one of bool, int, string and version"));
             }
             let device = Device { attributes, capacity, allow_multiple_allocations, ..Device::default() };
-            let found = Arc::new(Found::stated(&driver, &device));
+            let found = Arc::new(DeviceInfo::stated(&driver, &device));
             for name in instance_types {
                 let own = listed.0.entry(name.clone()).or_default();
                 own.push((found.clone(), count));
-                if own.iter().map(|(_, count)| u64::from(*count).max(1)).sum::<u64>() > MOST_PER_TYPE {
-                    return Err(format!("{name} has more than {MOST_PER_TYPE} devices; lower its count"));
+                if own.iter().map(|(_, count)| u64::from(*count).max(1)).sum::<u64>() > MAX_PER_TYPE {
+                    return Err(format!("{name} has more than {MAX_PER_TYPE} devices; lower its count"));
                 }
             }
         }

@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use joiner_model::{Attribute, DeviceTemplate, Selector, Taint, Text};
 use rustc_hash::FxHashSet;
 
-use super::cel::Traits;
-use super::counters::{Part, parts, thousandths};
+use super::counters::{CounterUse, counter_uses};
+use crate::cel::DeviceProperties;
 use crate::store::Store;
 use crate::wire::{self, AllocatedDevice, Amount, ResourceClaim, ResourceSlice, SliceSpec};
 use crate::{Kind, selectors};
 
 /// A device before any selector has been tried on it.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Found {
-    pub(super) traits: Traits,
+pub(super) struct DeviceInfo {
+    pub(super) properties: DeviceProperties,
     /// As far as they are known: a new node's devices are in a new pool, and a template names none.
     pub(super) pool: Option<Text>,
     pub(super) name: Option<Text>,
@@ -25,7 +25,7 @@ pub(super) struct Found {
     pub(super) capacity: BTreeMap<Text, wire::DeviceCapacity>,
     /// What claims have of its capacity; `None` if no further one can have a share.
     pub(super) used: Option<BTreeMap<Text, i64>>,
-    pub(super) parts: Vec<Part>,
+    pub(super) counter_uses: Vec<CounterUse>,
 }
 
 pub(super) type Published<'a> = BTreeMap<&'a Text, BTreeMap<&'a Text, Vec<&'a SliceSpec>>>;
@@ -66,7 +66,7 @@ pub(super) fn published<'a>(slices: impl Iterator<Item = &'a SliceSpec>) -> Publ
 }
 
 /// The devices of the other slices, each with the nodes that can reach it.
-pub(super) fn networked<'a>(store: &'a Store, allocations: &Allocations<'a>) -> Vec<(Selector, Found)> {
+pub(super) fn networked<'a>(store: &'a Store, allocations: &Allocations<'a>) -> Vec<(Selector, DeviceInfo)> {
     let reach = |(slice, device): (&SliceSpec, &wire::Device)| match slice
         .node_selector
         .as_ref()
@@ -100,10 +100,10 @@ impl<'a> Allocations<'a> {
     }
 
     /// The devices of one driver's slices. The pods that they serve are added to `holders`.
-    pub(super) fn devices(&self, slices: &[&'a SliceSpec], holders: &mut BTreeSet<Text>) -> Vec<Found> {
+    pub(super) fn devices(&self, slices: &[&'a SliceSpec], holders: &mut BTreeSet<Text>) -> Vec<DeviceInfo> {
         let with_allocations = |(slice, device): (&'a SliceSpec, &'a wire::Device)| {
-            let (parts, pool) = (parts(device, slice, slices), Some(slice.pool.name.clone()));
-            let mut found = Found { parts, pool, ..Found::stated(&slice.driver, device) };
+            let (counter_uses, pool) = (counter_uses(device, slice, slices), Some(slice.pool.name.clone()));
+            let mut found = DeviceInfo { counter_uses, pool, ..DeviceInfo::stated(&slice.driver, device) };
             for (result, claim) in self.0.get(&[&slice.driver, &slice.pool.name, &device.name]).into_iter().flatten() {
                 holders.extend(claim.status.reserved_for.iter().map(|consumer| consumer.uid.clone()));
                 holders.extend(claim.metadata.owner_references.iter().map(|owner| owner.uid.as_str().into()));
@@ -130,13 +130,13 @@ fn qualified(driver: &str, name: &Text) -> Text {
     if name.contains('/') { name.clone() } else { format!("{driver}/{name}").into() }
 }
 
-impl Found {
+impl DeviceInfo {
     pub(super) fn stated(driver: &Text, device: &wire::Device) -> Self {
         let attributes = device.attributes.iter().filter_map(|(name, it)| Some((qualified(driver, name), it.value()?)));
         let capacity =
             device.capacity.iter().map(|(name, it)| (qualified(driver, name), it.value.0.to_string().into()));
         Self {
-            traits: Traits {
+            properties: DeviceProperties {
                 driver: driver.clone(),
                 attributes: attributes.collect(),
                 capacity: capacity.collect(),
@@ -156,7 +156,7 @@ impl Found {
         let Some(used) = &mut self.used else { return };
         for (name, amount) in &result.consumed_capacity {
             let sum = used.entry(name.clone()).or_default();
-            *sum = sum.saturating_add(thousandths(*amount));
+            *sum = sum.saturating_add(amount.thousandths());
         }
     }
 
@@ -167,7 +167,7 @@ impl Found {
         let (driver, capacity) = (&template.driver, template.capacity.iter().filter_map(capacity).collect());
         let mut found = Self::stated(driver, &wire::Device { capacity, ..wire::Device::default() });
         found
-            .traits
+            .properties
             .attributes
             .extend(template.attributes.iter().map(|(name, it)| (qualified(driver, name), it.clone())));
         std::iter::repeat_n(found, template.count as usize)
@@ -180,12 +180,12 @@ impl Found {
             ["uid", "serial", "ipv4", "ipv6"].iter().any(|word| name.contains(word))
                 || matches!(name.as_str(), "id" | "ip" | "mac" | "macaddress")
         };
-        let twin = |(slice, device): (&SliceSpec, &wire::Device)| {
-            let parts = parts(device, slice, slices);
-            let mut found = Self { taints: Vec::new(), parts, ..Self::stated(&slice.driver, device) };
-            found.identifiers = found.traits.attributes.extract_if(.., |name, _| is_own(name)).collect();
+        let copy = |(slice, device): (&SliceSpec, &wire::Device)| {
+            let counter_uses = counter_uses(device, slice, slices);
+            let mut found = Self { taints: Vec::new(), counter_uses, ..Self::stated(&slice.driver, device) };
+            found.identifiers = found.properties.attributes.extract_if(.., |name, _| is_own(name)).collect();
             found
         };
-        each_device(slices).map(twin).collect()
+        each_device(slices).map(copy).collect()
     }
 }

@@ -2,10 +2,10 @@
 
 use joiner_model::{Taint, Text};
 
-use super::slices::{Found, taint};
+use super::slices::{DeviceInfo, taint};
 use crate::store::Store;
 use crate::wire::{DeviceClass, DeviceTaintRule, DeviceTaintSelector};
-use crate::{Key, Kind};
+use crate::{Kind, ObjectKey};
 
 pub(super) struct TaintRule<'a> {
     pub(super) taint: Taint,
@@ -20,7 +20,9 @@ impl<'a> TaintRule<'a> {
         let read = |(_, rule): (_, &'a DeviceTaintRule)| {
             let selector = rule.spec.device_selector.as_ref()?;
             let of_class = match &selector.device_class_name {
-                Some(name) => &store.get::<DeviceClass>(&Key::global(Kind::DeviceClass, name))?.spec.selectors[..],
+                Some(name) => {
+                    &store.get::<DeviceClass>(&ObjectKey::global(Kind::DeviceClass, name))?.spec.selectors[..]
+                }
                 None => &[],
             };
             let expressions = of_class.iter().chain(&selector.selectors).map(|it| it.cel.expression.clone()).collect();
@@ -29,9 +31,9 @@ impl<'a> TaintRule<'a> {
         Kind::DEVICE_TAINT_RULES.into_iter().flat_map(|kind| store.all(kind)).filter_map(read).collect()
     }
 
-    pub(super) fn selects(&self, device: &Found, passes: impl Fn(&Text) -> bool) -> bool {
+    pub(super) fn selects(&self, device: &DeviceInfo, passes: impl Fn(&Text) -> bool) -> bool {
         let DeviceTaintSelector { driver, pool, device: name, .. } = self.selector;
-        driver.as_ref().is_none_or(|driver| *driver == device.traits.driver)
+        driver.as_ref().is_none_or(|driver| *driver == device.properties.driver)
             && (pool.is_none() || *pool == device.pool)
             && (name.is_none() || *name == device.name)
             && self.expressions.iter().all(passes)

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use joiner_model::{Gang, GangObstacle, Group, Pod, Text, keys};
 
-use super::{MOST_LEVELS, Member, State, invalid, minimum, uids};
+use super::{MAX_LEVELS, Member, MemberState, invalid, minimum, uids};
 use crate::store::Store;
 use crate::wire::{KaiConstraint, KaiGroup, KaiSpec, KaiTopology};
-use crate::{Key, Kind};
+use crate::{Kind, ObjectKey};
 
 const OVER_QUOTA: &str = "is over the quota or the limit of its KAI queue";
 
@@ -20,7 +20,7 @@ pub(super) fn gang(
     members: &mut Vec<Member>,
     withheld: &mut Vec<(Arc<Pod>, &'static str)>,
 ) -> Gang {
-    let key = Key::new(Kind::KaiPodGroup, namespace, name);
+    let key = ObjectKey::new(Kind::KaiPodGroup, namespace, name);
     let object = store.get::<KaiGroup>(&key);
     let subgroups = object.map_or(&[][..], |object| &object.spec.sub_groups);
     let mut children = BTreeMap::<&str, Vec<_>>::new();
@@ -28,19 +28,20 @@ pub(super) fn gang(
     let leaves: BTreeSet<_> = subgroups.iter().map(|it| &it.name).filter(|it| !children.contains_key(&***it)).collect();
 
     // KAI stops updating the group's condition once a member has a node.
-    let verdict = object.filter(|_| members.iter().all(|member| member.state != State::Bound)).and_then(verdict);
-    members.retain(|Member { pod, link, state }| {
-        let is_stray = !leaves.is_empty() && !leaves.contains(&link.subgroup);
-        let why = (verdict.or(link.over_quota.then_some(OVER_QUOTA)))
+    let queue_problem =
+        object.filter(|_| members.iter().all(|member| member.state != MemberState::Bound)).and_then(queue_problem);
+    members.retain(|Member { pod, gang_ref, state }| {
+        let is_stray = !leaves.is_empty() && !leaves.contains(&gang_ref.subgroup);
+        let why = (queue_problem.or(gang_ref.over_quota.then_some(OVER_QUOTA)))
             .or(is_stray.then_some("is in none of the innermost subgroups of its PodGroup"))
-            .filter(|_| *state != State::Bound);
-        withheld.extend(why.filter(|_| *state == State::Waiting).map(|why| (Arc::clone(pod), why)));
+            .filter(|_| *state != MemberState::Bound);
+        withheld.extend(why.filter(|_| *state == MemberState::Waiting).map(|why| (Arc::clone(pod), why)));
         why.is_none()
     });
 
     let mut tree = Tree { store, children, members: BTreeMap::new() };
     for member in members.iter() {
-        let subgroup = if subgroups.is_empty() { "" } else { &*member.link.subgroup };
+        let subgroup = if subgroups.is_empty() { "" } else { &*member.gang_ref.subgroup };
         tree.members.entry(subgroup).or_default().push(member.pod.uid.clone());
     }
     let root = object.ok_or(GangObstacle::Missing).and_then(|object| {
@@ -59,7 +60,7 @@ pub(super) fn gang(
 }
 
 /// Why no node would help, by the group's own condition.
-fn verdict(group: &KaiGroup) -> Option<&'static str> {
+fn queue_problem(group: &KaiGroup) -> Option<&'static str> {
     let conditions = group.status.scheduling_conditions.iter();
     let latest = conditions.rev().find(|it| it.type_ == "UnschedulableOnNodePool").filter(|it| it.status != "False")?;
     latest.reasons.iter().find_map(|it| match it.reason.as_str() {
@@ -78,8 +79,8 @@ struct Tree<'a> {
 
 impl Tree<'_> {
     fn group(&mut self, name: &str, spec: &KaiSpec, level: usize) -> Result<Group, GangObstacle> {
-        if level > MOST_LEVELS {
-            return Err(invalid("spec.subGroups", format!("has more than {MOST_LEVELS} levels")));
+        if level > MAX_LEVELS {
+            return Err(invalid("spec.subGroups", format!("has more than {MAX_LEVELS} levels")));
         }
         let field =
             |field| if name.is_empty() { format!("spec.{field}") } else { format!("{field} of subgroup {name}") };
@@ -107,7 +108,7 @@ impl Tree<'_> {
         if topology.is_empty() || level.is_empty() {
             return Ok(Vec::new());
         }
-        let object = self.store.get::<KaiTopology>(&Key::global(Kind::KaiTopology, topology));
+        let object = self.store.get::<KaiTopology>(&ObjectKey::global(Kind::KaiTopology, topology));
         let levels = &object.ok_or_else(|| format!("names the Topology {topology}, which does not exist"))?.spec.levels;
         let depth = levels.iter().position(|it| it.node_label == *level || it.alias == *level);
         let depth = depth.ok_or_else(|| format!("requires {level}, which is no level of the Topology {topology}"))?;

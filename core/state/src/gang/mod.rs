@@ -1,7 +1,6 @@
 //! Gathers pods into gangs. Each API has an adapter that turns its objects into a tree of groups.
 
 mod kai;
-mod link;
 mod native;
 
 use std::collections::BTreeMap;
@@ -10,34 +9,23 @@ use std::sync::Arc;
 use joiner_model::{Gang, GangObstacle, Group, MAX_GANG, Pod, Text};
 use rustc_hash::FxHashSet;
 
-use crate::pod::Pods;
+use crate::pod::{GangRef, MemberState, Pods, Target};
 use crate::store::Store;
-use crate::{Key, Kind, Note, Remark, wire};
-use link::Target;
-pub(crate) use link::{KAI_GROUP, Link, TAS_ANNOTATIONS, TAS_REQUIRED, is_topology_assigned};
+use crate::{Kind, Note, ObjectKey, Remark, wire};
 
 /// Groups lie at most this deep, which bounds the search for their domains.
-const MOST_LEVELS: usize = 8;
+const MAX_LEVELS: usize = 8;
 
 struct Member<'a> {
     pod: &'a Arc<Pod>,
-    link: &'a Link,
-    state: State,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum State {
-    Bound,
-    /// It asks for capacity, or is nominated.
-    Waiting,
-    /// Only its scheduler's silence keeps it from asking.
-    Unmarked,
+    gang_ref: &'a GangRef,
+    state: MemberState,
 }
 
 /// What the gangs did to the last snapshot's pending pods.
 #[derive(Debug, Default)]
 pub(crate) struct Gangs {
-    drafted: FxHashSet<Key>,
+    added: FxHashSet<ObjectKey>,
     withheld: Vec<(Arc<Pod>, &'static str)>,
 }
 
@@ -48,13 +36,15 @@ impl Gangs {
         &mut self,
         store: &Store,
         pods: &'a Pods,
-        expanded: impl Iterator<Item = (&'a Link, &'a Arc<Pod>)>,
+        expanded: impl Iterator<Item = (&'a GangRef, &'a Arc<Pod>)>,
         pending: &mut Vec<Arc<Pod>>,
     ) -> Vec<Arc<Gang>> {
         *self = Self::default();
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
-        for (link, pod, state) in pods.members().chain(expanded.map(|(link, pod)| (link, pod, State::Waiting))) {
-            by_target.entry((&link.namespace, &link.target)).or_default().push(Member { pod, link, state });
+        for (gang_ref, pod, state) in
+            pods.members().chain(expanded.map(|(gang_ref, pod)| (gang_ref, pod, MemberState::Waiting)))
+        {
+            by_target.entry((&gang_ref.namespace, &gang_ref.target)).or_default().push(Member { pod, gang_ref, state });
         }
         let (mut gangs, mut forest) = (Vec::new(), native::Forest::new(store));
         for (&(namespace, target), members) in &mut by_target {
@@ -74,24 +64,24 @@ impl Gangs {
             let withheld: FxHashSet<_> = self.withheld.iter().map(|(pod, _)| &pod.uid).collect();
             pending.retain(|pod| !withheld.contains(&pod.uid));
         }
-        self.draft_unmarked(&gangs, by_target.values().flatten(), pending);
+        self.add_unmarked(&gangs, by_target.values().flatten(), pending);
         gangs.into_iter().map(Arc::new).collect()
     }
 
     /// A scheduler may give up on a gang at its first member that does not fit, and never mark the rest.
-    fn draft_unmarked<'a>(
+    fn add_unmarked<'a>(
         &mut self,
         gangs: &[Gang],
         members: impl Iterator<Item = &'a Member<'a>>,
         pending: &mut Vec<Arc<Pod>>,
     ) {
-        let unbound = members.filter(|member| member.state != State::Bound);
+        let unbound = members.filter(|member| member.state != MemberState::Bound);
         let unbound: BTreeMap<_, _> = unbound.map(|member| (&member.pod.uid, member)).collect();
         for groups in gangs.iter().filter(|_| !unbound.is_empty()).map(|gang| gang.root.all()) {
             let own = || groups.iter().flat_map(|group| &group.members).filter_map(|uid| unbound.get(uid));
-            if own().any(|member| member.state == State::Waiting) {
-                for Member { pod, .. } in own().filter(|member| member.state == State::Unmarked) {
-                    self.drafted.insert(key_of(pod));
+            if own().any(|member| member.state == MemberState::Waiting) {
+                for Member { pod, .. } in own().filter(|member| member.state == MemberState::Unmarked) {
+                    self.added.insert(ObjectKey::of_pod(pod));
                     pending.push(Arc::clone(pod));
                 }
             }
@@ -99,14 +89,10 @@ impl Gangs {
     }
 
     /// Corrects what the pods' own notes say of who gets a node.
-    pub(crate) fn amend(&self, notes: &mut Vec<Note>) {
-        notes.retain(|note| !(matches!(note.remark, Remark::NotDemand { .. }) && self.drafted.contains(&note.object)));
-        notes.extend(self.withheld.iter().map(|(pod, why)| Remark::NotDemand { why }.about(&key_of(pod))));
+    pub(crate) fn correct_notes(&self, notes: &mut Vec<Note>) {
+        notes.retain(|note| !(matches!(note.remark, Remark::NotDemand { .. }) && self.added.contains(&note.object)));
+        notes.extend(self.withheld.iter().map(|(pod, why)| Remark::NotDemand { why }.about(&ObjectKey::of_pod(pod))));
     }
-}
-
-fn key_of(pod: &Pod) -> Key {
-    Key { kind: Kind::Pod, namespace: pod.namespace.clone(), name: pod.name.clone() }
 }
 
 /// KAI Scheduler puts every pod in a PodGroup, and most of those ask for nothing.
@@ -119,14 +105,19 @@ fn is_trivial(Gang { root, indivisible, obstacle, .. }: &Gang) -> bool {
 }
 
 fn of_coscheduling(store: &Store, namespace: &Text, name: &Text, members: &[Member]) -> Gang {
-    let key = Key::new(Kind::CoschedulingPodGroup, namespace, name);
+    let key = ObjectKey::new(Kind::CoschedulingPodGroup, namespace, name);
     let object = store.get::<wire::CoschedulingGroup>(&key).ok_or(GangObstacle::Missing);
     let root = object.and_then(|it| Ok(flat(minimum("spec.minMember", it.spec.min_member)?.unwrap_or(0), members)));
     gang(store, &key, root, || uids(members))
 }
 
 /// A gang whose objects cannot be used still has its members, so that they get no node and keep those that they have.
-fn gang(store: &Store, key: &Key, root: Result<Group, GangObstacle>, members: impl FnOnce() -> Vec<Text>) -> Gang {
+fn gang(
+    store: &Store,
+    key: &ObjectKey,
+    root: Result<Group, GangObstacle>,
+    members: impl FnOnce() -> Vec<Text>,
+) -> Gang {
     let metadata = store.body(key).map(|body| body.meta());
     let uid = format!("{:?}/{}/{}/{}", key.kind, key.namespace, key.name, metadata.map_or("", |it| &it.uid));
     let obstacle = root.as_ref().err().cloned();
@@ -154,6 +145,6 @@ fn minimum(field: &str, given: Option<i64>) -> Result<Option<u32>, GangObstacle>
     }
 }
 
-fn invalid(field: &str, problem: impl Into<Text>) -> GangObstacle {
+pub(crate) fn invalid(field: &str, problem: impl Into<Text>) -> GangObstacle {
     GangObstacle::Invalid { field: field.into(), problem: problem.into() }
 }

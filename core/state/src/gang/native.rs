@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::{Gang, GangObstacle, Group, Text, keys};
 
-use super::{MOST_LEVELS, Member, flat, gang, invalid, minimum, uids};
+use super::{MAX_LEVELS, Member, flat, gang, invalid, minimum, uids};
 use crate::store::Store;
-use crate::{Key, Kind, wire};
+use crate::{Kind, ObjectKey, wire};
 
 /// In `v1alpha1`, each replica of each of a Workload's groups is a gang.
 pub(super) fn of_workload(
@@ -17,7 +17,7 @@ pub(super) fn of_workload(
     replica: &Text,
     members: &[Member],
 ) -> Gang {
-    let key = Key::new(Kind::Workload, namespace, name);
+    let key = ObjectKey::new(Kind::Workload, namespace, name);
     let part = Text::from(if replica.is_empty() { group.to_string() } else { format!("{group}/{replica}") });
     let root = store.get::<wire::GroupedWorkload>(&key).ok_or(GangObstacle::Missing).and_then(|workload| {
         let declared = workload.spec.pod_groups.iter().find(|it| it.name == *group);
@@ -34,10 +34,10 @@ pub(super) fn of_workload(
 /// The PodGroups that have pods, and the CompositePodGroups above them. Each tree is a gang.
 pub(super) struct Forest<'a> {
     store: &'a Store,
-    members: BTreeMap<Key, Vec<Text>>,
-    children: BTreeMap<Key, BTreeSet<Key>>,
+    members: BTreeMap<ObjectKey, Vec<Text>>,
+    children: BTreeMap<ObjectKey, BTreeSet<ObjectKey>>,
     /// Each with the PodGroups below it.
-    roots: BTreeMap<Key, Vec<Key>>,
+    roots: BTreeMap<ObjectKey, Vec<ObjectKey>>,
 }
 
 impl<'a> Forest<'a> {
@@ -47,11 +47,11 @@ impl<'a> Forest<'a> {
 
     pub(super) fn add(&mut self, namespace: &Text, name: &Text, members: &[Member]) {
         let [newest, older @ ..] = [Kind::PodGroupV1Beta1, Kind::PodGroupV1Alpha3, Kind::PodGroupV1Alpha2]
-            .map(|kind| Key { kind, namespace: namespace.clone(), name: name.clone() });
+            .map(|kind| ObjectKey { kind, namespace: namespace.clone(), name: name.clone() });
         let leaf = [&newest].into_iter().chain(&older).find(|key| self.spec(key).is_some()).unwrap_or(&newest).clone();
         self.members.insert(leaf.clone(), uids(members));
         let mut top = leaf.clone();
-        for _ in 1..MOST_LEVELS {
+        for _ in 1..MAX_LEVELS {
             let Some(parent) = self.parent(&top) else { break };
             self.children.entry(parent.clone()).or_default().insert(top);
             top = parent;
@@ -73,16 +73,16 @@ impl<'a> Forest<'a> {
         })
     }
 
-    fn spec(&self, key: &Key) -> Option<&'a wire::PodGroupSpec> {
+    fn spec(&self, key: &ObjectKey) -> Option<&'a wire::PodGroupSpec> {
         self.store.get::<wire::PodGroup>(key).map(|group| &group.spec)
     }
 
-    fn parent(&self, key: &Key) -> Option<Key> {
+    fn parent(&self, key: &ObjectKey) -> Option<ObjectKey> {
         let name = Some(&self.spec(key)?.parent_composite_pod_group_name).filter(|name| !name.is_empty())?;
-        Some(Key::new(Kind::CompositePodGroup, &key.namespace, name))
+        Some(ObjectKey::new(Kind::CompositePodGroup, &key.namespace, name))
     }
 
-    fn group(&self, key: &Key, indivisible: &mut bool) -> Result<Group, GangObstacle> {
+    fn group(&self, key: &ObjectKey, indivisible: &mut bool) -> Result<Group, GangObstacle> {
         let spec = self.spec(key).ok_or(GangObstacle::Missing)?;
         *indivisible |= spec.disruption_mode.as_ref().is_some_and(wire::DisruptionMode::is_whole_group);
         let policy = spec.scheduling_policy.gang.clone().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Events in, changes out.
+//! Applies watch events to the index, and reports what changed.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use rustc_hash::FxHashSet;
 
 use super::Index;
 use crate::catalog::OverlayEntry;
-use crate::machine::ClaimEntry;
+use crate::node_pair::ClaimEntry;
 use crate::object::Content;
 use crate::pod::Resolver;
 use crate::pool::PoolEntry;
 use crate::wire::{self, Body};
 use crate::workload::BufferEntry;
-use crate::{Change, DecodeError, Key, Kind, NodeRecord, Object, RawObject, Source, Transition};
+use crate::{Change, DecodeError, Kind, NodeRecord, Object, ObjectKey, RawObject, Source, Transition};
 
 /// An object's uid and resource version. Either may be empty.
 #[derive(Clone, Copy)]
@@ -41,17 +41,17 @@ impl Version<'_> {
     }
 }
 
-/// The uids of the objects that were deleted last, so that a late answer to a write cannot bring one back.
+/// The uids of recently deleted objects, so that a late response to a write cannot bring one back.
 #[derive(Debug, Default)]
-pub(super) struct Graveyard {
+pub(super) struct Tombstones {
     uids: FxHashSet<Text>,
     oldest_first: VecDeque<Text>,
 }
 
-impl Graveyard {
+impl Tombstones {
     const SIZE: usize = 8192;
 
-    fn bury(&mut self, uid: Text) {
+    fn insert(&mut self, uid: Text) {
         if self.oldest_first.len() == Self::SIZE
             && let Some(oldest) = self.oldest_first.pop_front()
         {
@@ -62,29 +62,29 @@ impl Graveyard {
     }
 }
 
-/// An object that was held when a list began, and that the list has not shown yet.
+/// An object that was in the index when a relist began, and that the list has not shown yet.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Unseen {
-    /// The list is believed even if it is older, as it is after etcd was restored from a backup.
+    /// The listed version wins even if it is older, as it is after etcd was restored from a backup.
     Untouched,
-    /// A write or a read has shown it since, perhaps later than the list does.
+    /// A response to a write or a read has updated it since, and may be newer than the list.
     Updated,
 }
 
 impl Index {
-    /// Adds or replaces an object. A pod, node, claim, pool or request that is older than the one held, or lately
-    /// deleted, is ignored, so the server's answer to a write may be applied without waiting for the watch.
+    /// Adds or replaces an object. A stale or recently deleted Pod, Node, NodeClaim, NodePool or ProvisioningRequest is
+    /// ignored, so the response to a write may be applied without waiting for the watch.
     pub fn apply(&mut self, object: Object) -> Vec<Change> {
-        self.take_in(object, false)
+        self.upsert(object, false)
     }
 
-    fn take_in(&mut self, object: Object, even_if_stale: bool) -> Vec<Change> {
+    fn upsert(&mut self, object: Object, even_if_stale: bool) -> Vec<Change> {
         let key = object.key();
         let mut changes = Vec::new();
         if let Some(version) = version_of(&object) {
             let held = self.held_version(&key);
             let stale =
-                self.graveyard.uids.contains(version.uid) || held.is_some_and(|held| version.is_older_than(held));
+                self.tombstones.uids.contains(version.uid) || held.is_some_and(|held| version.is_older_than(held));
             if stale && !even_if_stale && self.settings.source == Source::Watch {
                 return changes;
             }
@@ -93,7 +93,7 @@ impl Index {
                 if held.is_some() {
                     changes.extend(self.remove(&key));
                 }
-                // It may be younger than a list under way, so its absence there would prove nothing.
+                // It may have been created after a running relist began, so the end of that list must not drop it.
                 self.mark_seen(&key);
             } else if let Some(unseen) = self.unseen.get_mut(&key.kind).and_then(|all| all.get_mut(&key)) {
                 *unseen = Unseen::Updated;
@@ -122,7 +122,7 @@ impl Index {
                     None
                 }
                 // A pod that was copied in an editor still has the uid of its original.
-                Content::Pod(mut pod) if self.pod(&pod.metadata.uid).is_some_and(|twin| twin.key() != key) => {
+                Content::Pod(mut pod) if self.pod(&pod.metadata.uid).is_some_and(|other| other.key() != key) => {
                     pod.metadata.uid.clear();
                     self.put_pod(&key, &pod)
                 }
@@ -134,19 +134,19 @@ impl Index {
         changes
     }
 
-    pub fn delete(&mut self, key: &Key) -> Vec<Change> {
+    pub fn delete(&mut self, key: &ObjectKey) -> Vec<Change> {
         if let Some(held) = self.held_version(key).filter(|held| !held.uid.is_empty() && !held.resource.is_empty()) {
-            self.graveyard.bury(held.uid.into());
+            self.tombstones.insert(held.uid.into());
         }
         self.remove(key).into_iter().collect()
     }
 
     fn begin_relist(&mut self, kind: Kind) {
-        let global = |name| Key::global(kind, name);
+        let global = |name| ObjectKey::global(kind, name);
         let held: Vec<_> = match kind {
             Kind::Pod => self.pods.all().map(|record| record.key()).collect(),
-            Kind::Node => self.machines.nodes.keys().map(global).collect(),
-            Kind::NodeClaim => self.machines.claims.keys().map(global).collect(),
+            Kind::Node => self.pairs.nodes.keys().map(global).collect(),
+            Kind::NodeClaim => self.pairs.claims.keys().map(global).collect(),
             Kind::NodePool => self.pools.keys().map(global).chain(self.foreign.keys().cloned()).collect(),
             Kind::NodeOverlay => self.overlays.keys().map(global).collect(),
             Kind::CapacityBuffer => self.buffers.keys().cloned().collect(),
@@ -163,19 +163,19 @@ impl Index {
         gone.iter().filter_map(|key| self.remove(key)).collect()
     }
 
-    /// Takes in one event of a watch. After an error, the object's last good state is kept.
+    /// Applies one watch event. After an error, the object's last good state is kept.
     pub fn observe(&mut self, kind: Kind, event: Event<RawObject>) -> Result<Vec<Change>, DecodeError> {
         match event {
             Event::Init => self.begin_relist(kind),
             Event::InitDone => return Ok(self.end_relist(kind)),
             Event::InitApply(raw) => {
-                let is_believed = self.mark_seen(&raw.key(kind)) == Some(Unseen::Untouched);
-                return Ok(self.take_in(raw.decode(kind)?, is_believed));
+                let is_trusted = self.mark_seen(&raw.key(kind)) == Some(Unseen::Untouched);
+                return Ok(self.upsert(raw.decode(kind)?, is_trusted));
             }
             Event::Apply(raw) => return Ok(self.apply(raw.decode(kind)?)),
             Event::Delete(raw) => {
                 let (key, deleted) = (raw.key(kind), Version::from(raw.meta()));
-                // The answer to a write may already have shown the next object of that name.
+                // The response to a write may already have brought a newer object of that name.
                 if !self.held_version(&key).is_some_and(|held| held.uid != deleted.uid && deleted.is_older_than(held)) {
                     return Ok(self.delete(&key));
                 }
@@ -184,11 +184,11 @@ impl Index {
         Ok(Vec::new())
     }
 
-    fn mark_seen(&mut self, key: &Key) -> Option<Unseen> {
+    fn mark_seen(&mut self, key: &ObjectKey) -> Option<Unseen> {
         self.unseen.get_mut(&key.kind)?.remove(key)
     }
 
-    fn held_version(&self, key: &Key) -> Option<Version<'_>> {
+    fn held_version(&self, key: &ObjectKey) -> Option<Version<'_>> {
         match key.kind {
             Kind::Pod => self
                 .pod_named(&key.namespace, &key.name)
@@ -201,12 +201,12 @@ impl Index {
         }
     }
 
-    fn note_change(&mut self, key: Key) -> Option<Change> {
+    fn note_change(&mut self, key: ObjectKey) -> Option<Change> {
         self.changed.insert(key.kind);
         Some(Change::Other(key))
     }
 
-    pub(super) fn put_pod(&mut self, key: &Key, pod: &wire::Pod) -> Option<Change> {
+    pub(super) fn put_pod(&mut self, key: &ObjectKey, pod: &wire::Pod) -> Option<Change> {
         self.changed.insert(Kind::Pod);
         let old = self.pods.named(&key.namespace, &key.name).cloned();
         let resolver = Resolver { settings: &self.settings, store: &self.store };
@@ -214,13 +214,13 @@ impl Index {
         Some(Change::Pod(Transition { old, new: Some(new) }))
     }
 
-    fn put_node(&mut self, key: &Key, node: wire::Node) -> Option<Change> {
+    fn put_node(&mut self, key: &ObjectKey, node: wire::Node) -> Option<Change> {
         self.changed.insert(Kind::Node);
         let new = Some(Arc::new(NodeRecord::new(&key.name, node, &mut self.shared)));
-        Some(Change::Node(Transition { old: self.machines.set_node(&key.name, new.clone()), new }))
+        Some(Change::Node(Transition { old: self.pairs.set_node(&key.name, new.clone()), new }))
     }
 
-    fn put_claim(&mut self, key: &Key, mut claim: NodeClaim) -> Option<Change> {
+    fn put_claim(&mut self, key: &ObjectKey, mut claim: NodeClaim) -> Option<Change> {
         if !self.settings.manages(&claim.spec.node_class_ref) {
             return self.remove(key);
         }
@@ -228,10 +228,10 @@ impl Index {
         claim.metadata.name.get_or_insert_with(|| key.name.to_string());
         let entry = ClaimEntry::new(key.name.clone(), claim, &mut self.shared);
         let new = Some(entry.object.clone());
-        Some(Change::Claim(Transition { old: self.machines.set_claim(&key.name, Some(entry)), new }))
+        Some(Change::Claim(Transition { old: self.pairs.set_claim(&key.name, Some(entry)), new }))
     }
 
-    fn put_pool(&mut self, key: Key, pool: NodePool) -> Option<Change> {
+    fn put_pool(&mut self, key: ObjectKey, pool: NodePool) -> Option<Change> {
         let class = &pool.spec.template.spec.node_class_ref;
         if !self.settings.manages(class) {
             let change = self.remove(&key);
@@ -242,13 +242,13 @@ impl Index {
         let entry = PoolEntry::new(&key.name, pool, &self.settings);
         if self.pools.get(&key.name).is_none_or(|old| !old.has_template_of(&entry)) {
             self.changed.insert(Kind::NodePool);
-            self.lessons.forget_features(&key.name);
+            self.observed.forget_features(&key.name);
         }
         let new = Some(entry.object.clone());
         Some(Change::Pool(Transition { old: self.pools.insert(key.name, entry).map(|old| old.object), new }))
     }
 
-    fn put_other(&mut self, key: Key, body: Body) -> Option<Change> {
+    fn put_other(&mut self, key: ObjectKey, body: Body) -> Option<Change> {
         // Pods read only a workload's selector, and its status changes all the time.
         let same_to_pods = match (&body, self.store.get::<wire::Workload>(&key)) {
             (Body::Workload(new), Some(old)) => new.spec.selector == old.spec.selector,
@@ -258,12 +258,12 @@ impl Index {
             return None;
         }
         if !same_to_pods {
-            self.pods.touch(&key);
+            self.pods.mark_changed(&key);
         }
         self.note_change(key)
     }
 
-    pub(super) fn remove(&mut self, key: &Key) -> Option<Change> {
+    pub(super) fn remove(&mut self, key: &ObjectKey) -> Option<Change> {
         self.shared.tick();
         let change = match key.kind {
             Kind::Pod => {
@@ -271,8 +271,8 @@ impl Index {
                 let uid = self.pods.named(&key.namespace, &key.name)?.pod.uid.clone();
                 Change::Pod(gone(self.pods.remove(&uid)?))
             }
-            Kind::Node => Change::Node(gone(self.machines.set_node(&key.name, None)?)),
-            Kind::NodeClaim => Change::Claim(gone(self.machines.set_claim(&key.name, None)?)),
+            Kind::Node => Change::Node(gone(self.pairs.set_node(&key.name, None)?)),
+            Kind::NodeClaim => Change::Claim(gone(self.pairs.set_claim(&key.name, None)?)),
             Kind::NodePool => {
                 self.foreign.remove(key);
                 Change::Pool(gone(self.pools.remove(&key.name)?.object))
@@ -281,7 +281,7 @@ impl Index {
             Kind::ProvisioningRequest => self.requests.objects.remove(key).map(|_| Change::Other(key.clone()))?,
             Kind::CapacityBuffer => self.buffers.remove(key).map(|_| Change::Other(key.clone()))?,
             _ => {
-                self.pods.touch(key);
+                self.pods.mark_changed(key);
                 self.store.remove(key).then(|| Change::Other(key.clone()))?
             }
         };

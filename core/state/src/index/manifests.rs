@@ -9,11 +9,11 @@ use crate::pod::{Resolver, admit, apply_priority_class};
 use crate::wire::Body;
 use crate::workload::edits::{self, Growth};
 use crate::workload::{Expansion, add_namespaces, provide_claims};
-use crate::{Key, Note, Object, TooManyPods, drift};
+use crate::{Note, Object, ObjectKey, TooManyPods};
 
 impl Index {
-    /// Applies an object that is newer than the pods and claims of the input, in place of `earlier`. A workload's
-    /// pods then follow it in [`Self::finish_input`], and a pool's claims may drift.
+    /// Applies an edit, which replaces `earlier` and is newer than the input's pods and NodeClaims.
+    /// [`Self::finish_input`] then scales or replaces a workload's pods, and a pool's NodeClaims may drift.
     pub fn apply_edit(&mut self, mut object: Object, earlier: Option<&Object>) {
         let workload = |object: &Object| match object {
             Object::BuiltIn(object) => match &object.content {
@@ -27,7 +27,7 @@ impl Index {
         }
         // A pool that was copied from the cluster and then edited still has the hash of its old template.
         if let Object::NodePool(pool) = &mut object {
-            pool.metadata.annotations.iter_mut().for_each(|all| drop(all.remove(drift::HASH)));
+            pool.metadata.annotations.iter_mut().for_each(|all| drop(all.remove(joiner_model::keys::POOL_HASH)));
         }
         self.apply(object);
     }
@@ -41,7 +41,7 @@ impl Index {
         let used =
             self.pods.all().map(|record| &record.pod.namespace).chain(self.unadmitted.keys().map(|key| &key.namespace));
         for key in add_namespaces(&mut self.store, used, &self.settings) {
-            self.pods.touch(&key);
+            self.pods.mark_changed(&key);
         }
         let mut notes = Vec::new();
         for (key, mut pod) in std::mem::take(&mut self.unadmitted) {
@@ -49,24 +49,24 @@ impl Index {
                 let remarks = admit(&mut pod.spec, &key.namespace, &self.store);
                 notes.extend(remarks.into_iter().map(|remark| remark.about(&key)));
             } else {
-                // It is running, so only its priority can be missing: a LimitRange may be younger than it.
+                // It is already running, and may predate any LimitRange, so only its priority is filled in.
                 apply_priority_class(&mut pod.spec, &self.store).ok();
             }
             provide_claims(&mut self.store, &pod.spec, &key.namespace, &key.name, &self.settings);
             self.remove(&key);
             self.put_pod(&key, &pod);
         }
-        let edited = self.carry_out_edits(&mut notes);
+        let edited = self.apply_edits_to_pods(&mut notes);
         self.expansion = Expansion::new(&mut self.store, &self.pods, &edited, &self.settings, &mut self.shared)?;
         self.expansion.notes.extend(notes);
         for pods in self.expansion.pods.chunk_by(|a, b| Arc::ptr_eq(&a.shape, &b.shape)) {
-            self.pods.consider(&pods[0].shape);
+            self.pods.check_selectors(&pods[0].shape);
         }
         Ok(())
     }
 
-    /// Deletes the pods that edits do away with. Returns each edited workload, with its growth if it had pods.
-    fn carry_out_edits(&mut self, notes: &mut Vec<Note>) -> BTreeMap<Key, Option<Growth>> {
+    /// Deletes the pods that edits would remove. Returns each edited workload, with the pods to add if it had any.
+    fn apply_edits_to_pods(&mut self, notes: &mut Vec<Note>) -> BTreeMap<ObjectKey, Option<Growth>> {
         let (mut edited, mut by_namespace) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         for record in self.pods.all().filter(|it| !self.edits.is_empty() && !it.is_finished() && !it.pod.terminating) {
             by_namespace.entry(record.pod.namespace.clone()).or_default().push(record.clone());

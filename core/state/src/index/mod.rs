@@ -1,4 +1,4 @@
-//! The index, and what it answers without a snapshot.
+//! The index: its fields, and the look-ups that need no snapshot.
 
 mod apply;
 mod manifests;
@@ -11,50 +11,52 @@ use joiner_crds::{NodeClaim, NodeClassRef, NodePool};
 use joiner_model::{Daemon, Owner, Pdb, Resources, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::apply::{Graveyard, Unseen};
-use crate::catalog::{Catalogs, Lessons, OverlayEntry};
-use crate::devices::Survey;
+use self::apply::{Tombstones, Unseen};
+use crate::catalog::{Catalogs, Observations, OverlayEntry};
+use crate::devices::DeviceIndex;
 use crate::gang::Gangs;
 use crate::intern::Shared;
-use crate::machine::{Machines, NodeCache};
+use crate::node::NodeCache;
+use crate::node_pair::NodePairs;
 use crate::pod::Pods;
 use crate::pool::PoolEntry;
 use crate::request::Requests;
 use crate::store::Store;
 use crate::wire::{self, VolumeClaim};
 use crate::workload::{BufferEntry, Expansion, Rollouts};
-use crate::{Key, Kind, NodeRecord, Note, PodRecord, ProvisioningRequest, Settings};
+use crate::{Kind, NodeRecord, Note, ObjectKey, PodRecord, ProvisioningRequest, Settings};
 
-/// A cluster's objects, slimmed and linked. It does no I/O and reads no clock.
+/// A cluster's objects, reduced to the fields that decisions need.
 #[derive(Debug, Default)]
 pub struct Index {
     settings: Settings,
     shared: Shared,
 
     pods: Pods,
-    machines: Machines,
+    pairs: NodePairs,
     pools: BTreeMap<Text, PoolEntry>,
     /// Pools of other providers.
-    foreign: BTreeMap<Key, NodeClassRef>,
+    foreign: BTreeMap<ObjectKey, NodeClassRef>,
     overlays: BTreeMap<Text, OverlayEntry>,
-    buffers: BTreeMap<Key, BufferEntry>,
+    buffers: BTreeMap<ObjectKey, BufferEntry>,
     requests: Requests,
     store: Store,
-    /// Pods from files that no API server has seen. What admission needs may come later in the input.
-    unadmitted: BTreeMap<Key, Box<wire::Pod>>,
-    /// The edited workloads, each as it was before if that is known.
-    edits: BTreeMap<Key, Option<Box<wire::Workload>>>,
+    /// Pods from manifests, which wait for admission defaults. Their LimitRanges and classes may come later in the
+    /// input.
+    unadmitted: BTreeMap<ObjectKey, Box<wire::Pod>>,
+    /// The edited workloads, each with its version before the edit if that is known.
+    edits: BTreeMap<ObjectKey, Option<Box<wire::Workload>>>,
     expansion: Expansion,
 
     /// For each kind that is being listed again, the objects that the list has not shown yet.
-    unseen: FxHashMap<Kind, FxHashMap<Key, Unseen>>,
-    graveyard: Graveyard,
-    /// The kinds that have changed since the last snapshot. A pool counts when its template has.
+    unseen: FxHashMap<Kind, FxHashMap<ObjectKey, Unseen>>,
+    tombstones: Tombstones,
+    /// The kinds that have changed since the last snapshot. For a pool, only its template and annotations count.
     changed: FxHashSet<Kind>,
 
     catalogs: Catalogs,
-    lessons: Lessons,
-    devices: Survey,
+    observed: Observations,
+    devices: DeviceIndex,
     nodes: NodeCache,
     rollouts: Rollouts,
     gangs: Gangs,
@@ -74,8 +76,7 @@ impl Index {
         &self.settings
     }
 
-    /// What a pod's volumes, namespace selectors and default constraints add to it is as of its last event or the
-    /// last snapshot.
+    /// The parts of its shape that come from other objects are as of the pod's last event, or the last snapshot.
     pub fn pod(&self, uid: &str) -> Option<&Arc<PodRecord>> {
         self.pods.get(uid)
     }
@@ -93,7 +94,7 @@ impl Index {
         self.pods.waiting().filter(|record| record.pending)
     }
 
-    /// Finished ones too.
+    /// Includes finished pods.
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
         self.pods.on(node)
     }
@@ -106,31 +107,31 @@ impl Index {
     /// The PersistentVolume that a PersistentVolumeClaim is bound to.
     pub fn volume_of(&self, namespace: &str, claim: &str) -> Option<&Text> {
         self.store
-            .get::<VolumeClaim>(&Key::new(Kind::PersistentVolumeClaim, namespace, claim))?
+            .get::<VolumeClaim>(&ObjectKey::new(Kind::PersistentVolumeClaim, namespace, claim))?
             .spec
             .volume_name
             .as_ref()
     }
 
     pub fn node(&self, name: &str) -> Option<&Arc<NodeRecord>> {
-        self.machines.nodes.get(name)
+        self.pairs.nodes.get(name)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<NodeRecord>> {
-        self.machines.nodes.values()
+        self.pairs.nodes.values()
     }
 
     pub fn nodes_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Arc<NodeRecord>> + use<'_> {
-        self.machines.nodes_with(id)
+        self.pairs.nodes_with(id)
     }
 
     /// Only claims whose class is ours are kept. One that has launched lacks its `spec.requirements`.
     pub fn claim(&self, name: &str) -> Option<&Arc<NodeClaim>> {
-        self.machines.claims.get(name).map(|claim| &claim.object)
+        self.pairs.claims.get(name).map(|claim| &claim.object)
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &Arc<NodeClaim>> {
-        self.machines.claims.values().map(|claim| &claim.object)
+        self.pairs.claims.values().map(|claim| &claim.object)
     }
 
     /// Only pools whose class is ours are kept.
@@ -142,8 +143,8 @@ impl Index {
         self.pools.values().map(|pool| &pool.object)
     }
 
-    /// Of every class.
-    pub fn requests(&self) -> &BTreeMap<Key, Arc<ProvisioningRequest>> {
+    /// Includes those of provisioning classes that we do not serve.
+    pub fn requests(&self) -> &BTreeMap<ObjectKey, Arc<ProvisioningRequest>> {
         &self.requests.objects
     }
 
@@ -158,12 +159,12 @@ impl Index {
         self.devices.awaited(&self.store, node, drivers).filter(|_| !self.settings.ignore_dra_requests)
     }
 
-    /// Joined by provider ID. Of several nodes with one ID, only one has the claim.
+    /// Matched by provider ID. Of several Nodes with one ID, only one gets the NodeClaim.
     pub fn claim_of(&self, node: &NodeRecord) -> Option<&Arc<NodeClaim>> {
-        self.machines.claim_of(node).map(|claim| &claim.object)
+        self.pairs.claim_of(node).map(|claim| &claim.object)
     }
 
     pub fn node_of(&self, claim: &NodeClaim) -> Option<&Arc<NodeRecord>> {
-        self.machines.node_of(claim)
+        self.pairs.node_of(claim)
     }
 }

@@ -1,4 +1,4 @@
-//! Taking a snapshot, and what it leaves behind to be asked.
+//! Builds a snapshot, and answers questions about the last one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,11 +8,14 @@ use joiner_model::{Catalog, Node, Obstacle, Pod, Pool, Selector, Snapshot, Stage
 use rustc_hash::FxHashSet;
 
 use super::Index;
-use crate::devices::{Sources, stands_in_for};
-use crate::machine::{World, local_volumes};
-use crate::pod::{Resolver, selects_on_topology, share_volumes, short_of_storage};
-use crate::workload::{Places, daemons, defaults, pdbs};
-use crate::{BufferSize, Context, Key, Kind, MAX_PODS, Note, Rejection, Remark, Usage};
+use crate::devices::Sources;
+use crate::fit_bounds::FitBounds;
+use crate::gpu_share::stands_in_for;
+use crate::node::{ViewInputs, local_volumes};
+use crate::pod::{Resolver, assign_volumes, selects_on_topology, short_of_storage};
+use crate::store::POD_OWNERS;
+use crate::workload::{daemons, defaults, pdbs};
+use crate::{BufferSize, Context, Kind, MAX_PODS, Note, ObjectKey, Rejection, Remark, Usage};
 
 impl Index {
     /// Costs a pass over the nodes and the unbound pods, and over the pods of those nodes that have changed.
@@ -24,20 +27,20 @@ impl Index {
         if any(&[Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet]) {
             self.rollouts.refresh(&self.store, now);
         }
-        if any(&[Kind::LimitRange]) || any(&defaults::KINDS) {
+        if any(&[Kind::LimitRange]) || any(&POD_OWNERS) {
             self.defaulted_requests = Arc::new(defaults::defaulted_requests(&self.store));
         }
         let catalogs_changed = self.refresh_catalogs(&changed, context, now);
-        let world = World {
+        let inputs = ViewInputs {
             now,
             settings: &self.settings,
             store: &self.store,
-            machines: &self.machines,
+            pairs: &self.pairs,
             pools: &self.pools,
             catalogs: &self.catalogs,
         };
-        let world_changed = catalogs_changed || any(&[Kind::NodePool, Kind::CSIDriver]);
-        let refreshed = self.nodes.refresh(world, world_changed, &self.pods, context);
+        let inputs_changed = catalogs_changed || any(&[Kind::NodePool, Kind::CSIDriver]);
+        let refreshed = self.nodes.refresh(inputs, inputs_changed, &self.pods, context);
         let pools = self.build_pools(&refreshed.nodes, context, now);
         self.buffers.iter_mut().for_each(|(key, buffer)| buffer.make_placeholders(key, &pools, &refreshed.nodes));
 
@@ -49,20 +52,20 @@ impl Index {
         let resolver = Resolver { settings: &self.settings, store: &self.store };
         gangs.extend(self.requests.gather(now, &self.pods, resolver, &mut self.shared, &mut pending));
         let contested = self.pods.contested().chain(&self.expansion.contested).collect();
-        let places = Places { pools: &pools, nodes: &refreshed.nodes };
-        share_volumes(&mut pending, &contested, &self.pods, &self.store, places);
+        let bounds = FitBounds { pools: &pools, nodes: &refreshed.nodes };
+        assign_volumes(&mut pending, &contested, &self.pods, &self.store, bounds);
         if !context.back_offs.is_empty() || !context.not_bound.is_empty() {
-            pending.iter_mut().for_each(|pod| apply_refusals(pod, context, now));
+            pending.iter_mut().for_each(|pod| apply_scheduling_failures(pod, context, now));
         }
         let sources = Sources {
             store: &self.store,
-            entries: &self.pools,
+            annotated: self.pools.iter().filter_map(|(name, pool)| Some((name, pool.devices.as_ref()?))).collect(),
             pools: &pools,
             nodes: &refreshed.nodes,
             reads_claims: !self.settings.ignore_dra_requests,
         };
         let mut snapshot = Snapshot {
-            devices: self.devices.take(&sources, &mut self.shared),
+            devices: self.devices.refresh(&sources, &mut self.shared),
             pools,
             defaulted_requests: self.defaulted_requests.clone(),
             local_volumes: local_volumes(&refreshed.nodes, &self.store),
@@ -73,7 +76,7 @@ impl Index {
             rolling_out: self.rollouts.owners(now),
             gangs,
         };
-        self.devices.settle_claims(&mut snapshot, &self.pods, &mut self.shared);
+        self.devices.rewrite_claims(&mut snapshot, &self.pods, &mut self.shared);
         snapshot
     }
 
@@ -91,14 +94,14 @@ impl Index {
                 self.pods.keep_topology_labels();
             }
         }
-        let mut room = MAX_PODS;
+        let mut remaining = MAX_PODS;
         for (key, buffer) in
             self.buffers.iter_mut().filter(|_| self.settings.gates.capacity_buffer && !changed.is_empty())
         {
-            buffer.refresh(key, room, resolver, &mut self.shared);
+            buffer.refresh(key, remaining, resolver, &mut self.shared);
             if let Some((count, model)) = &buffer.pods {
-                room -= u64::from(*count);
-                self.pods.consider(&model.shape);
+                remaining -= u64::from(*count);
+                self.pods.check_selectors(&model.shape);
             }
         }
         self.pods.refresh(resolver, &mut self.shared);
@@ -111,20 +114,20 @@ impl Index {
 
     /// Returns whether any catalogue has changed.
     fn refresh_catalogs(&mut self, changed: &FxHashSet<Kind>, context: &Context, now: Timestamp) -> bool {
-        let classes_changed = self.catalogs.take_in(context);
+        let classes_changed = self.catalogs.set_classes(context);
         let any = |kinds: &[Kind]| classes_changed || kinds.iter().any(|kind| changed.contains(kind));
         if self.settings.gates.node_overlay && any(&[Kind::NodeOverlay, Kind::NodePool]) {
             self.catalogs.apply_overlays(&mut self.overlays, &self.pools);
         }
         if Kind::DAEMON_SETS.iter().any(|kind| changed.contains(kind)) {
-            self.lessons.forget_devices();
+            self.observed.forget_devices();
         }
-        let is_due = self.lessons.review_at.is_some_and(|due| due <= now);
+        let is_due = self.observed.review_at.is_some_and(|due| due <= now);
         if is_due || any(&[Kind::Node, Kind::NodeClaim, Kind::CSINode, Kind::DaemonSet]) {
-            self.lessons.study(self.machines.all(), &self.catalogs, &self.store, now);
+            self.observed.observe_nodes(self.pairs.all(), &self.catalogs, &self.store, now);
         }
-        let unlaunched = self.machines.claims.values().filter(|claim| !claim.is_launched() && !claim.is_deleting());
-        self.catalogs.correct(&self.pools, unlaunched, &self.lessons, self.settings.gates) || classes_changed
+        let unlaunched = self.pairs.claims.values().filter(|claim| !claim.is_launched() && !claim.is_deleting());
+        self.catalogs.correct(&self.pools, unlaunched, &self.observed, self.settings.gates) || classes_changed
     }
 
     /// A pool's next node will declare the features of its newest one that has not drifted.
@@ -138,21 +141,21 @@ impl Index {
                 newest.entry(pool).and_modify(|known| *known = own.max(*known)).or_insert(own);
             }
         }
-        self.lessons.study_features(newest.into_iter().map(|(pool, (_, features))| (pool, features)), now);
+        self.observed.observe_features(newest.into_iter().map(|(pool, (_, features))| (pool, features)), now);
         let pools = self.pools.iter_mut();
         pools
-            .map(|(name, pool)| pool.build(self.catalogs.of_pool(name).clone(), self.lessons.features(name), context))
+            .map(|(name, pool)| pool.build(self.catalogs.of_pool(name).clone(), self.observed.features(name), context))
             .collect()
     }
 
-    /// The first of a move's receiving nodes that cannot give its expected pods their volumes.
+    /// The first of a move's destination nodes that lacks the storage for the volumes of its expected pods.
     pub fn short_of_storage<'n>(&self, nodes: &[&'n Node]) -> Option<&'n Node> {
         short_of_storage(nodes, &self.pods, Resolver { settings: &self.settings, store: &self.store })
     }
 
-    /// The last snapshot's node for a claim.
+    /// The last snapshot's node for a NodeClaim.
     pub fn planned_node(&self, claim: &str) -> Option<&Arc<Node>> {
-        self.nodes.get(&Key::new(Kind::NodeClaim, "", claim))
+        self.nodes.get(&ObjectKey::new(Kind::NodeClaim, "", claim))
     }
 
     /// A pool's catalogue in the last snapshot. It is empty if the pool or its class was unknown.
@@ -172,24 +175,24 @@ impl Index {
         usage
     }
 
-    /// Each overlay with its verdict, for `ValidationSucceeded`. Conflicts are found by a snapshot.
+    /// Each overlay with the result for its `ValidationSucceeded` condition. Only a snapshot finds conflicts.
     pub fn overlays(&self) -> impl Iterator<Item = (&Arc<NodeOverlay>, &Result<(), Rejection>)> {
         self.overlays.values().map(|overlay| (&overlay.object, &overlay.verdict))
     }
 
-    /// Each buffer that a snapshot has resolved, for `ReadyForProvisioning`. It is the owner of its placeholders.
+    /// Each buffer that a snapshot has resolved, with the result for its `ReadyForProvisioning` condition.
     pub fn buffers(&self) -> impl Iterator<Item = (&Arc<CapacityBuffer>, &Result<BufferSize, Rejection>)> {
         self.buffers.values().filter_map(|buffer| Some((&buffer.object, buffer.resolution.as_ref()?)))
     }
 
-    /// What the last snapshot dropped or assumed, sorted. It passes over all pods.
+    /// What the last snapshot dropped or assumed, sorted. Costs a pass over all pods.
     pub fn notes(&self) -> Vec<Note> {
         let resolver = Resolver { settings: &self.settings, store: &self.store };
         let mut notes = self.pods.notes(resolver, |node| self.node(node).is_some());
-        self.gangs.amend(&mut notes);
+        self.gangs.correct_notes(&mut notes);
         notes.extend(self.requests.notes.iter().cloned());
         notes.extend(self.expansion.notes.iter().chain(&self.daemon_notes).chain(&self.pdb_notes).cloned());
-        let mut add = |key: &Key, remark: Option<Remark>| notes.extend(remark.map(|remark| remark.about(key)));
+        let mut add = |key: &ObjectKey, remark: Option<Remark>| notes.extend(remark.map(|remark| remark.about(key)));
         for record in self.pending_pods().filter(|record| self.is_stand_in(&record.pod)) {
             add(&record.key(), Some(Remark::NotDemand { why: "only stands in for a pod with a share of a GPU" }));
         }
@@ -200,12 +203,12 @@ impl Index {
             );
         }
         for (name, remark) in self.pools.iter().flat_map(|(name, pool)| pool.remarks.iter().map(move |it| (name, it))) {
-            add(&Key::global(Kind::NodePool, name), Some(remark.clone()));
+            add(&ObjectKey::global(Kind::NodePool, name), Some(remark.clone()));
         }
         let gates = self.settings.gates;
         for (name, overlay) in &self.overlays {
             let rejection = overlay.verdict.as_ref().err();
-            add(&Key::global(Kind::NodeOverlay, name), not_applied(gates.node_overlay, "NodeOverlay", rejection));
+            add(&ObjectKey::global(Kind::NodeOverlay, name), not_applied(gates.node_overlay, "NodeOverlay", rejection));
         }
         for (key, buffer) in &self.buffers {
             let rejection = buffer.resolution.as_ref().and_then(|resolution| resolution.as_ref().err());
@@ -217,10 +220,8 @@ impl Index {
                 node.labels.get(keys::NODE_POOL).filter(|pool| node.claim.is_none() && self.pools.contains_key(*pool));
             add(key, pool.map(|pool| Remark::NoClaim { pool: pool.clone() }));
         }
-        for claim in
-            self.machines.all().filter(|machine| machine.has_lost_its_node()).filter_map(|machine| machine.claim)
-        {
-            add(&Key::global(Kind::NodeClaim, &claim.name), Some(Remark::NoNode));
+        for claim in self.pairs.all().filter(|pair| pair.has_lost_its_node()).filter_map(|pair| pair.claim) {
+            add(&ObjectKey::global(Kind::NodeClaim, &claim.name), Some(Remark::NoNode));
         }
         notes.sort();
         notes.dedup();
@@ -236,8 +237,8 @@ fn not_applied(is_on: bool, gate: &'static str, rejection: Option<&Rejection>) -
     }
 }
 
-/// Takes in what the pod's scheduler has shown by not binding it.
-fn apply_refusals(pod: &mut Arc<Pod>, context: &Context, now: Timestamp) {
+/// For a pod that its scheduler did not bind as planned: applies its back-off, or requires a new node.
+fn apply_scheduling_failures(pod: &mut Arc<Pod>, context: &Context, now: Timestamp) {
     if let Some(back_off) = context.back_offs.get(&pod.uid).filter(|it| now < it.until && pod.obstacle.is_none()) {
         let obstacle = Obstacle::BackOff { node: back_off.node.clone(), until: back_off.until };
         Arc::make_mut(pod).obstacle = Some(Box::new(obstacle));
@@ -247,7 +248,7 @@ fn apply_refusals(pod: &mut Arc<Pod>, context: &Context, now: Timestamp) {
     }
 }
 
-/// Reuses the `Arc` of each value that equals the one in its place.
+/// Reuses the old `Arc` of each value that equals the one at its position.
 fn keep_equal<T: PartialEq>(old: &[Arc<T>], new: Vec<T>) -> Vec<Arc<T>> {
     let share =
         |(at, value): (usize, T)| old.get(at).filter(|old| ***old == value).cloned().unwrap_or_else(|| Arc::new(value));

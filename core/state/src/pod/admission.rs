@@ -4,7 +4,7 @@ use joiner_model::Text;
 
 use crate::store::Store;
 use crate::wire::{Amounts, LimitRange, PodSpec, PriorityClass, RuntimeClass, Toleration};
-use crate::{Key, Kind, Remark};
+use crate::{Kind, ObjectKey, Remark};
 
 /// Returns a remark for each class that the pod names and the store lacks.
 pub(crate) fn admit(spec: &mut PodSpec, namespace: &Text, store: &Store) -> Vec<Remark> {
@@ -45,11 +45,11 @@ fn fill<const N: usize>(amounts: &mut Amounts, defaults: [&Amounts; N]) {
     }
 }
 
-fn apply_runtime_class(spec: &mut PodSpec, store: &Store) -> Result<(), Key> {
+fn apply_runtime_class(spec: &mut PodSpec, store: &Store) -> Result<(), ObjectKey> {
     if spec.runtime_class_name.is_empty() {
         return Ok(());
     }
-    let key = Key::new(Kind::RuntimeClass, "", &spec.runtime_class_name);
+    let key = ObjectKey::new(Kind::RuntimeClass, "", &spec.runtime_class_name);
     let class: &RuntimeClass = store.get(&key).ok_or(key)?;
     fill(&mut spec.overhead, [&class.overhead.pod_fixed]);
     spec.node_selector.extend(class.scheduling.node_selector.clone());
@@ -57,7 +57,7 @@ fn apply_runtime_class(spec: &mut PodSpec, store: &Store) -> Result<(), Key> {
     Ok(())
 }
 
-pub(crate) fn apply_priority_class(spec: &mut PodSpec, store: &Store) -> Result<(), Key> {
+pub(crate) fn apply_priority_class(spec: &mut PodSpec, store: &Store) -> Result<(), ObjectKey> {
     spec.priority = match spec.priority_class_name.as_str() {
         _ if spec.priority.is_some() => spec.priority,
         "system-cluster-critical" => Some(2_000_000_000),
@@ -67,7 +67,7 @@ pub(crate) fn apply_priority_class(spec: &mut PodSpec, store: &Store) -> Result<
             classes.filter(|class| class.global_default).map(|class| class.value).min()
         }
         name => {
-            let key = Key::new(Kind::PriorityClass, "", name);
+            let key = ObjectKey::new(Kind::PriorityClass, "", name);
             Some(store.get::<PriorityClass>(&key).ok_or(key)?.value)
         }
     };

@@ -1,17 +1,13 @@
 //! Where an unbound claim can get a volume: beside a free one that matches, or where its class can provision one.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use joiner_model::{Requirement, Requirements, Selector, Text, keys};
 
-use super::contention::StaticClaim;
-use super::free_volumes::Matches;
-use super::resolve::{Findings, Resolver};
-use super::scarce::{STORAGE, ScarceClaim};
-use super::volumes::Claim;
-use crate::store::ON_NEW_NODES;
+use super::resolve::{Findings, LocalClaim, Resolver, STORAGE, StaticClaim};
+use super::volumes::Pvc;
+use crate::annotations::ON_NEW_NODES;
+use crate::selectors::{self, union};
 use crate::wire::{StorageCapacity, StorageClass, TopologyTerm};
-use crate::{Key, Kind, Source, selectors};
+use crate::{Kind, ObjectKey, Source};
 
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 
@@ -19,7 +15,7 @@ impl<'a> Resolver<'a> {
     /// An error is a phrase that follows the claim's name.
     pub(super) fn bindable(
         self,
-        claim: &Claim,
+        claim: &Pvc,
         class_name: &Text,
         class: &StorageClass,
         found: &mut Findings,
@@ -51,11 +47,11 @@ impl<'a> Resolver<'a> {
     }
 
     /// Where the driver says that the claim fits, if it tracks capacity.
-    fn with_capacity(self, claim: &Claim, class_name: &Text, class: &StorageClass, found: &mut Findings) -> Selector {
+    fn with_capacity(self, claim: &Pvc, class_name: &Text, class: &StorageClass, found: &mut Findings) -> Selector {
         if !self.driver(&class.provisioner, found).is_some_and(|driver| driver.spec.storage_capacity) {
             return Selector::default();
         }
-        found.read.push(Key::every(Kind::CSIStorageCapacity, &Text::default()));
+        found.read.push(ObjectKey::every(Kind::CSIStorageCapacity, &Text::default()));
         let size = claim.object.spec.resources.requests.storage;
         let reports = self.capacities(class_name).filter_map(|it| {
             let has_room = it.maximum_volume_size.or(it.capacity) >= Some(size);
@@ -63,18 +59,18 @@ impl<'a> Resolver<'a> {
         });
         let reports: Vec<_> = reports.collect();
         let is_zonal = |(term, _): &(Requirements, _)| term.iter().all(|(key, _)| is_zone_or_region(key));
-        let roomy = reports.iter().filter(|(_, has_room)| *has_room).map(|(term, _)| Selector::from(term.clone()));
+        let with_room = reports.iter().filter(|(_, has_room)| *has_room).map(|(term, _)| Selector::from(term.clone()));
         // Capacity is reported only where a node runs.
         match (!reports.is_empty() && reports.iter().all(is_zonal), claim.is_recreated) {
             _ if reports.is_empty() && self.settings.source == Source::Files => Selector::default(),
-            (true, true) => merged(roomy),
-            (true, false) => merged(roomy.chain(unreported_zones(&reports))),
-            (false, false) => merged(roomy.chain([Selector::starting()])),
+            (true, true) => union(with_room),
+            (true, false) => union(with_room.chain(unreported_zones(&reports))),
+            (false, false) => union(with_room.chain([Selector::starting()])),
             // The plan does not add up what several pods take of one node's disks; the move does, before it evicts.
             (false, true) => {
                 found
-                    .scarce
-                    .push(ScarceClaim::Capacity { class: class_name.clone(), bytes: size.0.amount_of(STORAGE) });
+                    .local_claims
+                    .push(LocalClaim::Capacity { class: class_name.clone(), bytes: size.0.amount_of(STORAGE) });
                 Selector::starting()
             }
         }
@@ -88,24 +84,29 @@ impl<'a> Resolver<'a> {
     /// Widens `provisioned` by the places of free volumes, and by new nodes if those get volumes of their own.
     fn with_free_volumes(
         self,
-        claim: &Claim,
+        claim: &Pvc,
         class_name: &Text,
         class: &StorageClass,
         mut provisioned: Selector,
         found: &mut Findings,
     ) -> Selector {
-        found.read.push(Key::every(Kind::PersistentVolume, &Text::default()));
-        let matches = Matches::of(claim, class_name, self.store);
+        found.read.push(ObjectKey::every(Kind::PersistentVolume, &Text::default()));
+        let matches = self.store.volumes_matching(&claim.object.spec, class_name);
         let is_discovered = matches.is_discovered || class.metadata.annotation(ON_NEW_NODES) == Some("true");
         if is_discovered && !class.has_provisioner() {
             provisioned = Selector::starting();
         }
-        let (volumes, beside) = matches.open_to(claim, self.store);
+        // A claim for which a volume is reserved binds to no other.
+        let reserved = matches.reserved_for(claim.key, &claim.object.metadata.uid).filter(|_| !claim.is_recreated);
+        let (volumes, mountable) = match reserved {
+            Some(name) => ([name.clone()].into(), union(self.store.volume_nodes(name))),
+            None => (matches.free.clone(), matches.nodes.clone()),
+        };
         if claim.is_recreated {
-            found.scarce.push(ScarceClaim::Volume(volumes));
-            return if is_discovered { provisioned } else { beside };
+            found.local_claims.push(LocalClaim::Volume(volumes));
+            return if is_discovered { provisioned } else { mountable };
         }
-        let nodes = merged([beside, provisioned.clone()]);
+        let nodes = union([mountable, provisioned.clone()]);
         if !volumes.is_empty() {
             found.contested.unbound.push(StaticClaim { key: claim.key.clone(), volumes, provisioned });
         }
@@ -124,24 +125,6 @@ fn unreported_zones(reports: &[(Requirements, bool)]) -> Option<Selector> {
 /// Drivers have keys of their own for these, such as `topology.ebs.csi.aws.com/zone`.
 fn is_zone_or_region(key: &str) -> bool {
     key.ends_with("/zone") || key.ends_with("/region")
-}
-
-/// What any of them selects. Terms that list values of one key become one, since there may be one for each node.
-pub(super) fn merged(selectors: impl IntoIterator<Item = Selector>) -> Selector {
-    let (mut listed, mut others) = (BTreeMap::<Text, BTreeSet<Text>>::new(), Vec::new());
-    for selector in selectors {
-        for term in selector.terms() {
-            match Vec::from_iter(term.iter())[..] {
-                [] => return Selector::default(),
-                [(key, wanted)] if let Some(values) = wanted.listed().filter(|_| !wanted.matches(None)) => {
-                    listed.entry(key.clone()).or_default().extend(values.iter().cloned());
-                }
-                _ => others.push(term.clone()),
-            }
-        }
-    }
-    let listed = listed.into_iter().map(|(key, values)| Requirements::from_iter([(key, Requirement::one_of(values))]));
-    Selector::any_of(listed.chain(others))
 }
 
 impl StorageClass {

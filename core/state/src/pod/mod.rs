@@ -1,25 +1,23 @@
-//! From a pod's spec to its shape, in two steps: a [`Draft`] holds what the pod says itself, and a [`Resolver`] adds
-//! what other objects say. Only the second step is repeated when those change.
+//! The table of pods, and what other objects add to a pod's shape.
+//!
+//! `pod_spec` parses what a pod says by itself, once for each event. A [`Resolver`] then adds its volumes, devices,
+//! selected namespaces and default spread constraints. Only this second step is repeated when those objects change.
 
 mod admission;
 mod binding;
 mod contention;
-mod draft;
-mod free_volumes;
+mod gang_ref;
 mod record;
-mod requests;
 mod resolve;
-mod scarce;
+mod resource_claims;
+mod storage_check;
 mod table;
 mod volumes;
 
 pub(crate) use admission::{admit, apply_priority_class, tolerate};
-pub(crate) use contention::{Contested, share_volumes};
-pub(crate) use draft::{Draft, spread, toleration};
-pub(crate) use free_volumes::FreeVolumes;
-pub(crate) use record::{DAEMON_POD, DELETION_COST, MIRROR, exemption, protection};
-pub(crate) use requests::{container_requests, requests};
-pub(crate) use resolve::{Resolver, Subject, selects_on_topology};
-pub(crate) use scarce::short_of_storage;
-pub(crate) use table::Pods;
-pub(crate) use table::{invalid_protection, withdraw};
+pub(crate) use contention::assign_volumes;
+pub(crate) use gang_ref::{GangRef, MemberState, Target};
+pub(crate) use record::{consumed_by, exemption, protection};
+pub(crate) use resolve::{ContestedVolumes, Resolver, Subject, selects_on_topology};
+pub(crate) use storage_check::short_of_storage;
+pub(crate) use table::{Pods, invalid_protection, remove_member};

@@ -4,23 +4,19 @@ use std::sync::Arc;
 
 use joiner_model::{Effect, Owner, Pod, Protection, Role, Taint, Text, TolerationMatch, keys};
 
-use super::Draft;
-use super::draft::toleration;
-use super::requests::{limits, refused_requests};
+use crate::annotations::{CONSUMES, DELETION_COST, TAS};
 use crate::convert::{after, span};
 use crate::intern::Shared;
+use crate::pod_spec::{ParsedPod, limits, refused_requests, role};
+use crate::selectors::toleration;
 use crate::wire::{self, condition};
-use crate::{DO_NOT_DISRUPT, Key, Phase, PodRecord, Source};
+use crate::{Kind, ObjectKey, Phase, PodRecord, Source};
 
-pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
-/// Cluster Autoscaler's way to mark the pod of a controller that works like a DaemonSet.
-pub(crate) const DAEMON_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 pub(super) const UNMARKED: &str = "has not been found unschedulable by its scheduler";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// The pod has yet to be given its labels, volumes and obstacle.
-pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut Shared) -> PodRecord {
+pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, shared: &mut Shared) -> PodRecord {
     let wire::Pod { metadata, spec, status } = object;
     let mut text = |text: &str| (!text.is_empty()).then(|| shared.texts.share(text));
     let (node, priority_class) = (text(&spec.node_name), text(&spec.priority_class_name));
@@ -44,7 +40,7 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
             name: key.name.clone(),
             uid: if metadata.uid.is_empty() { key.to_string().into() } else { metadata.uid.as_str().into() },
             labels: Arc::default(),
-            shape: draft.shape.clone(),
+            shape: parsed.shape.clone(),
             refused_requests: refused_requests(object).map(Box::new),
             volumes: Vec::new(),
             single_node_claims: Vec::new(),
@@ -59,7 +55,7 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
             },
             unstarted: node.is_some() && status.phase == "Pending",
             protection: protection.as_ref().copied().unwrap_or_default(),
-            topology_assigned: crate::gang::is_topology_assigned(object),
+            topology_assigned: TAS.iter().any(|key| metadata.annotation(key).is_some()),
             deletion_cost: metadata.annotation(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             obstacle: None,
         }),
@@ -89,24 +85,8 @@ pub(super) fn record(key: &Key, object: &wire::Pod, draft: &Draft, shared: &mut 
         invalid_do_not_disrupt: protection.err(),
         volume_claims: spec.volume_claims(&key.name),
         ephemeral_claims: spec.ephemeral_claims(&key.name),
-        request: crate::request::consumed_by(object, &key.namespace).map(Box::new),
+        request: consumed_by(object, &key.namespace).map(Box::new),
         limits: shared.limits.share(limits(spec)),
-    }
-}
-
-pub(super) fn role(metadata: &wire::Meta) -> Role {
-    let mut owners = metadata.owner_references.iter();
-    // OpenKruise's DaemonSet, and the ExtendedDaemonSetReplicaSet of Datadog's agent, work like Kubernetes' own.
-    let is_daemon_set = |kind: &str| kind.trim_end_matches("ReplicaSet").ends_with("DaemonSet");
-    if owners.clone().any(|owner| is_daemon_set(&owner.kind)) || metadata.annotation(DAEMON_POD) == Some("true") {
-        Role::Daemon
-    } else if owners.any(|owner| owner.kind == "Node" && matches!(&*owner.api_version, "v1" | ""))
-        || metadata.annotation(MIRROR).is_some()
-        || crate::devices::is_reservation(metadata)
-    {
-        Role::Mirror
-    } else {
-        Role::Workload
     }
 }
 
@@ -116,7 +96,9 @@ pub(crate) fn protection(pod: &wire::Pod) -> Result<Protection, Text> {
     let is_unsafe =
         pod.metadata.annotation(keys::SAFE_TO_EVICT) == Some("false") && role(&pod.metadata) == Role::Workload;
     let fallback = is_unsafe.then_some(Protection::NotSafeToEvict);
-    let Some(value) = pod.metadata.annotations.get(DO_NOT_DISRUPT) else { return Ok(fallback.unwrap_or_default()) };
+    let Some(value) = pod.metadata.annotations.get(keys::DO_NOT_DISRUPT) else {
+        return Ok(fallback.unwrap_or_default());
+    };
     match (joiner_crds::duration::parse(value), pod.status.start_time) {
         _ if &**value == "true" => Ok(Protection::Always),
         (Ok(duration), Some(start)) if !duration.is_zero() => Ok(Protection::Until(after(start, span(duration)))),
@@ -126,18 +108,24 @@ pub(crate) fn protection(pod: &wire::Pod) -> Result<Protection, Text> {
 }
 
 /// Why an unbound pod is no demand for capacity, as a phrase that follows "it".
-pub(crate) fn exemption(pod: &wire::Pod, draft: &Draft, source: Source) -> Option<&'static str> {
+pub(crate) fn exemption(pod: &wire::Pod, parsed: &ParsedPod, source: Source) -> Option<&'static str> {
     let refused = match condition(&pod.status.conditions, "PodScheduled") {
         Some(scheduled) => scheduled.reason == "Unschedulable",
         None => source == Source::Files || (source.has_manifests() && pod.metadata.uid.is_empty()),
     };
     if !pod.spec.scheduling_gates.is_empty() {
         Some("has scheduling gates")
-    } else if draft.shuns_pools() {
+    } else if parsed.avoids_pools() {
         Some("requires that its node has no label karpenter.sh/nodepool")
     } else if !refused && pod.status.nominated_node_name.is_empty() {
         Some(UNMARKED)
     } else {
         None
     }
+}
+
+/// The request that a pod consumes, which is always one of its own namespace.
+pub(crate) fn consumed_by(pod: &wire::Pod, namespace: &str) -> Option<ObjectKey> {
+    let name = CONSUMES.iter().find_map(|key| pod.metadata.annotation(key))?;
+    Some(ObjectKey::new(Kind::ProvisioningRequest, namespace, name))
 }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use joiner_model::{Attachment, Labels, Obstacle, PodSelector, Requirements, Selector, Shape, Spread, Text, keys};
 
-use super::scarce::ScarceClaim;
-use super::{Contested, Draft};
+use super::resource_claims;
 use crate::intern::Shared;
+use crate::pod_spec::ParsedPod;
 use crate::store::Store;
 use crate::wire::{self, Namespace, Service, Workload};
-use crate::{Key, Kind, Remark, Settings, selectors};
+use crate::{Kind, ObjectKey, Remark, Settings, selectors};
+
+pub(super) const STORAGE: &str = "storage";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Resolver<'a> {
@@ -19,11 +21,11 @@ pub(crate) struct Resolver<'a> {
 
 /// The pod to resolve.
 pub(crate) struct Subject<'a> {
-    pub(crate) draft: &'a Draft,
+    pub(crate) parsed: &'a ParsedPod,
     pub(crate) namespace: &'a Text,
     pub(crate) labels: &'a Labels,
     /// The workload whose selector goes into default constraints.
-    pub(crate) controller: Option<&'a Key>,
+    pub(crate) controller: Option<&'a ObjectKey>,
     pub(crate) volume_claims: &'a [Text],
     /// Those of them that go with a bound pod, so that its successor gets new ones.
     pub(crate) recreated: &'a [Text],
@@ -33,63 +35,94 @@ pub(crate) struct Subject<'a> {
 pub(crate) struct Findings {
     pub(crate) volumes: Vec<Attachment>,
     pub(crate) single_node_claims: Vec<Text>,
-    pub(crate) contested: Contested,
-    pub(super) scarce: Vec<ScarceClaim>,
+    pub(crate) contested: ContestedVolumes,
+    pub(super) local_claims: Vec<LocalClaim>,
     pub(crate) obstacle: Option<Obstacle>,
     /// The objects that were looked for, whether or not they exist.
-    pub(crate) read: Vec<Key>,
+    pub(crate) read: Vec<ObjectKey>,
     pub(crate) remarks: Vec<Remark>,
     /// `None` when its volumes can be reached from anywhere.
     pub(super) volume_nodes: Option<Selector>,
     spreads: Vec<Spread>,
 }
 
+/// Those of a pod's claims that other pods may stand in the way of.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ContestedVolumes {
+    pub(super) single_pod: Vec<ObjectKey>,
+    pub(super) unbound: Vec<StaticClaim>,
+}
+
+/// An unbound claim that free volumes match.
+#[derive(Clone, Debug)]
+pub(super) struct StaticClaim {
+    pub(super) key: ObjectKey,
+    /// Smallest first.
+    pub(super) volumes: Arc<[Text]>,
+    /// Where it can do without them.
+    pub(super) provisioned: Selector,
+}
+
+impl ContestedVolumes {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.single_pod.is_empty() && self.unbound.is_empty()
+    }
+}
+
+/// An ephemeral claim whose storage some nodes lack.
+pub(crate) enum LocalClaim {
+    /// The class provisions from each node's own disks.
+    Capacity { class: Text, bytes: i64 },
+    /// The class has no provisioner. These volumes are free, smallest first.
+    Volume(Arc<[Text]>),
+}
+
 impl Resolver<'_> {
     pub(crate) fn resolve(self, subject: &Subject<'_>, shared: &mut Shared) -> (Arc<Shape>, Findings) {
-        let (shape, mut found) = self.shape(subject, shared);
-        found.obstacle = found.obstacle.or_else(|| subject.draft.restriction.clone());
+        let mut found = self.look_up(subject);
+        let shape = self.shape(subject.parsed, &mut found, shared);
+        found.obstacle = found.obstacle.or_else(|| subject.parsed.restriction.clone());
         (shape, found)
     }
 
-    fn shape(self, subject: &Subject<'_>, shared: &mut Shared) -> (Arc<Shape>, Findings) {
-        let draft = subject.draft;
-        let mut found = self.look_up(subject);
-        if draft.open_terms.is_empty()
-            && draft.devices.is_none()
+    fn shape(self, parsed: &ParsedPod, found: &mut Findings, shared: &mut Shared) -> Arc<Shape> {
+        if parsed.unresolved_terms.is_empty()
+            && parsed.devices.is_none()
             && found.volume_nodes.is_none()
             && found.spreads.is_empty()
         {
-            return (draft.shape.clone(), found);
+            return parsed.shape.clone();
         }
-        let mut shape = Shape::clone(&draft.shape);
+        let mut shape = Shape::clone(&parsed.shape);
         shape.volume_nodes = found.volume_nodes.take().unwrap_or_default();
         shape.spreads.extend(found.spreads.drain(..));
-        if let Some(wanted) = &draft.devices {
-            let (need, obstacle) = wanted.resolve(self.store, shared, &mut found.read);
-            (shape.devices, found.obstacle) = (Some(need), found.obstacle.or(obstacle));
+        if let Some(wanted) = &parsed.devices {
+            let (need, obstacle) = resource_claims::resolve(wanted, self.store, shared, &mut found.read);
+            (shape.devices, found.obstacle) = (Some(need), found.obstacle.take().or(obstacle));
         }
-        for open in &draft.open_terms {
+        for unresolved in &parsed.unresolved_terms {
             let namespaces = self.store.all::<Namespace>(Kind::Namespace);
-            let selected = namespaces.filter(|(_, namespace)| open.namespaces.matches(&namespace.metadata.labels));
-            let mut term = open.term.clone();
+            let selected =
+                namespaces.filter(|(_, namespace)| unresolved.namespaces.matches(&namespace.metadata.labels));
+            let mut term = unresolved.term.clone();
             term.pods.namespaces.get_or_insert_default().extend(selected.map(|(key, _)| key.name.clone()));
-            open.slot.fill(&mut shape, term);
+            unresolved.list.insert(&mut shape, term);
         }
-        (shared.shapes.share(shape), found)
+        shared.shapes.share(shape)
     }
 
     pub(crate) fn look_up(self, subject: &Subject<'_>) -> Findings {
-        let draft = subject.draft;
-        let mut found = Findings { obstacle: draft.obstacle.clone(), ..Findings::default() };
+        let parsed = subject.parsed;
+        let mut found = Findings { obstacle: parsed.obstacle.clone(), ..Findings::default() };
         for claim in subject.volume_claims {
             if let Err(problem) = self.volume(subject.namespace, claim, subject.recreated.contains(claim), &mut found) {
                 found.obstacle.get_or_insert(Obstacle::Volume { claim: claim.clone(), problem: problem.into() });
             }
         }
-        if !draft.open_terms.is_empty() {
-            found.read.push(Key::every(Kind::Namespace, &Text::default()));
+        if !parsed.unresolved_terms.is_empty() {
+            found.read.push(ObjectKey::every(Kind::Namespace, &Text::default()));
         }
-        if draft.shape.spreads.is_empty() && !self.settings.scheduler.default_spreads.is_empty() {
+        if parsed.shape.spreads.is_empty() && !self.settings.scheduler.default_spreads.is_empty() {
             self.default_spreads(subject, &mut found);
         }
         found
@@ -100,13 +133,13 @@ impl Resolver<'_> {
         self,
         template: &wire::Pod,
         namespace: &Text,
-        controller: Option<&Key>,
+        controller: Option<&ObjectKey>,
         shared: &mut Shared,
     ) -> (Arc<Shape>, Findings) {
-        let draft = Draft::new(template, namespace, self.settings, shared);
+        let parsed = shared.parse(template, namespace, self.settings);
         let labels = &template.metadata.labels;
         self.resolve(
-            &Subject { draft: &draft, namespace, labels, controller, volume_claims: &[], recreated: &[] },
+            &Subject { parsed: &parsed, namespace, labels, controller, volume_claims: &[], recreated: &[] },
             shared,
         )
     }
@@ -114,7 +147,7 @@ impl Resolver<'_> {
     /// The cluster's constraints, over the pods that share this one's Services and controller.
     fn default_spreads(self, subject: &Subject<'_>, found: &mut Findings) {
         let mut labels = Requirements::default();
-        found.read.push(Key::every(Kind::Service, subject.namespace));
+        found.read.push(ObjectKey::every(Kind::Service, subject.namespace));
         for (_, service) in self.store.within::<Service>(Kind::Service, subject.namespace) {
             if service.spec.selector.iter().all(|(key, value)| subject.labels.get(key) == Some(value)) {
                 labels.require_all(&Requirements::from_labels(&service.spec.selector));

@@ -7,14 +7,13 @@ use std::sync::Arc;
 use joiner_model::{Labels, Owner, Pod, Role, Text, Timestamp, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::gang_ref::{GangRef, MemberState};
 use super::record::{UNMARKED, exemption, record};
-use super::resolve::pod_selectors;
-use super::scarce::ScarceClaim;
-use super::{Contested, Draft, Resolver, Subject, selects_on_topology};
-use crate::gang::{Link, State};
+use super::resolve::{ContestedVolumes, LocalClaim, Resolver, Subject, pod_selectors, selects_on_topology};
 use crate::intern::Shared;
+use crate::pod_spec::ParsedPod;
 use crate::report::Fault;
-use crate::{DO_NOT_DISRUPT, Key, Kind, Note, PodRecord, Remark, wire};
+use crate::{Kind, Note, ObjectKey, PodRecord, Remark, wire};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
@@ -28,13 +27,13 @@ pub(crate) struct Pods {
     /// Unbound pods that ask for capacity, or would if they were not nominated.
     waiting: BTreeSet<Text>,
     /// Of those, the ones that have volumes which other pods may want too.
-    contested: FxHashMap<Text, Contested>,
+    contested: FxHashMap<Text, ContestedVolumes>,
     in_gangs: BTreeSet<Text>,
-    by_request: FxHashMap<Key, BTreeSet<Text>>,
+    by_request: FxHashMap<ObjectKey, BTreeSet<Text>>,
     by_daemon_set: FxHashMap<Arc<Owner>, BTreeSet<(Option<Timestamp>, Text)>>,
     /// The pods that read each object, and the objects that have changed since.
-    readers: FxHashMap<Key, BTreeSet<Text>>,
-    changed: FxHashSet<Key>,
+    readers: FxHashMap<ObjectKey, BTreeSet<Text>>,
+    changed: FxHashSet<ObjectKey>,
     topology_labels: TopologyLabels,
 }
 
@@ -51,12 +50,12 @@ enum TopologyLabels {
 #[derive(Debug)]
 struct Entry {
     record: Arc<PodRecord>,
-    draft: Arc<Draft>,
+    parsed: Arc<ParsedPod>,
     /// As on the object.
     labels: Arc<Labels>,
-    read: Box<[Key]>,
+    read: Box<[ObjectKey]>,
     exemption: Option<&'static str>,
-    gang: Option<Box<Link>>,
+    gang: Option<Box<GangRef>>,
 }
 
 impl Entry {
@@ -70,7 +69,7 @@ impl Entry {
     }
 
     /// What the planner sees of it, and where.
-    fn resident(&self) -> Option<(&Text, &Arc<Pod>)> {
+    fn binding(&self) -> Option<(&Text, &Arc<Pod>)> {
         Some((self.record.node.as_ref()?, &self.record.pod)).filter(|_| !self.record.is_finished())
     }
 
@@ -81,10 +80,14 @@ impl Entry {
     fn with_subject<T>(&self, action: impl FnOnce(&Subject<'_>) -> T) -> T {
         let pod = &self.record.pod;
         let controller = pod.owner.as_ref().and_then(|owner| {
-            Some(Key { kind: Kind::named(&owner.kind)?, namespace: owner.namespace.clone(), name: owner.name.clone() })
+            Some(ObjectKey {
+                kind: Kind::named(&owner.kind)?,
+                namespace: owner.namespace.clone(),
+                name: owner.name.clone(),
+            })
         });
         action(&Subject {
-            draft: &self.draft,
+            parsed: &self.parsed,
             namespace: &pod.namespace,
             labels: &self.labels,
             controller: controller.as_ref(),
@@ -99,8 +102,8 @@ impl Pods {
         self.by_uid.get(uid).map(|entry| &entry.record)
     }
 
-    pub(crate) fn draft_of(&self, uid: &str) -> Option<&Draft> {
-        self.by_uid.get(uid).map(|entry| &*entry.draft)
+    pub(crate) fn parsed(&self, uid: &str) -> Option<&ParsedPod> {
+        self.by_uid.get(uid).map(|entry| &*entry.parsed)
     }
 
     pub(crate) fn named(&self, namespace: &str, name: &str) -> Option<&Arc<PodRecord>> {
@@ -116,12 +119,12 @@ impl Pods {
     }
 
     /// The pods that name a gang, and that run or could be scheduled.
-    pub(crate) fn members(&self) -> impl Iterator<Item = (&Link, &Arc<Pod>, State)> {
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&GangRef, &Arc<Pod>, MemberState)> {
         self.in_gangs.iter().filter_map(|uid| self.by_uid.get(uid)).filter_map(|entry| {
             let state = match entry.exemption {
-                _ if entry.resident().is_some() => State::Bound,
-                None if entry.is_unbound() => State::Waiting,
-                Some(UNMARKED) if entry.is_unbound() => State::Unmarked,
+                _ if entry.binding().is_some() => MemberState::Bound,
+                None if entry.is_unbound() => MemberState::Waiting,
+                Some(UNMARKED) if entry.is_unbound() => MemberState::Unmarked,
                 _ => return None,
             };
             Some((entry.gang.as_deref()?, &entry.record.pod, state))
@@ -132,22 +135,25 @@ impl Pods {
         self.by_node.get(node).into_iter().flatten().filter_map(|uid| self.get(uid))
     }
 
-    pub(crate) fn consumers(&self, request: &Key) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
+    pub(crate) fn consumers(&self, request: &ObjectKey) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
         self.by_request.get(request).into_iter().flatten().filter_map(|uid| self.get(uid))
     }
 
     /// The ephemeral claims of a bound pod that a node may have no storage for.
-    pub(crate) fn scarce_claims(&self, uid: &str, resolver: Resolver<'_>) -> Vec<ScarceClaim> {
-        self.by_uid.get(uid).map(|it| it.with_subject(|subject| resolver.look_up(subject).scarce)).unwrap_or_default()
+    pub(crate) fn local_claims(&self, uid: &str, resolver: Resolver<'_>) -> Vec<LocalClaim> {
+        self.by_uid
+            .get(uid)
+            .map(|it| it.with_subject(|subject| resolver.look_up(subject).local_claims))
+            .unwrap_or_default()
     }
 
-    pub(crate) fn contested(&self) -> impl Iterator<Item = (&Text, &Contested)> {
+    pub(crate) fn contested(&self) -> impl Iterator<Item = (&Text, &ContestedVolumes)> {
         self.contested.iter()
     }
 
     /// The bound pods that name a claim, of volumes or of devices.
-    pub(crate) fn users(&self, claim: &Key) -> impl Iterator<Item = (&Text, &Arc<Pod>)> + use<'_> {
-        self.readers.get(claim).into_iter().flatten().filter_map(|uid| self.by_uid.get(uid)?.resident())
+    pub(crate) fn users(&self, claim: &ObjectKey) -> impl Iterator<Item = (&Text, &Arc<Pod>)> + use<'_> {
+        self.readers.get(claim).into_iter().flatten().filter_map(|uid| self.by_uid.get(uid)?.binding())
     }
 
     pub(crate) fn revision_of(&self, node: &str) -> u64 {
@@ -161,38 +167,39 @@ impl Pods {
     /// Adds a pod, or replaces the one with its uid.
     pub(crate) fn insert(
         &mut self,
-        key: &Key,
+        key: &ObjectKey,
         object: &wire::Pod,
         resolver: Resolver<'_>,
         shared: &mut Shared,
     ) -> Arc<PodRecord> {
-        let draft = Draft::new(object, &key.namespace, resolver.settings, shared);
+        let parsed = shared.parse(object, &key.namespace, resolver.settings);
         let mut entry = Entry {
-            record: Arc::new(record(key, object, &draft, shared)),
+            record: Arc::new(record(key, object, &parsed, shared)),
             labels: shared.labels(&object.metadata.labels),
             read: Box::default(),
-            exemption: exemption(object, &draft, resolver.settings.source),
-            gang: Link::of(object, &key.namespace).map(Box::new),
-            draft,
+            exemption: exemption(object, &parsed, resolver.settings.source),
+            gang: GangRef::of(object, &key.namespace).map(Box::new),
+            parsed,
         };
         Arc::make_mut(&mut entry.record).pending = entry.is_waiting() && entry.record.nominated_node.is_none();
         self.put(entry, resolver, shared)
     }
 
     pub(crate) fn remove(&mut self, uid: &str) -> Option<Arc<PodRecord>> {
-        let entry = self.unlink(uid)?;
-        self.stir(entry.record.node.as_ref());
+        let entry = self.remove_from_indexes(uid)?;
+        self.bump_revision(entry.record.node.as_ref());
         Some(entry.record)
     }
 
     /// Notes that an object has changed. Its readers are resolved again by [`Self::refresh`].
-    pub(crate) fn touch(&mut self, key: &Key) {
-        let keys = [key.clone(), Key::every(key.kind, &key.namespace), Key::every(key.kind, &Text::default())];
+    pub(crate) fn mark_changed(&mut self, key: &ObjectKey) {
+        let keys =
+            [key.clone(), ObjectKey::every(key.kind, &key.namespace), ObjectKey::every(key.kind, &Text::default())];
         self.changed.extend(keys.into_iter().filter(|key| self.readers.contains_key(key)));
     }
 
     /// Takes note of a shape that may select pods by their zone or region.
-    pub(crate) fn consider(&mut self, shape: &joiner_model::Shape) {
+    pub(crate) fn check_selectors(&mut self, shape: &joiner_model::Shape) {
         if pod_selectors(shape).any(selects_on_topology) {
             self.keep_topology_labels();
         }
@@ -217,10 +224,10 @@ impl Pods {
 
     fn resolve_again(&mut self, uids: FxHashSet<Text>, resolver: Resolver<'_>, shared: &mut Shared) {
         for uid in uids {
-            if let Some(Entry { record, draft, labels, exemption, gang, .. }) = self.by_uid.get(&uid) {
-                let (record, draft, labels) = (record.clone(), draft.clone(), labels.clone());
+            if let Some(Entry { record, parsed, labels, exemption, gang, .. }) = self.by_uid.get(&uid) {
+                let (record, parsed, labels) = (record.clone(), parsed.clone(), labels.clone());
                 self.put(
-                    Entry { record, draft, labels, read: Box::default(), exemption: *exemption, gang: gang.clone() },
+                    Entry { record, parsed, labels, read: Box::default(), exemption: *exemption, gang: gang.clone() },
                     resolver,
                     shared,
                 );
@@ -230,29 +237,29 @@ impl Pods {
 
     fn put(&mut self, mut entry: Entry, resolver: Resolver<'_>, shared: &mut Shared) -> Arc<PodRecord> {
         let (shape, found) = entry.with_subject(|subject| resolver.resolve(subject, shared));
-        self.consider(&shape);
+        self.check_selectors(&shape);
         let labels = self.visible_labels(&entry, shared);
         entry.read = found.read.into();
         let record = Arc::make_mut(&mut entry.record);
         let pod = Arc::make_mut(&mut record.pod);
         (pod.shape, pod.labels, pod.volumes) = (shape, labels, found.volumes);
         pod.single_node_claims = found.single_node_claims;
-        pod.needs_scarce_storage = !found.scarce.is_empty();
+        pod.needs_scarce_storage = !found.local_claims.is_empty();
         pod.obstacle = found.obstacle.filter(|_| pod.role == Role::Workload).map(Box::new);
 
-        let old = self.unlink(&record.pod.uid);
+        let old = self.remove_from_indexes(&record.pod.uid);
         if let Some(old) = old.as_ref().filter(|old| old.record.pod == record.pod) {
             record.pod = old.record.pod.clone();
         }
         let record = entry.record.clone();
-        let unchanged = old.as_ref().is_some_and(|old| old.resident() == entry.resident());
+        let unchanged = old.as_ref().is_some_and(|old| old.binding() == entry.binding());
         if entry.is_waiting() && !found.contested.is_empty() {
             self.contested.insert(record.pod.uid.clone(), found.contested);
         }
-        self.link(entry);
+        self.add_to_indexes(entry);
         if !unchanged {
-            self.stir(old.as_ref().and_then(|old| old.record.node.as_ref()));
-            self.stir(record.node.as_ref());
+            self.bump_revision(old.as_ref().and_then(|old| old.record.node.as_ref()));
+            self.bump_revision(record.node.as_ref());
         }
         record
     }
@@ -267,7 +274,7 @@ impl Pods {
         shared.labels(&labels)
     }
 
-    fn stir(&mut self, node: Option<&Text>) {
+    fn bump_revision(&mut self, node: Option<&Text>) {
         self.last_revision += 1;
         match node {
             Some(node) if self.by_node.contains_key(node) => self.revisions.insert(node.clone(), self.last_revision),
@@ -276,7 +283,7 @@ impl Pods {
         };
     }
 
-    fn link(&mut self, entry: Entry) {
+    fn add_to_indexes(&mut self, entry: Entry) {
         let (pod, uid) = (&entry.record.pod, &entry.record.pod.uid);
         self.by_name.entry(pod.namespace.clone()).or_default().insert(pod.name.clone(), uid.clone());
         if let Some(node) = &entry.record.node {
@@ -289,7 +296,7 @@ impl Pods {
             self.in_gangs.insert(uid.clone());
         }
         if let Some(request) = &entry.record.request {
-            self.by_request.entry(Key::clone(request)).or_default().insert(uid.clone());
+            self.by_request.entry(ObjectKey::clone(request)).or_default().insert(uid.clone());
         }
         if let Some(owner) = entry.daemon_set() {
             self.by_daemon_set.entry(owner.clone()).or_default().insert((entry.record.created, uid.clone()));
@@ -300,7 +307,7 @@ impl Pods {
         self.by_uid.insert(uid.clone(), entry);
     }
 
-    fn unlink(&mut self, uid: &str) -> Option<Entry> {
+    fn remove_from_indexes(&mut self, uid: &str) -> Option<Entry> {
         let (uid, entry) = self.by_uid.remove_entry(uid)?;
         let pod = &entry.record.pod;
         if let Some(names) = self.by_name.get_mut(&pod.namespace) {
@@ -313,16 +320,16 @@ impl Pods {
         self.contested.remove(&uid);
         self.in_gangs.remove(&uid);
         if let Some(node) = &entry.record.node {
-            withdraw(&mut self.by_node, node, &uid);
+            remove_member(&mut self.by_node, node, &uid);
         }
         if let Some(request) = &entry.record.request {
-            withdraw(&mut self.by_request, request, &uid);
+            remove_member(&mut self.by_request, request, &uid);
         }
         if let Some(owner) = entry.daemon_set() {
-            withdraw(&mut self.by_daemon_set, owner, &(entry.record.created, uid.clone()));
+            remove_member(&mut self.by_daemon_set, owner, &(entry.record.created, uid.clone()));
         }
         for key in &entry.read {
-            withdraw(&mut self.readers, key, &uid);
+            remove_member(&mut self.readers, key, &uid);
             // A standby takes no snapshot, and so never gets to `refresh`.
             if !self.readers.contains_key(key) {
                 self.changed.remove(key);
@@ -347,11 +354,11 @@ impl Pods {
 
 pub(crate) fn invalid_protection(value: &str) -> Remark {
     let problem = format!("{value:?} protects nothing; write \"true\" or a duration such as 30m");
-    Fault::new(&format!("the annotation {DO_NOT_DISRUPT}"), problem).into()
+    Fault::new(&format!("the annotation {}", keys::DO_NOT_DISRUPT), problem).into()
 }
 
 /// Removes a member, and its set with it if that was the last.
-pub(crate) fn withdraw<K: Hash + Eq, T: Ord>(sets: &mut FxHashMap<K, BTreeSet<T>>, key: &K, member: &T) {
+pub(crate) fn remove_member<K: Hash + Eq, T: Ord>(sets: &mut FxHashMap<K, BTreeSet<T>>, key: &K, member: &T) {
     if sets.get_mut(key).is_some_and(|set| set.remove(member) && set.is_empty()) {
         sets.remove(key);
     }

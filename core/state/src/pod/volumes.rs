@@ -2,20 +2,14 @@
 
 use joiner_model::{Attachment, Requirement, Requirements, Selector, Text, keys};
 
-use super::free_volumes::affinity;
 use super::resolve::{Findings, Resolver};
-use crate::store::{BIND_COMPLETED, DEFAULT_CLASS, LEGACY_CLASS, SELECTED_NODE};
+use crate::annotations::{BIND_COMPLETED, DEFAULT_CLASS, LEGACY_CLASS, SELECTED_NODE};
+use crate::free_volumes::affinity;
 use crate::wire::{CsiDriver, InBody, PersistentVolume, StorageClass, VolumeClaim, VolumeSpec};
-use crate::{Key, Kind, Remark, Source, selectors};
+use crate::{Kind, ObjectKey, Remark, Source, selectors};
 
 /// A driver that was once part of Kubernetes: its name there, its CSI name, and whether a volume is one of its own.
 struct InTree(&'static str, &'static str, fn(&VolumeSpec) -> bool);
-
-impl InTree {
-    fn csi_name(&self) -> Text {
-        self.1.into()
-    }
-}
 
 const IN_TREE: [InTree; 7] = [
     InTree("aws-ebs", "ebs.csi.aws.com", |spec| spec.aws_elastic_block_store.is_some()),
@@ -28,8 +22,8 @@ const IN_TREE: [InTree; 7] = [
 ];
 
 /// A pod's claim.
-pub(super) struct Claim<'a> {
-    pub(super) key: &'a Key,
+pub(super) struct Pvc<'a> {
+    pub(super) key: &'a ObjectKey,
     pub(super) object: &'a VolumeClaim,
     /// It is only a manifest, so it gets the default class, and is bound once it is applied.
     pub(super) is_manifest: bool,
@@ -54,7 +48,7 @@ impl<'a> Resolver<'a> {
         is_recreated: bool,
         found: &mut Findings,
     ) -> Result<(), String> {
-        let key = &Key { kind: Kind::PersistentVolumeClaim, namespace: namespace.clone(), name: name.clone() };
+        let key = &ObjectKey { kind: Kind::PersistentVolumeClaim, namespace: namespace.clone(), name: name.clone() };
         let object = self.fetch::<VolumeClaim>(key.clone(), found).map_err(|_| "does not exist")?;
         let Some(object @ VolumeClaim { metadata, spec, status }) = object else { return Ok(()) };
         let is_manifest = self.settings.source.has_manifests() && metadata.uid.is_empty() && status.phase.is_empty();
@@ -68,7 +62,7 @@ impl<'a> Resolver<'a> {
         }
         let outcome = outcome.filter(|_| !is_recreated).unwrap_or_else(|| {
             needs.nodes = Selector::default();
-            self.unbound(&Claim { key, object, is_manifest, is_recreated }, &mut needs, found)
+            self.unbound(&Pvc { key, object, is_manifest, is_recreated }, &mut needs, found)
         });
         if needs.nodes != Selector::default() {
             found.volume_nodes = Some(found.volume_nodes.take().unwrap_or_default().and(&needs.nodes));
@@ -104,13 +98,13 @@ impl<'a> Resolver<'a> {
 
     /// A driver need not have an object.
     pub(super) fn driver(self, name: &Text, found: &mut Findings) -> Option<&'a CsiDriver> {
-        let key = Key::global(Kind::CSIDriver, name);
+        let key = ObjectKey::global(Kind::CSIDriver, name);
         found.read.push(key.clone());
         self.store.get(&key)
     }
 
     /// Files need not hold everything, so there a missing object gets a remark, and is no error.
-    fn fetch<T: InBody>(self, key: Key, found: &mut Findings) -> Result<Option<&'a T>, String> {
+    fn fetch<T: InBody>(self, key: ObjectKey, found: &mut Findings) -> Result<Option<&'a T>, String> {
         found.read.push(key.clone());
         match self.store.get(&key) {
             None if self.settings.source != Source::Files => return Err(format!("names {key}, which does not exist")),
@@ -121,9 +115,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn bound(self, name: &Text, needs: &mut Needs<'a>, found: &mut Findings) -> Result<(), String> {
-        let key = Key::global(Kind::PersistentVolume, name);
+        let key = ObjectKey::global(Kind::PersistentVolume, name);
         let Some(volume) = self.fetch::<PersistentVolume>(key, found)? else { return Ok(()) };
-        let in_tree = || IN_TREE.iter().find(|InTree(.., owns)| owns(&volume.spec)).map(InTree::csi_name);
+        let in_tree = || IN_TREE.iter().find(|InTree(.., owns)| owns(&volume.spec)).map(|it| it.1.into());
         needs.driver = volume.spec.csi.as_ref().map(|csi| csi.driver.clone()).or_else(in_tree);
         needs.volume = Some(&volume.spec);
         let invalid = |problem| format!("has PersistentVolume {name}, whose nodeAffinity is not valid: {problem}");
@@ -135,17 +129,17 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn unbound(self, claim: &Claim, needs: &mut Needs, found: &mut Findings) -> Result<(), String> {
+    fn unbound(self, claim: &Pvc, needs: &mut Needs, found: &mut Findings) -> Result<(), String> {
         let VolumeClaim { metadata, spec, .. } = claim.object;
         let mut class_name = metadata.annotations.get(LEGACY_CLASS).or(spec.storage_class_name.as_ref());
         if class_name.is_none() && (claim.is_manifest || claim.is_recreated) {
-            found.read.push(Key::every(Kind::StorageClass, &Text::default()));
+            found.read.push(ObjectKey::every(Kind::StorageClass, &Text::default()));
             class_name = self.default_class();
         }
         let problem = match class_name.filter(|class| !class.is_empty()) {
             None => "is not bound, and has no StorageClass".into(),
             Some(class_name) => {
-                let key = Key::global(Kind::StorageClass, class_name);
+                let key = ObjectKey::global(Kind::StorageClass, class_name);
                 let Some(class) = self.fetch::<StorageClass>(key, found)? else { return Ok(()) };
                 needs.driver = needs.driver.take().or_else(|| driver_of(&class.provisioner));
                 if class.volume_binding_mode != "WaitForFirstConsumer" && !claim.is_recreated {
@@ -177,7 +171,7 @@ impl<'a> Resolver<'a> {
 
 fn driver_of(provisioner: &Text) -> Option<Text> {
     match provisioner.strip_prefix("kubernetes.io/") {
-        Some(name) => IN_TREE.iter().find(|InTree(own, ..)| *own == name).map(InTree::csi_name),
+        Some(name) => IN_TREE.iter().find(|InTree(own, ..)| *own == name).map(|it| it.1.into()),
         None => Some(provisioner.clone()).filter(|driver| !driver.is_empty()),
     }
 }
@@ -185,6 +179,6 @@ fn driver_of(provisioner: &Text) -> Option<Text> {
 /// Older volumes name their zones in a label, joined by two underscores.
 fn labelled_zones(volume: &PersistentVolume) -> Requirements {
     let labels = volume.metadata.labels.iter().map(|(key, value)| (keys::modern(key), value));
-    let places = labels.filter(|(key, _)| matches!(*key, keys::ZONE | keys::REGION));
-    places.map(|(key, value)| (key, Requirement::one_of(value.split("__")))).collect()
+    let topology = labels.filter(|(key, _)| matches!(*key, keys::ZONE | keys::REGION));
+    topology.map(|(key, value)| (key, Requirement::one_of(value.split("__")))).collect()
 }

@@ -6,20 +6,21 @@ use joiner_model::{Gang, GangObstacle, Group, Labels, MAX_GANG, Pod, PodSet, Rol
 
 use super::ProvisioningRequest;
 use super::object::VALID_FOR;
-use crate::gang::TAS_REQUIRED;
+use crate::annotations::TAS_REQUIRED;
+use crate::gang::invalid;
 use crate::intern::Shared;
-use crate::pod::{Draft, Resolver, Subject, admit};
+use crate::pod::{Resolver, Subject, admit};
 use crate::wire::{self, PodTemplate};
-use crate::{Key, Kind};
+use crate::{Kind, ObjectKey};
 
-const MOST_SETS: usize = 32;
+const MAX_SETS: usize = 32;
 
 /// A pod set, with the topology key within one value of which its pods must run.
 type Keyed = (Option<Text>, PodSet);
 
 /// `placed` are the pods that consume the request and have a node. Each cancels one virtual pod.
 pub(super) fn gang(
-    key: &Key,
+    key: &ObjectKey,
     request: &ProvisioningRequest,
     supply: Supply,
     placed: &[&Arc<Pod>],
@@ -40,14 +41,10 @@ pub(super) fn gang(
     gang
 }
 
-fn invalid(field: &str, problem: &str) -> GangObstacle {
-    GangObstacle::Invalid { field: field.into(), problem: problem.into() }
-}
-
 fn check(request: &ProvisioningRequest) -> Result<(), GangObstacle> {
     let sets = &request.spec.pod_sets;
-    if !(1..=MOST_SETS).contains(&sets.len()) {
-        return Err(invalid("spec.podSets", &format!("has {} entries; write 1 to {MOST_SETS}", sets.len())));
+    if !(1..=MAX_SETS).contains(&sets.len()) {
+        return Err(invalid("spec.podSets", format!("has {} entries; write 1 to {MAX_SETS}", sets.len())));
     }
     if let Some(at) = sets.iter().position(|set| set.count < 1) {
         return Err(invalid(&format!("spec.podSets[{at}].count"), "must be 1 or more"));
@@ -57,22 +54,22 @@ fn check(request: &ProvisioningRequest) -> Result<(), GangObstacle> {
         return Err(GangObstacle::TooLarge { count, most: MAX_GANG });
     }
     request.valid_for().map(drop).map_err(|value| {
-        invalid(&format!("spec.parameters.{VALID_FOR}"), &format!("is {value:?}; write a whole number of seconds"))
+        invalid(&format!("spec.parameters.{VALID_FOR}"), format!("is {value:?}; write a whole number of seconds"))
     })
 }
 
 fn sets(
-    key: &Key,
+    key: &ObjectKey,
     request: &ProvisioningRequest,
     resolver: Resolver<'_>,
     shared: &mut Shared,
 ) -> Result<Vec<Keyed>, GangObstacle> {
     let mut sets = Vec::new();
     for (at, set) in request.spec.pod_sets.iter().enumerate() {
-        let name = Key::new(Kind::PodTemplate, &key.namespace, &set.pod_template_ref.name);
+        let name = ObjectKey::new(Kind::PodTemplate, &key.namespace, &set.pod_template_ref.name);
         let Some(PodTemplate { template, .. }) = resolver.store.get(&name) else {
             let field = format!("spec.podSets[{at}].podTemplateRef");
-            return Err(invalid(&field, &format!("names {name}, which does not exist")));
+            return Err(invalid(&field, format!("names {name}, which does not exist")));
         };
         let pod = Pod {
             name: format!("{}-{at}", key.name).into(),
@@ -90,12 +87,12 @@ fn sets(
 /// The pod that the API server would make of a template.
 fn model(mut template: wire::Pod, namespace: &Text, resolver: Resolver<'_>, shared: &mut Shared) -> Pod {
     admit(&mut template.spec, namespace, resolver.store);
-    let draft = Draft::new(&template, namespace, resolver.settings, shared);
+    let parsed = shared.parse(&template, namespace, resolver.settings);
     // Ephemeral volumes come with the pods, and so do not bind them to a zone yet.
     let named = template.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
     let volume_claims: &[Text] = &Vec::from_iter(named.map(|source| source.claim_name.as_str().into()));
     let labels = &template.metadata.labels;
-    let subject = Subject { draft: &draft, namespace, labels, controller: None, volume_claims, recreated: &[] };
+    let subject = Subject { parsed: &parsed, namespace, labels, controller: None, volume_claims, recreated: &[] };
     let (shape, found) = resolver.resolve(&subject, shared);
     Pod {
         namespace: namespace.clone(),

@@ -11,27 +11,15 @@ pub use object::{ProvisioningRequest, RequestStage, RequestStatus};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::intern::Shared;
-use crate::pod::{Pods, Resolver};
+use crate::pod::{Pods, Resolver, consumed_by};
 use crate::store::Store;
-use crate::{Key, Kind, Note, PodRecord, Remark, wire};
-
-/// On a pod, the name of the request whose room it takes. The second is the older spelling.
-pub(crate) const CONSUMES: [&str; 2] = [
-    "autoscaling.x-k8s.io/consume-provisioning-request",
-    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
-];
+use crate::{Kind, Note, ObjectKey, PodRecord, Remark, wire};
 
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
-    pub(crate) objects: BTreeMap<Key, Arc<ProvisioningRequest>>,
+    pub(crate) objects: BTreeMap<ObjectKey, Arc<ProvisioningRequest>>,
     /// Of the last snapshot.
     pub(crate) notes: Vec<Note>,
-}
-
-/// The request that a pod consumes, which is always one of its own namespace.
-pub(crate) fn consumed_by(pod: &wire::Pod, namespace: &str) -> Option<Key> {
-    let name = CONSUMES.iter().find_map(|key| pod.metadata.annotation(key))?;
-    Some(Key::new(Kind::ProvisioningRequest, namespace, name))
 }
 
 impl Requests {
@@ -48,7 +36,7 @@ impl Requests {
         if self.objects.is_empty() {
             return Vec::new();
         }
-        let mut waiting = FxHashMap::<Key, Vec<&Pod>>::default();
+        let mut waiting = FxHashMap::<ObjectKey, Vec<&Pod>>::default();
         for pod in pending.iter() {
             if let Some(request) = request_of(pod, pods, resolver.store) {
                 waiting.entry(request).or_default().push(pod);
@@ -74,7 +62,7 @@ impl Requests {
             for pod in waiting.get(key).into_iter().flatten().take(room) {
                 covered.insert(pod.uid.clone());
                 let remark = Remark::NotDemand { why: "consumes a ProvisioningRequest, which asks for its room" };
-                self.notes.push(remark.about(&Key::new(Kind::Pod, &pod.namespace, &pod.name)));
+                self.notes.push(remark.about(&ObjectKey::of_pod(pod)));
             }
             gangs.push(Arc::new(gang));
         }
@@ -95,11 +83,12 @@ fn supply(request: &ProvisioningRequest, now: Timestamp) -> Result<Supply, &'sta
 }
 
 /// A pod that stands for a workload of the input has no object, so its workload's template tells.
-fn request_of(pod: &Pod, pods: &Pods, store: &Store) -> Option<Key> {
+fn request_of(pod: &Pod, pods: &Pods, store: &Store) -> Option<ObjectKey> {
     if let Some(record) = pods.get(&pod.uid) {
         return record.request.as_deref().cloned();
     }
     let owner = pod.owner.as_ref()?;
-    let workload: &wire::Workload = store.get(&Key::new(Kind::named(&owner.kind)?, &owner.namespace, &owner.name))?;
+    let workload: &wire::Workload =
+        store.get(&ObjectKey::new(Kind::named(&owner.kind)?, &owner.namespace, &owner.name))?;
     consumed_by(workload.spec.template.as_ref()?, &pod.namespace)
 }

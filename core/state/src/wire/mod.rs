@@ -13,7 +13,7 @@ mod workload;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use joiner_model::{Labels, Quantity, Resources, Text, Timestamp};
+use joiner_model::{Labels, Quantity, Resources, Text, Timestamp, keys};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -24,7 +24,7 @@ pub(crate) use pod::*;
 pub(crate) use storage::*;
 pub(crate) use workload::*;
 
-use crate::{Key, Kind};
+use crate::{Kind, ObjectKey};
 
 /// Declares structs whose fields are all optional and spelt in camel case.
 macro_rules! wire {
@@ -117,7 +117,7 @@ wire! {
         creation_timestamp: Option<Timestamp>,
         deletion_timestamp: Option<Timestamp>,
         labels: Labels,
-        #[serde(serialize_with = "crate::export::annotations")]
+        #[serde(serialize_with = "crate::annotations::serialize")]
         annotations: Labels,
         finalizers: Vec<String>,
         owner_references: Vec<Reference>,
@@ -164,9 +164,9 @@ wire! {
 }
 
 impl Meta {
-    pub(crate) fn key(&self, kind: Kind) -> Key {
+    pub(crate) fn key(&self, kind: Kind) -> ObjectKey {
         let name = if self.name.is_empty() { self.generate_name.trim_end_matches('-') } else { &self.name };
-        Key::new(kind, &self.namespace, name)
+        ObjectKey::new(kind, &self.namespace, name)
     }
 
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
@@ -198,6 +198,12 @@ pub(crate) type Amounts = BTreeMap<Text, Amount>;
 /// A quantity that is not negative, written as text or as a number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Amount(pub(crate) Quantity);
+
+impl Amount {
+    pub(crate) fn thousandths(self) -> i64 {
+        self.0.amount_of(keys::CPU).max(0)
+    }
+}
 
 pub(crate) fn rounded(amounts: &Amounts) -> Resources {
     amounts.iter().map(|(name, amount)| (name.clone(), amount.0.amount_of(name))).collect()

@@ -4,7 +4,7 @@ use super::{
     Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, PodClaim, SchedulingGroup, VolumeClaim,
     WorkloadRef, condition, wire,
 };
-use crate::export::is_read;
+use crate::annotations::is_read;
 
 wire! {
     /// Also the template of a workload.
@@ -167,7 +167,7 @@ wire! {
 
 impl Pod {
     /// Drops the parts that have no effect. A dump's pods are all held at once, and these are half of their size.
-    pub(crate) fn shed(&mut self) {
+    pub(crate) fn drop_unread_fields(&mut self) {
         let Self { metadata, spec, status } = self;
         metadata.annotations =
             std::mem::take(&mut metadata.annotations).into_iter().filter(|(key, _)| is_read(key)).collect();

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use joiner_crds::{CapacityBuffer, CapacityBufferSpec};
 use joiner_model::{Node, Pod, Pool, Resources, Role, Text};
 
-use super::most_places::most_places;
+use crate::fit_bounds::max_copies;
 use crate::intern::Shared;
 use crate::pod::{Resolver, admit};
 use crate::wire::{self, PodTemplate, Workload};
-use crate::{BufferSize, Key, Kind, MAX_PODS, Rejection, convert};
+use crate::{BufferSize, Kind, MAX_PODS, ObjectKey, Rejection, convert};
 
 /// Making this many placeholders is cheaper than working out how many could get a place.
 const ALWAYS_MADE: u32 = 256;
@@ -25,8 +25,8 @@ pub(crate) struct BufferEntry {
 }
 
 /// What a buffer refers to.
-struct Pattern<'a> {
-    key: Key,
+struct Referenced<'a> {
+    key: ObjectKey,
     template: &'a wire::Pod,
     /// Set for a workload.
     replicas: Option<u32>,
@@ -45,16 +45,16 @@ impl BufferEntry {
     }
 
     /// `room` is how many more placeholders the cluster may have.
-    pub(crate) fn refresh(&mut self, key: &Key, room: u64, resolver: Resolver<'_>, shared: &mut Shared) {
-        let resolved = self.resolve(key, room, resolver, shared);
+    pub(crate) fn refresh(&mut self, key: &ObjectKey, remaining: u64, resolver: Resolver<'_>, shared: &mut Shared) {
+        let resolved = self.resolve(key, remaining, resolver, shared);
         self.pods = resolved.as_ref().ok().map(|(size, model)| (size.replicas, model.clone()));
         self.resolution = Some(resolved.map(|(size, _)| size));
     }
 
     /// Makes as many as could ever have a place, and one more, by which a plan shows that the buffer does not fit.
-    pub(crate) fn make_placeholders(&mut self, key: &Key, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) {
+    pub(crate) fn make_placeholders(&mut self, key: &ObjectKey, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) {
         let Some((wanted, model)) = &self.pods else { return self.placeholders = Vec::new() };
-        let most = if *wanted > ALWAYS_MADE { most_places(model, pools, nodes).saturating_add(1) } else { u64::MAX };
+        let most = if *wanted > ALWAYS_MADE { max_copies(model, pools, nodes).saturating_add(1) } else { u64::MAX };
         let count = most.min((*wanted).into()) as usize;
         let numbered = |index| {
             let name: Text = format!("{}-{index}", key.name).into();
@@ -67,8 +67,8 @@ impl BufferEntry {
 
     fn resolve(
         &self,
-        key: &Key,
-        room: u64,
+        key: &ObjectKey,
+        remaining: u64,
         resolver: Resolver<'_>,
         shared: &mut Shared,
     ) -> Result<(BufferSize, Pod), Rejection> {
@@ -76,20 +76,20 @@ impl BufferEntry {
         if spec.provisioning_strategy() != CapacityBufferSpec::ACTIVE_CAPACITY {
             return Err(failed(format!("spec.provisioningStrategy must be {}", CapacityBufferSpec::ACTIVE_CAPACITY)));
         }
-        let pattern = pattern(spec, &key.namespace, resolver)?;
-        let mut template = pattern.template.clone();
+        let referenced = referenced(spec, &key.namespace, resolver)?;
+        let mut template = referenced.template.clone();
         admit(&mut template.spec, &key.namespace, resolver.store);
-        let controller = pattern.replicas.map(|_| &pattern.key);
+        let controller = referenced.replicas.map(|_| &referenced.key);
         let (shape, found) = resolver.template(&template, &key.namespace, controller, shared);
-        let count = count(spec, pattern.replicas, &shape.requests)?;
-        if count > room {
+        let count = count(spec, referenced.replicas, &shape.requests)?;
+        if count > remaining {
             return Err(failed(format!(
                 "all buffers together may stand for {MAX_PODS} pods, and this asks for {count}; lower it"
             )));
         }
         let size = BufferSize {
             replicas: if self.object.metadata.deletion_timestamp.is_some() { 0 } else { count as u32 },
-            template: pattern.generation.map(|generation| (pattern.key.name.clone(), generation)),
+            template: referenced.generation.map(|generation| (referenced.key.name.clone(), generation)),
         };
         let model = Pod {
             namespace: key.namespace.clone(),
@@ -104,23 +104,32 @@ impl BufferEntry {
     }
 }
 
-fn pattern<'a>(spec: &CapacityBufferSpec, namespace: &str, resolver: Resolver<'a>) -> Result<Pattern<'a>, Rejection> {
-    let absent = |reason, key: &Key| Rejection { reason, message: format!("{key} does not exist") };
+fn referenced<'a>(
+    spec: &CapacityBufferSpec,
+    namespace: &str,
+    resolver: Resolver<'a>,
+) -> Result<Referenced<'a>, Rejection> {
+    let absent = |reason, key: &ObjectKey| Rejection { reason, message: format!("{key} does not exist") };
     match (&spec.pod_template_ref, &spec.scalable_ref) {
         (Some(reference), None) => {
-            let key = Key::new(Kind::PodTemplate, namespace, &reference.name);
+            let key = ObjectKey::new(Kind::PodTemplate, namespace, &reference.name);
             let found: &PodTemplate = resolver.store.get(&key).ok_or_else(|| absent("PodTemplateNotFound", &key))?;
-            Ok(Pattern { key, template: &found.template, replicas: None, generation: Some(found.metadata.generation) })
+            Ok(Referenced {
+                key,
+                template: &found.template,
+                replicas: None,
+                generation: Some(found.metadata.generation),
+            })
         }
         (None, Some(reference)) => {
             let in_apps = matches!(reference.api_group.as_deref(), None | Some("" | "apps"));
             let kind = Kind::named(&reference.kind)
                 .filter(|kind| in_apps && matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet))
                 .ok_or_else(|| failed("spec.scalableRef must name a Deployment, StatefulSet or ReplicaSet of apps"))?;
-            let key = Key::new(kind, namespace, &reference.name);
+            let key = ObjectKey::new(kind, namespace, &reference.name);
             let found: &Workload = resolver.store.get(&key).ok_or_else(|| absent("ScalableRefNotFound", &key))?;
             let template = found.spec.template.as_deref().ok_or_else(|| failed(format!("{key} has no template")))?;
-            Ok(Pattern { key, template, replicas: Some(found.spec.replicas.unwrap_or(1)), generation: None })
+            Ok(Referenced { key, template, replicas: Some(found.spec.replicas.unwrap_or(1)), generation: None })
         }
         _ => Err(failed("set exactly one of spec.podTemplateRef and spec.scalableRef")),
     }

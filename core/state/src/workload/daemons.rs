@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use joiner_model::{Daemon, Resources, Selector, Shape};
 
+use crate::annotations::TEMPLATE_GENERATION;
 use crate::intern::Shared;
-use crate::pod::{Draft, Pods, Resolver, admit, container_requests, requests, tolerate};
-use crate::store::TEMPLATE_GENERATION;
+use crate::pod::{Pods, Resolver, admit, tolerate};
+use crate::pod_spec::{container_requests, requests};
 use crate::wire::{self, Workload};
-use crate::{Key, Kind, Note, PodRecord, selectors};
+use crate::{Kind, Note, ObjectKey, PodRecord, selectors};
 
 /// The label that says which template a pod was made from.
 const POD_GENERATION: &str = "pod-template-generation";
@@ -24,7 +25,7 @@ pub(crate) fn daemons(resolver: Resolver<'_>, pods: &Pods, shared: &mut Shared, 
 }
 
 fn daemon(
-    key: &Key,
+    key: &ObjectKey,
     set: &Workload,
     resolver: Resolver<'_>,
     pods: &Pods,
@@ -39,13 +40,13 @@ fn daemon(
     let newest = pods.newest_of(&key.as_owner());
     let (labels, shape) = match newest.map(|newest| (&newest.pod, is_up_to_date(newest, set))) {
         None => {
-            remarks.extend(Draft::new(&template, &key.namespace, resolver.settings, shared).mistake());
+            remarks.extend(shared.parse(&template, &key.namespace, resolver.settings).invalid_field());
             notes.extend(remarks.into_iter().map(|remark| remark.about(key)));
             (shared.labels(&template.metadata.labels), Shape::clone(&admitted))
         }
         Some((old, Some(false))) => {
             let (mut shape, own) = (Shape::clone(&admitted), container_requests(&template.spec));
-            let containers = pods.draft_of(&old.uid).into_iter().flat_map(|draft| &draft.containers);
+            let containers = pods.parsed(&old.uid).into_iter().flat_map(|parsed| &parsed.containers);
             // A webhook will add its containers to the next pod too.
             let is_new = |name| containers.clone().all(|(old, _)| old != name);
             let renamed = own.iter().filter(|(name, _)| is_new(name)).count();

@@ -8,9 +8,9 @@ use joiner_model::{Pod, Text};
 
 use super::expand::{Ownership, size};
 use crate::intern::Shared;
-use crate::pod::{Draft, Pods, Resolver, admit, protection};
+use crate::pod::{Pods, Resolver, admit, protection};
 use crate::wire::{self, Workload};
-use crate::{Key, Kind, PodRecord, Remark};
+use crate::{Kind, ObjectKey, PodRecord, Remark};
 
 /// The pods that an edit creates.
 #[derive(Clone, Debug, Default)]
@@ -23,16 +23,16 @@ pub(crate) struct Growth {
 }
 
 pub(crate) struct Outcome {
-    pub(crate) deleted: Vec<Key>,
+    pub(crate) deleted: Vec<ObjectKey>,
     pub(crate) growth: Growth,
     pub(crate) remark: Option<Remark>,
 }
 
 /// `None` unless the workload has pods among `neighbours`, which are its namespace's, and replaces or scales them.
 pub(crate) fn outcome(
-    key: &Key,
+    key: &ObjectKey,
     earlier: Option<&Workload>,
-    neighbours: &[Arc<PodRecord>],
+    namespace_pods: &[Arc<PodRecord>],
     table: &Pods,
     resolver: Resolver<'_>,
     shared: &mut Shared,
@@ -41,22 +41,22 @@ pub(crate) fn outcome(
     let template = workload.spec.template.as_deref()?;
     let ownership = Ownership::of(key, workload, resolver.store)?;
     let is_own = |record: &&Arc<PodRecord>| ownership.covers(record.pod.owner.as_deref(), &record.pod.labels);
-    let mut pods: Vec<_> = neighbours.iter().filter(is_own).collect();
+    let mut pods: Vec<_> = namespace_pods.iter().filter(is_own).collect();
     pods.sort_by_cached_key(|record| Reverse(worth_keeping(key.kind, record)));
     let sample = &pods.first()?.pod;
 
-    let mut traits = |template: &wire::Pod| {
+    let mut comparable = |template: &wire::Pod| {
         let mut pod = template.clone();
         admit(&mut pod.spec, &key.namespace, resolver.store);
         // For matchLabelKeys, which reads the labels that the controller adds.
         let labels = std::mem::replace(&mut pod.metadata.labels, (*sample.labels).clone());
-        let draft = Draft::new(&pod, &key.namespace, resolver.settings, shared);
-        (draft, labels, protection(&pod), pod.spec.volume_claims(""))
+        let parsed = shared.parse(&pod, &key.namespace, resolver.settings);
+        (parsed, labels, protection(&pod), pod.spec.volume_claims(""))
     };
-    let new = traits(template);
+    let new = comparable(template);
     let is_new_template = match earlier.and_then(|earlier| earlier.spec.template.as_deref()) {
-        Some(old) => traits(old) != new,
-        None => !new.0.could_be_template_of(table.draft_of(&sample.uid)?),
+        Some(old) => comparable(old) != new,
+        None => !new.0.could_be_template_of(table.parsed(&sample.uid)?),
     };
 
     let running = u32::try_from(pods.len()).unwrap_or(u32::MAX);

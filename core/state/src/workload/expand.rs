@@ -9,12 +9,14 @@ use joiner_model::{Labels, Owner, Pod, Requirements, Text};
 use rustc_hash::FxBuildHasher;
 
 use super::edits::Growth;
-use crate::gang::Link;
 use crate::intern::Shared;
-use crate::pod::{Contested, Draft, Pods, Resolver, Subject, admit, exemption, invalid_protection, protection};
+use crate::pod::{
+    ContestedVolumes, GangRef, Pods, Resolver, Subject, admit, exemption, invalid_protection, protection,
+};
+use crate::pod_spec::ParsedPod;
 use crate::store::Store;
 use crate::wire::{self, Body, EphemeralSource, PodSpec, Volume, Workload};
-use crate::{Key, Kind, MAX_PODS, Note, Remark, Settings, Source, TooManyPods, selectors};
+use crate::{Kind, MAX_PODS, Note, ObjectKey, Remark, Settings, Source, TooManyPods, selectors};
 
 const KINDS: [Kind; 5] =
     [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController, Kind::Job];
@@ -24,25 +26,28 @@ pub(crate) struct Expansion {
     pub(crate) pods: Vec<Arc<Pod>>,
     pub(crate) notes: BTreeSet<Note>,
     /// By uid.
-    pub(crate) contested: BTreeMap<Text, Contested>,
+    pub(crate) contested: BTreeMap<Text, ContestedVolumes>,
     /// The runs of `pods` that name a gang.
-    links: Vec<(Link, Range<usize>)>,
+    gang_refs: Vec<(GangRef, Range<usize>)>,
 }
 
 /// Each distinct pair of owner and labels among the pods of a namespace. An unbound pod needs an owner to count.
-type Census<'a> = BTreeMap<&'a Text, BTreeSet<(Option<&'a Owner>, &'a Labels)>>;
+type PodKinds<'a> = BTreeMap<&'a Text, BTreeSet<(Option<&'a Owner>, &'a Labels)>>;
 
 impl Expansion {
     pub(crate) fn new(
         store: &mut Store,
         pods: &Pods,
-        edited: &BTreeMap<Key, Option<Growth>>,
+        edited: &BTreeMap<ObjectKey, Option<Growth>>,
         settings: &Settings,
         shared: &mut Shared,
     ) -> Result<Self, TooManyPods> {
-        let mut census = Census::new();
+        let mut existing = PodKinds::new();
         for record in pods.all().filter(|record| record.pod.owner.is_some() || record.node.is_some()) {
-            census.entry(&record.pod.namespace).or_default().insert((record.pod.owner.as_deref(), &record.pod.labels));
+            existing
+                .entry(&record.pod.namespace)
+                .or_default()
+                .insert((record.pod.owner.as_deref(), &record.pod.labels));
         }
         let (mut planned, mut total) = (Vec::new(), 0);
         for (key, workload) in KINDS.into_iter().flat_map(|kind| store.all::<Workload>(kind)) {
@@ -50,7 +55,7 @@ impl Expansion {
             let growth = match edited.get(key) {
                 Some(Some(growth)) => growth.clone(),
                 None if settings.source != Source::Files => continue,
-                _ if count == 0 || is_represented(key, workload, &census, store) => continue,
+                _ if count == 0 || is_represented(key, workload, &existing, store) => continue,
                 _ => Growth { count, ..Growth::default() },
             };
             if growth.count > 0 {
@@ -66,16 +71,16 @@ impl Expansion {
             let mut remarks = BTreeSet::new();
             let contested = &mut expansion.contested;
             let mut workload = Expander { key: &key, store, settings, shared, remarks: &mut remarks, contested };
-            let (link, first) = (Link::of(&template, &key.namespace), expansion.pods.len());
+            let (gang_ref, first) = (GangRef::of(&template, &key.namespace), expansion.pods.len());
             expansion.pods.extend(workload.pods(template, &growth));
-            expansion.links.extend(link.map(|link| (link, first..expansion.pods.len())));
+            expansion.gang_refs.extend(gang_ref.map(|gang_ref| (gang_ref, first..expansion.pods.len())));
             expansion.notes.extend(remarks.into_iter().map(|remark| remark.about(&key)));
         }
         Ok(expansion)
     }
 
-    pub(crate) fn members(&self) -> impl Iterator<Item = (&Link, &Arc<Pod>)> {
-        self.links.iter().flat_map(|(link, run)| self.pods[run.clone()].iter().map(move |pod| (link, pod)))
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&GangRef, &Arc<Pod>)> {
+        self.gang_refs.iter().flat_map(|(gang_ref, run)| self.pods[run.clone()].iter().map(move |pod| (gang_ref, pod)))
     }
 }
 
@@ -92,15 +97,17 @@ pub(super) fn size(kind: Kind, Workload { metadata, spec, status }: &Workload) -
 
 /// Tells a workload's pods from others.
 pub(super) struct Ownership<'a> {
-    key: &'a Key,
+    key: &'a ObjectKey,
     selector: Option<Requirements>,
 }
 
 impl<'a> Ownership<'a> {
     /// `None` if its owner stands for its pods.
-    pub(super) fn of(key: &'a Key, workload: &Workload, store: &Store) -> Option<Self> {
+    pub(super) fn of(key: &'a ObjectKey, workload: &Workload, store: &Store) -> Option<Self> {
         let owner = workload.metadata.controller().filter(|owner| owner.kind == Kind::Deployment.name());
-        if owner.is_some_and(|owner| store.body(&Key::new(Kind::Deployment, &key.namespace, &owner.name)).is_some()) {
+        if owner
+            .is_some_and(|owner| store.body(&ObjectKey::new(Kind::Deployment, &key.namespace, &owner.name)).is_some())
+        {
             return None;
         }
         let selector = selectors::label_selector(&workload.spec.selector).ok().filter(|selector| !selector.is_empty());
@@ -121,13 +128,13 @@ impl<'a> Ownership<'a> {
 }
 
 /// Whether its pods are in the input, or its owner stands for them.
-fn is_represented(key: &Key, workload: &Workload, census: &Census<'_>, store: &Store) -> bool {
-    let mut pods = census.get(&key.namespace).into_iter().flatten();
+fn is_represented(key: &ObjectKey, workload: &Workload, existing: &PodKinds<'_>, store: &Store) -> bool {
+    let mut pods = existing.get(&key.namespace).into_iter().flatten();
     Ownership::of(key, workload, store).is_none_or(|it| pods.any(|(owner, labels)| it.covers(*owner, labels)))
 }
 
 /// With the labels and volumes that its controller adds to every pod.
-fn template(key: &Key, workload: &Workload) -> wire::Pod {
+fn template(key: &ObjectKey, workload: &Workload) -> wire::Pod {
     let mut template = workload.spec.template.as_deref().cloned().unwrap_or_default();
     let revision = Text::from(format!("{:x}", FxBuildHasher.hash_one(key)));
     let labels = match key.kind {
@@ -149,12 +156,12 @@ fn template(key: &Key, workload: &Workload) -> wire::Pod {
 }
 
 struct Expander<'a> {
-    key: &'a Key,
+    key: &'a ObjectKey,
     store: &'a mut Store,
     settings: &'a Settings,
     shared: &'a mut Shared,
     remarks: &'a mut BTreeSet<Remark>,
-    contested: &'a mut BTreeMap<Text, Contested>,
+    contested: &'a mut BTreeMap<Text, ContestedVolumes>,
 }
 
 impl Expander<'_> {
@@ -168,9 +175,9 @@ impl Expander<'_> {
             return names.map(copy).map(Arc::new).collect();
         }
         self.remarks.extend(admit(&mut template.spec, &key.namespace, self.store));
-        let draft = Draft::new(&template, &key.namespace, self.settings, self.shared);
+        let parsed = self.shared.parse(&template, &key.namespace, self.settings);
         let bypass = (!template.spec.node_name.is_empty()).then_some("names its node in spec.nodeName");
-        if let Some(why) = bypass.or(exemption(&template, &draft, self.settings.source)) {
+        if let Some(why) = bypass.or(exemption(&template, &parsed, self.settings.source)) {
             self.remarks.insert(Remark::NotDemand { why });
             return Vec::new();
         }
@@ -184,10 +191,10 @@ impl Expander<'_> {
             ..Pod::default()
         };
         let has_own_volumes = template.spec.volumes.iter().any(|volume| volume.ephemeral.is_some());
-        let mut contested = Contested::default();
+        let mut contested = ContestedVolumes::default();
         let numbered = |(index, (uid, name)): (usize, (Text, String))| {
             if index == 0 || has_own_volumes {
-                contested = self.resolve(&mut model, &name, &template.spec, &draft, index == 0);
+                contested = self.resolve(&mut model, &name, &template.spec, &parsed, index == 0);
             }
             if !contested.is_empty() {
                 self.contested.insert(uid.clone(), contested.clone());
@@ -197,12 +204,19 @@ impl Expander<'_> {
         names.enumerate().map(numbered).collect()
     }
 
-    fn resolve(&mut self, pod: &mut Pod, name: &str, spec: &PodSpec, draft: &Draft, is_first: bool) -> Contested {
+    fn resolve(
+        &mut self,
+        pod: &mut Pod,
+        name: &str,
+        spec: &PodSpec,
+        parsed: &ParsedPod,
+        is_first: bool,
+    ) -> ContestedVolumes {
         let namespace = &self.key.namespace;
         let provided = provide_claims(self.store, spec, namespace, name, self.settings);
         let volume_claims = &spec.volume_claims(name);
         let subject = Subject {
-            draft,
+            parsed,
             namespace,
             labels: &pod.labels,
             controller: Some(self.key),
@@ -229,11 +243,11 @@ pub(crate) fn provide_claims(
     namespace: &str,
     pod: &str,
     settings: &Settings,
-) -> Vec<Key> {
+) -> Vec<ObjectKey> {
     let mut provided = Vec::new();
     for volume in &spec.volumes {
         let (Some(source), Some(name)) = (&volume.ephemeral, volume.claim_name(pod)) else { continue };
-        let key = Key::new(Kind::PersistentVolumeClaim, namespace, &name);
+        let key = ObjectKey::new(Kind::PersistentVolumeClaim, namespace, &name);
         if store.body(&key).is_none() {
             store.insert(key.clone(), Body::VolumeClaim(Box::new(source.volume_claim_template.clone())), settings);
             provided.push(key);
@@ -247,12 +261,12 @@ pub(crate) fn add_namespaces<'a>(
     store: &mut Store,
     of_pods: impl Iterator<Item = &'a Text>,
     settings: &Settings,
-) -> Vec<Key> {
+) -> Vec<ObjectKey> {
     let mut used: BTreeSet<Text> = of_pods.cloned().collect();
     used.extend(
         KINDS.into_iter().chain(Kind::DAEMON_SETS).flat_map(|kind| store.keys(kind)).map(|key| key.namespace.clone()),
     );
-    let keys = used.iter().map(|name| Key::global(Kind::Namespace, name));
+    let keys = used.iter().map(|name| ObjectKey::global(Kind::Namespace, name));
     let missing: Vec<_> = keys.filter(|key| store.body(key).is_none()).collect();
     for key in &missing {
         store.insert(key.clone(), Body::Namespace(Box::default()), settings);

@@ -5,13 +5,11 @@ mod daemons;
 pub(crate) mod defaults;
 pub(crate) mod edits;
 mod expand;
-mod most_places;
 mod pdbs;
 mod rollouts;
 
 pub(crate) use buffers::BufferEntry;
 pub(crate) use daemons::daemons;
 pub(crate) use expand::{Expansion, add_namespaces, provide_claims};
-pub(crate) use most_places::Places;
 pub(crate) use pdbs::pdbs;
 pub(crate) use rollouts::Rollouts;

@@ -7,7 +7,7 @@ use joiner_model::{Owner, SignedDuration, Timestamp};
 use crate::convert::after;
 use crate::store::Store;
 use crate::wire::{Workload, condition};
-use crate::{Key, Kind};
+use crate::{Kind, ObjectKey};
 
 /// A StatefulSet has no progress deadline, so it gets the one that Deployments have by default.
 const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
@@ -15,7 +15,7 @@ const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 #[derive(Debug, Default)]
 pub(crate) struct Rollouts {
     replica_sets: BTreeSet<Owner>,
-    stateful_sets: BTreeMap<Key, Progress>,
+    stateful_sets: BTreeMap<ObjectKey, Progress>,
 }
 
 #[derive(Debug)]

@@ -11,23 +11,23 @@ use joiner_model::{
     Allocator, Device, DeviceAsks, DeviceClaim, Node, Owner, Pod, Role, Selector, Snapshot, Stock, Text,
 };
 
-use super::survey::{Survey, passes};
+use super::inventory::{DeviceIndex, passes};
+use crate::fit_bounds::FitBounds;
 use crate::intern::Shared;
 use crate::pod::Pods;
-use crate::workload::Places;
-use crate::{Key, Kind};
+use crate::{Kind, ObjectKey};
 
-impl Survey {
-    pub(crate) fn settle_claims(&self, snapshot: &mut Snapshot, pods: &Pods, shared: &mut Shared) {
+impl DeviceIndex {
+    pub(crate) fn rewrite_claims(&self, snapshot: &mut Snapshot, pods: &Pods, shared: &mut Shared) {
         let is_named = |claim: &DeviceClaim| claim.asks_when_freed.is_some();
         if self.reach.is_empty() && !shared.device_needs.all().flat_map(|need| &need.claims).any(is_named) {
             return;
         }
         let has_claims = |pod: &&Arc<Pod>| pod.role == Role::Workload && pod.shape.devices.is_some();
-        let (mut restated, mut freed) = (BTreeMap::<Text, Arc<Pod>>::new(), BTreeSet::new());
+        let (mut rewritten, mut freed) = (BTreeMap::<Text, Arc<Pod>>::new(), BTreeSet::new());
         for node in &snapshot.nodes {
             for pod in node.pods.iter().filter(has_claims) {
-                restated.extend(restate(pod, shared, |claim| {
+                rewritten.extend(rewrite(pod, shared, |claim| {
                     if is_named(claim) && is_movable(&claim.object, node, snapshot, pods) {
                         freed.extend(node.leaving.then(|| claim.object.clone()));
                         free(claim);
@@ -39,16 +39,16 @@ impl Survey {
         }
         let expected = snapshot.nodes.iter().flat_map(|node| &node.expected);
         let mut unbound: Vec<_> = expected.chain(&snapshot.pending).filter(has_claims).collect();
-        let places = Places { pools: &snapshot.pools, nodes: &snapshot.nodes };
-        unbound.sort_by_cached_key(|pod| (!places.may_hold(pod), Reverse(pod.shape.priority)));
+        let bounds = FitBounds { pools: &snapshot.pools, nodes: &snapshot.nodes };
+        unbound.sort_by_cached_key(|pod| (!bounds.may_hold(pod), Reverse(pod.shape.priority)));
         let (mut stock, mut named, mut seen) = (Stock::of(&self.networked), BTreeMap::new(), BTreeSet::new());
         let is_bound = |pod: &Pod| pods.get(&pod.uid).is_some_and(|record| record.node.is_some());
         for pod in unbound.into_iter().filter(|pod| !pod.fits_nowhere() && !is_bound(pod) && seen.insert(&pod.uid)) {
-            restated.extend(restate(pod, shared, |claim| {
+            rewritten.extend(rewrite(pod, shared, |claim| {
                 if freed.contains(&claim.object) {
                     free(claim);
                 } else if let Some(nodes) =
-                    named.get(&claim.object).copied().or_else(|| self.take_for(claim, pod, places, &mut stock))
+                    named.get(&claim.object).copied().or_else(|| self.take_for(claim, pod, bounds, &mut stock))
                 {
                     named.extend(claim.shared.then(|| (claim.object.clone(), nodes)));
                     allocate(claim, nodes);
@@ -56,10 +56,10 @@ impl Survey {
             }));
         }
 
-        let current = |pod: &Arc<Pod>| restated.get(&pod.uid).unwrap_or(pod).clone();
+        let current = |pod: &Arc<Pod>| rewritten.get(&pod.uid).unwrap_or(pod).clone();
         snapshot.pending.iter_mut().for_each(|pod| *pod = current(pod));
         for node in &mut snapshot.nodes {
-            if node.pods.iter().chain(&node.expected).any(|pod| restated.contains_key(&pod.uid)) {
+            if node.pods.iter().chain(&node.expected).any(|pod| rewritten.contains_key(&pod.uid)) {
                 let node = Arc::make_mut(node);
                 node.pods = Vec::from_iter(node.pods.iter().map(current)).into();
                 node.expected = node.expected.iter().map(current).collect();
@@ -68,10 +68,10 @@ impl Survey {
     }
 
     /// Takes networked devices for an unbound pod's claim, and returns where they can be reached.
-    fn take_for(&self, claim: &DeviceClaim, pod: &Pod, places: Places, stock: &mut Stock) -> Option<&Selector> {
+    fn take_for(&self, claim: &DeviceClaim, pod: &Pod, bounds: FitBounds, stock: &mut Stock) -> Option<&Selector> {
         let (asks, everywhere) = ([&claim.asks], Selector::default());
         let allowed = pod.shape.nodes.and(&pod.shape.volume_nodes);
-        self.reaches().filter(|nodes| places.may_match(&allowed.and(nodes))).find(|nodes| {
+        self.reaches().filter(|nodes| bounds.may_match(&allowed.and(nodes))).find(|nodes| {
             let is_near = |(at, _): &(usize, _)| self.reach[*at] == **nodes || self.reach[*at] == everywhere;
             let devices = self.networked.devices.iter().enumerate().filter(is_near);
             !claim.asks.requests.is_empty()
@@ -104,7 +104,7 @@ fn could_meet<'d>(asks: &DeviceAsks, devices: impl Iterator<Item = &'d Device> +
 
 /// No successor starts before the last of the claim's pods has gone, so a PDB over one of several would never let it.
 fn is_movable(claim: &Owner, node: &Node, snapshot: &Snapshot, pods: &Pods) -> bool {
-    let users: Vec<_> = pods.users(&Key::new(Kind::ResourceClaim, &claim.namespace, &claim.name)).collect();
+    let users: Vec<_> = pods.users(&ObjectKey::new(Kind::ResourceClaim, &claim.namespace, &claim.name)).collect();
     let has_pdb = |pod: &Pod| snapshot.pdbs.iter().any(|pdb| pdb.pods.matches(&pod.namespace, &pod.labels));
     users.iter().all(|(on, pod)| **on == node.name && pod.role == Role::Workload && (users.len() == 1 || !has_pdb(pod)))
 }
@@ -120,7 +120,7 @@ fn allocate(claim: &mut DeviceClaim, nodes: &Selector) {
 }
 
 /// The pod with its claims edited, under its uid; `None` if that changes nothing.
-fn restate(pod: &Pod, shared: &mut Shared, edit: impl FnMut(&mut DeviceClaim)) -> Option<(Text, Arc<Pod>)> {
+fn rewrite(pod: &Pod, shared: &mut Shared, edit: impl FnMut(&mut DeviceClaim)) -> Option<(Text, Arc<Pod>)> {
     let mut shape = (*pod.shape).clone();
     Arc::make_mut(shape.devices.as_mut()?).claims.iter_mut().for_each(edit);
     (shape != *pod.shape).then(|| (pod.uid.clone(), Arc::new(Pod { shape: shared.shapes.share(shape), ..pod.clone() })))

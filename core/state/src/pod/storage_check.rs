@@ -1,24 +1,12 @@
 //! Whether the nodes of a move have the storage that its pods' ephemeral volumes will need.
 
-use std::sync::Arc;
-
 use joiner_model::{Node, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::free_volumes::reach_of;
-use super::{Pods, Resolver};
+use super::resolve::{LocalClaim, Resolver, STORAGE};
+use super::table::Pods;
 use crate::selectors;
 use crate::wire::StorageCapacity;
-
-pub(super) const STORAGE: &str = "storage";
-
-/// An ephemeral claim whose storage some nodes lack.
-pub(crate) enum ScarceClaim {
-    /// The class provisions from each node's own disks.
-    Capacity { class: Text, bytes: i64 },
-    /// The class has no provisioner. These volumes are free, smallest first.
-    Volume(Arc<[Text]>),
-}
 
 /// The first of the nodes that cannot give its expected pods their volumes.
 pub(crate) fn short_of_storage<'n>(nodes: &[&'n Node], pods: &Pods, resolver: Resolver<'_>) -> Option<&'n Node> {
@@ -33,7 +21,7 @@ pub(crate) fn short_of_storage<'n>(nodes: &[&'n Node], pods: &Pods, resolver: Re
         };
         let mut asked = FxHashMap::<Text, i64>::default();
         let mut is_met = |claim| match claim {
-            ScarceClaim::Capacity { class, bytes } => {
+            LocalClaim::Capacity { class, bytes } => {
                 let total =
                     *asked.entry(class.clone()).and_modify(|it| *it = it.saturating_add(bytes)).or_insert(bytes);
                 resolver.capacities(&class).filter(is_here).any(|it| {
@@ -41,13 +29,13 @@ pub(crate) fn short_of_storage<'n>(nodes: &[&'n Node], pods: &Pods, resolver: Re
                         && it.capacity.or(it.maximum_volume_size).is_some_and(|all| total <= all.0.amount_of(STORAGE))
                 })
             }
-            ScarceClaim::Volume(free) => {
-                let is_near = |name: &&Text| reach_of(resolver.store, name).is_some_and(|it| it.matches_with(label));
+            LocalClaim::Volume(free) => {
+                let is_near = |name: &&Text| resolver.store.volume_nodes(name).is_some_and(|it| it.matches_with(label));
                 free.iter().filter(is_near).any(|name| taken.insert(name.clone()))
             }
         };
         !node.expected.iter().all(|pod| match pod.needs_scarce_storage {
-            true => pods.scarce_claims(&pod.uid, resolver).into_iter().all(&mut is_met),
+            true => pods.local_claims(&pod.uid, resolver).into_iter().all(&mut is_met),
             false => pod.shape.volume_nodes.matches_with(label),
         })
     })

@@ -1,4 +1,4 @@
-//! Data that would be lost with a node that is not Ready. Its pod may be long gone, so volumes are found by their claims.
+//! Local volumes on nodes that are not Ready. Their pods may be long gone, so they are found through their PVCs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,12 +8,12 @@ use rustc_hash::FxHashMap;
 
 use crate::store::Store;
 use crate::wire::{PersistentVolume, VolumeClaim};
-use crate::{Key, Kind};
+use crate::{Kind, ObjectKey};
 
-/// By node: one claim whose volume is tied to it.
+/// By node: one PVC whose volume is tied to it.
 pub(crate) fn local_volumes(nodes: &[Arc<Node>], store: &Store) -> BTreeMap<Text, Text> {
     let unready = nodes.iter().filter(|node| node.claim.as_ref().is_some_and(|claim| claim.unready_since.is_some()));
-    // Each driver has a topology key of its own, and all give it the node's name or hostname.
+    // Each CSI driver has its own topology key, so match on the value, which is the node's name or hostname.
     let by_value: FxHashMap<&str, &Text> = unready
         .flat_map(|node| [keys::NODE_NAME, keys::HOSTNAME].map(|key| Some((node.label(key)?, &node.name))))
         .flatten()
@@ -23,7 +23,7 @@ pub(crate) fn local_volumes(nodes: &[Arc<Node>], store: &Store) -> BTreeMap<Text
         return found;
     }
     for (key, claim) in store.all::<VolumeClaim>(Kind::PersistentVolumeClaim) {
-        let volume = claim.spec.volume_name.as_ref().map(|name| Key::global(Kind::PersistentVolume, name));
+        let volume = claim.spec.volume_name.as_ref().map(|name| ObjectKey::global(Kind::PersistentVolume, name));
         let volume = volume.and_then(|volume| store.get::<PersistentVolume>(&volume));
         let terms = volume.iter().flat_map(|it| &it.spec.node_affinity.required).flat_map(|it| &it.node_selector_terms);
         let expressions = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));

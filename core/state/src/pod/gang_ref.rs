@@ -2,42 +2,41 @@
 
 use joiner_model::Text;
 
+use crate::annotations::KAI_GROUP;
 use crate::wire::{self, condition};
 
 const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
-pub(crate) const KAI_GROUP: &str = "pod-group-name";
 const KAI_SUBGROUP: &str = "kai.scheduler/subgroup-name";
 
-/// Kueue's topology-aware scheduling places the pods that carry any of these.
-pub(crate) const TAS_ANNOTATIONS: [&str; 5] = [
-    TAS_REQUIRED,
-    "kueue.x-k8s.io/podset-preferred-topology",
-    "kueue.x-k8s.io/podset-unconstrained-topology",
-    "kueue.x-k8s.io/podset-slice-required-topology",
-    "kueue.x-k8s.io/podset-slice-required-topology-constraints",
-];
-pub(crate) const TAS_REQUIRED: &str = "kueue.x-k8s.io/podset-required-topology";
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Link {
+pub(crate) struct GangRef {
     /// Always the pod's own.
-    pub(super) namespace: Text,
-    pub(super) target: Target,
+    pub(crate) namespace: Text,
+    pub(crate) target: Target,
     /// The subgroup of a KAI PodGroup.
-    pub(super) subgroup: Text,
+    pub(crate) subgroup: Text,
     /// The pod's own condition says that a quota holds it back.
-    pub(super) over_quota: bool,
+    pub(crate) over_quota: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Target {
+pub(crate) enum Target {
     Workload { name: Text, group: Text, replica: Text },
     PodGroup(Text),
     Coscheduling(Text),
     Kai(Text),
 }
 
-impl Link {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum MemberState {
+    Bound,
+    /// It asks for capacity, or is nominated.
+    Waiting,
+    /// Only its scheduler's silence keeps it from asking.
+    Unmarked,
+}
+
+impl GangRef {
     pub(crate) fn of(wire::Pod { metadata, spec, status }: &wire::Pod, namespace: &Text) -> Option<Self> {
         let named = |name: Option<&Text>| name.filter(|name| !name.is_empty()).cloned();
         // KAI may be installed under another name, but kube-scheduler never reads its annotation.
@@ -60,8 +59,4 @@ impl Link {
             over_quota: is_kai && scheduled.is_some_and(|it| !it.quota_phrase.is_empty()),
         })
     }
-}
-
-pub(crate) fn is_topology_assigned(pod: &wire::Pod) -> bool {
-    TAS_ANNOTATIONS.iter().any(|key| pod.metadata.annotations.contains_key(*key))
 }

@@ -46,7 +46,7 @@ fn is_infeasible(pod: &wire::Pod) -> bool {
 }
 
 /// What its spec alone asks for, if its node has refused to resize it to that.
-pub(super) fn refused_requests(pod: &wire::Pod) -> Option<Resources> {
+pub(crate) fn refused_requests(pod: &wire::Pod) -> Option<Resources> {
     is_infeasible(pod).then(|| requests(&wire::Pod { spec: pod.spec.clone(), ..wire::Pod::default() }))
 }
 
@@ -63,7 +63,7 @@ fn stated(container: &Container) -> Amounts {
     wanted
 }
 
-pub(super) fn limits(spec: &PodSpec) -> Resources {
+pub(crate) fn limits(spec: &PodSpec) -> Resources {
     let mut total = container_total(spec, |container, _| container.resources.limits.clone());
     total.extend(spec.resources.limits.clone().into_iter().filter(|(name, _)| is_pod_level(name)));
     let mut overhead = spec.overhead.clone();

@@ -2,13 +2,13 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-fn gpu() -> Traits {
+fn gpu() -> DeviceProperties {
     let attributes = [
         ("gpu.io/model", Attribute::String("H100 SXM".into())),
         ("gpu.io/cuda", Attribute::Version("9.0.0".into())),
         ("bus.io/numa", Attribute::Int(1)),
     ];
-    Traits {
+    DeviceProperties {
         driver: "gpu.io".into(),
         attributes: attributes.into_iter().map(|(name, value)| (name.into(), value)).collect(),
         capacity: [("gpu.io/memory".into(), "85899345920".into())].into(),
@@ -53,7 +53,7 @@ fn a_selector_is_bounded_in_size_depth_and_work() {
     let boxed = nest(8, |it| format!("cel.bind(s, optional.of([{}]), {it})", ["s"; 100].join(",")), "s == s");
     let squares = ["s.replace('', s) == ''"; 300].join(" || ");
     let cases = [
-        (format!("'{}' == ''", "x".repeat(MOST_BYTES)), "longer than"),
+        (format!("'{}' == ''", "x".repeat(MAX_BYTES)), "longer than"),
         (format!("{} == 1", ["1"; 5000].join("+")), "nested more than"),
         (nest(200, |it| format!("({it})"), "true"), "CEL"),
         (nest(9, |it| format!("[0,1,2,3,4,5,6,7,8,9].all(i, {it})"), "true"), "costs too much"),
@@ -76,7 +76,7 @@ fn a_selector_is_bounded_in_size_depth_and_work() {
 
 #[test]
 fn the_deepest_selector_is_evaluated_within_a_threads_usual_stack() {
-    let chain = format!("device.driver{} == 'gpu.io'", ".lowerAscii()".repeat(usize::from(MOST_DEPTH) - 2));
+    let chain = format!("device.driver{} == 'gpu.io'", ".lowerAscii()".repeat(usize::from(MAX_DEPTH) - 2));
     assert_eq!(Programs::default().test(&chain.into(), &gpu()), Some(true));
 }
 

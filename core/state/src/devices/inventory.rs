@@ -9,14 +9,13 @@ use joiner_model::{
 };
 use rustc_hash::FxHashMap;
 
-use super::Programs;
-use super::cel::Traits;
+use super::annotation::AnnotatedDevices;
 use super::counters::Counters;
-use super::slices::{Allocations, Found, Published, all_slices, drivers_on, networked, published};
+use super::slices::{Allocations, DeviceInfo, Published, all_slices, drivers_on, networked, published};
 use super::taint_rules::TaintRule;
 use crate::Kind;
+use crate::cel::{DeviceProperties, Programs};
 use crate::intern::{Interner, Shared};
-use crate::pool::PoolEntry;
 use crate::store::Store;
 use crate::wire::DeviceClass;
 
@@ -24,10 +23,10 @@ use crate::wire::DeviceClass;
 const MEMORY_LABEL: &str = "nvidia.com/gpu.memory";
 const MEMORY_CAPACITY: &str = "gpu.nvidia.com/memory";
 
-type Verdicts = FxHashMap<Traits, FxHashMap<Text, Option<bool>>>;
+type Verdicts = FxHashMap<DeviceProperties, FxHashMap<Text, Option<bool>>>;
 
 #[derive(Debug, Default)]
-pub(crate) struct Survey {
+pub(crate) struct DeviceIndex {
     /// Those that the last survey used, so that a selector is evaluated once for each kind of device.
     verdicts: Verdicts,
     last: Option<Arc<Devices>>,
@@ -38,15 +37,16 @@ pub(crate) struct Survey {
 
 pub(crate) struct Sources<'a> {
     pub(crate) store: &'a Store,
-    pub(crate) entries: &'a BTreeMap<Text, PoolEntry>,
+    /// By pool, except those whose annotation is invalid.
+    pub(crate) annotated: BTreeMap<&'a Text, &'a AnnotatedDevices>,
     pub(crate) pools: &'a [Arc<Pool>],
     pub(crate) nodes: &'a [Arc<Node>],
     pub(crate) reads_claims: bool,
 }
 
-impl Survey {
+impl DeviceIndex {
     /// `None`, at no cost, while nothing could ask for a device.
-    pub(crate) fn take(&mut self, sources: &Sources<'_>, shared: &mut Shared) -> Option<Arc<Devices>> {
+    pub(crate) fn refresh(&mut self, sources: &Sources<'_>, shared: &mut Shared) -> Option<Arc<Devices>> {
         let mappings = if sources.reads_claims { mappings(sources.store) } else { BTreeMap::new() };
         if mappings.is_empty() && shared.device_needs.all().next().is_none() {
             *self = Self::default();
@@ -57,7 +57,7 @@ impl Survey {
         let rules = TaintRule::all(sources.store);
         let requests = || asks().flat_map(|asks| asks.requests.iter().flatten());
         let asked = requests().flat_map(|request| &request.selectors);
-        let mut judge = Judge {
+        let mut builder = InventoryBuilder {
             selectors: (asked.chain(mappings.values().flatten()))
                 .chain(rules.iter().flat_map(|rule| &rule.expressions))
                 .cloned()
@@ -73,8 +73,8 @@ impl Survey {
         };
         let allocations = Allocations::new(sources.store);
         let (reach, found): (_, Vec<_>) = networked(sources.store, &allocations).into_iter().unzip();
-        (self.reach, self.networked) = (reach, judge.inventory(&found, None, |_| false));
-        self.last = Some(Arc::new(sources.devices(&mut judge, &allocations)));
+        (self.reach, self.networked) = (reach, builder.inventory(&found, None, |_| false));
+        self.last = Some(Arc::new(sources.devices(&mut builder, &allocations)));
         self.last.clone()
     }
 
@@ -116,7 +116,7 @@ fn mappings(store: &Store) -> BTreeMap<Text, Vec<Text>> {
 }
 
 impl<'a> Sources<'a> {
-    fn devices(&self, judge: &mut Judge<'_>, allocations: &Allocations<'a>) -> Devices {
+    fn devices(&self, builder: &mut InventoryBuilder<'_>, allocations: &Allocations<'a>) -> Devices {
         let published = published(all_slices(self.store));
         let mut siblings: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
         for node in self.nodes.iter().filter(|it| published.contains_key(&it.name) || stated_memory(it).is_some()) {
@@ -132,7 +132,7 @@ impl<'a> Sources<'a> {
             let found = self.template(pool, listed, &siblings, &published);
             let memory = siblings.iter().find_map(|node| stated_memory(node)).or_else(|| memory_of(&found));
             if !found.is_empty() || memory.is_some() {
-                let inventory = judge.inventory(&found, memory, |_| true);
+                let inventory = builder.inventory(&found, memory, |_| true);
                 devices.types.entry(pool.name.clone()).or_default().insert(listed.name.clone(), inventory);
                 templates.insert((&pool.name, &listed.name), (found, memory));
             }
@@ -144,12 +144,14 @@ impl<'a> Sources<'a> {
             let mut found: Vec<_> = slices.flat_map(|slices| allocations.devices(slices, &mut holders)).collect();
             let template = node.pool().zip(node.labels.get(keys::INSTANCE_TYPE)).and_then(|it| templates.get(&it));
             let is_starting = node.stage < Stage::Initialized;
-            let is_due = |it: &&Found| is_starting && drivers.is_none_or(|all| !all.contains_key(&it.traits.driver));
+            let is_due =
+                |it: &&DeviceInfo| is_starting && drivers.is_none_or(|all| !all.contains_key(&it.properties.driver));
             found.extend(template.into_iter().flat_map(|(found, _)| found).filter(is_due).cloned());
             let memory = stated_memory(node).or(template.and_then(|(_, memory)| *memory));
             if !found.is_empty() || memory.is_some() {
                 // A starting node is credited with what its type lists, though no plugin may ever offer it.
-                let inventory = judge.inventory(&found, memory, |name| is_starting || node.allocatable.get(name) == 0);
+                let inventory =
+                    builder.inventory(&found, memory, |name| is_starting || node.allocatable.get(name) == 0);
                 devices.nodes.insert(node.name.clone(), inventory);
                 devices.holders.insert(node.name.clone(), holders);
             }
@@ -164,20 +166,21 @@ impl<'a> Sources<'a> {
         listed: &InstanceType,
         siblings: &[&Node],
         published: &Published<'_>,
-    ) -> Vec<Found> {
+    ) -> Vec<DeviceInfo> {
         // A list that cannot be read may have been meant to overrule the others.
-        let Some(operator) = self.entries.get(&pool.name).and_then(|it| it.devices.as_ref()) else { return Vec::new() };
-        let mut by_driver: BTreeMap<&Text, Vec<Found>> = BTreeMap::new();
+        let Some(operator) = self.annotated.get(&pool.name) else { return Vec::new() };
+        let mut by_driver: BTreeMap<&Text, Vec<DeviceInfo>> = BTreeMap::new();
         for (found, count) in operator.0.get(&listed.name).into_iter().flatten() {
             let copies = std::iter::repeat_n(&**found, *count as usize).cloned();
-            by_driver.entry(&found.traits.driver).or_default().extend(copies);
+            by_driver.entry(&found.properties.driver).or_default().extend(copies);
         }
         for driver in listed.devices.iter().map(|template| &template.driver) {
-            let own = || listed.devices.iter().filter(|it| it.driver == *driver).flat_map(Found::templated).collect();
+            let own =
+                || listed.devices.iter().filter(|it| it.driver == *driver).flat_map(DeviceInfo::templated).collect();
             by_driver.entry(driver).or_insert_with(own);
         }
         for (driver, slices) in siblings.iter().filter_map(|node| published.get(&node.name)).flatten() {
-            by_driver.entry(driver).or_insert_with(|| Found::siblings(slices));
+            by_driver.entry(driver).or_insert_with(|| DeviceInfo::siblings(slices));
         }
         by_driver.into_values().flatten().collect()
     }
@@ -187,12 +190,13 @@ fn stated_memory(node: &Node) -> Option<u32> {
     node.label(MEMORY_LABEL)?.parse().ok()
 }
 
-fn memory_of(devices: &[Found]) -> Option<u32> {
-    let quantities = devices.iter().filter_map(|it| it.traits.capacity.get(MEMORY_CAPACITY)?.parse::<Quantity>().ok());
+fn memory_of(devices: &[DeviceInfo]) -> Option<u32> {
+    let quantities =
+        devices.iter().filter_map(|it| it.properties.capacity.get(MEMORY_CAPACITY)?.parse::<Quantity>().ok());
     u32::try_from(quantities.min()?.amount_of(keys::MEMORY) >> 20).ok()
 }
 
-struct Judge<'a> {
+struct InventoryBuilder<'a> {
     selectors: BTreeSet<Text>,
     rules: &'a [TaintRule<'a>],
     attributes: BTreeSet<Text>,
@@ -204,8 +208,13 @@ struct Judge<'a> {
     inventories: Interner<Inventory>,
 }
 
-impl Judge<'_> {
-    fn inventory(&mut self, found: &[Found], memory: Option<u32>, may_map: impl Fn(&str) -> bool) -> Arc<Inventory> {
+impl InventoryBuilder<'_> {
+    fn inventory(
+        &mut self,
+        found: &[DeviceInfo],
+        memory: Option<u32>,
+        may_map: impl Fn(&str) -> bool,
+    ) -> Arc<Inventory> {
         let mut counters = Counters::default();
         let devices: Vec<_> = found.iter().map(|found| self.device(found, &mut counters)).collect();
         let mut mapped = self.mappings.clone();
@@ -213,28 +222,31 @@ impl Judge<'_> {
         self.inventories.share(Inventory { devices, mapped, counters: counters.left, gpu_mebibytes: memory })
     }
 
-    fn device<'f>(&mut self, found: &'f Found, counters: &mut Counters<'f>) -> Device {
-        let Found { traits, identifiers, taints, taken, capacity, used, parts, .. } = found;
-        if !self.used.contains_key(traits) {
-            let known = self.known.remove(traits).unwrap_or_default();
-            let verdict = |it: &Text| known.get(it).copied().unwrap_or_else(|| self.programs.test(it, traits));
+    fn device<'f>(&mut self, found: &'f DeviceInfo, counters: &mut Counters<'f>) -> Device {
+        let DeviceInfo { properties, identifiers, taints, taken, capacity, used, counter_uses, .. } = found;
+        if !self.used.contains_key(properties) {
+            let known = self.known.remove(properties).unwrap_or_default();
+            let verdict = |it: &Text| known.get(it).copied().unwrap_or_else(|| self.programs.test(it, properties));
             let verdicts = self.selectors.iter().cloned().zip(self.selectors.iter().map(verdict)).collect();
-            self.used.insert(traits.clone(), verdicts);
+            self.used.insert(properties.clone(), verdicts);
         }
-        let named = traits.attributes.iter().chain(identifiers).filter(|(name, _)| self.attributes.contains(*name));
+        let named = properties.attributes.iter().chain(identifiers).filter(|(name, _)| self.attributes.contains(*name));
         let capacity = capacity.iter().filter(|(name, _)| used.is_some() || self.capacities.contains(*name));
         let used_of = |name: &Text| used.as_ref().map(|used| used.get(name).copied().unwrap_or(0));
-        let passes = |expression: &Text| self.used[traits].get(expression) == Some(&Some(true));
+        let passes = |expression: &Text| self.used[properties].get(expression) == Some(&Some(true));
         let ruled = self.rules.iter().filter(|rule| rule.selects(found, passes)).map(|rule| &rule.taint);
         Device {
-            driver: traits.driver.clone(),
-            verdicts: self.used[traits].iter().filter_map(|(it, verdict)| Some((it.clone(), (*verdict)?))).collect(),
+            driver: properties.driver.clone(),
+            verdicts: self.used[properties]
+                .iter()
+                .filter_map(|(it, verdict)| Some((it.clone(), (*verdict)?)))
+                .collect(),
             attributes: named.map(|(name, value)| (name.clone(), value.clone())).collect(),
             taints: taints.iter().chain(ruled).cloned().collect(),
             taken: *taken,
             shareable: used.is_some(),
             capacity: capacity.map(|(name, it)| (name.clone(), counters.capacity(it, used_of(name)))).collect(),
-            consumes: parts.iter().map(|part| counters.consumed(part, *taken)).collect(),
+            consumes: counter_uses.iter().map(|usage| counters.consumed(usage, *taken)).collect(),
         }
     }
 }

@@ -3,57 +3,51 @@
 //! A node that disappoints is soon removed as empty. So a lesson outlives its nodes, or the same node would be bought
 //! again at once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::Hash;
+use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_crds::NodeClassRef;
 use joiner_model::{SignedDuration, Stage, Text, Timestamp, keys};
+use rustc_hash::FxHashMap;
 
 use super::overlay::Patch;
-use super::{Base, Catalogs};
+use super::{Catalogs, ClassCatalog};
 use crate::convert::after;
-use crate::machine::Machine;
+use crate::node_pair::NodePair;
 use crate::store::Store;
 use crate::wire::CsiNode;
-use crate::{Key, Kind};
+use crate::{Kind, ObjectKey};
 
 /// How long a lesson lasts once its last node is gone. Then one more node shows whether it still holds.
-const MEMORY: SignedDuration = SignedDuration::from_hours(6);
+const RETENTION: SignedDuration = SignedDuration::from_hours(6);
 
 #[derive(Debug, Default)]
-pub(crate) struct Lessons {
+pub(crate) struct Observations {
     /// By class, then by type and resource.
-    allocatable: HashMap<NodeClassRef, Remembered<(Text, Text), Reported>>,
+    allocatable: FxHashMap<NodeClassRef, Expiring<(Text, Text), Reported>>,
     /// By type and driver.
-    volume_limits: Remembered<(Text, Text), u32>,
+    volume_limits: Expiring<(Text, Text), u32>,
     /// By pool.
-    features: Remembered<Text, BTreeSet<Text>>,
+    features: Expiring<Text, BTreeSet<Text>>,
     /// When time alone turns a missing resource into a lesson, or ends one.
     pub(crate) review_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Reported {
     amount: i64,
     /// What the provider expected at the launch. If it now expects more, the class has changed and the lesson is void.
-    promised: Option<i64>,
+    expected_at_launch: Option<i64>,
 }
 
 /// Each value with its end, which is set once no node bears it out.
-#[derive(Debug)]
-struct Remembered<K, V>(HashMap<K, (V, Option<Timestamp>)>);
+#[derive(Debug, Default)]
+struct Expiring<K, V>(BTreeMap<K, (V, Option<Timestamp>)>);
 
-impl<K, V> Default for Remembered<K, V> {
-    fn default() -> Self {
-        Self(HashMap::new())
-    }
-}
-
-impl<K: Hash + Eq, V> Remembered<K, V> {
+impl<K: Ord, V> Expiring<K, V> {
     /// Takes in what the nodes of today show, and returns when the next value ends.
-    fn renew(&mut self, shown: impl IntoIterator<Item = (K, V)>, now: Timestamp) -> Option<Timestamp> {
-        self.0.retain(|_, (_, end)| now < *end.get_or_insert(after(now, MEMORY)));
-        self.0.extend(shown.into_iter().map(|(key, value)| (key, (value, None))));
+    fn renew(&mut self, seen: impl IntoIterator<Item = (K, V)>, now: Timestamp) -> Option<Timestamp> {
+        self.0.retain(|_, (_, end)| now < *end.get_or_insert(after(now, RETENTION)));
+        self.0.extend(seen.into_iter().map(|(key, value)| (key, (value, None))));
         self.0.values().filter_map(|(_, end)| *end).min()
     }
 
@@ -67,35 +61,35 @@ fn is_native(resource: &str) -> bool {
     matches!(resource, keys::CPU | keys::MEMORY | keys::PODS | keys::EPHEMERAL_STORAGE)
 }
 
-impl Lessons {
-    pub(crate) fn study<'a>(
+impl Observations {
+    pub(crate) fn observe_nodes<'a>(
         &mut self,
-        machines: impl Iterator<Item = Machine<'a>>,
+        pairs: impl Iterator<Item = NodePair<'a>>,
         catalogs: &Catalogs,
         store: &Store,
         now: Timestamp,
     ) {
-        let mut allocatable: HashMap<&NodeClassRef, HashMap<(Text, Text), Reported>> = HashMap::new();
-        let mut volume_limits = HashMap::new();
+        let mut allocatable: FxHashMap<&NodeClassRef, FxHashMap<(Text, Text), Reported>> = FxHashMap::default();
+        let mut volume_limits = FxHashMap::default();
         let mut reviews = Vec::new();
-        for machine in machines {
-            let Some((node, name)) = machine.node.and_then(|node| Some((node, node.labels.get(keys::INSTANCE_TYPE)?)))
+        for pair in pairs {
+            let Some((node, name)) = pair.node.and_then(|node| Some((node, node.labels.get(keys::INSTANCE_TYPE)?)))
             else {
                 continue;
             };
-            let csi_node = store.get::<CsiNode>(&Key::global(Kind::CSINode, &node.name));
+            let csi_node = store.get::<CsiNode>(&ObjectKey::global(Kind::CSINode, &node.name));
             for driver in csi_node.iter().flat_map(|csi_node| &csi_node.spec.drivers) {
                 if let Some(count) = driver.allocatable.count {
                     let least = volume_limits.entry((name.clone(), driver.name.clone())).or_insert(count);
                     *least = count.min(*least);
                 }
             }
-            let Some(claim) = machine.claim else { continue };
+            let Some(claim) = pair.claim else { continue };
             let Some(listed) = catalogs.base(claim.class()).and_then(|base| base.instance_type(name)) else { continue };
-            let initialized = machine.stage() == Stage::Initialized;
-            let settling = machine.settles_at().filter(|end| now < *end);
-            reviews.extend(settling);
-            let shown = allocatable.entry(claim.class()).or_default();
+            let initialized = pair.stage() == Stage::Initialized;
+            let starting_until = pair.startup_deadline().filter(|end| now < *end);
+            reviews.extend(starting_until);
+            let seen = allocatable.entry(claim.class()).or_default();
             for (resource, _) in listed.allocatable.iter().chain(claim.requests.iter()) {
                 let amount = node.allocatable.get(resource);
                 let expected = listed.allocatable.get(resource).max(claim.requests.get(resource));
@@ -106,40 +100,40 @@ impl Lessons {
                     // A device plugin needs time to start, and a claim that asked for its devices waits for it.
                     false => {
                         let has_started = initialized || claim.requests.get(resource) > 0;
-                        amount >= expected || (has_started && node.is_ready() && settling.is_none())
+                        amount >= expected || (has_started && node.is_ready() && starting_until.is_none())
                     }
                 };
-                let promised = (!claim.allocatable.is_empty()).then(|| claim.allocatable.get(resource));
-                let own = Reported { amount, promised };
+                let expected_at_launch = (!claim.allocatable.is_empty()).then(|| claim.allocatable.get(resource));
+                let own = Reported { amount, expected_at_launch };
                 if counts && own.applies_to(listed.allocatable.get(resource)) {
-                    shown.entry((name.clone(), resource.clone())).or_insert(own).merge(own, resource);
+                    seen.entry((name.clone(), resource.clone())).or_insert(own).merge(own, resource);
                 }
             }
         }
         for class in allocatable.keys() {
             self.allocatable.entry((*class).clone()).or_default();
         }
-        for (class, remembered) in &mut self.allocatable {
-            reviews.extend(remembered.renew(allocatable.remove(class).unwrap_or_default(), now));
+        for (class, values) in &mut self.allocatable {
+            reviews.extend(values.renew(allocatable.remove(class).unwrap_or_default(), now));
         }
-        self.allocatable.retain(|_, remembered| !remembered.0.is_empty());
+        self.allocatable.retain(|_, values| !values.0.is_empty());
         reviews.extend(self.volume_limits.renew(volume_limits, now));
         self.review_at = reviews.into_iter().min();
     }
 
     /// A new or changed DaemonSet may be the device plugin that was missing.
     pub(crate) fn forget_devices(&mut self) {
-        for remembered in self.allocatable.values_mut() {
-            remembered.0.retain(|(_, resource), _| is_native(resource));
+        for values in self.allocatable.values_mut() {
+            values.0.retain(|(_, resource), _| is_native(resource));
         }
     }
 
-    pub(crate) fn study_features<'a>(
+    pub(crate) fn observe_features<'a>(
         &mut self,
-        shown: impl Iterator<Item = (&'a Text, &'a BTreeSet<Text>)>,
+        seen: impl Iterator<Item = (&'a Text, &'a BTreeSet<Text>)>,
         now: Timestamp,
     ) {
-        self.features.renew(shown.map(|(pool, features)| (pool.clone(), features.clone())), now);
+        self.features.renew(seen.map(|(pool, features)| (pool.clone(), features.clone())), now);
     }
 
     pub(crate) fn forget_features(&mut self, pool: &str) {
@@ -154,11 +148,11 @@ impl Lessons {
     pub(super) fn ceilings(
         &self,
         class: &NodeClassRef,
-        base: &Base,
+        base: &ClassCatalog,
         patch: &Patch,
     ) -> BTreeMap<usize, BTreeMap<Text, i64>> {
         let mut ceilings: BTreeMap<usize, BTreeMap<Text, i64>> = BTreeMap::new();
-        for ((name, resource), reported) in self.allocatable.get(class).into_iter().flat_map(Remembered::iter) {
+        for ((name, resource), reported) in self.allocatable.get(class).into_iter().flat_map(Expiring::iter) {
             let Some(&at) = base.positions.get(name) else { continue };
             let listed = base.catalog.types[at].allocatable.get(resource);
             let overlaid = patch.capacity.get(&at).and_then(|amounts| amounts.get(resource)).copied();
@@ -170,7 +164,7 @@ impl Lessons {
     }
 
     /// The limits that differ from the catalogue's, by the type's position.
-    pub(super) fn volume_limits(&self, base: &Base) -> BTreeMap<usize, BTreeMap<Text, u32>> {
+    pub(super) fn volume_limits(&self, base: &ClassCatalog) -> BTreeMap<usize, BTreeMap<Text, u32>> {
         let mut limits: BTreeMap<usize, BTreeMap<Text, u32>> = BTreeMap::new();
         for ((name, driver), count) in self.volume_limits.iter() {
             if let Some(&at) = base.positions.get(name)
@@ -185,7 +179,7 @@ impl Lessons {
 
 impl Reported {
     fn applies_to(self, listed: i64) -> bool {
-        self.promised.is_none_or(|promised| promised >= listed)
+        self.expected_at_launch.is_none_or(|expected_at_launch| expected_at_launch >= listed)
     }
 
     /// The smallest node sets what can be relied on. But one that has its devices shows that the others' are broken.

@@ -2,15 +2,11 @@
 
 use joiner_model::{GpuShare, Pod, Quantity, ShareSize, Text, WHOLE_GPU, keys};
 
+use crate::annotations::{GPU_COUNT, GPU_FRACTION, GPU_MEMORY};
 use crate::report::Fault;
 use crate::wire::{self, Meta};
 
-const FRACTION: &str = "gpu-fraction";
-const MEMORY: &str = "gpu-memory";
-const DEVICES: &str = "gpu-fraction-num-devices";
-pub(crate) const SHARE_ANNOTATIONS: [&str; 3] = [FRACTION, MEMORY, DEVICES];
-
-pub(super) fn share(wire::Pod { metadata, spec, .. }: &wire::Pod) -> Result<Option<GpuShare>, Fault> {
+pub(crate) fn share(wire::Pod { metadata, spec, .. }: &wire::Pod) -> Result<Option<GpuShare>, Fault> {
     // KAI may be installed under another name, but kube-scheduler never reads these annotations.
     if matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
         return Ok(None);
@@ -19,20 +15,20 @@ pub(super) fn share(wire::Pod { metadata, spec, .. }: &wire::Pod) -> Result<Opti
     let whole = |name, text: &str| {
         text.parse().ok().filter(|number| *number > 0).ok_or_else(|| fault(name, "write a whole number from 1"))
     };
-    let size = match (metadata.annotation(FRACTION), metadata.annotation(MEMORY)) {
+    let size = match (metadata.annotation(GPU_FRACTION), metadata.annotation(GPU_MEMORY)) {
         (None, None) => return Ok(None),
         (Some(fraction), None) => {
             // With the suffix, the parser of quantities gives exact millionths, rounded up.
-            let millionths = format!("{fraction}M").parse::<Quantity>().map_or(0, |it| it.amount_of(FRACTION));
+            let millionths = format!("{fraction}M").parse::<Quantity>().map_or(0, |it| it.amount_of(GPU_FRACTION));
             if !(1..=WHOLE_GPU).contains(&millionths) {
-                return Err(fault(FRACTION, "write a number above 0 and up to 1, such as 0.5"));
+                return Err(fault(GPU_FRACTION, "write a number above 0 and up to 1, such as 0.5"));
             }
             ShareSize::Fraction(millionths as u32)
         }
-        (None, Some(memory)) => ShareSize::Mebibytes(whole(MEMORY, memory)?),
-        (Some(_), Some(_)) => return Err(fault(MEMORY, "set it or gpu-fraction, not both")),
+        (None, Some(memory)) => ShareSize::Mebibytes(whole(GPU_MEMORY, memory)?),
+        (Some(_), Some(_)) => return Err(fault(GPU_MEMORY, "set it or gpu-fraction, not both")),
     };
-    let devices = metadata.annotation(DEVICES).map_or(Ok(1), |count| whole(DEVICES, count))?;
+    let devices = metadata.annotation(GPU_COUNT).map_or(Ok(1), |count| whole(GPU_COUNT, count))?;
     Ok(Some(GpuShare { size, devices }))
 }
 

@@ -1,33 +1,23 @@
-//! Nodes and claims, joined by provider ID. A name is no identity: a new instance may get that of a dead one.
-
-mod cache;
-mod local_volumes;
-mod view;
+//! Nodes and NodeClaims, paired by provider ID. Names will not do: a new instance may reuse that of a dead one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::{Conditioned, NodeClaim, NodeClassRef, condition};
-use joiner_model::{Labels, Requirements, Resources, SignedDuration, Stage, Taint, Text, Timestamp, keys};
-use k8s_openapi::api::core::v1;
+use joiner_model::{Labels, Requirements, Resources, SignedDuration, Stage, Text, Timestamp, keys};
 use rustc_hash::FxHashMap;
-
-pub(crate) use cache::NodeCache;
-pub(crate) use local_volumes::local_volumes;
-pub(crate) use view::World;
 
 use crate::convert::{self, after};
 use crate::drift::provider_id;
 use crate::intern::Shared;
-use crate::pod::withdraw;
-use crate::wire::{self, rounded};
+use crate::pod::remove_member;
 use crate::{NodeRecord, selectors};
 
-/// How long after a node has joined its device plugins and storage drivers may still be starting.
-const SETTLING: SignedDuration = SignedDuration::from_mins(10);
+/// How long after registration a node's device plugins and CSI drivers may still be starting.
+const STARTUP_GRACE: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Debug, Default)]
-pub(crate) struct Machines {
+pub(crate) struct NodePairs {
     pub(crate) nodes: BTreeMap<Text, Arc<NodeRecord>>,
     pub(crate) claims: BTreeMap<Text, ClaimEntry>,
     /// Names, by provider ID.
@@ -35,7 +25,7 @@ pub(crate) struct Machines {
     claims_by_id: FxHashMap<Text, BTreeSet<Text>>,
 }
 
-/// A claim of ours, with its fields parsed. A field that cannot be parsed is empty.
+/// A NodeClaim of ours, with its fields parsed. A field that cannot be parsed is empty.
 #[derive(Debug)]
 pub(crate) struct ClaimEntry {
     pub(crate) name: Text,
@@ -48,9 +38,9 @@ pub(crate) struct ClaimEntry {
     pub(crate) allocatable: Resources,
 }
 
-/// A Node, a claim, or both.
+/// A Node and its NodeClaim. One of them may be missing.
 #[derive(Clone, Copy)]
-pub(crate) struct Machine<'a> {
+pub(crate) struct NodePair<'a> {
     pub(crate) node: Option<&'a Arc<NodeRecord>>,
     pub(crate) claim: Option<&'a ClaimEntry>,
 }
@@ -58,7 +48,7 @@ pub(crate) struct Machine<'a> {
 impl ClaimEntry {
     pub(crate) fn new(name: Text, mut object: NodeClaim, shared: &mut Shared) -> Self {
         object.metadata.managed_fields = None;
-        // Only the launch reads them, and they name hundreds of instance types.
+        // Saves memory: only the launch reads them, and they name hundreds of instance types.
         if provider_id(&object).is_some() && object.is_true(condition::LAUNCHED) {
             object.spec.requirements = Vec::new();
         }
@@ -72,7 +62,7 @@ impl ClaimEntry {
             requests: amounts(object.spec.requests()),
             capacity: amounts(status.and_then(|status| status.capacity.as_ref())),
             allocatable: amounts(status.and_then(|status| status.allocatable.as_ref())),
-            // A copy has none of the spare capacity that decoding leaves in lists.
+            // Cloning drops the spare capacity that decoding leaves in lists.
             object: Arc::new(object.clone()),
         }
     }
@@ -94,12 +84,12 @@ impl ClaimEntry {
     }
 
     /// Since when a condition has been True.
-    fn since(&self, type_: &str) -> Option<Timestamp> {
+    pub(crate) fn since(&self, type_: &str) -> Option<Timestamp> {
         self.object.condition(type_).filter(|_| self.object.is_true(type_)).map(|it| it.last_transition_time.0)
     }
 }
 
-impl Machine<'_> {
+impl NodePair<'_> {
     pub(crate) fn stage(self) -> Stage {
         let Some(claim) = self.claim else { return Stage::Initialized };
         let reached = |type_, label| {
@@ -118,22 +108,22 @@ impl Machine<'_> {
         }
     }
 
-    /// Its Node was there once, and so will not come.
+    /// It registered and its Node has been deleted, so no Node will come.
     pub(crate) fn has_lost_its_node(self) -> bool {
         self.node.is_none() && self.claim.is_some_and(|claim| claim.object.is_true(condition::REGISTERED))
     }
 
-    fn registered(self) -> Option<Timestamp> {
+    pub(crate) fn registered(self) -> Option<Timestamp> {
         self.claim?.since(condition::REGISTERED).or(self.node?.created)
     }
 
-    /// From when something that a managed node lacks will not come any more.
-    pub(crate) fn settles_at(self) -> Option<Timestamp> {
-        self.registered().map(|registered| after(registered, SETTLING))
+    /// After this, a resource or CSI driver that a managed node lacks is no longer expected.
+    pub(crate) fn startup_deadline(self) -> Option<Timestamp> {
+        self.registered().map(|registered| after(registered, STARTUP_GRACE))
     }
 }
 
-impl Machines {
+impl NodePairs {
     pub(crate) fn set_node(&mut self, name: &Text, node: Option<Arc<NodeRecord>>) -> Option<Arc<NodeRecord>> {
         let old = self.nodes.remove(name);
         let id = |node: &Option<Arc<NodeRecord>>| node.as_ref()?.provider_id.clone();
@@ -154,7 +144,7 @@ impl Machines {
         self.nodes_by_id.get(id).into_iter().flatten().filter_map(|name| self.nodes.get(name))
     }
 
-    /// The one claim and the one node of a provider ID. Among several nodes, the claim's own choice counts.
+    /// The NodeClaim and Node of a provider ID. Among several Nodes, the one in `status.nodeName` wins.
     fn pair(&self, id: &str) -> Option<(&ClaimEntry, &Arc<NodeRecord>)> {
         let claim = self.claims.get(self.claims_by_id.get(id)?.first()?)?;
         let chosen = claim.object.status.as_ref().and_then(|status| status.node_name.as_deref());
@@ -171,57 +161,19 @@ impl Machines {
         (joined.object.metadata.name == claim.metadata.name).then_some(node)
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = Machine<'_>> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = NodePair<'_>> {
         let managed =
-            self.claims.values().map(|claim| Machine { node: self.node_of(&claim.object), claim: Some(claim) });
+            self.claims.values().map(|claim| NodePair { node: self.node_of(&claim.object), claim: Some(claim) });
         let unmanaged = self.nodes.values().filter(|node| self.claim_of(node).is_none());
-        managed.chain(unmanaged.map(|node| Machine { node: Some(node), claim: None }))
+        managed.chain(unmanaged.map(|node| NodePair { node: Some(node), claim: None }))
     }
 }
 
 fn rejoin(names: &mut FxHashMap<Text, BTreeSet<Text>>, name: &Text, old_id: Option<Text>, new_id: Option<Text>) {
     if let Some(id) = old_id {
-        withdraw(names, &id, name);
+        remove_member(names, &id, name);
     }
     if let Some(id) = new_id {
         names.entry(id).or_default().insert(name.clone());
-    }
-}
-
-impl NodeRecord {
-    pub(crate) fn new(name: &Text, wire::Node { metadata, spec, status }: wire::Node, shared: &mut Shared) -> Self {
-        Self {
-            name: shared.texts.share(name.clone()),
-            uid: metadata.uid.into(),
-            resource_version: metadata.resource_version.into(),
-            created: metadata.creation_timestamp,
-            deleted: metadata.deletion_timestamp,
-            labels: shared.texts_of(&metadata.labels),
-            annotations: shared.texts_of(&metadata.annotations),
-            finalizers: metadata.finalizers,
-            owners: metadata.owner_references.into_iter().map(Into::into).collect(),
-            provider_id: (!spec.provider_id.is_empty()).then(|| spec.provider_id.into()),
-            taints: spec.taints,
-            cordoned: spec.unschedulable,
-            conditions: status.conditions,
-            capacity: rounded(&status.capacity),
-            allocatable: rounded(&status.allocatable),
-            features: status.declared_features,
-        }
-    }
-
-    /// The taints that will remain once it has started: not ours, not the claim's startup taints, and none that lifts
-    /// by itself.
-    pub fn lasting_taints(&self, claim: &NodeClaim) -> Vec<Taint> {
-        let mut taints = convert::taints(&self.taints);
-        view::drop_startup_taints(&mut taints, claim);
-        taints
-            .retain(|taint| !keys::STEERING_TAINTS.contains(&&*taint.key) && &*taint.key != keys::UNSCHEDULABLE_TAINT);
-        taints
-    }
-
-    /// A taint that Kubernetes or a cloud puts on a starting node, and lifts unasked.
-    pub fn ephemeral_taint(&self) -> Option<&v1::Taint> {
-        self.taints.iter().find(|taint| convert::taints([*taint]).iter().any(view::lifts_by_itself))
     }
 }

@@ -1,60 +1,61 @@
-//! A machine as the planner sees it, apart from its pods.
+//! Builds a node's view: the node as the planner sees it, without its pods.
 
 use std::collections::BTreeMap;
 
-use joiner_crds::{Conditioned, NodeClaim, condition};
+use joiner_crds::{Conditioned, condition};
 use joiner_model::{
     Catalog, Claim, Drift, Effect, InstanceType, Labels, Node, Offering, Price, Resources, Stage, Taint, Text,
     Timestamp, Unhealthy, keys,
 };
 
-use super::{ClaimEntry, Machine, Machines};
-use crate::catalog::{Base, Catalogs};
+use super::record::{drop_startup_taints, is_same};
+use crate::catalog::{Catalogs, ClassCatalog};
 use crate::convert::{self, after, span};
+use crate::node_pair::{ClaimEntry, NodePair, NodePairs};
 use crate::pool::PoolEntry;
 use crate::store::Store;
 use crate::wire::{CsiDriver, CsiNode};
-use crate::{ClaimExtras, DO_NOT_DISRUPT, Key, Kind, NodeRecord, Settings, Source, drift, selectors};
+use crate::{ClaimExtras, Kind, NodeRecord, ObjectKey, Settings, Source, drift, selectors};
 
-/// All that a machine's view depends on, besides the machine.
+/// Everything that a view depends on, besides the Node and its NodeClaim.
 #[derive(Clone, Copy)]
-pub(crate) struct World<'a> {
+pub(crate) struct ViewInputs<'a> {
     pub(crate) now: Timestamp,
     pub(crate) settings: &'a Settings,
     pub(crate) store: &'a Store,
-    pub(crate) machines: &'a Machines,
+    pub(crate) pairs: &'a NodePairs,
     pub(crate) pools: &'a BTreeMap<Text, PoolEntry>,
     pub(crate) catalogs: &'a Catalogs,
 }
 
-impl<'a> World<'a> {
+impl<'a> ViewInputs<'a> {
     /// `known_drift` is what the last snapshot said.
-    pub(super) fn view(self, machine: Machine<'a>, extras: &ClaimExtras, known_drift: Option<&Drift>) -> Node {
-        let mut view = machine.node.map(|node| reported(node, machine.stage())).unwrap_or_default();
-        view.stage = machine.stage();
-        view.leaving |= extras.leaving || machine.has_lost_its_node();
+    pub(super) fn view(self, pair: NodePair<'a>, extras: &ClaimExtras, known_drift: Option<&Drift>) -> Node {
+        let mut view = pair.node.map(|node| reported(node, pair.stage())).unwrap_or_default();
+        view.stage = pair.stage();
+        view.leaving |= extras.leaving || pair.has_lost_its_node();
         let mut listed = None;
-        if let Some(claim) = machine.claim {
-            if machine.node.is_none() {
+        if let Some(claim) = pair.claim {
+            if pair.node.is_none() {
                 view.name = self.name_without_node(claim);
             }
-            listed = self.manage(&mut view, claim, extras);
-            view.leaving |= claim.is_deleting() || self.is_seen_in_a_move(&view, claim);
-            view.claim = Some(self.claim(machine, claim, extras, known_drift));
+            listed = self.add_claim(&mut view, claim, extras);
+            view.leaving |= claim.is_deleting() || self.is_in_a_move(&view, claim);
+            view.claim = Some(self.claim(pair, claim, extras, known_drift));
         }
-        view.price = view.price.or_else(|| self.list_price(machine.claim, &view.labels));
-        view.volume_limits = self.volume_limits(machine, listed);
+        view.price = view.price.or_else(|| self.list_price(pair.claim, &view.labels));
+        view.volume_limits = self.volume_limits(pair, listed);
         view
     }
 
-    /// The claim's own name, unless some other machine's Node has it.
+    /// The NodeClaim's name, unless an unrelated Node has it.
     pub(super) fn name_without_node(self, claim: &ClaimEntry) -> Text {
-        let taken = self.machines.nodes.contains_key(&claim.name);
+        let taken = self.pairs.nodes.contains_key(&claim.name);
         if taken { format!("nodeclaim/{}", claim.name).into() } else { claim.name.clone() }
     }
 
-    /// Without the controller's own record of its moves, their marks must do.
-    fn is_seen_in_a_move(self, view: &Node, claim: &ClaimEntry) -> bool {
+    /// Only the controller knows its moves. Other callers tell by the condition and the taint that a move sets.
+    fn is_in_a_move(self, view: &Node, claim: &ClaimEntry) -> bool {
         self.settings.source != Source::Watch
             && claim.object.is_true(condition::DISRUPTION_REASON)
             && view.taints.iter().any(|taint| &*taint.key == keys::DISRUPTED_TAINT)
@@ -69,7 +70,7 @@ impl<'a> World<'a> {
     }
 
     fn list_price(self, claim: Option<&ClaimEntry>, labels: &Labels) -> Option<Price> {
-        let price = |base: &Base, labels: &Labels| Some(base.catalog.offering_of(labels)?.1.price);
+        let price = |base: &ClassCatalog, labels: &Labels| Some(base.catalog.offering_of(labels)?.1.price);
         if let Some(claim) = claim {
             return price(self.catalogs.base(claim.class())?, labels);
         }
@@ -78,8 +79,8 @@ impl<'a> World<'a> {
         self.catalogs.bases().find_map(|base| price(base, &labels))
     }
 
-    /// Adds what the claim knows and the node has yet to show, and returns the machine's type.
-    fn manage(self, view: &mut Node, claim: &ClaimEntry, extras: &ClaimExtras) -> Option<&'a InstanceType> {
+    /// Adds what the NodeClaim knows and the Node does not show yet. Returns the instance type.
+    fn add_claim(self, view: &mut Node, claim: &ClaimEntry, extras: &ClaimExtras) -> Option<&'a InstanceType> {
         let catalog = self.catalog(claim);
         if view.stage < Stage::Registered {
             view.labels.extend(claim.labels.clone());
@@ -91,22 +92,22 @@ impl<'a> World<'a> {
         if view.stage == Stage::Requested {
             self.forecast(view, claim, extras);
         }
-        let mut sold_as = view.labels.clone();
-        fill(&mut sold_as, &claim.labels);
-        let offering = catalog.and_then(|catalog| catalog.offering_of(&sold_as));
-        let listed = catalog.and_then(|catalog| catalog.instance_type(sold_as.get(keys::INSTANCE_TYPE)?));
+        let mut all_labels = view.labels.clone();
+        fill_labels(&mut all_labels, &claim.labels);
+        let offering = catalog.and_then(|catalog| catalog.offering_of(&all_labels));
+        let listed = catalog.and_then(|catalog| catalog.instance_type(all_labels.get(keys::INSTANCE_TYPE)?));
         view.price = view.price.or(offering.map(|(_, offering)| offering.price));
         if view.stage < Stage::Registered
             && let Some((instance_type, offering)) = offering
         {
-            fill(&mut view.labels, &offering.labels);
-            fill(&mut view.labels, &instance_type.labels);
+            fill_labels(&mut view.labels, &offering.labels);
+            fill_labels(&mut view.labels, &instance_type.labels);
         }
         if view.stage < Stage::Initialized {
-            anticipate(view, claim, listed);
+            assume_initialized(view, claim, listed);
         } else if convert::annotation(&claim.object.metadata, keys::REQUESTED_DRIVERS).is_some() {
             // Devices that a DRA driver serves never show in its capacity, yet they count against the pool's limits.
-            complete(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
+            fill_resources(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
         }
         // A storage driver adds its own name for the zone some time after the node has joined.
         for (alias, key) in catalog.iter().flat_map(|catalog| &catalog.aliases) {
@@ -117,7 +118,8 @@ impl<'a> World<'a> {
         listed
     }
 
-    /// What a claim that has not launched will probably get, and the most that it could.
+    /// For a NodeClaim that has not launched: the offering that it will probably get, and its largest possible
+    /// capacity.
     fn forecast(self, view: &mut Node, claim: &ClaimEntry, extras: &ClaimExtras) {
         let needs_options = extras.choice.is_none() || extras.largest_capacity.is_none();
         let options = if needs_options { self.options(claim) } else { Vec::new() };
@@ -133,11 +135,11 @@ impl<'a> World<'a> {
             (!offering.available && offering.reservation.is_none(), offering.price, &instance_type.name)
         };
         if let Some(choice) = &extras.choice {
-            fill(&mut view.labels, &choice.labels);
+            fill_labels(&mut view.labels, &choice.labels);
             (view.price, view.allocatable) = (Some(choice.price), choice.allocatable.clone());
         } else if let Some((instance_type, offering)) = options.iter().min_by_key(rank) {
-            fill(&mut view.labels, &offering.labels);
-            fill(&mut view.labels, &instance_type.labels);
+            fill_labels(&mut view.labels, &offering.labels);
+            fill_labels(&mut view.labels, &instance_type.labels);
             (view.price, view.allocatable) = (Some(offering.price), instance_type.allocatable.clone());
         }
     }
@@ -157,10 +159,11 @@ impl<'a> World<'a> {
             .collect()
     }
 
-    fn volume_limits(self, machine: Machine<'_>, listed: Option<&InstanceType>) -> BTreeMap<Text, u32> {
-        let csi_node = machine.node.and_then(|node| self.store.get::<CsiNode>(&Key::global(Kind::CSINode, &node.name)));
-        // A starting node is taken to get its drivers, or another would be launched for its pods.
-        let starting = machine.stage() < Stage::Initialized || machine.settles_at().is_some_and(|end| self.now < end);
+    fn volume_limits(self, pair: NodePair<'_>, listed: Option<&InstanceType>) -> BTreeMap<Text, u32> {
+        let csi_node =
+            pair.node.and_then(|node| self.store.get::<CsiNode>(&ObjectKey::global(Kind::CSINode, &node.name)));
+        // Assume that a starting node will get its CSI drivers, or another node would be launched for its pods.
+        let starting = pair.stage() < Stage::Initialized || pair.startup_deadline().is_some_and(|end| self.now < end);
         let mut limits = match csi_node {
             Some(_) if !starting => {
                 let drivers = self.store.all::<CsiDriver>(Kind::CSIDriver);
@@ -180,20 +183,14 @@ impl<'a> World<'a> {
         limits
     }
 
-    fn claim(
-        self,
-        machine: Machine<'_>,
-        claim: &ClaimEntry,
-        extras: &ClaimExtras,
-        known_drift: Option<&Drift>,
-    ) -> Claim {
+    fn claim(self, pair: NodePair<'_>, claim: &ClaimEntry, extras: &ClaimExtras, known_drift: Option<&Drift>) -> Claim {
         let object = &claim.object;
         let created = object.metadata.creation_timestamp.as_ref().map_or(self.now, |time| time.0);
         let pod_event =
             object.status.as_ref().and_then(|status| status.last_pod_event_time.as_ref()).map(|time| time.0);
-        let registered = (machine.stage() >= Stage::Registered).then(|| machine.registered().unwrap_or(created));
+        let registered = (pair.stage() >= Stage::Registered).then(|| pair.registered().unwrap_or(created));
         let initialized =
-            claim.since(condition::INITIALIZED).or(registered).filter(|_| machine.stage() == Stage::Initialized);
+            claim.since(condition::INITIALIZED).or(registered).filter(|_| pair.stage() == Stage::Initialized);
         Claim {
             name: claim.name.clone(),
             pool: claim.pool().cloned(),
@@ -208,13 +205,13 @@ impl<'a> World<'a> {
                 .filter_map(|key| convert::annotation(&object.metadata, key)?.parse().ok())
                 .min()
                 .filter(|_| claim.is_deleting()),
-            unready_since: machine
+            unready_since: pair
                 .node
                 .filter(|node| initialized.is_some() && !node.is_ready())
                 .and_then(|node| node.condition("Ready")?.since),
             instance_terminating: object.is_true(condition::INSTANCE_TERMINATING),
             drift: self.drift(claim, known_drift),
-            unhealthy: machine.node.and_then(|node| self.unhealthy(node)),
+            unhealthy: pair.node.and_then(|node| self.unhealthy(node)),
             nominated_until: extras.nominated_until,
             pause: extras
                 .pause
@@ -226,7 +223,7 @@ impl<'a> World<'a> {
         let pool = self.pools.get(claim.pool()?)?;
         // Offline, the catalogue may be another region's, which says nothing about this claim.
         let applies =
-            |base: &&std::sync::Arc<Base>| self.settings.source == Source::Watch || base.covers(&claim.labels);
+            |base: &&std::sync::Arc<ClassCatalog>| self.settings.source == Source::Watch || base.covers(&claim.labels);
         let catalog = self.catalogs.base(pool.class()).filter(applies).map(|base| &*base.catalog);
         drift::current(drift::drift(&pool.object, &claim.object, catalog, self.now), &claim.object, known, self.now)
     }
@@ -262,31 +259,26 @@ fn reported(node: &NodeRecord, stage: Stage) -> Node {
         features: has_reported.then(|| node.features.clone()),
         ready: node.is_ready(),
         leaving: node.deleted.is_some(),
-        do_not_disrupt: is_true(DO_NOT_DISRUPT),
+        do_not_disrupt: is_true(keys::DO_NOT_DISRUPT),
         scale_down_disabled: is_true(keys::SCALE_DOWN_DISABLED),
         ..Node::default()
     }
 }
 
 /// Makes a node that is still starting look as it will once it is initialised.
-fn anticipate(view: &mut Node, claim: &ClaimEntry, listed: Option<&InstanceType>) {
+fn assume_initialized(view: &mut Node, claim: &ClaimEntry, listed: Option<&InstanceType>) {
     drop_startup_taints(&mut view.taints, &claim.object);
     view.labels.entry(keys::HOSTNAME.into()).or_insert_with(|| view.name.clone());
     view.labels.extend(joiner_model::labels([(keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]));
-    complete(
+    fill_resources(
         &mut view.allocatable,
         [Some(&claim.allocatable), listed.map(|it| &it.allocatable), Some(&claim.requests)],
     );
-    complete(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
+    fill_resources(&mut view.capacity, [Some(&claim.capacity), listed.map(|it| &it.capacity), None]);
 }
 
-pub(super) fn drop_startup_taints(taints: &mut Vec<Taint>, claim: &NodeClaim) {
-    let startup = convert::taints(claim.spec.startup_taints.iter().flatten());
-    taints.retain(|taint| !lifts_by_itself(taint) && !startup.iter().any(|own| is_same(own, taint)));
-}
-
-/// Gives each missing resource its first expected amount.
-fn complete(amounts: &mut Resources, expected: [Option<&Resources>; 3]) {
+/// Fills each missing resource from the first of `expected` that has it.
+fn fill_resources(amounts: &mut Resources, expected: [Option<&Resources>; 3]) {
     for (resource, amount) in expected.into_iter().flatten().flat_map(Resources::iter) {
         if amounts.get(resource) == 0 {
             amounts.set(resource.clone(), amount);
@@ -294,23 +286,7 @@ fn complete(amounts: &mut Resources, expected: [Option<&Resources>; 3]) {
     }
 }
 
-pub(super) fn lifts_by_itself(taint: &Taint) -> bool {
-    taint.key.starts_with("readiness.k8s.io/")
-        || matches!(
-            (&*taint.key, taint.effect),
-            ("node.kubernetes.io/not-ready", Effect::NoSchedule | Effect::NoExecute)
-                | ("node.kubernetes.io/unreachable", Effect::NoSchedule)
-                | ("node.cloudprovider.kubernetes.io/uninitialized", Effect::NoSchedule)
-                | (keys::UNREGISTERED_TAINT, Effect::NoExecute)
-        )
-}
-
-fn is_same(a: &Taint, b: &Taint) -> bool {
-    a.key == b.key && a.effect == b.effect
-}
-
-/// Adds the labels that are missing.
-fn fill(labels: &mut Labels, more: &Labels) {
+fn fill_labels(labels: &mut Labels, more: &Labels) {
     for (key, value) in more {
         labels.entry(key.clone()).or_insert_with(|| value.clone());
     }

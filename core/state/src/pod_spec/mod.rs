@@ -1,53 +1,56 @@
 //! What a pod's own spec says about where it may run.
 
+mod device_refs;
+mod requests;
+
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use joiner_model::{
     AffinityTerm, HostPort, Labels, Obstacle, PodSelector, Preferred, Requirement, Requirements, Resources, Role,
-    Selector, Shape, Spread, Text, Toleration, TolerationMatch, keys,
+    Selector, Shape, Text, keys,
 };
 
-use super::record::role;
-use super::requests::{container_requests, requests};
-use crate::devices::Wanted;
-use crate::intern::Shared;
+pub(crate) use self::device_refs::DeviceRefs;
+pub(crate) use self::requests::{container_requests, limits, refused_requests, requests};
+use crate::annotations::{DAEMON_POD, MIRROR};
 use crate::report::Fault;
+use crate::selectors::{self, spread, toleration, topology_key};
 use crate::wire::{self, LabelSelector, PodSpec, PodTerm, SpreadConstraint};
-use crate::{Remark, Settings, selectors};
+use crate::{Remark, Settings, gpu_share};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Draft {
+pub(crate) struct ParsedPod {
     /// Without `open_terms`, volumes, devices and default constraints.
     pub(crate) shape: Arc<Shape>,
-    pub(super) open_terms: Vec<OpenTerm>,
-    pub(super) devices: Option<Box<Wanted>>,
-    pub(super) obstacle: Option<Obstacle>,
+    pub(crate) unresolved_terms: Vec<UnresolvedTerm>,
+    pub(crate) devices: Option<Box<DeviceRefs>>,
+    pub(crate) obstacle: Option<Obstacle>,
     /// The obstacle of a pod whose every node term rules out new nodes by a key that no pool can give them.
-    pub(super) restriction: Option<Obstacle>,
+    pub(crate) restriction: Option<Obstacle>,
     /// Only a DaemonSet's pod has them, to tell the containers that a webhook added.
     pub(crate) containers: Vec<(String, Resources)>,
 }
 
 /// An affinity term that waits for its namespace selector to be resolved.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct OpenTerm {
-    pub(super) slot: Slot,
-    pub(super) term: AffinityTerm,
-    pub(super) namespaces: Requirements,
+pub(crate) struct UnresolvedTerm {
+    pub(crate) list: TermList,
+    pub(crate) term: AffinityTerm,
+    pub(crate) namespaces: Requirements,
 }
 
 /// Which of a shape's four lists a term belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Slot {
+pub(crate) struct TermList {
     anti: bool,
     /// Set for a preferred term.
     weight: Option<i32>,
 }
 
-impl Slot {
-    pub(super) fn fill(self, shape: &mut Shape, term: AffinityTerm) {
+impl TermList {
+    pub(crate) fn insert(self, shape: &mut Shape, term: AffinityTerm) {
         match (self.anti, self.weight) {
             (false, None) => shape.affinity.insert(term),
             (true, None) => shape.anti_affinity.insert(term),
@@ -57,9 +60,9 @@ impl Slot {
     }
 }
 
-impl Draft {
+impl ParsedPod {
     /// A part that is not valid is left out and becomes the obstacle. The rest still counts where the pod runs.
-    pub(crate) fn new(pod: &wire::Pod, namespace: &Text, settings: &Settings, shared: &mut Shared) -> Arc<Self> {
+    pub(crate) fn new(pod: &wire::Pod, namespace: &Text, settings: &Settings) -> Self {
         let spec = &pod.spec;
         let shape = Shape {
             requests: requests(pod),
@@ -69,7 +72,8 @@ impl Draft {
             features: features(spec),
             ..Shape::default()
         };
-        let mut reader = Reader { namespace, labels: &pod.metadata.labels, shape, open_terms: Vec::new(), fault: None };
+        let mut reader =
+            Reader { namespace, labels: &pod.metadata.labels, shape, unresolved_terms: Vec::new(), fault: None };
         reader.tolerations(&spec.tolerations);
         reader.spreads(&spec.topology_spread_constraints);
         if let Some(affinity) = &spec.affinity {
@@ -77,7 +81,7 @@ impl Draft {
             reader.pod_affinity("spec.affinity.podAffinity", &affinity.pod_affinity, false);
             reader.pod_affinity("spec.affinity.podAntiAffinity", &affinity.pod_anti_affinity, true);
         }
-        let Reader { mut shape, open_terms, fault, .. } = reader;
+        let Reader { mut shape, unresolved_terms, fault, .. } = reader;
         // The DaemonSet controller ties each pod to its node by name, which would give each a shape of its own.
         let mut containers = Vec::new();
         if role(&pod.metadata) == Role::Daemon {
@@ -87,18 +91,18 @@ impl Draft {
                 term
             }));
         }
-        let devices = Wanted::of(pod, namespace, settings);
+        let devices = DeviceRefs::of(pod, namespace, settings);
         let fault = fault.or(devices.as_ref().err().cloned());
         let restriction = restriction(&shape.nodes, settings);
         let claims = settings.ignore_dra_requests && !spec.resource_claims.is_empty();
         let obstacle = fault.map(Obstacle::from).or(claims.then_some(Obstacle::ResourceClaims));
-        let shape = shared.shapes.share(shape);
+        let shape = Arc::new(shape);
         let devices = devices.unwrap_or_default();
-        shared.drafts.share(Self { shape, open_terms, devices, obstacle, restriction, containers })
+        Self { shape, unresolved_terms, devices, obstacle, restriction, containers }
     }
 
     /// The part of the spec that is not valid, for a pod that carries no obstacle.
-    pub(crate) fn mistake(&self) -> Option<Remark> {
+    pub(crate) fn invalid_field(&self) -> Option<Remark> {
         match self.obstacle.clone()? {
             Obstacle::Invalid { field, problem } => Some(Remark::Invalid { field, problem }),
             _ => None,
@@ -107,16 +111,16 @@ impl Draft {
 
     /// Whether they are equal but for what Kubernetes gives a pod besides its template.
     pub(crate) fn could_be_template_of(&self, pod: &Self) -> bool {
-        let outline = |draft: &Self| {
-            let mut shape = Shape::clone(&draft.shape);
+        let comparable = |parsed: &Self| {
+            let mut shape = Shape::clone(&parsed.shape);
             shape.tolerations.retain(|it| it.key.as_ref().is_none_or(|key| !key.starts_with("node.kubernetes.io/")));
-            (shape, draft.devices.as_deref().map(Wanted::as_in_template))
+            (shape, parsed.devices.as_deref().map(DeviceRefs::as_in_template))
         };
-        self.open_terms == pod.open_terms && outline(self) == outline(pod)
+        self.unresolved_terms == pod.unresolved_terms && comparable(self) == comparable(pod)
     }
 
     /// Whether it will run only on nodes that belong to no pool.
-    pub(crate) fn shuns_pools(&self) -> bool {
+    pub(crate) fn avoids_pools(&self) -> bool {
         let terms = self.shape.nodes.terms();
         !terms.is_empty() && terms.iter().all(|term| term.get(keys::NODE_POOL) == Some(&Requirement::absent()))
     }
@@ -136,7 +140,7 @@ struct Reader<'a> {
     namespace: &'a Text,
     labels: &'a Labels,
     shape: Shape,
-    open_terms: Vec<OpenTerm>,
+    unresolved_terms: Vec<UnresolvedTerm>,
     fault: Option<Fault>,
 }
 
@@ -181,26 +185,28 @@ impl Reader<'_> {
     fn pod_affinity(&mut self, field: &str, affinity: &wire::PodAffinity, anti: bool) {
         let preferred = affinity.preferred.iter().map(|entry| (Some(entry.weight), &entry.pod_affinity_term));
         for (weight, term) in affinity.required.iter().map(|term| (None, term)).chain(preferred) {
-            let result = self.pod_term(Slot { anti, weight }, term);
+            let result = self.pod_term(TermList { anti, weight }, term);
             self.check(field, result);
         }
     }
 
-    fn pod_term(&mut self, slot: Slot, term: &PodTerm) -> Result<(), String> {
+    fn pod_term(&mut self, list: TermList, term: &PodTerm) -> Result<(), String> {
         let key = topology_key(&term.topology_key)?;
         let Some(labels) =
             self.merged(term.label_selector.as_ref(), &term.match_label_keys, &term.mismatch_label_keys)?
         else {
-            slot.fill(&mut self.shape, AffinityTerm { key, pods: PodSelector::nothing() });
+            list.insert(&mut self.shape, AffinityTerm { key, pods: PodSelector::nothing() });
             return Ok(());
         };
         let listed: BTreeSet<Text> = term.namespaces.iter().cloned().collect();
         let within = |namespaces| AffinityTerm { key, pods: PodSelector { namespaces, labels } };
         match term.namespace_selector.as_ref().map(selectors::label_selector).transpose()? {
-            None if listed.is_empty() => slot.fill(&mut self.shape, within(Some([self.namespace.clone()].into()))),
-            None => slot.fill(&mut self.shape, within(Some(listed))),
-            Some(namespaces) if namespaces.is_empty() => slot.fill(&mut self.shape, within(None)),
-            Some(namespaces) => self.open_terms.push(OpenTerm { slot, term: within(Some(listed)), namespaces }),
+            None if listed.is_empty() => list.insert(&mut self.shape, within(Some([self.namespace.clone()].into()))),
+            None => list.insert(&mut self.shape, within(Some(listed))),
+            Some(namespaces) if namespaces.is_empty() => list.insert(&mut self.shape, within(None)),
+            Some(namespaces) => {
+                self.unresolved_terms.push(UnresolvedTerm { list, term: within(Some(listed)), namespaces })
+            }
         }
         Ok(())
     }
@@ -227,52 +233,6 @@ impl Reader<'_> {
     }
 }
 
-fn topology_key(key: &str) -> Result<Text, String> {
-    if key.is_empty() { Err("topologyKey is missing; name a node label".into()) } else { Ok(keys::modern(key).into()) }
-}
-
-pub(crate) fn spread(constraint: &SpreadConstraint, pods: PodSelector) -> Result<Spread, String> {
-    let positive = |field: &str, number: i32| {
-        u32::try_from(number).ok().filter(|number| *number > 0).ok_or_else(|| format!("{field} must be 1 or more"))
-    };
-    let is_first = |field: &str, value: &str, [first, second]: [&str; 2]| match value {
-        _ if value == first || value == second => Ok(value == first),
-        _ => Err(format!("{field} is {value:?}; use {first} or {second}")),
-    };
-    let honors = |field, policy: &Option<String>, default| {
-        is_first(field, policy.as_deref().unwrap_or(default), ["Honor", "Ignore"])
-    };
-    Ok(Spread {
-        key: topology_key(&constraint.topology_key)?,
-        pods,
-        max_skew: positive("maxSkew", constraint.max_skew)?,
-        min_domains: positive("minDomains", constraint.min_domains.unwrap_or(1))?,
-        hard: is_first("whenUnsatisfiable", &constraint.when_unsatisfiable, ["DoNotSchedule", "ScheduleAnyway"])?,
-        honor_node_affinity: honors("nodeAffinityPolicy", &constraint.node_affinity_policy, "Honor")?,
-        honor_taints: honors("nodeTaintsPolicy", &constraint.node_taints_policy, "Ignore")?,
-    })
-}
-
-pub(crate) fn toleration(entry: &wire::Toleration) -> Result<Toleration, String> {
-    let value = || Text::from(entry.value.as_str());
-    let unknown_effect =
-        || format!("effect {:?} is unknown; use NoSchedule, PreferNoSchedule or NoExecute", entry.effect);
-    Ok(Toleration {
-        key: (!entry.key.is_empty()).then(|| entry.key.as_str().into()),
-        value: match entry.operator.as_str() {
-            "" | "Equal" => TolerationMatch::Equal(value()),
-            "Exists" => TolerationMatch::Any,
-            "Gt" => TolerationMatch::GreaterThan(value()),
-            "Lt" => TolerationMatch::LessThan(value()),
-            other => return Err(format!("operator {other:?} is unknown; use Equal, Exists, Gt or Lt")),
-        },
-        effect: match entry.effect.as_str() {
-            "" => None,
-            effect => Some(selectors::effect(effect).ok_or_else(unknown_effect)?),
-        },
-    })
-}
-
 fn host_ports(spec: &PodSpec) -> BTreeSet<HostPort> {
     let running = spec.init_containers.iter().filter(|container| container.is_sidecar()).chain(&spec.containers);
     let ports = running.flat_map(|container| &container.ports).map(|port| HostPort {
@@ -292,4 +252,20 @@ fn features(spec: &PodSpec) -> BTreeSet<Text> {
         ("VolumeBindMountOptions", mounts.any(|mount| !mount.bind_mount_options.is_empty())),
     ];
     needs.into_iter().filter(|(_, needed)| *needed).map(|(feature, _)| feature.into()).collect()
+}
+
+pub(crate) fn role(metadata: &wire::Meta) -> Role {
+    let mut owners = metadata.owner_references.iter();
+    // OpenKruise's DaemonSet, and the ExtendedDaemonSetReplicaSet of Datadog's agent, work like Kubernetes' own.
+    let is_daemon_set = |kind: &str| kind.trim_end_matches("ReplicaSet").ends_with("DaemonSet");
+    if owners.clone().any(|owner| is_daemon_set(&owner.kind)) || metadata.annotation(DAEMON_POD) == Some("true") {
+        Role::Daemon
+    } else if owners.any(|owner| owner.kind == "Node" && matches!(&*owner.api_version, "v1" | ""))
+        || metadata.annotation(MIRROR).is_some()
+        || gpu_share::is_reservation(metadata)
+    {
+        Role::Mirror
+    } else {
+        Role::Workload
+    }
 }

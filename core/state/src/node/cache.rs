@@ -6,15 +6,16 @@ use joiner_crds::NodeClaim;
 use joiner_model::{Node, Pod, Text, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Machine, World};
+use super::view::ViewInputs;
+use crate::node_pair::NodePair;
 use crate::pod::Pods;
 use crate::wire::Body;
-use crate::{ClaimExtras, Context, Key, Kind, NodeRecord, PodRecord, drift};
+use crate::{ClaimExtras, Context, Kind, NodeRecord, ObjectKey, PodRecord, drift};
 
 #[derive(Debug, Default)]
 pub(crate) struct NodeCache {
-    /// By the key of the claim, or of the Node if it has none.
-    built: FxHashMap<Key, Built>,
+    /// By the key of the NodeClaim, or of the Node if it has none.
+    built: FxHashMap<ObjectKey, Built>,
 }
 
 #[derive(Debug)]
@@ -25,73 +26,73 @@ struct Built {
     csi_node: Option<Arc<Body>>,
     extras: ClaimExtras,
     pods_revision: u64,
-    /// When time alone changes the view.
+    /// When the view must be rebuilt even if no object has changed.
     until: Option<Timestamp>,
 }
 
-/// A machine on its way into a snapshot.
-struct Slot<'a> {
-    key: Key,
-    machine: Machine<'a>,
+/// A node while it is being refreshed. Its view is the node without its pods.
+struct Update<'a> {
+    key: ObjectKey,
+    pair: NodePair<'a>,
     extras: &'a ClaimExtras,
     csi_node: Option<&'a Arc<Body>>,
     old: Option<Built>,
-    /// Set when it differs from the old one's.
+    /// `None` if it equals the old view.
     view: Option<Node>,
     until: Option<Timestamp>,
     expected: Vec<Arc<Pod>>,
 }
 
-/// The nodes of a snapshot, and the nominees whose node is gone or leaving.
+/// The nodes of a snapshot, and the pods whose `status.nominatedNodeName` is gone or leaving.
 pub(crate) struct Refreshed {
     pub(crate) nodes: Vec<Arc<Node>>,
     pub(crate) stranded: Vec<Arc<Pod>>,
 }
 
 impl NodeCache {
-    pub(crate) fn get(&self, key: &Key) -> Option<&Arc<Node>> {
+    pub(crate) fn get(&self, key: &ObjectKey) -> Option<&Arc<Node>> {
         self.built.get(key).map(|built| &built.node)
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = (&Key, &Arc<Node>)> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&ObjectKey, &Arc<Node>)> {
         self.built.iter().map(|(key, built)| (key, &built.node))
     }
 
-    /// `world_changed` says that every view must be worked out again; those that come out equal keep their `Arc`.
+    /// With `inputs_changed`, every view is rebuilt. Those that come out equal keep their `Arc`.
     pub(crate) fn refresh(
         &mut self,
-        world: World<'_>,
-        world_changed: bool,
+        inputs: ViewInputs<'_>,
+        inputs_changed: bool,
         pods: &Pods,
         context: &Context,
     ) -> Refreshed {
         let no_extras = ClaimExtras::default();
         let mut old = std::mem::take(&mut self.built);
-        let mut slots = Vec::new();
-        for machine in world.machines.all() {
-            let key = match (machine.claim, machine.node) {
-                (Some(claim), _) => Key::global(Kind::NodeClaim, &claim.name),
-                (None, Some(node)) => Key::global(Kind::Node, &node.name),
+        let mut updates = Vec::new();
+        for pair in inputs.pairs.all() {
+            let key = match (pair.claim, pair.node) {
+                (Some(claim), _) => ObjectKey::global(Kind::NodeClaim, &claim.name),
+                (None, Some(node)) => ObjectKey::global(Kind::Node, &node.name),
                 (None, None) => continue,
             };
-            let mut slot = Slot {
-                machine,
-                extras: machine.claim.and_then(|claim| context.claims.get(&claim.name)).unwrap_or(&no_extras),
-                csi_node: machine.node.and_then(|node| world.store.body(&Key::global(Kind::CSINode, &node.name))),
+            let mut update = Update {
+                pair,
+                extras: pair.claim.and_then(|claim| context.claims.get(&claim.name)).unwrap_or(&no_extras),
+                csi_node: pair.node.and_then(|node| inputs.store.body(&ObjectKey::global(Kind::CSINode, &node.name))),
                 old: old.remove(&key),
                 key,
                 view: None,
                 until: None,
                 expected: Vec::new(),
             };
-            slot.review(world, world_changed);
-            slots.push(slot);
+            update.refresh_view(inputs, inputs_changed);
+            updates.push(update);
         }
-        let stranded = assign_expected(&mut slots, pods, context);
+        let stranded = assign_expected(&mut updates, pods, context);
         self.built = old;
         self.built.clear();
-        let mut nodes = Vec::with_capacity(slots.len());
-        for (key, built) in slots.into_iter().filter_map(|slot| slot.finish(pods)) {
+        let mut nodes = Vec::with_capacity(updates.len());
+        for (key, built) in updates.into_iter().filter_map(|update| update.finish(pods)) {
             nodes.push(built.node.clone());
             self.built.insert(key, built);
         }
@@ -120,35 +121,35 @@ fn view_of(node: &Node) -> Node {
     }
 }
 
-impl Slot<'_> {
-    fn review(&mut self, world: World<'_>, world_changed: bool) {
-        let Machine { node, claim } = self.machine;
-        let holds = |old: &&Built| {
-            !world_changed
+impl Update<'_> {
+    fn refresh_view(&mut self, inputs: ViewInputs<'_>, inputs_changed: bool) {
+        let NodePair { node, claim } = self.pair;
+        let is_current = |old: &&Built| {
+            !inputs_changed
                 && is_same(old.record.as_ref(), node)
                 && is_same(old.claim.as_ref(), claim.map(|claim| &claim.object))
                 && is_same(old.csi_node.as_ref(), self.csi_node)
                 && old.extras == *self.extras
-                && old.until.is_none_or(|until| world.now < until)
-                && (node.is_some() || claim.is_some_and(|claim| world.name_without_node(claim) == old.node.name))
+                && old.until.is_none_or(|until| inputs.now < until)
+                && (node.is_some() || claim.is_some_and(|claim| inputs.name_without_node(claim) == old.node.name))
         };
-        if let Some(old) = self.old.as_ref().filter(holds) {
+        if let Some(old) = self.old.as_ref().filter(is_current) {
             self.until = old.until;
             return;
         }
         let old = self.old.as_ref().map(|old| &old.node);
-        let view = world.view(self.machine, self.extras, old.and_then(|old| old.claim.as_ref()?.drift.as_ref()));
+        let view = inputs.view(self.pair, self.extras, old.and_then(|old| old.claim.as_ref()?.drift.as_ref()));
         self.view = Some(view).filter(|view| old.is_none_or(|old| view_of(old) != *view));
-        let deadlines = [self.machine.settles_at(), claim.and_then(|claim| drift::catalog_due(&claim.object))];
-        self.until = deadlines.into_iter().flatten().filter(|deadline| world.now < *deadline).min();
+        let deadlines = [self.pair.startup_deadline(), claim.and_then(|claim| drift::catalog_due(&claim.object))];
+        self.until = deadlines.into_iter().flatten().filter(|deadline| inputs.now < *deadline).min();
     }
 
     fn is_leaving(&self) -> bool {
         self.view.as_ref().or(self.old.as_ref().map(|old| &*old.node)).is_some_and(|view| view.leaving)
     }
 
-    fn finish(self, pods: &Pods) -> Option<(Key, Built)> {
-        let record = self.machine.node;
+    fn finish(self, pods: &Pods) -> Option<(ObjectKey, Built)> {
+        let record = self.pair.node;
         let pods_revision = record.map_or(0, |node| pods.revision_of(&node.name));
         let old = self.old.as_ref();
         let same_pods = old.is_some_and(|old| {
@@ -159,15 +160,15 @@ impl Slot<'_> {
             None if same_pods => old?.node.clone(),
             view => {
                 let bound = record.into_iter().flat_map(|node| pods.on(&node.name)).filter(|pod| !pod.is_finished());
-                let residents: Vec<_> = bound.map(|record| record.pod.clone()).collect();
+                let bound: Vec<_> = bound.map(|record| record.pod.clone()).collect();
                 let view = view.or_else(|| Some(view_of(&old?.node)))?;
-                Arc::new(Node { pods: residents.into(), expected: self.expected, ..view })
+                Arc::new(Node { pods: bound.into(), expected: self.expected, ..view })
             }
         };
         let built = Built {
             node,
             record: record.cloned(),
-            claim: self.machine.claim.map(|claim| claim.object.clone()),
+            claim: self.pair.claim.map(|claim| claim.object.clone()),
             csi_node: self.csi_node.cloned(),
             extras: self
                 .old
@@ -181,37 +182,38 @@ impl Slot<'_> {
     }
 }
 
-/// Gives each pod that has a place to one node: kube-scheduler's choice first, then a plan's.
-fn assign_expected(slots: &mut [Slot<'_>], pods: &Pods, context: &Context) -> Vec<Arc<Pod>> {
-    // By node name: its slot, and whether it is leaving.
-    let nodes: FxHashMap<&Text, (usize, bool)> = slots
+/// Adds each nominated pod to one node's `expected`. kube-scheduler's nomination beats ours. Returns the stranded pods.
+fn assign_expected(updates: &mut [Update<'_>], pods: &Pods, context: &Context) -> Vec<Arc<Pod>> {
+    // By node name: its position in `updates`, and whether it is leaving.
+    let nodes: FxHashMap<&Text, (usize, bool)> = updates
         .iter()
         .enumerate()
-        .filter_map(|(at, slot)| Some((&slot.machine.node?.name, (at, slot.is_leaving()))))
+        .filter_map(|(at, update)| Some((&update.pair.node?.name, (at, update.is_leaving()))))
         .collect();
-    let (mut placed, mut stranded) = (FxHashSet::default(), Vec::new());
+    let (mut assigned, mut stranded) = (FxHashSet::default(), Vec::new());
     for record in pods.waiting() {
         match record.nominated_node.as_ref().map(|name| nodes.get(name)) {
             Some(Some(&(at, false))) => {
-                placed.insert(&record.pod.uid);
-                slots[at].expected.push(record.pod.clone());
+                assigned.insert(&record.pod.uid);
+                updates[at].expected.push(record.pod.clone());
             }
             Some(_) => stranded.push(record.pod.clone()),
             None => {}
         }
     }
-    let needs_place = |record: &&Arc<PodRecord>| {
+    let needs_node = |record: &&Arc<PodRecord>| {
         !record.is_finished()
             && match &record.node {
                 Some(name) => record.pod.is_reschedulable() && nodes.get(name).is_some_and(|(_, leaving)| *leaving),
                 None => record.deleted.is_none(),
             }
     };
-    for slot in slots.iter_mut().filter(|slot| !slot.is_leaving()) {
-        let by_name = slot.machine.node.and_then(|node| context.expected_on_nodes.get(&node.name));
-        let sent = slot.extras.expected.iter().chain(by_name.into_iter().flatten()).filter_map(|uid| pods.get(uid));
-        let new = sent.filter(needs_place).filter(|record| placed.insert(&record.pod.uid));
-        slot.expected.extend(new.map(|record| record.pod.clone()));
+    for update in updates.iter_mut().filter(|update| !update.is_leaving()) {
+        let by_name = update.pair.node.and_then(|node| context.expected_on_nodes.get(&node.name));
+        let nominated =
+            update.extras.expected.iter().chain(by_name.into_iter().flatten()).filter_map(|uid| pods.get(uid));
+        let new = nominated.filter(needs_node).filter(|record| assigned.insert(&record.pod.uid));
+        update.expected.extend(new.map(|record| record.pod.clone()));
     }
     stranded
 }

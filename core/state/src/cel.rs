@@ -16,8 +16,8 @@ use kube::core::cel::cel::{Context, ExecutionError, IdedExpr, Value};
 use rustc_hash::FxHashMap;
 
 /// Kubernetes' own limit.
-const MOST_BYTES: usize = 10 * 1024;
-const MOST_DEPTH: u16 = 32;
+const MAX_BYTES: usize = 10 * 1024;
+const MAX_DEPTH: u16 = 32;
 /// One evaluation's allowance. Each step pays for the size of its result, and no result may pass `LARGEST`, so that
 /// no single call can make a huge one.
 const BUDGET: usize = 200_000;
@@ -29,7 +29,7 @@ const LARGEST_PATTERN: usize = 1 << 20;
 const LARGE_STACK: usize = 256 << 20;
 /// The interpreter takes up to 100 KiB of stack for each level, so a deeper selector gets a thread of its own.
 const SHALLOW: u16 = 8;
-const MOST_PROGRAMS: usize = 4096;
+const MAX_PROGRAMS: usize = 4096;
 
 thread_local!(static SPENT: Cell<usize> = const { Cell::new(0) });
 
@@ -43,11 +43,11 @@ static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| {
 
 /// All that a selector can see of a device. Names have their domains.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Traits {
-    pub(super) driver: Text,
-    pub(super) attributes: BTreeMap<Text, Attribute>,
-    pub(super) capacity: BTreeMap<Text, Text>,
-    pub(super) allows_multiple_allocations: bool,
+pub(crate) struct DeviceProperties {
+    pub(crate) driver: Text,
+    pub(crate) attributes: BTreeMap<Text, Attribute>,
+    pub(crate) capacity: BTreeMap<Text, Text>,
+    pub(crate) allows_multiple_allocations: bool,
 }
 
 /// Compiled selectors, by their text.
@@ -55,22 +55,22 @@ pub(super) struct Traits {
 pub(crate) struct Programs(FxHashMap<Text, Result<Program, String>>);
 
 #[derive(Debug)]
-pub(super) struct Program {
+pub(crate) struct Program {
     expr: IdedExpr,
     depth: u16,
 }
 
 impl Programs {
     /// An error is a phrase that follows "a selector that".
-    pub(super) fn compile(&mut self, selector: &Text) -> Result<&Program, String> {
-        if self.0.len() >= MOST_PROGRAMS && !self.0.contains_key(selector) {
+    pub(crate) fn compile(&mut self, selector: &Text) -> Result<&Program, String> {
+        if self.0.len() >= MAX_PROGRAMS && !self.0.contains_key(selector) {
             self.0.clear();
         }
         self.0.entry(selector.clone()).or_insert_with(|| compile(selector)).as_ref().map_err(Clone::clone)
     }
 
     /// `None` for an error. A selector that overspends once is not tried on further devices.
-    pub(super) fn test(&mut self, selector: &Text, device: &Traits) -> Option<bool> {
+    pub(crate) fn test(&mut self, selector: &Text, device: &DeviceProperties) -> Option<bool> {
         let program = self.compile(selector).ok()?;
         let run = || program.run(device);
         let (verdict, spent) = if program.depth > SHALLOW { on_a_large_stack(run)? } else { run() };
@@ -83,7 +83,7 @@ impl Programs {
 
 impl Program {
     /// The verdict, and what it cost.
-    fn run(&self, device: &Traits) -> (Option<bool>, usize) {
+    fn run(&self, device: &DeviceProperties) -> (Option<bool>, usize) {
         let mut scope = FUNCTIONS.new_inner_scope();
         scope.add_variable_from_value("device", device.value());
         SPENT.set(0);
@@ -99,11 +99,11 @@ fn on_a_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
 }
 
 fn compile(source: &str) -> Result<Program, String> {
-    if source.len() > MOST_BYTES {
-        return Err(format!("is longer than {MOST_BYTES} bytes; shorten it"));
+    if source.len() > MAX_BYTES {
+        return Err(format!("is longer than {MAX_BYTES} bytes; shorten it"));
     }
     let parse = || {
-        let parser = Parser::new().enable_optional_syntax(true).max_recursion_depth(MOST_DEPTH);
+        let parser = Parser::new().enable_optional_syntax(true).max_recursion_depth(MAX_DEPTH);
         let mut expr = parser.parse(source).map_err(|all| match all.errors.first() {
             Some(first) => format!("is not valid CEL at column {}: {:.100}", first.pos.1, first.msg),
             None => "is not valid CEL".into(),
@@ -123,8 +123,8 @@ fn call(function: &str, argument: Expr) -> Expr {
 
 /// Rewrites what the interpreter would get wrong, and makes each step pay. Returns the greatest depth.
 fn adapt(program: &mut IdedExpr, depth: u16) -> Result<u16, String> {
-    if depth > MOST_DEPTH {
-        return Err(format!("is nested more than {MOST_DEPTH} deep; simplify it"));
+    if depth > MAX_DEPTH {
+        return Err(format!("is nested more than {MAX_DEPTH} deep; simplify it"));
     }
     let mut expr = match std::mem::take(&mut program.expr) {
         Expr::Call(call) => adapt_call(call)?,
@@ -223,7 +223,7 @@ fn domain(domains: Value, name: Arc<String>) -> Result<Value, ExecutionError> {
     Ok(domains.map.get(&Key::String(name)).cloned().unwrap_or_else(|| HashMap::<String, Value>::new().into()))
 }
 
-impl Traits {
+impl DeviceProperties {
     fn value(&self) -> Value {
         // The library's own constructors are the only way to its quantities and versions.
         let parsed = |constructor, text: &str| {

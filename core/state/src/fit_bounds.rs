@@ -5,15 +5,15 @@ use std::sync::Arc;
 use joiner_model::{Effect, InstanceType, Node, Pod, Pool, Requirements, Resources, Selector, Shape, keys};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Places<'a> {
+pub(crate) struct FitBounds<'a> {
     pub(crate) pools: &'a [Arc<Pool>],
     pub(crate) nodes: &'a [Arc<Node>],
 }
 
-impl Places<'_> {
+impl FitBounds<'_> {
     /// False only if no node could hold the pod.
     pub(crate) fn may_hold(self, pod: &Pod) -> bool {
-        most_places(pod, self.pools, &[]) > 0 || most_places(pod, &[], self.nodes) > 0
+        max_copies(pod, self.pools, &[]) > 0 || max_copies(pod, &[], self.nodes) > 0
     }
 
     /// False only if the selector rules out every pool and every node.
@@ -23,7 +23,7 @@ impl Places<'_> {
     }
 }
 
-pub(super) fn most_places(pod: &Pod, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) -> u64 {
+pub(crate) fn max_copies(pod: &Pod, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) -> u64 {
     if pod.fits_nowhere() {
         return 0;
     }
@@ -55,12 +55,12 @@ fn within_limits(shape: &Shape, pool: &Pool) -> u64 {
     };
     let under = |limit: Option<(&str, i64)>| {
         let of_type = |it: &InstanceType| {
-            let machines = match limit {
+            let count = match limit {
                 Some((keys::NODES, limit)) => limit as f64,
                 Some((name, limit)) if it.capacity.get(name) > 0 => limit as f64 / it.capacity.get(name) as f64,
                 _ => f64::MAX,
             };
-            (machines * copies(shape, &it.allocatable) as f64).ceil() as u64
+            (count * copies(shape, &it.allocatable) as f64).ceil() as u64
         };
         pool.catalog.types.iter().filter(is_allowed).map(of_type).max().unwrap_or(0)
     };

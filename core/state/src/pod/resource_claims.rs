@@ -3,98 +3,59 @@
 use std::sync::Arc;
 
 use joiner_model::{
-    DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES, Obstacle,
-    Selector, Text, keys,
+    DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRequest, MAX_CLAIM_DEVICES, Obstacle, Selector, Text,
+    keys,
 };
 
-use super::counters::thousandths;
-use super::{Programs, kai};
+use crate::cel::Programs;
 use crate::intern::Shared;
-use crate::pod::toleration;
-use crate::report::Fault;
+use crate::pod_spec::DeviceRefs;
 use crate::store::Store;
 use crate::wire::{self, DeviceClaimSpec, DeviceClass, ExactRequest, InBody, ResourceClaim, ResourceClaimTemplate};
-use crate::{Key, Kind, Settings, selectors};
+use crate::{Kind, ObjectKey, selectors};
 
 /// The most pods that Kubernetes lets use one claim.
-const MOST_CONSUMERS: usize = 256;
+const MAX_CONSUMERS: usize = 256;
 
-/// What a pod's own object says about devices.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Wanted {
-    /// Each claim or template, with the claim that has been made from the latter.
-    claims: Vec<(Key, Option<Key>)>,
-    share: Option<GpuShare>,
-}
-
-impl Wanted {
-    /// `None` for a pod that wants nothing.
-    pub(crate) fn of(pod: &wire::Pod, namespace: &Text, settings: &Settings) -> Result<Option<Box<Self>>, Fault> {
-        let key = |kind, name: &Text| Key { kind, namespace: namespace.clone(), name: name.clone() };
-        let read = |entry: &wire::PodClaim| match (&entry.resource_claim_name, &entry.resource_claim_template_name) {
-            (Some(name), None) => Ok((key(Kind::ResourceClaim, name), None)),
-            (None, Some(template)) => {
-                let status = pod.status.resource_claim_statuses.iter().find(|status| status.name == entry.name);
-                // A bound pod is only ever planned as its successor, which gets a new claim.
-                let made =
-                    status.and_then(|it| it.resource_claim_name.as_ref()).filter(|_| pod.spec.node_name.is_empty());
-                Ok((key(Kind::ResourceClaimTemplate, template), made.map(|name| key(Kind::ResourceClaim, name))))
-            }
-            _ => Err(Fault::new("spec.resourceClaims", "set one of resourceClaimName and resourceClaimTemplateName")),
-        };
-        let entries = pod.spec.resource_claims.iter().filter(|_| !settings.ignore_dra_requests);
-        let mut claims = entries.map(read).collect::<Result<Vec<_>, _>>()?;
-        let mut named = std::collections::BTreeSet::new();
-        claims.retain(|(key, _)| key.kind != Kind::ResourceClaim || named.insert(key.clone()));
-        let share = kai::share(pod)?;
-        Ok((!claims.is_empty() || share.is_some()).then(|| Box::new(Self { claims, share })))
-    }
-
-    /// Without the claims that have been made for one pod.
-    pub(crate) fn as_in_template(&self) -> Self {
-        Self { claims: self.claims.iter().map(|(key, _)| (key.clone(), None)).collect(), share: self.share }
-    }
-
-    /// Adds the objects that it looked for to `read`. A claim that cannot be used is left out, and is the obstacle.
-    pub(crate) fn resolve(
-        &self,
-        store: &Store,
-        shared: &mut Shared,
-        read: &mut Vec<Key>,
-    ) -> (Arc<DeviceNeed>, Option<Obstacle>) {
-        let mut reader = Reader { store, programs: &mut shared.programs, read };
-        let (mut claims, mut obstacle) = (Vec::new(), None);
-        for (key, made) in &self.claims {
-            match reader.claim(key, made.as_ref()) {
-                Ok(claim) => claims.push(claim),
-                Err(found) => obstacle = obstacle.or(Some(found)),
-            }
+/// Adds the objects that it looked for to `read`. A claim that cannot be used is left out, and is the obstacle.
+pub(super) fn resolve(
+    wanted: &DeviceRefs,
+    store: &Store,
+    shared: &mut Shared,
+    read: &mut Vec<ObjectKey>,
+) -> (Arc<DeviceNeed>, Option<Obstacle>) {
+    let mut reader = Reader { store, programs: &mut shared.programs, read };
+    let (mut claims, mut obstacle) = (Vec::new(), None);
+    for (key, made) in &wanted.claims {
+        match reader.claim(key, made.as_ref()) {
+            Ok(claim) => claims.push(claim),
+            Err(found) => obstacle = obstacle.or(Some(found)),
         }
-        (shared.device_needs.share(DeviceNeed { claims, share: self.share }), obstacle)
     }
+    (shared.device_needs.share(DeviceNeed { claims, share: wanted.share }), obstacle)
 }
 
-fn unusable(object: &Key, problem: impl Into<Text>) -> Obstacle {
+fn unusable(object: &ObjectKey, problem: impl Into<Text>) -> Obstacle {
     Obstacle::Device { object: object.to_string().into(), problem: problem.into() }
 }
 
-fn unsimulated(object: &Key, field: &str) -> Obstacle {
+fn unsimulated(object: &ObjectKey, field: &str) -> Obstacle {
     Obstacle::UnsimulatedDevice { object: object.to_string().into(), field: field.into() }
 }
 
 struct Reader<'a> {
     store: &'a Store,
     programs: &'a mut Programs,
-    read: &'a mut Vec<Key>,
+    read: &'a mut Vec<ObjectKey>,
 }
 
 impl<'a> Reader<'a> {
-    fn fetch<T: InBody>(&mut self, key: &Key) -> Result<&'a T, Obstacle> {
+    fn fetch<T: InBody>(&mut self, key: &ObjectKey) -> Result<&'a T, Obstacle> {
         self.read.push(key.clone());
         self.store.get(key).ok_or_else(|| unusable(key, "does not exist"))
     }
 
-    fn claim(&mut self, key: &Key, made: Option<&Key>) -> Result<DeviceClaim, Obstacle> {
+    fn claim(&mut self, key: &ObjectKey, made: Option<&ObjectKey>) -> Result<DeviceClaim, Obstacle> {
         let shared = key.kind == Kind::ResourceClaim;
         let found = match made {
             _ if shared => Some((key, self.fetch::<ResourceClaim>(key)?)),
@@ -110,8 +71,8 @@ impl<'a> Reader<'a> {
         };
         if claim.metadata.is_deleting() {
             return Err(unusable(own, "is being deleted"));
-        } else if claim.status.reserved_for.len() >= MOST_CONSUMERS {
-            return Err(unusable(own, format!("is in use by {MOST_CONSUMERS} pods, the most that one claim can have")));
+        } else if claim.status.reserved_for.len() >= MAX_CONSUMERS {
+            return Err(unusable(own, format!("is in use by {MAX_CONSUMERS} pods, the most that one claim can have")));
         }
         match &claim.status.allocation {
             Some(allocation) => {
@@ -128,7 +89,7 @@ impl<'a> Reader<'a> {
         Ok(resolved)
     }
 
-    fn asks(&mut self, key: &Key, spec: &DeviceClaimSpec) -> Result<DeviceAsks, Obstacle> {
+    fn asks(&mut self, key: &ObjectKey, spec: &DeviceClaimSpec) -> Result<DeviceAsks, Obstacle> {
         if spec.requests.len().max(spec.constraints.len()) > MAX_CLAIM_DEVICES {
             return Err(unusable(key, format!("has more than {MAX_CLAIM_DEVICES} requests or constraints")));
         }
@@ -161,7 +122,7 @@ impl<'a> Reader<'a> {
         Ok(asks)
     }
 
-    fn request(&mut self, key: &Key, request: &ExactRequest) -> Result<DeviceRequest, Obstacle> {
+    fn request(&mut self, key: &ObjectKey, request: &ExactRequest) -> Result<DeviceRequest, Obstacle> {
         let count = match (request.allocation_mode.as_str(), u32::try_from(request.count.unwrap_or(1))) {
             ("All", _) => None,
             ("" | "ExactCount", Ok(count)) if (1..=MAX_CLAIM_DEVICES).contains(&(count as usize)) => Some(count),
@@ -170,7 +131,7 @@ impl<'a> Reader<'a> {
             }
             (mode, _) => return Err(unsimulated(key, &format!("allocationMode {mode}"))),
         };
-        let class_key = Key::global(Kind::DeviceClass, &request.device_class_name);
+        let class_key = ObjectKey::global(Kind::DeviceClass, &request.device_class_name);
         let class = self.fetch::<DeviceClass>(&class_key)?;
         let mut selectors = Vec::new();
         for (owner, own) in [(&class_key, &class.spec.selectors), (key, &request.selectors)] {
@@ -179,9 +140,9 @@ impl<'a> Reader<'a> {
                 selectors.push(selector.clone());
             }
         }
-        let tolerations = request.tolerations.iter().map(toleration).collect::<Result<_, _>>();
+        let tolerations = request.tolerations.iter().map(selectors::toleration).collect::<Result<_, _>>();
         let tolerations = tolerations.map_err(|why| unusable(key, format!("has a toleration whose {why}")))?;
-        let capacity = request.capacity.requests.iter().map(|(name, it)| (name.clone(), thousandths(*it))).collect();
+        let capacity = request.capacity.requests.iter().map(|(name, it)| (name.clone(), it.thousandths())).collect();
         let admin_access = request.admin_access;
         Ok(DeviceRequest { selectors, count, tolerations, capacity, admin_access, ..DeviceRequest::default() })
     }

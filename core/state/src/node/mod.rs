@@ -1,0 +1,10 @@
+//! Nodes as the planner sees them.
+
+mod cache;
+mod local_volumes;
+mod record;
+mod view;
+
+pub(crate) use cache::NodeCache;
+pub(crate) use local_volumes::local_volumes;
+pub(crate) use view::ViewInputs;
