@@ -9,7 +9,7 @@ RUN cargo build --release --locked --package joiner-aws --package joiner-kwok
 # It has the builder's C library, and the CA certificates that AWS is reached with.
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /src/target/release/joiner-aws /src/target/release/joiner-kwok /
-COPY LICENSE /
+COPY LICENSE NOTICE /
 USER 65532:65532
 EXPOSE 8080 8081
 ENTRYPOINT ["/joiner-aws"]

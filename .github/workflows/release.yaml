@@ -55,7 +55,7 @@ jobs:
         run: |
           rustup default 1.95
           cargo build --release --locked --bin joiner --bin karpenter-convert
-          tar --create --gzip --file "$ARCHIVE" LICENSE --directory target/release joiner karpenter-convert
+          tar --create --gzip --file "$ARCHIVE" LICENSE NOTICE --directory target/release joiner karpenter-convert
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}

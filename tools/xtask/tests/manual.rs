@@ -55,7 +55,7 @@ fn the_commands_of_getting_started_run_and_print_what_the_page_shows() -> Result
     fs::set_permissions(at("cargo"), fs::Permissions::from_mode(0o755))?;
     fs::write(at("typed"), code_blocks(&page, "sh"))?;
 
-    // From standard input, so that the cluster's shell reads on where this one stopped, with the same options.
+    // The commands come from standard input, so that the shell which `xtask cluster` opens reads the rest of them.
     let output = output_of(
         Command::new("bash")
             .stdin(fs::File::open(at("typed"))?)

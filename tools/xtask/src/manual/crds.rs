@@ -7,8 +7,8 @@ use super::{code, table};
 
 pub(super) fn page() -> Result<String> {
     let mut page =
-        "# CRD fields\n\nEvery field, as `kubectl explain` gives it. [Resources](resources.md) has examples, \
-        and the rules that span fields.\n"
+        "# CRD fields\n\nEvery field, as `kubectl explain` gives it. [Resources](resources.md) has the rules \
+        that span fields.\n"
             .to_owned();
     for crd in joiner_crds::all() {
         let spec = &crd.spec;

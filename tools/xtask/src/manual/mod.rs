@@ -1,4 +1,4 @@
-//! The manual: its generated reference, the book, and its links.
+//! Generates the manual's four reference pages, builds the book with mdBook, and checks its links.
 
 mod crds;
 mod flags;
@@ -36,7 +36,7 @@ pub(crate) async fn run(is_check: bool) -> Result<()> {
     let mut mdbook = Command::new(Tool::MDBOOK.program().await?);
     let output = mdbook.arg("build").arg(root.join("website")).arg("--dest-dir").arg(&book).env("MDBOOK_LOG", "warn");
     let output = output.output().context("cannot run mdbook")?;
-    // A file that cannot be included, or a stray tag that swallows text, does not fail mdbook.
+    // mdBook only warns of a stray HTML tag, though the tag hides text.
     let complaints = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success() && complaints.is_empty(), "mdbook says:\n{complaints}");
 
@@ -54,7 +54,7 @@ fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [St
     rows.into_iter().fold(head, |text, row| text + &line(row.map(|text| cell(&text))))
 }
 
-/// Keeps text in its cell, and all but code spans from being read as markup.
+/// Escapes text for one table cell. Only code spans stay Markdown.
 fn cell(text: &str) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let escape = |(index, part): (usize, &str)| match index % 2 {
