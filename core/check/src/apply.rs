@@ -71,6 +71,7 @@ fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Mach
     machine.labels.insert(keys::HOSTNAME.into(), name.clone());
     machine.labels.remove(keys::STARTING);
     let daemons = machine.daemons.iter().map(|daemon| {
+        let owner = Owner { kind: "DaemonSet".into(), namespace: daemon.namespace.clone(), name: daemon.name.clone() };
         Arc::new(Pod {
             namespace: daemon.namespace.clone(),
             name: format!("{}-{name}", daemon.name).into(),
@@ -78,11 +79,7 @@ fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Mach
             labels: daemon.labels.clone(),
             shape: daemon.shape.clone(),
             role: Role::Daemon,
-            owner: Some(Arc::new(Owner {
-                kind: "DaemonSet".into(),
-                namespace: daemon.namespace.clone(),
-                name: daemon.name.clone(),
-            })),
+            owner: Some(Arc::new(owner)),
             ..Pod::default()
         })
     });

@@ -7,7 +7,8 @@ use joiner_model::{Amount, Inputs, MinValuesPolicy, NewClaim, Pool, Resources, S
 use crate::Fault;
 use crate::fault::fault;
 use crate::machine::{self, Machine};
-use crate::world::{Host, World};
+use crate::node::Host;
+use crate::world::World;
 
 const MOST_TYPES: u32 = 600;
 

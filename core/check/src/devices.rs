@@ -11,7 +11,7 @@ use joiner_model::{
 use crate::Fault;
 use crate::fault::fault;
 use crate::machine::Machine;
-use crate::world::Site;
+use crate::node::Site;
 
 fn claims(shape: &Shape) -> impl Iterator<Item = &DeviceClaim> {
     shape.devices.iter().flat_map(|need| &need.claims)
@@ -187,7 +187,7 @@ fn has_its_gpus(pod: &Pod, others: &[Arc<Pod>], site: &Site, machine: &Machine) 
     }
     // A GPU that is reserved for shares is not whole, even while it has none.
     let mut used: Vec<i64> = groups.into_values().map(|used| used.max(1)).collect();
-    let of_daemons: i64 = machine.daemons.iter().map(|it| it.shape.requests.get(keys::NVIDIA_GPU)).sum();
+    let of_daemons = machine.daemon_overhead().get(keys::NVIDIA_GPU);
     used.resize(usize::try_from(machine.allocatable.get(keys::NVIDIA_GPU) - of_daemons).unwrap_or(0), 0);
     let mut place = |pod: &Pod| {
         let shares = size_of(pod).zip(share_of(pod).map(|share| i64::from(share.devices)));

@@ -75,7 +75,7 @@ pub(crate) fn is_unhealthy(claim: &Claim) -> bool {
 fn never_initialized(node: &Node, claim: &Claim, inputs: &Inputs) -> bool {
     node.stage == Stage::Registered
         && node.protected_by().is_none()
-        && !node.pods.iter().any(|pod| pod.is_reschedulable())
+        && is_empty(node)
         && claim.registered.is_some_and(|since| inputs.now.duration_since(since) >= inputs.initialization_timeout)
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{Amount, Attachment, HostPort, Pod, Selector, Snapshot};
+use joiner_model::{Amount, Attachment, HostPort, Pod, Resources, Selector, Snapshot};
 
 use crate::Fault;
 use crate::fault::fault;
 use crate::machine::{self, Machine};
-use crate::world::Site;
+use crate::node::Site;
 
 /// Why the pod does not fit beside the site's other pods, on some machine that the site may be.
 pub(crate) fn objection(pod: &Pod, site: &Site) -> Option<Fault> {
@@ -37,13 +37,11 @@ pub(crate) fn objection(pod: &Pod, site: &Site) -> Option<Fault> {
         if let Some(daemon) = machine.daemons.iter().find(|d| clash(&shape.host_ports, &d.shape.host_ports)) {
             return Some(fault!(HostPort, "a host port is taken by DaemonSet {}", daemon.name));
         }
-        for (resource, needed) in
-            shape.requests.iter().filter(|(name, _)| !machine.inventory.mapped.contains_key(*name))
-        {
-            // On an existing node, their room is in `held_back`.
-            let daemons: i64 =
-                machine.daemons.iter().filter(|_| host.is_new).map(|daemon| daemon.shape.requests.get(resource)).sum();
-            let left = machine.allocatable.get(resource) - daemons - used.get(resource);
+        // On an existing node, the daemons' room is in `held_back`.
+        let daemons = if host.is_new { machine.daemon_overhead() } else { Resources::default() };
+        for (resource, needed) in shape.requests.iter().filter(|it| !machine.inventory.mapped.contains_key(it.0)) {
+            let taken = daemons.get(resource).saturating_add(used.get(resource));
+            let left = machine.allocatable.get(resource).saturating_sub(taken);
             if needed > left {
                 let (needed, left) = (Amount(resource, needed), Amount(resource, left));
                 return Some(fault!(Resources, "needs {needed} {resource}, and {} has {left}", machine.describe()));
@@ -79,9 +77,6 @@ fn too_many_volumes(pod: &Pod, attached: &BTreeSet<&Attachment>, machine: &Machi
 }
 
 fn clash(ours: &BTreeSet<HostPort>, theirs: &BTreeSet<HostPort>) -> bool {
-    ours.iter().any(|a| {
-        theirs
-            .iter()
-            .any(|b| a.port == b.port && a.protocol == b.protocol && (a.ip.is_none() || b.ip.is_none() || a.ip == b.ip))
-    })
+    let same_address = |a: &HostPort, b: &HostPort| a.ip.is_none() || b.ip.is_none() || a.ip == b.ip;
+    ours.iter().any(|a| theirs.iter().any(|b| a.port == b.port && a.protocol == b.protocol && same_address(a, b)))
 }

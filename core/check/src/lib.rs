@@ -16,6 +16,7 @@ mod gangs;
 mod kept;
 mod machine;
 mod moves;
+mod node;
 mod schedule;
 mod topology;
 mod vacancy;

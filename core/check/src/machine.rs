@@ -36,6 +36,7 @@ impl Machine {
             }
         }
         mark_starting(&mut labels);
+        let inventory = snapshot.devices.as_ref().and_then(|it| it.of_type(&pool.name, &instance_type.name));
         Self {
             daemons: daemons_on(snapshot, &labels, &pool.taints),
             labels,
@@ -44,12 +45,7 @@ impl Machine {
             capacity: instance_type.capacity.clone(),
             volume_limits: instance_type.volume_limits.clone(),
             price: offering.price,
-            inventory: snapshot
-                .devices
-                .iter()
-                .find_map(|it| it.of_type(&pool.name, &instance_type.name))
-                .cloned()
-                .unwrap_or_default(),
+            inventory: inventory.cloned().unwrap_or_default(),
             reservation: offering.reservation.clone(),
             price_overlaid: offering.overlaid,
             capacity_overlaid: instance_type.overlaid,

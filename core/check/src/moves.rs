@@ -99,11 +99,8 @@ fn destinations(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, disruption: &
                 pool.replicas.is_none() && eligibility::is_settling(pool, claim, inputs.now)
             });
         if is_real && (node.stage != Stage::Initialized || is_settling || disruption.next_to_go.contains(&node.name)) {
-            faults.push(fault!(
-                Destination,
-                "a move relies on node {}, which is new, settling or next to go",
-                node.name
-            ));
+            let name = &node.name;
+            faults.push(fault!(Destination, "a move relies on node {name}, which is new, settling or next to go"));
         }
     }
     faults

@@ -63,10 +63,8 @@ mod tests {
     #[test]
     fn a_window_includes_its_start_and_excludes_its_end() {
         let open = |schedule: &str, now: &str| {
-            is_open(
-                &Window { schedule: schedule.into(), duration: SignedDuration::from_hours(8) },
-                now.parse().unwrap(),
-            )
+            let window = Window { schedule: schedule.into(), duration: SignedDuration::from_hours(8) };
+            is_open(&window, now.parse().unwrap())
         };
         // 5 January 2026 is a Monday.
         assert_eq!(open("0 9 * * mon-fri", "2026-01-05T08:59:59Z"), Some(false));

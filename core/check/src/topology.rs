@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use joiner_model::{AffinityTerm, Labels, Pod, PodSelector, Shape, Spread, Text};
 
 use crate::fault::fault;
-use crate::world::{Site, View};
+use crate::node::{Site, View};
 use crate::{Fault, machine};
 
 /// A pod, or a DaemonSet's future pod, as other pods' rules see it.

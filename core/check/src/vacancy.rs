@@ -57,10 +57,8 @@ impl<'a> Round<'a> {
     /// Whether a pool with no limits could have held a refused gang, if that is a plain one with no place yet.
     pub(crate) fn missed_gang(&self, GangOutcome { gang, result }: &GangOutcome, plan: &Plan) -> Option<Fault> {
         let (snapshot, root) = (self.settled.snapshot, &gang.root);
-        let why = result
-            .as_ref()
-            .err()
-            .filter(|why| matches!(***why, GangRefusal::NoRoom { .. } | GangRefusal::NoDomain { .. }))?;
+        let lacks_room = |why: &GangRefusal| matches!(why, GangRefusal::NoRoom { .. } | GangRefusal::NoDomain { .. });
+        let why = result.as_ref().err().filter(|why| lacks_room(why))?;
         let made = snapshot.pending.iter().filter(|pod| gangs::is_virtual(snapshot, pod));
         let pods = plan.unschedulable.iter().map(|it| &it.pod).chain(made).filter(|pod| gang.has(pod));
         let pods: Vec<_> = pods.collect();
@@ -68,12 +66,8 @@ impl<'a> Round<'a> {
             && (root.groups.is_empty() && root.topology_keys.len() <= 1 && root.domain.is_empty())
             && root.sets.iter().all(|set| set.booked.is_empty())
             && pods.len() as u64 == root.members.len() as u64 + root.virtual_count()
-            && pods
-                .iter()
-                .all(|pod| pod.obstacle.is_none() && pod.shape.features.is_empty() && !has_ties(snapshot, pod));
-        for pool in
-            snapshot.pools.iter().filter(|pool| is_plain && pool.limits.is_empty() && pool.min_values.is_empty())
-        {
+            && pods.iter().all(|it| it.obstacle.is_none() && it.shape.features.is_empty() && !has_ties(snapshot, it));
+        for pool in snapshot.pools.iter().filter(|it| is_plain && it.limits.is_empty() && it.min_values.is_empty()) {
             let within = |key: &Text, value: &Text| {
                 let mut pool = Pool::clone(pool);
                 pool.requirements.require(key.clone(), Requirement::one_of([value.clone()]));
@@ -99,11 +93,9 @@ impl<'a> Round<'a> {
         let selects = |selector: &PodSelector| selector.matches(&pod.namespace, &pod.labels);
         let fixes_a_domain = |other: &Arc<Pod>| {
             let shape = &other.shape;
+            let mut spreads = shape.spreads.iter().filter(|it| it.hard && &*it.key != keys::HOSTNAME);
             shape.affinity.iter().any(|term| &*term.key != keys::HOSTNAME && selects(&term.pods))
-                || shape
-                    .spreads
-                    .iter()
-                    .any(|s| s.hard && &*s.key != keys::HOSTNAME && (other.uid == pod.uid || selects(&s.pods)))
+                || spreads.any(|it| other.uid == pod.uid || selects(&it.pods))
         };
         let has_alternatives = pod.shape.nodes.terms().len() > 1 || pod.shape.volume_nodes.terms().len() > 1;
         pool.is_some_and(|pool| !pool.min_values.is_empty())
@@ -123,11 +115,8 @@ impl<'a> Round<'a> {
             |p: &Arc<Pod>| p.shape.priority >= pod.shape.priority || gangs::gang_of(world.snapshot, p).is_some();
         world.sites.retain(|site| !site.host.is_new || site.bound.iter().any(goes_first));
         self.new_node_for(&world, pool, pod)?;
-        Some(fault!(
-            Priority,
-            "pod {pod} waits for the limit of pool {}, which pods of lower priority use up",
-            pool.name
-        ))
+        let pool = &pool.name;
+        Some(fault!(Priority, "pod {pod} waits for the limit of pool {pool}, which pods of lower priority use up"))
     }
 
     /// A claim is in too light a pool if nothing keeps any of its pods from a heavier one.
@@ -253,9 +242,8 @@ fn has_ties(snapshot: &Snapshot, pod: &Pod) -> bool {
         let terms = shape.affinity.iter().chain(&shape.anti_affinity).chain(preferred).map(|term| term.pods.clone());
         terms.chain(shape.spreads.iter().map(|spread| spread.pods.clone())).collect::<Vec<_>>()
     };
+    let selects_it = |other: &Pod| selectors(&other.shape).iter().any(|it| it.matches(&pod.namespace, &pod.labels));
     !selectors(&pod.shape).is_empty()
         || !pod.single_node_claims.is_empty()
-        || snapshot
-            .all_pods()
-            .any(|other| selectors(&other.shape).iter().any(|selector| selector.matches(&pod.namespace, &pod.labels)))
+        || snapshot.all_pods().any(|it| selects_it(it))
 }

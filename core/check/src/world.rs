@@ -4,45 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use joiner_model::{
-    Assignment, Daemon, Labels, NewClaim, Node, Placement, Pod, Resources, Role, Snapshot, Stage, Taint, Text, keys,
-};
+use joiner_model::{Assignment, Daemon, NewClaim, Node, Placement, Pod, Resources, Role, Snapshot, Stage, Text, keys};
 
 use crate::fault::fault;
 use crate::machine::{self, Machine};
+use crate::node::{Host, Site, View};
 use crate::{Fault, devices, fit, topology};
-
-/// A node that exists or is planned.
-pub(crate) struct Host {
-    pub(crate) name: Text,
-    pub(crate) is_new: bool,
-    pub(crate) pool: Option<Text>,
-    pub(crate) taints: Vec<Taint>,
-    pub(crate) features: Option<BTreeSet<Text>>,
-    /// What it may turn out to be. A node that exists is one machine.
-    pub(crate) machines: Vec<Machine>,
-    /// The machines again, with only what topology rules can tell apart.
-    pub(crate) views: Vec<View>,
-    /// Room on an existing node for daemon pods that have not bound yet.
-    pub(crate) held_back: Resources,
-    /// The uids of the pods that have their devices here, and of those that were bound here in the snapshot.
-    pub(crate) holders: BTreeSet<Text>,
-    pub(crate) residents: BTreeSet<Text>,
-}
-
-#[derive(PartialEq)]
-pub(crate) struct View {
-    pub(crate) labels: Labels,
-    pub(crate) daemons: Vec<Arc<Daemon>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Site {
-    pub(crate) host: Rc<Host>,
-    pub(crate) bound: Vec<Arc<Pod>>,
-    /// The pods of the current turn, each of which may or may not have bound yet.
-    pub(crate) binding: Vec<Arc<Pod>>,
-}
 
 #[derive(Clone)]
 pub(crate) struct World<'a> {
@@ -74,24 +41,15 @@ impl<'a> World<'a> {
         let daemons = machine::daemons_on(self.snapshot, &labels, &node.taints);
         let owed = machine::total(daemons.iter().map(|daemon| &daemon.shape.requests));
         let present = machine::total(node.pods.iter().filter(|p| p.role == Role::Daemon).map(|p| &p.shape.requests));
-        let has_bound = |daemon: &Arc<Daemon>| {
-            let mut owners =
-                node.pods.iter().filter(|pod| pod.role == Role::Daemon).filter_map(|pod| pod.owner.as_ref());
-            owners.any(|owner| (&owner.namespace, &owner.name) == (&daemon.namespace, &daemon.name))
-        };
+        let has_bound = |daemon: &Daemon| node.pods.iter().any(|pod| daemon.owns(pod));
+        let devices = self.snapshot.devices.as_ref();
         let machine = Machine {
             daemons: daemons.iter().filter(|daemon| !has_bound(daemon)).cloned().collect(),
             labels,
             allocatable: node.allocatable.clone(),
             capacity: node.capacity.clone(),
             volume_limits: node.volume_limits.clone(),
-            inventory: self
-                .snapshot
-                .devices
-                .iter()
-                .find_map(|it| it.nodes.get(&node.name))
-                .cloned()
-                .unwrap_or_default(),
+            inventory: devices.and_then(|it| it.nodes.get(&node.name)).cloned().unwrap_or_default(),
             ..Machine::default()
         };
         let host = Host {
@@ -102,14 +60,8 @@ impl<'a> World<'a> {
             features: node.features.clone(),
             views: vec![self.view(&machine)],
             machines: vec![machine],
-            holders: self
-                .snapshot
-                .devices
-                .iter()
-                .find_map(|it| it.holders.get(&node.name))
-                .cloned()
-                .unwrap_or_default(),
-            residents: node.pods.iter().filter(|_| self.snapshot.devices.is_some()).map(|it| it.uid.clone()).collect(),
+            holders: devices.and_then(|it| it.holders.get(&node.name)).cloned().unwrap_or_default(),
+            residents: node.pods.iter().filter(|_| devices.is_some()).map(|it| it.uid.clone()).collect(),
             held_back: owed.iter().map(|(name, n)| (name.clone(), (n - present.get(name)).max(0))).collect(),
         };
         let expected = node.expected.iter().map(recreated);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Candidate, Device, DeviceAsks, DeviceRefusal, DeviceRequest, MAX_CLAIM_DEVICES, Stock};
+use crate::{Device, DeviceAsks, DeviceRefusal, DeviceRequest, Inventory, MAX_CLAIM_DEVICES};
 
 /// Constraints can make the search exponential.
 const MOST_STEPS: u32 = 20_000;
@@ -136,7 +136,15 @@ impl<'a> Way<'a> {
                 Some(selector) if device.verdicts.contains_key(selector) => {}
                 // kube-scheduler gives up on the pod, whatever the other devices are.
                 Some(selector) => return Err(DeviceRefusal::SelectorFails { selector: selector.clone() }),
-                None => candidates.extend(Candidate::new(at, device, request)),
+                None => {
+                    let is_only_watched = device.is_only_watched_by(request);
+                    candidates.extend(device.charges(request).map(|charges| Candidate {
+                        at,
+                        device,
+                        charges,
+                        is_only_watched,
+                    }));
+                }
             }
         }
         let count = request.count.map_or(candidates.len(), |count| count as usize);
@@ -157,5 +165,50 @@ impl<'a> Way<'a> {
     fn takes_fixed_shares(&self) -> bool {
         self.candidates.len() == self.count
             && self.candidates.iter().all(|it| it.device.shareable && it.device.consumes.is_empty())
+    }
+}
+
+/// What is left of one node's devices while allocations come and go.
+#[derive(Clone, PartialEq)]
+pub struct Stock {
+    /// By device, the allocations that it has. Those of the snapshot count as one.
+    users: Vec<u32>,
+    pub counters: Vec<i64>,
+}
+
+/// A device that would do for a request.
+pub struct Candidate<'a> {
+    /// Its position in the inventory.
+    pub at: usize,
+    pub device: &'a Device,
+    pub charges: Vec<(usize, i64)>,
+    pub is_only_watched: bool,
+}
+
+impl Stock {
+    pub fn of(inventory: &Inventory) -> Self {
+        let users = inventory.devices.iter().map(|device| device.taken.into()).collect();
+        Self { users, counters: inventory.counters.clone() }
+    }
+
+    /// A partition draws on its counters once, however many share it.
+    fn bill<'c>(&self, it: &'c Candidate) -> impl Iterator<Item = &'c (usize, i64)> + use<'c> {
+        let once = if self.users[it.at] == 0 { &it.device.consumes[..] } else { &[] };
+        it.charges.iter().chain(once)
+    }
+
+    pub fn has(&self, it: &Candidate) -> bool {
+        (it.is_only_watched || it.device.shareable || self.users[it.at] == 0)
+            && self.bill(it).all(|&(counter, amount)| amount <= self.counters[counter])
+    }
+
+    pub fn take(&mut self, it: &Candidate) {
+        self.bill(it).for_each(|&(counter, amount)| self.counters[counter] -= amount);
+        self.users[it.at] += u32::from(!it.is_only_watched);
+    }
+
+    pub fn give_back(&mut self, it: &Candidate) {
+        self.users[it.at] -= u32::from(!it.is_only_watched);
+        self.bill(it).for_each(|&(counter, amount)| self.counters[counter] += amount);
     }
 }

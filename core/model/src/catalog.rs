@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{DeviceTemplate, Labels, Price, Resources, Text, keys};
@@ -102,10 +103,10 @@ impl Catalog {
     pub fn provided_keys(&self) -> BTreeSet<&Text> {
         let of_types = self.types.iter().map(|it| &it.labels);
         let of_offerings = self.types.iter().flat_map(|it| &it.offerings).map(|it| &it.labels);
-        let mut keys = BTreeSet::new();
-        keys.extend(self.keys.iter().chain(self.aliases.keys()));
-        keys.extend(of_types.chain(of_offerings).flat_map(|labels| labels.keys()));
-        keys
+        // Thousands of offerings share a few sets of labels.
+        let mut seen = FxHashSet::default();
+        let sets = of_types.chain(of_offerings.filter(|labels| seen.insert(Arc::as_ptr(labels))));
+        self.keys.iter().chain(self.aliases.keys()).chain(sets.flat_map(|labels| labels.keys())).collect()
     }
 
     /// The offering, available or not, that a node with these labels was bought through.

@@ -25,7 +25,7 @@ impl Default for Inputs {
         Self {
             now: Timestamp::UNIX_EPOCH,
             seed: 0,
-            effort: Effort::DEFAULT,
+            effort: Effort(100),
             preference_policy: PreferencePolicy::Respect,
             min_values_policy: MinValuesPolicy::Strict,
             node_fixed_cost: Price::ZERO,
@@ -40,10 +40,6 @@ impl Default for Inputs {
 /// How long to look for a cheaper packing, in percent of the usual number of search steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Effort(pub u32);
-
-impl Effort {
-    pub const DEFAULT: Self = Self(100);
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PreferencePolicy {

@@ -24,11 +24,11 @@ mod selector;
 mod shape;
 mod snapshot;
 mod stay;
-mod stock;
+
 mod taint;
 mod unschedulable;
 
-pub use allocator::{Allocator, Way};
+pub use allocator::{Allocator, Candidate, Stock, Way};
 pub use catalog::{Catalog, InstanceType, Offering, Reservation};
 pub use device_need::{
     DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRefusal, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES,
@@ -48,13 +48,13 @@ pub use pool::{Allowance, Budget, ConsolidationPolicy, DisruptionPolicy, Pool, W
 pub use price::Price;
 pub use quantity::{Quantity, QuantityError};
 pub use requirement::{Operator, Requirement, RequirementError, Requirements};
-pub use residents::{Lookup, Residents};
+pub use residents::{Lookup, PodFact, Residents};
 pub use resources::{Amount, Resources};
 pub use selector::{PodSelector, Selector};
 pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};
 pub use snapshot::{Daemon, Pdb, Snapshot};
 pub use stay::Stay;
-pub use stock::{Candidate, Stock};
+
 pub use taint::{Effect, Taint, Toleration, TolerationMatch};
 pub use unschedulable::{Obstacle, Refusal, Unschedulable};
 

@@ -111,12 +111,12 @@ impl From<Residents> for Vec<Arc<Pod>> {
     }
 }
 
-/// The hash of a [`Fact`]. Two facts that share one only make for more candidates.
+/// The hash of a [`PodFact`]. Two facts that share one only make for more candidates.
 type Key = u32;
 type Keys = SmallVec<[Key; 2]>;
 
 #[derive(Hash)]
-enum Fact<'a> {
+pub enum PodFact<'a> {
     Namespace(&'a str),
     Label(&'a str, &'a str),
     Port(u16),
@@ -127,37 +127,31 @@ enum Fact<'a> {
     Repels(Option<&'a str>, Option<(&'a str, &'a str)>),
 }
 
-impl Fact<'_> {
+impl PodFact<'_> {
     fn key(self) -> Key {
         FxBuildHasher.hash_one(self) as Key
     }
 }
 
 fn keys_of(pod: &Pod) -> impl Iterator<Item = Key> {
-    let daemon_set = pod.owner.iter().filter(|_| pod.role == Role::Daemon).map(|owner| Fact::Daemon(&owner.name));
-    let facts = (pod.labels.iter().map(|(key, value)| Fact::Label(key, value)))
-        .chain([Fact::Namespace(&pod.namespace)])
-        .chain(pod.shape.host_ports.iter().map(|port| Fact::Port(port.port)))
-        .chain(pod.volumes.iter().map(Fact::Volume))
-        .chain(pod.single_node_claims.iter().map(|claim| Fact::SingleNodeClaim(claim)))
+    let daemon_set = pod.owner.iter().filter(|_| pod.role == Role::Daemon).map(|owner| PodFact::Daemon(&owner.name));
+    let facts = (pod.labels.iter().map(|(key, value)| PodFact::Label(key, value)))
+        .chain([PodFact::Namespace(&pod.namespace)])
+        .chain(pod.shape.host_ports.iter().map(|port| PodFact::Port(port.port)))
+        .chain(pod.volumes.iter().map(PodFact::Volume))
+        .chain(pod.single_node_claims.iter().map(|claim| PodFact::SingleNodeClaim(claim)))
         .chain(daemon_set);
-    facts.map(Fact::key).chain(pod.shape.anti_affinity.iter().flat_map(keys_of_term))
+    facts.map(PodFact::key).chain(pod.shape.anti_affinity.iter().flat_map(keys_of_term))
 }
 
 fn keys_of_term(term: &AffinityTerm) -> Keys {
     let namespace = term.pods.namespaces.as_ref().filter(|all| all.len() == 1).and_then(BTreeSet::first);
-    let repels = |label| Fact::Repels(namespace.map(|name| &**name), label).key();
+    let repels = |label| PodFact::Repels(namespace.map(|name| &**name), label).key();
     // Of the usual labels, `name`, `release` and `pod-template-hash` sort last, and say the most.
-    match insisted_on(&term.pods).last() {
+    match term.pods.required_labels().last() {
         Some((key, values)) => values.iter().map(|value| repels(Some((&**key, &**value)))).collect(),
         None => Keys::from_elem(repels(None), 1),
     }
-}
-
-/// The labels that a selected pod must have, with the values that each may have.
-fn insisted_on(selector: &PodSelector) -> impl Iterator<Item = (&Text, &BTreeSet<Text>)> {
-    let present = selector.labels.iter().filter(|(_, requirement)| !requirement.matches(None));
-    present.filter_map(|(key, requirement)| Some((key, requirement.listed()?)))
 }
 
 /// Which pods to find among [`Residents`]. Each method adds to them.
@@ -171,9 +165,11 @@ pub struct Lookup {
 
 impl Lookup {
     pub fn selected_by(&mut self, selector: &PodSelector) {
-        let namespaces = selector.namespaces.iter().map(|all| all.iter().map(|it| Fact::Namespace(it).key()).collect());
-        let labels = insisted_on(selector)
-            .map(|(key, values)| values.iter().map(|value| Fact::Label(key, value).key()).collect());
+        let namespaces =
+            selector.namespaces.iter().map(|all| all.iter().map(|it| PodFact::Namespace(it).key()).collect());
+        let labels = selector
+            .required_labels()
+            .map(|(key, values)| values.iter().map(|value| PodFact::Label(key, value).key()).collect());
         self.add(namespaces.chain(labels));
     }
 
@@ -181,7 +177,9 @@ impl Lookup {
     pub fn repelling(&mut self, namespace: &str, labels: &Labels) {
         let keys = || {
             let labels = labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None]);
-            labels.flat_map(|label| [Some(namespace), None].map(|within| Fact::Repels(within, label).key())).collect()
+            labels
+                .flat_map(|label| [Some(namespace), None].map(|within| PodFact::Repels(within, label).key()))
+                .collect()
         };
         self.add(std::iter::once_with(keys));
     }
@@ -191,23 +189,7 @@ impl Lookup {
         self.add([keys_of_term(term)]);
     }
 
-    pub fn with_host_port(&mut self, port: u16) {
-        self.add_fact(Fact::Port(port));
-    }
-
-    pub fn with_volume(&mut self, volume: &Attachment) {
-        self.add_fact(Fact::Volume(volume));
-    }
-
-    pub fn with_single_node_claim(&mut self, claim: &str) {
-        self.add_fact(Fact::SingleNodeClaim(claim));
-    }
-
-    pub fn of_daemon_set(&mut self, name: &str) {
-        self.add_fact(Fact::Daemon(name));
-    }
-
-    fn add_fact(&mut self, fact: Fact<'_>) {
+    pub fn with(&mut self, fact: PodFact<'_>) {
         self.add([Keys::from_elem(fact.key(), 1)]);
     }
 

@@ -9,7 +9,7 @@ use crate::{Text, keys};
 
 /// Amounts by resource name: millicores for CPU, whole units for the rest. Zero and absent are the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "BTreeMap<Text, i64>", into = "BTreeMap<Text, i64>")]
+#[serde(try_from = "BTreeMap<Text, i64>", into = "BTreeMap<Text, i64>")]
 pub struct Resources(Vec<(Text, i64)>);
 
 impl Resources {
@@ -62,9 +62,14 @@ impl<N: Into<Text> + AsRef<str>> FromIterator<(N, i64)> for Resources {
     }
 }
 
-impl From<BTreeMap<Text, i64>> for Resources {
-    fn from(amounts: BTreeMap<Text, i64>) -> Self {
-        amounts.into_iter().collect()
+impl TryFrom<BTreeMap<Text, i64>> for Resources {
+    type Error = String;
+
+    fn try_from(amounts: BTreeMap<Text, i64>) -> Result<Self, String> {
+        match amounts.iter().find(|(_, amount)| **amount < 0) {
+            Some((resource, _)) => Err(format!("has a negative amount of {resource}")),
+            None => Ok(amounts.into_iter().collect()),
+        }
     }
 }
 

@@ -78,6 +78,12 @@ impl PodSelector {
         Self { namespaces: Some(BTreeSet::new()), labels: Requirements::default() }
     }
 
+    /// The labels that a selected pod must have, with the values that each may have.
+    pub fn required_labels(&self) -> impl Iterator<Item = (&Text, &BTreeSet<Text>)> {
+        let present = self.labels.iter().filter(|(_, requirement)| !requirement.matches(None));
+        present.filter_map(|(key, requirement)| Some((key, requirement.listed()?)))
+    }
+
     pub fn matches(&self, namespace: &str, labels: &Labels) -> bool {
         self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace)) && self.labels.matches(labels)
     }

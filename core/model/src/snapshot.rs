@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Devices, Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Preferred, Requirement, Resources, Shape, Text, keys,
+    Devices, Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Preferred, Requirement, Resources, Role, Shape, Taint,
+    Text, keys,
 };
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
@@ -69,6 +70,17 @@ pub struct Daemon {
     pub labels: Arc<Labels>,
     /// Without the affinity that ties each of its pods to one node.
     pub shape: Arc<Shape>,
+}
+
+impl Daemon {
+    pub fn owns(&self, pod: &Pod) -> bool {
+        let owner = pod.owner.as_ref().filter(|_| pod.role == Role::Daemon);
+        owner.is_some_and(|owner| owner.namespace == self.namespace && owner.name == self.name)
+    }
+
+    pub fn tolerates(&self, taints: &[Taint]) -> bool {
+        !taints.iter().any(|taint| taint.blocks(&self.shape.tolerations))
+    }
 }
 
 /// A PodDisruptionBudget.

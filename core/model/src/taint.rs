@@ -28,6 +28,11 @@ impl Taint {
     pub fn is_tolerated_by<'a>(&self, tolerations: impl IntoIterator<Item = &'a Toleration>) -> bool {
         tolerations.into_iter().any(|toleration| toleration.tolerates(self))
     }
+
+    /// Whether it keeps a pod with these tolerations off its node. `PreferNoSchedule` never does.
+    pub fn blocks<'a>(&self, tolerations: impl IntoIterator<Item = &'a Toleration>) -> bool {
+        self.effect != Effect::PreferNoSchedule && !self.is_tolerated_by(tolerations)
+    }
 }
 
 impl fmt::Display for Taint {

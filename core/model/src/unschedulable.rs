@@ -9,14 +9,12 @@ use crate::{Amount, DeviceRefusal, GangRefusal, Owner, Requirement, Taint, Text,
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unschedulable {
+    /// Something about the pod itself is wrong.
     Obstacle(Obstacle),
     /// No node has a place for it, and each pool, heaviest first, has a reason not to launch one.
     Refused(Vec<(Text, Refusal)>),
     /// Its gang, or its part of the gang, gets nothing.
-    Gang {
-        gang: Owner,
-        why: Arc<GangRefusal>,
-    },
+    Gang { gang: Owner, why: Arc<GangRefusal> },
 }
 
 /// Something about the pod itself that no new node would cure.
@@ -42,73 +40,51 @@ pub enum Obstacle {
 /// Why one pool cannot launch a node for a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
+    /// The pool launches nothing, for this reason.
     Unusable(Text),
+    /// The pool has `replicas`, so it does not launch nodes for pods.
     Static,
+    /// The pool's requirements exclude every instance type.
     NoInstanceTypes,
+    /// The pod does not tolerate this taint of the pool.
     Taint(Taint),
     /// No node of the pool would meet this, together with the pod's requirements on earlier keys.
-    Label {
-        key: Text,
-        wanted: Requirement,
-    },
-    /// Its node affinity has no term that any node could meet.
+    Label { key: Text, wanted: Requirement },
+    /// The pod's node affinity has no term that any node could meet.
     NoTerm,
     /// The matching offerings have no capacity now.
     Unavailable,
-    TooLarge {
-        resource: Text,
-        needed: i64,
-        largest: i64,
-    },
-    TooManyVolumes {
-        driver: Text,
-        needed: i64,
-        most: i64,
-    },
-    /// It would fit, but for what this DaemonSet, named `namespace/name`, takes of each node.
-    DaemonTooLarge {
-        daemon: Text,
-        resource: Text,
-        takes: i64,
-    },
-    /// Each request fits some type, but none fits all.
+    /// No type has enough of one resource.
+    TooLarge { resource: Text, needed: i64, largest: i64 },
+    /// No type attaches enough volumes of one CSI driver.
+    TooManyVolumes { driver: Text, needed: i64, most: i64 },
+    /// The pod would fit, but for what this DaemonSet, named `namespace/name`, takes of each node.
+    DaemonTooLarge { daemon: Text, resource: Text, takes: i64 },
+    /// Each request fits some type, but no type fits them all.
     NoSingleType,
-    Limit {
-        resource: Text,
-        limit: i64,
-    },
-    MinValues {
-        key: Text,
-        needed: u32,
-        found: u32,
-    },
-    HostPort {
-        port: u16,
-    },
-    Spread {
-        key: Text,
-    },
-    Affinity {
-        key: Text,
-    },
-    AntiAffinity {
-        key: Text,
-    },
-    /// Another pod's anti-affinity keeps it out.
-    Repelled {
-        key: Text,
-    },
-    /// It must be on the node that has the claim mounted.
-    SharedVolume {
-        claim: Text,
-    },
-    /// Its workload has used up its share of the round's search.
+    /// A new node would exceed the pool's `limits`.
+    Limit { resource: Text, limit: i64 },
+    /// The options that suit the pod are too few for the pool's `minValues`.
+    MinValues { key: Text, needed: u32, found: u32 },
+    /// A DaemonSet uses the pod's host port.
+    HostPort { port: u16 },
+    /// The pod's topology spread allows none of the pool's domains.
+    Spread { key: Text },
+    /// The pod's affinity allows none of the pool's domains.
+    Affinity { key: Text },
+    /// The pod's anti-affinity allows none of the pool's domains.
+    AntiAffinity { key: Text },
+    /// Another pod's anti-affinity keeps the pod out.
+    Repelled { key: Text },
+    /// The pod must be on the node that has this PersistentVolumeClaim mounted.
+    SharedVolume { claim: Text },
+    /// The pod's workload has used up its share of this round's search steps.
     Effort,
-    MissingFeature {
-        feature: Text,
-    },
-    /// One node is being launched to learn whether the pool's nodes declare the features.
+    /// The pool's nodes do not declare a feature that the pod needs.
+    MissingFeature { feature: Text },
+    /// One node is being launched to learn which features the pool's nodes declare.
     FeaturesUnknown,
+    /// The pool's nodes would not have the pod's devices.
     Devices(DeviceRefusal),
 }
 

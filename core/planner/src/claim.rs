@@ -6,9 +6,10 @@ use fixedbitset::FixedBitSet;
 use joiner_model::{Assignment, Choice, NewClaim, Price, Requirement, Requirements, Resources, Text, keys};
 
 use crate::ids::FxIndexSet;
-use crate::place::board::{Board, Seat};
+use crate::place::board::{Board, Seat, runs};
 use crate::place::draft::{Draft, MOST_TYPES};
 use crate::problem::market::{Seller, Size};
+use crate::problem::offers::Offer;
 use crate::problem::quota::{self, Balances, Charges};
 use crate::problem::templates;
 
@@ -46,10 +47,9 @@ impl Board<'_, '_> {
         let drafts = self.drafts.split_off(first);
         let expected: Price = drafts.iter().map(|draft| draft.size.price).sum();
         let mut sharing = BTreeMap::<usize, i64>::new();
-        drafts
-            .iter()
-            .flat_map(|draft| &draft.size.charges)
-            .for_each(|(account, _)| *sharing.entry(*account).or_default() += 1);
+        for (account, _) in drafts.iter().flat_map(|draft| &draft.size.charges) {
+            *sharing.entry(*account).or_default() += 1;
+        }
         let mut claims = Vec::with_capacity(drafts.len());
         for draft in &drafts {
             let mut allowance = self.balances.clone();
@@ -83,8 +83,7 @@ impl Board<'_, '_> {
     ) -> (NewClaim, Charges) {
         let market = &self.problem.market;
         let (seller, template) = (market.pool_of(draft.size.cell), market.template_of(draft.size.cell));
-        let is_spot =
-            |size: &Size| market.offer(size).offering.capacity_type().is_some_and(|kind| &**kind == keys::SPOT);
+        let is_spot = |size: &Size| market.offer(size).offering.capacity_type().is_some_and(|it| &**it == keys::SPOT);
         let mut cells = draft.cells.clone();
         cells.difference_with(&self.closed);
         let mut good = market.options(&cells, &draft.used, &draft.size, allowance);
@@ -102,11 +101,8 @@ impl Board<'_, '_> {
         let mut base = templates::requirements_of(seller.pool);
         base.require_all(&Requirements::from_labels(&template.labels));
         // The widest set of placements comes first; the single cheapest offer always works.
-        let chosen = market.offer(&good[0]);
-        let narrowings: [&dyn Fn(&Size) -> bool; 3] =
-            [&|_| true, &|size| market.offer(size).type_index == chosen.type_index, &|size| {
-                size.offer == good[0].offer
-            }];
+        let same_type = |size: &Size| market.offer(size).type_index == market.offer(&good[0]).type_index;
+        let narrowings: [&dyn Fn(&Size) -> bool; 3] = [&|_| true, &same_type, &|size| size.offer == good[0].offer];
         let (mut requirements, mut options) = (Requirements::default(), Vec::new());
         for keep in narrowings {
             let placements = good.iter().filter(|size| keep(size)).map(|size| market.offer(size).placement).collect();
@@ -137,7 +133,7 @@ impl Board<'_, '_> {
                 && asked().any(|((_, asked), found)| found < asked),
             requests: self.requests(draft, &options),
             drivers: BTreeSet::new(),
-            expected: self.choice(&good[0]),
+            expected: seller.offers.choice(good[0].offer, template, market.cells[good[0].cell].overhead.clone()),
             largest_capacity: largest(types.iter().map(|&index| &seller.offers.catalog.types[index].capacity)),
             price_overlaid: offers().any(|offer| offer.offering.overlaid),
             capacity_overlaid: offers().any(|offer| offer.instance_type.overlaid),
@@ -187,17 +183,13 @@ impl Board<'_, '_> {
         is_good.extend(good.iter().map(|size| size.offer));
         let mut spoilt = FixedBitSet::with_capacity(offers.catalog.types.len());
         let bad = seller.allowed.intersection(&offers.available).filter(|&offer| !is_good.contains(offer));
-        spoilt.extend(
-            bad.map(|offer| &offers.all[offer])
-                .filter(|offer| is_admitted[offer.placement])
-                .map(|offer| offer.type_index),
-        );
+        let admitted = bad.map(|offer| &offers.all[offer]).filter(|offer| is_admitted[offer.placement]);
+        spoilt.extend(admitted.map(|offer| offer.type_index));
 
         let market = &self.problem.market;
         let mut options = good.to_vec();
-        options.retain(|size| {
-            is_admitted[market.offer(size).placement] && !spoilt.contains(market.offer(size).type_index)
-        });
+        let is_option = |offer: &Offer| is_admitted[offer.placement] && !spoilt.contains(offer.type_index);
+        options.retain(|size| is_option(market.offer(size)));
         let types: FxIndexSet<usize> = options.iter().map(|size| market.offer(size).type_index).collect();
         let cheapest = |count: usize| {
             let is_listed =
@@ -219,14 +211,13 @@ impl Board<'_, '_> {
     /// The pods' own terms exclude nothing more today, but an offering that is unavailable now may come back.
     fn add_pod_requirements(&self, requirements: &mut Requirements, seller: &Seller, seats: &[Seat]) {
         let fits: BTreeSet<_> = seats.iter().map(|seat| self.attempt_of(seat.berth).fit).collect();
-        let terms = fits.into_iter().flat_map(|fit| self.problem.vocabulary.terms_of(fit));
-        for (key, requirement) in
-            terms.flat_map(Requirements::iter).filter(|(key, _)| seller.offers.column(key).is_some())
-        {
+        let wanted =
+            fits.into_iter().flat_map(|fit| self.problem.vocabulary.terms_of(fit)).flat_map(Requirements::iter);
+        for (key, requirement) in wanted.filter(|(key, _)| seller.offers.column(key).is_some()) {
             // The NodeClaim API refuses negative bounds.
             let (at_least, at_most) = requirement.bounds();
             if at_least.into_iter().chain(at_most).all(|bound| bound >= 0) {
-                requirements.require(seller.offers.canonical(key), requirement.clone());
+                requirements.require(seller.offers.catalog.canonical(key), requirement.clone());
             }
         }
     }
@@ -237,16 +228,10 @@ impl Board<'_, '_> {
         let least = |name: &Text| overheads.iter().map(|overhead| overhead.get(name)).min().unwrap_or(0);
         let mut requests: Resources =
             overheads.first().iter().flat_map(|o| o.iter()).map(|(name, _)| (name.clone(), least(name))).collect();
-        for run in draft.seats.chunk_by(|a, b| a.berth == b.berth) {
+        for run in runs(&draft.seats) {
             requests.add_times(&self.class_of(run[0].berth).shape.requests, run.len() as i64);
         }
         requests
-    }
-
-    fn choice(&self, size: &Size) -> Choice {
-        let market = &self.problem.market;
-        let overhead = market.cells[size.cell].overhead.clone();
-        market.pool_of(size.cell).offers.choice(size.offer, market.template_of(size.cell), overhead)
     }
 
     pub(crate) fn assignments(&self, seats: &[Seat]) -> Vec<Assignment> {

@@ -45,7 +45,7 @@ fn provision_plainly(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     let snapshot = &*filled.snapshot;
     let (guards, successors) = (Guards::new(snapshot, inputs.now), Successors::new(snapshot));
     let problem = Problem::new(snapshot, inputs, provision::demand(snapshot, &guards, &successors, inputs.now));
-    let plan = Board::new(&problem).provision(snapshot, problem.pods.len(), &mut Names::default());
+    let plan = Board::new(&problem).provision(problem.pods.len(), &mut Names::default());
     drop(problem);
     filled.finish(plan)
 }

@@ -20,10 +20,7 @@ impl<T> SelectorIndex<T> {
     pub(crate) fn insert(&mut self, selector: PodSelector, value: T) {
         let crowd = |key: &Text, value: &Text| self.by_label.get(key).and_then(|by| by.get(value)).map_or(0, Vec::len);
         let anchor = selector
-            .labels
-            .iter()
-            .filter(|(_, requirement)| !requirement.matches(None))
-            .filter_map(|(key, requirement)| Some((key, requirement.listed()?)))
+            .required_labels()
             .min_by_key(|(key, values)| values.iter().map(|value| crowd(key, value)).sum::<usize>());
         let entry = self.entries.len();
         match anchor {

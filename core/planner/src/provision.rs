@@ -69,10 +69,10 @@ pub(crate) fn sort_by_name(pods: &mut [&Arc<Pod>]) {
     pods.sort_by(|a, b| (&a.namespace, &a.name, &a.uid).cmp(&(&b.namespace, &b.name, &b.uid)));
 }
 
-impl<'s> Board<'_, 's> {
+impl Board<'_, '_> {
     /// Places the first `count` pods of the problem.
-    pub(crate) fn provision(&mut self, snapshot: &'s Snapshot, count: usize, names: &mut Names) -> Plan {
-        let problem = self.problem;
+    pub(crate) fn provision(&mut self, count: usize, names: &mut Names) -> Plan {
+        let (problem, snapshot) = (self.problem, self.problem.snapshot);
         let mut plan = Plan::default();
         let (mut wanted, blocked): (Vec<_>, Vec<_>) =
             (0..count).map(PodId::at).partition(|&pod| !problem.pods[pod].fits_nowhere());
@@ -83,7 +83,7 @@ impl<'s> Board<'_, 's> {
         let (start, mut unbalanced) = (self.checkpoint(), Vec::new());
         let mut tries = 0;
         let (round, unplaced) = loop {
-            let mut round = Round::new(self, snapshot, count, wanted.clone());
+            let mut round = Round::new(self, count, wanted.clone());
             let unplaced = round.place(self, scope);
             let broken: FxHashSet<_> = self.count_daemons(&start, &[]).into_iter().collect();
             tries += 1;

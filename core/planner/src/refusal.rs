@@ -24,9 +24,7 @@ impl Board<'_, '_> {
     }
 
     pub(crate) fn diagnose_within(&self, class: ClassId, bounds: Bounds) -> Unschedulable {
-        let classes = &self.problem.classes;
-        let class = &classes.all[class];
-        let attempts = class.levels.last().into_iter().flatten().map(|&attempt| &classes.attempts[attempt]);
+        let attempts = self.problem.classes.most_relaxed(class);
         let cells = |attempt: &Attempt| self.problem.market.cells_for(self.problem.vocabulary.fit(attempt.fit));
         let attempts: Vec<_> = attempts.map(|attempt| (attempt, cells(attempt))).collect();
         let refusal = |seller: &Seller| {
@@ -70,13 +68,8 @@ impl Board<'_, '_> {
         if let Some((domain, fence)) = bounds {
             cells.intersect_with(fence);
             if self.too_large(class, &cells).is_some() {
-                let within = self.problem.vocabulary.terms_of(attempt.fit).fold(
-                    Requirements::from_labels(domain),
-                    |mut all, term| {
-                        all.require_all(term);
-                        all
-                    },
-                );
+                let mut within = Requirements::from_labels(domain);
+                self.problem.vocabulary.terms_of(attempt.fit).for_each(|term| within.require_all(term));
                 return self.unmet_label(seller, &within).unwrap_or(Refusal::Unavailable);
             }
         }
@@ -103,12 +96,8 @@ impl Board<'_, '_> {
     /// The DaemonSets of a node bought through `offer`, under the first of the pool's templates that suits the attempt.
     fn daemons<'a>(&'a self, seller: &'a Seller, attempt: &Attempt, offer: usize) -> Vec<&'a Daemon> {
         let Problem { snapshot, market, vocabulary, .. } = self.problem;
-        let own = || {
-            vocabulary
-                .terms_of(attempt.fit)
-                .flat_map(Requirements::iter)
-                .filter(|(key, _)| seller.offers.column(key).is_none())
-        };
+        let all = || vocabulary.terms_of(attempt.fit).flat_map(Requirements::iter);
+        let own = || all().filter(|(key, _)| seller.offers.column(key).is_none());
         let mut templates = market.templates[seller.templates.clone()].iter();
         let template = templates.find(|template| own().all(|(key, wanted)| wanted.matches(template.label(key))));
         template.into_iter().flat_map(|it| daemons_on(snapshot, seller.pool, &seller.offers, it, offer)).collect()
@@ -208,20 +197,13 @@ impl Board<'_, '_> {
             return None;
         }
         let largest = |axis: usize| sizes().map(|size| size.room[axis]).max().unwrap_or(0);
-        Some(match (0..need.len()).find(|&axis| need[axis] > largest(axis).max(0)) {
-            None => Refusal::NoSingleType,
-            Some(axis) => match axis.checked_sub(axes.resources.len()) {
-                None => Refusal::TooLarge {
-                    resource: axes.resources[axis].clone(),
-                    needed: need[axis],
-                    largest: largest(axis),
-                },
-                Some(driver) => Refusal::TooManyVolumes {
-                    driver: axes.drivers[driver].clone(),
-                    needed: need[axis],
-                    most: largest(axis),
-                },
-            },
+        let Some(axis) = (0..need.len()).find(|&axis| need[axis] > largest(axis).max(0)) else {
+            return Some(Refusal::NoSingleType);
+        };
+        let (needed, largest) = (need[axis], largest(axis));
+        Some(match axis.checked_sub(axes.resources.len()) {
+            None => Refusal::TooLarge { resource: axes.resources[axis].clone(), needed, largest },
+            Some(driver) => Refusal::TooManyVolumes { driver: axes.drivers[driver].clone(), needed, most: largest },
         })
     }
 }

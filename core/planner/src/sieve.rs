@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Effect, Inputs, Pod, Price, Requirement, Requirements, Snapshot, Taint, Text};
+use joiner_model::{Inputs, Pod, Price, Requirement, Requirements, Snapshot, Taint, Text};
 
 use crate::problem::Problem;
 use crate::problem::market::{Seller, daemons_on};
@@ -35,21 +35,20 @@ pub struct Cut {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Constraint {
+    /// One of the pool's own requirements or labels.
     PoolRequirement(Text, Requirement),
+    /// A taint of the pool that the pod does not tolerate.
     Taint(Taint),
     /// The pod's node selector or required node affinity.
     Selector(Text, Requirement),
     /// Where its volumes can be reached.
     Volume(Text, Requirement),
+    /// Offerings that have no capacity now.
     Availability,
     /// Its resource claims, or its share of a GPU.
     Devices,
     /// `most` is the most that any of the types so far has left once DaemonSets have theirs.
-    Request {
-        resource: Text,
-        needed: i64,
-        most: i64,
-    },
+    Request { resource: Text, needed: i64, most: i64 },
 }
 
 pub(crate) fn sift(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<Sieve> {
@@ -85,8 +84,8 @@ impl<'a, 's> Sifting<'a, 's> {
         for (key, allowed) in requirements_of(pool).iter() {
             self.require(key, allowed, Constraint::PoolRequirement);
         }
-        let bars = |it: &&Taint| it.effect != Effect::PreferNoSchedule && !it.is_tolerated_by(&pod.shape.tolerations);
-        if let Some(taint) = pool.taints.iter().find(bars) {
+
+        if let Some(taint) = pool.taints.iter().find(|taint| taint.blocks(&pod.shape.tolerations)) {
             self.keep(&FixedBitSet::new(), Constraint::Taint(taint.clone()));
         }
         own.iter().for_each(|(key, wanted)| self.require(key, wanted, Constraint::Selector));

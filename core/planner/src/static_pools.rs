@@ -69,7 +69,7 @@ impl<'s> Filled<'s> {
 
 /// Adds the node that a claim is expected to become, and takes its slot if it is reserved.
 fn expect(snapshot: &mut Snapshot, claim: &NewClaim, inputs: &Inputs) {
-    let Some(pool) = snapshot.pools.iter().find(|pool| pool.name == claim.pool).cloned() else { return };
+    let Some(pool) = snapshot.pool(&claim.pool).cloned() else { return };
     let Some((instance_type, offering)) = pool.catalog.offering_of(&claim.expected.labels) else { return };
     let mut node = Node {
         name: claim.name.clone(),
@@ -84,11 +84,8 @@ fn expect(snapshot: &mut Snapshot, claim: &NewClaim, inputs: &Inputs) {
         claim: Some(Claim { pool: Some(pool.name.clone()), created: inputs.now, ..Claim::default() }),
         ..Node::default()
     };
-    node.labels.extend(labels([
-        (keys::HOSTNAME, &*claim.name),
-        (keys::REGISTERED, "true"),
-        (keys::INITIALIZED, "true"),
-    ]));
+    let on_start = [(keys::HOSTNAME, &*claim.name), (keys::REGISTERED, "true"), (keys::INITIALIZED, "true")];
+    node.labels.extend(labels(on_start));
     snapshot.nodes.push(Arc::new(node));
 
     let Some(taken) = &offering.reservation else { return };

@@ -132,12 +132,12 @@ impl<F: Fn(usize) -> Resources> Writer<'_, F> {
             });
         let mut labels = pod.labels.clone();
         if let Some(demand) = demand.filter(|&demand| rivals(demand).next().is_some()) {
-            let marked = self.labels.entry((Arc::as_ptr(&pod.labels), demand)).or_insert_with(|| {
-                Arc::new(
-                    Labels::clone(&labels).into_iter().chain([(DEMAND.into(), demand.to_string().into())]).collect(),
-                )
-            });
-            labels = marked.clone();
+            let marked = || {
+                let mut copy = Labels::clone(&pod.labels);
+                copy.insert(DEMAND.into(), demand.to_string().into());
+                Arc::new(copy)
+            };
+            labels = self.labels.entry((Arc::as_ptr(&pod.labels), demand)).or_insert_with(marked).clone();
         }
         if !own.is_empty() {
             Arc::make_mut(&mut labels).insert(LEADER.into(), pod.uid.clone());

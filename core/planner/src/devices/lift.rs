@@ -98,7 +98,7 @@ impl Lowered<'_> {
         if claim.pods.iter().any(has_share) {
             claim.requests.set(keys::NVIDIA_GPU, claim.requests.get(keys::NVIDIA_GPU).max(1));
         }
-        let pool = self.original.pools.iter().find(|pool| pool.name == claim.pool);
+        let pool = self.original.pool(&claim.pool);
         if let Some(listed) = pool.and_then(|pool| pool.catalog.instance_type(&claim.expected.instance_type)) {
             claim.expected.allocatable = listed.allocatable.clone();
         }

@@ -13,10 +13,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use joiner_model::{Catalog, Daemon, Devices, Inventory, Node, Pod, Pool, Resources, Role, Snapshot, Text, keys};
+use joiner_model::{Catalog, Daemon, Devices, Inventory, Node, Pod, Pool, Resources, Snapshot, Text, keys};
 use rustc_hash::FxHashMap;
 
-use crate::problem::hosts::tolerates;
 use demand::Demands;
 use limits::{Limits, PLENTY, Sum, Supply};
 
@@ -80,13 +79,9 @@ impl<'s> Lowered<'s> {
         }
         let of_node = |node: &Arc<Node>| {
             let is_due = |daemon: &Daemon| {
-                let is_its = |pod: &&Arc<Pod>| {
-                    let owner = pod.owner.as_ref().filter(|_| pod.role == Role::Daemon);
-                    owner.is_some_and(|owner| (&owner.namespace, &owner.name) == (&daemon.namespace, &daemon.name))
-                };
-                tolerates(daemon, &node.taints)
+                daemon.tolerates(&node.taints)
                     && daemon.shape.nodes.matches_with(|key| node.label(key))
-                    && !node.pods.iter().filter(is_its).any(|pod| devices.is_held(&node.name, pod))
+                    && !node.pods.iter().any(|pod| daemon.owns(pod) && devices.is_held(&node.name, pod))
             };
             survey.limits(devices.nodes.get(&node.name), shares::left_on(node, devices), is_due)
         };
@@ -144,7 +139,7 @@ fn may_run(daemon: &Daemon, pool: &Pool, labels: &joiner_model::Labels) -> bool 
         let value = own.or(labels.get(key)).or(pool.labels.get(key));
         value.is_none_or(|value| wanted.matches(Some(value)))
     };
-    tolerates(daemon, &pool.taints) && daemon.shape.nodes.terms().iter().any(|term| term.iter().all(suits))
+    daemon.tolerates(&pool.taints) && daemon.shape.nodes.terms().iter().any(|term| term.iter().all(suits))
 }
 
 /// A node's inventory, what is left of its GPUs, and the DaemonSets that have yet to get their devices there.

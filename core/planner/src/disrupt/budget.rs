@@ -65,11 +65,8 @@ impl<'s> PoolBudget<'s> {
     /// A budget's `reasons` cannot name expiry. Where no budget covers it, it keeps to the others, or else to 10%.
     fn fallback_for_expiry(&self) -> u32 {
         let named = self.pool.disruption.budgets.iter().filter(|budget| budget.reasons.is_some());
-        named
-            .map(|budget| self.nodes_of(budget))
-            .filter(|nodes| *nodes > 0)
-            .min()
-            .unwrap_or(self.total.div_ceil(10).max(1))
+        let least = named.map(|budget| self.nodes_of(budget)).filter(|nodes| *nodes > 0).min();
+        least.unwrap_or(self.total.div_ceil(10).max(1))
     }
 
     fn nodes_of(&self, budget: &Budget) -> u32 {

@@ -156,11 +156,8 @@ impl Search<'_, '_> {
         }
         if best.gain <= Price::ZERO {
             let trial = self.try_move(&best.hosts, receivers, 100);
-            return self
-                .appraise(&best.hosts, trial)
-                .filter(|set| set.gain > Price::ZERO)
-                .map(|set| set.hosts)
-                .unwrap_or_default();
+            let worthwhile = self.appraise(&best.hosts, trial).filter(|set| set.gain > Price::ZERO);
+            return worthwhile.map(|set| set.hosts).unwrap_or_default();
         }
         best.hosts
     }

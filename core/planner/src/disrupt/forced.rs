@@ -48,7 +48,7 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
         }
     }
     for (name, mut nodes) in staying {
-        let replicas = snapshot.pools.iter().find(|pool| pool.name == *name).and_then(|pool| pool.replicas);
+        let replicas = snapshot.pool(name).and_then(|pool| pool.replicas);
         let surplus = replicas.map_or(0, |replicas| nodes.len().saturating_sub(replicas as usize));
         if surplus > 0 {
             nodes.sort_by_cached_key(|node| worth_keeping(node, inputs.now));
@@ -62,15 +62,8 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
 fn delete(plan: &mut Plan, node: &Node, reason: DisruptionReason) {
     let saving = node.price.filter(|_| !node.leaving).unwrap_or_default();
     plan.hourly_cost.after = plan.hourly_cost.after - saving;
-    let nodes = vec![node.name.clone()];
-    plan.disruptions.push(Disruption {
-        reason,
-        nodes,
-        replacements: vec![],
-        placements: vec![],
-        next_to_go: vec![],
-        saving,
-    });
+    let (nodes, replacements, placements, next_to_go) = (vec![node.name.clone()], vec![], vec![], vec![]);
+    plan.disruptions.push(Disruption { reason, nodes, replacements, placements, next_to_go, saving });
 }
 
 /// A node that runs workloads is of use, whatever its conditions say.
@@ -99,10 +92,8 @@ fn worth_keeping(node: &Node, now: Timestamp) -> (bool, bool, bool, i64) {
     let pods = || node.pods.iter().filter(|pod| pod.is_reschedulable());
     let life_left = node.claim.as_ref().and_then(|claim| {
         let expires = claim.expires?;
-        Some(
-            (expires.duration_since(now).as_secs_f64() / expires.duration_since(claim.created).as_secs_f64())
-                .clamp(0.0, 1.0),
-        )
+        let share = expires.duration_since(now).as_secs_f64() / expires.duration_since(claim.created).as_secs_f64();
+        Some(share.clamp(0.0, 1.0))
     });
     let cost = pods().map(|pod| pod.eviction_cost()).sum::<f64>() * life_left.unwrap_or(1.0);
     let is_protected = node.protected_by().is_some() || node.pods.iter().any(|pod| pod.is_protected(now));

@@ -37,17 +37,13 @@ impl Search<'_, '_> {
         for host in self.hosts() {
             let classes: FxHashSet<_> =
                 self.subjects[host].movable.iter().map(|&pod| problem.classes.of(pod)).collect();
-            let barest =
-                classes.into_iter().flat_map(|class| problem.classes.all[class].levels.last().into_iter().flatten());
-            for attempt in barest.map(|&attempt| &problem.classes.attempts[attempt]) {
+            for attempt in classes.into_iter().flat_map(|class| problem.classes.most_relaxed(class)) {
                 let fit = hosts + attempt.fit.index();
                 links.join(host.index(), fit);
                 if !linked.put(attempt.fit.index()) {
                     problem.hosts_for(attempt.fit).ones().for_each(|other| links.join(other, fit));
-                    attempt
-                        .cells
-                        .ones()
-                        .for_each(|cell| links.join(hosts + fits + problem.market.template_of(cell).pool, fit));
+                    let pools = attempt.cells.ones().map(|cell| problem.market.template_of(cell).pool);
+                    pools.for_each(|pool| links.join(hosts + fits + pool, fit));
                 }
             }
         }

@@ -18,7 +18,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Disruption, DisruptionReason, Inputs, Kept, Node, Plan, Role, Snapshot, Stage, Stay, Timestamp};
+use joiner_model::{
+    Disruption, DisruptionReason, Inputs, Kept, Node, Plan, Pool, Role, Snapshot, Stage, Stay, Timestamp,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::claim::Names;
@@ -45,7 +47,6 @@ struct Subject {
 }
 
 struct Search<'p, 's> {
-    snapshot: &'s Snapshot,
     board: Board<'p, 's>,
     subjects: Vec<Subject>,
     /// By seller.
@@ -103,7 +104,7 @@ fn without<'s>(snapshot: &'s Snapshot, forced: &Plan) -> Cow<'s, Snapshot> {
 /// Provisions, so that pending pods have first call on the room, and then runs `find`.
 fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search) -> T) -> (Plan, T) {
     let guards = Guards::new(snapshot, inputs.now);
-    let pools: FxHashMap<_, _> = snapshot.pools.iter().map(|pool| (&pool.name, &**pool)).collect();
+    let by_name: FxHashMap<_, _> = snapshot.pools.iter().map(|pool| (&pool.name, &**pool)).collect();
     let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).collect();
     nodes.sort_by_key(|node| &node.name);
 
@@ -112,7 +113,7 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
     let demand = pods.len();
     let mut subjects = Vec::with_capacity(nodes.len());
     for node in nodes {
-        let pool = node.pool().and_then(|pool| pools.get(pool).copied());
+        let pool = node.pool().and_then(|pool| by_name.get(pool).copied());
         let is_expiring = expiry_starts.get(&node.name).is_some_and(|start| *start <= inputs.now);
         let standing = Standing::of(node, pool, snapshot, &guards, is_expiring, inputs.now);
         let first = pods.len();
@@ -132,15 +133,9 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
         subject.pool = host.node.pool().and_then(|pool| sellers.get(pool).copied());
     }
     let mut search = Search {
-        snapshot,
         board: Board::new(&problem),
         subjects,
-        budgets: problem
-            .market
-            .sellers
-            .iter()
-            .map(|seller| PoolBudget::new(snapshot, seller.pool, inputs.now))
-            .collect(),
+        budgets: problem.market.sellers.iter().map(|it| PoolBudget::new(snapshot, it.pool, inputs.now)).collect(),
         pool_totals: vec![Default::default(); sellers.len()],
         static_swaps: vec![0; sellers.len()],
         names: Names::default(),
@@ -151,7 +146,7 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
         moves: Vec::new(),
         next_expiry: expiry_starts.into_values().filter(|start| inputs.now < *start).min(),
     };
-    let plan = search.board.provision(snapshot, demand, &mut search.names);
+    let plan = search.board.provision(demand, &mut search.names);
     search.note_arrivals(&plan);
     search.rate_nodes();
     (plan, find(&mut search))
@@ -160,6 +155,10 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
 impl<'s> Search<'_, 's> {
     fn node(&self, host: HostId) -> &'s Node {
         self.board.problem.hosts[host].node
+    }
+
+    fn pool(&self, host: HostId) -> Option<&'s Pool> {
+        Some(self.board.problem.market.sellers[self.subjects[host].pool?].pool)
     }
 
     fn hosts(&self) -> impl Iterator<Item = HostId> + use<> {
@@ -241,8 +240,7 @@ impl<'s> Search<'_, 's> {
     /// Whether a move may send pods to it.
     fn can_receive(&self, host: HostId, reason: DisruptionReason) -> bool {
         let (node, now) = (self.node(host), self.board.problem.inputs.now);
-        let pool = self.subjects[host].pool.map(|pool| self.board.problem.market.sellers[pool].pool);
-        let settles_at = node.claim.as_ref().zip(pool).and_then(|(claim, pool)| standing::settles_at(claim, pool));
+        let settles_at = node.claim.as_ref().and_then(|claim| standing::settles_at(claim, self.pool(host)?));
         let is_settling = reason == DisruptionReason::Underutilized && settles_at.is_some_and(|at| now < at);
         node.stage == Stage::Initialized && node.ready && !self.is_gone(host) && !is_settling
     }
@@ -274,10 +272,8 @@ impl<'s> Search<'_, 's> {
         let hosts = &self.board.problem.hosts;
         let find =
             |name| hosts.binary_search_by_key(&name, |host| &host.node.name).map(HostId::at).map_err(|_| Stay::Gone);
-        let open = earlier
-            .nodes
-            .iter()
-            .map(|name| find(name).and_then(|host| self.is_open_to(host, earlier.reason).map(|()| host)));
+        let check = |host| self.is_open_to(host, earlier.reason).map(|()| host);
+        let open = earlier.nodes.iter().map(|name| find(name).and_then(check));
         let (open, mut refusals): (Vec<_>, Vec<_>) = open.partition(Result::is_ok);
         let (within, over) = self.within_budgets(&open.into_iter().flatten().collect::<Vec<_>>(), earlier.reason);
         refusals.extend(over.into_iter().map(|(_, stay)| Err(stay)));
@@ -309,9 +305,8 @@ impl<'s> Search<'_, 's> {
     }
 
     fn review_at(&self) -> Option<Timestamp> {
-        let (problem, now) = (self.board.problem, self.board.problem.inputs.now);
-        let pool = |host: HostId| self.subjects[host].pool.map(|pool| problem.market.sellers[pool].pool);
-        let nodes = self.hosts().filter_map(|host| standing::changes_at(self.node(host), pool(host), now));
+        let now = self.board.problem.inputs.now;
+        let nodes = self.hosts().filter_map(|host| standing::changes_at(self.node(host), self.pool(host), now));
         nodes.chain(self.budgets.iter().filter_map(|budget| budget.changes_at)).chain(self.next_expiry).min()
     }
 }

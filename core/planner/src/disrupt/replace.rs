@@ -71,10 +71,10 @@ impl Search<'_, '_> {
         };
         // A static pool's node is swapped for one like it, with no simulation.
         let (market, seller) = (&problem.market, &problem.market.sellers[pool]);
-        let shortfall = static_pools::shortfall(self.snapshot, seller.pool);
-        let room = static_pools::room_under_limit(self.snapshot, seller.pool) - shortfall - self.static_swaps[pool];
+        let shortfall = static_pools::shortfall(problem.snapshot, seller.pool);
+        let room = static_pools::room_under_limit(problem.snapshot, seller.pool) - shortfall - self.static_swaps[pool];
         let is_overdue = reason == Expired && self.node(host).is_overdue(problem.inputs.now);
-        let launch = || static_pools::claim_from_template(self.snapshot, market, seller, &mut self.board.balances);
+        let launch = || static_pools::claim_from_template(problem.snapshot, market, seller, &mut self.board.balances);
         let replacements = match (room > 0 && shortfall >= 0).then(launch).flatten() {
             Some(claim) => vec![claim],
             // At its limit, the pool can launch the next node only once this one has gone.

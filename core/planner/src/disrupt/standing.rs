@@ -32,17 +32,14 @@ impl Standing {
         let is_empty = !node.pods.iter().any(|pod| pod.is_reschedulable());
         let pause = claim.pause.filter(|pause| now < pause.until);
         let paused = |causes: &[PauseCause]| {
-            pause
-                .filter(|pause| causes.contains(&pause.cause))
-                .map(|Pause { cause, until }| Stay::Paused { cause, until })
+            pause.filter(|it| causes.contains(&it.cause)).map(|Pause { cause, until }| Stay::Paused { cause, until })
         };
         let open_to = |reason| {
             let pool = pool.filter(|pool| !pool.catalog.types.is_empty()).ok_or(Stay::NoPool)?;
             refuse((node.stage != Stage::Initialized).then_some(Stay::NotInitialized))?;
             let is_expecting = node.expected.iter().any(|pod| pod.role != Role::Placeholder);
-            refuse(
-                (is_expecting || claim.nominated_until.is_some_and(|until| now < until)).then_some(Stay::Nominated),
-            )?;
+            let is_nominated = is_expecting || claim.nominated_until.is_some_and(|until| now < until);
+            refuse(is_nominated.then_some(Stay::Nominated))?;
             refuse(guards.blocker(node, reason)).map(|()| pool)
         };
         let consolidation = open_to(DisruptionReason::Underutilized).and_then(|pool| {
@@ -63,17 +60,11 @@ impl Standing {
             }))?;
             let owners =
                 node.pods.iter().filter(|pod| pod.role == Role::Workload).filter_map(|pod| pod.owner.as_deref());
-            refuse(
-                owners
-                    .filter(|owner| snapshot.rolling_out.contains(owner))
-                    .min()
-                    .map(|owner| Stay::RollingOut { owner: owner.clone() }),
-            )
+            let rolling_out = owners.filter(|owner| snapshot.rolling_out.contains(owner)).min();
+            refuse(rolling_out.map(|owner| Stay::RollingOut { owner: owner.clone() }))
         });
-        let drift = claim
-            .drift
-            .as_ref()
-            .map(|_| open_to(DisruptionReason::Drifted).and_then(|_| refuse(paused(&[PauseCause::FailedMove]))));
+        let for_drift = || open_to(DisruptionReason::Drifted).and_then(|_| refuse(paused(&[PauseCause::FailedMove])));
+        let drift = claim.drift.is_some().then(for_drift);
         let expiry = is_expiring.then(|| {
             match node.is_overdue(now) {
                 true => refuse(guards.blocker(node, DisruptionReason::Expired))?,

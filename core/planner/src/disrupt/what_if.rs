@@ -50,13 +50,9 @@ impl Search<'_, '_> {
         let pods = hosts.iter().flat_map(|&host| &self.subjects[host].movable).copied();
         let (free, tied): (Vec<PodId>, Vec<PodId>) = pods.partition(|&pod| !problem.pods[pod].fits_nowhere());
         let effort = problem.inputs.effort.0 * effort / 100;
-        let mut stuck = match tied.is_empty() {
-            true => self.board.solve(
-                problem.batches(free),
-                Scope { receivers, cells: None, first_draft: checkpoint.drafts, is_move: true, effort },
-            ),
-            false => problem.batches(tied),
-        };
+        let scope = Scope { receivers, cells: None, first_draft: checkpoint.drafts, is_move: true, effort };
+        let mut stuck =
+            if tied.is_empty() { self.board.solve(problem.batches(free), scope) } else { problem.batches(tied) };
         stuck.extend(problem.batches(self.board.count_daemons(&checkpoint, hosts)));
         let price = |&host: &HostId| self.node(host).price.unwrap_or_default() + problem.inputs.node_fixed_cost;
         let removed: Price = hosts.iter().map(price).sum();
@@ -91,9 +87,8 @@ impl Search<'_, '_> {
     }
 
     pub(super) fn margin(&self, host: HostId) -> f64 {
-        let problem = self.board.problem;
-        let own = self.subjects[host].pool.and_then(|pool| problem.market.sellers[pool].pool.disruption.margin);
-        own.unwrap_or(problem.inputs.consolidation_margin)
+        let own = self.pool(host).and_then(|pool| pool.disruption.margin);
+        own.unwrap_or(self.board.problem.inputs.consolidation_margin)
     }
 
     /// Makes the move if it passes every test, the budget's last: that a move is worth making is the better answer.
@@ -143,11 +138,8 @@ impl Search<'_, '_> {
         let may_be_spot =
             |claim: &&NewClaim| claim.requirements.get(keys::CAPACITY_TYPE).is_none_or(|r| r.matches(Some(keys::SPOT)));
         for claim in replacements.iter().filter(may_be_spot).filter(|_| all_spot) {
-            let types = claim
-                .requirements
-                .get(keys::INSTANCE_TYPE)
-                .and_then(|types| types.listed())
-                .map_or(0, |types| types.len());
+            let listed = claim.requirements.get(keys::INSTANCE_TYPE).and_then(|types| types.listed());
+            let types = listed.map_or(0, |types| types.len());
             if !problem.inputs.spot_to_spot {
                 return Err(Stay::SpotToSpotOff);
             } else if hosts.len() == 1 && types < SPOT_TYPES {
@@ -219,11 +211,8 @@ impl Search<'_, '_> {
         let classes = &self.board.problem.classes;
         let pods = hosts.iter().flat_map(|&host| &self.subjects[host].movable);
         let attempts = pods.filter_map(|&pod| classes.all[classes.of(pod)].levels[0].first());
-        attempts
-            .flat_map(|&attempt| classes.attempts[attempt].rules())
-            .filter(|rule| rule.hard)
-            .flat_map(|rule| rule.except.into_iter().chain([rule.counter]))
-            .collect()
+        let rules = attempts.flat_map(|&attempt| classes.attempts[attempt].rules()).filter(|rule| rule.hard);
+        rules.flat_map(|rule| rule.except.into_iter().chain([rule.counter])).collect()
     }
 
     /// Moves run side by side, and any may fail, so none may count on what another does to the topology.

@@ -11,7 +11,7 @@ mod transaction;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{GangOutcome, GangPlaces, NewClaim, Role, Snapshot, Text, Unplaced, Unschedulable};
+use joiner_model::{GangOutcome, GangPlaces, NewClaim, Role, Text, Unplaced, Unschedulable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ids::PodId;
@@ -41,8 +41,8 @@ pub(crate) struct Round<'s> {
 
 impl<'s> Round<'s> {
     /// The first `count` pods of the problem ask for a place. Those of `wanted` have no obstacle.
-    pub(crate) fn new(board: &Board<'_, 's>, snapshot: &'s Snapshot, count: usize, mut wanted: Vec<PodId>) -> Self {
-        let entries = roll::call(board.problem, snapshot, count);
+    pub(crate) fn new(board: &Board<'_, 's>, count: usize, mut wanted: Vec<PodId>) -> Self {
+        let entries = roll::call(board.problem, count);
         if !entries.is_empty() {
             let members: FxHashSet<PodId> = entries.iter().flat_map(|entry| entry.roll.all_waiting()).collect();
             wanted.retain(|pod| !members.contains(pod));

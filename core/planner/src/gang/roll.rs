@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use joiner_model::{Gang, GangRefusal, Group, PodSet, Snapshot, Supply, keys};
+use joiner_model::{Gang, GangRefusal, Group, PodSet, Supply, keys};
 use rustc_hash::FxHashMap;
 
 use crate::ids::{HostId, PodId};
@@ -65,7 +65,8 @@ impl Roll<'_> {
 }
 
 /// The gangs that ask for something, in the order in which they are served. The problem's first `count` pods wait.
-pub(super) fn call<'s>(problem: &Problem<'s>, snapshot: &'s Snapshot, count: usize) -> Vec<Entry<'s>> {
+pub(super) fn call<'s>(problem: &Problem<'s>, count: usize) -> Vec<Entry<'s>> {
+    let snapshot = problem.snapshot;
     if snapshot.gangs.is_empty() {
         return Vec::new();
     }

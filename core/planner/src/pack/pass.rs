@@ -205,10 +205,8 @@ impl<'a, const N: usize> Pass<'a, N> {
         let container = holding.min_by(|&a, &b| self.shop.price(a).total_cmp(&self.shop.price(b)))?;
         let mut ceilings = self.stock.iter().flat_map(|stock| &items[stock.item].ceilings);
         let bin = || Bin { container, items: self.stock.iter().map(|stock| (stock.item, stock.left)).collect() };
-        ceilings
-            .all(|&(tally, ceiling)| self.marks_left[tally] <= ceiling)
-            .then(bin)
-            .filter(|bin| (self.shop.job.accepts)(bin))
+        let is_allowed = ceilings.all(|&(tally, ceiling)| self.marks_left[tally] <= ceiling);
+        is_allowed.then(bin).filter(|bin| (self.shop.job.accepts)(bin))
     }
 
     fn smallest(&self, kind: usize, load: &Amounts<N>, balances: &Balances) -> Option<usize> {
@@ -233,10 +231,9 @@ impl<'a, const N: usize> Pass<'a, N> {
 
         let mut hopes = Vec::new();
         for (demand, containers) in self.demands.iter().zip(&shop.kinds).filter(|(demand, _)| demand.items > 0) {
-            for container in containers
-                .clone()
-                .filter(|&c| self.refusals[c] < MOST_REFUSALS && balances.affords(&shop.job.containers[c].charges))
-            {
+            let is_open =
+                |&c: &usize| self.refusals[c] < MOST_REFUSALS && balances.affords(&shop.job.containers[c].charges);
+            for container in containers.clone().filter(is_open) {
                 let price = shop.price(container);
                 let most = demand.highest_premium * dot(&least(&shop.rooms[container], &demand.load), &style.rates);
                 let luck = 1.0 + style.container_noise * self.rng.f64();
@@ -260,15 +257,8 @@ impl<'a, const N: usize> Pass<'a, N> {
                 false => (u32::MAX, u32::MAX),
             };
             let room = least(&shop.rooms[container], &self.demands[kind].load);
-            let fill = self.filler.fill(&Order {
-                stock: &self.stock,
-                kind,
-                room,
-                rates: &style.rates,
-                chains,
-                urgent,
-                critical,
-            });
+            let order = Order { stock: &self.stock, kind, room, rates: &style.rates, chains, urgent, critical };
+            let fill = self.filler.fill(&order);
             if fill.taken.is_empty() {
                 self.last_worth[container] = 0.0;
                 continue;
@@ -281,10 +271,8 @@ impl<'a, const N: usize> Pass<'a, N> {
                 if chains.iter().any(is_missed) { OVERHEAD_SHARE * shop.price(shop.kinds[kind].start) } else { 0.0 };
             let worth = fill.value / (shop.price(shrunk) + one_more_bin) * handicap(shop.price(shrunk)) * luck;
             if worth > best_worth {
-                let bin = Bin {
-                    container: shrunk,
-                    items: fill.taken.iter().map(|&(at, n)| (self.stock[at].item, n)).collect(),
-                };
+                let items = fill.taken.iter().map(|&(at, n)| (self.stock[at].item, n)).collect();
+                let bin = Bin { container: shrunk, items };
                 if (shop.job.accepts)(&bin) {
                     self.refusals[container] = 0;
                     (best, best_worth) = (Some((bin, fill)), worth);

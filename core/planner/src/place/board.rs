@@ -19,6 +19,11 @@ pub(crate) struct Seat {
     pub(crate) turn: u32,
 }
 
+/// Splits placements into runs that have the same feasible set, and so the same class.
+pub(crate) fn runs(seats: &[Seat]) -> impl Iterator<Item = &[Seat]> {
+    seats.chunk_by(|a, b| a.berth == b.berth)
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Berth {
     pub(crate) attempt: AttemptId,
@@ -203,11 +208,7 @@ impl<'p, 's> Board<'p, 's> {
         let class = &self.problem.classes.all[self.problem.classes.attempts[attempt].class];
         self.trail.push(Undo::Load(host, self.loads[host].clone()));
         let Load { free, tallies } = &mut self.loads[host];
-        class
-            .shared_volumes
-            .iter()
-            .filter(|(counter, _)| tallies.get(*counter) == 0)
-            .for_each(|&(_, axis)| free[axis] -= 1);
+        class.new_volumes(tallies).for_each(|axis| free[axis] -= 1);
         axes::add(free, &class.need, -i64::from(count));
         tallies.add(&class.marks, count);
         class.marks.iter().for_each(|&counter| self.count_on_host(counter, host, count.into()));
@@ -282,22 +283,12 @@ mod tests {
             |name: &str| Arc::new(Pod { name: name.into(), uid: name.into(), shape: shape.clone(), ..Pod::default() });
         let node = |name: &str, pods: Vec<_>| {
             let allocatable = [(keys::CPU, 4000), (keys::PODS, 10)].into_iter().collect();
-            Arc::new(Node {
-                name: name.into(),
-                labels: labels([(keys::ZONE, "us-east-1b")]),
-                allocatable,
-                pods: pods.into(),
-                ..Node::default()
-            })
+            let labels = labels([(keys::ZONE, "us-east-1b")]);
+            Arc::new(Node { name: name.into(), labels, allocatable, pods: pods.into(), ..Node::default() })
         };
-        let catalog = Arc::new(builtin_catalog(&NodeClass::default()));
+        let (catalog, limits) = (Arc::new(builtin_catalog(&NodeClass::default())), [(keys::CPU.into(), 64_000)].into());
         let snapshot = Snapshot {
-            pools: vec![Arc::new(Pool {
-                name: "pool".into(),
-                catalog,
-                limits: [(keys::CPU.into(), 64_000)].into(),
-                ..Pool::default()
-            })],
+            pools: vec![Arc::new(Pool { name: "pool".into(), catalog, limits, ..Pool::default() })],
             nodes: vec![node("going", vec![pod("a")]), node("spare", vec![])],
             pending: vec![pod("b"), pod("c")],
             ..Snapshot::default()
@@ -306,15 +297,9 @@ mod tests {
         let problem =
             Problem::new(&snapshot, &inputs, snapshot.nodes[0].pods.iter().chain(&snapshot.pending).collect());
         let mut board = Board::new(&problem);
-        let parts = |b: &Board| {
-            (
-                b.loads.clone(),
-                b.vacated.clone(),
-                b.counts.clone(),
-                b.balances.clone(),
-                b.drafts.clone(),
-                b.seated.clone(),
-            )
+        let parts = |it: &Board| {
+            let existing = (it.loads.clone(), it.vacated.clone(), it.seated.clone());
+            (existing, it.counts.clone(), it.balances.clone(), it.drafts.clone())
         };
         let (before, checkpoint) = (parts(&board), board.checkpoint());
 

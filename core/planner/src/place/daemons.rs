@@ -109,9 +109,7 @@ impl Board<'_, '_> {
         let adds =
             |seat: &Seat, domain| u32::from(domain < outside && self.class_of(seat.berth).marks.contains(&counter));
         seats.iter().for_each(|(seat, domain)| counts[*domain] -= adds(seat, *domain));
-        going
-            .iter()
-            .for_each(|&host| counts[problem.views[id].of_host(host)] += problem.hosts[host].daemons.get(counter));
+        going.iter().for_each(|&it| counts[problem.views[id].of_host(it)] += problem.hosts[it].daemons.get(counter));
         let mut broken = Vec::new();
         for (seat, domain) in seats {
             let is_broken = |(rule, max_skew, min_domains)| {

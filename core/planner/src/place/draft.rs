@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use joiner_model::{MinValuesPolicy, Price};
 use smallvec::SmallVec;
 
-use super::board::{Board, Seat};
+use super::board::{Board, Seat, runs};
 use crate::problem::axes::{self, Vector};
 use crate::problem::classes::Class;
 use crate::problem::counters::Tallies;
@@ -37,11 +37,7 @@ pub(crate) struct Draft {
 pub(super) fn grown(used: &Vector, tallies: &Tallies, class: &Class, count: u32) -> Vector {
     let mut used = used.clone();
     axes::add(&mut used, &class.need, count.into());
-    class
-        .shared_volumes
-        .iter()
-        .filter(|(counter, _)| tallies.get(*counter) == 0)
-        .for_each(|&(_, axis)| used[axis] += 1);
+    class.new_volumes(tallies).for_each(|axis| used[axis] += 1);
     used
 }
 
@@ -85,8 +81,8 @@ impl Market<'_> {
     pub(super) fn ordinary_if_possible(&self, cells: &FixedBitSet, used: &[i64]) -> FixedBitSet {
         let mut ordinary = cells.clone();
         cells.ones().filter(|&cell| self.cells[cell].is_specialized).for_each(|cell| ordinary.remove(cell));
-        let holds = |cell| self.front(cell).sizes.iter().any(|size| axes::fits(used, &size.room));
-        if ordinary == *cells || ordinary.ones().any(holds) { ordinary } else { cells.clone() }
+
+        if ordinary == *cells || ordinary.ones().any(|cell| self.holds(cell, used)) { ordinary } else { cells.clone() }
     }
 
     /// Specialized sizes last. By price; then by the order of the pools and their templates, and within one by the
@@ -238,15 +234,14 @@ impl Board<'_, '_> {
         let mut cells = market.siblings(&self.berth(seats.first()?.berth).cells, cell);
         let (mut used, mut largest, mut tallies) =
             (self.problem.axes.zero(), self.problem.axes.zero(), Tallies::default());
-        let runs = || seats.chunk_by(|a, b| a.berth == b.berth);
-        for run in runs() {
+        for run in runs(&seats) {
             let class = self.class_of(run[0].berth);
             cells.intersect_with(&self.berth(run[0].berth).cells);
             used = grown(&used, &tallies, class, run.len() as u32);
             axes::raise(&mut largest, &class.need);
             tallies.add(&class.marks, run.len() as u32);
         }
-        let mut rules = runs().flat_map(|run| &self.attempt_of(run[0].berth).node_rules);
+        let mut rules = runs(&seats).flat_map(|run| &self.attempt_of(run[0].berth).node_rules);
         rules.all(|rule| rule.ceiling().is_none_or(|ceiling| rule.pods(&tallies) <= ceiling)).then_some(())?;
         cells.difference_with(&self.closed);
         let size = market.cheapest(&cells, &used, balances).ok()??;

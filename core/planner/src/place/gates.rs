@@ -176,9 +176,8 @@ impl Gates {
                 let open = || (0..counts.len()).filter(|&domain| allows[domain] > 0 && is_reachable(domain));
                 let fewest = open().map(|domain| counts[domain]).min();
                 for domain in open().filter(|&domain| Some(counts[domain]) > fewest) {
-                    emptiest
-                        .get_or_insert_with(|| cells.clone())
-                        .difference_with(board.problem.views[*view].cells(domain));
+                    let left = emptiest.get_or_insert_with(|| cells.clone());
+                    left.difference_with(board.problem.views[*view].cells(domain));
                 }
             }
         }

@@ -26,22 +26,12 @@ pub(super) enum Thrift {
 
 /// A draft's next state.
 pub(super) struct Growth {
-    count: u32,
+    pub(super) count: u32,
     berth: FixedBitSet,
     cells: FixedBitSet,
     used: Vector,
-    size: Size,
+    pub(super) size: Size,
     floors: Floors,
-}
-
-impl Growth {
-    pub(super) fn count(&self) -> u32 {
-        self.count
-    }
-
-    pub(super) fn cell(&self) -> usize {
-        self.size.cell
-    }
 }
 
 impl Market<'_> {
@@ -49,11 +39,8 @@ impl Market<'_> {
     pub(super) fn holds_fairly(&self, cells: &FixedBitSet, load: &[i64]) -> bool {
         let sizes = || cells.ones().flat_map(|cell| &self.front(cell).sizes);
         let cost_of_share = |size: &Size| {
-            let shares = load
-                .iter()
-                .zip(&size.room)
-                .filter(|(load, _)| **load > 0)
-                .map(|(&load, &room)| load as f64 / room.max(0) as f64);
+            let needed = load.iter().zip(&size.room).filter(|(load, _)| **load > 0);
+            let shares = needed.map(|(&load, &room)| load as f64 / room.max(0) as f64);
             (size.price.dollars() + 1e-6) * shares.fold(0.0, f64::max)
         };
         let Some(cheapest) = sizes().filter(|size| axes::fits(load, &size.room)).map(|size| size.price).min() else {
@@ -110,11 +97,8 @@ impl Board<'_, '_> {
             cells.difference_with(&self.closed);
             // A pod that would cost a node its reservation does not join it.
             if let Some(reservation) = market.reservation(cheapest.cell) {
-                cells
-                    .clone()
-                    .ones()
-                    .filter(|&cell| market.reservation(cell) != Some(reservation))
-                    .for_each(|cell| cells.remove(cell));
+                let others = cells.ones().filter(|&cell| market.reservation(cell) != Some(reservation));
+                Vec::from_iter(others).into_iter().for_each(|cell| cells.remove(cell));
             }
             let floors = match draft {
                 Some(draft) if market.reservation(cheapest.cell).is_none() => draft.floors.clone(),
@@ -157,14 +141,8 @@ impl Board<'_, '_> {
                 if holds { Some(size.clone()) } else { market.size_for(range, &used, &floors, &balances) }
             };
             let (count, size) = highest(most, size_for).unwrap_or((1, size.clone()));
-            return Some(Growth {
-                count,
-                berth: pinned,
-                cells,
-                used: grown(used, tallies, ask.class, count),
-                size,
-                floors,
-            });
+            let used = grown(used, tallies, ask.class, count);
+            return Some(Growth { count, berth: pinned, cells, used, size, floors });
         }
     }
 

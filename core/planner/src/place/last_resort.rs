@@ -14,6 +14,7 @@ use super::{Domains, Scope};
 use crate::ids::{AttemptId, HostId, PodId, ViewId};
 use crate::problem::Batch;
 use crate::problem::classes::Attempt;
+use crate::problem::counters::Tallies;
 use crate::problem::rules::{Rule, RuleKind};
 use crate::problem::views::View;
 
@@ -126,7 +127,7 @@ impl Board<'_, '_> {
         let mut ask = self.ask(id, 1, scope, domains);
         let (spreads, others): (Vec<_>, Vec<_>) = ask.attempt.node_rules.iter().cloned().partition(is_hard_spread);
         let lowest: Vec<_> = spreads.iter().filter_map(|rule| self.lowest_on_nodes(rule)).collect();
-        let allowance = |board: &Self, node: usize, tallies: &crate::problem::counters::Tallies, daemons: bool| {
+        let allowance = |board: &Self, node: usize, tallies: &Tallies, daemons: bool| {
             let spread_allows = spreads.iter().zip(&lowest).map(|(rule, (lowest, max_skew))| {
                 let daemons = if daemons { rule.daemons.most } else { 0 };
                 lowest.allows(rule, *max_skew, node, tallies.get(rule.counter) + daemons)
@@ -146,7 +147,7 @@ impl Board<'_, '_> {
         for draft in scope.first_draft..self.drafts.len() {
             ask.node_allowance = Some(allowance(self, self.loads.len() + draft, &self.drafts[draft].tallies, true));
             if let Some(growth) = self.growth(Some(draft), &ask, &ask.attempt.cells, Thrift::AnyPrice) {
-                let cell = growth.cell();
+                let cell = growth.size.cell;
                 self.note_absent_domains(&ask, scope, domains, |gates, board| gates.in_cell(board, cell), 1);
                 self.grow(Some(draft), &ask, growth, pods);
                 return true;

@@ -9,8 +9,7 @@ use super::growth::Thrift;
 use super::seating::RECENT_DRAFTS;
 use super::{Domains, Scope};
 use crate::ids::{AttemptId, ClassId, FxIndexMap, HostId, PodId};
-use crate::problem::axes;
-use crate::problem::classes::Attempt;
+use crate::problem::{Problem, axes};
 
 impl Board<'_, '_> {
     /// Seats one pod where its followers can come too, if it opens a group and there is such a place.
@@ -52,9 +51,7 @@ impl Board<'_, '_> {
         }
 
         let mut party = problem.axes.zero();
-        together
-            .iter()
-            .for_each(|(&class, &pods)| axes::add(&mut party, &problem.classes.all[class].need, pods.into()));
+        together.iter().for_each(|(&id, &pods)| axes::add(&mut party, &problem.classes.all[id].need, pods.into()));
         let takes_all = |&&host: &&HostId| {
             hosts.contains(host.index())
                 && ask.gates.on_host(self, host) > 0
@@ -87,26 +84,19 @@ impl Board<'_, '_> {
         }
     }
 
-    /// The attempts of a class that keep only its hard constraints.
-    fn barest(&self, class: ClassId) -> impl Iterator<Item = &Attempt> {
-        let classes = &self.problem.classes;
-        classes.all[class].levels.last().into_iter().flatten().map(|&attempt| &classes.attempts[attempt])
-    }
-
     /// The cells that have a size for one pod of a class.
     pub(super) fn launchable(&self, class: ClassId) -> FixedBitSet {
-        let market = &self.problem.market;
-        let need = &self.problem.classes.all[class].need;
-        let holds = |&cell: &usize| market.front(cell).sizes.iter().any(|size| axes::fits(need, &size.room));
+        let Problem { market, classes, .. } = self.problem;
         let mut cells = market.no_cells();
-        self.barest(class).for_each(|attempt| cells.extend(attempt.cells.ones().filter(holds)));
+        let allowed = classes.most_relaxed(class).flat_map(|attempt| attempt.cells.ones());
+        cells.extend(allowed.filter(|&cell| market.holds(cell, &classes.all[class].need)));
         cells
     }
 
     /// The hosts whose labels and taints suit a class.
     pub(super) fn hosts_of(&self, class: ClassId) -> FixedBitSet {
         let mut hosts = FixedBitSet::with_capacity(self.problem.hosts.len());
-        self.barest(class).for_each(|attempt| hosts.union_with(self.problem.hosts_for(attempt.fit)));
+        self.problem.classes.most_relaxed(class).for_each(|it| hosts.union_with(self.problem.hosts_for(it.fit)));
         hosts
     }
 }

@@ -6,7 +6,7 @@ use fixedbitset::FixedBitSet;
 use joiner_model::Price;
 
 use super::Scope;
-use super::board::{Board, Seat};
+use super::board::{Board, Seat, runs};
 use super::draft::Draft;
 use crate::ids::{BerthId, CounterId, FxIndexMap, FxIndexSet};
 use crate::pack::{self, Bin, Container, Item, Job};
@@ -59,8 +59,10 @@ impl Board<'_, '_> {
     /// Jobs that each want their nodes to themselves have nothing to gain from being packed together.
     fn by_exceptions(&self, drafts: Vec<Draft>) -> Vec<Vec<Draft>> {
         let exceptions = |draft: &Draft| -> BTreeSet<CounterId> {
-            let runs = draft.seats.chunk_by(|a, b| a.berth == b.berth);
-            runs.flat_map(|run| &self.attempt_of(run[0].berth).node_rules).filter_map(|rule| rule.except).collect()
+            runs(&draft.seats)
+                .flat_map(|run| &self.attempt_of(run[0].berth).node_rules)
+                .filter_map(|rule| rule.except)
+                .collect()
         };
         let are_many = FxIndexSet::from_iter(drafts.iter().flat_map(exceptions)).len() > MOST_EXCEPTIONS;
         let mut groups = FxIndexMap::<_, Vec<Draft>>::default();
@@ -107,14 +109,8 @@ impl Board<'_, '_> {
             self.problem.market.pool_of(cell).pool.min_values.is_empty()
                 || self.assemble(sample(), cell, &balances).is_some()
         };
-        let job = Job {
-            items,
-            containers,
-            balances: balances.clone(),
-            accepts: &keeps_min_values,
-            seed: self.problem.inputs.seed,
-            steps,
-        };
+        let seed = self.problem.inputs.seed;
+        let job = Job { items, containers, balances: balances.clone(), accepts: &keeps_min_values, seed, steps };
         let bins = pack::improve(&job, start)?;
 
         bins.iter().for_each(|bin| balances.pay(&sizes[bin.container].1.charges));
@@ -148,8 +144,8 @@ impl Board<'_, '_> {
 
     /// The packer's items, the seats behind each, and the drafts as bins of those items.
     fn sort_seats(&self, drafts: &[Draft], tier: &FixedBitSet) -> (Vec<Sort>, Vec<Vec<Seat>>, Vec<Bin>) {
-        let runs = || drafts.iter().flat_map(|draft| draft.seats.chunk_by(|a, b| a.berth == b.berth));
-        let berths: FxIndexSet<BerthId> = runs().map(|run| run[0].berth).collect();
+        let all_runs = drafts.iter().flat_map(|draft| runs(&draft.seats));
+        let berths: FxIndexSet<BerthId> = all_runs.map(|run| run[0].berth).collect();
         let ceilings = |berth: BerthId| {
             let rules = self.attempt_of(berth).node_rules.iter();
             rules.filter_map(|rule| Some(((rule.counter, rule.except), rule.ceiling()?)))
@@ -177,7 +173,7 @@ impl Board<'_, '_> {
         let mut seats = vec![Vec::new(); sorts.len()];
         let mut bin_of = |draft: &Draft| {
             let mut items = FxIndexMap::<usize, u32>::default();
-            for run in draft.seats.chunk_by(|a, b| a.berth == b.berth) {
+            for run in runs(&draft.seats) {
                 let sort = sort_of_berth[&run[0].berth];
                 seats[sort].extend_from_slice(run);
                 *items.entry(sort).or_default() += run.len() as u32;
@@ -244,8 +240,7 @@ impl Board<'_, '_> {
                 }
                 let mut cells = tier.clone();
                 [&self.closed, &spent].into_iter().for_each(|shut| cells.difference_with(shut));
-                let runs = draft.seats.chunk_by(|a, b| a.berth == b.berth);
-                runs.for_each(|run| cells.intersect_with(&self.berth(run[0].berth).cells));
+                runs(&draft.seats).for_each(|run| cells.intersect_with(&self.berth(run[0].berth).cells));
                 let size = market.cheapest(&cells, &draft.used, &self.balances);
                 if size.is_err() {
                     spent.extend(cells.ones().filter(|&cell| is_spent(cell, &self.balances)));
@@ -291,14 +286,11 @@ impl Board<'_, '_> {
                     let mut paid = balances.clone();
                     paid.refund(&old.size.charges);
                     let new = self.assemble(old.seats.iter().copied().chain([seat]).collect(), old.size.cell, &paid);
-                    new.filter(|new| new.size.price <= old.size.price)
-                        .map(|new| Draft { fixed: old.fixed, ..new })
-                        .is_some_and(|new| {
-                            paid.pay(&new.size.charges);
-                            balances = paid;
-                            changed.insert(target, new);
-                            true
-                        })
+                    let Some(new) = new.filter(|new| new.size.price <= old.size.price) else { return false };
+                    paid.pay(&new.size.charges);
+                    balances = paid;
+                    changed.insert(target, Draft { fixed: old.fixed, ..new });
+                    true
                 })
             });
             if all_moved {

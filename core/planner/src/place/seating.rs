@@ -48,16 +48,8 @@ impl<'p, 's> Board<'p, 's> {
     {
         let attempt = &self.problem.classes.attempts[id];
         let class = &self.problem.classes.all[attempt.class];
-        Ask {
-            id,
-            attempt,
-            class,
-            gates: self.gates(attempt, scope, domains),
-            fence: scope.cells,
-            most: pods as u32,
-            node_allowance: None,
-            roams: Vec::new(),
-        }
+        let (gates, most) = (self.gates(attempt, scope, domains), pods as u32);
+        Ask { id, attempt, class, gates, fence: scope.cells, most, node_allowance: None, roams: Vec::new() }
     }
 
     pub(super) fn seat(&mut self, id: AttemptId, pods: &mut Vec<PodId>, scope: Scope, domains: Domains) {
@@ -99,8 +91,8 @@ impl<'p, 's> Board<'p, 's> {
                 found
             });
             let Some((draft, growth)) = found else { return };
-            let cell = growth.cell();
-            self.note_absent_domains(&ask, scope, domains, |gates, board| gates.in_cell(board, cell), growth.count());
+            let (cell, count) = (growth.size.cell, growth.count);
+            self.note_absent_domains(&ask, scope, domains, |gates, board| gates.in_cell(board, cell), count);
             self.grow(draft, &ask, growth, pods);
         }
     }
@@ -134,7 +126,7 @@ impl<'p, 's> Board<'p, 's> {
             return 0;
         }
         let mut free = load.free.clone();
-        for &(_, axis) in ask.class.shared_volumes.iter().filter(|(counter, _)| load.tallies.get(*counter) == 0) {
+        for axis in ask.class.new_volumes(&load.tallies) {
             free[axis] -= 1;
             if free[axis] < 0 {
                 return 0;
@@ -231,16 +223,11 @@ impl<'p, 's> Board<'p, 's> {
     pub(crate) fn is_probing(&self, cell: usize) -> bool {
         let market = &self.problem.market;
         let pool = market.pool_of(cell).pool;
+        let mut nodes = self.problem.hosts.iter().map(|host| host.node);
+        let is_probe = |it: &Draft| market.pool_of(it.size.cell).pool.name == pool.name && self.needs_features(it);
         pool.features.is_none()
-            && (self
-                .problem
-                .hosts
-                .iter()
-                .any(|host| host.node.pool() == Some(&pool.name) && host.node.features.is_none())
-                || self
-                    .drafts
-                    .iter()
-                    .any(|d| market.pool_of(d.size.cell).pool.name == pool.name && self.needs_features(d)))
+            && (nodes.any(|it| it.pool() == Some(&pool.name) && it.features.is_none())
+                || self.drafts.iter().any(is_probe))
     }
 
     pub(super) fn needs_features(&self, draft: &Draft) -> bool {

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{
-    Attachment, Effect, Inputs, Lookup, Pod, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint, keys,
+    Attachment, Effect, Inputs, Lookup, Pod, PodFact, PreferencePolicy, Role, Selector, Shape, Snapshot, Taint, keys,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Problem;
 use super::axes::{self, Axes, Vector};
-use super::counters::{Counters, Marks, Subject};
+use super::counters::{Counters, Marks, Subject, Tallies};
 use super::hosts::Host;
 use super::market::Market;
 use super::repulsion::Repulsion;
@@ -39,6 +39,13 @@ pub(crate) struct Class<'s> {
     pub(crate) clings: bool,
     /// Each pod's share of the room that the pods which must be on its node will need.
     pub(crate) escort: Option<Vector>,
+}
+
+impl Class<'_> {
+    /// The axes on which its shared volumes would be newly attached to a node with these counts.
+    pub(crate) fn new_volumes(&self, tallies: &Tallies) -> impl Iterator<Item = usize> {
+        self.shared_volumes.iter().filter(|(counter, _)| tallies.get(*counter) == 0).map(|&(_, axis)| axis)
+    }
 }
 
 pub(crate) struct Attempt {
@@ -82,6 +89,11 @@ struct Traits {
 impl<'s> Classes<'s> {
     pub(crate) fn of(&self, pod: PodId) -> ClassId {
         self.of_pod[pod]
+    }
+
+    /// The attempts of a class that keep only its hard constraints.
+    pub(crate) fn most_relaxed(&self, class: ClassId) -> impl Iterator<Item = &Attempt> {
+        self.all[class].levels.last().into_iter().flatten().map(|&attempt| &self.attempts[attempt])
     }
 
     pub(super) fn group(
@@ -228,9 +240,8 @@ impl<'s> Classes<'s> {
         for partner in (0..self.all.len()).filter(|&class| self.all[class].clings).collect::<Vec<_>>() {
             let mut escort: Option<Vector> = None;
             for counter in self.all[partner].marks.iter().filter(|&&counter| counters.view(counter).is_none()) {
-                for &id in
-                    self.joiners.get(counter).into_iter().flatten().filter(|&&id| !self.all[id].marks.contains(counter))
-                {
+                let joiners = self.joiners.get(counter).into_iter().flatten();
+                for &id in joiners.filter(|&&id| !self.all[id].marks.contains(counter)) {
                     let Class { need, size, .. } = &self.all[id];
                     let share = size.div_ceil(partners[counter].max(1));
                     // A few followers of many partners need room beside only some of them.
@@ -303,7 +314,7 @@ fn volume_users<'a>(snapshot: &'a Snapshot, axes: &Axes, pods: &[&Arc<Pod>]) -> 
     let mut users = FxHashMap::default();
     if !axes.drivers.is_empty() {
         let mut lookup = Lookup::default();
-        pods.iter().flat_map(|pod| &pod.volumes).for_each(|volume| lookup.with_volume(volume));
+        pods.iter().flat_map(|pod| &pod.volumes).for_each(|volume| lookup.with(PodFact::Volume(volume)));
         let placed = snapshot.nodes.iter().flat_map(|node| node.pods.candidates(&lookup).chain(&node.expected));
         placed.chain(&snapshot.pending).flat_map(|pod| &pod.volumes).for_each(|v| *users.entry(v).or_default() += 1);
     }

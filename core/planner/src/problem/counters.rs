@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use joiner_model::{AffinityTerm, Attachment, HostPort, Labels, Lookup, PodSelector, Shape, Text};
+use joiner_model::{AffinityTerm, Attachment, HostPort, Labels, Lookup, PodFact, PodSelector, Shape, Text};
 use smallvec::SmallVec;
 
 use super::exclusion::Exclusion;
@@ -17,19 +17,13 @@ pub(crate) type Marks = SmallVec<[CounterId; 4]>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Subject {
     /// Pods that all the selectors match.
-    Matching {
-        selectors: BTreeSet<PodSelector>,
-        terminating_too: bool,
-    },
+    Matching { selectors: BTreeSet<PodSelector>, terminating_too: bool },
     /// Pods that have this required anti-affinity term.
     Repelling(AffinityTerm),
     /// Pods that have a required term of this exclusion; with a value, only those whose term spares it.
     Excluding(Exclusion, Option<Text>),
-    Port {
-        port: u16,
-        protocol: Text,
-        address: Address,
-    },
+    /// Pods that use this host port.
+    Port { port: u16, protocol: Text, address: Address },
     /// Pods that mount a volume which several share.
     Volume(Attachment),
     /// Pods that use one of these claims, which only one node can mount, and that are not terminating.
@@ -118,9 +112,11 @@ impl Counters {
                 Subject::Repelling(term) => lookup.with_anti_affinity(term),
                 Subject::Excluding(exclusion, None) => lookup.with_anti_affinity(&exclusion.term),
                 Subject::Excluding(_, Some(_)) => {}
-                Subject::SingleNodeClaims(claims) => claims.iter().for_each(|it| lookup.with_single_node_claim(it)),
-                Subject::Port { port, .. } => lookup.with_host_port(*port),
-                Subject::Volume(volume) => lookup.with_volume(volume),
+                Subject::SingleNodeClaims(claims) => {
+                    claims.iter().for_each(|it| lookup.with(PodFact::SingleNodeClaim(it)))
+                }
+                Subject::Port { port, .. } => lookup.with(PodFact::Port(*port)),
+                Subject::Volume(volume) => lookup.with(PodFact::Volume(volume)),
             }
         }
         lookup
@@ -144,9 +140,8 @@ impl Counters {
             // A value is spared only if all of the pod's terms spare it.
             let is_spared =
                 |value: &&Text| exclusions.iter().all(|(other, its)| other != exclusion || its.contains(*value));
-            marks.extend(
-                values.iter().filter(is_spared).filter_map(|value| counters.get(&Some(value.clone()))).copied(),
-            );
+            let spared = values.iter().filter(is_spared);
+            marks.extend(spared.filter_map(|value| counters.get(&Some(value.clone()))).copied());
         }
         for port in shape.host_ports.iter().filter(|_| self.any_port) {
             let addresses = [Address::Whichever, Address::Exactly(port.ip)];

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{Daemon, Effect, Lookup, Node, Pod, Role, Snapshot, Taint, keys};
+use joiner_model::{Daemon, Lookup, Node, Pod, PodFact, Role, Snapshot, keys};
 use rustc_hash::FxHashMap;
 
 use super::axes::{self, Axes, Vector};
@@ -63,12 +63,6 @@ pub(super) fn marks_of(daemon: &Daemon, counters: &Counters) -> Marks {
     counters.marks(&daemon.namespace, &daemon.labels, &daemon.shape, false)
 }
 
-pub(crate) fn tolerates(daemon: &Daemon, taints: &[Taint]) -> bool {
-    taints
-        .iter()
-        .all(|taint| taint.effect == Effect::PreferNoSchedule || taint.is_tolerated_by(&daemon.shape.tolerations))
-}
-
 /// `counted` includes every pod that mounts a volume which has a counter.
 fn attach_volumes<'p>(
     load: &mut Load,
@@ -79,7 +73,7 @@ fn attach_volumes<'p>(
 ) {
     let mut awaited = BTreeSet::from_iter(node.expected.iter().flat_map(|pod| &pod.volumes));
     let mut users = Lookup::default();
-    awaited.iter().for_each(|volume| users.with_volume(volume));
+    awaited.iter().for_each(|volume| users.with(PodFact::Volume(volume)));
     node.pods.candidates(&users).flat_map(|pod| &pod.volumes).for_each(|volume| _ = awaited.remove(volume));
     for (driver, free) in axes.drivers.iter().zip(&mut load.free[axes.resources.len()..]) {
         *free -=
@@ -100,16 +94,13 @@ fn keep_room_for_daemons(host: &mut Host, daemons: &[(&Daemon, Vector, Marks)], 
     let mut missing = axes.zero();
     axes::add(&mut missing, &axes.need(node.pods.daemons_requested()), -1);
     for (daemon, need, marks) in daemons {
-        if tolerates(daemon, &node.taints) && daemon.shape.nodes.matches_with(label) {
+        if daemon.tolerates(&node.taints) && daemon.shape.nodes.matches_with(label) {
             axes::add(&mut missing, need, 1);
-            let is_its = |pod: &Arc<Pod>| {
-                pod.role == Role::Daemon
-                    && pod.owner.as_ref().is_some_and(|o| o.name == daemon.name && o.namespace == daemon.namespace)
-            };
+
             let is_there = || {
                 let mut lookup = Lookup::default();
-                lookup.of_daemon_set(&daemon.name);
-                node.pods.candidates(&lookup).any(is_its)
+                lookup.with(PodFact::Daemon(&daemon.name));
+                node.pods.candidates(&lookup).any(|pod| daemon.owns(pod))
             };
             if !marks.is_empty() && !is_there() {
                 load.tallies.add(marks, 1);

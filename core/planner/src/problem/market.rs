@@ -151,17 +151,14 @@ impl<'s> Market<'s> {
         }
         members.retain(|&offer| overhead.fits_in(&offers.all[offer].instance_type.allocatable));
         if !members.is_empty() {
-            let (template, overhead_need) = (self.templates.len(), axes.need(&overhead));
-            let is_specialized = pool.min_values.is_empty() && offers.specialized.contains(members[0]);
-            let front = OnceCell::new();
             self.cells.push(Cell {
-                template,
+                template: self.templates.len(),
+                is_specialized: pool.min_values.is_empty() && offers.specialized.contains(members[0]),
                 offers: members,
+                overhead_need: axes.need(&overhead),
                 overhead,
-                is_specialized,
                 daemons,
-                overhead_need,
-                front,
+                front: OnceCell::new(),
             });
         }
     }
@@ -256,17 +253,17 @@ impl<'s> Market<'s> {
         let Cell { offers: members, overhead_need, .. } = &self.cells[cell];
         let mut needed = Vector::from_slice(used);
         axes::add(&mut needed, overhead_need, 1);
-        let holding = members.iter().map(|&index| (index, &offers.all[index]));
-        holding.filter(move |(_, offer)| axes::fits(&needed, &offers.allocatable[offer.type_index])).map(
-            move |(index, offer)| {
-                let room = offers.allocatable[offer.type_index]
-                    .iter()
-                    .zip(overhead_need)
-                    .map(|(all, taken)| all - taken)
-                    .collect();
-                Size { cell, offer: index, price: offer.offering.price, room, charges: self.quota.charges(pool, offer) }
-            },
-        )
+        let allocatable = |index: usize| &offers.allocatable[offers.all[index].type_index];
+        members.iter().filter(move |&&index| axes::fits(&needed, allocatable(index))).map(move |&index| {
+            let offer = &offers.all[index];
+            let room = allocatable(index).iter().zip(overhead_need).map(|(all, taken)| all - taken).collect();
+            Size { cell, offer: index, price: offer.offering.price, room, charges: self.quota.charges(pool, offer) }
+        })
+    }
+
+    /// Whether some size of a cell has room for `used`.
+    pub(crate) fn holds(&self, cell: usize, used: &[i64]) -> bool {
+        self.front(cell).sizes.iter().any(|size| axes::fits(used, &size.room))
     }
 
     pub(crate) fn front(&self, cell: usize) -> &Front {
@@ -325,8 +322,7 @@ pub(crate) fn daemons_on<'a, 's: 'a>(
     offer: usize,
 ) -> impl Iterator<Item = &'a Daemon> + use<'a, 's> {
     snapshot.daemons.iter().map(|daemon| &**daemon).filter(move |daemon| {
-        hosts::tolerates(daemon, &pool.taints)
-            && daemon.shape.nodes.matches_with(|key| label_of(offers, template, offer, key))
+        daemon.tolerates(&pool.taints) && daemon.shape.nodes.matches_with(|key| label_of(offers, template, offer, key))
     })
 }
 

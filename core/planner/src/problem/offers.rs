@@ -76,17 +76,9 @@ impl<'s> Offers<'s> {
         }
     }
 
-    /// The name under which the catalogue keeps a label.
-    pub(crate) fn canonical<'k>(&self, key: &'k str) -> &'k str
-    where
-        's: 'k,
-    {
-        self.catalog.aliases.get(key).map_or(key, |canonical| canonical)
-    }
-
     /// `None` for a label that is not the provider's to set.
     pub(crate) fn column(&self, key: &str) -> Option<Rc<Column<'s>>> {
-        let key = self.canonical(key);
+        let key = self.catalog.canonical(key);
         if let Some(known) = self.columns.borrow().get(key) {
             return known.clone();
         }

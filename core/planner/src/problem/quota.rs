@@ -77,12 +77,8 @@ impl Quota {
 
     fn against_limits(&self, pool: &Text, capacity: &Resources) -> Charges {
         let amount = |resource: &str| if resource == keys::NODES { 1 } else { capacity.get(resource) };
-        self.limits_of_pool
-            .get(pool)
-            .into_iter()
-            .flatten()
-            .map(|(account, resource)| (*account, amount(resource)))
-            .collect()
+        let limits = self.limits_of_pool.get(pool).into_iter().flatten();
+        limits.map(|(account, resource)| (*account, amount(resource))).collect()
     }
 }
 

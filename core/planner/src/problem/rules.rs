@@ -42,30 +42,18 @@ pub(crate) struct DaemonPods {
 
 #[derive(Clone, Debug)]
 pub(crate) enum RuleKind {
-    Spread {
-        max_skew: u32,
-        min_domains: u32,
-        nodes: Rc<ViewSpec>,
-    },
+    /// The count may exceed the lowest count among `nodes` by at most `max_skew`.
+    Spread { max_skew: u32, min_domains: u32, nodes: Rc<ViewSpec> },
     /// The count must be zero.
     Avoid,
     /// The count must not be zero, unless the pod counts itself and all of `peers` are zero everywhere.
-    Join {
-        peers: Marks,
-    },
+    Join { peers: Marks },
 }
 
 impl Rule {
     fn new(counter: CounterId, kind: RuleKind, hard: bool, refusal: Refusal) -> Self {
-        Self {
-            counter,
-            except: None,
-            kind,
-            hard,
-            own: false,
-            daemons: DaemonPods::default(),
-            refusal: Rc::new(refusal),
-        }
+        let (daemons, refusal) = (DaemonPods::default(), Rc::new(refusal));
+        Self { counter, except: None, kind, hard, own: false, daemons, refusal }
     }
 
     fn avoiding(key: &Text, subjects: (Subject, Option<Subject>), refusal: Refusal, counters: &mut Counters) -> Self {

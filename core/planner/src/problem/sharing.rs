@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{Lookup, Pod, Snapshot, Text};
+use joiner_model::{Lookup, Pod, PodFact, Snapshot, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counters::{Counters, Marks};
@@ -44,7 +44,7 @@ impl Sharing {
 fn shared_claims<'a>(snapshot: &'a Snapshot, pods: &[&'a Arc<Pod>]) -> BTreeSet<&'a Text> {
     let (mut users, mut lookup) = (BTreeMap::<&Text, (FxHashSet<&Text>, FxHashSet<&Text>)>::new(), Lookup::default());
     for (pod, claim) in pods.iter().flat_map(|pod| pod.single_node_claims.iter().map(move |claim| (pod, claim))) {
-        lookup.with_single_node_claim(claim);
+        lookup.with(PodFact::SingleNodeClaim(claim));
         users.entry(claim).or_default().0.insert(&pod.uid);
     }
     if users.is_empty() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Effect, Selector, Taint, Text, Toleration, keys};
+use joiner_model::{Selector, Taint, Text, Toleration, keys};
 
 use super::hosts::Host;
 use super::market::Market;
@@ -32,9 +32,7 @@ impl ViewSpec {
     }
 
     pub(crate) fn includes<'a>(&self, taints: &[Taint], label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        let tolerated = |tolerations: &BTreeSet<Toleration>| {
-            taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule || taint.is_tolerated_by(tolerations))
-        };
+        let tolerated = |tolerations: &BTreeSet<Toleration>| !taints.iter().any(|taint| taint.blocks(tolerations));
         self.tolerations.as_ref().is_none_or(tolerated)
             && self.other_keys.iter().all(|key| label(key).is_some())
             && self.nodes.matches_with(label)

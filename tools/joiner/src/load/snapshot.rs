@@ -82,8 +82,14 @@ impl Input {
             let fix = if version.as_u64() > Some(VERSION) { "use a newer joiner" } else { "take the snapshot again" };
             return Err(("version", format!("is {version}, and this joiner reads the number {VERSION}; {fix}")));
         }
-        let item = Item::deserialize(value).map_err(|error| ("", format!("{error}; take the snapshot again")))?;
-        match item {
+        let item = match value["kind"].as_str() {
+            // Through the tagged enum, an error would not name its field.
+            Some("InstanceType") => {
+                serde_path_to_error::deserialize(value).map(Item::InstanceType).map_err(|it| it.to_string())
+            }
+            _ => Item::deserialize(value).map_err(|it| it.to_string()),
+        };
+        match item.map_err(|error| ("", format!("{error}; take the snapshot again")))? {
             Item::Snapshot(_) if !is_first => {
                 return Err(("", "a snapshot is a whole cluster; give it as the first -f, without --live".to_owned()));
             }
@@ -93,7 +99,7 @@ impl Input {
             }
             Item::Catalog(catalog) => self.types = Types::Listed(Arc::new(catalog)),
             Item::InstanceType(listed) => match &mut self.types {
-                Types::Listed(catalog) => Arc::make_mut(catalog).types.push(without_negatives(listed)?),
+                Types::Listed(catalog) => Arc::make_mut(catalog).types.push(listed),
                 _ => return Err(("kind", "comes before its Catalog; take the snapshot again".to_owned())),
             },
             Item::AccountCatalog { text } => self.types = Types::account(&text).map_err(|fault| ("text", fault))?,
@@ -101,15 +107,6 @@ impl Input {
         }
         Ok(())
     }
-}
-
-fn without_negatives(listed: joiner_model::InstanceType) -> Result<joiner_model::InstanceType, (&'static str, String)> {
-    for (field, amounts) in [("capacity", &listed.capacity), ("allocatable", &listed.allocatable)] {
-        if let Some((resource, _)) = amounts.iter().find(|(_, amount)| *amount < 0) {
-            return Err((field, format!("has a negative amount of {resource}; take the snapshot again")));
-        }
-    }
-    Ok(listed)
 }
 
 /// An input that is ready to be written as a snapshot.
