@@ -1,4 +1,4 @@
-//! Counts pods, names and money.
+//! Checks that every pod is dealt with once, and that names, replicas and costs add up.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::sync::Arc;
 use joiner_model::{NewClaim, Node, Pdb, Placement, Plan, Pod, Price, Shape, Snapshot, Text, Timestamp, keys};
 
 use crate::fault::fault;
-use crate::{Fault, gangs, machine};
+use crate::{Fault, gangs, instance};
 
 pub(crate) fn pdbs_of<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Vec<&'a Pdb> {
     snapshot.pdbs.iter().filter(|pdb| pdb.pods.matches(&pod.namespace, &pod.labels)).map(|pdb| &**pdb).collect()
 }
 
-/// Whether a drain could wait on the pod for ever, so that a place for it may never be used.
+/// Whether a drain could wait on the pod for ever, so that a node planned for it may never be used.
 pub(crate) fn is_immovable(snapshot: &Snapshot, pod: &Pod, now: Timestamp) -> bool {
     let pdbs = pdbs_of(snapshot, pod);
     pod.is_protected(now) || (!pod.unstarted && (pdbs.len() > 1 || pdbs.iter().any(|pdb| pdb.never_allows)))
@@ -35,7 +35,7 @@ impl<'a> Demand<'a> {
             node.expected.iter().for_each(|pod| demand.add(pod, false));
             let deadline = node.claim.as_ref().and_then(|claim| claim.deadline);
             let has_ended = deadline.is_some_and(|deadline| deadline <= now);
-            demand.add_residents(snapshot, node, |pod| has_ended || !is_immovable(snapshot, pod, now));
+            demand.add_bound_pods(snapshot, node, |pod| has_ended || !is_immovable(snapshot, pod, now));
         }
         for pod in snapshot.nodes.iter().filter(|node| !node.leaving).flat_map(|node| &node.expected) {
             demand.0.remove(&pod.uid);
@@ -47,7 +47,7 @@ impl<'a> Demand<'a> {
         self.0.entry(&pod.uid).or_insert((pod, pod.shape.clone(), required));
     }
 
-    pub(crate) fn add_residents(&mut self, snapshot: &Snapshot, node: &'a Node, required: impl Fn(&Pod) -> bool) {
+    pub(crate) fn add_bound_pods(&mut self, snapshot: &Snapshot, node: &'a Node, required: impl Fn(&Pod) -> bool) {
         for pod in node.pods.iter().filter(|pod| pod.is_reschedulable()) {
             let shape = snapshot.successor(node, pod).map_or_else(|| pod.shape.clone(), |successor| successor.shape);
             self.0.entry(&pod.uid).or_insert((pod, shape, required(pod)));
@@ -83,8 +83,8 @@ pub(crate) fn replicas(snapshot: &Snapshot, plan: &Plan, forced: &[Text]) -> Vec
         let staying = nodes.iter().filter(|node| !node.leaving && !forced.contains(&node.name)).count() as i64;
         let present = nodes.iter().filter(|node| !node.leaving).count() as i64;
         let room = pool.limits.get(keys::NODES).map_or(i64::MAX, |limit| limit - nodes.len() as i64);
-        let offers = machine::offers(snapshot, pool, &Pod::default());
-        let can_launch = pool.unusable.is_none() && offers.iter().any(|machine| machine.reservation.is_none());
+        let offers = instance::offers(snapshot, pool, &Pod::default());
+        let can_launch = pool.unusable.is_none() && offers.iter().any(|instance| instance.reservation.is_none());
         let least = if can_launch { (replicas - present).min(room) } else { 0 };
         let claims = plan.claims.iter().filter(|claim| claim.pool == pool.name).count() as i64;
         if claims < least || claims > (replicas - staying).max(0) {

@@ -1,4 +1,4 @@
-//! The cluster once a plan has come true.
+//! The cluster after a plan has been carried out.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use joiner_model::{Claim, NewClaim, Node, Owner, Plan, Pod, Requirement, Role, Snapshot, Text, Timestamp, keys};
 
 use crate::accounting::assigned;
-use crate::machine::{self, Machine};
-use crate::world::recreated;
+use crate::cluster::recreated;
+use crate::instance::{self, Machine};
 
-/// Launches each claim as its expected choice, binds the planned and expected pods, and deletes the nodes that are
-/// leaving or in a move. Their pods that have no place become pending. Placeholders stay pending.
+/// Launches each NodeClaim as its expected choice, binds the planned and expected pods, and deletes the nodes that are
+/// leaving or in a move. Their unplaced pods become pending. Placeholders stay pending.
 pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
     let removed: BTreeSet<_> = plan.disruptions.iter().flat_map(|d| &d.nodes).collect();
     let goes = |node: &Node| node.leaving || removed.contains(&node.name);
@@ -34,8 +34,8 @@ pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
         let is_expected = |m: &Machine| m.price == claim.expected.price && m.carries(&claim.expected.labels);
         let mut narrowed = claim.clone();
         narrowed.requirements.require(keys::INSTANCE_TYPE, Requirement::one_of([claim.expected.instance_type.clone()]));
-        let Some(machine) = machine::options(snapshot, &narrowed).into_iter().find(is_expected) else { continue };
-        if let Some(reservation) = &machine.reservation {
+        let Some(instance) = instance::options(snapshot, &narrowed).into_iter().find(is_expected) else { continue };
+        if let Some(reservation) = &instance.reservation {
             take_slot(&mut next, &reservation.id);
         }
         let mut name = claim.name.to_string();
@@ -43,9 +43,9 @@ pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
             name.push('x');
         }
         if let Some(devices) = &mut next.devices {
-            Arc::make_mut(devices).nodes.insert(name.as_str().into(), machine.inventory.clone());
+            Arc::make_mut(devices).nodes.insert(name.as_str().into(), instance.inventory.clone());
         }
-        next.nodes.push(Arc::new(launched(snapshot, name.into(), claim, machine)));
+        next.nodes.push(Arc::new(launched(snapshot, name.into(), claim, instance)));
     }
 
     let mut known: BTreeSet<_> = next.nodes.iter().flat_map(|node| node.pods.iter()).map(|p| p.uid.clone()).collect();
@@ -59,7 +59,7 @@ fn real<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> impl Iterator<Item = Ar
     pods.filter(|pod| pod.role != Role::Placeholder).map(recreated).map(without_gpu_groups)
 }
 
-/// They name GPUs of the node that it came from.
+/// Drops the labels that name GPUs of the pod's old node.
 fn without_gpu_groups(mut pod: Arc<Pod>) -> Arc<Pod> {
     if pod.gpu_groups().next().is_some() {
         Arc::make_mut(&mut Arc::make_mut(&mut pod).labels).retain(|key, _| !key.starts_with(keys::GPU_GROUP));
@@ -67,10 +67,10 @@ fn without_gpu_groups(mut pod: Arc<Pod>) -> Arc<Pod> {
     pod
 }
 
-fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Machine) -> Node {
-    machine.labels.insert(keys::HOSTNAME.into(), name.clone());
-    machine.labels.remove(keys::STARTING);
-    let daemons = machine.daemons.iter().map(|daemon| {
+fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut instance: Machine) -> Node {
+    instance.labels.insert(keys::HOSTNAME.into(), name.clone());
+    instance.labels.remove(keys::STARTING);
+    let daemons = instance.daemons.iter().map(|daemon| {
         let owner = Owner { kind: "DaemonSet".into(), namespace: daemon.namespace.clone(), name: daemon.name.clone() };
         Arc::new(Pod {
             namespace: daemon.namespace.clone(),
@@ -86,13 +86,13 @@ fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut machine: Mach
     let pods: Vec<_> = daemons.chain(real(assigned(std::slice::from_ref(claim), &[]))).collect();
     let long_ago = Some(Timestamp::UNIX_EPOCH);
     Node {
-        labels: machine.labels,
-        taints: machine.taints,
-        allocatable: machine.allocatable,
-        capacity: machine.capacity,
-        volume_limits: machine.volume_limits,
+        labels: instance.labels,
+        taints: instance.taints,
+        allocatable: instance.allocatable,
+        capacity: instance.capacity,
+        volume_limits: instance.volume_limits,
         features: snapshot.pool(&claim.pool).and_then(|pool| pool.features.clone()),
-        price: Some(machine.price),
+        price: Some(instance.price),
         ready: true,
         claim: Some(Claim {
             name: name.clone(),

@@ -1,23 +1,23 @@
-//! What a claim owes its pool, alone and together with the others.
+//! Checks each NodeClaim against its pool, and all of them together against limits and reservations.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::{Amount, Inputs, MinValuesPolicy, NewClaim, Pool, Resources, Snapshot, Text, keys};
 
 use crate::Fault;
+use crate::cluster::Cluster;
 use crate::fault::fault;
-use crate::machine::{self, Machine};
-use crate::node::Host;
-use crate::world::World;
+use crate::instance::{self, Machine};
+use crate::node::NodeInfo;
 
-const MOST_TYPES: u32 = 600;
+const MAX_TYPES: u32 = 600;
 
 pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, claim: &NewClaim) -> Vec<Fault> {
     let name = &claim.name;
     let Some(pool) = snapshot.pool(&claim.pool).filter(|pool| pool.unusable.is_none()) else {
         return vec![fault!(Pool, "claim {name} is for pool {}, which is unknown or unusable", claim.pool)];
     };
-    let options = machine::options(snapshot, claim);
+    let options = instance::options(snapshot, claim);
     if options.is_empty() {
         return vec![fault!(Pool, "claim {name} admits no available offering")];
     }
@@ -27,8 +27,9 @@ pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, claim: &NewClaim) -> V
     if !labelled {
         faults.push(fault!(Pool, "claim {name} lacks a label of its pool"));
     }
-    if let Some(stray) = options.iter().find(|m| !pool.requirements.matches(&m.labels) || !m.carries(&claim.labels)) {
-        faults.push(fault!(Pool, "claim {name} admits {}, which its pool or labels exclude", stray.describe()));
+    if let Some(excluded) = options.iter().find(|m| !pool.requirements.matches(&m.labels) || !m.carries(&claim.labels))
+    {
+        faults.push(fault!(Pool, "claim {name} admits {}, which its pool or labels exclude", excluded.describe()));
     }
     if let Some(assignment) = claim.pods.iter().find(|assignment| assignment.pod.obstacle.is_some()) {
         faults.push(fault!(Accounting, "claim {name} is for pod {}, which no node may be planned for", assignment.pod));
@@ -43,50 +44,54 @@ pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, claim: &NewClaim) -> V
 
 fn expectation(pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
     let (name, expected) = (&claim.name, &claim.expected);
-    let is_expected = |machine: &&Machine| {
-        machine.label(keys::INSTANCE_TYPE) == Some(&expected.instance_type)
-            && machine.carries(&expected.labels)
-            && machine.price == expected.price
-            && machine.allocatable == expected.allocatable
+    let is_expected = |instance: &&Machine| {
+        instance.label(keys::INSTANCE_TYPE) == Some(&expected.instance_type)
+            && instance.carries(&expected.labels)
+            && instance.price == expected.price
+            && instance.allocatable == expected.allocatable
     };
-    let Some(machine) = options.iter().find(is_expected) else {
+    let Some(instance) = options.iter().find(is_expected) else {
         return Some(fault!(Claim, "claim {name} expects {expected:?}, which is none of its options"));
     };
     // A static pool's claims all admit a reservation, and only so many of them can expect it.
     // They also admit specialized types, which the launch passes over.
-    let is_specialized = |machine: &Machine| {
-        let name = machine.label(keys::INSTANCE_TYPE).unwrap_or_default();
+    let is_specialized = |instance: &Machine| {
+        let name = instance.label(keys::INSTANCE_TYPE).unwrap_or_default();
         pool.min_values.is_empty() && pool.catalog.specialized_types.contains(name)
     };
     let is_passed_over =
-        |rival: &Machine| rival.reservation.is_some() || (is_specialized(rival) && !is_specialized(machine));
+        |rival: &Machine| rival.reservation.is_some() || (is_specialized(rival) && !is_specialized(instance));
     let rival = options.iter().find(|rival| pool.replicas.is_none() || !is_passed_over(rival));
-    if let Some(cheaper) = rival.filter(|rival| rival.price < machine.price) {
-        return Some(fault!(Claim, "claim {name} expects {}; {} is cheaper", machine.describe(), cheaper.describe()));
+    if let Some(cheaper) = rival.filter(|rival| rival.price < instance.price) {
+        return Some(fault!(Claim, "claim {name} expects {}; {} is cheaper", instance.describe(), cheaper.describe()));
     }
-    let (stated, overhead) = (&expected.daemon_overhead, machine.daemon_overhead());
+    let (stated, overhead) = (&expected.daemon_overhead, instance.daemon_overhead());
     (*stated != overhead).then(|| fault!(Claim, "claim {name} expects daemons to take {stated:?}, not {overhead:?}"))
 }
 
 fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
-    let mut pods = machine::total(claim.pods.iter().map(|assignment| &assignment.pod.shape.requests));
+    let mut pods = instance::total(claim.pods.iter().map(|assignment| &assignment.pod.shape.requests));
     // A node for shares of a GPU must wait for its device plugin too.
     if claim.pods.iter().flat_map(|assignment| &assignment.pod.shape.devices).any(|need| need.share.is_some()) {
         pods.set(keys::NVIDIA_GPU, pods.get(keys::NVIDIA_GPU).max(1));
     }
-    let requests_fit = |machine: &Machine| claim.requests.fits_in(&machine::total([&pods, &machine.daemon_overhead()]));
-    let is_mapped = |name: &Text| options.iter().any(|machine| machine.inventory.mapped.contains_key(name));
+    let requests_fit =
+        |instance: &Machine| claim.requests.fits_in(&instance::total([&pods, &instance.daemon_overhead()]));
+    let is_mapped = |name: &Text| options.iter().any(|instance| instance.inventory.mapped.contains_key(name));
     let statements = [
         (!claim.pods.is_empty(), "has no pod"),
         (claim.requirements.get(keys::HOSTNAME).is_none(), "requires a hostname"),
         (claim.requirements.get(keys::INSTANCE_TYPE).is_some_and(|r| r.listed().is_some()), "lists no types"),
-        (machine::distinct_values(options, keys::INSTANCE_TYPE) <= MOST_TYPES, "lists too many types"),
+        (instance::distinct_values(options, keys::INSTANCE_TYPE) <= MAX_TYPES, "lists too many types"),
         (
             pods.iter().all(|(name, amount)| is_mapped(name) || amount <= claim.requests.get(name)),
             "requests less than its pods do",
         ),
         (claim.requests.iter().all(|(name, _)| !is_mapped(name)), "requests a resource that its node may never show"),
-        (options.iter().all(|machine| crate::devices::names_its_drivers(claim, machine)), "does not wait for a driver"),
+        (
+            options.iter().all(|instance| crate::devices::names_its_drivers(claim, instance)),
+            "does not wait for a driver",
+        ),
         (options.iter().all(requests_fit), "requests more than its pods and the least daemon overhead"),
         (claim.largest_capacity == largest_capacity(options), "misstates its largest capacity"),
         (claim.price_overlaid == options.iter().any(|m| m.price_overlaid), "misstates its price overlays"),
@@ -99,11 +104,11 @@ fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
 fn min_values(inputs: &Inputs, pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
     let may_relax = inputs.min_values_policy == MinValuesPolicy::BestEffort && claim.min_values_relaxed;
     // A reservation's capacity is certain, so it needs no alternatives. A custom label is fixed on every claim.
-    let is_reserved = options.iter().all(|machine| machine.reservation.is_some());
-    let asks = pool.min_values.iter().filter(|(key, _)| !is_reserved && machine::is_provided(pool, key));
+    let is_reserved = options.iter().all(|instance| instance.reservation.is_some());
+    let asks = pool.min_values.iter().filter(|(key, _)| !is_reserved && instance::is_provided(pool, key));
     asks.into_iter().find_map(|(key, &asked)| {
         let (found, written) =
-            (machine::distinct_values(options, key), claim.min_values.get(key).copied().unwrap_or(0));
+            (instance::distinct_values(options, key), claim.min_values.get(key).copied().unwrap_or(0));
         (found < written || (written < asked && !may_relax)).then(|| {
             let name = &claim.name;
             fault!(MinValues, "claim {name} has {found} values of {key} and promises {written}; its pool asks {asked}")
@@ -111,23 +116,23 @@ fn min_values(inputs: &Inputs, pool: &Pool, claim: &NewClaim, options: &[Machine
     })
 }
 
-fn largest_capacity(machines: &[Machine]) -> Resources {
+fn largest_capacity(instances: &[Machine]) -> Resources {
     let mut largest = Resources::default();
-    for (resource, amount) in machines.iter().flat_map(|machine| machine.capacity.iter()) {
+    for (resource, amount) in instances.iter().flat_map(|instance| instance.capacity.iter()) {
         largest.set(resource.clone(), amount.max(largest.get(resource)));
     }
     largest
 }
 
-fn hosts_of<'w>(world: &'w World<'_>, pool: &'w Pool) -> impl Iterator<Item = &'w Host> {
-    world.sites.iter().map(|site| &*site.host).filter(|host| host.pool.as_ref() == Some(&pool.name))
+fn nodes_of<'w>(cluster: &'w Cluster<'_>, pool: &'w Pool) -> impl Iterator<Item = &'w NodeInfo> {
+    cluster.nodes.iter().map(|node| &*node.info).filter(|info| info.pool.as_ref() == Some(&pool.name))
 }
 
 /// The first limit that the pool could pass, if each new node is the largest that it may be.
-pub(crate) fn passed_limit(world: &World<'_>, pool: &Pool) -> Option<Fault> {
+pub(crate) fn passed_limit(cluster: &Cluster<'_>, pool: &Pool) -> Option<Fault> {
     let mut usage = Resources::default();
-    for host in hosts_of(world, pool) {
-        let mut capacity = largest_capacity(&host.machines);
+    for info in nodes_of(cluster, pool) {
+        let mut capacity = largest_capacity(&info.instances);
         capacity.set(keys::NODES, 1);
         usage.add(&capacity);
     }
@@ -137,14 +142,14 @@ pub(crate) fn passed_limit(world: &World<'_>, pool: &Pool) -> Option<Fault> {
 }
 
 /// Each new node holds a slot in every reservation that it admits.
-pub(crate) fn overbooked_reservation(world: &World<'_>) -> Option<Fault> {
+pub(crate) fn overbooked_reservation(cluster: &Cluster<'_>) -> Option<Fault> {
     let mut held: BTreeMap<&Text, u32> = BTreeMap::new();
-    for site in &world.sites {
-        let ids: BTreeSet<_> = site.host.machines.iter().filter_map(|m| Some(&m.reservation.as_ref()?.id)).collect();
+    for node in &cluster.nodes {
+        let ids: BTreeSet<_> = node.info.instances.iter().filter_map(|m| Some(&m.reservation.as_ref()?.id)).collect();
         ids.into_iter().for_each(|id| *held.entry(id).or_default() += 1);
     }
     held.into_iter().find_map(|(id, claims)| {
-        let offerings = world.snapshot.pools.iter().flat_map(|pool| &pool.catalog.types).flat_map(|t| &t.offerings);
+        let offerings = cluster.snapshot.pools.iter().flat_map(|pool| &pool.catalog.types).flat_map(|t| &t.offerings);
         let reports = offerings.filter_map(|offering| offering.reservation.as_ref()).filter(|r| r.id == *id);
         let slots = reports.map(|reservation| reservation.remaining).min()?;
         (claims > slots)
@@ -152,24 +157,24 @@ pub(crate) fn overbooked_reservation(world: &World<'_>) -> Option<Fault> {
     })
 }
 
-/// Limits and reservations, once `claims` have joined the world.
-pub(crate) fn audit_together(world: &World<'_>, claims: &[NewClaim]) -> Vec<Fault> {
-    let mut faults = Vec::from_iter(overbooked_reservation(world));
-    for pool in world.snapshot.pools.iter().filter(|pool| claims.iter().any(|claim| claim.pool == pool.name)) {
-        faults.extend(if pool.replicas.is_some() { static_limit(world, pool) } else { passed_limit(world, pool) });
+/// Checks limits and reservations, once `claims` have been added to the cluster.
+pub(crate) fn audit_together(cluster: &Cluster<'_>, claims: &[NewClaim]) -> Vec<Fault> {
+    let mut faults = Vec::from_iter(overbooked_reservation(cluster));
+    for pool in cluster.snapshot.pools.iter().filter(|pool| claims.iter().any(|claim| claim.pool == pool.name)) {
+        faults.extend(if pool.replicas.is_some() { static_limit(cluster, pool) } else { passed_limit(cluster, pool) });
         let needs_features = |claim: &&NewClaim| claim.pods.iter().any(|a| !a.pod.shape.features.is_empty());
-        let gambles = claims.iter().filter(|claim| claim.pool == pool.name).filter(needs_features).count();
-        if pool.features.is_none() && pool.replicas.is_none() && gambles > 1 {
-            faults.push(fault!(Feature, "{gambles} claims count on features that pool {} may not have", pool.name));
+        let unverified = claims.iter().filter(|claim| claim.pool == pool.name).filter(needs_features).count();
+        if pool.features.is_none() && pool.replicas.is_none() && unverified > 1 {
+            faults.push(fault!(Feature, "{unverified} claims count on features that pool {} may not have", pool.name));
         }
     }
     faults
 }
 
 /// In a static pool, nodes on their way out still count.
-fn static_limit(world: &World<'_>, pool: &Pool) -> Option<Fault> {
-    let existing = world.snapshot.nodes.iter().filter(|node| node.pool() == Some(&pool.name)).count();
-    let nodes = existing + hosts_of(world, pool).filter(|host| host.is_new).count();
+fn static_limit(cluster: &Cluster<'_>, pool: &Pool) -> Option<Fault> {
+    let existing = cluster.snapshot.nodes.iter().filter(|node| node.pool() == Some(&pool.name)).count();
+    let nodes = existing + nodes_of(cluster, pool).filter(|info| info.is_new).count();
     let limit = *pool.limits.get(keys::NODES)?;
     (nodes as i64 > limit)
         .then(|| fault!(Limit, "pool {} would have {nodes} nodes, past its limit of {limit}", pool.name))

@@ -10,47 +10,47 @@ use joiner_model::{
 
 use crate::Fault;
 use crate::fault::fault;
-use crate::machine::Machine;
-use crate::node::Site;
+use crate::instance::Machine;
+use crate::node::SimNode;
 
 fn claims(shape: &Shape) -> impl Iterator<Item = &DeviceClaim> {
     shape.devices.iter().flat_map(|need| &need.claims)
 }
 
-pub(crate) fn objection(pod: &Pod, site: usize, sites: &[Site]) -> Option<Fault> {
-    let here = &sites[site];
-    let others = |site: &'_ Site| -> Vec<Arc<Pod>> {
-        site.bound.iter().chain(&site.binding).filter(|other| other.uid != pod.uid).cloned().collect()
+pub(crate) fn violation(pod: &Pod, node: usize, nodes: &[SimNode]) -> Option<Fault> {
+    let here = &nodes[node];
+    let others = |node: &'_ SimNode| -> Vec<Arc<Pod>> {
+        node.bound.iter().chain(&node.binding).filter(|other| other.uid != pod.uid).cloned().collect()
     };
     for claim in claims(&pod.shape).filter(|it| it.shared && !it.asks.requests.is_empty()) {
         let uses = |other: &Arc<Pod>| claims(&other.shape).any(|it| it.object == claim.object);
-        if let Some((_, rival)) = sites.iter().enumerate().find(|(at, it)| *at != site && others(it).iter().any(uses)) {
-            return Some(fault!(Devices, "{} is in use on {}", claim.object, rival.host.name));
+        if let Some((_, rival)) = nodes.iter().enumerate().find(|(at, it)| *at != node && others(it).iter().any(uses)) {
+            return Some(fault!(Devices, "{} is in use on {}", claim.object, rival.info.name));
         }
     }
     let others = others(here);
-    here.host.machines.iter().find_map(|machine| {
-        let reaches = |nodes: &joiner_model::Selector| nodes.matches_with(|key| machine.label(key));
+    here.info.instances.iter().find_map(|instance| {
+        let reaches = |nodes: &joiner_model::Selector| nodes.matches_with(|key| instance.label(key));
         if let Some(claim) = claims(&pod.shape).find(|claim| !claim.allocated.as_ref().is_none_or(reaches)) {
-            return Some(fault!(Devices, "{} cannot be reached from {}", claim.object, machine.describe()));
+            return Some(fault!(Devices, "{} cannot be reached from {}", claim.object, instance.describe()));
         }
-        let daemons = machine.daemons.iter().map(|daemon| &*daemon.shape);
-        let unserved = others.iter().filter(|other| !here.host.holders.contains(&other.uid)).map(|it| &*it.shape);
-        let mut node = Allocations::of(&machine.inventory);
-        daemons.chain(unserved).for_each(|shape| _ = node.serve(shape));
-        if !node.serve(&pod.shape) {
-            return Some(fault!(Devices, "{} has too few devices left", machine.describe()));
+        let daemons = instance.daemons.iter().map(|daemon| &*daemon.shape);
+        let unserved = others.iter().filter(|other| !here.info.holders.contains(&other.uid)).map(|it| &*it.shape);
+        let mut allocations = Allocations::of(&instance.inventory);
+        daemons.chain(unserved).for_each(|shape| _ = allocations.serve(shape));
+        if !allocations.serve(&pod.shape) {
+            return Some(fault!(Devices, "{} has too few devices left", instance.describe()));
         }
-        (!has_its_gpus(pod, &others, here, machine))
-            .then(|| fault!(Devices, "no GPU of {} has room", machine.describe()))
+        (!has_its_gpus(pod, &others, here, instance))
+            .then(|| fault!(Devices, "no GPU of {} has room", instance.describe()))
     })
 }
 
-/// A claim's node is not ready before the drivers that its pods use.
-pub(crate) fn names_its_drivers(claim: &NewClaim, machine: &Machine) -> bool {
-    let mut node = Allocations::of(&machine.inventory);
-    claim.pods.iter().for_each(|assignment| _ = node.serve(&assignment.pod.shape));
-    node.given.iter().all(|(device, _)| claim.drivers.contains(&machine.inventory.devices[*device].driver))
+/// Whether the NodeClaim lists every DRA driver that its pods use, so that its node waits for them.
+pub(crate) fn names_its_drivers(claim: &NewClaim, instance: &Machine) -> bool {
+    let mut allocations = Allocations::of(&instance.inventory);
+    claim.pods.iter().for_each(|assignment| _ = allocations.serve(&assignment.pod.shape));
+    allocations.given.iter().all(|(device, _)| claim.drivers.contains(&instance.inventory.devices[*device].driver))
 }
 
 struct Allocations<'a> {
@@ -103,9 +103,9 @@ impl<'a> Allocations<'a> {
             let is_free = |at: &usize| {
                 let device = &devices[*at];
                 let is_anothers =
-                    device.taken || self.given.iter().any(|(it, by)| it == at && !device.is_only_watched_by(by));
+                    device.taken || self.given.iter().any(|(it, by)| it == at && !device.is_admin_only_for(by));
                 let is_its_own = picks.iter().any(|(it, ..)| it == at);
-                (device.shareable || (!is_its_own && (!is_anothers || device.is_only_watched_by(request))))
+                (device.shareable || (!is_its_own && (!is_anothers || device.is_admin_only_for(request))))
                     && device.taints.iter().all(|taint| taint.is_tolerated_by(&request.tolerations))
             };
             let (free, before): (Vec<_>, _) = (selected.into_iter().filter(is_free).collect(), picks.len());
@@ -169,15 +169,16 @@ fn any_subset(from: &[usize], size: usize, chosen: &mut Vec<usize>, test: &mut d
 }
 
 /// KAI Scheduler puts each share on the fullest GPU that has room for it.
-fn has_its_gpus(pod: &Pod, others: &[Arc<Pod>], site: &Site, machine: &Machine) -> bool {
+fn has_its_gpus(pod: &Pod, others: &[Arc<Pod>], node: &SimNode, instance: &Machine) -> bool {
     let share_of = |pod: &Pod| pod.shape.devices.as_ref().and_then(|need| need.share);
-    let size_of = |pod: &Pod| Some(share_of(pod)?.of_gpu(machine.inventory.gpu_mebibytes).unwrap_or(WHOLE_GPU + 1));
+    let size_of = |pod: &Pod| Some(share_of(pod)?.of_gpu(instance.inventory.gpu_mebibytes).unwrap_or(WHOLE_GPU + 1));
     if share_of(pod).is_none() && others.iter().all(|other| share_of(other).is_none()) {
         return true;
-    } else if machine.inventory.mapped.contains_key(keys::NVIDIA_GPU) {
+    } else if instance.inventory.mapped.contains_key(keys::NVIDIA_GPU) {
         return share_of(pod).is_none();
     }
-    let has_group = |other: &&Arc<Pod>| site.host.residents.contains(&other.uid) && other.gpu_groups().next().is_some();
+    let has_group =
+        |other: &&Arc<Pod>| node.info.snapshot_pods.contains(&other.uid) && other.gpu_groups().next().is_some();
     let (grouped, loose): (Vec<_>, Vec<_>) = others.iter().partition(has_group);
     let mut groups = BTreeMap::<_, i64>::new();
     for other in grouped {
@@ -187,9 +188,9 @@ fn has_its_gpus(pod: &Pod, others: &[Arc<Pod>], site: &Site, machine: &Machine) 
     }
     // A GPU that is reserved for shares is not whole, even while it has none.
     let mut used: Vec<i64> = groups.into_values().map(|used| used.max(1)).collect();
-    let of_daemons = machine.daemon_overhead().get(keys::NVIDIA_GPU);
-    used.resize(usize::try_from(machine.allocatable.get(keys::NVIDIA_GPU) - of_daemons).unwrap_or(0), 0);
-    let mut place = |pod: &Pod| {
+    let of_daemons = instance.daemon_overhead().get(keys::NVIDIA_GPU);
+    used.resize(usize::try_from(instance.allocatable.get(keys::NVIDIA_GPU) - of_daemons).unwrap_or(0), 0);
+    let mut assign = |pod: &Pod| {
         let shares = size_of(pod).zip(share_of(pod).map(|share| i64::from(share.devices)));
         [(WHOLE_GPU, pod.shape.requests.get(keys::NVIDIA_GPU))].into_iter().chain(shares).all(|(size, count)| {
             used.sort_by_key(|used| -used);
@@ -197,6 +198,6 @@ fn has_its_gpus(pod: &Pod, others: &[Arc<Pod>], site: &Site, machine: &Machine) 
             roomy.map(|used| *used += size).count() as i64 == count
         })
     };
-    loose.into_iter().for_each(|other| _ = place(other));
-    place(pod)
+    loose.into_iter().for_each(|other| _ = assign(other));
+    assign(pod)
 }

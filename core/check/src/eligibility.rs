@@ -22,7 +22,7 @@ pub(crate) fn is_nominated(node: &Node, claim: &Claim, now: Timestamp) -> bool {
 }
 
 /// Whether `consolidateAfter` is still running.
-pub(crate) fn is_settling(pool: &Pool, claim: &Claim, now: Timestamp) -> bool {
+pub(crate) fn is_too_recent(pool: &Pool, claim: &Claim, now: Timestamp) -> bool {
     let waited = now.duration_since(claim.quiet_since.unwrap_or(claim.created));
     pool.disruption.consolidate_after.is_some_and(|after| waited < after)
 }
@@ -42,19 +42,19 @@ pub(crate) fn pdb_strands_volume(snapshot: &Snapshot, node: &Node, pod: &Pod) ->
         node.pods.iter().filter(|it| it.single_node_claims.iter().any(|c| pod.single_node_claims.contains(c)));
     pod.answers_to_pdbs()
         && pdbs_of(snapshot, pod).iter().any(|pdb| {
-            let guarded =
+            let covered =
                 sharers.clone().filter(|it| it.answers_to_pdbs() && pdb.pods.matches(&it.namespace, &it.labels));
-            guarded.filter(|it| !(pdb.allows_unready && it.unready)).count() > pdb.disruptions_allowed as usize
+            covered.filter(|it| !(pdb.allows_unready && it.unready)).count() > pdb.disruptions_allowed as usize
         })
 }
 
-/// Whether its expiry may be what a move is for: that never starts in the first half of its life.
+/// Whether a move may replace it for expiry, which never starts in the first half of its life.
 pub(crate) fn is_aging(claim: &Claim, now: Timestamp) -> bool {
     claim.expires.is_some_and(|expires| now.duration_until(expires) <= now.duration_since(claim.created))
 }
 
-/// What keeps a node that is not Ready, unless the gate `NodeRepair` is on.
-fn is_spared(snapshot: &Snapshot, node: &Node, claim: &Claim, now: Timestamp) -> bool {
+/// Whether something protects a node that is not Ready. The feature gate `NodeRepair` overrides this.
+fn is_protected_while_unready(snapshot: &Snapshot, node: &Node, claim: &Claim, now: Timestamp) -> bool {
     claim.unready_since.is_some()
         && (node.protected_by().is_some()
             || node.pods.iter().any(|pod| pod.protection.is_active(now))
@@ -64,8 +64,8 @@ fn is_spared(snapshot: &Snapshot, node: &Node, claim: &Claim, now: Timestamp) ->
 fn is_beyond_repair(snapshot: &Snapshot, inputs: &Inputs, node: &Node, claim: &Claim) -> bool {
     let is_dead = claim.unready_since.is_some_and(|since| inputs.now.duration_since(since).as_mins() >= 30);
     let is_faulty = claim.unhealthy.as_ref().is_some_and(|unhealthy| unhealthy.repair_at <= inputs.now);
-    ((inputs.node_repair && is_faulty) || (is_dead && !is_spared(snapshot, node, claim, inputs.now)))
-        && !is_epidemic(snapshot, node)
+    ((inputs.node_repair && is_faulty) || (is_dead && !is_protected_while_unready(snapshot, node, claim, inputs.now)))
+        && !too_many_unhealthy(snapshot, node)
 }
 
 pub(crate) fn is_unhealthy(claim: &Claim) -> bool {
@@ -80,7 +80,7 @@ fn never_initialized(node: &Node, claim: &Claim, inputs: &Inputs) -> bool {
 }
 
 /// Repair stops when more than a fifth of the pool's nodes, or of the cluster's, are unhealthy.
-pub(crate) fn is_epidemic(snapshot: &Snapshot, node: &Node) -> bool {
+pub(crate) fn too_many_unhealthy(snapshot: &Snapshot, node: &Node) -> bool {
     [node.pool(), None].into_iter().any(|pool| {
         let peers: Vec<_> = snapshot.nodes.iter().filter(|peer| pool.is_none() || peer.pool() == pool).collect();
         let unhealthy = peers.iter().filter(|peer| peer.claim.as_ref().is_some_and(is_unhealthy));
@@ -88,7 +88,7 @@ pub(crate) fn is_epidemic(snapshot: &Snapshot, node: &Node) -> bool {
     })
 }
 
-pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, node: &Node) -> Option<Fault> {
+pub(crate) fn violation(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, node: &Node) -> Option<Fault> {
     let (name, reason, now) = (&node.name, disruption.reason, inputs.now);
     let refuse = |problem: &str| Some(fault!(Eligibility, "node {name} goes as {reason:?}, but {problem}"));
     let Some(claim) = node.claim.as_ref().filter(|_| !node.leaving) else {
@@ -121,13 +121,13 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
         {
             return Some(fault!(Pdb, "node {name} runs pod {pod}, which its PDBs protect"));
         }
-        if is_spared(snapshot, node, claim, now) {
+        if is_protected_while_unready(snapshot, node, claim, now) {
             return refuse("is not Ready, and holds something that is protected");
         }
     }
     let consolidated = !expired && reason != DisruptionReason::Drifted;
     let (drifted, repacked) = (reason == DisruptionReason::Drifted, reason == DisruptionReason::Underutilized);
-    let is_paused = claim.pause.is_some_and(|pause| {
+    let in_cooldown = claim.pause.is_some_and(|pause| {
         now < pause.until
             && match pause.cause {
                 PauseCause::Replacement => repacked && !disruption.replacements.is_empty(),
@@ -141,12 +141,12 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
     let problems = [
         (node.stage != Stage::Initialized, "is not initialised"),
         (is_nominated(node, claim, now), "is expecting pods"),
-        (is_paused, "is paused"),
+        (in_cooldown, "is paused"),
         (expired && !is_aging(claim, now), "is not due"),
         (drifted && claim.drift.is_none(), "has not drifted"),
         (consolidated && pool.replicas.is_some(), "is static"),
         (consolidated && pool.disruption.consolidate_after.is_none(), "its consolidateAfter is Never"),
-        (consolidated && is_settling(pool, claim, now), "its consolidateAfter has not passed"),
+        (consolidated && is_too_recent(pool, claim, now), "its consolidateAfter has not passed"),
         (reason == DisruptionReason::Empty && !is_empty(node), "is not empty"),
         (repacked && pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty, "its policy is WhenEmpty"),
         (repacked && node.price.is_none(), "has no known price"),
@@ -159,8 +159,8 @@ pub(crate) fn objection(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
     refuse(problems.into_iter().find(|(applies, _)| *applies)?.1)
 }
 
-fn may_delay_expiry(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay) -> bool {
-    match stay {
+fn may_delay_expiry(snapshot: &Snapshot, plan: &Plan, node: &Node, why: &Stay) -> bool {
+    match why {
         Stay::Budget { .. } | Stay::BadSchedule { .. } => snapshot.nodes.iter().any(|other| {
             other.pool() == node.pool()
                 && (other.leaving || plan.disruptions.iter().any(|it| it.nodes.contains(&other.name)))
@@ -168,7 +168,7 @@ fn may_delay_expiry(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay) 
         Stay::NotInitialized => node.stage < Stage::Registered,
         Stay::Pdb { .. } | Stay::SeveralPdbs { .. } | Stay::SharedVolumePdb { .. } => false,
         Stay::NodeDoNotDisrupt { .. } | Stay::PodDoNotDisrupt { .. } => !node.ready,
-        _ => stay.is_blocked() || matches!(stay, Stay::Paused { .. } | Stay::Receiving | Stay::OtherMove),
+        _ => why.is_blocked() || matches!(why, Stay::Paused { .. } | Stay::Receiving | Stay::OtherMove),
     }
 }
 
@@ -181,18 +181,17 @@ pub(crate) fn overdue(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<
         if never_initialized(node, claim, inputs) && reason_for(node).is_none() {
             faults.push(fault!(Overdue, "node {} never initialised, and stays", node.name));
         }
-        let stay = plan.kept.iter().find(|kept| kept.node == node.name).map(|kept| &kept.reason);
-        if let Some(stay) =
-            stay.filter(|stay| node.is_overdue(inputs.now) && !may_delay_expiry(snapshot, plan, node, stay))
+        let why = plan.kept.iter().find(|kept| kept.node == node.name).map(|kept| &kept.reason);
+        if let Some(why) = why.filter(|why| node.is_overdue(inputs.now) && !may_delay_expiry(snapshot, plan, node, why))
         {
-            faults.push(fault!(Overdue, "node {} has expired, and stays because it {stay}", node.name));
+            faults.push(fault!(Overdue, "node {} has expired, and stays because it {why}", node.name));
         }
     }
     for (pool, replicas) in snapshot.pools.iter().filter_map(|pool| Some((pool, pool.replicas? as usize))) {
-        let fates: Vec<_> = present().filter(|n| n.pool() == Some(&pool.name)).map(|n| reason_for(n)).collect();
-        let left = fates.iter().filter(|fate| fate.is_none_or(DisruptionReason::is_voluntary)).count();
+        let reasons: Vec<_> = present().filter(|n| n.pool() == Some(&pool.name)).map(|n| reason_for(n)).collect();
+        let left = reasons.iter().filter(|fate| fate.is_none_or(DisruptionReason::is_voluntary)).count();
         let too_many = left > replicas && pool.unusable.is_none();
-        if too_many || (left < replicas && fates.contains(&Some(DisruptionReason::Surplus))) {
+        if too_many || (left < replicas && reasons.contains(&Some(DisruptionReason::Surplus))) {
             faults.push(fault!(Replicas, "pool {} is left with {left} nodes, not {replicas}", pool.name));
         }
     }

@@ -12,7 +12,7 @@ pub struct Fault {
 /// The rule that a plan breaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
-    /// Every pod that needs a place is placed once or reported, and no other is.
+    /// Every pod that needs a node is placed once or reported, and no other is.
     Accounting,
     /// Pods go only to nodes that exist and stay.
     Destination,
@@ -53,7 +53,7 @@ pub enum Rule {
     /// Consolidation saves enough.
     Saving,
     SpotToSpot,
-    /// Nodes that never initialised are removed, and no guard or closed budget keeps one that has expired.
+    /// Nodes that never initialised are removed, and no blocker or zero budget keeps one that has expired.
     Overdue,
     /// Every managed node that stays has one reason, which is true.
     Kept,

@@ -8,7 +8,7 @@ use joiner_model::{
 };
 
 use crate::fault::fault;
-use crate::{Fault, machine};
+use crate::{Fault, instance};
 
 pub(crate) fn gang_of<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Option<&'a Gang> {
     snapshot.gangs.iter().find(|gang| gang.has(pod)).map(|gang| &**gang)
@@ -19,24 +19,24 @@ pub(crate) fn is_virtual(snapshot: &Snapshot, pod: &Pod) -> bool {
 }
 
 #[derive(Clone, Copy)]
-enum Place<'a> {
+enum Location<'a> {
     Had(&'a Node),
     OnNode(&'a Node),
     OnClaim(&'a NewClaim),
 }
 
 /// Where each pod is once the plan's launches are made, by uid.
-struct Places<'a> {
+struct Locations<'a> {
     snapshot: &'a Snapshot,
-    of: BTreeMap<&'a Text, Place<'a>>,
+    of: BTreeMap<&'a Text, Location<'a>>,
 }
 
 pub(crate) fn audit(snapshot: &Snapshot, plan: &Plan) -> Vec<Fault> {
     let mut faults = Vec::new();
-    let places = (!snapshot.gangs.is_empty()).then(|| Places::new(snapshot, plan));
-    for (gang, places) in snapshot.gangs.iter().zip(places.iter().cycle()) {
-        places.audit_group(gang, &gang.root, &mut faults);
-        faults.extend(places.audit_outcome(gang, plan));
+    let locations = (!snapshot.gangs.is_empty()).then(|| Locations::new(snapshot, plan));
+    for (gang, locations) in snapshot.gangs.iter().zip(locations.iter().cycle()) {
+        locations.audit_group(gang, &gang.root, &mut faults);
+        faults.extend(locations.audit_outcome(gang, plan));
         faults.extend(broken(snapshot, plan, gang, &gang.root, gang.indivisible || gang.obstacle.is_some()));
     }
     for node in snapshot.nodes.iter().filter(|node| is_moved(plan, node)) {
@@ -49,7 +49,7 @@ pub(crate) fn audit(snapshot: &Snapshot, plan: &Plan) -> Vec<Fault> {
     faults
 }
 
-/// By a move that has to respect what runs there.
+/// Whether a move removes the node that may not override its pods' protection.
 fn is_moved(plan: &Plan, node: &Node) -> bool {
     let has_deadline = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
     let mut moves = plan.disruptions.iter().filter(|it| it.reason.is_voluntary() && it.nodes.contains(&node.name));
@@ -78,29 +78,29 @@ fn own_members(group: &Group) -> Vec<Text> {
     group.members.iter().cloned().chain(made).collect()
 }
 
-impl<'a> Places<'a> {
+impl<'a> Locations<'a> {
     fn new(snapshot: &'a Snapshot, plan: &'a Plan) -> Self {
         let mut of = BTreeMap::new();
         for node in &snapshot.nodes {
-            of.extend(node.pods.iter().filter(|pod| !pod.terminating).map(|pod| (&pod.uid, Place::Had(node))));
+            of.extend(node.pods.iter().filter(|pod| !pod.terminating).map(|pod| (&pod.uid, Location::Had(node))));
         }
         for node in snapshot.nodes.iter().filter(|node| !node.leaving && !is_forced(plan, node)) {
-            of.extend(node.expected.iter().map(|pod| (&pod.uid, Place::Had(node))));
+            of.extend(node.expected.iter().map(|pod| (&pod.uid, Location::Had(node))));
         }
         plan.unschedulable.iter().for_each(|unplaced| _ = of.remove(&unplaced.pod.uid));
         for placement in &plan.placements {
             let node = snapshot.nodes.iter().find(|node| node.name == placement.node);
-            of.extend(placement.pods.iter().filter_map(|it| Some((&it.pod.uid, Place::OnNode(node?)))));
+            of.extend(placement.pods.iter().filter_map(|it| Some((&it.pod.uid, Location::OnNode(node?)))));
         }
         for claim in &plan.claims {
-            of.extend(claim.pods.iter().map(|it| (&it.pod.uid, Place::OnClaim(claim))));
+            of.extend(claim.pods.iter().map(|it| (&it.pod.uid, Location::OnClaim(claim))));
         }
         Self { snapshot, of }
     }
 
-    /// Of its members and those of the groups below it.
-    fn within(&self, gang: &Gang, group: &Group) -> Vec<Place<'a>> {
-        // An absurd count must not be spelt out.
+    /// The locations of its members, and of those of the groups below it.
+    fn within(&self, gang: &Gang, group: &Group) -> Vec<Location<'a>> {
+        // A gang with an obstacle may have too many virtual members to list.
         let members = |group: &Group| if gang.obstacle.is_some() { group.members.clone() } else { own_members(group) };
         group.all().into_iter().flat_map(members).filter_map(|uid| self.of.get(&uid).copied()).collect()
     }
@@ -113,14 +113,15 @@ impl<'a> Places<'a> {
             && whole_groups >= group.min_groups.map_or(group.groups.len(), |count| count as usize)
     }
 
-    /// The values of `keys` on each machine that the place could be.
-    fn domains(&self, place: Place, keys: &[Text]) -> Vec<Option<Labels>> {
+    /// The values of `keys` on each instance that the location could become.
+    fn domains(&self, location: Location, keys: &[Text]) -> Vec<Option<Labels>> {
         let pick = |labels: &Labels| keys.iter().map(|key| Some((key.clone(), labels.get(key)?.clone()))).collect();
-        match place {
-            Place::Had(node) | Place::OnNode(node) => vec![pick(&node.labels)],
-            Place::OnClaim(claim) => {
+        match location {
+            Location::Had(node) | Location::OnNode(node) => vec![pick(&node.labels)],
+            Location::OnClaim(claim) => {
                 let is_static = self.snapshot.pool(&claim.pool).is_some_and(|it| it.replicas.is_some());
-                let options = machine::options(self.snapshot, claim).into_iter().map(|machine| pick(&machine.labels));
+                let options =
+                    instance::options(self.snapshot, claim).into_iter().map(|instance| pick(&instance.labels));
                 // A static pool's claim is launched whoever is planned onto it, and no pod narrows it.
                 let mut expected = claim.expected.labels.clone();
                 expected.insert(joiner_model::keys::HOSTNAME.into(), claim.name.clone());
@@ -131,7 +132,7 @@ impl<'a> Places<'a> {
 
     fn audit_group(&self, gang: &Gang, group: &Group, faults: &mut Vec<Fault>) {
         let (old, new): (Vec<_>, Vec<_>) =
-            self.within(gang, group).into_iter().partition(|it| matches!(it, Place::Had(_)));
+            self.within(gang, group).into_iter().partition(|it| matches!(it, Location::Had(_)));
         if new.is_empty() {
             return;
         }
@@ -139,8 +140,9 @@ impl<'a> Places<'a> {
             faults.push(fault!(Gang, "{} pods of {gang} get places, which is not all of {:?}", new.len(), group.name));
         }
         let keys = &group.topology_keys;
-        let domains =
-            |places: &[Place]| BTreeSet::from_iter(places.iter().flat_map(|&place| self.domains(place, keys)));
+        let domains = |locations: &[Location]| {
+            BTreeSet::from_iter(locations.iter().flat_map(|&location| self.domains(location, keys)))
+        };
         if !keys.is_empty() {
             let (known, chosen) = (Vec::from_iter(domains(&old).into_iter().flatten()), Vec::from_iter(domains(&new)));
             let is_right = matches!(&chosen[..], [Some(domain)] if match group.domain.is_empty() {
@@ -153,35 +155,36 @@ impl<'a> Places<'a> {
     }
 
     fn audit_outcome(&self, gang: &Arc<Gang>, plan: &Plan) -> Option<Fault> {
-        let places = self.within(gang, &gang.root);
-        let is_new = |place: &Place| !matches!(place, Place::Had(_));
-        let waits = || places.iter().any(is_new) || plan.unschedulable.iter().any(|it| gang.has(&it.pod));
+        let locations = self.within(gang, &gang.root);
+        let is_new = |location: &Location| !matches!(location, Location::Had(_));
+        let waits = || locations.iter().any(is_new) || plan.unschedulable.iter().any(|it| gang.has(&it.pod));
         let Some(outcome) = plan.gangs.iter().find(|outcome| outcome.gang.uid == gang.uid) else {
             return (waits() || gang.root.virtual_count() > 0).then(|| fault!(Gang, "{gang} asks, and has no outcome"));
         };
         let has = |name: &Text| {
-            places.iter().any(|place| match place {
-                Place::Had(_) => false,
-                Place::OnNode(node) => node.name == *name,
-                Place::OnClaim(claim) => claim.name == *name,
+            locations.iter().any(|location| match location {
+                Location::Had(_) => false,
+                Location::OnNode(node) => node.name == *name,
+                Location::OnClaim(claim) => claim.name == *name,
             })
         };
         let is_true = match &outcome.result {
             Ok(stated) => {
                 let is_static =
                     |claim: &NewClaim| self.snapshot.pool(&claim.pool).is_some_and(|pool| pool.replicas.is_some());
-                let launches = places.iter().any(|place| matches!(place, Place::OnClaim(claim) if !is_static(claim)));
+                let launches =
+                    locations.iter().any(|location| matches!(location, Location::OnClaim(claim) if !is_static(claim)));
                 gang.obstacle.is_none()
                     && stated.claims.iter().chain(&stated.nodes).all(has)
                     && (gang.supply == Supply::Launch || !launches)
                     && (gang.supply == Supply::Booked || self.is_whole(&gang.root))
             }
-            Err(why) => !places.iter().any(is_new) && self.is_reason(gang, why, plan),
+            Err(why) => !locations.iter().any(is_new) && self.is_reason(gang, why, plan),
         };
         (!is_true).then(|| fault!(Gang, "the outcome of {gang} is not {:?}", outcome.result))
     }
 
-    /// Reasons that rest on a search are held only to their own figures.
+    /// A reason that comes from a search is only checked against its own figures.
     fn is_reason(&self, gang: &Gang, why: &GangRefusal, plan: &Plan) -> bool {
         let exists = |uid: &&Text| self.of.contains_key(uid) || plan.unschedulable.iter().any(|it| it.pod.uid == **uid);
         let named = |name: &Text| gang.root.all().into_iter().find(|group| group.name == *name);

@@ -21,7 +21,7 @@ pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fa
     faults
 }
 
-/// Reasons that rest on a search are held only to their own figures.
+/// A reason that comes from a search is only checked against its own figures.
 fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reason: &Stay) -> bool {
     let (Some(claim), now) = (&node.claim, inputs.now) else { return false };
     let pool = eligibility::pool_of(snapshot, node);
@@ -61,7 +61,9 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
             windows.any(|window| schedule::is_open(window, now).is_none())
         }),
         Stay::Paused { cause, until } => now < *until && claim.pause.is_some_and(|pause| pause.cause == *cause),
-        Stay::RepairBlocked { .. } => eligibility::is_unhealthy(claim) && eligibility::is_epidemic(snapshot, node),
+        Stay::RepairBlocked { .. } => {
+            eligibility::is_unhealthy(claim) && eligibility::too_many_unhealthy(snapshot, node)
+        }
         Stay::DriftBlocked { .. } => claim.drift.is_some(),
         Stay::ExpiryBlocked { .. } => eligibility::is_aging(claim, now),
         Stay::NoStaticReplacement { .. } => claim.drift.is_some() || eligibility::is_aging(claim, now),
@@ -71,7 +73,9 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
             !eligibility::is_empty(node)
                 && pool.is_some_and(|pool| pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty)
         }
-        Stay::Settling { until } => now < *until && pool.is_some_and(|pool| eligibility::is_settling(pool, claim, now)),
+        Stay::Settling { until } => {
+            now < *until && pool.is_some_and(|pool| eligibility::is_too_recent(pool, claim, now))
+        }
         Stay::Buffer => receives(Role::Placeholder),
         Stay::RollingOut { owner } => {
             snapshot.rolling_out.contains(owner) && node.pods.iter().any(|pod| pod.owner.as_deref() == Some(owner))

@@ -1,36 +1,37 @@
 //! A plain, slow audit of plans, which shares no code with the planner.
 //!
-//! It replays a plan pod by pod through kube-scheduler's filters, on every machine that each claim could become,
-//! and then checks what the plan owes to pools, budgets and the bill. It judges whether a plan is sound and leaves no
-//! pod out, not whether it is the cheapest.
+//! `cluster` replays a plan pod by pod through kube-scheduler's filters (`fit`, `devices`, `topology`), on every
+//! `instance` that each NodeClaim could become. `claims`, `gangs` and `accounting` check the launches, and `missed`
+//! looks for a node that an unschedulable pod could have had. `moves`, `eligibility`, `budget` and `kept` check the
+//! disruptions. It judges whether a plan is sound and complete, not whether it is the cheapest.
 
 mod accounting;
 mod apply;
 mod budget;
 mod claims;
+mod cluster;
 mod devices;
 mod eligibility;
 mod fault;
 mod fit;
 mod gangs;
+mod instance;
 mod kept;
-mod machine;
+mod missed;
 mod moves;
 mod node;
 mod schedule;
 mod topology;
-mod vacancy;
-mod world;
 
 use joiner_model::{Inputs, Plan, Pod, Snapshot};
 
 use accounting::Demand;
 pub use apply::apply;
+use cluster::Cluster;
 pub use fault::{Fault, Rule};
-pub use machine::{Machine, options};
-use vacancy::Round;
-pub use vacancy::spreads_with_daemons;
-use world::World;
+pub use instance::{Machine, options};
+use missed::Round;
+pub use missed::spreads_with_daemons;
 
 /// Everything that is wrong with a full plan: its launches, its moves and its reasons for the nodes that stay.
 pub fn audit(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
@@ -47,13 +48,13 @@ pub fn audit_provisioning(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> 
     let mut faults = gangs::audit(snapshot, plan);
     let forced = plan.disruptions.iter().filter(|disruption| !disruption.reason.is_voluntary());
     let forced: Vec<_> = forced.flat_map(|disruption| disruption.nodes.clone()).collect();
-    let mut world = World::new(snapshot);
-    world.remove(&forced);
-    let round = Round::new(world, inputs, plan, &mut faults);
+    let mut cluster = Cluster::new(snapshot);
+    cluster.remove(&forced);
+    let round = Round::new(cluster, inputs, plan, &mut faults);
 
     let mut demand = Demand::of_provisioning(snapshot, inputs.now);
     for node in snapshot.nodes.iter().filter(|node| forced.contains(&node.name)) {
-        demand.add_residents(snapshot, node, |_| false);
+        demand.add_bound_pods(snapshot, node, |_| false);
         node.expected.iter().for_each(|pod| demand.add(pod, false));
     }
     let reported = plan.unschedulable.iter().map(|unplaced| &unplaced.pod);
@@ -62,10 +63,10 @@ pub fn audit_provisioning(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> 
     faults.extend(claims::audit_together(&round.settled, &plan.claims));
     faults.extend(accounting::repeated_name(plan));
     faults.extend(accounting::replicas(snapshot, plan, &forced));
-    // What else a pod could have had means little once the plan itself is unsound.
+    // Looking for missed placements makes sense only if the plan itself is sound.
     if faults.is_empty() {
-        faults.extend(plan.unschedulable.iter().filter_map(|unplaced| round.missed_place(unplaced)));
-        faults.extend(plan.claims.iter().filter_map(|claim| round.too_light(claim)));
+        faults.extend(plan.unschedulable.iter().filter_map(|unplaced| round.missed_placement(unplaced)));
+        faults.extend(plan.claims.iter().filter_map(|claim| round.missed_heavier_pool(claim)));
         faults.extend(plan.gangs.iter().filter_map(|outcome| round.missed_gang(outcome, plan)));
     }
     faults.extend(moves::audit(&round.settled, inputs, plan));
@@ -74,14 +75,14 @@ pub fn audit_provisioning(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> 
     faults
 }
 
-/// The machines that the pools could launch for `pod` besides the plan's claims: within limits and reservations, and
-/// at no harm to the planned pods. Whether the pod fits them is not asked.
+/// The instances that the pools could launch for `pod` besides the plan's NodeClaims: within limits and reservations,
+/// and without breaking a planned pod's rules. The pod need not fit them.
 pub fn further_machines(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, pod: &Pod) -> Vec<Machine> {
-    let round = Round::new(World::new(snapshot), inputs, plan, &mut Vec::new());
-    let mut machines = Vec::new();
+    let round = Round::new(Cluster::new(snapshot), inputs, plan, &mut Vec::new());
+    let mut instances = Vec::new();
     for pool in &snapshot.pools {
-        let launchable = vacancy::launchable(&round.settled, pool, pod).into_iter();
-        machines.extend(launchable.filter(|machine| round.is_harmless(pool, vec![machine.clone()])));
+        let launchable = missed::launchable(&round.settled, pool, pod).into_iter();
+        instances.extend(launchable.filter(|instance| round.is_harmless(pool, vec![instance.clone()])));
     }
-    machines
+    instances
 }

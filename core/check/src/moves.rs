@@ -1,4 +1,4 @@
-//! Whether each move leaves its pods a place, and pays.
+//! Whether each move places all its pods, and saves enough.
 
 use std::collections::BTreeSet;
 
@@ -7,16 +7,16 @@ use joiner_model::{
 };
 
 use crate::accounting::{self, Demand};
+use crate::cluster::Cluster;
 use crate::eligibility::{self, pool_of};
 use crate::fault::fault;
-use crate::world::World;
-use crate::{Fault, claims, machine};
+use crate::{Fault, claims, instance};
 
 const SPOT_TYPES: u32 = 15;
 const LEAST_BALANCED_SCORE: f64 = 0.5;
 
 /// `provisioned` holds the plan's claims and placements.
-pub(crate) fn audit(provisioned: &World<'_>, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
+pub(crate) fn audit(provisioned: &Cluster<'_>, inputs: &Inputs, plan: &Plan) -> Vec<Fault> {
     let snapshot = provisioned.snapshot;
     let mut faults = Vec::new();
     let mut together = provisioned.clone();
@@ -27,7 +27,7 @@ pub(crate) fn audit(provisioned: &World<'_>, inputs: &Inputs, plan: &Plan) -> Ve
         if nodes.is_empty() || nodes.len() < disruption.nodes.len() || !nodes.iter().all(|n| removed.insert(&n.name)) {
             faults.push(fault!(Eligibility, "a move names unknown or repeated nodes: {:?}", disruption.nodes));
         }
-        faults.extend(nodes.iter().filter_map(|node| eligibility::objection(snapshot, inputs, disruption, node)));
+        faults.extend(nodes.iter().filter_map(|node| eligibility::violation(snapshot, inputs, disruption, node)));
         faults.extend(saving(snapshot, inputs, disruption, &nodes));
         faults.extend(destinations(snapshot, inputs, plan, disruption));
         let planned = accounting::assigned(&disruption.replacements, &disruption.placements);
@@ -43,14 +43,14 @@ pub(crate) fn audit(provisioned: &World<'_>, inputs: &Inputs, plan: &Plan) -> Ve
     faults
 }
 
-fn make(world: &mut World<'_>, disruption: &Disruption) -> Vec<Fault> {
+fn make(cluster: &mut Cluster<'_>, disruption: &Disruption) -> Vec<Fault> {
     let mut faults = Vec::new();
-    world.remove(&disruption.nodes);
-    let steps = world.launch(&disruption.replacements, &disruption.placements, &mut faults);
+    cluster.remove(&disruption.nodes);
+    let steps = cluster.launch(&disruption.replacements, &disruption.placements, &mut faults);
     let moved: BTreeSet<_> = steps.iter().map(|(_, assignment)| &assignment.pod.uid).collect();
-    world.sites.iter_mut().for_each(|site| site.bound.retain(|pod| !moved.contains(&pod.uid)));
-    faults.extend(world.replay(&steps));
-    faults.extend(claims::audit_together(world, &disruption.replacements));
+    cluster.nodes.iter_mut().for_each(|node| node.bound.retain(|pod| !moved.contains(&pod.uid)));
+    faults.extend(cluster.replay(&steps));
+    faults.extend(claims::audit_together(cluster, &disruption.replacements));
     faults
 }
 
@@ -71,7 +71,7 @@ fn demand<'a>(
             _ => false,
         };
         let may_linger = matches!(disruption.reason, DisruptionReason::Drifted | DisruptionReason::Expired);
-        demand.add_residents(snapshot, node, |pod| {
+        demand.add_bound_pods(snapshot, node, |pod| {
             is_simulated && !(may_linger && accounting::is_immovable(snapshot, pod, inputs.now))
         });
         // A buffer's room may move with a node's pods, but may not vanish.
@@ -94,11 +94,12 @@ fn destinations(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, disruption: &
     for placement in &disruption.placements {
         let Some(node) = snapshot.nodes.iter().find(|node| node.name == placement.node) else { continue };
         let is_real = placement.pods.iter().any(|assignment| assignment.pod.role != Role::Placeholder);
-        let is_settling = disruption.reason == DisruptionReason::Underutilized
+        let is_too_recent = disruption.reason == DisruptionReason::Underutilized
             && (pool_of(snapshot, node).zip(node.claim.as_ref())).is_some_and(|(pool, claim)| {
-                pool.replicas.is_none() && eligibility::is_settling(pool, claim, inputs.now)
+                pool.replicas.is_none() && eligibility::is_too_recent(pool, claim, inputs.now)
             });
-        if is_real && (node.stage != Stage::Initialized || is_settling || disruption.next_to_go.contains(&node.name)) {
+        if is_real && (node.stage != Stage::Initialized || is_too_recent || disruption.next_to_go.contains(&node.name))
+        {
             let name = &node.name;
             faults.push(fault!(Destination, "a move relies on node {name}, which is new, settling or next to go"));
         }
@@ -119,9 +120,9 @@ fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: 
     if disruption.reason != DisruptionReason::Underutilized {
         return None;
     }
-    let options: Vec<_> = disruption.replacements.iter().map(|claim| machine::options(snapshot, claim)).collect();
-    let dearest = options.iter().filter_map(|machines| machines.last());
-    let worst: Price = dearest.map(|machine| machine.price + inputs.node_fixed_cost).sum();
+    let options: Vec<_> = disruption.replacements.iter().map(|claim| instance::options(snapshot, claim)).collect();
+    let costliest = options.iter().filter_map(|instances| instances.last());
+    let worst: Price = costliest.map(|instance| instance.price + inputs.node_fixed_cost).sum();
     let acceptable = |node: &&Node| {
         let own = pool_of(snapshot, node).and_then(|pool| pool.disruption.margin);
         let price = node.price.unwrap_or_default() + inputs.node_fixed_cost;
@@ -134,9 +135,9 @@ fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: 
     }
 
     let all_spot = nodes.iter().all(|node| node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT));
-    let may_be_spot = |machine: &machine::Machine| machine.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
-    for machines in options.iter().filter(|machines| all_spot && machines.iter().any(may_be_spot)) {
-        let types = machine::distinct_values(machines, keys::INSTANCE_TYPE);
+    let may_be_spot = |instance: &instance::Machine| instance.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
+    for instances in options.iter().filter(|instances| all_spot && instances.iter().any(may_be_spot)) {
+        let types = instance::distinct_values(instances, keys::INSTANCE_TYPE);
         if !inputs.spot_to_spot || (nodes.len() == 1 && types < SPOT_TYPES) {
             return Some(fault!(SpotToSpot, "spot replaces {names:?} with the gate off or only {types} types"));
         }
@@ -145,7 +146,7 @@ fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: 
 }
 
 fn unbalanced(snapshot: &Snapshot, disruption: &Disruption, nodes: &[&Node]) -> Option<Fault> {
-    let pain = |nodes: &[&Node]| -> f64 {
+    let disruption_cost = |nodes: &[&Node]| -> f64 {
         let pods = nodes.iter().flat_map(|node| node.pods.iter()).filter(|pod| pod.is_reschedulable());
         nodes.len() as f64 + pods.map(|pod| pod.eviction_cost().max(0.0)).sum::<f64>()
     };
@@ -155,7 +156,7 @@ fn unbalanced(snapshot: &Snapshot, disruption: &Disruption, nodes: &[&Node]) -> 
         let taken: Vec<_> = nodes.iter().copied().filter(in_pool).collect();
         let all: Vec<_> = snapshot.nodes.iter().map(|node| &**node).filter(in_pool).collect();
         let saving = disruption.saving.dollars() * price_of(&taken).dollars() / price_of(nodes).dollars();
-        let score = (saving / price_of(&all).dollars()) / (pain(&taken) / pain(&all));
+        let score = (saving / price_of(&all).dollars()) / (disruption_cost(&taken) / disruption_cost(&all));
         (!taken.is_empty() && (score.is_nan() || score < LEAST_BALANCED_SCORE - 1e-9))
             .then(|| fault!(Saving, "the move of {:?} scores {score:.2} in pool {}", disruption.nodes, pool.name))
     })

@@ -1,15 +1,15 @@
 //! Spread, affinity and anti-affinity, as kube-scheduler's filters judge them.
 //!
-//! A new node may be any of its machines, and the pods of one turn bind in any order. Each rule is judged in the
-//! least favourable of those cases.
+//! A new node may be any of its instances, and the pods of one turn bind in any order. Each rule is judged in the least
+//! favourable of those cases.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::{AffinityTerm, Labels, Pod, PodSelector, Shape, Spread, Text};
 
 use crate::fault::fault;
-use crate::node::{Site, View};
-use crate::{Fault, machine};
+use crate::node::{SimNode, TopologyView};
+use crate::{Fault, instance};
 
 /// A pod, or a DaemonSet's future pod, as other pods' rules see it.
 struct Neighbour<'a> {
@@ -28,10 +28,10 @@ impl Neighbour<'_> {
     }
 }
 
-/// One thing that a site may turn out to be.
+/// One instance that a node may become.
 struct Case<'a> {
-    site: &'a Site,
-    view: &'a View,
+    node: &'a SimNode,
+    view: &'a TopologyView,
     /// The pod being judged, which is no neighbour of its own.
     pod: &'a Pod,
 }
@@ -43,7 +43,7 @@ impl<'a> Case<'a> {
 
     fn neighbours(&self) -> impl Iterator<Item = Neighbour<'a>> {
         let pods =
-            self.site.bound.iter().map(|pod| (pod, false)).chain(self.site.binding.iter().map(|pod| (pod, true)));
+            self.node.bound.iter().map(|pod| (pod, false)).chain(self.node.binding.iter().map(|pod| (pod, true)));
         let pods = pods.filter(|(other, _)| other.uid != self.pod.uid).map(|(other, uncertain)| Neighbour {
             name: &other.name,
             namespace: &other.namespace,
@@ -63,23 +63,23 @@ impl<'a> Case<'a> {
     }
 }
 
-pub(crate) fn objection(pod: &Pod, home: usize, sites: &[Site]) -> Option<Fault> {
-    sites[home].host.views.iter().find_map(|own| {
-        let cases = |(index, site)| -> Vec<Case<'_>> {
-            let site: &Site = site;
-            let views = site.host.views.iter().filter(|view| index != home || std::ptr::eq(*view, own));
-            views.map(|view| Case { site, view, pod }).collect()
+pub(crate) fn violation(pod: &Pod, home: usize, nodes: &[SimNode]) -> Option<Fault> {
+    nodes[home].info.views.iter().find_map(|own| {
+        let cases = |(index, node)| -> Vec<Case<'_>> {
+            let node: &SimNode = node;
+            let views = node.info.views.iter().filter(|view| index != home || std::ptr::eq(*view, own));
+            views.map(|view| Case { node, view, pod }).collect()
         };
-        let cluster: Vec<_> = sites.iter().enumerate().map(cases).filter(|cases| !cases.is_empty()).collect();
+        let all_cases: Vec<_> = nodes.iter().enumerate().map(cases).filter(|cases| !cases.is_empty()).collect();
         let mut spreads = pod.shape.spreads.iter().filter(|spread| spread.hard);
-        anti_affinity(pod, own, &cluster)
-            .or_else(|| affinity(pod, own, &cluster))
-            .or_else(|| spreads.find_map(|rule| spread(pod, rule, own, &cluster)))
+        anti_affinity(pod, own, &all_cases)
+            .or_else(|| affinity(pod, own, &all_cases))
+            .or_else(|| spreads.find_map(|rule| spread(pod, rule, own, &all_cases)))
     })
 }
 
-fn anti_affinity(pod: &Pod, own: &View, cluster: &[Vec<Case<'_>>]) -> Option<Fault> {
-    for case in cluster.iter().flatten() {
+fn anti_affinity(pod: &Pod, own: &TopologyView, all_cases: &[Vec<Case<'_>>]) -> Option<Fault> {
+    for case in all_cases.iter().flatten() {
         let shared = |key: &str| case.domain(key).is_some_and(|domain| own.labels.get(key) == Some(domain));
         for other in case.neighbours() {
             let avoids = |term: &&AffinityTerm| shared(&term.key) && other.is_selected(&term.pods);
@@ -96,7 +96,7 @@ fn anti_affinity(pod: &Pod, own: &View, cluster: &[Vec<Case<'_>>]) -> Option<Fau
 }
 
 /// Only a pod that matches all the terms counts. With no such pod anywhere, one that matches its own may start.
-fn affinity(pod: &Pod, own: &View, cluster: &[Vec<Case<'_>>]) -> Option<Fault> {
+fn affinity(pod: &Pod, own: &TopologyView, all_cases: &[Vec<Case<'_>>]) -> Option<Fault> {
     let terms = &pod.shape.affinity;
     if let Some(term) = terms.iter().find(|term| !own.labels.contains_key(&term.key)) {
         return Some(fault!(Affinity, "the node has no {}", term.key));
@@ -106,7 +106,7 @@ fn affinity(pod: &Pod, own: &View, cluster: &[Vec<Case<'_>>]) -> Option<Fault> {
     let serves = |case: &Case<'_>, term: &AffinityTerm| case.domain(&term.key) == own.labels.get(&term.key);
     let is_met = |term: &&AffinityTerm| {
         let met_in = |case: &Case<'_>| case.neighbours().any(|o| !o.uncertain && is_partner(&o) && serves(case, term));
-        cluster.iter().any(|cases| cases.iter().all(met_in))
+        all_cases.iter().any(|cases| cases.iter().all(met_in))
     };
     let unmet = terms.iter().find(|term| !is_met(term))?;
 
@@ -115,7 +115,7 @@ fn affinity(pod: &Pod, own: &View, cluster: &[Vec<Case<'_>>]) -> Option<Fault> {
             && terms.iter().any(|term| case.domain(&term.key).is_some())
             && !terms.iter().all(|term| serves(case, term))
     };
-    let may_start = matches_all(&pod.namespace, &pod.labels) && !cluster.iter().flatten().any(forbids_a_start);
+    let may_start = matches_all(&pod.namespace, &pod.labels) && !all_cases.iter().flatten().any(forbids_a_start);
     (!may_start).then(|| fault!(Affinity, "its {} may hold no matching pod", unmet.key))
 }
 
@@ -126,12 +126,12 @@ struct Share<'a> {
     pods: u32,
 }
 
-fn spread(pod: &Pod, rule: &Spread, own: &View, cluster: &[Vec<Case<'_>>]) -> Option<Fault> {
+fn spread(pod: &Pod, rule: &Spread, own: &TopologyView, all_cases: &[Vec<Case<'_>>]) -> Option<Fault> {
     let Some(home) = own.labels.get(&rule.key) else {
         return Some(fault!(Spread, "the node has no {}", rule.key));
     };
     let shares: Vec<Vec<_>> =
-        cluster.iter().map(|cases| cases.iter().map(|case| share(pod, rule, home, case)).collect()).collect();
+        all_cases.iter().map(|cases| cases.iter().map(|case| share(pod, rule, home, case)).collect()).collect();
     let itself = u32::from(rule.pods.matches(&pod.namespace, &pod.labels));
     let open = shares.iter().filter(|options| options.iter().any(|share| share.domain != options[0].domain));
     let rivals: BTreeSet<_> = open.flatten().filter_map(|share| share.domain).filter(|d| *d != home).collect();
@@ -151,14 +151,14 @@ fn share<'a>(pod: &Pod, rule: &Spread, home: &Text, case: &Case<'a>) -> Share<'a
     let shape = &pod.shape;
     let counted = shape.spreads.iter().all(|any| !any.hard || case.domain(&any.key).is_some())
         && (!rule.honor_node_affinity || shape.nodes.terms().iter().any(|term| term.matches(&case.view.labels)))
-        && (!rule.honor_taints || machine::barring_taint(shape, &case.site.host.taints).is_none());
+        && (!rule.honor_taints || instance::blocking_taint(shape, &case.node.info.taints).is_none());
     let domain = case.domain(&rule.key).filter(|_| counted);
     let present = |other: &Neighbour<'_>| !other.terminating && (!other.uncertain || domain == Some(home));
     let pods = case.neighbours().filter(|other| present(other) && other.is_selected(&rule.pods)).count();
     Share { domain, pods: pods as u32 }
 }
 
-/// Picks a case for each site so that `home` is full, domains are few, and `rival` exists but is nearly empty.
+/// Picks a case for each node so that `home` is full, domains are few, and `rival` exists but is nearly empty.
 fn least_even<'a>(shares: &[Vec<Share<'a>>], home: &Text, rival: Option<&Text>) -> BTreeMap<&'a Text, u32> {
     let settled: BTreeSet<_> = shares
         .iter()
@@ -174,12 +174,12 @@ fn least_even<'a>(shares: &[Vec<Share<'a>>], home: &Text, rival: Option<&Text>) 
     };
     let mut picked: Vec<_> = shares.iter().filter_map(|options| options.iter().min_by_key(rank)).collect();
     if rival.is_some() && picked.iter().all(|share| share.domain != rival) {
-        let able = shares.iter().enumerate().flat_map(|(site, options)| options.iter().map(move |share| (site, share)));
-        let loss = |(site, share): &(usize, &Share<'_>)| {
-            share.pods + if picked[*site].domain == Some(home) { picked[*site].pods } else { 0 }
+        let able = shares.iter().enumerate().flat_map(|(node, options)| options.iter().map(move |share| (node, share)));
+        let loss = |(node, share): &(usize, &Share<'_>)| {
+            share.pods + if picked[*node].domain == Some(home) { picked[*node].pods } else { 0 }
         };
-        if let Some((site, share)) = able.filter(|(_, share)| share.domain == rival).min_by_key(loss) {
-            picked[site] = share;
+        if let Some((node, share)) = able.filter(|(_, share)| share.domain == rival).min_by_key(loss) {
+            picked[node] = share;
         }
     }
     let mut counts = BTreeMap::new();

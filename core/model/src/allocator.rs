@@ -1,16 +1,16 @@
-//! Gives claims their devices on one node, first come first served, as kube-scheduler does.
+//! Allocates one node's devices to ResourceClaims, first come first served, as kube-scheduler does.
 
 use std::collections::BTreeSet;
 
 use crate::{Device, DeviceAsks, DeviceRefusal, DeviceRequest, Inventory, MAX_CLAIM_DEVICES};
 
 /// Constraints can make the search exponential.
-const MOST_STEPS: u32 = 20_000;
+const MAX_STEPS: u32 = 20_000;
 
 /// One way to meet a request.
-pub struct Way<'a> {
-    /// Those that were to be had when the search began.
-    pub candidates: Vec<Candidate<'a>>,
+pub struct Alternative<'a> {
+    /// The devices that were free when the search began.
+    pub options: Vec<DeviceOption<'a>>,
     pub count: usize,
     claim: usize,
     request: &'a DeviceRequest,
@@ -18,53 +18,54 @@ pub struct Way<'a> {
 
 pub struct Allocator<'a> {
     claims: &'a [&'a DeviceAsks],
-    /// For each request of each claim, the ways that have enough devices, best first.
-    pub requests: Vec<Vec<Way<'a>>>,
+    /// For each request of each claim, the alternatives that have enough devices, best first.
+    pub requests: Vec<Vec<Alternative<'a>>>,
 }
 
 /// A device that a pod has been given, and for what.
-type Pick<'w> = (&'w Candidate<'w>, &'w Way<'w>);
+type Pick<'w> = (&'w DeviceOption<'w>, &'w Alternative<'w>);
 
 /// The search for one pod's devices.
 struct Search<'w, 's> {
     allocator: &'w Allocator<'w>,
-    stock: &'s mut Stock,
+    free: &'s mut Stock,
     picks: Vec<Pick<'w>>,
     steps: u32,
 }
 
 impl<'a> Allocator<'a> {
-    /// `devices` are those within reach, with their positions in the inventory.
+    /// `devices` are those that the node can use, with their positions in the inventory.
     pub fn new(
         devices: impl Iterator<Item = (usize, &'a Device)> + Clone,
-        stock: &Stock,
+        free: &Stock,
         claims: &'a [&'a DeviceAsks],
     ) -> Result<Self, DeviceRefusal> {
         let mut requests = Vec::new();
         for (claim, asks) in claims.iter().enumerate() {
             for alternatives in &asks.requests {
-                let ways = alternatives.iter().filter_map(|it| Way::new(devices.clone(), stock, claim, it).transpose());
+                let usable = |request| Alternative::new(devices.clone(), free, claim, request).transpose();
+                let ways = alternatives.iter().filter_map(usable);
                 requests.push(ways.collect::<Result<_, _>>()?);
             }
         }
         Ok(Self { claims, requests })
     }
 
-    /// The devices of one more pod, which are taken from `stock`.
-    pub fn next(&self, stock: &mut Stock) -> Result<Vec<&Device>, DeviceRefusal> {
-        let mut search = Search { allocator: self, stock, picks: Vec::new(), steps: 0 };
+    /// The devices of one more pod, which are taken from `free`.
+    pub fn next(&self, free: &mut Stock) -> Result<Vec<&Device>, DeviceRefusal> {
+        let mut search = Search { allocator: self, free, picks: Vec::new(), steps: 0 };
         if self.requests.iter().all(|ways| !ways.is_empty()) && search.meet(0) {
-            return Ok(search.picks.into_iter().map(|(candidate, _)| candidate.device).collect());
+            return Ok(search.picks.into_iter().map(|(option, _)| option.device).collect());
         }
-        Err(if search.steps > MOST_STEPS { DeviceRefusal::TooHard } else { DeviceRefusal::NoMatch })
+        Err(if search.steps > MAX_STEPS { DeviceRefusal::TooHard } else { DeviceRefusal::NoMatch })
     }
 
     /// Whether the constraints allow a device beside the others.
     fn agrees<'p>(&self, (own, way): Pick<'p>, others: &[Pick<'p>]) -> bool {
         way.request.constraints.iter().all(|at| {
             let Some(constraint) = self.claims[way.claim].constraints.get(*at) else { return true };
-            let value = |it: &'p Candidate<'p>| it.device.attributes.get(&constraint.attribute);
-            let is_bound = |other: &Way| other.claim == way.claim && other.request.constraints.contains(at);
+            let value = |it: &'p DeviceOption<'p>| it.device.attributes.get(&constraint.attribute);
+            let is_bound = |other: &Alternative| other.claim == way.claim && other.request.constraints.contains(at);
             let mut peers = others.iter().filter(|(peer, other)| !std::ptr::eq(*peer, own) && is_bound(other));
             value(own).is_some() && peers.all(|(peer, _)| (value(peer) == value(own)) != constraint.distinct)
         })
@@ -73,8 +74,8 @@ impl<'a> Allocator<'a> {
     /// Whether what a pod takes is the same whoever came before it, and whichever devices it is given.
     pub fn is_plain(&self) -> bool {
         let ways = || self.requests.iter().flatten();
-        let all: Vec<Pick> = ways().flat_map(|way| way.candidates.iter().map(move |it| (it, way))).collect();
-        let sets: Vec<_> = ways().map(Way::devices).collect();
+        let all: Vec<Pick> = ways().flat_map(|way| way.options.iter().map(move |it| (it, way))).collect();
+        let sets: Vec<_> = ways().map(Alternative::devices).collect();
         self.requests.iter().all(|ways| ways.len() == 1)
             && ways().all(|way| way.takes_whole_devices() || way.takes_fixed_shares())
             && sets.iter().all(|a| sets.iter().all(|b| a == b || a.is_disjoint(b)))
@@ -87,11 +88,11 @@ impl<'w> Search<'w, '_> {
         let Some(ways) = self.allocator.requests.get(request) else { return true };
         ways.iter().any(|way| {
             self.picks.iter().filter(|(_, other)| other.claim == way.claim).count() + way.count <= MAX_CLAIM_DEVICES
-                && self.pick(request, way, &way.candidates, way.count)
+                && self.pick(request, way, &way.options, way.count)
         })
     }
 
-    fn pick(&mut self, request: usize, way: &'w Way<'w>, from: &'w [Candidate<'w>], wanted: usize) -> bool {
+    fn pick(&mut self, request: usize, way: &'w Alternative<'w>, from: &'w [DeviceOption<'w>], wanted: usize) -> bool {
         if wanted == 0 {
             return self.meet(request + 1);
         }
@@ -99,22 +100,22 @@ impl<'w> Search<'w, '_> {
         for (at, it) in from.iter().enumerate().take((from.len() + 1).saturating_sub(wanted)) {
             let is_its_own = !it.device.shareable && self.picks.iter().any(|(own, _)| own.at == it.at);
             if is_its_own
-                || !self.stock.has(it)
+                || !self.free.has(it)
                 || failed.contains(&it.device)
                 || !self.allocator.agrees((it, way), &self.picks)
             {
                 continue;
             }
             self.steps += 1;
-            if self.steps > MOST_STEPS {
+            if self.steps > MAX_STEPS {
                 return false;
             }
-            self.stock.take(it);
+            self.free.take(it);
             self.picks.push((it, way));
             if self.pick(request, way, &from[at + 1..], wanted - 1) {
                 return true;
             }
-            self.stock.give_back(it);
+            self.free.give_back(it);
             self.picks.pop();
             failed.push(it.device);
         }
@@ -122,49 +123,49 @@ impl<'w> Search<'w, '_> {
     }
 }
 
-impl<'a> Way<'a> {
+impl<'a> Alternative<'a> {
     /// `None` if the node has too few devices for it.
     fn new(
         devices: impl Iterator<Item = (usize, &'a Device)>,
-        stock: &Stock,
+        free: &Stock,
         claim: usize,
         request: &'a DeviceRequest,
     ) -> Result<Option<Self>, DeviceRefusal> {
-        let mut candidates = Vec::new();
+        let mut options = Vec::new();
         for (at, device) in devices {
             match request.selectors.iter().find(|it| device.verdicts.get(*it) != Some(&true)) {
                 Some(selector) if device.verdicts.contains_key(selector) => {}
                 // kube-scheduler gives up on the pod, whatever the other devices are.
                 Some(selector) => return Err(DeviceRefusal::SelectorFails { selector: selector.clone() }),
                 None => {
-                    let is_only_watched = device.is_only_watched_by(request);
-                    candidates.extend(device.charges(request).map(|charges| Candidate {
+                    let is_admin_only = device.is_admin_only_for(request);
+                    options.extend(device.charges(request).map(|charges| DeviceOption {
                         at,
                         device,
                         charges,
-                        is_only_watched,
+                        is_admin_only,
                     }));
                 }
             }
         }
-        let count = request.count.map_or(candidates.len(), |count| count as usize);
+        let count = request.count.map_or(options.len(), |count| count as usize);
         let is_tolerated = |device: &Device| device.taints.iter().all(|it| it.is_tolerated_by(&request.tolerations));
-        candidates.retain(|it| stock.has(it) && is_tolerated(it.device));
-        Ok((count > 0 && count <= candidates.len()).then_some(Self { candidates, count, claim, request }))
+        options.retain(|it| free.has(it) && is_tolerated(it.device));
+        Ok((count > 0 && count <= options.len()).then_some(Self { options, count, claim, request }))
     }
 
     pub fn devices(&self) -> BTreeSet<usize> {
-        self.candidates.iter().map(|it| it.at).collect()
+        self.options.iter().map(|it| it.at).collect()
     }
 
     pub fn takes_whole_devices(&self) -> bool {
-        self.candidates.iter().all(|it| !it.is_only_watched && !it.device.shareable && it.device.consumes.is_empty())
+        self.options.iter().all(|it| !it.is_admin_only && !it.device.shareable && it.device.consumes.is_empty())
     }
 
-    /// It has no choice among its devices, and leaves them open to others.
+    /// Whether it needs all of its options, and leaves them usable by others.
     fn takes_fixed_shares(&self) -> bool {
-        self.candidates.len() == self.count
-            && self.candidates.iter().all(|it| it.device.shareable && it.device.consumes.is_empty())
+        self.options.len() == self.count
+            && self.options.iter().all(|it| it.device.shareable && it.device.consumes.is_empty())
     }
 }
 
@@ -177,12 +178,12 @@ pub struct Stock {
 }
 
 /// A device that would do for a request.
-pub struct Candidate<'a> {
+pub struct DeviceOption<'a> {
     /// Its position in the inventory.
     pub at: usize,
     pub device: &'a Device,
     pub charges: Vec<(usize, i64)>,
-    pub is_only_watched: bool,
+    pub is_admin_only: bool,
 }
 
 impl Stock {
@@ -192,23 +193,23 @@ impl Stock {
     }
 
     /// A partition draws on its counters once, however many share it.
-    fn bill<'c>(&self, it: &'c Candidate) -> impl Iterator<Item = &'c (usize, i64)> + use<'c> {
+    fn charges<'c>(&self, it: &'c DeviceOption) -> impl Iterator<Item = &'c (usize, i64)> + use<'c> {
         let once = if self.users[it.at] == 0 { &it.device.consumes[..] } else { &[] };
         it.charges.iter().chain(once)
     }
 
-    pub fn has(&self, it: &Candidate) -> bool {
-        (it.is_only_watched || it.device.shareable || self.users[it.at] == 0)
-            && self.bill(it).all(|&(counter, amount)| amount <= self.counters[counter])
+    pub fn has(&self, it: &DeviceOption) -> bool {
+        (it.is_admin_only || it.device.shareable || self.users[it.at] == 0)
+            && self.charges(it).all(|&(counter, amount)| amount <= self.counters[counter])
     }
 
-    pub fn take(&mut self, it: &Candidate) {
-        self.bill(it).for_each(|&(counter, amount)| self.counters[counter] -= amount);
-        self.users[it.at] += u32::from(!it.is_only_watched);
+    pub fn take(&mut self, it: &DeviceOption) {
+        self.charges(it).for_each(|&(counter, amount)| self.counters[counter] -= amount);
+        self.users[it.at] += u32::from(!it.is_admin_only);
     }
 
-    pub fn give_back(&mut self, it: &Candidate) {
-        self.users[it.at] -= u32::from(!it.is_only_watched);
-        self.bill(it).for_each(|&(counter, amount)| self.counters[counter] += amount);
+    pub fn give_back(&mut self, it: &DeviceOption) {
+        self.users[it.at] -= u32::from(!it.is_admin_only);
+        self.charges(it).for_each(|&(counter, amount)| self.counters[counter] += amount);
     }
 }

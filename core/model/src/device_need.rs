@@ -87,7 +87,7 @@ impl GpuShare {
     }
 }
 
-/// Why a pool's new nodes would not have a pod's devices. Those that say more sort later.
+/// Why a pool's new nodes would not have a pod's devices. More specific reasons sort later.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DeviceRefusal {
     Unknown,

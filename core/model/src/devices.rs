@@ -13,7 +13,7 @@ pub struct Devices {
     pub nodes: BTreeMap<Text, Arc<Inventory>>,
     /// By pool, then by instance type.
     pub types: BTreeMap<Text, BTreeMap<Text, Arc<Inventory>>>,
-    /// By node, the uids of the pods whose devices are marked as taken there. Its other pods have yet to get theirs.
+    /// By node: the uids of the pods whose devices are already marked as taken. Its other pods still need theirs.
     pub holders: BTreeMap<Text, BTreeSet<Text>>,
 }
 
@@ -102,8 +102,9 @@ impl Device {
         request.capacity.keys().all(|name| self.capacity.contains_key(name)).then_some(charges)
     }
 
-    /// Whether the request gets it whoever has it, and keeps it from nobody. Counters are checked even for admin access.
-    pub fn is_only_watched_by(&self, request: &DeviceRequest) -> bool {
+    /// Whether the request has admin access only: it gets the device even if taken, and takes it from nobody. Admin
+    /// access does not bypass counters.
+    pub fn is_admin_only_for(&self, request: &DeviceRequest) -> bool {
         request.admin_access && !self.shareable && self.consumes.is_empty()
     }
 }

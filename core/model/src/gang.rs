@@ -46,7 +46,7 @@ pub struct Group {
     pub min_groups: Option<u32>,
     /// The labels in which the nodes of all its members, and of its groups' members, must agree.
     pub topology_keys: Vec<Text>,
-    /// Values of those labels that are settled, though no member may show it.
+    /// Values of those labels that are already decided, even if no member is on such a node yet.
     pub domain: Labels,
 }
 
@@ -73,7 +73,7 @@ pub enum Supply {
     Booked,
 }
 
-/// Something about a gang's objects that no node would cure. Displays as a clause whose subject is the gang.
+/// A problem with a gang's objects that no node would solve. Displays as a clause whose subject is the gang.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum GangObstacle {
     #[error("does not exist")]
@@ -138,8 +138,8 @@ impl PodSet {
 }
 
 impl Snapshot {
-    /// With each virtual member as a pending placeholder that its gang's object owns. A gang that is too large for
-    /// that, alone or after the older ones, gets an obstacle instead. Doing it twice changes nothing.
+    /// The snapshot with each virtual member as a pending placeholder that its gang's object owns. A gang that is too
+    /// large for that, alone or after the older ones, gets an obstacle instead. It is idempotent.
     pub fn with_virtual_members(&self) -> Cow<'_, Self> {
         let counts = self.gangs.iter().map(|gang| gang.root.virtual_count()).enumerate();
         let mut asking: Vec<_> = counts.filter(|&(at, count)| count > 0 && self.gangs[at].obstacle.is_none()).collect();

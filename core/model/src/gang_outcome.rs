@@ -12,7 +12,7 @@ pub struct GangOutcome {
     pub result: Result<GangPlaces, Arc<GangRefusal>>,
 }
 
-/// Where the members that make up a gang's minimum go, as far as they had no place before.
+/// Where the plan puts the members that a gang still needs for its minimum.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GangPlaces {
     /// Names among the plan's claims. They may hold other pods and gangs too.
@@ -44,7 +44,7 @@ impl GangRefusal {
     /// Whether only an edit of the gang or of the pools can cure it.
     pub fn is_lasting(&self) -> bool {
         use Refusal::*;
-        // Another domain may do.
+        // A label that is refused only in this domain may be available in another.
         let is_lasting = |refusal: &Refusal, domain: &Labels| match refusal {
             Label { key, .. } => !domain.contains_key(key),
             Taint(_) | NoTerm | HostPort { .. } | TooLarge { .. } | TooManyVolumes { .. } | NoSingleType => true,

@@ -1,8 +1,8 @@
-//! Time, chance and settings: what a plan depends on besides the cluster.
+//! The time, the seed and the settings: what a plan depends on besides the cluster.
 
 use crate::{Price, SignedDuration, Timestamp};
 
-/// The same snapshot and inputs give the same plan on any machine.
+/// The same snapshot and inputs always give the same plan.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inputs {
     pub now: Timestamp,
@@ -10,7 +10,7 @@ pub struct Inputs {
     pub effort: Effort,
     pub preference_policy: PreferencePolicy,
     pub min_values_policy: MinValuesPolicy,
-    /// What a node costs besides its instance, such as disks and licences. It sways choices and is in no total.
+    /// What a node costs besides its instance, such as disks and licences. It affects choices, but no reported total.
     pub node_fixed_cost: Price,
     /// The share of the removed nodes' price that a consolidation move must save, from 0 to 1.
     pub consolidation_margin: f64,

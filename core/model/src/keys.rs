@@ -26,11 +26,11 @@ pub const RESERVED: &str = "reserved";
 
 pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
-/// `NoSchedule`: keeps a new node for the pods that were planned onto it. The value is the claim's name.
+/// The hold, `NoSchedule`: keeps a new node for the pods that were planned onto it. The value is the NodeClaim's name.
 pub const HELD_TAINT: &str = "joiner.sh/held-for";
-/// `PreferNoSchedule`: steers evicted pods away from a node that a later move will remove.
+/// A hint, `PreferNoSchedule`: steers evicted pods away from a node that a later move will remove.
 pub const NEXT_TO_GO_TAINT: &str = "joiner.sh/next-to-go";
-/// `PreferNoSchedule`: steers evicted pods away from a node whose room is planned for other pods.
+/// A hint, `PreferNoSchedule`: steers evicted pods away from a node whose room is planned for other pods.
 pub const AVOID_TAINT: &str = "joiner.sh/avoid";
 /// The taints that only Joiner sets.
 pub const STEERING_TAINTS: [&str; 3] = [HELD_TAINT, NEXT_TO_GO_TAINT, AVOID_TAINT];
@@ -46,7 +46,7 @@ pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-do
 
 /// An annotation on a deleted claim: when its drain must be over.
 pub const TERMINATION_DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
-/// An annotation on a claim: when the cloud gave notice that it takes the machine away within minutes.
+/// An annotation on a claim: when the cloud gave notice that it takes the instance away within minutes.
 pub const INTERRUPTED: &str = "joiner.sh/interrupted";
 /// Annotations on a pool and its claims: the hash of its template, and how that was computed.
 pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
@@ -55,7 +55,7 @@ pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
 pub const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 
-/// An annotation on a claim: its [`crate::Pause`], as JSON.
+/// An annotation on a claim: its cooldown, a [`crate::Pause`], as JSON.
 pub const PAUSE: &str = "joiner.sh/pause";
 /// An annotation on a pool: the devices of its instance types.
 pub const DEVICES: &str = "joiner.sh/devices";
@@ -69,7 +69,7 @@ pub const MEMORY: &str = "memory";
 pub const PODS: &str = "pods";
 pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
-/// The pool limit that counts machines.
+/// The pool limit that counts nodes.
 pub const NODES: &str = "nodes";
 
 /// How a node was bought. Node groups have labels of their own for that, or none.

@@ -1,15 +1,20 @@
 //! What the planner reads and writes: a [`Snapshot`] and [`Inputs`] go in, a [`Plan`] comes out.
 //!
-//! Nothing here knows Kubernetes' wire format, does I/O or reads a clock. Quantities are integers,
-//! selectors are in one canonical form, and large values sit behind `Arc` so that a snapshot is cheap to take.
+//! Nothing here knows Kubernetes' wire format, does I/O or reads a clock. Quantities are integers, selectors are in one
+//! canonical form, and large values sit behind `Arc` so that a snapshot is cheap to take.
+//!
+//! A snapshot holds each [`Pool`] with its [`Catalog`], each [`Node`], and each [`Pod`] with its [`Shape`]. A plan
+//! holds each [`NewClaim`] and [`Disruption`], and says why a pod is [`Unschedulable`] or a node is [`Kept`].
 
 mod allocator;
+mod bound_pods;
 mod catalog;
 mod device_need;
 mod devices;
 mod gang;
 mod gang_outcome;
 mod inputs;
+mod keep_reason;
 pub mod keys;
 mod node;
 mod plan;
@@ -18,17 +23,16 @@ mod pool;
 mod price;
 mod quantity;
 mod requirement;
-mod residents;
 mod resources;
 mod selector;
 mod shape;
 mod snapshot;
-mod stay;
 
 mod taint;
 mod unschedulable;
 
-pub use allocator::{Allocator, Candidate, Stock, Way};
+pub use allocator::{Allocator, Alternative, DeviceOption, Stock};
+pub use bound_pods::{PodFact, PodLookup, Residents};
 pub use catalog::{Catalog, InstanceType, Offering, Reservation};
 pub use device_need::{
     DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRefusal, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES,
@@ -39,6 +43,7 @@ pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
 pub use gang_outcome::{GangOutcome, GangPlaces, GangRefusal};
 pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};
 pub use jiff::{SignedDuration, Timestamp};
+pub use keep_reason::Stay;
 pub use node::{Claim, Drift, Node, Pause, PauseCause, RepairPolicy, STALLED_DRAIN, Stage, Unhealthy, stops_repair};
 pub use plan::{
     Assignment, Choice, Disruption, DisruptionReason, HourlyCost, Kept, NewClaim, Placement, Plan, Unplaced,
@@ -48,12 +53,10 @@ pub use pool::{Allowance, Budget, ConsolidationPolicy, DisruptionPolicy, Pool, W
 pub use price::Price;
 pub use quantity::{Quantity, QuantityError};
 pub use requirement::{Operator, Requirement, RequirementError, Requirements};
-pub use residents::{Lookup, PodFact, Residents};
 pub use resources::{Amount, Resources};
 pub use selector::{PodSelector, Selector};
 pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};
 pub use snapshot::{Daemon, Pdb, Snapshot};
-pub use stay::Stay;
 
 pub use taint::{Effect, Taint, Toleration, TolerationMatch};
 pub use unschedulable::{Obstacle, Refusal, Unschedulable};

@@ -1,4 +1,4 @@
-//! Machines that exist or are on their way.
+//! Nodes that exist or are being launched.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,8 +15,8 @@ pub struct Node {
     pub name: Text,
     /// For a claim that has not launched, those of the offering that it is expected to get.
     pub labels: Labels,
-    /// What a pod must tolerate to be planned here. Without Joiner's own steering taints, and, until the node is
-    /// initialised, without its startup taints and those that lift by themselves.
+    /// What a pod must tolerate to be planned here. It leaves out Joiner's holds and hints and, until the node is
+    /// initialised, its startup taints and those that Kubernetes removes by itself.
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
     /// What counts against its pool's limits. For a claim that has not launched, the most that it could get.
@@ -29,7 +29,7 @@ pub struct Node {
     pub stage: Stage,
     /// Its Ready condition is True.
     pub ready: bool,
-    /// It is being deleted, or a move has committed to deleting it. Its pods need a place elsewhere.
+    /// It is being deleted, or a move has committed to deleting it. Its pods need other nodes.
     pub leaving: bool,
     /// The Node carries `karpenter.sh/do-not-disrupt: "true"`.
     pub do_not_disrupt: bool,
@@ -38,9 +38,8 @@ pub struct Node {
     /// Set when Joiner manages it.
     pub claim: Option<Claim>,
     pub pods: Residents,
-    /// Pods that are not bound here but have a place: kube-scheduler's nominees, and those that an earlier plan sent.
-    /// They take room and count in topology here, and are not planned again, though they may also be listed as
-    /// pending or on a leaving node.
+    /// Pods that are nominated to this node, by kube-scheduler or by an earlier plan, and not bound yet. They take room
+    /// and count in topology here, and are not planned again, even if they are also pending or on a leaving node.
     pub expected: Vec<Arc<Pod>>,
 }
 
@@ -68,7 +67,7 @@ pub struct Claim {
     pub has_termination_grace_period: bool,
     /// When it was deleted.
     pub deleted: Option<Timestamp>,
-    /// When its pods stop whatever protects them: its drain's deadline, or the time of an interruption notice.
+    /// When even its protected pods are stopped: its drain's deadline, or the time of an interruption notice.
     pub deadline: Option<Timestamp>,
     /// Since when its Node, which was once initialised, has not been Ready.
     pub unready_since: Option<Timestamp>,
@@ -112,7 +111,7 @@ pub struct Unhealthy {
     pub repair_at: Timestamp,
 }
 
-/// A rest that keeps moves from chasing each other.
+/// A cooldown: a time in which consolidation skips a node, so that one move does not trigger the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pause {
     pub until: Timestamp,
@@ -123,9 +122,9 @@ pub struct Pause {
 pub enum PauseCause {
     /// A move launched it. Consolidation does not replace it, but may still delete it.
     Replacement,
-    /// It was bought for pods that a move evicted and that found no place. Only emptiness and drift apply.
+    /// It was launched for evicted pods that a move could not place. Only emptiness, drift and expiry remove it.
     Overflow,
-    /// A move of it was rolled back. Only emptiness applies.
+    /// A move of it was rolled back. No voluntary move but emptiness removes it.
     FailedMove,
 }
 

@@ -14,7 +14,7 @@ pub struct Plan {
     /// Pending and displaced pods that fit on nodes of the snapshot.
     pub placements: Vec<Placement>,
     pub unschedulable: Vec<Unplaced>,
-    /// Each gang that has a member with no place, or that is virtual.
+    /// Each gang that is virtual, or has a member without a node.
     pub gangs: Vec<GangOutcome>,
     /// Moves to start now. Each is sound whether or not the others are made.
     pub disruptions: Vec<Disruption>,
@@ -42,7 +42,7 @@ pub struct HourlyCost {
     pub after: Price,
 }
 
-/// A pod with a place.
+/// A pod that the plan puts on a node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
     pub pod: Arc<Pod>,

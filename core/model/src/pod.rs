@@ -22,10 +22,10 @@ pub struct Pod {
     pub refused_requests: Option<Box<Resources>>,
     /// Its persistent volumes that a CSI driver attaches, each once.
     pub volumes: Vec<Attachment>,
-    /// Its claims, as `namespace/name`, that only one node can mount at a time.
+    /// Its PersistentVolumeClaims, as `namespace/name`, that only one node can mount at a time.
     pub single_node_claims: Vec<Text>,
-    /// It is bound, and its successor's ephemeral volumes will need storage that a node may lack: disks of its own, or
-    /// a free PersistentVolume.
+    /// It is bound, and its successor's ephemeral volumes will need storage that a node may lack: local disks, or a
+    /// free PersistentVolume.
     pub needs_scarce_storage: bool,
     pub role: Role,
     /// The controlling owner.
@@ -103,7 +103,7 @@ impl Protection {
 }
 
 impl Pod {
-    /// Whether it needs a place elsewhere when its node goes. A StatefulSet recreates a pod only once it is gone.
+    /// Whether it needs another node when its own goes. A StatefulSet recreates a pod only once it is gone.
     pub fn is_reschedulable(&self) -> bool {
         self.role == Role::Workload
             && (!self.terminating || self.owner.as_ref().is_some_and(|owner| &*owner.kind == "StatefulSet"))
@@ -130,7 +130,7 @@ impl Pod {
         !self.terminating && self.protection.is_active(now)
     }
 
-    /// How much it hurts to evict it, from -10 to 10. An ordinary pod costs 1.
+    /// How disruptive its eviction is, from -10 to 10. An ordinary pod costs 1.
     pub fn eviction_cost(&self) -> f64 {
         let cost = 1.0
             + f64::from(self.deletion_cost) / f64::from(1 << 27)

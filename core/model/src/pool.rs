@@ -25,7 +25,7 @@ pub struct Pool {
     pub limits: BTreeMap<Text, i64>,
     /// Set for a static pool.
     pub replicas: Option<u32>,
-    /// With overlays, learned capacity and known shortages worked in.
+    /// With NodeOverlays, observed capacity and known shortages applied.
     pub catalog: Arc<Catalog>,
     /// The features that its nodes declare, once one of them has reported.
     pub features: Option<BTreeSet<Text>>,

@@ -9,7 +9,7 @@ const NANOS: i128 = 1_000_000_000;
 /// Kubernetes caps quantities at the largest 64-bit integer.
 const LARGEST: i128 = i64::MAX as i128 * NANOS;
 /// With more digits than this, a binary suffix could overflow the arithmetic.
-const MOST_DIGITS: usize = 20;
+const MAX_DIGITS: usize = 20;
 
 /// A quantity in billionths, the finest unit that Kubernetes keeps. Add first, and round once at the end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,7 +72,7 @@ fn parse(text: &str) -> Option<i128> {
 
     let (mut digits, mut kept, mut dropped, mut inexact) = (0_i128, 0, 0_i64, false);
     for digit in whole.bytes().chain(fraction.bytes()).skip_while(|&b| b == b'0') {
-        if kept < MOST_DIGITS {
+        if kept < MAX_DIGITS {
             digits = digits * 10 + i128::from(digit - b'0');
             kept += 1;
         } else {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{Text, keys};
 
-/// Amounts by resource name: millicores for CPU, whole units for the rest. Zero and absent are the same.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "BTreeMap<Text, i64>", into = "BTreeMap<Text, i64>")]
+/// Amounts by resource name: millicores for CPU, whole units for the rest. Zero and absent are the same. Deserialising
+/// refuses a negative amount.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(into = "BTreeMap<Text, i64>")]
 pub struct Resources(Vec<(Text, i64)>);
 
 impl Resources {
@@ -62,13 +63,18 @@ impl<N: Into<Text> + AsRef<str>> FromIterator<(N, i64)> for Resources {
     }
 }
 
-impl TryFrom<BTreeMap<Text, i64>> for Resources {
-    type Error = String;
+impl From<BTreeMap<Text, i64>> for Resources {
+    fn from(amounts: BTreeMap<Text, i64>) -> Self {
+        amounts.into_iter().collect()
+    }
+}
 
-    fn try_from(amounts: BTreeMap<Text, i64>) -> Result<Self, String> {
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let amounts = BTreeMap::<Text, i64>::deserialize(deserializer)?;
         match amounts.iter().find(|(_, amount)| **amount < 0) {
-            Some((resource, _)) => Err(format!("has a negative amount of {resource}")),
-            None => Ok(amounts.into_iter().collect()),
+            Some((resource, _)) => Err(de::Error::custom(format!("has a negative amount of {resource}"))),
+            None => Ok(amounts.into()),
         }
     }
 }

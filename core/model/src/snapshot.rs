@@ -37,7 +37,7 @@ impl Snapshot {
         self.pools.iter().find(|pool| &*pool.name == name).map(|pool| &**pool)
     }
 
-    /// A bound pod as its owner would make it again, if that is to be planned otherwise.
+    /// The pod that its controller would make after evicting `pod`, if that differs in requests or preferences.
     pub fn successor(&self, node: &Node, pod: &Pod) -> Option<Pod> {
         let defaulted = pod.owner.as_deref().and_then(|owner| self.defaulted_requests.get(owner));
         let floors = defaulted.into_iter().chain(pod.refused_requests.as_deref());
@@ -45,7 +45,7 @@ impl Snapshot {
             return None;
         }
         let mut shape = Shape::clone(&pod.shape);
-        // Its node's type is the one that is known to have the disks.
+        // Prefer the current instance type, which is known to have the disks.
         if let Some(own) = node.label(keys::INSTANCE_TYPE).filter(|_| pod.needs_scarce_storage) {
             let term = [(keys::INSTANCE_TYPE, Requirement::one_of([own]))].into_iter().collect();
             shape.preferred_nodes.insert(Preferred { weight: i32::MAX, term });

@@ -1,4 +1,4 @@
-//! Why a pod has no place.
+//! Why a pod cannot be placed.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,13 +11,13 @@ use crate::{Amount, DeviceRefusal, GangRefusal, Owner, Requirement, Taint, Text,
 pub enum Unschedulable {
     /// Something about the pod itself is wrong.
     Obstacle(Obstacle),
-    /// No node has a place for it, and each pool, heaviest first, has a reason not to launch one.
+    /// It fits on no node, and each pool, by descending weight, has a reason not to launch one.
     Refused(Vec<(Text, Refusal)>),
     /// Its gang, or its part of the gang, gets nothing.
     Gang { gang: Owner, why: Arc<GangRefusal> },
 }
 
-/// Something about the pod itself that no new node would cure.
+/// A problem with the pod itself that no new node would solve.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
 pub enum Obstacle {
     #[error("selects nodes by {key}, which no new node can be given; select by another label")]
@@ -111,7 +111,7 @@ impl fmt::Display for Unschedulable {
 }
 
 impl Refusal {
-    /// In the order in which they are worded. Pools that the pod was never meant for say the least, and come last.
+    /// In the order in which they are reported. Pools that the pod was never meant for come last.
     pub fn telling_first(refusals: &[(Text, Self)]) -> Vec<&(Text, Self)> {
         let mut sorted = Vec::from_iter(refusals);
         sorted.sort_by_key(|(_, refusal)| matches!(refusal, Self::Taint(_) | Self::Label { .. } | Self::Static));

@@ -1,24 +1,24 @@
-//! Writes a draft as a claim: requirements that leave the cloud every option which holds the pods, and no other.
+//! Writes a planned node as a NodeClaim, whose requirements admit only offerings that hold its pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Assignment, Choice, NewClaim, Price, Requirement, Requirements, Resources, Text, keys};
+use joiner_model::{Assignment, NewClaim, Price, Requirement, Requirements, Resources, Text, keys};
 
 use crate::ids::FxIndexSet;
-use crate::place::board::{Board, Seat, runs};
-use crate::place::draft::{Draft, MOST_TYPES};
-use crate::problem::market::{Seller, Size};
+use crate::place::planned_node::{MAX_TYPES, PlannedNode};
+use crate::place::state::{PodPlacement, SearchState, runs};
+use crate::problem::market::{PoolEntry, Size};
 use crate::problem::offers::Offer;
 use crate::problem::quota::{self, Balances, Charges};
 use crate::problem::templates;
 
-/// What narrows a claim's options besides its pods.
+/// What narrows a NodeClaim's options, besides its pods.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Terms {
+pub(crate) struct OptionLimits {
     /// The most that all the claims together may cost, whichever options the cloud picks.
     pub(crate) worst_total: Option<Price>,
-    /// A claim whose cheapest option is spot may be nothing else.
+    /// If the cheapest option is spot, list only spot options.
     pub(crate) pin_spot: bool,
     /// List no more types than this, unless `minValues` needs them.
     pub(crate) most_types: Option<usize>,
@@ -41,154 +41,156 @@ impl Names {
     }
 }
 
-impl Board<'_, '_> {
-    /// Claims for the drafts from `first` on, without names. Each gets an equal share of the slack in limits and price.
-    pub(crate) fn write_claims(&mut self, first: usize, terms: Terms) -> Vec<NewClaim> {
-        let drafts = self.drafts.split_off(first);
-        let expected: Price = drafts.iter().map(|draft| draft.size.price).sum();
+impl SearchState<'_, '_> {
+    /// Unnamed NodeClaims for the planned nodes from `first` on. The cloud may pick a larger option than expected, so
+    /// they split what is left under the pools' limits and the price cap.
+    pub(crate) fn write_claims(&mut self, first: usize, limits: OptionLimits) -> Vec<NewClaim> {
+        let planned = self.planned.split_off(first);
+        let expected: Price = planned.iter().map(|node| node.size.price).sum();
         let mut sharing = BTreeMap::<usize, i64>::new();
-        for (account, _) in drafts.iter().flat_map(|draft| &draft.size.charges) {
+        for (account, _) in planned.iter().flat_map(|node| &node.size.charges) {
             *sharing.entry(*account).or_default() += 1;
         }
-        let mut claims = Vec::with_capacity(drafts.len());
-        for draft in &drafts {
+        let mut claims = Vec::with_capacity(planned.len());
+        for node in &planned {
             let mut allowance = self.balances.clone();
             let mut others_share = Charges::new();
-            for (account, _) in &draft.size.charges {
+            for (account, _) in &node.size.charges {
                 let sharers = sharing.insert(*account, sharing[account] - 1).unwrap_or(1);
                 let slack = self.balances.left(*account).max(0);
                 others_share.push((*account, slack - slack / sharers));
             }
             allowance.pay(&others_share);
-            allowance.refund(&draft.size.charges);
-            let most = terms.worst_total.map(|total| match expected {
-                Price::ZERO => total.scaled(1.0 / drafts.len() as f64) - Price::from_dollars(1e-9),
-                _ => draft.size.price.scaled(total.dollars() / expected.dollars()) - Price::from_dollars(1e-9),
+            allowance.refund(&node.size.charges);
+            let most = limits.worst_total.map(|total| match expected {
+                Price::ZERO => total.scaled(1.0 / planned.len() as f64) - Price::from_dollars(1e-9),
+                _ => node.size.price.scaled(total.dollars() / expected.dollars()) - Price::from_dollars(1e-9),
             });
-            let (claim, charges) = self.write_claim(draft, &allowance, most, terms);
-            self.balances.refund(&draft.size.charges);
+            let (claim, charges) = self.write_claim(node, &allowance, most, limits);
+            self.balances.refund(&node.size.charges);
             self.balances.pay(&charges);
             claims.push(claim);
         }
-        self.drafts.extend(drafts);
+        self.planned.extend(planned);
         claims
     }
 
     fn write_claim(
         &self,
-        draft: &Draft,
+        node: &PlannedNode,
         allowance: &Balances,
         most: Option<Price>,
-        terms: Terms,
+        limits: OptionLimits,
     ) -> (NewClaim, Charges) {
         let market = &self.problem.market;
-        let (seller, template) = (market.pool_of(draft.size.cell), market.template_of(draft.size.cell));
+        let (entry, template) = (market.pool_of(node.size.cell), market.template_of(node.size.cell));
         let is_spot = |size: &Size| market.offer(size).offering.capacity_type().is_some_and(|it| &**it == keys::SPOT);
-        let mut cells = draft.cells.clone();
+        let mut cells = node.cells.clone();
         cells.difference_with(&self.closed);
-        let mut good = market.options(&cells, &draft.used, &draft.size, allowance);
+        let mut viable = market.options(&cells, &node.used, &node.size, allowance);
         // The launch would drop specialized types if the claim had others, and pay more than was planned.
-        good.retain(|size| market.cells[size.cell].is_specialized == market.cells[draft.size.cell].is_specialized);
-        good.retain(|size| {
-            size.offer == draft.size.offer
+        viable.retain(|size| market.cells[size.cell].is_specialized == market.cells[node.size.cell].is_specialized);
+        viable.retain(|size| {
+            size.offer == node.size.offer
                 || (most.is_none_or(|most| size.price <= most)
-                    && (!terms.pin_spot || is_spot(size) || !is_spot(&draft.size)))
+                    && (!limits.pin_spot || is_spot(size) || !is_spot(&node.size)))
         });
-        if good.is_empty() {
-            good.push(draft.size.clone());
+        if viable.is_empty() {
+            viable.push(node.size.clone());
         }
 
-        let mut base = templates::requirements_of(seller.pool);
+        let mut base = templates::requirements_of(entry.pool);
         base.require_all(&Requirements::from_labels(&template.labels));
-        // The widest set of placements comes first; the single cheapest offer always works.
-        let same_type = |size: &Size| market.offer(size).type_index == market.offer(&good[0]).type_index;
-        let narrowings: [&dyn Fn(&Size) -> bool; 3] = [&|_| true, &same_type, &|size| size.offer == good[0].offer];
+        // Try all zones and capacity types, then the cheapest type's, then the cheapest offer, which always works.
+        let same_type = |size: &Size| market.offer(size).type_index == market.offer(&viable[0]).type_index;
+        let narrowings: [&dyn Fn(&Size) -> bool; 3] = [&|_| true, &same_type, &|size| size.offer == viable[0].offer];
         let (mut requirements, mut options) = (Requirements::default(), Vec::new());
         for keep in narrowings {
-            let placements = good.iter().filter(|size| keep(size)).map(|size| market.offer(size).placement).collect();
-            (requirements, options) = self.spell_out(seller, &base, &placements, &good, draft, terms);
-            if self.suffices(&options, &good, draft) {
+            let label_sets = viable.iter().filter(|size| keep(size)).map(|size| market.offer(size).label_set).collect();
+            (requirements, options) = self.requirements_for(entry, &base, &label_sets, &viable, node, limits);
+            if self.suffices(&options, &viable, node) {
                 break;
             }
         }
-        self.add_pod_requirements(&mut requirements, seller, &draft.seats);
+        self.add_pod_requirements(&mut requirements, entry, &node.placements);
 
         let offers = || options.iter().map(|size| market.offer(size));
-        let found = market.variety(&options, &draft.floors).found;
-        let asked = || seller.pool.min_values.iter().zip(&found);
-        let is_custom = |key: &Text| seller.offers.column(key).is_none();
+        let found = market.variety(&options, &node.minimums).found;
+        let asked = || entry.pool.min_values.iter().zip(&found);
+        let is_custom = |key: &Text| entry.offers.column(key).is_none();
         let mut charges = Charges::new();
         options.iter().for_each(|size| quota::raise(&mut charges, &size.charges));
         let types: FxIndexSet<usize> = offers().map(|offer| offer.type_index).collect();
         let claim = NewClaim {
             name: Text::default(),
-            pool: seller.pool.name.clone(),
+            pool: entry.pool.name.clone(),
             labels: template.labels.clone(),
             requirements,
             min_values: asked()
                 .filter(|((key, _), found)| **found > 0 && !is_custom(key))
                 .map(|((key, _), &n)| (key.clone(), n))
                 .collect(),
-            min_values_relaxed: market.reservation(draft.size.cell).is_none()
+            min_values_relaxed: market.reservation(node.size.cell).is_none()
                 && asked().any(|((_, asked), found)| found < asked),
-            requests: self.requests(draft, &options),
+            requests: self.requests(node, &options),
             drivers: BTreeSet::new(),
-            expected: seller.offers.choice(good[0].offer, template, market.cells[good[0].cell].overhead.clone()),
-            largest_capacity: largest(types.iter().map(|&index| &seller.offers.catalog.types[index].capacity)),
+            expected: entry.offers.choice(viable[0].offer, template, market.cells[viable[0].cell].overhead.clone()),
+            largest_capacity: largest(types.iter().map(|&index| &entry.offers.catalog.types[index].capacity)),
             price_overlaid: offers().any(|offer| offer.offering.overlaid),
             capacity_overlaid: offers().any(|offer| offer.instance_type.overlaid),
-            pods: self.assignments(&draft.seats),
+            pods: self.assignments(&node.placements),
         };
         (claim, charges)
     }
 
-    /// Whether a claim's options have all the variety that its draft was planned with.
-    pub(crate) fn keeps_floors(&self, claim: &NewClaim, draft: &Draft) -> bool {
-        let seller = self.problem.market.pool_of(draft.size.cell);
-        let mut floors =
-            seller.pool.min_values.keys().zip(&draft.floors).filter(|(key, _)| seller.offers.column(key).is_some());
-        floors.all(|(key, &floor)| claim.min_values.get(key).copied().unwrap_or(0) >= floor)
+    /// Whether a NodeClaim's options keep the `minValues` that its node was planned with.
+    pub(crate) fn keeps_minimums(&self, claim: &NewClaim, node: &PlannedNode) -> bool {
+        let entry = self.problem.market.pool_of(node.size.cell);
+        let mut minimums =
+            entry.pool.min_values.keys().zip(&node.minimums).filter(|(key, _)| entry.offers.column(key).is_some());
+        minimums.all(|(key, &minimum)| claim.min_values.get(key).copied().unwrap_or(0) >= minimum)
     }
 
-    fn suffices(&self, options: &[Size], good: &[Size], draft: &Draft) -> bool {
-        options.first().is_some_and(|first| first.offer == good[0].offer)
-            && self.problem.market.variety(options, &draft.floors).found == draft.floors
+    fn suffices(&self, options: &[Size], viable: &[Size], node: &PlannedNode) -> bool {
+        options.first().is_some_and(|first| first.offer == viable[0].offer)
+            && self.problem.market.variety(options, &node.minimums).found == node.minimums
     }
 
-    /// Requirements for these placements, and the types that are good in every offer which they would then admit.
-    fn spell_out(
+    /// Requirements that admit these sets of offering labels, with the options that they leave. A type is listed only
+    /// if every offer of it that they admit is viable.
+    fn requirements_for(
         &self,
-        seller: &Seller,
+        entry: &PoolEntry,
         base: &Requirements,
-        placements: &BTreeSet<usize>,
-        good: &[Size],
-        draft: &Draft,
-        terms: Terms,
+        label_sets: &BTreeSet<usize>,
+        viable: &[Size],
+        node: &PlannedNode,
+        limits: OptionLimits,
     ) -> (Requirements, Vec<Size>) {
-        let offers = &seller.offers;
+        let offers = &entry.offers;
         let mut requirements = base.clone();
-        let all_keys: BTreeSet<&Text> = offers.placements.iter().flat_map(|labels| labels.keys()).collect();
+        let all_keys: BTreeSet<&Text> = offers.label_sets.iter().flat_map(|labels| labels.keys()).collect();
         for key in all_keys {
-            let values: Option<BTreeSet<&Text>> = placements.iter().map(|&at| offers.placements[at].get(key)).collect();
+            let values: Option<BTreeSet<&Text>> = label_sets.iter().map(|&at| offers.label_sets[at].get(key)).collect();
             if let Some(values) = values {
                 requirements.require(key.clone(), Requirement::one_of(values.into_iter().cloned()));
             }
         }
-        let is_admitted: Vec<bool> = (offers.placements.iter())
+        let is_admitted: Vec<bool> = (offers.label_sets.iter())
             .map(|labels| {
                 labels.iter().all(|(key, value)| requirements.get(key).is_none_or(|r| r.matches(Some(value))))
             })
             .collect();
-        let mut is_good = FixedBitSet::with_capacity(offers.all.len());
-        is_good.extend(good.iter().map(|size| size.offer));
-        let mut spoilt = FixedBitSet::with_capacity(offers.catalog.types.len());
-        let bad = seller.allowed.intersection(&offers.available).filter(|&offer| !is_good.contains(offer));
-        let admitted = bad.map(|offer| &offers.all[offer]).filter(|offer| is_admitted[offer.placement]);
-        spoilt.extend(admitted.map(|offer| offer.type_index));
+        let mut is_viable = FixedBitSet::with_capacity(offers.all.len());
+        is_viable.extend(viable.iter().map(|size| size.offer));
+        let mut excluded = FixedBitSet::with_capacity(offers.catalog.types.len());
+        let bad = entry.allowed.intersection(&offers.available).filter(|&offer| !is_viable.contains(offer));
+        let admitted = bad.map(|offer| &offers.all[offer]).filter(|offer| is_admitted[offer.label_set]);
+        excluded.extend(admitted.map(|offer| offer.type_index));
 
         let market = &self.problem.market;
-        let mut options = good.to_vec();
-        let is_option = |offer: &Offer| is_admitted[offer.placement] && !spoilt.contains(offer.type_index);
+        let mut options = viable.to_vec();
+        let is_option = |offer: &Offer| is_admitted[offer.label_set] && !excluded.contains(offer.type_index);
         options.retain(|size| is_option(market.offer(size)));
         let types: FxIndexSet<usize> = options.iter().map(|size| market.offer(size).type_index).collect();
         let cheapest = |count: usize| {
@@ -196,48 +198,50 @@ impl Board<'_, '_> {
                 |size: &&Size| types.get_index_of(&market.offer(size).type_index).is_some_and(|rank| rank < count);
             options.iter().filter(is_listed).cloned().collect::<Vec<_>>()
         };
-        let keeps_floors = |&count: &usize| {
-            draft.floors.is_empty() || market.variety(&cheapest(count), &draft.floors).found == draft.floors
+        let keeps_minimums = |&count: &usize| {
+            node.minimums.is_empty() || market.variety(&cheapest(count), &node.minimums).found == node.minimums
         };
-        let count = terms
+        let count = limits
             .most_types
-            .and_then(|least| (least..types.len().min(MOST_TYPES)).find(keeps_floors))
-            .unwrap_or(MOST_TYPES);
+            .and_then(|least| (least..types.len().min(MAX_TYPES)).find(keeps_minimums))
+            .unwrap_or(MAX_TYPES);
         let names = types.iter().take(count).map(|&index| offers.catalog.types[index].name.clone());
         requirements.require(keys::INSTANCE_TYPE, Requirement::one_of(names));
         (requirements, if count < types.len() { cheapest(count) } else { options })
     }
 
-    /// The pods' own terms exclude nothing more today, but an offering that is unavailable now may come back.
-    fn add_pod_requirements(&self, requirements: &mut Requirements, seller: &Seller, seats: &[Seat]) {
-        let fits: BTreeSet<_> = seats.iter().map(|seat| self.attempt_of(seat.berth).fit).collect();
-        let wanted =
-            fits.into_iter().flat_map(|fit| self.problem.vocabulary.terms_of(fit)).flat_map(Requirements::iter);
-        for (key, requirement) in wanted.filter(|(key, _)| seller.offers.column(key).is_some()) {
+    /// Adds the pods' own requirements. They exclude nothing more now, but an unavailable offering may come back.
+    fn add_pod_requirements(&self, requirements: &mut Requirements, entry: &PoolEntry, placements: &[PodPlacement]) {
+        let ids: BTreeSet<_> = placements.iter().map(|placed| self.attempt_of(placed.feasible).filter).collect();
+        let wanted = ids.into_iter().flat_map(|id| self.problem.filters.terms_of(id)).flat_map(Requirements::iter);
+        for (key, requirement) in wanted.filter(|(key, _)| entry.offers.column(key).is_some()) {
             // The NodeClaim API refuses negative bounds.
             let (at_least, at_most) = requirement.bounds();
             if at_least.into_iter().chain(at_most).all(|bound| bound >= 0) {
-                requirements.require(seller.offers.catalog.canonical(key), requirement.clone());
+                requirements.require(entry.offers.catalog.canonical(key), requirement.clone());
             }
         }
     }
 
-    fn requests(&self, draft: &Draft, options: &[Size]) -> Resources {
+    fn requests(&self, node: &PlannedNode, options: &[Size]) -> Resources {
         let cells: BTreeSet<usize> = options.iter().map(|size| size.cell).collect();
         let overheads: Vec<_> = cells.into_iter().map(|cell| &self.problem.market.cells[cell].overhead).collect();
         let least = |name: &Text| overheads.iter().map(|overhead| overhead.get(name)).min().unwrap_or(0);
         let mut requests: Resources =
             overheads.first().iter().flat_map(|o| o.iter()).map(|(name, _)| (name.clone(), least(name))).collect();
-        for run in runs(&draft.seats) {
-            requests.add_times(&self.class_of(run[0].berth).shape.requests, run.len() as i64);
+        for run in runs(&node.placements) {
+            requests.add_times(&self.class_of(run[0].feasible).shape.requests, run.len() as i64);
         }
         requests
     }
 
-    pub(crate) fn assignments(&self, seats: &[Seat]) -> Vec<Assignment> {
-        let mut seats = seats.to_vec();
-        seats.sort_unstable_by_key(|seat| seat.pod);
-        seats.iter().map(|seat| Assignment { pod: self.problem.pods[seat.pod].clone(), turn: seat.turn }).collect()
+    pub(crate) fn assignments(&self, placements: &[PodPlacement]) -> Vec<Assignment> {
+        let mut placements = placements.to_vec();
+        placements.sort_unstable_by_key(|placed| placed.pod);
+        placements
+            .iter()
+            .map(|placed| Assignment { pod: self.problem.pods[placed.pod].clone(), turn: placed.turn })
+            .collect()
     }
 }
 

@@ -33,14 +33,14 @@ macro_rules! ids {
 }
 
 ids! {
-    /// A pod that may need a place.
+    /// A pod that may have to be placed.
     PodId,
     /// Pods that are interchangeable. Lower ids are placed first.
     ClassId,
     /// A class with some of its preferences given up.
     AttemptId,
     /// A test of a node's labels, taints and features.
-    FitId,
+    FilterId,
     /// One conjunction of label requirements.
     TermId,
     /// Something that is counted per node or per domain.
@@ -49,8 +49,8 @@ ids! {
     ViewId,
     /// A node of the snapshot.
     HostId,
-    /// An attempt, and the cells that keep its pod's place valid.
-    BerthId,
+    /// An attempt, and the cells in which its pod's placement stays valid.
+    FeasibleId,
 }
 
 pub(crate) type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

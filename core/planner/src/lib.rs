@@ -1,15 +1,22 @@
-//! Decides which nodes to launch and which to remove. It does no I/O and reads no clock, so the same snapshot and
-//! inputs always give the same plan.
+//! Decides which nodes to launch and which to remove. It does no I/O, reads no clock and draws random numbers only from
+//! `Inputs::seed`, so the same snapshot and inputs always give the same plan.
 //!
-//! `problem` compiles the snapshot into integers and bitsets. `place` finds each pod a valid place, and has `pack`
-//! find the cheapest new nodes that keep those places valid. `claim` writes them as NodeClaims. `gang` runs the same
-//! search as transactions, and `disrupt` as what-ifs with some nodes taken out.
+//! Pending pods become planned nodes in five steps, which `provision` drives:
+//! 1. `devices` rewrites device claims as plain resources, and `static_pools` adds the nodes that static pools lack.
+//! 2. `problem` compiles the snapshot into integers and bitsets. Its doc defines the terms that the rest uses.
+//! 3. `place` puts each pod on an existing node or a planned one. `gang` does so for a gang, all or nothing.
+//! 4. `pack` repacks the planned nodes' pods onto cheaper ones.
+//! 5. `claim` writes each planned node as a NodeClaim, and `refusal` says why a pod is left over.
+//!
+//! `disrupt` finds moves by running the same steps with some nodes taken out; start there to add a reason to disrupt.
+//! `blockers` says what protects a node or a pod, and `explain` serves `joiner explain`.
 
+mod blockers;
 mod claim;
 mod devices;
 mod disrupt;
+mod explain;
 mod gang;
-mod guards;
 mod ids;
 mod matching;
 mod pack;
@@ -17,7 +24,6 @@ mod place;
 mod problem;
 mod provision;
 mod refusal;
-mod sieve;
 mod static_pools;
 
 use std::borrow::Cow;
@@ -25,61 +31,69 @@ use std::sync::Arc;
 
 use joiner_model::{Disruption, DisruptionReason, Inputs, Node, Plan, Pod, Pool, Snapshot, Stay, Timestamp};
 
+use blockers::Blockers;
 use claim::Names;
 pub use devices::short_of_devices;
-use devices::{Lowered, lowered};
-use guards::Guards;
-use place::board::Board;
+use devices::{Translated, translated};
+pub use explain::{Constraint, Cut, Sieve};
+use place::state::SearchState;
 use problem::Problem;
 use provision::Successors;
-pub use sieve::{Constraint, Cut, Sieve};
-use static_pools::Filled;
+use static_pools::Expanded;
 
 /// Places pending and displaced pods, and fills static pools. The plan has no disruptions.
 pub fn provision(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
-    lowered(snapshot, |snapshot| provision_plainly(snapshot, inputs), |lowered, plan| lowered.plan(plan))
+    translated(snapshot, |snapshot| provision_translated(snapshot, inputs), |translated, plan| translated.plan(plan))
 }
 
-fn provision_plainly(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
-    let filled = Filled::new(Cow::Borrowed(snapshot), inputs);
-    let snapshot = &*filled.snapshot;
-    let (guards, successors) = (Guards::new(snapshot, inputs.now), Successors::new(snapshot));
-    let problem = Problem::new(snapshot, inputs, provision::demand(snapshot, &guards, &successors, inputs.now));
-    let plan = Board::new(&problem).provision(problem.pods.len(), &mut Names::default());
+fn provision_translated(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
+    let expanded = Expanded::new(Cow::Borrowed(snapshot), inputs);
+    let snapshot = &*expanded.snapshot;
+    let (blockers, successors) = (Blockers::new(snapshot, inputs.now), Successors::new(snapshot));
+    let problem = Problem::new(snapshot, inputs, provision::demand(snapshot, &blockers, &successors, inputs.now));
+    let plan = SearchState::new(&problem).provision(problem.pods.len(), &mut Names::default());
     drop(problem);
-    filled.finish(plan)
+    expanded.finish(plan)
 }
 
-/// [`provision`], and then the moves that could start now, with a reason for every node that stays.
+/// [`provision`], and then the moves that could start now, with a reason for every node that is kept.
 pub fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
-    lowered(snapshot, |snapshot| disrupt::plan(snapshot, inputs), |lowered, plan| lowered.plan(plan))
+    translated(snapshot, |snapshot| disrupt::plan(snapshot, inputs), |translated, plan| translated.plan(plan))
 }
 
-/// The deletions that nothing may delay: unhealthy nodes, nodes that never initialised, and a static pool's surplus.
-/// It simulates nothing, so it is cheap. [`plan`] includes them, but for nodes that are leaving already. Those count
-/// here because they may linger: in a move, in a stalled drain, or as a claim that has lost its Node.
+/// The deletions that wait for nothing: unhealthy nodes, nodes that never initialised, and a static pool's surplus. It
+/// simulates nothing, so it is cheap. [`plan`] includes them too, except for nodes that are already leaving. Those
+/// count here because they may linger: in a move, in a stalled drain, or as a NodeClaim that has lost its Node.
 pub fn forced(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     disrupt::forced::plan_for(snapshot, inputs, |_| true)
 }
 
-/// Plans the same voluntary moves again on a newer snapshot, in which their nodes must not be marked as leaving.
-/// Each comes back with fresh replacements and placements, or with the reason to drop it.
+/// Validates voluntary moves by planning them again on a newer snapshot, in which their nodes must not be marked as
+/// leaving. Each comes back with new replacements and placements, or with the reason to drop it.
 pub fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) -> Vec<Result<Disruption, Stay>> {
-    lowered(snapshot, |snapshot| disrupt::revalidate(snapshot, inputs, moves), |lowered, it| lowered.verdicts(it))
+    translated(
+        snapshot,
+        |snapshot| disrupt::revalidate(snapshot, inputs, moves),
+        |translated, it| translated.verdicts(it),
+    )
 }
 
 /// What on the node itself forbids a voluntary move now: annotations, gangs and PDBs.
 pub fn blocker(snapshot: &Snapshot, inputs: &Inputs, node: &Node, reason: DisruptionReason) -> Option<Stay> {
-    Guards::new(snapshot, inputs.now).blocker(node, reason)
+    Blockers::new(snapshot, inputs.now).blocker(node, reason)
 }
 
 /// For each pool, heaviest first, the instance types that each constraint rules out for a pod.
 pub fn sift(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<Sieve> {
     let sift = |snapshot: &Snapshot| {
         let placed = snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected));
-        sieve::sift(snapshot, inputs, snapshot.pending.iter().chain(placed).find(|it| it.uid == pod.uid).unwrap_or(pod))
+        explain::sift(
+            snapshot,
+            inputs,
+            snapshot.pending.iter().chain(placed).find(|it| it.uid == pod.uid).unwrap_or(pod),
+        )
     };
-    lowered(snapshot, sift, |_, sieves| Lowered::sieves(sieves))
+    translated(snapshot, sift, |_, explanations| Translated::explanations(explanations))
 }
 
 /// When a window of one of the pool's budgets next opens or closes.

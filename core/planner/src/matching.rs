@@ -3,7 +3,7 @@
 use joiner_model::{Labels, PodSelector, Text};
 use rustc_hash::FxHashMap;
 
-/// Files each selector under one label that it insists on.
+/// Indexes each selector by one label that it requires.
 pub(crate) struct SelectorIndex<T> {
     entries: Vec<(PodSelector, T)>,
     by_label: FxHashMap<Text, FxHashMap<Text, Vec<usize>>>,

@@ -1,4 +1,4 @@
-//! One provisioning round.
+//! One provisioning round: places the pending pods, and those of leaving nodes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,23 +8,23 @@ use joiner_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::claim::{Names, Terms};
-use crate::gang::Round;
-use crate::guards::Guards;
+use crate::blockers::Blockers;
+use crate::claim::{Names, OptionLimits};
+use crate::gang::GangRound;
 use crate::ids::{HostId, PodId};
 use crate::place::Scope;
-use crate::place::board::Board;
+use crate::place::state::SearchState;
 
-/// Time to boot a node for a pod that a deadline will stop, and for the pod's own grace period before that.
+/// A protected pod gets a node this long before its drain's deadline: enough for a boot and the pod's grace period.
 const DEADLINE_LEAD: SignedDuration = SignedDuration::from_mins(5);
 
 /// How often a round is planned again without the pods whose spread the new nodes' daemon pods would break.
-const MOST_TRIES: u32 = 4;
+const MAX_TRIES: u32 = 4;
 
-/// The pods that ask for a place: pending ones, and those of leaving nodes. In an order that depends on names alone.
+/// The pods to place: pending ones, and those of leaving nodes. Sorted by name.
 pub(crate) fn demand<'s>(
     snapshot: &'s Snapshot,
-    guards: &Guards,
+    blockers: &Blockers,
     successors: &'s Successors,
     now: Timestamp,
 ) -> Vec<&'s Arc<Pod>> {
@@ -33,7 +33,7 @@ pub(crate) fn demand<'s>(
     let displaced = snapshot.nodes.iter().filter(|node| node.leaving).flat_map(|node| {
         let deadline = node.claim.as_ref().and_then(|claim| claim.deadline);
         let ends_soon = deadline.is_some_and(|deadline| now.duration_until(deadline) <= DEADLINE_LEAD);
-        node.pods.iter().filter(move |pod| pod.is_reschedulable() && (ends_soon || !guards.is_stuck(pod)))
+        node.pods.iter().filter(move |pod| pod.is_reschedulable() && (ends_soon || !blockers.is_stuck(pod)))
     });
     let mut pods: Vec<_> = snapshot.pending.iter().chain(displaced.map(|pod| successors.of(pod))).collect();
     if !has_place.is_empty() {
@@ -43,13 +43,13 @@ pub(crate) fn demand<'s>(
     pods
 }
 
-/// The successors that are planned otherwise than the bound pods that they follow, by uid.
+/// By a bound pod's uid: its successor, if that will have other requests or preferences.
 pub(crate) struct Successors(FxHashMap<Text, Arc<Pod>>);
 
 impl Successors {
     pub(crate) fn new(snapshot: &Snapshot) -> Self {
         let has_defaults = !snapshot.defaulted_requests.is_empty();
-        let nodes = snapshot.nodes.iter().filter(|node| has_defaults || node.pods.any_unlike_successor());
+        let nodes = snapshot.nodes.iter().filter(|node| has_defaults || node.pods.any_successor_differs());
         let successors = nodes.flat_map(|node| node.pods.iter().filter_map(|pod| snapshot.successor(node, pod)));
         Self(successors.map(|pod| (pod.uid.clone(), Arc::new(pod))).collect())
     }
@@ -69,7 +69,7 @@ pub(crate) fn sort_by_name(pods: &mut [&Arc<Pod>]) {
     pods.sort_by(|a, b| (&a.namespace, &a.name, &a.uid).cmp(&(&b.namespace, &b.name, &b.uid)));
 }
 
-impl Board<'_, '_> {
+impl SearchState<'_, '_> {
     /// Places the first `count` pods of the problem.
     pub(crate) fn provision(&mut self, count: usize, names: &mut Names) -> Plan {
         let (problem, snapshot) = (self.problem, self.problem.snapshot);
@@ -79,18 +79,18 @@ impl Board<'_, '_> {
         let mut receivers: Vec<_> = (0..problem.hosts.len()).map(HostId::at).collect();
         receivers.sort_by_key(|&host| problem.hosts[host].node.stage != Stage::Initialized);
         let effort = problem.inputs.effort.0;
-        let scope = Scope { receivers: &receivers, cells: None, first_draft: 0, is_move: false, effort };
+        let scope = Scope { receivers: &receivers, cells: None, first_planned: 0, is_move: false, effort };
         let (start, mut unbalanced) = (self.checkpoint(), Vec::new());
         let mut tries = 0;
         let (round, unplaced) = loop {
-            let mut round = Round::new(self, count, wanted.clone());
+            let mut round = GangRound::new(self, count, wanted.clone());
             let unplaced = round.place(self, scope);
             let broken: FxHashSet<_> = self.count_daemons(&start, &[]).into_iter().collect();
             tries += 1;
-            // Leaving pods out may leave a node out, and so unbalance others. In the end all of their classes wait.
+            // Leaving pods out may drop a node and break other pods' spread. In the end, whole classes wait.
             let classes: FxHashSet<_> = broken.iter().map(|&pod| problem.classes.of(pod)).collect();
             let waits = |pod: &mut PodId| {
-                broken.contains(pod) || (tries > MOST_TRIES && classes.contains(&problem.classes.of(*pod)))
+                broken.contains(pod) || (tries > MAX_TRIES && classes.contains(&problem.classes.of(*pod)))
             };
             let before = unbalanced.len();
             unbalanced.extend(wanted.extract_if(.., waits));
@@ -103,14 +103,13 @@ impl Board<'_, '_> {
         let report = |pod: PodId| Unplaced { pod: problem.pods[pod].clone(), reason: Arc::new(self.why_stuck(pod)) };
         plan.unschedulable = left_out.map(report).chain(unplaced).collect();
 
-        plan.claims = self.write_claims(0, Terms::default());
-        self.written = self.drafts.len();
+        plan.claims = self.write_claims(0, OptionLimits::default());
+        self.written = self.planned.len();
         self.name(&mut plan.claims, names);
         plan.gangs = round.outcomes(self, &plan.claims);
         plan.placements = self.placements(0);
-        let sellers =
-            problem.market.sellers.iter().filter(|seller| seller.pool.unusable.is_none() && seller.has_no_types());
-        plan.pools_without_types = sellers.map(|seller| seller.pool.name.clone()).collect();
+        let pools = problem.market.pools.iter().filter(|entry| entry.pool.unusable.is_none() && entry.has_no_types());
+        plan.pools_without_types = pools.map(|entry| entry.pool.name.clone()).collect();
         plan.hourly_cost = hourly_cost(snapshot);
         plan.hourly_cost.after = plan.hourly_cost.after + plan.claims.iter().map(|claim| claim.expected.price).sum();
         plan
@@ -121,13 +120,13 @@ impl Board<'_, '_> {
         claims.iter_mut().for_each(|claim| claim.name = names.next(&claim.pool, is_taken));
     }
 
-    /// The pods seated on existing nodes, from the `first` on.
+    /// The placements on existing nodes, from the `first` on.
     pub(crate) fn placements(&self, first: usize) -> Vec<Placement> {
         let mut by_host = BTreeMap::<HostId, Vec<_>>::new();
-        self.seated[first..].iter().for_each(|(host, seat)| by_host.entry(*host).or_default().push(*seat));
-        let placement = |(host, seats): (HostId, Vec<_>)| Placement {
+        self.on_hosts[first..].iter().for_each(|(host, placed)| by_host.entry(*host).or_default().push(*placed));
+        let placement = |(host, placements): (HostId, Vec<_>)| Placement {
             node: self.problem.hosts[host].node.name.clone(),
-            pods: self.assignments(&seats),
+            pods: self.assignments(&placements),
         };
         by_host.into_iter().map(placement).collect()
     }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use joiner_model::{Claim, Inputs, NewClaim, Node, Plan, Pool, Resources, Snapshot, Stage, keys, labels};
 
 use crate::claim::{Names, largest};
-use crate::problem::market::{Market, Seller, daemons_on};
+use crate::problem::market::{Market, PoolEntry, daemons_on};
 use crate::problem::quota::{Account, Balances};
 use crate::problem::{Problem, templates};
 
 /// One pool may ask for any number of replicas; a round launches at most this many, and the next goes on.
-const MOST_AT_ONCE: i64 = 1000;
+const MAX_AT_ONCE: i64 = 1000;
 
-/// How many more nodes `limits.nodes` lets a pool have. Those on their way out still count.
+/// How many more nodes `limits.nodes` lets a pool have. Leaving nodes still count.
 pub(crate) fn room_under_limit(snapshot: &Snapshot, pool: &Pool) -> i64 {
     let limit = pool.limits.get(keys::NODES).copied().unwrap_or(i64::MAX);
     limit - members(snapshot, pool).count() as i64
@@ -29,15 +29,14 @@ fn members<'a>(snapshot: &'a Snapshot, pool: &'a Pool) -> impl Iterator<Item = &
     snapshot.nodes.iter().map(|node| &**node).filter(|node| node.pool() == Some(&pool.name))
 }
 
-/// A snapshot whose static pools are full. The claims that fill them stand in it as nodes that have not launched yet,
-/// just as the next round will see them, so pods are planned onto them and no other node is bought instead.
-/// The virtual members of its gangs stand in it too.
-pub(crate) struct Filled<'s> {
+/// A snapshot with gangs' virtual members, and with a node for each NodeClaim that a static pool lacks. The next round
+/// will see those nodes too, so pods are planned onto them and not onto extra ones.
+pub(crate) struct Expanded<'s> {
     pub(crate) snapshot: Cow<'s, Snapshot>,
     claims: Vec<NewClaim>,
 }
 
-impl<'s> Filled<'s> {
+impl<'s> Expanded<'s> {
     pub(crate) fn new(mut snapshot: Cow<'s, Snapshot>, inputs: &Inputs) -> Self {
         if let Cow::Owned(expanded) = snapshot.with_virtual_members() {
             snapshot = Cow::Owned(expanded);
@@ -51,7 +50,7 @@ impl<'s> Filled<'s> {
         Self { snapshot, claims }
     }
 
-    /// Turns the stand-in nodes of a plan for [`Self::snapshot`] back into claims.
+    /// Turns the added nodes in a plan for [`Self::snapshot`] back into NodeClaims.
     pub(crate) fn finish(self, mut plan: Plan) -> Plan {
         for mut claim in self.claims {
             let placements = plan.placements.extract_if(.., |placement| placement.node == claim.name);
@@ -100,15 +99,15 @@ fn expect(snapshot: &mut Snapshot, claim: &NewClaim, inputs: &Inputs) {
 fn missing_claims(snapshot: &Snapshot, inputs: &Inputs) -> Vec<NewClaim> {
     let wanted = |pool: &Pool| match shortfall(snapshot, pool) {
         ..=0 => 0,
-        missing => missing.min(room_under_limit(snapshot, pool)).min(MOST_AT_ONCE),
+        missing => missing.min(room_under_limit(snapshot, pool)).min(MAX_AT_ONCE),
     };
     let mut claims = Vec::new();
     if snapshot.pools.iter().any(|pool| wanted(pool) > 0) {
         let market = Problem::new(snapshot, inputs, Vec::new()).market;
         let mut balances = market.quota.opening_balances();
-        for seller in &market.sellers {
-            let next = |_| claim_from_template(snapshot, &market, seller, &mut balances);
-            claims.extend((0..wanted(seller.pool)).map_while(next));
+        for entry in &market.pools {
+            let next = |_| claim_from_template(snapshot, &market, entry, &mut balances);
+            claims.extend((0..wanted(entry.pool)).map_while(next));
         }
     }
     claims
@@ -118,18 +117,18 @@ fn missing_claims(snapshot: &Snapshot, inputs: &Inputs) -> Vec<NewClaim> {
 pub(crate) fn claim_from_template(
     snapshot: &Snapshot,
     market: &Market,
-    seller: &Seller,
+    entry: &PoolEntry,
     balances: &mut Balances,
 ) -> Option<NewClaim> {
-    let Seller { pool, offers, .. } = seller;
-    let template = market.templates[seller.templates.clone()].first().filter(|_| pool.unusable.is_none())?;
+    let PoolEntry { pool, offers, .. } = entry;
+    let template = market.templates[entry.templates.clone()].first().filter(|_| pool.unusable.is_none())?;
     let slot = |offer: usize| {
         let mut charges = market.quota.charges(pool, &offers.all[offer]);
         charges.retain(|(account, _)| matches!(market.quota.account(*account), Some(Account::Reservation(_))));
         charges
     };
     let open: Vec<_> =
-        seller.allowed.intersection(&offers.available).filter(|&it| balances.affords(&slot(it))).collect();
+        entry.allowed.intersection(&offers.available).filter(|&it| balances.affords(&slot(it))).collect();
     let options = || open.iter().copied();
     let is_ordinary = |&offer: &usize| !offers.specialized.contains(offer) || !pool.min_values.is_empty();
     let cheapest = options().find(is_ordinary).or_else(|| options().next())?;

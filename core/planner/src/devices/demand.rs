@@ -1,4 +1,4 @@
-//! Sorts pods by what they ask of devices, and rewrites them.
+//! Groups pods by what they ask of devices, and rewrites them with synthetic requests and rules.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,14 +10,14 @@ use joiner_model::{
 };
 use rustc_hash::FxHashMap;
 
-/// Made-up labels: the number of a pod's demand, and the uid of a pod that gets the devices of a shared claim.
+/// Synthetic labels: the number of a pod's demand, and the uid of the pod that is allocated a shared claim's devices.
 const DEMAND: &str = "~devices/demand";
 const LEADER: &str = "~devices/leader";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Demand<'s> {
     pub(super) claims: Vec<&'s DeviceAsks>,
-    /// Its requests for those resources that devices serve on some node, or that others have shares of.
+    /// Its requests for extended resources that DRA devices serve on some node, or that other pods take shares of.
     pub(super) extended: Resources,
     pub(super) share: Option<GpuShare>,
 }
@@ -38,7 +38,7 @@ pub(super) fn claims(shape: &Shape) -> impl Iterator<Item = &DeviceClaim> {
     shape.devices.iter().flat_map(|need| &need.claims)
 }
 
-/// Those whose devices are yet to be chosen, once for all their pods.
+/// The shared ResourceClaims that are not allocated yet.
 pub(super) fn open_shared_claims(shape: &Shape) -> impl Iterator<Item = &Owner> {
     claims(shape).filter(|it| it.shared && it.allocated.is_none() && !it.asks.requests.is_empty()).map(|it| &it.object)
 }
@@ -92,20 +92,20 @@ impl<'s> Demands<'s> {
         (!pods.is_empty() || !of_daemons.is_empty()).then_some(Self { all, of_daemons, extended, pods, leaders })
     }
 
-    /// `apart` has both orders of each pair of demands that must not share a node.
-    pub(super) fn writer<'a, F>(&'a self, requests: F, apart: &'a BTreeSet<(usize, usize)>) -> Writer<'a, F> {
-        Writer { demands: self, requests, apart, shapes: FxHashMap::default(), labels: FxHashMap::default() }
+    /// `conflicts` lists, in both orders, each pair of demands that must not share a node.
+    pub(super) fn writer<'a, F>(&'a self, requests: F, conflicts: &'a BTreeSet<(usize, usize)>) -> Writer<'a, F> {
+        Writer { demands: self, requests, conflicts, shapes: FxHashMap::default(), labels: FxHashMap::default() }
     }
 }
 
 /// A shape, its demand, and the uids of the pods that it must be beside.
 type Variant<'a> = (*const Shape, Option<usize>, Vec<&'a Text>);
 
-/// Pods that shared a shape or labels before still do afterwards.
+/// Rewrites pods. Those that shared the `Arc` of a shape or of labels still do afterwards.
 pub(super) struct Writer<'a, F> {
     demands: &'a Demands<'a>,
     requests: F,
-    apart: &'a BTreeSet<(usize, usize)>,
+    conflicts: &'a BTreeSet<(usize, usize)>,
     shapes: FxHashMap<Variant<'a>, Arc<Shape>>,
     labels: FxHashMap<(*const Labels, usize), Arc<Labels>>,
 }
@@ -115,7 +115,9 @@ impl<F: Fn(usize) -> Resources> Writer<'_, F> {
         let Some(&(_, demand)) = self.demands.pods.get(&*pod.uid) else { return pod.clone() };
         let leaders = open_shared_claims(&pod.shape).filter_map(|claim| self.demands.leaders.get(claim));
         let (own, followed): (Vec<_>, Vec<_>) = leaders.map(|leader| &leader.uid).partition(|uid| **uid == pod.uid);
-        let rivals = |demand| self.apart.range((demand, 0)..=(demand, usize::MAX)).map(|(_, rival)| rival.to_string());
+        let conflicting = |demand| {
+            self.conflicts.range((demand, 0)..=(demand, usize::MAX)).map(|(_, other_demand)| other_demand.to_string())
+        };
         let shape =
             self.shapes.entry((Arc::as_ptr(&pod.shape), demand, followed)).or_insert_with_key(|(_, _, followed)| {
                 let mut shape = Shape::clone(&pod.shape);
@@ -125,13 +127,13 @@ impl<F: Fn(usize) -> Resources> Writer<'_, F> {
                 shape.affinity.extend(followed.iter().map(|&uid| on_node(LEADER, Requirement::one_of([uid.clone()]))));
                 if let Some(demand) = demand {
                     shape.requests.add(&(self.requests)(demand));
-                    let rivals = Some(Requirement::one_of(rivals(demand))).filter(|it| !it.is_impossible());
-                    shape.anti_affinity.extend(rivals.map(|rivals| on_node(DEMAND, rivals)));
+                    let conflicting = Some(Requirement::one_of(conflicting(demand))).filter(|it| !it.is_impossible());
+                    shape.anti_affinity.extend(conflicting.map(|conflicting| on_node(DEMAND, conflicting)));
                 }
                 Arc::new(shape)
             });
         let mut labels = pod.labels.clone();
-        if let Some(demand) = demand.filter(|&demand| rivals(demand).next().is_some()) {
+        if let Some(demand) = demand.filter(|&demand| conflicting(demand).next().is_some()) {
             let marked = || {
                 let mut copy = Labels::clone(&pod.labels);
                 copy.insert(DEMAND.into(), demand.to_string().into());

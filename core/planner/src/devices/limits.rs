@@ -1,8 +1,8 @@
-//! What one kind of node has for the demands, as limits under which its pods get their devices in any order.
+//! Turns one kind of node's devices into limits under which its pods get their devices in any binding order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{Allocator, DeviceAsks, DeviceRefusal, DeviceRequest, Inventory, Stock, Text, Way, keys};
+use joiner_model::{Allocator, Alternative, DeviceAsks, DeviceRefusal, DeviceRequest, Inventory, Stock, Text, keys};
 
 use super::demand::Demand;
 use super::shares;
@@ -11,14 +11,14 @@ use super::shares;
 pub(super) const PLENTY: i64 = 1 << 40;
 
 /// More pods than a node holds. A shareable device may have room for any number.
-const MOST_PODS: usize = 1024;
+const MAX_PODS: usize = 1024;
 
 /// What one pod of each demand adds to a sum.
 pub(super) type Sum = BTreeMap<usize, i64>;
 
-pub(super) struct Supply {
+pub(super) struct NodeDevices {
     pub(super) inventory: Inventory,
-    stock: Stock,
+    free: Stock,
     /// What is left of each GPU that a device plugin offers.
     pub(super) gpus: Vec<i64>,
 }
@@ -26,21 +26,21 @@ pub(super) struct Supply {
 #[derive(Default)]
 pub(super) struct Limits {
     /// By demand.
-    pub(super) fits: Vec<Result<Fit, DeviceRefusal>>,
+    pub(super) fits: Vec<Result<DemandFit, DeviceRefusal>>,
     pub(super) sums: BTreeMap<Sum, i64>,
     /// Demands that could take each other's devices in ways that no sum describes, in both orders.
-    pub(super) apart: Vec<(usize, usize)>,
+    pub(super) conflicts: Vec<(usize, usize)>,
     /// The extended resources that devices serve here.
     pub(super) mapped: Vec<Text>,
 }
 
-pub(super) struct Fit {
+pub(super) struct DemandFit {
     /// The pods that fit if no other demand is on the node.
     pub(super) most: i64,
     pub(super) drivers: BTreeSet<Text>,
-    /// The sets of devices that it may take from or use up the counters of, and how many it takes whole.
-    draws: Vec<(BTreeSet<usize>, usize)>,
-    /// What it takes from counters, if it is plain.
+    /// Each set of devices that it may take from, or whose counters it uses, with how many it takes whole.
+    uses: Vec<(BTreeSet<usize>, usize)>,
+    /// What it takes from counters. Exact only if [`Allocator::is_plain`].
     charges: Vec<(usize, i64)>,
     is_plain: bool,
 }
@@ -51,9 +51,9 @@ impl Limits {
     }
 }
 
-impl Supply {
+impl NodeDevices {
     pub(super) fn new(inventory: Inventory, gpus: Vec<i64>) -> Self {
-        Self { stock: Stock::of(&inventory), inventory, gpus }
+        Self { free: Stock::of(&inventory), inventory, gpus }
     }
 
     /// Runs `action` on the demand's claims, and on one that kube-scheduler would make for its extended resources.
@@ -70,45 +70,44 @@ impl Supply {
         let made =
             DeviceAsks { requests: demand.extended.iter().filter_map(request).collect(), constraints: Vec::new() };
         let claims: Vec<_> = demand.claims.iter().copied().chain([&made]).collect();
-        action(&Allocator::new(self.inventory.devices.iter().enumerate(), &self.stock, &claims)?)
+        action(&Allocator::new(self.inventory.devices.iter().enumerate(), &self.free, &claims)?)
     }
 
-    /// For a DaemonSet's pod. One that does not fit takes nothing.
+    /// Takes a DaemonSet pod's devices. One that does not fit takes nothing.
     pub(super) fn set_aside(&mut self, demand: &Demand) {
-        let mut stock = self.stock.clone();
-        if self.allocate(demand, |allocator| allocator.next(&mut stock).map(drop)).is_ok() {
-            self.stock = stock;
+        let mut free = self.free.clone();
+        if self.allocate(demand, |allocator| allocator.next(&mut free).map(drop)).is_ok() {
+            self.free = free;
         }
         let whole = demand.extended.get(keys::NVIDIA_GPU) + demand.share.map_or(0, |share| share.devices.into());
         self.gpus.truncate(self.gpus.len().saturating_sub(whole.try_into().unwrap_or(usize::MAX)));
     }
 
-    fn fit(&self, demand: &Demand) -> Result<Fit, DeviceRefusal> {
+    fn fit(&self, demand: &Demand) -> Result<DemandFit, DeviceRefusal> {
         if self.inventory.devices.is_empty() && !demand.claims.is_empty() {
             return Err(DeviceRefusal::Unknown);
         }
         self.allocate(demand, |allocator| {
-            let mut stock = self.stock.clone();
-            let mut pods = vec![allocator.next(&mut stock)?];
-            let takes_nothing = stock == self.stock;
-            let more = std::iter::from_fn(|| allocator.next(&mut stock).ok());
-            pods.extend(more.take(if takes_nothing { 0 } else { MOST_PODS }));
+            let mut free = self.free.clone();
+            let mut pods = vec![allocator.next(&mut free)?];
+            let takes_nothing = free == self.free;
+            let more = std::iter::from_fn(|| allocator.next(&mut free).ok());
+            pods.extend(more.take(if takes_nothing { 0 } else { MAX_PODS }));
             let ways = || allocator.requests.iter().flatten().filter(|_| !takes_nothing);
-            let whole = |way: &Way| if way.takes_whole_devices() { way.count } else { 0 };
-            Ok(Fit {
+            let whole = |way: &Alternative| if way.takes_whole_devices() { way.count } else { 0 };
+            Ok(DemandFit {
                 most: if takes_nothing { PLENTY } else { pods.len() as i64 },
                 drivers: pods.iter().flatten().map(|device| device.driver.clone()).collect(),
-                draws: ways().map(|way| (self.reach(way), whole(way))).collect(),
-                charges: ways().flat_map(|way| &way.candidates).flat_map(|it| it.charges.clone()).collect(),
+                uses: ways().map(|way| (self.reach(way), whole(way))).collect(),
+                charges: ways().flat_map(|way| &way.options).flat_map(|it| it.charges.clone()).collect(),
                 is_plain: allocator.is_plain(),
             })
         })
     }
 
     /// Its devices, and the partitions that overlap them.
-    fn reach(&self, way: &Way) -> BTreeSet<usize> {
-        let counters: BTreeSet<_> =
-            way.candidates.iter().flat_map(|it| &it.device.consumes).map(|(at, _)| at).collect();
+    fn reach(&self, way: &Alternative) -> BTreeSet<usize> {
+        let counters: BTreeSet<_> = way.options.iter().flat_map(|it| &it.device.consumes).map(|(at, _)| at).collect();
         let overlaps = |at: &usize| self.inventory.devices[*at].consumes.iter().any(|(it, _)| counters.contains(it));
         (0..self.inventory.devices.len()).filter(overlaps).chain(way.devices()).collect()
     }
@@ -120,27 +119,27 @@ impl Supply {
         let mut sums = BTreeMap::<&BTreeSet<usize>, Sum>::new();
         let mut charges = BTreeMap::<usize, Sum>::new();
         for (demand, fit) in fitting() {
-            for (set, count) in fit.draws.iter().filter(|(_, count)| fit.is_plain && *count > 0) {
+            for (set, count) in fit.uses.iter().filter(|(_, count)| fit.is_plain && *count > 0) {
                 *sums.entry(set).or_default().entry(demand).or_default() += *count as i64;
             }
             for (counter, amount) in fit.charges.iter().filter(|(_, amount)| fit.is_plain && *amount > 0) {
                 *charges.entry(*counter).or_default().entry(demand).or_default() += amount;
             }
-            let clashes = |other: &Fit| {
+            let clashes = |other: &DemandFit| {
                 let adds_up = |a, b| fit.is_plain && other.is_plain && a == b;
-                fit.draws.iter().any(|(a, _)| other.draws.iter().any(|(b, _)| !a.is_disjoint(b) && !adds_up(a, b)))
+                fit.uses.iter().any(|(a, _)| other.uses.iter().any(|(b, _)| !a.is_disjoint(b) && !adds_up(a, b)))
             };
-            let rivals = fitting().filter(|(rival, other)| *rival != demand && clashes(other));
-            limits.apart.extend(rivals.map(|(rival, _)| (demand, rival)));
+            let conflicting = fitting().filter(|(other_demand, other)| *other_demand != demand && clashes(other));
+            limits.conflicts.extend(conflicting.map(|(other_demand, _)| (demand, other_demand)));
         }
         for (set, sum) in sums.into_iter().filter(|(_, sum)| sum.len() > 1) {
             limits.limit(sum, set.len() as i64);
         }
         for (counter, sum) in charges.into_iter().filter(|(_, sum)| sum.len() > 1) {
-            // Thousandths of a byte would leave `PLENTY` no longer plenty.
-            let unit = sum.values().copied().fold(0, greatest_divisor).max(self.stock.counters[counter] >> 24);
+            // Scale down: in thousandths of a byte, a real limit could exceed `PLENTY`.
+            let unit = sum.values().copied().fold(0, greatest_divisor).max(self.free.counters[counter] >> 24);
             let sum = sum.into_iter().map(|(demand, amount)| (demand, (amount - 1) / unit + 1)).collect();
-            limits.limit(sum, self.stock.counters[counter] / unit);
+            limits.limit(sum, self.free.counters[counter] / unit);
         }
         limits.fits = fits;
         shares::add_limits(self, demands, &mut limits);

@@ -1,12 +1,13 @@
-//! Turns what pods need of devices into plain resources and rules, so that the search needs no notion of a device.
+//! Translates what pods need of devices into plain resources and rules, so that the search knows nothing of devices.
 //!
-//! Pods that ask the same form a *demand*. For each kind of node, `limits` works out how many pods of each demand fit,
-//! and which sums must hold among several. Each such limit becomes a resource, of which the other kinds of node have
-//! plenty. Demands whose fit would depend on who comes first repel each other. `lift` takes it all out of the plan.
+//! `demand` groups the pods that ask for the same devices into a *demand*. For each kind of node, `limits` and `shares`
+//! work out how many pods of each demand fit, and which sums over several demands must hold. Each limit becomes a
+//! synthetic resource, which is unlimited on other kinds of node. Demands whose fit depends on which binds first get
+//! anti-affinity to each other. `restore` takes all this out of the finished plan.
 
 mod demand;
-mod lift;
 mod limits;
+mod restore;
 mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,14 +18,14 @@ use joiner_model::{Catalog, Daemon, Devices, Inventory, Node, Pod, Pool, Resourc
 use rustc_hash::FxHashMap;
 
 use demand::Demands;
-use limits::{Limits, PLENTY, Sum, Supply};
+use limits::{Limits, NodeDevices, PLENTY, Sum};
 
-/// The made-up resources sort after all real ones, so a refusal names a real one if it can.
+/// The synthetic resources sort after all real ones, so a refusal names a real one if it can.
 const FIT: &str = "~devices/fit-";
 const SUM: &str = "~devices/sum-";
 
-/// A snapshot in which nothing asks for a device, and the way back.
-pub(crate) struct Lowered<'s> {
+/// A snapshot in which nothing asks for a device, with what it takes to translate a plan back.
+pub(crate) struct Translated<'s> {
     pub(crate) snapshot: Snapshot,
     original: &'s Snapshot,
     demands: Demands<'s>,
@@ -32,17 +33,17 @@ pub(crate) struct Lowered<'s> {
     types: BTreeMap<(&'s str, &'s str), Rc<Limits>>,
 }
 
-/// Runs `plan` on the snapshot, lowered if anything in it asks for a device, and then `lift` on its answer.
-pub(crate) fn lowered<T>(
+/// Runs `plan` on the snapshot, translated if anything in it asks for a device, and then `restore` on the answer.
+pub(crate) fn translated<T>(
     snapshot: &Snapshot,
     plan: impl FnOnce(&Snapshot) -> T,
-    lift: impl FnOnce(&Lowered, &mut T),
+    restore: impl FnOnce(&Translated, &mut T),
 ) -> T {
-    let Some(lowered) = snapshot.devices.as_ref().and_then(|devices| Lowered::new(snapshot, devices)) else {
+    let Some(translated) = snapshot.devices.as_ref().and_then(|devices| Translated::new(snapshot, devices)) else {
         return plan(snapshot);
     };
-    let mut answer = plan(&lowered.snapshot);
-    lift(&lowered, &mut answer);
+    let mut answer = plan(&translated.snapshot);
+    restore(&translated, &mut answer);
     answer
 }
 
@@ -51,62 +52,65 @@ pub fn short_of_devices<'s>(snapshot: &Snapshot, nodes: &[&'s Node]) -> Option<&
     let is_extended = |(name, _): (&Text, i64)| name.contains('/');
     let may_ask = |pod: &Arc<Pod>| pod.shape.devices.is_some() || pod.shape.requests.iter().any(is_extended);
     let devices = snapshot.devices.as_ref().filter(|_| nodes.iter().flat_map(|node| &node.expected).any(may_ask))?;
-    let lowered = Lowered::new(snapshot, devices)?;
+    let translated = Translated::new(snapshot, devices)?;
     let is_short = |node: &Arc<Node>| {
         let mut wanted = Resources::default();
         node.expected.iter().for_each(|pod| wanted.add(&pod.shape.requests));
-        let mut of_devices = wanted.iter().filter(|(it, _)| is_made_up(it) || lowered.demands.extended.contains(*it));
+        let mut of_devices =
+            wanted.iter().filter(|(it, _)| is_synthetic(it) || translated.demands.extended.contains(*it));
         of_devices.any(|(name, amount)| node.pods.requested().get(name) + amount > node.allocatable.get(name))
     };
-    let short: BTreeSet<_> = lowered.snapshot.nodes.iter().filter(|node| is_short(node)).map(|it| &it.name).collect();
+    let short: BTreeSet<_> =
+        translated.snapshot.nodes.iter().filter(|node| is_short(node)).map(|it| &it.name).collect();
     nodes.iter().copied().find(|node| short.contains(&node.name))
 }
 
-impl<'s> Lowered<'s> {
+impl<'s> Translated<'s> {
     fn new(original: &'s Snapshot, devices: &'s Devices) -> Option<Self> {
         let demands = Demands::gather(original, devices)?;
-        let mut survey = Survey { demands: &demands, snapshot: original, known: FxHashMap::default() };
+        let mut cache = LimitsCache { demands: &demands, snapshot: original, known: FxHashMap::default() };
         let mut types = BTreeMap::new();
         for pool in &original.pools {
             for listed in &pool.catalog.types {
                 let inventory = devices.of_type(&pool.name, &listed.name);
                 if inventory.is_some() || demands.extended.iter().any(|name| listed.allocatable.get(name) > 0) {
                     let gpus = shares::idle(listed.allocatable.get(keys::NVIDIA_GPU));
-                    let limits = survey.limits(inventory, gpus, |daemon| may_run(daemon, pool, &listed.labels));
+                    let limits = cache.limits(inventory, gpus, |daemon| may_run(daemon, pool, &listed.labels));
                     types.insert((&*pool.name, &*listed.name), limits);
                 }
             }
         }
         let of_node = |node: &Arc<Node>| {
-            let is_due = |daemon: &Daemon| {
+            let is_pending = |daemon: &Daemon| {
                 daemon.tolerates(&node.taints)
                     && daemon.shape.nodes.matches_with(|key| node.label(key))
                     && !node.pods.iter().any(|pod| daemon.owns(pod) && devices.is_held(&node.name, pod))
             };
-            survey.limits(devices.nodes.get(&node.name), shares::left_on(node, devices), is_due)
+            cache.limits(devices.nodes.get(&node.name), shares::left_on(node, devices), is_pending)
         };
         let nodes: Vec<_> = original.nodes.iter().map(of_node).collect();
 
-        let all = || survey.known.values();
+        let all = || cache.known.values();
         let sums = Vec::from_iter(BTreeSet::from_iter(all().flat_map(|limits| limits.sums.keys())));
-        let axes = Axes::new(demands.all.len(), sums);
-        let apart = all().flat_map(|limits| &limits.apart).copied().collect();
-        let mut writer = demands.writer(|demand| axes.requests(demand), &apart);
+        let synthetic = Synthetic::new(demands.all.len(), sums);
+        let conflicts = all().flat_map(|limits| &limits.conflicts).copied().collect();
+        let mut writer = demands.writer(|demand| synthetic.requests(demand), &conflicts);
         let mut snapshot = Snapshot { devices: None, ..original.clone() };
         snapshot.pending.iter_mut().for_each(|pod| *pod = writer.pod(pod));
         snapshot.gangs.iter_mut().for_each(|gang| writer.templates(&mut Arc::make_mut(gang).root));
         for (node, limits) in snapshot.nodes.iter_mut().zip(&nodes) {
             let node = Arc::make_mut(node);
-            axes.grant(limits, &mut node.allocatable);
+            synthetic.grant(limits, &mut node.allocatable);
             if node.pods.iter().any(|pod| demands.pods.contains_key(&*pod.uid)) {
                 node.pods = node.pods.iter().map(|pod| writer.pod(pod)).collect::<Vec<_>>().into();
             }
             node.expected.iter_mut().for_each(|pod| *pod = writer.pod(pod));
-            // What they have is missing from the limits already, and would be taken off twice.
+            // The limits already leave out the devices that these pods hold, so their requests must not count again.
             let sharers = node.pods.iter().filter(|pod| pod.gpu_groups().next().is_some());
             let holders = node.pods.iter().chain(&node.expected).filter(|pod| devices.is_held(&node.name, pod));
             let served: BTreeMap<_, _> = sharers.chain(holders).map(|pod| (&pod.uid, &pod.shape.requests)).collect();
-            for (name, amount) in served.into_values().flat_map(Resources::iter).filter(|(name, _)| is_made_up(name)) {
+            for (name, amount) in served.into_values().flat_map(Resources::iter).filter(|(name, _)| is_synthetic(name))
+            {
                 node.allocatable.set(name.clone(), node.allocatable.get(name) + amount);
             }
         }
@@ -117,7 +121,7 @@ impl<'s> Lowered<'s> {
             let mut catalog = pool.catalog.clone();
             let catalog = catalogs.entry(key).or_insert_with(|| {
                 for (at, limits) in limits.iter().enumerate().filter_map(|(at, it)| Some((at, (*it)?))) {
-                    axes.grant(limits, &mut Arc::make_mut(&mut catalog).types[at].allocatable);
+                    synthetic.grant(limits, &mut Arc::make_mut(&mut catalog).types[at].allocatable);
                 }
                 catalog
             });
@@ -128,7 +132,7 @@ impl<'s> Lowered<'s> {
     }
 }
 
-fn is_made_up(resource: &str) -> bool {
+fn is_synthetic(resource: &str) -> bool {
     resource.starts_with(FIT) || resource.starts_with(SUM)
 }
 
@@ -143,16 +147,16 @@ fn may_run(daemon: &Daemon, pool: &Pool, labels: &joiner_model::Labels) -> bool 
 }
 
 /// A node's inventory, what is left of its GPUs, and the DaemonSets that have yet to get their devices there.
-type Kind = (Option<*const Inventory>, Vec<i64>, Vec<usize>);
+type NodeKind = (Option<*const Inventory>, Vec<i64>, Vec<usize>);
 
-/// Works out the limits of each distinct supply once.
-struct Survey<'a> {
+/// Works out the limits once for each kind of node.
+struct LimitsCache<'a> {
     demands: &'a Demands<'a>,
     snapshot: &'a Snapshot,
-    known: FxHashMap<Kind, Rc<Limits>>,
+    known: FxHashMap<NodeKind, Rc<Limits>>,
 }
 
-impl Survey<'_> {
+impl LimitsCache<'_> {
     fn limits(
         &mut self,
         inventory: Option<&Arc<Inventory>>,
@@ -164,21 +168,21 @@ impl Survey<'_> {
         let entry = self.known.entry((inventory.map(Arc::as_ptr), gpus, daemons));
         let limits = entry.or_insert_with_key(|(_, gpus, daemons)| {
             let inventory = inventory.map(|it| Inventory::clone(it)).unwrap_or_default();
-            let mut supply = Supply::new(inventory, gpus.clone());
-            daemons.iter().for_each(|at| supply.set_aside(&asking[at]));
-            Rc::new(supply.limits(&self.demands.all))
+            let mut available = NodeDevices::new(inventory, gpus.clone());
+            daemons.iter().for_each(|at| available.set_aside(&asking[at]));
+            Rc::new(available.limits(&self.demands.all))
         });
         limits.clone()
     }
 }
 
-/// The made-up resources: one for each demand, and one for each sum.
-struct Axes<'a> {
+/// The synthetic resources: one for each demand, and one for each sum.
+struct Synthetic<'a> {
     fits: Vec<Text>,
     sums: Vec<(Text, &'a Sum)>,
 }
 
-impl<'a> Axes<'a> {
+impl<'a> Synthetic<'a> {
     fn new(demands: usize, sums: Vec<&'a Sum>) -> Self {
         Self {
             fits: (0..demands).map(|at| format!("{FIT}{at}").into()).collect(),

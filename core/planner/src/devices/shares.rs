@@ -8,16 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use joiner_model::{DeviceRefusal, Devices, Node, WHOLE_GPU, keys};
 
 use super::demand::Demand;
-use super::limits::{Limits, Sum, Supply};
+use super::limits::{Limits, NodeDevices, Sum};
 
 /// Time slicing can advertise any number.
-const MOST_GPUS: i64 = 4096;
+const MAX_GPUS: i64 = 4096;
 
 pub(super) fn idle(gpus: i64) -> Vec<i64> {
-    vec![WHOLE_GPU; gpus.clamp(0, MOST_GPUS) as usize]
+    vec![WHOLE_GPU; gpus.clamp(0, MAX_GPUS) as usize]
 }
 
-/// What the pods that have their share leave of each GPU, the idle ones last.
+/// What is left of each GPU after the shares that are assigned. Idle GPUs come last.
 pub(super) fn left_on(node: &Node, devices: &Devices) -> Vec<i64> {
     let memory = devices.nodes.get(&node.name).and_then(|inventory| inventory.gpu_mebibytes);
     let mut shared = BTreeMap::new();
@@ -31,9 +31,9 @@ pub(super) fn left_on(node: &Node, devices: &Devices) -> Vec<i64> {
     shared.into_values().map(|left| left.max(0)).filter(|_| unshared >= 0).chain(idle(unshared)).collect()
 }
 
-pub(super) fn add_limits(supply: &Supply, demands: &[Demand], limits: &mut Limits) {
-    let is_mapped = supply.inventory.mapped.contains_key(keys::NVIDIA_GPU);
-    let gpus = if is_mapped { &[][..] } else { &supply.gpus };
+pub(super) fn add_limits(available: &NodeDevices, demands: &[Demand], limits: &mut Limits) {
+    let is_mapped = available.inventory.mapped.contains_key(keys::NVIDIA_GPU);
+    let gpus = if is_mapped { &[][..] } else { &available.gpus };
     // By demand: how much of a GPU, and of how many.
     let mut parts = BTreeMap::new();
     for (at, demand) in demands.iter().enumerate() {
@@ -43,14 +43,14 @@ pub(super) fn add_limits(supply: &Supply, demands: &[Demand], limits: &mut Limit
             continue;
         };
         let devices = whole.saturating_add(share.devices.into());
-        let size = match share.of_gpu(supply.inventory.gpu_mebibytes) {
+        let size = match share.of_gpu(available.inventory.gpu_mebibytes) {
             _ if devices > gpus.len() as i64 => Err(DeviceRefusal::NoGpu),
             None => Err(DeviceRefusal::GpuMemoryUnknown),
             Some(size) if size > WHOLE_GPU => Err(DeviceRefusal::NoGpu),
-            // Whether several shares find as many different GPUs depends on the order, unless they get whole ones.
+            // Whether a pod's shares find enough different GPUs depends on binding order, so count whole GPUs.
             Some(size) => Ok(if devices > 1 { WHOLE_GPU } else { size.max(1) }),
         };
-        // No pod that is refused is planned here, but one that its scheduler has sent takes room all the same.
+        // A refused pod is never planned here, but it takes room if its scheduler sends it anyway.
         parts.insert(at, (*size.as_ref().unwrap_or(&WHOLE_GPU), devices.min(gpus.len() as i64)));
         if let Err(refusal) = size {
             limits.fits[at] = Err(refusal);
@@ -61,7 +61,7 @@ pub(super) fn add_limits(supply: &Supply, demands: &[Demand], limits: &mut Limit
             .limit(parts.iter().map(|(&at, (size, count))| (at, size.saturating_mul(*count))).collect(), *only);
     }
 
-    // From how many of a size fit in a GPU to how many of its slot do.
+    // Maps how many shares of a size fit in a GPU to how many of its slots do.
     let (mut slots, mut finest) = (BTreeMap::new(), 1);
     for fitting in BTreeSet::from_iter(parts.values().map(|(size, _)| WHOLE_GPU / size)) {
         finest *= fitting / finest;

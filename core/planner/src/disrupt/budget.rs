@@ -13,7 +13,7 @@ pub(crate) struct PoolBudget<'s> {
     total: u32,
     /// Nodes that are not ready, are leaving or have been picked, for whatever reason.
     used: u32,
-    /// Some node is leaving or has been picked, and its drain has not stalled.
+    /// Whether some node has been picked, or is leaving and its drain has not stalled.
     pub(super) is_removing_any: bool,
     /// When a window next opens or closes.
     pub(crate) changes_at: Option<Timestamp>,
@@ -55,14 +55,14 @@ impl<'s> PoolBudget<'s> {
         least.or_else(|| (reason == DisruptionReason::Expired).then(|| self.fallback_for_expiry()))
     }
 
-    /// The slowest pace at which expiring nodes go at all, whichever windows are open.
+    /// The fewest expiring nodes that may be replaced at a time, in any window that allows some.
     pub(super) fn pace_of_expiry(&self) -> u32 {
         let own = self.pool.disruption.budgets.iter().filter(|budget| budget.applies_to(DisruptionReason::Expired));
         let fallback = own.clone().all(|budget| budget.window.is_some()).then(|| self.fallback_for_expiry());
         own.map(|budget| self.nodes_of(budget)).chain(fallback).filter(|nodes| *nodes > 0).min().unwrap_or(u32::MAX)
     }
 
-    /// A budget's `reasons` cannot name expiry. Where no budget covers it, it keeps to the others, or else to 10%.
+    /// A budget's `reasons` cannot name expiry. If no budget covers it, use the tightest other budget, or else 10%.
     fn fallback_for_expiry(&self) -> u32 {
         let named = self.pool.disruption.budgets.iter().filter(|budget| budget.reasons.is_some());
         let least = named.map(|budget| self.nodes_of(budget)).filter(|nodes| *nodes > 0).min();

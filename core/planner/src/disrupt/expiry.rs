@@ -8,12 +8,13 @@ use rustc_hash::FxHashMap;
 use super::budget::PoolBudget;
 use super::schedule;
 
-/// What one replacement is given, from its launch to the end of the drain.
+/// The time allowed for one replacement, from its launch to the end of the drain.
 const REPLACEMENT_TIME: SignedDuration = SignedDuration::from_mins(15);
-/// Windows may follow each other without end.
-const MOST_WINDOWS: usize = 32;
+/// Bounds the search, since windows may follow each other without a gap.
+const MAX_WINDOWS: usize = 32;
 
-/// By node name. None starts in the first half of its life, or a pool that cannot keep up would never rest.
+/// The start for each node, by name. It is never in the first half of a node's life, or a pool that cannot keep up
+/// would replace nodes without end.
 pub(super) fn starts(snapshot: &Snapshot, now: Timestamp) -> FxHashMap<&Text, Timestamp> {
     let mut by_pool = FxHashMap::<_, Vec<(&Node, &Claim, Timestamp)>>::default();
     for node in snapshot.nodes.iter().filter(|node| !node.leaving) {
@@ -25,7 +26,7 @@ pub(super) fn starts(snapshot: &Snapshot, now: Timestamp) -> FxHashMap<&Text, Ti
     for (name, mut nodes) in by_pool {
         let pool = name.and_then(|name| snapshot.pool(name));
         let pace = pool.map_or(usize::MAX, |pool| PoolBudget::new(snapshot, pool, now).pace_of_expiry() as usize);
-        // Latest first. Only `pace` nodes may go at once, so each must be gone before the one `pace` places later starts.
+        // Latest first. Only `pace` nodes go at once, so each must be gone before the `pace`-th after it starts.
         nodes.sort_by_key(|(node, _, expires)| Reverse((*expires, &node.name)));
         let mut times: Vec<Timestamp> = Vec::with_capacity(nodes.len());
         for (node, claim, expires) in nodes {
@@ -44,14 +45,14 @@ pub(super) fn replacement_time(claim: &Claim) -> SignedDuration {
     claim.expires.map_or(REPLACEMENT_TIME, |expires| REPLACEMENT_TIME.min(claim.created.duration_until(expires) / 20))
 }
 
-/// The latest start that leaves `needed` before `end`, and lies in no window that allows no node.
+/// The latest start that is `needed` before `end`, and outside every window whose budget is zero.
 fn start_to_end_by(end: Timestamp, needed: SignedDuration, pool: Option<&Pool>) -> Timestamp {
     let budgets = pool.iter().flat_map(|pool| &pool.disruption.budgets);
     let closing = budgets.filter(|budget| budget.nodes.is_zero() && budget.applies_to(Expired));
     let windows = closing.filter_map(|budget| budget.window.as_ref());
     let mut start = before(end, needed);
-    for _ in 0..MOST_WINDOWS {
-        // A start just ahead of a window would be missed by a search that comes a moment late.
+    for _ in 0..MAX_WINDOWS {
+        // Keep clear of a window's opening too, or a search that runs a moment late would miss the start.
         let times = [start, start.checked_add(needed / 2).unwrap_or(start)];
         let opened = windows.clone().flat_map(|window| {
             times.map(|time| {

@@ -7,7 +7,7 @@ use joiner_model::{
     Timestamp, stops_repair,
 };
 
-use crate::guards::Guards;
+use crate::blockers::Blockers;
 use crate::provision::hourly_cost;
 
 /// A node that has not been Ready for this long is dead. It would use up its pool's budget for ever.
@@ -21,7 +21,7 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
     let mut plan = Plan { hourly_cost: hourly_cost(snapshot), ..Plan::default() };
     let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).filter(|node| is_judged(node)).collect();
     nodes.sort_by_key(|node| &node.name);
-    let (health, guards) = (health(snapshot), Guards::new(snapshot, inputs.now));
+    let (health, blockers) = (health(snapshot), Blockers::new(snapshot, inputs.now));
     let mut staying = BTreeMap::<&Text, Vec<&Node>>::new();
     for (node, claim) in nodes.into_iter().filter_map(|node| Some((node, node.claim.as_ref()?))) {
         let mut has_passed = |at: Option<Timestamp>| {
@@ -32,15 +32,15 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
         let is_dead = has_passed(claim.unready_since.and_then(|since| since.checked_add(DEAD_AFTER).ok()));
         let is_useless = has_passed(initialization_deadline(node, claim, inputs));
 
-        // In many small pools, no one pool would show a fault that they all share.
+        // Check the whole cluster too: with many small pools, no single pool would reveal a common fault.
         let tripped = [health[&node.pool()], health[&None]].into_iter().find(|it| stops_repair(it.0, it.1));
         let breaker = tripped.map(|(unhealthy, total)| Stay::RepairBlocked { unhealthy, total });
-        let guard = (is_dead && !needs_repair).then(|| guards.keeps_unready(node)).flatten();
-        match (needs_repair || is_dead).then(|| guard.or(breaker)) {
+        let blocker = (is_dead && !needs_repair).then(|| blockers.keeps_unready(node)).flatten();
+        match (needs_repair || is_dead).then(|| blocker.or(breaker)) {
             Some(None) => delete(&mut plan, node, DisruptionReason::Unhealthy),
             _ if is_useless => delete(&mut plan, node, DisruptionReason::NeverInitialized),
-            stay => {
-                plan.kept.extend(stay.flatten().map(|reason| Kept { node: node.name.clone(), reason }));
+            why => {
+                plan.kept.extend(why.flatten().map(|reason| Kept { node: node.name.clone(), reason }));
                 if let Some(pool) = node.pool().filter(|_| !node.leaving) {
                     staying.entry(pool).or_default().push(node);
                 }
@@ -51,7 +51,7 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
         let replicas = snapshot.pool(name).and_then(|pool| pool.replicas);
         let surplus = replicas.map_or(0, |replicas| nodes.len().saturating_sub(replicas as usize));
         if surplus > 0 {
-            nodes.sort_by_cached_key(|node| worth_keeping(node, inputs.now));
+            nodes.sort_by_cached_key(|node| removal_order(node, inputs.now));
             nodes[..surplus].iter().for_each(|node| delete(&mut plan, node, DisruptionReason::Surplus));
             plan.kept.retain(|kept| nodes[..surplus].iter().all(|node| node.name != kept.node));
         }
@@ -66,14 +66,14 @@ fn delete(plan: &mut Plan, node: &Node, reason: DisruptionReason) {
     plan.disruptions.push(Disruption { reason, nodes, replacements, placements, next_to_go, saving });
 }
 
-/// A node that runs workloads is of use, whatever its conditions say.
+/// When a node that has not initialised is deleted. Never if it runs workloads, whatever its conditions say.
 fn initialization_deadline(node: &Node, claim: &Claim, inputs: &Inputs) -> Option<Timestamp> {
     let is_useless = node.stage == Stage::Registered
         && !(node.leaving || node.protected_by().is_some() || node.pods.iter().any(|pod| pod.is_reschedulable()));
     claim.registered.filter(|_| is_useless)?.checked_add(inputs.initialization_timeout).ok()
 }
 
-/// Unhealthy and all nodes of each pool; under `None`, of the cluster.
+/// How many nodes are unhealthy, and how many there are: by pool, and under `None` for the cluster.
 fn health(snapshot: &Snapshot) -> BTreeMap<Option<&Text>, (u32, u32)> {
     let mut health = BTreeMap::new();
     for node in &snapshot.nodes {
@@ -88,7 +88,7 @@ fn health(snapshot: &Snapshot) -> BTreeMap<Option<&Text>, (u32, u32)> {
 }
 
 /// The order in which a static pool gives up nodes.
-fn worth_keeping(node: &Node, now: Timestamp) -> (bool, bool, bool, i64) {
+fn removal_order(node: &Node, now: Timestamp) -> (bool, bool, bool, i64) {
     let pods = || node.pods.iter().filter(|pod| pod.is_reschedulable());
     let life_left = node.claim.as_ref().and_then(|claim| {
         let expires = claim.expires?;

@@ -8,10 +8,10 @@ use rustc_hash::FxHashSet;
 use super::Search;
 use crate::ids::HostId;
 
-/// Union-find over hosts, then classes, then pools.
-struct Links(Vec<usize>);
+/// Its members are hosts, then node filters, then pools.
+struct UnionFind(Vec<usize>);
 
-impl Links {
+impl UnionFind {
     fn root(&mut self, mut member: usize) -> usize {
         while self.0[member] != member {
             self.0[member] = self.0[self.0[member]];
@@ -30,30 +30,29 @@ impl Search<'_, '_> {
     /// Two nodes are in one group if a pod of one could run on the other, or pods of both on a new node of one pool.
     /// Each group comes fullest first, the order in which its nodes are offered pods.
     pub(super) fn groups(&self) -> Vec<Vec<HostId>> {
-        let problem = self.board.problem;
-        let (hosts, fits) = (problem.hosts.len(), problem.vocabulary.fits.len());
-        let mut links = Links((0..hosts + fits + problem.market.sellers.len()).collect());
-        let mut linked = FixedBitSet::with_capacity(fits);
+        let problem = self.state.problem;
+        let (hosts, filter_count) = (problem.hosts.len(), problem.filters.all.len());
+        let mut sets = UnionFind((0..hosts + filter_count + problem.market.pools.len()).collect());
+        let mut seen = FixedBitSet::with_capacity(filter_count);
         for host in self.hosts() {
-            let classes: FxHashSet<_> =
-                self.subjects[host].movable.iter().map(|&pod| problem.classes.of(pod)).collect();
+            let classes: FxHashSet<_> = self.infos[host].movable.iter().map(|&pod| problem.classes.of(pod)).collect();
             for attempt in classes.into_iter().flat_map(|class| problem.classes.most_relaxed(class)) {
-                let fit = hosts + attempt.fit.index();
-                links.join(host.index(), fit);
-                if !linked.put(attempt.fit.index()) {
-                    problem.hosts_for(attempt.fit).ones().for_each(|other| links.join(other, fit));
+                let filter = hosts + attempt.filter.index();
+                sets.join(host.index(), filter);
+                if !seen.put(attempt.filter.index()) {
+                    problem.hosts_for(attempt.filter).ones().for_each(|other| sets.join(other, filter));
                     let pools = attempt.cells.ones().map(|cell| problem.market.template_of(cell).pool);
-                    pools.for_each(|pool| links.join(hosts + fits + pool, fit));
+                    pools.for_each(|pool| sets.join(hosts + filter_count + pool, filter));
                 }
             }
         }
         let mut groups = BTreeMap::<usize, Vec<HostId>>::new();
-        self.hosts().for_each(|host| groups.entry(links.root(host.index())).or_default().push(host));
+        self.hosts().for_each(|host| groups.entry(sets.root(host.index())).or_default().push(host));
         groups.into_values().map(|group| self.fullest_first(group)).collect()
     }
 
     pub(super) fn fullest_first(&self, mut hosts: Vec<HostId>) -> Vec<HostId> {
-        hosts.sort_by(|&a, &b| self.subjects[b].efficiency.total_cmp(&self.subjects[a].efficiency).then(a.cmp(&b)));
+        hosts.sort_by(|&a, &b| self.infos[b].efficiency.total_cmp(&self.infos[a].efficiency).then(a.cmp(&b)));
         hosts
     }
 }

@@ -1,18 +1,27 @@
-//! Finds the moves that could start now: emptiness first, then expiry, drift and consolidation.
+//! Finds the moves that could start now. A *move* removes some nodes once their replacements are ready.
 //!
-//! Each move is a what-if on one board: its nodes are vacated and their pods are placed as pending pods would be. A
-//! move that passes stays on the board, so later ones cannot count on the same room, budget or topology.
+//! 1. `forced` lists the deletions that wait for nothing. Then pending pods are placed, so they get free room first.
+//! 2. `eligibility` says for which reasons each node may be a candidate, from `blockers`, cooldowns and `expiry`.
+//! 3. Candidates are picked by reason: empty nodes here, expired and drifted ones in `replace`, and underutilized ones
+//!    in `consolidate`. `groups` and `efficiency` narrow and order the search.
+//! 4. `what_if` takes the candidates out and places their pods as if they were pending. It keeps the move only if all
+//!    pods fit, it saves enough where it must, and `budget` allows it. A kept move stays in the [`SearchState`], so
+//!    later moves cannot count on the same room, budget or topology.
+//!
+//! To add a reason to disrupt, add a variant to [`DisruptionReason`]. A forced one then needs a check in `forced`. A
+//! voluntary one goes in `DisruptionReason::VOLUNTARY`, and needs a field in [`Eligibility`], an arm in
+//! `Search::is_open_to` and a step in [`plan`]. Teach `joiner-check` the same rule, in its `eligibility`.
 
 pub(crate) mod budget;
 mod consolidate;
+mod efficiency;
+mod eligibility;
 mod expiry;
 pub(crate) mod forced;
 mod groups;
 mod replace;
 mod schedule;
-mod standing;
 mod what_if;
-mod worth;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -23,44 +32,44 @@ use joiner_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::blockers::Blockers;
 use crate::claim::Names;
-use crate::guards::Guards;
 use crate::ids::{CounterId, HostId, PodId};
-use crate::place::board::Board;
+use crate::place::state::SearchState;
 use crate::problem::Problem;
 use crate::provision::{self, Successors};
-use crate::static_pools::Filled;
+use crate::static_pools::Expanded;
 use budget::PoolBudget;
-use standing::Standing;
+use eligibility::Eligibility;
 
 /// A node of the snapshot, as the search sees it.
-struct Subject {
-    standing: Option<Standing>,
-    /// A position among the market's sellers.
+struct NodeInfo {
+    eligibility: Option<Eligibility>,
+    /// Its pool's position in the market.
     pool: Option<usize>,
-    /// The pods that need a place if it goes.
+    /// The pods to place elsewhere if it is removed.
     movable: Vec<PodId>,
     /// The share of its price that its pods would cost on perfectly packed nodes.
     efficiency: f64,
-    /// Why it stays. The first reason found is the one that counts.
-    verdict: Option<Stay>,
+    /// Why it is kept. The first reason found is the one reported.
+    keep_reason: Option<Stay>,
 }
 
 struct Search<'p, 's> {
-    board: Board<'p, 's>,
-    subjects: Vec<Subject>,
-    /// By seller.
+    state: SearchState<'p, 's>,
+    infos: Vec<NodeInfo>,
+    /// By pool.
     budgets: Vec<PoolBudget<'s>>,
-    /// By seller: the price and the disruption cost of all its nodes.
+    /// By pool: the price and the disruption cost of all its nodes.
     pool_totals: Vec<std::cell::OnceCell<(f64, f64)>>,
-    /// By seller: the replacements given to a static pool so far.
-    static_swaps: Vec<i64>,
+    /// By pool: the replacements given to a static pool so far.
+    static_replacements: Vec<i64>,
     names: Names,
     /// By class: what a pod would cost an hour on a perfectly packed node.
-    worth: Vec<Option<f64>>,
+    ideal_costs: Vec<Option<f64>>,
     /// Nodes that earlier moves send pods to.
     receiving: FixedBitSet,
-    /// Counters that earlier moves change, and those that their pods' rules read.
+    /// Counters that earlier moves change, and those that the moved pods' rules read.
     shifted: FxHashSet<CounterId>,
     relied_on: FxHashSet<CounterId>,
     moves: Vec<Disruption>,
@@ -70,8 +79,8 @@ struct Search<'p, 's> {
 
 pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     let forced = forced::plan(snapshot, inputs);
-    let filled = Filled::new(without(snapshot, &forced), inputs);
-    let (mut plan, (moves, kept, review_at)) = search(&filled.snapshot, inputs, |search| {
+    let expanded = Expanded::new(without(snapshot, &forced), inputs);
+    let (mut plan, (moves, kept, review_at)) = search(&expanded.snapshot, inputs, |search| {
         search.remove_empty_nodes();
         let groups = search.groups();
         search.replace_nodes(&groups, DisruptionReason::Expired);
@@ -82,12 +91,12 @@ pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     plan.hourly_cost.after = plan.hourly_cost.after - moves.iter().map(|disruption| disruption.saving).sum();
     plan.review_at = forced.review_at.into_iter().chain(review_at).min();
     plan.disruptions = forced.disruptions.into_iter().chain(moves).collect();
-    filled.finish(Plan { kept, ..plan })
+    expanded.finish(Plan { kept, ..plan })
 }
 
 pub(crate) fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) -> Vec<Result<Disruption, Stay>> {
-    let snapshot = Filled::new(without(snapshot, &forced::plan(snapshot, inputs)), inputs).snapshot;
-    search(&snapshot, inputs, |search| moves.iter().map(|earlier| search.plan_again(earlier)).collect()).1
+    let snapshot = Expanded::new(without(snapshot, &forced::plan(snapshot, inputs)), inputs).snapshot;
+    search(&snapshot, inputs, |search| moves.iter().map(|earlier| search.validate(earlier)).collect()).1
 }
 
 /// The snapshot with the nodes that are deleted by force marked as leaving.
@@ -101,52 +110,52 @@ fn without<'s>(snapshot: &'s Snapshot, forced: &Plan) -> Cow<'s, Snapshot> {
     snapshot
 }
 
-/// Provisions, so that pending pods have first call on the room, and then runs `find`.
+/// Places the pending pods, so that they get free room first, and then runs `find`.
 fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search) -> T) -> (Plan, T) {
-    let guards = Guards::new(snapshot, inputs.now);
+    let blockers = Blockers::new(snapshot, inputs.now);
     let by_name: FxHashMap<_, _> = snapshot.pools.iter().map(|pool| (&pool.name, &**pool)).collect();
     let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).collect();
     nodes.sort_by_key(|node| &node.name);
 
     let (successors, expiry_starts) = (Successors::new(snapshot), expiry::starts(snapshot, inputs.now));
-    let mut pods = provision::demand(snapshot, &guards, &successors, inputs.now);
+    let mut pods = provision::demand(snapshot, &blockers, &successors, inputs.now);
     let demand = pods.len();
-    let mut subjects = Vec::with_capacity(nodes.len());
+    let mut infos = Vec::with_capacity(nodes.len());
     for node in nodes {
         let pool = node.pool().and_then(|pool| by_name.get(pool).copied());
         let is_expiring = expiry_starts.get(&node.name).is_some_and(|start| *start <= inputs.now);
-        let standing = Standing::of(node, pool, snapshot, &guards, is_expiring, inputs.now);
+        let eligibility = Eligibility::of(node, pool, snapshot, &blockers, is_expiring, inputs.now);
         let first = pods.len();
-        if standing.as_ref().is_some_and(Standing::may_move) {
+        if eligibility.as_ref().is_some_and(Eligibility::may_move) {
             let placeholders = node.expected.iter().filter(|pod| pod.role == Role::Placeholder);
-            let movable = node.pods.iter().filter(|pod| pod.is_reschedulable() && !guards.is_stuck(pod));
+            let movable = node.pods.iter().filter(|pod| pod.is_reschedulable() && !blockers.is_stuck(pod));
             pods.extend(movable.map(|pod| successors.of(pod)).chain(placeholders));
             provision::sort_by_name(&mut pods[first..]);
         }
         let movable = (first..pods.len()).map(PodId::at).collect();
-        subjects.push(Subject { standing, pool: None, movable, efficiency: 1.0, verdict: None });
+        infos.push(NodeInfo { eligibility, pool: None, movable, efficiency: 1.0, keep_reason: None });
     }
 
     let problem = Problem::new(snapshot, inputs, pods);
-    let sellers: FxHashMap<_, _> = problem.market.sellers.iter().map(|seller| &seller.pool.name).zip(0..).collect();
-    for (subject, host) in subjects.iter_mut().zip(&problem.hosts) {
-        subject.pool = host.node.pool().and_then(|pool| sellers.get(pool).copied());
+    let pools: FxHashMap<_, _> = problem.market.pools.iter().map(|entry| &entry.pool.name).zip(0..).collect();
+    for (info, host) in infos.iter_mut().zip(&problem.hosts) {
+        info.pool = host.node.pool().and_then(|pool| pools.get(pool).copied());
     }
     let mut search = Search {
-        board: Board::new(&problem),
-        subjects,
-        budgets: problem.market.sellers.iter().map(|it| PoolBudget::new(snapshot, it.pool, inputs.now)).collect(),
-        pool_totals: vec![Default::default(); sellers.len()],
-        static_swaps: vec![0; sellers.len()],
+        state: SearchState::new(&problem),
+        infos,
+        budgets: problem.market.pools.iter().map(|it| PoolBudget::new(snapshot, it.pool, inputs.now)).collect(),
+        pool_totals: vec![Default::default(); pools.len()],
+        static_replacements: vec![0; pools.len()],
         names: Names::default(),
-        worth: Vec::new(),
+        ideal_costs: Vec::new(),
         receiving: FixedBitSet::with_capacity(problem.hosts.len()),
         shifted: FxHashSet::default(),
         relied_on: FxHashSet::default(),
         moves: Vec::new(),
         next_expiry: expiry_starts.into_values().filter(|start| inputs.now < *start).min(),
     };
-    let plan = search.board.provision(demand, &mut search.names);
+    let plan = search.state.provision(demand, &mut search.names);
     search.note_arrivals(&plan);
     search.rate_nodes();
     (plan, find(&mut search))
@@ -154,68 +163,69 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
 
 impl<'s> Search<'_, 's> {
     fn node(&self, host: HostId) -> &'s Node {
-        self.board.problem.hosts[host].node
+        self.state.problem.hosts[host].node
     }
 
     fn pool(&self, host: HostId) -> Option<&'s Pool> {
-        Some(self.board.problem.market.sellers[self.subjects[host].pool?].pool)
+        Some(self.state.problem.market.pools[self.infos[host].pool?].pool)
     }
 
     fn hosts(&self) -> impl Iterator<Item = HostId> + use<> {
-        (0..self.subjects.len()).map(HostId::at)
+        (0..self.infos.len()).map(HostId::at)
     }
 
     fn is_gone(&self, host: HostId) -> bool {
-        self.board.vacated.contains(host.index())
+        self.state.vacated.contains(host.index())
     }
 
-    /// A node that has just been given a pod is nominated, or booked. A buffer's placeholders only have to move with it.
+    /// A node that provisioning has just given a pod is no candidate. A CapacityBuffer's placeholders are the
+    /// exception: they move with the node's other pods.
     fn note_arrivals(&mut self, plan: &Plan) {
         let gangs: FxHashSet<_> = plan.gangs.iter().map(|outcome| &outcome.gang.object).collect();
-        for &(host, seat) in &self.board.seated {
-            let (subject, pod) = (&mut self.subjects[host], self.board.problem.pods[seat.pod]);
-            let stay = match pod.owner.as_deref().filter(|owner| gangs.contains(owner)) {
+        for &(host, placed) in &self.state.on_hosts {
+            let (info, pod) = (&mut self.infos[host], self.state.problem.pods[placed.pod]);
+            let why = match pod.owner.as_deref().filter(|owner| gangs.contains(owner)) {
                 _ if pod.role != Role::Placeholder => Stay::Nominated,
                 Some(gang) => Stay::Booked { gang: gang.clone() },
                 None => {
-                    subject.movable.push(seat.pod);
+                    info.movable.push(placed.pod);
                     continue;
                 }
             };
-            if let Some(standing) = &mut subject.standing {
-                standing.consolidation = standing.consolidation.clone().and(Err(stay.clone()));
-                standing.expiry = standing.expiry.take().map(|expiry| expiry.and(Err(stay.clone())));
-                standing.drift = standing.drift.take().map(|drift| drift.and(Err(stay)));
+            if let Some(eligibility) = &mut info.eligibility {
+                eligibility.consolidation = eligibility.consolidation.clone().and(Err(why.clone()));
+                eligibility.expiry = eligibility.expiry.take().map(|expiry| expiry.and(Err(why.clone())));
+                eligibility.drift = eligibility.drift.take().map(|drift| drift.and(Err(why)));
             }
         }
     }
 
-    /// Whether nothing known so far keeps the node from a move for this reason.
+    /// Whether the node may be a candidate for this reason, given the moves found so far.
     fn is_open_to(&self, host: HostId, reason: DisruptionReason) -> Result<(), Stay> {
-        let subject = &self.subjects[host];
-        let standing = subject.standing.as_ref().filter(|_| !self.is_gone(host)).ok_or(Stay::Gone)?;
+        let info = &self.infos[host];
+        let eligibility = info.eligibility.as_ref().filter(|_| !self.is_gone(host)).ok_or(Stay::Gone)?;
         match reason {
-            DisruptionReason::Drifted => standing.drift.clone().unwrap_or(Err(Stay::Changed))?,
-            DisruptionReason::Expired => standing.expiry.clone().unwrap_or(Err(Stay::Changed))?,
-            _ => standing.consolidation.clone()?,
+            DisruptionReason::Drifted => eligibility.drift.clone().unwrap_or(Err(Stay::Changed))?,
+            DisruptionReason::Expired => eligibility.expiry.clone().unwrap_or(Err(Stay::Changed))?,
+            _ => eligibility.consolidation.clone()?,
         }
         match reason {
             _ if self.receiving.contains(host.index()) => Err(Stay::Receiving),
-            DisruptionReason::Empty if !standing.is_empty => Err(Stay::Changed),
-            DisruptionReason::Empty if !subject.movable.is_empty() => Err(Stay::Buffer),
-            DisruptionReason::Underutilized if standing.is_empty && subject.movable.is_empty() => Err(Stay::Changed),
-            DisruptionReason::Underutilized if standing.is_empty => Err(Stay::Buffer),
+            DisruptionReason::Empty if !eligibility.is_empty => Err(Stay::Changed),
+            DisruptionReason::Empty if !info.movable.is_empty() => Err(Stay::Buffer),
+            DisruptionReason::Underutilized if eligibility.is_empty && info.movable.is_empty() => Err(Stay::Changed),
+            DisruptionReason::Underutilized if eligibility.is_empty => Err(Stay::Buffer),
             _ => Ok(()),
         }
     }
 
-    /// Splits `hosts` into those that the budgets let go together, in order, and the rest with their reasons.
+    /// Splits `hosts`, in order, into those that the budgets allow together and the rest, with their reasons.
     fn within_budgets(&self, hosts: &[HostId], reason: DisruptionReason) -> (Vec<HostId>, Vec<(HostId, Stay)>) {
         let (mut within, mut over, mut picked) = (Vec::new(), Vec::new(), FxHashMap::default());
-        let now = self.board.problem.inputs.now;
+        let now = self.state.problem.inputs.now;
         for &host in hosts {
             let is_overdue = reason == DisruptionReason::Expired && self.node(host).is_overdue(now);
-            let permitted = match self.subjects[host].pool {
+            let permitted = match self.infos[host].pool {
                 None if is_overdue => Ok(()),
                 None => Err(Stay::NoPool),
                 Some(pool) => {
@@ -227,36 +237,36 @@ impl<'s> Search<'_, 's> {
             };
             match permitted {
                 Ok(()) => within.push(host),
-                Err(stay) => over.push((host, stay)),
+                Err(why) => over.push((host, why)),
             }
         }
         (within, over)
     }
 
     fn keep(&mut self, host: HostId, reason: Stay) {
-        self.subjects[host].verdict.get_or_insert(reason);
+        self.infos[host].keep_reason.get_or_insert(reason);
     }
 
     /// Whether a move may send pods to it.
     fn can_receive(&self, host: HostId, reason: DisruptionReason) -> bool {
-        let (node, now) = (self.node(host), self.board.problem.inputs.now);
-        let settles_at = node.claim.as_ref().and_then(|claim| standing::settles_at(claim, self.pool(host)?));
-        let is_settling = reason == DisruptionReason::Underutilized && settles_at.is_some_and(|at| now < at);
-        node.stage == Stage::Initialized && node.ready && !self.is_gone(host) && !is_settling
+        let (node, now) = (self.node(host), self.state.problem.inputs.now);
+        let at = node.claim.as_ref().and_then(|claim| eligibility::consolidatable_at(claim, self.pool(host)?));
+        let is_too_recent = reason == DisruptionReason::Underutilized && at.is_some_and(|at| now < at);
+        node.stage == Stage::Initialized && node.ready && !self.is_gone(host) && !is_too_recent
     }
 
     fn remove_empty_nodes(&mut self) {
         let empty: Vec<_> =
             self.hosts().filter(|&host| self.is_open_to(host, DisruptionReason::Empty).is_ok()).collect();
-        let (within, over) = self.within_budgets(&self.dearest_first(empty), DisruptionReason::Empty);
-        over.into_iter().for_each(|(host, stay)| self.keep(host, stay));
+        let (within, over) = self.within_budgets(&self.most_expensive_first(empty), DisruptionReason::Empty);
+        over.into_iter().for_each(|(host, why)| self.keep(host, why));
         if !within.is_empty() {
-            let disruption = self.attempt(&within, &[], DisruptionReason::Empty);
+            let disruption = self.try_commit(&within, &[], DisruptionReason::Empty);
             self.record(&within, disruption);
         }
     }
 
-    fn dearest_first(&self, mut hosts: Vec<HostId>) -> Vec<HostId> {
+    fn most_expensive_first(&self, mut hosts: Vec<HostId>) -> Vec<HostId> {
         hosts.sort_by_key(|&host| std::cmp::Reverse(self.node(host).price));
         hosts
     }
@@ -264,40 +274,40 @@ impl<'s> Search<'_, 's> {
     fn record(&mut self, hosts: &[HostId], outcome: Result<Disruption, Stay>) {
         match outcome {
             Ok(disruption) => self.moves.push(disruption),
-            Err(stay) => hosts.iter().for_each(|&host| self.keep(host, stay.clone())),
+            Err(why) => hosts.iter().for_each(|&host| self.keep(host, why.clone())),
         }
     }
 
-    fn plan_again(&mut self, earlier: &Disruption) -> Result<Disruption, Stay> {
-        let hosts = &self.board.problem.hosts;
+    fn validate(&mut self, earlier: &Disruption) -> Result<Disruption, Stay> {
+        let hosts = &self.state.problem.hosts;
         let find =
             |name| hosts.binary_search_by_key(&name, |host| &host.node.name).map(HostId::at).map_err(|_| Stay::Gone);
         let check = |host| self.is_open_to(host, earlier.reason).map(|()| host);
         let open = earlier.nodes.iter().map(|name| find(name).and_then(check));
         let (open, mut refusals): (Vec<_>, Vec<_>) = open.partition(Result::is_ok);
         let (within, over) = self.within_budgets(&open.into_iter().flatten().collect::<Vec<_>>(), earlier.reason);
-        refusals.extend(over.into_iter().map(|(_, stay)| Err(stay)));
-        // Empty nodes do not depend on each other, so those that still pass go on.
+        refusals.extend(over.into_iter().map(|(_, why)| Err(why)));
+        // Empty nodes do not depend on each other, so the move goes on with those that still pass.
         if earlier.reason != DisruptionReason::Empty || within.is_empty() {
             refusals.into_iter().try_for_each(|refusal| refusal.map(drop))?;
         }
         let receivers = earlier.placements.iter().filter_map(|placement| find(&placement.node).ok());
         let receivers = self.fullest_first(receivers.filter(|&host| self.can_receive(host, earlier.reason)).collect());
-        let fresh = match within[..] {
+        let replanned = match within[..] {
             [host] if matches!(earlier.reason, DisruptionReason::Drifted | DisruptionReason::Expired) => {
                 self.replace(host, &receivers, earlier.reason)
             }
-            _ => self.attempt(&within, &receivers, earlier.reason),
+            _ => self.try_commit(&within, &receivers, earlier.reason),
         };
-        Ok(Disruption { next_to_go: earlier.next_to_go.clone(), ..fresh? })
+        Ok(Disruption { next_to_go: earlier.next_to_go.clone(), ..replanned? })
     }
 
     fn kept(&mut self, forced: &Plan) -> Vec<Kept> {
         let held_back: FxHashMap<_, _> = forced.kept.iter().map(|kept| (&kept.node, &kept.reason)).collect();
         let mut kept = Vec::new();
-        for host in self.hosts().filter(|&host| self.subjects[host].standing.is_some() && !self.is_gone(host)) {
+        for host in self.hosts().filter(|&host| self.infos[host].eligibility.is_some() && !self.is_gone(host)) {
             let node = self.node(host).name.clone();
-            let found = held_back.get(&node).copied().or(self.subjects[host].verdict.as_ref()).cloned();
+            let found = held_back.get(&node).copied().or(self.infos[host].keep_reason.as_ref()).cloned();
             let reason = found.or_else(|| self.is_open_to(host, DisruptionReason::Underutilized).err());
             kept.push(Kept { node, reason: reason.unwrap_or(Stay::OtherMove) });
         }
@@ -305,8 +315,8 @@ impl<'s> Search<'_, 's> {
     }
 
     fn review_at(&self) -> Option<Timestamp> {
-        let now = self.board.problem.inputs.now;
-        let nodes = self.hosts().filter_map(|host| standing::changes_at(self.node(host), self.pool(host), now));
+        let now = self.state.problem.inputs.now;
+        let nodes = self.hosts().filter_map(|host| eligibility::changes_at(self.node(host), self.pool(host), now));
         nodes.chain(self.budgets.iter().filter_map(|budget| budget.changes_at)).chain(self.next_expiry).min()
     }
 }

@@ -12,23 +12,23 @@ impl Search<'_, '_> {
         let mut due: Vec<(HostId, &Vec<HostId>)> =
             groups.iter().flat_map(|g| g.iter().map(move |&host| (host, g))).collect();
         due.retain(|&(host, _)| self.due_since(host, reason).is_some() && !self.is_gone(host));
-        let is_in_use = |host: HostId| reason == Drifted && !self.subjects[host].movable.is_empty();
+        let is_in_use = |host: HostId| reason == Drifted && !self.infos[host].movable.is_empty();
         due.sort_by_key(|&(host, _)| (is_in_use(host), self.due_since(host, reason), host));
 
         let first = self.moves.len();
         let mut waiting = Vec::new();
         for (host, group) in due {
-            let over_budget = || self.within_budgets(&[host], reason).1.pop().map_or(Ok(()), |(_, stay)| Err(stay));
+            let over_budget = || self.within_budgets(&[host], reason).1.pop().map_or(Ok(()), |(_, why)| Err(why));
             let outcome = self.is_open_to(host, reason).and_then(|()| over_budget()).and_then(|()| {
                 let mut receivers: Vec<_> =
                     group.iter().copied().filter(|&other| self.can_receive(other, reason)).collect();
                 let lasting: Vec<_> = receivers.extract_if(.., |other| self.outlasts(*other, host, reason)).collect();
-                // Pods that go to a node which is due too will move twice, which beats not moving at all.
-                self.replace(host, &lasting, reason).or_else(|stay| match stay {
+                // Prefer nodes that stay. Pods sent to a node that is also due move twice, which beats not moving.
+                self.replace(host, &lasting, reason).or_else(|why| match why {
                     Stay::DriftBlocked { .. } | Stay::ExpiryBlocked { .. } if receivers.len() > 1 => {
                         self.replace(host, &self.fullest_first([lasting, receivers].concat()), reason)
                     }
-                    stay => Err(stay),
+                    why => Err(why),
                 })
             });
             if matches!(outcome, Err(Stay::Budget { allowed: 1.., .. } | Stay::OtherMove)) {
@@ -36,25 +36,25 @@ impl Search<'_, '_> {
             }
             self.record(&[host], outcome);
         }
-        self.warn_off(first, &waiting);
+        self.set_next_to_go(first, &waiting);
     }
 
     /// The time by which nodes that are due for this reason are ordered.
     fn due_since(&self, host: HostId, reason: DisruptionReason) -> Option<Timestamp> {
-        let (standing, claim) = (self.subjects[host].standing.as_ref()?, self.node(host).claim.as_ref()?);
+        let (eligibility, claim) = (self.infos[host].eligibility.as_ref()?, self.node(host).claim.as_ref()?);
         match reason {
-            Expired => standing.expiry.as_ref().and(claim.expires),
+            Expired => eligibility.expiry.as_ref().and(claim.expires),
             _ => Some(claim.drift.as_ref()?.since),
         }
     }
 
-    /// Whether `other` is still wanted some time after `host` has gone.
+    /// Whether `other` will stay for some time after `host` has gone.
     fn outlasts(&self, other: HostId, host: HostId, reason: DisruptionReason) -> bool {
         let expires_too = || {
             let (own, theirs) = (self.node(host).claim.as_ref()?, self.node(other).claim.as_ref()?);
             Some(own.expires?.duration_until(theirs.expires?) <= expiry::replacement_time(own))
         };
-        self.subjects[other].standing.as_ref().is_none_or(|standing| !standing.is_to_be_replaced())
+        self.infos[other].eligibility.as_ref().is_none_or(|eligibility| !eligibility.is_to_be_replaced())
             && !(reason == Expired && expires_too() == Some(true))
     }
 
@@ -64,26 +64,27 @@ impl Search<'_, '_> {
         receivers: &[HostId],
         reason: DisruptionReason,
     ) -> Result<Disruption, Stay> {
-        let problem = self.board.problem;
-        let is_static = |pool: &usize| problem.market.sellers[*pool].pool.replicas.is_some();
-        let Some(pool) = self.subjects[host].pool.filter(is_static) else {
-            return self.attempt(&[host], receivers, reason);
+        let problem = self.state.problem;
+        let is_static = |pool: &usize| problem.market.pools[*pool].pool.replicas.is_some();
+        let Some(pool) = self.infos[host].pool.filter(is_static) else {
+            return self.try_commit(&[host], receivers, reason);
         };
         // A static pool's node is swapped for one like it, with no simulation.
-        let (market, seller) = (&problem.market, &problem.market.sellers[pool]);
-        let shortfall = static_pools::shortfall(problem.snapshot, seller.pool);
-        let room = static_pools::room_under_limit(problem.snapshot, seller.pool) - shortfall - self.static_swaps[pool];
+        let (market, entry) = (&problem.market, &problem.market.pools[pool]);
+        let shortfall = static_pools::shortfall(problem.snapshot, entry.pool);
+        let room =
+            static_pools::room_under_limit(problem.snapshot, entry.pool) - shortfall - self.static_replacements[pool];
         let is_overdue = reason == Expired && self.node(host).is_overdue(problem.inputs.now);
-        let launch = || static_pools::claim_from_template(problem.snapshot, market, seller, &mut self.board.balances);
+        let launch = || static_pools::claim_from_template(problem.snapshot, market, entry, &mut self.state.balances);
         let replacements = match (room > 0 && shortfall >= 0).then(launch).flatten() {
             Some(claim) => vec![claim],
             // At its limit, the pool can launch the next node only once this one has gone.
             None if is_overdue && room <= 0 && shortfall == 0 && !self.budgets[pool].is_removing_any => Vec::new(),
-            None => return Err(Stay::NoStaticReplacement { pool: seller.pool.name.clone() }),
+            None => return Err(Stay::NoStaticReplacement { pool: entry.pool.name.clone() }),
         };
-        self.static_swaps[pool] += replacements.len() as i64;
-        let checkpoint = self.board.checkpoint();
-        self.board.vacate(host);
+        self.static_replacements[pool] += replacements.len() as i64;
+        let checkpoint = self.state.checkpoint();
+        self.state.vacate(host);
         Ok(self.commit(&[host], &checkpoint, reason, replacements))
     }
 }

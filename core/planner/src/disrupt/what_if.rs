@@ -6,24 +6,24 @@ use std::sync::Arc;
 use joiner_model::{ConsolidationPolicy, Disruption, DisruptionReason, NewClaim, Node, Price, Stay, keys};
 
 use super::Search;
-use crate::claim::Terms;
+use crate::claim::OptionLimits;
 use crate::ids::{CounterId, HostId, PodId};
 use crate::place::Scope;
-use crate::place::board::{Checkpoint, Seat};
-use crate::place::draft::Draft;
+use crate::place::planned_node::PlannedNode;
+use crate::place::state::{Checkpoint, PodPlacement};
 use crate::problem::Batch;
 
-/// A lone spot node is replaced only by a claim with this many cheaper types, or each replacement would be the
-/// cheapest spot pool of the moment, which is the likeliest to be interrupted.
+/// A single spot node is replaced only by a NodeClaim with this many cheaper types. Otherwise each replacement would be
+/// the cheapest spot offering of the moment, which is the likeliest to be interrupted.
 const SPOT_TYPES: usize = 15;
 
 /// The least that a move must score in a `Balanced` pool.
 const BALANCE: f64 = 0.5;
 
-/// Pods cannot be steered to existing nodes, so this share of the room that a plan counts on there goes astray.
+/// Pods cannot be steered onto existing nodes, so this share of the room planned there is expected to go unused.
 pub(super) const UNSTEERED_LOSS: f64 = 0.15;
 
-/// A move that is on the board, and must be either kept or rolled back.
+/// A move that has been applied to the search state, and must be either committed or rolled back.
 pub(super) struct Trial {
     pub(super) checkpoint: Checkpoint,
     pub(super) stuck: Vec<Batch>,
@@ -44,76 +44,77 @@ impl Trial {
 impl Search<'_, '_> {
     /// `effort` is in percent of the usual.
     pub(super) fn try_move(&mut self, hosts: &[HostId], receivers: &[HostId], effort: u32) -> Trial {
-        let problem = self.board.problem;
-        let checkpoint = self.board.checkpoint();
-        hosts.iter().for_each(|&host| self.board.vacate(host));
-        let pods = hosts.iter().flat_map(|&host| &self.subjects[host].movable).copied();
+        let problem = self.state.problem;
+        let checkpoint = self.state.checkpoint();
+        hosts.iter().for_each(|&host| self.state.vacate(host));
+        let pods = hosts.iter().flat_map(|&host| &self.infos[host].movable).copied();
         let (free, tied): (Vec<PodId>, Vec<PodId>) = pods.partition(|&pod| !problem.pods[pod].fits_nowhere());
         let effort = problem.inputs.effort.0 * effort / 100;
-        let scope = Scope { receivers, cells: None, first_draft: checkpoint.drafts, is_move: true, effort };
+        let scope = Scope { receivers, cells: None, first_planned: checkpoint.planned, is_move: true, effort };
         let mut stuck =
-            if tied.is_empty() { self.board.solve(problem.batches(free), scope) } else { problem.batches(tied) };
-        stuck.extend(problem.batches(self.board.count_daemons(&checkpoint, hosts)));
+            if tied.is_empty() { self.state.solve(problem.batches(free), scope) } else { problem.batches(tied) };
+        stuck.extend(problem.batches(self.state.count_daemons(&checkpoint, hosts)));
         let price = |&host: &HostId| self.node(host).price.unwrap_or_default() + problem.inputs.node_fixed_cost;
         let removed: Price = hosts.iter().map(price).sum();
         let margin: Price = hosts.iter().map(|host| price(host).scaled(self.margin(*host))).sum();
         Trial {
             stuck,
             removed,
-            added: self.board.cost(&self.board.drafts[checkpoint.drafts..]),
-            margin: margin + self.stray_node(&checkpoint).unwrap_or_default().min(removed.scaled(UNSTEERED_LOSS)),
+            added: self.state.cost(&self.state.planned[checkpoint.planned..]),
+            margin: margin + self.overflow_price(&checkpoint).unwrap_or_default().min(removed.scaled(UNSTEERED_LOSS)),
             checkpoint,
         }
     }
 
-    /// The price of a node for the move's largest pod, if it launches nodes and its pods could take each other's room.
-    /// A move that saves less may well end up buying that node, and then only sets up the next such move.
-    fn stray_node(&self, checkpoint: &Checkpoint) -> Option<Price> {
-        let (problem, drafts) = (self.board.problem, &self.board.drafts[checkpoint.drafts..]);
-        let seated = self.board.seated[checkpoint.seated..].iter().map(|(_, seat)| seat);
-        let destinations = drafts.len() + usize::from(seated.len() > 0);
+    /// The price of one more node for the move's largest pod, if its pods could take each other's room. That node may
+    /// well have to be launched, so a move that saves less would only lead to another move.
+    fn overflow_price(&self, checkpoint: &Checkpoint) -> Option<Price> {
+        let (problem, planned) = (self.state.problem, &self.state.planned[checkpoint.planned..]);
+        let on_hosts = self.state.on_hosts[checkpoint.on_hosts..].iter().map(|(_, placed)| placed);
+        let destinations = planned.len() + usize::from(on_hosts.len() > 0);
         if destinations < 2 {
             return None;
         }
-        let mut seats = seated.chain(drafts.iter().flat_map(|draft| &draft.seats));
-        let class = |seat: &Seat| problem.classes.of(seat.pod);
-        let worth = |seat: &Seat| self.worth_of([seat.pod].into_iter());
-        let largest = seats.clone().max_by(|a, b| worth(a).total_cmp(&worth(b)))?;
-        if seats.all(|seat| class(seat) == class(largest)) {
+        let mut placements = on_hosts.chain(planned.iter().flat_map(|node| &node.placements));
+        let class = |placed: &PodPlacement| problem.classes.of(placed.pod);
+        let ideal = |placed: &PodPlacement| self.ideal_cost([placed.pod].into_iter());
+        let largest = placements.clone().max_by(|a, b| ideal(a).total_cmp(&ideal(b)))?;
+        if placements.all(|placed| class(placed) == class(largest)) {
             return None;
         }
-        let (cells, need) = (&self.board.attempt_of(largest.berth).cells, &self.board.class_of(largest.berth).need);
+        let (cells, need) =
+            (&self.state.attempt_of(largest.feasible).cells, &self.state.class_of(largest.feasible).need);
         Some(problem.market.cheapest(cells, need, &checkpoint.balances).ok()??.price)
     }
 
     pub(super) fn margin(&self, host: HostId) -> f64 {
         let own = self.pool(host).and_then(|pool| pool.disruption.margin);
-        own.unwrap_or(self.board.problem.inputs.consolidation_margin)
+        own.unwrap_or(self.state.problem.inputs.consolidation_margin)
     }
 
-    /// Makes the move if it passes every test, the budget's last: that a move is worth making is the better answer.
-    pub(super) fn attempt(
+    /// Commits the move if it passes every test. The budget is tested last, so it is blamed only for worthwhile moves.
+    pub(super) fn try_commit(
         &mut self,
         hosts: &[HostId],
         receivers: &[HostId],
         reason: DisruptionReason,
     ) -> Result<Disruption, Stay> {
         // Every node gets a what-if of its own, so they share the effort.
-        let effort = if hosts.len() == 1 { (200 / self.subjects.len() as u32).clamp(2, 100) } else { 100 };
+        let effort = if hosts.len() == 1 { (200 / self.infos.len() as u32).clamp(2, 100) } else { 100 };
         let trial = self.try_move(hosts, receivers, effort);
         match self.judge(hosts, &trial, reason) {
             Ok(replacements) => Ok(self.commit(hosts, &trial.checkpoint, reason, replacements)),
-            Err(stay) => {
-                self.board.roll_back(trial.checkpoint);
-                Err(stay)
+            Err(why) => {
+                self.state.roll_back(trial.checkpoint);
+                Err(why)
             }
         }
     }
 
     fn judge(&mut self, hosts: &[HostId], trial: &Trial, reason: DisruptionReason) -> Result<Vec<NewClaim>, Stay> {
-        let problem = self.board.problem;
+        let problem = self.state.problem;
         if let Some(&pod) = trial.stuck.first().and_then(|batch| batch.pods.last()) {
-            let why = Arc::new(self.board.why_stuck(pod));
+            let why = Arc::new(self.state.why_stuck(pod));
             let pod = problem.pods[pod].to_string().into();
             return Err(match reason {
                 DisruptionReason::Drifted => Stay::DriftBlocked { pod, why },
@@ -121,20 +122,20 @@ impl Search<'_, '_> {
                 _ => Stay::PodStuck { pod, why },
             });
         }
-        let mut terms = Terms::default();
+        let mut limits = OptionLimits::default();
         if reason == DisruptionReason::Underutilized {
-            terms = self.terms_for_saving(hosts, trial)?;
+            limits = self.limits_for_saving(hosts, trial)?;
         }
         let all_spot = hosts.iter().all(|&host| self.is_spot(host)) && reason == DisruptionReason::Underutilized;
-        let over_budget = self.within_budgets(hosts, reason).1.pop().map(|(_, stay)| stay);
+        let over_budget = self.within_budgets(hosts, reason).1.pop().map(|(_, why)| why);
         let wait =
             over_budget.or_else(|| self.depends_on_other_moves(hosts, &trial.checkpoint).then_some(Stay::OtherMove));
-        // Writing claims is dear, and only for spot can it turn up a better reason than waiting.
-        if let Some(stay) = wait.clone().filter(|_| !all_spot) {
-            return Err(stay);
+        // Writing NodeClaims is slow, and only for spot nodes can it find a better reason to report.
+        if let Some(why) = wait.clone().filter(|_| !all_spot) {
+            return Err(why);
         }
-        terms.most_types = (all_spot && hosts.len() == 1).then_some(SPOT_TYPES);
-        let replacements = self.board.write_claims(trial.checkpoint.drafts, terms);
+        limits.most_types = (all_spot && hosts.len() == 1).then_some(SPOT_TYPES);
+        let replacements = self.state.write_claims(trial.checkpoint.planned, limits);
         let may_be_spot =
             |claim: &&NewClaim| claim.requirements.get(keys::CAPACITY_TYPE).is_none_or(|r| r.matches(Some(keys::SPOT)));
         for claim in replacements.iter().filter(may_be_spot).filter(|_| all_spot) {
@@ -147,29 +148,33 @@ impl Search<'_, '_> {
             }
         }
         // Under a price cap the options can be too few for minValues.
-        let is_short = |(claim, draft): (&NewClaim, &Draft)| !self.board.keeps_floors(claim, draft);
-        if replacements.iter().zip(&self.board.drafts[trial.checkpoint.drafts..]).any(is_short) {
+        let is_short = |(claim, node): (&NewClaim, &PlannedNode)| !self.state.keeps_minimums(claim, node);
+        if replacements.iter().zip(&self.state.planned[trial.checkpoint.planned..]).any(is_short) {
             return Err(Stay::TooFewCheaperTypes);
         }
         wait.map_or(Ok(replacements), Err)
     }
 
-    fn terms_for_saving(&self, hosts: &[HostId], trial: &Trial) -> Result<Terms, Stay> {
-        let new_nodes = self.board.drafts.len() - trial.checkpoint.drafts;
-        let fixed = |nodes: usize| self.board.problem.inputs.node_fixed_cost.scaled(nodes as f64);
+    fn limits_for_saving(&self, hosts: &[HostId], trial: &Trial) -> Result<OptionLimits, Stay> {
+        let new_nodes = self.state.planned.len() - trial.checkpoint.planned;
+        let fixed = |nodes: usize| self.state.problem.inputs.node_fixed_cost.scaled(nodes as f64);
         let (current, best) = (trial.removed, trial.added);
         if best >= current {
             return Err(Stay::NoCheaperFit { current, best });
         } else if trial.gain() <= Price::ZERO {
             return Err(Stay::BelowMargin { current, best, margin: trial.margin.dollars() / current.dollars() });
         }
-        let mut resting =
-            hosts.iter().filter_map(|&host| self.subjects[host].standing.as_ref()?.no_replacement.clone());
-        if let Some(stay) = resting.next().filter(|_| new_nodes > 0) {
-            return Err(stay);
+        let mut in_cooldown =
+            hosts.iter().filter_map(|&host| self.infos[host].eligibility.as_ref()?.no_replacement.clone());
+        if let Some(why) = in_cooldown.next().filter(|_| new_nodes > 0) {
+            return Err(why);
         }
         self.check_balance(hosts, (current - fixed(hosts.len())) - (best - fixed(new_nodes)))?;
-        Ok(Terms { worst_total: Some(current - trial.margin - fixed(new_nodes)), pin_spot: true, most_types: None })
+        Ok(OptionLimits {
+            worst_total: Some(current - trial.margin - fixed(new_nodes)),
+            pin_spot: true,
+            most_types: None,
+        })
     }
 
     /// In a `Balanced` pool, the share of the bill saved must be at least half the share of the pods disturbed.
@@ -183,14 +188,14 @@ impl Search<'_, '_> {
             })
         };
         let mut by_pool = BTreeMap::<usize, Vec<&Node>>::new();
-        for (&host, pool) in hosts.iter().filter_map(|host| Some((host, self.subjects[*host].pool?))) {
+        for (&host, pool) in hosts.iter().filter_map(|host| Some((host, self.infos[*host].pool?))) {
             by_pool.entry(pool).or_default().push(self.node(host));
         }
         let removed: f64 = hosts.iter().map(|&host| self.node(host).price.unwrap_or_default().dollars()).sum();
         for (pool, nodes) in by_pool {
-            if self.board.problem.market.sellers[pool].pool.disruption.consolidation == ConsolidationPolicy::Balanced {
+            if self.state.problem.market.pools[pool].pool.disruption.consolidation == ConsolidationPolicy::Balanced {
                 let members =
-                    || self.hosts().filter(|&host| self.subjects[host].pool == Some(pool)).map(|host| self.node(host));
+                    || self.hosts().filter(|&host| self.infos[host].pool == Some(pool)).map(|host| self.node(host));
                 let (pool_price, pool_cost) = *self.pool_totals[pool].get_or_init(|| totals(&mut members()));
                 let (price, cost) = totals(&mut nodes.into_iter());
                 let score = (saving.dollars() * price / removed / pool_price) / (cost / pool_cost);
@@ -208,8 +213,8 @@ impl Search<'_, '_> {
 
     /// The counters that the rules of the nodes' pods read.
     fn read_by(&self, hosts: &[HostId]) -> Vec<CounterId> {
-        let classes = &self.board.problem.classes;
-        let pods = hosts.iter().flat_map(|&host| &self.subjects[host].movable);
+        let classes = &self.state.problem.classes;
+        let pods = hosts.iter().flat_map(|&host| &self.infos[host].movable);
         let attempts = pods.filter_map(|&pod| classes.all[classes.of(pod)].levels[0].first());
         let rules = attempts.flat_map(|&attempt| classes.attempts[attempt].rules()).filter(|rule| rule.hard);
         rules.flat_map(|rule| rule.except.into_iter().chain([rule.counter])).collect()
@@ -218,7 +223,7 @@ impl Search<'_, '_> {
     /// Moves run side by side, and any may fail, so none may count on what another does to the topology.
     fn depends_on_other_moves(&self, hosts: &[HostId], checkpoint: &Checkpoint) -> bool {
         self.read_by(hosts).iter().any(|counter| self.shifted.contains(counter))
-            || self.board.shifted_since(checkpoint).any(|counter| self.relied_on.contains(&counter))
+            || self.state.shifted_since(checkpoint).any(|counter| self.relied_on.contains(&counter))
     }
 
     pub(super) fn commit(
@@ -228,14 +233,14 @@ impl Search<'_, '_> {
         reason: DisruptionReason,
         mut replacements: Vec<NewClaim>,
     ) -> Disruption {
-        self.board.written = self.board.drafts.len();
-        self.shifted.extend(self.board.shifted_since(checkpoint));
+        self.state.written = self.state.planned.len();
+        self.shifted.extend(self.state.shifted_since(checkpoint));
         self.relied_on.extend(self.read_by(hosts));
-        self.receiving.extend(self.board.seated[checkpoint.seated..].iter().map(|(host, _)| host.index()));
+        self.receiving.extend(self.state.on_hosts[checkpoint.on_hosts..].iter().map(|(host, _)| host.index()));
         // The move may be rolled back, so what it frees under a limit is not there for the next.
-        self.board.balances.keep_at_most(&checkpoint.balances);
-        hosts.iter().filter_map(|&host| self.subjects[host].pool).for_each(|pool| self.budgets[pool].take());
-        self.board.name(&mut replacements, &mut self.names);
+        self.state.balances.keep_at_most(&checkpoint.balances);
+        hosts.iter().filter_map(|&host| self.infos[host].pool).for_each(|pool| self.budgets[pool].take());
+        self.state.name(&mut replacements, &mut self.names);
         let removed: Price = hosts.iter().filter_map(|&host| self.node(host).price).sum();
         let mut nodes: Vec<_> = hosts.iter().map(|&host| self.node(host).name.clone()).collect();
         nodes.sort();
@@ -244,14 +249,14 @@ impl Search<'_, '_> {
             nodes,
             saving: removed - replacements.iter().map(|claim| claim.expected.price).sum(),
             replacements,
-            placements: self.board.placements(checkpoint.seated),
+            placements: self.state.placements(checkpoint.on_hosts),
             next_to_go: Vec::new(),
         }
     }
 
-    /// Tells the moves from the `first` on which of `doomed` are left for later.
-    pub(super) fn warn_off(&mut self, first: usize, doomed: &[HostId]) {
-        let waiting = doomed.iter().filter(|&&host| !self.is_gone(host) && !self.receiving.contains(host.index()));
+    /// Lists the nodes of `targeted` that are left for later in each move from the `first` on.
+    pub(super) fn set_next_to_go(&mut self, first: usize, targeted: &[HostId]) {
+        let waiting = targeted.iter().filter(|&&host| !self.is_gone(host) && !self.receiving.contains(host.index()));
         let mut names: Vec<_> = waiting.map(|&host| self.node(host).name.clone()).collect();
         names.sort();
         self.moves[first..].iter_mut().for_each(|disruption| disruption.next_to_go.clone_from(&names));

@@ -5,37 +5,41 @@ use std::collections::BTreeMap;
 use fixedbitset::FixedBitSet;
 use joiner_model::{Labels, Text, keys};
 
-use super::roll::Roll;
+use super::members::Members;
 use crate::ids::HostId;
 use crate::place::Scope;
 use crate::problem::Problem;
 
 /// The nodes and cells that pods must stay within.
 #[derive(Clone)]
-pub(super) struct Fence {
-    /// What they all have in common.
+pub(super) struct Boundary {
+    /// The labels that they all share.
     pub(super) labels: Labels,
     pub(super) hosts: Vec<HostId>,
     pub(super) cells: FixedBitSet,
 }
 
-impl Fence {
-    pub(super) fn scope(&self, first_draft: usize, effort: u32) -> Scope<'_> {
-        Scope { receivers: &self.hosts, cells: Some(&self.cells), first_draft, is_move: false, effort }
+impl Boundary {
+    pub(super) fn scope(&self, first_planned: usize, effort: u32) -> Scope<'_> {
+        Scope { receivers: &self.hosts, cells: Some(&self.cells), first_planned, is_move: false, effort }
     }
 
     pub(super) fn bounds(&self) -> (&Labels, &FixedBitSet) {
         (&self.labels, &self.cells)
     }
 
-    /// Its parts that are one domain of the group's keys. There is at least one, though it may hold nothing.
-    pub(super) fn domains(&self, problem: &Problem, roll: &Roll) -> Vec<Self> {
-        let keys = &roll.group.topology_keys;
+    /// Splits it into one part for each domain of the group's keys. There is at least one part, though it may be empty.
+    pub(super) fn domains(&self, problem: &Problem, members: &Members) -> Vec<Self> {
+        let keys = &members.group.topology_keys;
         let of_host = |host: HostId| values(keys, |key| problem.hosts[host].node.label(key));
         let of_cell = |cell| values(keys, |key| problem.market.label(cell, key).filter(|_| key != keys::HOSTNAME));
         let mut votes = BTreeMap::<_, u32>::new();
-        roll.footholds().into_iter().filter_map(of_host).for_each(|domain| *votes.entry(domain).or_default() += 1);
-        let settled = values(keys, |key| roll.group.domain.get(key).map(|value| &**value))
+        members
+            .hosts_in_use()
+            .into_iter()
+            .filter_map(of_host)
+            .for_each(|domain| *votes.entry(domain).or_default() += 1);
+        let settled = values(keys, |key| members.group.domain.get(key).map(|value| &**value))
             .or_else(|| votes.into_iter().max_by_key(|(_, members)| *members).map(|(domain, _)| domain));
 
         let part = |domain: &[&str]| {
@@ -64,10 +68,10 @@ fn values<'a>(keys: &[Text], label: impl Fn(&str) -> Option<&'a str>) -> Option<
 }
 
 /// The first of the keys whose value no pool can choose for a new node.
-pub(super) fn unchosen<'k>(problem: &Problem, keys: &'k [Text]) -> Option<&'k Text> {
+pub(super) fn unchoosable_key<'k>(problem: &Problem, keys: &'k [Text]) -> Option<&'k Text> {
     let market = &problem.market;
-    keys.iter().filter(|_| !market.sellers.is_empty()).find(|key| {
-        market.sellers.iter().all(|seller| seller.offers.column(key).is_none_or(|column| column.values.is_empty()))
+    keys.iter().filter(|_| !market.pools.is_empty()).find(|key| {
+        market.pools.iter().all(|entry| entry.offers.column(key).is_none_or(|column| column.values.is_empty()))
             && market.templates.iter().all(|template| !template.labels.contains_key(*key))
     })
 }

@@ -1,11 +1,12 @@
-//! Places each gang's minimum as one transaction on the board, ahead of the other pods of its priority.
+//! Places each gang's minimum, all or nothing, ahead of the other pods of its priority.
 //!
-//! A gang that passes leaves seats like any others, each with a berth inside the gang's domain. So the last repacking
-//! may mix gangs and ordinary pods for price, and cannot take a member out of its domain.
+//! `members` finds the gangs that wait, `domain` lists the topology domains that one could go to, and `transaction`
+//! places it or rolls back. Each member's feasible set lies within its gang's domain, so the final repacking may mix
+//! gangs with other pods and cannot take a member out of its domain. `required` lists the members that moves must keep.
 
 mod domain;
-mod roll;
-pub(crate) mod spare;
+mod members;
+pub(crate) mod required;
 mod transaction;
 
 use std::collections::BTreeSet;
@@ -16,126 +17,128 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ids::PodId;
 use crate::place::Scope;
-use crate::place::board::Board;
+use crate::place::state::SearchState;
 use crate::problem::Batch;
-use domain::Fence;
-use roll::Entry;
-use transaction::{Outcome, Seating};
+use domain::Boundary;
+use members::PendingGang;
+use transaction::{Admitted, Outcome};
 
-/// How often a round may repack all its new nodes for a gang that then still does not fit. A long queue behind a limit
-/// would do so for each. The next round finds whatever room is left on those nodes without repacking.
-const MOST_VAIN_SQUEEZES: u32 = 4;
+/// How often a round may repack all its planned nodes for a gang that still does not fit. Otherwise it would do so for
+/// every gang queued behind a limit. The next round finds the room left on those nodes without repacking.
+const MAX_FAILED_REPACKS: u32 = 4;
 
 /// One round's gangs, and what has become of them so far.
-pub(crate) struct Round<'s> {
-    entries: Vec<Entry<'s>>,
-    /// By entry: the members that had to have a place, or why they got none.
+pub(crate) struct GangRound<'s> {
+    gangs: Vec<PendingGang<'s>>,
+    /// By gang: the members that were placed, or why none was.
     results: Vec<Outcome>,
-    /// Pods that may go anywhere, and have no place yet.
-    loose: Vec<PodId>,
+    /// Unplaced pods that may go to any domain.
+    unconfined: Vec<PodId>,
     /// Members beyond a minimum that must stay in a domain.
-    fenced: Vec<(Fence, Vec<PodId>)>,
-    /// What is left of [`MOST_VAIN_SQUEEZES`].
-    squeezes: u32,
+    confined: Vec<(Boundary, Vec<PodId>)>,
+    /// What is left of [`MAX_FAILED_REPACKS`].
+    repacks: u32,
 }
 
-impl<'s> Round<'s> {
-    /// The first `count` pods of the problem ask for a place. Those of `wanted` have no obstacle.
-    pub(crate) fn new(board: &Board<'_, 's>, count: usize, mut wanted: Vec<PodId>) -> Self {
-        let entries = roll::call(board.problem, count);
-        if !entries.is_empty() {
-            let members: FxHashSet<PodId> = entries.iter().flat_map(|entry| entry.roll.all_waiting()).collect();
+impl<'s> GangRound<'s> {
+    /// The first `count` pods of the problem are to be placed. Those in `wanted` have no obstacle.
+    pub(crate) fn new(state: &SearchState<'_, 's>, count: usize, mut wanted: Vec<PodId>) -> Self {
+        let gangs = members::pending_gangs(state.problem, count);
+        if !gangs.is_empty() {
+            let members: FxHashSet<PodId> = gangs.iter().flat_map(|pending| pending.members.all_waiting()).collect();
             wanted.retain(|pod| !members.contains(pod));
         }
-        Self { entries, results: Vec::new(), loose: wanted, fenced: Vec::new(), squeezes: MOST_VAIN_SQUEEZES }
+        Self { gangs, results: Vec::new(), unconfined: wanted, confined: Vec::new(), repacks: MAX_FAILED_REPACKS }
     }
 
     /// Places all that it can, and reports the real pods that are left.
-    pub(crate) fn place(&mut self, board: &mut Board<'_, 's>, scope: Scope) -> Vec<Unplaced> {
-        let problem = board.problem;
+    pub(crate) fn place(&mut self, state: &mut SearchState<'_, 's>, scope: Scope) -> Vec<Unplaced> {
+        let problem = state.problem;
         let brief = Scope { effort: scope.effort / 8, ..scope };
         let mut band = None;
-        for at in 0..self.entries.len() {
-            let Entry { priority, is_booked, .. } = self.entries[at];
+        for at in 0..self.gangs.len() {
+            let PendingGang { priority, is_booked, .. } = self.gangs[at];
             if !is_booked && band.replace(priority) != Some(priority) {
-                self.place_fenced(board, brief);
-                let urgent = self.loose.extract_if(.., |&mut pod| problem.pods[pod].shape.priority > priority);
+                self.place_confined(state, brief);
+                let urgent = self.unconfined.extract_if(.., |&mut pod| problem.pods[pod].shape.priority > priority);
                 let urgent = problem.batches(urgent);
                 if !urgent.is_empty() {
-                    self.loose.extend(pods_of(board.solve(urgent, brief)));
+                    self.unconfined.extend(pods_of(state.solve(urgent, brief)));
                 }
             }
-            let result = self.admit(board, at, scope);
+            let result = self.admit(state, at, scope);
             self.results.push(result);
         }
-        self.place_fenced(board, brief);
-        let mut stuck = board.solve(problem.batches(std::mem::take(&mut self.loose)), scope);
+        self.place_confined(state, brief);
+        let mut stuck = state.solve(problem.batches(std::mem::take(&mut self.unconfined)), scope);
 
-        // The pods that a gang must be near may have only now got their places.
+        // Retry gangs with pod affinity: the pods that they must be near may only now have been placed.
         let mut any_admitted = false;
-        for at in 0..self.entries.len() {
+        for at in 0..self.gangs.len() {
             let follows = |pod: PodId| !problem.pods[pod].shape.affinity.is_empty();
-            if self.results[at].is_err() && self.entries[at].roll.all_waiting().into_iter().any(follows) {
-                self.results[at] = self.admit(board, at, scope);
+            if self.results[at].is_err() && self.gangs[at].members.all_waiting().into_iter().any(follows) {
+                self.results[at] = self.admit(state, at, scope);
                 any_admitted |= self.results[at].is_ok();
             }
         }
         if any_admitted {
-            self.loose.extend(pods_of(stuck));
-            stuck = board.solve(problem.batches(std::mem::take(&mut self.loose)), brief);
+            self.unconfined.extend(pods_of(stuck));
+            stuck = state.solve(problem.batches(std::mem::take(&mut self.unconfined)), brief);
         }
         let mut stuck = vec![(stuck, None)];
-        for (fence, pods) in &self.fenced {
-            stuck.push((board.solve(problem.batches(pods.iter().copied()), fence.scope(0, 0)), Some(fence)));
+        for (boundary, pods) in &self.confined {
+            stuck.push((state.solve(problem.batches(pods.iter().copied()), boundary.scope(0, 0)), Some(boundary)));
         }
-        for (batches, fence) in &mut stuck {
-            board.double_up_on_nodes(batches, fence.map_or(scope, |fence| fence.scope(0, 0)));
+        for (batches, boundary) in &mut stuck {
+            state.relax_hostname_spreads(batches, boundary.map_or(scope, |boundary| boundary.scope(0, 0)));
         }
 
         let mut unplaced = Vec::new();
-        for (batch, fence) in stuck.iter().flat_map(|(batches, fence)| batches.iter().zip(std::iter::repeat(fence))) {
-            let reason = Arc::new(board.diagnose_within(batch.class, fence.map(Fence::bounds)));
+        for (batch, boundary) in
+            stuck.iter().flat_map(|(batches, boundary)| batches.iter().zip(std::iter::repeat(boundary)))
+        {
+            let reason = Arc::new(state.diagnose_within(batch.class, boundary.map(Boundary::bounds)));
             let report = |&pod: &PodId| {
-                let own = problem.pods[pod].obstacle.is_some().then(|| Arc::new(board.why_stuck(pod)));
+                let own = problem.pods[pod].obstacle.is_some().then(|| Arc::new(state.why_stuck(pod)));
                 Unplaced { pod: problem.pods[pod].clone(), reason: own.unwrap_or_else(|| reason.clone()) }
             };
             unplaced.extend(batch.pods.iter().rev().map(report));
         }
-        unplaced.extend(self.refused(board));
+        unplaced.extend(self.refused(state));
         unplaced
     }
 
-    fn admit(&mut self, board: &mut Board<'_, 's>, at: usize, scope: Scope) -> Outcome {
-        let mut seating = board.admit(&self.entries[at], scope, &mut self.squeezes)?;
-        for (fence, pods) in std::mem::take(&mut seating.extras) {
-            match fence {
-                Some(fence) => self.fenced.push((fence, pods)),
-                None => self.loose.extend(pods),
+    fn admit(&mut self, state: &mut SearchState<'_, 's>, at: usize, scope: Scope) -> Outcome {
+        let mut admitted = state.admit(&self.gangs[at], scope, &mut self.repacks)?;
+        for (boundary, pods) in std::mem::take(&mut admitted.extras) {
+            match boundary {
+                Some(boundary) => self.confined.push((boundary, pods)),
+                None => self.unconfined.extend(pods),
             }
         }
-        Ok(seating)
+        Ok(admitted)
     }
 
-    /// They get drafts of their own, which spares a repacking of all the others for each gang.
-    fn place_fenced(&mut self, board: &mut Board, scope: Scope) {
-        for (fence, pods) in &mut self.fenced {
-            let batches = board.problem.batches(std::mem::take(pods));
-            *pods = pods_of(board.solve(batches, fence.scope(board.drafts.len(), scope.effort))).collect();
+    /// These pods get planned nodes of their own, to avoid repacking all the others for each gang.
+    fn place_confined(&mut self, state: &mut SearchState, scope: Scope) {
+        for (boundary, pods) in &mut self.confined {
+            let batches = state.problem.batches(std::mem::take(pods));
+            *pods = pods_of(state.solve(batches, boundary.scope(state.planned.len(), scope.effort))).collect();
         }
-        self.fenced.retain(|(_, pods)| !pods.is_empty());
+        self.confined.retain(|(_, pods)| !pods.is_empty());
     }
 
     /// The members of the gangs and subgroups that got nothing.
-    fn refused(&self, board: &Board) -> Vec<Unplaced> {
+    fn refused(&self, state: &SearchState) -> Vec<Unplaced> {
         let mut unplaced = Vec::new();
-        for (entry, result) in self.entries.iter().zip(&self.results) {
+        for (pending, result) in self.gangs.iter().zip(&self.results) {
             let parts = match result {
-                Ok(seating) => seating.refused.clone(),
-                Err(why) => vec![(why.clone(), entry.roll.all_waiting())],
+                Ok(admitted) => admitted.refused.clone(),
+                Err(why) => vec![(why.clone(), pending.members.all_waiting())],
             };
             for (why, pods) in parts {
-                let reason = Arc::new(Unschedulable::Gang { gang: entry.gang.object.clone(), why });
-                let pods = pods.into_iter().map(|pod| board.problem.pods[pod]);
+                let reason = Arc::new(Unschedulable::Gang { gang: pending.gang.object.clone(), why });
+                let pods = pods.into_iter().map(|pod| state.problem.pods[pod]);
                 let real = pods.filter(|pod| pod.role != Role::Placeholder && pod.obstacle.is_none());
                 unplaced.extend(real.map(|pod| Unplaced { pod: Arc::clone(pod), reason: reason.clone() }));
             }
@@ -143,25 +146,30 @@ impl<'s> Round<'s> {
         unplaced
     }
 
-    /// `claims` are the board's drafts, in order.
-    pub(crate) fn outcomes(self, board: &Board, claims: &[NewClaim]) -> Vec<GangOutcome> {
-        if self.entries.is_empty() {
+    /// `claims` are those of the planned nodes, in order.
+    pub(crate) fn outcomes(self, state: &SearchState, claims: &[NewClaim]) -> Vec<GangOutcome> {
+        if self.gangs.is_empty() {
             return Vec::new();
         }
-        let drafted =
-            board.drafts.iter().zip(claims).flat_map(|(draft, claim)| draft.seats.iter().zip(std::iter::repeat(claim)));
-        let claim_of: FxHashMap<_, _> = drafted.map(|(seat, claim)| (seat.pod, &claim.name)).collect();
+        let on_planned = state
+            .planned
+            .iter()
+            .zip(claims)
+            .flat_map(|(node, claim)| node.placements.iter().zip(std::iter::repeat(claim)));
+        let claim_of: FxHashMap<_, _> = on_planned.map(|(placed, claim)| (placed.pod, &claim.name)).collect();
         let node_of: FxHashMap<_, _> =
-            board.seated.iter().map(|(host, seat)| (seat.pod, &board.problem.hosts[*host].node.name)).collect();
-        let places = |Seating { seated, domains, .. }| {
+            state.on_hosts.iter().map(|(host, placed)| (placed.pod, &state.problem.hosts[*host].node.name)).collect();
+        let places = |Admitted { placed, domains, .. }| {
             let names = |of: &FxHashMap<PodId, &Text>| {
-                BTreeSet::from_iter(seated.iter().filter_map(|pod| of.get(pod).copied())).into_iter().cloned().collect()
+                BTreeSet::from_iter(placed.iter().filter_map(|pod| of.get(pod).copied())).into_iter().cloned().collect()
             };
             GangPlaces { claims: names(&claim_of), nodes: names(&node_of), domains }
         };
-        let outcome =
-            |(entry, result): (Entry, Outcome)| GangOutcome { gang: entry.gang.clone(), result: result.map(places) };
-        self.entries.into_iter().zip(self.results).map(outcome).collect()
+        let outcome = |(pending, result): (PendingGang, Outcome)| GangOutcome {
+            gang: pending.gang.clone(),
+            result: result.map(places),
+        };
+        self.gangs.into_iter().zip(self.results).map(outcome).collect()
     }
 }
 

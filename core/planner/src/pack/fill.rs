@@ -1,33 +1,33 @@
-//! Fills one container with as much value as a quick search finds.
+//! Fills one bin with as much value as a quick search finds.
 
-use super::shop::{Amounts, Shop, dot, fits, least, plus, times};
+use super::dense::{Amounts, Dense, dot, fits, least, plus, times};
 
-/// How heavily room that no mix of items could use weighs against an item's value.
-const LOPSIDEDNESS: f64 = 3.0;
+/// How heavily stranded room, which no mix of items could use, counts against an item's value.
+const IMBALANCE_PENALTY: f64 = 3.0;
 
-/// A bin that wastes less than this share of its worth is not worth polishing.
+/// A bin that wastes less than this share of its value is not improved further.
 const NEGLIGIBLE: f64 = 0.002;
 
-const MOST_SWAP_ROUNDS: u32 = 3;
+const MAX_SWAP_ROUNDS: u32 = 3;
 
-/// What is left of one item.
+/// An item that the pass is choosing from, and how many of it are left.
 #[derive(Clone, Copy)]
-pub(super) struct Stock<const N: usize> {
+pub(super) struct ActiveItem<const N: usize> {
     pub(super) item: usize,
     pub(super) need: Amounts<N>,
     pub(super) left: u32,
     pub(super) value: f64,
     /// How much a fill favours it, beyond its value.
-    pub(super) pull: f64,
+    pub(super) bias: f64,
     /// How many more bins its ceilings force; 0 if it has none.
-    pub(super) depth: u32,
+    pub(super) min_bins: u32,
     pub(super) has_rules: bool,
 }
 
-/// A filled container.
+/// A filled bin.
 #[derive(Clone)]
 pub(super) struct Fill<const N: usize> {
-    /// Positions in the stock, with counts.
+    /// Positions among the active items, with counts.
     pub(super) taken: Vec<(usize, u32)>,
     pub(super) load: Amounts<N>,
     pub(super) value: f64,
@@ -35,149 +35,152 @@ pub(super) struct Fill<const N: usize> {
 
 /// Buffers that outlive one fill.
 pub(super) struct Filler<'a, const N: usize> {
-    shop: &'a Shop<'a, N>,
+    dense: &'a Dense<'a, N>,
     taken: Vec<u32>,
     inside: Vec<usize>,
     eligible: Vec<usize>,
     fitting: Vec<usize>,
-    tallies: Vec<u32>,
-    /// The ceilings that the items in the bin put on each tally, one entry for each such item.
+    counts: Vec<u32>,
+    /// The ceilings that the items in the bin put on each counter, one entry for each such item.
     ceilings: Vec<smallvec::SmallVec<[u32; 2]>>,
     free: Amounts<N>,
     pub(super) steps: u64,
 }
 
 /// What a fill is asked to do.
-pub(super) struct Order<'a, const N: usize> {
-    pub(super) stock: &'a [Stock<N>],
+pub(super) struct FillRequest<'a, const N: usize> {
+    pub(super) active: &'a [ActiveItem<N>],
     pub(super) kind: usize,
     pub(super) room: Amounts<N>,
     pub(super) rates: &'a Amounts<N>,
-    /// The stock that has a depth, deepest first.
-    pub(super) chains: &'a [usize],
-    /// Items at least this deep go in first.
+    /// Positions of the items whose ceilings force more bins, those that force most first.
+    pub(super) limited: &'a [usize],
+    /// Items with at least this `min_bins` go in first.
     pub(super) urgent: u32,
-    /// Items at least this deep stay in.
+    /// Items with at least this `min_bins` are never swapped out.
     pub(super) critical: u32,
 }
 
 impl<'a, const N: usize> Filler<'a, N> {
-    pub(super) fn new(shop: &'a Shop<'a, N>) -> Self {
+    pub(super) fn new(dense: &'a Dense<'a, N>) -> Self {
         Self {
-            shop,
+            dense,
             taken: Vec::new(),
             inside: Vec::new(),
             eligible: Vec::new(),
             fitting: Vec::new(),
-            tallies: vec![0; shop.tallies],
-            ceilings: vec![Default::default(); shop.tallies],
+            counts: vec![0; dense.counters],
+            ceilings: vec![Default::default(); dense.counters],
             free: [0.0; N],
             steps: 0,
         }
     }
 
-    pub(super) fn fill(&mut self, order: &Order<N>) -> Fill<N> {
-        let (stock, items) = (order.stock, &self.shop.job.items);
-        let suits = |at: usize| stock[at].left > 0 && items[stock[at].item].kinds.contains(order.kind);
-        self.taken.resize(stock.len().max(self.taken.len()), 0);
-        self.free = order.room;
+    pub(super) fn fill(&mut self, request: &FillRequest<N>) -> Fill<N> {
+        let (active, items) = (request.active, &self.dense.job.items);
+        let suits = |at: usize| active[at].left > 0 && items[active[at].item].kinds.contains(request.kind);
+        self.taken.resize(active.len().max(self.taken.len()), 0);
+        self.free = request.room;
         self.eligible.clear();
-        self.eligible.extend((0..stock.len()).filter(|&at| suits(at) && fits(&stock[at].need, &order.room)));
-        self.steps += stock.len() as u64 + 40;
+        self.eligible.extend((0..active.len()).filter(|&at| suits(at) && fits(&active[at].need, &request.room)));
+        self.steps += active.len() as u64 + 40;
 
-        for &at in order.chains.iter().take_while(|&&at| stock[at].depth >= order.urgent).filter(|&&at| suits(at)) {
-            let share = stock[at].left.div_ceil(stock[at].depth);
-            self.put(stock, at, self.most(stock, at).min(share));
+        for &at in
+            request.limited.iter().take_while(|&&at| active[at].min_bins >= request.urgent).filter(|&&at| suits(at))
+        {
+            let share = active[at].left.div_ceil(active[at].min_bins);
+            self.put(active, at, self.most(active, at).min(share));
         }
-        self.top_up(order);
-        for _ in 0..MOST_SWAP_ROUNDS {
-            if !self.swap(order) {
+        self.top_up(request);
+        for _ in 0..MAX_SWAP_ROUNDS {
+            if !self.swap(request) {
                 break;
             }
         }
 
         let taken: Vec<_> = self.inside.iter().map(|&at| (at, self.taken[at])).collect();
-        let value = taken.iter().map(|&(at, count)| stock[at].value * f64::from(count)).sum();
-        let load = plus(&order.room, &self.free, -1.0);
-        taken.iter().for_each(|&(at, count)| self.take_out(stock, at, count));
+        let value = taken.iter().map(|&(at, count)| active[at].value * f64::from(count)).sum();
+        let load = plus(&request.room, &self.free, -1.0);
+        taken.iter().for_each(|&(at, count)| self.take_out(active, at, count));
         Fill { taken, load, value }
     }
 
-    /// Adds large items first, but holds back those that would leave the free room too lopsided to fill.
-    fn top_up(&mut self, order: &Order<N>) {
-        let stock = order.stock;
-        let per_room: Amounts<N> = order.room.map(|room| if room > 0.0 { 1.0 / room } else { 0.0 });
-        let ignored: Amounts<N> = std::array::from_fn(|axis| if self.shop.essential[axis] { 0.0 } else { 2.0 });
+    /// Adds large items first, but avoids those that would leave the free room too unbalanced to fill.
+    fn top_up(&mut self, request: &FillRequest<N>) {
+        let active = request.active;
+        let per_room: Amounts<N> = request.room.map(|room| if room > 0.0 { 1.0 / room } else { 0.0 });
+        let ignored: Amounts<N> = std::array::from_fn(|axis| if self.dense.essential[axis] { 0.0 } else { 2.0 });
         let mut fitting = std::mem::take(&mut self.fitting);
         fitting.clone_from(&self.eligible);
         loop {
             self.steps += fitting.len() as u64;
             let (mut best, mut best_score) = (None, f64::MIN);
             fitting.retain(|&at| {
-                let item = &stock[at];
-                if !fits(&item.need, &self.free) || self.allowed(stock, at) == 0 {
+                let item = &active[at];
+                if !fits(&item.need, &self.free) || self.allowed(active, at) == 0 {
                     return false;
                 }
                 let after = plus(&self.free, &item.need, -1.0);
                 let shares = (0..N).map(|axis| after[axis] * per_room[axis] + ignored[axis]);
                 let scarcest = shares.fold(1.0, |least, share| if share < least { share } else { least });
-                let remaining = dot(&after, order.rates);
-                let stranded = remaining - dot(&least(&after, &order.room.map(|room| room * scarcest)), order.rates);
-                let score = item.value * item.pull - LOPSIDEDNESS * stranded * stranded / (remaining + 1e-12);
+                let remaining = dot(&after, request.rates);
+                let stranded =
+                    remaining - dot(&least(&after, &request.room.map(|room| room * scarcest)), request.rates);
+                let score = item.value * item.bias - IMBALANCE_PENALTY * stranded * stranded / (remaining + 1e-12);
                 if score > best_score {
                     (best, best_score) = (Some(at), score);
                 }
                 true
             });
             let Some(at) = best else { break };
-            let at_once = (times(&stock[at].need, &self.free) / 4).max(1);
-            self.put(stock, at, at_once.min(self.allowed(stock, at)));
+            let at_once = (times(&active[at].need, &self.free) / 4).max(1);
+            self.put(active, at, at_once.min(self.allowed(active, at)));
         }
         self.fitting = fitting;
     }
 
-    /// Trades single items for up to two sorts of others that are worth more. Returns whether any trade was made.
-    fn swap(&mut self, order: &Order<N>) -> bool {
-        let stock = order.stock;
-        let enough = NEGLIGIBLE * dot(&order.room, order.rates);
+    /// Swaps single items for copies of up to two others that are worth more. Returns whether it swapped any.
+    fn swap(&mut self, request: &FillRequest<N>) -> bool {
+        let active = request.active;
+        let enough = NEGLIGIBLE * dot(&request.room, request.rates);
         let mut traded = false;
         for out in self.inside.clone() {
-            if dot(&self.free, order.rates) <= enough {
+            if dot(&self.free, request.rates) <= enough {
                 return false;
             }
-            if self.taken[out] == 0 || stock[out].depth >= order.critical {
+            if self.taken[out] == 0 || active[out].min_bins >= request.critical {
                 continue;
             }
-            self.take_out(stock, out, 1);
+            self.take_out(active, out, 1);
             let mut added = smallvec::SmallVec::<[(usize, u32); 2]>::new();
-            let mut gain = -stock[out].value * stock[out].pull;
-            while let Some((at, count)) = (added.len() < 2).then(|| self.best_addition(stock, out)).flatten() {
-                self.put(stock, at, count);
-                gain += stock[at].value * stock[at].pull * f64::from(count);
+            let mut gain = -active[out].value * active[out].bias;
+            while let Some((at, count)) = (added.len() < 2).then(|| self.best_addition(active, out)).flatten() {
+                self.put(active, at, count);
+                gain += active[at].value * active[at].bias * f64::from(count);
                 added.push((at, count));
             }
             if gain > 1e-12 {
                 traded = true;
             } else {
-                added.into_iter().for_each(|(at, count)| self.take_out(stock, at, count));
-                self.put(stock, out, 1);
+                added.into_iter().for_each(|(at, count)| self.take_out(active, at, count));
+                self.put(active, out, 1);
             }
         }
         if traded {
-            self.top_up(order);
+            self.top_up(request);
         }
         traded
     }
 
-    fn best_addition(&mut self, stock: &[Stock<N>], except: usize) -> Option<(usize, u32)> {
+    fn best_addition(&mut self, active: &[ActiveItem<N>], except: usize) -> Option<(usize, u32)> {
         /// More would use up the small items that later bins need to fill their gaps.
-        const MOST_COPIES: u32 = 4;
+        const MAX_COPIES: u32 = 4;
         self.steps += self.eligible.len() as u64 / 2;
         let (mut best, mut best_value) = (None, 0.0);
         for &at in &self.eligible {
-            let item = &stock[at];
-            if item.value * f64::from(MOST_COPIES) > best_value && fits(&item.need, &self.free) && at != except {
-                let count = self.most(stock, at).min(MOST_COPIES);
+            let item = &active[at];
+            if item.value * f64::from(MAX_COPIES) > best_value && fits(&item.need, &self.free) && at != except {
+                let count = self.most(active, at).min(MAX_COPIES);
                 if item.value * f64::from(count) > best_value {
                     (best, best_value) = (Some((at, count)), item.value * f64::from(count));
                 }
@@ -186,54 +189,54 @@ impl<'a, const N: usize> Filler<'a, N> {
         best
     }
 
-    fn most(&self, stock: &[Stock<N>], at: usize) -> u32 {
-        times(&stock[at].need, &self.free).min(self.allowed(stock, at))
+    fn most(&self, active: &[ActiveItem<N>], at: usize) -> u32 {
+        times(&active[at].need, &self.free).min(self.allowed(active, at))
     }
 
-    /// How many more the stock and the ceilings allow.
+    /// How many more of the item are left and allowed by the ceilings.
     #[inline]
-    fn allowed(&self, stock: &[Stock<N>], at: usize) -> u32 {
-        let mut allowed = stock[at].left - self.taken[at];
-        if stock[at].has_rules && allowed > 0 {
-            let item = &self.shop.job.items[stock[at].item];
-            for &(tally, ceiling) in &item.ceilings {
-                let Some(spare) = ceiling.checked_sub(self.tallies[tally]) else { return 0 };
-                if item.marks.contains(&tally) {
+    fn allowed(&self, active: &[ActiveItem<N>], at: usize) -> u32 {
+        let mut allowed = active[at].left - self.taken[at];
+        if active[at].has_rules && allowed > 0 {
+            let item = &self.dense.job.items[active[at].item];
+            for &(counter, ceiling) in &item.ceilings {
+                let Some(spare) = ceiling.checked_sub(self.counts[counter]) else { return 0 };
+                if item.adds_to.contains(&counter) {
                     allowed = allowed.min(spare);
                 }
             }
-            for &tally in &item.marks {
-                let spare = self.ceilings[tally].iter().map(|ceiling| ceiling - self.tallies[tally]);
+            for &counter in &item.adds_to {
+                let spare = self.ceilings[counter].iter().map(|ceiling| ceiling - self.counts[counter]);
                 allowed = spare.fold(allowed, u32::min);
             }
         }
         allowed
     }
 
-    fn put(&mut self, stock: &[Stock<N>], at: usize, count: u32) {
+    fn put(&mut self, active: &[ActiveItem<N>], at: usize, count: u32) {
         if count == 0 {
             return;
         }
-        let item = &self.shop.job.items[stock[at].item];
+        let item = &self.dense.job.items[active[at].item];
         if self.taken[at] == 0 {
             self.inside.push(at);
-            item.ceilings.iter().for_each(|&(tally, ceiling)| self.ceilings[tally].push(ceiling));
+            item.ceilings.iter().for_each(|&(counter, ceiling)| self.ceilings[counter].push(ceiling));
         }
         self.taken[at] += count;
-        self.free = plus(&self.free, &stock[at].need, -f64::from(count));
-        item.marks.iter().for_each(|&tally| self.tallies[tally] += count);
+        self.free = plus(&self.free, &active[at].need, -f64::from(count));
+        item.adds_to.iter().for_each(|&counter| self.counts[counter] += count);
     }
 
-    fn take_out(&mut self, stock: &[Stock<N>], at: usize, count: u32) {
-        let item = &self.shop.job.items[stock[at].item];
+    fn take_out(&mut self, active: &[ActiveItem<N>], at: usize, count: u32) {
+        let item = &self.dense.job.items[active[at].item];
         self.taken[at] -= count;
-        self.free = plus(&self.free, &stock[at].need, count.into());
-        item.marks.iter().for_each(|&tally| self.tallies[tally] -= count);
+        self.free = plus(&self.free, &active[at].need, count.into());
+        item.adds_to.iter().for_each(|&counter| self.counts[counter] -= count);
         if self.taken[at] == 0 {
             self.inside.retain(|&other| other != at);
-            for &(tally, ceiling) in &item.ceilings {
-                if let Some(position) = self.ceilings[tally].iter().position(|&known| known == ceiling) {
-                    self.ceilings[tally].swap_remove(position);
+            for &(counter, ceiling) in &item.ceilings {
+                if let Some(position) = self.ceilings[counter].iter().position(|&known| known == ceiling) {
+                    self.ceilings[counter].swap_remove(position);
                 }
             }
         }

@@ -1,10 +1,10 @@
-//! What a unit of each resource is worth: the dual prices of buying fractions of containers to cover a demand.
+//! What a unit of each resource is worth: the dual prices of buying fractions of bin types to cover a demand.
 
-use super::shop::{Amounts, dot};
+use super::dense::{Amounts, dot};
 use crate::problem::axes::Vector;
 
 /// The simplex method needs a handful of pivots at this size; the cap only guards against cycling.
-const MOST_PIVOTS: usize = 40;
+const MAX_PIVOTS: usize = 40;
 
 /// The share of the cost that is spread over all axes, so that one with room to spare is still worth something.
 const FLOOR: f64 = 0.002;
@@ -22,7 +22,7 @@ pub(super) fn rates<const N: usize>(
     let covers = |axis: usize| {
         columns.iter().filter(move |(_, room)| room[axis] > 0.0).map(move |(price, room)| price / room[axis])
     };
-    // The start buys each axis alone, at more than any container would charge for it.
+    // The start buys each axis alone, at more than any bin type would charge for it.
     let mut costs: Amounts<N> =
         std::array::from_fn(|axis| covers(axis).reduce(f64::min).map_or(0.0, |cost| 2.0 * cost));
     let unit = |axis: usize, sign: f64| std::array::from_fn(|at| if at == axis { sign } else { 0.0 });
@@ -31,7 +31,7 @@ pub(super) fn rates<const N: usize>(
     columns.extend((0..N).map(|axis| (0.0, unit(axis, -1.0))));
 
     let mut duals = costs;
-    for _ in 0..MOST_PIVOTS {
+    for _ in 0..MAX_PIVOTS {
         let scale: f64 = duals.iter().map(|dual| dual.abs()).sum();
         let gain =
             |(price, room): &(f64, Amounts<N>)| (dot(&duals, room) - price) / if *price > 0.0 { *price } else { scale };
@@ -46,7 +46,7 @@ pub(super) fn rates<const N: usize>(
         inverse[pivot] = inverse[pivot].map(|entry| entry / direction[pivot]);
         amounts[pivot] /= direction[pivot];
         for row in (0..N).filter(|&row| row != pivot) {
-            inverse[row] = super::shop::plus(&inverse[row], &inverse[pivot], -direction[row]);
+            inverse[row] = super::dense::plus(&inverse[row], &inverse[pivot], -direction[row]);
             amounts[row] -= amounts[pivot] * direction[row];
         }
         costs[pivot] = *price;
@@ -69,7 +69,7 @@ mod tests {
 
     #[test]
     fn the_rates_price_the_two_types_that_bracket_the_demand() {
-        // Both middle types cost 3 a core and 0.5 a GiB; the outer ones are dearer than that.
+        // Both middle types cost 3 a core and 0.5 a GiB; the outer ones are costlier than that.
         let offers = [(5.0, [1.0, 1.0]), (4.0, [1.0, 2.0]), (5.0, [1.0, 4.0]), (8.0, [1.0, 8.0])];
         let [cpu, memory] = rates(offers.into_iter(), &[100.0, 300.0]);
         assert!((cpu - 3.0).abs() < 1e-9 && (memory - 0.5).abs() < 1e-9, "{cpu} and {memory}");

@@ -4,35 +4,35 @@
 //! counts on the pod's own node alone, anti-affinity closes the cells that would break it, and spreads are checked
 //! afterwards.
 
-use super::board::{Board, Checkpoint, Seat};
-use super::gates::{ANY_NUMBER, Gate, Lowest};
+use super::caps::{ANY_NUMBER, Cap, Lowest};
+use super::state::{Checkpoint, PodPlacement, SearchState};
 use crate::ids::{CounterId, FxIndexSet, HostId, PodId, ViewId};
 use crate::problem::classes::Attempt;
 use crate::problem::rules::{Rule, RuleKind};
 
-impl Board<'_, '_> {
-    pub(super) fn add_daemons_to_gate(&self, gate: &mut Gate, rule: &Rule) {
+impl SearchState<'_, '_> {
+    pub(super) fn add_daemons_to_cap(&self, cap: &mut Cap, rule: &Rule) {
         let Some(mut cells) = self.problem.market.daemon_cells_of(rule) else { return };
-        let view = &self.problem.views[gate.view];
+        let view = &self.problem.views[cap.view];
         cells.difference_with(view.cells(view.outside()));
         match rule.kind {
-            RuleKind::Join { .. } => gate.daemons = Some((cells, ANY_NUMBER)),
+            RuleKind::Join { .. } => cap.daemons = Some((cells, ANY_NUMBER)),
             RuleKind::Avoid => {
-                let with_daemon = self.drafts.iter().map(|draft| draft.size.cell).filter(|&cell| cells.contains(cell));
-                with_daemon.for_each(|cell| gate.allows[view.of_cell(cell)] = 0);
-                gate.daemons = Some((cells, 0));
+                let with_daemon = self.planned.iter().map(|node| node.size.cell).filter(|&cell| cells.contains(cell));
+                with_daemon.for_each(|cell| cap.allows[view.of_cell(cell)] = 0);
+                cap.daemons = Some((cells, 0));
             }
             RuleKind::Spread { .. } => {}
         }
     }
 
     /// A drained node's daemon pods go last, so their anti-affinity still holds when the evicted pods bind.
-    pub(super) fn add_lingering_daemons_to_gate(&self, gate: &mut Gate, rule: &Rule) {
-        let view = &self.problem.views[gate.view];
+    pub(super) fn add_draining_daemons_to_cap(&self, cap: &mut Cap, rule: &Rule) {
+        let view = &self.problem.views[cap.view];
         if rule.hard && matches!(rule.kind, RuleKind::Avoid) {
             let hosts = self.vacated.ones().filter(|&host| rule.pods(&self.problem.hosts[host].daemons) > 0);
             let domains = hosts.map(|host| view.of_host(HostId::at(host))).filter(|&domain| domain < view.outside());
-            domains.for_each(|domain| gate.allows[domain] = 0);
+            domains.for_each(|domain| cap.allows[domain] = 0);
         }
     }
 
@@ -47,44 +47,44 @@ impl Board<'_, '_> {
         }
     }
 
-    /// Counts the daemon pods of the drafts since `start`. Returns the pods placed since whose spread they would break.
-    /// `going` are the nodes of a move, whose own daemon pods may or may not be gone when the others bind.
+    /// Counts the daemon pods of the planned nodes since `start`. Returns the pods placed since whose spread they would
+    /// break. `going` are the nodes of a move, whose own daemon pods may or may not be gone when the others bind.
     pub(crate) fn count_daemons(&mut self, start: &Checkpoint, going: &[HostId]) -> Vec<PodId> {
         let (problem, mut broken) = (self.problem, FxIndexSet::default());
         for (counter, view) in problem.market.daemon_counters().filter_map(|it| Some((it, problem.counters.view(it)?)))
         {
-            let seats = self.seats_since(start, view);
-            let relies_on_it = |(seat, _): &(Seat, usize)| self.spreads(seat, counter).next().is_some();
-            let is_relied_on = seats.iter().any(relies_on_it);
-            for draft in start.drafts..self.drafts.len() {
-                let cell = self.drafts[draft].size.cell;
+            let placements = self.placements_since(start, view);
+            let relies_on_it = |(placed, _): &(PodPlacement, usize)| self.spreads(placed, counter).next().is_some();
+            let is_relied_on = placements.iter().any(relies_on_it);
+            for node in start.planned..self.planned.len() {
+                let cell = self.planned[node].size.cell;
                 if is_relied_on {
-                    self.pin_daemons(draft, counter, view);
+                    self.pin_daemons(node, counter, view);
                 }
                 self.count_in_cell(counter, cell, problem.market.cells[cell].daemons.get(counter).into());
             }
             for lingering in [&[], going].into_iter().filter(|_| is_relied_on) {
-                broken.extend(self.out_of_balance(&seats, counter, view, lingering));
+                broken.extend(self.out_of_balance(&placements, counter, view, lingering));
             }
         }
         broken.into_iter().collect()
     }
 
-    /// With the domain of each, in the order of binding.
-    fn seats_since(&self, start: &Checkpoint, view: ViewId) -> Vec<(Seat, usize)> {
+    /// The placements since `start`, in the order of binding, each with its domain.
+    fn placements_since(&self, start: &Checkpoint, view: ViewId) -> Vec<(PodPlacement, usize)> {
         let view = &self.problem.views[view];
-        let mut seats: Vec<_> =
-            self.seated[start.seated..].iter().map(|(host, it)| (*it, view.of_host(*host))).collect();
-        for draft in &self.drafts[start.drafts..] {
-            seats.extend(draft.seats.iter().map(|seat| (*seat, view.of_cell(draft.size.cell))));
+        let mut placements: Vec<_> =
+            self.on_hosts[start.on_hosts..].iter().map(|(host, it)| (*it, view.of_host(*host))).collect();
+        for node in &self.planned[start.planned..] {
+            placements.extend(node.placements.iter().map(|placed| (*placed, view.of_cell(node.size.cell))));
         }
-        seats.sort_by_key(|(seat, _)| seat.turn);
-        seats
+        placements.sort_by_key(|(placed, _)| placed.turn);
+        placements
     }
 
-    /// The seat's hard spreads on a counter, with their `maxSkew` and `minDomains`.
-    fn spreads(&self, seat: &Seat, counter: CounterId) -> impl Iterator<Item = (&Rule, u32, u32)> {
-        self.attempt_of(seat.berth).domain_rules.iter().filter_map(move |(_, rule)| match rule.kind {
+    /// The pod's hard spreads on a counter, with their `maxSkew` and `minDomains`.
+    fn spreads(&self, placed: &PodPlacement, counter: CounterId) -> impl Iterator<Item = (&Rule, u32, u32)> {
+        self.attempt_of(placed.feasible).domain_rules.iter().filter_map(move |(_, rule)| match rule.kind {
             RuleKind::Spread { max_skew, min_domains, .. } if rule.hard && rule.counter == counter => {
                 Some((rule, max_skew, min_domains))
             }
@@ -92,33 +92,40 @@ impl Board<'_, '_> {
         })
     }
 
-    /// Leaves the draft only options that add the same to the counter.
-    fn pin_daemons(&mut self, draft: usize, counter: CounterId, view: ViewId) {
-        let (market, view, draft) = (&self.problem.market, &self.problem.views[view], &mut self.drafts[draft]);
+    /// Narrows a planned node to the cells whose daemon pods add the same to the counter in the same domain.
+    fn pin_daemons(&mut self, node: usize, counter: CounterId, view: ViewId) {
+        let (market, view, node) = (&self.problem.market, &self.problem.views[view], &mut self.planned[node]);
         let adds = |cell: usize| (view.of_cell(cell), market.cells[cell].daemons.get(counter));
-        let others: Vec<_> = draft.cells.ones().filter(|&cell| adds(cell) != adds(draft.size.cell)).collect();
-        others.into_iter().for_each(|cell| draft.cells.remove(cell));
+        let others: Vec<_> = node.cells.ones().filter(|&cell| adds(cell) != adds(node.size.cell)).collect();
+        others.into_iter().for_each(|cell| node.cells.remove(cell));
     }
 
-    /// Binds the seats again, one by one, with all daemon pods there first.
-    fn out_of_balance(&self, seats: &[(Seat, usize)], counter: CounterId, id: ViewId, going: &[HostId]) -> Vec<PodId> {
+    /// Replays the placements with all daemon pods bound first, and returns the pods whose spread then fails.
+    fn out_of_balance(
+        &self,
+        placements: &[(PodPlacement, usize)],
+        counter: CounterId,
+        id: ViewId,
+        going: &[HostId],
+    ) -> Vec<PodId> {
         let (problem, present) = (self.problem, self.present_domains(id));
         let mut counts = self.counts[counter].domains.clone();
         counts.push(0);
         let outside = counts.len() - 1;
-        let adds =
-            |seat: &Seat, domain| u32::from(domain < outside && self.class_of(seat.berth).marks.contains(&counter));
-        seats.iter().for_each(|(seat, domain)| counts[*domain] -= adds(seat, *domain));
+        let adds = |placed: &PodPlacement, domain| {
+            u32::from(domain < outside && self.class_of(placed.feasible).adds_to.contains(&counter))
+        };
+        placements.iter().for_each(|(placed, domain)| counts[*domain] -= adds(placed, *domain));
         going.iter().for_each(|&it| counts[problem.views[id].of_host(it)] += problem.hosts[it].daemons.get(counter));
         let mut broken = Vec::new();
-        for (seat, domain) in seats {
+        for (placed, domain) in placements {
             let is_broken = |(rule, max_skew, min_domains)| {
                 let lowest = Lowest::of(present.ones().map(|domain| (domain, counts[domain])), min_domains);
                 lowest.allows(rule, max_skew, *domain, counts[*domain]) == 0
             };
-            match self.spreads(seat, counter).any(is_broken) {
-                true => broken.push(seat.pod),
-                false => counts[*domain] += adds(seat, *domain),
+            match self.spreads(placed, counter).any(is_broken) {
+                true => broken.push(placed.pod),
+                false => counts[*domain] += adds(placed, *domain),
             }
         }
         broken

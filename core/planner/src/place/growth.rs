@@ -1,43 +1,43 @@
-//! Adds pods to a draft, or opens one.
+//! Adds pods to a planned node, or opens a new one.
 
 use fixedbitset::FixedBitSet;
 use joiner_model::Pool;
 
-use super::board::{Berth, Board};
-use super::draft::{Draft, Floors, grown};
-use super::seating::Ask;
+use super::first_fit::Query;
+use super::planned_node::{MinValues, PlannedNode, grown};
+use super::state::{FeasibleSet, SearchState};
 use crate::ids::PodId;
 use crate::problem::axes::{self, Vector};
-use crate::problem::counters::Tallies;
+use crate::problem::counters::NodeCounts;
 use crate::problem::market::{Market, Size};
 use crate::problem::rules::{Rule, RuleKind};
 
-/// A size is fair if a load would cost at most this much more on a share of it than on a share of the best.
+/// A size is fairly priced if the share of it that a load uses costs at most this many times the best such share.
 const FAIR: f64 = 1.08;
 
-/// How far a draft may grow. Not every draft can be repacked, and the largest types cost several times the going rate.
+/// How far a planned node may grow. Some are never repacked, and the largest types cost several times more per unit.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Thrift {
-    /// Up to the dearest fair size, keeping room for the pods' followers.
+pub(super) enum Pricing {
+    /// Up to the costliest fairly priced size, keeping room for the pods' followers.
     FairPrice,
     /// For when no further node can be had.
     AnyPrice,
 }
 
-/// A draft's next state.
+/// What a planned node would become with `count` more pods.
 pub(super) struct Growth {
     pub(super) count: u32,
-    berth: FixedBitSet,
+    feasible: FixedBitSet,
     cells: FixedBitSet,
     used: Vector,
     pub(super) size: Size,
-    floors: Floors,
+    minimums: MinValues,
 }
 
 impl Market<'_> {
-    /// Whether `load` fits in a size that costs no more than the dearest fair one.
+    /// Whether `load` fits in a size that costs no more than the costliest fair one.
     pub(super) fn holds_fairly(&self, cells: &FixedBitSet, load: &[i64]) -> bool {
-        let sizes = || cells.ones().flat_map(|cell| &self.front(cell).sizes);
+        let sizes = || cells.ones().flat_map(|cell| &self.frontier(cell).sizes);
         let cost_of_share = |size: &Size| {
             let needed = load.iter().zip(&size.room).filter(|(load, _)| **load > 0);
             let shares = needed.map(|(&load, &room)| load as f64 / room.max(0) as f64);
@@ -51,64 +51,64 @@ impl Market<'_> {
     }
 }
 
-impl Board<'_, '_> {
-    /// The cheapest way for a draft, or a fresh node, to take some of the pods within `cells`.
+impl SearchState<'_, '_> {
+    /// The cheapest way for a planned node, or with `None` a new one, to take some of the pods within `cells`.
     pub(super) fn growth(
         &mut self,
-        draft: Option<usize>,
-        ask: &Ask,
+        node: Option<usize>,
+        query: &Query,
         cells: &FixedBitSet,
-        thrift: Thrift,
+        pricing: Pricing,
     ) -> Option<Growth> {
         let market = &self.problem.market;
-        let (zero, no_tallies) = (self.problem.axes.zero(), Tallies::default());
-        let draft = draft.map(|draft| &self.drafts[draft]);
-        let (used, tallies) = draft.map_or((&zero, &no_tallies), |draft| (&draft.used, &draft.tallies));
-        if draft.is_some_and(|draft| draft.cells.is_disjoint(cells)) {
+        let (zero, no_counts) = (self.problem.axes.zero(), NodeCounts::default());
+        let node = node.map(|node| &self.planned[node]);
+        let (used, counts) = node.map_or((&zero, &no_counts), |node| (&node.used, &node.counts));
+        if node.is_some_and(|node| node.cells.is_disjoint(cells)) {
             return None;
         }
         self.steps -= 1;
-        let mut berth = ask.gates.open_cells(self, &ask.attempt.cells);
-        ask.fence.into_iter().for_each(|fence| berth.intersect_with(fence));
-        let node_allowance = self.draft_allowance(&ask.attempt.node_rules, tallies, &mut berth);
-        let most = ask.node_allowance.unwrap_or(node_allowance).min(ask.most);
+        let mut feasible = query.caps.open_cells(self, &query.attempt.cells);
+        query.within.into_iter().for_each(|within| feasible.intersect_with(within));
+        let node_allowance = self.new_node_allowance(&query.attempt.node_rules, counts, &mut feasible);
+        let most = query.node_allowance.unwrap_or(node_allowance).min(query.most);
         if most == 0 {
             return None;
         }
-        let mut untried = &berth & cells;
+        let mut untried = &feasible & cells;
         untried.difference_with(&self.closed);
         let mut balances = self.balances.clone();
-        if let Some(draft) = draft {
-            untried.intersect_with(&draft.cells);
-            balances.refund(&draft.size.charges);
+        if let Some(node) = node {
+            untried.intersect_with(&node.cells);
+            balances.refund(&node.size.charges);
         }
-        let with_one = grown(used, tallies, ask.class, 1);
+        let with_one = grown(used, counts, query.class, 1);
 
         loop {
             let still_fits = |size: &&Size| untried.contains(size.cell) && axes::fits(&with_one, &size.room);
-            let current = draft.filter(|draft| draft.floors.is_empty()).map(|draft| &draft.size).filter(still_fits);
+            let current = node.filter(|node| node.minimums.is_empty()).map(|node| &node.size).filter(still_fits);
             let cheapest =
                 current.map_or_else(|| market.cheapest(&untried, &with_one, &balances), |size| Ok(Some(size)));
             self.hit_limit |= cheapest.is_err();
             let cheapest = cheapest.ok()??;
-            let pinned = self.pinned(ask, &berth, cheapest.cell);
-            let mut cells = market.siblings(draft.map_or(&pinned, |draft| &draft.cells), cheapest.cell);
+            let pinned = self.pinned(query, &feasible, cheapest.cell);
+            let mut cells = market.siblings(node.map_or(&pinned, |node| &node.cells), cheapest.cell);
             cells.intersect_with(&pinned);
             cells.difference_with(&self.closed);
-            // A pod that would cost a node its reservation does not join it.
+            // Keep the node in its reservation: a pod that does not fit there goes elsewhere.
             if let Some(reservation) = market.reservation(cheapest.cell) {
                 let others = cells.ones().filter(|&cell| market.reservation(cell) != Some(reservation));
                 Vec::from_iter(others).into_iter().for_each(|cell| cells.remove(cell));
             }
-            let floors = match draft {
-                Some(draft) if market.reservation(cheapest.cell).is_none() => draft.floors.clone(),
-                _ => self.fresh_floors(cheapest, &cells, &with_one, &balances),
+            let minimums = match node {
+                Some(node) if market.reservation(cheapest.cell).is_none() => node.minimums.clone(),
+                _ => self.initial_minimums(cheapest, &cells, &with_one, &balances),
             };
-            let must_wait = !ask.class.shape.features.is_empty()
-                && !draft.is_some_and(|draft| self.needs_features(draft))
+            let must_wait = !query.class.shape.features.is_empty()
+                && !node.is_some_and(|node| self.needs_features(node))
                 && self.is_probing(cheapest.cell);
-            let Some(size) = market.keep_floors(cheapest, &cells, &with_one, &floors, &balances).filter(|_| !must_wait)
-            else {
+            let size = market.keep_minimums(cheapest, &cells, &with_one, &minimums, &balances);
+            let Some(size) = size.filter(|_| !must_wait) else {
                 untried.difference_with(&cells);
                 untried.remove(cheapest.cell);
                 continue;
@@ -116,91 +116,91 @@ impl Board<'_, '_> {
 
             // A node does not turn into a specialized one just to take more pods.
             let is_specialized = |size: &Size| market.cells[size.cell].is_specialized;
-            if thrift == Thrift::FairPrice && is_specialized(&size) && draft.is_some_and(|it| !is_specialized(&it.size))
-            {
+            let is_fair = pricing == Pricing::FairPrice;
+            if is_fair && is_specialized(&size) && node.is_some_and(|it| !is_specialized(&it.size)) {
                 return None;
             }
             let range = if is_specialized(&size) { &cells } else { &market.ordinary_if_possible(&cells, &with_one) };
-            let is_thrifty = |count: u32| {
-                let mut load = grown(used, tallies, ask.class, count);
-                if let Some(escort) = &ask.class.escort {
-                    axes::add(&mut load, escort, count.into());
-                    draft.into_iter().for_each(|draft| axes::add(&mut load, &draft.awaited, 1));
+            let is_affordable = |count: u32| {
+                let mut load = grown(used, counts, query.class, count);
+                if let Some(follower_need) = &query.class.follower_need {
+                    axes::add(&mut load, follower_need, count.into());
+                    node.into_iter().for_each(|node| axes::add(&mut load, &node.reserved, 1));
                 }
-                let is_paid_for = draft.map_or(&size, |draft| &draft.size);
-                thrift == Thrift::AnyPrice || axes::fits(&load, &is_paid_for.room) || market.holds_fairly(range, &load)
+                let is_paid_for = node.map_or(&size, |node| &node.size);
+                !is_fair || axes::fits(&load, &is_paid_for.room) || market.holds_fairly(range, &load)
             };
-            if draft.is_some() && !is_thrifty(1) {
+            if node.is_some() && !is_affordable(1) {
                 return None;
             }
-            let most = most.min(ask.gates.in_cell(self, size.cell));
+            let most = most.min(query.caps.in_cell(self, size.cell));
             let size_for = |count| {
-                is_thrifty(count).then_some(())?;
-                let used = grown(used, tallies, ask.class, count);
-                let holds = floors.is_empty() && axes::fits(&used, &size.room);
-                if holds { Some(size.clone()) } else { market.size_for(range, &used, &floors, &balances) }
+                is_affordable(count).then_some(())?;
+                let used = grown(used, counts, query.class, count);
+                let holds = minimums.is_empty() && axes::fits(&used, &size.room);
+                if holds { Some(size.clone()) } else { market.size_for(range, &used, &minimums, &balances) }
             };
             let (count, size) = highest(most, size_for).unwrap_or((1, size.clone()));
-            let used = grown(used, tallies, ask.class, count);
-            return Some(Growth { count, berth: pinned, cells, used, size, floors });
+            let used = grown(used, counts, query.class, count);
+            return Some(Growth { count, feasible: pinned, cells, used, size, minimums });
         }
     }
 
-    /// Narrows a berth to the domains of `cell` in every view where the pod's domain matters.
-    fn pinned(&self, ask: &Ask, berth: &FixedBitSet, cell: usize) -> FixedBitSet {
+    /// Narrows a feasible set to the domains of `cell` in every view where the pod's domain matters.
+    fn pinned(&self, query: &Query, feasible: &FixedBitSet, cell: usize) -> FixedBitSet {
         let needs_domain = |rule: &Rule| match rule.kind {
             RuleKind::Spread { .. } => true,
             RuleKind::Avoid => rule.hard && self.problem.market.daemon_cells(rule.counter).is_some(),
             RuleKind::Join { .. } => false,
         };
-        let ruled = ask.attempt.domain_rules.iter().filter(|(_, rule)| needs_domain(rule));
-        let counted_in = ask.class.counted_in.iter().filter(|view| !ask.roams.contains(view));
-        let mut pinned = berth.clone();
-        for view in ruled.map(|(view, _)| view).chain(counted_in).map(|&view| &self.problem.views[view]) {
+        let ruled = query.attempt.domain_rules.iter().filter(|(_, rule)| needs_domain(rule));
+        let views = query.class.views.iter().filter(|view| !query.unpinned.contains(view));
+        let mut pinned = feasible.clone();
+        for view in ruled.map(|(view, _)| view).chain(views).map(|&view| &self.problem.views[view]) {
             pinned.intersect_with(view.cells(view.of_cell(cell)));
         }
         // Repacking must not start a second node on the chance that its pool declares a feature.
-        if !ask.class.shape.features.is_empty() {
+        if !query.class.shape.features.is_empty() {
             let market = &self.problem.market;
-            let is_gamble = |pool: &Pool| pool.features.is_none() && pool.name != market.pool_of(cell).pool.name;
-            let gambles = market.sellers.iter().filter(|seller| is_gamble(seller.pool));
-            gambles.for_each(|seller| pinned.remove_range(seller.cells.clone()));
+            let is_unverified = |pool: &Pool| pool.features.is_none() && pool.name != market.pool_of(cell).pool.name;
+            let unverified = market.pools.iter().filter(|entry| is_unverified(entry.pool));
+            unverified.for_each(|entry| pinned.remove_range(entry.cells.clone()));
         }
         pinned
     }
 
-    pub(super) fn grow(&mut self, draft: Option<usize>, ask: &Ask, growth: Growth, pods: &mut Vec<PodId>) {
-        let Growth { count, mut berth, cells, used, size, floors } = growth;
-        if !ask.roams.is_empty() {
-            berth.intersect_with(&cells);
-            ask.class.marks.iter().for_each(|&counter| self.count_in_all(counter, &cells, count.into()));
+    pub(super) fn grow(&mut self, node: Option<usize>, query: &Query, growth: Growth, pods: &mut Vec<PodId>) {
+        let Growth { count, mut feasible, cells, used, size, minimums } = growth;
+        if !query.unpinned.is_empty() {
+            feasible.intersect_with(&cells);
+            query.class.adds_to.iter().for_each(|&counter| self.count_in_all(counter, &cells, count.into()));
         } else {
-            ask.class.marks.iter().for_each(|&counter| self.count_in_cell(counter, size.cell, count.into()));
+            query.class.adds_to.iter().for_each(|&counter| self.count_in_cell(counter, size.cell, count.into()));
         }
         let views = &self.problem.views;
-        self.keep_daemons_out(ask.attempt, |view, domain| !berth.is_disjoint(views[view].cells(domain)));
-        let mut seats = self.take_seats(pods, count, Berth { attempt: ask.id, cells: berth });
-        let mut fixed = self.clings(ask.class, &cells) || ask.node_allowance.is_some();
-        let (mut tallies, mut awaited) = (Tallies::default(), self.problem.axes.zero());
-        if let Some(old) = draft.map(|draft| &mut self.drafts[draft]) {
+        self.keep_daemons_out(query.attempt, |view, domain| !feasible.is_disjoint(views[view].cells(domain)));
+        let mut placements = self.take_pods(pods, count, FeasibleSet { attempt: query.id, cells: feasible });
+        let mut fixed = self.needs_fixed_node(query.class, &cells) || query.node_allowance.is_some();
+        let (mut counts, mut reserved) = (NodeCounts::default(), self.problem.axes.zero());
+        if let Some(old) = node.map(|node| &mut self.planned[node]) {
             self.balances.refund(&old.size.charges);
-            old.seats.append(&mut seats);
-            awaited.clone_from(&old.awaited);
-            (seats, tallies, fixed) =
-                (std::mem::take(&mut old.seats), std::mem::take(&mut old.tallies), fixed || old.fixed);
+            old.placements.append(&mut placements);
+            reserved.clone_from(&old.reserved);
+            (placements, counts, fixed) =
+                (std::mem::take(&mut old.placements), std::mem::take(&mut old.counts), fixed || old.fixed);
         }
         self.balances.pay(&size.charges);
-        tallies.add(&ask.class.marks, count);
-        ask.class.escort.iter().for_each(|escort| axes::add(&mut awaited, escort, count.into()));
-        let grown = Draft { cells, used, awaited, tallies, seats, size, floors, fixed };
-        match draft {
-            Some(draft) => self.drafts[draft] = grown,
-            None => self.drafts.push(grown),
+        counts.add(&query.class.adds_to, count);
+        query.class.follower_need.iter().for_each(|need| axes::add(&mut reserved, need, count.into()));
+        let grown = PlannedNode { cells, used, reserved, counts, placements, size, minimums, fixed };
+        match node {
+            Some(node) => self.planned[node] = grown,
+            None => self.planned.push(grown),
         }
     }
 }
 
-/// The highest count from 2 to `most` for which `attempt` gives something. It must give less as the count rises.
+/// The highest count from 2 to `most` for which `attempt` succeeds. Once it fails, it must fail for all higher counts.
 fn highest<T>(most: u32, attempt: impl Fn(u32) -> Option<T>) -> Option<(u32, T)> {
     let (mut works, mut fails, mut best) = (1, most.saturating_add(1), None);
     let mut count = most;

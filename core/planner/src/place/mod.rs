@@ -1,28 +1,34 @@
-//! Finds a valid place for each pod, as kube-scheduler would judge it, and then a cheaper set of nodes for them.
+//! Finds a valid node for each pod, as kube-scheduler would judge it, and then a cheaper set of nodes for them.
 //!
-//! Placing is sequential and decides all that rules depend on: existing node or new, pool weight, topology domain.
-//! It leaves each pod a *berth*, the cells in which its place stays valid. Repacking then deals the pods out to
-//! new nodes again for price alone, and cannot break a rule because it keeps every pod within its berth.
+//! All work is done on a [`SearchState`], which can be rolled back. [`SearchState::solve`] has two phases.
+//!
+//! Placing takes one class of pods at a time. `relaxation` gives up its preferences one by one. At each step
+//! `first_fit` tries the existing nodes, then lets `growth` add pods to a planned node or open one. `caps` says how
+//! many pods the rules allow where; `followers`, `daemons` and `spread_fallback` cover special cases. This settles all
+//! that rules depend on, and leaves each pod a *feasible set*: the cells in which its placement stays valid.
+//!
+//! `repack` then redistributes the planned nodes' pods for price alone. It keeps each pod within its feasible set, and
+//! so cannot break a rule.
 
-pub(crate) mod board;
+mod caps;
 mod daemons;
-pub(crate) mod draft;
-mod gates;
+mod first_fit;
+mod followers;
 mod growth;
-mod last_resort;
-mod openers;
+pub(crate) mod planned_node;
 mod relaxation;
 pub(crate) mod repack;
-mod seating;
+mod spread_fallback;
+pub(crate) mod state;
 
 use fixedbitset::FixedBitSet;
 
 use crate::ids::HostId;
 use crate::problem::Batch;
-use board::Board;
+use state::SearchState;
 
 /// How often one search may repack to win back room under a limit.
-const MOST_REPACKS: u32 = 6;
+const MAX_REPACKS: u32 = 6;
 
 /// What one search may use.
 #[derive(Clone, Copy)]
@@ -31,24 +37,24 @@ pub(crate) struct Scope<'a> {
     pub(crate) receivers: &'a [HostId],
     /// The cells that new nodes may be in. `None` is all.
     pub(crate) cells: Option<&'a FixedBitSet>,
-    /// Drafts before this belong to an earlier decision.
-    pub(crate) first_draft: usize,
+    /// Planned nodes before this one belong to an earlier decision, and must not change.
+    pub(crate) first_planned: usize,
     /// The pods are running now, and their old nodes stay until they have moved.
     pub(crate) is_move: bool,
     /// In percent of the usual search for a cheaper packing.
     pub(crate) effort: u32,
 }
 
-/// Whether domains in which no node exists hold a spread's minimum down.
+/// Which domains count towards a spread's lowest count.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Domains {
-    /// They do, so pods spread over all that the pools offer.
+    /// All that the pools offer, so that pods spread over them all.
     Offered,
-    /// They do not, which is how kube-scheduler sees it.
+    /// Only those that have a node, as in kube-scheduler.
     Present,
 }
 
-impl Board<'_, '_> {
+impl SearchState<'_, '_> {
     /// Places what it can, and returns the rest.
     pub(crate) fn solve(&mut self, mut batches: Vec<Batch>, scope: Scope) -> Vec<Batch> {
         let classes = &self.problem.classes.all;
@@ -56,8 +62,8 @@ impl Board<'_, '_> {
         for band in batches.chunk_by_mut(|a, b| classes[a.class].shape.priority == classes[b.class].shape.priority) {
             self.hit_limit = false;
             self.sweep(band, scope, Domains::Offered);
-            // Before less important pods take what is left, see whether a tighter packing makes room for these.
-            while self.hit_limit && repacks < MOST_REPACKS && band.iter().any(|batch| !batch.pods.is_empty()) {
+            // Before pods of lower priority take what is left, see whether a tighter packing makes room for these.
+            while self.hit_limit && repacks < MAX_REPACKS && band.iter().any(|batch| !batch.pods.is_empty()) {
                 repacks += 1;
                 self.repack(Scope { effort: scope.effort / 8, ..scope });
                 if !self.sweep(band, scope, Domains::Offered) {
@@ -67,28 +73,28 @@ impl Board<'_, '_> {
             self.sweep_present_domains(band, scope);
         }
         batches.retain(|batch| !batch.pods.is_empty());
-        self.sweep_up(&mut batches, scope);
+        self.sweep_all(&mut batches, scope);
         self.repack(scope);
-        self.empty_into_spare_room(scope);
-        self.sweep_up(&mut batches, scope);
+        self.merge_into_free_room(scope);
+        self.sweep_all(&mut batches, scope);
         if self.promote(scope) {
-            self.sweep_up(&mut batches, scope);
+            self.sweep_all(&mut batches, scope);
         }
         batches.retain(|batch| !batch.pods.is_empty());
         batches
     }
 
-    fn sweep_up(&mut self, batches: &mut [Batch], scope: Scope) {
+    fn sweep_all(&mut self, batches: &mut [Batch], scope: Scope) {
         while self.sweep(batches, scope, Domains::Offered) | self.sweep_present_domains(batches, scope) {}
     }
 
-    /// Goes over the batches until a pass places nothing, since one pod's place can open another's.
+    /// Goes over the batches until a pass places nothing, since placing one pod can make another placeable.
     fn sweep(&mut self, batches: &mut [Batch], scope: Scope, domains: Domains) -> bool {
         let start = self.turn;
         loop {
             let before = self.turn;
             for batch in batches.iter_mut().filter(|batch| !batch.pods.is_empty()) {
-                self.seat_batch(batch, scope, domains);
+                self.place_batch(batch, scope, domains);
             }
             if self.turn == before {
                 return self.turn > start;

@@ -1,13 +1,13 @@
-//! Takes one batch through its levels, giving up preferences only as far as it must, and within its effort.
+//! Places one batch, giving up its preferences level by level only as far as it must, within its search steps.
 
-use super::board::Board;
+use super::state::SearchState;
 use super::{Domains, Scope};
 use crate::ids::{AttemptId, ClassId, FxIndexSet, HostId, PodId, ViewId};
 use crate::problem::rules::{Rule, RuleKind};
 use crate::problem::{Batch, STEPS_PER_BATCH};
 
-impl<'p> Board<'p, '_> {
-    pub(super) fn seat_batch(&mut self, batch: &mut Batch, scope: Scope, domains: Domains) {
+impl<'p> SearchState<'p, '_> {
+    pub(super) fn place_batch(&mut self, batch: &mut Batch, scope: Scope, domains: Domains) {
         let levels = &self.problem.classes.all[batch.class].levels;
         if batch.steps < -STEPS_PER_BATCH {
             return;
@@ -18,14 +18,14 @@ impl<'p> Board<'p, '_> {
             if self.steps <= 0 {
                 at = levels.len() - 1;
             }
-            self.seat_level(&levels[at], &mut batch.pods, scope, domains);
+            self.place_level(&levels[at], &mut batch.pods, scope, domains);
             let starts_over = !batch.pods.is_empty()
                 && self.steps > 0
-                && ((at == 0 && self.out_of_reach.is_empty() && self.give_up_unreachable_domains(batch.class))
+                && ((at == 0 && self.unreachable.is_empty() && self.give_up_unreachable_domains(batch.class))
                     || self.give_up_domains(&levels[at..], scope));
             at = if starts_over { 0 } else { at + 1 };
         }
-        self.out_of_reach.clear();
+        self.unreachable.clear();
         batch.steps = self.steps;
         match batch.steps <= 0 {
             true => self.cut_short.insert(batch.class),
@@ -33,11 +33,11 @@ impl<'p> Board<'p, '_> {
         };
     }
 
-    fn seat_level(&mut self, level: &[AttemptId], pods: &mut Vec<PodId>, scope: Scope, domains: Domains) {
+    fn place_level(&mut self, level: &[AttemptId], pods: &mut Vec<PodId>, scope: Scope, domains: Domains) {
         // A spread may need each of several required terms in turn.
         loop {
             let before = self.turn;
-            level.iter().for_each(|&attempt| self.seat(attempt, pods, scope, domains));
+            level.iter().for_each(|&attempt| self.place_attempt(attempt, pods, scope, domains));
             if self.turn == before || level.len() == 1 {
                 return;
             }
@@ -56,20 +56,20 @@ impl<'p> Board<'p, '_> {
             let view = &problem.views[*view];
             let with_host: FxIndexSet<_> = hosts.ones().map(|host| view.of_host(HostId::at(host))).collect();
             let is_unreachable = |domain: &usize| !with_host.contains(domain) && cells.is_disjoint(view.cells(*domain));
-            self.out_of_reach.extend((0..view.outside()).filter(is_unreachable).map(|domain| (rule.counter, domain)));
+            self.unreachable.extend((0..view.outside()).filter(is_unreachable).map(|domain| (rule.counter, domain)));
         }
-        !self.out_of_reach.is_empty()
+        !self.unreachable.is_empty()
     }
 
-    /// If the next level gives up a soft spread, the domains that the spread is waiting for have no place for the pods.
-    /// Sets those aside, so that the spread can go on over the rest. Returns whether there is such a rest.
+    /// Before a soft spread is given up, marks the domains that it wanted as unreachable, so that it can go on over the
+    /// other domains. Returns whether there are any.
     fn give_up_domains(&mut self, levels: &[Vec<AttemptId>], scope: Scope) -> bool {
         let [this, next, ..] = levels else { return false };
         let Some((view, rule)) = self.soft_spreads(this).nth(self.soft_spreads(next).count()) else { return false };
-        let allows = self.gate(*view, rule, scope.is_move, Domains::Offered).allows;
-        let left = (0..allows.len() - 1).filter(|&domain| !self.out_of_reach.contains(&(rule.counter, domain)));
+        let allows = self.cap(*view, rule, scope.is_move, Domains::Offered).allows;
+        let left = (0..allows.len() - 1).filter(|&domain| !self.unreachable.contains(&(rule.counter, domain)));
         let (awaited, rest): (Vec<_>, Vec<_>) = left.partition(|&domain| allows[domain] > 0);
-        self.out_of_reach.extend(awaited.iter().map(|&domain| (rule.counter, domain)));
+        self.unreachable.extend(awaited.iter().map(|&domain| (rule.counter, domain)));
         !awaited.is_empty() && !rest.is_empty()
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use joiner_model::{AffinityTerm, Attachment, HostPort, Labels, Lookup, PodFact, PodSelector, Shape, Text};
+use joiner_model::{AffinityTerm, Attachment, HostPort, Labels, PodFact, PodLookup, PodSelector, Shape, Text};
 use smallvec::SmallVec;
 
 use super::exclusion::Exclusion;
@@ -12,15 +12,15 @@ use crate::ids::{CounterId, FxIndexMap, FxIndexSet, ViewId};
 use crate::matching::SelectorIndex;
 
 /// The counters that a pod adds one to, in order.
-pub(crate) type Marks = SmallVec<[CounterId; 4]>;
+pub(crate) type CounterIds = SmallVec<[CounterId; 4]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Subject {
+pub(crate) enum Counted {
     /// Pods that all the selectors match.
     Matching { selectors: BTreeSet<PodSelector>, terminating_too: bool },
     /// Pods that have this required anti-affinity term.
     Repelling(AffinityTerm),
-    /// Pods that have a required term of this exclusion; with a value, only those whose term spares it.
+    /// Pods that have a required term of this exclusion; with a value, only those whose term exempts it.
     Excluding(Exclusion, Option<Text>),
     /// Pods that use this host port.
     Port { port: u16, protocol: Text, address: Address },
@@ -38,7 +38,7 @@ pub(crate) enum Address {
     Exactly(Option<IpAddr>),
 }
 
-impl Subject {
+impl Counted {
     pub(crate) fn port(port: &HostPort, address: Address) -> Self {
         Self::Port { port: port.port, protocol: port.protocol.clone(), address }
     }
@@ -47,32 +47,32 @@ impl Subject {
 #[derive(Default)]
 pub(crate) struct Counters {
     /// With the view that it is counted in; `None` counts per node.
-    all: FxIndexSet<(Subject, Option<ViewId>)>,
+    all: FxIndexSet<(Counted, Option<ViewId>)>,
     views: FxIndexSet<ViewSpec>,
     by_selector: SelectorIndex<CounterId>,
     repelling: FxIndexMap<AffinityTerm, CounterId>,
     excluding: FxIndexMap<Exclusion, FxIndexMap<Option<Text>, CounterId>>,
-    by_claim: FxIndexMap<Text, Marks>,
+    by_claim: FxIndexMap<Text, CounterIds>,
     any_port: bool,
 }
 
 impl Counters {
-    pub(crate) fn intern(&mut self, subject: Subject, view: Option<ViewSpec>) -> CounterId {
+    pub(crate) fn intern(&mut self, counted: Counted, view: Option<ViewSpec>) -> CounterId {
         let view = view.map(|spec| ViewId::at(self.views.insert_full(spec).0));
-        let (index, is_new) = self.all.insert_full((subject, view));
+        let (index, is_new) = self.all.insert_full((counted, view));
         let id = CounterId::at(index);
         match &self.all[index].0 {
-            Subject::Matching { selectors, .. } if is_new => {
+            Counted::Matching { selectors, .. } if is_new => {
                 selectors.first().into_iter().for_each(|first| self.by_selector.insert(first.clone(), id));
             }
-            Subject::Repelling(term) if is_new => drop(self.repelling.insert(term.clone(), id)),
-            Subject::Excluding(exclusion, spared) if is_new => {
-                self.excluding.entry(exclusion.clone()).or_default().insert(spared.clone(), id);
+            Counted::Repelling(term) if is_new => drop(self.repelling.insert(term.clone(), id)),
+            Counted::Excluding(exclusion, exempt) if is_new => {
+                self.excluding.entry(exclusion.clone()).or_default().insert(exempt.clone(), id);
             }
-            Subject::SingleNodeClaims(claims) if is_new => {
+            Counted::SingleNodeClaims(claims) if is_new => {
                 claims.iter().for_each(|claim| self.by_claim.entry(claim.clone()).or_default().push(id));
             }
-            Subject::Port { .. } => self.any_port = true,
+            Counted::Port { .. } => self.any_port = true,
             _ => {}
         }
         id
@@ -90,8 +90,8 @@ impl Counters {
         self.views.iter()
     }
 
-    pub(crate) fn per_node(&self, subject: Subject) -> Option<CounterId> {
-        self.all.get_index_of(&(subject, None)).map(CounterId::at)
+    pub(crate) fn per_node(&self, counted: Counted) -> Option<CounterId> {
+        self.all.get_index_of(&(counted, None)).map(CounterId::at)
     }
 
     /// The counters that the user of a ReadWriteOnce claim adds to.
@@ -100,70 +100,70 @@ impl Counters {
     }
 
     pub(crate) fn counts_claims(&self, counter: CounterId) -> bool {
-        matches!(self.all[counter.index()].0, Subject::SingleNodeClaims(_))
+        matches!(self.all[counter.index()].0, Counted::SingleNodeClaims(_))
     }
 
     /// Finds the pods on a node that add to any counter.
-    pub(crate) fn lookup(&self) -> Lookup {
-        let mut lookup = Lookup::default();
-        for (subject, _) in &self.all {
-            match subject {
-                Subject::Matching { selectors, .. } => selectors.iter().take(1).for_each(|it| lookup.selected_by(it)),
-                Subject::Repelling(term) => lookup.with_anti_affinity(term),
-                Subject::Excluding(exclusion, None) => lookup.with_anti_affinity(&exclusion.term),
-                Subject::Excluding(_, Some(_)) => {}
-                Subject::SingleNodeClaims(claims) => {
+    pub(crate) fn lookup(&self) -> PodLookup {
+        let mut lookup = PodLookup::default();
+        for (counted, _) in &self.all {
+            match counted {
+                Counted::Matching { selectors, .. } => selectors.iter().take(1).for_each(|it| lookup.selected_by(it)),
+                Counted::Repelling(term) => lookup.with_anti_affinity(term),
+                Counted::Excluding(exclusion, None) => lookup.with_anti_affinity(&exclusion.term),
+                Counted::Excluding(_, Some(_)) => {}
+                Counted::SingleNodeClaims(claims) => {
                     claims.iter().for_each(|it| lookup.with(PodFact::SingleNodeClaim(it)))
                 }
-                Subject::Port { port, .. } => lookup.with(PodFact::Port(*port)),
-                Subject::Volume(volume) => lookup.with(PodFact::Volume(volume)),
+                Counted::Port { port, .. } => lookup.with(PodFact::Port(*port)),
+                Counted::Volume(volume) => lookup.with(PodFact::Volume(volume)),
             }
         }
         lookup
     }
 
     /// The counters that a pod adds to, apart from those of its volumes.
-    pub(crate) fn marks(&self, namespace: &str, labels: &Labels, shape: &Shape, terminating: bool) -> Marks {
+    pub(crate) fn of_pod(&self, namespace: &str, labels: &Labels, shape: &Shape, terminating: bool) -> CounterIds {
         let counts = |id: &CounterId| match &self.all[id.index()].0 {
-            Subject::Matching { selectors, terminating_too } => {
+            Counted::Matching { selectors, terminating_too } => {
                 (*terminating_too || !terminating) && selectors.iter().skip(1).all(|s| s.matches(namespace, labels))
             }
             _ => false,
         };
-        let mut marks: Marks = self.by_selector.matching(namespace, labels).copied().filter(counts).collect();
-        marks.extend(shape.anti_affinity.iter().filter_map(|term| self.repelling.get(term)).copied());
+        let mut adds_to: CounterIds = self.by_selector.matching(namespace, labels).copied().filter(counts).collect();
+        adds_to.extend(shape.anti_affinity.iter().filter_map(|term| self.repelling.get(term)).copied());
         let terms = shape.anti_affinity.iter().filter(|_| !self.excluding.is_empty());
         let exclusions: Vec<_> = terms.filter_map(Exclusion::of).collect();
         for (exclusion, values) in &exclusions {
             let Some(counters) = self.excluding.get(exclusion) else { continue };
-            marks.extend(counters.get(&None).copied());
-            // A value is spared only if all of the pod's terms spare it.
-            let is_spared =
+            adds_to.extend(counters.get(&None).copied());
+            // A value is exempt only if all of the pod's terms exempt it.
+            let is_exempt =
                 |value: &&Text| exclusions.iter().all(|(other, its)| other != exclusion || its.contains(*value));
-            let spared = values.iter().filter(is_spared);
-            marks.extend(spared.filter_map(|value| counters.get(&Some(value.clone()))).copied());
+            let exempt = values.iter().filter(is_exempt);
+            adds_to.extend(exempt.filter_map(|value| counters.get(&Some(value.clone()))).copied());
         }
         for port in shape.host_ports.iter().filter(|_| self.any_port) {
             let addresses = [Address::Whichever, Address::Exactly(port.ip)];
-            marks.extend(addresses.into_iter().filter_map(|address| self.per_node(Subject::port(port, address))));
+            adds_to.extend(addresses.into_iter().filter_map(|address| self.per_node(Counted::port(port, address))));
         }
-        marks.sort_unstable();
-        marks.dedup();
-        marks
+        adds_to.sort_unstable();
+        adds_to.dedup();
+        adds_to
     }
 }
 
 /// The counts on one node.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Tallies(Vec<(CounterId, u32)>);
+pub(crate) struct NodeCounts(Vec<(CounterId, u32)>);
 
-impl Tallies {
+impl NodeCounts {
     pub(crate) fn get(&self, counter: CounterId) -> u32 {
         self.0.binary_search_by_key(&counter, |(id, _)| *id).map_or(0, |at| self.0[at].1)
     }
 
-    pub(crate) fn add(&mut self, marks: &[CounterId], pods: u32) {
-        for &counter in marks {
+    pub(crate) fn add(&mut self, adds_to: &[CounterId], pods: u32) {
+        for &counter in adds_to {
             match self.0.binary_search_by_key(&counter, |(id, _)| *id) {
                 Ok(at) => self.0[at].1 += pods,
                 Err(at) => self.0.insert(at, (counter, pods)),

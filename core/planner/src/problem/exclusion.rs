@@ -1,13 +1,13 @@
-//! Anti-affinity to every value of a label but a few, as each job has that wants its nodes to itself.
+//! Anti-affinity to all values of a label but a few, which a job uses to have its nodes to itself.
 //!
-//! With a counter for each such term, each of N jobs would add to N of them. So a term's count is that of all values,
-//! which the jobs share, less that of the values which it spares.
+//! With one counter for each such term, each of N jobs would add to N counters. So a term's count is that of all
+//! values, which the jobs share, minus that of the values which it exempts.
 
 use std::collections::BTreeSet;
 
 use joiner_model::{AffinityTerm, Requirement, Text};
 
-/// What the terms that differ only in the values that they spare have in common.
+/// What the terms that differ only in the values that they exempt have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Exclusion {
     /// It selects every value.
@@ -16,10 +16,10 @@ pub(crate) struct Exclusion {
 }
 
 impl Exclusion {
-    /// With the values that the term spares.
+    /// With the values that the term exempts.
     pub(crate) fn of(term: &AffinityTerm) -> Option<(Self, &BTreeSet<Text>)> {
-        let sparing = term.pods.labels.iter().filter_map(|(label, wanted)| Some((label, wanted, wanted.all_but()?)));
-        let (label, wanted, values) = sparing.last()?;
+        let exempting = term.pods.labels.iter().filter_map(|(label, wanted)| Some((label, wanted, wanted.all_but()?)));
+        let (label, wanted, values) = exempting.last()?;
         let mut term = term.clone();
         term.pods.labels.remove(label);
         if !wanted.matches(None) {

@@ -13,15 +13,16 @@ use rustc_hash::FxHashMap;
 
 use super::axes::{self, Axes, Vector};
 use super::classes::untolerated;
-use super::counters::{Counters, Tallies};
+use super::counters::{Counters, NodeCounts};
 use super::hosts;
 use super::offers::{Offer, Offers};
 use super::quota::{self, Charges, Quota};
-use super::rules::{Fit, Rule, Vocabulary};
+use super::rules::{NodeFilter, NodeFilters, Rule};
 use super::templates::{self, Template};
 use crate::ids::{CounterId, FxIndexMap};
 
-pub(crate) struct Seller<'s> {
+/// A pool, with its part of the market.
+pub(crate) struct PoolEntry<'s> {
     pub(crate) pool: &'s Pool,
     pub(crate) offers: Rc<Offers<'s>>,
     /// The offers, available or not, that meet the pool's requirements.
@@ -39,19 +40,20 @@ pub(crate) struct Cell {
     /// Its offers are bought only for pods that no others hold.
     pub(crate) is_specialized: bool,
     /// What its daemon pods add to the counters.
-    pub(crate) daemons: Tallies,
+    pub(crate) daemons: NodeCounts,
     overhead_need: Vector,
-    front: OnceCell<Front>,
+    frontier: OnceCell<Frontier>,
 }
 
 /// The offers of a cell that no other beats on price, room and charges at once.
-pub(crate) struct Front {
+pub(crate) struct Frontier {
     /// Cheapest first.
     pub(crate) sizes: Vec<Size>,
     /// The most room on each axis.
-    pub(crate) ceiling: Vector,
+    pub(crate) max_room: Vector,
 }
 
+/// One offer of a cell, as a bin.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Size {
     pub(crate) cell: usize,
@@ -64,32 +66,32 @@ pub(crate) struct Size {
 
 #[derive(Default)]
 pub(crate) struct Market<'s> {
-    /// Heaviest first, then by name descending.
-    pub(crate) sellers: Vec<Seller<'s>>,
+    /// Highest weight first, then by name descending.
+    pub(crate) pools: Vec<PoolEntry<'s>>,
     pub(crate) templates: Vec<Template>,
     pub(crate) cells: Vec<Cell>,
-    /// The cells of each weight, heaviest first.
+    /// The cells of each pool weight, highest first.
     pub(crate) tiers: Vec<FixedBitSet>,
     pub(crate) quota: Quota,
     cells_of_template: Vec<Range<usize>>,
     cells_of_term: Vec<FixedBitSet>,
     /// For each counter that daemons add to: the cells where they do.
-    daemon_marks: FxIndexMap<CounterId, FixedBitSet>,
+    cells_with_daemons: FxIndexMap<CounterId, FixedBitSet>,
 }
 
 /// Remembers which offers meet a requirement, since pools share catalogues and pods share requirements.
 #[derive(Default)]
-struct Meeting<'r>(FxHashMap<(*const (), &'r Text, &'r Requirement), FixedBitSet>);
+struct MatchCache<'r>(FxHashMap<(*const (), &'r Text, &'r Requirement), FixedBitSet>);
 
 impl<'s> Market<'s> {
-    pub(super) fn new(snapshot: &'s Snapshot, axes: &Axes, vocabulary: &Vocabulary, counters: &Counters) -> Self {
+    pub(super) fn new(snapshot: &'s Snapshot, axes: &Axes, filters: &NodeFilters, counters: &Counters) -> Self {
         let of_gangs = snapshot.gangs.iter().flat_map(|gang| gang.root.all()).flat_map(|group| &group.topology_keys);
         let of_views = counters.views().flat_map(|view| view.other_keys.iter().chain([&view.key]));
         let topology_keys = of_views.chain(of_gangs).collect();
-        let pod_terms: Vec<&Requirements> = vocabulary.terms.iter().collect();
+        let pod_terms: Vec<&Requirements> = filters.terms.iter().collect();
         let daemon_terms = snapshot.daemons.iter().flat_map(|daemon| daemon.shape.nodes.terms());
         let terms: Vec<&Requirements> = pod_terms.iter().copied().chain(BTreeSet::from_iter(daemon_terms)).collect();
-        // A custom label is never chosen to dodge a DaemonSet, unless that could keep a pod off the node.
+        // A custom label is not chosen to avoid a DaemonSet, unless that DaemonSet could keep a pod off the node.
         let shapes = snapshot.daemons.iter().map(|daemon| &daemon.shape);
         let excluding = shapes.filter(|shape| !shape.anti_affinity.is_empty() || !shape.host_ports.is_empty());
         let excluding = BTreeSet::from_iter(excluding.flat_map(|shape| shape.nodes.terms()));
@@ -99,7 +101,7 @@ impl<'s> Market<'s> {
         pools.sort_by_key(|pool| Reverse((pool.weight, &pool.name)));
         let mut market = Self { quota: Quota::new(snapshot, &pools), ..Self::default() };
         let mut catalogs = FxHashMap::default();
-        let mut meeting = Meeting::default();
+        let mut matching = MatchCache::default();
         for pool in pools {
             let offers: &Rc<Offers> = catalogs.entry(Arc::as_ptr(&pool.catalog)).or_insert_with(|| {
                 let offers = Offers::new(&pool.catalog, axes);
@@ -108,14 +110,14 @@ impl<'s> Market<'s> {
             });
             let mut allowed = offers.everything();
             for (key, requirement) in templates::requirements_of(pool).iter() {
-                offers.column(key).into_iter().for_each(|column| allowed.intersect_with(&column.meeting(requirement)));
+                offers.column(key).into_iter().for_each(|column| allowed.intersect_with(&column.matching(requirement)));
             }
             let (first_template, first_cell) = (market.templates.len(), market.cells.len());
-            for labels in templates::label_sets(pool, offers, &label_terms, &topology_keys) {
-                let template = Template { pool: market.sellers.len(), labels };
+            for labels in templates::custom_label_sets(pool, offers, &label_terms, &topology_keys) {
+                let template = Template { pool: market.pools.len(), labels };
                 let start = market.cells.len();
                 if pool.unusable.is_none() && pool.replicas.is_none() {
-                    let tests = terms.iter().filter_map(|term| meeting.term(offers, &template, term));
+                    let tests = terms.iter().filter_map(|term| matching.term(offers, &template, term));
                     let tests = tests.chain(pool.min_values.is_empty().then(|| offers.specialized.clone()));
                     for members in partition(offers, &allowed & &offers.available, tests, &topology_keys) {
                         market.add_cell(snapshot, pool, offers, &template, members, axes, counters);
@@ -125,9 +127,9 @@ impl<'s> Market<'s> {
                 market.templates.push(template);
             }
             let (templates, cells) = (first_template..market.templates.len(), first_cell..market.cells.len());
-            market.sellers.push(Seller { pool, offers: offers.clone(), allowed, templates, cells });
+            market.pools.push(PoolEntry { pool, offers: offers.clone(), allowed, templates, cells });
         }
-        market.index(&pod_terms, &mut meeting);
+        market.index(&pod_terms, &mut matching);
         market
     }
 
@@ -144,10 +146,10 @@ impl<'s> Market<'s> {
         counters: &Counters,
     ) {
         let Some(&first) = members.first() else { return };
-        let (mut overhead, mut daemons) = (Resources::default(), Tallies::default());
+        let (mut overhead, mut daemons) = (Resources::default(), NodeCounts::default());
         for daemon in daemons_on(snapshot, pool, offers, template, first) {
             overhead.add(&daemon.shape.requests);
-            daemons.add(&hosts::marks_of(daemon, counters), 1);
+            daemons.add(&hosts::counters_of(daemon, counters), 1);
         }
         members.retain(|&offer| overhead.fits_in(&offers.all[offer].instance_type.allocatable));
         if !members.is_empty() {
@@ -158,30 +160,30 @@ impl<'s> Market<'s> {
                 overhead_need: axes.need(&overhead),
                 overhead,
                 daemons,
-                front: OnceCell::new(),
+                frontier: OnceCell::new(),
             });
         }
     }
 
-    fn index<'r>(&mut self, terms: &[&'r Requirements], meeting: &mut Meeting<'r>) {
+    fn index<'r>(&mut self, terms: &[&'r Requirements], matching: &mut MatchCache<'r>) {
         for term in terms {
             let mut cells = self.no_cells();
             for (template, range) in self.templates.iter().zip(&self.cells_of_template).filter(|(_, r)| !r.is_empty()) {
-                if let Some(offers) = meeting.term(&self.sellers[template.pool].offers, template, term) {
+                if let Some(offers) = matching.term(&self.pools[template.pool].offers, template, term) {
                     cells.extend(range.clone().filter(|&cell| offers.contains(self.cells[cell].offers[0])));
                 }
             }
             self.cells_of_term.push(cells);
         }
-        for tier in self.sellers.chunk_by(|a, b| a.pool.weight == b.pool.weight) {
+        for tier in self.pools.chunk_by(|a, b| a.pool.weight == b.pool.weight) {
             let mut cells = FixedBitSet::with_capacity(self.cells.len());
-            tier.iter().for_each(|seller| cells.insert_range(seller.cells.clone()));
+            tier.iter().for_each(|entry| cells.insert_range(entry.cells.clone()));
             self.tiers.push(cells);
         }
         let none = self.no_cells();
         for (cell, Cell { daemons, .. }) in self.cells.iter().enumerate() {
             for (counter, _) in daemons.iter() {
-                self.daemon_marks.entry(counter).or_insert_with(|| none.clone()).insert(cell);
+                self.cells_with_daemons.entry(counter).or_insert_with(|| none.clone()).insert(cell);
             }
         }
     }
@@ -202,12 +204,12 @@ impl<'s> Market<'s> {
         self.only(cells, self.cells_of_template[self.cells[cell].template].clone())
     }
 
-    pub(crate) fn cells_for(&self, fit: &Fit) -> FixedBitSet {
-        let mut cells = self.cells_of_term[fit.required].clone();
-        fit.preferred.into_iter().for_each(|term| cells.intersect_with(&self.cells_of_term[term]));
-        for Seller { pool, cells: range, .. } in &self.sellers {
-            let lacks_features = pool.features.as_ref().is_some_and(|declared| !fit.features.is_subset(declared));
-            if lacks_features || untolerated(fit, &pool.taints).is_some() {
+    pub(crate) fn cells_for(&self, filter: &NodeFilter) -> FixedBitSet {
+        let mut cells = self.cells_of_term[filter.required].clone();
+        filter.preferred.into_iter().for_each(|term| cells.intersect_with(&self.cells_of_term[term]));
+        for PoolEntry { pool, cells: range, .. } in &self.pools {
+            let lacks_features = pool.features.as_ref().is_some_and(|declared| !filter.features.is_subset(declared));
+            if lacks_features || untolerated(filter, &pool.taints).is_some() {
                 cells.remove_range(range.clone());
             }
         }
@@ -215,11 +217,11 @@ impl<'s> Market<'s> {
     }
 
     pub(crate) fn daemon_cells(&self, counter: CounterId) -> Option<&FixedBitSet> {
-        self.daemon_marks.get(&counter)
+        self.cells_with_daemons.get(&counter)
     }
 
     pub(crate) fn daemon_counters(&self) -> impl Iterator<Item = CounterId> {
-        self.daemon_marks.keys().copied()
+        self.cells_with_daemons.keys().copied()
     }
 
     /// The cells whose nodes get a daemon pod that the rule counts.
@@ -234,8 +236,8 @@ impl<'s> Market<'s> {
         &self.templates[self.cells[cell].template]
     }
 
-    pub(crate) fn pool_of(&self, cell: usize) -> &Seller<'s> {
-        &self.sellers[self.template_of(cell).pool]
+    pub(crate) fn pool_of(&self, cell: usize) -> &PoolEntry<'s> {
+        &self.pools[self.template_of(cell).pool]
     }
 
     pub(crate) fn offer(&self, size: &Size) -> &Offer<'s> {
@@ -249,7 +251,7 @@ impl<'s> Market<'s> {
 
     /// The offers of a cell that have room for `used`, cheapest first.
     pub(crate) fn sizes(&self, cell: usize, used: &[i64]) -> impl Iterator<Item = Size> + use<'_, 's> {
-        let Seller { pool, offers, .. } = self.pool_of(cell);
+        let PoolEntry { pool, offers, .. } = self.pool_of(cell);
         let Cell { offers: members, overhead_need, .. } = &self.cells[cell];
         let mut needed = Vector::from_slice(used);
         axes::add(&mut needed, overhead_need, 1);
@@ -263,46 +265,46 @@ impl<'s> Market<'s> {
 
     /// Whether some size of a cell has room for `used`.
     pub(crate) fn holds(&self, cell: usize, used: &[i64]) -> bool {
-        self.front(cell).sizes.iter().any(|size| axes::fits(used, &size.room))
+        self.frontier(cell).sizes.iter().any(|size| axes::fits(used, &size.room))
     }
 
-    pub(crate) fn front(&self, cell: usize) -> &Front {
-        self.cells[cell].front.get_or_init(|| {
-            let mut front =
-                Front { sizes: Vec::new(), ceiling: self.cells[cell].overhead_need.iter().map(|_| 0).collect() };
-            for size in self.sizes(cell, &front.ceiling) {
-                if !front.sizes.iter().rev().any(|cheaper| cheaper.beats(&size)) {
-                    axes::raise(&mut front.ceiling, &size.room);
-                    front.sizes.push(size);
+    pub(crate) fn frontier(&self, cell: usize) -> &Frontier {
+        self.cells[cell].frontier.get_or_init(|| {
+            let mut frontier =
+                Frontier { sizes: Vec::new(), max_room: self.cells[cell].overhead_need.iter().map(|_| 0).collect() };
+            for size in self.sizes(cell, &frontier.max_room) {
+                if !frontier.sizes.iter().rev().any(|cheaper| cheaper.beats(&size)) {
+                    axes::raise(&mut frontier.max_room, &size.room);
+                    frontier.sizes.push(size);
                 }
             }
-            front
+            frontier
         })
     }
 }
 
 impl Size {
-    /// Whether it makes a size that costs at least as much pointless.
-    pub(crate) fn beats(&self, dearer: &Self) -> bool {
-        axes::fits(&dearer.room, &self.room) && quota::at_most(&self.charges, &dearer.charges)
+    /// Whether it has at least the room of a costlier size, and charges no more.
+    pub(crate) fn beats(&self, costlier: &Self) -> bool {
+        axes::fits(&costlier.room, &self.room) && quota::at_most(&self.charges, &costlier.charges)
     }
 }
 
-impl<'r> Meeting<'r> {
+impl<'r> MatchCache<'r> {
     /// The offers that meet a term under a template; `None` if the template's own labels fail it.
     fn term(&mut self, offers: &Rc<Offers>, template: &Template, term: &'r Requirements) -> Option<FixedBitSet> {
-        let mut meeting = offers.everything();
+        let mut matching = offers.everything();
         for (key, requirement) in term.iter() {
             match offers.column(key) {
                 Some(column) => {
                     let known = self.0.entry((Rc::as_ptr(offers).cast(), key, requirement));
-                    meeting.intersect_with(known.or_insert_with(|| column.meeting(requirement)));
+                    matching.intersect_with(known.or_insert_with(|| column.matching(requirement)));
                 }
                 None if requirement.matches(template.label(key)) => {}
                 None => return None,
             }
         }
-        Some(meeting)
+        Some(matching)
     }
 }
 
@@ -359,7 +361,7 @@ fn partition(
     cells
 }
 
-impl Seller<'_> {
+impl PoolEntry<'_> {
     pub(crate) fn has_no_types(&self) -> bool {
         self.allowed.is_clear() || self.templates.is_empty()
     }

@@ -1,9 +1,12 @@
 //! Compiles a snapshot into the integers and bitsets that the search works on. Nothing here changes afterwards.
 //!
-//! - Pods that nothing tells apart form a *class*. Each step of giving up preferences is an *attempt*.
-//! - Offerings that no pod, DaemonSet or topology key tells apart form a *cell*, so a pod's options are a bitset.
-//! - Spread, affinity, host ports and shared volumes all become *rules* on *counters*.
-//! - A *view* gives the topology domain of every cell and of every node of the snapshot, which is a *host*.
+//! - A *class* is a set of interchangeable pods. An *attempt* is a class with some of its preferences given up.
+//! - A *host* is a node of the snapshot. Resources and volume limits are *axes* of a vector.
+//! - The *market* is all that the pools could launch. A *cell* is a set of its offerings that no pod, DaemonSet or
+//!   topology key tells apart, so a pod's options are a bitset of cells. A *size* is one offering of a cell.
+//! - Spread, affinity, host ports and shared volumes all become *rules* on *counters*, which count pods.
+//! - A *view* gives each cell's and each host's topology domain, for one key.
+//! - Pool limits and reservations are *accounts* with *balances*, against which each new node has *charges*.
 
 pub(crate) mod axes;
 pub(crate) mod classes;
@@ -15,7 +18,7 @@ pub(crate) mod offers;
 pub(crate) mod quota;
 mod repulsion;
 pub(crate) mod rules;
-mod sharing;
+mod shared_claims;
 pub(crate) mod templates;
 pub(crate) mod views;
 
@@ -29,10 +32,10 @@ use classes::Classes;
 use counters::Counters;
 use hosts::Host;
 use market::Market;
-use rules::Vocabulary;
+use rules::NodeFilters;
 use views::View;
 
-/// A step is one look at whether a new node, planned already or not, can take some pods.
+/// A step is one test of whether a planned or new node can take some pods.
 pub(crate) const STEPS_PER_BATCH: i64 = 8192;
 const STEPS_PER_POD: i64 = 64;
 
@@ -41,7 +44,7 @@ pub(crate) struct Problem<'s> {
     pub(crate) inputs: &'s Inputs,
     pub(crate) pods: Vec<&'s Arc<Pod>>,
     pub(crate) axes: Axes,
-    pub(crate) vocabulary: Vocabulary,
+    pub(crate) filters: NodeFilters,
     pub(crate) counters: Counters,
     pub(crate) market: Market<'s>,
     /// By name.
@@ -54,14 +57,14 @@ impl<'s> Problem<'s> {
     /// `pods` are all that the search may be asked to place; their positions become their ids.
     pub(crate) fn new(snapshot: &'s Snapshot, inputs: &'s Inputs, pods: Vec<&'s Arc<Pod>>) -> Self {
         let axes = Axes::new(snapshot, &pods);
-        let mut vocabulary = Vocabulary::default();
+        let mut filters = NodeFilters::default();
         let mut counters = Counters::default();
-        let mut classes = Classes::group(snapshot, inputs, &pods, &axes, &mut vocabulary, &mut counters);
-        let market = Market::new(snapshot, &axes, &vocabulary, &counters);
-        let hosts = hosts::survey(snapshot, &axes, &counters);
+        let mut classes = Classes::group(snapshot, inputs, &pods, &axes, &mut filters, &mut counters);
+        let market = Market::new(snapshot, &axes, &filters, &counters);
+        let hosts = hosts::compile(snapshot, &axes, &counters);
         let views = counters.views().map(|spec| View::new(spec, &market, &hosts)).collect();
-        classes.resolve(&market, &hosts, &vocabulary, &counters);
-        Self { snapshot, inputs, pods, axes, vocabulary, counters, market, hosts, views, classes }
+        classes.resolve(&market, &hosts, &filters, &counters);
+        Self { snapshot, inputs, pods, axes, filters, counters, market, hosts, views, classes }
     }
 
     /// Gathers pods by class, in the order in which classes are placed.
@@ -78,11 +81,11 @@ impl<'s> Problem<'s> {
     }
 }
 
-/// Pods of one class that still need a place. They are taken from the end.
+/// Pods of one class that still need a node. They are taken from the end.
 #[derive(Clone, Debug)]
 pub(crate) struct Batch {
     pub(crate) class: ClassId,
     pub(crate) pods: Vec<PodId>,
-    /// What is left of its effort. Below zero it gets a plainer search, and in the end none.
+    /// Its remaining search steps. Below zero it gets a simpler search, and far below zero none.
     pub(crate) steps: i64,
 }

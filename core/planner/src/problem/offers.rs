@@ -16,8 +16,8 @@ pub(crate) struct Offer<'s> {
     pub(crate) instance_type: &'s InstanceType,
     pub(crate) offering: &'s Offering,
     pub(crate) type_index: usize,
-    /// Equal for offerings with equal labels.
-    pub(crate) placement: usize,
+    /// A position in [`Offers::label_sets`].
+    pub(crate) label_set: usize,
 }
 
 /// One label's value on every offer.
@@ -34,7 +34,7 @@ pub(crate) struct Offers<'s> {
     pub(crate) available: FixedBitSet,
     /// See [`Catalog::is_specialized`].
     pub(crate) specialized: FixedBitSet,
-    pub(crate) placements: Vec<&'s Labels>,
+    pub(crate) label_sets: Vec<&'s Labels>,
     /// By type.
     pub(crate) allocatable: Vec<Vector>,
     columns: RefCell<FxHashMap<Text, Option<Rc<Column<'s>>>>>,
@@ -42,21 +42,21 @@ pub(crate) struct Offers<'s> {
 
 impl<'s> Offers<'s> {
     pub(crate) fn new(catalog: &'s Catalog, axes: &Axes) -> Self {
-        let mut placements = FxIndexSet::<&Labels>::default();
+        let mut label_sets = FxIndexSet::<&Labels>::default();
         let mut by_address = FxHashMap::default();
         let mut all = Vec::new();
         for (type_index, instance_type) in catalog.types.iter().enumerate() {
             for offering in &instance_type.offerings {
-                let intern = || placements.insert_full(&offering.labels).0;
-                let placement = *by_address.entry(Arc::as_ptr(&offering.labels)).or_insert_with(intern);
-                all.push(Offer { instance_type, offering, type_index, placement });
+                let intern = || label_sets.insert_full(&offering.labels).0;
+                let label_set = *by_address.entry(Arc::as_ptr(&offering.labels)).or_insert_with(intern);
+                all.push(Offer { instance_type, offering, type_index, label_set });
             }
         }
         let type_rank = ranks(catalog.types.iter().map(|instance_type| &instance_type.name));
-        let placement_rank = ranks(placements.iter());
-        let tier: Vec<u8> = placements.iter().map(|labels| purchase_order(labels)).collect();
+        let label_set_rank = ranks(label_sets.iter());
+        let tier: Vec<u8> = label_sets.iter().map(|labels| purchase_order(labels)).collect();
         all.sort_by_cached_key(|o| {
-            (o.offering.price, tier[o.placement], type_rank[o.type_index], placement_rank[o.placement])
+            (o.offering.price, tier[o.label_set], type_rank[o.type_index], label_set_rank[o.label_set])
         });
 
         let mut available = FixedBitSet::with_capacity(all.len());
@@ -70,7 +70,7 @@ impl<'s> Offers<'s> {
             all,
             available,
             specialized,
-            placements: placements.into_iter().collect(),
+            label_sets: label_sets.into_iter().collect(),
             allocatable,
             columns: RefCell::default(),
         }
@@ -85,11 +85,11 @@ impl<'s> Offers<'s> {
         let mut values = FxIndexSet::default();
         let mut number = |labels: &'s Labels| labels.get(key).map(|value| values.insert_full(value).0 as u32);
         let of_type: Vec<_> = self.catalog.types.iter().map(|instance_type| number(&instance_type.labels)).collect();
-        let of_placement: Vec<_> = self.placements.iter().map(|labels| number(labels)).collect();
+        let of_label_set: Vec<_> = self.label_sets.iter().map(|labels| number(labels)).collect();
         let column = (!values.is_empty() || self.catalog.keys.contains(key)).then(|| {
             let absent = values.len() as u32;
             let of_offer =
-                self.all.iter().map(|o| of_placement[o.placement].or(of_type[o.type_index]).unwrap_or(absent));
+                self.all.iter().map(|o| of_label_set[o.label_set].or(of_type[o.type_index]).unwrap_or(absent));
             Rc::new(Column { of_offer: of_offer.collect(), values: values.into_iter().collect() })
         });
         self.columns.borrow_mut().insert(key.into(), column.clone());
@@ -122,7 +122,7 @@ impl<'s> Column<'s> {
         self.values.get(self.of_offer[offer] as usize).copied()
     }
 
-    pub(crate) fn meeting(&self, requirement: &Requirement) -> FixedBitSet {
+    pub(crate) fn matching(&self, requirement: &Requirement) -> FixedBitSet {
         let values = self.values.iter().map(|value| Some(&***value)).chain([None]);
         let meets: Vec<bool> = values.map(|value| requirement.matches(value)).collect();
         let mut offers = FixedBitSet::with_capacity(self.of_offer.len());

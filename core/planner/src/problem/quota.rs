@@ -87,7 +87,7 @@ impl Balances {
         self.0[account]
     }
 
-    /// The first account that cannot pay. One that is overdrawn cannot pay even nothing.
+    /// The first account that cannot cover its charge. An overdrawn account refuses even a charge of zero.
     pub(crate) fn short_of(&self, charges: &Charges) -> Option<usize> {
         charges.iter().find(|(account, amount)| *amount > self.0[*account]).map(|(account, _)| *account)
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use joiner_model::{AffinityTerm, Lookup, Pod, Shape, Snapshot, Text};
+use joiner_model::{AffinityTerm, Pod, PodLookup, Shape, Snapshot, Text};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::counters::{Counters, Subject};
+use super::counters::{Counted, Counters};
 use super::exclusion::Exclusion;
 use super::rules::Rule;
 use crate::ids::FxIndexMap;
@@ -14,7 +14,7 @@ use crate::matching::SelectorIndex;
 
 pub(super) struct Repulsion<'a> {
     plain: Vec<&'a AffinityTerm>,
-    /// With the values that some term spares.
+    /// With the values that some term exempts.
     exclusions: FxIndexMap<Exclusion, FxHashSet<&'a Text>>,
     /// Positions in `plain`, and after them those in `exclusions`.
     index: SelectorIndex<usize>,
@@ -22,13 +22,13 @@ pub(super) struct Repulsion<'a> {
 }
 
 impl<'a> Repulsion<'a> {
-    /// Knows at least the terms that select one of `pods`, whose shapes are `shapes`.
+    /// Collects at least the terms that select one of `pods`, whose shapes are `shapes`.
     pub(super) fn new<'p>(
         snapshot: &'a Snapshot,
         shapes: impl Iterator<Item = &'a Shape>,
         pods: impl Iterator<Item = &'p Pod>,
     ) -> Self {
-        let mut lookup = Lookup::default();
+        let mut lookup = PodLookup::default();
         pods.for_each(|pod| lookup.repelling(&pod.namespace, &pod.labels));
         let bound = snapshot.nodes.iter().filter(|node| node.pods.any_anti_affinity());
         let bound = bound.flat_map(|node| node.pods.candidates(&lookup));
@@ -40,7 +40,7 @@ impl<'a> Repulsion<'a> {
         let (mut plain, mut exclusions) = (Vec::new(), FxIndexMap::<_, FxHashSet<_>>::default());
         for term in BTreeSet::from_iter(repelling.flat_map(|shape| &shape.anti_affinity)) {
             match Exclusion::of(term) {
-                Some((exclusion, spared)) => exclusions.entry(exclusion).or_default().extend(spared),
+                Some((exclusion, exempt)) => exclusions.entry(exclusion).or_default().extend(exempt),
                 None => plain.push(term),
             }
         }
@@ -55,15 +55,15 @@ impl<'a> Repulsion<'a> {
         terms.sort_unstable();
         let mut number = |at: usize| {
             let exclusion = at.checked_sub(self.plain.len()).and_then(|at| self.exclusions.get_index(at));
-            let spared = exclusion.and_then(|(it, values)| values.get(pod.labels.get(&it.label)?).copied());
-            let entry = self.rules.entry((at, spared));
+            let exempt = exclusion.and_then(|(it, values)| values.get(pod.labels.get(&it.label)?).copied());
+            let entry = self.rules.entry((at, exempt));
             let number = entry.index();
             entry.or_insert_with(|| match exclusion {
                 Some((it, _)) => {
-                    let except = spared.map(|value| Subject::Excluding(it.clone(), Some(value.clone())));
-                    Rule::repelled(&it.term.key, Subject::Excluding(it.clone(), None), except, counters)
+                    let except = exempt.map(|value| Counted::Excluding(it.clone(), Some(value.clone())));
+                    Rule::repelled(&it.term.key, Counted::Excluding(it.clone(), None), except, counters)
                 }
-                None => Rule::repelled(&self.plain[at].key, Subject::Repelling(self.plain[at].clone()), None, counters),
+                None => Rule::repelled(&self.plain[at].key, Counted::Repelling(self.plain[at].clone()), None, counters),
             });
             number
         };

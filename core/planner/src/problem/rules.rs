@@ -7,19 +7,19 @@ use joiner_model::{
     AffinityTerm, PodSelector, Preferred, Refusal, Requirements, Shape, Spread, Text, Toleration, keys,
 };
 
-use super::counters::{Address, Counters, Marks, Subject, Tallies};
+use super::counters::{Address, Counted, CounterIds, Counters, NodeCounts};
 use super::exclusion::Exclusion;
 use super::views::ViewSpec;
-use crate::ids::{CounterId, FitId, FxIndexSet, TermId};
+use crate::ids::{CounterId, FilterId, FxIndexSet, TermId};
 
 /// Of each kind of preference, only this many of the heaviest are tried.
-const MOST_PREFERENCES: usize = 16;
+const MAX_PREFERENCES: usize = 16;
 
 /// A condition on the count in the node or domain that a pod goes to.
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub(crate) counter: CounterId,
-    /// Counts those of the counter's pods that the rule does not mind. Only `Avoid` has it.
+    /// Counts the counter's pods that the rule exempts. Only `Avoid` has it.
     pub(crate) except: Option<CounterId>,
     pub(crate) kind: RuleKind,
     pub(crate) hard: bool,
@@ -47,7 +47,7 @@ pub(crate) enum RuleKind {
     /// The count must be zero.
     Avoid,
     /// The count must not be zero, unless the pod counts itself and all of `peers` are zero everywhere.
-    Join { peers: Marks },
+    Join { peers: CounterIds },
 }
 
 impl Rule {
@@ -56,32 +56,32 @@ impl Rule {
         Self { counter, except: None, kind, hard, own: false, daemons, refusal }
     }
 
-    fn avoiding(key: &Text, subjects: (Subject, Option<Subject>), refusal: Refusal, counters: &mut Counters) -> Self {
-        let mut intern = |subject| counters.intern(subject, ViewSpec::of_key(key).unless_per_node());
-        let rule = Self::new(intern(subjects.0), RuleKind::Avoid, true, refusal);
-        Self { except: subjects.1.map(intern), ..rule }
+    fn avoiding(key: &Text, counted: (Counted, Option<Counted>), refusal: Refusal, counters: &mut Counters) -> Self {
+        let mut intern = |counted| counters.intern(counted, ViewSpec::of_key(key).unless_per_node());
+        let rule = Self::new(intern(counted.0), RuleKind::Avoid, true, refusal);
+        Self { except: counted.1.map(intern), ..rule }
     }
 
     /// The rule that another pod's required anti-affinity puts on the pods that it selects.
-    pub(super) fn repelled(key: &Text, by: Subject, except: Option<Subject>, counters: &mut Counters) -> Self {
+    pub(super) fn repelled(key: &Text, by: Counted, except: Option<Counted>, counters: &mut Counters) -> Self {
         Self::avoiding(key, (by, except), Refusal::Repelled { key: key.clone() }, counters)
     }
 
     /// Keeps the pods that use any of these ReadWriteOnce claims on one node.
-    pub(super) fn sharing(claims: BTreeSet<Text>, counters: &mut Counters) -> Self {
+    pub(super) fn shared_claims(claims: BTreeSet<Text>, counters: &mut Counters) -> Self {
         let refusal = Refusal::SharedVolume { claim: claims.first().cloned().unwrap_or_default() };
-        let counter = counters.intern(Subject::SingleNodeClaims(claims), None);
-        Self::new(counter, RuleKind::Join { peers: Marks::from_elem(counter, 1) }, true, refusal)
+        let counter = counters.intern(Counted::SingleNodeClaims(claims), None);
+        Self::new(counter, RuleKind::Join { peers: CounterIds::from_elem(counter, 1) }, true, refusal)
     }
 
-    /// Whether it counts a pod with these marks.
-    pub(crate) fn counts(&self, marks: &[CounterId]) -> bool {
-        marks.contains(&self.counter) && !self.except.is_some_and(|except| marks.contains(&except))
+    /// Whether it counts a pod that adds to these counters.
+    pub(crate) fn counts(&self, adds_to: &[CounterId]) -> bool {
+        adds_to.contains(&self.counter) && !self.except.is_some_and(|except| adds_to.contains(&except))
     }
 
     /// How many of a node's pods it counts.
-    pub(crate) fn pods(&self, tallies: &Tallies) -> u32 {
-        tallies.get(self.counter) - self.except.map_or(0, |except| tallies.get(except))
+    pub(crate) fn pods(&self, counts: &NodeCounts) -> u32 {
+        counts.get(self.counter) - self.except.map_or(0, |except| counts.get(except))
     }
 
     /// The most pods on a new node, daemons aside, at which the rule holds in whatever order the pods came.
@@ -96,9 +96,9 @@ impl Rule {
     }
 }
 
-/// What a node must be, whatever runs on it.
+/// What a pod requires of a node itself, whatever runs on it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Fit {
+pub(crate) struct NodeFilter {
     pub(crate) required: TermId,
     pub(crate) preferred: Option<TermId>,
     pub(crate) tolerations: BTreeSet<Toleration>,
@@ -106,25 +106,25 @@ pub(crate) struct Fit {
     pub(crate) features: BTreeSet<Text>,
 }
 
-/// The distinct node tests of a problem, so that each is evaluated once.
+/// The distinct node filters and label terms of a problem, so that each is evaluated once.
 #[derive(Default)]
-pub(crate) struct Vocabulary {
+pub(crate) struct NodeFilters {
     pub(crate) terms: FxIndexSet<Requirements>,
-    pub(crate) fits: FxIndexSet<Fit>,
+    pub(crate) all: FxIndexSet<NodeFilter>,
 }
 
-impl Vocabulary {
+impl NodeFilters {
     pub(crate) fn intern(&mut self, term: &Requirements) -> TermId {
         TermId::at(self.terms.get_index_of(term).unwrap_or_else(|| self.terms.insert_full(term.clone()).0))
     }
 
-    pub(crate) fn fit(&self, fit: FitId) -> &Fit {
-        &self.fits[fit.index()]
+    pub(crate) fn get(&self, filter: FilterId) -> &NodeFilter {
+        &self.all[filter.index()]
     }
 
-    pub(crate) fn terms_of(&self, fit: FitId) -> impl Iterator<Item = &Requirements> {
-        let fit = self.fit(fit);
-        [Some(fit.required), fit.preferred].into_iter().flatten().map(|term| &self.terms[term.index()])
+    pub(crate) fn terms_of(&self, filter: FilterId) -> impl Iterator<Item = &Requirements> {
+        let filter = self.get(filter);
+        [Some(filter.required), filter.preferred].into_iter().flatten().map(|term| &self.terms[term.index()])
     }
 }
 
@@ -132,13 +132,13 @@ impl Vocabulary {
 #[derive(Clone)]
 pub(crate) struct Level {
     /// One for each required node term, in order.
-    pub(crate) fits: Vec<FitId>,
+    pub(crate) filters: Vec<FilterId>,
     pub(crate) rules: Vec<Rule>,
 }
 
 /// What to relax, if anything.
 #[derive(Clone, Copy)]
-pub(crate) struct Leeway {
+pub(crate) struct Relaxable {
     pub(crate) preferences: bool,
     pub(crate) any_soft_taint: bool,
 }
@@ -146,35 +146,36 @@ pub(crate) struct Leeway {
 /// The shape's levels, from every preference kept to none.
 pub(crate) fn levels(
     shape: &Shape,
-    leeway: Leeway,
-    vocabulary: &mut Vocabulary,
+    relaxable: Relaxable,
+    filters: &mut NodeFilters,
     counters: &mut Counters,
 ) -> Vec<Level> {
     let hard = hard_rules(shape, counters);
     let (mut spreads, mut avoids, mut joins, mut preferred) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    if leeway.preferences {
+    if relaxable.preferences {
         // Each list is given up from its end, where the heaviest term is.
         spreads.extend(shape.spreads.iter().filter(|spread| !spread.hard).map(|s| spread_rule(shape, s, counters)));
-        // Hostname spread is the dearest to keep, so it goes first.
+        // Hostname spread costs the most to keep, so it is given up first.
         spreads.sort_by_key(|rule| counters.view(rule.counter).is_none());
         avoids.extend(distinct(&shape.preferred_anti_affinity).map(|term| avoid_rule(term, false, counters)));
         joins.extend(distinct(&shape.preferred_affinity).flat_map(|term| join_rules([term], false, counters)));
-        preferred.extend(distinct(&shape.preferred_nodes).map(|term| vocabulary.intern(term)));
+        preferred.extend(distinct(&shape.preferred_nodes).map(|term| filters.intern(term)));
     }
     // Spreads count nodes by these terms alone, so cells must be uniform in them too.
-    shape.nodes.terms().iter().for_each(|term| _ = vocabulary.intern(term));
-    let required: Vec<_> = shape.nodes.and(&shape.volume_nodes).terms().iter().map(|t| vocabulary.intern(t)).collect();
+    shape.nodes.terms().iter().for_each(|term| _ = filters.intern(term));
+    let required: Vec<_> = shape.nodes.and(&shape.volume_nodes).terms().iter().map(|t| filters.intern(t)).collect();
 
     let mut levels = Vec::new();
-    let mut minds_soft_taints = leeway.any_soft_taint;
+    let mut minds_soft_taints = relaxable.any_soft_taint;
     loop {
-        let fits = required.iter().map(|&required| {
+        let ids = required.iter().map(|&required| {
             let (tolerations, features) = (shape.tolerations.clone(), shape.features.clone());
-            let fit = Fit { required, preferred: preferred.last().copied(), tolerations, minds_soft_taints, features };
-            FitId::at(vocabulary.fits.insert_full(fit).0)
+            let filter =
+                NodeFilter { required, preferred: preferred.last().copied(), tolerations, minds_soft_taints, features };
+            FilterId::at(filters.all.insert_full(filter).0)
         });
         let rules = [&hard, &spreads, &avoids, &joins].into_iter().flatten().cloned().collect();
-        levels.push(Level { fits: fits.collect(), rules });
+        levels.push(Level { filters: ids.collect(), rules });
         let relaxed = joins.pop().is_some()
             || avoids.pop().is_some()
             || preferred.pop().is_some()
@@ -190,7 +191,7 @@ pub(crate) fn levels(
 fn distinct<T: PartialEq>(terms: &BTreeSet<Preferred<T>>) -> impl Iterator<Item = &T> {
     let mut heaviest = Vec::new();
     for Preferred { term, .. } in terms.iter().rev() {
-        if heaviest.len() < MOST_PREFERENCES && !heaviest.contains(&term) {
+        if heaviest.len() < MAX_PREFERENCES && !heaviest.contains(&term) {
             heaviest.push(term);
         }
     }
@@ -205,7 +206,7 @@ fn hard_rules(shape: &Shape, counters: &mut Counters) -> Vec<Rule> {
             ip => vec![Address::Exactly(None), Address::Exactly(ip)],
         };
         rules.extend(clashing.into_iter().map(|address| {
-            let counter = counters.intern(Subject::port(port, address), None);
+            let counter = counters.intern(Counted::port(port, address), None);
             Rule::new(counter, RuleKind::Avoid, true, Refusal::HostPort { port: port.port })
         }));
     }
@@ -215,8 +216,8 @@ fn hard_rules(shape: &Shape, counters: &mut Counters) -> Vec<Rule> {
     rules
 }
 
-fn matching(selectors: impl IntoIterator<Item = PodSelector>, terminating_too: bool) -> Subject {
-    Subject::Matching { selectors: selectors.into_iter().collect(), terminating_too }
+fn matching(selectors: impl IntoIterator<Item = PodSelector>, terminating_too: bool) -> Counted {
+    Counted::Matching { selectors: selectors.into_iter().collect(), terminating_too }
 }
 
 fn spread_rule(shape: &Shape, spread: &Spread, counters: &mut Counters) -> Rule {
@@ -233,12 +234,12 @@ fn spread_rule(shape: &Shape, spread: &Spread, counters: &mut Counters) -> Rule 
 }
 
 fn avoid_rule(term: &AffinityTerm, hard: bool, counters: &mut Counters) -> Rule {
-    let subject = |term: &AffinityTerm| matching([term.pods.clone()], true);
-    let subjects = match Exclusion::of(term) {
-        Some((exclusion, spared)) => (subject(&exclusion.term), Some(subject(&exclusion.only(spared)))),
-        None => (subject(term), None),
+    let pods_of = |term: &AffinityTerm| matching([term.pods.clone()], true);
+    let counted = match Exclusion::of(term) {
+        Some((exclusion, exempt)) => (pods_of(&exclusion.term), Some(pods_of(&exclusion.only(exempt)))),
+        None => (pods_of(term), None),
     };
-    Rule { hard, ..Rule::avoiding(&term.key, subjects, Refusal::AntiAffinity { key: term.key.clone() }, counters) }
+    Rule { hard, ..Rule::avoiding(&term.key, counted, Refusal::AntiAffinity { key: term.key.clone() }, counters) }
 }
 
 /// kube-scheduler counts only pods that match all of a pod's required affinity terms.
@@ -247,10 +248,10 @@ fn join_rules<'t>(
     hard: bool,
     counters: &mut Counters,
 ) -> Vec<Rule> {
-    let subject = || matching(terms.into_iter().map(|term| term.pods.clone()), true);
-    let peers: Marks = terms
+    let counted = || matching(terms.into_iter().map(|term| term.pods.clone()), true);
+    let peers: CounterIds = terms
         .into_iter()
-        .map(|term| counters.intern(subject(), ViewSpec::of_key(&term.key).unless_per_node()))
+        .map(|term| counters.intern(counted(), ViewSpec::of_key(&term.key).unless_per_node()))
         .collect();
     let rule = |(term, &counter): (&AffinityTerm, _)| {
         Rule::new(counter, RuleKind::Join { peers: peers.clone() }, hard, Refusal::Affinity { key: term.key.clone() })

@@ -7,7 +7,7 @@ use joiner_model::{Labels, Pool, Requirement, Requirements, Text, keys};
 use super::offers::Offers;
 
 /// Past this many combinations of custom labels, only those that some pod asks for are tried.
-const MOST_COMBINATIONS: usize = 256;
+const MAX_COMBINATIONS: usize = 256;
 
 pub(crate) struct Template {
     pub(crate) pool: usize,
@@ -34,7 +34,7 @@ pub(crate) fn requirements_of(pool: &Pool) -> Requirements {
 }
 
 /// One label set for each choice of custom labels that `terms` or `topology_keys` can tell apart.
-pub(super) fn label_sets(
+pub(super) fn custom_label_sets(
     pool: &Pool,
     offers: &Offers,
     terms: &[&Requirements],
@@ -47,14 +47,14 @@ pub(super) fn label_sets(
         .map(|(key, allowed)| (key, values_to_try(allowed, key, terms, topology_keys.contains(key))))
         .collect();
     let combinations = choices.values().try_fold(1_usize, |product, values| product.checked_mul(values.len()));
-    if combinations.is_some_and(|count| count <= MOST_COMBINATIONS) {
+    if combinations.is_some_and(|count| count <= MAX_COMBINATIONS) {
         return combine(&pool.labels, choices.iter().map(|(key, values)| (*key, values.iter().collect())));
     }
     let mut sets = BTreeSet::new();
     for term in terms.iter().copied().chain([&Requirements::default()]) {
         let narrowed = choices.iter().map(|(&key, values)| {
-            let meeting = values.iter().filter(|value| term.get(key).is_none_or(|r| r.matches(value.as_deref())));
-            (key, meeting.take(if topology_keys.contains(key) { usize::MAX } else { 1 }).collect())
+            let matching = values.iter().filter(|value| term.get(key).is_none_or(|r| r.matches(value.as_deref())));
+            (key, matching.take(if topology_keys.contains(key) { usize::MAX } else { 1 }).collect())
         });
         sets.extend(combine(&pool.labels, narrowed));
     }

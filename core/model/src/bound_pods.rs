@@ -1,4 +1,4 @@
-//! The pods bound to a node, with the totals and the index that spare the planner a pass over them.
+//! The pods bound to a node, with totals and an index, so that the planner need not scan them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hash};
@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 
 use crate::{AffinityTerm, Attachment, Labels, Pod, PodSelector, Resources, Role, Text};
 
-/// A lookup with more keys than this is never the quicker way.
-const MOST_KEYS: usize = 1024;
+/// A lookup with more hashes than this is slower than a scan.
+const MAX_HASHES: usize = 1024;
 
 /// The pods bound to a node. It is built once for each change to them, and snapshots share it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,9 +23,9 @@ pub struct Residents {
     /// By driver. A volume that pods share counts once.
     attached: BTreeMap<Text, u32>,
     any_anti_affinity: bool,
-    any_unlike_successor: bool,
-    /// Each key of each pod with the pod's position, sorted.
-    index: Box<[(Key, u32)]>,
+    any_successor_differs: bool,
+    /// The hash of each fact about each pod, with the pod's position. Sorted.
+    index: Box<[(FactHash, u32)]>,
 }
 
 impl Residents {
@@ -48,19 +48,19 @@ impl Residents {
         self.any_anti_affinity
     }
 
-    /// Whether any of them has a successor that is planned otherwise, for a reason of its own.
-    pub fn any_unlike_successor(&self) -> bool {
-        self.any_unlike_successor
+    /// Whether any of them has refused requests or needs scarce storage, so that its successor is planned differently.
+    pub fn any_successor_differs(&self) -> bool {
+        self.any_successor_differs
     }
 
     /// Every pod that the lookup asks for, each once, and perhaps others: the caller still tests them.
-    pub fn candidates<'a>(&'a self, lookup: &Lookup) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-        let takes_all = lookup.takes_all || lookup.keys > 2 * self.pods.len();
+    pub fn candidates<'a>(&'a self, lookup: &PodLookup) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        let takes_all = lookup.takes_all || lookup.hashes > 2 * self.pods.len();
         let mut found = SmallVec::<[u32; 8]>::new();
         for conditions in lookup.wanted.iter().filter(|_| !takes_all) {
-            let count = |keys: &&Keys| keys.iter().map(|key| self.filed_under(*key).len()).sum::<usize>();
+            let count = |hashes: &&Hashes| hashes.iter().map(|key| self.entries_for(*key).len()).sum::<usize>();
             let rarest = if conditions.len() == 1 { conditions.first() } else { conditions.iter().min_by_key(count) };
-            found.extend(rarest.into_iter().flatten().flat_map(|key| self.filed_under(*key)).map(|(_, at)| *at));
+            found.extend(rarest.into_iter().flatten().flat_map(|key| self.entries_for(*key)).map(|(_, at)| *at));
         }
         found.sort_unstable();
         found.dedup();
@@ -68,7 +68,7 @@ impl Residents {
         all.iter().chain(found.into_iter().map(|at| &self.pods[at as usize]))
     }
 
-    fn filed_under(&self, key: Key) -> &[(Key, u32)] {
+    fn entries_for(&self, key: FactHash) -> &[(FactHash, u32)] {
         let rest = &self.index[self.index.partition_point(|(own, _)| *own < key)..];
         match rest.first() {
             Some((own, _)) if *own == key => &rest[..rest.partition_point(|(own, _)| *own == key)],
@@ -94,8 +94,8 @@ impl From<Vec<Arc<Pod>>> for Residents {
                 totals.daemons_requested.add(&pod.shape.requests);
             }
             totals.any_anti_affinity |= !pod.shape.anti_affinity.is_empty();
-            totals.any_unlike_successor |= pod.refused_requests.is_some() || pod.needs_scarce_storage;
-            index.extend(keys_of(pod).map(|key| (key, at)));
+            totals.any_successor_differs |= pod.refused_requests.is_some() || pod.needs_scarce_storage;
+            index.extend(hashes_of(pod).map(|key| (key, at)));
         }
         for volume in BTreeSet::from_iter(pods.iter().flat_map(|pod| &pod.volumes)) {
             *totals.attached.entry(volume.driver.clone()).or_default() += 1;
@@ -106,15 +106,16 @@ impl From<Vec<Arc<Pod>>> for Residents {
 }
 
 impl From<Residents> for Vec<Arc<Pod>> {
-    fn from(residents: Residents) -> Self {
-        residents.pods
+    fn from(bound: Residents) -> Self {
+        bound.pods
     }
 }
 
-/// The hash of a [`PodFact`]. Two facts that share one only make for more candidates.
-type Key = u32;
-type Keys = SmallVec<[Key; 2]>;
+/// The hash of a [`PodFact`]. A collision only yields extra pods to test.
+type FactHash = u32;
+type Hashes = SmallVec<[FactHash; 2]>;
 
+/// Something about a pod by which it can be looked up.
 #[derive(Hash)]
 pub enum PodFact<'a> {
     Namespace(&'a str),
@@ -123,17 +124,17 @@ pub enum PodFact<'a> {
     Volume(&'a Attachment),
     SingleNodeClaim(&'a str),
     Daemon(&'a str),
-    /// It keeps away only pods of this namespace that have this label. `None` stands for any.
+    /// Its anti-affinity selects only pods of this namespace that have this label. `None` stands for any.
     Repels(Option<&'a str>, Option<(&'a str, &'a str)>),
 }
 
 impl PodFact<'_> {
-    fn key(self) -> Key {
-        FxBuildHasher.hash_one(self) as Key
+    fn hashed(self) -> FactHash {
+        FxBuildHasher.hash_one(self) as FactHash
     }
 }
 
-fn keys_of(pod: &Pod) -> impl Iterator<Item = Key> {
+fn hashes_of(pod: &Pod) -> impl Iterator<Item = FactHash> {
     let daemon_set = pod.owner.iter().filter(|_| pod.role == Role::Daemon).map(|owner| PodFact::Daemon(&owner.name));
     let facts = (pod.labels.iter().map(|(key, value)| PodFact::Label(key, value)))
         .chain([PodFact::Namespace(&pod.namespace)])
@@ -141,63 +142,63 @@ fn keys_of(pod: &Pod) -> impl Iterator<Item = Key> {
         .chain(pod.volumes.iter().map(PodFact::Volume))
         .chain(pod.single_node_claims.iter().map(|claim| PodFact::SingleNodeClaim(claim)))
         .chain(daemon_set);
-    facts.map(PodFact::key).chain(pod.shape.anti_affinity.iter().flat_map(keys_of_term))
+    facts.map(PodFact::hashed).chain(pod.shape.anti_affinity.iter().flat_map(hashes_of_term))
 }
 
-fn keys_of_term(term: &AffinityTerm) -> Keys {
+fn hashes_of_term(term: &AffinityTerm) -> Hashes {
     let namespace = term.pods.namespaces.as_ref().filter(|all| all.len() == 1).and_then(BTreeSet::first);
-    let repels = |label| PodFact::Repels(namespace.map(|name| &**name), label).key();
-    // Of the usual labels, `name`, `release` and `pod-template-hash` sort last, and say the most.
+    let repels = |label| PodFact::Repels(namespace.map(|name| &**name), label).hashed();
+    // Of the usual labels, `name`, `release` and `pod-template-hash` sort last, and select the fewest pods.
     match term.pods.required_labels().last() {
         Some((key, values)) => values.iter().map(|value| repels(Some((&**key, &**value)))).collect(),
-        None => Keys::from_elem(repels(None), 1),
+        None => Hashes::from_elem(repels(None), 1),
     }
 }
 
 /// Which pods to find among [`Residents`]. Each method adds to them.
 #[derive(Debug, Default)]
-pub struct Lookup {
-    /// A pod is wanted if, for one of these, it has a key from every list.
-    wanted: Vec<Vec<Keys>>,
-    keys: usize,
+pub struct PodLookup {
+    /// A pod is wanted if, for one of these, it has a hash from every list.
+    wanted: Vec<Vec<Hashes>>,
+    hashes: usize,
     takes_all: bool,
 }
 
-impl Lookup {
+impl PodLookup {
     pub fn selected_by(&mut self, selector: &PodSelector) {
         let namespaces =
-            selector.namespaces.iter().map(|all| all.iter().map(|it| PodFact::Namespace(it).key()).collect());
+            selector.namespaces.iter().map(|all| all.iter().map(|it| PodFact::Namespace(it).hashed()).collect());
         let labels = selector
             .required_labels()
-            .map(|(key, values)| values.iter().map(|value| PodFact::Label(key, value).key()).collect());
+            .map(|(key, values)| values.iter().map(|value| PodFact::Label(key, value).hashed()).collect());
         self.add(namespaces.chain(labels));
     }
 
     /// Those whose required anti-affinity selects a pod with this namespace and these labels.
     pub fn repelling(&mut self, namespace: &str, labels: &Labels) {
-        let keys = || {
+        let hashes = || {
             let labels = labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None]);
             labels
-                .flat_map(|label| [Some(namespace), None].map(|within| PodFact::Repels(within, label).key()))
+                .flat_map(|label| [Some(namespace), None].map(|within| PodFact::Repels(within, label).hashed()))
                 .collect()
         };
-        self.add(std::iter::once_with(keys));
+        self.add(std::iter::once_with(hashes));
     }
 
     /// Those that have this required anti-affinity term, provided that it can select any pod.
     pub fn with_anti_affinity(&mut self, term: &AffinityTerm) {
-        self.add([keys_of_term(term)]);
+        self.add([hashes_of_term(term)]);
     }
 
     pub fn with(&mut self, fact: PodFact<'_>) {
-        self.add([Keys::from_elem(fact.key(), 1)]);
+        self.add([Hashes::from_elem(fact.hashed(), 1)]);
     }
 
-    fn add(&mut self, conditions: impl IntoIterator<Item = Keys>) {
+    fn add(&mut self, conditions: impl IntoIterator<Item = Hashes>) {
         if !self.takes_all {
             let conditions = Vec::from_iter(conditions);
-            self.keys += conditions.iter().map(|keys| keys.len().max(1)).sum::<usize>();
-            self.takes_all = conditions.is_empty() || self.keys > MOST_KEYS;
+            self.hashes += conditions.iter().map(|hashes| hashes.len().max(1)).sum::<usize>();
+            self.takes_all = conditions.is_empty() || self.hashes > MAX_HASHES;
             self.wanted.push(conditions);
         }
     }
@@ -242,20 +243,20 @@ mod tests {
         (0..48).map(pod).collect()
     }
 
-    fn found(residents: &Residents, ask: impl FnOnce(&mut Lookup)) -> Vec<Arc<Pod>> {
-        let mut lookup = Lookup::default();
+    fn found(bound: &Residents, ask: impl FnOnce(&mut PodLookup)) -> Vec<Arc<Pod>> {
+        let mut lookup = PodLookup::default();
         ask(&mut lookup);
-        residents.candidates(&lookup).cloned().collect()
+        bound.candidates(&lookup).cloned().collect()
     }
 
     #[test]
     fn every_selected_pod_is_a_candidate_once() {
-        let residents = Residents::from(pods());
+        let bound = Residents::from(pods());
         for selector in selectors() {
             let count =
                 |pods: &[Arc<Pod>]| pods.iter().filter(|it| selector.matches(&it.namespace, &it.labels)).count();
-            let twice = |lookup: &mut Lookup| (0..2).for_each(|_| lookup.selected_by(&selector));
-            assert_eq!(count(&found(&residents, twice)), count(&residents), "{selector:?}");
+            let twice = |lookup: &mut PodLookup| (0..2).for_each(|_| lookup.selected_by(&selector));
+            assert_eq!(count(&found(&bound, twice)), count(&bound), "{selector:?}");
         }
     }
 
@@ -266,14 +267,14 @@ mod tests {
             let shape = Arc::new(Shape { anti_affinity: [term.clone()].into(), ..Shape::default() });
             Arc::new(Pod { shape, ..Pod::default() })
         };
-        let residents = Residents::from(Vec::from_iter(terms.iter().map(holder)));
+        let bound = Residents::from(Vec::from_iter(terms.iter().map(holder)));
         for pod in pods() {
-            let repelling = found(&residents, |lookup| lookup.repelling(&pod.namespace, &pod.labels));
+            let repelling = found(&bound, |lookup| lookup.repelling(&pod.namespace, &pod.labels));
             // Some terms are for namespace `a` alone, so elsewhere the index must rule something out.
-            assert!(&*pod.namespace == "a" || repelling.len() < residents.len(), "{pod:?}");
+            assert!(&*pod.namespace == "a" || repelling.len() < bound.len(), "{pod:?}");
             for term in terms.iter().filter(|term| term.pods.matches(&pod.namespace, &pod.labels)) {
                 assert!(repelling.contains(&holder(term)), "{term:?}");
-                assert!(found(&residents, |lookup| lookup.with_anti_affinity(term)).contains(&holder(term)));
+                assert!(found(&bound, |lookup| lookup.with_anti_affinity(term)).contains(&holder(term)));
             }
         }
     }
@@ -284,9 +285,9 @@ mod tests {
             let labels = Arc::new(labels([("managed-by", "helm"), ("name", &*number.to_string())]));
             Arc::new(Pod { labels, ..Pod::default() })
         };
-        let residents = Residents::from(Vec::from_iter((0..100).map(pod)));
+        let bound = Residents::from(Vec::from_iter((0..100).map(pod)));
         let selector = PodSelector::in_namespace("", crate::Requirements::from_labels(&pod(7).labels));
-        assert_eq!(found(&residents, |lookup| lookup.selected_by(&selector)), [pod(7)]);
-        assert_eq!(found(&residents, |_| {}), []);
+        assert_eq!(found(&bound, |lookup| lookup.selected_by(&selector)), [pod(7)]);
+        assert_eq!(found(&bound, |_| {}), []);
     }
 }

@@ -1,11 +1,11 @@
-//! Which running members a gang cannot spare.
+//! The running members that their gangs need, which no move may evict.
 
 use joiner_model::{Gang, Group, Pod, Snapshot, Text};
 use rustc_hash::FxHashMap;
 
-/// By uid, with their gangs. A gang can spare the members beyond a group's minimum, unless they are tied to a domain.
-/// The rest are chosen by name, so that moves which are planned apart cannot add up to too many.
-pub(crate) fn indispensable(snapshot: &Snapshot) -> FxHashMap<&str, &Gang> {
+/// By uid, with their gangs. Members beyond a group's minimum are not needed, unless they are tied to a domain. The
+/// needed ones are chosen by name, so that moves which are planned separately cannot together evict too many.
+pub(crate) fn required_members(snapshot: &Snapshot) -> FxHashMap<&str, &Gang> {
     let groups = snapshot.gangs.iter().flat_map(|gang| gang.root.all());
     let mut running: Running = groups.flat_map(|group| &group.members).map(|uid| (&**uid, None)).collect();
     for node in snapshot.nodes.iter().filter(|node| !node.leaving && !snapshot.gangs.is_empty()) {

@@ -1,4 +1,4 @@
-//! How well each node is used. It only orders the search; every move is judged by a real what-if.
+//! How well each node is used. This only orders the search: every move is judged by a real what-if.
 
 use fixedbitset::FixedBitSet;
 
@@ -8,13 +8,13 @@ use crate::pack::unit_rates;
 use crate::problem::axes::{self, Vector};
 
 impl Search<'_, '_> {
-    /// Prices each pod at the going rates of the offerings that it may use.
+    /// Works out each class's ideal cost, at the unit prices of the offerings it may use, and each node's efficiency.
     pub(super) fn rate_nodes(&mut self) {
-        let problem = self.board.problem;
+        let problem = self.state.problem;
         let mut counts = vec![0; problem.classes.all.len()];
-        self.subjects.iter().flat_map(|subject| &subject.movable).for_each(|&pod| counts[problem.classes.of(pod)] += 1);
+        self.infos.iter().flat_map(|info| &info.movable).for_each(|&pod| counts[problem.classes.of(pod)] += 1);
 
-        // Pods that ask for a GPU, say, shop in another market than those that do not.
+        // Pods that need other resources or offerings, such as GPUs, get unit prices of their own.
         let mut markets = FxIndexMap::<(FixedBitSet, Vec<bool>), (Vector, Vec<ClassId>)>::default();
         for (index, class) in problem.classes.all.iter().enumerate().filter(|(index, _)| counts[*index] > 0) {
             let attempts = class.levels.iter().flatten().map(|&attempt| &problem.classes.attempts[attempt]);
@@ -25,27 +25,27 @@ impl Search<'_, '_> {
             axes::add(demand, &class.need, counts[index]);
             classes.push(ClassId::at(index));
         }
-        self.worth = vec![None; counts.len()];
+        self.ideal_costs = vec![None; counts.len()];
         for ((cells, _), (demand, classes)) in markets.iter().filter(|((cells, _), _)| !cells.is_clear()) {
             let plentiful = cells.ones().filter(|&cell| problem.market.reservation(cell).is_none());
-            let sizes = plentiful.flat_map(|cell| &problem.market.front(cell).sizes);
+            let sizes = plentiful.flat_map(|cell| &problem.market.frontier(cell).sizes);
             let rates = unit_rates(sizes.map(|size| (size.price.dollars(), &size.room)), demand);
             for &class in classes {
-                self.worth[class] =
+                self.ideal_costs[class] =
                     Some(problem.classes.all[class].need.iter().zip(&rates).map(|(&n, rate)| n as f64 * rate).sum());
             }
         }
         for host in self.hosts() {
             let price = self.node(host).price.map(|price| price.dollars()).filter(|&price| price > 0.0);
-            let is_candidate = self.subjects[host].standing.as_ref().is_some_and(|standing| standing.may_move());
+            let is_candidate = self.infos[host].eligibility.as_ref().is_some_and(|eligibility| eligibility.may_move());
             if let Some(price) = price.filter(|_| is_candidate) {
-                self.subjects[host].efficiency = self.worth_of(self.subjects[host].movable.iter().copied()) / price;
+                self.infos[host].efficiency = self.ideal_cost(self.infos[host].movable.iter().copied()) / price;
             }
         }
     }
 
-    /// A pod that no pool can launch for adds nothing: its node is worth trying to empty, and no more can be said.
-    pub(super) fn worth_of(&self, pods: impl Iterator<Item = PodId>) -> f64 {
-        pods.filter_map(|pod| self.worth[self.board.problem.classes.of(pod)]).sum()
+    /// What the pods would cost an hour on perfectly packed nodes. A pod that no pool can launch for counts as free.
+    pub(super) fn ideal_cost(&self, pods: impl Iterator<Item = PodId>) -> f64 {
+        pods.filter_map(|pod| self.ideal_costs[self.state.problem.classes.of(pod)]).sum()
     }
 }

@@ -7,18 +7,18 @@ use fixedbitset::FixedBitSet;
 use joiner_model::{Inputs, Pod, Price, Requirement, Requirements, Snapshot, Taint, Text};
 
 use crate::problem::Problem;
-use crate::problem::market::{Seller, daemons_on};
+use crate::problem::market::{PoolEntry, daemons_on};
 use crate::problem::templates::{Template, requirements_of};
 
-/// What is left of one pool's catalogue for a pod. Topology, limits and `minValues` depend on other pods, and are in
-/// the plan's [`joiner_model::Refusal`] instead.
+/// Which of one pool's types suit a pod. Topology, limits and `minValues` depend on other pods, so they are in the
+/// plan's [`joiner_model::Refusal`] instead.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Sieve {
     pub pool: Text,
     /// The number of types in the catalogue.
     pub types: usize,
-    /// Those that ruled something out, in order. None follows the one that leaves no type.
+    /// The constraints that ruled out a type, in order, up to the one that leaves none.
     pub cuts: Vec<Cut>,
     /// The cheapest of the types that are left.
     pub cheapest: Option<(Text, Price)>,
@@ -28,7 +28,7 @@ pub struct Sieve {
 #[non_exhaustive]
 pub struct Cut {
     pub by: Constraint,
-    /// Those on sale first, and of them the cheapest.
+    /// Available types first, then by price.
     pub removed: Vec<Text>,
     pub left: usize,
 }
@@ -47,40 +47,41 @@ pub enum Constraint {
     Availability,
     /// Its resource claims, or its share of a GPU.
     Devices,
-    /// `most` is the most that any of the types so far has left once DaemonSets have theirs.
+    /// `most` is the most that any remaining type has left after DaemonSets.
     Request { resource: Text, needed: i64, most: i64 },
 }
 
 pub(crate) fn sift(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<Sieve> {
     let problem = Problem::new(snapshot, inputs, vec![pod]);
     let (shape, market) = (&pod.shape, &problem.market);
-    let of_seller = |seller: &Seller| {
-        let templates = &market.templates[seller.templates.clone()];
+    let of_pool = |entry: &PoolEntry| {
+        let templates = &market.templates[entry.templates.clone()];
         let terms = shape.nodes.terms().iter().flat_map(|own| shape.volume_nodes.terms().iter().map(move |v| (own, v)));
-        let sieves = terms.map(|(own, volumes)| Sifting::new(seller, templates).run(snapshot, pod, own, volumes));
-        // Of several required terms, the first that works is used; else the one that gets furthest tells the most.
-        let best = sieves.min_by_key(|sieve| sieve.cheapest.is_none().then_some(std::cmp::Reverse(sieve.cuts.len())));
-        best.unwrap_or_else(|| Sifting::new(seller, templates).sieve)
+        let results = terms.map(|(own, volumes)| Filtering::new(entry, templates).run(snapshot, pod, own, volumes));
+        // Of several required terms, show the first that works, or else the one that gets furthest.
+        let best =
+            results.min_by_key(|result| result.cheapest.is_none().then_some(std::cmp::Reverse(result.cuts.len())));
+        best.unwrap_or_else(|| Filtering::new(entry, templates).result)
     };
-    market.sellers.iter().map(of_seller).collect()
+    market.pools.iter().map(of_pool).collect()
 }
 
-struct Sifting<'a, 's> {
-    seller: &'a Seller<'s>,
+struct Filtering<'a, 's> {
+    entry: &'a PoolEntry<'s>,
     templates: Vec<&'a Template>,
     offers: FixedBitSet,
-    sieve: Sieve,
+    result: Sieve,
 }
 
-impl<'a, 's> Sifting<'a, 's> {
-    fn new(seller: &'a Seller<'s>, templates: &'a [Template]) -> Self {
-        let (pool, types) = (seller.pool.name.clone(), seller.offers.catalog.types.len());
-        let sieve = Sieve { pool, types, cuts: Vec::new(), cheapest: None };
-        Self { seller, templates: templates.iter().collect(), offers: seller.offers.everything(), sieve }
+impl<'a, 's> Filtering<'a, 's> {
+    fn new(entry: &'a PoolEntry<'s>, templates: &'a [Template]) -> Self {
+        let (pool, types) = (entry.pool.name.clone(), entry.offers.catalog.types.len());
+        let result = Sieve { pool, types, cuts: Vec::new(), cheapest: None };
+        Self { entry, templates: templates.iter().collect(), offers: entry.offers.everything(), result }
     }
 
     fn run(mut self, snapshot: &Snapshot, pod: &Pod, own: &Requirements, volumes: &Requirements) -> Sieve {
-        let Seller { pool, offers, .. } = self.seller;
+        let PoolEntry { pool, offers, .. } = self.entry;
         for (key, allowed) in requirements_of(pool).iter() {
             self.require(key, allowed, Constraint::PoolRequirement);
         }
@@ -92,7 +93,7 @@ impl<'a, 's> Sifting<'a, 's> {
         volumes.iter().for_each(|(key, wanted)| self.require(key, wanted, Constraint::Volume));
         self.keep(&offers.available, Constraint::Availability);
 
-        let Some(&template) = self.templates.first() else { return self.sieve };
+        let Some(&template) = self.templates.first() else { return self.result };
         for (resource, needed) in pod.shape.requests.iter() {
             let room = |offer: usize| {
                 let daemons = daemons_on(snapshot, pool, offers, template, offer);
@@ -105,13 +106,13 @@ impl<'a, 's> Sifting<'a, 's> {
             self.keep(&large_enough, Constraint::Request { resource: resource.clone(), needed, most });
         }
         let cheapest = self.offers.minimum().map(|offer| &offers.all[offer]);
-        Sieve { cheapest: cheapest.map(|it| (it.instance_type.name.clone(), it.offering.price)), ..self.sieve }
+        Sieve { cheapest: cheapest.map(|it| (it.instance_type.name.clone(), it.offering.price)), ..self.result }
     }
 
     fn require(&mut self, key: &Text, wanted: &Requirement, source: fn(Text, Requirement) -> Constraint) {
         let by = source(key.clone(), wanted.clone());
-        match self.seller.offers.column(key) {
-            Some(column) => self.keep(&column.meeting(wanted), by),
+        match self.entry.offers.column(key) {
+            Some(column) => self.keep(&column.matching(wanted), by),
             None => {
                 let had_any = !self.templates.is_empty();
                 self.templates.retain(|template| wanted.matches(template.label(key)));
@@ -122,9 +123,9 @@ impl<'a, 's> Sifting<'a, 's> {
         }
     }
 
-    fn keep(&mut self, meeting: &FixedBitSet, by: Constraint) {
-        let all = &self.seller.offers.all;
-        let (kept, mut dropped): (Vec<_>, Vec<_>) = self.offers.ones().partition(|&offer| meeting.contains(offer));
+    fn keep(&mut self, matching: &FixedBitSet, by: Constraint) {
+        let all = &self.entry.offers.all;
+        let (kept, mut dropped): (Vec<_>, Vec<_>) = self.offers.ones().partition(|&offer| matching.contains(offer));
         dropped.sort_by_key(|&offer| !all[offer].offering.available);
         let mut seen: BTreeSet<_> = kept.iter().map(|&offer| all[offer].type_index).collect();
         let left = seen.len();
@@ -132,7 +133,7 @@ impl<'a, 's> Sifting<'a, 's> {
         let removed: Vec<_> = lost.map(|offer| offer.instance_type.name.clone()).collect();
         dropped.into_iter().for_each(|offer| self.offers.remove(offer));
         if !removed.is_empty() {
-            self.sieve.cuts.push(Cut { by, removed, left });
+            self.result.cuts.push(Cut { by, removed, left });
         }
     }
 }

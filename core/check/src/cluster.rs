@@ -7,26 +7,26 @@ use std::sync::Arc;
 use joiner_model::{Assignment, Daemon, NewClaim, Node, Placement, Pod, Resources, Role, Snapshot, Stage, Text, keys};
 
 use crate::fault::fault;
-use crate::machine::{self, Machine};
-use crate::node::{Host, Site, View};
+use crate::instance::{self, Machine};
+use crate::node::{NodeInfo, SimNode, TopologyView};
 use crate::{Fault, devices, fit, topology};
 
 #[derive(Clone)]
-pub(crate) struct World<'a> {
+pub(crate) struct Cluster<'a> {
     pub(crate) snapshot: &'a Snapshot,
-    pub(crate) sites: Vec<Site>,
+    pub(crate) nodes: Vec<SimNode>,
     topology_keys: Rc<BTreeSet<Text>>,
 }
 
-/// A planned pod, and the index of its site.
+/// A planned pod, and the index of its node.
 pub(crate) type Step<'a> = (usize, &'a Assignment);
 
-impl<'a> World<'a> {
+impl<'a> Cluster<'a> {
     /// The nodes of the snapshot that are not leaving.
     pub(crate) fn new(snapshot: &'a Snapshot) -> Self {
-        let mut world = Self { snapshot, sites: Vec::new(), topology_keys: Rc::new(topology_keys(snapshot)) };
-        snapshot.nodes.iter().filter(|node| !node.leaving).for_each(|node| world.add_existing(node));
-        world
+        let mut cluster = Self { snapshot, nodes: Vec::new(), topology_keys: Rc::new(topology_keys(snapshot)) };
+        snapshot.nodes.iter().filter(|node| !node.leaving).for_each(|node| cluster.add_existing(node));
+        cluster
     }
 
     fn add_existing(&mut self, node: &Node) {
@@ -36,14 +36,14 @@ impl<'a> World<'a> {
             labels.entry(keys::HOSTNAME.into()).or_insert_with(|| node.name.clone());
         }
         if node.stage < Stage::Initialized {
-            machine::mark_starting(&mut labels);
+            instance::mark_starting(&mut labels);
         }
-        let daemons = machine::daemons_on(self.snapshot, &labels, &node.taints);
-        let owed = machine::total(daemons.iter().map(|daemon| &daemon.shape.requests));
-        let present = machine::total(node.pods.iter().filter(|p| p.role == Role::Daemon).map(|p| &p.shape.requests));
+        let daemons = instance::daemons_on(self.snapshot, &labels, &node.taints);
+        let owed = instance::total(daemons.iter().map(|daemon| &daemon.shape.requests));
+        let present = instance::total(node.pods.iter().filter(|p| p.role == Role::Daemon).map(|p| &p.shape.requests));
         let has_bound = |daemon: &Daemon| node.pods.iter().any(|pod| daemon.owns(pod));
         let devices = self.snapshot.devices.as_ref();
-        let machine = Machine {
+        let instance = Machine {
             daemons: daemons.iter().filter(|daemon| !has_bound(daemon)).cloned().collect(),
             labels,
             allocatable: node.allocatable.clone(),
@@ -52,66 +52,66 @@ impl<'a> World<'a> {
             inventory: devices.and_then(|it| it.nodes.get(&node.name)).cloned().unwrap_or_default(),
             ..Machine::default()
         };
-        let host = Host {
+        let info = NodeInfo {
             name: node.name.clone(),
             is_new: false,
             pool: node.pool().cloned(),
             taints: node.taints.clone(),
             features: node.features.clone(),
-            views: vec![self.view(&machine)],
-            machines: vec![machine],
+            views: vec![self.view(&instance)],
+            instances: vec![instance],
             holders: devices.and_then(|it| it.holders.get(&node.name)).cloned().unwrap_or_default(),
-            residents: node.pods.iter().filter(|_| devices.is_some()).map(|it| it.uid.clone()).collect(),
+            snapshot_pods: node.pods.iter().filter(|_| devices.is_some()).map(|it| it.uid.clone()).collect(),
             held_back: owed.iter().map(|(name, n)| (name.clone(), (n - present.get(name)).max(0))).collect(),
         };
         let expected = node.expected.iter().map(recreated);
         let bound = node.pods.iter().cloned().chain(expected).collect();
-        self.sites.push(Site { host: Rc::new(host), bound, binding: Vec::new() });
+        self.nodes.push(SimNode { info: Rc::new(info), bound, binding: Vec::new() });
     }
 
-    /// Adds a node that will be one of `machines`, and returns its index.
-    pub(crate) fn add_new(&mut self, name: &Text, pool: &Text, mut machines: Vec<Machine>) -> usize {
+    /// Adds a node that will be one of `instances`, and returns its index.
+    pub(crate) fn add_new(&mut self, name: &Text, pool: &Text, mut instances: Vec<Machine>) -> usize {
         // Nobody knows a new node's name, so no selector may match it by chance.
         let hostname = Text::from(format!("<{name}>"));
         let mut views = Vec::new();
-        for machine in &mut machines {
-            machine.labels.extend([keys::HOSTNAME, keys::NODE_NAME].map(|key| (key.into(), hostname.clone())));
-            let view = self.view(machine);
+        for instance in &mut instances {
+            instance.labels.extend([keys::HOSTNAME, keys::NODE_NAME].map(|key| (key.into(), hostname.clone())));
+            let view = self.view(instance);
             if !views.contains(&view) {
                 views.push(view);
             }
         }
         let template = self.snapshot.pool(pool);
-        let host = Host {
+        let info = NodeInfo {
             name: name.clone(),
             is_new: true,
             pool: Some(pool.clone()),
             taints: template.map(|pool| pool.taints.clone()).unwrap_or_default(),
             features: template.and_then(|pool| pool.features.clone()),
-            machines,
+            instances,
             views,
             held_back: Resources::default(),
             holders: BTreeSet::new(),
-            residents: BTreeSet::new(),
+            snapshot_pods: BTreeSet::new(),
         };
-        self.sites.push(Site { host: Rc::new(host), bound: Vec::new(), binding: Vec::new() });
-        self.sites.len() - 1
+        self.nodes.push(SimNode { info: Rc::new(info), bound: Vec::new(), binding: Vec::new() });
+        self.nodes.len() - 1
     }
 
-    pub(crate) fn view(&self, machine: &Machine) -> View {
-        let read = machine.labels.iter().filter(|(key, _)| self.topology_keys.contains(*key));
-        View {
+    pub(crate) fn view(&self, instance: &Machine) -> TopologyView {
+        let read = instance.labels.iter().filter(|(key, _)| self.topology_keys.contains(*key));
+        TopologyView {
             labels: read.map(|(key, value)| (key.clone(), value.clone())).collect(),
-            daemons: machine.daemons.clone(),
+            daemons: instance.daemons.clone(),
         }
     }
 
     pub(crate) fn existing(&self, name: &str) -> Option<usize> {
-        self.sites.iter().position(|site| !site.host.is_new && &*site.host.name == name)
+        self.nodes.iter().position(|node| !node.info.is_new && &*node.info.name == name)
     }
 
     pub(crate) fn remove(&mut self, names: &[Text]) {
-        self.sites.retain(|site| site.host.is_new || !names.contains(&site.host.name));
+        self.nodes.retain(|node| node.info.is_new || !names.contains(&node.info.name));
     }
 
     /// Adds the claims' nodes, still empty, and lists the pods to bind.
@@ -123,12 +123,12 @@ impl<'a> World<'a> {
     ) -> Vec<Step<'p>> {
         let mut steps = Vec::new();
         for claim in claims {
-            let site = self.add_new(&claim.name, &claim.pool, machine::possible(self.snapshot, claim));
-            steps.extend(claim.pods.iter().map(|assignment| (site, assignment)));
+            let node = self.add_new(&claim.name, &claim.pool, instance::possible(self.snapshot, claim));
+            steps.extend(claim.pods.iter().map(|assignment| (node, assignment)));
         }
         for placement in placements {
             match self.existing(&placement.node) {
-                Some(site) => steps.extend(placement.pods.iter().map(|assignment| (site, assignment))),
+                Some(node) => steps.extend(placement.pods.iter().map(|assignment| (node, assignment))),
                 None => {
                     faults.push(fault!(Destination, "pods go to node {}, which is unknown or going", placement.node))
                 }
@@ -140,29 +140,29 @@ impl<'a> World<'a> {
     /// Binds the pods turn by turn, and reports each that kube-scheduler could refuse.
     pub(crate) fn replay(&mut self, steps: &[Step<'_>]) -> Vec<Fault> {
         let mut turns: BTreeMap<u32, Vec<(usize, Arc<Pod>)>> = BTreeMap::new();
-        for (site, assignment) in steps {
-            turns.entry(assignment.turn).or_default().push((*site, recreated(&assignment.pod)));
+        for (node, assignment) in steps {
+            turns.entry(assignment.turn).or_default().push((*node, recreated(&assignment.pod)));
         }
         let mut faults = Vec::new();
         for (turn, pods) in turns {
-            pods.iter().for_each(|(site, pod)| self.sites[*site].binding.push(pod.clone()));
-            for (site, pod) in &pods {
-                if let Some(Fault { rule, detail }) = self.objection(pod, *site) {
-                    let node = &self.sites[*site].host.name;
-                    faults.push(Fault { rule, detail: format!("pod {pod} on {node} in turn {turn}: {detail}") });
+            pods.iter().for_each(|(node, pod)| self.nodes[*node].binding.push(pod.clone()));
+            for (node, pod) in &pods {
+                if let Some(Fault { rule, detail }) = self.violation(pod, *node) {
+                    let name = &self.nodes[*node].info.name;
+                    faults.push(Fault { rule, detail: format!("pod {pod} on {name} in turn {turn}: {detail}") });
                 }
             }
-            self.sites.iter_mut().for_each(|site| site.bound.append(&mut site.binding));
+            self.nodes.iter_mut().for_each(|node| node.bound.append(&mut node.binding));
         }
         faults
     }
 
-    /// Why the pod might not bind there, whichever machines the new nodes turn out to be.
-    pub(crate) fn objection(&self, pod: &Pod, site: usize) -> Option<Fault> {
-        fit::objection(pod, &self.sites[site])
-            .or_else(|| self.snapshot.devices.as_ref().and_then(|_| devices::objection(pod, site, &self.sites)))
-            .or_else(|| fit::mounted_elsewhere(pod, site, &self.sites, self.snapshot))
-            .or_else(|| topology::objection(pod, site, &self.sites))
+    /// Why the pod might not bind there, whichever instances the new nodes turn out to be.
+    pub(crate) fn violation(&self, pod: &Pod, node: usize) -> Option<Fault> {
+        fit::violation(pod, &self.nodes[node])
+            .or_else(|| self.snapshot.devices.as_ref().and_then(|_| devices::violation(pod, node, &self.nodes)))
+            .or_else(|| fit::mounted_elsewhere(pod, node, &self.nodes, self.snapshot))
+            .or_else(|| topology::violation(pod, node, &self.nodes))
     }
 }
 

@@ -1,31 +1,32 @@
-//! The state of a search, with a trail so that a what-if is undone and never copied.
+//! The working state of a search. Changes are logged on a trail, so that a what-if is undone and nothing is copied.
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::draft::Draft;
-use crate::ids::{AttemptId, BerthId, ClassId, CounterId, FxIndexSet, HostId, PodId};
+use super::planned_node::PlannedNode;
+use crate::ids::{AttemptId, ClassId, CounterId, FeasibleId, FxIndexSet, HostId, PodId};
 use crate::problem::Problem;
 use crate::problem::axes;
 use crate::problem::classes::{Attempt, Class};
 use crate::problem::hosts::Load;
 use crate::problem::quota::Balances;
 
-/// A pod's place in the order of binding, and the terms on which it has it.
+/// A placed pod, with where else it could go and its turn in the order of binding.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Seat {
+pub(crate) struct PodPlacement {
     pub(crate) pod: PodId,
-    pub(crate) berth: BerthId,
+    pub(crate) feasible: FeasibleId,
     pub(crate) turn: u32,
 }
 
 /// Splits placements into runs that have the same feasible set, and so the same class.
-pub(crate) fn runs(seats: &[Seat]) -> impl Iterator<Item = &[Seat]> {
-    seats.chunk_by(|a, b| a.berth == b.berth)
+pub(crate) fn runs(placements: &[PodPlacement]) -> impl Iterator<Item = &[PodPlacement]> {
+    placements.chunk_by(|a, b| a.feasible == b.feasible)
 }
 
+/// The attempt that placed a pod, and the cells in which its planned node may be. No cells on an existing node.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Berth {
+pub(crate) struct FeasibleSet {
     pub(crate) attempt: AttemptId,
     pub(crate) cells: FixedBitSet,
 }
@@ -36,13 +37,13 @@ pub(crate) struct Count {
     /// By domain; empty for a counter that is kept per node.
     pub(crate) domains: Vec<u32>,
     pub(crate) total: u32,
-    /// A domain in which counted pods ran on a node that is going.
-    pub(crate) home: Option<usize>,
+    /// A domain in which counted pods ran on a node that is being removed.
+    pub(crate) origin: Option<usize>,
 }
 
 enum Undo {
     Count { counter: CounterId, domain: Option<usize>, change: i64 },
-    Home(CounterId),
+    Origin(CounterId),
     Load(HostId, Load),
     Vacated(HostId),
 }
@@ -50,80 +51,80 @@ enum Undo {
 #[derive(Clone)]
 pub(crate) struct Checkpoint {
     trail: usize,
-    pub(crate) drafts: usize,
-    pub(crate) seated: usize,
+    pub(crate) planned: usize,
+    pub(crate) on_hosts: usize,
     pub(crate) balances: Balances,
     closed: FixedBitSet,
 }
 
-pub(crate) struct Board<'p, 's> {
+pub(crate) struct SearchState<'p, 's> {
     pub(crate) problem: &'p Problem<'s>,
     pub(crate) loads: Vec<Load>,
     pub(crate) vacated: FixedBitSet,
     pub(crate) counts: Vec<Count>,
     pub(crate) balances: Balances,
-    /// New nodes.
-    pub(crate) drafts: Vec<Draft>,
-    /// The drafts before this have their claims, so their cells can no longer be narrowed.
+    /// The nodes that the plan would launch.
+    pub(crate) planned: Vec<PlannedNode>,
+    /// The planned nodes before this one are written as NodeClaims, so their cells can no longer be narrowed.
     pub(crate) written: usize,
     /// Pods placed on existing nodes.
-    pub(crate) seated: Vec<(HostId, Seat)>,
-    /// Cells in which a new node would break the rule of a placed pod: by adding an empty domain under its spread, or a
-    /// daemon pod to a domain that it must have to itself.
+    pub(crate) on_hosts: Vec<(HostId, PodPlacement)>,
+    /// Cells in which a new node would break a placed pod's rule: by adding an empty domain to its spread, or by
+    /// bringing a daemon pod that it has anti-affinity to.
     pub(crate) closed: FixedBitSet,
     pub(super) turn: u32,
     /// Whether a limit or a reservation has turned a node down.
     pub(super) hit_limit: bool,
-    /// What is left of the effort of the batch that is being placed.
+    /// The search steps left for the batch that is being placed.
     pub(super) steps: i64,
-    /// The domains in which that batch has found no place, so that its soft spreads need not wait for them.
-    pub(super) out_of_reach: Vec<(CounterId, usize)>,
+    /// The domains in which that batch found no node. Its soft spreads ignore them.
+    pub(super) unreachable: Vec<(CounterId, usize)>,
     /// The classes whose last search ran out of steps.
     pub(crate) cut_short: FxIndexSet<ClassId>,
-    berths: FxIndexSet<Berth>,
+    feasible_sets: FxIndexSet<FeasibleSet>,
     trail: Vec<Undo>,
 }
 
-impl<'p, 's> Board<'p, 's> {
+impl<'p, 's> SearchState<'p, 's> {
     pub(crate) fn new(problem: &'p Problem<'s>) -> Self {
         let count = |counter| {
             let domains = problem.counters.view(CounterId::at(counter)).map_or(0, |view| problem.views[view].outside());
             Count { domains: vec![0; domains], ..Count::default() }
         };
-        let mut board = Self {
+        let mut state = Self {
             problem,
             loads: problem.hosts.iter().map(|host| host.load.clone()).collect(),
             vacated: FixedBitSet::with_capacity(problem.hosts.len()),
             counts: (0..problem.counters.len()).map(count).collect(),
             balances: problem.market.quota.opening_balances(),
-            drafts: Vec::new(),
+            planned: Vec::new(),
             written: 0,
-            seated: Vec::new(),
+            on_hosts: Vec::new(),
             closed: problem.market.no_cells(),
             turn: 0,
             hit_limit: false,
             steps: 0,
-            out_of_reach: Vec::new(),
+            unreachable: Vec::new(),
             cut_short: FxIndexSet::default(),
-            berths: FxIndexSet::default(),
+            feasible_sets: FxIndexSet::default(),
             trail: Vec::new(),
         };
         for (index, host) in problem.hosts.iter().enumerate() {
             let id = HostId::at(index);
-            host.load.tallies.iter().for_each(|(counter, pods)| board.count_on_host(counter, id, pods.into()));
+            host.load.counts.iter().for_each(|(counter, pods)| state.count_on_host(counter, id, pods.into()));
             if host.node.leaving {
-                board.vacate(id);
+                state.vacate(id);
             }
         }
-        board.trail.clear();
-        board
+        state.trail.clear();
+        state
     }
 
     pub(crate) fn checkpoint(&self) -> Checkpoint {
         Checkpoint {
             trail: self.trail.len(),
-            drafts: self.drafts.len(),
-            seated: self.seated.len(),
+            planned: self.planned.len(),
+            on_hosts: self.on_hosts.len(),
             balances: self.balances.clone(),
             closed: self.closed.clone(),
         }
@@ -133,13 +134,13 @@ impl<'p, 's> Board<'p, 's> {
         for undo in self.trail.split_off(to.trail).into_iter().rev() {
             match undo {
                 Undo::Count { counter, domain, change } => self.counts[counter].shift(domain, -change),
-                Undo::Home(counter) => self.counts[counter].home = None,
+                Undo::Origin(counter) => self.counts[counter].origin = None,
                 Undo::Load(host, load) => self.loads[host] = load,
                 Undo::Vacated(host) => self.vacated.remove(host.index()),
             }
         }
-        self.drafts.truncate(to.drafts);
-        self.seated.truncate(to.seated);
+        self.planned.truncate(to.planned);
+        self.on_hosts.truncate(to.on_hosts);
         self.balances = to.balances;
         self.closed = to.closed;
     }
@@ -149,7 +150,7 @@ impl<'p, 's> Board<'p, 's> {
         let mut net = FxHashMap::<_, i64>::default();
         for undo in &self.trail[checkpoint.trail..] {
             match *undo {
-                Undo::Count { counter, domain: None, .. } if self.problem.classes.joiners.contains_key(&counter) => {
+                Undo::Count { counter, domain: None, .. } if self.problem.classes.followers.contains_key(&counter) => {
                     net.insert((counter, None), 1);
                 }
                 Undo::Count { counter, domain: Some(domain), change } => {
@@ -165,14 +166,14 @@ impl<'p, 's> Board<'p, 's> {
     pub(crate) fn vacate(&mut self, host: HostId) {
         self.vacated.insert(host.index());
         self.trail.push(Undo::Vacated(host));
-        for (counter, pods) in self.loads[host].tallies.clone().iter() {
+        for (counter, pods) in self.loads[host].counts.clone().iter() {
             self.count_on_host(counter, host, -i64::from(pods));
             let view = self.problem.counters.view(counter).map(|view| &self.problem.views[view]);
             let domain =
                 view.map(|view| view.of_host(host)).filter(|&domain| domain < self.counts[counter].domains.len());
-            if domain.is_some() && self.counts[counter].home.is_none() {
-                self.counts[counter].home = domain;
-                self.trail.push(Undo::Home(counter));
+            if domain.is_some() && self.counts[counter].origin.is_none() {
+                self.counts[counter].origin = domain;
+                self.trail.push(Undo::Origin(counter));
             }
         }
         let node = self.problem.hosts[host].node;
@@ -181,41 +182,41 @@ impl<'p, 's> Board<'p, 's> {
         }
     }
 
-    pub(crate) fn berth(&self, berth: BerthId) -> &Berth {
-        &self.berths[berth.index()]
+    pub(crate) fn feasible(&self, feasible: FeasibleId) -> &FeasibleSet {
+        &self.feasible_sets[feasible.index()]
     }
 
-    pub(crate) fn attempt_of(&self, berth: BerthId) -> &'p Attempt {
-        &self.problem.classes.attempts[self.berth(berth).attempt]
+    pub(crate) fn attempt_of(&self, feasible: FeasibleId) -> &'p Attempt {
+        &self.problem.classes.attempts[self.feasible(feasible).attempt]
     }
 
-    pub(crate) fn class_of(&self, berth: BerthId) -> &'p Class<'s> {
-        &self.problem.classes.all[self.attempt_of(berth).class]
+    pub(crate) fn class_of(&self, feasible: FeasibleId) -> &'p Class<'s> {
+        &self.problem.classes.all[self.attempt_of(feasible).class]
     }
 
-    pub(super) fn intern(&mut self, berth: Berth) -> BerthId {
-        BerthId::at(self.berths.insert_full(berth).0)
+    pub(super) fn intern(&mut self, feasible: FeasibleSet) -> FeasibleId {
+        FeasibleId::at(self.feasible_sets.insert_full(feasible).0)
     }
 
     /// Takes `count` pods off the batch, and gives them the next turn.
-    pub(super) fn take_seats(&mut self, pods: &mut Vec<PodId>, count: u32, berth: Berth) -> Vec<Seat> {
-        let (berth, turn) = (self.intern(berth), self.turn);
+    pub(super) fn take_pods(&mut self, pods: &mut Vec<PodId>, count: u32, feasible: FeasibleSet) -> Vec<PodPlacement> {
+        let (feasible, turn) = (self.intern(feasible), self.turn);
         self.turn += 1;
-        pods.drain(pods.len() - count as usize..).rev().map(|pod| Seat { pod, berth, turn }).collect()
+        pods.drain(pods.len() - count as usize..).rev().map(|pod| PodPlacement { pod, feasible, turn }).collect()
     }
 
-    pub(super) fn seat_on_host(&mut self, host: HostId, attempt: AttemptId, pods: &mut Vec<PodId>, count: u32) {
+    pub(super) fn place_on_host(&mut self, host: HostId, attempt: AttemptId, pods: &mut Vec<PodId>, count: u32) {
         let class = &self.problem.classes.all[self.problem.classes.attempts[attempt].class];
         self.trail.push(Undo::Load(host, self.loads[host].clone()));
-        let Load { free, tallies } = &mut self.loads[host];
-        class.new_volumes(tallies).for_each(|axis| free[axis] -= 1);
+        let Load { free, counts } = &mut self.loads[host];
+        class.new_volumes(counts).for_each(|axis| free[axis] -= 1);
         axes::add(free, &class.need, -i64::from(count));
-        tallies.add(&class.marks, count);
-        class.marks.iter().for_each(|&counter| self.count_on_host(counter, host, count.into()));
+        counts.add(&class.adds_to, count);
+        class.adds_to.iter().for_each(|&counter| self.count_on_host(counter, host, count.into()));
         let problem = self.problem;
         self.keep_daemons_out(&problem.classes.attempts[attempt], |view, it| problem.views[view].of_host(host) == it);
-        let seats = self.take_seats(pods, count, Berth { attempt, cells: FixedBitSet::new() });
-        self.seated.extend(seats.into_iter().map(|seat| (host, seat)));
+        let placements = self.take_pods(pods, count, FeasibleSet { attempt, cells: FixedBitSet::new() });
+        self.on_hosts.extend(placements.into_iter().map(|placed| (host, placed)));
     }
 
     fn count_on_host(&mut self, counter: CounterId, host: HostId, change: i64) {
@@ -262,7 +263,7 @@ mod tests {
     use crate::place::Scope;
 
     #[test]
-    fn rolling_back_restores_every_part_of_the_board() {
+    fn rolling_back_restores_every_part_of_the_state() {
         let pods = PodSelector::in_namespace("", Default::default());
         let spread = Spread {
             key: keys::ZONE.into(),
@@ -296,18 +297,18 @@ mod tests {
         let inputs = Inputs::default();
         let problem =
             Problem::new(&snapshot, &inputs, snapshot.nodes[0].pods.iter().chain(&snapshot.pending).collect());
-        let mut board = Board::new(&problem);
-        let parts = |it: &Board| {
-            let existing = (it.loads.clone(), it.vacated.clone(), it.seated.clone());
-            (existing, it.counts.clone(), it.balances.clone(), it.drafts.clone())
+        let mut state = SearchState::new(&problem);
+        let parts = |it: &SearchState| {
+            let existing = (it.loads.clone(), it.vacated.clone(), it.on_hosts.clone());
+            (existing, it.counts.clone(), it.balances.clone(), it.planned.clone())
         };
-        let (before, checkpoint) = (parts(&board), board.checkpoint());
+        let (before, checkpoint) = (parts(&state), state.checkpoint());
 
-        board.vacate(HostId::at(0));
-        let scope = Scope { receivers: &[HostId::at(1)], cells: None, first_draft: 0, is_move: true, effort: 100 };
-        assert!(board.solve(problem.batches((0..3).map(PodId::at)), scope).is_empty());
-        assert_eq!((board.seated.len(), board.drafts.len()), (1, 2));
-        board.roll_back(checkpoint);
-        assert_eq!(parts(&board), before);
+        state.vacate(HostId::at(0));
+        let scope = Scope { receivers: &[HostId::at(1)], cells: None, first_planned: 0, is_move: true, effort: 100 };
+        assert!(state.solve(problem.batches((0..3).map(PodId::at)), scope).is_empty());
+        assert_eq!((state.on_hosts.len(), state.planned.len()), (1, 2));
+        state.roll_back(checkpoint);
+        assert_eq!(parts(&state), before);
     }
 }

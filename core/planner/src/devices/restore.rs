@@ -1,4 +1,4 @@
-//! Takes the made-up resources, labels and rules out of a plan again.
+//! Takes the synthetic resources, labels and rules out of a plan.
 
 use std::sync::Arc;
 
@@ -8,14 +8,14 @@ use joiner_model::{
 };
 
 use super::demand::{claims, open_shared_claims};
-use super::{Lowered, is_made_up};
+use super::{Translated, is_synthetic};
 use crate::{Constraint, Sieve};
 
-impl Lowered<'_> {
+impl Translated<'_> {
     pub(crate) fn plan(&self, plan: &mut Plan) {
-        self.places(&mut plan.claims, &mut plan.placements);
+        self.placements_of(&mut plan.claims, &mut plan.placements);
         plan.disruptions.iter_mut().for_each(|disruption| self.disruption(disruption));
-        plan.kept.iter_mut().for_each(|kept| self.stay(&mut kept.reason));
+        plan.kept.iter_mut().for_each(|kept| self.keep_reason(&mut kept.reason));
         for unplaced in &mut plan.unschedulable {
             self.reword(Arc::make_mut(&mut unplaced.reason), self.source(&unplaced.pod));
             self.restore(&mut unplaced.pod);
@@ -32,24 +32,24 @@ impl Lowered<'_> {
         for verdict in verdicts {
             match verdict {
                 Ok(disruption) => self.disruption(disruption),
-                Err(stay) => self.stay(stay),
+                Err(reason) => self.keep_reason(reason),
             }
         }
     }
 
-    pub(crate) fn sieves(sieves: &mut [Sieve]) {
-        for cut in sieves.iter_mut().flat_map(|sieve| &mut sieve.cuts) {
-            if matches!(&cut.by, Constraint::Request { resource, .. } if is_made_up(resource)) {
+    pub(crate) fn explanations(explanations: &mut [Sieve]) {
+        for cut in explanations.iter_mut().flat_map(|pool| &mut pool.cuts) {
+            if matches!(&cut.by, Constraint::Request { resource, .. } if is_synthetic(resource)) {
                 cut.by = Constraint::Devices;
             }
         }
     }
 
     fn disruption(&self, disruption: &mut Disruption) {
-        self.places(&mut disruption.replacements, &mut disruption.placements);
+        self.placements_of(&mut disruption.replacements, &mut disruption.placements);
     }
 
-    fn places(&self, claims: &mut [NewClaim], placements: &mut [Placement]) {
+    fn placements_of(&self, claims: &mut [NewClaim], placements: &mut [Placement]) {
         claims.iter_mut().for_each(|claim| self.claim(claim));
         let pods = claims.iter_mut().map(|it| &mut it.pods).chain(placements.iter_mut().map(|it| &mut it.pods));
         pods.flatten().for_each(|Assignment { pod, .. }| self.restore(pod));
@@ -88,8 +88,8 @@ impl Lowered<'_> {
         let fits =
             demands.flat_map(|demand| options.iter().filter_map(move |limits| limits.fits[demand].as_ref().ok()));
         let drivers = fits.flat_map(|fit| fit.drivers.iter().cloned()).collect();
-        // A node never shows a resource that its devices serve, so nothing may wait for it.
-        let stays = |name: &Text| !is_made_up(name) && !options.iter().any(|limits| limits.mapped.contains(name));
+        // A node never reports a resource that DRA devices serve, so its NodeClaim must not wait for it.
+        let stays = |name: &Text| !is_synthetic(name) && !options.iter().any(|limits| limits.mapped.contains(name));
         let requests =
             claim.requests.iter().filter(|(name, _)| stays(name)).map(|(name, n)| (name.clone(), n)).collect();
         (claim.drivers, claim.requests) = (drivers, requests);
@@ -104,8 +104,9 @@ impl Lowered<'_> {
         }
     }
 
-    fn stay(&self, stay: &mut Stay) {
-        if let Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } | Stay::ExpiryBlocked { pod, why } = stay {
+    fn keep_reason(&self, reason: &mut Stay) {
+        if let Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } | Stay::ExpiryBlocked { pod, why } = reason
+        {
             self.reword(Arc::make_mut(why), self.source_named(pod));
         }
     }
@@ -132,7 +133,7 @@ impl Lowered<'_> {
 
     fn device_refusal(&self, pool: &str, refusal: &Refusal, pod: &Pod, demand: Option<usize>) -> Option<DeviceRefusal> {
         match refusal {
-            Refusal::TooLarge { resource, .. } if is_made_up(resource) => {
+            Refusal::TooLarge { resource, .. } if is_synthetic(resource) => {
                 let demand = demand?;
                 let asked = &self.demands.all[demand];
                 let (unknown, missing) = match (asked.claims.is_empty(), asked.share) {

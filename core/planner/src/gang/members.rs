@@ -1,4 +1,4 @@
-//! Finds each gang's members: those that have a place, and those that ask for one.
+//! Finds each gang's members: those that have a node, and those that wait for one.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -9,31 +9,31 @@ use rustc_hash::FxHashMap;
 use crate::ids::{HostId, PodId};
 use crate::problem::Problem;
 
-pub(super) struct Entry<'s> {
+pub(super) struct PendingGang<'s> {
     pub(super) gang: &'s Arc<Gang>,
-    pub(super) roll: Roll<'s>,
-    /// That of its most important member.
+    pub(super) members: Members<'s>,
+    /// The highest among its waiting members.
     pub(super) priority: i32,
-    /// It was promised room, so it comes before any priority.
+    /// An earlier plan booked room for it, so it goes first whatever its priority.
     pub(super) is_booked: bool,
 }
 
-pub(super) struct Roll<'s> {
+pub(super) struct Members<'s> {
     pub(super) group: &'s Group,
-    /// Its own real members with no place, the easiest to place first.
+    /// Its own real members that have no node, the easiest to place first.
     pub(super) waiting: Vec<PodId>,
-    /// The node of each that has one.
+    /// The node of each of its other members.
     pub(super) placed: Vec<HostId>,
-    pub(super) sets: Vec<SetRoll>,
-    pub(super) children: Vec<Roll<'s>>,
+    pub(super) sets: Vec<SetMembers>,
+    pub(super) children: Vec<Members<'s>>,
 }
 
-pub(super) struct SetRoll {
+pub(super) struct SetMembers {
     pub(super) pods: Vec<PodId>,
     pub(super) booked: Vec<(HostId, u32)>,
 }
 
-impl Roll<'_> {
+impl Members<'_> {
     pub(super) fn all_waiting(&self) -> Vec<PodId> {
         let own = self.waiting.iter().chain(self.sets.iter().flat_map(|set| &set.pods)).copied();
         own.chain(self.children.iter().flat_map(Self::all_waiting)).collect()
@@ -43,8 +43,8 @@ impl Roll<'_> {
         self.group.min_groups.map_or(self.children.len(), |count| count as usize)
     }
 
-    /// Why it cannot be whole, however many nodes there are.
-    pub(super) fn shortage(&self) -> Option<GangRefusal> {
+    /// Why it cannot reach its minimum, however many nodes there are.
+    pub(super) fn too_few(&self) -> Option<GangRefusal> {
         let (group, needed) = (|| self.group.name.clone(), self.group.min_members);
         let found = (self.waiting.len() + self.placed.len()) as u32;
         if found < needed {
@@ -52,20 +52,20 @@ impl Roll<'_> {
         }
         let (needed, found) = (self.needed_children(), self.children.len());
         match found.checked_sub(needed) {
-            Some(to_spare) => self.children.iter().filter_map(Self::shortage).nth(to_spare),
+            Some(optional) => self.children.iter().filter_map(Self::too_few).nth(optional),
             None => Some(GangRefusal::TooFewGroups { group: group(), needed: needed as u32, found: found as u32 }),
         }
     }
 
     /// The nodes on which it has members or bookings.
-    pub(super) fn footholds(&self) -> Vec<HostId> {
+    pub(super) fn hosts_in_use(&self) -> Vec<HostId> {
         let booked = self.sets.iter().flat_map(|set| &set.booked).map(|(host, _)| *host);
-        self.placed.iter().copied().chain(booked).chain(self.children.iter().flat_map(Self::footholds)).collect()
+        self.placed.iter().copied().chain(booked).chain(self.children.iter().flat_map(Self::hosts_in_use)).collect()
     }
 }
 
-/// The gangs that ask for something, in the order in which they are served. The problem's first `count` pods wait.
-pub(super) fn call<'s>(problem: &Problem<'s>, count: usize) -> Vec<Entry<'s>> {
+/// The gangs that wait, in the order in which they are served. The problem's first `count` pods are those to place.
+pub(super) fn pending_gangs<'s>(problem: &Problem<'s>, count: usize) -> Vec<PendingGang<'s>> {
     let snapshot = problem.snapshot;
     if snapshot.gangs.is_empty() {
         return Vec::new();
@@ -78,32 +78,32 @@ pub(super) fn call<'s>(problem: &Problem<'s>, count: usize) -> Vec<Entry<'s>> {
             || members.any(|uid| waiting.contains_key(&**uid))
     };
     let asking: Vec<_> = snapshot.gangs.iter().filter(asks).collect();
-    let register = Register::new(problem, &asking, waiting);
-    let entry = |gang: &'s Arc<Gang>| {
-        let roll = register.roll(&gang.root);
-        let priority = roll.all_waiting().into_iter().map(|pod| problem.pods[pod].shape.priority).max().unwrap_or(0);
+    let member_index = MemberIndex::new(problem, &asking, waiting);
+    let pending = |gang: &'s Arc<Gang>| {
+        let members = member_index.members(&gang.root);
+        let priority = members.all_waiting().into_iter().map(|pod| problem.pods[pod].shape.priority).max().unwrap_or(0);
         let has_bookings = gang.root.all().iter().flat_map(|group| &group.sets).any(|set| !set.booked.is_empty());
-        Entry { gang, roll, priority, is_booked: gang.supply == Supply::Booked || has_bookings }
+        PendingGang { gang, members, priority, is_booked: gang.supply == Supply::Booked || has_bookings }
     };
-    let mut entries: Vec<_> = asking.into_iter().map(entry).collect();
-    // Nodes that are held for part of a gang do no work until it has the rest.
-    entries.sort_by_cached_key(|&Entry { gang, ref roll, priority, is_booked }| {
-        let rank = (gang.supply != Supply::Booked, !is_booked, Reverse(priority), roll.footholds().is_empty());
+    let mut gangs: Vec<_> = asking.into_iter().map(pending).collect();
+    // Partly placed gangs go first: their nodes do no work until the rest is placed.
+    gangs.sort_by_cached_key(|&PendingGang { gang, ref members, priority, is_booked }| {
+        let rank = (gang.supply != Supply::Booked, !is_booked, Reverse(priority), members.hosts_in_use().is_empty());
         (rank, gang.created, &gang.object, &gang.uid)
     });
-    entries
+    gangs
 }
 
-struct Register<'p, 's> {
+struct MemberIndex<'p, 's> {
     problem: &'p Problem<'s>,
     waiting: FxHashMap<&'s str, PodId>,
-    /// For each member of an asking gang.
+    /// By uid: the node, if any, of each member of a waiting gang.
     places: FxHashMap<&'s str, Option<HostId>>,
     /// The nodes that stay, by their names and those of their claims.
     hosts: FxHashMap<&'s str, HostId>,
 }
 
-impl<'p, 's> Register<'p, 's> {
+impl<'p, 's> MemberIndex<'p, 's> {
     fn new(problem: &'p Problem<'s>, asking: &[&'s Arc<Gang>], waiting: FxHashMap<&'s str, PodId>) -> Self {
         let groups = asking.iter().flat_map(|gang| gang.root.all());
         let mut places: FxHashMap<_, _> = groups.flat_map(|group| &group.members).map(|uid| (&**uid, None)).collect();
@@ -114,7 +114,7 @@ impl<'p, 's> Register<'p, 's> {
                 let names = node.claim.iter().map(|claim| &claim.name).chain([&node.name]);
                 hosts.extend(names.map(|name| (&**name, id)));
             }
-            // A pod that cannot be evicted from a leaving node asks for no other, and still runs.
+            // A pod that cannot be evicted from a leaving node is not planned again, so it still counts as placed.
             let running = node.pods.iter().filter(|pod| !pod.terminating);
             for pod in running.chain(node.expected.iter().filter(|_| !node.leaving)) {
                 if let Some(place) = places.get_mut(&*pod.uid).filter(|place| place.is_none() || !node.leaving) {
@@ -125,7 +125,7 @@ impl<'p, 's> Register<'p, 's> {
         Self { problem, waiting, places, hosts }
     }
 
-    fn roll(&self, group: &'s Group) -> Roll<'s> {
+    fn members(&self, group: &'s Group) -> Members<'s> {
         let (mut waiting, mut placed) = (Vec::new(), Vec::new());
         for uid in &group.members {
             match self.waiting.get(&**uid) {
@@ -138,14 +138,23 @@ impl<'p, 's> Register<'p, 's> {
             let requests = &pod.shape.requests;
             (pod.obstacle.is_some(), requests.iter().count(), requests.get(keys::CPU), requests.get(keys::MEMORY), id)
         });
-        let sets = group.sets.iter().map(|set| self.set_roll(set)).collect();
-        Roll { group, waiting, placed, sets, children: group.groups.iter().map(|child| self.roll(child)).collect() }
+        let sets = group.sets.iter().map(|set| self.set_members(set)).collect();
+        Members {
+            group,
+            waiting,
+            placed,
+            sets,
+            children: group.groups.iter().map(|child| self.members(child)).collect(),
+        }
     }
 
-    fn set_roll(&self, set: &PodSet) -> SetRoll {
+    fn set_members(&self, set: &PodSet) -> SetMembers {
         // The members of a gang that is too large were never made.
         let pods = (0..set.count).map_while(|index| self.waiting.get(&*set.uid_of(index)).copied()).collect();
         let booked = set.booked.iter().filter(|(_, count)| **count > 0);
-        SetRoll { pods, booked: booked.filter_map(|(name, &count)| Some((*self.hosts.get(&**name)?, count))).collect() }
+        SetMembers {
+            pods,
+            booked: booked.filter_map(|(name, &count)| Some((*self.hosts.get(&**name)?, count))).collect(),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What protects a pod from eviction.
+//! What protects a node or a pod from disruption: annotations, PDBs, gangs and local data.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -6,19 +6,19 @@ use std::sync::Arc;
 use joiner_model::{DisruptionReason, Gang, Node, Pdb, Pod, Snapshot, Stay, Text, Timestamp};
 use rustc_hash::FxHashMap;
 
-use crate::gang::spare;
+use crate::gang::required;
 use crate::matching::SelectorIndex;
 
-pub(crate) struct Guards<'s> {
-    /// Provisioning asks only while a node is leaving.
+pub(crate) struct Blockers<'s> {
+    /// Built on first use: provisioning needs it only while a node is leaving.
     pdbs: OnceCell<SelectorIndex<&'s Pdb>>,
     snapshot: &'s Snapshot,
-    /// The pods that a gang cannot spare. Provisioning never asks.
+    /// The pods that their gangs need, by uid. Built on first use: provisioning never needs it.
     in_gangs: OnceCell<FxHashMap<&'s str, &'s Gang>>,
     now: Timestamp,
 }
 
-impl<'s> Guards<'s> {
+impl<'s> Blockers<'s> {
     pub(crate) fn new(snapshot: &'s Snapshot, now: Timestamp) -> Self {
         Self { pdbs: OnceCell::new(), snapshot, in_gangs: OnceCell::new(), now }
     }
@@ -31,7 +31,7 @@ impl<'s> Guards<'s> {
         pdbs.matching(&pod.namespace, &pod.labels).copied().collect()
     }
 
-    /// Whether waiting will not free it. Capacity bought for such a pod would stand idle.
+    /// Whether a drain may wait on the pod indefinitely. A node launched for such a pod would stand idle.
     pub(crate) fn is_stuck(&self, pod: &Pod) -> bool {
         pod.is_protected(self.now)
             || match self.pdbs_of(pod).as_slice() {
@@ -43,7 +43,7 @@ impl<'s> Guards<'s> {
 
     /// What on the node itself forbids a voluntary move.
     pub(crate) fn blocker(&self, node: &Node, reason: DisruptionReason) -> Option<Stay> {
-        // The grace period is the user's own deadline for pods that would hold up an upgrade.
+        // With `terminationGracePeriod`, the user has allowed protected pods to be stopped in the end.
         let has_deadline = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
         if reason == DisruptionReason::Expired && node.is_overdue(self.now) {
             // The drain itself honours annotations and PDBs, but knows nothing of batch jobs.
@@ -61,7 +61,8 @@ impl<'s> Guards<'s> {
             .or_else(|| self.keeps_unready(node))
     }
 
-    /// No successor can mount a ReadWriteOnce volume before all its pods have gone, so their PDB must let them all go.
+    /// A successor cannot mount a ReadWriteOnce volume until all the pods that use it have left the node. So their PDB
+    /// must allow them all to be evicted together.
     fn would_wait_for_volume(&self, pod: &Pod, node: &Node) -> Option<Stay> {
         let claim = pod.single_node_claims.first()?;
         let [pdb] = self.pdbs_of(pod)[..] else { return None };
@@ -75,8 +76,7 @@ impl<'s> Guards<'s> {
             .then(|| Stay::SharedVolumePdb { pod: pod.to_string().into(), claim: claim.clone(), pdb: name_of(pdb) })
     }
 
-    /// What keeps a node that is not Ready. It may come back with its pods still running, though Kubernetes has marked
-    /// them for deletion meanwhile, so those count too.
+    /// What protects a node that is not Ready. Terminating pods count too: they may still run when it comes back.
     pub(crate) fn keeps_unready(&self, node: &Node) -> Option<Stay> {
         node.claim.as_ref()?.unready_since?;
         let own = node.protected_by().map(|annotation| Stay::NodeDoNotDisrupt { annotation });
@@ -90,7 +90,7 @@ impl<'s> Guards<'s> {
 
     fn batch_job(&self, pod: &Pod) -> Option<Stay> {
         let name = || Text::from(pod.to_string());
-        match self.in_gangs.get_or_init(|| spare::indispensable(self.snapshot)).get(&*pod.uid) {
+        match self.in_gangs.get_or_init(|| required::required_members(self.snapshot)).get(&*pod.uid) {
             Some(gang) => Some(Stay::Gang { pod: name(), gang: gang.object.clone() }),
             None => (pod.topology_assigned && !pod.terminating).then(|| Stay::TopologyAssigned { pod: name() }),
         }
@@ -100,8 +100,8 @@ impl<'s> Guards<'s> {
         let name = || Text::from(pod.to_string());
         if pod.is_protected(self.now) {
             return Some(kept_by(pod));
-        } else if let Some(stay) = self.batch_job(pod) {
-            return Some(stay);
+        } else if let Some(why) = self.batch_job(pod) {
+            return Some(why);
         }
         match self.pdbs_of(pod).as_slice() {
             [] => None,
@@ -128,5 +128,5 @@ fn kept_by(pod: &Pod) -> Stay {
 /// The reason of the first pod, by name, that has one.
 pub(crate) fn first(node: &Node, reason: impl Fn(&Pod) -> Option<Stay>) -> Option<Stay> {
     let blocking = node.pods.iter().filter_map(|pod| Some((pod, reason(pod)?)));
-    blocking.min_by_key(|(pod, _)| (&pod.namespace, &pod.name)).map(|(_, stay)| stay)
+    blocking.min_by_key(|(pod, _)| (&pod.namespace, &pod.name)).map(|(_, why)| why)
 }

@@ -1,4 +1,4 @@
-//! Why a node is left alone.
+//! Why a node is not disrupted.
 
 use std::sync::Arc;
 
@@ -96,7 +96,7 @@ pub enum Stay {
 }
 
 impl Stay {
-    /// Whether something blocks the node's disruption, as against consolidation having no use for it.
+    /// Whether something blocks the node's disruption. Otherwise consolidation simply has no reason to remove it.
     pub fn is_blocked(&self) -> bool {
         matches!(
             self,

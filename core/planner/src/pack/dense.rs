@@ -7,39 +7,40 @@ use super::{Bin, Job};
 /// Whole numbers below 2^53, so sums and comparisons are exact.
 pub(super) type Amounts<const N: usize> = [f64; N];
 
-pub(super) struct Shop<'a, const N: usize> {
+pub(super) struct Dense<'a, const N: usize> {
     pub(super) job: &'a Job<'a>,
     /// By item.
     pub(super) needs: Vec<Amounts<N>>,
-    /// By container.
+    /// By bin type.
     pub(super) rooms: Vec<Amounts<N>>,
-    /// The containers of each kind.
+    /// The bin types of each kind.
     pub(super) kinds: Vec<Range<usize>>,
-    pub(super) tallies: usize,
+    pub(super) counters: usize,
     /// The axes that every item uses: when one of these runs out, the rest of a bin is lost.
     pub(super) essential: [bool; N],
 }
 
-impl<'a, const N: usize> Shop<'a, N> {
+impl<'a, const N: usize> Dense<'a, N> {
     pub(super) fn new(job: &'a Job<'a>, axes: &[usize]) -> Self {
         let narrow =
             |amounts: &[i64]| std::array::from_fn(|at| axes.get(at).map_or(0.0, |&axis| amounts[axis].max(0) as f64));
         let needs: Vec<Amounts<N>> = job.items.iter().map(|item| narrow(&item.need)).collect();
         let mut kinds = vec![0..0; job.items.first().map_or(0, |item| item.kinds.len())];
-        for (index, kind) in job.containers.iter().enumerate().filter_map(|(index, c)| Some((index, c.kind?))) {
+        for (index, kind) in job.bin_types.iter().enumerate().filter_map(|(index, c)| Some((index, c.kind?))) {
             kinds[kind] = if kinds[kind].is_empty() { index } else { kinds[kind].start }..index + 1;
         }
-        let tallies = job.items.iter().flat_map(|item| &item.ceilings).map(|(tally, _)| tally + 1).max().unwrap_or(0);
+        let counters =
+            job.items.iter().flat_map(|item| &item.ceilings).map(|(counter, _)| counter + 1).max().unwrap_or(0);
         let essential = std::array::from_fn(|axis| needs.iter().all(|need| need[axis] > 0.0));
-        Self { job, rooms: job.containers.iter().map(|c| narrow(&c.room)).collect(), needs, kinds, tallies, essential }
+        Self { job, rooms: job.bin_types.iter().map(|c| narrow(&c.room)).collect(), needs, kinds, counters, essential }
     }
 
-    pub(super) fn price(&self, container: usize) -> f64 {
-        self.job.containers[container].price
+    pub(super) fn price(&self, bin_type: usize) -> f64 {
+        self.job.bin_types[bin_type].price
     }
 
     pub(super) fn cost(&self, bins: &[Bin]) -> f64 {
-        bins.iter().map(|bin| self.price(bin.container)).sum()
+        bins.iter().map(|bin| self.price(bin.bin_type)).sum()
     }
 
     pub(super) fn load(&self, items: &[(usize, u32)]) -> Amounts<N> {

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{Lookup, Pod, PodFact, Snapshot, Text};
+use joiner_model::{Pod, PodFact, PodLookup, Snapshot, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::counters::{Counters, Marks};
+use super::counters::{CounterIds, Counters};
 use super::rules::Rule;
 use crate::ids::CounterId;
 
-pub(super) struct Sharing(FxHashMap<CounterId, Rule>);
+pub(super) struct SharedClaims(FxHashMap<CounterId, Rule>);
 
-impl Sharing {
+impl SharedClaims {
     /// One rule for each shared claim, and one for each set of claims that pods with several of them tie together.
     pub(super) fn new(snapshot: &Snapshot, pods: &[&Arc<Pod>], counters: &mut Counters) -> Self {
         let shared = shared_claims(snapshot, pods);
@@ -25,11 +25,11 @@ impl Sharing {
             }
         }
         let sets = tied.into_iter().chain(shared.into_iter().map(|claim| [claim.clone()].into()));
-        Self(sets.map(|claims| Rule::sharing(claims, counters)).map(|rule| (rule.counter, rule)).collect())
+        Self(sets.map(|claims| Rule::shared_claims(claims, counters)).map(|rule| (rule.counter, rule)).collect())
     }
 
     /// The counters of the rules on a pod, in order.
-    pub(super) fn on(pod: &Pod, counters: &Counters) -> Marks {
+    pub(super) fn on(pod: &Pod, counters: &Counters) -> CounterIds {
         let all = pod.single_node_claims.iter().flat_map(|claim| counters.of_claim(claim)).copied();
         BTreeSet::from_iter(all).into_iter().collect()
     }
@@ -39,10 +39,11 @@ impl Sharing {
     }
 }
 
-/// The claims that one of `pods` uses together with some other pod. If its pods are on several nodes already, either
-/// the storage allows that or they are apart whatever we do.
+/// The PersistentVolumeClaims that one of `pods` shares with another pod. One whose pods already run on several nodes
+/// is left out: either its storage allows that, or no plan can bring them together.
 fn shared_claims<'a>(snapshot: &'a Snapshot, pods: &[&'a Arc<Pod>]) -> BTreeSet<&'a Text> {
-    let (mut users, mut lookup) = (BTreeMap::<&Text, (FxHashSet<&Text>, FxHashSet<&Text>)>::new(), Lookup::default());
+    let (mut users, mut lookup) =
+        (BTreeMap::<&Text, (FxHashSet<&Text>, FxHashSet<&Text>)>::new(), PodLookup::default());
     for (pod, claim) in pods.iter().flat_map(|pod| pod.single_node_claims.iter().map(move |claim| (pod, claim))) {
         lookup.with(PodFact::SingleNodeClaim(claim));
         users.entry(claim).or_default().0.insert(&pod.uid);

@@ -1,4 +1,4 @@
-//! The machines that a pool or a claim could turn into.
+//! The instances that a pool or a claim could turn into.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use joiner_model::{
     Resources, Shape, Snapshot, Taint, Text, keys,
 };
 
-/// One node that a cloud could hand over.
+/// One instance that a cloud could launch.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
     /// All that it would carry once initialised, bar its hostname; and [`keys::STARTING`].
@@ -75,19 +75,19 @@ pub(crate) fn total<'a>(parts: impl IntoIterator<Item = &'a Resources>) -> Resou
     sum
 }
 
-/// Gives a node that is starting the labels that it will have, and says that it is.
+/// Gives a starting node the labels that it will have, and [`keys::STARTING`].
 pub(crate) fn mark_starting(labels: &mut Labels) {
     labels.extend([keys::REGISTERED, keys::INITIALIZED, keys::STARTING].map(|key| (key.into(), "true".into())));
 }
 
 /// The first taint that keeps a pod of this shape away.
-pub(crate) fn barring_taint<'a>(shape: &Shape, taints: &'a [Taint]) -> Option<&'a Taint> {
+pub(crate) fn blocking_taint<'a>(shape: &Shape, taints: &'a [Taint]) -> Option<&'a Taint> {
     taints.iter().find(|taint| taint.effect != Effect::PreferNoSchedule && !taint.is_tolerated_by(&shape.tolerations))
 }
 
 pub(crate) fn daemons_on(snapshot: &Snapshot, labels: &Labels, taints: &[Taint]) -> Vec<Arc<Daemon>> {
     let runs = |daemon: &&Arc<Daemon>| {
-        barring_taint(&daemon.shape, taints).is_none()
+        blocking_taint(&daemon.shape, taints).is_none()
             && daemon.shape.nodes.terms().iter().any(|term| term.matches(labels))
     };
     snapshot.daemons.iter().filter(runs).cloned().collect()
@@ -98,38 +98,38 @@ fn on_sale(instance_type: &InstanceType) -> impl Iterator<Item = (&InstanceType,
     instance_type.offerings.iter().filter(move |o| o.available && has_slot(o)).map(move |o| (instance_type, o))
 }
 
-/// Every available machine that the claim's requirements admit, cheapest first.
+/// Every available instance that the claim's requirements admit, cheapest first.
 pub fn options(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
     let Some(pool) = snapshot.pool(&claim.pool) else { return Vec::new() };
     let listed = claim.requirements.get(keys::INSTANCE_TYPE);
     let types = pool.catalog.types.iter().filter(|t| listed.is_none_or(|listed| listed.matches(Some(&t.name))));
-    let mut machines: Vec<_> = types
+    let mut instances: Vec<_> = types
         .flat_map(on_sale)
         .map(|(instance_type, offering)| Machine::new(snapshot, pool, &claim.labels, instance_type, offering))
-        .filter(|machine| claim.requirements.matches(&machine.labels))
+        .filter(|instance| claim.requirements.matches(&instance.labels))
         .collect();
-    machines.sort_by_key(|machine| machine.price);
-    machines
+    instances.sort_by_key(|instance| instance.price);
+    instances
 }
 
-/// The machines that a claim's pods must suit. A static pool's claim is launched whatever the pods need, and like any
+/// The instances that a claim's pods must suit. A static pool's claim is launched whatever the pods need, and like any
 /// claim on its way it is taken to become its expected choice.
 pub(crate) fn possible(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
-    let mut machines = options(snapshot, claim);
+    let mut instances = options(snapshot, claim);
     if snapshot.pool(&claim.pool).is_some_and(|pool| pool.replicas.is_some()) {
-        machines.retain(|machine| machine.carries(&claim.expected.labels));
+        instances.retain(|instance| instance.carries(&claim.expected.labels));
     }
-    machines
+    instances
 }
 
-/// Every available machine that the pool's template admits. The pod suggests values for open-ended custom labels.
+/// Every available instance that the pool's template admits. The pod suggests values for open-ended custom labels.
 pub(crate) fn offers(snapshot: &Snapshot, pool: &Pool, pod: &Pod) -> Vec<Machine> {
-    let mut machines = Vec::new();
+    let mut instances = Vec::new();
     for own in own_labels(pool, &pod.shape) {
         let all = pool.catalog.types.iter().flat_map(on_sale).map(|(t, o)| Machine::new(snapshot, pool, &own, t, o));
-        machines.extend(all.filter(|machine| machine.carries(&own) && pool.requirements.matches(&machine.labels)));
+        instances.extend(all.filter(|instance| instance.carries(&own) && pool.requirements.matches(&instance.labels)));
     }
-    machines
+    instances
 }
 
 /// The ways in which a claim of the pool can be labelled.
@@ -172,11 +172,11 @@ fn custom_values(key: &str, allowed: &Requirement, shape: &Shape) -> BTreeSet<Te
     values
 }
 
-pub(crate) fn distinct_values<'a>(machines: impl IntoIterator<Item = &'a Machine>, key: &str) -> u32 {
-    machines.into_iter().filter_map(|machine| machine.label(key)).collect::<BTreeSet<_>>().len() as u32
+pub(crate) fn distinct_values<'a>(instances: impl IntoIterator<Item = &'a Machine>, key: &str) -> u32 {
+    instances.into_iter().filter_map(|instance| instance.label(key)).collect::<BTreeSet<_>>().len() as u32
 }
 
-/// Whether one claim could become either machine: it fixes each custom label.
+/// Whether one claim could become either instance: it fixes each custom label.
 pub(crate) fn same_custom_labels(pool: &Pool, a: &Machine, b: &Machine) -> bool {
     pool.requirements.iter().all(|(key, _)| a.label(key) == b.label(key) || is_provided(pool, key))
 }

@@ -1,55 +1,56 @@
-//! New nodes whose instance type is still open.
+//! A node that the plan would launch, whose instance type is still open, and how its size is chosen.
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{MinValuesPolicy, Price};
 use smallvec::SmallVec;
 
-use super::board::{Board, Seat, runs};
+use super::state::{PodPlacement, SearchState, runs};
 use crate::problem::axes::{self, Vector};
 use crate::problem::classes::Class;
-use crate::problem::counters::Tallies;
+use crate::problem::counters::NodeCounts;
 use crate::problem::market::{Market, Size};
 use crate::problem::quota::{self, Balances, Charges};
+use crate::problem::rules::Rule;
 
 /// A claim lists at most this many instance types.
-pub(crate) const MOST_TYPES: usize = 600;
+pub(crate) const MAX_TYPES: usize = 600;
 
 /// How many values each of the pool's `minValues` keys must keep, in the order of the keys.
-pub(crate) type Floors = SmallVec<[u32; 2]>;
+pub(crate) type MinValues = SmallVec<[u32; 2]>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Draft {
-    /// All of one template, and all within every pod's berth.
+pub(crate) struct PlannedNode {
+    /// Where it may be launched: cells of one template, within every pod's feasible set.
     pub(crate) cells: FixedBitSet,
     pub(crate) used: Vector,
     /// The room that its pods' followers are expected to ask for.
-    pub(crate) awaited: Vector,
-    pub(crate) tallies: Tallies,
-    pub(crate) seats: Vec<Seat>,
-    /// The cheapest size that holds it. Its charges cover the dearer options that `minValues` needs too.
+    pub(crate) reserved: Vector,
+    pub(crate) counts: NodeCounts,
+    pub(crate) placements: Vec<PodPlacement>,
+    /// The cheapest size that holds its pods. Its charges also cover the costlier options that `minValues` needs.
     pub(crate) size: Size,
-    pub(crate) floors: Floors,
-    /// It must keep its pods together.
+    pub(crate) minimums: MinValues,
+    /// Its pods must stay together, so it is never repacked.
     pub(crate) fixed: bool,
 }
 
 /// The most room that `used` would take with `count` more pods of a class.
-pub(super) fn grown(used: &Vector, tallies: &Tallies, class: &Class, count: u32) -> Vector {
+pub(super) fn grown(used: &Vector, counts: &NodeCounts, class: &Class, count: u32) -> Vector {
     let mut used = used.clone();
     axes::add(&mut used, &class.need, count.into());
-    class.new_volumes(tallies).for_each(|axis| used[axis] += 1);
+    class.new_volumes(counts).for_each(|axis| used[axis] += 1);
     used
 }
 
-/// What a set of options offers for `minValues`.
+/// How many distinct values of each `minValues` key a set of options has.
 pub(crate) struct Variety {
-    pub(crate) found: Floors,
+    pub(crate) found: MinValues,
     /// The most that the options which added a needed value would be charged.
     charges: Charges,
 }
 
 impl Market<'_> {
-    /// The cheapest size in `cells` that holds `used`, if there is one; `Err` if only the balances rule it out.
+    /// The cheapest size in `cells` that holds `used`. `Err` is the account of the limit that rules out all that do.
     pub(crate) fn cheapest(
         &self,
         cells: &FixedBitSet,
@@ -57,10 +58,12 @@ impl Market<'_> {
         balances: &Balances,
     ) -> Result<Option<&Size>, usize> {
         let (mut best, mut short): (Option<&Size>, _) = (None, None);
-        for front in cells.ones().map(|cell| self.front(cell)).filter(|front| axes::fits(used, &front.ceiling)) {
+        for frontier in
+            cells.ones().map(|cell| self.frontier(cell)).filter(|frontier| axes::fits(used, &frontier.max_room))
+        {
             let rival = best;
             let cheaper =
-                front.sizes.iter().take_while(|size| rival.is_none_or(|rival| self.comes_before(size, rival)));
+                frontier.sizes.iter().take_while(|size| rival.is_none_or(|rival| self.comes_before(size, rival)));
             for size in cheaper.filter(|size| axes::fits(used, &size.room)) {
                 match balances.short_of(&size.charges) {
                     None => {
@@ -97,7 +100,7 @@ impl Market<'_> {
         self.first_options(cells, used, chosen, balances, usize::MAX).0
     }
 
-    /// The start of [`Self::options`], as far as taking `most` from each cell shows it; and whether that is all.
+    /// The first of [`Self::options`], looking at `most` from each cell; and whether there are no others.
     fn first_options(
         &self,
         cells: &FixedBitSet,
@@ -124,13 +127,13 @@ impl Market<'_> {
         used: &[i64],
         chosen: &Size,
         balances: &Balances,
-        floors: &Floors,
+        minimums: &MinValues,
     ) -> Variety {
-        let mut most = floors.iter().max().map_or(0, |&floor| floor as usize) + 4;
+        let mut most = minimums.iter().max().map_or(0, |&minimum| minimum as usize) + 4;
         loop {
             let (options, is_all) = self.first_options(cells, used, chosen, balances, most);
-            let variety = self.variety(&options, floors);
-            if is_all || variety.found == *floors {
+            let variety = self.variety(&options, minimums);
+            if is_all || variety.found == *minimums {
                 return variety;
             }
             most *= 4;
@@ -142,31 +145,31 @@ impl Market<'_> {
         offer.offering.reservation.as_ref().map(|reservation| &*reservation.id)
     }
 
-    /// What the pool asks of a node in `cell`. A reservation is one type in one zone, so it is asked nothing.
-    pub(crate) fn floors(&self, cell: usize) -> Floors {
+    /// The pool's `minValues` for a node in `cell`. A reservation is one type in one zone, so it is exempt.
+    pub(crate) fn minimums(&self, cell: usize) -> MinValues {
         let asked = self.pool_of(cell).pool.min_values.values();
         asked.map(|&values| if self.reservation(cell).is_some() { 0 } else { values }).collect()
     }
 
-    /// Counts distinct values among the cheapest `options`, up to `floors`.
-    pub(crate) fn variety(&self, options: &[Size], floors: &Floors) -> Variety {
-        let mut variety = Variety { found: floors.iter().map(|_| 0).collect(), charges: Charges::new() };
+    /// Counts distinct values among the cheapest `options`, up to `minimums`.
+    pub(crate) fn variety(&self, options: &[Size], minimums: &MinValues) -> Variety {
+        let mut variety = Variety { found: minimums.iter().map(|_| 0).collect(), charges: Charges::new() };
         let Some(first) = options.first() else { return variety };
-        let (seller, template) = (self.pool_of(first.cell), self.template_of(first.cell));
-        for ((key, &floor), found) in seller.pool.min_values.keys().zip(floors).zip(&mut variety.found) {
-            let Some(column) = seller.offers.column(key) else {
+        let (entry, template) = (self.pool_of(first.cell), self.template_of(first.cell));
+        for ((key, &minimum), found) in entry.pool.min_values.keys().zip(minimums).zip(&mut variety.found) {
+            let Some(column) = entry.offers.column(key) else {
                 // A custom label gets one value at launch; what counts is how many the pool allows.
                 let allowed =
-                    seller.pool.requirements.get(key).and_then(|r| r.listed()).map_or(floor, |l| l.len() as u32);
-                *found = if template.labels.contains_key(key) { allowed.min(floor) } else { 0 };
+                    entry.pool.requirements.get(key).and_then(|r| r.listed()).map_or(minimum, |l| l.len() as u32);
+                *found = if template.labels.contains_key(key) { allowed.min(minimum) } else { 0 };
                 continue;
             };
             let mut values = FixedBitSet::with_capacity(column.values.len());
-            let mut types = FixedBitSet::with_capacity(seller.offers.catalog.types.len());
+            let mut types = FixedBitSet::with_capacity(entry.offers.catalog.types.len());
             let mut type_count = 0;
             for size in options {
                 type_count += usize::from(!types.put(self.offer(size).type_index));
-                if *found >= floor || type_count > MOST_TYPES {
+                if *found >= minimum || type_count > MAX_TYPES {
                     break;
                 }
                 if column.value(size.offer).is_some() && !values.put(column.of_offer[size.offer] as usize) {
@@ -178,19 +181,19 @@ impl Market<'_> {
         variety
     }
 
-    /// `size` with the charges that keeping `floors` takes, or `None` if they cannot be kept.
-    pub(super) fn keep_floors(
+    /// `size` with the charges that keeping `minimums` takes, or `None` if they cannot be kept.
+    pub(super) fn keep_minimums(
         &self,
         size: &Size,
         cells: &FixedBitSet,
         used: &[i64],
-        floors: &Floors,
+        minimums: &MinValues,
         balances: &Balances,
     ) -> Option<Size> {
         let mut size = size.clone();
-        if floors.iter().any(|&floor| floor > 0) {
-            let variety = self.variety_in(cells, used, &size, balances, floors);
-            (variety.found == *floors).then_some(())?;
+        if minimums.iter().any(|&minimum| minimum > 0) {
+            let variety = self.variety_in(cells, used, &size, balances, minimums);
+            (variety.found == *minimums).then_some(())?;
             quota::raise(&mut size.charges, &variety.charges);
         }
         Some(size)
@@ -201,57 +204,71 @@ impl Market<'_> {
         &self,
         cells: &FixedBitSet,
         used: &[i64],
-        floors: &Floors,
+        minimums: &MinValues,
         balances: &Balances,
     ) -> Option<Size> {
-        self.keep_floors(self.cheapest(cells, used, balances).ok()??, cells, used, floors, balances)
+        self.keep_minimums(self.cheapest(cells, used, balances).ok()??, cells, used, minimums, balances)
     }
 }
 
-impl Board<'_, '_> {
-    /// What a fresh node must keep. Under `BestEffort` that is no more than its first pod leaves within reach.
-    pub(super) fn fresh_floors(
+impl SearchState<'_, '_> {
+    /// The `minValues` that a new node must keep. `BestEffort` lowers them to what its first pod allows.
+    pub(super) fn initial_minimums(
         &self,
         size: &Size,
         cells: &FixedBitSet,
         first_pod: &[i64],
         balances: &Balances,
-    ) -> Floors {
+    ) -> MinValues {
         let market = &self.problem.market;
-        let floors = market.floors(size.cell);
+        let minimums = market.minimums(size.cell);
         match self.problem.inputs.min_values_policy {
-            MinValuesPolicy::BestEffort if !floors.is_empty() => {
-                market.variety_in(cells, first_pod, size, balances, &floors).found
+            MinValuesPolicy::BestEffort if !minimums.is_empty() => {
+                market.variety_in(cells, first_pod, size, balances, &minimums).found
             }
-            _ => floors,
+            _ => minimums,
         }
     }
 
-    /// Builds a draft for these seats near `cell`, checking everything afresh and in integers.
-    /// Per-node rules must hold in any order of binding, because the pods' turns were given on other nodes.
-    pub(super) fn assemble(&self, seats: Vec<Seat>, cell: usize, balances: &Balances) -> Option<Draft> {
+    /// Builds a planned node for these pods from the template of `cell`, checking everything again in integers.
+    /// Per-node rules must hold in any order of binding, because the pods got their turns on other nodes.
+    pub(super) fn assemble(
+        &self,
+        placements: Vec<PodPlacement>,
+        cell: usize,
+        balances: &Balances,
+    ) -> Option<PlannedNode> {
         let market = &self.problem.market;
-        let mut cells = market.siblings(&self.berth(seats.first()?.berth).cells, cell);
-        let (mut used, mut largest, mut tallies) =
-            (self.problem.axes.zero(), self.problem.axes.zero(), Tallies::default());
-        for run in runs(&seats) {
-            let class = self.class_of(run[0].berth);
-            cells.intersect_with(&self.berth(run[0].berth).cells);
-            used = grown(&used, &tallies, class, run.len() as u32);
+        let mut cells = market.siblings(&self.feasible(placements.first()?.feasible).cells, cell);
+        let (mut used, mut largest, mut counts) =
+            (self.problem.axes.zero(), self.problem.axes.zero(), NodeCounts::default());
+        for run in runs(&placements) {
+            let class = self.class_of(run[0].feasible);
+            cells.intersect_with(&self.feasible(run[0].feasible).cells);
+            used = grown(&used, &counts, class, run.len() as u32);
             axes::raise(&mut largest, &class.need);
-            tallies.add(&class.marks, run.len() as u32);
+            counts.add(&class.adds_to, run.len() as u32);
         }
-        let mut rules = runs(&seats).flat_map(|run| &self.attempt_of(run[0].berth).node_rules);
-        rules.all(|rule| rule.ceiling().is_none_or(|ceiling| rule.pods(&tallies) <= ceiling)).then_some(())?;
+        let holds = |rule: &Rule| rule.ceiling().is_none_or(|ceiling| rule.pods(&counts) <= ceiling);
+        runs(&placements).all(|run| self.attempt_of(run[0].feasible).node_rules.iter().all(holds)).then_some(())?;
         cells.difference_with(&self.closed);
         let size = market.cheapest(&cells, &used, balances).ok()??;
-        let floors = self.fresh_floors(size, &cells, &largest, balances);
-        let size = market.keep_floors(size, &cells, &used, &floors, balances)?;
-        Some(Draft { cells, used, awaited: self.problem.axes.zero(), tallies, seats, size, floors, fixed: false })
+        let minimums = self.initial_minimums(size, &cells, &largest, balances);
+        let size = market.keep_minimums(size, &cells, &used, &minimums, balances)?;
+        Some(PlannedNode {
+            cells,
+            used,
+            reserved: self.problem.axes.zero(),
+            counts,
+            placements,
+            size,
+            minimums,
+            fixed: false,
+        })
     }
 
-    /// What drafts cost, with the fixed cost of each node.
-    pub(crate) fn cost(&self, drafts: &[Draft]) -> Price {
-        drafts.iter().map(|draft| draft.size.price + self.problem.inputs.node_fixed_cost).sum()
+    /// What planned nodes cost, with the fixed cost of each node.
+    pub(crate) fn cost(&self, planned: &[PlannedNode]) -> Price {
+        planned.iter().map(|node| node.size.price + self.problem.inputs.node_fixed_cost).sum()
     }
 }

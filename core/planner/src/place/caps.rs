@@ -3,59 +3,61 @@
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
-use super::board::Board;
+use super::state::SearchState;
 use super::{Domains, Scope};
 use crate::ids::{CounterId, HostId, ViewId};
 use crate::problem::classes::Attempt;
-use crate::problem::counters::Tallies;
+use crate::problem::counters::NodeCounts;
 use crate::problem::rules::{Rule, RuleKind};
 
 pub(super) const ANY_NUMBER: u32 = u32::MAX;
 
 /// What one rule allows in each domain of its view, and last on nodes that are in none.
-pub(crate) struct Gate {
+pub(crate) struct Cap {
     pub(super) view: ViewId,
     pub(super) allows: SmallVec<[u32; 8]>,
-    /// The cells whose own daemon pods decide otherwise, and what they allow.
+    /// The cells whose own daemon pods change the answer, and what they allow.
     pub(super) daemons: Option<(FixedBitSet, u32)>,
 }
 
-impl Gate {
-    fn in_cell(&self, board: &Board, cell: usize) -> u32 {
+impl Cap {
+    fn in_cell(&self, state: &SearchState, cell: usize) -> u32 {
         match &self.daemons {
             Some((cells, allows)) if cells.contains(cell) => *allows,
-            _ => self.allows[board.problem.views[self.view].of_cell(cell)],
+            _ => self.allows[state.problem.views[self.view].of_cell(cell)],
         }
     }
 }
 
 #[derive(Default)]
-pub(super) struct Gates(pub(super) SmallVec<[Gate; 2]>);
+pub(super) struct Caps(pub(super) SmallVec<[Cap; 2]>);
 
-impl Board<'_, '_> {
-    pub(super) fn gates(&self, attempt: &Attempt, scope: Scope, domains: Domains) -> Gates {
-        Gates(attempt.domain_rules.iter().map(|(view, rule)| self.gate(*view, rule, scope.is_move, domains)).collect())
+impl SearchState<'_, '_> {
+    pub(super) fn caps(&self, attempt: &Attempt, scope: Scope, domains: Domains) -> Caps {
+        Caps(attempt.domain_rules.iter().map(|(view, rule)| self.cap(*view, rule, scope.is_move, domains)).collect())
     }
 
-    pub(super) fn gate(&self, view: ViewId, rule: &Rule, is_move: bool, domains: Domains) -> Gate {
+    pub(super) fn cap(&self, view: ViewId, rule: &Rule, is_move: bool, domains: Domains) -> Cap {
         let count = &self.counts[rule.counter];
         let counts = count.domains.iter().copied();
         let mut allows: SmallVec<_> = match &rule.kind {
             RuleKind::Avoid => {
-                let spared = |domain: usize| rule.except.map_or(0, |except| self.counts[except].domains[domain]);
-                counts.enumerate().map(|(domain, pods)| avoiding(rule, pods - spared(domain))).collect()
+                let exempt = |domain: usize| rule.except.map_or(0, |except| self.counts[except].domains[domain]);
+                counts.enumerate().map(|(domain, pods)| avoiding(rule, pods - exempt(domain))).collect()
             }
-            // While its partners still run at home, a moved pod can bind nowhere else.
+            // While its partners still run in their old domain, a moved pod can bind nowhere else.
             RuleKind::Join { .. } if self.may_start(rule) => {
-                let home = count.home.filter(|_| is_move && rule.hard);
-                (0..count.domains.len()).map(|domain| all_or_none(home.is_none_or(|home| home == domain))).collect()
+                let origin = count.origin.filter(|_| is_move && rule.hard);
+                (0..count.domains.len())
+                    .map(|domain| all_or_none(origin.is_none_or(|origin| origin == domain)))
+                    .collect()
             }
             RuleKind::Join { .. } => counts.map(|pods| all_or_none(pods > 0)).collect(),
             RuleKind::Spread { max_skew, min_domains, .. } => {
                 let present = (domains == Domains::Present && rule.hard).then(|| self.present_domains(view));
                 let counted = |domain: usize| {
                     present.as_ref().is_none_or(|present| present.contains(domain))
-                        && (rule.hard || !self.out_of_reach.contains(&(rule.counter, domain)))
+                        && (rule.hard || !self.unreachable.contains(&(rule.counter, domain)))
                 };
                 let lowest =
                     Lowest::of(counts.clone().enumerate().filter(|(domain, _)| counted(*domain)), *min_domains);
@@ -68,28 +70,28 @@ impl Board<'_, '_> {
         // A soft spread that can reach none of its domains must not cost the pods their other preferences.
         let is_void = !rule.hard
             && matches!(rule.kind, RuleKind::Spread { .. })
-            && (0..allows.len()).all(|domain| self.out_of_reach.contains(&(rule.counter, domain)));
+            && (0..allows.len()).all(|domain| self.unreachable.contains(&(rule.counter, domain)));
         if is_void {
             allows.fill(ANY_NUMBER);
         }
         allows.push(all_or_none(is_void || matches!(rule.kind, RuleKind::Avoid)));
-        let mut gate = Gate { view, allows, daemons: None };
+        let mut cap = Cap { view, allows, daemons: None };
         if is_move {
-            self.add_lingering_daemons_to_gate(&mut gate, rule);
+            self.add_draining_daemons_to_cap(&mut cap, rule);
         }
-        self.add_daemons_to_gate(&mut gate, rule);
-        gate
+        self.add_daemons_to_cap(&mut cap, rule);
+        cap
     }
 
-    /// The cells in which one rule lets a pod open a node.
+    /// The cells in which one rule allows a new node for the pod.
     pub(crate) fn cells_allowed_by(&self, view: Option<ViewId>, rule: &Rule, cells: &FixedBitSet) -> FixedBitSet {
         match view {
             Some(view) => {
-                Gates([self.gate(view, rule, false, Domains::Offered)].into_iter().collect()).open_cells(self, cells)
+                Caps([self.cap(view, rule, false, Domains::Offered)].into_iter().collect()).open_cells(self, cells)
             }
             None => {
                 let mut cells = cells.clone();
-                if self.draft_allowance(std::slice::from_ref(rule), &Tallies::default(), &mut cells) == 0 {
+                if self.new_node_allowance(std::slice::from_ref(rule), &NodeCounts::default(), &mut cells) == 0 {
                     cells.clear();
                 }
                 cells
@@ -104,16 +106,16 @@ impl Board<'_, '_> {
         rule.own && matches!(&rule.kind, RuleKind::Join { peers } if peers.iter().all(is_unused))
     }
 
-    /// What per-node rules allow on a node with these tallies.
-    pub(super) fn node_allowance(&self, rules: &[Rule], tallies: &Tallies) -> u32 {
-        rules.iter().map(|rule| self.allowance(rule, rule.pods(tallies))).min().unwrap_or(ANY_NUMBER)
+    /// What per-node rules allow on a node with these counters.
+    pub(super) fn node_allowance(&self, rules: &[Rule], counts: &NodeCounts) -> u32 {
+        rules.iter().map(|rule| self.allowance(rule, rule.pods(counts))).min().unwrap_or(ANY_NUMBER)
     }
 
     /// The same on a new node, where daemons count too. Narrows `cells` to those whose daemons suit the rules.
-    pub(super) fn draft_allowance(&self, rules: &[Rule], tallies: &Tallies, cells: &mut FixedBitSet) -> u32 {
+    pub(super) fn new_node_allowance(&self, rules: &[Rule], counts: &NodeCounts, cells: &mut FixedBitSet) -> u32 {
         let market = &self.problem.market;
         let allowance = |rule: &Rule| {
-            let pods = rule.pods(tallies);
+            let pods = rule.pods(counts);
             match (&rule.kind, &market.daemon_cells_of(rule)) {
                 (RuleKind::Join { .. }, Some(with_daemon)) if pods == 0 => {
                     cells.intersect_with(with_daemon);
@@ -144,40 +146,45 @@ impl Board<'_, '_> {
     }
 }
 
-impl Gates {
-    pub(super) fn on_host(&self, board: &Board, host: HostId) -> u32 {
-        self.0.iter().map(|gate| gate.allows[board.problem.views[gate.view].of_host(host)]).min().unwrap_or(ANY_NUMBER)
+impl Caps {
+    pub(super) fn on_host(&self, state: &SearchState, host: HostId) -> u32 {
+        self.0.iter().map(|cap| cap.allows[state.problem.views[cap.view].of_host(host)]).min().unwrap_or(ANY_NUMBER)
     }
 
-    pub(super) fn in_cell(&self, board: &Board, cell: usize) -> u32 {
-        self.0.iter().map(|gate| gate.in_cell(board, cell)).min().unwrap_or(ANY_NUMBER)
+    pub(super) fn in_cell(&self, state: &SearchState, cell: usize) -> u32 {
+        self.0.iter().map(|cap| cap.in_cell(state, cell)).min().unwrap_or(ANY_NUMBER)
     }
 
-    pub(super) fn open_cells(&self, board: &Board, cells: &FixedBitSet) -> FixedBitSet {
+    pub(super) fn open_cells(&self, state: &SearchState, cells: &FixedBitSet) -> FixedBitSet {
         let mut open = cells.clone();
-        for gate in &self.0 {
-            if gate.daemons.is_some() {
-                cells.ones().filter(|&cell| gate.in_cell(board, cell) == 0).for_each(|cell| open.remove(cell));
+        for cap in &self.0 {
+            if cap.daemons.is_some() {
+                cells.ones().filter(|&cell| cap.in_cell(state, cell) == 0).for_each(|cell| open.remove(cell));
                 continue;
             }
-            let shut = gate.allows.iter().enumerate().filter(|(_, allows)| **allows == 0);
-            shut.for_each(|(domain, _)| open.difference_with(board.problem.views[gate.view].cells(domain)));
+            let full = cap.allows.iter().enumerate().filter(|(_, allows)| **allows == 0);
+            full.for_each(|(domain, _)| open.difference_with(state.problem.views[cap.view].cells(domain)));
         }
         open
     }
 
     /// Those of `cells` that lie in each spread's emptiest domains; `None` if that is all of them.
-    pub(super) fn emptiest_cells(&self, board: &Board, attempt: &Attempt, cells: &FixedBitSet) -> Option<FixedBitSet> {
+    pub(super) fn emptiest_cells(
+        &self,
+        state: &SearchState,
+        attempt: &Attempt,
+        cells: &FixedBitSet,
+    ) -> Option<FixedBitSet> {
         let mut emptiest = None;
-        for (Gate { view, allows, .. }, (_, rule)) in self.0.iter().zip(&attempt.domain_rules) {
+        for (Cap { view, allows, .. }, (_, rule)) in self.0.iter().zip(&attempt.domain_rules) {
             if matches!(rule.kind, RuleKind::Spread { max_skew: 2.., .. }) {
-                let counts = &board.counts[rule.counter].domains;
-                let is_reachable = |domain| !board.out_of_reach.contains(&(rule.counter, domain));
+                let counts = &state.counts[rule.counter].domains;
+                let is_reachable = |domain| !state.unreachable.contains(&(rule.counter, domain));
                 let open = || (0..counts.len()).filter(|&domain| allows[domain] > 0 && is_reachable(domain));
                 let fewest = open().map(|domain| counts[domain]).min();
                 for domain in open().filter(|&domain| Some(counts[domain]) > fewest) {
                     let left = emptiest.get_or_insert_with(|| cells.clone());
-                    left.difference_with(board.problem.views[*view].cells(domain));
+                    left.difference_with(state.problem.views[*view].cells(domain));
                 }
             }
         }
@@ -185,7 +192,7 @@ impl Gates {
     }
 }
 
-/// The two lowest counts of a spread. Filling the lowest domain lifts the minimum only as far as the second.
+/// The two lowest counts of a spread. Filling the lowest domain raises the minimum only as far as the second.
 pub(super) struct Lowest {
     domain: Option<usize>,
     first: u32,

@@ -1,12 +1,12 @@
-//! Which voluntary moves a node is open to, before anything is simulated.
+//! For which voluntary reasons a node may be a candidate, before anything is simulated.
 
 use joiner_model::{
     Claim, ConsolidationPolicy, DisruptionReason, Node, Pause, PauseCause, Pool, Role, Snapshot, Stage, Stay, Timestamp,
 };
 
-use crate::guards::{Guards, first};
+use crate::blockers::{Blockers, first};
 
-pub(super) struct Standing {
+pub(super) struct Eligibility {
     /// Whether it may be removed for being empty, or for being underused: `is_empty` says which.
     pub(super) consolidation: Result<(), Stay>,
     pub(super) is_empty: bool,
@@ -14,25 +14,25 @@ pub(super) struct Standing {
     pub(super) drift: Option<Result<(), Stay>>,
     /// `None` until its replacement has to start, for it to be gone when it expires.
     pub(super) expiry: Option<Result<(), Stay>>,
-    /// Set while it may be deleted but not replaced.
+    /// Set during a cooldown in which it may be deleted but not replaced.
     pub(super) no_replacement: Option<Stay>,
 }
 
-impl Standing {
+impl Eligibility {
     /// `None` for a node that is not ours to remove, or is leaving already.
     pub(super) fn of(
         node: &Node,
         pool: Option<&Pool>,
         snapshot: &Snapshot,
-        guards: &Guards,
+        blockers: &Blockers,
         is_expiring: bool,
         now: Timestamp,
     ) -> Option<Self> {
         let claim = node.claim.as_ref().filter(|_| !node.leaving)?;
         let is_empty = !node.pods.iter().any(|pod| pod.is_reschedulable());
-        let pause = claim.pause.filter(|pause| now < pause.until);
-        let paused = |causes: &[PauseCause]| {
-            pause.filter(|it| causes.contains(&it.cause)).map(|Pause { cause, until }| Stay::Paused { cause, until })
+        let cooldown = claim.pause.filter(|cooldown| now < cooldown.until);
+        let in_cooldown = |causes: &[PauseCause]| {
+            cooldown.filter(|it| causes.contains(&it.cause)).map(|Pause { cause, until }| Stay::Paused { cause, until })
         };
         let open_to = |reason| {
             let pool = pool.filter(|pool| !pool.catalog.types.is_empty()).ok_or(Stay::NoPool)?;
@@ -40,7 +40,7 @@ impl Standing {
             let is_expecting = node.expected.iter().any(|pod| pod.role != Role::Placeholder);
             let is_nominated = is_expecting || claim.nominated_until.is_some_and(|until| now < until);
             refuse(is_nominated.then_some(Stay::Nominated))?;
-            refuse(guards.blocker(node, reason)).map(|()| pool)
+            refuse(blockers.blocker(node, reason)).map(|()| pool)
         };
         let consolidation = open_to(DisruptionReason::Underutilized).and_then(|pool| {
             let name = || pool.name.clone();
@@ -48,11 +48,11 @@ impl Standing {
             refuse(pool.disruption.consolidate_after.is_none().then(|| Stay::ConsolidationOff { pool: name() }))?;
             let only_empty = pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty;
             refuse((only_empty && !is_empty).then(|| Stay::NotEmpty { pool: name() }))?;
-            refuse(settles_at(claim, pool).filter(|&until| now < until).map(|until| Stay::Settling { until }))?;
+            refuse(consolidatable_at(claim, pool).filter(|&until| now < until).map(|until| Stay::Settling { until }))?;
             if is_empty {
                 return Ok(());
             }
-            refuse(paused(&[PauseCause::Overflow, PauseCause::FailedMove]))?;
+            refuse(in_cooldown(&[PauseCause::Overflow, PauseCause::FailedMove]))?;
             refuse(node.price.is_none().then_some(Stay::UnknownPrice))?;
             refuse(first(node, |pod| {
                 (pod.needs_scarce_storage && pod.is_reschedulable())
@@ -63,18 +63,19 @@ impl Standing {
             let rolling_out = owners.filter(|owner| snapshot.rolling_out.contains(owner)).min();
             refuse(rolling_out.map(|owner| Stay::RollingOut { owner: owner.clone() }))
         });
-        let for_drift = || open_to(DisruptionReason::Drifted).and_then(|_| refuse(paused(&[PauseCause::FailedMove])));
+        let for_drift =
+            || open_to(DisruptionReason::Drifted).and_then(|_| refuse(in_cooldown(&[PauseCause::FailedMove])));
         let drift = claim.drift.is_some().then(for_drift);
         let expiry = is_expiring.then(|| {
             match node.is_overdue(now) {
-                true => refuse(guards.blocker(node, DisruptionReason::Expired))?,
+                true => refuse(blockers.blocker(node, DisruptionReason::Expired))?,
                 false => _ = open_to(DisruptionReason::Expired)?,
             }
             // A move begins by tainting the Node.
             refuse((node.stage < Stage::Registered).then_some(Stay::NotInitialized))?;
-            refuse(paused(&[PauseCause::FailedMove]))
+            refuse(in_cooldown(&[PauseCause::FailedMove]))
         });
-        Some(Self { consolidation, is_empty, drift, expiry, no_replacement: paused(&[PauseCause::Replacement]) })
+        Some(Self { consolidation, is_empty, drift, expiry, no_replacement: in_cooldown(&[PauseCause::Replacement]) })
     }
 
     /// Whether some what-if may have to place its pods.
@@ -87,21 +88,21 @@ impl Standing {
     }
 }
 
-fn refuse(stay: Option<Stay>) -> Result<(), Stay> {
-    stay.map_or(Ok(()), Err)
+fn refuse(why: Option<Stay>) -> Result<(), Stay> {
+    why.map_or(Ok(()), Err)
 }
 
 /// When `consolidateAfter` has passed.
-pub(super) fn settles_at(claim: &Claim, pool: &Pool) -> Option<Timestamp> {
+pub(super) fn consolidatable_at(claim: &Claim, pool: &Pool) -> Option<Timestamp> {
     let since = claim.quiet_since.unwrap_or(claim.created);
     Some(since.checked_add(pool.disruption.consolidate_after?).unwrap_or(Timestamp::MAX))
 }
 
-/// The next time at which a node's standing changes by itself.
+/// When a node's eligibility next changes through time alone.
 pub(super) fn changes_at(node: &Node, pool: Option<&Pool>, now: Timestamp) -> Option<Timestamp> {
     let claim = node.claim.as_ref().filter(|_| !node.leaving)?;
     let protections = node.pods.iter().filter_map(|pod| pod.protection.end());
-    let settles_at = pool.and_then(|pool| settles_at(claim, pool));
-    let own = [claim.nominated_until, claim.pause.map(|pause| pause.until), settles_at, claim.expires];
+    let consolidatable_at = pool.and_then(|pool| consolidatable_at(claim, pool));
+    let own = [claim.nominated_until, claim.pause.map(|cooldown| cooldown.until), consolidatable_at, claim.expires];
     own.into_iter().flatten().chain(protections).filter(|&at| now < at).min()
 }

@@ -1,4 +1,4 @@
-//! Whether a pod could have had a place, or a better one, that the plan did not give it.
+//! Whether the plan missed a node, or a pool of higher weight, that a pod could have had.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,53 +8,54 @@ use joiner_model::{
     Refusal, Requirement, Shape, Snapshot, Supply, Text, Unplaced, Unschedulable, keys,
 };
 
+use crate::cluster::{self, Cluster, Step};
 use crate::fault::fault;
-use crate::machine::{self, Machine};
-use crate::world::{self, Step, World};
+use crate::instance::{self, Machine};
 use crate::{Fault, claims, gangs};
 
 /// A provisioning plan, before and after its pods bind.
 pub(crate) struct Round<'a> {
     pub(crate) inputs: &'a Inputs,
-    pub(crate) launched: World<'a>,
+    pub(crate) launched: Cluster<'a>,
     pub(crate) steps: Vec<Step<'a>>,
-    pub(crate) settled: World<'a>,
+    pub(crate) settled: Cluster<'a>,
 }
 
 impl<'a> Round<'a> {
-    pub(crate) fn new(mut world: World<'a>, inputs: &'a Inputs, plan: &'a Plan, faults: &mut Vec<Fault>) -> Self {
-        let steps = world.launch(&plan.claims, &plan.placements, faults);
-        let mut settled = world.clone();
+    pub(crate) fn new(mut cluster: Cluster<'a>, inputs: &'a Inputs, plan: &'a Plan, faults: &mut Vec<Fault>) -> Self {
+        let steps = cluster.launch(&plan.claims, &plan.placements, faults);
+        let mut settled = cluster.clone();
         faults.extend(settled.replay(&steps));
-        Self { inputs, launched: world, steps, settled }
+        Self { inputs, launched: cluster, steps, settled }
     }
 
-    pub(crate) fn missed_place(&self, unplaced: &Unplaced) -> Option<Fault> {
-        let (pod, reason) = (&world::recreated(&unplaced.pod), &unplaced.reason);
+    pub(crate) fn missed_placement(&self, unplaced: &Unplaced) -> Option<Fault> {
+        let (pod, reason) = (&cluster::recreated(&unplaced.pod), &unplaced.reason);
         if pod.fits_nowhere()
             || spreads_with_daemons(self.settled.snapshot, pod)
-            || is_fenced(self.settled.snapshot, pod)
+            || is_confined(self.settled.snapshot, pod)
             || matches!(**reason, Unschedulable::Gang { .. })
         {
             return None;
         }
-        let is_sure = |site: &usize| pod.shape.features.is_empty() || self.settled.sites[*site].host.features.is_some();
-        let mut sites =
-            (0..self.settled.sites.len()).filter(is_sure).filter(|site| !self.would_lose_variety(pod, *site));
-        if let Some(site) = sites.find(|site| self.settled.objection(pod, *site).is_none()) {
-            let node = &self.settled.sites[site].host.name;
-            return Some(fault!(MissedPlace, "pod {pod} fits on {node}, yet it {reason}"));
+        let is_sure = |node: &usize| pod.shape.features.is_empty() || self.settled.nodes[*node].info.features.is_some();
+        let mut nodes =
+            (0..self.settled.nodes.len()).filter(is_sure).filter(|node| !self.would_lose_variety(pod, *node));
+        if let Some(node) = nodes.find(|node| self.settled.violation(pod, *node).is_none()) {
+            let name = &self.settled.nodes[node].info.name;
+            return Some(fault!(MissedPlace, "pod {pod} fits on {name}, yet it {reason}"));
         }
         self.settled.snapshot.pools.iter().find_map(|pool| {
             if let Some(options) = self.new_node_for(&self.settled, pool, pod) {
-                let (machine, pool) = (options[0].describe(), &pool.name);
-                return Some(fault!(MissedPlace, "pod {pod} fits on a new {machine} of pool {pool}, yet: {reason}"));
+                let (instance, pool) = (options[0].describe(), &pool.name);
+                return Some(fault!(MissedPlace, "pod {pod} fits on a new {instance} of pool {pool}, yet: {reason}"));
             }
             self.outranked(pool, unplaced)
         })
     }
 
-    /// Whether a pool with no limits could have held a refused gang, if that is a plain one with no place yet.
+    /// Whether a pool without limits could have held a refused gang. Only simple gangs with no placed member are
+    /// checked.
     pub(crate) fn missed_gang(&self, GangOutcome { gang, result }: &GangOutcome, plan: &Plan) -> Option<Fault> {
         let (snapshot, root) = (self.settled.snapshot, &gang.root);
         let lacks_room = |why: &GangRefusal| matches!(why, GangRefusal::NoRoom { .. } | GangRefusal::NoDomain { .. });
@@ -66,7 +67,9 @@ impl<'a> Round<'a> {
             && (root.groups.is_empty() && root.topology_keys.len() <= 1 && root.domain.is_empty())
             && root.sets.iter().all(|set| set.booked.is_empty())
             && pods.len() as u64 == root.members.len() as u64 + root.virtual_count()
-            && pods.iter().all(|it| it.obstacle.is_none() && it.shape.features.is_empty() && !has_ties(snapshot, it));
+            && pods
+                .iter()
+                .all(|it| it.obstacle.is_none() && it.shape.features.is_empty() && !has_pod_rules(snapshot, it));
         for pool in snapshot.pools.iter().filter(|it| is_plain && it.limits.is_empty() && it.min_values.is_empty()) {
             let within = |key: &Text, value: &Text| {
                 let mut pool = Pool::clone(pool);
@@ -75,8 +78,8 @@ impl<'a> Round<'a> {
                 pool
             };
             let key = root.topology_keys.first().cloned().unwrap_or(keys::NODE_POOL.into());
-            let offers = machine::offers(snapshot, pool, &Pod::default());
-            let values = BTreeSet::from_iter(offers.iter().filter_map(|machine| machine.labels.get(&key)));
+            let offers = instance::offers(snapshot, pool, &Pod::default());
+            let values = BTreeSet::from_iter(offers.iter().filter_map(|instance| instance.labels.get(&key)));
             let holds = |value| self.takes_all(self.settled.clone(), &within(&key, value), pods.iter().copied());
             if values.into_iter().find_map(holds).is_some() {
                 return Some(fault!(MissedPlace, "{gang} fits on new nodes of pool {}, yet it {why}", pool.name));
@@ -87,9 +90,9 @@ impl<'a> Round<'a> {
 
     /// A hard spread or affinity fixes the domain of the pods that it places or counts, which `minValues` may forbid.
     /// So may the one term that a claim takes from among a pod's alternatives.
-    fn would_lose_variety(&self, pod: &Pod, site: usize) -> bool {
-        let (snapshot, host) = (self.settled.snapshot, &self.settled.sites[site].host);
-        let pool = host.pool.as_ref().filter(|_| host.is_new).and_then(|pool| snapshot.pool(pool));
+    fn would_lose_variety(&self, pod: &Pod, node: usize) -> bool {
+        let (snapshot, info) = (self.settled.snapshot, &self.settled.nodes[node].info);
+        let pool = info.pool.as_ref().filter(|_| info.is_new).and_then(|pool| snapshot.pool(pool));
         let selects = |selector: &PodSelector| selector.matches(&pod.namespace, &pod.labels);
         let fixes_a_domain = |other: &Arc<Pod>| {
             let shape = &other.shape;
@@ -106,137 +109,143 @@ impl<'a> Round<'a> {
     fn outranked(&self, pool: &Pool, Unplaced { pod, reason }: &Unplaced) -> Option<Fault> {
         let Unschedulable::Refused(refusals) = &**reason else { return None };
         let at_limit = refusals.iter().any(|(name, why)| *name == pool.name && matches!(why, Refusal::Limit { .. }));
-        if !at_limit || has_ties(self.settled.snapshot, pod) {
+        if !at_limit || has_pod_rules(self.settled.snapshot, pod) {
             return None;
         }
-        let mut world = self.settled.clone();
+        let mut cluster = self.settled.clone();
         // A gang goes at the priority of its most important member, and a booking before any.
         let goes_first =
-            |p: &Arc<Pod>| p.shape.priority >= pod.shape.priority || gangs::gang_of(world.snapshot, p).is_some();
-        world.sites.retain(|site| !site.host.is_new || site.bound.iter().any(goes_first));
-        self.new_node_for(&world, pool, pod)?;
+            |p: &Arc<Pod>| p.shape.priority >= pod.shape.priority || gangs::gang_of(cluster.snapshot, p).is_some();
+        cluster.nodes.retain(|node| !node.info.is_new || node.bound.iter().any(goes_first));
+        self.new_node_for(&cluster, pool, pod)?;
         let pool = &pool.name;
         Some(fault!(Priority, "pod {pod} waits for the limit of pool {pool}, which pods of lower priority use up"))
     }
 
-    /// A claim is in too light a pool if nothing keeps any of its pods from a heavier one.
-    pub(crate) fn too_light(&self, claim: &NewClaim) -> Option<Fault> {
+    /// Reports a NodeClaim whose pods could all have gone to a pool of higher weight.
+    pub(crate) fn missed_heavier_pool(&self, claim: &NewClaim) -> Option<Fault> {
         let snapshot = self.settled.snapshot;
         let own = snapshot.pool(&claim.pool).filter(|pool| pool.replicas.is_none())?;
         let pods = || claim.pods.iter().map(|assignment| &assignment.pod);
         if claim.pods.is_empty()
-            || pods().any(|pod| has_wishes(&pod.shape) || has_ties(snapshot, pod) || is_fenced(snapshot, pod))
+            || pods()
+                .any(|pod| has_preferences(&pod.shape) || has_pod_rules(snapshot, pod) || is_confined(snapshot, pod))
         {
             return None;
         }
-        let mut world = self.settled.clone();
-        world.sites.retain(|site| !site.host.is_new || site.host.name != claim.name);
+        let mut cluster = self.settled.clone();
+        cluster.nodes.retain(|node| !node.info.is_new || node.info.name != claim.name);
         let heavier = snapshot.pools.iter().find(|pool| {
             pool.weight > own.weight
                 && pool.taints.iter().all(|taint| taint.effect != Effect::PreferNoSchedule)
-                && self.takes_all(world.clone(), pool, pods()).is_some()
+                && self.takes_all(cluster.clone(), pool, pods()).is_some()
         })?;
         Some(fault!(Weight, "claim {} could be in the heavier pool {}", claim.name, heavier.name))
     }
 
     /// Whether new nodes of the pool could hold all the pods, within its limits.
-    fn takes_all<'p>(&self, mut world: World<'_>, pool: &Pool, pods: impl Iterator<Item = &'p Arc<Pod>>) -> Option<()> {
-        let first = world.sites.len();
+    fn takes_all<'p>(
+        &self,
+        mut cluster: Cluster<'_>,
+        pool: &Pool,
+        pods: impl Iterator<Item = &'p Arc<Pod>>,
+    ) -> Option<()> {
+        let first = cluster.nodes.len();
         for pod in pods {
-            let has_room = |site: &usize| pool.min_values.is_empty() && world.objection(pod, *site).is_none();
-            let site = match (first..world.sites.len()).find(has_room) {
-                Some(site) => site,
+            let has_room = |node: &usize| pool.min_values.is_empty() && cluster.violation(pod, *node).is_none();
+            let node = match (first..cluster.nodes.len()).find(has_room) {
+                Some(node) => node,
                 None => {
-                    let options = self.new_node_for(&world, pool, pod)?;
-                    world.add_new(&format!("a node for {pod}").into(), &pool.name, options)
+                    let options = self.new_node_for(&cluster, pool, pod)?;
+                    cluster.add_new(&format!("a node for {pod}").into(), &pool.name, options)
                 }
             };
-            world.sites[site].bound.push(pod.clone());
+            cluster.nodes[node].bound.push(pod.clone());
         }
         Some(())
     }
 
-    /// The options of a node that the pool could add for the pod, at no harm to the planned pods.
-    fn new_node_for(&self, world: &World<'_>, pool: &Pool, pod: &Arc<Pod>) -> Option<Vec<Machine>> {
-        let takes_pod = |machine: &Machine| {
-            let (world, site) = with_extra(world, pool, vec![machine.clone()]);
-            let all = machine::total([&machine.daemon_overhead(), &pod.shape.requests]);
-            all.fits_in(&machine.allocatable) && world.objection(pod, site).is_none()
+    /// The options of a node that the pool could add for the pod without breaking a planned pod's rules.
+    fn new_node_for(&self, cluster: &Cluster<'_>, pool: &Pool, pod: &Arc<Pod>) -> Option<Vec<Machine>> {
+        let takes_pod = |instance: &Machine| {
+            let (cluster, node) = with_extra(cluster, pool, vec![instance.clone()]);
+            let all = instance::total([&instance.daemon_overhead(), &pod.shape.requests]);
+            all.fits_in(&instance.allocatable) && cluster.violation(pod, node).is_none()
         };
-        let fitting: Vec<_> = launchable(world, pool, pod).into_iter().filter(takes_pod).collect();
+        let fitting: Vec<_> = launchable(cluster, pool, pod).into_iter().filter(takes_pod).collect();
         let strict = self.inputs.min_values_policy == MinValuesPolicy::Strict && !pool.min_values.is_empty();
-        let options_around = |machine: &Machine| {
+        let options_around = |instance: &Machine| {
             if !strict {
-                return Some(vec![machine.clone()]);
+                return Some(vec![instance.clone()]);
             }
             let alike = |other: &&Machine| {
-                world.view(other).labels == world.view(machine).labels
+                cluster.view(other).labels == cluster.view(instance).labels
                     && other.reservation.is_none()
-                    && machine::same_custom_labels(pool, machine, other)
-                    && pod.shape.nodes.terms().iter().any(|t| t.matches(&machine.labels) && t.matches(&other.labels))
+                    && instance::same_custom_labels(pool, instance, other)
+                    && pod.shape.nodes.terms().iter().any(|t| t.matches(&instance.labels) && t.matches(&other.labels))
                     && pod.shape.volume_nodes.terms().len() == 1
             };
             let options: Vec<_> = fitting.iter().filter(alike).cloned().collect();
-            let is_varied = pool.min_values.iter().all(|(key, n)| machine::distinct_values(&options, key) >= *n);
+            let is_varied = pool.min_values.iter().all(|(key, n)| instance::distinct_values(&options, key) >= *n);
             is_varied.then_some(options)
         };
         fitting.iter().filter_map(options_around).find(|options| self.is_harmless(pool, options.clone()))
     }
 
     /// A new node may bring a new domain, or daemon pods, which can break the rules of planned pods.
-    pub(crate) fn is_harmless(&self, pool: &Pool, machines: Vec<Machine>) -> bool {
+    pub(crate) fn is_harmless(&self, pool: &Pool, instances: Vec<Machine>) -> bool {
         let is_sensitive = |(_, Assignment { pod, .. }): &Step<'_>| {
             pod.shape.spreads.iter().any(|spread| spread.hard)
                 || !pod.shape.affinity.is_empty()
-                || (!pod.shape.anti_affinity.is_empty() && machines.iter().any(|it| !it.daemons.is_empty()))
-                || machines.iter().flat_map(|it| &it.daemons).any(|daemon| !daemon.shape.anti_affinity.is_empty())
+                || (!pod.shape.anti_affinity.is_empty() && instances.iter().any(|it| !it.daemons.is_empty()))
+                || instances.iter().flat_map(|it| &it.daemons).any(|daemon| !daemon.shape.anti_affinity.is_empty())
         };
         !self.steps.iter().any(is_sensitive)
-            || with_extra(&self.launched, pool, machines).0.replay(&self.steps).is_empty()
+            || with_extra(&self.launched, pool, instances).0.replay(&self.steps).is_empty()
     }
 }
 
-/// The machines that the pool could add to the world for the pod, within its limits and reservations.
-pub(crate) fn launchable(world: &World<'_>, pool: &Pool, pod: &Pod) -> Vec<Machine> {
+/// The instances that the pool could add to the cluster for the pod, within its limits and reservations.
+pub(crate) fn launchable(cluster: &Cluster<'_>, pool: &Pool, pod: &Pod) -> Vec<Machine> {
     if pool.unusable.is_some() || pool.replicas.is_some() || (pool.features.is_none() && !pod.shape.features.is_empty())
     {
         return Vec::new();
     }
-    let mut machines = machine::offers(world.snapshot, pool, pod);
-    machines.retain(|machine| {
-        (pool.limits.is_empty() && machine.reservation.is_none()) || {
-            let (world, _) = with_extra(world, pool, vec![machine.clone()]);
-            claims::passed_limit(&world, pool).is_none() && claims::overbooked_reservation(&world).is_none()
+    let mut instances = instance::offers(cluster.snapshot, pool, pod);
+    instances.retain(|instance| {
+        (pool.limits.is_empty() && instance.reservation.is_none()) || {
+            let (cluster, _) = with_extra(cluster, pool, vec![instance.clone()]);
+            claims::passed_limit(&cluster, pool).is_none() && claims::overbooked_reservation(&cluster).is_none()
         }
     });
-    machines
+    instances
 }
 
-fn with_extra<'a>(world: &World<'a>, pool: &Pool, machines: Vec<Machine>) -> (World<'a>, usize) {
-    let mut world = world.clone();
-    let site = world.add_new(&Text::from("one more node"), &pool.name, machines);
-    (world, site)
+fn with_extra<'a>(cluster: &Cluster<'a>, pool: &Pool, instances: Vec<Machine>) -> (Cluster<'a>, usize) {
+    let mut cluster = cluster.clone();
+    let node = cluster.add_new(&Text::from("one more node"), &pool.name, instances);
+    (cluster, node)
 }
 
-/// Whether a spread of its over domains counts daemon pods. Then each new node shifts the balance, and a plan need not
-/// find every place.
+/// Whether one of the pod's spreads over domains counts daemon pods. Each new node then changes the skew, so a plan may
+/// miss a valid placement.
 pub fn spreads_with_daemons(snapshot: &Snapshot, pod: &Pod) -> bool {
     let mut spreads = pod.shape.spreads.iter().filter(|spread| spread.hard && &*spread.key != keys::HOSTNAME);
     spreads.any(|spread| snapshot.daemons.iter().any(|daemon| spread.pods.matches(&daemon.namespace, &daemon.labels)))
 }
 
 /// Whether its gang may keep it to one domain.
-fn is_fenced(snapshot: &Snapshot, pod: &Pod) -> bool {
+fn is_confined(snapshot: &Snapshot, pod: &Pod) -> bool {
     gangs::gang_of(snapshot, pod).is_some_and(|gang| gang.root.all().iter().any(|it| !it.topology_keys.is_empty()))
 }
 
 /// Preferences and the order of required terms come before a pool's weight.
-fn has_wishes(shape: &Shape) -> bool {
+fn has_preferences(shape: &Shape) -> bool {
     shape.nodes.terms().len() > 1 || shape.volume_nodes.terms().len() > 1 || !shape.preferred_nodes.is_empty()
 }
 
 /// Whether the pod has topology rules, or another pod's select it.
-fn has_ties(snapshot: &Snapshot, pod: &Pod) -> bool {
+fn has_pod_rules(snapshot: &Snapshot, pod: &Pod) -> bool {
     let selectors = |shape: &Shape| {
         let preferred = shape.preferred_affinity.iter().chain(&shape.preferred_anti_affinity).map(|p| &p.term);
         let terms = shape.affinity.iter().chain(&shape.anti_affinity).chain(preferred).map(|term| term.pods.clone());
