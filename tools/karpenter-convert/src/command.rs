@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use joiner_manifests::{Diagnostic, Object};
 
+use crate::conversion::{Conversion, Options, convert};
 use crate::document::is_settings;
 use crate::output::Format;
-use crate::{Conversion, Options, convert, doubts};
+use crate::unconverted;
 
 #[derive(Parser)]
 #[command(name = "karpenter-convert", version, about)]
@@ -54,14 +55,14 @@ impl Arguments {
         if objects.is_empty() {
             return Err(failure("no objects passed to convert; check what -f names"));
         }
-        objects.iter().filter_map(doubts::about).for_each(|doubt| tell("warning", doubt));
-        let Conversion { objects, errors, warnings, values, .. } = convert(objects, &self.options);
+        objects.iter().filter_map(unconverted::warning).for_each(|warning| tell("warning", warning));
+        let Conversion { objects, errors, warnings, values } = convert(objects, &self.options);
         warnings.iter().for_each(|warning| tell("warning", warning));
         if !errors.is_empty() {
             return Err(errors);
         }
 
-        let all = objects.iter().map(|object| &object.value);
+        let all = objects.iter();
         let manifests = all.clone().filter(|object| !is_settings(object));
         let text = match (&values, &self.values_file) {
             (Some(values), None) if manifests.clone().next().is_none() => self.output.write([values].into_iter()),

@@ -9,7 +9,7 @@ use crate::document::{Document, Sort, Version};
 use crate::{admission, alpha, beta, kubelet, names, notes, settings};
 
 #[derive(Debug, Default, clap::Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// The API to convert to
     #[arg(long = "to", value_enum, default_value_t, value_name = "VERSION")]
     pub(crate) target: Version,
@@ -18,22 +18,22 @@ pub struct Options {
     pub(crate) ignore_defaults: bool,
 }
 
-pub struct Conversion {
+pub(crate) struct Conversion {
     /// In the input's order. What needed no conversion is as it was, and so are the ConfigMaps of settings.
-    pub objects: Vec<Object>,
+    pub(crate) objects: Vec<Value>,
     /// The objects are of no use if there is one.
-    pub errors: Vec<Diagnostic>,
-    pub warnings: Vec<Diagnostic>,
+    pub(crate) errors: Vec<Diagnostic>,
+    pub(crate) warnings: Vec<Diagnostic>,
     /// The Helm values that the input's settings come to, if it has any.
     pub(crate) values: Option<Value>,
 }
 
-pub fn convert(objects: Vec<Object>, options: &Options) -> Conversion {
+pub(crate) fn convert(objects: Vec<Object>, options: &Options) -> Conversion {
     let mut documents: Vec<_> = objects.into_iter().map(Document::new).collect();
     documents.iter().for_each(|document| inspect(document, options.target));
     let (values, defaults) = settings::convert(&mut documents, options.target);
 
-    let mut documents = alpha::upgrade(documents, options, &defaults);
+    let mut documents = alpha::upgrade(documents, options.ignore_defaults, &defaults);
     documents.iter_mut().for_each(|document| defaults.apply(document));
     if options.target == Version::V1 {
         documents.iter_mut().filter(|document| !document.notes.has_errors()).for_each(beta::upgrade);
@@ -48,7 +48,7 @@ pub fn convert(objects: Vec<Object>, options: &Options) -> Conversion {
     }
 
     let (errors, warnings) = notes::diagnostics(documents.iter().map(|document| &document.notes));
-    let objects = documents.into_iter().filter(|document| document.sort != Sort::Values).map(Document::into_object);
+    let objects = documents.into_iter().filter(|document| document.sort != Sort::Values).map(|it| it.value);
     Conversion { objects: objects.collect(), errors, warnings, values }
 }
 

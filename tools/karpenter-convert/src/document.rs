@@ -4,13 +4,15 @@ use joiner_manifests::Object;
 use serde_json::{Value, json};
 
 use crate::fields::{Entries, Fields};
+use crate::metadata;
 use crate::notes::Notes;
-use crate::{metadata, settings};
 
 pub(crate) const CORE_GROUP: &str = "karpenter.sh";
 pub(crate) const AWS_GROUP: &str = "karpenter.k8s.aws";
 pub(crate) const CLASS_KIND: &str = "EC2NodeClass";
 pub(crate) const SETTINGS_NAME: &str = "karpenter-global-settings";
+/// A key of the ConfigMap `config-logging`.
+pub(crate) const ZAP: &str = "zap-logger-config";
 
 /// An API that can be converted to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -51,26 +53,22 @@ impl Sort {
             (AWS_GROUP, "v1", CLASS_KIND) => Self::Class(Version::V1),
             (CORE_GROUP | AWS_GROUP, ..) if !joiner_crds::admits(api_version, kind) => Self::Stranded,
             ("v1", "", "ConfigMap") if value["metadata"]["name"] == SETTINGS_NAME => Self::Settings,
-            ("v1", "", "ConfigMap") if settings::is_logging(value) => Self::Logging,
+            ("v1", "", "ConfigMap") if is_logging(value) => Self::Logging,
             _ => Self::Foreign,
         }
     }
-}
-
-/// Whether the object is a pool or a class of an API before v1.
-pub fn is_older(value: &Value) -> bool {
-    let beta = Version::V1beta1;
-    [Sort::Provisioner, Sort::NodeTemplate, Sort::Pool(beta), Sort::Class(beta)].contains(&Sort::of(value))
 }
 
 pub(crate) fn is_settings(value: &Value) -> bool {
     matches!(Sort::of(value), Sort::Settings | Sort::Logging)
 }
 
-/// Whether the object is a pool or a class of any version, or settings that once applied to them. These are
-/// converted together.
-pub fn bears_on_pools(value: &Value) -> bool {
-    !matches!(Sort::of(value), Sort::Logging | Sort::Values | Sort::Stranded | Sort::Foreign)
+/// Knative and Tekton have a ConfigMap of the same name and form.
+pub(crate) fn is_logging(config_map: &Value) -> bool {
+    let metadata = &config_map["metadata"];
+    let is_other = || ["knative", "tekton"].iter().any(|project| metadata.to_string().contains(project));
+    let has_level = || [ZAP, "loglevel.controller"].iter().any(|key| config_map["data"].get(key).is_some());
+    metadata["name"] == "config-logging" && has_level() && !is_other()
 }
 
 /// How a diagnostic names the object.
@@ -87,20 +85,15 @@ pub(crate) struct Document {
     pub(crate) sort: Sort,
     pub(crate) value: Value,
     pub(crate) notes: Notes,
-    pub(crate) repeated: Vec<String>,
     pub(crate) is_rewritten: bool,
     /// A pool's kubelet settings, on their way to its class.
     pub(crate) kubelet: Option<Entries>,
 }
 
 impl Document {
-    pub(crate) fn new(Object { value, origin, repeated }: Object) -> Self {
+    pub(crate) fn new(Object { value, origin, .. }: Object) -> Self {
         let notes = Notes::new(origin, title(&value));
-        Self { sort: Sort::of(&value), value, notes, repeated, is_rewritten: false, kubelet: None }
-    }
-
-    pub(crate) fn into_object(self) -> Object {
-        Object { value: self.value, origin: self.notes.origin, repeated: self.repeated }
+        Self { sort: Sort::of(&value), value, notes, is_rewritten: false, kubelet: None }
     }
 
     pub(crate) fn name(&self) -> &str {

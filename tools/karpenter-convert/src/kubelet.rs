@@ -132,7 +132,7 @@ fn with_copies(mut class: Document, variants: &Variants) -> Vec<Document> {
         if name == class.name() {
             set(&mut class, name, settings);
         } else {
-            let mut copy = Document { notes: class.notes.blank(), repeated: Vec::new(), ..class.clone() };
+            let mut copy = Document { notes: class.notes.blank(), ..class.clone() };
             set(&mut copy, name, settings);
             copies.push(copy);
         }

@@ -1,6 +1,7 @@
 //! The `karpenter-convert` command: v1alpha5 -> v1beta1 -> v1, and the old settings -> Helm values.
 //!
-//! What is public here serves the binary and the `joiner` command.
+//! `command` reads the input into `document`s, and `conversion` runs the steps in order: `settings`, `alpha`, `beta`,
+//! `kubelet` and `admission`. Each step takes a spec apart with `fields`, and records warnings and errors in `notes`.
 #![doc(hidden)]
 
 mod admission;
@@ -9,7 +10,6 @@ mod beta;
 mod command;
 mod conversion;
 mod document;
-mod doubts;
 mod fields;
 mod kubelet;
 mod metadata;
@@ -17,7 +17,6 @@ mod names;
 mod notes;
 mod output;
 mod settings;
+mod unconverted;
 
 pub use command::run;
-pub use conversion::{Conversion, Options, convert};
-pub use document::{bears_on_pools, is_older};

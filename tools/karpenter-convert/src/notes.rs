@@ -21,7 +21,7 @@ enum Remark {
 
 #[derive(Clone)]
 pub(crate) struct Notes {
-    pub(crate) origin: Origin,
+    origin: Origin,
     pub(crate) renames: Renames,
     object: String,
     remarks: RefCell<Vec<Remark>>,

@@ -17,9 +17,7 @@ use crate::terminal;
 /// Adds to `input`, which is a cluster or is empty.
 pub(super) fn read(input: Input, read: impl FnOnce(&mut Sink) -> Result<(), Diagnostic>) -> Result<Input, Failure> {
     let mut reader = Reader { input, ..Reader::default() };
-    let mut older = versions::Older::default();
-    let outcome = read(&mut |object| older.hold(object).map_or(Ok(()), |object| reader.add(object)))
-        .and_then(|()| older.release(&mut reader.input.findings).into_iter().try_for_each(|object| reader.add(object)));
+    let outcome = read(&mut |object| reader.add(object));
     let Reader { mut input, count, skipped, replaced, .. } = reader;
     if let Err(error) = outcome {
         return Err(input.findings.fail(error));

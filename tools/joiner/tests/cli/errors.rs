@@ -63,11 +63,13 @@ fn a_kind_of_ours_with_the_wrong_version_or_spelling() {
 }
 
 #[test]
-fn karpenter_objects_that_cannot_be_converted() {
+fn karpenter_objects_of_older_apis_are_refused() {
     for (api_version, kind, fix) in [
-        ("karpenter.sh/v1alpha4", "Provisioner", "a NodePool of karpenter.sh/v1"),
+        ("karpenter.sh/v1alpha5", "Provisioner", "karpenter-convert"),
+        ("karpenter.sh/v1beta1", "NodePool", "karpenter-convert"),
+        ("karpenter.k8s.aws/v1beta1", "EC2NodeClass", "karpenter-convert"),
         ("karpenter.sh/v1alpha5", "Machine", "leave it out"),
-        ("karpenter.k8s.aws/v1", "AWSNodeTemplate", "an EC2NodeClass of karpenter.k8s.aws/v1"),
+        ("karpenter.k8s.aws/v1", "AWSNodeTemplate", "the current API"),
     ] {
         plan(format!("apiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: old}}\n"))
             .assert_refused(&[&format!("in.yaml:1: {kind} old: apiVersion:"), fix]);

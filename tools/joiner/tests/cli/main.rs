@@ -13,7 +13,6 @@ mod gangs;
 mod habits;
 mod html;
 mod limits;
-mod older;
 mod output;
 mod peers;
 mod requests;

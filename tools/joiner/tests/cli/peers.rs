@@ -68,15 +68,11 @@ fn every_v1_manifest_is_read_and_its_mistakes_are_found() {
 }
 
 #[test]
-fn every_older_manifest_is_converted_or_told_to_name_its_image() {
+fn every_older_manifest_is_referred_to_the_converter() {
     let Some(peers) = peers() else { return };
     let files: Vec<_> = manifests(&peers).into_iter().filter(|file| file.contains("karpenter-aws-v0.")).collect();
     assert!(!files.is_empty());
     for file in files {
-        let run = Folder::new().plan(&["-f", &file]);
-        match place_of(&file, "amiFamily: Ubuntu") {
-            Some(place) => run.assert_refused(&[&place, "add amiSelectorTerms"]),
-            None => assert_mentions(run.text(), &["as karpenter-convert converts them"]),
-        }
+        Folder::new().plan(&["-f", &file]).assert_refused(&["karpenter-convert"]);
     }
 }

@@ -9,9 +9,9 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::document::{Document, Sort, Version};
+use crate::metadata;
 use crate::notes::Renames;
 use crate::settings::Defaults;
-use crate::{Options, metadata};
 
 const POOL_RENAMES: Renames = &[
     ("spec.template.metadata.", "spec."),
@@ -34,7 +34,7 @@ const INLINE_RENAMES: Renames = &[
 ];
 
 /// An inline provider becomes a class right after its pool.
-pub(crate) fn upgrade(documents: Vec<Document>, options: &Options, defaults: &Defaults) -> Vec<Document> {
+pub(crate) fn upgrade(documents: Vec<Document>, ignore_defaults: bool, defaults: &Defaults) -> Vec<Document> {
     let taken: BTreeSet<String> = documents.iter().filter_map(class_named_by).map(str::to_owned).collect();
     let mut upgraded = Vec::new();
     for mut document in documents {
@@ -43,7 +43,9 @@ pub(crate) fn upgrade(documents: Vec<Document>, options: &Options, defaults: &De
             Sort::Provisioner => {
                 inline = inline_class(&document, &taken);
                 let class = inline.as_ref().map(Document::name);
-                document.rewrite(Sort::Pool(Version::V1beta1), |spec| pool::convert(spec, class, options, defaults));
+                document.rewrite(Sort::Pool(Version::V1beta1), |spec| {
+                    pool::convert(spec, class, ignore_defaults, defaults)
+                });
                 document.notes.renames = POOL_RENAMES;
             }
             Sort::NodeTemplate => {
@@ -86,5 +88,5 @@ fn inline_class(provisioner: &Document, taken: &BTreeSet<String>) -> Option<Docu
     notes.renames = INLINE_RENAMES;
     let value =
         json!({"metadata": {"name": name, "labels": provisioner.value["metadata"]["labels"]}, "spec": provider});
-    Some(Document { value, notes, repeated: Vec::new(), ..provisioner.clone() })
+    Some(Document { value, notes, ..provisioner.clone() })
 }

@@ -5,16 +5,21 @@ use serde_json::{Value, json};
 
 use crate::document::{AWS_GROUP, CLASS_KIND};
 use crate::fields::{Entries, Fields, put};
+use crate::kubelet;
 use crate::names::{DO_NOT_CONSOLIDATE, INSTANCE_PODS, PROVISIONER_NAME};
 use crate::settings::Defaults;
-use crate::{Options, kubelet};
 
 const FAMILY: &str = "karpenter.k8s.aws/instance-family";
 const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
 const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
 
 /// `inline_class` names the class that `spec.provider` became.
-pub(super) fn convert(mut spec: Fields, inline_class: Option<&str>, options: &Options, defaults: &Defaults) -> Entries {
+pub(super) fn convert(
+    mut spec: Fields,
+    inline_class: Option<&str>,
+    ignore_defaults: bool,
+    defaults: &Defaults,
+) -> Entries {
     spec.notes.warn_once(
         "a NodePool does not adopt a Provisioner's nodes; start the pools, then drain the old nodes. New nodes have \
          the label karpenter.sh/nodepool in place of karpenter.sh/provisioner-name, and so do their instances' tags",
@@ -34,7 +39,7 @@ pub(super) fn convert(mut spec: Fields, inline_class: Option<&str>, options: &Op
     }
 
     let mut node = spec.take_all(&["taints", "startupTaints"]);
-    node.insert("requirements".into(), requirements(&mut spec, options).into());
+    node.insert("requirements".into(), requirements(&mut spec, ignore_defaults).into());
     put(&mut node, "nodeClassRef", class_reference(&mut spec, inline_class));
     put(&mut node, "kubelet", kubelet::read(spec.map("kubeletConfiguration")));
     let mut template = Entries::from_iter([("spec".into(), node.into())]);
@@ -68,7 +73,7 @@ fn node_metadata(spec: &mut Fields) -> Entries {
     metadata
 }
 
-fn requirements(spec: &mut Fields, options: &Options) -> Vec<Value> {
+fn requirements(spec: &mut Fields, ignore_defaults: bool) -> Vec<Value> {
     let mut requirements = Vec::new();
     for (index, mut requirement) in spec.list("requirements").into_iter().enumerate() {
         if let Some(Value::String(key)) = requirement.get_mut("key") {
@@ -82,7 +87,7 @@ fn requirements(spec: &mut Fields, options: &Options) -> Vec<Value> {
         }
         requirements.push(requirement);
     }
-    if !options.ignore_defaults {
+    if !ignore_defaults {
         add_implied(&mut requirements);
     }
     requirements

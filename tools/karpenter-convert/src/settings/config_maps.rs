@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{tree, values};
-use crate::document::Document;
+use crate::document::{Document, ZAP};
 use crate::fields::Fields;
 use crate::notes::Renames;
 
-const ZAP: &str = "zap-logger-config";
 /// Kept by [`super::Defaults`].
 const DEFAULTS: [&str; 3] = ["aws.defaultInstanceProfile", "aws.tags", "aws.enableENILimitedPodDensity"];
 
@@ -18,14 +17,6 @@ const LOGGING_RENAMES: Renames = &[
     ("data", "data"),
     ("*", "data.zap-logger-config"),
 ];
-
-/// Knative and Tekton have a ConfigMap of the same name and form.
-pub(crate) fn is_logging(config_map: &Value) -> bool {
-    let metadata = &config_map["metadata"];
-    let is_other = || ["knative", "tekton"].iter().any(|project| metadata.to_string().contains(project));
-    let has_level = || [ZAP, "loglevel.controller"].iter().any(|key| config_map["data"].get(key).is_some());
-    metadata["name"] == "config-logging" && has_level() && !is_other()
-}
 
 fn data(config_map: &Document) -> Fields<'_> {
     let mut root = Fields::new(&config_map.notes, "", Some(config_map.value.clone()));

@@ -7,7 +7,6 @@ mod values;
 
 use serde_json::{Value, json};
 
-pub(crate) use config_maps::is_logging;
 pub(crate) use defaults::Defaults;
 
 use crate::document::{Document, Sort, Version};

@@ -165,7 +165,8 @@ impl Form {
 
     pub(super) fn of(self, value: &Value) -> Option<Value> {
         let text = spelt(value).unwrap_or_default();
-        let parsed = || serde_json::from_str::<Value>(&text).unwrap_or_else(|_| value.clone());
+        // A ConfigMap holds a list or a map as JSON text.
+        let parsed = || if value.is_string() { serde_json::from_str(&text).ok() } else { Some(value.clone()) };
         match (self, text.trim().to_lowercase().as_str()) {
             (Self::Text, _) => spelt(value).map(Value::from),
             (Self::Flag, "true" | "t" | "1") => Some(true.into()),
@@ -174,8 +175,8 @@ impl Form {
             (Self::Duration, _) => joiner_crds::duration::parse(&text).is_ok().then(|| text.clone().into()),
             (Self::Level, level @ ("debug" | "info" | "error")) => Some(level.into()),
             (Self::Level, "warn" | "dpanic" | "panic" | "fatal") => Some("error".into()),
-            (Self::List, _) => Some(parsed()).filter(Value::is_array),
-            (Self::Map, _) => Some(parsed()).filter(Value::is_object),
+            (Self::List, _) => parsed().filter(Value::is_array),
+            (Self::Map, _) => parsed().filter(Value::is_object),
             (Self::Flag | Self::Level, _) => None,
         }
     }

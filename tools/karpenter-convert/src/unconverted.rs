@@ -1,10 +1,10 @@
-//! Objects that pass through unchanged, though their author may have meant them to be converted.
+//! Warnings about objects that pass through unchanged, though their author may have meant them to be converted.
 
 use joiner_manifests::{Diagnostic, Object};
 use serde_json::Value;
 
-use crate::document::{CLASS_KIND, SETTINGS_NAME, Sort, Version, title};
-use crate::{metadata, settings};
+use crate::document::{CLASS_KIND, SETTINGS_NAME, Sort, Version, is_logging, title};
+use crate::metadata;
 
 /// Each with the `apiVersion` from which it is converted.
 const KINDS: [(&str, &str); 4] = [
@@ -14,7 +14,7 @@ const KINDS: [(&str, &str); 4] = [
     (CLASS_KIND, "karpenter.k8s.aws/v1beta1"),
 ];
 
-pub(crate) fn about(Object { value, origin, .. }: &Object) -> Option<Diagnostic> {
+pub(crate) fn warning(Object { value, origin, .. }: &Object) -> Option<Diagnostic> {
     let (field, message) = match Sort::of(value) {
         Sort::Foreign => misspelt(value)?,
         Sort::Pool(Version::V1) | Sort::Class(Version::V1) if !metadata::has_leftovers(value) => relabelled(value)?,
@@ -27,7 +27,7 @@ fn misspelt(value: &Value) -> Option<(String, String)> {
     let [kind, name] = [&value["kind"], &value["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
     let (field, wanted) = if let Some((_, version)) = KINDS.iter().find(|(ours, _)| ours.eq_ignore_ascii_case(kind)) {
         ("apiVersion", *version)
-    } else if name != SETTINGS_NAME && value["data"].get("aws.clusterName").is_none() && !settings::is_logging(value) {
+    } else if name != SETTINGS_NAME && value["data"].get("aws.clusterName").is_none() && !is_logging(value) {
         return None;
     } else if kind != "ConfigMap" {
         ("kind", "ConfigMap")
