@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Machine, Market};
 
-const KIND: &str = "EC2Catalog";
+pub(crate) const KIND: &str = "EC2Catalog";
 const VERSION: u32 = 1;
 /// Far beyond EC2's own figures. They keep a damaged file from overflowing a sum or filling the memory.
 const MOST_ZONES: usize = 200;
@@ -59,11 +59,6 @@ pub fn write(market: &Market, date: Timestamp) -> String {
         instance_types: market.machines.iter().map(entry).collect(),
     };
     serde_json::to_string_pretty(&file).expect("it is plain data") + "\n"
-}
-
-/// Whether the text is meant to be such a file, though it may be damaged.
-pub fn is_one(text: &str) -> bool {
-    !text.trim_start().starts_with('[') && text.contains(&format!("\"{KIND}\""))
 }
 
 /// The error names the field and the fix, but not the file.

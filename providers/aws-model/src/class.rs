@@ -37,9 +37,13 @@ pub(crate) struct Reserved {
 
 impl Default for NodeClass {
     fn default() -> Self {
-        let spec = EC2NodeClassSpec { ami_family: Some(AmiFamily::AL2023), ..EC2NodeClassSpec::default() };
-        Self::read(&EC2NodeClass { spec, ..EC2NodeClass::default() }).0
+        Self::read(&default_class()).0
     }
+}
+
+pub(crate) fn default_class() -> EC2NodeClass {
+    let spec = EC2NodeClassSpec { ami_family: Some(AmiFamily::AL2023), ..EC2NodeClassSpec::default() };
+    EC2NodeClass { spec, ..EC2NodeClass::default() }
 }
 
 impl NodeClass {

@@ -2,7 +2,7 @@
 //!
 //! [`catalog`] makes the planner's instance types from a [`Market`], which is either built in, read from a
 //! [`catalog_file`] or asked of EC2, and from a [`NodeClass`]. [`ami`], [`user_data`] and [`disks`] say what an
-//! instance is launched with.
+//! instance is launched with. [`Aws`] is the provider as the `joiner` command sees it.
 
 pub mod ami;
 mod builtin;
@@ -18,6 +18,7 @@ mod kubelet;
 mod labels;
 mod machine;
 mod market;
+mod offline;
 mod resources;
 pub mod user_data;
 
@@ -31,6 +32,7 @@ pub use drift::{HASH_VERSION, adopted_hash, class_hash, has_class_drifted};
 pub use labels::well_known_labels;
 pub use machine::Machine;
 pub use market::Market;
+pub use offline::Aws;
 pub use resources::Overheads;
 
 /// The provider's API group, and the domain of its labels.

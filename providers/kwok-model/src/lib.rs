@@ -1,4 +1,6 @@
 //! The simulated cloud's instance types: a default set, or those of a JSON file.
+//!
+//! `file` parses the JSON, `reader` checks it, and `instance_type` gives each type its labels and resources.
 
 mod file;
 mod machine;
@@ -12,6 +14,8 @@ use std::{
 };
 
 use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, RepairPolicy, SignedDuration, keys, labels};
+use joiner_offline::{InstanceTypes, OfflineProvider};
+use kube::core::ApiResource;
 
 use crate::machine::Machine;
 
@@ -35,21 +39,42 @@ pub struct CatalogError {
 /// Reads the file of `--instance-types-file-path`.
 pub fn read_catalog(path: &Path) -> Result<Catalog, CatalogError> {
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(|error| {
-        CatalogError { path: path.to_owned(), fault: format!("cannot read the instance types: {error}") }
-    })?;
-    parse_catalog(path, &bytes)
+    let read = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    read.map_err(|error| format!("cannot read the instance types: {error}"))
+        .and_then(|_| parse_catalog(path, &bytes))
+        .map_err(|fault| CatalogError { path: path.to_owned(), fault })
 }
 
-/// As [`read_catalog`], for a file that has been read already.
-pub fn parse_catalog(path: &Path, bytes: &[u8]) -> Result<Catalog, CatalogError> {
-    let parse = || {
-        if bytes.len() as u64 > LARGEST_FILE {
-            return Err(format!("the file is over {} MiB; list fewer instance types", LARGEST_FILE >> 20));
-        }
-        reader::catalog(&file::parse(bytes)?, &format!("prices from {}", path.display()))
-    };
-    parse().map_err(|fault| CatalogError { path: path.to_owned(), fault })
+fn parse_catalog(path: &Path, bytes: &[u8]) -> Result<Catalog, String> {
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(format!("the file is over {} MiB; list fewer instance types", LARGEST_FILE >> 20));
+    }
+    reader::catalog(&file::parse(bytes)?, &format!("prices from {}", path.display()))
+}
+
+/// The simulated cloud, as the `joiner` command sees it.
+pub struct Kwok;
+
+impl OfflineProvider for Kwok {
+    fn class_resource(&self) -> ApiResource {
+        ApiResource::erase::<joiner_crds::KWOKNodeClass>(&())
+    }
+
+    fn repair_policies(&self) -> Vec<RepairPolicy> {
+        repair_policies()
+    }
+
+    fn built_in_types(&self) -> InstanceTypes {
+        InstanceTypes::Fixed(Arc::new(default_catalog()))
+    }
+
+    fn file_kind(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn read_file(&self, path: &Path, text: &str) -> Result<InstanceTypes, String> {
+        Ok(InstanceTypes::Fixed(Arc::new(parse_catalog(path, text.as_bytes())?)))
+    }
 }
 
 /// The conditions for which a simulated node is replaced.

@@ -8,9 +8,10 @@ use std::time::Instant;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use joiner_model::Price;
 
-use crate::output::{self, count, html, json, table};
+use crate::output::{self, html, json, table};
 use crate::planning::price;
 use crate::savings::WhatIf;
+use crate::words::count;
 use crate::{Explanation, Failure, Loaded, Options, Savings, Target, terminal};
 
 const CANNOT_WRITE: u8 = 1;

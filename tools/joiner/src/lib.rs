@@ -12,8 +12,10 @@ mod load;
 mod options;
 mod output;
 mod planning;
+mod providers;
 mod savings;
 mod terminal;
+mod words;
 
 pub use command::run;
 pub use explain::{Edit, Explanation, Fix, PoolVerdict, Removal, Target};

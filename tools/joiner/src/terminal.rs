@@ -8,7 +8,7 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::output::printable;
+use crate::words::printable;
 
 /// A quick command shows no progress, which would only flicker.
 const PATIENCE: Duration = Duration::from_millis(500);

@@ -14,10 +14,8 @@ fn what_is_written_reads_back_and_version_1_still_opens() {
     let expected = Market { price_source: "made-up prices, exported from r-1 on 2026-12-01".to_owned(), ..market() };
     let written = catalog_file::write(&market(), "2026-12-01T08:00:00.5Z".parse().unwrap());
     for text in [&written, VERSION_1] {
-        assert!(catalog_file::is_one(text));
         assert_eq!(catalog_file::read(text).as_ref(), Ok(&expected));
     }
-    assert!(!catalog_file::is_one(r#"[{"name": "EC2Catalog"}]"#));
 }
 
 #[test]
@@ -37,7 +35,6 @@ fn a_damaged_file_is_refused_with_the_place_of_the_fault() {
         (VERSION_1.repeat(2), "trailing characters"),
     ];
     for (text, expected) in cases {
-        assert!(catalog_file::is_one(&text));
         let error = catalog_file::read(&text).unwrap_err();
         assert!(error.contains(expected), "{error}");
     }

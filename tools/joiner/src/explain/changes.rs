@@ -9,7 +9,7 @@ use joiner_model::{
 use joiner_planner::{Constraint, Cut};
 
 use super::{Edit, fixes, gangs, objects};
-use crate::output::workload_object;
+use crate::words::workload_object;
 use crate::{change, kind};
 
 type Change = (Edit, Snapshot);

@@ -3,7 +3,7 @@
 use joiner_model::{Disruption, DisruptionReason, Node, Plan, Price, Stay, Timestamp, keys};
 
 use super::{Explanation, objects};
-use crate::output::{abridged, count, new_node, pods_of, workloads};
+use crate::words::{abridged, count, new_node, pods_of, workloads};
 use crate::{Loaded, budgets, kind};
 
 pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation {

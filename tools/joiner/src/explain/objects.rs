@@ -7,7 +7,7 @@ use joiner_model::{
 };
 
 use super::gangs;
-use crate::output::workload_object;
+use crate::words::workload_object;
 
 pub(super) fn pool(name: &str) -> String {
     format!("NodePool {name}")

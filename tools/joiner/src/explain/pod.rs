@@ -6,7 +6,7 @@ use joiner_model::{Amount, Assignment, GangOutcome, NewClaim, Plan, Pod, Refusal
 use joiner_planner::{Constraint, Cut, Sieve};
 
 use super::{Explanation, PoolVerdict, Removal, fixes, objects};
-use crate::output::{count, gangs, new_node};
+use crate::words::{count, gang_placement, new_node};
 use crate::{Loaded, kind};
 
 pub(super) enum Place<'a> {
@@ -42,7 +42,7 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, pod: &Arc<Pod>) -> Explanati
     }
 
     for GangOutcome { gang, result } in plan.gangs.iter().filter(|outcome| outcome.gang.has(pod)) {
-        it.details.extend(result.iter().map(|places| format!("Its gang, {gang}, {}.", gangs::placed(places))));
+        it.details.extend(result.iter().map(|places| format!("Its gang, {gang}, {}.", gang_placement(places))));
     }
 
     if let Some(place) = Place::of(plan, pod) {

@@ -4,7 +4,7 @@ use joiner_model::{GangOutcome, GangRefusal, Plan, Refusal, Supply, Unschedulabl
 
 use super::{Explanation, objects, subject};
 use crate::kind;
-use crate::output::{count, new_node};
+use crate::words::{count, new_node};
 
 pub(super) fn explain(plan: &Plan, GangOutcome { gang, result }: &GangOutcome) -> Explanation {
     let (object, pods) = (&gang.object, count(gang.root.virtual_count() as usize, "pod"));

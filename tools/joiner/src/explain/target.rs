@@ -6,7 +6,7 @@ use joiner_model::{GangOutcome, Node, Plan, Pod};
 use joiner_state::{Kind, Note};
 
 use crate::Loaded;
-use crate::output::abridged;
+use crate::words::abridged;
 
 #[derive(Clone, Debug)]
 pub enum Target {

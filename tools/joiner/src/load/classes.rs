@@ -1,61 +1,18 @@
 //! Gives each pool the catalogue of its node class, and assumes a pool when there is none.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use joiner_aws_model::keys::{CATEGORY, GENERATION};
-use joiner_aws_model::{asks_for_dedicated, overlay_prices};
-use joiner_crds::{EC2NodeClass, KWOKNodeClass, NodeClassRef};
+use indexmap::IndexSet;
+use joiner_crds::{NodeClassRef, NodePool};
 use joiner_manifests::Diagnostic;
-use joiner_model::{RepairPolicy, keys};
+use joiner_model::keys;
+use joiner_offline::{ClassUse, InstanceTypes, Nodes};
 use joiner_state::{Class, Context, Key, Kind, Object, Settings, Source};
-use kube::core::ApiResource;
 use serde_json::{Value, json};
 
-use super::catalogs::{Catalogs, Types};
+use super::catalog_file::CatalogFile;
 use super::findings::{Findings, Place};
-
-/// The clouds whose node classes are Joiner's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Provider {
-    Aws,
-    Kwok,
-}
-
-impl Provider {
-    pub(super) const ALL: [Self; 2] = [Self::Aws, Self::Kwok];
-
-    /// Of its node class.
-    pub(super) fn api_resource(self) -> ApiResource {
-        match self {
-            Self::Aws => ApiResource::erase::<EC2NodeClass>(&()),
-            Self::Kwok => ApiResource::erase::<KWOKNodeClass>(&()),
-        }
-    }
-
-    pub(super) fn of_class(api_version: &str, kind: &str) -> Option<Self> {
-        Self::find(|class| class.api_version == api_version && class.kind == kind)
-    }
-
-    fn of_reference(class: &NodeClassRef) -> Option<Self> {
-        Self::find(|ours| ours.group == class.group && ours.kind == class.kind)
-    }
-
-    /// Whether the object is a pool or a claim of this provider's.
-    pub(super) fn serves(self, object: &Object) -> bool {
-        class_of(object).and_then(Self::of_reference) == Some(self)
-    }
-
-    fn find(test: impl Fn(&ApiResource) -> bool) -> Option<Self> {
-        Self::ALL.into_iter().find(|provider| test(&provider.api_resource()))
-    }
-
-    fn repair_policies(self) -> Vec<RepairPolicy> {
-        match self {
-            Self::Aws => joiner_aws_model::repair_policies(),
-            Self::Kwok => joiner_kwok_model::repair_policies(),
-        }
-    }
-}
+use crate::providers::Provider;
 
 /// The node classes of the input, by provider and name.
 #[derive(Clone, Default)]
@@ -76,77 +33,89 @@ impl Classes {
 
     /// Finds the catalogue of each class that `objects` refer to, and fills in the providers' part of `settings`.
     pub(super) fn resolve(
-        &self,
+        mut self,
         objects: &mut BTreeMap<Key, Object>,
-        types: &Types,
-        zones: &BTreeSet<String>,
+        file: Option<&CatalogFile>,
         settings: &mut Settings,
         findings: &mut Findings,
     ) -> Result<Context, Diagnostic> {
-        let overlays = objects.values().filter_map(|object| match object {
-            Object::NodeOverlay(overlay) if settings.gates.node_overlay => Some(&**overlay),
-            _ => None,
-        });
-        let (mut catalogs, file) = (Catalogs::new(types, zones, overlay_prices(overlays)), types.listed());
+        let (nodes, fixed_file) = (nodes_of(objects), file.filter(|file| file.is_fixed()));
         let is_assumed = lacks_pools(objects);
         if is_assumed {
-            let pool = self.assumed_pool(file.is_some(), findings)?;
+            // A cluster of node groups has no class to say which zones it is in, but its nodes do.
+            if self.0.is_empty()
+                && fixed_file.is_none()
+                && let Some((provider, class)) = Provider::all().find_map(|it| Some((it, it.class_for_nodes(&nodes)?)))
+            {
+                let object = format!("the assumed {}", provider.class_resource().kind);
+                self.insert(provider, "default".to_owned(), class, Place { origin: None, object });
+            }
+            let pool = self.assumed_pool(file, findings)?;
             objects.insert(pool.key(), pool);
         }
+        let overlays = Vec::from_iter(objects.values().filter_map(|object| match object {
+            Object::NodeOverlay(overlay) if settings.gates.node_overlay => Some(&**overlay),
+            _ => None,
+        }));
 
-        let (mut context, mut providers) = (Context::default(), BTreeSet::new());
-        for reference in objects.values().filter_map(class_of) {
-            if context.classes.contains_key(reference) {
+        let mut context = Context::default();
+        let mut providers = Vec::new();
+        for provider in Provider::all() {
+            let references = references_to(provider, objects);
+            if references.is_empty() {
                 continue;
             }
-            let Some(provider) = Provider::of_reference(reference) else {
-                continue;
-            };
-            let NodeClassRef { kind, name, .. } = reference;
-            let class = self.0.get(&(provider, name.clone()));
-            let mut unusable = class
-                .filter(|(class, _)| is_unready(class))
-                .map(|_| format!("refers to {kind} {name}, which is not ready").into());
-            if class.is_none() && !is_assumed {
-                if settings.source != Source::Files {
-                    unusable = Some(format!("refers to {kind} {name}, which does not exist").into());
-                } else if file.is_none() && provider == Provider::Aws {
-                    findings.notes.push(format!("{kind} {name} is not in the input, so default settings are assumed."));
+            let find = |reference: &NodeClassRef| self.0.get(&(provider, reference.name.clone()));
+            let own_file = fixed_file.or(file.filter(|file| file.provider == provider));
+            let types = own_file.map_or_else(|| provider.built_in_types(), |file| file.types.clone());
+            let catalogs = match &types {
+                InstanceTypes::Fixed(catalog) => vec![(catalog.clone(), Vec::new()); references.len()],
+                InstanceTypes::PerClass(builder) => {
+                    let used = |it| ClassUse { class: find(it).map(|(class, _)| class), pools: pools_of(it, objects) };
+                    builder.build(&Vec::from_iter(references.iter().copied().map(used)), &nodes, &overlays)
                 }
+            };
+            for (reference, (catalog, warnings)) in references.into_iter().zip(catalogs) {
+                let (NodeClassRef { kind, name, .. }, mut fault) = (reference, None);
+                match find(reference) {
+                    Some((class, place)) => {
+                        warnings.into_iter().for_each(|found| findings.warn(place, &found.path, found.message));
+                        fault = is_unready(class).then_some("is not ready");
+                    }
+                    None if is_assumed => {}
+                    None if settings.source != Source::Files => fault = Some("does not exist"),
+                    None if matches!(types, InstanceTypes::Fixed(_)) => {}
+                    None => findings
+                        .notes
+                        .push(format!("{kind} {name} is not in the input, so default settings are assumed.")),
+                }
+                let unusable = fault.map(|fault| format!("refers to {kind} {name}, which {fault}").into());
+                context.classes.insert(reference.clone(), Class { catalog, unusable });
             }
-            let is_dedicated = |object: &Object| {
-                class_of(object) == Some(reference)
-                    && matches!(object, Object::NodePool(pool) if asks_for_dedicated(pool))
-            };
-            let catalog = match provider {
-                Provider::Aws => catalogs.ec2(class, objects.values().any(is_dedicated), findings),
-                Provider::Kwok => catalogs.kwok(),
-            };
-            context.classes.insert(reference.clone(), Class { catalog, unusable });
-            providers.insert(provider);
+            providers.push(provider);
         }
 
-        let kinds = Provider::ALL.map(Provider::api_resource);
-        settings.class_kinds = kinds.map(|class| (class.group.into(), class.kind.into())).into();
-        // The types of a file in KWOK's format carry its labels, whichever class the pool names.
-        let labelling = if file.is_some() { &BTreeSet::from([Provider::Kwok]) } else { &providers };
-        settings.label_domains = labelling.iter().map(|provider| provider.api_resource().group.into()).collect();
-        settings.well_known = catalogs.keys();
+        let kinds = Provider::all().map(|provider| provider.class_resource());
+        settings.class_kinds = kinds.map(|class| (class.group.into(), class.kind.into())).collect();
         settings.repair_policies = providers.first().map(|provider| provider.repair_policies()).unwrap_or_default();
+        let mut catalogs = Vec::from_iter(context.classes.values().map(|class| &class.catalog));
+        // A file's fixed types carry its own provider's labels, whichever class a pool names.
+        if let Some(CatalogFile { provider, types: InstanceTypes::Fixed(catalog), .. }) = file {
+            (providers, catalogs) = (vec![*provider], vec![catalog]);
+        }
+        settings.label_domains = providers.iter().map(|provider| provider.class_resource().group.into()).collect();
+        settings.well_known = catalogs.iter().flat_map(|catalog| catalog.provided_keys()).cloned().collect();
         Ok(context)
     }
 
-    fn assumed_pool(&self, has_file: bool, findings: &mut Findings) -> Result<Object, Diagnostic> {
-        let fallback = (if has_file { Provider::Kwok } else { Provider::Aws }, "default".to_owned());
+    fn assumed_pool(&self, file: Option<&CatalogFile>, findings: &mut Findings) -> Result<Object, Diagnostic> {
+        let fallback = (file.map(|file| file.provider).unwrap_or_default(), "default".to_owned());
         let (provider, name) = self.0.keys().next().unwrap_or(&fallback);
         let mut requirements = vec![(keys::OS, "In", vec!["linux"])];
-        if !has_file {
+        if !file.is_some_and(CatalogFile::is_fixed) {
             requirements
                 .extend([(keys::ARCH, "In", vec!["amd64"]), (keys::CAPACITY_TYPE, "In", vec![keys::ON_DEMAND])]);
-        }
-        if !has_file && *provider == Provider::Aws {
-            requirements.push((CATEGORY, "In", vec!["c", "m", "r", "g", "p"]));
-            requirements.push((GENERATION, "Gt", vec!["3"]));
+            requirements.extend(provider.default_requirements());
         }
         let terms: Vec<_> = requirements
             .iter()
@@ -157,7 +126,7 @@ impl Classes {
         let requirements = requirements
             .iter()
             .map(|(key, operator, values)| json!({"key": key, "operator": operator, "values": values}));
-        let class = provider.api_resource();
+        let class = provider.class_resource();
         let pool = json!({
             "apiVersion": "karpenter.sh/v1",
             "kind": "NodePool",
@@ -175,12 +144,29 @@ impl Classes {
     }
 }
 
-fn class_of(object: &Object) -> Option<&NodeClassRef> {
-    match object {
+/// The provider's classes that pools and NodeClaims refer to.
+pub(super) fn references_to(provider: Provider, objects: &BTreeMap<Key, Object>) -> IndexSet<&NodeClassRef> {
+    let references = objects.values().filter_map(|object| match object {
         Object::NodePool(pool) => Some(&pool.spec.template.spec.node_class_ref),
         Object::NodeClaim(claim) => Some(&claim.spec.node_class_ref),
         _ => None,
-    }
+    });
+    let class = provider.class_resource();
+    references.filter(|it| it.group == class.group && it.kind == class.kind).collect()
+}
+
+fn pools_of<'a>(class: &NodeClassRef, objects: &'a BTreeMap<Key, Object>) -> Vec<&'a NodePool> {
+    let pools = objects.values().filter_map(|object| match object {
+        Object::NodePool(pool) if pool.spec.template.spec.node_class_ref == *class => Some(&**pool),
+        _ => None,
+    });
+    pools.collect()
+}
+
+fn nodes_of(objects: &BTreeMap<Key, Object>) -> Nodes {
+    let nodes = objects.iter().filter(|(key, _)| key.kind == Kind::Node).filter_map(|(_, node)| node.export().ok());
+    let label = |node: &Value, key: &str| node["metadata"]["labels"][key].as_str().map(str::to_owned);
+    nodes.filter_map(|node| label(&node, keys::INSTANCE_TYPE).zip(label(&node, keys::ZONE))).collect()
 }
 
 fn is_unready(class: &Value) -> bool {

@@ -11,8 +11,9 @@ use kube::core::ApiResource;
 use kube::{Api, Client, Config};
 
 use super::Input;
-use super::classes::Provider;
+use super::classes::references_to;
 use super::findings::{Failure, Place};
+use crate::providers::Provider;
 use crate::{Options, terminal};
 
 const PAGE_SIZE: u32 = 500;
@@ -62,8 +63,8 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
             Err(why) => return Err(server.explain(&resource, why)),
         }
     }
-    for provider in Provider::ALL {
-        let resource = provider.api_resource();
+    for provider in Provider::all() {
+        let resource = provider.class_resource();
         let listed = server.list(&resource, |raw| {
             let class: serde_json::Value = serde_json::from_str(raw.json().get()).unwrap_or_default();
             let name = class["metadata"]["name"].as_str().unwrap_or_default().to_owned();
@@ -73,7 +74,7 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
         match listed.await {
             Ok(()) | Err(Unlisted::Absent) => {}
             // The server forbids before it looks for the CRD, so this is normal for a provider that is not in use.
-            Err(Unlisted::Forbidden) if !objects.values().any(|object| provider.serves(object)) => {}
+            Err(Unlisted::Forbidden) if references_to(provider, objects).is_empty() => {}
             Err(why) => return Err(server.explain(&resource, why)),
         }
     }

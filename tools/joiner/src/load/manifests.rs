@@ -6,13 +6,13 @@ use joiner_manifests::{Diagnostic, Origin, Sink};
 use joiner_state::{Key, Kind, Object};
 use serde_json::Value;
 
-use super::classes::Provider;
 use super::edits::{keep_resolved, still_bound};
 use super::findings::{Failure, Place};
 use super::schema::{Problem, Schemas};
 use super::{Input, snapshot, versions};
-use crate::output::abridged;
+use crate::providers::Provider;
 use crate::terminal;
+use crate::words::abridged;
 
 /// Adds to `input`, which is a cluster or is empty.
 pub(super) fn read(input: Input, read: impl FnOnce(&mut Sink) -> Result<(), Diagnostic>) -> Result<Input, Failure> {
@@ -69,7 +69,8 @@ impl Reader {
 
     fn add_object(&mut self, mut value: Value, origin: Origin, repeated: Vec<String>) {
         let (api_version, kind_name) = (text(&value["apiVersion"]).to_owned(), text(&value["kind"]).to_owned());
-        let (kind, provider) = (Kind::of(&api_version, &kind_name), Provider::of_class(&api_version, &kind_name));
+        let kind = Kind::of(&api_version, &kind_name);
+        let provider = Provider::with_class(|class| class.api_version == api_version && class.kind == kind_name);
         let is_recorded = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_in_file_of(&origin));
         if let Some(namespace) = self.input.namespace.as_deref().filter(|_| !is_recorded)
             && kind.is_some_and(Kind::is_namespaced)

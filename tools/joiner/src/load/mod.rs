@@ -1,6 +1,6 @@
 //! Manifests or a cluster -> [`Input`] -> the index -> a snapshot, with all that the user should hear about it.
 
-mod catalogs;
+mod catalog_file;
 mod classes;
 mod cluster;
 mod edits;
@@ -22,7 +22,7 @@ pub use snapshot::Recording;
 
 use crate::Options;
 use crate::planning::Planning;
-use catalogs::Types;
+use catalog_file::CatalogFile;
 use classes::Classes;
 use edits::Edits;
 use findings::{Findings, Place};
@@ -49,7 +49,7 @@ struct Input {
     origins: BTreeMap<Key, Origin>,
     classes: Classes,
     edits: Edits,
-    types: Types,
+    file: Option<CatalogFile>,
     header: snapshot::Header,
     /// For manifests that name none.
     namespace: Option<String>,
@@ -108,13 +108,13 @@ impl Input {
             let problem = error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1);
             format!("the snapshot's flags cannot be used: {problem}; use a newer joiner")
         });
-        let file = options.instance_types_file_path.as_deref().map(Types::read).transpose();
+        let file = options.instance_types_file_path.as_deref().map(CatalogFile::read).transpose();
         match planning.map_err(|message| Diagnostic::in_file("", message)).and_then(|planning| Ok((planning, file?))) {
             Ok((planning, file)) => {
                 for message in planning.unknown_gates() {
                     self.findings.warn(&Place { origin: None, object: "--feature-gates".to_owned() }, "", message);
                 }
-                self.types = file.unwrap_or(self.types);
+                self.file = file.or(self.file);
                 Ok((self, planning))
             }
             Err(error) => Err(self.findings.fail(error)),

@@ -1,13 +1,13 @@
 //! Objects -> the index -> a snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use joiner_manifests::{Diagnostic, Origin};
-use joiner_model::{Role, Snapshot, Timestamp, keys};
-use joiner_state::{Index, Key, Kind, Note, Object, PodRecord, Remark, Settings, Source};
+use joiner_model::{Role, Snapshot, Timestamp};
+use joiner_state::{Index, Key, Note, Object, PodRecord, Remark, Settings, Source};
 
-use super::catalogs::{self, Types};
-use super::classes::{Classes, Provider, lacks_pools};
+use super::catalog_file::CatalogFile;
+use super::classes::{Classes, lacks_pools};
 use super::findings::{Failure, Findings, Place};
 use super::{Input, Loaded};
 use crate::planning::Planning;
@@ -17,16 +17,16 @@ struct Common<'a> {
     planning: &'a Planning,
     now: Timestamp,
     is_whole_cluster: bool,
-    types: Types,
+    file: Option<CatalogFile>,
     origins: &'a BTreeMap<Key, Origin>,
 }
 
 impl Input {
     pub(super) fn resolve(self, planning: &Planning) -> Result<Loaded, Failure> {
-        let Self { objects, origins, classes, mut findings, edits, header, types, .. } = self;
+        let Self { objects, origins, classes, mut findings, edits, header, file, .. } = self;
         let inputs = planning.inputs();
         let common =
-            Common { planning, now: inputs.now, is_whole_cluster: header.is_whole_cluster, types, origins: &origins };
+            Common { planning, now: inputs.now, is_whole_cluster: header.is_whole_cluster, file, origins: &origins };
         let is_pool_assumed = lacks_pools(&objects);
         let unedited = (!edits.is_empty()).then(|| {
             let objects = edits.undone(&objects).map(|object| (object.key(), object.clone())).collect();
@@ -62,7 +62,7 @@ impl Common<'_> {
     fn snapshot(
         &self,
         mut objects: BTreeMap<Key, Object>,
-        mut classes: Classes,
+        classes: Classes,
         edits: &BTreeMap<Key, Option<Object>>,
         findings: &mut Findings,
     ) -> Result<(Snapshot, Index), Diagnostic> {
@@ -71,14 +71,8 @@ impl Common<'_> {
             (true, true) => Source::List,
             (true, false) => Source::EditedList,
         };
-        let zones = ec2_zones(&objects);
-        // A cluster of node groups has no class to say where it is, but its EC2 nodes do.
-        if lacks_pools(&objects) && self.types.listed().is_none() && !zones.is_empty() && classes.iter().count() == 0 {
-            let (class, place) = catalogs::placed_in(None, &zones);
-            classes.insert(Provider::Aws, "default".to_owned(), class, place);
-        }
         let mut settings = Settings { source, ..self.planning.settings() };
-        let context = classes.resolve(&mut objects, &self.types, &zones, &mut settings, findings)?;
+        let context = classes.resolve(&mut objects, self.file.as_ref(), &mut settings, findings)?;
         let mut index = Index::new(settings);
         for (key, object) in objects {
             match edits.get(&key) {
@@ -93,16 +87,6 @@ impl Common<'_> {
         })?;
         Ok((index.snapshot(self.now, &context), index))
     }
-}
-
-/// The zones that the EC2 nodes are in.
-fn ec2_zones(objects: &BTreeMap<Key, Object>) -> BTreeSet<String> {
-    let nodes = objects.iter().filter(|(key, _)| key.kind == Kind::Node).filter_map(|(_, node)| node.export().ok());
-    let zone_of = |node: serde_json::Value| {
-        let label = |key: &str| node["metadata"]["labels"][key].as_str();
-        label(keys::INSTANCE_TYPE).filter(|name| name.contains('.')).and(label(keys::ZONE)).map(str::to_owned)
-    };
-    nodes.filter_map(zone_of).collect()
 }
 
 /// Why the planner is given no pod of this record, if no note of the index says so.

@@ -7,41 +7,22 @@ use std::sync::Arc;
 
 use joiner_manifests::Diagnostic;
 use joiner_model::Catalog;
+use joiner_offline::InstanceTypes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Input;
-use super::catalogs::Types;
-use super::classes::{Classes, Provider};
-use crate::output::json::escaped;
+use super::catalog_file::CatalogFile;
+use super::classes::Classes;
+use crate::providers::Provider;
+use crate::words::escaped;
 
 const API_VERSION: &str = "joiner.sh/v1";
 const VERSION: u64 = 1;
 
-/// What is kept of a node class: all that shapes its catalogue, and so neither user data nor roles nor tags.
-/// A path goes through lists.
-const CLASS_FIELDS: [&str; 20] = [
-    "metadata.name",
-    "spec.amiFamily",
-    "spec.amiSelectorTerms.alias",
-    "spec.blockDeviceMappings.deviceName",
-    "spec.blockDeviceMappings.ebs.volumeSize",
-    "spec.blockDeviceMappings.rootVolume",
-    "spec.connectionTracking",
-    "spec.cpuOptions",
-    "spec.instanceStorePolicy",
-    "spec.kubelet",
-    "spec.networkInterfaces",
-    "status.amis.id",
-    "status.amis.requirements",
-    "status.capacityReservations",
-    "status.conditions.lastTransitionTime",
-    "status.conditions.status",
-    "status.conditions.type",
-    "status.subnets.zone",
-    "status.subnets.zoneID",
-    "status.subnets.id",
-];
+/// What is kept of every node class, besides the fields that its provider names.
+const CLASS_FIELDS: [&str; 4] =
+    ["metadata.name", "status.conditions.lastTransitionTime", "status.conditions.status", "status.conditions.type"];
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -97,12 +78,14 @@ impl Input {
                 self.findings.notes.append(&mut header.notes);
                 self.header = header;
             }
-            Item::Catalog(catalog) => self.types = Types::Listed(Arc::new(catalog)),
-            Item::InstanceType(listed) => match &mut self.types {
-                Types::Listed(catalog) => Arc::make_mut(catalog).types.push(listed),
+            Item::Catalog(catalog) => self.file = Some(CatalogFile::of_fixed(catalog).map_err(|fault| ("", fault))?),
+            Item::InstanceType(listed) => match self.file.as_mut().map(|file| &mut file.types) {
+                Some(InstanceTypes::Fixed(catalog)) => Arc::make_mut(catalog).types.push(listed),
                 _ => return Err(("kind", "comes before its Catalog; take the snapshot again".to_owned())),
             },
-            Item::AccountCatalog { text } => self.types = Types::account(&text).map_err(|fault| ("text", fault))?,
+            Item::AccountCatalog { text } => {
+                self.file = Some(CatalogFile::parse("the snapshot".as_ref(), text).map_err(|fault| ("text", fault))?)
+            }
             Item::Edits => self.edits.begin(),
         }
         Ok(())
@@ -117,7 +100,7 @@ pub struct Recording {
 
 impl Recording {
     pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
-        let Input { objects, classes, edits, header, types, .. } = self.input;
+        let Input { objects, classes, edits, header, file, .. } = self.input;
         let own = |item: Item| {
             let mut value = serde_json::to_value(item)?;
             value["apiVersion"] = API_VERSION.into();
@@ -132,15 +115,15 @@ impl Recording {
         )?;
 
         let mut put = |item: serde_json::Result<Value>| write!(out, ",\n{}", escaped(&item?.to_string()));
-        match types {
-            Types::BuiltIn => {}
-            Types::Listed(catalog) => {
+        match file {
+            None => {}
+            Some(CatalogFile { types: InstanceTypes::Fixed(catalog), .. }) => {
                 let mut catalog = Arc::unwrap_or_clone(catalog);
                 let types = std::mem::take(&mut catalog.types);
                 put(own(Item::Catalog(catalog)))?;
                 types.into_iter().try_for_each(|listed| put(own(Item::InstanceType(listed))))?;
             }
-            Types::Account { text, .. } => put(own(Item::AccountCatalog { text }))?,
+            Some(CatalogFile { text, .. }) => put(own(Item::AccountCatalog { text }))?,
         }
         exported(edits.earlier_classes.as_ref().unwrap_or(&classes)).try_for_each(|class| put(Ok(class)))?;
         edits.undone(&objects).try_for_each(|object| put(object.export()))?;
@@ -155,13 +138,14 @@ fn exported(classes: &Classes) -> impl Iterator<Item = Value> {
     classes.iter().map(|(provider, class)| cut_down(provider, class))
 }
 
-/// Only the [`CLASS_FIELDS`], and an empty value for each other field that the kind requires.
-pub(super) fn cut_down(provider: Provider, class: &Value) -> Value {
-    let (mut class, resource) = (only(class, &CLASS_FIELDS), provider.api_resource());
+/// Only the fields that planning reads, and so neither user data nor roles nor tags.
+fn cut_down(provider: Provider, class: &Value) -> Value {
+    let (mut class, resource) =
+        (only(class, &[&CLASS_FIELDS, provider.class_fields()].concat()), provider.class_resource());
     (class["apiVersion"], class["kind"]) = (json!(resource.api_version), json!(resource.kind));
-    if let Some(spec) = class.get_mut("spec").and_then(Value::as_object_mut).filter(|_| provider == Provider::Aws) {
-        for terms in ["amiSelectorTerms", "securityGroupSelectorTerms", "subnetSelectorTerms"] {
-            spec.entry(terms).or_insert(json!([]));
+    if let Some(spec) = class.get_mut("spec").and_then(Value::as_object_mut) {
+        for &list in provider.required_class_lists() {
+            spec.entry(list).or_insert(json!([]));
         }
     }
     class

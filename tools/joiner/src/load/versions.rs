@@ -2,11 +2,11 @@
 
 use joiner_state::Kind;
 
-use super::classes::Provider;
+use crate::providers::Provider;
 
 /// The field at fault and what to do, for a type that is not read.
 pub(super) fn mistake(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
-    let classes = Provider::ALL.map(Provider::api_resource);
+    let classes = Vec::from_iter(Provider::all().map(|provider| provider.class_resource()));
     let read: Vec<_> = Kind::ALL.iter().map(|kind| kind.api_resource()).chain(classes.clone()).collect();
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
     // Skipping a pool or a class of another version would plan without it.

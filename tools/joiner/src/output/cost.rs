@@ -6,8 +6,8 @@ use joiner_model::{Price, Snapshot};
 
 use super::grid::Page;
 use super::price_sources;
-use super::words::{abridged, count, money, monthly};
 use crate::savings::WhatIf;
+use crate::words::{abridged, count, money, monthly};
 
 pub(super) fn compare(page: &mut Page, [first, second]: [&str; 2], before: Price, after: Price) -> io::Result<()> {
     let row = |label: &str, sign: &str, price: Price| {

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use super::grid::{MOST_ROWS, Page};
 use super::json;
-use super::words::{abridged, count};
 use crate::explain::PoolVerdict;
+use crate::words::{abridged, count};
 use crate::{Explanation, Loaded};
 
 pub(crate) fn write_table(out: &mut dyn Write, loaded: &Loaded, explanation: &Explanation) -> io::Result<()> {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use anstyle::Style;
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::printable;
 use crate::terminal;
+use crate::words::printable;
 
 /// The most rows under one heading.
 pub(super) const MOST_ROWS: usize = 30;

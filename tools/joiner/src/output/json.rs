@@ -7,9 +7,9 @@ use joiner_model::{Assignment, Plan, Unplaced, keys};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::words::is_command;
-use super::{PriceSource, expected_label, notes, price_sources};
+use super::{PriceSource, notes, price_sources};
 use crate::savings::{Outcome, WhatIf};
+use crate::words::{escaped, expected_label};
 use crate::{Loaded, kind};
 
 #[derive(Serialize)]
@@ -163,14 +163,4 @@ fn placement(placement: &joiner_model::Placement) -> Placement<'_> {
 
 fn names(assignments: &[Assignment]) -> Vec<String> {
     assignments.iter().map(|assignment| assignment.pod.to_string()).collect()
-}
-
-/// JSON must escape only the characters below space, but terminals obey some above it too.
-pub(crate) fn escaped(json: &str) -> String {
-    let (mut text, mut written) = (String::new(), 0);
-    for (at, character) in json.char_indices().filter(|(_, character)| *character > '~' && is_command(*character)) {
-        text += &format!("{}\\u{:04x}", &json[written..at], u32::from(character));
-        written = at + character.len_utf8();
-    }
-    text + &json[written..]
 }

@@ -6,9 +6,8 @@ use std::io;
 
 use joiner_model::{NewClaim, Plan, Price, keys};
 
-use super::expected_label;
 use super::grid::{MOST_ROWS, Page};
-use super::words::{count, money, pods_of, workloads};
+use crate::words::{count, expected_label, money, pods_of, workloads};
 
 pub(super) fn write(page: &mut Page, plan: &Plan) -> io::Result<()> {
     let claims: Vec<_> = plan.all_claims().collect();

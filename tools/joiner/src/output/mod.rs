@@ -2,25 +2,18 @@
 
 mod cost;
 pub(crate) mod explanation;
-pub(crate) mod gangs;
+mod gangs;
 mod grid;
 pub(crate) mod html;
 pub(crate) mod json;
 mod launches;
 pub(crate) mod savings;
 pub(crate) mod table;
-mod words;
 
 use std::collections::BTreeMap;
 
-use joiner_model::{NewClaim, Plan, Snapshot, keys};
+use joiner_model::{Plan, Snapshot, keys};
 use serde::Serialize;
-
-pub(crate) use words::{abridged, count, new_node, pods_of, printable, workload_object, workloads};
-
-fn expected_label<'a>(claim: &'a NewClaim, key: &str) -> &'a str {
-    claim.expected.labels.get(key).map_or("", |value| value)
-}
 
 fn has_spot(snapshot: &Snapshot) -> bool {
     snapshot.nodes.iter().any(|node| keys::capacity_type_of(&node.labels) == keys::SPOT)

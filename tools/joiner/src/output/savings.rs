@@ -7,9 +7,9 @@ use joiner_model::{Node, Price, Snapshot, keys};
 use serde_json::{Value, json};
 
 use super::grid::Page;
-use super::words::{abridged, count, monthly};
 use super::{cost, has_spot, json, price_sources, table};
 use crate::savings::{Blocker, Machine, Move};
+use crate::words::{abridged, count, monthly};
 use crate::{Loaded, Savings};
 
 pub(crate) fn write_table(out: &mut dyn Write, loaded: &Loaded, savings: &Savings) -> io::Result<()> {

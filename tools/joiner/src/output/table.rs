@@ -8,9 +8,9 @@ use std::sync::Arc;
 use joiner_model::{Disruption, Kept, Plan, Snapshot, Unplaced, keys};
 
 use super::grid::{MOST_ROWS, Page};
-use super::words::{abridged, count, money, pods_of, workloads};
-use super::{cost, expected_label, has_spot, launches, notes};
+use super::{cost, has_spot, launches, notes};
 use crate::savings::WhatIf;
+use crate::words::{abridged, count, expected_label, money, pods_of, workloads};
 use crate::{Loaded, kind};
 
 pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, what_if: Option<&WhatIf>) -> io::Result<()> {

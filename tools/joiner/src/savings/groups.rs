@@ -3,19 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_aws_model::keys::{CATEGORY, GENERATION};
 use joiner_model::{
     Allowance, Budget, Catalog, Claim, DisruptionPolicy, Labels, Node, Pool, Requirement, Requirements, Snapshot,
     Taint, Text, keys,
 };
 
-const GROUP_LABELS: [&str; 4] =
-    ["eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup", keys::NODE_POOL];
+use crate::providers::Provider;
+
+/// Looked for after those of the providers.
+const GROUP_LABELS: [&str; 2] = ["kops.k8s.io/instancegroup", keys::NODE_POOL];
 
 /// The group of a node that Joiner does not manage, but could.
 pub(super) fn group_of(node: &Node) -> Option<&str> {
     let is_worker = node.label("node-role.kubernetes.io/control-plane").is_none();
-    let name = GROUP_LABELS.iter().find_map(|key| node.label(key)).unwrap_or("ungrouped");
+    let mut labels = Provider::all().flat_map(|provider| provider.node_group_labels()).chain(&GROUP_LABELS);
+    let name = labels.find_map(|key| node.label(key)).unwrap_or("ungrouped");
     (node.claim.is_none() && node.price.is_some() && is_worker).then_some(name)
 }
 
@@ -84,17 +86,13 @@ pub(super) fn adopt(snapshot: &mut Snapshot, is_meant: impl Fn(&str) -> bool, we
     }
 }
 
-/// The group's zones; and of EC2's types, the current general-purpose ones and those of the group's own sort.
+/// The group's zones, and the types that its provider would replace the group's own with.
 fn range_of(nodes: &[&Node], catalog: &Catalog) -> Requirements {
     let mut range = Requirements::default();
     range.require(keys::ZONE, Requirement::one_of(nodes.iter().filter_map(|node| node.label(keys::ZONE))));
     let types: BTreeSet<_> = nodes.iter().filter_map(|node| node.label(keys::INSTANCE_TYPE)).collect();
     let own: Vec<_> = types.into_iter().filter_map(|name| catalog.instance_type(name)).collect();
-    let values = |key| own.iter().filter_map(move |instance_type| instance_type.labels.get(key)).map(|value| &**value);
-    if let Some(oldest) = values(GENERATION).filter_map(|generation| generation.parse::<u8>().ok()).min() {
-        range.require(CATEGORY, Requirement::one_of(values(CATEGORY).chain(["c", "m", "r"])));
-        range.require(GENERATION, Requirement::none_of((0..oldest.min(4)).map(|older| older.to_string())));
-    }
+    Provider::all().for_each(|provider| range.require_all(&provider.replacements_for(&own)));
     range
 }
 

@@ -9,7 +9,7 @@ use joiner_model::{
 use super::groups;
 use super::rest::Cluster;
 use crate::change;
-use crate::output::workload_object;
+use crate::words::workload_object;
 
 /// Pools go by name, and workloads as [`workload_object`] words them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

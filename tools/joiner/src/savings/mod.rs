@@ -13,7 +13,7 @@ pub use rest::{Machine, Move};
 pub(crate) use what_if::{Outcome, WhatIf};
 
 use crate::Loaded;
-use crate::output::{abridged, count};
+use crate::words::{abridged, count};
 use rest::Cluster;
 
 #[derive(Debug)]

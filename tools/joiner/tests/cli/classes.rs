@@ -105,6 +105,21 @@ fn an_accounts_export_brings_its_zones_and_spot_prices_and_a_snapshot_keeps_them
 }
 
 #[test]
+fn a_catalogue_file_is_told_by_its_kind_or_by_being_an_array() {
+    let folder = Folder::new();
+    folder.write("in.yaml", WEB);
+    for (text, complaint) in [
+        (r#"[{"name": "EC2Catalog"}]"#, "resources: required"),
+        (r#"{"kind": "Other", "note": "EC2Catalog"}"#, "kind: is \"Other\", and only EC2Catalog is read"),
+        (r#"{"kind": "EC2Catalog", "version": 2}"#, "version: is 2"),
+        ("name: large", "must be a JSON array of instance types, or an exported catalogue"),
+    ] {
+        let run = folder.write("file.json", text).run(&["-f", "in.yaml", "--instance-types-file-path", "file.json"]);
+        run.assert_refused(&["file.json: ", complaint]);
+    }
+}
+
+#[test]
 fn list_prices_that_stand_in_for_spot_are_owned_up_to() {
     let says_so =
         |capacity_type| built_in(&[&ec2_pool(capacity_type), WEB], "table").text().contains("stand in for spot");

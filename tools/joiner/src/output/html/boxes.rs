@@ -7,8 +7,7 @@ use joiner_model::{Node, Pod, Price, Role, Snapshot, keys};
 
 use super::palette::{Palette, is_daemon};
 use super::{monthly, number, percent, width};
-use crate::output::printable;
-use crate::output::words::{count, workloads};
+use crate::words::{count, printable, workloads};
 
 const MOST_BOXES: usize = 30;
 /// The others are folded away.

@@ -7,7 +7,7 @@ use joiner_model::{Node, Price, Snapshot, keys};
 
 use super::boxes::totals;
 use super::{monthly, width};
-use crate::output::printable;
+use crate::words::printable;
 
 const MOST_SHARES: usize = 12;
 

@@ -14,9 +14,9 @@ use askama::Template;
 use joiner_model::{Plan, Price, Snapshot, keys};
 
 use super::grid::Page;
-use super::words::{HOURS_PER_MONTH, count, money};
 use super::{savings, table};
 use crate::savings::WhatIf;
+use crate::words::{HOURS_PER_MONTH, count, money};
 use crate::{Loaded, Savings};
 use boxes::Side;
 use costs::Breakdown;

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::{Pod, Role, Snapshot, keys};
 
-use crate::output::printable;
-use crate::output::words::workload;
+use crate::words::{printable, workload};
 
 /// The style sheet has the classes `c0` to `c9`: one for each of the largest series, and then these two.
 const OTHER: usize = 8;

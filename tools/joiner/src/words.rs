@@ -1,15 +1,13 @@
-//! Small pieces of prose, and the guard between users' text and the terminal.
+//! Phrases that several reports share, and the escaping that keeps users' text from controlling the terminal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{Assignment, NewClaim, Pod, Price, keys};
+use joiner_model::{Assignment, GangPlaces, NewClaim, Pod, Price, keys};
 
-use super::expected_label;
-
-pub(super) const HOURS_PER_MONTH: f64 = 730.0;
+pub(crate) const HOURS_PER_MONTH: f64 = 730.0;
 
 /// Whether a terminal would obey the character, or reorder the text around it.
-pub(super) fn is_command(character: char) -> bool {
+fn is_command(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -30,6 +28,16 @@ pub(crate) fn printable(text: &str) -> String {
     line
 }
 
+/// JSON must escape only the characters below space, but terminals obey some above it too.
+pub(crate) fn escaped(json: &str) -> String {
+    let (mut text, mut written) = (String::new(), 0);
+    for (at, character) in json.char_indices().filter(|(_, character)| *character > '~' && is_command(*character)) {
+        text += &format!("{}\\u{:04x}", &json[written..at], u32::from(character));
+        written = at + character.len_utf8();
+    }
+    text + &json[written..]
+}
+
 /// `a, b and 7 more`.
 pub(crate) fn abridged(items: impl ExactSizeIterator<Item = impl ToString>, most: usize) -> String {
     let more = items.len().saturating_sub(most);
@@ -43,7 +51,7 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 }
 
 /// `$1,234.50`, with `decimals` places.
-pub(super) fn money(dollars: f64, decimals: usize) -> String {
+pub(crate) fn money(dollars: f64, decimals: usize) -> String {
     let mut digits = format!("{:.decimals$}", dollars.abs());
     let whole = digits.find('.').unwrap_or(digits.len());
     for position in (1..whole).rev().skip(2).step_by(3) {
@@ -52,8 +60,24 @@ pub(super) fn money(dollars: f64, decimals: usize) -> String {
     format!("{}${digits}", if dollars < 0.0 { "-" } else { "" })
 }
 
-pub(super) fn monthly(price: Price) -> String {
+pub(crate) fn monthly(price: Price) -> String {
     money(price.dollars() * HOURS_PER_MONTH, 2)
+}
+
+pub(crate) fn expected_label<'a>(claim: &'a NewClaim, key: &str) -> &'a str {
+    claim.expected.labels.get(key).map_or("", |value| value)
+}
+
+/// Where a gang goes, as a phrase that follows its name.
+pub(crate) fn gang_placement(GangPlaces { claims, nodes, domains }: &GangPlaces) -> String {
+    let sorts = [(claims.len(), "new node"), (nodes.len(), "existing node")];
+    let sorts: Vec<_> = sorts.into_iter().filter(|(number, _)| *number > 0).map(|(n, noun)| count(n, noun)).collect();
+    let domains = BTreeSet::from_iter(domains.values().flatten().map(|(key, value)| format!("{key}={value}")));
+    let within = if domains.is_empty() { String::new() } else { format!(", in {}", abridged(domains.iter(), 4)) };
+    match sorts.is_empty() {
+        true => format!("has its minimum already{within}"),
+        false => format!("gets its minimum on {}{within}", sorts.join(" and ")),
+    }
 }
 
 /// `new node general-1 (m5.large, us-east-1a, spot, $0.0960/h)`.
@@ -90,7 +114,7 @@ pub(crate) fn workload_object(pod: &Pod) -> String {
 }
 
 /// People know a ReplicaSet's pods by their Deployment, whose name it extends with the template's hash.
-pub(super) fn workload(pod: &Pod) -> &str {
+pub(crate) fn workload(pod: &Pod) -> &str {
     let Some(owner) = &pod.owner else { return &pod.name };
     let deployment = || owner.name.strip_suffix(&**pod.labels.get("pod-template-hash")?)?.strip_suffix('-');
     deployment().unwrap_or(&owner.name)
