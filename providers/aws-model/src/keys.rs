@@ -4,6 +4,8 @@
 pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
 pub const CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
+/// An annotation on a NodeClaim: the instance profile that its instance was launched with.
+pub const INSTANCE_PROFILE: &str = "karpenter.k8s.aws/instance-profile-name";
 
 pub(crate) const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 pub const CATEGORY: &str = "karpenter.k8s.aws/instance-category";

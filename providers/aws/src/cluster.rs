@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use joiner_aws_interface::Settings;
 use joiner_aws_model::user_data;
 use joiner_cloud::CloudError;
 use joiner_crds::ec2::AmiFamily;
@@ -16,7 +17,6 @@ use tokio::sync::OnceCell;
 
 use crate::api::{self, Clients};
 use crate::kube_error;
-use crate::settings::Settings;
 
 const VERSION_LIFE: Duration = Duration::from_mins(5);
 

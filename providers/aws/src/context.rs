@@ -2,19 +2,25 @@
 
 use std::sync::Arc;
 
+use joiner_aws_interface::Settings;
+use joiner_cloud::{CloudError, NodeClass};
 use joiner_controller::{EventReason, Host, Options};
 use joiner_crds::{EC2NodeClass, NodeClaim, NodePool};
 use joiner_model::{Requirement, Requirements, keys};
-use kube::{Resource, ResourceExt};
+use kube::api::{ApiResource, ListParams};
+use kube::{Api, Resource, ResourceExt};
+use serde_json::json;
 
 use crate::api::Clients;
-use crate::class::{Parameters, PlacementGroups, Profiles, Reservations};
+use crate::catalogs::Catalogs;
 use crate::cluster::Cluster;
 use crate::instances::Instances;
-use crate::launch::{Attempts, Subnets, Templates};
-use crate::market::Catalogs;
-use crate::settings::Settings;
-use crate::shifts::Shifts;
+use crate::kube_error;
+use crate::placement_groups::PlacementGroups;
+use crate::reservations::Reservations;
+use crate::subnets::Subnets;
+use crate::templates::Templates;
+use crate::zonal_shifts::Shifts;
 
 pub(crate) struct Context {
     pub(crate) aws: Clients,
@@ -24,10 +30,7 @@ pub(crate) struct Context {
     pub(crate) cluster: Cluster,
     pub(crate) catalogs: Catalogs,
     pub(crate) instances: Instances,
-    pub(crate) attempts: Attempts,
-    pub(crate) parameters: Parameters,
     pub(crate) placement_groups: PlacementGroups,
-    pub(crate) profiles: Profiles,
     pub(crate) reservations: Reservations,
     pub(crate) shifts: Shifts,
     pub(crate) subnets: Subnets,
@@ -45,15 +48,18 @@ pub(crate) fn requirements_of(pool: &NodePool) -> Requirements {
     template.spec.requirements.iter().filter_map(parse).chain(labels).collect()
 }
 
+/// Classes are watched untyped, so that one that cannot be read fails alone.
+pub(crate) fn parse_class(class: &NodeClass) -> Result<EC2NodeClass, CloudError> {
+    serde_json::from_value(json!(class))
+        .map_err(|error| CloudError::new("InvalidNodeClass", format!("EC2NodeClass {}: {error}", class.name_any())))
+}
+
 impl Context {
     pub(crate) fn new(aws: Clients, host: Host, options: Options, settings: Settings, cluster: Cluster) -> Self {
         Self {
             catalogs: Catalogs::new(&aws.region),
             instances: Instances::new(&aws.ec2, &settings.cluster_name),
-            attempts: Attempts::default(),
-            parameters: Parameters::default(),
             placement_groups: PlacementGroups::default(),
-            profiles: Profiles::default(),
             reservations: Reservations::default(),
             shifts: Shifts::default(),
             subnets: Subnets::default(),
@@ -64,6 +70,14 @@ impl Context {
             settings,
             cluster,
         }
+    }
+
+    pub(crate) fn class_api(&self) -> Api<NodeClass> {
+        Api::all_with(self.host.client(), &ApiResource::erase::<EC2NodeClass>(&()))
+    }
+
+    pub(crate) async fn classes(&self) -> Result<Vec<NodeClass>, CloudError> {
+        Ok(self.class_api().list(&ListParams::default()).await.map_err(kube_error)?.items)
     }
 
     pub(crate) async fn claims_of(&self, class: &EC2NodeClass) -> Vec<Arc<NodeClaim>> {

@@ -9,10 +9,9 @@ use joiner_crds::{EC2NodeClass, EC2NodeClassStatus, NodeClaim};
 use joiner_model::Labels;
 use kube::ResourceExt;
 
-use crate::class::is_reservation_live;
 use crate::context::Context;
 use crate::instances::{Described, NOT_VISIBLE, place_of};
-use crate::market;
+use crate::{market, reservations};
 
 pub(crate) async fn reason(
     context: &Context,
@@ -46,7 +45,7 @@ pub(crate) async fn reason(
     // EC2 may show a reservation on its instances for an hour after its end. They then run on as on-demand ones.
     if let Some(id) = instance.reservation.filter(|_| context.options.uses_reserved_capacity())
         && status.capacity_reservations.iter().all(|it| it.id != id)
-        && is_reservation_live(&context.aws, &id).await?
+        && reservations::is_live(&context.aws, &id).await?
     {
         return Ok(Some("CapacityReservationDrift"));
     }

@@ -1,18 +1,22 @@
 //! Joiner on AWS.
 //!
-//! | Module | Job |
-//! |---|---|
-//! | `api` | The SDK's clients, rate limits, paging and batching |
-//! | `class` | The status, hash and finalizer of EC2NodeClasses |
-//! | `market` | Instance types and prices, and from them each class's catalogue |
-//! | `launch` | From a claim to launch templates and a fleet, at most once |
-//! | `instances` | Finding, tagging and terminating instances |
-//! | `interruption` | The SQS queue, spot notices and status checks |
-//! | `switch` | The check that the chart runs before Argo CD replaces Karpenter |
+//! Each row uses only the rows below it.
 //!
-//! What needs no SDK, such as user data and the catalogue's arithmetic, is in `joiner_aws_model`.
+//! | Modules | Job |
+//! |---|---|
+//! | `provider`, `switch` | The controller's `Provider`; the check that the chart runs before Argo CD replaces Karpenter |
+//! | `class`, `drift` | The status, hash and finalizer of EC2NodeClasses; whether an instance still matches its class |
+//! | `launch`, `market` | From a NodeClaim to a fleet, at most once; from types and prices to each class's catalogue |
+//! | `interruption`, `claim_sync`, `tasks` | The SQS queue, spot notices and status checks; other work that repeats |
+//! | `context` | One handle on all that is below |
+//! | `catalogs`, `cluster`, `instances`, `observed_memory`, `placement_groups`, `reservations`, `subnets`, `templates`, `zonal_shifts` | One kind of AWS resource each, with what is cached of it |
+//! | `api`, `tags`, `gauges`, `metrics` | The SDK's clients, rate limits, paging and batching; ownership tags; metrics |
+//!
+//! What needs no SDK is in `joiner_aws_model` (user data, catalogues) and `joiner_aws_interface` (flags, metrics).
 
 mod api;
+mod catalogs;
+mod claim_sync;
 mod class;
 mod cluster;
 mod context;
@@ -23,23 +27,26 @@ mod interruption;
 mod launch;
 mod market;
 mod metrics;
+mod observed_memory;
+mod placement_groups;
 mod provider;
-mod settings;
-mod shifts;
+mod reservations;
+mod subnets;
 mod switch;
 mod tags;
 mod tasks;
+mod templates;
+mod zonal_shifts;
 
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use joiner_aws_interface::Flags;
 use joiner_cloud::CloudError;
 use joiner_controller::{Error, parse_flags, run_clean_up, run_hosted};
 use joiner_crds::EC2NodeClass;
 use kube::core::ApiResource;
 use sha2::{Digest, Sha256};
-
-use crate::settings::Flags;
 
 fn main() -> ExitCode {
     let Flags { export_catalog, check_switch, options, settings } = parse_flags();

@@ -5,6 +5,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use joiner_aws_interface::Settings;
 use joiner_aws_model::keys::{DEDICATED, NEWER_LABELS, TENANCY};
 use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Provider, RepairPolicy};
 use joiner_controller::{Host, Options};
@@ -14,13 +15,16 @@ use kube::api::ApiResource;
 
 use crate::api::{self, Clients, WritePermit, filter};
 use crate::cluster::Cluster;
-use crate::context::Context;
-use crate::instances::{Described, place_in, place_of, upkeep};
-use crate::settings::Settings;
-use crate::tasks::every;
-use crate::{class, drift, interruption, launch, market, shifts};
+use crate::context::{Context, parse_class};
+use crate::instances::{Described, place_in, place_of};
+use crate::launch::{self, Attempts};
+use crate::tasks::{every, follow_zonal_shifts};
+use crate::{claim_sync, class, drift, interruption, market};
 
-pub(crate) struct Aws(Arc<Context>);
+pub(crate) struct Aws {
+    context: Arc<Context>,
+    attempts: Attempts,
+}
 
 impl Aws {
     /// Fails on what no retry would cure, so that a bad rollout stops before it takes the lease.
@@ -45,9 +49,10 @@ impl Aws {
         let context = Context::new(aws, host, options.clone(), settings, cluster);
         if context.settings.enable_zonal_shift {
             let fix = "enable zonal shift for the cluster in EKS, or drop --enable-zonal-shift";
-            shifts::read(&context).await.map_err(|error| format!("cannot read the zonal shifts; {fix}: {error}"))?;
+            let read = context.shifts.read(&context.aws, &context.cluster).await;
+            read.map_err(|error| format!("cannot read the zonal shifts; {fix}: {error}"))?;
         }
-        Ok(Self(Arc::new(context)))
+        Ok(Self { context: Arc::new(context), attempts: Attempts::default() })
     }
 }
 
@@ -82,64 +87,61 @@ impl Provider for Aws {
     }
 
     async fn catalog(&self, class: &NodeClass) -> Result<Arc<Catalog>, CloudError> {
-        market::catalog(&self.0, &class::parse(class)?).await
+        market::catalog(&self.context, &parse_class(class)?).await
     }
 
     async fn launch(&self, launch: Launch<'_>) -> Result<Instance, LaunchError> {
-        launch::launch(&self.0, launch).await
+        launch::launch(&self.context, &self.attempts, launch).await
     }
 
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
-        let Some((zone, id)) = place_of(claim) else { return launch::find(&self.0, claim).await };
-        self.0.shifts.check(zone)?;
-        self.0.instances.inherit_launches(&self.0.host).await;
-        Ok(self.0.instances.get((zone, id)).await?.as_ref().map(Described::listed))
+        let Some((zone, id)) = place_of(claim) else { return launch::find(&self.context, &self.attempts, claim).await };
+        self.context.shifts.check(zone)?;
+        self.context.instances.inherit_launches(&self.context.host).await;
+        Ok(self.context.instances.get((zone, id)).await?.as_ref().map(Described::listed))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, CloudError> {
-        let listed = self.0.instances.list().await;
+        let listed = self.context.instances.list().await;
         if let Err(error) = &listed {
-            self.0.warn_pools("InstanceListingFailed", format!("no garbage is collected: {error}")).await;
+            self.context.warn_pools("InstanceListingFailed", format!("no garbage is collected: {error}")).await;
         }
         Ok(listed?.iter().map(Described::listed).collect())
     }
 
     async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
         let Some((zone, id)) = place_in(provider_id) else { return Ok(Deletion::Gone) };
-        self.0.shifts.check(zone)?;
-        self.0.instances.inherit_launches(&self.0.host).await;
-        self.0.instances.terminate((zone, id)).await
+        self.context.shifts.check(zone)?;
+        self.context.instances.inherit_launches(&self.context.host).await;
+        self.context.instances.terminate((zone, id)).await
     }
 
     async fn drift(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Option<String>, CloudError> {
-        Ok(drift::reason(&self.0, claim, &class::parse(class)?).await?.map(Into::into))
+        Ok(drift::reason(&self.context, claim, &parse_class(class)?).await?.map(Into::into))
     }
 
     async fn refresh(&self) {
-        if self.0.settings.enable_zonal_shift {
-            shifts::follow(&self.0).await;
+        if self.context.settings.enable_zonal_shift {
+            follow_zonal_shifts(&self.context).await;
         }
     }
 
     async fn warm(&self) {
-        market::follow(&self.0).await;
+        market::follow(&self.context).await;
     }
 
     async fn lead(&self) {
-        let (context, minute) = (&*self.0, Duration::from_mins(1));
-        context.attempts.note_leadership();
-        let (sweep_templates, sweep_profiles) =
-            (|| context.templates.sweep(context), || class::sweep_profiles(context));
+        let (context, minute) = (&*self.context, Duration::from_mins(1));
+        self.attempts.note_leadership();
+        let sweep_templates = || context.templates.sweep(&context.aws.ec2, &context.settings.cluster_name);
+        let check_reserved = || claim_sync::check_reserved(context);
         tokio::join!(
-            class::control(self.0.clone()),
+            class::control(self.context.clone()),
             interruption::run(context),
-            context.attempts.keep_forgetting(),
-            every(context, Duration::from_secs(5), "TaggingFailed", "tag instances", || upkeep::tag(context)),
-            every(context, minute, "ReservationCheckFailed", "check reserved instances", || upkeep::check_reserved(
-                context
-            )),
+            self.attempts.keep_forgetting(),
+            every(context, Duration::from_secs(5), "TaggingFailed", "tag instances", || claim_sync::tag(context)),
+            every(context, minute, "ReservationCheckFailed", "check reserved instances", check_reserved),
             every(context, minute, "TemplateCleanUpFailed", "delete idle launch templates", sweep_templates),
-            every(context, 30 * minute, "ProfileCleanUpFailed", "delete idle instance profiles", sweep_profiles),
         );
     }
 }

@@ -1,11 +1,19 @@
 //! Work that repeats.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use joiner_cloud::CloudError;
+use joiner_controller::EventReason;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::context::Context;
+use crate::lock;
+
+const SHIFT_PERIOD: Duration = Duration::from_secs(30);
+const ACTIVE: EventReason = EventReason::warning("ZonalShiftActive").muted_minutes(0);
+const CLEARED: EventReason = EventReason::normal("ZonalShiftCleared").muted_minutes(0);
 
 /// Runs `work` now and then for ever. A failure is retried with a back-off, and becomes the pools' event `reason`.
 pub(crate) async fn every<F>(
@@ -35,6 +43,29 @@ pub(crate) async fn every<F>(
 pub(crate) fn pause(period: Duration, failures: u32) -> Duration {
     let longest = period.max(Duration::from_mins(1));
     failures.checked_sub(1).map_or(period, |doublings| longest.min(Duration::from_secs(1 << doublings.min(20))))
+}
+
+/// Keeps the zonal shifts current, and reports each start and end.
+pub(crate) async fn follow_zonal_shifts(context: &Context) {
+    let announced = Mutex::new(BTreeSet::new());
+    every(context, SHIFT_PERIOD, "ZonalShiftUnknown", "read the zonal shifts", || async {
+        let outcome = context.shifts.read(&context.aws, &context.cluster).await;
+        let now = context.shifts.active();
+        let before = std::mem::replace(&mut *lock(&announced), now.clone());
+        if now != before {
+            context.refresh_catalogs().await;
+        }
+        for zone in now.symmetric_difference(&before) {
+            let (reason, message) = match now.contains(zone) {
+                true => (ACTIVE, format!("launches nothing in {zone}, and terminates nothing there, during its shift")),
+                false => (CLEARED, format!("the shift away from {zone} has ended")),
+            };
+            tracing::info!("{message}");
+            context.tell_pools(reason, message).await;
+        }
+        outcome
+    })
+    .await
 }
 
 #[cfg(test)]

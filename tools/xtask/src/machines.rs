@@ -10,8 +10,6 @@ use joiner_aws_model::{NodeClass, builtin_catalog};
 use joiner_model::{InstanceType, keys};
 use serde_json::{Value, json};
 
-use crate::pools::one_of;
-
 pub(crate) const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 
 /// Millicores, MiB and pods.
@@ -38,6 +36,10 @@ pub(crate) fn write_kwok_file(machines: &[Machine], folder: &Path) -> Result<Pat
     let types: Value = machines.iter().map(Machine::kwok_entry).collect();
     fs::write(&path, types.to_string()).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
+}
+
+pub(crate) fn one_of(key: &str, values: &[&str]) -> Value {
+    json!({"key": key, "operator": "In", "values": values})
 }
 
 impl Machine {

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use joiner_model::keys::{CAPACITY_TYPE, ON_DEMAND, ZONE};
 use serde_json::{Value, json};
 
-use crate::{machines::ZONES, workload::pick};
+use crate::machines::{ZONES, one_of};
 
 pub(crate) const FAMILY: &str = "karpenter.kwok.sh/instance-family";
 pub(crate) const TEAM: &str = "example.com/team";
@@ -72,6 +72,6 @@ pub(crate) fn node_class() -> Value {
     json!({"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}, "spec": {}})
 }
 
-pub(crate) fn one_of(key: &str, values: &[&str]) -> Value {
-    json!({"key": key, "operator": "In", "values": values})
+pub(crate) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.u32(..choices.len() as u32) as usize]
 }

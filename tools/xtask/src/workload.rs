@@ -9,8 +9,8 @@ use joiner_model::keys::{HOSTNAME, ZONE};
 use serde_json::{Value, json};
 
 use crate::{
-    machines::{Room, ZONES},
-    pools::{self, FAMILY, Pool, TEAM},
+    machines::{Room, ZONES, one_of},
+    pools::{self, FAMILY, Pool, TEAM, pick},
 };
 
 const MOST_PODS: u32 = 1_000_000;
@@ -193,7 +193,7 @@ fn preferences(rng: &mut Rng, app: &str, pools: &[Pool]) -> Value {
     let wishes = [(ZONE, pick(rng, &ZONES)), (FAMILY, pick(rng, &pools::FAMILIES)), (TEAM, team)];
     let skipped = rng.u32(..3) as usize;
     let wishes = wishes.iter().enumerate().filter(|(index, _)| *index != skipped).map(|(_, (key, value))| {
-        json!({"weight": rng.u32(1..=100), "preference": {"matchExpressions": [pools::one_of(key, &[value])]}})
+        json!({"weight": rng.u32(1..=100), "preference": {"matchExpressions": [one_of(key, &[value])]}})
     });
     let wishes: Vec<_> = wishes.collect();
     let apart =
@@ -221,10 +221,6 @@ fn own_pods(app: &str, topology_key: &str) -> Value {
 
 fn selector(app: &str) -> Value {
     json!({"matchLabels": {"app": app}})
-}
-
-pub(crate) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.u32(..choices.len() as u32) as usize]
 }
 
 /// Log-uniform: many small values and a few large ones.

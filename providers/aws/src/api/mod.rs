@@ -4,6 +4,7 @@ mod batch;
 mod error;
 mod permit;
 pub(crate) mod rate;
+pub(crate) mod selectors;
 mod trust;
 
 use std::time::{Duration, Instant};

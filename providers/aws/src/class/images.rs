@@ -11,7 +11,7 @@ use joiner_crds::ec2::{Ami, AmiTerm};
 use moka::sync::Cache;
 
 use super::Trouble;
-use super::selectors::filters;
+use crate::api::selectors::filters;
 use crate::api::{self, AwsError, Clients, filter};
 use crate::context::Context;
 
@@ -22,7 +22,7 @@ const DEPRECATED_ALIAS_LIFE: Duration = Duration::from_mins(30);
 const CUSTOM_LIFE: Duration = Duration::from_mins(5);
 
 /// The AMI ID in each SSM parameter, and when it was read.
-pub(crate) struct Parameters(Cache<String, (String, Instant)>);
+pub(super) struct Parameters(Cache<String, (String, Instant)>);
 
 impl Default for Parameters {
     fn default() -> Self {
@@ -43,22 +43,22 @@ impl Parameters {
     }
 }
 
-pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<Vec<Ami>, Trouble> {
+pub(super) async fn resolve(context: &Context, ssm: &Parameters, class: &EC2NodeClass) -> Result<Vec<Ami>, Trouble> {
     let images = match class.spec.alias() {
-        Some(_) => of_alias(context, class).await?,
-        None => of_terms(context, &class.spec.ami_selector_terms).await?,
+        Some(_) => of_alias(context, ssm, class).await?,
+        None => of_terms(context, ssm, &class.spec.ami_selector_terms).await?,
     };
     Trouble::if_empty(ami::choose(images), "AMINotFound", "no available AMI matches spec.amiSelectorTerms")
 }
 
-async fn of_alias(context: &Context, class: &EC2NodeClass) -> Result<Vec<ami::Image>, Trouble> {
+async fn of_alias(context: &Context, ssm: &Parameters, class: &EC2NodeClass) -> Result<Vec<ami::Image>, Trouble> {
     let parameters = ami::parameters(&class.spec, &context.cluster.version().await?)
         .map_err(|error| Trouble::wrong("UnsupportedAlias", error))?;
     let has_deprecated = class.status.iter().flat_map(|status| &status.amis).any(|image| image.deprecated);
     let life = if has_deprecated { DEPRECATED_ALIAS_LIFE } else { ALIAS_LIFE };
     let mut variants = BTreeMap::<_, Vec<_>>::new();
     for parameter in parameters {
-        if let Some(id) = context.parameters.image_id(&context.aws, &parameter.path, life).await? {
+        if let Some(id) = ssm.image_id(&context.aws, &parameter.path, life).await? {
             variants.entry(id).or_default().extend(parameter.variants);
         }
     }
@@ -66,12 +66,12 @@ async fn of_alias(context: &Context, class: &EC2NodeClass) -> Result<Vec<ami::Im
     Ok(images.into_iter().filter_map(|it| Some(ami::Image { variants: variants.remove(&it.id)?, ..it })).collect())
 }
 
-async fn of_terms(context: &Context, terms: &[AmiTerm]) -> Result<Vec<ami::Image>, AwsError> {
+async fn of_terms(context: &Context, ssm: &Parameters, terms: &[AmiTerm]) -> Result<Vec<ami::Image>, AwsError> {
     let (aws, mut ids, mut images) = (&context.aws, Vec::new(), Vec::new());
     for term in terms {
         match (&term.id, &term.ssm_parameter) {
             (Some(id), _) => ids.push(id.clone()),
-            (None, Some(path)) => ids.extend(context.parameters.image_id(aws, path, CUSTOM_LIFE).await?),
+            (None, Some(path)) => ids.extend(ssm.image_id(aws, path, CUSTOM_LIFE).await?),
             (None, None) => {
                 let filters = filters(("image-id", &None), &[("name", &term.name)], &term.tags);
                 images.extend(describe(aws, filters, owners(term)).await?);

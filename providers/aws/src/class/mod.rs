@@ -2,10 +2,7 @@
 
 mod images;
 mod network;
-mod placement;
 mod profiles;
-mod reservations;
-mod selectors;
 mod status;
 mod validation;
 
@@ -15,51 +12,38 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-pub(crate) use images::Parameters;
+use images::Parameters;
 use joiner_aws_model::keys::{CLASS_HASH, CLASS_HASH_VERSION};
 use joiner_aws_model::{HASH_VERSION, adopted_hash, class_hash, user_data};
 use joiner_cloud::{CloudError, NodeClass};
 use joiner_controller::EventReason;
 use joiner_crds::{EC2NodeClass, NodeClaim};
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::api::{ApiResource, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, Patch, PatchParams};
 use kube::runtime::controller::{Action, Controller};
 use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
-pub(crate) use placement::PlacementGroups;
-pub(crate) use profiles::{ANNOTATION as PROFILE_ANNOTATION, Profiles, sweep as sweep_profiles};
-pub(crate) use reservations::{ReservationKind, Reservations, is_live as is_reservation_live};
+use profiles::Profiles;
 use serde_json::{Value, json};
 use status::{Lookups, Trouble};
 
-use crate::context::Context;
+use crate::context::{Context, parse_class};
 use crate::metrics::DELETION_TIME;
-use crate::tasks::pause;
+use crate::tasks::{every, pause};
 use crate::{gauges, kube_error, lock};
 
 const FINALIZER: &str = "karpenter.k8s.aws/termination";
 const PERIOD: Duration = Duration::from_mins(1);
 const GAUGE_PERIOD: Duration = Duration::from_secs(10);
+const SWEEP_PERIOD: Duration = Duration::from_mins(30);
 const CLAIM_POLL: Duration = Duration::from_secs(2);
 const KEYS_DROPPED: EventReason = EventReason::warning("UserDataKeysDropped").muted_minutes(30);
 const WAITING: EventReason = EventReason::normal("WaitingOnNodeClaimTermination");
 
-/// Classes are watched untyped, so that one that cannot be read fails alone.
-pub(crate) fn parse(class: &NodeClass) -> Result<EC2NodeClass, CloudError> {
-    serde_json::from_value(json!(class))
-        .map_err(|error| CloudError::new("InvalidNodeClass", format!("EC2NodeClass {}: {error}", class.name_any())))
-}
-
-fn api(context: &Context) -> Api<NodeClass> {
-    Api::all_with(context.host.client(), &ApiResource::erase::<EC2NodeClass>(&()))
-}
-
-pub(crate) async fn list(context: &Context) -> Result<Vec<NodeClass>, CloudError> {
-    Ok(api(context).list(&ListParams::default()).await.map_err(kube_error)?.items)
-}
-
 struct Classes {
     context: Arc<Context>,
+    parameters: Parameters,
+    profiles: Profiles,
     /// By name.
     schedules: Mutex<HashMap<String, Schedule>>,
 }
@@ -76,20 +60,27 @@ struct Schedule {
 
 pub(crate) async fn control(context: Arc<Context>) {
     let resource = ApiResource::erase::<EC2NodeClass>(&());
-    let controller = Controller::new_with(api(&context), watcher::Config::default(), resource);
+    let controller = Controller::new_with(context.class_api(), watcher::Config::default(), resource);
     let (store, is_observed) = (controller.store(), context.options.observes_cluster_state());
     let gauges = async {
         loop {
             let classes: Vec<_> =
-                store.state().iter().filter(|_| is_observed).filter_map(|it| parse(it).ok()).collect();
+                store.state().iter().filter(|_| is_observed).filter_map(|it| parse_class(it).ok()).collect();
             gauges::show_conditions(&classes);
             tokio::time::sleep(GAUGE_PERIOD).await;
         }
     };
-    let classes = Arc::new(Classes { context, schedules: Mutex::default() });
+    let classes = Arc::new(Classes {
+        context,
+        parameters: Parameters::default(),
+        profiles: Profiles::default(),
+        schedules: Mutex::default(),
+    });
     // The controller's own watch of classes reports a broken one.
-    let run = controller.run(wake, |_, never, _| match *never {}, classes).for_each(async |_| {});
-    tokio::join!(run, gauges);
+    let run = controller.run(wake, |_, never, _| match *never {}, classes.clone()).for_each(async |_| {});
+    let sweep = || profiles::sweep(&classes.context, &classes.profiles);
+    let sweeps = every(&classes.context, SWEEP_PERIOD, "ProfileCleanUpFailed", "delete idle instance profiles", sweep);
+    tokio::join!(run, gauges, sweeps);
 }
 
 async fn wake(object: Arc<NodeClass>, classes: Arc<Classes>) -> Result<Action, Infallible> {
@@ -97,7 +88,7 @@ async fn wake(object: Arc<NodeClass>, classes: Arc<Classes>) -> Result<Action, I
     let kept = lock(&classes.schedules).remove(&name).filter(|it| it.edition == edition);
     let mut schedule = kept.unwrap_or_else(|| Schedule { edition, ..Schedule::default() });
     if schedule.due.is_none_or(|due| due <= Instant::now()) {
-        let wait = match reconcile(context, &object, &mut schedule.lookups).await {
+        let wait = match reconcile(&classes, &object, &mut schedule.lookups).await {
             Ok(Next::Never) => return Ok(Action::await_change()),
             Ok(Next::After(wait)) => Some(wait),
             Ok(Next::Retry) => None,
@@ -126,14 +117,15 @@ enum Next {
     Never,
 }
 
-async fn reconcile(context: &Context, object: &NodeClass, lookups: &mut Lookups) -> Result<Next, CloudError> {
+async fn reconcile(classes: &Classes, object: &NodeClass, lookups: &mut Lookups) -> Result<Next, CloudError> {
+    let Classes { context, parameters, profiles, .. } = classes;
     // The watch may be behind our own last write.
-    let Some(object) = api(context).get_opt(&object.name_any()).await.map_err(kube_error)? else {
+    let Some(object) = context.class_api().get_opt(&object.name_any()).await.map_err(kube_error)? else {
         return Ok(Next::Never);
     };
-    let class = parse(&object)?;
+    let class = parse_class(&object)?;
     if class.metadata.deletion_timestamp.is_some() {
-        return finalize(context, &class).await;
+        return finalize(context, profiles, &class).await;
     }
     let class = stamp(context, class).await?;
     let dropped = user_data::dropped_keys(&class).join(", ");
@@ -141,7 +133,8 @@ async fn reconcile(context: &Context, object: &NodeClass, lookups: &mut Lookups)
         let message = format!("spec.userData: nodes do not get these unknown keys; correct or remove them: {dropped}");
         context.host.publish(&class.object_ref(&()), KEYS_DROPPED, message).await;
     }
-    Ok(if status::update(context, &class, lookups).await? { Next::After(PERIOD) } else { Next::Retry })
+    let is_well = status::update(context, parameters, profiles, &class, lookups).await?;
+    Ok(if is_well { Next::After(PERIOD) } else { Next::Retry })
 }
 
 /// Adds the finalizer and the hash. Claims that another controller hashed get ours first, so that none drifts.
@@ -167,13 +160,13 @@ async fn stamp(context: &Context, class: EC2NodeClass) -> Result<EC2NodeClass, C
     if new.metadata == class.metadata {
         return Ok(class);
     }
-    parse(
+    parse_class(
         &patch_metadata(context, &class, json!({"annotations": new.annotations(), "finalizers": new.finalizers()}))
             .await?,
     )
 }
 
-async fn finalize(context: &Context, class: &EC2NodeClass) -> Result<Next, CloudError> {
+async fn finalize(context: &Context, profiles: &Profiles, class: &EC2NodeClass) -> Result<Next, CloudError> {
     let (ours, others): (Vec<_>, Vec<_>) = class.finalizers().iter().partition(|finalizer| *finalizer == FINALIZER);
     if ours.is_empty() {
         return Ok(Next::Never);
@@ -184,8 +177,8 @@ async fn finalize(context: &Context, class: &EC2NodeClass) -> Result<Next, Cloud
         context.host.publish(&class.object_ref(&()), WAITING, message).await;
         return Ok(Next::After(CLAIM_POLL));
     }
-    profiles::release(context, class).await?;
-    context.templates.release(context, &class.name_any()).await?;
+    profiles::release(context, profiles, class).await?;
+    context.templates.release(&context.aws.ec2, &context.settings.cluster_name, &class.name_any()).await?;
     patch_metadata(context, class, json!({"finalizers": others})).await?;
     DELETION_TIME.observe(&[], class.metadata.deletion_timestamp.as_ref().map_or(0.0, gauges::seconds_since));
     tracing::info!(EC2NodeClass = class.name_any(), "deleted a node class");
@@ -196,5 +189,5 @@ async fn finalize(context: &Context, class: &EC2NodeClass) -> Result<Next, Cloud
 async fn patch_metadata(context: &Context, class: &EC2NodeClass, mut metadata: Value) -> Result<NodeClass, CloudError> {
     metadata["resourceVersion"] = json!(class.resource_version());
     let patch = Patch::Merge(json!({"metadata": metadata}));
-    api(context).patch(&class.name_any(), &PatchParams::default(), &patch).await.map_err(kube_error)
+    context.class_api().patch(&class.name_any(), &PatchParams::default(), &patch).await.map_err(kube_error)
 }

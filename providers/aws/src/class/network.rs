@@ -7,8 +7,8 @@ use joiner_crds::EC2NodeClass;
 use joiner_crds::ec2::{SecurityGroup, Subnet};
 
 use super::Trouble;
-use super::selectors::{filters, queries};
 use crate::api;
+use crate::api::selectors::{filters, queries};
 use crate::context::Context;
 
 /// Those with the most free addresses first.

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use aws_sdk_iam::types::{InstanceProfile, Tag};
+use joiner_aws_model::keys::INSTANCE_PROFILE;
 use joiner_cloud::{CloudError, NodeClass};
 use joiner_crds::{EC2NodeClass, NodeClaim};
 use joiner_model::keys;
@@ -18,14 +19,12 @@ use crate::api::{self, AwsError};
 use crate::context::Context;
 use crate::{digest, lock, tags};
 
-/// On a claim: the profile that its instance was launched with.
-pub(crate) const ANNOTATION: &str = "karpenter.k8s.aws/instance-profile-name";
 const MISSING: &str = "NoSuchEntity";
 const RECHECK: Duration = Duration::from_mins(15);
 /// A launch may have read the class's status just before the profile was replaced.
 const GRACE: Duration = Duration::from_hours(1);
 
-pub(crate) struct Profiles {
+pub(super) struct Profiles {
     /// Pairs of profile and role that IAM has confirmed.
     confirmed: Cache<(String, String), ()>,
     /// The UIDs of the classes that this process has seen with a role.
@@ -40,25 +39,29 @@ impl Default for Profiles {
     }
 }
 
-pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<Option<String>, AwsError> {
+pub(super) async fn resolve(
+    context: &Context,
+    known: &Profiles,
+    class: &EC2NodeClass,
+) -> Result<Option<String>, AwsError> {
     let Some(role) = &class.spec.role else { return Ok(class.spec.instance_profile.clone()) };
     let (role, uid) = (role.rsplit('/').next().unwrap_or_default(), class.uid().unwrap_or_default());
-    lock(&context.profiles.managed).insert(uid.clone());
+    lock(&known.managed).insert(uid.clone());
     if let Some(name) = class.status.as_ref().and_then(|status| status.instance_profile.clone())
-        && holds(context, &name, role).await?
+        && holds(context, known, &name, role).await?
     {
         return Ok(Some(name));
     }
     // The same name after a crash, but never that of a profile which clean-up may be deleting.
     let name = format!("{}_{}", context.settings.cluster_name, digest(&(uid, class.metadata.generation)));
-    if !holds(context, &name, role).await? {
-        create(context, class, &name, role).await?;
+    if !holds(context, known, &name, role).await? {
+        create(context, known, class, &name, role).await?;
     }
     Ok(Some(name))
 }
 
-async fn holds(context: &Context, name: &str, role: &str) -> Result<bool, AwsError> {
-    let (confirmed, pair) = (&context.profiles.confirmed, (name.into(), role.into()));
+async fn holds(context: &Context, known: &Profiles, name: &str, role: &str) -> Result<bool, AwsError> {
+    let (confirmed, pair) = (&known.confirmed, (name.into(), role.into()));
     if confirmed.contains_key(&pair) {
         return Ok(true);
     }
@@ -77,7 +80,13 @@ async fn get(context: &Context, name: &str) -> Result<Option<InstanceProfile>, A
     Ok(found.and_then(|it| it.instance_profile))
 }
 
-async fn create(context: &Context, class: &EC2NodeClass, name: &str, role: &str) -> Result<(), AwsError> {
+async fn create(
+    context: &Context,
+    known: &Profiles,
+    class: &EC2NodeClass,
+    name: &str,
+    role: &str,
+) -> Result<(), AwsError> {
     let iam = &context.aws.iam;
     let tags = tags::enforced(&context.settings.cluster_name, class, (keys::REGION, &context.aws.region));
     let tags = tags.into_iter().map(|(key, value)| Tag::builder().key(key).value(value).build().ok()).collect();
@@ -86,7 +95,7 @@ async fn create(context: &Context, class: &EC2NodeClass, name: &str, role: &str)
     let request = iam.add_role_to_instance_profile().instance_profile_name(name).role_name(role);
     api::call("AddRoleToInstanceProfile", request.send()).await?;
     // IAM's reads lag its writes.
-    context.profiles.confirmed.insert((name.into(), role.into()), ());
+    known.confirmed.insert((name.into(), role.into()), ());
     tracing::info!(EC2NodeClass = class.name_any(), profile = name, role, "created an instance profile");
     Ok(())
 }
@@ -121,8 +130,8 @@ async fn delete(context: &Context, profile: &InstanceProfile) -> Result<(), AwsE
 }
 
 /// For a deleted class whose claims have gone.
-pub(super) async fn release(context: &Context, class: &EC2NodeClass) -> Result<(), CloudError> {
-    if class.spec.role.is_none() && !lock(&context.profiles.managed).contains(&class.uid().unwrap_or_default()) {
+pub(super) async fn release(context: &Context, known: &Profiles, class: &EC2NodeClass) -> Result<(), CloudError> {
+    if class.spec.role.is_none() && !lock(&known.managed).contains(&class.uid().unwrap_or_default()) {
         return Ok(());
     }
     let cluster = &context.settings.cluster_name;
@@ -140,7 +149,7 @@ pub(super) async fn release(context: &Context, class: &EC2NodeClass) -> Result<(
         };
     profiles.extend(legacy.filter(is_ours));
     // Another class may have been given one of them as its `instanceProfile`.
-    let mut others = super::list(context).await?;
+    let mut others = context.classes().await?;
     others.retain(|other| other.uid() != class.uid());
     let used = in_use(&others, &context.host.claims().await);
     for profile in profiles.iter().filter(|profile| !used.contains(&profile.instance_profile_name)) {
@@ -153,7 +162,7 @@ pub(super) async fn release(context: &Context, class: &EC2NodeClass) -> Result<(
 fn in_use(classes: &[NodeClass], claims: &[Arc<NodeClaim>]) -> BTreeSet<String> {
     let of_classes =
         classes.iter().flat_map(|class| ["spec", "status"].map(|it| class.data[it]["instanceProfile"].as_str()));
-    let of_claims = claims.iter().map(|claim| claim.annotations().get(ANNOTATION).map(String::as_str));
+    let of_claims = claims.iter().map(|claim| claim.annotations().get(INSTANCE_PROFILE).map(String::as_str));
     of_classes.chain(of_claims).flatten().map(Into::into).collect()
 }
 
@@ -164,15 +173,15 @@ fn legacy_name(cluster: &str, region: &str, class: &str) -> String {
 }
 
 /// Deletes the cluster's profiles that no class and no claim has named for an hour.
-pub(crate) async fn sweep(context: &Context) -> Result<(), CloudError> {
-    if context.settings.isolated_vpc || lock(&context.profiles.managed).is_empty() {
+pub(super) async fn sweep(context: &Context, known: &Profiles) -> Result<(), CloudError> {
+    if context.settings.isolated_vpc || lock(&known.managed).is_empty() {
         return Ok(());
     }
     let mut profiles = list(context, &cluster_path(context)).await?;
-    let used = in_use(&super::list(context).await?, &context.host.claims().await);
+    let used = in_use(&context.classes().await?, &context.host.claims().await);
     profiles.retain(|profile| !used.contains(&profile.instance_profile_name));
     let names = profiles.iter().map(|profile| &*profile.instance_profile_name);
-    let overdue = overdue(&mut lock(&context.profiles.unused_since), names, Instant::now());
+    let overdue = overdue(&mut lock(&known.unused_since), names, Instant::now());
     for profile in profiles.iter().filter(|profile| overdue.contains(&profile.instance_profile_name)) {
         delete(context, profile).await?;
     }
@@ -199,7 +208,7 @@ mod tests {
         let class = json!({"metadata": {}, "spec": {"instanceProfile": "next"}, "status": {"instanceProfile": "now"}});
         let classes = [class, json!({"metadata": {}})].map(|it| serde_json::from_value(it).unwrap());
         let mut claim = NodeClaim::default();
-        claim.annotations_mut().insert(ANNOTATION.into(), "earlier".into());
+        claim.annotations_mut().insert(INSTANCE_PROFILE.into(), "earlier".into());
         assert_eq!(Vec::from_iter(in_use(&classes, &[claim.into(), Arc::default()])), ["earlier", "next", "now"]);
     }
 

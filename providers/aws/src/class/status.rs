@@ -14,11 +14,13 @@ use kube::api::{Patch, PatchParams};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
-use super::{images, network, placement, profiles, reservations, validation};
+use super::images::{self, Parameters};
+use super::profiles::{self, Profiles};
+use super::{network, validation};
 use crate::api::AwsError;
 use crate::context::Context;
-use crate::kube_error;
 use crate::metrics::{TRANSITION_TIME, TRANSITIONS};
+use crate::{kube_error, placement_groups, reservations};
 
 const DEPENDENCIES: &str = "DependenciesNotReady";
 const VALIDATION_LIFE: Duration = Duration::from_mins(30);
@@ -78,20 +80,32 @@ async fn when_due<T>(
 }
 
 /// Returns whether all is well.
-pub(super) async fn update(context: &Context, old: &EC2NodeClass, lookups: &mut Lookups) -> Result<bool, CloudError> {
+pub(super) async fn update(
+    context: &Context,
+    parameters: &Parameters,
+    profiles: &Profiles,
+    old: &EC2NodeClass,
+    lookups: &mut Lookups,
+) -> Result<bool, CloudError> {
     // A lookup counts only once its result is written.
     let mut done = std::mem::take(lookups);
     let (settings, kept) = (&context.settings, old.status.clone().unwrap_or_default());
+    let find_reservations = async {
+        if !context.options.uses_reserved_capacity() {
+            return Ok(Vec::new());
+        }
+        reservations::resolve(&context.aws, &context.reservations, old, context.launches_reserved(old).await).await
+    };
     let (subnets, groups, amis, reservations, profile, placement) = tokio::join!(
         when_due(&mut done.subnets, settings.subnet_refresh_interval, kept.subnets, network::subnets(context, old)),
         network::security_groups(context, old),
-        when_due(&mut done.images, settings.ami_refresh_interval, kept.amis, images::resolve(context, old)),
-        reservations::resolve(context, old),
-        profiles::resolve(context, old),
+        when_due(&mut done.images, settings.ami_refresh_interval, kept.amis, images::resolve(context, parameters, old)),
+        find_reservations,
+        profiles::resolve(context, profiles, old),
         context.placement_groups.of(&context.aws, old),
     );
     let placement = placement.map(drop).map_err(|error| match error.reason {
-        placement::NOT_FOUND => Trouble::Wrong(error),
+        placement_groups::NOT_FOUND => Trouble::Wrong(error),
         _ => Trouble::Unanswered(error),
     });
     let mut draft = Draft { class: old.clone(), troubles: Vec::new() };
@@ -166,7 +180,7 @@ async fn write(context: &Context, old: &EC2NodeClass, new: &EC2NodeClass) -> Res
         status[field] = status[field].take();
     }
     let patch = Patch::Merge(json!({"metadata": {"resourceVersion": old.resource_version()}, "status": status}));
-    super::api(context).patch_status(&old.name_any(), &PatchParams::default(), &patch).await.map_err(kube_error)?;
+    context.class_api().patch_status(&old.name_any(), &PatchParams::default(), &patch).await.map_err(kube_error)?;
     for &type_ in EC2NodeClass::READY_INPUTS.iter().chain(&[READY]).filter(|_| context.options.observes_cluster_state())
     {
         let change = old.condition(type_).zip(new.condition(type_));

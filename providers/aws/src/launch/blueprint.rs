@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use joiner_aws_model::keys::{
-    CLASS_HASH, CLASS_HASH_VERSION, DEDICATED, EFA, PLACEMENT_GROUP_ID, PLACEMENT_GROUP_PARTITION, TENANCY,
+    CLASS_HASH, CLASS_HASH_VERSION, DEDICATED, EFA, INSTANCE_PROFILE, PLACEMENT_GROUP_ID, PLACEMENT_GROUP_PARTITION,
+    TENANCY,
 };
 use joiner_aws_model::{HASH_VERSION, ami, class_hash, user_data};
 use joiner_cloud::{CloudError, Offer};
@@ -13,11 +14,11 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use super::choice::label;
-use super::templates::PREFIX;
-use crate::class::{PROFILE_ANNOTATION, ReservationKind};
 use crate::context::Context;
 use crate::digest;
+use crate::reservations::ReservationKind;
 use crate::tags::{self, Tags};
+use crate::templates::PREFIX;
 
 const ENCLAVE_SLOTS: &str = "eks.amazonaws.com/nip-slots";
 
@@ -95,7 +96,7 @@ impl<'a> Blueprint<'a> {
     /// What the claim records of the class that it was launched with.
     pub(super) fn annotations(&self) -> BTreeMap<String, String> {
         let hash = class_hash(&self.class.spec, &self.cluster.ca_bundle);
-        let profile = self.profile.clone().map(|name| (PROFILE_ANNOTATION.into(), name));
+        let profile = self.profile.clone().map(|name| (INSTANCE_PROFILE.into(), name));
         [(CLASS_HASH.into(), hash), (CLASS_HASH_VERSION.into(), HASH_VERSION.into())]
             .into_iter()
             .chain(profile)

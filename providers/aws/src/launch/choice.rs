@@ -7,7 +7,7 @@ use joiner_aws_model::keys::{DEDICATED, PLACEMENT_GROUP_PARTITION, TENANCY};
 use joiner_cloud::Offer;
 use joiner_model::{Catalog, keys};
 
-use crate::class::ReservationKind;
+use crate::reservations::ReservationKind;
 
 const MOST_TYPES: usize = 60;
 

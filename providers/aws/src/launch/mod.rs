@@ -14,9 +14,7 @@ mod choice;
 mod order;
 mod quotas;
 mod refusals;
-mod subnets;
 mod template_data;
-mod templates;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,7 +25,7 @@ pub(crate) use attempts::Attempts;
 use aws_sdk_ec2::types::CreateFleetInstance;
 pub(crate) use blueprint::Blueprint;
 use jiff::Timestamp;
-use joiner_aws_model::keys::{EFA, PLACEMENT_GROUP_PARTITION, RESERVATION_ID, TENANCY};
+use joiner_aws_model::keys::{EFA, INSTANCE_PROFILE, PLACEMENT_GROUP_PARTITION, RESERVATION_ID, TENANCY};
 use joiner_cloud::{CloudError, Instance, Launch, LaunchError, Offer};
 use joiner_controller::EventReason;
 use joiner_crds::condition::READY;
@@ -36,13 +34,11 @@ use joiner_model::{Labels, keys};
 use kube::{Resource, ResourceExt};
 pub(crate) use order::Order;
 use refusals::{Place, Refusal};
-pub(crate) use subnets::Subnets;
-pub(crate) use templates::Templates;
 
 use crate::api::rate;
-use crate::context::Context;
+use crate::context::{Context, parse_class};
 use crate::instances::{Described, provider_id};
-use crate::{api, class, digest};
+use crate::{api, digest};
 
 /// For shortages that come with another error, and so do not end the claim.
 const SHORTAGE_PAUSE: Duration = Duration::from_mins(1);
@@ -51,16 +47,24 @@ const REFUSALS: &str = "joiner.sh/refused-launches";
 const FELL_BACK: EventReason = EventReason::warning("LaunchFellBack");
 
 /// The instance of a claim that has not recorded one.
-pub(crate) async fn find(context: &Context, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
-    match (context.attempts.of(claim), &claim.metadata.name) {
+pub(crate) async fn find(
+    context: &Context,
+    attempts: &Attempts,
+    claim: &NodeClaim,
+) -> Result<Option<Instance>, CloudError> {
+    match (attempts.of(claim), &claim.metadata.name) {
         (Some(Attempt::Launched(instance)), _) => Ok(Some((*instance).clone())),
         (_, Some(name)) => Ok(context.instances.of_claim(name).await?.as_ref().map(Described::listed)),
         (_, None) => Ok(None),
     }
 }
 
-pub(crate) async fn launch(context: &Context, launch: Launch<'_>) -> Result<Instance, LaunchError> {
-    let (attempts, claim) = (&context.attempts, launch.claim);
+pub(crate) async fn launch(
+    context: &Context,
+    attempts: &Attempts,
+    launch: Launch<'_>,
+) -> Result<Instance, LaunchError> {
+    let claim = launch.claim;
     let recorded = claim.annotations().get(REFUSALS).and_then(|text| text.parse().ok()).unwrap_or(0);
     let (number, pending, is_in_doubt) = match attempts.of(claim) {
         Some(Attempt::Launched(instance)) => return Ok((*instance).clone()),
@@ -70,8 +74,8 @@ pub(crate) async fn launch(context: &Context, launch: Launch<'_>) -> Result<Inst
         None => (recorded, None, attempts.has_inherited(claim)),
     };
     let _turn = attempts.turn().await;
-    let class = class::parse(launch.class)?;
-    let job = Job { context, launch, blueprint: Blueprint::new(context, &class, claim).await? };
+    let class = parse_class(launch.class)?;
+    let job = Job { context, attempts, launch, blueprint: Blueprint::new(context, &class, claim).await? };
     if attempts.has_inherited(claim)
         && let Some(instance) = job.recover().await?
     {
@@ -129,6 +133,7 @@ fn unknown(why: &str) -> LaunchError {
 
 struct Job<'a> {
     context: &'a Context,
+    attempts: &'a Attempts,
     launch: Launch<'a>,
     blueprint: Blueprint<'a>,
 }
@@ -219,7 +224,7 @@ impl Job<'_> {
         self.context.instances.note_launch(&found.id);
         let mut annotations = self.blueprint.annotations();
         // The class may have had another since, and clean-up must spare the one in use.
-        annotations.extend(found.profile.clone().map(|name| (class::PROFILE_ANNOTATION.into(), name)));
+        annotations.extend(found.profile.clone().map(|name| (INSTANCE_PROFILE.into(), name)));
         Ok(Some(self.complete(found.listed(), &found.instance_type, offering, annotations)))
     }
 
@@ -240,7 +245,7 @@ impl Job<'_> {
             instance.capacity.set(EFA, 0);
             instance.allocatable.set(EFA, 0);
         }
-        self.context.attempts.record(self.launch.claim, Attempt::Launched(Arc::new(instance.clone())));
+        self.attempts.record(self.launch.claim, Attempt::Launched(Arc::new(instance.clone())));
         instance
     }
 }

@@ -17,11 +17,11 @@ use joiner_model::{Offering, Text, keys};
 use kube::ResourceExt;
 
 use super::blueprint::{Blueprint, Variant};
-use super::subnets::PendingDebit;
-use super::templates::Template;
-use crate::class::ReservationKind;
 use crate::context::Context;
+use crate::reservations::ReservationKind;
+use crate::subnets::PendingDebit;
 use crate::tags;
+use crate::templates::Template;
 
 /// Each image, pod limit and reservation takes a template of its own, so 60 types may need more.
 const MOST_TEMPLATES: usize = 50;
@@ -124,7 +124,7 @@ async fn template<'a>(
 ) -> Result<(&'a Variant, Arc<Template>), CloudError> {
     let user_data = blueprint.user_data(&variant.capacity_type, variant.max_pods)?;
     let (name, data) = (blueprint.name(variant, &user_data), || blueprint.data(variant, &user_data));
-    Ok((variant, context.templates.ensure(context, &name, &blueprint.tags, data).await?))
+    Ok((variant, context.templates.ensure(&context.aws.ec2, &name, &blueprint.tags, data).await?))
 }
 
 /// Templates come in the order of their cheapest candidate.
@@ -190,7 +190,7 @@ mod tests {
     use joiner_model::Price;
 
     use super::*;
-    use crate::launch::Templates;
+    use crate::templates::Templates;
 
     #[test]
     fn overrides_are_grouped_by_template_and_ranked_by_price_in_whole_numbers() {

@@ -10,10 +10,11 @@ use joiner_model::keys;
 use kube::Resource;
 
 use super::order::{Candidate, Order};
-use super::{quotas, templates};
+use super::quotas;
 use crate::api::{AwsError, rate};
 use crate::context::Context;
 use crate::metrics::LAUNCH_FAILURES;
+use crate::templates;
 
 const SPOT_PAUSE: Duration = Duration::from_mins(3);
 const NO_SPOT_ROLE: EventReason = EventReason::warning("SpotServiceLinkedRoleCreationNotPermitted");

@@ -17,7 +17,7 @@ use joiner_crds::ec2::{BlockDeviceMapping, InterfaceType};
 use joiner_model::keys;
 
 use super::blueprint::{Blueprint, Variant};
-use crate::class::ReservationKind;
+use crate::reservations::ReservationKind;
 use crate::tags;
 
 impl Blueprint<'_> {

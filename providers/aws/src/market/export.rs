@@ -4,11 +4,12 @@ use std::error::Error;
 use std::path::Path;
 
 use jiff::Timestamp;
+use joiner_aws_interface::Settings;
 use joiner_aws_model::{Market, catalog_file};
 
-use super::{machines, prices, set_on_demand, starting_market};
+use super::{machines, prices, set_on_demand};
 use crate::api::{self, AwsError, Clients, WritePermit};
-use crate::settings::Settings;
+use crate::catalogs::starting_market;
 
 /// Nothing is written unless every call succeeds.
 #[tokio::main(flavor = "current_thread")]

@@ -2,119 +2,26 @@
 
 mod export;
 mod machines;
-mod memory;
 mod prices;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use export::export;
-use joiner_aws_model::{Market, NodeClass, Situation, asks_for_dedicated, list_prices, overlay_prices};
+use joiner_aws_model::{Market, NodeClass, Situation, asks_for_dedicated, overlay_prices};
 use joiner_cloud::CloudError;
 use joiner_crds::EC2NodeClass;
 use joiner_model::{Catalog, keys};
 use kube::ResourceExt;
-use tokio::sync::watch;
 
 use crate::api::AwsError;
+use crate::catalogs::Source;
 use crate::context::Context;
+use crate::gauges;
 use crate::tasks::every;
-use crate::{gauges, lock};
 
 const PERIOD: Duration = Duration::from_hours(12);
-/// Catalogues wait this long after the start for real prices, so that no node is replaced on the strength of built-in
-/// ones.
-const PATIENCE: Duration = Duration::from_secs(90);
-/// The controller asks about each class every minute, so one that it has not asked about for this long is gone.
-const CLASS_LIFE: Duration = Duration::from_mins(5);
-
-pub(crate) struct Catalogs {
-    known: watch::Sender<Known>,
-    started: Instant,
-    memory: memory::LearnedMemory,
-    latest: Mutex<BTreeMap<String, (Arc<Catalog>, Instant)>>,
-    no_spot_until: Mutex<Option<Instant>>,
-}
-
-struct Known {
-    market: Arc<Market>,
-    /// The last outcome of each source that has been asked.
-    outcomes: BTreeMap<Source, Result<(), AwsError>>,
-}
-
-impl Known {
-    /// Whether there is nothing left to wait for. A price call that has failed may succeed next time, unless it was
-    /// denied.
-    fn is_settled(&self) -> bool {
-        let is_final = |outcome: &Result<(), AwsError>| outcome.as_ref().err().is_none_or(AwsError::is_denied);
-        self.outcomes.contains_key(&Source::Machines)
-            && [Source::OnDemand, Source::Spot].iter().all(|source| self.outcomes.get(source).is_some_and(is_final))
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Source {
-    Machines,
-    OnDemand,
-    Spot,
-}
-
-impl Catalogs {
-    pub(crate) fn new(region: &str) -> Self {
-        let known = watch::Sender::new(Known { market: Arc::new(starting_market(region)), outcomes: BTreeMap::new() });
-        Self {
-            known,
-            started: Instant::now(),
-            memory: Default::default(),
-            latest: Mutex::default(),
-            no_spot_until: Mutex::default(),
-        }
-    }
-
-    pub(crate) fn classes(&self) -> Vec<String> {
-        lock(&self.latest).keys().cloned().collect()
-    }
-
-    pub(crate) fn latest(&self, class: &str) -> Option<Arc<Catalog>> {
-        lock(&self.latest).get(class).map(|(catalog, _)| catalog.clone())
-    }
-
-    pub(crate) fn suspend_spot(&self, time: Duration) {
-        *lock(&self.no_spot_until) = Some(Instant::now() + time);
-    }
-
-    async fn market(&self) -> Result<Arc<Market>, CloudError> {
-        let mut known = self.known.subscribe();
-        let patience = PATIENCE.saturating_sub(self.started.elapsed());
-        drop(tokio::time::timeout(patience, known.wait_for(Known::is_settled)).await);
-        let known = known.borrow();
-        match known.outcomes.get(&Source::Machines) {
-            _ if !known.market.machines.is_empty() => Ok(known.market.clone()),
-            Some(Err(error)) => Err(error.clone().into()),
-            _ => Err(CloudError::new("Timeout", "EC2 has not listed its instance types yet")),
-        }
-    }
-
-    /// Equal catalogues share an `Arc`: that says that nothing changed, and the planner indexes it once.
-    fn keep(&self, class: String, catalog: Catalog) -> Arc<Catalog> {
-        let mut latest = lock(&self.latest);
-        let equal = latest.values().map(|(catalog, _)| catalog).find(|other| ***other == catalog).cloned();
-        let is_new = equal.is_none();
-        let catalog = equal.unwrap_or_else(|| Arc::new(catalog));
-        latest.insert(class, (catalog.clone(), Instant::now()));
-        latest.retain(|_, (_, asked)| asked.elapsed() < CLASS_LIFE);
-        if is_new {
-            gauges::show_offerings(&latest.values().map(|(catalog, _)| catalog.clone()).collect::<Vec<_>>());
-        }
-        catalog
-    }
-}
-
-fn starting_market(region: &str) -> Market {
-    let price_source = "built-in on-demand list prices, for want of the AWS price list".into();
-    Market { name: region.into(), on_demand: list_prices(region), price_source, ..Market::default() }
-}
 
 fn set_on_demand(market: &mut Market, prices: prices::OnDemandPrices) {
     if !prices.is_empty() {
@@ -123,21 +30,13 @@ fn set_on_demand(market: &mut Market, prices: prices::OnDemandPrices) {
     }
 }
 
-/// A failure leaves what was known.
 async fn update<T>(
     context: &Context,
     source: Source,
     found: Result<T, AwsError>,
     apply: fn(&mut Market, T),
 ) -> Result<(), CloudError> {
-    let outcome = found.as_ref().map(drop).map_err(AwsError::clone);
-    context.catalogs.known.send_modify(|known| {
-        if let Ok(found) = found {
-            apply(Arc::make_mut(&mut known.market), found);
-        }
-        known.outcomes.insert(source, outcome.clone());
-    });
-    outcome?;
+    context.catalogs.update(source, found, apply)?;
     context.refresh_catalogs().await;
     Ok(())
 }
@@ -168,7 +67,7 @@ pub(crate) async fn follow(context: &Context) {
 pub(crate) async fn catalog(context: &Context, class: &EC2NodeClass) -> Result<Arc<Catalog>, CloudError> {
     let market = context.catalogs.market().await?;
     let situation = situation(context, class).await?;
-    let has_spot = lock(&context.catalogs.no_spot_until).is_none_or(|until| until <= Instant::now());
+    let has_spot = context.catalogs.has_spot();
     let (model, _) = NodeClass::read(class);
     let build = tokio::task::spawn_blocking(move || {
         let mut catalog = joiner_aws_model::catalog(&market, &model, &situation);
@@ -196,25 +95,9 @@ async fn situation(context: &Context, class: &EC2NodeClass) -> Result<Situation,
         overheads: context.settings.overheads(),
         dedicated: context.pools_of(class).await.iter().any(|pool| asks_for_dedicated(pool)),
         overlay_prices: overlay_prices(context.host.overlays().await.iter().map(|overlay| &**overlay)),
-        learned_memory: context.catalogs.memory.of(context, class).await,
+        learned_memory: context.catalogs.memory.of(&context.host, class, context.claims_of(class).await).await,
         placement_group: context.placement_groups.of(&context.aws, class).await?,
         closed_zones,
         reservation_slots,
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn prices_are_waited_for_unless_they_are_denied() {
-        let is_settled = |spot: Option<Result<(), &str>>| {
-            let spot = spot.map(|it| (Source::Spot, it.map_err(|code| AwsError::of("Prices", code, ""))));
-            let outcomes = [(Source::Machines, Ok(())), (Source::OnDemand, Ok(()))].into_iter().chain(spot).collect();
-            Known { market: Arc::default(), outcomes }.is_settled()
-        };
-        let cases = [None, Some(Err("RequestLimitExceeded")), Some(Err("UnauthorizedOperation")), Some(Ok(()))];
-        assert_eq!(cases.map(is_settled), [false, false, true, true]);
-    }
 }

@@ -6,10 +6,10 @@ use std::time::SystemTime;
 use aws_sdk_ec2::types::SpotPrice;
 use aws_sdk_pricing::types::{Filter, FilterType};
 use futures::future::try_join;
+use joiner_aws_interface::Settings;
 use serde_json::Value;
 
 use crate::api::{self, AwsError, Clients};
-use crate::settings::Settings;
 
 /// By type.
 pub(super) type OnDemandPrices = BTreeMap<String, f64>;

@@ -8,11 +8,6 @@ use joiner_test::workspace_binary;
 
 use super::{code, table};
 
-// By path, because running or linking joiner-aws would have to wait for the EC2 SDK to build.
-#[expect(dead_code)]
-#[path = "../../../../providers/aws/src/settings.rs"]
-mod aws;
-
 #[derive(Debug, PartialEq)]
 struct Flag {
     usage: String,
@@ -21,7 +16,7 @@ struct Flag {
 }
 
 pub(super) fn page() -> Result<String> {
-    let aws = aws::Flags::command().mut_args(|arg| arg.hide_env(true)).render_help().to_string();
+    let aws = joiner_aws_interface::Flags::command().mut_args(|arg| arg.hide_env(true)).render_help().to_string();
     let controllers = [("joiner-aws", aws), ("joiner-kwok", help("joiner-kwok", None)?)];
     let overview = help("joiner", None)?;
     let names = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
@@ -131,7 +126,7 @@ mod tests {
             settings.interruptionQueue=x,settings.schedulerConfig=x";
         let objects = render_chart("karpenter", &[values]).await?;
         let deployment = objects.iter().find(|object| object["kind"] == "Deployment").context("no Deployment")?;
-        let command = aws::Flags::command();
+        let command = joiner_aws_interface::Flags::command();
         for variable in deployment["spec"]["template"]["spec"]["containers"][0]["env"].as_array().context("no env")? {
             let name = variable["name"].as_str().context("no name")?;
             let flag =

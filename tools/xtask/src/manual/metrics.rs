@@ -4,9 +4,9 @@ use joiner_controller::metrics::{self, Metric};
 
 use super::{code, table};
 
-// By path, because linking joiner-aws would have to wait for the EC2 SDK to build.
-#[path = "../../../../providers/aws/src/metrics.rs"]
-mod aws;
+mod aws {
+    joiner_aws_interface::declare_aws_metrics!();
+}
 
 pub(super) fn page() -> String {
     let core = |is_wanted: fn(&str) -> bool| list(metrics::all().filter(|metric| is_wanted(metric.name())));

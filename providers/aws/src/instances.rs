@@ -1,7 +1,5 @@
 //! Finding and terminating instances.
 
-pub(crate) mod upkeep;
-
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -114,7 +112,7 @@ pub(crate) fn id_of(claim: &NodeClaim) -> Option<&str> {
     place_of(claim).map(|(_, id)| id)
 }
 
-fn is_recent(launch: Timestamp, now: Timestamp) -> bool {
+pub(crate) fn is_recent(launch: Timestamp, now: Timestamp) -> bool {
     Duration::try_from(now.duration_since(launch)).unwrap_or_default() < VISIBILITY
 }
 

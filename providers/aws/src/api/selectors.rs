@@ -3,11 +3,11 @@
 use aws_sdk_ec2::types::Filter;
 use joiner_crds::ec2::Tags;
 
-use crate::api::filter;
+use super::filter;
 
 /// The filters of one term, which must all match. An ID overrides the rest. It is asked for by filter too, since a
 /// missing resource is then no error.
-pub(super) fn filters(
+pub(crate) fn filters(
     id: (&str, &Option<String>),
     fields: &[(&str, &Option<String>)],
     tags: &Option<Tags>,
@@ -25,7 +25,7 @@ pub(super) fn filters(
 }
 
 /// One request's filters for each term. A term with none would select the whole account, so it selects nothing.
-pub(super) fn queries<T>(terms: &[T], filters: impl Fn(&T) -> Vec<Filter>) -> Vec<Vec<Filter>> {
+pub(crate) fn queries<T>(terms: &[T], filters: impl Fn(&T) -> Vec<Filter>) -> Vec<Vec<Filter>> {
     terms.iter().map(filters).filter(|filters| !filters.is_empty()).collect()
 }
 

@@ -30,9 +30,9 @@ impl Room {
 }
 
 /// Addresses that are set aside for one request, until this is dropped.
-pub(super) struct PendingDebit {
+pub(crate) struct PendingDebit {
     subnets: Subnets,
-    pub(super) subnet: String,
+    pub(crate) subnet: String,
     addresses: i64,
 }
 
@@ -47,11 +47,11 @@ impl Subnets {
         lock(&self.0).entry(id.into()).or_default().free = free;
     }
 
-    pub(super) fn debit(&self, id: &str, addresses: i64) {
+    pub(crate) fn debit(&self, id: &str, addresses: i64) {
         lock(&self.0).entry(id.into()).or_default().free -= addresses;
     }
 
-    pub(super) fn mark_full(&self, id: &str) {
+    pub(crate) fn mark_full(&self, id: &str) {
         lock(&self.0).entry(id.into()).or_default().full_until = Some(Instant::now() + FULL_FOR);
     }
 
@@ -62,7 +62,7 @@ impl Subnets {
     }
 
     /// Picks the zone's subnet with most room and debits it, in one step, so that a burst spreads out.
-    pub(super) fn pick(&self, subnets: &[Subnet], zone: &str, addresses: i64) -> Option<PendingDebit> {
+    pub(crate) fn pick(&self, subnets: &[Subnet], zone: &str, addresses: i64) -> Option<PendingDebit> {
         let mut rooms = lock(&self.0);
         let best = subnets.iter().filter(|it| it.zone == zone).min_by_key(|it| {
             let room = rooms.get(&it.id).copied().unwrap_or_default();

@@ -10,37 +10,37 @@ use joiner_crds::duration;
 
 /// Joiner's controller, on AWS
 #[derive(clap::Parser)]
-#[command(version)]
-pub(crate) struct Flags {
+#[command(name = "joiner-aws", version)]
+pub struct Flags {
     /// Write the region's instance types with today's prices to this file, for `joiner plan`, and exit. It needs no
     /// cluster, and only reads from AWS
     #[arg(long, value_name = "FILE")]
-    pub(crate) export_catalog: Option<PathBuf>,
+    pub export_catalog: Option<PathBuf>,
     /// Fail if Argo CD could prune a NodePool or a class as it replaces this Deployment of Karpenter's, and exit. The
     /// chart runs this before a sync
     #[arg(long, value_name = "DEPLOYMENT")]
-    pub(crate) check_switch: Option<String>,
+    pub check_switch: Option<String>,
     #[command(flatten)]
-    pub(crate) options: Options,
+    pub options: Options,
     #[command(flatten)]
-    pub(crate) settings: Settings,
+    pub settings: Settings,
 }
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "AWS")]
-pub(crate) struct Settings {
+pub struct Settings {
     /// The name of the EKS cluster
     #[arg(long, env, required_unless_present_any = ["export_catalog", "check_switch", "clean_up"], default_value = "", hide_default_value = true)]
-    pub(crate) cluster_name: String,
+    pub cluster_name: String,
     /// The API server's URL, as nodes reach it [default: from EKS]
     #[arg(long, env, value_parser = url)]
-    pub(crate) cluster_endpoint: Option<String>,
+    pub cluster_endpoint: Option<String>,
     /// The cluster's certificate authority, as base64 of PEM [default: the one that the controller trusts]
     #[arg(long, env)]
-    pub(crate) cluster_ca_bundle: Option<String>,
+    pub cluster_ca_bundle: Option<String>,
     /// The name of the SQS queue that gets EC2's interruption notices [default: none]
     #[arg(long, env)]
-    pub(crate) interruption_queue: Option<String>,
+    pub interruption_queue: Option<String>,
     /// The share of a type's memory that its node is expected to lack, until a real one has registered
     #[arg(long, env, default_value = "0.075", value_parser = share, allow_negative_numbers = true)]
     vm_memory_overhead_percent: f64,
@@ -49,29 +49,29 @@ pub(crate) struct Settings {
     reserved_enis: u32,
     /// Call neither the price list nor, for clean-up, IAM: the VPC cannot reach them
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
-    pub(crate) isolated_vpc: bool,
+    pub isolated_vpc: bool,
     /// Take the cluster's version from EKS, not from the API server
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
-    pub(crate) eks_control_plane: bool,
+    pub eks_control_plane: bool,
     /// Do not check a class's permissions with EC2's dry runs; this has nothing to do with --dry-run
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
-    pub(crate) disable_dry_run: bool,
+    pub disable_dry_run: bool,
     /// Stay out of zones that Application Recovery Controller has shifted the cluster away from
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
-    pub(crate) enable_zonal_shift: bool,
+    pub enable_zonal_shift: bool,
     /// How often a class's images are looked up; at least 1m
     #[arg(long, env, default_value = "1m", value_parser = interval)]
-    pub(crate) ami_refresh_interval: Duration,
+    pub ami_refresh_interval: Duration,
     /// How often a class's subnets are looked up; at least 1m
     #[arg(long, env, default_value = "1m", value_parser = interval)]
-    pub(crate) subnet_refresh_interval: Duration,
+    pub subnet_refresh_interval: Duration,
     #[arg(long = "aws-feature-gates", env = "AWS_FEATURE_GATES", value_name = "GATES")]
     #[arg(help_heading = "Accepted, with no effect")]
     _aws_feature_gates: Option<String>,
 }
 
 impl Settings {
-    pub(crate) fn overheads(&self) -> Overheads {
+    pub fn overheads(&self) -> Overheads {
         Overheads { vm_memory: self.vm_memory_overhead_percent, reserved_enis: self.reserved_enis }
     }
 }

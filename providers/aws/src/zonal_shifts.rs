@@ -2,21 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
-use std::time::Duration;
 
 use aws_sdk_arczonalshift::operation::get_managed_resource::GetManagedResourceOutput;
 use aws_sdk_arczonalshift::types::{AppliedStatus, AutoshiftAppliedStatus};
 use jiff::Timestamp;
 use joiner_cloud::CloudError;
-use joiner_controller::EventReason;
 use joiner_crds::ec2::Subnet;
 
-use crate::context::Context;
-use crate::{api, lock, tasks};
-
-const PERIOD: Duration = Duration::from_secs(30);
-const ACTIVE: EventReason = EventReason::warning("ZonalShiftActive").muted_minutes(0);
-const CLEARED: EventReason = EventReason::normal("ZonalShiftCleared").muted_minutes(0);
+use crate::api::{self, Clients};
+use crate::cluster::Cluster;
+use crate::lock;
 
 /// Shifts name zones by ID, and all else by name.
 #[derive(Default)]
@@ -43,16 +38,17 @@ impl Shifts {
         }
     }
 
-    fn active(&self) -> BTreeSet<String> {
+    /// The IDs of the zones that are shifted away from.
+    pub(crate) fn active(&self) -> BTreeSet<String> {
         let now = Timestamp::now();
         lock(&self.ends).iter().filter(|(_, end)| now < **end).map(|(id, _)| id.clone()).collect()
     }
-}
 
-pub(crate) async fn read(context: &Context) -> Result<(), CloudError> {
-    let request = context.aws.zonal_shift.get_managed_resource().resource_identifier(context.cluster.arn().await?);
-    *lock(&context.shifts.ends) = applied(api::call("GetManagedResource", request.send()).await?);
-    Ok(())
+    pub(crate) async fn read(&self, aws: &Clients, cluster: &Cluster) -> Result<(), CloudError> {
+        let request = aws.zonal_shift.get_managed_resource().resource_identifier(cluster.arn().await?);
+        *lock(&self.ends) = applied(api::call("GetManagedResource", request.send()).await?);
+        Ok(())
+    }
 }
 
 /// An autoshift lasts until AWS ends it.
@@ -62,28 +58,6 @@ fn applied(resource: GetManagedResourceOutput) -> HashMap<String, Timestamp> {
     let automatic = automatic.filter(|it| it.applied_status == AutoshiftAppliedStatus::Applied);
     let manual = manual.map(|it| (it.away_from, api::timestamp(&it.expiry_time)));
     manual.chain(automatic.map(|it| (it.away_from, Timestamp::MAX))).collect()
-}
-
-pub(crate) async fn follow(context: &Context) {
-    let announced = Mutex::new(BTreeSet::new());
-    tasks::every(context, PERIOD, "ZonalShiftUnknown", "read the zonal shifts", || async {
-        let outcome = read(context).await;
-        let now = context.shifts.active();
-        let before = std::mem::replace(&mut *lock(&announced), now.clone());
-        if now != before {
-            context.refresh_catalogs().await;
-        }
-        for zone in now.symmetric_difference(&before) {
-            let (reason, message) = match now.contains(zone) {
-                true => (ACTIVE, format!("launches nothing in {zone}, and terminates nothing there, during its shift")),
-                false => (CLEARED, format!("the shift away from {zone} has ended")),
-            };
-            tracing::info!("{message}");
-            context.tell_pools(reason, message).await;
-        }
-        outcome
-    })
-    .await
 }
 
 #[cfg(test)]

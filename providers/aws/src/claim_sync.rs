@@ -1,4 +1,4 @@
-//! What is done for instances while they run.
+//! Keeps running instances and their NodeClaims in step: the instance's tags, and the end of its reservation.
 
 use std::sync::Arc;
 
@@ -15,11 +15,11 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Described, is_recent, place_of};
-use crate::class::ReservationKind;
-use crate::context::Context;
+use crate::context::{Context, parse_class};
+use crate::instances::{Described, is_recent, place_of};
+use crate::reservations::ReservationKind;
 use crate::tags::{self, Tags};
-use crate::{api, class, kube_error};
+use crate::{api, kube_error};
 
 const TAGGED: [&str; 2] = ["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];
 const TAGGING_FAILED: EventReason = EventReason::warning("TaggingFailed").muted_minutes(10);
@@ -81,9 +81,9 @@ pub(crate) async fn check_reserved(context: &Context) -> Result<(), CloudError> 
     let is_reserved =
         |claim: &NodeClaim| claim.labels().get(keys::CAPACITY_TYPE).is_some_and(|it| it == keys::RESERVED);
     let (reserved, mut outcome) = (running(context, is_reserved).await, Ok(()));
-    let classes = if reserved.is_empty() { Vec::new() } else { class::list(context).await? };
+    let classes = if reserved.is_empty() { Vec::new() } else { context.classes().await? };
     let reservations =
-        classes.iter().filter_map(|it| class::parse(it).ok()?.status).flat_map(|it| it.capacity_reservations);
+        classes.iter().filter_map(|it| parse_class(it).ok()?.status).flat_map(|it| it.capacity_reservations);
     let expiring: Vec<_> = reservations.filter(|it| it.state == ReservationState::Expiring).map(|it| it.id).collect();
     for (claim, instance) in reserved {
         let has_left = has_left_reservation(&instance, Timestamp::now());

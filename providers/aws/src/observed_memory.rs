@@ -1,18 +1,18 @@
 //! The memory that real nodes have, which replaces the estimate for their type.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use joiner_controller::Host;
 use joiner_crds::{EC2NodeClass, NodeClaim};
 use joiner_model::keys;
 use kube::ResourceExt;
 use moka::sync::Cache;
 
-use crate::context::Context;
 use crate::lock;
 
-pub(super) struct LearnedMemory {
+pub(crate) struct LearnedMemory {
     /// The least bytes, by image and type. An image's kernel decides what is left, whichever class launched it.
     least: Mutex<HashMap<String, BTreeMap<String, i64>>>,
     /// The claims whose nodes have been read, by name.
@@ -27,12 +27,17 @@ impl Default for LearnedMemory {
 
 impl LearnedMemory {
     /// Takes in today's nodes, and returns what is known of the class's current images, by type.
-    pub(super) async fn of(&self, context: &Context, class: &EC2NodeClass) -> BTreeMap<String, i64> {
+    pub(crate) async fn of(
+        &self,
+        host: &Host,
+        class: &EC2NodeClass,
+        claims: Vec<Arc<NodeClaim>>,
+    ) -> BTreeMap<String, i64> {
         let images: BTreeSet<_> = class.status.iter().flat_map(|it| &it.amis).map(|image| &*image.id).collect();
-        for claim in context.claims_of(class).await {
+        for claim in claims {
             if let Some((image, name, node)) = origin(&claim).filter(|(image, ..)| images.contains(image))
                 && !self.studied.contains_key(&claim.name_any())
-                && let Some(node) = context.host.node(node).await
+                && let Some(node) = host.node(node).await
             {
                 self.note(image, name, node.capacity.get(keys::MEMORY));
                 self.studied.insert(claim.name_any(), ());

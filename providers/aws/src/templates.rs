@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{RequestLaunchTemplateData, ResourceType};
 use joiner_cloud::CloudError;
 
 use crate::api::{self, AwsError};
-use crate::context::Context;
 use crate::lock;
 use crate::tags::{self, Tags};
 
-pub(super) const PREFIX: &str = "karpenter.k8s.aws/";
-pub(super) const NOT_FOUND: &str = "InvalidLaunchTemplateName.NotFoundException";
+pub(crate) const PREFIX: &str = "karpenter.k8s.aws/";
+pub(crate) const NOT_FOUND: &str = "InvalidLaunchTemplateName.NotFoundException";
 const IDLE: Duration = Duration::from_mins(1);
 
 /// By name, with the time of the last use.
@@ -35,7 +35,7 @@ impl Template {
 }
 
 impl Templates {
-    pub(super) fn entry(&self, name: &str, is_use: bool) -> (Arc<Template>, Instant) {
+    pub(crate) fn entry(&self, name: &str, is_use: bool) -> (Arc<Template>, Instant) {
         let mut all = lock(&self.0);
         let new = || (Arc::new(Template { name: name.into(), exists: false.into() }), Instant::now());
         let entry = all.entry(name.into()).or_insert_with(new);
@@ -45,9 +45,9 @@ impl Templates {
         entry.clone()
     }
 
-    pub(super) async fn ensure(
+    pub(crate) async fn ensure(
         &self,
-        context: &Context,
+        ec2: &Client,
         name: &str,
         tags: &Tags,
         data: impl FnOnce() -> RequestLaunchTemplateData,
@@ -55,8 +55,7 @@ impl Templates {
         let (template, _) = self.entry(name, true);
         let mut exists = template.exists.lock().await;
         if !*exists {
-            let request =
-                context.aws.ec2.create_launch_template().launch_template_name(name).launch_template_data(data());
+            let request = ec2.create_launch_template().launch_template_name(name).launch_template_data(data());
             let request = request.tag_specifications(tags::on(ResourceType::LaunchTemplate, tags));
             let reply = api::call("CreateLaunchTemplate", request.send()).await;
             AwsError::unless("InvalidLaunchTemplateName.AlreadyExistsException", reply)?;
@@ -68,13 +67,13 @@ impl Templates {
     }
 
     /// Deletes the cluster's idle templates. Those of an earlier leader count as used when we first see them.
-    pub(crate) async fn sweep(&self, context: &Context) -> Result<(), CloudError> {
-        let (listed, mut outcome) = (list(context).await?, Ok(()));
+    pub(crate) async fn sweep(&self, ec2: &Client, cluster: &str) -> Result<(), CloudError> {
+        let (listed, mut outcome) = (list(ec2, cluster).await?, Ok(()));
         for (name, _) in &listed {
             let (template, used) = self.entry(name, false);
             // The two are the map's and ours.
             if used.elapsed() >= IDLE && Arc::strong_count(&template) == 2 {
-                outcome = outcome.and(delete(context, &template).await);
+                outcome = outcome.and(delete(ec2, &template).await);
             }
         }
         lock(&self.0).retain(|_, (template, used)| used.elapsed() < IDLE || Arc::strong_count(template) > 1);
@@ -82,28 +81,26 @@ impl Templates {
     }
 
     /// Deletes the templates of a class that has no claims left.
-    pub(crate) async fn release(&self, context: &Context, class: &str) -> Result<(), AwsError> {
-        for (name, _) in list(context).await?.iter().filter(|(_, tags)| tags::has(tags, tags::CLASS, class)) {
-            delete(context, &self.entry(name, false).0).await?;
+    pub(crate) async fn release(&self, ec2: &Client, cluster: &str, class: &str) -> Result<(), AwsError> {
+        for (name, _) in list(ec2, cluster).await?.iter().filter(|(_, tags)| tags::has(tags, tags::CLASS, class)) {
+            delete(ec2, &self.entry(name, false).0).await?;
         }
         Ok(())
     }
 }
 
-async fn list(context: &Context) -> Result<Vec<(String, Tags)>, AwsError> {
-    let cluster = &context.settings.cluster_name;
-    let request =
-        context.aws.ec2.describe_launch_templates().set_filters(Some(tags::filters(cluster))).max_results(200);
+async fn list(ec2: &Client, cluster: &str) -> Result<Vec<(String, Tags)>, AwsError> {
+    let request = ec2.describe_launch_templates().set_filters(Some(tags::filters(cluster))).max_results(200);
     let send = |token| request.clone().set_next_token(token).send();
     let found = api::pages("DescribeLaunchTemplates", send, |page| (page.launch_templates, page.next_token)).await?;
     let found = found.into_iter().filter_map(|it| Some((it.launch_template_name?, tags::read(it.tags))));
     Ok(found.filter(|(name, tags)| name.starts_with(PREFIX) && tags::is_listed(tags, cluster)).collect())
 }
 
-async fn delete(context: &Context, template: &Template) -> Result<(), AwsError> {
+async fn delete(ec2: &Client, template: &Template) -> Result<(), AwsError> {
     let mut exists = template.exists.lock().await;
     *exists = false;
-    let request = context.aws.ec2.delete_launch_template().launch_template_name(&template.name);
+    let request = ec2.delete_launch_template().launch_template_name(&template.name);
     AwsError::unless(NOT_FOUND, api::call("DeleteLaunchTemplate", request.send()).await)?;
     tracing::debug!(template = template.name, "deleted a launch template");
     Ok(())

@@ -10,7 +10,7 @@ use moka::future::Cache;
 
 use crate::api::{self, AwsError, Clients};
 
-pub(super) const NOT_FOUND: &str = "PlacementGroupNotFound";
+pub(crate) const NOT_FOUND: &str = "PlacementGroupNotFound";
 
 /// By ID and name, of which a selector has one.
 pub(crate) struct PlacementGroups(Cache<(Option<String>, Option<String>), PlacementGroup>);

@@ -13,9 +13,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use moka::sync::Cache;
 use serde::Serialize;
 
-use super::selectors::filters;
+use crate::api::selectors::filters;
 use crate::api::{self, AwsError, Clients, filter};
-use crate::context::Context;
 
 /// EC2 takes a block's instances back in its last 30 minutes, and they need time to drain.
 const BLOCK_NOTICE: SignedDuration = SignedDuration::from_mins(40);
@@ -91,16 +90,16 @@ fn is_active(reservation: &types::CapacityReservation) -> bool {
     reservation.state == Some(CapacityReservationState::Active)
 }
 
-pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<Vec<CapacityReservation>, AwsError> {
-    let (aws, mut found) = (&context.aws, BTreeMap::new());
-    let is_planned_on = context.launches_reserved(class).await;
-    for term in class
-        .spec
-        .capacity_reservation_selector_terms
-        .iter()
-        .flatten()
-        .filter(|_| context.options.uses_reserved_capacity())
-    {
+/// Finds the class's reservations, and records their free slots in `known`. `is_planned_on` says whether one of the
+/// class's pools launches into them.
+pub(crate) async fn resolve(
+    aws: &Clients,
+    known: &Reservations,
+    class: &EC2NodeClass,
+    is_planned_on: bool,
+) -> Result<Vec<CapacityReservation>, AwsError> {
+    let mut found = BTreeMap::new();
+    for term in class.spec.capacity_reservation_selector_terms.iter().flatten() {
         let fields = [("owner-id", &term.owner_id), ("instance-match-criteria", &term.instance_match_criteria)];
         let mut filters = filters(("", &None), &fields, &term.tags);
         let matches = match &term.id {
@@ -114,10 +113,10 @@ pub(super) async fn resolve(context: &Context, class: &EC2NodeClass) -> Result<V
         for reservation in matches {
             let free = free_slots(&reservation);
             let Some(status) = status(reservation, Timestamp::now()) else { continue };
-            context.reservations.free.insert(status.id.clone(), free);
+            known.free.insert(status.id.clone(), free);
             if is_planned_on && status.instance_match_criteria == "open" {
                 let place = (status.instance_type.clone(), status.availability_zone.clone());
-                context.reservations.planned_on.insert(place, ());
+                known.planned_on.insert(place, ());
             }
             found.insert(status.id.clone(), status);
         }
