@@ -4,6 +4,8 @@
 //! A [`Controller`] is a binary running against it, with the environment and permissions that the chart gives it.
 //! No process outlives the one that started it.
 //!
+//! [`fixtures`], [`cases`], [`scenario`], [`random`] and [`describe`] hold what several test programs share.
+//!
 //! ```no_run
 //! use joiner_test::{Cluster, is_running};
 //!
@@ -17,16 +19,21 @@
 //! # }
 //! ```
 
+pub mod cases;
 mod chart;
 mod cluster;
 mod control_plane;
 mod controller;
+pub mod describe;
+pub mod fixtures;
 pub mod kubelet;
 mod metrics;
 mod mirror;
 mod moto;
 mod objects;
 mod process;
+pub mod random;
+pub mod scenario;
 mod tools;
 mod wait;
 

@@ -1,15 +1,10 @@
 //! The real kube-scheduler allocates DRA devices on the nodes that `joiner-kwok` launches. The test plays the driver.
 
-// Shared with the other end-to-end tests, which use the rest of it.
-#[allow(dead_code)]
-#[path = "../e2e/fixtures.rs"]
-mod fixtures;
-
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use fixtures::*;
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, ControllerBuilder, is_ready, is_running};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;

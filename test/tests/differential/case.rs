@@ -7,9 +7,9 @@ use anyhow::Result;
 use joiner_check::Machine;
 use joiner_model::{Amount, Catalog, InstanceType, Offering, Price, Snapshot, Timestamp, keys, labels};
 use joiner_state::{Class, Context, Index, Object, Settings, Source};
+use joiner_test::random::Random;
 use serde_json::{Value, json};
 
-use crate::dice::Dice;
 use crate::fixtures::{self, DRIVER, ZONE, ZONES, object};
 use crate::pdbs;
 use crate::pods::{self, CPUS, GPU, REQUIRED, TEAM, TEAMS, TIERS, Workload};
@@ -32,61 +32,62 @@ pub(crate) struct Case {
 impl Case {
     /// With `has_moves` most nodes are a pool's, and few pods are pending.
     pub(crate) fn new(seed: u64, has_moves: bool) -> Self {
-        let dice = &mut Dice::new(seed);
-        let rules = dice.pick(if has_moves { &[5, 10, 20] } else { &[10, 20, 35] });
-        let mut workloads: Vec<_> = (0..dice.number(1..=4)).map(|index| Workload::new(dice, index, rules)).collect();
+        let random = &mut Random::new(seed);
+        let rules = random.pick(if has_moves { &[5, 10, 20] } else { &[10, 20, 35] });
+        let mut workloads: Vec<_> =
+            (0..random.number(1..=4)).map(|index| Workload::new(random, index, rules)).collect();
         let mut case = Self {
-            catalog: Arc::new(catalog(dice)),
-            pools: (0..dice.number(1..=2)).map(|index| pool(dice, index)).collect(),
+            catalog: Arc::new(catalog(random)),
+            pools: (0..random.number(1..=2)).map(|index| pool(random, index)).collect(),
             claims: Vec::new(),
-            storage: Storage::new(dice, seed),
-            has_default_constraints: dice.chance(10),
-            daemons: (0..dice.number(0..=2)).map(|index| daemon(dice, index)).collect(),
+            storage: Storage::new(random, seed),
+            has_default_constraints: random.chance(10),
+            daemons: (0..random.number(0..=2)).map(|index| daemon(random, index)).collect(),
             running: Vec::new(),
             pending: Vec::new(),
         };
-        for index in 0..dice.number(if has_moves { 2..=4 } else { 0..=4 }) {
-            let is_managed = has_moves && dice.chance(85);
-            case.add_node(dice, &format!("old{index}"), is_managed, &mut workloads);
+        for index in 0..random.number(if has_moves { 2..=4 } else { 0..=4 }) {
+            let is_managed = has_moves && random.chance(85);
+            case.add_node(random, &format!("old{index}"), is_managed, &mut workloads);
         }
         for workload in &mut workloads {
-            let count = if has_moves { u32::from(dice.chance(10)) } else { dice.number(1..=4) };
-            case.pending.extend((0..count).map(|_| workload.next_pod(dice, &mut case.storage, None)));
+            let count = if has_moves { u32::from(random.chance(10)) } else { random.number(1..=4) };
+            case.pending.extend((0..count).map(|_| workload.next_pod(random, &mut case.storage, None)));
         }
-        if has_moves && dice.chance(50) {
-            let budgets = pdbs::guard(dice, &mut case.running);
+        if has_moves && random.chance(50) {
+            let budgets = pdbs::guard(random, &mut case.running);
             case.running.extend(budgets);
         }
         case
     }
 
-    fn add_node(&mut self, dice: &mut Dice, name: &str, is_managed: bool, workloads: &mut [Workload]) {
-        let instance_type = dice.pick(&self.catalog.types);
+    fn add_node(&mut self, random: &mut Random, name: &str, is_managed: bool, workloads: &mut [Workload]) {
+        let instance_type = random.pick(&self.catalog.types);
         let mut machine = Machine::default();
         machine.labels = (*instance_type.labels).clone();
-        machine.labels.extend((*dice.pick(&instance_type.offerings).labels).clone());
+        machine.labels.extend((*random.pick(&instance_type.offerings).labels).clone());
         (machine.allocatable, machine.volume_limits) = (instance_type.allocatable, instance_type.volume_limits);
-        if dice.chance(40) {
-            machine.labels.extend(labels([(TEAM, dice.pick(&TEAMS))]));
+        if random.chance(40) {
+            machine.labels.extend(labels([(TEAM, random.pick(&TEAMS))]));
         }
-        match dice.number(0..=19) {
+        match random.number(0..=19) {
             _ if is_managed => {
-                let pool = format!("pool{}", dice.number(1..=self.pools.len() as u32) - 1);
+                let pool = format!("pool{}", random.number(1..=self.pools.len() as u32) - 1);
                 machine.labels.extend(labels([
                     (keys::NODE_POOL, &*pool),
                     (keys::REGISTERED, "true"),
                     (keys::INITIALIZED, "true"),
                 ]));
-                self.claims.push(claim(name, &machine, dice.chance(35)));
+                self.claims.push(claim(name, &machine, random.chance(35)));
             }
             0 => drop(machine.labels.remove(ZONE)),
             1 => machine.labels.extend(labels([(ZONE, "d")])),
             _ => {}
         }
         let [mut node, csi_node] = node_objects(name, &machine);
-        if dice.chance(20) {
-            node["spec"] = json!({"taints": [pods::taint(dice)]});
-        } else if dice.chance(6) {
+        if random.chance(20) {
+            node["spec"] = json!({"taints": [pods::taint(random)]});
+        } else if random.chance(6) {
             let taint = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
             node["spec"] = json!({"unschedulable": true, "taints": [taint]});
         }
@@ -97,13 +98,13 @@ impl Case {
         };
         self.running.extend(self.daemons.iter().filter(runs).map(|daemon| daemon_pod(daemon, name)));
 
-        for _ in 0..dice.number(u32::from(is_managed)..=3) {
-            let workload = &mut workloads[dice.number(1..=workloads.len() as u32) as usize - 1];
-            let mut pod = workload.next_pod(dice, &mut self.storage, Some(&node));
-            match dice.number(0..=19) {
+        for _ in 0..random.number(u32::from(is_managed)..=3) {
+            let workload = &mut workloads[random.number(1..=workloads.len() as u32) as usize - 1];
+            let mut pod = workload.next_pod(random, &mut self.storage, Some(&node));
+            match random.number(0..=19) {
                 0 | 1 => pod["metadata"]["deletionTimestamp"] = "2026-01-05T12:00:00Z".into(),
                 2 => pod["status"] = json!({"phase": "Succeeded"}),
-                3 => pod["status"] = resized(dice),
+                3 => pod["status"] = resized(random),
                 _ => {}
             }
             self.running.push(pod);
@@ -143,27 +144,27 @@ impl Case {
 }
 
 /// The status of a pod whose container holds other resources than its spec asks for.
-fn resized(dice: &mut Dice) -> Value {
-    let held = json!({"cpu": dice.pick(&["50m", "1500m"])});
+fn resized(random: &mut Random) -> Value {
+    let held = json!({"cpu": random.pick(&["50m", "1500m"])});
     let container = json!({
         "name": "main", "image": "app", "imageID": "", "ready": true, "restartCount": 0,
         "resources": {"requests": held}, "allocatedResources": held,
     });
     let pending =
-        json!({"type": "PodResizePending", "status": "True", "reason": dice.pick(&["Deferred", "Infeasible"])});
+        json!({"type": "PodResizePending", "status": "True", "reason": random.pick(&["Deferred", "Infeasible"])});
     json!({"phase": "Running", "containerStatuses": [container], "conditions": [{"type": "Ready", "status": "True"}, pending]})
 }
 
-fn catalog(dice: &mut Dice) -> Catalog {
-    let markets = if dice.chance(30) { vec![keys::ON_DEMAND, keys::SPOT] } else { vec![keys::ON_DEMAND] };
-    let shortage = dice.pick(&[0, 0, 30]);
+fn catalog(random: &mut Random) -> Catalog {
+    let markets = if random.chance(30) { vec![keys::ON_DEMAND, keys::SPOT] } else { vec![keys::ON_DEMAND] };
+    let shortage = random.pick(&[0, 0, 30]);
     let instance_type = |(cpus, arch): (i64, &str)| {
         let name = format!("{arch}-{cpus}");
         let places = ZONES.iter().flat_map(|zone| markets.iter().map(move |market| (*zone, *market)));
         let offering = |(zone, market)| Offering {
             labels: Arc::new(labels([(ZONE, zone), (keys::CAPACITY_TYPE, market)])),
-            price: Price::from_dollars(cpus as f64 * f64::from(dice.number(30..=50)) / 1000.0),
-            available: !dice.chance(shortage),
+            price: Price::from_dollars(cpus as f64 * f64::from(random.number(30..=50)) / 1000.0),
+            available: !random.chance(shortage),
             ..Offering::default()
         };
         let offerings = places.map(offering).collect();
@@ -176,7 +177,7 @@ fn catalog(dice: &mut Dice) -> Catalog {
             name: name.into(),
             capacity: resources(0),
             allocatable: resources(100),
-            volume_limits: [(DRIVER.into(), dice.number(1..=3))].into(),
+            volume_limits: [(DRIVER.into(), random.number(1..=3))].into(),
             devices: Vec::new(),
             offerings,
             overlaid: false,
@@ -203,23 +204,23 @@ fn claim(name: &str, machine: &Machine, has_drifted: bool) -> Value {
     )
 }
 
-fn pool(dice: &mut Dice, index: u32) -> Value {
+fn pool(random: &mut Random, index: u32) -> Value {
     let one_of = |key, values: Vec<&str>| json!({"key": key, "operator": "In", "values": values});
-    let mut requirements = vec![one_of(CPUS, dice.some(&["2", "4", "8"]))];
-    requirements.extend(dice.chance(35).then(|| one_of(ZONE, dice.some(&ZONES))));
-    let mut spec = json!({"weight": dice.pick(&[1, 1, 10]), "template": {"spec": {"nodeClassRef": class_ref()}}});
+    let mut requirements = vec![one_of(CPUS, random.some(&["2", "4", "8"]))];
+    requirements.extend(random.chance(35).then(|| one_of(ZONE, random.some(&ZONES))));
+    let mut spec = json!({"weight": random.pick(&[1, 1, 10]), "template": {"spec": {"nodeClassRef": class_ref()}}});
     spec["disruption"] = json!({"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]});
-    match dice.number(0..=2) {
-        0 => spec["template"]["metadata"] = json!({"labels": {TEAM: dice.pick(&TEAMS)}}),
-        1 => requirements.push(one_of(TEAM, dice.some(&TEAMS))),
+    match random.number(0..=2) {
+        0 => spec["template"]["metadata"] = json!({"labels": {TEAM: random.pick(&TEAMS)}}),
+        1 => requirements.push(one_of(TEAM, random.some(&TEAMS))),
         _ => {}
     }
     spec["template"]["spec"]["requirements"] = requirements.into();
-    if dice.chance(25) {
-        spec["template"]["spec"]["taints"] = json!([pods::taint(dice)]);
+    if random.chance(25) {
+        spec["template"]["spec"]["taints"] = json!([pods::taint(random)]);
     }
-    if dice.chance(15) {
-        spec["limits"] = dice.pick(&[json!({"nodes": "2"}), json!({"cpu": "12"})]);
+    if random.chance(15) {
+        spec["limits"] = random.pick(&[json!({"nodes": "2"}), json!({"cpu": "12"})]);
     }
     let ready = json!({"type": "Ready", "status": "True", "reason": "Ready", "message": "", "lastTransitionTime": "2026-01-05T12:00:00Z"});
     object(
@@ -231,24 +232,24 @@ fn pool(dice: &mut Dice, index: u32) -> Value {
     )
 }
 
-fn daemon(dice: &mut Dice, index: u32) -> Value {
+fn daemon(random: &mut Random, index: u32) -> Value {
     let name = format!("daemon{index}");
-    let requests = json!({"cpu": dice.pick(&["50m", "500m"]), "memory": "128Mi"});
+    let requests = json!({"cpu": random.pick(&["50m", "500m"]), "memory": "128Mi"});
     let mut spec = json!({
         "containers": [{"name": "main", "image": "daemon", "resources": {"requests": requests}}],
         "tolerations": [{"operator": "Exists"}],
-        "nodeSelector": dice.pick(&[json!({}), json!({}), json!({keys::ARCH: "amd64"}), json!({ZONE: "b"}), json!({TEAM: "red"})]),
+        "nodeSelector": random.pick(&[json!({}), json!({}), json!({keys::ARCH: "amd64"}), json!({ZONE: "b"}), json!({TEAM: "red"})]),
     });
-    if dice.chance(15) {
-        spec["containers"][0]["ports"] = pods::host_port(dice);
+    if random.chance(15) {
+        spec["containers"][0]["ports"] = pods::host_port(random);
     }
     // Beside the workloads and with their labels, its pods count for all of their rules.
-    let is_peer = dice.chance(35);
+    let is_peer = random.chance(35);
     let mut labels = json!({"daemon": name});
     if is_peer {
-        (labels["tier"], labels["app"]) = (dice.pick(&TIERS).into(), dice.pick(&["agent", "agent", "app0"]).into());
-        if dice.chance(20) {
-            let term = json!({"topologyKey": dice.pick(&[ZONE, keys::HOSTNAME]), "labelSelector": {"matchLabels": {"app": "app1"}}});
+        (labels["tier"], labels["app"]) = (random.pick(&TIERS).into(), random.pick(&["agent", "agent", "app0"]).into());
+        if random.chance(20) {
+            let term = json!({"topologyKey": random.pick(&[ZONE, keys::HOSTNAME]), "labelSelector": {"matchLabels": {"app": "app1"}}});
             spec["affinity"]["podAntiAffinity"][REQUIRED] = json!([term]);
         }
     }

@@ -20,14 +20,14 @@ use tokio::task::JoinSet;
 
 /// Both by the pod's uid.
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Calls {
     pub(crate) admitted: HashMap<String, String>,
     pub(crate) passed: HashMap<String, BTreeSet<String>>,
 }
 
 pub(crate) struct Extender {
     pub(crate) config: Value,
-    ledger: Arc<Mutex<Ledger>>,
+    calls: Arc<Mutex<Calls>>,
     /// Stops serving when dropped.
     _server: JoinSet<()>,
 }
@@ -36,30 +36,30 @@ impl Extender {
     pub(crate) async fn start() -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let ledger = Arc::<Mutex<Ledger>>::default();
-        let shared = ledger.clone();
+        let calls = Arc::<Mutex<Calls>>::default();
+        let shared = calls.clone();
         let server = JoinSet::from_iter([async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let ledger = shared.clone();
-                let service = service_fn(move |request| filter(request, ledger.clone()));
+                let calls = shared.clone();
+                let service = service_fn(move |request| filter(request, calls.clone()));
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         }]);
         let config = json!({"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "60s"});
-        Ok(Self { config, ledger, _server: server })
+        Ok(Self { config, calls, _server: server })
     }
 
-    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn calls(&self) -> MutexGuard<'_, Calls> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-async fn filter(request: Request<Incoming>, ledger: Arc<Mutex<Ledger>>) -> Result<Response<Full<Bytes>>> {
+async fn filter(request: Request<Incoming>, calls: Arc<Mutex<Calls>>) -> Result<Response<Full<Bytes>>> {
     let mut call: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?;
     let uid: String = serde_json::from_value(call["Pod"]["metadata"]["uid"].take())?;
     let passed: BTreeSet<String> = serde_json::from_value(call["NodeNames"].take())?;
-    let mut ledger = ledger.lock().unwrap_or_else(PoisonError::into_inner);
-    let answer = json!({"NodeNames": Vec::from_iter(ledger.admitted.get(&uid).filter(|node| passed.contains(*node)))});
-    ledger.passed.insert(uid, passed);
+    let mut calls = calls.lock().unwrap_or_else(PoisonError::into_inner);
+    let answer = json!({"NodeNames": Vec::from_iter(calls.admitted.get(&uid).filter(|node| passed.contains(*node)))});
+    calls.passed.insert(uid, passed);
     Ok(Response::new(answer.to_string().into()))
 }

@@ -6,11 +6,8 @@
 //! `--nocapture` shows how much was judged.
 
 mod case;
-mod court;
-#[path = "../generated/describe.rs"]
-mod describe;
-#[path = "../generated/dice.rs"]
-mod dice;
+mod case_run;
+mod control_plane;
 mod extender;
 mod fixtures;
 mod moves;
@@ -18,17 +15,18 @@ mod pdbs;
 mod pods;
 mod storage;
 mod terms;
-mod trial;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use court::Court;
+use case_run::{CaseRun, Disagreement, Tally};
+use control_plane::ControlPlane;
 use joiner_model::{
     Assignment, Disruption, DisruptionReason, Inputs, Placement, Plan, Snapshot, Stay, Timestamp, Unplaced,
     Unschedulable,
 };
-use trial::{Disagreement, Tally, Trial};
+use joiner_test::describe;
+use joiner_test::random::seeds;
 
 #[tokio::test]
 async fn kube_scheduler_agrees_with_every_plan() -> Result<()> {
@@ -43,16 +41,17 @@ async fn kube_scheduler_and_the_eviction_api_agree_with_every_move() -> Result<(
 }
 
 async fn judge_all(has_moves: bool) -> Result<Tally> {
-    let mut court = Court::start().await?;
+    let mut control_plane = ControlPlane::start().await?;
     let (mut tally, mut failed) = (Tally::default(), Vec::new());
-    for seed in dice::seeds("JOINER_DIFFERENTIAL_SEEDS", 0..40) {
+    for seed in seeds("JOINER_DIFFERENTIAL_SEEDS", 0..40) {
         if tally.cases % 100 == 99 {
             println!("{tally:?}");
         }
-        let mut trial = Trial::open(&mut court, seed, has_moves).await.with_context(|| format!("seed {seed}"))?;
+        let mut case_run =
+            CaseRun::open(&mut control_plane, seed, has_moves).await.with_context(|| format!("seed {seed}"))?;
         let audit = if has_moves { joiner_check::audit } else { joiner_check::audit_provisioning };
-        let faults = audit(&trial.snapshot, &trial.inputs, &trial.plan);
-        let verdict = match trial.judge(&mut tally).await.with_context(|| format!("seed {seed}"))? {
+        let faults = audit(&case_run.snapshot, &case_run.inputs, &case_run.plan);
+        let verdict = match case_run.judge(&mut tally).await.with_context(|| format!("seed {seed}"))? {
             Some(Disagreement::Refused(detail)) => format!("kube-scheduler refuses {detail}"),
             Some(Disagreement::Bindable(detail)) => format!("kube-scheduler could bind {detail}"),
             Some(Disagreement::Guarded(detail)) => format!("the API does not evict {detail}"),
@@ -61,7 +60,7 @@ async fn judge_all(has_moves: bool) -> Result<Tally> {
             None => "kube-scheduler agrees".into(),
         };
         let faults: String = faults.iter().map(|fault| format!("\nthe audit finds {fault}")).collect();
-        println!("== seed {seed} ==\n{}\n--\n{verdict}{faults}\n", trial.describe());
+        println!("== seed {seed} ==\n{}\n--\n{verdict}{faults}\n", case_run.describe());
         failed.push(seed);
     }
     println!("{tally:?}");
@@ -73,7 +72,7 @@ async fn judge_all(has_moves: bool) -> Result<Tally> {
 #[test]
 fn the_audit_agrees_with_every_plan() -> Result<()> {
     let mut failed = Vec::new();
-    for (seed, has_moves) in dice::seeds("JOINER_DIFFERENTIAL_SEEDS", 0..150).flat_map(|it| [(it, false), (it, true)]) {
+    for (seed, has_moves) in seeds("JOINER_DIFFERENTIAL_SEEDS", 0..150).flat_map(|it| [(it, false), (it, true)]) {
         let snapshot = case::Case::new(seed, has_moves).offline_snapshot()?;
         let inputs = Inputs { seed, now: Timestamp::UNIX_EPOCH, ..Inputs::default() };
         let plan = joiner_planner::plan(&snapshot, &inputs);
@@ -129,14 +128,18 @@ fn move_pods_to_the_node_that_goes(snapshot: &Snapshot, plan: &mut Plan) -> Opti
     Some(())
 }
 
-async fn first_disagreement(court: &mut Court, has_moves: bool, sabotage: Sabotage) -> Result<Disagreement> {
+async fn first_disagreement(
+    control_plane: &mut ControlPlane,
+    has_moves: bool,
+    sabotage: Sabotage,
+) -> Result<Disagreement> {
     for seed in 0..100 {
-        let mut trial = Trial::open(court, seed, has_moves).await?;
-        if sabotage(&trial.snapshot, &mut trial.plan).is_some() {
-            return trial
+        let mut case_run = CaseRun::open(control_plane, seed, has_moves).await?;
+        if sabotage(&case_run.snapshot, &mut case_run.plan).is_some() {
+            return case_run
                 .judge(&mut Tally::default())
                 .await?
-                .with_context(|| format!("it passed:\n{}", trial.describe()));
+                .with_context(|| format!("it passed:\n{}", case_run.describe()));
         }
     }
     bail!("no case could be spoilt")
@@ -144,16 +147,16 @@ async fn first_disagreement(court: &mut Court, has_moves: bool, sabotage: Sabota
 
 #[tokio::test]
 async fn kube_scheduler_catches_a_spoilt_plan() -> Result<()> {
-    let mut court = Court::start().await?;
-    let found = first_disagreement(&mut court, false, place_a_refused_pod).await?;
+    let mut control_plane = ControlPlane::start().await?;
+    let found = first_disagreement(&mut control_plane, false, place_a_refused_pod).await?;
     assert!(matches!(found, Disagreement::Refused(_)), "{found:?}");
-    let found = first_disagreement(&mut court, false, forget_an_existing_node).await?;
+    let found = first_disagreement(&mut control_plane, false, forget_an_existing_node).await?;
     assert!(matches!(&found, Disagreement::Bindable(detail) if detail.contains("on old")), "{found:?}");
-    let found = first_disagreement(&mut court, false, forget_to_launch).await?;
+    let found = first_disagreement(&mut control_plane, false, forget_to_launch).await?;
     assert!(matches!(&found, Disagreement::Bindable(detail) if detail.contains("a new node")), "{found:?}");
-    let found = first_disagreement(&mut court, true, remove_a_guarded_node).await?;
+    let found = first_disagreement(&mut control_plane, true, remove_a_guarded_node).await?;
     assert!(matches!(found, Disagreement::Guarded(_)), "{found:?}");
-    let found = first_disagreement(&mut court, true, move_pods_to_the_node_that_goes).await?;
+    let found = first_disagreement(&mut control_plane, true, move_pods_to_the_node_that_goes).await?;
     assert!(matches!(found, Disagreement::Refused(_)), "{found:?}");
     Ok(())
 }

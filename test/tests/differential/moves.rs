@@ -2,18 +2,18 @@
 
 use anyhow::{Context, Result};
 use joiner_model::{Disruption, Role, Stay, keys};
+use joiner_test::random::Random;
 use serde_json::{Value, json};
 
-use crate::court::name_of;
-use crate::dice::Dice;
-use crate::trial::{Disagreement, Tally, Trial};
+use crate::case_run::{CaseRun, Disagreement, Tally};
+use crate::control_plane::name_of;
 
-impl Trial<'_> {
+impl CaseRun<'_> {
     /// Whether each PDB that is said to keep a node really stops an eviction.
     pub(crate) async fn judge_pdbs(&self, tally: &mut Tally) -> Result<Option<Disagreement>> {
         for kept in &self.plan.kept {
             let (Stay::Pdb { pod, .. } | Stay::SeveralPdbs { pod, .. }) = &kept.reason else { continue };
-            if self.court.evict(pod).await?.is_ok() {
+            if self.control_plane.evict(pod).await?.is_ok() {
                 return Ok(Some(Disagreement::Evictable(format!("{pod}, for which {} stays", kept.node))));
             }
             tally.guarded += 1;
@@ -25,33 +25,33 @@ impl Trial<'_> {
     pub(crate) async fn judge_move(
         &mut self,
         planned: &Disruption,
-        dice: &mut Dice,
+        random: &mut Random,
         tally: &mut Tally,
     ) -> Result<Option<Disagreement>> {
         tally.moves += 1;
         let mut planned = planned.clone();
-        let names = self.launch(&mut planned.replacements, dice).await?;
+        let names = self.launch(&mut planned.replacements, random).await?;
         let old = self.snapshot.nodes.iter().filter(|node| planned.nodes.contains(&node.name));
         let (daemons, pods): (Vec<_>, Vec<_>) =
             old.flat_map(|node| node.pods.to_vec()).partition(|pod| pod.role == Role::Daemon);
         for pod in pods.iter().chain(&daemons).filter(|pod| pod.is_evictable()) {
-            if let Err(why) = self.court.evict(&pod.to_string()).await? {
+            if let Err(why) = self.control_plane.evict(&pod.to_string()).await? {
                 return Ok(Some(Disagreement::Guarded(format!("{pod} ({why})"))));
             }
             tally.evictions += 1;
         }
         let nodes: Vec<String> = planned.nodes.iter().map(ToString::to_string).collect();
         for node in &nodes {
-            self.court.taint(node, json!({"key": keys::DISRUPTED_TAINT, "effect": "NoSchedule"})).await?;
+            self.control_plane.taint(node, json!({"key": keys::DISRUPTED_TAINT, "effect": "NoSchedule"})).await?;
         }
-        self.court.remove_pods(&pods).await?;
+        self.control_plane.remove_pods(&pods).await?;
         let successors = pods.iter().filter(|pod| pod.is_reschedulable()).map(|pod| self.successor(&pod.to_string()));
         let successors: Vec<_> = successors.collect::<Result<_>>()?;
         self.add_gated(successors).await?;
-        let verdict = self.bind_all(&planned.replacements, &names, &planned.placements, dice, tally).await?;
-        self.court.remove_pods(&daemons).await?;
-        self.court.remove_nodes(&nodes).await?;
-        self.court.catch_up().await?;
+        let verdict = self.bind_all(&planned.replacements, &names, &planned.placements, random, tally).await?;
+        self.control_plane.remove_pods(&daemons).await?;
+        self.control_plane.remove_nodes(&nodes).await?;
+        self.control_plane.catch_up().await?;
         Ok(verdict)
     }
 

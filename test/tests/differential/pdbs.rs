@@ -1,33 +1,33 @@
 //! PodDisruptionBudgets over pods that are Ready, are not, or have not started.
 
+use joiner_test::random::Random;
 use serde_json::{Value, json};
 
-use crate::dice::Dice;
 use crate::fixtures::object;
 
 /// Gives the running pods a status, and returns budgets with the status that their controller would give them.
-pub(crate) fn guard(dice: &mut Dice, running: &mut [Value]) -> Vec<Value> {
+pub(crate) fn guard(random: &mut Random, running: &mut [Value]) -> Vec<Value> {
     let mut pods: Vec<_> = running.iter_mut().filter(|it| it["kind"] == "Pod" && it["status"].is_null()).collect();
     for pod in &mut pods {
         // A pod with no status stays Pending.
         if let Some(ready) =
-            dice.pick(&[Some("True"), Some("True"), Some("True"), Some("False"), Some("Unknown"), None])
+            random.pick(&[Some("True"), Some("True"), Some("True"), Some("False"), Some("Unknown"), None])
         {
             pod["status"] = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
         }
     }
     let budget = |index| {
-        let (key, value) = dice.pick(&[("app", "app0"), ("app", "app1"), ("app", "app2"), ("tier", "front")]);
+        let (key, value) = random.pick(&[("app", "app0"), ("app", "app1"), ("app", "app2"), ("tier", "front")]);
         let is_healthy = |pod: &&&mut Value| {
             (&pod["metadata"]["namespace"], &pod["metadata"]["labels"][key]) == (&"shop".into(), &value.into())
                 && pod["status"]["conditions"][0]["status"] == "True"
                 && pod["metadata"]["deletionTimestamp"].is_null()
         };
         let healthy = pods.iter().filter(is_healthy).count() as i64;
-        let needed = (healthy + dice.pick(&[-1, -1, 0, 0, 1])).max(0);
+        let needed = (healthy + random.pick(&[-1, -1, 0, 0, 1])).max(0);
         let spec = json!({
             "selector": {"matchLabels": {key: value}}, "minAvailable": needed,
-            "unhealthyPodEvictionPolicy": dice.pick(&[None, None, Some("IfHealthyBudget"), Some("AlwaysAllow")]),
+            "unhealthyPodEvictionPolicy": random.pick(&[None, None, Some("IfHealthyBudget"), Some("AlwaysAllow")]),
         });
         let status = json!({
             "observedGeneration": 1, "expectedPods": healthy, "currentHealthy": healthy, "desiredHealthy": needed,

@@ -1,9 +1,9 @@
 //! The storage that a case has to itself: ephemeral and static volumes, capacity, and access modes.
 
 use joiner_model::keys::HOSTNAME;
+use joiner_test::random::Random;
 use serde_json::{Value, json};
 
-use crate::dice::Dice;
 use crate::fixtures::{CLAIM_SORTS, CLAIMS_PER_SORT, DRIVER, TRACKED_DRIVER, ZONE, ZONES, object};
 
 /// The label of the objects that go when their case is over.
@@ -23,11 +23,11 @@ pub(crate) enum Mount {
 }
 
 impl Mount {
-    pub(crate) fn new(dice: &mut Dice) -> Self {
-        match dice.number(0..=9) {
-            0..=2 => Self::Shared(dice.pick(&CLAIM_SORTS)),
-            3 | 4 => Self::Ephemeral(dice.pick(&["unbound", "unboundbc", "tracked", "static"])),
-            5 | 6 => Self::Unbound(dice.pick(&["static", "static", "tracked"])),
+    pub(crate) fn new(random: &mut Random) -> Self {
+        match random.number(0..=9) {
+            0..=2 => Self::Shared(random.pick(&CLAIM_SORTS)),
+            3 | 4 => Self::Ephemeral(random.pick(&["unbound", "unboundbc", "tracked", "static"])),
+            5 | 6 => Self::Unbound(random.pick(&["static", "static", "tracked"])),
             7 | 8 => Self::Once,
             _ => Self::OncePod,
         }
@@ -42,8 +42,8 @@ pub(crate) struct Storage {
     pub(crate) objects: Vec<Value>,
 }
 
-fn size(dice: &mut Dice) -> &'static str {
-    dice.pick(&["1Gi", "1Gi", "5Gi", "20Gi"])
+fn size(random: &mut Random) -> &'static str {
+    random.pick(&["1Gi", "1Gi", "5Gi", "20Gi"])
 }
 
 fn affinity(key: &str, value: &str) -> Value {
@@ -51,8 +51,8 @@ fn affinity(key: &str, value: &str) -> Value {
 }
 
 impl Storage {
-    pub(crate) fn new(dice: &mut Dice, seed: u64) -> Self {
-        Self { seed, is_local: dice.chance(50), objects: Vec::new() }
+    pub(crate) fn new(random: &mut Random, seed: u64) -> Self {
+        Self { seed, is_local: random.chance(50), objects: Vec::new() }
     }
 
     fn own(&self, api_version: &str, kind: &str, namespace: Option<&str>, name: &str, rest: Value) -> Value {
@@ -70,7 +70,7 @@ impl Storage {
     }
 
     /// Makes one of the case's classes on its first use, with its free volumes or its capacity.
-    fn provide(&mut self, dice: &mut Dice, sort: &str) {
+    fn provide(&mut self, random: &mut Random, sort: &str) {
         let class = self.class(sort);
         if class == sort || self.has("StorageClass", &class) {
             return;
@@ -81,8 +81,8 @@ impl Storage {
         let nodes = ["old0", "old1", "old2", "old3"];
         if sort == "tracked" {
             let (key, places) = if self.is_local { (HOSTNAME, &nodes[..]) } else { (ZONE, &ZONES[..]) };
-            for place in dice.some(places) {
-                self.objects.push(self.capacity(key, place, dice.pick(&["0", "2Gi", "10Gi", "50Gi"])));
+            for place in random.some(places) {
+                self.objects.push(self.capacity(key, place, random.pick(&["0", "2Gi", "10Gi", "50Gi"])));
             }
             // A driver reports each zone that has a node, and any zone may get one.
             for zone in ZONES {
@@ -92,16 +92,19 @@ impl Storage {
             }
             return;
         }
-        for index in 0..dice.number(0..=4) {
+        for index in 0..random.number(0..=4) {
             let mut spec = json!({
-                "storageClassName": class, "capacity": {"storage": size(dice)}, "hostPath": {"path": "/disk"},
-                "accessModes": [dice.pick(&["ReadWriteOnce", "ReadWriteOnce", "ReadWriteOnce", "ReadOnlyMany"])],
-                "volumeMode": dice.pick(&["Filesystem", "Filesystem", "Filesystem", "Block"]),
+                "storageClassName": class, "capacity": {"storage": size(random)}, "hostPath": {"path": "/disk"},
+                "accessModes": [random.pick(&["ReadWriteOnce", "ReadWriteOnce", "ReadWriteOnce", "ReadOnlyMany"])],
+                "volumeMode": random.pick(&["Filesystem", "Filesystem", "Filesystem", "Block"]),
             });
-            spec["nodeAffinity"] =
-                if dice.chance(50) { affinity(HOSTNAME, dice.pick(&nodes)) } else { affinity(ZONE, dice.pick(&ZONES)) };
+            spec["nodeAffinity"] = if random.chance(50) {
+                affinity(HOSTNAME, random.pick(&nodes))
+            } else {
+                affinity(ZONE, random.pick(&ZONES))
+            };
             let rest =
-                json!({"spec": spec, "status": {"phase": if dice.chance(85) { "Available" } else { "Released" }}});
+                json!({"spec": spec, "status": {"phase": if random.chance(85) { "Available" } else { "Released" }}});
             self.objects.push(self.own("v1", "PersistentVolume", None, &format!("{class}-{index}"), rest));
         }
     }
@@ -120,24 +123,31 @@ impl Storage {
     }
 
     /// Gives a pod its volume. `node` is the Node that it runs on, if any.
-    pub(crate) fn mount(&mut self, dice: &mut Dice, mount: Mount, made: u32, pod: &mut Value, node: Option<&Value>) {
+    pub(crate) fn mount(
+        &mut self,
+        random: &mut Random,
+        mount: Mount,
+        made: u32,
+        pod: &mut Value,
+        node: Option<&Value>,
+    ) {
         let (name, app) = (text(&pod["metadata"]["name"]), text(&pod["metadata"]["labels"]["app"]));
         let (namespace, seed) = (text(&pod["metadata"]["namespace"]), self.seed);
         let spec = |class: String, mode: &str, size: &str| json!({"storageClassName": class, "accessModes": [mode], "resources": {"requests": {"storage": size}}});
         let named = |claim: &str| json!({"name": "data", "persistentVolumeClaim": {"claimName": claim}});
-        let host = node.map_or_else(|| dice.pick(&["old0", "none"]).into(), |node| text(&node["metadata"]["name"]));
+        let host = node.map_or_else(|| random.pick(&["old0", "none"]).into(), |node| text(&node["metadata"]["name"]));
         let (claim, spec) = match mount {
             Mount::Shared(sort) => {
                 pod["spec"]["volumes"] = json!([named(&format!("{sort}-{}", made % CLAIMS_PER_SORT))]);
                 return;
             }
             Mount::Ephemeral(sort) | Mount::Unbound(sort) => {
-                self.provide(dice, sort);
-                (format!("{name}-data{seed}"), spec(self.class(sort), "ReadWriteOnce", size(dice)))
+                self.provide(random, sort);
+                (format!("{name}-data{seed}"), spec(self.class(sort), "ReadWriteOnce", size(random)))
             }
             Mount::Once => (format!("{app}-{host}-{seed}"), spec("unbound".into(), "ReadWriteOnce", "1Gi")),
             Mount::OncePod => {
-                let number = if node.is_some() { made } else { dice.number(0..=made) };
+                let number = if node.is_some() { made } else { random.number(0..=made) };
                 (format!("{app}-{number}-{seed}"), spec("unbound".into(), "ReadWriteOncePod", "1Gi"))
             }
         };

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use joiner_model::Inputs;
+use joiner_test::describe;
 use serde_json::Value;
 
 use crate::case::Case;
-use crate::describe;
 use crate::pods::REQUIRED;
 
 /// Edits each list, at any depth, that is the value of one of `fields`.

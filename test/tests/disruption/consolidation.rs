@@ -1,11 +1,10 @@
 //! Moves that lower the bill.
 
 use anyhow::Result;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use joiner_test::taints;
 use serde_json::json;
-
-use crate::fixtures::*;
-use crate::stage::*;
 
 const NEXT_TO_GO: &str = "joiner.sh/next-to-go";
 

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use joiner_test::kubelet::{READY_AFTER, STOP_AFTER};
 use joiner_test::{Cluster, Controller, node_of};
 use kube::ResourceExt;
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
-use crate::stage::*;
 
 fn only(instance_type: &str) -> Value {
     template_spec(json!({"requirements": [is_in(INSTANCE_TYPE, instance_type)]}))

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use serde_json::json;
-
-use crate::fixtures::*;
-use crate::stage::*;
 
 #[tokio::test]
 async fn a_drifted_node_is_drained_only_once_its_replacement_is_up() -> Result<()> {

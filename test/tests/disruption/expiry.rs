@@ -1,11 +1,10 @@
 //! Nodes that reach their `expireAfter`.
 
 use anyhow::Result;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use joiner_test::is_running;
 use serde_json::json;
-
-use crate::fixtures::*;
-use crate::stage::*;
 
 #[tokio::test]
 async fn nodes_of_one_age_are_replaced_first_and_one_at_a_time_under_a_closed_budget() -> Result<()> {

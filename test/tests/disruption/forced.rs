@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use kube::ResourceExt;
 use serde_json::json;
-
-use crate::fixtures::*;
-use crate::stage::*;
 
 const LONG_AGO: Duration = Duration::from_secs(3600);
 

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, Patch, PatchParams};
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
-use crate::stage::*;
 
 async fn wait_for_pause(cluster: &Cluster, case: &Case) -> Result<()> {
     wait_for_event(cluster, "Node", "Unconsolidatable", "in a move that failed").await?;

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use joiner_test::kubelet::STOP_AFTER;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
-use crate::stage::*;
 
 fn attachment(name: &str, node: &str, volume: &str) -> Value {
     let spec = json!({"attacher": "disks.example.com", "nodeName": node, "source": {"persistentVolumeName": volume}});

@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
 
 const OUT_OF_CAPACITY: &str = "joiner.sh/out-of-capacity";
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, Controller};
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::fixtures::*;
 use crate::leadership::wait_until_leading;
 
 /// Reported in aws/karpenter-provider-aws#9269.

@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
 
 /// Longer than the pause between searches for moves, and than the wait before a move starts.
 const SETTLING: Duration = Duration::from_secs(17);

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, Controller};
 use serde_json::json;
-
-use crate::fixtures::*;
 
 pub(crate) async fn wait_until_leading(cluster: &Cluster, controller: &Controller) -> Result<()> {
     let leads = async || Ok(controller.metrics().await?.sum("leader_election_master_status", &[]) == Some(1.0));

@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
 
 const REPLY_DELAY: &str = "joiner.sh/launch-reply-delay";
 

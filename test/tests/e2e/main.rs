@@ -2,7 +2,6 @@
 
 mod capacity;
 mod cordons;
-mod fixtures;
 mod idle;
 mod leadership;
 mod lifecycle;

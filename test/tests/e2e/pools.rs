@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
 
 const HASH: &str = "karpenter.sh/nodepool-hash";
 const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";

@@ -1,10 +1,9 @@
 //! What the log must not hold, even at the level `debug`.
 
 use anyhow::{Context, Result};
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, User};
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
 
 const SECRET: &str = "hunter2";
 

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, Controller, User, is_daemon, is_running};
 use kube::ResourceExt;
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
 
 const NEVER: Duration = Duration::MAX;
 

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use rustix::fs::{CWD, Mode, OFlags};
 use serde_json::json;
-
-use crate::fixtures::*;
 
 #[tokio::test]
 async fn a_log_that_nobody_reads_holds_up_no_pod() -> Result<()> {

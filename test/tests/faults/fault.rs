@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use joiner_test::Cluster;
+use joiner_test::fixtures::annotate_class;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use crate::fixtures::annotate_class;
 use crate::network::{Network, Weather};
 use crate::replicas::Replicas;
 
@@ -76,10 +76,10 @@ pub(crate) const ALL: [Fault; 14] = [
 /// Shuffled packs of every fault. An odd seed starts halfway through the pack of the seed before it, so that two short
 /// runs leave none out.
 pub(crate) fn deal(seed: u64) -> impl Iterator<Item = Fault> {
-    let mut dice = fastrand::Rng::with_seed(seed / 2);
+    let mut random = fastrand::Rng::with_seed(seed / 2);
     let pack = move || {
         let mut pack = ALL;
-        dice.shuffle(&mut pack);
+        random.shuffle(&mut pack);
         pack
     };
     std::iter::repeat_with(pack).flatten().skip(seed as usize % 2 * ALL.len() / 2)
@@ -91,12 +91,12 @@ impl Blow {
         cluster: &Cluster,
         network: &Network,
         replicas: &mut Replicas<'_>,
-        mut dice: fastrand::Rng,
+        mut random: fastrand::Rng,
     ) -> Result<()> {
         let pair = replicas.pair().await?;
-        let (method, path) = MOMENTS[dice.usize(..MOMENTS.len())];
+        let (method, path) = MOMENTS[random.usize(..MOMENTS.len())];
         drop(timeout(LONGEST_AIM, network.journal.next_write(method, path)).await);
-        sleep(Duration::from_millis(dice.u64(..100))).await;
+        sleep(Duration::from_millis(random.u64(..100))).await;
         match self {
             Self::KillLeader => pair.leader.kill(),
             Self::KillStandby => pair.standby.kill(),
@@ -114,10 +114,10 @@ impl Blow {
             }
             Self::StallLeader => {
                 pair.leader.pause()?;
-                sleep(Duration::from_millis(dice.u64(1000..9000))).await;
+                sleep(Duration::from_millis(random.u64(1000..9000))).await;
                 pair.leader.resume()?;
             }
-            Self::StopApiServer if dice.bool() => cluster.freeze_api_server_for(OUTAGE).await?,
+            Self::StopApiServer if random.bool() => cluster.freeze_api_server_for(OUTAGE).await?,
             Self::StopApiServer => {
                 network.weather.send_modify(|weather| weather.is_down = true);
                 cluster.restart_api_server_after(OUTAGE).await?;
@@ -129,8 +129,8 @@ impl Blow {
 }
 
 impl Spell {
-    pub(crate) async fn cast(self, cluster: &Cluster, network: &Network, mut dice: fastrand::Rng) -> Result<()> {
-        let length = Duration::from_millis(dice.u64(4000..20_000));
+    pub(crate) async fn cast(self, cluster: &Cluster, network: &Network, mut random: fastrand::Rng) -> Result<()> {
+        let length = Duration::from_millis(random.u64(4000..20_000));
         let set_for = async |length, set: &dyn Fn(&mut Weather, bool)| {
             network.weather.send_modify(|weather| set(weather, true));
             sleep(length).await;
@@ -155,8 +155,8 @@ impl Spell {
                 set_for(length / 4, &set).await;
             }
             Self::LagWatches => {
-                let count = dice.usize(1..=WATCHED.len());
-                let some = dice.choose_multiple(WATCHED, count);
+                let count = random.usize(1..=WATCHED.len());
+                let some = random.choose_multiple(WATCHED, count);
                 set_for(length, &|weather, on| weather.lagging = if on { some.clone() } else { Vec::new() }).await;
             }
             Self::FailWrites => set_for(length, &|weather, on| weather.fails_writes = on).await,
@@ -164,7 +164,7 @@ impl Spell {
             Self::DelayWrites => set_for(length, &|weather, on| weather.delays_writes = on).await,
             Self::FailLaunches => annotate_for("joiner.sh/launch-error", "an injected fault").await?,
             Self::RunOutOfCapacity => {
-                annotate_for("joiner.sh/out-of-capacity", if dice.bool() { "a" } else { "small" }).await?;
+                annotate_for("joiner.sh/out-of-capacity", if random.bool() { "a" } else { "small" }).await?;
             }
             Self::DelayLaunchReplies => annotate_for("joiner.sh/launch-reply-delay", "5s").await?,
         }

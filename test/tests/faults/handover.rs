@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, Controller};
 use tokio::time::{Instant, sleep};
 
-use crate::fixtures::*;
 use crate::network::Network;
 use crate::replicas::Replicas;
 use crate::workload::{TICKET, create_ticket, install_pools};
@@ -23,14 +23,14 @@ pub(crate) async fn wait_until_synced(cluster: &Cluster, replica: &Controller) -
 async fn time_to_take_over() -> Result<()> {
     let cluster = Cluster::start().await?;
     let network = Network::new(&cluster, 0).await?;
-    let (mut replicas, mut dice) = (Replicas::new(&cluster, &network), fastrand::Rng::with_seed(0));
+    let (mut replicas, mut random) = (Replicas::new(&cluster, &network), fastrand::Rng::with_seed(0));
     install_pools(&cluster).await?;
     let mut is_in_time = true;
     for (round, is_clean) in [true, false].repeat(10).into_iter().enumerate() {
         let pair = replicas.pair().await?;
         wait_until_synced(&cluster, pair.standby).await?;
         // Anywhere between two renewals.
-        sleep(Duration::from_millis(dice.u64(..2000))).await;
+        sleep(Duration::from_millis(random.u64(..2000))).await;
         if is_clean {
             ensure!(pair.leader.terminate().await?.success());
         } else {

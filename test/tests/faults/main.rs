@@ -1,27 +1,20 @@
 //! Two replicas of `joiner-kwok` on a real control plane, under faults.
 //!
 //! A `storm` deals each `fault` to the `replicas`, their `network` or the API server, while the `workload` changes.
-//! The `journal` and the `witness` report what must never happen, and `rest` what must not last. `sabotage` shows that
-//! each of those checks can fail, `staged` has the cases that need exact timing, and `handover` measures the standby.
+//! The `journal` and the `monitor` report what must never happen, and `recovery` what must not last. `sabotage` shows that
+//! each of those checks can fail, `races` has the cases that need exact timing, and `handover` measures the standby.
 
-// Shared with other tests, which use the rest of them.
-#[allow(dead_code)]
-#[path = "../generated/dice.rs"]
-mod dice;
 mod fault;
-#[allow(dead_code)]
-#[path = "../e2e/fixtures.rs"]
-mod fixtures;
 mod handover;
 mod journal;
+mod monitor;
 mod network;
+mod races;
+mod recovery;
 mod replicas;
-mod rest;
 mod sabotage;
-mod staged;
 mod storm;
 mod successors;
-mod witness;
 mod workload;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -61,7 +61,7 @@ pub(crate) struct Network {
     pub(crate) journal: Journal,
     /// When each watch was throttled.
     pub(crate) throttlings: Mutex<Vec<Instant>>,
-    dice: Mutex<fastrand::Rng>,
+    random: Mutex<fastrand::Rng>,
     expired: Mutex<HashSet<(Replica, String)>>,
 }
 
@@ -77,8 +77,8 @@ impl Network {
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         (config.auth_info, config.proxy_url, config.default_retry) = Default::default();
         let (weather, journal, throttlings, expired) = Default::default();
-        let dice = Mutex::new(fastrand::Rng::with_seed(seed));
-        Ok(Arc::new(Self { upstream: config.try_into()?, weather, journal, throttlings, dice, expired }))
+        let random = Mutex::new(fastrand::Rng::with_seed(seed));
+        Ok(Arc::new(Self { upstream: config.try_into()?, weather, journal, throttlings, random, expired }))
     }
 
     pub(crate) async fn proxy_for(self: &Arc<Self>, replica: Replica) -> Result<Proxy> {
@@ -126,15 +126,15 @@ impl Network {
     async fn write(&self, replica: Replica, request: Request<Body>, weather: &Weather) -> Result<Reply> {
         let write = Write { at: Instant::now(), replica, request: format!("{} {}", request.method(), request.uri()) };
         self.journal.note_sent(write.clone());
-        let strikes = |is_on: bool| is_on && lock(&self.dice).bool();
+        let strikes = |is_on: bool| is_on && lock(&self.random).bool();
         if strikes(weather.fails_writes) {
             self.journal.count("failed writes");
-            return refusal([429, 500, 503, 504][lock(&self.dice).usize(..4)]);
+            return refusal([429, 500, 503, 504][lock(&self.random).usize(..4)]);
         }
         let delay = async || {
             if strikes(weather.delays_writes) {
                 self.journal.count("delays");
-                let share = lock(&self.dice).f64();
+                let share = lock(&self.random).f64();
                 sleep(LONGEST_DELAY.mul_f64(share)).await;
             }
         };

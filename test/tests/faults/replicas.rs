@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use joiner_test::fixtures::controller;
 use joiner_test::{Cluster, Controller};
 
-use crate::fixtures::controller;
 use crate::journal::Replica;
 use crate::network::{Network, Proxy};
 

@@ -1,32 +1,32 @@
 //! The test does by hand each harm that the checks look for, to show that they notice it.
 
 use anyhow::{Context, Result};
+use joiner_test::fixtures::*;
 use joiner_test::kubelet::STOP_AFTER;
 use joiner_test::{Cluster, node_of};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
+use crate::monitor::Monitor;
 use crate::network::Network;
-use crate::rest::loose_ends;
-use crate::witness::Witness;
+use crate::recovery::loose_ends;
 use crate::workload::{BUDGET, MAIN, TICKET, create_ticket, install_pools};
 
 #[tokio::test]
 async fn every_check_can_fail() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let (network, witness) = (Network::new(&cluster, 0).await?, Witness::start(&cluster));
+    let (network, monitor) = (Network::new(&cluster, 0).await?, Monitor::start(&cluster));
     install_pools(&cluster).await?;
     cluster.apply_object(&deployment("web", BUDGET as u32 + 2, "1500m", json!({}))).await?;
     create_ticket(&cluster, "lone").await?;
     let proxy = network.proxy_for(1).await?;
     let unelected = controller(&cluster)?.server(&proxy.url).start().await?;
     cluster.wait_for("rest", async || Ok(loose_ends(&cluster).await?.is_empty())).await?;
-    assert_eq!(witness.findings(), [""; 0]);
+    assert_eq!(monitor.findings(), [""; 0]);
     let notices = async |part: &str| {
         let is_noticed = async || {
-            let findings = [network.journal.findings(), witness.findings(), loose_ends(&cluster).await?].concat();
+            let findings = [network.journal.findings(), monitor.findings(), loose_ends(&cluster).await?].concat();
             Ok(findings.iter().any(|finding| finding.contains(part)))
         };
         cluster.wait_for(&format!("a check to say {part:?}"), is_noticed).await
@@ -38,14 +38,14 @@ async fn every_check_can_fail() -> Result<()> {
     claims.retain(|claim| claim["metadata"]["labels"][POOL] == MAIN);
     let overdue = claims.pop().context("no claim")?;
     let deadline = json!({"karpenter.sh/nodeclaim-termination-timestamp": "2020-01-01T00:00:00Z"});
-    witness.excuse(overdue["status"]["nodeName"].as_str().context("no node")?);
+    monitor.excuse(overdue["status"]["nodeName"].as_str().context("no node")?);
     cluster.patch("NodeClaim", name(&overdue), json!({"metadata": {"annotations": deadline}})).await?;
     cluster.delete("NodeClaim", name(&overdue)).await?;
     notices("went past the disruption budgets").await?;
     unelected.kill();
 
     for claim in &claims {
-        assert_eq!(witness.findings(), [""; 0]);
+        assert_eq!(monitor.findings(), [""; 0]);
         cluster.delete("NodeClaim", name(claim)).await?;
     }
     notices("the budget of 2 was broken").await?;

@@ -7,14 +7,14 @@ use futures::StreamExt;
 use futures::channel::mpsc;
 use futures::future::try_join_all;
 use joiner_test::Cluster;
+use joiner_test::random::seeds;
 use tokio::time::{Instant, sleep};
 
-use crate::dice::seeds;
 use crate::fault::{self, Fault};
+use crate::monitor::Monitor;
 use crate::network::Network;
+use crate::recovery::loose_ends;
 use crate::replicas::Replicas;
-use crate::rest::loose_ends;
-use crate::witness::Witness;
 use crate::workload::{self, BUDGET, Churn};
 
 /// More than the longest back-offs that a round can cause, one after the other.
@@ -30,9 +30,9 @@ async fn faults_leak_nothing_double_nothing_and_break_no_budget() -> Result<()> 
 
 async fn run(seed: u64, count: usize) -> Result<()> {
     let cluster = &Cluster::start().await?;
-    let (network, witness) = (Network::new(cluster, seed).await?, Witness::start(cluster));
-    let (mut replicas, mut dice) = (Replicas::new(cluster, &network), fastrand::Rng::with_seed(seed));
-    let (mut churn, started) = (Churn::new(dice.fork()), Instant::now());
+    let (network, monitor) = (Network::new(cluster, seed).await?, Monitor::start(cluster));
+    let (mut replicas, mut random) = (Replicas::new(cluster, &network), fastrand::Rng::with_seed(seed));
+    let (mut churn, started) = (Churn::new(random.fork()), Instant::now());
     let say = |what: &str| println!("seed {seed}, {:4.0?}: {what}", started.elapsed());
     cluster.kubelet().set_boot_time(Duration::from_secs(1));
     workload::install_pools(cluster).await?;
@@ -47,15 +47,15 @@ async fn run(seed: u64, count: usize) -> Result<()> {
     for round in Vec::from_iter(fault::deal(seed).take(count)).chunks(fault::ALL.len()) {
         workload::set_budget(cluster, BUDGET).await?;
         tokio::select! {
-            outcome = inflict(round, cluster, &network, &mut replicas, &mut dice, say) => outcome?,
-            () = churn.run(cluster, &witness) => {}
+            outcome = inflict(round, cluster, &network, &mut replicas, &mut random, say) => outcome?,
+            () = churn.run(cluster, &monitor) => {}
         }
         // No new move starts, and those under way have to end.
         workload::set_budget(cluster, 0).await?;
         let calm = Instant::now();
         loop {
             replicas.pair().await?;
-            let mut findings = [network.journal.findings(), witness.findings()].concat();
+            let mut findings = [network.journal.findings(), monitor.findings()].concat();
             let loose = loose_ends(cluster).await?;
             findings.extend(loose.iter().filter(|_| calm.elapsed() > RECOVERY).cloned());
             ensure!(findings.is_empty(), "{}\n{}", findings.join("\n"), cluster.describe().await);
@@ -77,7 +77,7 @@ async fn inflict(
     cluster: &Cluster,
     network: &Network,
     replicas: &mut Replicas<'_>,
-    dice: &mut fastrand::Rng,
+    random: &mut fastrand::Rng,
     say: impl Fn(&str),
 ) -> Result<()> {
     let (begin, spells) = mpsc::unbounded();
@@ -85,14 +85,14 @@ async fn inflict(
         for fault in faults {
             say(&format!("{fault:?}"));
             match fault {
-                Fault::Blow(blow) => blow.strike(cluster, network, replicas, dice.fork()).await?,
-                Fault::Spell(spell) => begin.unbounded_send((*spell, dice.fork()))?,
+                Fault::Blow(blow) => blow.strike(cluster, network, replicas, random.fork()).await?,
+                Fault::Spell(spell) => begin.unbounded_send((*spell, random.fork()))?,
             }
-            sleep(Duration::from_millis(dice.u64(..3000))).await;
+            sleep(Duration::from_millis(random.u64(..3000))).await;
         }
         anyhow::Ok(())
     };
-    let spells = spells.map(|(spell, dice): (fault::Spell, _)| spell.cast(cluster, network, dice));
+    let spells = spells.map(|(spell, random): (fault::Spell, _)| spell.cast(cluster, network, random));
     let (dealt, cast) = tokio::join!(deal, spells.buffer_unordered(faults.len()).collect::<Vec<_>>());
     cast.into_iter().chain([dealt]).collect()
 }

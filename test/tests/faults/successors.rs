@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use joiner_model::Quantity;
+use joiner_test::fixtures::HELD;
 use joiner_test::{is_daemon, is_ready, node_of, taints};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 use kube::runtime::watcher::Event;
 use tokio::time::Instant;
-
-use crate::fixtures::HELD;
 
 /// A ReplicaSet makes the next pod sooner than this.
 const SUCCESSION: Duration = Duration::from_secs(2);

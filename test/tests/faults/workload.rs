@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use anyhow::Result;
+use joiner_test::fixtures::*;
 use joiner_test::kubelet::READY_AFTER;
 use joiner_test::{Cluster, is_running};
 use kube::ResourceExt;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use crate::fixtures::*;
-use crate::witness::Witness;
+use crate::monitor::Monitor;
 
 /// The pool of the Deployments, and how many of its nodes may be disrupted at once.
 pub(crate) const MAIN: &str = "main";
@@ -64,27 +64,27 @@ pub(crate) async fn set_budget(cluster: &Cluster, nodes: usize) -> Result<()> {
 }
 
 pub(crate) struct Churn {
-    dice: fastrand::Rng,
+    random: fastrand::Rng,
     changes: u32,
     tickets: VecDeque<String>,
 }
 
 impl Churn {
-    pub(crate) fn new(dice: fastrand::Rng) -> Self {
-        Self { dice, changes: 0, tickets: VecDeque::new() }
+    pub(crate) fn new(random: fastrand::Rng) -> Self {
+        Self { random, changes: 0, tickets: VecDeque::new() }
     }
 
     /// Never returns. A change that the API server does not take is left out.
-    pub(crate) async fn run(&mut self, cluster: &Cluster, witness: &Witness) {
+    pub(crate) async fn run(&mut self, cluster: &Cluster, monitor: &Monitor) {
         loop {
-            sleep(Duration::from_millis(self.dice.u64(500..2500))).await;
-            drop(timeout(LONGEST_CHANGE, self.change(cluster, witness)).await);
+            sleep(Duration::from_millis(self.random.u64(500..2500))).await;
+            drop(timeout(LONGEST_CHANGE, self.change(cluster, monitor)).await);
         }
     }
 
-    async fn change(&mut self, cluster: &Cluster, witness: &Witness) -> Result<()> {
+    async fn change(&mut self, cluster: &Cluster, monitor: &Monitor) -> Result<()> {
         self.changes += 1;
-        let (kind, choice) = (self.dice.u32(0..100), self.dice.usize(..1000));
+        let (kind, choice) = (self.random.u32(0..100), self.random.usize(..1000));
         match kind {
             0..7 => release(cluster, self.changes).await,
             7..12 => {
@@ -92,13 +92,13 @@ impl Churn {
                 let mut nodes = cluster.nodes();
                 nodes.retain(|node| label(node, POOL) == MAIN && !node.finalizers().is_empty());
                 let Some(node) = nodes.get(choice % nodes.len().max(1)) else { return Ok(()) };
-                witness.excuse(&node.name_any());
+                monitor.excuse(&node.name_any());
                 cluster.delete("Node", &node.name_any()).await
             }
             12..40 => self.turn_tickets_over(cluster).await,
             _ => {
                 let (app, _, most) = APPS[choice % APPS.len()];
-                let scale = json!({"spec": {"replicas": self.dice.u32(1..=most)}});
+                let scale = json!({"spec": {"replicas": self.random.u32(1..=most)}});
                 cluster.patch("Deployment", app, scale).await.map(drop)
             }
         }

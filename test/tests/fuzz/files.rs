@@ -6,13 +6,10 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use joiner::{Explanation, Options, Savings, Target};
+use joiner_test::scenario::{self, ScenarioFile};
 use serde_json::Value;
 
 use crate::{Mutator, fuzz};
-
-#[path = "../scenarios/file.rs"]
-#[expect(dead_code, reason = "only the input is needed")]
-mod scenario;
 
 static NO_FLAGS: LazyLock<Options> = LazyLock::new(|| Options::from_flags([""; 0]).expect("no flag is required"));
 
@@ -71,13 +68,10 @@ fn snapshot_of(flags: impl Iterator<Item = String>) -> Result<String> {
 }
 
 fn record(path: &Path) -> Result<Value> {
-    let mut snapshot = String::new();
-    scenario::Scenario::read_with(path, |list, flags| {
-        let input = tempfile::NamedTempFile::new()?;
-        fs::write(&input, list)?;
-        snapshot = snapshot_of(flags.into_iter().chain([format!("-f={}", input.path().display())]))?;
-        Ok(joiner::load_text("snapshot", &snapshot, &NO_FLAGS)?)
-    })?;
+    let (file, input) = (ScenarioFile::read(path)?, tempfile::NamedTempFile::new()?);
+    fs::write(&input, &file.manifests)?;
+    let snapshot = snapshot_of(file.flags.iter().cloned().chain([format!("-f={}", input.path().display())]))?;
+    joiner::load_text("snapshot", &snapshot, &NO_FLAGS)?;
     Ok(serde_json::from_str(&snapshot)?)
 }
 

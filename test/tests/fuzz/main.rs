@@ -12,11 +12,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use joiner_test::random::seeds;
 use mutator::Mutator;
-
-#[path = "../generated/dice.rs"]
-#[expect(dead_code, reason = "only the seeds are needed")]
-mod dice;
 
 /// Thousands of times what a case takes, so that a busy machine fails none.
 const HANG: Duration = Duration::from_secs(60);
@@ -29,7 +26,7 @@ fn fuzz(name: &str, mut batch: impl FnMut(&mut Mutator) -> Vec<String>, read: fn
         inputs.iter().try_for_each(|it| answer.send(catch_unwind(AssertUnwindSafe(|| read(&it)))))
     });
     let (mut accepted, mut refused, mut panics) = (0, 0, Vec::new());
-    for seed in dice::seeds("JOINER_FUZZ_SEEDS", 0..20) {
+    for seed in seeds("JOINER_FUZZ_SEEDS", 0..20) {
         for (case, input) in batch(&mut Mutator::new(seed)).into_iter().enumerate() {
             let keep = || {
                 let path = format!("{}/fuzz-{name}-{seed}-{case}", env!("CARGO_TARGET_TMPDIR"));

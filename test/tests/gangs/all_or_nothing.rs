@@ -3,10 +3,10 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
 use crate::apis::*;
-use crate::fixtures::*;
 
 const APIS: [(Api, &str); 3] = [(Api::Kueue, "kueue"), (Api::Coscheduling, "plugins"), (Api::Kai, "kai")];
 /// Two `small` nodes and one of 8 CPUs.

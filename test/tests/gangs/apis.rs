@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-
-use crate::fixtures::*;
 
 pub(crate) const CRD: &str = "CustomResourceDefinition";
 pub(crate) const REQUEST: &str = "ProvisioningRequest";

@@ -3,8 +3,4 @@
 
 mod all_or_nothing;
 mod apis;
-// Shared with the other end-to-end tests, which use the rest of it.
-#[allow(dead_code)]
-#[path = "../e2e/fixtures.rs"]
-mod fixtures;
 mod requests;

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
 use crate::apis::*;
-use crate::fixtures::*;
 
 const CHECK: &str = "check-capacity.autoscaling.x-k8s.io";
 const NOT_YET: &str = "False/CapacityIsNotFound";

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use joiner_model::*;
+use joiner_test::random::Random;
 
-use crate::dice::Dice;
 use crate::workload::{self, DISK_ZONE, DRIVER, FEATURE, LEVEL, TEAM, TEAMS, ZONES};
 
 pub(crate) const NOW: Timestamp = Timestamp::constant(1_767_614_400, 0);
@@ -19,78 +19,78 @@ pub(crate) struct Case {
 
 /// Pending pods, and a few nodes in every stage of life.
 pub(crate) fn growing(seed: u64) -> Case {
-    let mut dice = Dice::new(seed);
-    let (nodes, pending) = (dice.number(0..=4), dice.pick(&[3, 3, 3, 6, 6, 15, 30]));
-    generate(&mut dice, nodes, pending)
+    let mut random = Random::new(seed);
+    let (nodes, pending) = (random.number(0..=4), random.pick(&[3, 3, 3, 6, 6, 15, 30]));
+    generate(&mut random, nodes, pending)
 }
 
 /// Half-empty nodes, and few pending pods.
 pub(crate) fn shrinking(seed: u64) -> Case {
-    let mut dice = Dice::new(!seed);
-    let (nodes, pending) = (dice.number(2..=10), dice.pick(&[0, 0, 0, 1]));
-    generate(&mut dice, nodes, pending)
+    let mut random = Random::new(!seed);
+    let (nodes, pending) = (random.number(2..=10), random.pick(&[0, 0, 0, 1]));
+    generate(&mut random, nodes, pending)
 }
 
 /// Nodes that were bought for their pods, after half of the pods have gone. Unlike random ones, these keep their rules.
 pub(crate) fn scaled_down(seed: u64) -> Case {
-    let mut dice = Dice::new(seed ^ (1 << 40));
-    let Case { snapshot, inputs } = generate(&mut dice, 0, 16);
+    let mut random = Random::new(seed ^ (1 << 40));
+    let Case { snapshot, inputs } = generate(&mut random, 0, 16);
     let mut snapshot = joiner_check::apply(&snapshot, &joiner_planner::provision(&snapshot, &inputs));
     snapshot.pending.retain(|pod| pod.role == Role::Placeholder);
-    crate::shrink::edit_pods(&mut snapshot, |pods| pods.retain(|pod| pod.role != Role::Workload || dice.chance(50)));
+    crate::shrink::edit_pods(&mut snapshot, |pods| pods.retain(|pod| pod.role != Role::Workload || random.chance(50)));
     for claim in snapshot.nodes.iter_mut().filter_map(|node| Arc::make_mut(node).claim.as_mut()) {
         claim.created = minutes(-600);
-        claim.drift = dice.chance(10).then(|| Drift { reason: "NodePoolDrifted".into(), since: minutes(-1) });
+        claim.drift = random.chance(10).then(|| Drift { reason: "NodePoolDrifted".into(), since: minutes(-1) });
     }
     Case { snapshot, inputs }
 }
 
-fn generate(dice: &mut Dice, nodes: u32, most_pending: u32) -> Case {
-    let catalog = Arc::new(catalog(dice));
-    let pools: Vec<_> = (0..dice.number(1..=3)).map(|index| Arc::new(pool(dice, index, &catalog))).collect();
-    let rules = dice.pick(&[5, 15, 30]);
-    let apps: Vec<_> = (0..dice.number(1..=5)).map(|index| workload::template(dice, index, rules)).collect();
-    let daemons = (0..dice.number(0..=2)).map(|index| Arc::new(workload::daemon(dice, index))).collect();
+fn generate(random: &mut Random, nodes: u32, most_pending: u32) -> Case {
+    let catalog = Arc::new(catalog(random));
+    let pools: Vec<_> = (0..random.number(1..=3)).map(|index| Arc::new(pool(random, index, &catalog))).collect();
+    let rules = random.pick(&[5, 15, 30]);
+    let apps: Vec<_> = (0..random.number(1..=5)).map(|index| workload::template(random, index, rules)).collect();
+    let daemons = (0..random.number(0..=2)).map(|index| Arc::new(workload::daemon(random, index))).collect();
     let mut snapshot = Snapshot { pools, daemons, ..Snapshot::default() };
 
     for index in 0..nodes {
-        let node = node(dice, index, &snapshot, &apps);
+        let node = node(random, index, &snapshot, &apps);
         snapshot.nodes.push(Arc::new(node));
     }
     for app in &apps {
-        let is_buffer = dice.chance(5);
-        for index in 0..dice.number(0..=most_pending) {
+        let is_buffer = random.chance(5);
+        for index in 0..random.number(0..=most_pending) {
             let mut pod = workload::replica(app, &index.to_string());
             if is_buffer {
                 (pod.role, pod.volumes) = (Role::Placeholder, Vec::new());
             }
             snapshot.pending.push(Arc::new(pod));
         }
-        if dice.chance(15) {
-            snapshot.pdbs.extend((0..dice.pick(&[1, 1, 1, 2])).map(|index| Arc::new(pdb(dice, app, index))));
+        if random.chance(15) {
+            snapshot.pdbs.extend((0..random.pick(&[1, 1, 1, 2])).map(|index| Arc::new(pdb(random, app, index))));
         }
-        if dice.chance(4) {
+        if random.chance(4) {
             snapshot.rolling_out.extend(app.owner.as_deref().cloned());
         }
     }
     let inputs = Inputs {
         now: NOW,
-        seed: dice.number(0..=9).into(),
-        preference_policy: if dice.chance(15) { PreferencePolicy::Ignore } else { PreferencePolicy::Respect },
-        min_values_policy: if dice.chance(30) { MinValuesPolicy::BestEffort } else { MinValuesPolicy::Strict },
-        node_fixed_cost: Price::from_dollars(dice.pick(&[0.0, 0.0, 0.0, 0.02])),
-        spot_to_spot: dice.chance(50),
-        node_repair: dice.chance(50),
+        seed: random.number(0..=9).into(),
+        preference_policy: if random.chance(15) { PreferencePolicy::Ignore } else { PreferencePolicy::Respect },
+        min_values_policy: if random.chance(30) { MinValuesPolicy::BestEffort } else { MinValuesPolicy::Strict },
+        node_fixed_cost: Price::from_dollars(random.pick(&[0.0, 0.0, 0.0, 0.02])),
+        spot_to_spot: random.chance(50),
+        node_repair: random.chance(50),
         ..Inputs::default()
     };
     Case { snapshot, inputs }
 }
 
-fn catalog(dice: &mut Dice) -> Catalog {
-    let markets = if dice.chance(50) { vec![keys::ON_DEMAND] } else { vec![keys::ON_DEMAND, keys::SPOT] };
-    let shortage = dice.pick(&[0, 0, 10, 40]);
+fn catalog(random: &mut Random) -> Catalog {
+    let markets = if random.chance(50) { vec![keys::ON_DEMAND] } else { vec![keys::ON_DEMAND, keys::SPOT] };
+    let shortage = random.pick(&[0, 0, 10, 40]);
     let mut types = Vec::new();
-    for (cpus, gib, arch) in dice.some(&[
+    for (cpus, gib, arch) in random.some(&[
         (2, 4, "amd64"),
         (4, 8, "amd64"),
         (4, 32, "amd64"),
@@ -99,25 +99,25 @@ fn catalog(dice: &mut Dice) -> Catalog {
         (16, 64, "amd64"),
     ]) {
         let name = format!("{arch}-{cpus}x{gib}");
-        let dollars = (0.03 * cpus as f64 + 0.004 * gib as f64) * f64::from(dice.number(85..=115)) / 100.0;
+        let dollars = (0.03 * cpus as f64 + 0.004 * gib as f64) * f64::from(random.number(85..=115)) / 100.0;
         let mut offerings = Vec::new();
         for (zone, market) in ZONES.iter().flat_map(|zone| markets.iter().map(move |market| (*zone, *market))) {
-            let factor = if market == keys::SPOT { f64::from(dice.number(30..=80)) / 100.0 } else { 1.0 };
+            let factor = if market == keys::SPOT { f64::from(random.number(30..=80)) / 100.0 } else { 1.0 };
             offerings.push(Offering {
                 labels: Arc::new(labels([(keys::ZONE, zone), (keys::CAPACITY_TYPE, market)])),
                 price: Price::from_dollars(dollars * factor),
-                available: !dice.chance(shortage),
+                available: !random.chance(shortage),
                 ..Offering::default()
             });
         }
-        if dice.chance(8) {
+        if random.chance(8) {
             let id = format!("r-{name}");
-            let own = [(keys::ZONE, dice.pick(&ZONES)), (keys::CAPACITY_TYPE, keys::RESERVED), (RESERVATION, &id)];
+            let own = [(keys::ZONE, random.pick(&ZONES)), (keys::CAPACITY_TYPE, keys::RESERVED), (RESERVATION, &id)];
             offerings.push(Offering {
                 labels: Arc::new(labels(own)),
                 price: Price::from_dollars(dollars / 1e6),
                 available: true,
-                reservation: Some(Reservation { id: id.as_str().into(), remaining: dice.number(1..=2) }),
+                reservation: Some(Reservation { id: id.as_str().into(), remaining: random.number(1..=2) }),
                 overlaid: false,
             });
         }
@@ -135,7 +135,7 @@ fn catalog(dice: &mut Dice) -> Catalog {
             name: name.into(),
             capacity: resources(0),
             allocatable: resources(100),
-            volume_limits: [(DRIVER.into(), dice.number(1..=4))].into(),
+            volume_limits: [(DRIVER.into(), random.number(1..=4))].into(),
             devices: Vec::new(),
             offerings,
             overlaid: false,
@@ -149,70 +149,70 @@ fn catalog(dice: &mut Dice) -> Catalog {
     }
 }
 
-fn pool(dice: &mut Dice, index: u32, catalog: &Arc<Catalog>) -> Pool {
+fn pool(random: &mut Random, index: u32, catalog: &Arc<Catalog>) -> Pool {
     let mut pool = Pool { name: format!("pool{index}").into(), catalog: catalog.clone(), ..Pool::default() };
-    pool.weight = dice.pick(&[0, 0, 10, 50]);
-    pool.unusable = dice.chance(3).then(|| "is being deleted".into());
-    pool.features = dice.pick(&[None, Some([].into()), Some([FEATURE.into()].into())]);
-    if dice.chance(30) {
-        pool.requirements.require(keys::ZONE, Requirement::one_of(dice.some(&ZONES)));
+    pool.weight = random.pick(&[0, 0, 10, 50]);
+    pool.unusable = random.chance(3).then(|| "is being deleted".into());
+    pool.features = random.pick(&[None, Some([].into()), Some([FEATURE.into()].into())]);
+    if random.chance(30) {
+        pool.requirements.require(keys::ZONE, Requirement::one_of(random.some(&ZONES)));
     }
-    if dice.chance(25) {
+    if random.chance(25) {
         pool.requirements.require(keys::CAPACITY_TYPE, Requirement::one_of([keys::ON_DEMAND]));
     }
-    match dice.number(0..=3) {
-        0 => pool.labels = labels([(TEAM, dice.pick(&TEAMS))]),
-        1 => pool.requirements.require(TEAM, Requirement::one_of(dice.some(&TEAMS))),
+    match random.number(0..=3) {
+        0 => pool.labels = labels([(TEAM, random.pick(&TEAMS))]),
+        1 => pool.requirements.require(TEAM, Requirement::one_of(random.some(&TEAMS))),
         _ => {}
     }
-    if dice.chance(15) {
+    if random.chance(15) {
         let above_three = Requirement::new(Operator::Gt, ["3"]).expect("an integer bound");
-        pool.requirements.require(LEVEL, dice.pick(&[Requirement::exists(), above_three]));
+        pool.requirements.require(LEVEL, random.pick(&[Requirement::exists(), above_three]));
     }
-    if dice.chance(25) {
-        pool.taints.push(workload::taint(dice));
+    if random.chance(25) {
+        pool.taints.push(workload::taint(random));
     }
-    if dice.chance(6) {
-        pool.replicas = Some(dice.number(0..=3));
+    if random.chance(6) {
+        pool.replicas = Some(random.number(0..=3));
         pool.weight = 0;
-        pool.limits.extend(dice.chance(40).then(|| (keys::NODES.into(), dice.number(1..=4).into())));
+        pool.limits.extend(random.chance(40).then(|| (keys::NODES.into(), random.number(1..=4).into())));
     } else {
-        pool.limits.extend(dice.chance(15).then(|| (keys::NODES.into(), dice.number(0..=5).into())));
-        pool.limits.extend(dice.chance(15).then(|| (keys::CPU.into(), i64::from(dice.number(2..=30)) * 1000)));
-        if dice.chance(10) {
-            let key = dice.pick(&[keys::INSTANCE_TYPE, keys::ZONE]);
+        pool.limits.extend(random.chance(15).then(|| (keys::NODES.into(), random.number(0..=5).into())));
+        pool.limits.extend(random.chance(15).then(|| (keys::CPU.into(), i64::from(random.number(2..=30)) * 1000)));
+        if random.chance(10) {
+            let key = random.pick(&[keys::INSTANCE_TYPE, keys::ZONE]);
             pool.requirements.require(key, Requirement::exists());
             pool.min_values.insert(key.into(), 2);
         }
     }
-    pool.disruption = policy(dice);
+    pool.disruption = policy(random);
     pool
 }
 
-fn policy(dice: &mut Dice) -> DisruptionPolicy {
+fn policy(random: &mut Random) -> DisruptionPolicy {
     use ConsolidationPolicy::*;
     use DisruptionReason::*;
-    let budgets = (0..dice.number(0..=2)).map(|_| Budget {
-        nodes: dice.pick(
+    let budgets = (0..random.number(0..=2)).map(|_| Budget {
+        nodes: random.pick(
             &[0, 1, 2, 3]
                 .map(Allowance::Count)
                 .into_iter()
                 .chain([10, 50, 100].map(Allowance::Percent))
                 .collect::<Vec<_>>(),
         ),
-        reasons: dice.chance(30).then(|| dice.some(&[Empty, Drifted, Underutilized])),
-        window: dice.chance(25).then(|| Window {
-            schedule: dice
+        reasons: random.chance(30).then(|| random.some(&[Empty, Drifted, Underutilized])),
+        window: random.chance(25).then(|| Window {
+            schedule: random
                 .pick(&["0 9 * * mon-fri", "@daily", "*/20 * * * *", "0 12 * * *", "0 11 5 1 *", "0 10 * * sat"])
                 .into(),
-            duration: SignedDuration::from_hours(dice.pick(&[1, 8, 13])),
+            duration: SignedDuration::from_hours(random.pick(&[1, 8, 13])),
         }),
     });
     DisruptionPolicy {
         budgets: budgets.collect(),
-        consolidation: if dice.chance(75) { WhenEmptyOrUnderutilized } else { dice.pick(&[WhenEmpty, Balanced]) },
-        consolidate_after: (!dice.chance(5)).then(|| SignedDuration::from_mins(dice.pick(&[0, 0, 5]))),
-        margin: dice.chance(10).then_some(0.3),
+        consolidation: if random.chance(75) { WhenEmptyOrUnderutilized } else { random.pick(&[WhenEmpty, Balanced]) },
+        consolidate_after: (!random.chance(5)).then(|| SignedDuration::from_mins(random.pick(&[0, 0, 5]))),
+        margin: random.chance(10).then_some(0.3),
     }
 }
 
@@ -220,11 +220,11 @@ fn minutes(from_now: i64) -> Timestamp {
     NOW + SignedDuration::from_mins(from_now)
 }
 
-fn node(dice: &mut Dice, index: u32, snapshot: &Snapshot, apps: &[Pod]) -> Node {
+fn node(random: &mut Random, index: u32, snapshot: &Snapshot, apps: &[Pod]) -> Node {
     let name = Text::from(format!("node{index}"));
-    let pool = dice.pick(&snapshot.pools);
-    let instance_type = dice.pick(&pool.catalog.types);
-    let offering = dice.pick(&instance_type.offerings);
+    let pool = random.pick(&snapshot.pools);
+    let instance_type = random.pick(&pool.catalog.types);
+    let offering = random.pick(&instance_type.offerings);
     let mut node = Node {
         labels: (*instance_type.labels).clone(),
         taints: pool.taints.clone(),
@@ -232,10 +232,10 @@ fn node(dice: &mut Dice, index: u32, snapshot: &Snapshot, apps: &[Pod]) -> Node 
         capacity: instance_type.capacity,
         volume_limits: instance_type.volume_limits,
         features: pool.features.clone(),
-        price: (!dice.chance(3)).then_some(offering.price),
-        ready: !dice.chance(4),
-        leaving: dice.chance(8),
-        do_not_disrupt: dice.chance(4),
+        price: (!random.chance(3)).then_some(offering.price),
+        ready: !random.chance(4),
+        leaving: random.chance(8),
+        do_not_disrupt: random.chance(4),
         name: name.clone(),
         ..Node::default()
     };
@@ -243,51 +243,51 @@ fn node(dice: &mut Dice, index: u32, snapshot: &Snapshot, apps: &[Pod]) -> Node 
     node.labels.insert(keys::HOSTNAME.into(), name.clone());
     node.labels.extend(offering.zone().map(|zone| (DISK_ZONE.into(), zone.clone())));
     if let Some(teams) = pool.requirements.get(TEAM).and_then(Requirement::listed) {
-        node.labels.insert(TEAM.into(), dice.pick(&Vec::from_iter(teams)).clone());
+        node.labels.insert(TEAM.into(), random.pick(&Vec::from_iter(teams)).clone());
     }
-    if dice.chance(88) {
+    if random.chance(88) {
         node.labels.insert(keys::NODE_POOL.into(), pool.name.clone());
-        node.claim = Some(claim(dice, &name, &pool));
-        node.stage = if dice.chance(8) { Stage::Registered } else { Stage::Initialized };
+        node.claim = Some(claim(random, &name, &pool));
+        node.stage = if random.chance(8) { Stage::Registered } else { Stage::Initialized };
         let is_unready = !node.ready && node.stage == Stage::Initialized;
-        let unready_since = is_unready.then(|| minutes(dice.pick(&[-40, -1])));
+        let unready_since = is_unready.then(|| minutes(random.pick(&[-40, -1])));
         node.claim.iter_mut().for_each(|claim| claim.unready_since = unready_since);
-    } else if dice.chance(30) {
+    } else if random.chance(30) {
         node.labels.remove(keys::ZONE);
-    } else if dice.chance(30) {
+    } else if random.chance(30) {
         node.labels.insert(keys::ZONE.into(), "elsewhere".into());
     }
-    node.pods = residents(dice, &node, snapshot, apps).into();
-    if dice.chance(4) && !node.leaving {
-        node.expected.push(Arc::new(workload::replica(&dice.pick(apps), &format!("for-{name}"))));
+    node.pods = residents(random, &node, snapshot, apps).into();
+    if random.chance(4) && !node.leaving {
+        node.expected.push(Arc::new(workload::replica(&random.pick(apps), &format!("for-{name}"))));
     }
     node
 }
 
-fn claim(dice: &mut Dice, name: &Text, pool: &Pool) -> Claim {
+fn claim(random: &mut Random, name: &Text, pool: &Pool) -> Claim {
     let causes = [PauseCause::Replacement, PauseCause::Overflow, PauseCause::FailedMove];
     Claim {
         name: name.clone(),
         pool: Some(pool.name.clone()),
         created: minutes(-600),
-        registered: Some(minutes(dice.pick(&[-590, -20]))),
-        quiet_since: Some(minutes(dice.pick(&[-10, -10, -10, -1]))),
-        expires: Some(minutes(if dice.chance(5) { dice.pick(&[-1, 10]) } else { 6000 })),
-        has_termination_grace_period: dice.chance(20),
-        drift: dice
+        registered: Some(minutes(random.pick(&[-590, -20]))),
+        quiet_since: Some(minutes(random.pick(&[-10, -10, -10, -1]))),
+        expires: Some(minutes(if random.chance(5) { random.pick(&[-1, 10]) } else { 6000 })),
+        has_termination_grace_period: random.chance(20),
+        drift: random
             .chance(12)
-            .then(|| Drift { reason: "NodePoolDrifted".into(), since: minutes(-i64::from(dice.number(1..=9))) }),
-        unhealthy: dice
+            .then(|| Drift { reason: "NodePoolDrifted".into(), since: minutes(-i64::from(random.number(1..=9))) }),
+        unhealthy: random
             .chance(3)
-            .then(|| Unhealthy { condition: "Ready".into(), repair_at: minutes(dice.pick(&[-1, 1])) }),
-        nominated_until: dice.chance(6).then(|| minutes(dice.pick(&[-1, 1]))),
-        pause: dice.chance(6).then(|| Pause { until: minutes(dice.pick(&[-1, 5])), cause: dice.pick(&causes) }),
+            .then(|| Unhealthy { condition: "Ready".into(), repair_at: minutes(random.pick(&[-1, 1])) }),
+        nominated_until: random.chance(6).then(|| minutes(random.pick(&[-1, 1]))),
+        pause: random.chance(6).then(|| Pause { until: minutes(random.pick(&[-1, 5])), cause: random.pick(&causes) }),
         ..Claim::default()
     }
 }
 
 /// Pods that fit in size. They may break their other rules, as pods do once labels and taints have changed.
-fn residents(dice: &mut Dice, node: &Node, snapshot: &Snapshot, apps: &[Pod]) -> Vec<Arc<Pod>> {
+fn residents(random: &mut Random, node: &Node, snapshot: &Snapshot, apps: &[Pod]) -> Vec<Arc<Pod>> {
     let mut pods = Vec::new();
     for daemon in &snapshot.daemons {
         let tolerated = node.taints.iter().all(|taint| taint.is_tolerated_by(&daemon.shape.tolerations));
@@ -300,13 +300,13 @@ fn residents(dice: &mut Dice, node: &Node, snapshot: &Snapshot, apps: &[Pod]) ->
             pods.push(Arc::new(workload::replica(&template, &node.name)));
         }
     }
-    for index in 0..dice.number(0..=4) {
-        let mut pod = workload::replica(&dice.pick(apps), &format!("{}-{index}", node.name));
-        pod.terminating = dice.chance(5);
-        pod.unready = dice.chance(5);
-        if dice.chance(3) {
+    for index in 0..random.number(0..=4) {
+        let mut pod = workload::replica(&random.pick(apps), &format!("{}-{index}", node.name));
+        pod.terminating = random.chance(5);
+        pod.unready = random.chance(5);
+        if random.chance(3) {
             pod.protection =
-                dice.pick(&[Protection::Always, Protection::Until(minutes(1)), Protection::Until(minutes(-1))]);
+                random.pick(&[Protection::Always, Protection::Until(minutes(1)), Protection::Until(minutes(-1))]);
         }
         let mut requested = Residents::from(pods.clone()).requested().clone();
         requested.add(&pod.shape.requests);
@@ -317,14 +317,14 @@ fn residents(dice: &mut Dice, node: &Node, snapshot: &Snapshot, apps: &[Pod]) ->
     pods
 }
 
-fn pdb(dice: &mut Dice, app: &Pod, index: u32) -> Pdb {
-    let disruptions_allowed = dice.number(0..=2);
+fn pdb(random: &mut Random, app: &Pod, index: u32) -> Pdb {
+    let disruptions_allowed = random.number(0..=2);
     Pdb {
         namespace: app.namespace.clone(),
         name: format!("{}-{index}", app.name).into(),
         pods: PodSelector::in_namespace(app.namespace.clone(), Requirements::from_labels(&app.labels)),
         disruptions_allowed,
-        never_allows: disruptions_allowed == 0 && dice.chance(30),
-        allows_unready: dice.chance(30),
+        never_allows: disruptions_allowed == 0 && random.chance(30),
+        allows_unready: random.chance(30),
     }
 }

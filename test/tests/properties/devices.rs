@@ -6,9 +6,9 @@ use std::sync::Arc;
 use joiner_check::{Rule, apply, audit};
 use joiner_model::*;
 use joiner_planner::{plan, provision};
+use joiner_test::random::Random;
 
 use crate::cluster::{Case, growing};
-use crate::dice::Dice;
 use crate::shrink::edit_pods;
 use crate::{Verdict, for_each_case, passes, reordered, same};
 
@@ -23,10 +23,10 @@ fn pending(seed: u64) -> Case {
 
 /// Nodes that were bought for their pods, after half of the pods have gone, in pools that let them all move.
 fn running(seed: u64) -> Case {
-    let (Case { mut snapshot, inputs }, mut dice) = (pending(seed), Dice::new(seed));
+    let (Case { mut snapshot, inputs }, mut random) = (pending(seed), Random::new(seed));
     snapshot = apply(&snapshot, &provision(&snapshot, &inputs));
     snapshot.pending.clear();
-    edit_pods(&mut snapshot, |pods| pods.retain(|pod| pod.role != Role::Workload || dice.chance(50)));
+    edit_pods(&mut snapshot, |pods| pods.retain(|pod| pod.role != Role::Workload || random.chance(50)));
     for pool in snapshot.pools.iter_mut().map(Arc::make_mut) {
         pool.disruption = DisruptionPolicy { budgets: Vec::new(), ..DisruptionPolicy::default() };
     }
@@ -34,11 +34,11 @@ fn running(seed: u64) -> Case {
 }
 
 fn with_devices(mut case: Case, seed: u64) -> Case {
-    let (mut dice, snapshot) = (Dice::new(seed ^ (1 << 42)), &mut case.snapshot);
+    let (mut random, snapshot) = (Random::new(seed ^ (1 << 42)), &mut case.snapshot);
     let (mut catalog, mut inventories) = (Catalog::clone(&snapshot.pools[0].catalog), BTreeMap::new());
     for listed in &mut catalog.types {
-        listed.allocatable.set(keys::NVIDIA_GPU, dice.pick(&[0, 1, 2, 4]));
-        inventories.insert(listed.name.clone(), Arc::new(inventory(&mut dice)));
+        listed.allocatable.set(keys::NVIDIA_GPU, random.pick(&[0, 1, 2, 4]));
+        inventories.insert(listed.name.clone(), Arc::new(inventory(&mut random)));
     }
     let (catalog, mut devices) = (Arc::new(catalog), Devices::default());
     for pool in snapshot.pools.iter_mut().map(Arc::make_mut) {
@@ -46,9 +46,9 @@ fn with_devices(mut case: Case, seed: u64) -> Case {
         devices.types.insert(pool.name.clone(), inventories.clone());
     }
     for node in snapshot.nodes.iter_mut().map(Arc::make_mut) {
-        node.allocatable.set(keys::NVIDIA_GPU, dice.pick(&[0, 1, 2, 4]));
-        let mut own = inventory(&mut dice);
-        own.devices.iter_mut().for_each(|device| device.taken = dice.chance(20));
+        node.allocatable.set(keys::NVIDIA_GPU, random.pick(&[0, 1, 2, 4]));
+        let mut own = inventory(&mut random);
+        own.devices.iter_mut().for_each(|device| device.taken = random.chance(20));
         devices.nodes.insert(node.name.clone(), Arc::new(own));
     }
     snapshot.devices = Some(Arc::new(devices));
@@ -56,7 +56,7 @@ fn with_devices(mut case: Case, seed: u64) -> Case {
     let mut shapes = BTreeMap::new();
     let mut equip = |pods: &mut Vec<Arc<Pod>>| {
         for pod in pods.iter_mut().filter(|pod| pod.role != Role::Daemon).map(Arc::make_mut) {
-            let shape = shapes.entry(pod.labels.clone()).or_insert_with(|| Arc::new(asking(&mut dice, &pod.shape)));
+            let shape = shapes.entry(pod.labels.clone()).or_insert_with(|| Arc::new(asking(&mut random, &pod.shape)));
             pod.shape = shape.clone();
         }
     };
@@ -65,17 +65,17 @@ fn with_devices(mut case: Case, seed: u64) -> Case {
     case
 }
 
-fn inventory(dice: &mut Dice) -> Inventory {
-    let (count, fast, sockets) = (dice.pick(&[0, 1, 2, 4, 6]), dice.pick(&[0, 50, 100, 100]), dice.number(1..=2));
+fn inventory(random: &mut Random) -> Inventory {
+    let (count, fast, sockets) = (random.pick(&[0, 1, 2, 4, 6]), random.pick(&[0, 50, 100, 100]), random.number(1..=2));
     // Whole devices, shareable ones, or pairs of partitions that overlap or not.
-    let (form, mut counters) = (dice.pick(&[0, 0, 0, 1, 2]), Vec::new());
+    let (form, mut counters) = (random.pick(&[0, 0, 0, 1, 2]), Vec::new());
     let device = |at: u32| {
-        let (own, room) = (counters.len(), dice.pick(&[4, 6, 8]));
+        let (own, room) = (counters.len(), random.pick(&[4, 6, 8]));
         counters.extend((form == 1 || (form == 2 && at.is_multiple_of(2))).then_some(room));
         let counter = (form == 1).then_some(own);
         Device {
             driver: "gpu.io".into(),
-            verdicts: SELECTORS.into_iter().map(Text::from).zip([true, dice.chance(fast)]).collect(),
+            verdicts: SELECTORS.into_iter().map(Text::from).zip([true, random.chance(fast)]).collect(),
             attributes: [(NUMA.into(), Attribute::Int((at % sockets).into()))].into(),
             shareable: form == 1,
             capacity: [(MEMORY.into(), DeviceCapacity { counter, default: 2, most: room, ..Default::default() })]
@@ -86,39 +86,40 @@ fn inventory(dice: &mut Dice) -> Inventory {
     };
     let devices: Vec<_> = (0..count).map(device).collect();
     let mapped = devices.first().map(|_| (MAPPED.into(), vec![SELECTORS[0].into()])).into_iter().collect();
-    Inventory { devices, mapped, counters, gpu_mebibytes: dice.pick(&[None, Some(16_000), Some(40_000)]) }
+    Inventory { devices, mapped, counters, gpu_mebibytes: random.pick(&[None, Some(16_000), Some(40_000)]) }
 }
 
-fn asking(dice: &mut Dice, shape: &Shape) -> Shape {
+fn asking(random: &mut Random, shape: &Shape) -> Shape {
     let (mut shape, mut need) = (shape.clone(), DeviceNeed::default());
-    match dice.number(0..=9) {
-        0..=3 => need.claims.extend((0..dice.pick(&[1, 1, 1, 2])).map(|_| claim(dice))),
+    match random.number(0..=9) {
+        0..=3 => need.claims.extend((0..random.pick(&[1, 1, 1, 2])).map(|_| claim(random))),
         4..=6 => {
-            let fraction = ShareSize::Fraction(dice.pick(&[100, 250, 300, 400, 500, 600]) * 1000);
-            let size = if dice.chance(20) { ShareSize::Mebibytes(dice.pick(&[4000, 20_000])) } else { fraction };
-            need.share = Some(GpuShare { size, devices: dice.pick(&[1, 1, 1, 2]) });
+            let fraction = ShareSize::Fraction(random.pick(&[100, 250, 300, 400, 500, 600]) * 1000);
+            let size = if random.chance(20) { ShareSize::Mebibytes(random.pick(&[4000, 20_000])) } else { fraction };
+            need.share = Some(GpuShare { size, devices: random.pick(&[1, 1, 1, 2]) });
         }
         7 => shape.requests.set(keys::NVIDIA_GPU, 1),
-        8 => shape.requests.set(MAPPED, dice.number(1..=2).into()),
+        8 => shape.requests.set(MAPPED, random.number(1..=2).into()),
         _ => {}
     }
     shape.devices = Some(need).filter(|need| *need != DeviceNeed::default()).map(Arc::new);
     shape
 }
 
-fn claim(dice: &mut Dice) -> DeviceClaim {
-    let constraint = dice.chance(20).then(|| DeviceConstraint { attribute: NUMA.into(), distinct: dice.chance(50) });
-    let (requests, alternatives) = (dice.pick(&[1, 1, 1, 2]), dice.pick(&[1, 1, 1, 2]));
+fn claim(random: &mut Random) -> DeviceClaim {
+    let constraint =
+        random.chance(20).then(|| DeviceConstraint { attribute: NUMA.into(), distinct: random.chance(50) });
+    let (requests, alternatives) = (random.pick(&[1, 1, 1, 2]), random.pick(&[1, 1, 1, 2]));
     let mut request = |_| DeviceRequest {
-        selectors: vec![dice.pick(&SELECTORS).into()],
-        count: dice.pick(&[Some(1), Some(1), Some(1), Some(2), None]),
+        selectors: vec![random.pick(&SELECTORS).into()],
+        count: random.pick(&[Some(1), Some(1), Some(1), Some(2), None]),
         constraints: constraint.iter().map(|_| 0).collect(),
-        capacity: dice.chance(30).then(|| (MEMORY.into(), dice.pick(&[1, 3, 5]))).into_iter().collect(),
-        admin_access: dice.chance(5),
+        capacity: random.chance(30).then(|| (MEMORY.into(), random.pick(&[1, 3, 5]))).into_iter().collect(),
+        admin_access: random.chance(5),
         ..DeviceRequest::default()
     };
     let requests = (0..requests).map(|_| (0..alternatives).map(&mut request).collect()).collect();
-    let name = format!("claim-{}", dice.number(0..=u32::MAX)).into();
+    let name = format!("claim-{}", random.number(0..=u32::MAX)).into();
     DeviceClaim {
         asks_when_freed: None,
         object: Owner { kind: "ResourceClaimTemplate".into(), namespace: "default".into(), name },

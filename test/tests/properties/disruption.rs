@@ -4,9 +4,10 @@ use joiner_check::apply;
 use joiner_model::DisruptionReason::{self, Drifted, Empty, Expired, Underutilized};
 use joiner_model::{Inputs, Node, Plan, Snapshot, Text, Timestamp, keys};
 use joiner_planner::{plan, revalidate};
+use joiner_test::describe;
 
 use crate::cluster::{growing, scaled_down, shrinking};
-use crate::{Failure, Verdict, audited_plan, describe, for_each_case, reordered, same};
+use crate::{Failure, Verdict, audited_plan, for_each_case, reordered, same};
 
 #[test]
 fn every_plan_passes_the_audit() {

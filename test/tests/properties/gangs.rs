@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use joiner_model::{Gang, GangRefusal, Group, Owner, Pod, PodSet, Role, Stay, Supply, Text, keys};
 use joiner_planner::plan;
+use joiner_test::random::Random;
 
 use crate::cluster::{Case, growing, scaled_down};
-use crate::dice::Dice;
 use crate::workload::TEAM;
 use crate::{audited_plan, disruption, for_each_case, reordered, same};
 
@@ -20,7 +20,7 @@ fn running(seed: u64) -> Case {
 }
 
 fn with_gangs(mut case: Case, seed: u64, any_virtual: bool) -> Case {
-    let (mut dice, snapshot) = (Dice::new(seed ^ (1 << 41)), &mut case.snapshot);
+    let (mut random, snapshot) = (Random::new(seed ^ (1 << 41)), &mut case.snapshot);
     let mut workloads = BTreeMap::<_, BTreeMap<_, _>>::new();
     let placed = snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected));
     for pod in snapshot.pending.iter().chain(placed).filter(|pod| pod.role == Role::Workload) {
@@ -29,36 +29,37 @@ fn with_gangs(mut case: Case, seed: u64, any_virtual: bool) -> Case {
     let mut groups = Vec::new();
     for (index, pods) in workloads.into_values().enumerate() {
         let size = pods.len() as u32;
-        let min_members = dice.pick(&[0, 2, size / 2, size, size, size, size + 1]);
+        let min_members = random.pick(&[0, 2, size / 2, size, size, size, size + 1]);
         let (name, members) = (format!("part-{index}").into(), pods.keys().cloned().collect());
-        let group = Group { name, members, min_members, topology_keys: topology(&mut dice), ..Group::default() };
-        groups.extend(dice.chance(70).then_some(group));
-        if let Some(pod) = pods.values().next().filter(|_| any_virtual && dice.chance(20)) {
+        let group = Group { name, members, min_members, topology_keys: topology(&mut random), ..Group::default() };
+        groups.extend(random.chance(70).then_some(group));
+        if let Some(pod) = pods.values().next().filter(|_| any_virtual && random.chance(20)) {
             let uid = Text::from(format!("request-{index}"));
             let template =
                 Arc::new(Pod { uid: uid.clone(), volumes: Vec::new(), terminating: false, ..Pod::clone(pod) });
-            let booked = snapshot.nodes.iter().filter(|_| dice.chance(15)).map(|node| (node.name.clone(), 1)).collect();
-            let sets = vec![PodSet { template, count: dice.number(0..=6), booked }];
-            let root = Group { sets, topology_keys: topology(&mut dice), ..Group::default() };
-            let supply = dice.pick(&[Supply::Launch, Supply::Launch, Supply::Check, Supply::Booked]);
+            let booked =
+                snapshot.nodes.iter().filter(|_| random.chance(15)).map(|node| (node.name.clone(), 1)).collect();
+            let sets = vec![PodSet { template, count: random.number(0..=6), booked }];
+            let root = Group { sets, topology_keys: topology(&mut random), ..Group::default() };
+            let supply = random.pick(&[Supply::Launch, Supply::Launch, Supply::Check, Supply::Booked]);
             snapshot.gangs.push(Arc::new(Gang { supply, ..gang(uid, root) }));
         }
     }
-    if groups.len() > 1 && dice.chance(40) {
+    if groups.len() > 1 && random.chance(40) {
         let children = groups.split_off(groups.len() / 3);
-        let min_groups = dice.pick(&[None, None, Some(1), Some(2)]);
-        let topology_keys = topology(&mut dice);
+        let min_groups = random.pick(&[None, None, Some(1), Some(2)]);
+        let topology_keys = topology(&mut random);
         groups.push(Group { name: "all".into(), groups: children, min_groups, topology_keys, ..Group::default() });
     }
-    let gangs = groups.into_iter().map(|root| Gang { indivisible: dice.chance(10), ..gang(root.name.clone(), root) });
+    let gangs = groups.into_iter().map(|root| Gang { indivisible: random.chance(10), ..gang(root.name.clone(), root) });
     snapshot.gangs.extend(gangs.map(Arc::new));
     case
 }
 
-fn topology(dice: &mut Dice) -> Vec<Text> {
+fn topology(random: &mut Random) -> Vec<Text> {
     let choices: [&[&str]; 6] =
         [&[keys::ZONE], &[keys::ZONE], &[keys::ZONE, keys::ARCH], &[TEAM], &[keys::HOSTNAME], &[keys::INSTANCE_TYPE]];
-    let keys = if dice.chance(50) { dice.pick(&choices) } else { &[] };
+    let keys = if random.chance(50) { random.pick(&choices) } else { &[] };
     keys.iter().map(|&key| key.into()).collect()
 }
 

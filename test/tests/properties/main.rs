@@ -3,11 +3,7 @@
 //! `JOINER_PROPERTY_SEEDS=a..b` picks other seeds. A failure is shown on the smallest cluster that still has it.
 
 mod cluster;
-#[path = "../generated/describe.rs"]
-mod describe;
 mod devices;
-#[path = "../generated/dice.rs"]
-mod dice;
 mod disruption;
 mod effort;
 mod gangs;
@@ -20,6 +16,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cluster::Case;
 use joiner_model::{Inputs, Plan, Snapshot};
+use joiner_test::describe;
+use joiner_test::random::seeds;
 
 /// How a property failed: a kind, which shrinking keeps, and the details.
 struct Failure(String, String);
@@ -32,7 +30,7 @@ fn for_each_case(cases: u64, generate: fn(u64) -> Case, property: impl Fn(&Snaps
         verdict.unwrap_or_else(|_| Err(Failure("Panic".into(), String::new()))).err()
     };
     let mut failed: BTreeMap<String, Vec<u64>> = BTreeMap::new();
-    for seed in dice::seeds("JOINER_PROPERTY_SEEDS", 0..cases) {
+    for seed in seeds("JOINER_PROPERTY_SEEDS", 0..cases) {
         if let Some(Failure(kind, _)) = judge(&generate(seed)) {
             failed.entry(kind).or_default().push(seed);
         }

@@ -3,9 +3,10 @@ use std::sync::Arc;
 use joiner_check::apply;
 use joiner_model::{Effect, Plan, Pool, Snapshot, Taint, keys};
 use joiner_planner::provision;
+use joiner_test::describe;
 
 use crate::cluster::growing;
-use crate::{Failure, audited_provisioning, describe, for_each_case, reordered, same};
+use crate::{Failure, audited_provisioning, for_each_case, reordered, same};
 
 #[test]
 fn every_plan_passes_the_audit() {

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use joiner_model::*;
-
-use crate::dice::Dice;
+use joiner_test::random::Random;
 
 pub(crate) const ZONES: [&str; 3] = ["a", "b", "c"];
 pub(crate) const TEAM: &str = "team";
@@ -23,132 +22,138 @@ const TIERS: [&str; 2] = ["front", "back"];
 const DOMAINS: [&str; 8] =
     [keys::ZONE, keys::ZONE, keys::ZONE, keys::HOSTNAME, keys::HOSTNAME, keys::HOSTNAME, keys::CAPACITY_TYPE, TEAM];
 
-pub(crate) fn taint(dice: &mut Dice) -> Taint {
-    Taint::new(dice.pick(&TAINTS), "", dice.pick(&[Effect::NoSchedule, Effect::NoExecute, Effect::PreferNoSchedule]))
+pub(crate) fn taint(random: &mut Random) -> Taint {
+    Taint::new(
+        random.pick(&TAINTS),
+        "",
+        random.pick(&[Effect::NoSchedule, Effect::NoExecute, Effect::PreferNoSchedule]),
+    )
 }
 
-fn domain(dice: &mut Dice) -> Text {
-    if dice.chance(8) { dice.pick(&[keys::ARCH, keys::NODE_POOL, DISK_ZONE]) } else { dice.pick(&DOMAINS) }.into()
+fn domain(random: &mut Random) -> Text {
+    if random.chance(8) { random.pick(&[keys::ARCH, keys::NODE_POOL, DISK_ZONE]) } else { random.pick(&DOMAINS) }.into()
 }
 
 fn toleration(key: &str) -> Toleration {
     Toleration { key: Some(key.into()), value: TolerationMatch::Any, effect: None }
 }
 
-fn node_term(dice: &mut Dice) -> Requirements {
-    let expression = |dice: &mut Dice| match dice.number(0..=10) {
-        0..=2 => (keys::ZONE, Requirement::one_of(dice.some(&ZONES))),
-        3 => (keys::ZONE, Requirement::none_of([dice.pick(&ZONES)])),
-        4 => (keys::CAPACITY_TYPE, Requirement::one_of([dice.pick(&[keys::ON_DEMAND, keys::SPOT])])),
-        5 => (TEAM, Requirement::one_of(dice.some(&TEAMS))),
-        6 => (TEAM, dice.pick(&[Requirement::exists(), Requirement::absent(), Requirement::none_of(["red"])])),
-        7 => (CPUS, Requirement::new(dice.pick(&[Operator::Gt, Operator::Lt]), ["4"]).expect("an integer bound")),
-        8 => (DISK_ZONE, Requirement::one_of(dice.some(&ZONES))),
+fn node_term(random: &mut Random) -> Requirements {
+    let expression = |random: &mut Random| match random.number(0..=10) {
+        0..=2 => (keys::ZONE, Requirement::one_of(random.some(&ZONES))),
+        3 => (keys::ZONE, Requirement::none_of([random.pick(&ZONES)])),
+        4 => (keys::CAPACITY_TYPE, Requirement::one_of([random.pick(&[keys::ON_DEMAND, keys::SPOT])])),
+        5 => (TEAM, Requirement::one_of(random.some(&TEAMS))),
+        6 => (TEAM, random.pick(&[Requirement::exists(), Requirement::absent(), Requirement::none_of(["red"])])),
+        7 => (CPUS, Requirement::new(random.pick(&[Operator::Gt, Operator::Lt]), ["4"]).expect("an integer bound")),
+        8 => (DISK_ZONE, Requirement::one_of(random.some(&ZONES))),
         9 => {
-            let operator = dice.pick(&[Operator::In, Operator::NotIn, Operator::Gt, Operator::Lt]);
-            (LEVEL, Requirement::new(operator, [dice.pick(&["2", "5"])]).expect("an integer bound"))
+            let operator = random.pick(&[Operator::In, Operator::NotIn, Operator::Gt, Operator::Lt]);
+            (LEVEL, Requirement::new(operator, [random.pick(&["2", "5"])]).expect("an integer bound"))
         }
-        _ => (keys::NODE_POOL, Requirement::one_of(dice.some(&["pool0", "pool1", "pool2"]))),
+        _ => (keys::NODE_POOL, Requirement::one_of(random.some(&["pool0", "pool1", "pool2"]))),
     };
-    (0..dice.pick(&[1, 1, 2])).map(|_| expression(dice)).collect()
+    (0..random.pick(&[1, 1, 2])).map(|_| expression(random)).collect()
 }
 
 /// Selects the pod's own workload most often, else a tier or another workload.
-fn pod_selector(dice: &mut Dice, own: &Pod) -> PodSelector {
-    let (key, value) = match dice.number(0..=9) {
+fn pod_selector(random: &mut Random, own: &Pod) -> PodSelector {
+    let (key, value) = match random.number(0..=9) {
         0..=5 => ("app", own.name.to_string()),
-        6 | 7 => ("tier", dice.pick(&TIERS).into()),
-        _ => ("app", format!("app{}", dice.number(0..=2))),
+        6 | 7 => ("tier", random.pick(&TIERS).into()),
+        _ => ("app", format!("app{}", random.number(0..=2))),
     };
     PodSelector::in_namespace(own.namespace.clone(), [(key, Requirement::one_of([value]))].into_iter().collect())
 }
 
-fn affinity_term(dice: &mut Dice, own: &Pod) -> AffinityTerm {
-    let mut pods = pod_selector(dice, own);
-    if dice.chance(20) {
+fn affinity_term(random: &mut Random, own: &Pod) -> AffinityTerm {
+    let mut pods = pod_selector(random, own);
+    if random.chance(20) {
         pods.namespaces = None;
     }
-    if dice.chance(8) {
+    if random.chance(8) {
         let pods = PodSelector::in_namespace(SYSTEM, Requirements::from_labels(&labels([("app", "daemon0")])));
         return AffinityTerm { key: keys::HOSTNAME.into(), pods };
     }
-    AffinityTerm { key: domain(dice), pods }
+    AffinityTerm { key: domain(random), pods }
 }
 
-fn preferred<T>(dice: &mut Dice, term: impl FnOnce(&mut Dice) -> T) -> Preferred<T> {
-    Preferred { weight: dice.pick(&[1, 50, 100]), term: term(dice) }
+fn preferred<T>(random: &mut Random, term: impl FnOnce(&mut Random) -> T) -> Preferred<T> {
+    Preferred { weight: random.pick(&[1, 50, 100]), term: term(random) }
 }
 
-fn spread(dice: &mut Dice, own: &Pod) -> Spread {
-    let hard = dice.chance(75);
+fn spread(random: &mut Random, own: &Pod) -> Spread {
+    let hard = random.chance(75);
     Spread {
-        key: domain(dice),
-        pods: if dice.chance(3) { PodSelector::nothing() } else { pod_selector(dice, own) },
-        max_skew: dice.pick(&[1, 1, 1, 2]),
-        min_domains: if hard && dice.chance(20) { dice.number(2..=4) } else { 1 },
+        key: domain(random),
+        pods: if random.chance(3) { PodSelector::nothing() } else { pod_selector(random, own) },
+        max_skew: random.pick(&[1, 1, 1, 2]),
+        min_domains: if hard && random.chance(20) { random.number(2..=4) } else { 1 },
         hard,
-        honor_node_affinity: dice.chance(80),
-        honor_taints: dice.chance(30),
+        honor_node_affinity: random.chance(80),
+        honor_taints: random.chance(30),
     }
 }
 
-fn host_port(dice: &mut Dice) -> HostPort {
-    let ip = dice.pick(&[None, None, Some([10, 0, 0, 1].into()), Some([10, 0, 0, 2].into())]);
-    HostPort { port: dice.pick(&[80, 443]), protocol: dice.pick(&["TCP", "TCP", "UDP"]).into(), ip }
+fn host_port(random: &mut Random) -> HostPort {
+    let ip = random.pick(&[None, None, Some([10, 0, 0, 1].into()), Some([10, 0, 0, 2].into())]);
+    HostPort { port: random.pick(&[80, 443]), protocol: random.pick(&["TCP", "TCP", "UDP"]).into(), ip }
 }
 
 /// None, one or two of something.
-fn few<T, C: FromIterator<T>>(dice: &mut Dice, percent: u32, mut make: impl FnMut(&mut Dice) -> T) -> C {
-    let count = if dice.chance(percent) { dice.pick(&[1, 1, 1, 2]) } else { 0 };
-    (0..count).map(|_| make(dice)).collect()
+fn few<T, C: FromIterator<T>>(random: &mut Random, percent: u32, mut make: impl FnMut(&mut Random) -> T) -> C {
+    let count = if random.chance(percent) { random.pick(&[1, 1, 1, 2]) } else { 0 };
+    (0..count).map(|_| make(random)).collect()
 }
 
 /// A workload's pod. `rules` is the chance of each kind of rule, in percent.
-pub(crate) fn template(dice: &mut Dice, index: u32, rules: u32) -> Pod {
+pub(crate) fn template(random: &mut Random, index: u32, rules: u32) -> Pod {
     let (namespace, name) =
-        (Text::from(dice.pick(&["shop", "shop", "shop", "bank"])), Text::from(format!("app{index}")));
-    let kind = dice.pick(&["ReplicaSet", "ReplicaSet", "StatefulSet"]).into();
+        (Text::from(random.pick(&["shop", "shop", "shop", "bank"])), Text::from(format!("app{index}")));
+    let kind = random.pick(&["ReplicaSet", "ReplicaSet", "StatefulSet"]).into();
     let mut pod = Pod {
-        labels: Arc::new(labels([("app", &*name), ("tier", dice.pick(&TIERS))])),
+        labels: Arc::new(labels([("app", &*name), ("tier", random.pick(&TIERS))])),
         owner: Some(Arc::new(Owner { kind, namespace: namespace.clone(), name: name.clone() })),
         namespace,
         name,
         ..Pod::default()
     };
     let requests = [
-        (keys::CPU, dice.pick(&[0, 100, 250, 500, 900, 1500, 3000])),
-        (keys::MEMORY, dice.pick(&[0, 256, 1024, 3072, 6144]) << 20),
+        (keys::CPU, random.pick(&[0, 100, 250, 500, 900, 1500, 3000])),
+        (keys::MEMORY, random.pick(&[0, 256, 1024, 3072, 6144]) << 20),
         (keys::PODS, 1),
-        (GPU, dice.chance(4).into()),
+        (GPU, random.chance(4).into()),
     ];
-    let terms = |dice: &mut Dice, percent| {
-        let terms: Vec<_> = few(dice, percent, node_term);
+    let terms = |random: &mut Random, percent| {
+        let terms: Vec<_> = few(random, percent, node_term);
         if terms.is_empty() { Selector::default() } else { Selector::any_of(terms) }
     };
     let mut shape = Shape {
         requests: requests.into_iter().collect(),
-        priority: dice.pick(&[0, 0, 0, 1000]),
-        nodes: terms(dice, rules),
-        preferred_nodes: few(dice, rules, |dice| preferred(dice, node_term)),
-        tolerations: few(dice, 50, |dice| toleration(dice.pick(&TAINTS))),
-        spreads: few(dice, 2 * rules, |dice| spread(dice, &pod)),
-        affinity: few(dice, rules / 2, |dice| affinity_term(dice, &pod)),
-        anti_affinity: few(dice, rules, |dice| affinity_term(dice, &pod)),
-        preferred_affinity: few(dice, rules / 2, |dice| preferred(dice, |dice| affinity_term(dice, &pod))),
-        preferred_anti_affinity: few(dice, rules / 2, |dice| preferred(dice, |dice| affinity_term(dice, &pod))),
-        host_ports: few(dice, rules / 2, host_port),
-        features: few(dice, 3, |_| FEATURE.into()),
+        priority: random.pick(&[0, 0, 0, 1000]),
+        nodes: terms(random, rules),
+        preferred_nodes: few(random, rules, |random| preferred(random, node_term)),
+        tolerations: few(random, 50, |random| toleration(random.pick(&TAINTS))),
+        spreads: few(random, 2 * rules, |random| spread(random, &pod)),
+        affinity: few(random, rules / 2, |random| affinity_term(random, &pod)),
+        anti_affinity: few(random, rules, |random| affinity_term(random, &pod)),
+        preferred_affinity: few(random, rules / 2, |random| preferred(random, |random| affinity_term(random, &pod))),
+        preferred_anti_affinity: few(random, rules / 2, |random| {
+            preferred(random, |random| affinity_term(random, &pod))
+        }),
+        host_ports: few(random, rules / 2, host_port),
+        features: few(random, 3, |_| FEATURE.into()),
         ..Shape::default()
     };
-    if dice.chance(rules) {
-        let volume = dice.pick(&["own", "own", "shared"]).into();
+    if random.chance(rules) {
+        let volume = random.pick(&["own", "own", "shared"]).into();
         pod.volumes.push(Attachment { driver: DRIVER.into(), volume });
-        if dice.chance(50) {
-            let zones = dice.some(&ZONES).into_iter();
+        if random.chance(50) {
+            let zones = random.some(&ZONES).into_iter();
             shape.volume_nodes = Selector::any_of(zones.map(|z| Requirements::from_labels(&labels([(keys::ZONE, z)]))));
         }
     }
-    pod.obstacle = dice.chance(2).then(|| Box::new(Obstacle::ResourceClaims));
+    pod.obstacle = random.chance(2).then(|| Box::new(Obstacle::ResourceClaims));
     pod.shape = Arc::new(shape);
     pod
 }
@@ -160,16 +165,16 @@ pub(crate) fn replica(template: &Pod, suffix: &str) -> Pod {
     pod
 }
 
-pub(crate) fn daemon(dice: &mut Dice, index: u32) -> Daemon {
+pub(crate) fn daemon(random: &mut Random, index: u32) -> Daemon {
     let name = format!("daemon{index}");
     let shape = Shape {
-        requests: [(keys::CPU, dice.pick(&[50, 200, 600])), (keys::MEMORY, 128 << 20), (keys::PODS, 1)]
+        requests: [(keys::CPU, random.pick(&[50, 200, 600])), (keys::MEMORY, 128 << 20), (keys::PODS, 1)]
             .into_iter()
             .collect(),
-        nodes: if dice.chance(40) { node_term(dice).into() } else { Selector::default() },
-        tolerations: if dice.chance(70) { TAINTS.map(toleration).into() } else { [].into() },
-        host_ports: few(dice, 10, host_port),
-        anti_affinity: few(dice, 5, |_| AffinityTerm {
+        nodes: if random.chance(40) { node_term(random).into() } else { Selector::default() },
+        tolerations: if random.chance(70) { TAINTS.map(toleration).into() } else { [].into() },
+        host_ports: few(random, 10, host_port),
+        anti_affinity: few(random, 5, |_| AffinityTerm {
             key: keys::HOSTNAME.into(),
             pods: PodSelector::in_namespace("shop", Requirements::from_labels(&labels([("app", "app0")]))),
         }),

@@ -2,9 +2,7 @@
 //!
 //! `JOINER_SCENARIO=word` runs only the files whose path contains the word.
 
-#[path = "../generated/describe.rs"]
-mod describe;
-mod file;
+mod load;
 mod outcome;
 mod reports;
 
@@ -12,8 +10,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use file::Scenario;
 use joiner_model::{Plan, Pod, Protection, Snapshot, Stay};
+use joiner_test::describe;
+use joiner_test::scenario::folder;
+use load::Scenario;
 use serde_json::json;
 
 fn run(path: &Path) -> Result<Plan> {
@@ -39,7 +39,7 @@ fn run(path: &Path) -> Result<Plan> {
 fn run_folder(topic: &str) -> Result<()> {
     let wanted = std::env::var("JOINER_SCENARIO").unwrap_or_default();
     let mut paths =
-        std::fs::read_dir(file::folder().join(topic))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+        std::fs::read_dir(folder().join(topic))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     ensure!(!paths.is_empty(), "there is no scenario in {topic}");
     paths.sort();
     let chosen = paths.iter().filter(|path| path.to_string_lossy().contains(&wanted));
@@ -58,7 +58,7 @@ macro_rules! folders {
 
         #[test]
         fn every_folder_is_run() -> Result<()> {
-            for entry in std::fs::read_dir(file::folder())? {
+            for entry in std::fs::read_dir(folder())? {
                 let name = entry?.file_name();
                 assert!(["README.md", $(stringify!($topic)),*].iter().any(|known| name == *known), "{name:?} is not run");
             }
@@ -85,7 +85,7 @@ fn an_expectation_that_is_not_met_fails() {
 
 /// What becomes of the removal of an empty node when the cluster has changed since it was planned.
 fn after_a_change(change: impl FnOnce(&mut Snapshot)) -> Result<Vec<Option<Stay>>> {
-    let path = file::folder().join("consolidation/an-empty-node-is-deleted.yaml");
+    let path = folder().join("consolidation/an-empty-node-is-deleted.yaml");
     let (plan, mut loaded) = (run(&path)?, Scenario::read(&path)?.loaded);
     change(&mut loaded.snapshot);
     let verdicts = joiner_planner::revalidate(&loaded.snapshot, &loaded.inputs, &plan.disruptions);

@@ -6,8 +6,9 @@ use std::fs::{self, File};
 use anyhow::{Result, anyhow, ensure};
 use joiner::{Explanation, Loaded, Options, Savings, Target};
 use joiner_model::Price;
+use joiner_test::scenario;
 
-use crate::file::{self, Scenario};
+use crate::load::Scenario;
 
 /// For each kind of reason, a scenario's pod or node that has it, and the object at fault.
 const AT_FAULT: &str = include_str!("at-fault.txt");
@@ -16,10 +17,10 @@ const AT_FAULT: &str = include_str!("at-fault.txt");
 #[test]
 fn every_scenario_replays_is_explained_and_comes_to_rest() -> Result<()> {
     let mut explained = BTreeSet::new();
-    for topic in fs::read_dir(file::folder())? {
+    for topic in fs::read_dir(scenario::folder())? {
         for entry in fs::read_dir(topic?.path()).into_iter().flatten() {
             let path = entry?.path();
-            let name = path.strip_prefix(file::folder())?.with_extension("").display().to_string();
+            let name = path.strip_prefix(scenario::folder())?.with_extension("").display().to_string();
             let mut check = || {
                 let loaded = Scenario::read_with(&path, through_a_snapshot)?.loaded;
                 for Explanation { kind, subject, objects, .. } in explanations(&loaded)? {

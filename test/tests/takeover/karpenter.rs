@@ -3,9 +3,8 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
-
-use crate::fixtures::*;
 
 pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
 pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";

@@ -1,10 +1,10 @@
 //! A dry run beside a Karpenter, which the test plays.
 
 use anyhow::Result;
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, Controller};
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
 use crate::karpenter::*;
 
 const LAUNCH_COST: &str = "joiner_shadow_launch_hourly_cost_dollars_total";

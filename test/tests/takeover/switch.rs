@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use joiner_test::fixtures::*;
 use joiner_test::kubelet::BOOT_AFTER;
 use joiner_test::{Cluster, Controller, taints};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
 use crate::karpenter::*;
 
 const CPUS: &str = "karpenter.kwok.sh/instance-cpu";

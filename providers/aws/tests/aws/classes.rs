@@ -1,13 +1,13 @@
 //! Classes that work under Karpenter work the same.
 
 use anyhow::Result;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
-use crate::cases::*;
 use crate::cloud::market::ZONES;
 use crate::cloud::{overrides, text};
 use crate::faults::wait_for_cause;
-use crate::fixtures::*;
 use crate::world::*;
 
 const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";

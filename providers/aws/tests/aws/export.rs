@@ -2,13 +2,13 @@
 
 use anyhow::{Result, ensure};
 use joiner_aws_model::{NodeClass, Situation, builtin_catalog, catalog_file};
+use joiner_test::fixtures::*;
 use joiner_test::workspace_binary;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::cloud::market::{ZONES, price};
 use crate::cloud::{Cloud, REGION};
-use crate::fixtures::*;
 use crate::world::*;
 
 async fn stdout(command: &mut Command) -> Result<Vec<u8>> {

@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use joiner_test::Controller;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
-use crate::cases::*;
 use crate::cloud::{Fault, items};
-use crate::fixtures::*;
 use crate::world::*;
 
 #[tokio::test]

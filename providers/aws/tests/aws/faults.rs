@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use joiner_test::Controller;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
-use crate::cases::*;
 use crate::cloud::{Fault, items, overrides, text};
-use crate::fixtures::*;
 use crate::world::*;
 
 pub(crate) const FLEET: &str = "ec2:CreateFleet";

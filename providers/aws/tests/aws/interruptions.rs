@@ -4,12 +4,12 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use joiner_test::Controller;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
-use crate::cases::*;
 use crate::cloud::market::ZONES;
 use crate::cloud::{Fault, NODE_PROFILE, overrides};
-use crate::fixtures::*;
 use crate::world::*;
 
 const GROUP: &str = "pg-0123456789abcdef0";

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use joiner_test::Controller;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
-use crate::cases::*;
 use crate::cloud::market::{RELEASES, ZONES, image_id};
 use crate::cloud::{Call, Fault, overrides, text};
 use crate::faults::{FLEET, wait_for_cause};
-use crate::fixtures::*;
 use crate::world::*;
 
 async fn start(world: &World) -> Result<Controller> {

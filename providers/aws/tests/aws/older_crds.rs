@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use joiner_test::Cluster;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use kube::api::{ApiResource, DynamicObject, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::cases::*;
 use crate::cloud::text;
-use crate::fixtures::*;
 use crate::world::*;
 
 const CRD: &str = "CustomResourceDefinition";

@@ -2,11 +2,11 @@
 //! that policy may add only what Joiner can do without.
 
 use anyhow::Result;
+use joiner_test::fixtures::POOL;
 use serde_json::json;
 
 use crate::cloud::market::{RELEASES, image_id};
 use crate::cloud::{Cloud, NODE_PROFILE, policy};
-use crate::fixtures::POOL;
 use crate::world::OWNED;
 
 const GRANTED: [(&str, &[&str]); 8] = [

@@ -1,9 +1,9 @@
 //! What the log must not hold, even at the level `debug`.
 
 use anyhow::Result;
+use joiner_test::fixtures::*;
 use serde_json::json;
 
-use crate::fixtures::*;
 use crate::world::*;
 
 #[tokio::test]

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use joiner_aws_model::{NodeClass, builtin_catalog};
+use joiner_test::fixtures::*;
 use joiner_test::workspace_binary;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::cloud::{items, text};
-use crate::fixtures::*;
 use crate::world::*;
 
 /// For each claim that is planned, whether its type is specialized.

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use joiner_test::Controller;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
-use crate::cases::*;
 use crate::cloud::market::{RELEASES, ZONES, image_id};
 use crate::cloud::{CLUSTER, NODE_ROLE, REGION, items, overrides, tags, text};
-use crate::fixtures::*;
 use crate::world::*;
 
 const SCRIPT: &str = "#!/bin/bash\necho 'the user was here'";

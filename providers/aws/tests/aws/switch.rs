@@ -1,13 +1,13 @@
 //! The chart's check before a sync, rendered as Argo CD renders it and run under its own account.
 
 use anyhow::{Context, Result};
+use joiner_test::cases::annotated;
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, render_chart};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::cases::annotated;
 use crate::cloud::{items, text};
-use crate::fixtures::*;
 use crate::world::*;
 
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";

@@ -4,12 +4,12 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use joiner_crds::NodePool;
 use joiner_test::Controller;
+use joiner_test::cases::*;
+use joiner_test::fixtures::*;
 use serde_json::{Value, json};
 
-use crate::cases::*;
 use crate::cloud::market::{RELEASES, ZONES, image_id};
 use crate::cloud::{CLUSTER, Fault, REGION, text};
-use crate::fixtures::*;
 use crate::world::*;
 
 const HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use joiner_test::cases::{Case, apply_case, template_spec};
+use joiner_test::fixtures::*;
 use joiner_test::{Cluster, ControllerBuilder};
 use serde_json::{Value, json};
 
-use crate::cases::{Case, apply_case, template_spec};
 use crate::cloud::market::{RELEASES, ZONES, image_id};
 use crate::cloud::{
     ACCOUNT, CLUSTER, Cloud, DISCOVERY, Launch, NODE_PROFILE, NODE_ROLE, QUEUE, REGION, items, tags, text,
 };
-use crate::fixtures::*;
 
 pub(crate) const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub(crate) const CLAIM: &str = "karpenter.sh/nodeclaim";

@@ -119,7 +119,7 @@ fn node(node: &Node) -> String {
     format!("node {} {:?}{set} [{}]{details}{pods}", node.name, node.stage, label_set(&node.labels))
 }
 
-pub(crate) fn snapshot(snapshot: &Snapshot) -> String {
+pub fn snapshot(snapshot: &Snapshot) -> String {
     let mut lines: Vec<_> = snapshot.pools.iter().take(1).flat_map(|p| &p.catalog.types).map(instance_type).collect();
     lines.extend(snapshot.pools.iter().map(|p| pool(p)));
     lines.extend(
@@ -135,7 +135,7 @@ pub(crate) fn snapshot(snapshot: &Snapshot) -> String {
     lines.join("\n")
 }
 
-pub(crate) fn plan(plan: &Plan) -> String {
+pub fn plan(plan: &Plan) -> String {
     let turns = |pods: &[Assignment]| join(pods, |a| format!("{}@{}", a.pod.name, a.turn));
     let claim = |c: &NewClaim| {
         format!("launch {} [{}] at {}: {}", c.name, requirements(&c.requirements), c.expected.price, turns(&c.pods))

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use joiner_check::{Machine, Rule};
 use joiner_model::{Inputs, NewClaim, Placement, Plan, Pod, Snapshot, Timestamp};
+use joiner_test::describe;
+use joiner_test::random::Random;
 use serde_json::{Value, json};
 
 use crate::case::{Case, daemon_pod, node_objects};
-use crate::court::{Court, WITH_DEFAULTS, name_of};
-use crate::describe;
-use crate::dice::Dice;
+use crate::control_plane::{ControlPlane, WITH_DEFAULTS, name_of};
 
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
@@ -40,8 +40,8 @@ pub(crate) enum Disagreement {
     Evictable(String),
 }
 
-pub(crate) struct Trial<'a> {
-    pub(crate) court: &'a mut Court,
+pub(crate) struct CaseRun<'a> {
+    pub(crate) control_plane: &'a mut ControlPlane,
     pub(crate) case: Case,
     pub(crate) snapshot: Snapshot,
     pub(crate) inputs: Inputs,
@@ -51,9 +51,9 @@ pub(crate) struct Trial<'a> {
     added: u32,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> CaseRun<'a> {
     /// Creates the seed's cluster, reads it back and plans it.
-    pub(crate) async fn open(court: &'a mut Court, seed: u64, has_moves: bool) -> Result<Self> {
+    pub(crate) async fn open(control_plane: &'a mut ControlPlane, seed: u64, has_moves: bool) -> Result<Self> {
         let mut case = Case::new(seed, has_moves);
         if case.has_default_constraints {
             let pods = case.pending.iter_mut().chain(&mut case.running).filter(|it| it["kind"] == "Pod");
@@ -61,28 +61,28 @@ impl<'a> Trial<'a> {
         }
         let inputs = Inputs { seed, now: Timestamp::UNIX_EPOCH, ..Inputs::default() };
         let (snapshot, plan, gated) = Default::default();
-        let mut trial = Self { court, case, snapshot, inputs, plan, gated, added: 0 };
-        trial.court.clear().await?;
-        trial.add_gated(trial.case.pending.iter().map(|pod| (name_of(pod), pod.clone())).collect()).await?;
-        let Case { storage, daemons, running, pending, .. } = &trial.case;
+        let mut case_run = Self { control_plane, case, snapshot, inputs, plan, gated, added: 0 };
+        case_run.control_plane.clear().await?;
+        case_run.add_gated(case_run.case.pending.iter().map(|pod| (name_of(pod), pod.clone())).collect()).await?;
+        let Case { storage, daemons, running, pending, .. } = &case_run.case;
         let (nodes, others): (Vec<_>, Vec<_>) =
             daemons.iter().chain(running).cloned().partition(|it| it["kind"] == "Node");
-        let stored = trial.court.create(&others).await?;
-        trial.court.create(&[storage.owned_by(&stored), nodes].concat()).await?;
+        let stored = case_run.control_plane.create(&others).await?;
+        case_run.control_plane.create(&[storage.owned_by(&stored), nodes].concat()).await?;
 
-        trial.snapshot = trial.case.snapshot(trial.court.read().await?)?;
-        anyhow::ensure!(trial.snapshot.pending.len() == pending.len(), "some pending pods were not read as such");
+        case_run.snapshot = case_run.case.snapshot(case_run.control_plane.read().await?)?;
+        anyhow::ensure!(case_run.snapshot.pending.len() == pending.len(), "some pending pods were not read as such");
         let plan = if has_moves { joiner_planner::plan } else { joiner_planner::provision };
-        trial.plan = plan(&trial.snapshot, &trial.inputs);
-        Ok(trial)
+        case_run.plan = plan(&case_run.snapshot, &case_run.inputs);
+        Ok(case_run)
     }
 
     /// Creates pods that the scheduler leaves alone until it is their turn.
     pub(crate) async fn add_gated(&mut self, pods: Vec<(String, Value)>) -> Result<()> {
         let (names, mut pods): (Vec<_>, Vec<_>) = pods.into_iter().unzip();
         pods.iter_mut().for_each(|pod| pod["spec"]["schedulingGates"] = json!([{"name": "example.com/turn"}]));
-        let stored = self.court.create(&pods).await?;
-        self.court
+        let stored = self.control_plane.create(&pods).await?;
+        self.control_plane
             .create(&Vec::from_iter(stored.iter().filter_map(|pod| self.case.storage.ephemeral_claim(pod))))
             .await?;
         self.gated.extend(names.into_iter().zip(stored));
@@ -96,21 +96,21 @@ impl<'a> Trial<'a> {
     pub(crate) async fn judge(&mut self, tally: &mut Tally) -> Result<Option<Disagreement>> {
         tally.cases += 1;
         tally.cases_with_moves += u32::from(!self.plan.disruptions.is_empty());
-        let mut dice = Dice::new(self.inputs.seed);
-        let mut verdict = self.judge_provisioning(&mut dice, tally).await?.or(self.judge_pdbs(tally).await?);
+        let mut random = Random::new(self.inputs.seed);
+        let mut verdict = self.judge_provisioning(&mut random, tally).await?.or(self.judge_pdbs(tally).await?);
         for planned in self.plan.disruptions.clone() {
             if verdict.is_none() {
-                verdict = self.judge_move(&planned, &mut dice, tally).await?;
+                verdict = self.judge_move(&planned, &mut random, tally).await?;
             }
         }
         Ok(verdict)
     }
 
     /// The cloud may pick any option, so each claim becomes one of them at random. Returns the nodes' names.
-    pub(crate) async fn launch(&mut self, claims: &mut [NewClaim], dice: &mut Dice) -> Result<Vec<String>> {
+    pub(crate) async fn launch(&mut self, claims: &mut [NewClaim], random: &mut Random) -> Result<Vec<String>> {
         let mut machines = Vec::new();
         for claim in claims {
-            let machine = dice.pick(&joiner_check::options(&self.snapshot, claim));
+            let machine = random.pick(&joiner_check::options(&self.snapshot, claim));
             (claim.expected.labels, claim.expected.price) = (machine.labels.clone(), machine.price);
             machines.push(machine);
         }
@@ -123,16 +123,16 @@ impl<'a> Trial<'a> {
         claims: &[NewClaim],
         names: &[String],
         placements: &[Placement],
-        dice: &mut Dice,
+        random: &mut Random,
         tally: &mut Tally,
     ) -> Result<Option<Disagreement>> {
         let on_new = claims.iter().zip(names).map(|(claim, name)| (name.as_str(), &claim.pods));
         let on_old = placements.iter().map(|placement| (&*placement.node, &placement.pods));
         let mut steps: Vec<_> =
             on_new.chain(on_old).flat_map(|(node, pods)| pods.iter().map(move |a| (node, a))).collect();
-        steps.sort_by_cached_key(|(_, assignment)| (assignment.turn, dice.number(0..=u32::MAX)));
+        steps.sort_by_cached_key(|(_, assignment)| (assignment.turn, random.number(0..=u32::MAX)));
         for (node, assignment) in steps {
-            let verdict = self.court.bind(&self.gated[&assignment.pod.to_string()], node).await?;
+            let verdict = self.control_plane.bind(&self.gated[&assignment.pod.to_string()], node).await?;
             if !verdict.passed.contains(node) {
                 let launches = Vec::from_iter(names.iter().zip(claims.iter().map(|claim| &claim.expected.labels)));
                 let (pod, why) = (&assignment.pod, verdict.message);
@@ -149,10 +149,10 @@ impl<'a> Trial<'a> {
         others.any(|other| other.single_node_claims.iter().any(|claim| pod.single_node_claims.contains(claim)))
     }
 
-    async fn judge_provisioning(&mut self, dice: &mut Dice, tally: &mut Tally) -> Result<Option<Disagreement>> {
+    async fn judge_provisioning(&mut self, random: &mut Random, tally: &mut Tally) -> Result<Option<Disagreement>> {
         let mut launched = Plan { disruptions: Vec::new(), ..self.plan.clone() };
-        let names = self.launch(&mut launched.claims, dice).await?;
-        if let Some(refused) = self.bind_all(&launched.claims, &names, &launched.placements, dice, tally).await? {
+        let names = self.launch(&mut launched.claims, random).await?;
+        if let Some(refused) = self.bind_all(&launched.claims, &names, &launched.placements, random, tally).await? {
             return Ok(Some(refused));
         }
         let mut refused: Vec<_> = launched.unschedulable.iter().map(|unplaced| &*unplaced.pod).collect();
@@ -183,7 +183,7 @@ impl<'a> Trial<'a> {
         let mut places = Vec::new();
         let Some(first) = pods.first() else { return Ok(places) };
         for pod in pods {
-            let passed = self.court.probe(&self.manifest(pod)?).await?.passed;
+            let passed = self.control_plane.probe(&self.manifest(pod)?).await?.passed;
             places.extend(passed.into_iter().next().map(|node| (*pod, node)));
         }
 
@@ -197,9 +197,9 @@ impl<'a> Trial<'a> {
             let mut manifest = self.manifest(pod)?;
             manifest["spec"]["topologySpreadConstraints"] = json!([]);
             manifest["spec"]["schedulerName"] = "default-scheduler".into();
-            hopeful.push((*pod, self.court.probe(&manifest).await?.passed));
+            hopeful.push((*pod, self.control_plane.probe(&manifest).await?.passed));
         }
-        self.court.remove_nodes(&names).await?;
+        self.control_plane.remove_nodes(&names).await?;
         for (offer, name) in offers.iter().zip(&names) {
             hopeful.retain(|(pod, _)| places.iter().all(|(placed, _)| placed.uid != pod.uid));
             if hopeful.iter().all(|(_, passed)| !passed.contains(name)) {
@@ -207,11 +207,11 @@ impl<'a> Trial<'a> {
             }
             let alone = self.add_nodes(std::slice::from_ref(offer)).await?;
             for (pod, _) in hopeful.iter().filter(|(_, passed)| passed.contains(name)) {
-                if self.court.probe(&self.manifest(pod)?).await?.passed.contains(&alone[0]) {
+                if self.control_plane.probe(&self.manifest(pod)?).await?.passed.contains(&alone[0]) {
                     places.push((*pod, format!("a new node with {:?}", offer.labels)));
                 }
             }
-            self.court.remove_nodes(&alone).await?;
+            self.control_plane.remove_nodes(&alone).await?;
         }
         Ok(places)
     }
@@ -239,8 +239,8 @@ impl<'a> Trial<'a> {
         // Most of a case's time goes on writes, and only volumes need a CSINode.
         let has_volumes = self.snapshot.all_pods().any(|pod| !pod.volumes.is_empty());
         objects.retain(|object| has_volumes || object["kind"] != "CSINode");
-        self.court.create(&objects).await?;
-        self.court.catch_up().await?;
+        self.control_plane.create(&objects).await?;
+        self.control_plane.catch_up().await?;
         Ok(names)
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use joiner_crds::condition::{INITIALIZED, INSTANCE_TERMINATING};
 use joiner_crds::{Conditioned, NodeClaim};
+use joiner_test::fixtures::{POOL, label};
 use joiner_test::{Cluster, is_daemon, node_of};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ListParams;
@@ -18,14 +19,13 @@ use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::fixtures::{POOL, label};
 use crate::lock;
 use crate::successors::Successors;
 use crate::workload::{BUDGET, MAIN, TICKET};
 
 const RETRY: Duration = Duration::from_millis(500);
 
-pub(crate) struct Witness {
+pub(crate) struct Monitor {
     seen: Arc<Mutex<Seen>>,
     _watches: JoinSet<()>,
 }
@@ -42,7 +42,7 @@ struct Seen {
     findings: BTreeSet<String>,
 }
 
-impl Witness {
+impl Monitor {
     pub(crate) fn start(cluster: &Cluster) -> Self {
         let (seen, mut watches) = (Arc::<Mutex<Seen>>::default(), JoinSet::new());
         let (of_claims, of_nodes, client) = (seen.clone(), seen.clone(), cluster.client());

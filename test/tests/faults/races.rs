@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 use joiner_test::Cluster;
+use joiner_test::fixtures::*;
 use serde_json::json;
 
-use crate::fixtures::*;
 use crate::handover::wait_until_synced;
 use crate::lock;
+use crate::monitor::Monitor;
 use crate::network::{Network, RETRY_AFTER};
 use crate::replicas::Replicas;
-use crate::witness::Witness;
 use crate::workload::{MAIN, TICKET, create_ticket, install_pools};
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn a_standby_whose_watches_lag_does_not_buy_what_the_last_leader_bought() 
 #[tokio::test]
 async fn a_deleted_node_is_drained_of_pods_that_a_lagging_watch_has_not_shown() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let (network, witness) = (Network::new(&cluster, 0).await?, Witness::start(&cluster));
+    let (network, monitor) = (Network::new(&cluster, 0).await?, Monitor::start(&cluster));
     let mut replicas = Replicas::new(&cluster, &network);
     apply_all(&cluster, [class("default"), pool(MAIN, json!({})), deployment("seen", 1, "100m", json!({}))]).await?;
     replicas.pair().await?;
@@ -58,9 +58,9 @@ async fn a_deleted_node_is_drained_of_pods_that_a_lagging_watch_has_not_shown() 
     cluster.apply_object(&deployment("unseen", 1, "100m", json!({}))).await?;
     wait_until_running(&cluster, "unseen", 1).await?;
     cluster.delete("Node", &node).await?;
-    let is_over = async || Ok(cluster.kubelet().counts().evictions > 0 || !witness.findings().is_empty());
+    let is_over = async || Ok(cluster.kubelet().counts().evictions > 0 || !monitor.findings().is_empty());
     cluster.wait_for("the pod to go", is_over).await?;
-    assert_eq!(witness.findings(), [""; 0]);
+    assert_eq!(monitor.findings(), [""; 0]);
     Ok(())
 }
 

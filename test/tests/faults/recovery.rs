@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use joiner_test::Cluster;
+use joiner_test::fixtures::{condition, name};
 use serde_json::Value;
 
-use crate::fixtures::{condition, name};
 use crate::workload::TICKET;
 
 /// All that keeps the cluster from being at rest, as the API server has it now.

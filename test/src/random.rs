@@ -2,34 +2,34 @@
 
 use std::ops::{Range, RangeInclusive};
 
-pub(crate) struct Dice(fastrand::Rng);
+pub struct Random(fastrand::Rng);
 
-impl Dice {
-    pub(crate) fn new(seed: u64) -> Self {
+impl Random {
+    pub fn new(seed: u64) -> Self {
         Self(fastrand::Rng::with_seed(seed))
     }
 
-    pub(crate) fn chance(&mut self, percent: u32) -> bool {
+    pub fn chance(&mut self, percent: u32) -> bool {
         self.0.u32(0..100) < percent
     }
 
-    pub(crate) fn number(&mut self, range: RangeInclusive<u32>) -> u32 {
+    pub fn number(&mut self, range: RangeInclusive<u32>) -> u32 {
         self.0.u32(range)
     }
 
-    pub(crate) fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.0.u32(0..items.len() as u32) as usize].clone()
     }
 
     /// At least one of the items.
-    pub(crate) fn some<T: Clone>(&mut self, items: &[T]) -> Vec<T> {
+    pub fn some<T: Clone>(&mut self, items: &[T]) -> Vec<T> {
         let chosen: Vec<_> = items.iter().filter(|_| self.chance(50)).cloned().collect();
         if chosen.is_empty() { vec![self.pick(items)] } else { chosen }
     }
 }
 
 /// The seeds that the variable names as `a..b`, or else the usual ones.
-pub(crate) fn seeds(variable: &str, usual: Range<u64>) -> Range<u64> {
+pub fn seeds(variable: &str, usual: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var(variable) else { return usual };
     let bounds = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
     bounds

@@ -1,14 +1,12 @@
 //! Turns a scenario file into the manifests and the catalogue that `joiner plan` would be given.
 
-#[path = "devices.rs"]
 mod devices;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use joiner::{Loaded, Options};
+use anyhow::{Context, Result};
 use joiner_model::{Pause, Snapshot, keys};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -48,7 +46,7 @@ struct Type {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Machine {
+struct ScenarioNode {
     name: String,
     #[serde(rename = "type")]
     instance_type: String,
@@ -66,12 +64,18 @@ struct Machine {
     claim: Value,
 }
 
-pub(crate) struct Scenario {
-    pub(crate) loaded: Loaded,
-    pub(crate) expect: Value,
+pub struct ScenarioFile {
+    /// One List, in JSON.
+    pub manifests: String,
+    pub flags: Vec<String>,
+    pub expect: Value,
+    types: Vec<Type>,
+    nodes: Vec<ScenarioNode>,
+    /// `flags` name it.
+    _catalog: tempfile::NamedTempFile,
 }
 
-pub(crate) fn folder() -> PathBuf {
+pub fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios")
 }
 
@@ -99,19 +103,14 @@ fn each<T: serde::de::DeserializeOwned>(items: Vec<Value>, defaults: &Value) -> 
     Ok(items.into_iter().map(|item| serde_json::from_value(filled(item, defaults))).collect::<Result<_, _>>()?)
 }
 
-impl Scenario {
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        Self::read_with(path, |list, flags| Ok(joiner::load_text("the scenario", list, &Options::from_flags(flags)?)?))
-    }
-
-    /// `load` is given the manifests and the flags.
-    pub(crate) fn read_with(path: &Path, load: impl FnOnce(&str, Vec<String>) -> Result<Loaded>) -> Result<Self> {
+impl ScenarioFile {
+    pub fn read(path: &Path) -> Result<Self> {
         let defaults: Value = serde_saphyr::from_str(DEFAULTS)?;
         let mut documents: Vec<Value> = serde_saphyr::from_multiple(&std::fs::read_to_string(path)?)?;
         let head: Head = serde_json::from_value(filled(documents.remove(0), &defaults["head"]))?;
         let mut types: Vec<Type> = each(head.types, &defaults["type"])?;
         types.iter_mut().flat_map(|it| &mut it.devices).for_each(|it| fill(it, &defaults["device"]));
-        let machines: Vec<Machine> = each(head.nodes, &defaults["node"])?;
+        let nodes: Vec<ScenarioNode> = each(head.nodes, &defaults["node"])?;
         if documents.iter().all(|object| object["kind"] != "NodePool") {
             documents.push(json!({"kind": "NodePool", "metadata": {"name": "default"}}));
         }
@@ -121,19 +120,35 @@ impl Scenario {
             pools.for_each(|pool| fill(pool, &json!({"metadata": {"annotations": {keys::DEVICES: listed}}})));
         }
         let mut objects = documents.clone();
-        for machine in &machines {
-            objects.extend(machine.objects(&types, &documents, &defaults)?);
+        for given in &nodes {
+            objects.extend(given.objects(&types, &documents, &defaults)?);
         }
 
         let catalog = tempfile::NamedTempFile::new()?;
         std::fs::write(&catalog, Value::from_iter(types.iter().flat_map(Type::entries)).to_string())?;
         let own = [format!("--now={NOW}"), format!("--instance-types-file-path={}", catalog.path().display())];
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string();
-        let mut loaded = load(&list, own.into_iter().chain(head.flags).collect())?;
-        let misspelt = loaded.warnings.iter().find(|warning| warning.to_string().contains("unknown field"));
-        ensure!(misspelt.is_none(), "{misspelt:?}");
-        add_what_no_file_can_say(&mut loaded.snapshot, &types, &machines);
-        Ok(Self { loaded, expect: head.expect })
+        let manifests = json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string();
+        let flags = own.into_iter().chain(head.flags).collect();
+        Ok(Self { manifests, flags, expect: head.expect, types, nodes: nodes, _catalog: catalog })
+    }
+
+    /// Adds what manifests cannot express: shortages, attach limits and cooldowns. It also makes allocatable equal
+    /// capacity, so that sums are easy to follow.
+    pub fn amend(&self, snapshot: &mut Snapshot) {
+        for pool in snapshot.pools.iter_mut().map(Arc::make_mut) {
+            for instance_type in &mut Arc::make_mut(&mut pool.catalog).types {
+                let is_it = |t: &&Type| t.name == instance_type.name.trim_end_matches(char::is_numeric);
+                let Some(given) = self.types.iter().find(is_it) else { continue };
+                instance_type.allocatable = instance_type.capacity.clone();
+                instance_type.volume_limits.extend(given.volumes.map(|count| (DRIVER.into(), count)));
+                instance_type.offerings.iter_mut().for_each(|offering| offering.available &= !given.sold_out);
+            }
+        }
+        for node in snapshot.nodes.iter_mut().map(Arc::make_mut) {
+            if let Some((claim, given)) = node.claim.as_mut().zip(self.nodes.iter().find(|m| *m.name == *node.name)) {
+                claim.pause = given.pause;
+            }
+        }
     }
 }
 
@@ -182,7 +197,7 @@ impl Type {
     }
 }
 
-impl Machine {
+impl ScenarioNode {
     fn objects(&self, types: &[Type], manifests: &[Value], defaults: &Value) -> Result<Vec<Value>> {
         let name = &self.name;
         let size = types.iter().find(|t| t.name == self.instance_type).context("a node's type is not in `types`")?;
@@ -261,24 +276,5 @@ fn template_of(object: &Value) -> &Value {
         Some("PodTemplate") => &object["template"],
         Some("Deployment" | "StatefulSet" | "DaemonSet") => &object["spec"]["template"],
         _ => &Value::Null,
-    }
-}
-
-/// Shortages, attach limits and pauses reach the controller by other ways than files. And so that sums are easy to
-/// follow, a node keeps nothing for itself.
-fn add_what_no_file_can_say(snapshot: &mut Snapshot, types: &[Type], machines: &[Machine]) {
-    for pool in snapshot.pools.iter_mut().map(Arc::make_mut) {
-        for instance_type in &mut Arc::make_mut(&mut pool.catalog).types {
-            let is_it = |t: &&Type| t.name == instance_type.name.trim_end_matches(char::is_numeric);
-            let Some(given) = types.iter().find(is_it) else { continue };
-            instance_type.allocatable = instance_type.capacity.clone();
-            instance_type.volume_limits.extend(given.volumes.map(|count| (DRIVER.into(), count)));
-            instance_type.offerings.iter_mut().for_each(|offering| offering.available &= !given.sold_out);
-        }
-    }
-    for node in snapshot.nodes.iter_mut().map(Arc::make_mut) {
-        if let Some((claim, machine)) = node.claim.as_mut().zip(machines.iter().find(|m| *m.name == *node.name)) {
-            claim.pause = machine.pause;
-        }
     }
 }

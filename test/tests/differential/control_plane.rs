@@ -21,7 +21,7 @@ use crate::storage::OWN;
 /// The profile whose pods get the default constraints.
 pub(crate) const WITH_DEFAULTS: &str = "with-defaults";
 /// The profile with no filter, so that the extender is told every node that the scheduler knows.
-const CENSUS: &str = "census";
+const UNFILTERED: &str = "unfiltered";
 const DEADLINE: Duration = Duration::from_secs(120);
 /// A scheduler that has not yet heard of a new volume tries the pod again within this time.
 const SECOND_TRY: Duration = Duration::from_secs(12);
@@ -29,7 +29,7 @@ const SECOND_TRY: Duration = Duration::from_secs(12);
 const STORAGE: [Kind; 4] =
     [Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass, Kind::CSIStorageCapacity];
 
-pub(crate) struct Court {
+pub(crate) struct ControlPlane {
     cluster: Cluster,
     extender: Extender,
     /// The shared objects, as the server stored them.
@@ -55,7 +55,7 @@ pub(crate) fn name_of(object: &Value) -> String {
     Vec::from_iter(parts.into_iter().filter_map(Value::as_str)).join("/")
 }
 
-impl Court {
+impl ControlPlane {
     pub(crate) async fn start() -> Result<Self> {
         let extender = Extender::start().await?;
         let no_preemption = json!({"postFilter": {"disabled": [{"name": "*"}]}});
@@ -65,7 +65,7 @@ impl Court {
         let profiles = json!([
             {"schedulerName": "default-scheduler", "plugins": no_preemption},
             {"schedulerName": WITH_DEFAULTS, "plugins": no_preemption, "pluginConfig": [{"name": "PodTopologySpread", "args": defaults}]},
-            {"schedulerName": CENSUS, "plugins": {"multiPoint": bare}},
+            {"schedulerName": UNFILTERED, "plugins": {"multiPoint": bare}},
         ]);
         let cluster = Cluster::builder()
             .without_controller_manager()
@@ -149,7 +149,7 @@ impl Court {
         };
         try_join_all(all.map(delete)).await?;
         self.nodes.clear();
-        *self.extender.ledger() = Default::default();
+        *self.extender.calls() = Default::default();
         // The next case reuses the names, and a census could not tell its nodes from these.
         self.catch_up().await
     }
@@ -187,8 +187,8 @@ impl Court {
 
     /// Waits until the scheduler knows exactly the nodes that exist.
     pub(crate) async fn catch_up(&self) -> Result<()> {
-        let spec = json!({"spec": {"schedulerName": CENSUS, "containers": [{"name": "main", "image": "app"}]}});
-        let pod = object("v1", "Pod", Some("default"), "census", spec);
+        let spec = json!({"spec": {"schedulerName": UNFILTERED, "containers": [{"name": "main", "image": "app"}]}});
+        let pod = object("v1", "Pod", Some("default"), "unfiltered", spec);
         let count = async {
             while self.probe(&pod).await?.passed != self.nodes {}
             Ok(())
@@ -215,10 +215,10 @@ impl Court {
         // Among free volumes it makes its own choice first.
         let is_static = unbound.iter().any(|claim| text(&claim["spec"]["storageClassName"]).starts_with("static"));
         if unbound.is_none() || is_static {
-            self.extender.ledger().admitted.insert(uid.into(), node.into());
+            self.extender.calls().admitted.insert(uid.into(), node.into());
         }
         self.cluster.patch("Pod", &name_of(pod), json!({"spec": {"schedulingGates": null}})).await?;
-        let has_passed = |_: &Pod| self.extender.ledger().passed.get(uid)?.contains(node).then(String::new);
+        let has_passed = |_: &Pod| self.extender.calls().passed.get(uid)?.contains(node).then(String::new);
         let first = self.until(uid, |pod| has_passed(pod).or_else(|| refusal(pod))).await?;
         let Ok(verdict) = tokio::time::timeout(SECOND_TRY, self.until(uid, has_passed)).await else { return Ok(first) };
         if let Some(claim) = unbound {
@@ -252,7 +252,7 @@ impl Court {
     }
 
     fn was_filtered(&self, uid: &str) -> Option<String> {
-        self.extender.ledger().passed.contains_key(uid).then(String::new)
+        self.extender.calls().passed.contains_key(uid).then(String::new)
     }
 
     /// Looks far more often than the harness's waits do, since a case asks dozens of questions.
@@ -265,7 +265,7 @@ impl Court {
                     pods.iter().find(|p| p.metadata.uid.as_deref() == Some(uid)).and_then(|p| outcome(p))
                 {
                     return Verdict {
-                        passed: self.extender.ledger().passed.get(uid).cloned().unwrap_or_default(),
+                        passed: self.extender.calls().passed.get(uid).cloned().unwrap_or_default(),
                         message,
                     };
                 }
