@@ -1,11 +1,10 @@
-//! What `karpenter-convert` prints, put by kubectl to a real API server: under our CRDs and, if the `JOINER_PEER_`
-//! variables are set, under Karpenter's and for Karpenter's own old examples too.
+//! What `karpenter-convert` prints, put by kubectl to a real API server, under our CRDs and under Karpenter's.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use joiner_test::{Cluster, workspace_binary};
 use serde_json::{Map, Value, json};
 
@@ -20,17 +19,8 @@ fn stdout(output: Output) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn old_manifests() -> Result<Vec<PathBuf>> {
-    let mut files = ["alpha.yaml", "beta.yaml"].map(|name| Path::new(FIXTURES).join(name)).to_vec();
-    match env::var_os("JOINER_PEER_MANIFESTS") {
-        Some(folder) => {
-            let all = joiner_manifests::files_of(folder.as_ref())?.into_iter();
-            files.extend(all.filter(|file| file.to_string_lossy().contains("karpenter-aws-v0.")));
-            ensure!(files.len() > 2, "JOINER_PEER_MANIFESTS holds no old manifest");
-        }
-        None => eprintln!("only our own manifests are converted: JOINER_PEER_MANIFESTS is not set"),
-    }
-    Ok(files)
+fn own_manifests() -> Vec<PathBuf> {
+    ["alpha.yaml", "beta.yaml"].map(|name| Path::new(FIXTURES).join(name)).to_vec()
 }
 
 /// The file's objects in v1, once the user has done what an error about its image asks.
@@ -77,24 +67,39 @@ fn assert_text_stays_text(cluster: &Cluster, scratch: &Path) -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn every_old_manifest_converts_to_what_a_server_accepts_and_then_stays_as_it_is() -> Result<()> {
+/// Returns the converted text, and the objects that a server with our CRDs stores for it.
+fn convert_and_store(cluster: &Cluster, files: &[PathBuf]) -> Result<(String, Vec<Value>)> {
     let scratch = tempfile::NamedTempFile::new()?;
-    let files = old_manifests()?;
     let outputs: Result<Vec<_>> = files.iter().map(|file| converted(file, scratch.path())).collect();
     let manifests = outputs?.join("---\n");
     fs::write(&scratch, &manifests)?;
     assert_eq!(stdout(convert(scratch.path())?)?, manifests);
 
-    let cluster = Cluster::builder().api_server_only().start().await?;
-    let ours = accepted(&cluster, &manifests)?;
-    assert_eq!(ours.len(), manifests.lines().filter(|line| line.starts_with("kind:")).count());
-    assert_text_stays_text(&cluster, scratch.path())?;
-    drop(cluster);
-    println!("{} files became {} objects", files.len(), ours.len());
+    let stored = accepted(cluster, &manifests)?;
+    assert_eq!(stored.len(), manifests.lines().filter(|line| line.starts_with("kind:")).count());
+    println!("{} files became {} objects", files.len(), stored.len());
+    Ok((manifests, stored))
+}
 
-    let Some(folder) = crate::peer::gather()? else { return Ok(()) };
-    let cluster = Cluster::builder().api_server_only().crds_from(folder.path()).start().await?;
+#[tokio::test]
+async fn every_old_manifest_converts_to_what_a_server_accepts_and_then_stays_as_it_is() -> Result<()> {
+    let cluster = Cluster::builder().api_server_only().start().await?;
+    convert_and_store(&cluster, &own_manifests())?;
+    assert_text_stays_text(&cluster, tempfile::NamedTempFile::new()?.path())
+}
+
+#[tokio::test]
+#[ignore = "needs Karpenter's CRDs and examples, in JOINER_PEER_CRDS, JOINER_PEER_AWS_CRDS and JOINER_PEER_MANIFESTS"]
+async fn the_old_examples_of_the_peer_convert_to_what_its_crds_store_as_ours_do() -> Result<()> {
+    let examples = env::var_os("JOINER_PEER_MANIFESTS").context("set JOINER_PEER_MANIFESTS")?;
+    let (crds, mut files) = (crate::peer::gather()?, joiner_manifests::files_of(examples.as_ref())?);
+    files.retain(|file| file.to_string_lossy().contains("karpenter-aws-v0."));
+    ensure!(!files.is_empty(), "JOINER_PEER_MANIFESTS holds no old manifest");
+    let cluster = Cluster::builder().api_server_only().start().await?;
+    let (manifests, ours) = convert_and_store(&cluster, &[own_manifests(), files].concat())?;
+    drop(cluster);
+
+    let cluster = Cluster::builder().api_server_only().crds_from(crds.path()).start().await?;
     let specs = |objects: Vec<Value>| objects.into_iter().map(|mut it| it["spec"].take()).collect::<Vec<_>>();
     assert_eq!(specs(accepted(&cluster, &manifests)?), specs(ours));
     Ok(())

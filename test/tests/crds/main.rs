@@ -1,5 +1,5 @@
-//! The CRDs on a real API server, held against a table of verdicts and against offline admission. If
-//! `JOINER_PEER_CRDS` and `JOINER_PEER_AWS_CRDS` name folders of CRDs, such as Karpenter's, they must behave the same.
+//! The CRDs on a real API server, held against a table of verdicts and against offline admission.
+//! The peer's CRDs, which are Karpenter's, must behave the same.
 
 mod converted;
 mod peer;
@@ -61,7 +61,7 @@ fn the_types_hold_every_valid_spec_unchanged() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_api_server_agrees_with_the_tables_with_offline_admission_and_with_the_peer() -> Result<()> {
+async fn the_api_server_agrees_with_the_tables_and_with_offline_admission() -> Result<()> {
     let ours = server::answers(Cluster::builder()).await?;
     let mut faults = wrong_verdicts("ours", &ours);
     for (mut case, answer) in table::creations()?.into_iter().zip(&ours) {
@@ -75,20 +75,26 @@ async fn the_api_server_agrees_with_the_tables_with_offline_admission_and_with_t
         let broken = ours.iter().any(|answer| answer.result.as_ref().is_err_and(|refusal| refusal.contains(message)));
         faults.extend((!broken).then(|| format!("no case breaks the rule: {message}")));
     }
+    println!("{} cases", ours.len());
+    assert_none(&faults);
+    Ok(())
+}
 
-    if let Some(folder) = peer::gather()? {
-        faults.extend(peer::differences(folder.path())?);
-        let theirs = server::answers(Cluster::builder().crds_from(folder.path())).await?;
-        faults.extend(wrong_verdicts("theirs", &theirs));
-        for (ours, theirs) in ours.iter().zip(&theirs) {
-            if let (Ok(our_object), Ok(their_object)) = (&ours.result, &theirs.result)
-                && our_object != their_object
-            {
-                faults.push(format!("{}: ours {our_object}, theirs {their_object}", ours.case));
-            }
+#[tokio::test]
+#[ignore = "needs Karpenter's CRDs, in JOINER_PEER_CRDS and JOINER_PEER_AWS_CRDS"]
+async fn the_crds_of_the_peer_behave_as_ours_do() -> Result<()> {
+    let folder = peer::gather()?;
+    let mut faults = peer::differences(folder.path())?;
+    let ours = server::answers(Cluster::builder()).await?;
+    let theirs = server::answers(Cluster::builder().crds_from(folder.path())).await?;
+    faults.extend(wrong_verdicts("theirs", &theirs));
+    for (ours, theirs) in ours.iter().zip(&theirs) {
+        if let (Ok(our_object), Ok(their_object)) = (&ours.result, &theirs.result)
+            && our_object != their_object
+        {
+            faults.push(format!("{}: ours {our_object}, theirs {their_object}", ours.case));
         }
     }
-    println!("{} cases", ours.len());
     assert_none(&faults);
     Ok(())
 }

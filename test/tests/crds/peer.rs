@@ -30,16 +30,16 @@ const PIECES: [&str; 34] = [
     "\n", "e", "E", "i", "K", "k", "M", "n", "u", "P", "@daily", "@weekly", "@",
 ];
 
-/// The peer's CRDs in one folder, if there is a peer.
-pub(crate) fn gather() -> Result<Option<TempDir>> {
-    let Some(core) = env::var_os("JOINER_PEER_CRDS") else { return Ok(None) };
-    let aws = env::var_os("JOINER_PEER_AWS_CRDS").context("JOINER_PEER_CRDS needs JOINER_PEER_AWS_CRDS too")?;
+/// The peer's CRDs in one folder.
+pub(crate) fn gather() -> Result<TempDir> {
+    let core = env::var_os("JOINER_PEER_CRDS").context("set JOINER_PEER_CRDS")?;
+    let aws = env::var_os("JOINER_PEER_AWS_CRDS").context("set JOINER_PEER_AWS_CRDS")?;
     let folder = TempDir::new()?;
     for file in fs::read_dir(core)?.chain(fs::read_dir(aws)?) {
         let file = file?;
         fs::copy(file.path(), folder.path().join(file.file_name()))?;
     }
-    Ok(Some(folder))
+    Ok(folder)
 }
 
 pub(crate) fn differences(folder: &Path) -> Result<Vec<String>> {

@@ -86,12 +86,14 @@ async fn check_unknown_fields_survive(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// `JOINER_PEER_CRDS` may name a folder of Karpenter's CRDs, which then get the same check.
 #[tokio::test]
 async fn fields_that_joiner_does_not_know_survive_its_writes() -> Result<()> {
-    check_unknown_fields_survive(&Cluster::start().await?).await?;
-    if let Some(folder) = std::env::var_os("JOINER_PEER_CRDS") {
-        check_unknown_fields_survive(&Cluster::builder().crds_from(folder).start().await?).await?;
-    }
-    Ok(())
+    check_unknown_fields_survive(&Cluster::start().await?).await
+}
+
+#[tokio::test]
+#[ignore = "needs Karpenter's CRDs, in JOINER_PEER_CRDS"]
+async fn unknown_fields_survive_under_the_crds_of_the_peer() -> Result<()> {
+    let folder = std::env::var_os("JOINER_PEER_CRDS").expect("JOINER_PEER_CRDS names a folder");
+    check_unknown_fields_survive(&Cluster::builder().crds_from(folder).start().await?).await
 }

@@ -14,6 +14,16 @@ const MIXED: &[(u32, &str)] = &[(2, "1500m"), (1, "7")];
 
 #[tokio::test]
 async fn every_api_gets_all_its_nodes_or_none_and_may_come_and_go() -> Result<()> {
+    check_every_api(None).await
+}
+
+#[tokio::test]
+#[ignore = "needs the public gang CRDs, in JOINER_PEER_GANG_CRDS"]
+async fn gangs_get_all_or_nothing_under_the_crds_of_the_peers() -> Result<()> {
+    check_every_api(Some(&peer_crds()?)).await
+}
+
+async fn check_every_api(crds: Option<&std::path::Path>) -> Result<()> {
     let profiles = json!({"profiles": [{"schedulerName": "default-scheduler"}, {"schedulerName": KAI_SCHEDULER}]});
     let cluster = Cluster::builder().scheduler_config(profiles).start().await?;
     // A shortage is remembered, so each story has a type of its own to run out of.
@@ -27,7 +37,9 @@ async fn every_api_gets_all_its_nodes_or_none_and_may_come_and_go() -> Result<()
     let are_found = async || Ok(controller.log().matches("found an optional kind").count() == bare_crds().len());
     cluster.wait_for("each API to be found", are_found).await?;
     try_join_all(APIS.map(|(api, name)| under_a_limit(&cluster, api, name))).await?;
-    apply_public_crds(&cluster).await?;
+    if let Some(folder) = crds {
+        apply_crds(&cluster, folder).await?;
+    }
     let failing = try_join_all(APIS.map(|(api, name)| with_capacity_running_out(&cluster, api, name)));
     // scheduler-plugins' PodGroup has no topology.
     let retried = try_join_all([APIS[0], APIS[2]].map(|(api, name)| retried_in_its_zone(&cluster, api, name)));

@@ -1,6 +1,8 @@
 //! The gang APIs that come as CRDs, and one gang written in each.
 
-use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
 use joiner_test::Cluster;
 use joiner_test::fixtures::*;
 use serde_json::{Value, json};
@@ -58,9 +60,13 @@ pub(crate) async fn install_unreadable_api(cluster: &Cluster) -> Result<JoinSet<
     Ok(server)
 }
 
-/// Lays the projects' own CRDs over the bare ones, if they are at hand, so that their schemas judge what is written.
-pub(crate) async fn apply_public_crds(cluster: &Cluster) -> Result<()> {
-    let Some(folder) = std::env::var_os("JOINER_PEER_GANG_CRDS") else { return Ok(()) };
+/// The folder of the projects' own CRDs.
+pub(crate) fn peer_crds() -> Result<PathBuf> {
+    Ok(std::env::var_os("JOINER_PEER_GANG_CRDS").context("set JOINER_PEER_GANG_CRDS")?.into())
+}
+
+/// Replaces the bare CRDs with those in `folder`, so that real schemas check what is written.
+pub(crate) async fn apply_crds(cluster: &Cluster, folder: &Path) -> Result<()> {
     for entry in std::fs::read_dir(folder)? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "yaml") {

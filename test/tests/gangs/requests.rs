@@ -12,9 +12,21 @@ const NOT_YET: &str = "False/CapacityIsNotFound";
 
 #[tokio::test]
 async fn a_request_is_answered_and_its_booking_survives_a_restart() -> Result<()> {
+    check_requests(None).await
+}
+
+#[tokio::test]
+#[ignore = "needs the public gang CRDs, in JOINER_PEER_GANG_CRDS"]
+async fn a_request_is_answered_under_the_crds_of_the_peers() -> Result<()> {
+    check_requests(Some(&peer_crds()?)).await
+}
+
+async fn check_requests(crds: Option<&std::path::Path>) -> Result<()> {
     let cluster = Cluster::builder().audit_log().start().await?;
     cluster.install_crds(&bare_crds()).await?;
-    apply_public_crds(&cluster).await?;
+    if let Some(folder) = crds {
+        apply_crds(&cluster, folder).await?;
+    }
     cluster.kubelet().set_boot_time(std::time::Duration::from_secs(3));
     let eager = json!({"disruption": {"consolidateAfter": "0s"}});
     let pools = [team_pool("train", "train", eager), team_pool("stuck", "stuck", never_booting())];

@@ -1,6 +1,7 @@
-//! Our own examples, and the public manifests in `JOINER_PEER_MANIFESTS` if it is set.
+//! Our own examples, and public manifests.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use joiner_aws_model::interruption::Notice;
 use joiner_aws_model::{NodeClass, user_data::render};
@@ -14,28 +15,37 @@ use crate::user_data::{cluster, node};
 
 #[test]
 fn every_example_class_is_accepted_and_renders_what_its_node_can_read() {
-    let ours = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../website/examples");
-    for folder in [ours].into_iter().chain(std::env::var_os("JOINER_PEER_MANIFESTS").map(Into::into)) {
-        let mut count = 0;
-        for file in joiner_manifests::files_of(&folder).unwrap() {
-            let text = joiner_manifests::text_of(&file).unwrap();
-            if !text.contains("kind: EC2NodeClass") {
-                continue;
-            }
-            let read = joiner_manifests::read_text(&file.to_string_lossy(), text, &mut |mut object| {
-                if object.value["apiVersion"] == "karpenter.k8s.aws/v1" {
-                    count += 1;
-                    println!("{}", file.display());
-                    joiner_crds::admit(&mut object.value).unwrap();
-                    assert_boots(&serde_json::from_value(object.value).unwrap());
-                }
-                Ok(())
-            });
-            assert_eq!(read, Ok(()));
+    assert_classes_boot(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../website/examples"));
+}
+
+#[test]
+#[ignore = "needs public manifests, in JOINER_PEER_MANIFESTS"]
+fn every_class_of_the_peer_is_accepted_and_renders_what_its_node_can_read() {
+    assert_classes_boot(
+        std::env::var_os("JOINER_PEER_MANIFESTS").expect("JOINER_PEER_MANIFESTS names a folder").as_ref(),
+    );
+}
+
+fn assert_classes_boot(folder: &Path) {
+    let mut count = 0;
+    for file in joiner_manifests::files_of(folder).expect("a folder") {
+        let text = joiner_manifests::text_of(&file).expect("text");
+        if !text.contains("kind: EC2NodeClass") {
+            continue;
         }
-        println!("{count} classes in {}", folder.display());
-        assert!(count > 0);
+        let read = joiner_manifests::read_text(&file.to_string_lossy(), text, &mut |mut object| {
+            if object.value["apiVersion"] == "karpenter.k8s.aws/v1" {
+                count += 1;
+                println!("{}", file.display());
+                joiner_crds::admit(&mut object.value).expect("a valid class");
+                assert_boots(&serde_json::from_value(object.value).expect("a class"));
+            }
+            Ok(())
+        });
+        assert_eq!(read, Ok(()));
     }
+    println!("{count} classes in {}", folder.display());
+    assert!(count > 0);
 }
 
 fn assert_boots(class: &EC2NodeClass) {

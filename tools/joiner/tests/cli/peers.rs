@@ -1,5 +1,4 @@
-//! Public manifests that others wrote. They are not in this repository, so these tests run only when
-//! `JOINER_PEER_MANIFESTS` names the folder that holds them.
+//! Public manifests that others wrote. They are not in this repository.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,12 +9,8 @@ use crate::support::{Folder, assert_mentions, audit, list};
 
 const GENERAL_POOL: &str = "karpenter-aws-v1/v1/general-purpose.yaml";
 
-fn peers() -> Option<PathBuf> {
-    let folder = std::env::var_os("JOINER_PEER_MANIFESTS").map(PathBuf::from);
-    if folder.is_none() {
-        eprintln!("skipped: JOINER_PEER_MANIFESTS is not set");
-    }
-    folder
+fn peers() -> PathBuf {
+    std::env::var_os("JOINER_PEER_MANIFESTS").expect("JOINER_PEER_MANIFESTS names a folder").into()
 }
 
 fn manifests(path: &Path) -> Vec<String> {
@@ -32,8 +27,9 @@ fn place_of(file: &str, needle: &str) -> Option<String> {
 }
 
 #[test]
+#[ignore = "needs public manifests, in JOINER_PEER_MANIFESTS"]
 fn the_microservices_demo_is_placed_under_the_general_purpose_pool() {
-    let Some(peers) = peers() else { return };
+    let peers = peers();
     let [demo, pool] = ["microservices-demo", GENERAL_POOL].map(|name| peers.join(name).display().to_string());
     let run = Folder::new().run(&["-f", &demo, "-f", &pool, "-o", "json"]);
     assert_eq!((run.launched().len(), &run.json()["unschedulable"], &*run.err), (12, &json!([]), ""));
@@ -42,8 +38,9 @@ fn the_microservices_demo_is_placed_under_the_general_purpose_pool() {
 }
 
 #[test]
+#[ignore = "needs public manifests, in JOINER_PEER_MANIFESTS"]
 fn every_v1_manifest_is_read_and_its_mistakes_are_found() {
-    let Some(peers) = peers() else { return };
+    let peers = peers();
     let (mut sound, mut misspelt, mut refused) = (0, 0, 0);
     for file in ["karpenter-aws-v1", "karpenter-blueprints"].iter().flat_map(|name| manifests(&peers.join(name))) {
         let run = Folder::new().run(&["-f", &file]);
@@ -68,8 +65,9 @@ fn every_v1_manifest_is_read_and_its_mistakes_are_found() {
 }
 
 #[test]
+#[ignore = "needs public manifests, in JOINER_PEER_MANIFESTS"]
 fn every_older_manifest_is_referred_to_the_converter() {
-    let Some(peers) = peers() else { return };
+    let peers = peers();
     let files: Vec<_> = manifests(&peers).into_iter().filter(|file| file.contains("karpenter-aws-v0.")).collect();
     assert!(!files.is_empty());
     for file in files {

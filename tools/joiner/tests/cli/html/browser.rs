@@ -16,12 +16,9 @@ const ELEMENTS: &str = "html head meta title style body header nav main section 
      details summary table thead tbody tr th td";
 const ATTRIBUTES: &str = "lang charset name content http-equiv id class style title href role aria-label open tabindex scope colspan data-nodes";
 
-/// What `probe.html` finds in a wide window, or `None` without a browser.
-pub(super) fn look_at(page: &str) -> Option<Value> {
-    let Some(browser) = std::env::var_os("JOINER_TEST_BROWSER") else {
-        eprintln!("the page was not opened in a browser: JOINER_TEST_BROWSER is not set");
-        return None;
-    };
+/// What `probe.html` finds in a wide window.
+pub(super) fn look_at(page: &str) -> Value {
+    let browser = std::env::var_os("JOINER_TEST_BROWSER").expect("JOINER_TEST_BROWSER names a browser");
     let folder = Folder::new();
     let literal = json!(page).to_string().replace('<', "\\u003c");
     folder.write("probe.html", include_str!("probe.html").replace("= PAGE;", &format!("= {literal};")));
@@ -40,7 +37,7 @@ pub(super) fn look_at(page: &str) -> Option<Value> {
     assert_eq!([&wide["isDark"], &narrow["isDark"]], [false, true]);
     assert_sound(&wide);
     assert_sound(&narrow);
-    Some(wide)
+    wide
 }
 
 fn assert_sound(view: &Value) {
