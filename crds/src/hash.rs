@@ -93,7 +93,7 @@ fn map(entries: &BTreeMap<String, String>) -> u64 {
     number(entries.iter().fold(0, |sum, (key, value)| sum ^ pair(text(key), text(value))))
 }
 
-/// Absent fields leave no trace.
+/// Absent fields do not affect the hash.
 fn record<const N: usize>(name: &str, fields: [(&str, Option<u64>); N]) -> u64 {
     fields.into_iter().fold(text(name), |sum, (field, value)| match value {
         Some(value) => number(sum ^ pair(text(field), value)),

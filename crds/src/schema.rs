@@ -8,7 +8,7 @@ pub(crate) const DURATION: &str = r"^([0-9]+[smh])+$";
 pub(crate) const DURATION_OR_NEVER: &str = r"^(Never|([0-9]+[smh])+)$";
 pub(crate) const BUDGET_DURATION: &str = r"^([0-9]+h|([0-9]+h)?[0-9]+m)(0s)?$";
 pub(crate) const BUDGET_NODES: &str = r"^([0-9]+|[0-9]{1,2}%|100%)$";
-/// Only a first sieve: the controller parses the schedule.
+/// Only a rough check: the controller parses the schedule.
 pub(crate) const SCHEDULE: &str = r"^@(hourly|midnight|daily|weekly|monthly|yearly|annually)|(.+\s){4}.+$";
 pub(crate) const QUALIFIED_NAME: &str =
     r"^(([a-z0-9]([-a-z0-9]*[a-z0-9])?\.)*[a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$";

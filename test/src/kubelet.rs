@@ -104,7 +104,7 @@ impl Kubelet {
         self.shared.taint_by_readiness(node, status).await
     }
 
-    /// Changes a node's taints without losing another writer's change: to lift a startup taint, say.
+    /// Changes a node's taints without losing another writer's change: to remove a startup taint, say.
     pub async fn edit_taints(&self, node: &str, edit: impl Fn(&mut Vec<Taint>)) -> Result<()> {
         self.shared.edit_taints(node, edit).await
     }

@@ -1,4 +1,4 @@
-//! What a class's terms were found to mean.
+//! A class's status: what its selector terms resolved to.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;

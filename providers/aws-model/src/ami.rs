@@ -28,7 +28,7 @@ pub struct UnsupportedAlias {
 }
 
 #[derive(Clone, Copy)]
-enum Hardware {
+enum Variant {
     Plain,
     Nvidia,
     Neuron,
@@ -37,32 +37,32 @@ enum Hardware {
 
 /// The parameters that the class's alias stands for on a cluster of version `k8s`, such as `1.33`. Some may not exist.
 pub fn parameters(spec: &EC2NodeClassSpec, k8s: &str) -> Result<Vec<Parameter>, UnsupportedAlias> {
-    use Hardware::{Neuron, Nvidia, Plain};
+    use Variant::{Neuron, Nvidia, Plain};
 
     let Some((family, version)) = spec.alias() else { return Ok(Vec::new()) };
     let minor = k8s.strip_prefix("1.").and_then(|minor| minor.parse::<u32>().ok());
     let unsupported = |fix| Err(UnsupportedAlias { family, version: k8s.to_owned(), fix });
-    let parameter = |folder: String, hardware: &[Hardware]| Parameter {
+    let parameter = |folder: String, variants: &[Variant]| Parameter {
         path: format!("/aws/service/{folder}/image_id"),
-        variants: hardware.iter().map(|hardware| hardware.requirements()).collect(),
+        variants: variants.iter().map(|variant| variant.requirements()).collect(),
     };
-    let amazon_linux = |folder: String, image: String, hardware: &[Hardware]| {
+    let amazon_linux = |folder: String, image: String, variants: &[Variant]| {
         let release = if version == "latest" { "recommended".to_owned() } else { format!("{image}-{k8s}-{version}") };
-        parameter(format!("eks/optimized-ami/{k8s}/{folder}/{release}"), hardware)
+        parameter(format!("eks/optimized-ami/{k8s}/{folder}/{release}"), variants)
     };
-    let al2 = |kind: &str, hardware: &[Hardware]| {
-        amazon_linux(format!("amazon-linux-2{kind}"), format!("amazon-eks{kind}-node"), hardware)
+    let al2 = |kind: &str, variants: &[Variant]| {
+        amazon_linux(format!("amazon-linux-2{kind}"), format!("amazon-eks{kind}-node"), variants)
     };
-    let al2023 = |arch: &str, kind: &str, hardware: Hardware| {
+    let al2023 = |arch: &str, kind: &str, variant: Variant| {
         let image = format!("amazon-eks-node-al2023-{arch}-{kind}");
-        amazon_linux(format!("amazon-linux-2023/{arch}/{kind}"), image, &[hardware])
+        amazon_linux(format!("amazon-linux-2023/{arch}/{kind}"), image, &[variant])
     };
-    let bottlerocket = |kind: &str, arch: &str, hardware: &[Hardware]| {
-        parameter(format!("bottlerocket/aws-k8s-{k8s}{kind}/{arch}/{}", version.trim_start_matches('v')), hardware)
+    let bottlerocket = |kind: &str, arch: &str, variants: &[Variant]| {
+        parameter(format!("bottlerocket/aws-k8s-{k8s}{kind}/{arch}/{}", version.trim_start_matches('v')), variants)
     };
     let windows = |year: u32| {
         let folder = format!("ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{k8s}");
-        vec![parameter(folder, windows_build(family).map(|build| Hardware::Windows { build }).as_slice())]
+        vec![parameter(folder, windows_build(family).map(|build| Variant::Windows { build }).as_slice())]
     };
     Ok(match family {
         AmiFamily::AL2 if minor.is_some_and(|minor| minor > 32) => return unsupported("use al2023 or bottlerocket"),
@@ -97,7 +97,7 @@ pub(crate) fn windows_build(family: AmiFamily) -> Option<&'static str> {
     }
 }
 
-impl Hardware {
+impl Variant {
     fn requirements(self) -> Vec<AmiRequirement> {
         let test = |key: &str, operator: &str| AmiRequirement {
             key: key.into(),
@@ -126,7 +126,7 @@ pub struct Image {
     pub architecture: String,
     pub created: Timestamp,
     pub deprecated: bool,
-    /// Those of its [`Parameter`]. With none, it is for every type of its architecture.
+    /// The requirements of its [`Parameter`]. With none, it is for every type of its architecture.
     pub variants: Vec<Vec<AmiRequirement>>,
 }
 

@@ -1,4 +1,4 @@
-//! The facts that are compiled in. `data/source.json` says where each is from.
+//! The EC2 data that is compiled in. `data/source.json` says where each part is from.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -8,7 +8,7 @@ use std::{
 use joiner_model::Catalog;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{Machine, Market, NodeClass, Situation};
+use crate::{CatalogInputs, Hardware, Market, NodeClass};
 
 const INSTANCE_TYPES: &str = include_str!("../data/instance-types.csv");
 const PRICES: &str = include_str!("../data/prices.csv");
@@ -24,9 +24,9 @@ struct Source {
     zones: BTreeMap<String, String>,
 }
 
-/// The column after a machine's.
+/// The last column of a row, after those of [`Hardware`].
 #[derive(Deserialize)]
-struct Sale {
+struct SoldIn {
     /// The last letter of each zone that has the type.
     zones: String,
 }
@@ -36,16 +36,18 @@ static SOURCE: LazyLock<Source> =
 
 static MARKET: LazyLock<Market> = LazyLock::new(|| {
     let Source { region, prices_dates, zones } = &*SOURCE;
-    let (machines, sales): (Vec<Machine>, Vec<Sale>) = (rows(INSTANCE_TYPES), rows(INSTANCE_TYPES));
+    let (instance_types, sold_in): (Vec<Hardware>, Vec<SoldIn>) = (rows(INSTANCE_TYPES), rows(INSTANCE_TYPES));
     let types_in = |zone: &str| {
-        let sold =
-            machines.iter().zip(&sales).filter(|(_, sale)| sale.zones.chars().any(|letter| zone.ends_with(letter)));
-        sold.map(|(machine, _)| machine.name.clone()).collect()
+        let sold = instance_types
+            .iter()
+            .zip(&sold_in)
+            .filter(|(_, sold_in)| sold_in.zones.chars().any(|letter| zone.ends_with(letter)));
+        sold.map(|(hardware, _)| hardware.name.clone()).collect()
     };
     Market {
         name: region.clone(),
         offered: zones.keys().map(|zone| (zone.clone(), types_in(zone))).collect(),
-        machines,
+        instance_types,
         zone_ids: zones.clone(),
         on_demand: list_prices(region),
         spot: None,
@@ -66,7 +68,7 @@ impl Market {
 
 /// The built-in types as `class` would launch them. If its status names subnets, they decide the region and the zones.
 pub fn builtin_catalog(class: &NodeClass) -> Catalog {
-    MARKET.estimate(class, &Situation::default())
+    MARKET.estimate(class, &CatalogInputs::default())
 }
 
 /// On-demand prices by type, to use until AWS has answered. Those of China are in yuan. A region that has none of its

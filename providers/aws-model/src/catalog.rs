@@ -1,4 +1,4 @@
-//! A market, a class and a situation -> the planner's catalogue.
+//! Builds the planner's catalogue from a region's market, a class and the current conditions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,23 +6,23 @@ use std::sync::Arc;
 use joiner_crds::{NodeOverlay, NodePool, Operator};
 use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, Reservation, keys as standard};
 
-use crate::{Machine, Market, NodeClass, Overheads, ami, class::Reserved, keys, labels, resources};
+use crate::{Hardware, Market, NodeClass, Overheads, ami, class::Reserved, keys, labels, resources};
 
 /// A reservation is paid for whether it is used or not. This share of the list price still ranks the reserved types.
 const RESERVED_SHARE: f64 = 1e-7;
 
 /// What shapes a catalogue besides the market and the class.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Situation {
+pub struct CatalogInputs {
     pub overheads: Overheads,
     /// The bytes that real nodes have reported, by type.
-    pub learned_memory: BTreeMap<String, i64>,
+    pub observed_memory: BTreeMap<String, i64>,
     /// Zones where nothing can be launched for now, as in a zonal shift.
     pub closed_zones: BTreeSet<String>,
-    /// The instances that each reservation still has room for. One that is not named has none.
+    /// The free slots of each reservation. One that is not listed has none.
     pub reservation_slots: BTreeMap<String, u32>,
     pub placement_group: Option<PlacementGroup>,
-    /// Whether each offering has a dedicated twin: see [`asks_for_dedicated`].
+    /// Whether each offering also comes with dedicated tenancy: see [`asks_for_dedicated`].
     pub dedicated: bool,
     /// By type, for the offerings that have no price of their own: see [`overlay_prices`].
     pub overlay_prices: BTreeMap<String, f64>,
@@ -70,29 +70,34 @@ pub fn overlay_prices<'a>(overlays: impl Iterator<Item = &'a NodeOverlay>) -> BT
 ///
 /// Each type has offerings in every zone, so that existing nodes keep a price. Only those that could be launched are
 /// available. An offering whose price is not known costs 0.
-pub fn catalog(market: &Market, class: &NodeClass, situation: &Situation) -> Catalog {
-    let shop = Shop { market, class, situation };
+pub fn catalog(market: &Market, class: &NodeClass, inputs: &CatalogInputs) -> Catalog {
+    let builder = Builder { market, class, inputs };
     let names: BTreeSet<_> = market.offered.keys().chain(class.zones.keys()).collect();
-    let zones: Vec<_> = names.into_iter().map(|name| shop.zone(name)).collect();
+    let zones: Vec<_> = names.into_iter().map(|name| builder.zone(name)).collect();
     Catalog {
-        types: market.machines.iter().map(|machine| shop.instance_type(machine, &zones)).collect(),
+        types: market.instance_types.iter().map(|hardware| builder.instance_type(hardware, &zones)).collect(),
         keys: labels::well_known_labels(),
         aliases: joiner_model::labels([(labels::EBS_ZONE, standard::ZONE)]),
         price_source: market.price_source.as_str().into(),
         spot_at_list_price: market.spot.is_none(),
-        specialized_types: market.machines.iter().filter(|it| is_specialized(it)).map(|it| (*it.name).into()).collect(),
+        specialized_types: market
+            .instance_types
+            .iter()
+            .filter(|it| is_specialized(it))
+            .map(|it| (*it.name).into())
+            .collect(),
     }
 }
 
 /// Metal takes many minutes to boot, and accelerated types have images and quotas of their own.
-fn is_specialized(machine: &Machine) -> bool {
-    machine.name.contains(".metal") || machine.gpus.is_some() || machine.accelerators.is_some()
+fn is_specialized(hardware: &Hardware) -> bool {
+    hardware.name.contains(".metal") || hardware.gpus.is_some() || hardware.accelerators.is_some()
 }
 
-struct Shop<'a> {
+struct Builder<'a> {
     market: &'a Market,
     class: &'a NodeClass,
-    situation: &'a Situation,
+    inputs: &'a CatalogInputs,
 }
 
 /// A zone, with the label sets that the offerings of all types share.
@@ -104,10 +109,10 @@ struct Zone<'a> {
     spot: Vec<Arc<Labels>>,
 }
 
-impl<'a> Shop<'a> {
+impl<'a> Builder<'a> {
     fn zone(&self, name: &'a str) -> Zone<'a> {
         let has_subnet = self.class.zones.is_empty() || self.class.zones.contains_key(name);
-        let is_open = has_subnet && !self.situation.closed_zones.contains(name);
+        let is_open = has_subnet && !self.inputs.closed_zones.contains(name);
         Zone {
             name,
             open_for: self.market.offered.get(name).filter(|_| is_open),
@@ -119,44 +124,44 @@ impl<'a> Shop<'a> {
     /// One for each tenancy and partition.
     fn label_sets(&self, zone: &str, own: &[(&str, &str)]) -> Vec<Arc<Labels>> {
         let id = self.class.zones.get(zone).and_then(Option::as_ref).or(self.market.zone_ids.get(zone));
-        let group = self.situation.placement_group.as_ref();
+        let group = self.inputs.placement_group.as_ref();
         let mut shared = vec![(standard::REGION, self.market.name.as_str()), (standard::ZONE, zone)];
         shared.extend(id.map(|id| (keys::ZONE_ID, id.as_str())));
         shared.extend(group.map(|group| (keys::PLACEMENT_GROUP_ID, group.id.as_str())));
         shared.extend(own);
 
-        let tenancies = [labels::DEFAULT_TENANCY, keys::DEDICATED].into_iter().filter(|_| self.situation.dedicated);
+        let tenancies = [labels::DEFAULT_TENANCY, keys::DEDICATED].into_iter().filter(|_| self.inputs.dedicated);
         let partitions = group.filter(|group| group.strategy == "partition").map_or(0, |group| group.partitions);
         let sets = vec![joiner_model::labels(shared)];
         let sets = multiply(sets, keys::PLACEMENT_GROUP_PARTITION, (1..=partitions).map(|n| n.to_string()).collect());
         multiply(sets, keys::TENANCY, tenancies.map(str::to_owned).collect()).into_iter().map(Arc::new).collect()
     }
 
-    fn instance_type(&self, machine: &Machine, zones: &[Zone]) -> InstanceType {
-        let Self { market, class, situation } = self;
-        let mut own_labels = labels::of(machine, class.family);
-        if situation.dedicated {
+    fn instance_type(&self, hardware: &Hardware, zones: &[Zone]) -> InstanceType {
+        let Self { market, class, inputs } = self;
+        let mut own_labels = labels::of(hardware, class.family);
+        if inputs.dedicated {
             own_labels.remove(keys::TENANCY);
         }
-        let mut capacity = resources::capacity(machine, class, situation.overheads);
-        if let Some(&bytes) = situation.learned_memory.get(&machine.name) {
+        let mut capacity = resources::capacity(hardware, class, inputs.overheads);
+        if let Some(&bytes) = inputs.observed_memory.get(&hardware.name) {
             capacity.set(standard::MEMORY, bytes);
         }
-        let allocatable = resources::allocatable(machine, class, &capacity);
-        let launches = class.suits(machine)
+        let allocatable = resources::allocatable(hardware, class, &capacity);
+        let launches = class.suits(hardware)
             && [standard::CPU, standard::MEMORY].iter().all(|resource| allocatable.get(resource) > 0)
             && (class.amis.is_empty() || ami::for_type(&class.amis, &own_labels).is_some())
-            && situation.placement_group.iter().all(|group| machine.placement_strategies.contains(&group.strategy));
+            && inputs.placement_group.iter().all(|group| hardware.placement_strategies.contains(&group.strategy));
 
-        let list_price = market.on_demand.get(&machine.name).copied();
-        let spot_prices = market.spot.as_ref().map(|spot| spot.get(&machine.name));
+        let list_price = market.on_demand.get(&hardware.name).copied();
+        let spot_prices = market.spot.as_ref().map(|spot| spot.get(&hardware.name));
         let mut offerings = Vec::new();
         for zone in zones {
-            let launches = launches && zone.open_for.is_some_and(|types| types.contains(&machine.name));
+            let launches = launches && zone.open_for.is_some_and(|types| types.contains(&hardware.name));
             let spot_price = spot_prices.map_or(list_price, |prices| prices?.get(zone.name).copied());
-            let spot = machine.spot.then_some((&zone.spot, spot_price));
+            let spot = hardware.spot.then_some((&zone.spot, spot_price));
             for (sets, price) in [(&zone.on_demand, list_price)].into_iter().chain(spot) {
-                let price = price.or_else(|| situation.overlay_prices.get(&machine.name).copied());
+                let price = price.or_else(|| inputs.overlay_prices.get(&hardware.name).copied());
                 offerings.extend(sets.iter().map(|labels| Offering {
                     labels: labels.clone(),
                     price: Price::from_dollars(price.unwrap_or(0.0)),
@@ -165,19 +170,19 @@ impl<'a> Shop<'a> {
                 }));
             }
             for reserved in
-                class.reservations.iter().filter(|it| it.instance_type == machine.name && it.zone == zone.name)
+                class.reservations.iter().filter(|it| it.instance_type == hardware.name && it.zone == zone.name)
             {
                 offerings.extend(self.reserved(reserved, list_price, launches));
             }
         }
-        let ebs = resources::ebs_volumes(machine, class).map(|most| ("ebs.csi.aws.com".into(), most));
+        let ebs = resources::ebs_volumes(hardware, class).map(|most| ("ebs.csi.aws.com".into(), most));
         InstanceType {
-            name: machine.name.as_str().into(),
+            name: hardware.name.as_str().into(),
             labels: Arc::new(own_labels),
             capacity,
             allocatable,
             volume_limits: ebs.into_iter().collect(),
-            devices: crate::devices::of(machine).into_iter().collect(),
+            devices: crate::devices::of(hardware).into_iter().collect(),
             offerings,
             overlaid: false,
         }
@@ -190,7 +195,7 @@ impl<'a> Shop<'a> {
             (keys::RESERVATION_TYPE, if reserved.is_block { keys::CAPACITY_BLOCK } else { "default" }),
             (keys::RESERVATION_INTERRUPTIBLE, if reserved.is_interruptible { "true" } else { "false" }),
         ];
-        let remaining = self.situation.reservation_slots.get(&reserved.id).copied().unwrap_or(0);
+        let remaining = self.inputs.reservation_slots.get(&reserved.id).copied().unwrap_or(0);
         let offering = |labels| Offering {
             labels,
             // Never 0, which says that a price is not known.

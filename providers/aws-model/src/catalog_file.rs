@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use joiner_model::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Machine, Market};
+use crate::{Hardware, Market};
 
 pub(crate) const KIND: &str = "EC2Catalog";
 const VERSION: u32 = 1;
 /// Far beyond EC2's own figures. They keep a damaged file from overflowing a sum or filling the memory.
-const MOST_ZONES: usize = 200;
-const MOST_PER_CARD: u32 = 10_000;
+const MAX_ZONES: usize = 200;
+const MAX_PER_CARD: u32 = 10_000;
 const HIGHEST_PRICE: f64 = 1e6;
 
 #[derive(Serialize, Deserialize)]
@@ -30,7 +30,7 @@ struct File {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Entry {
-    hardware: Machine,
+    hardware: Hardware,
     zones: BTreeSet<String>,
     on_demand_price: Option<f64>,
     /// By zone.
@@ -40,13 +40,13 @@ struct Entry {
 
 /// The file's text. `date` is when the prices were asked for.
 pub fn write(market: &Market, date: Timestamp) -> String {
-    let entry = |machine: &Machine| {
-        let zones = market.offered.iter().filter(|(_, types)| types.contains(&machine.name));
+    let entry = |hardware: &Hardware| {
+        let zones = market.offered.iter().filter(|(_, types)| types.contains(&hardware.name));
         Entry {
-            hardware: machine.clone(),
+            hardware: hardware.clone(),
             zones: zones.map(|(zone, _)| zone.clone()).collect(),
-            on_demand_price: market.on_demand.get(&machine.name).copied(),
-            spot_prices: market.spot.as_ref().and_then(|spot| spot.get(&machine.name)).cloned().unwrap_or_default(),
+            on_demand_price: market.on_demand.get(&hardware.name).copied(),
+            spot_prices: market.spot.as_ref().and_then(|spot| spot.get(&hardware.name)).cloned().unwrap_or_default(),
         }
     };
     let file = File {
@@ -56,7 +56,7 @@ pub fn write(market: &Market, date: Timestamp) -> String {
         date: Timestamp::from_second(date.as_second()).unwrap_or(date),
         price_source: market.price_source.clone(),
         zones: market.offered.keys().map(|zone| (zone.clone(), market.zone_ids.get(zone).cloned())).collect(),
-        instance_types: market.machines.iter().map(entry).collect(),
+        instance_types: market.instance_types.iter().map(entry).collect(),
     };
     serde_json::to_string_pretty(&file).expect("it is plain data") + "\n"
 }
@@ -74,8 +74,8 @@ pub fn read(text: &str) -> Result<Market, String> {
         ));
     }
     let file: File = parse(text)?;
-    if !(1..=MOST_ZONES).contains(&file.zones.len()) {
-        return Err(format!("zones: has {} entries; list from 1 to {MOST_ZONES}", file.zones.len()));
+    if !(1..=MAX_ZONES).contains(&file.zones.len()) {
+        return Err(format!("zones: has {} entries; list from 1 to {MAX_ZONES}", file.zones.len()));
     }
     if file.instance_types.is_empty() {
         return Err("instanceTypes: is empty; export the file again".to_owned());
@@ -102,7 +102,7 @@ pub fn read(text: &str) -> Result<Market, String> {
         if !entry.spot_prices.is_empty() {
             market.spot.get_or_insert_default().insert(name, entry.spot_prices);
         }
-        market.machines.push(entry.hardware);
+        market.instance_types.push(entry.hardware);
     }
     Ok(market)
 }
@@ -118,16 +118,16 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 impl Entry {
     fn fault(&self, market: &Market) -> Option<&'static str> {
-        let machine = &self.hardware;
+        let hardware = &self.hardware;
         let mut prices = self.on_demand_price.iter().chain(self.spot_prices.values());
-        let mut counts = machine.interfaces_per_card.iter().chain([&machine.ipv4_per_interface]);
+        let mut counts = hardware.interfaces_per_card.iter().chain([&hardware.ipv4_per_interface]);
         if !prices.all(|price| *price > 0.0 && *price < HIGHEST_PRICE) {
             Some("has a price that cannot be right; write the price of an hour, above 0")
         } else if !self.zones.iter().all(|zone| market.offered.contains_key(zone)) {
             Some("is offered in a zone that the file's zones do not list; add it there")
-        } else if !["amd64", "arm64"].contains(&machine.arch.as_str()) {
+        } else if !["amd64", "arm64"].contains(&hardware.arch.as_str()) {
             Some("has an unknown arch; write amd64 or arm64")
-        } else if counts.any(|count| *count > MOST_PER_CARD) {
+        } else if counts.any(|count| *count > MAX_PER_CARD) {
             Some("has more interfaces or addresses than any type; export the file again")
         } else {
             None

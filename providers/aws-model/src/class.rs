@@ -7,7 +7,7 @@ use joiner_crds::{
     ec2::{Ami, AmiFamily, CapacityReservation, InterfaceType, NetworkInterface, ReservationState, ReservationType},
 };
 
-use crate::{Machine, disks::Storage, keys, kubelet::Kubelet};
+use crate::{Hardware, disks::Storage, keys, kubelet::Kubelet};
 
 /// The default is an AL2023 class that sets nothing else. Equal classes have equal catalogues.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ pub struct NodeClass {
     pub(crate) interfaces: Vec<NetworkInterface>,
     connection_tracking: bool,
     nested_virtualization: bool,
-    /// The zones of the subnets in the status, each with its ID. This and `amis` rule nothing out while they are empty.
+    /// The zones of the subnets in the status, each with its ID. While this or `amis` is empty, it restricts nothing.
     pub(crate) zones: BTreeMap<String, Option<String>>,
     pub(crate) amis: Vec<Ami>,
     pub(crate) reservations: Vec<Reserved>,
@@ -47,8 +47,8 @@ pub(crate) fn default_class() -> EC2NodeClass {
 }
 
 impl NodeClass {
-    /// Also gives what the CRD cannot refuse and no node should be launched with. Such a value counts as unset, so
-    /// that existing nodes keep their types and prices.
+    /// Also returns the invalid values that the CRD lets through. No node should be launched with one, but here it
+    /// counts as unset, so that existing nodes keep their types and prices.
     pub fn read(class: &EC2NodeClass) -> (Self, Vec<Violation>) {
         let (spec, status) = (&class.spec, class.status.clone().unwrap_or_default());
         let (kubelet, violations) = Kubelet::read(spec);
@@ -70,21 +70,21 @@ impl NodeClass {
     }
 
     /// Whether the hardware can do what the spec asks.
-    pub(crate) fn suits(&self, machine: &Machine) -> bool {
+    pub(crate) fn suits(&self, hardware: &Hardware) -> bool {
         let boots = match self.family {
-            AmiFamily::AL2023 => !machine.name.starts_with("a1."),
-            _ => !self.is_windows() || machine.arch == "amd64",
+            AmiFamily::AL2023 => !hardware.name.starts_with("a1."),
+            _ => !self.is_windows() || hardware.arch == "amd64",
         };
         let has_slot = |interface: &NetworkInterface| {
             let card = usize::try_from(interface.network_card_index).ok();
-            let most = card.and_then(|card| machine.interfaces_per_card.get(card));
-            machine.ena && most.is_some_and(|most| i64::from(interface.device_index) < i64::from(*most))
+            let most = card.and_then(|card| hardware.interfaces_per_card.get(card));
+            hardware.ena && most.is_some_and(|most| i64::from(interface.device_index) < i64::from(*most))
         };
         boots
-            && !(self.connection_tracking && machine.hypervisor == "xen")
-            && (machine.nested_virtualization || !self.nested_virtualization)
+            && !(self.connection_tracking && hardware.hypervisor == "xen")
+            && (hardware.nested_virtualization || !self.nested_virtualization)
             && self.interfaces.iter().all(has_slot)
-            && self.efa_only().count() <= machine.efa_interfaces.unwrap_or(0) as usize
+            && self.efa_only().count() <= hardware.efa_interfaces.unwrap_or(0) as usize
     }
 
     pub(crate) fn is_windows(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use joiner_model::{Attribute, DeviceTemplate};
 
-use crate::Machine;
+use crate::Hardware;
 
 const DRIVER: &str = "gpu.nvidia.com";
 
@@ -23,12 +23,12 @@ const MODELS: [(&str, u32, &str, &str, &str, u32); 11] = [
 ];
 
 /// Of a model that is not listed here, only the number of GPUs is known.
-pub(crate) fn of(machine: &Machine) -> Option<DeviceTemplate> {
-    let count = machine.gpus.filter(|count| *count > 0 && machine.gpu_manufacturer.eq_ignore_ascii_case("NVIDIA"))?;
+pub(crate) fn of(hardware: &Hardware) -> Option<DeviceTemplate> {
+    let count = hardware.gpus.filter(|count| *count > 0 && hardware.gpu_manufacturer.eq_ignore_ascii_case("NVIDIA"))?;
     let mut template = DeviceTemplate { driver: DRIVER.into(), count, ..DeviceTemplate::default() };
     let text = |name: &str, value: &str| (name.into(), Attribute::String(value.into()));
     template.attributes.extend([text("type", "gpu")]);
-    let model = MODELS.iter().find(|(name, mib, ..)| machine.gpu_name == *name && machine.gpu_mib == Some(*mib));
+    let model = MODELS.iter().find(|(name, mib, ..)| hardware.gpu_name == *name && hardware.gpu_mib == Some(*mib));
     if let Some(&(_, _, product, architecture, capability, mib)) = model {
         template.attributes.extend([text("productName", product), text("architecture", architecture)]);
         template.attributes.insert("cudaComputeCapability".into(), Attribute::Version(capability.into()));

@@ -59,8 +59,8 @@ pub fn has_class_drifted(class: &ObjectMeta, claim: &ObjectMeta) -> bool {
         && both(CLASS_HASH).is_some_and(|(now, then)| now != then)
 }
 
-/// The annotations to add to a claim that another version hashed, before its class gets ours. A claim that is known to
-/// have drifted from its class keeps its old hash, and so stays drifted.
+/// The annotations to add to a NodeClaim that has another hash version, before its class gets ours. One that has
+/// already drifted from its class keeps its old hash, and so stays drifted.
 pub fn adopted_hash(claim: &NodeClaim, class_hash: &str) -> Option<BTreeMap<String, String>> {
     if annotation(&claim.metadata, CLASS_HASH_VERSION) == Some(HASH_VERSION) {
         return None;

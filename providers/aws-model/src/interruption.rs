@@ -59,7 +59,7 @@ struct Entity {
 }
 
 impl Notice {
-    /// Reads a message's body. It fails on what is no event, and on a known event that lacks its instance.
+    /// Reads a message's body. It fails if that is not an event, or is a known event with no instance ID.
     pub fn parse(body: &str) -> Result<Self, serde_json::Error> {
         let Envelope { version, source, detail_type, time, detail } = serde_json::from_str(body)?;
         let instance = || InstanceDetail::deserialize(&detail);

@@ -1,4 +1,4 @@
-//! Reads and checks `spec.kubelet`, which the CRD takes as it comes.
+//! Reads and checks `spec.kubelet`, which the CRD does not validate.
 
 use std::{collections::BTreeMap, net::IpAddr, ops::RangeInclusive};
 
@@ -51,7 +51,7 @@ pub(crate) struct Kubelet {
     pub image_gc_low: Option<i64>,
     #[serde(rename = "cpuCFSQuota", skip_serializing_if = "Option::is_none")]
     pub cpu_cfs_quota: Option<bool>,
-    /// Handed on unread, which only AL2023 can do.
+    /// Other fields, passed to the kubelet unchecked. Only AL2023 can take them.
     #[serde(flatten)]
     pub others: Map<String, Value>,
 }

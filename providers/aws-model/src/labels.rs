@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use joiner_crds::ec2::AmiFamily;
 use joiner_model::{Labels, Text, keys};
 
-use crate::{Machine, ami::windows_build, keys as aws};
+use crate::{Hardware, ami::windows_build, keys as aws};
 
 pub(crate) const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
 pub(crate) const DEFAULT_TENANCY: &str = "default";
 
 /// Known labels that depend on the launch, not on the type.
-const OF_LAUNCH: [&str; 6] = [
+const LAUNCH_LABELS: [&str; 6] = [
     aws::ZONE_ID,
     aws::RESERVATION_ID,
     aws::RESERVATION_TYPE,
@@ -22,22 +22,22 @@ const OF_LAUNCH: [&str; 6] = [
 
 /// Every label key that the provider defines.
 pub fn well_known_labels() -> BTreeSet<Text> {
-    own(&Machine::default()).map(|(key, _)| key).into_iter().chain(OF_LAUNCH).map(Text::from).collect()
+    own(&Hardware::default()).map(|(key, _)| key).into_iter().chain(LAUNCH_LABELS).map(Text::from).collect()
 }
 
-pub(crate) fn of(machine: &Machine, family: AmiFamily) -> Labels {
+pub(crate) fn of(hardware: &Hardware, family: AmiFamily) -> Labels {
     let os = if windows_build(family).is_some() { "windows" } else { "linux" };
     let mut labels =
-        joiner_model::labels([(keys::INSTANCE_TYPE, &*machine.name), (keys::ARCH, &machine.arch), (keys::OS, os)]);
+        joiner_model::labels([(keys::INSTANCE_TYPE, &*hardware.name), (keys::ARCH, &hardware.arch), (keys::OS, os)]);
     labels.extend(windows_build(family).map(|build| (keys::WINDOWS_BUILD.into(), build.into())));
-    labels.extend(own(machine).into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))));
+    labels.extend(own(hardware).into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))));
     labels
 }
 
-fn own(machine: &Machine) -> [(&'static str, Option<String>); 22] {
+fn own(hardware: &Hardware) -> [(&'static str, Option<String>); 22] {
     let number = |number: Option<u32>| number.map(|number| number.to_string());
     let name = |name: &str| (!name.is_empty()).then(|| name.to_lowercase().replace(' ', "-"));
-    let (family, size) = machine.name.split_once('.').unwrap_or_default();
+    let (family, size) = hardware.name.split_once('.').unwrap_or_default();
     let (category, generation) = category_and_generation(family);
     [
         ("karpenter.k8s.aws/instance-family", name(family)),
@@ -45,25 +45,28 @@ fn own(machine: &Machine) -> [(&'static str, Option<String>); 22] {
         (aws::CATEGORY, name(category)),
         (aws::GENERATION, name(generation)),
         (aws::FLEX, Some(family.contains("-flex").to_string())),
-        ("karpenter.k8s.aws/instance-cpu", number(Some(machine.vcpus))),
-        ("karpenter.k8s.aws/instance-memory", number(Some(machine.memory_mib))),
-        ("karpenter.k8s.aws/instance-cpu-manufacturer", name(&machine.cpu_manufacturer)),
-        ("karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz", number(machine.cpu_mhz)),
-        ("karpenter.k8s.aws/instance-hypervisor", Some(machine.hypervisor.clone())),
-        ("karpenter.k8s.aws/instance-encryption-in-transit-supported", Some(machine.encryption_in_transit.to_string())),
+        ("karpenter.k8s.aws/instance-cpu", number(Some(hardware.vcpus))),
+        ("karpenter.k8s.aws/instance-memory", number(Some(hardware.memory_mib))),
+        ("karpenter.k8s.aws/instance-cpu-manufacturer", name(&hardware.cpu_manufacturer)),
+        ("karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz", number(hardware.cpu_mhz)),
+        ("karpenter.k8s.aws/instance-hypervisor", Some(hardware.hypervisor.clone())),
+        (
+            "karpenter.k8s.aws/instance-encryption-in-transit-supported",
+            Some(hardware.encryption_in_transit.to_string()),
+        ),
         (
             "karpenter.k8s.aws/instance-local-nvme",
-            number(machine.instance_store_gb.filter(|_| machine.instance_store_nvme)),
+            number(hardware.instance_store_gb.filter(|_| hardware.instance_store_nvme)),
         ),
-        ("karpenter.k8s.aws/instance-ebs-bandwidth", number(machine.ebs_mbps)),
-        ("karpenter.k8s.aws/instance-network-bandwidth", number(machine.network_mbps)),
-        ("karpenter.k8s.aws/instance-gpu-name", name(&machine.gpu_name)),
-        ("karpenter.k8s.aws/instance-gpu-manufacturer", name(&machine.gpu_manufacturer)),
-        (aws::GPU_COUNT, number(machine.gpus)),
-        ("karpenter.k8s.aws/instance-gpu-memory", number(machine.gpu_mib)),
-        ("karpenter.k8s.aws/instance-accelerator-name", name(&machine.accelerator_name)),
-        ("karpenter.k8s.aws/instance-accelerator-manufacturer", name(&machine.accelerator_manufacturer)),
-        (aws::ACCELERATOR_COUNT, number(machine.accelerators)),
+        ("karpenter.k8s.aws/instance-ebs-bandwidth", number(hardware.ebs_mbps)),
+        ("karpenter.k8s.aws/instance-network-bandwidth", number(hardware.network_mbps)),
+        ("karpenter.k8s.aws/instance-gpu-name", name(&hardware.gpu_name)),
+        ("karpenter.k8s.aws/instance-gpu-manufacturer", name(&hardware.gpu_manufacturer)),
+        (aws::GPU_COUNT, number(hardware.gpus)),
+        ("karpenter.k8s.aws/instance-gpu-memory", number(hardware.gpu_mib)),
+        ("karpenter.k8s.aws/instance-accelerator-name", name(&hardware.accelerator_name)),
+        ("karpenter.k8s.aws/instance-accelerator-manufacturer", name(&hardware.accelerator_manufacturer)),
+        (aws::ACCELERATOR_COUNT, number(hardware.accelerators)),
         (aws::TENANCY, name(DEFAULT_TENANCY)),
     ]
 }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::Catalog;
 
-use crate::{Machine, NodeClass, Situation};
+use crate::{CatalogInputs, Hardware, NodeClass};
 
 /// Zones and types go by name. Prices are for an hour of Linux.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Market {
     /// The region.
     pub name: String,
-    pub machines: Vec<Machine>,
+    pub instance_types: Vec<Hardware>,
     /// The types that each zone has.
     pub offered: BTreeMap<String, BTreeSet<String>>,
     pub zone_ids: BTreeMap<String, String>,
@@ -25,11 +25,11 @@ pub struct Market {
 
 impl Market {
     /// As [`crate::catalog`], from a market that may have been recorded in another account or region than the class's.
-    pub fn estimate(&self, class: &NodeClass, situation: &Situation) -> Catalog {
-        crate::catalog(&self.seen_by(class), class, situation)
+    pub fn estimate(&self, class: &NodeClass, inputs: &CatalogInputs) -> Catalog {
+        crate::catalog(&self.adapted_to(class), class, inputs)
     }
 
-    fn seen_by(&self, class: &NodeClass) -> Self {
+    fn adapted_to(&self, class: &NodeClass) -> Self {
         let mut seen = self.clone();
         let Some(region) = class.zones.keys().next().map(|zone| region_of(zone)) else { return seen };
         if region != self.name {
@@ -47,7 +47,7 @@ impl Market {
         if region != self.name || names.iter().any(|(zone, recorded)| *zone != recorded) {
             seen.zone_ids.clear();
         }
-        let all = || self.machines.iter().map(|machine| machine.name.clone()).collect();
+        let all = || self.instance_types.iter().map(|hardware| hardware.name.clone()).collect();
         for (zone, recorded) in &names {
             seen.offered.insert((*zone).clone(), self.offered.get(recorded).cloned().unwrap_or_else(all));
         }

@@ -11,7 +11,7 @@ use kube::core::ApiResource;
 use serde_json::{Value, json};
 
 use crate::keys::{CATEGORY, GENERATION};
-use crate::{Market, NodeClass, Situation, asks_for_dedicated, catalog_file, overlay_prices};
+use crate::{CatalogInputs, Market, NodeClass, asks_for_dedicated, catalog_file, overlay_prices};
 
 pub struct Aws;
 
@@ -91,10 +91,14 @@ impl CatalogBuilder for Market {
         let (zones, mut built) = (ec2_zones(nodes), HashMap::new());
         // With only the market's own zones, the nodes of another region would have no price.
         let is_elsewhere = zones.iter().any(|zone| !zone.starts_with(&self.name));
-        let estimate = |(class, dedicated): &(NodeClass, bool)| {
-            let overlay_prices = overlay_prices(overlays.iter().copied());
-            Arc::new(self.estimate(class, &Situation { dedicated: *dedicated, overlay_prices, ..Situation::default() }))
-        };
+        let estimate =
+            |(class, dedicated): &(NodeClass, bool)| {
+                let overlay_prices = overlay_prices(overlays.iter().copied());
+                Arc::new(self.estimate(
+                    class,
+                    &CatalogInputs { dedicated: *dedicated, overlay_prices, ..CatalogInputs::default() },
+                ))
+            };
         let catalog = |ClassUse { class, pools }: &ClassUse| {
             let has_subnets = class.is_some_and(|class| class["status"]["subnets"].get(0).is_some());
             let class = if is_elsewhere && !has_subnets { Some(with_subnets(*class, &zones)) } else { class.cloned() };

@@ -10,19 +10,18 @@ use joiner_model::Catalog;
 use tokio::sync::watch;
 
 use crate::api::AwsError;
-use crate::observed_memory::LearnedMemory;
+use crate::observed_memory::ObservedMemory;
 use crate::{gauges, lock};
 
-/// Catalogues wait this long after the start for real prices, so that no node is replaced on the strength of built-in
-/// ones.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// Catalogues wait this long after start-up for real prices, so that no node is replaced because of built-in ones.
+const STARTUP_WAIT: Duration = Duration::from_secs(90);
 /// The controller asks about each class every minute, so one that it has not asked about for this long is gone.
-const CLASS_LIFE: Duration = Duration::from_mins(5);
+const CLASS_TTL: Duration = Duration::from_mins(5);
 
 pub(crate) struct Catalogs {
     known: watch::Sender<Known>,
     started: Instant,
-    pub(crate) memory: LearnedMemory,
+    pub(crate) memory: ObservedMemory,
     latest: Mutex<BTreeMap<String, (Arc<Catalog>, Instant)>>,
     no_spot_until: Mutex<Option<Instant>>,
 }
@@ -38,14 +37,14 @@ impl Known {
     /// denied.
     fn is_settled(&self) -> bool {
         let is_final = |outcome: &Result<(), AwsError>| outcome.as_ref().err().is_none_or(AwsError::is_denied);
-        self.outcomes.contains_key(&Source::Machines)
+        self.outcomes.contains_key(&Source::InstanceTypes)
             && [Source::OnDemand, Source::Spot].iter().all(|source| self.outcomes.get(source).is_some_and(is_final))
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Source {
-    Machines,
+    InstanceTypes,
     OnDemand,
     Spot,
 }
@@ -97,24 +96,25 @@ impl Catalogs {
 
     pub(crate) async fn market(&self) -> Result<Arc<Market>, CloudError> {
         let mut known = self.known.subscribe();
-        let patience = PATIENCE.saturating_sub(self.started.elapsed());
+        let patience = STARTUP_WAIT.saturating_sub(self.started.elapsed());
         drop(tokio::time::timeout(patience, known.wait_for(Known::is_settled)).await);
         let known = known.borrow();
-        match known.outcomes.get(&Source::Machines) {
-            _ if !known.market.machines.is_empty() => Ok(known.market.clone()),
+        match known.outcomes.get(&Source::InstanceTypes) {
+            _ if !known.market.instance_types.is_empty() => Ok(known.market.clone()),
             Some(Err(error)) => Err(error.clone().into()),
             _ => Err(CloudError::new("Timeout", "EC2 has not listed its instance types yet")),
         }
     }
 
-    /// Equal catalogues share an `Arc`: that says that nothing changed, and the planner indexes it once.
+    /// Stores a class's catalogue. Equal ones share an `Arc`, which shows that nothing changed, and lets the planner
+    /// index it once.
     pub(crate) fn keep(&self, class: String, catalog: Catalog) -> Arc<Catalog> {
         let mut latest = lock(&self.latest);
         let equal = latest.values().map(|(catalog, _)| catalog).find(|other| ***other == catalog).cloned();
         let is_new = equal.is_none();
         let catalog = equal.unwrap_or_else(|| Arc::new(catalog));
         latest.insert(class, (catalog.clone(), Instant::now()));
-        latest.retain(|_, (_, asked)| asked.elapsed() < CLASS_LIFE);
+        latest.retain(|_, (_, asked)| asked.elapsed() < CLASS_TTL);
         if is_new {
             gauges::show_offerings(&latest.values().map(|(catalog, _)| catalog.clone()).collect::<Vec<_>>());
         }
@@ -135,7 +135,8 @@ mod tests {
     fn prices_are_waited_for_unless_they_are_denied() {
         let is_settled = |spot: Option<Result<(), &str>>| {
             let spot = spot.map(|it| (Source::Spot, it.map_err(|code| AwsError::of("Prices", code, ""))));
-            let outcomes = [(Source::Machines, Ok(())), (Source::OnDemand, Ok(()))].into_iter().chain(spot).collect();
+            let outcomes =
+                [(Source::InstanceTypes, Ok(())), (Source::OnDemand, Ok(()))].into_iter().chain(spot).collect();
             Known { market: Arc::default(), outcomes }.is_settled()
         };
         let cases = [None, Some(Err("RequestLimitExceeded")), Some(Err("UnauthorizedOperation")), Some(Ok(()))];

@@ -16,7 +16,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::context::{Context, parse_class};
-use crate::instances::{Described, is_recent, place_of};
+use crate::instances::{Ec2Instance, is_recent, zone_and_id};
 use crate::reservations::ReservationKind;
 use crate::tags::{self, Tags};
 use crate::{api, kube_error};
@@ -26,14 +26,14 @@ const TAGGING_FAILED: EventReason = EventReason::warning("TaggingFailed").muted_
 
 /// The claims that have an instance and are not being deleted, each with what EC2 shows of it. One that cannot be
 /// asked about now is left for the next round.
-async fn running(context: &Context, wanted: fn(&NodeClaim) -> bool) -> Vec<(Arc<NodeClaim>, Described)> {
+async fn running(context: &Context, wanted: fn(&NodeClaim) -> bool) -> Vec<(Arc<NodeClaim>, Ec2Instance)> {
     let mut lookups = Vec::new();
     for claim in
         context.host.claims().await.into_iter().filter(|it| it.metadata.deletion_timestamp.is_none() && wanted(it))
     {
         lookups.push(async move {
-            let place = place_of(&claim).filter(|(zone, _)| !context.shifts.covers(zone))?;
-            let instance = context.instances.get(place).await.ok()??;
+            let location = zone_and_id(&claim).filter(|(zone, _)| !context.zonal_shifts.covers(zone))?;
+            let instance = context.instances.get(location).await.ok()??;
             let is_ours = tags::is_of_cluster(&instance.tags, &context.settings.cluster_name);
             (is_ours && instance.deletion.is_none()).then_some((claim, instance))
         });
@@ -87,50 +87,50 @@ pub(crate) async fn check_reserved(context: &Context) -> Result<(), CloudError> 
     let expiring: Vec<_> = reservations.filter(|it| it.state == ReservationState::Expiring).map(|it| it.id).collect();
     for (claim, instance) in reserved {
         let has_left = has_left_reservation(&instance, Timestamp::now());
-        outcome = outcome.and(match fate(&claim, has_left, &expiring) {
-            Fate::Stay => Ok(()),
-            Fate::Drain => {
+        outcome = outcome.and(match reservation_action(&claim, has_left, &expiring) {
+            ReservationAction::Keep => Ok(()),
+            ReservationAction::Drain => {
                 context.host.interrupt(&claim, Interruption::imminent("capacity_block_expiring")).await.map(drop)
             }
-            Fate::Demote => demote(context, &claim).await,
+            ReservationAction::MarkOnDemand => mark_on_demand(context, &claim).await,
         });
     }
     outcome
 }
 
 /// EC2 may not show a new instance's reservation yet.
-fn has_left_reservation(instance: &Described, now: Timestamp) -> bool {
+fn has_left_reservation(instance: &Ec2Instance, now: Timestamp) -> bool {
     instance.reservation.is_none() && !is_recent(instance.launched, now)
 }
 
 #[derive(Debug, PartialEq)]
-enum Fate {
-    Stay,
+enum ReservationAction {
+    Keep,
     Drain,
-    Demote,
+    MarkOnDemand,
 }
 
-fn fate(claim: &NodeClaim, has_left: bool, expiring: &[String]) -> Fate {
+fn reservation_action(claim: &NodeClaim, has_left: bool, expiring: &[String]) -> ReservationAction {
     let label = |key: &str| claim.labels().get(key).map_or("", String::as_str);
     // EC2 terminates the instances of these kinds, and leaves the others running at the on-demand price.
     let ends_with_it = ReservationKind::of(label) != ReservationKind::Default;
     if expiring.iter().any(|id| id == label(RESERVATION_ID)) {
-        Fate::Drain
+        ReservationAction::Drain
     } else if has_left && !ends_with_it {
-        Fate::Demote
+        ReservationAction::MarkOnDemand
     } else {
-        Fate::Stay
+        ReservationAction::Keep
     }
 }
 
-async fn demote(context: &Context, claim: &NodeClaim) -> Result<(), CloudError> {
+async fn mark_on_demand(context: &Context, claim: &NodeClaim) -> Result<(), CloudError> {
     let labels = json!({
         keys::CAPACITY_TYPE: keys::ON_DEMAND,
         RESERVATION_ID: null,
         RESERVATION_TYPE: null,
         RESERVATION_INTERRUPTIBLE: null,
     });
-    // The node first: the claim's label is what brings us back after a failure.
+    // The Node goes first: after a failure, the NodeClaim's label is what triggers the retry.
     if let Some(name) = node_name(claim) {
         let (nodes, patch) =
             (Api::<Node>::all(context.host.client()), Patch::Merge(json!({"metadata": {"labels": labels}})));
@@ -161,7 +161,7 @@ mod tests {
     #[test]
     fn an_instance_has_five_minutes_from_its_launch_to_show_its_reservation() {
         let has_left = |reservation: Option<&str>, seconds| {
-            let instance = Described { reservation: reservation.map(Into::into), ..Described::default() };
+            let instance = Ec2Instance { reservation: reservation.map(Into::into), ..Ec2Instance::default() };
             has_left_reservation(&instance, instance.launched + SignedDuration::from_secs(seconds))
         };
         assert_eq!([-1, 299, 300].map(|seconds| has_left(None, seconds)), [false, false, true]);
@@ -173,10 +173,13 @@ mod tests {
         let of = |kind: &str, has_left, expiring: &str| {
             let mut claim = NodeClaim::default();
             claim.labels_mut().extend([(RESERVATION_ID.into(), "cr-1".into()), (RESERVATION_TYPE.into(), kind.into())]);
-            fate(&claim, has_left, &[expiring.into()])
+            reservation_action(&claim, has_left, &[expiring.into()])
         };
-        assert_eq!(of("capacity-block", false, "cr-1"), Fate::Drain);
-        assert_eq!(of("capacity-block", true, "cr-2"), Fate::Stay);
-        assert_eq!([of("default", false, "cr-2"), of("default", true, "cr-2")], [Fate::Stay, Fate::Demote]);
+        assert_eq!(of("capacity-block", false, "cr-1"), ReservationAction::Drain);
+        assert_eq!(of("capacity-block", true, "cr-2"), ReservationAction::Keep);
+        assert_eq!(
+            [of("default", false, "cr-2"), of("default", true, "cr-2")],
+            [ReservationAction::Keep, ReservationAction::MarkOnDemand]
+        );
     }
 }

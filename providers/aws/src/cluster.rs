@@ -18,7 +18,7 @@ use tokio::sync::OnceCell;
 use crate::api::{self, Clients};
 use crate::kube_error;
 
-const VERSION_LIFE: Duration = Duration::from_mins(5);
+const VERSION_TTL: Duration = Duration::from_mins(5);
 
 pub(crate) struct Cluster {
     /// Base64 of PEM.
@@ -75,7 +75,7 @@ impl Cluster {
             kube,
             endpoint: settings.cluster_endpoint.clone(),
             has_eks_version: settings.eks_control_plane,
-            version: Cache::builder().time_to_live(VERSION_LIFE).build(),
+            version: Cache::builder().time_to_live(VERSION_TTL).build(),
             dns_ip: OnceCell::new(),
         })
     }

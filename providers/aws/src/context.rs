@@ -20,7 +20,7 @@ use crate::placement_groups::PlacementGroups;
 use crate::reservations::Reservations;
 use crate::subnets::Subnets;
 use crate::templates::Templates;
-use crate::zonal_shifts::Shifts;
+use crate::zonal_shifts::ZonalShifts;
 
 pub(crate) struct Context {
     pub(crate) aws: Clients,
@@ -32,7 +32,7 @@ pub(crate) struct Context {
     pub(crate) instances: Instances,
     pub(crate) placement_groups: PlacementGroups,
     pub(crate) reservations: Reservations,
-    pub(crate) shifts: Shifts,
+    pub(crate) zonal_shifts: ZonalShifts,
     pub(crate) subnets: Subnets,
     pub(crate) templates: Templates,
 }
@@ -61,7 +61,7 @@ impl Context {
             instances: Instances::new(&aws.ec2, &settings.cluster_name),
             placement_groups: PlacementGroups::default(),
             reservations: Reservations::default(),
-            shifts: Shifts::default(),
+            zonal_shifts: ZonalShifts::default(),
             subnets: Subnets::default(),
             templates: Templates::default(),
             aws,
@@ -100,18 +100,18 @@ impl Context {
             && self.pools_of(class).await.iter().any(allows_reserved)
     }
 
-    /// For what concerns the whole cluster, which has no object of its own.
-    pub(crate) async fn tell_pools(&self, reason: EventReason<'static>, message: String) {
+    /// Publishes an event on every NodePool, for a problem of the whole cluster, which has no object of its own.
+    pub(crate) async fn publish_on_pools(&self, reason: EventReason<'static>, message: String) {
         for pool in self.host.pools().await {
             self.host.publish(&pool.object_ref(&()), reason, &message).await;
         }
     }
 
     pub(crate) async fn warn_pools(&self, reason: &'static str, message: String) {
-        self.tell_pools(EventReason::warning(reason).muted_minutes(15), message).await;
+        self.publish_on_pools(EventReason::warning(reason).muted_minutes(15), message).await;
     }
 
-    /// For a change that should not wait for the controller's next look.
+    /// Has the controller ask for every catalogue again now, instead of at its next refresh.
     pub(crate) async fn refresh_catalogs(&self) {
         for class in self.catalogs.classes() {
             self.host.refresh_catalog(&class).await;

@@ -1,4 +1,4 @@
-//! Whether an instance is still what its class would launch. What cannot be told is an error, never drift.
+//! Whether an instance is still what its class would launch. If that is not known, the result is an error, never drift.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use joiner_model::Labels;
 use kube::ResourceExt;
 
 use crate::context::Context;
-use crate::instances::{Described, NOT_VISIBLE, place_of};
+use crate::instances::{Ec2Instance, NOT_VISIBLE, zone_and_id};
 use crate::{market, reservations};
 
 pub(crate) async fn reason(
@@ -26,8 +26,8 @@ pub(crate) async fn reason(
         |it: &&EC2NodeClassStatus| !(it.amis.is_empty() || it.subnets.is_empty() || it.security_groups.is_empty());
     let status = class.status.as_ref().filter(is_resolved);
     let status = status.ok_or_else(|| unknown("has no AMIs, subnets or security groups to compare with"))?;
-    let Some((zone, id)) = place_of(claim) else { return Ok(None) };
-    context.shifts.check(zone)?;
+    let Some((zone, id)) = zone_and_id(claim) else { return Ok(None) };
+    context.zonal_shifts.check(zone)?;
     let instance = match context.instances.get((zone, id)).await {
         Err(error) if error.reason == NOT_VISIBLE => None,
         found => found?,
@@ -53,11 +53,11 @@ pub(crate) async fn reason(
     Ok((claim.labels().get(PLACEMENT_GROUP_ID) != group.as_ref()).then_some("PlacementGroupDrift"))
 }
 
-fn compare(instance: &Described, type_labels: &Labels, status: &EC2NodeClassStatus) -> Option<&'static str> {
+fn compare(instance: &Ec2Instance, type_labels: &Labels, status: &EC2NodeClassStatus) -> Option<&'static str> {
     let image = ami::for_type(&status.amis, type_labels).map(|image| &image.id);
     let groups: BTreeSet<_> = status.security_groups.iter().map(|group| group.id.clone()).collect();
     let lacks_subnet = |id: &String| status.subnets.iter().all(|subnet| subnet.id != *id);
-    // Every instance has an image, a group and a subnet. If EC2 shows none, it is behind.
+    // Every instance has an image, a group and a subnet. If EC2 shows none, its reply is stale.
     let verdicts = [
         ("AMIDrift", instance.image.as_ref().is_some_and(|own| Some(own) != image)),
         ("SecurityGroupDrift", !instance.security_groups.is_empty() && instance.security_groups != groups),
@@ -81,8 +81,8 @@ mod tests {
             "securityGroups": [{"id": "sg-1"}, {"id": "sg-2"}],
         }))
         .unwrap();
-        let reason = |instance: &Described, arch| compare(instance, &labels([(keys::ARCH, arch)]), &status);
-        let mut instance = Described::default();
+        let reason = |instance: &Ec2Instance, arch| compare(instance, &labels([(keys::ARCH, arch)]), &status);
+        let mut instance = Ec2Instance::default();
         assert_eq!(reason(&instance, "amd64"), None, "what EC2 does not show is no drift");
         (instance.image, instance.subnet) = (Some("ami-1".into()), Some("subnet-1".into()));
         instance.security_groups = ["sg-2".into(), "sg-1".into()].into();

@@ -12,11 +12,11 @@ use kube::ResourceExt;
 
 use crate::metrics::{AVAILABLE, CONDITION_AGE, CONDITIONS, CPU, DELETION_AGE, MEMORY, PRICE};
 
-pub(crate) fn show_machines(market: &Market) {
-    for machine in &market.machines {
-        let labels = [("instance_type", &*machine.name)];
-        CPU.set(&labels, machine.vcpus.into());
-        MEMORY.set(&labels, f64::from(machine.memory_mib) * f64::from(1 << 20));
+pub(crate) fn show_instance_types(market: &Market) {
+    for hardware in &market.instance_types {
+        let labels = [("instance_type", &*hardware.name)];
+        CPU.set(&labels, hardware.vcpus.into());
+        MEMORY.set(&labels, f64::from(hardware.memory_mib) * f64::from(1 << 20));
     }
 }
 

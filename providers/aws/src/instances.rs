@@ -26,7 +26,7 @@ const NOT_TERMINATED: [&str; 5] = ["pending", "running", "stopping", "stopped", 
 
 /// What we read of an instance.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Described {
+pub(crate) struct Ec2Instance {
     pub(crate) id: String,
     pub(crate) instance_type: String,
     pub(crate) zone: String,
@@ -45,7 +45,7 @@ pub(crate) struct Described {
     pub(crate) deletion: Option<Deletion>,
 }
 
-impl Described {
+impl Ec2Instance {
     fn read(instance: types::Instance) -> Option<Self> {
         let preference = instance.capacity_reservation_specification.and_then(|it| it.capacity_reservation_preference);
         let is_reserved = preference == Some(CapacityReservationPreference::CapacityReservationsOnly);
@@ -99,17 +99,17 @@ pub(crate) fn provider_id(zone: &str, id: &str) -> String {
 }
 
 /// The zone and the instance ID.
-pub(crate) fn place_in(provider_id: &str) -> Option<(&str, &str)> {
+pub(crate) fn parse_provider_id(provider_id: &str) -> Option<(&str, &str)> {
     let (zone, id) = provider_id.strip_prefix("aws://")?.rsplit_once('/')?;
     id.starts_with("i-").then_some((zone.trim_matches('/'), id))
 }
 
-pub(crate) fn place_of(claim: &NodeClaim) -> Option<(&str, &str)> {
-    place_in(claim.status.as_ref()?.provider_id.as_ref()?)
+pub(crate) fn zone_and_id(claim: &NodeClaim) -> Option<(&str, &str)> {
+    parse_provider_id(claim.status.as_ref()?.provider_id.as_ref()?)
 }
 
 pub(crate) fn id_of(claim: &NodeClaim) -> Option<&str> {
-    place_of(claim).map(|(_, id)| id)
+    zone_and_id(claim).map(|(_, id)| id)
 }
 
 pub(crate) fn is_recent(launch: Timestamp, now: Timestamp) -> bool {
@@ -119,10 +119,10 @@ pub(crate) fn is_recent(launch: Timestamp, now: Timestamp) -> bool {
 pub(crate) struct Instances {
     ec2: Client,
     cluster: String,
-    lookups: Batcher<Described>,
+    lookups: Batcher<Ec2Instance>,
     terminations: Batcher<Deletion>,
     /// Instances so new that EC2 may deny that they exist.
-    young: Cache<String, ()>,
+    recently_launched: Cache<String, ()>,
     has_inherited: OnceCell<()>,
 }
 
@@ -152,16 +152,17 @@ impl Instances {
             cluster: cluster.into(),
             lookups: Batcher::start("describe_instances", look_up),
             terminations: Batcher::start("terminate_instances", terminate),
-            young: Cache::builder().time_to_live(VISIBILITY).build(),
+            recently_launched: Cache::builder().time_to_live(VISIBILITY).build(),
             has_inherited: OnceCell::new(),
         }
     }
 
     pub(crate) fn note_launch(&self, id: &str) {
-        self.young.insert(id.into(), ());
+        self.recently_launched.insert(id.into(), ());
     }
 
-    /// Notes an earlier leader's last launches, once. Until then, "unknown" must not be taken for "gone".
+    /// Records an earlier leader's last launches, once. EC2 may not show them yet, and they must not be taken for
+    /// terminated.
     pub(crate) async fn inherit_launches(&self, host: &Host) {
         let inherit = || async {
             let (claims, now) = (host.claims().await, Timestamp::now());
@@ -177,27 +178,27 @@ impl Instances {
         self.has_inherited.get_or_init(inherit).await;
     }
 
-    /// `None` if it is terminated or unknown. An error while "unknown" may only mean "not yet".
-    pub(crate) async fn get(&self, place @ (_, id): (&str, &str)) -> Result<Option<Described>, CloudError> {
-        match self.lookups.ask(place).await? {
-            None if self.young.contains_key(id) => {
+    /// `None` if it is terminated or unknown to EC2. An unknown instance that was only just launched is an error.
+    pub(crate) async fn get(&self, location @ (_, id): (&str, &str)) -> Result<Option<Ec2Instance>, CloudError> {
+        match self.lookups.ask(location).await? {
+            None if self.recently_launched.contains_key(id) => {
                 Err(CloudError::new(NOT_VISIBLE, format!("EC2 does not show the new instance {id} yet")))
             }
             found => Ok(found.filter(|it| it.deletion != Some(Deletion::Gone))),
         }
     }
 
-    pub(crate) async fn list(&self) -> Result<Vec<Described>, AwsError> {
+    pub(crate) async fn list(&self) -> Result<Vec<Ec2Instance>, AwsError> {
         self.list_with(None).await
     }
 
     /// The live instance that was launched for a claim of this name.
-    pub(crate) async fn of_claim(&self, name: &str) -> Result<Option<Described>, AwsError> {
+    pub(crate) async fn of_claim(&self, name: &str) -> Result<Option<Ec2Instance>, AwsError> {
         let found = self.list_with(Some(filter(format!("tag:{}", tags::CLAIM), [name]))).await?;
         Ok(found.into_iter().find(|it| it.deletion.is_none() && tags::has(&it.tags, tags::CLAIM, name)))
     }
 
-    async fn list_with(&self, narrower: Option<Filter>) -> Result<Vec<Described>, AwsError> {
+    async fn list_with(&self, narrower: Option<Filter>) -> Result<Vec<Ec2Instance>, AwsError> {
         let mut filters = tags::filters(&self.cluster);
         filters.extend([filter("instance-state-name", NOT_TERMINATED)].into_iter().chain(narrower));
         let mut found = describe(self.ec2.describe_instances().set_filters(Some(filters)).max_results(1000)).await?;
@@ -205,8 +206,8 @@ impl Instances {
         Ok(found)
     }
 
-    pub(crate) async fn terminate(&self, place @ (_, id): (&str, &str)) -> Result<Deletion, CloudError> {
-        let Some(instance) = self.get(place).await? else { return Ok(Deletion::Gone) };
+    pub(crate) async fn terminate(&self, location @ (_, id): (&str, &str)) -> Result<Deletion, CloudError> {
+        let Some(instance) = self.get(location).await? else { return Ok(Deletion::Gone) };
         if let Some(deletion) = instance.deletion {
             return Ok(deletion);
         }
@@ -219,17 +220,17 @@ impl Instances {
             );
             return Err(CloudError::new("InstanceNotOwned", message));
         }
-        // It was there a moment ago, so "unknown" is not believed until the next lookup.
-        Ok(self.terminations.ask(place).await?.unwrap_or(Deletion::Terminating))
+        // The lookup has just found it, so "not found" is not trusted until the next one.
+        Ok(self.terminations.ask(location).await?.unwrap_or(Deletion::Terminating))
     }
 }
 
-async fn describe(request: DescribeInstancesFluentBuilder) -> Result<Vec<Described>, AwsError> {
+async fn describe(request: DescribeInstancesFluentBuilder) -> Result<Vec<Ec2Instance>, AwsError> {
     let action = "DescribeInstances";
     let send = |token| request.clone().set_next_token(token).send();
     let found = api::pages(action, send, |page| {
         let instances = page.reservations.into_iter().flatten().flat_map(|it| it.instances).flatten();
-        (Some(instances.map(Described::read).collect()), page.next_token)
+        (Some(instances.map(Ec2Instance::read).collect()), page.next_token)
     });
     let whole: Option<Vec<_>> = found.await?.into_iter().collect();
     whole.ok_or_else(|| AwsError::of(action, "IncompleteReply", "an instance lacks its ID, type, zone, age or state"))
@@ -241,10 +242,10 @@ mod tests {
 
     #[test]
     fn a_provider_id_gives_its_zone_and_instance() {
-        assert_eq!(place_in("aws:///us-west-2a/i-0abc"), Some(("us-west-2a", "i-0abc")));
-        assert_eq!(place_in("aws:////i-0abc"), Some(("", "i-0abc")));
+        assert_eq!(parse_provider_id("aws:///us-west-2a/i-0abc"), Some(("us-west-2a", "i-0abc")));
+        assert_eq!(parse_provider_id("aws:////i-0abc"), Some(("", "i-0abc")));
         for foreign in ["kwok://i-0abc", "aws:///us-west-2a/123/fargate-ip-10-0-0-1", ""] {
-            assert_eq!(place_in(foreign), None);
+            assert_eq!(parse_provider_id(foreign), None);
         }
     }
 }

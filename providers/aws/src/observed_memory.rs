@@ -1,4 +1,4 @@
-//! The memory that real nodes have, which replaces the estimate for their type.
+//! Observed capacity: the memory that real nodes report, which replaces the estimate for their type.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
@@ -12,21 +12,21 @@ use moka::sync::Cache;
 
 use crate::lock;
 
-pub(crate) struct LearnedMemory {
+pub(crate) struct ObservedMemory {
     /// The least bytes, by image and type. An image's kernel decides what is left, whichever class launched it.
     least: Mutex<HashMap<String, BTreeMap<String, i64>>>,
-    /// The claims whose nodes have been read, by name.
-    studied: Cache<String, ()>,
+    /// The NodeClaims whose nodes have been measured, by name.
+    measured: Cache<String, ()>,
 }
 
-impl Default for LearnedMemory {
+impl Default for ObservedMemory {
     fn default() -> Self {
-        Self { least: Mutex::default(), studied: Cache::builder().time_to_live(Duration::from_hours(1)).build() }
+        Self { least: Mutex::default(), measured: Cache::builder().time_to_live(Duration::from_hours(1)).build() }
     }
 }
 
-impl LearnedMemory {
-    /// Takes in today's nodes, and returns what is known of the class's current images, by type.
+impl ObservedMemory {
+    /// Measures the class's new nodes, and returns the least memory seen with its current images, by type.
     pub(crate) async fn of(
         &self,
         host: &Host,
@@ -36,11 +36,11 @@ impl LearnedMemory {
         let images: BTreeSet<_> = class.status.iter().flat_map(|it| &it.amis).map(|image| &*image.id).collect();
         for claim in claims {
             if let Some((image, name, node)) = origin(&claim).filter(|(image, ..)| images.contains(image))
-                && !self.studied.contains_key(&claim.name_any())
+                && !self.measured.contains_key(&claim.name_any())
                 && let Some(node) = host.node(node).await
             {
                 self.note(image, name, node.capacity.get(keys::MEMORY));
-                self.studied.insert(claim.name_any(), ());
+                self.measured.insert(claim.name_any(), ());
             }
         }
         self.lowest(&images)
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn the_smallest_node_of_a_current_image_counts() {
-        let memory = LearnedMemory::default();
+        let memory = ObservedMemory::default();
         for (image, bytes) in [("new", 9), ("new", 8), ("new", 0), ("new", 10), ("old", 5)] {
             memory.note(image, "m5.large", bytes);
         }

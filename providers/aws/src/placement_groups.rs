@@ -1,4 +1,4 @@
-//! A class's placement group. The status has no place for it, so whoever needs it looks it up.
+//! A class's placement group. The class's status has no field for it, so it is looked up and cached here.
 
 use std::time::Duration;
 

@@ -16,7 +16,7 @@ use kube::api::ApiResource;
 use crate::api::{self, Clients, WritePermit, filter};
 use crate::cluster::Cluster;
 use crate::context::{Context, parse_class};
-use crate::instances::{Described, place_in, place_of};
+use crate::instances::{Ec2Instance, parse_provider_id, zone_and_id};
 use crate::launch::{self, Attempts};
 use crate::tasks::{every, follow_zonal_shifts};
 use crate::{claim_sync, class, drift, interruption, market};
@@ -27,7 +27,7 @@ pub(crate) struct Aws {
 }
 
 impl Aws {
-    /// Fails on what no retry would cure, so that a bad rollout stops before it takes the lease.
+    /// Fails on errors that no retry would fix, so that a bad rollout stops before it takes the lease.
     pub(crate) async fn start(
         host: Host,
         options: &Options,
@@ -49,7 +49,7 @@ impl Aws {
         let context = Context::new(aws, host, options.clone(), settings, cluster);
         if context.settings.enable_zonal_shift {
             let fix = "enable zonal shift for the cluster in EKS, or drop --enable-zonal-shift";
-            let read = context.shifts.read(&context.aws, &context.cluster).await;
+            let read = context.zonal_shifts.read(&context.aws, &context.cluster).await;
             read.map_err(|error| format!("cannot read the zonal shifts; {fix}: {error}"))?;
         }
         Ok(Self { context: Arc::new(context), attempts: Attempts::default() })
@@ -95,10 +95,12 @@ impl Provider for Aws {
     }
 
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
-        let Some((zone, id)) = place_of(claim) else { return launch::find(&self.context, &self.attempts, claim).await };
-        self.context.shifts.check(zone)?;
+        let Some((zone, id)) = zone_and_id(claim) else {
+            return launch::find(&self.context, &self.attempts, claim).await;
+        };
+        self.context.zonal_shifts.check(zone)?;
         self.context.instances.inherit_launches(&self.context.host).await;
-        Ok(self.context.instances.get((zone, id)).await?.as_ref().map(Described::listed))
+        Ok(self.context.instances.get((zone, id)).await?.as_ref().map(Ec2Instance::listed))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, CloudError> {
@@ -106,12 +108,12 @@ impl Provider for Aws {
         if let Err(error) = &listed {
             self.context.warn_pools("InstanceListingFailed", format!("no garbage is collected: {error}")).await;
         }
-        Ok(listed?.iter().map(Described::listed).collect())
+        Ok(listed?.iter().map(Ec2Instance::listed).collect())
     }
 
     async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
-        let Some((zone, id)) = place_in(provider_id) else { return Ok(Deletion::Gone) };
-        self.context.shifts.check(zone)?;
+        let Some((zone, id)) = parse_provider_id(provider_id) else { return Ok(Deletion::Gone) };
+        self.context.zonal_shifts.check(zone)?;
         self.context.instances.inherit_launches(&self.context.host).await;
         self.context.instances.terminate((zone, id)).await
     }
@@ -138,7 +140,7 @@ impl Provider for Aws {
         tokio::join!(
             class::control(self.context.clone()),
             interruption::run(context),
-            self.attempts.keep_forgetting(),
+            self.attempts.expire_old(),
             every(context, Duration::from_secs(5), "TaggingFailed", "tag instances", || claim_sync::tag(context)),
             every(context, minute, "ReservationCheckFailed", "check reserved instances", check_reserved),
             every(context, minute, "TemplateCleanUpFailed", "delete idle launch templates", sweep_templates),

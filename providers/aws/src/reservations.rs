@@ -18,8 +18,9 @@ use crate::api::{self, AwsError, Clients, filter};
 
 /// EC2 takes a block's instances back in its last 30 minutes, and they need time to drain.
 const BLOCK_NOTICE: SignedDuration = SignedDuration::from_mins(40);
-/// Longer than a class's period, so that only a controller that keeps no status asks for counts of its own.
-const COUNT_LIFE: Duration = Duration::from_secs(90);
+/// Longer than a class's reconcile period, so that only a process that does not reconcile classes has to ask EC2
+/// itself.
+const COUNT_TTL: Duration = Duration::from_secs(90);
 
 /// In the order in which they are preferred at one price.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -43,15 +44,15 @@ impl ReservationKind {
 pub(crate) struct Reservations {
     /// By reservation: EC2's last count of its free slots, less our launches since.
     free: Cache<String, u32>,
-    /// The types and zones of the open reservations that some pool launches into.
+    /// The types and zones of the open reservations that some pool launches into. Other launches must stay out of them.
     planned_on: Cache<(String, String), ()>,
 }
 
 impl Default for Reservations {
     fn default() -> Self {
         Self {
-            free: Cache::builder().time_to_live(COUNT_LIFE).build(),
-            planned_on: Cache::builder().time_to_live(COUNT_LIFE).build(),
+            free: Cache::builder().time_to_live(COUNT_TTL).build(),
+            planned_on: Cache::builder().time_to_live(COUNT_TTL).build(),
         }
     }
 }
@@ -67,7 +68,7 @@ impl Reservations {
     }
 
     pub(crate) fn planned_on(&self) -> Vec<(String, String)> {
-        self.planned_on.iter().map(|(place, ())| (*place).clone()).collect()
+        self.planned_on.iter().map(|(location, ())| (*location).clone()).collect()
     }
 
     pub(crate) fn take(&self, id: &str) {
@@ -115,8 +116,8 @@ pub(crate) async fn resolve(
             let Some(status) = status(reservation, Timestamp::now()) else { continue };
             known.free.insert(status.id.clone(), free);
             if is_planned_on && status.instance_match_criteria == "open" {
-                let place = (status.instance_type.clone(), status.availability_zone.clone());
-                known.planned_on.insert(place, ());
+                let location = (status.instance_type.clone(), status.availability_zone.clone());
+                known.planned_on.insert(location, ());
             }
             found.insert(status.id.clone(), status);
         }
@@ -124,7 +125,7 @@ pub(crate) async fn resolve(
     Ok(found.into_values().collect())
 }
 
-/// Whether a class that selected it would list it.
+/// Whether the reservation is active and has not ended.
 pub(crate) async fn is_live(aws: &Clients, id: &str) -> Result<bool, AwsError> {
     Ok(by_id(aws, id).await?.into_iter().any(|found| status(found, Timestamp::now()).is_some()))
 }

@@ -12,10 +12,10 @@ use crate::lock;
 const FULL_FOR: Duration = Duration::from_mins(3);
 
 #[derive(Clone, Default)]
-pub(crate) struct Subnets(Arc<Mutex<HashMap<String, Room>>>);
+pub(crate) struct Subnets(Arc<Mutex<HashMap<String, Addresses>>>);
 
 #[derive(Clone, Copy, Default)]
-struct Room {
+struct Addresses {
     /// EC2's last count of free addresses, less what launches since then may come to use.
     free: i64,
     /// What the requests that are under way may come to use. A new count from EC2 does not include it.
@@ -23,7 +23,7 @@ struct Room {
     full_until: Option<Instant>,
 }
 
-impl Room {
+impl Addresses {
     fn is_full(&self) -> bool {
         self.full_until.is_some_and(|until| Instant::now() < until)
     }
@@ -57,18 +57,18 @@ impl Subnets {
 
     /// The zones that have a subnet which is not full.
     pub(crate) fn open_zones<'a>(&self, subnets: &'a [Subnet]) -> BTreeSet<&'a str> {
-        let rooms = lock(&self.0);
-        subnets.iter().filter(|it| !rooms.get(&it.id).is_some_and(Room::is_full)).map(|it| &*it.zone).collect()
+        let by_subnet = lock(&self.0);
+        subnets.iter().filter(|it| !by_subnet.get(&it.id).is_some_and(Addresses::is_full)).map(|it| &*it.zone).collect()
     }
 
     /// Picks the zone's subnet with most room and debits it, in one step, so that a burst spreads out.
     pub(crate) fn pick(&self, subnets: &[Subnet], zone: &str, addresses: i64) -> Option<PendingDebit> {
-        let mut rooms = lock(&self.0);
+        let mut by_subnet = lock(&self.0);
         let best = subnets.iter().filter(|it| it.zone == zone).min_by_key(|it| {
-            let room = rooms.get(&it.id).copied().unwrap_or_default();
-            (room.is_full(), Reverse(room.free - room.pending))
+            let counts = by_subnet.get(&it.id).copied().unwrap_or_default();
+            (counts.is_full(), Reverse(counts.free - counts.pending))
         })?;
-        rooms.entry(best.id.clone()).or_default().pending += addresses;
+        by_subnet.entry(best.id.clone()).or_default().pending += addresses;
         Some(PendingDebit { subnets: self.clone(), subnet: best.id.clone(), addresses })
     }
 }

@@ -1,4 +1,4 @@
-//! The check that the chart runs before a sync, where it cannot see the cluster as it renders.
+//! The check that the chart runs as a hook before an Argo CD sync, since it cannot see the cluster as it renders.
 //!
 //! Argo CD prunes what an Application no longer renders. If the Application held the NodePools along with Karpenter,
 //! pointing it at Joiner's chart would delete them, and their nodes.

@@ -13,8 +13,8 @@ use kube::ResourceExt;
 use crate::api::filter;
 
 pub(crate) const NAME: &str = "Name";
-/// Of EC2's 50, a launch takes those of [`enforced`] and [`CLAIM`].
-const MOST_OF_CLASS: usize = 45;
+/// EC2 allows 50 tags, and a launch adds those of [`enforced`] and [`CLAIM`].
+const MAX_OF_CLASS: usize = 45;
 const LONGEST_KEY: usize = 128;
 const LONGEST_VALUE: usize = 256;
 
@@ -24,7 +24,7 @@ pub(crate) fn owner_key(cluster: &str) -> String {
     format!("{OWNER_TAG_PREFIX}/{cluster}")
 }
 
-/// The class's own, overridden by those that every resource of ours has and by `more`.
+/// The class's tags, with the ownership tags and `more` laid over them.
 pub(crate) fn enforced(cluster: &str, class: &EC2NodeClass, more: (&str, &str)) -> Tags {
     let mut tags = class.spec.tags.clone().unwrap_or_default();
     let ours = [(&*owner_key(cluster), "owned"), (CLUSTER, cluster), (CLASS, &class.name_any()), more];
@@ -39,8 +39,8 @@ pub(crate) fn fault(class: &EC2NodeClass) -> Option<String> {
     if let Some(key) = refused_tag(&class.spec).or_else(of_aws) {
         return Some(format!("the key {key:?} is reserved; remove it"));
     }
-    if tags.len() > MOST_OF_CLASS {
-        return Some(format!("there are {}, and an instance has room for {MOST_OF_CLASS}; remove some", tags.len()));
+    if tags.len() > MAX_OF_CLASS {
+        return Some(format!("there are {}, and an instance has room for {MAX_OF_CLASS}; remove some", tags.len()));
     }
     let (key, _) =
         tags.iter().find(|(key, it)| key.chars().count() > LONGEST_KEY || it.chars().count() > LONGEST_VALUE)?;
@@ -52,12 +52,13 @@ pub(crate) fn filters(cluster: &str) -> Vec<Filter> {
     vec![filter(format!("tag:{CLUSTER}"), [cluster]), filter("tag-key", [keys::NODE_POOL]), filter("tag-key", [CLASS])]
 }
 
-/// Whether we may delete it with no claim to vouch for it. EKS Auto Mode's instances lack only the class tag.
+/// Whether a resource that no NodeClaim names is ours to delete. EKS Auto Mode's instances lack only the class tag.
 pub(crate) fn is_listed(tags: &Tags, cluster: &str) -> bool {
     has(tags, CLUSTER, cluster) && tags.contains_key(keys::NODE_POOL) && tags.contains_key(CLASS)
 }
 
-/// Whether we may touch it for a claim that names it. Karpenter's oldest instances have fewer tags.
+/// Whether an instance that a NodeClaim names is ours to change. Either cluster tag is enough, since one may have been
+/// removed.
 pub(crate) fn is_of_cluster(tags: &Tags, cluster: &str) -> bool {
     tags.contains_key(keys::NODE_POOL) && (has(tags, CLUSTER, cluster) || has(tags, &owner_key(cluster), "owned"))
 }

@@ -29,10 +29,10 @@ pub(crate) async fn every<F>(
     loop {
         let outcome = work().await;
         failures = if outcome.is_ok() { 0 } else { failures + 1 };
-        let next = Instant::now() + pause(period, failures);
+        let next = Instant::now() + delay(period, failures);
         if let Err(error) = outcome {
             tracing::error!(%error, "cannot {what}");
-            // The event waits until this process leads, and the retry must not.
+            // Publishing blocks until this process leads, and must not delay the retry.
             _ = timeout_at(next, context.warn_pools(reason, format!("cannot {what}: {error}"))).await;
         }
         sleep_until(next).await;
@@ -40,7 +40,7 @@ pub(crate) async fn every<F>(
 }
 
 /// The wait after `failures` in a row: a second, doubling up to the usual period or a minute.
-pub(crate) fn pause(period: Duration, failures: u32) -> Duration {
+pub(crate) fn delay(period: Duration, failures: u32) -> Duration {
     let longest = period.max(Duration::from_mins(1));
     failures.checked_sub(1).map_or(period, |doublings| longest.min(Duration::from_secs(1 << doublings.min(20))))
 }
@@ -49,8 +49,8 @@ pub(crate) fn pause(period: Duration, failures: u32) -> Duration {
 pub(crate) async fn follow_zonal_shifts(context: &Context) {
     let announced = Mutex::new(BTreeSet::new());
     every(context, SHIFT_PERIOD, "ZonalShiftUnknown", "read the zonal shifts", || async {
-        let outcome = context.shifts.read(&context.aws, &context.cluster).await;
-        let now = context.shifts.active();
+        let outcome = context.zonal_shifts.read(&context.aws, &context.cluster).await;
+        let now = context.zonal_shifts.active();
         let before = std::mem::replace(&mut *lock(&announced), now.clone());
         if now != before {
             context.refresh_catalogs().await;
@@ -61,7 +61,7 @@ pub(crate) async fn follow_zonal_shifts(context: &Context) {
                 false => (CLEARED, format!("the shift away from {zone} has ended")),
             };
             tracing::info!("{message}");
-            context.tell_pools(reason, message).await;
+            context.publish_on_pools(reason, message).await;
         }
         outcome
     })
@@ -75,7 +75,7 @@ mod tests {
     #[test]
     fn failures_are_retried_soon_and_then_ever_more_slowly() {
         assert_eq!(
-            [0, 1, 2, 6, 7, u32::MAX].map(|n| pause(Duration::from_secs(60), n).as_secs()),
+            [0, 1, 2, 6, 7, u32::MAX].map(|n| delay(Duration::from_secs(60), n).as_secs()),
             [60, 1, 2, 32, 60, 60]
         );
     }

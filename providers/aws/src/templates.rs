@@ -20,7 +20,7 @@ const IDLE: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub(crate) struct Templates(Mutex<HashMap<String, (Arc<Template>, Instant)>>);
 
-/// It is not deleted while a launch holds it.
+/// A template is not deleted while a launch holds its `Arc`.
 pub(crate) struct Template {
     pub(crate) name: String,
     /// Locked while it is being created or deleted.
@@ -28,7 +28,7 @@ pub(crate) struct Template {
 }
 
 impl Template {
-    /// Has the next launch create it again.
+    /// Makes the next launch create it again.
     pub(crate) async fn forget(&self) {
         *self.exists.lock().await = false;
     }
@@ -71,7 +71,7 @@ impl Templates {
         let (listed, mut outcome) = (list(ec2, cluster).await?, Ok(()));
         for (name, _) in &listed {
             let (template, used) = self.entry(name, false);
-            // The two are the map's and ours.
+            // Only the map and this loop hold it, so no launch does.
             if used.elapsed() >= IDLE && Arc::strong_count(&template) == 2 {
                 outcome = outcome.and(delete(ec2, &template).await);
             }

@@ -13,16 +13,16 @@ use crate::api::{self, Clients};
 use crate::cluster::Cluster;
 use crate::lock;
 
-/// Shifts name zones by ID, and all else by name.
+/// AWS names a shift's zone by ID, while the rest of the provider uses zone names.
 #[derive(Default)]
-pub(crate) struct Shifts {
+pub(crate) struct ZonalShifts {
     ends: Mutex<HashMap<String, Timestamp>>,
     /// By zone name. They come from subnets, since the IAM policy has no DescribeAvailabilityZones.
     zone_ids: Mutex<HashMap<String, String>>,
 }
 
-impl Shifts {
-    pub(crate) fn learn_zones(&self, subnets: &[Subnet]) {
+impl ZonalShifts {
+    pub(crate) fn record_zones(&self, subnets: &[Subnet]) {
         lock(&self.zone_ids).extend(subnets.iter().filter_map(|it| Some((it.zone.clone(), it.zone_id.clone()?))));
     }
 
@@ -66,10 +66,13 @@ mod tests {
 
     #[test]
     fn a_shift_covers_the_zone_with_its_id_until_it_expires() {
-        let shifts = Shifts::default();
+        let zonal_shifts = ZonalShifts::default();
         let subnet = |(zone, id): (&str, &str)| Subnet { id: id.into(), zone: zone.into(), zone_id: Some(id.into()) };
-        shifts.learn_zones(&[("a", "az2"), ("b", "az1"), ("c", "az3")].map(subnet));
-        lock(&shifts.ends).extend([("az1".into(), Timestamp::MAX), ("az2".into(), Timestamp::UNIX_EPOCH)]);
-        assert_eq!(["a", "b", "c", "unknown"].map(|zone| shifts.check(zone).is_err()), [false, true, false, false]);
+        zonal_shifts.record_zones(&[("a", "az2"), ("b", "az1"), ("c", "az3")].map(subnet));
+        lock(&zonal_shifts.ends).extend([("az1".into(), Timestamp::MAX), ("az2".into(), Timestamp::UNIX_EPOCH)]);
+        assert_eq!(
+            ["a", "b", "c", "unknown"].map(|zone| zonal_shifts.check(zone).is_err()),
+            [false, true, false, false]
+        );
     }
 }

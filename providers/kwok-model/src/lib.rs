@@ -3,7 +3,7 @@
 //! `file` parses the JSON, `reader` checks it, and `instance_type` gives each type its labels and resources.
 
 mod file;
-mod machine;
+mod instance_type;
 mod reader;
 
 use std::{
@@ -17,7 +17,7 @@ use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, RepairPolicy,
 use joiner_offline::{InstanceTypes, OfflineProvider};
 use kube::core::ApiResource;
 
-use crate::machine::Machine;
+use crate::instance_type::TypeSpec;
 
 /// The provider's API group, and the domain of its labels.
 pub const DOMAIN: &str = "karpenter.kwok.sh";
@@ -104,8 +104,8 @@ pub fn default_catalog() -> Catalog {
                     (keys::EPHEMERAL_STORAGE, 20 << 30),
                 ];
                 let capacity = capacity.into_iter().collect();
-                let machine =
-                    Machine { name: &name, architecture: Some(arch), os: Some(os), capacity, binary_memory: true };
+                let spec =
+                    TypeSpec { name: &name, architecture: Some(arch), os: Some(os), capacity, binary_memory: true };
                 let dollars = 0.025 * cpus as f64 + 0.001 * memory as f64 / 1e9;
                 let offerings = markets.iter().map(|(labels, factor)| Offering {
                     labels: labels.clone(),
@@ -113,7 +113,7 @@ pub fn default_catalog() -> Catalog {
                     available: true,
                     ..Offering::default()
                 });
-                types.push(InstanceType { offerings: offerings.collect(), ..machine.instance_type() });
+                types.push(InstanceType { offerings: offerings.collect(), ..spec.instance_type() });
             }
         }
     }
@@ -121,6 +121,6 @@ pub fn default_catalog() -> Catalog {
 }
 
 fn catalog_of(types: Vec<InstanceType>, price_source: &str) -> Catalog {
-    let own = [machine::CPU, machine::MEMORY, machine::FAMILY, machine::SIZE, RESERVATION_ID];
+    let own = [instance_type::CPU, instance_type::MEMORY, instance_type::FAMILY, instance_type::SIZE, RESERVATION_ID];
     Catalog { types, keys: own.map(Into::into).into(), price_source: price_source.into(), ..Catalog::default() }
 }

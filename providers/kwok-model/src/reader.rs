@@ -11,11 +11,11 @@ use serde_json::Value;
 use crate::{
     RESERVATION_ID,
     file::{AnyCase, Entry, Offer, Requirement},
-    machine::Machine,
+    instance_type::TypeSpec,
 };
 
 /// Labels with several values multiply, so a short entry could otherwise ask for millions.
-const MOST_OFFERINGS: usize = 10_000;
+const MAX_OFFERINGS: usize = 10_000;
 const HIGHEST_PRICE: f64 = 1e6;
 const DEFAULT_PODS: i64 = 110;
 
@@ -58,14 +58,14 @@ impl<'a> Reader<'a> {
         systems.iter().try_for_each(|os| check_label_value("operatingSystems", os))?;
 
         let resources = entry.resources.as_ref().ok_or("resources: required; add cpu and memory")?;
-        let machine = Machine {
+        let spec = TypeSpec {
             name,
             architecture,
             os: systems.first().copied().filter(|_| systems.len() == 1),
             capacity: capacity(resources)?,
             binary_memory: resources.get(keys::MEMORY).and_then(Value::as_str).is_some_and(|text| text.ends_with('i')),
         };
-        let mut instance_type = machine.instance_type();
+        let mut instance_type = spec.instance_type();
         for (index, AnyCase(offer)) in entry.offerings.iter().flatten().enumerate() {
             let unnamed_reservation = || format!("{name}-{index}");
             self.add_offerings(offer, &systems, unnamed_reservation, &mut instance_type.offerings)
@@ -188,8 +188,8 @@ fn capacity(written: &BTreeMap<String, Value>) -> Result<Resources, String> {
 }
 
 fn check_count(offerings: usize) -> Result<(), String> {
-    if offerings > MOST_OFFERINGS {
-        return Err(format!("Requirements: the values make over {MOST_OFFERINGS} offerings for one type; list fewer"));
+    if offerings > MAX_OFFERINGS {
+        return Err(format!("Requirements: the values make over {MAX_OFFERINGS} offerings for one type; list fewer"));
     }
     Ok(())
 }

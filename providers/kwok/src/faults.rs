@@ -10,7 +10,7 @@ use kube::ResourceExt;
 const OUT_OF_CAPACITY: &str = "joiner.sh/out-of-capacity";
 /// Every launch fails, with this message.
 const LAUNCH_ERROR: &str = "joiner.sh/launch-error";
-/// The reply to a launch comes this long after the machine exists.
+/// The reply to a launch comes this long after the instance exists.
 const REPLY_DELAY: &str = "joiner.sh/launch-reply-delay";
 
 pub(crate) fn is_out_of_capacity(class: &NodeClass, offer: &Offer) -> bool {

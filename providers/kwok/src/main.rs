@@ -1,4 +1,4 @@
-//! Joiner on a simulated cloud, in which a machine is nothing but a Node object.
+//! Joiner on a simulated cloud, in which an instance is nothing but a Node object.
 
 mod faults;
 mod node;

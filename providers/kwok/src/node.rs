@@ -1,4 +1,4 @@
-//! The Node that stands for a machine.
+//! The Node that stands for an instance.
 
 use std::collections::BTreeMap;
 
@@ -99,7 +99,7 @@ pub(crate) fn instance(node: &Node) -> Instance {
     }
 }
 
-/// What metadata alone tells of a machine.
+/// An instance, from its Node's metadata alone.
 pub(crate) fn listed(metadata: &ObjectMeta) -> Instance {
     let labels = metadata.labels.clone().unwrap_or_default();
     Instance {

@@ -23,9 +23,9 @@ pub(crate) struct Kwok {
     nodes: Api<Node>,
     catalog: Arc<Catalog>,
     has_reservations: bool,
-    /// The catalogue with the slots in use taken off. Holding it keeps two launches from taking one slot.
+    /// The catalogue less the reservation slots in use. Its lock keeps two launches from taking one slot.
     counted: Mutex<Arc<Catalog>>,
-    /// The machines that wait out `nodeRegistrationDelay`, by name.
+    /// The instances that wait out `nodeRegistrationDelay`, by name.
     booting: Arc<Mutex<BTreeMap<String, Node>>>,
 }
 
@@ -36,14 +36,14 @@ impl Kwok {
         Self { client, nodes, counted: Mutex::new(catalog.clone()), catalog, has_reservations, booting: Arc::default() }
     }
 
-    async fn machine(&self, name: &str) -> Result<Option<Node>, CloudError> {
+    async fn find_node(&self, name: &str) -> Result<Option<Node>, CloudError> {
         if let Some(node) = self.booting.lock().await.get(name) {
             return Ok(Some(node.clone()));
         }
         self.nodes.get_opt(name).await.map_err(api_error)
     }
 
-    async fn machines(&self, selector: &str) -> Result<Vec<Instance>, CloudError> {
+    async fn instances(&self, selector: &str) -> Result<Vec<Instance>, CloudError> {
         // In this order, one that finishes booting meanwhile is not missed.
         let mut found: BTreeMap<_, _> =
             self.booting.lock().await.iter().map(|(name, it)| (name.clone(), node::listed(&it.metadata))).collect();
@@ -60,8 +60,8 @@ impl Kwok {
 
     async fn count_reservations(&self, counted: &mut Arc<Catalog>) -> Result<(), CloudError> {
         let mut taken = BTreeMap::<&Text, u32>::new();
-        for machine in self.machines(&format!("{},{}={}", node::OURS, keys::CAPACITY_TYPE, keys::RESERVED)).await? {
-            let labels: Labels = joiner_model::labels(machine.labels.iter().map(|(key, value)| (&**key, &**value)));
+        for instance in self.instances(&format!("{},{}={}", node::OURS, keys::CAPACITY_TYPE, keys::RESERVED)).await? {
+            let labels: Labels = joiner_model::labels(instance.labels.iter().map(|(key, value)| (&**key, &**value)));
             if let Some(reservation) = self.catalog.offering_of(&labels).and_then(|(_, it)| it.reservation.as_ref()) {
                 *taken.entry(&reservation.id).or_default() += 1;
             }
@@ -111,7 +111,7 @@ impl Kwok {
         Ok(Instance { shortages, ..node::instance(&node) })
     }
 
-    /// Creates the Node after `delay`, unless the machine is deleted first.
+    /// Creates the Node after `delay`, unless the instance is deleted first.
     async fn boot(&self, node: Node, delay: Duration) {
         let (name, nodes, booting) = (node.name_any(), self.nodes.clone(), self.booting.clone());
         booting.lock().await.insert(name.clone(), node);
@@ -132,7 +132,7 @@ impl Kwok {
         });
     }
 
-    /// Real machines go on booting while the controller restarts.
+    /// Real instances go on booting while the controller restarts.
     async fn resume_boots(&self) -> kube::Result<()> {
         let classes = Api::<KWOKNodeClass>::all(self.client.clone()).list(&ListParams::default()).await?;
         let delays = classes.iter().filter_map(|it| Some((it.name_any(), it.spec.node_registration_delay().ok()?)));
@@ -212,18 +212,18 @@ impl Provider for Kwok {
                 Ok(instance)
             }
             // Whatever stops a launch now, an earlier one may have worked.
-            Err(error) => self.machine(&name).await?.as_ref().map(node::instance).ok_or(error),
+            Err(error) => self.find_node(&name).await?.as_ref().map(node::instance).ok_or(error),
         }
     }
 
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
         let recorded = claim.status.as_ref().and_then(|status| node::name_in(status.provider_id.as_ref()?));
-        let node = self.machine(&recorded.map_or_else(|| node::name_for(claim), String::from)).await?;
+        let node = self.find_node(&recorded.map_or_else(|| node::name_for(claim), String::from)).await?;
         Ok(node.filter(|node| node.metadata.deletion_timestamp.is_none()).as_ref().map(node::instance))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, CloudError> {
-        self.machines(node::OURS).await
+        self.instances(node::OURS).await
     }
 
     async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError> {
@@ -241,7 +241,7 @@ impl Provider for Kwok {
 
     async fn lead(&self) {
         while let Err(error) = self.resume_boots().await {
-            tracing::error!(%error, "cannot find the machines that are booting");
+            tracing::error!(%error, "cannot find the instances that are booting");
             sleep(10 * RETRY).await;
         }
     }

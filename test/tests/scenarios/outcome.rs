@@ -55,7 +55,7 @@ pub(crate) fn of(snapshot: &Snapshot, plan: &Plan) -> Value {
             "nextToGo": disruption.next_to_go,
         })
     });
-    let keep = plan.kept.iter().map(|kept| (&kept.node, kind::of_stay(&kept.reason)));
+    let keep = plan.kept.iter().map(|kept| (&kept.node, kind::of_keep_reason(&kept.reason)));
     json!({
         "launch": launches(snapshot, &plan.claims), "place": places(&plan.placements),
         "refuse": Value::from_iter(refuse), "remove": Value::from_iter(remove),

@@ -1,4 +1,4 @@
-//! Changes to a copy of a snapshot, for asking the planner "and if this were different?".
+//! Edits to a copy of a snapshot, for what-if plans.
 
 use std::sync::Arc;
 

@@ -79,7 +79,7 @@ enum PlainFormat {
     Json,
 }
 
-/// An exit status other than success. What caused it has been told.
+/// An exit status other than success. Its cause has been printed.
 type Outcome<T = ()> = Result<T, u8>;
 
 /// Runs the process's command line.
@@ -116,7 +116,7 @@ fn plan(loaded: &Loaded, report: &Report) -> Outcome {
         Format::Json => json::write(out, loaded, &plan, what_if.as_ref(), solve_time),
         Format::Html => html::write_plan(out, loaded, &plan, what_if.as_ref()),
     })?;
-    // Budgets spread an edit's effect over many plans.
+    // Budgets spread an edit's effect over many plans, so the check uses the cost after all of them.
     report.check(plan.unschedulable.len(), what_if.map_or(plan.hourly_cost.after, |what_if| what_if.with.cost))
 }
 
@@ -156,7 +156,7 @@ impl Report {
         if let Some(ceiling) = self.max_hourly_cost.filter(|ceiling| cost > *ceiling) {
             failures.push(format!("--max-hourly-cost: the cluster would cost {cost}, which is above {ceiling}"));
         }
-        terminal::complain(&failures);
+        terminal::error(&failures);
         if failures.is_empty() { Ok(()) } else { Err(CHECK_FAILED) }
     }
 }
@@ -178,12 +178,12 @@ fn load(options: &Options) -> Outcome<Loaded> {
 
 fn give_up(failure: Failure) -> u8 {
     terminal::warn(&failure.warnings);
-    terminal::complain(&failure.errors);
+    terminal::error(&failure.errors);
     BAD_INPUT
 }
 
 fn refuse(message: String) -> u8 {
-    terminal::complain(&[message]);
+    terminal::error(&[message]);
     BAD_INPUT
 }
 
@@ -192,7 +192,7 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            terminal::complain(&[format!("cannot write the output: {error}")]);
+            terminal::error(&[format!("cannot write the output: {error}")]);
             Err(CANNOT_WRITE)
         }
         _ => Ok(()),

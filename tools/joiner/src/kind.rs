@@ -11,8 +11,8 @@ macro_rules! name {
     };
 }
 
-pub fn of_stay(stay: &Stay) -> &'static str {
-    name!(stay, Stay:
+pub fn of_keep_reason(keep_reason: &Stay) -> &'static str {
+    name!(keep_reason, Stay:
         Gone NoPool NotInitialized Nominated NodeDoNotDisrupt PodDoNotDisrupt Pdb SeveralPdbs Budget
         BadSchedule Paused RepairBlocked DriftBlocked NoStaticReplacement Static ConsolidationOff NotEmpty
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
@@ -20,7 +20,7 @@ pub fn of_stay(stay: &Stay) -> &'static str {
         LocalVolume ExpiryBlocked SharedVolumePdb EphemeralVolume)
 }
 
-/// Of several pools' refusals, the one that the reason's text begins with.
+/// If several pools refuse the pod, the kind is that of the refusal which the reason's text begins with.
 pub fn of_unschedulable(reason: &Unschedulable) -> &'static str {
     match reason {
         Unschedulable::Obstacle(it) => {

@@ -1,5 +1,8 @@
 //! The `joiner` command: manifests or a cluster -> [`Loaded`] -> planner -> a plan, [`Savings`] or an [`Explanation`].
 //!
+//! `load` reads the input, with each provider in `providers` giving its classes' catalogues. `savings` and `explain` ask
+//! the planner what-if questions, `output` prints the answers, and `command` ties them together.
+//!
 //! What is public here serves the binary and Joiner's own tests. Scripts should use the JSON output.
 #![doc(hidden)]
 
@@ -21,4 +24,4 @@ pub use command::run;
 pub use explain::{Edit, Explanation, Fix, PoolVerdict, Removal, Target};
 pub use load::{Failure, Loaded, Recording, load, load_text, record};
 pub use options::Options;
-pub use savings::{Blocker, Machine, Move, Savings};
+pub use savings::{Blocker, Move, MovedNode, Savings};

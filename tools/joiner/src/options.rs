@@ -59,7 +59,7 @@ impl Options {
     }
 
     /// A flag that chooses a cluster, though none is read.
-    pub(crate) fn idle_flag(&self) -> Option<&'static str> {
+    pub(crate) fn unused_cluster_flag(&self) -> Option<&'static str> {
         let given = self.kubeconfig.as_ref().map(|_| "--kubeconfig").or(self.context.as_ref().map(|_| "--context"));
         given.filter(|_| !self.reads_cluster())
     }

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use crate::words::printable;
 
 /// A quick command shows no progress, which would only flicker.
-const PATIENCE: Duration = Duration::from_millis(500);
+const SPINNER_DELAY: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(120);
 
 static SPINNER: OnceLock<ProgressBar> = OnceLock::new();
@@ -19,7 +19,7 @@ static SPINNER: OnceLock<ProgressBar> = OnceLock::new();
 /// Says what is being done, in place of the last such line. Only a terminal shows it.
 pub(crate) fn progress(doing: impl Into<Cow<'static, str>>) {
     let appear = |spinner: ProgressBar| {
-        std::thread::sleep(PATIENCE);
+        std::thread::sleep(SPINNER_DELAY);
         spinner.set_draw_target(ProgressDrawTarget::stderr());
         spinner.enable_steady_tick(TICK);
     };
@@ -42,7 +42,7 @@ pub(crate) fn warn(messages: &[impl ToString]) {
     tell("warning", AnsiColor::Yellow, messages);
 }
 
-pub(crate) fn complain(messages: &[impl ToString]) {
+pub(crate) fn error(messages: &[impl ToString]) {
     tell("error", AnsiColor::Red, messages);
 }
 

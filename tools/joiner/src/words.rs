@@ -7,7 +7,7 @@ use joiner_model::{Assignment, GangPlaces, NewClaim, Pod, Price, keys};
 pub(crate) const HOURS_PER_MONTH: f64 = 730.0;
 
 /// Whether a terminal would obey the character, or reorder the text around it.
-fn is_command(character: char) -> bool {
+fn is_terminal_control(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -19,7 +19,7 @@ pub(crate) fn printable(text: &str) -> String {
     for (count, character) in text.chars().enumerate() {
         if count == LONGEST {
             return line + "...";
-        } else if is_command(character) {
+        } else if is_terminal_control(character) {
             line.extend(character.escape_default());
         } else {
             line.push(character);
@@ -31,7 +31,9 @@ pub(crate) fn printable(text: &str) -> String {
 /// JSON must escape only the characters below space, but terminals obey some above it too.
 pub(crate) fn escaped(json: &str) -> String {
     let (mut text, mut written) = (String::new(), 0);
-    for (at, character) in json.char_indices().filter(|(_, character)| *character > '~' && is_command(*character)) {
+    for (at, character) in
+        json.char_indices().filter(|(_, character)| *character > '~' && is_terminal_control(*character))
+    {
         text += &format!("{}\\u{:04x}", &json[written..at], u32::from(character));
         written = at + character.len_utf8();
     }

@@ -1,4 +1,4 @@
-//! Holds each converted object against the v1 CRDs, so that what is printed can be applied.
+//! Checks each converted object against the v1 CRDs, so that what is printed can be applied.
 
 use serde_json::Value;
 

@@ -55,11 +55,11 @@ pub(crate) fn convert(objects: Vec<Object>, options: &Options) -> Conversion {
 fn inspect(document: &Document, target: Version) {
     let notes = &document.notes;
     match (document.sort, document.value["kind"].as_str()) {
-        (Sort::Stranded, Some("Machine" | "NodeClaim")) => notes.refuse(
+        (Sort::Unconvertible, Some("Machine" | "NodeClaim")) => notes.refuse(
             "kind",
             "stands for one node and is the controller's to write, so it is not converted; leave it out of the input",
         ),
-        (Sort::Stranded, _) => notes.refuse(
+        (Sort::Unconvertible, _) => notes.refuse(
             "apiVersion",
             "cannot be converted; write a Provisioner of karpenter.sh/v1alpha5, an AWSNodeTemplate of \
              karpenter.k8s.aws/v1alpha1, or a NodePool or an EC2NodeClass of v1beta1",

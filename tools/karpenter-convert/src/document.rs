@@ -34,8 +34,8 @@ pub(crate) enum Sort {
     Logging,
     /// A values file of Karpenter's chart.
     Values,
-    /// Karpenter's, but neither current nor convertible.
-    Stranded,
+    /// One of Karpenter's kinds, but neither current nor convertible.
+    Unconvertible,
     Foreign,
 }
 
@@ -51,7 +51,7 @@ impl Sort {
             (AWS_GROUP, "v1alpha1", "AWSNodeTemplate") => Self::NodeTemplate,
             (AWS_GROUP, "v1beta1", CLASS_KIND) => Self::Class(Version::V1beta1),
             (AWS_GROUP, "v1", CLASS_KIND) => Self::Class(Version::V1),
-            (CORE_GROUP | AWS_GROUP, ..) if !joiner_crds::admits(api_version, kind) => Self::Stranded,
+            (CORE_GROUP | AWS_GROUP, ..) if !joiner_crds::admits(api_version, kind) => Self::Unconvertible,
             ("v1", "", "ConfigMap") if value["metadata"]["name"] == SETTINGS_NAME => Self::Settings,
             ("v1", "", "ConfigMap") if is_logging(value) => Self::Logging,
             _ => Self::Foreign,

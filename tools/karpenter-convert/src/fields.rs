@@ -1,4 +1,4 @@
-//! Takes a map apart field by field, so that nothing in it goes unnoticed.
+//! Reads a map field by field, so that unknown fields can be reported.
 
 use serde_json::{Map, Value};
 
@@ -111,7 +111,7 @@ pub(crate) fn put(entries: &mut Entries, name: &str, value: impl Into<Value>) {
 }
 
 /// A scalar as the text that it stands for.
-pub(crate) fn spelt(value: &Value) -> Option<String> {
+pub(crate) fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),

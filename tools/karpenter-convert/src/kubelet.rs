@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::document::{CLASS_KIND, Document, Sort, Version};
-use crate::fields::{Entries, Fields, put, spelt};
+use crate::fields::{Entries, Fields, put, scalar_text};
 use crate::metadata;
 
 const FIELD: &str = "spec.template.spec.kubelet";
@@ -32,7 +32,7 @@ pub(crate) fn read(mut kubelet: Fields) -> Entries {
     for field in ["kubeReserved", "systemReserved"] {
         // These were quantities, which may be numbers, and are now text.
         let amounts = kubelet.map(field).rest().into_iter();
-        let amounts = amounts.map(|(resource, amount)| (resource, spelt(&amount).map_or(amount, Value::from)));
+        let amounts = amounts.map(|(resource, amount)| (resource, scalar_text(&amount).map_or(amount, Value::from)));
         put(&mut settings, field, amounts.collect::<Entries>());
     }
     kubelet.finish();
@@ -65,7 +65,7 @@ pub(crate) fn move_to_classes(mut documents: Vec<Document>) -> Vec<Document> {
     let mut variants = BTreeMap::new();
     for (class, mut pools) in users {
         match classes.get(&class) {
-            Some(own) => drop(variants.insert(class.clone(), share_out(&class, own, &mut pools))),
+            Some(own) => drop(variants.insert(class.clone(), assign_copies(&class, own, &mut pools))),
             None => pools.iter().filter(|pool| pool.kubelet.is_some()).for_each(|pool| {
                 let fix = "convert the pool and its class together";
                 pool.notes.refuse(FIELD, format!("must move to the class {class}, which is not in the input; {fix}"));
@@ -87,7 +87,7 @@ fn class_of(pool: &Document) -> String {
 }
 
 /// Decides which pools keep the class, and points the others at copies.
-fn share_out(class: &str, own: &Entries, pools: &mut [&mut Document]) -> Variants {
+fn assign_copies(class: &str, own: &Entries, pools: &mut [&mut Document]) -> Variants {
     let mut groups = BTreeMap::<String, BTreeSet<&str>>::new();
     for pool in pools.iter() {
         groups.entry(fingerprint(pool.kubelet.as_ref().unwrap_or(own))).or_default().insert(pool.name());

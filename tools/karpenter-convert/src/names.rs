@@ -26,14 +26,14 @@ const UNSEARCHED: [&str; 3] = ["status", "managedFields", "kubectl.kubernetes.io
 /// Warns of each retired name in a key or a text, wherever it is: custom resources hold pod templates too.
 pub(crate) fn warn_of_retired(document: &Document, target: Version) {
     // Kubernetes itself gives this toleration to a DaemonSet's pods.
-    let minds_cordon = document.value["kind"] != "Pod";
-    Search { notes: &document.notes, target, minds_cordon }.visit("", &document.value);
+    let checks_cordon = document.value["kind"] != "Pod";
+    Search { notes: &document.notes, target, checks_cordon }.visit("", &document.value);
 }
 
 struct Search<'a> {
     notes: &'a Notes,
     target: Version,
-    minds_cordon: bool,
+    checks_cordon: bool,
 }
 
 impl Search<'_> {
@@ -60,7 +60,7 @@ impl Search<'_> {
                 self.notes.warn(path, format!("{name} {advice}"));
             }
         }
-        if self.minds_cordon && text == "node.kubernetes.io/unschedulable" && path.contains("tolerations[") {
+        if self.checks_cordon && text == "node.kubernetes.io/unschedulable" && path.contains("tolerations[") {
             let taint = match self.target {
                 Version::V1 => "karpenter.sh/disrupted",
                 Version::V1beta1 => "karpenter.sh/disruption",

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use joiner_manifests::{Diagnostic, Origin};
 
 /// Finding a line reads the file again, so a dump's later remarks name only the object and the field.
-const MOST_LOCATED: usize = 500;
+const MAX_LOCATED: usize = 500;
 
 /// Pairs of a converted path's start and what it was before. The first that matches counts. If the converted one
 /// ends in `*`, the rest of the path has no counterpart.
@@ -32,7 +32,7 @@ impl Notes {
         Self { origin, renames: &[], object, remarks: RefCell::default() }
     }
 
-    /// Empty notes about the same place.
+    /// Empty notes about the same document.
     pub(crate) fn blank(&self) -> Self {
         Self { remarks: RefCell::default(), ..self.clone() }
     }
@@ -77,7 +77,7 @@ pub(crate) fn diagnostics<'a>(all: impl Iterator<Item = &'a Notes>) -> (Vec<Diag
                 }
             };
             let diagnostic = match list.len() {
-                ..MOST_LOCATED => notes.origin.diagnose(&field, message),
+                ..MAX_LOCATED => notes.origin.diagnose(&field, message),
                 _ => Diagnostic { field, message, ..Diagnostic::default() },
             };
             list.push(Diagnostic { object: notes.object.clone(), ..diagnostic });

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use flate2::read::GzDecoder;
-use joiner_aws_model::Machine;
+use joiner_aws_model::Hardware;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ pub(crate) struct Options {
 }
 
 #[derive(Serialize)]
-struct Sale {
+struct SoldIn {
     zones: String,
 }
 
@@ -37,10 +37,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
     let mut table = csv::Writer::from_writer(Vec::new());
     for (name, record) in records.iter().filter(|(_, record)| has(&record["SupportedVirtualizationTypes"], "hvm")) {
-        let Some(machine) = machine(record).with_context(|| format!("the record of {name}"))? else { continue };
+        let Some(hardware) = hardware(record).with_context(|| format!("the record of {name}"))? else { continue };
         let zones =
             by_name.iter().filter(|(_, types)| types.contains(name)).filter_map(|(zone, _)| zone.chars().last());
-        table.serialize((machine, Sale { zones: zones.collect() }))?;
+        table.serialize((hardware, SoldIn { zones: zones.collect() }))?;
     }
 
     let data = crate::workspace_root().join(DATA);
@@ -100,7 +100,7 @@ fn zone_ids<'a>(by_name: &'a TypesByZone, by_id: &'a TypesByZone) -> Result<BTre
 }
 
 /// `None` for a type that runs neither amd64 nor arm64 images.
-fn machine(record: &Value) -> Result<Option<Machine>> {
+fn hardware(record: &Value) -> Result<Option<Hardware>> {
     let (cpu, ebs, network) = (&record["ProcessorInfo"], &record["EbsInfo"], &record["NetworkInfo"]);
     let architectures = [("x86_64", "amd64"), ("arm64", "arm64")];
     let Some((_, arch)) = architectures.iter().find(|(aws, _)| has(&cpu["SupportedArchitectures"], aws)) else {
@@ -114,7 +114,7 @@ fn machine(record: &Value) -> Result<Option<Machine>> {
     let gpu = only(&record["GpuInfo"]["Gpus"]);
     let neuron = only(&record["NeuronInfo"]["NeuronDevices"]);
     let accelerator = if neuron.is_null() { only(&record["InferenceAcceleratorInfo"]["Accelerators"]) } else { neuron };
-    Ok(Some(Machine {
+    Ok(Some(Hardware {
         name: text(&record["InstanceType"]),
         arch: (*arch).to_owned(),
         vcpus: required("/VCpuInfo/DefaultVCpus")?,

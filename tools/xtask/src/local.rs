@@ -7,7 +7,7 @@ use joiner_test::{Cluster, workspace_binary};
 use tokio::process::Command;
 
 use crate::{
-    machines,
+    instance_types,
     pools::{self, Pool},
     workspace_root,
 };
@@ -38,7 +38,7 @@ pub(crate) async fn run(controller: Option<PathBuf>, has_shell: bool) -> Result<
     cluster.apply_object(&pools::node_class()).await?;
     cluster.apply_object(&Pool::default().manifest("10s", "100%")).await?;
     cluster.apply(DEMO).await?;
-    let types = machines::write_kwok_file(&machines::on_offer(), cluster.folder())?;
+    let types = instance_types::write_kwok_file(&instance_types::on_offer(), cluster.folder())?;
     let controller = cluster.controller().binary(binary).env("INSTANCE_TYPES_FILE_PATH", types).start().await?;
 
     if has_shell {

@@ -2,8 +2,8 @@
 
 mod bench;
 mod catalog;
+mod instance_types;
 mod local;
-mod machines;
 mod manual;
 mod pools;
 mod soak;

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use joiner_model::keys::{CAPACITY_TYPE, ON_DEMAND, ZONE};
 use serde_json::{Value, json};
 
-use crate::machines::{ZONES, one_of};
+use crate::instance_types::{ZONES, one_of};
 
 pub(crate) const FAMILY: &str = "karpenter.kwok.sh/instance-family";
 pub(crate) const TEAM: &str = "example.com/team";

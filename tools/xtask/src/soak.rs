@@ -11,7 +11,7 @@ use joiner_test::{Cluster, Controller, User, is_daemon, is_running};
 use serde_json::{Value, json};
 
 use crate::{
-    machines,
+    instance_types,
     pools::{self, Pool},
     workload::{Recipe, Workload},
 };
@@ -44,7 +44,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     cluster.kubelet().set_boot_time(Duration::from_secs(1));
     let lasting = [pools::node_class(), Pool::default().manifest("0s", "100%")];
     apply(&cluster, lasting.into_iter().chain(Workload::daemon_sets())).await?;
-    let types = machines::write_kwok_file(&machines::on_offer(), cluster.folder())?;
+    let types = instance_types::write_kwok_file(&instance_types::on_offer(), cluster.folder())?;
     let replica = cluster.controller().user(User::Controller).binary(std::path::absolute(&options.controller)?);
     let replica = replica.env("INSTANCE_TYPES_FILE_PATH", types).leader_election();
     let leader = replica.clone().start().await?;

@@ -9,11 +9,11 @@ use joiner_model::keys::{HOSTNAME, ZONE};
 use serde_json::{Value, json};
 
 use crate::{
-    machines::{Room, ZONES, one_of},
+    instance_types::{Amounts, ZONES, one_of},
     pools::{self, FAMILY, Pool, TEAM, pick},
 };
 
-const MOST_PODS: u32 = 1_000_000;
+const MAX_PODS: u32 = 1_000_000;
 
 /// On every node: name, millicores, MiB.
 const DAEMONS: [(&str, u32, u32); 2] = [("network", 75, 96), ("telemetry", 120, 256)];
@@ -40,7 +40,7 @@ impl FromStr for Recipe {
         let (kind, pods) = text.split_once(':').context("write KIND:PODS, such as services:500")?;
         let kind = Kind::from_str(kind, false).ok().context("KIND is services, batch, uniform or preferences")?;
         let pods = pods.parse().unwrap_or(0);
-        ensure!((1..=MOST_PODS).contains(&pods), "PODS is a whole number from 1 to {MOST_PODS}");
+        ensure!((1..=MAX_PODS).contains(&pods), "PODS is a whole number from 1 to {MAX_PODS}");
         Ok(Self { kind, pods })
     }
 }
@@ -107,13 +107,13 @@ impl Workload {
     }
 
     /// What the Deployments' pods request in all.
-    pub(crate) fn demand(&self) -> Room {
+    pub(crate) fn demand(&self) -> Amounts {
         let total = |each: fn(&App) -> u32| self.apps.iter().map(|a| f64::from(a.replicas) * f64::from(each(a))).sum();
         [total(|app| app.millicores), total(|app| app.mebibytes), total(|_| 1)]
     }
 
     /// What the DaemonSets take of each node.
-    pub(crate) fn overhead() -> Room {
+    pub(crate) fn overhead() -> Amounts {
         DAEMONS
             .iter()
             .fold([0.0; 3], |[c, m, p], &(_, cpu, memory)| [c + f64::from(cpu), m + f64::from(memory), p + 1.0])
@@ -190,16 +190,16 @@ fn preferences(rng: &mut Rng, app: &str, pools: &[Pool]) -> Value {
     let teams: Vec<&str> = pools.iter().filter_map(|pool| pool.team.as_deref()).collect();
     // One team throughout: Karpenter never places a pod that selects one team's nodes and prefers another's.
     let team = pick(rng, &teams);
-    let wishes = [(ZONE, pick(rng, &ZONES)), (FAMILY, pick(rng, &pools::FAMILIES)), (TEAM, team)];
+    let preferred = [(ZONE, pick(rng, &ZONES)), (FAMILY, pick(rng, &pools::FAMILIES)), (TEAM, team)];
     let skipped = rng.u32(..3) as usize;
-    let wishes = wishes.iter().enumerate().filter(|(index, _)| *index != skipped).map(|(_, (key, value))| {
+    let preferred = preferred.iter().enumerate().filter(|(index, _)| *index != skipped).map(|(_, (key, value))| {
         json!({"weight": rng.u32(1..=100), "preference": {"matchExpressions": [one_of(key, &[value])]}})
     });
-    let wishes: Vec<_> = wishes.collect();
+    let preferred: Vec<_> = preferred.collect();
     let apart =
         json!({"weight": rng.u32(1..=100), "podAffinityTerm": own_pods(app, pick(rng, &[HOSTNAME, HOSTNAME, ZONE]))});
     let mut placement = json!({
-        "affinity": {"nodeAffinity": {PREFERRED: wishes}, "podAntiAffinity": {PREFERRED: [apart]}},
+        "affinity": {"nodeAffinity": {PREFERRED: preferred}, "podAntiAffinity": {PREFERRED: [apart]}},
         "topologySpreadConstraints": [zone_spread(app, "ScheduleAnyway")],
     });
     if rng.bool() {

@@ -6,12 +6,12 @@ use joiner_crds::ec2::Ami;
 use toml::{Table, Value, toml};
 
 use super::bottlerocket_keys::drop_unknown;
-use super::{Error, Join, value_of};
+use super::{Bootstrap, Error, value_of};
 
 /// From this release on, Bottlerocket itself knows which folders belong on the instance store.
-const BINDS_UNTOLD: [u32; 2] = [1, 46];
+const FIRST_WITH_DEFAULT_BIND_DIRS: [u32; 2] = [1, 46];
 
-pub(super) fn render(join: &Join, own: &str, amis: &[Ami]) -> Result<String, Error> {
+pub(super) fn render(bootstrap: &Bootstrap, own: &str, amis: &[Ami]) -> Result<String, Error> {
     let mut root: Table = own.parse().map_err(|error: toml::de::Error| {
         let line =
             error.span().map_or(0, |span| own.bytes().take(span.start).filter(|byte| *byte == b'\n').count()) + 1;
@@ -23,10 +23,10 @@ pub(super) fn render(join: &Join, own: &str, amis: &[Ami]) -> Result<String, Err
     let settings = table_in(&mut root, "settings")?;
     drop_unknown(settings);
     let kubernetes = table_in(settings, "kubernetes")?;
-    kubernetes.extend(generated(join).into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    kubernetes.extend(generated(bootstrap).into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     table_in(kubernetes, "node-labels")?
-        .extend(join.labels.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
-    if join.raid0 {
+        .extend(bootstrap.labels.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
+    if bootstrap.raid0 {
         table_in(settings, "bootstrap-commands")?.insert("000-mount-instance-storage".to_owned(), mount(amis).into());
     }
     Ok(root.to_string())
@@ -43,19 +43,19 @@ fn table_in<'a>(parent: &'a mut Table, key: &str) -> Result<&'a mut Table, Error
 }
 
 /// The keys of `settings.kubernetes`. Where there is no value, the user's stays.
-fn generated(join: &Join) -> Vec<(&'static str, Option<Value>)> {
-    let kubelet = &join.kubelet;
+fn generated(bootstrap: &Bootstrap) -> Vec<(&'static str, Option<Value>)> {
+    let kubelet = &bootstrap.kubelet;
     let mut taints = BTreeMap::<String, Vec<String>>::new();
-    for taint in &join.taints {
+    for taint in &bootstrap.taints {
         taints.entry(taint.key.clone()).or_default().push(format!("{}:{}", value_of(taint), taint.effect));
     }
     let text = |text: &str| (!text.is_empty()).then(|| text.into());
     let table = |table: &BTreeMap<String, String>| (!table.is_empty()).then(|| table.clone().into());
     let percent = |percent: Option<i64>| percent.map(|percent| percent.to_string().into());
     vec![
-        ("cluster-name", text(&join.cluster.name)),
-        ("api-server", text(&join.cluster.endpoint)),
-        ("cluster-certificate", text(&join.cluster.ca_bundle)),
+        ("cluster-name", text(&bootstrap.cluster.name)),
+        ("api-server", text(&bootstrap.cluster.endpoint)),
+        ("cluster-certificate", text(&bootstrap.cluster.ca_bundle)),
         ("cluster-dns-ip", kubelet.cluster_dns.first().map(|dns| dns.to_string().into())),
         ("node-taints", Some(taints.into())),
         ("max-pods", kubelet.max_pods.map(Value::from)),
@@ -73,7 +73,7 @@ fn generated(join: &Join) -> Vec<(&'static str, Option<Value>)> {
 
 fn mount(amis: &[Ami]) -> Table {
     let mut bind = vec!["apiclient", "ephemeral-storage", "bind"];
-    if amis.iter().map(release).min().flatten().is_none_or(|oldest| oldest < BINDS_UNTOLD) {
+    if amis.iter().map(release).min().flatten().is_none_or(|oldest| oldest < FIRST_WITH_DEFAULT_BIND_DIRS) {
         bind.extend(["--dirs", "/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods"]);
     }
     let mut command = toml! {

@@ -2,7 +2,7 @@
 
 use mail_parser::{MessageParser, MimeHeaders};
 
-use super::{Error, MOST_BYTES};
+use super::{Error, MAX_BYTES};
 
 pub(super) const SHELL: &str = "text/x-shellscript; charset=\"us-ascii\"";
 
@@ -44,8 +44,9 @@ pub(super) fn merge(own: &str, own_type: &str, last: Part) -> Result<String, Err
     };
     parts.push(last);
 
-    // Each try reads all the text, and long text could hold thousands of boundaries. It is refused anyway.
-    let is_too_long = parts.iter().map(|part| part.0.len()).sum::<usize>() > MOST_BYTES;
+    // Each candidate boundary scans all the text, which could hold thousands of them. Text that long is refused later
+    // anyway.
+    let is_too_long = parts.iter().map(|part| part.0.len()).sum::<usize>() > MAX_BYTES;
     let is_free =
         |boundary: &String| is_too_long || parts.iter().all(|part| !part.0.contains(&format!("--{boundary}")));
     let boundary =

@@ -18,7 +18,7 @@ use k8s_openapi::api::core::v1::Taint;
 use crate::kubelet::Kubelet;
 
 /// EC2's limit, before base64.
-const MOST_BYTES: usize = 16_384;
+const MAX_BYTES: usize = 16_384;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cluster {
@@ -43,7 +43,7 @@ pub struct Node {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("the user data comes to {0} bytes, and EC2 takes {MOST_BYTES}; shorten spec.userData")]
+    #[error("the user data comes to {0} bytes, and EC2 takes {MAX_BYTES}; shorten spec.userData")]
     TooLarge(usize),
     #[error("AL2023 needs the cluster's service CIDR, which is not known; allow eks:DescribeCluster")]
     NoServiceCidr,
@@ -54,20 +54,20 @@ pub enum Error {
 /// The text, before base64.
 pub fn render(class: &EC2NodeClass, cluster: &Cluster, node: &Node) -> Result<String, Error> {
     let own = class.spec.user_data.as_deref().unwrap_or_default();
-    let join = || Join::new(class, cluster, node);
-    let unmarked = without_byte_order_mark(own);
+    let bootstrap = || Bootstrap::new(class, cluster, node);
+    let own_text = without_byte_order_mark(own);
     let text = match class.spec.family() {
         AmiFamily::Custom => own.to_owned(),
-        AmiFamily::AL2 => scripts::al2(&join()?, unmarked)?,
-        AmiFamily::AL2023 => nodeadm::render(&join()?, unmarked)?,
+        AmiFamily::AL2 => scripts::al2(&bootstrap()?, own_text)?,
+        AmiFamily::AL2023 => nodeadm::render(&bootstrap()?, own_text)?,
         AmiFamily::Bottlerocket => {
-            bottlerocket::render(&join()?, unmarked, class.status.as_ref().map_or(&[], |status| &status.amis))?
+            bottlerocket::render(&bootstrap()?, own_text, class.status.as_ref().map_or(&[], |status| &status.amis))?
         }
         AmiFamily::Windows2019 | AmiFamily::Windows2022 | AmiFamily::Windows2025 => {
-            scripts::windows(&join()?, unmarked)
+            scripts::windows(&bootstrap()?, own_text)
         }
     };
-    if text.len() > MOST_BYTES { Err(Error::TooLarge(text.len())) } else { Ok(text) }
+    if text.len() > MAX_BYTES { Err(Error::TooLarge(text.len())) } else { Ok(text) }
 }
 
 /// The keys in the class's own user data that [`render`] leaves out.
@@ -76,13 +76,13 @@ pub fn dropped_keys(class: &EC2NodeClass) -> Vec<String> {
     own.map(without_byte_order_mark).map(bottlerocket::dropped_keys).unwrap_or_default()
 }
 
-/// An editor's mark would hide the first line from whatever reads it.
+/// A byte order mark would hide the `#!` or the header on the first line from the node's parser.
 fn without_byte_order_mark(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')
 }
 
-/// What a node is told. All of its text has been checked.
-struct Join {
+/// The settings that go into a node's user data. All of their text has been checked.
+struct Bootstrap {
     cluster: Cluster,
     labels: BTreeMap<String, String>,
     taints: Vec<Taint>,
@@ -90,7 +90,7 @@ struct Join {
     raid0: bool,
 }
 
-impl Join {
+impl Bootstrap {
     fn new(class: &EC2NodeClass, cluster: &Cluster, node: &Node) -> Result<Self, Error> {
         let (mut kubelet, violations) = Kubelet::read(&class.spec);
         if let Some(violation) = violations.first() {
@@ -115,14 +115,14 @@ impl Join {
             }
         }
 
-        let join = Self {
+        let bootstrap = Self {
             cluster: cluster.clone(),
             labels,
             taints,
             kubelet,
             raid0: class.spec.instance_store_policy.is_some(),
         };
-        join.check().map(|()| join)
+        bootstrap.check().map(|()| bootstrap)
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -148,12 +148,12 @@ impl Join {
     }
 }
 
-fn check(what: &str, text: &str, marks: &str) -> Result<(), Error> {
-    let stray = text.chars().find(|c| !c.is_ascii_alphanumeric() && !marks.contains(*c));
+fn check(what: &str, text: &str, punctuation: &str) -> Result<(), Error> {
+    let unsafe_char = text.chars().find(|c| !c.is_ascii_alphanumeric() && !punctuation.contains(*c));
     // A leading dash would make it an option of the node's script.
-    let Some(stray) = stray.or(text.starts_with('-').then_some('-')) else { return Ok(()) };
+    let Some(unsafe_char) = unsafe_char.or(text.starts_with('-').then_some('-')) else { return Ok(()) };
     let start: String = text.chars().take(80).collect();
-    Err(Error::Invalid(format!("{what}, {start:?}, cannot go into user data; remove the {stray:?}")))
+    Err(Error::Invalid(format!("{what}, {start:?}, cannot go into user data; remove the {unsafe_char:?}")))
 }
 
 /// The kubelet refuses to start with most labels of these domains. The controller puts them on the Node instead.

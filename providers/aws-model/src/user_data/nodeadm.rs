@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 use serde_saphyr::DuplicateKeyPolicy;
 
-use super::{Error, Join, mime};
+use super::{Bootstrap, Error, mime};
 
 const NODE_CONFIG: &str = "application/node.eks.aws";
 
-pub(super) fn render(join: &Join, own: &str) -> Result<String, Error> {
-    let cluster = &join.cluster;
-    let mut config = json!(join.kubelet);
-    config["registerWithTaints"] = json!(join.taints);
+pub(super) fn render(bootstrap: &Bootstrap, own: &str) -> Result<String, Error> {
+    let cluster = &bootstrap.cluster;
+    let mut config = json!(bootstrap.kubelet);
+    config["registerWithTaints"] = json!(bootstrap.taints);
     let mut spec = json!({
         "cluster": {
             "name": cluster.name,
@@ -18,9 +18,9 @@ pub(super) fn render(join: &Join, own: &str) -> Result<String, Error> {
             "certificateAuthority": cluster.ca_bundle,
             "cidr": cluster.service_cidr.as_ref().ok_or(Error::NoServiceCidr)?,
         },
-        "kubelet": {"config": config, "flags": [join.labels_flag()]},
+        "kubelet": {"config": config, "flags": [bootstrap.labels_flag()]},
     });
-    if join.raid0 {
+    if bootstrap.raid0 {
         spec["instance"] = json!({"localStorage": {"strategy": "RAID0"}});
     }
     let object = json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec});
@@ -31,7 +31,8 @@ pub(super) fn render(join: &Join, own: &str) -> Result<String, Error> {
     mime::merge(own, own_type, mime::Part::new(NODE_CONFIG, &yaml))
 }
 
-/// A script such as `#!/bin/sh`, `echo step: 1` is one too, but says what it is.
+/// A script such as `#!/bin/sh`, `echo step: 1` parses as a YAML map too, so `#!` rules that out. A class does not
+/// declare which its user data is.
 fn is_yaml_map(text: &str) -> bool {
     let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
     !text.trim_start().starts_with("#!")

@@ -2,36 +2,36 @@
 
 use std::net::IpAddr;
 
-use super::{Error, Join, list_flag, mime, value_of};
+use super::{Bootstrap, Error, list_flag, mime, value_of};
 
-pub(super) fn al2(join: &Join, own: &str) -> Result<String, Error> {
-    let dns = join.kubelet.cluster_dns.first();
+pub(super) fn al2(bootstrap: &Bootstrap, own: &str) -> Result<String, Error> {
+    let dns = bootstrap.kubelet.cluster_dns.first();
     let options = [
-        ("apiserver-endpoint", Some(join.cluster.endpoint.clone())),
-        ("b64-cluster-ca", Some(join.cluster.ca_bundle.clone())),
+        ("apiserver-endpoint", Some(bootstrap.cluster.endpoint.clone())),
+        ("b64-cluster-ca", Some(bootstrap.cluster.ca_bundle.clone())),
         ("ip-family", dns.filter(|dns| dns.is_ipv6()).map(|_| "ipv6".to_owned())),
         ("dns-cluster-ip", dns.map(IpAddr::to_string)),
         ("use-max-pods", Some("false".to_owned())),
-        ("kubelet-extra-args", Some(kubelet_flags(join))),
-        ("local-disks", join.raid0.then(|| "raid0".to_owned())),
+        ("kubelet-extra-args", Some(kubelet_flags(bootstrap))),
+        ("local-disks", bootstrap.raid0.then(|| "raid0".to_owned())),
     ];
     // The console has the log too, since a node that fails to join may allow no login.
     let script = format!(
         "#!/bin/bash -xe\nexec &> >(tee /var/log/user-data.log /dev/console | logger -t user-data)\n\
          /etc/eks/bootstrap.sh '{}'{}\n",
-        join.cluster.name,
+        bootstrap.cluster.name,
         arguments("--", &options)
     );
     mime::merge(own, mime::SHELL, mime::Part::new(mime::SHELL, &script))
 }
 
-pub(super) fn windows(join: &Join, own: &str) -> String {
+pub(super) fn windows(bootstrap: &Bootstrap, own: &str) -> String {
     let options = [
-        ("EKSClusterName", Some(join.cluster.name.clone())),
-        ("APIServerEndpoint", Some(join.cluster.endpoint.clone())),
-        ("Base64ClusterCA", Some(join.cluster.ca_bundle.clone())),
-        ("KubeletExtraArgs", Some(kubelet_flags(join))),
-        ("DNSClusterIP", join.kubelet.cluster_dns.first().map(IpAddr::to_string)),
+        ("EKSClusterName", Some(bootstrap.cluster.name.clone())),
+        ("APIServerEndpoint", Some(bootstrap.cluster.endpoint.clone())),
+        ("Base64ClusterCA", Some(bootstrap.cluster.ca_bundle.clone())),
+        ("KubeletExtraArgs", Some(kubelet_flags(bootstrap))),
+        ("DNSClusterIP", bootstrap.kubelet.cluster_dns.first().map(IpAddr::to_string)),
     ];
     let script = r#""$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1""#;
     format!("<powershell>\n{own}\n& {script}{}\n</powershell>", arguments("-", &options))
@@ -44,13 +44,13 @@ fn arguments(dashes: &str, options: &[(&str, Option<String>)]) -> String {
     given.map(|(name, value)| format!(" {dashes}{name} '{value}'")).collect()
 }
 
-fn kubelet_flags(join: &Join) -> String {
-    let kubelet = &join.kubelet;
-    let taints = join.taints.iter().map(|taint| match value_of(taint) {
+fn kubelet_flags(bootstrap: &Bootstrap) -> String {
+    let kubelet = &bootstrap.kubelet;
+    let taints = bootstrap.taints.iter().map(|taint| match value_of(taint) {
         "" => format!("{}:{}", taint.key, taint.effect),
         value => format!("{}={value}:{}", taint.key, taint.effect),
     });
-    let mut flags = vec![join.labels_flag(), list_flag("register-with-taints", taints)];
+    let mut flags = vec![bootstrap.labels_flag(), list_flag("register-with-taints", taints)];
     let tables = [
         ("kube-reserved", &kubelet.kube_reserved, '='),
         ("system-reserved", &kubelet.system_reserved, '='),

@@ -1,6 +1,6 @@
 //! An account's catalogue as a file.
 
-use joiner_aws_model::{Market, Situation, catalog_file};
+use joiner_aws_model::{CatalogInputs, Market, catalog_file};
 use serde_json::json;
 
 use crate::offerings::{market, on_sale};
@@ -43,11 +43,11 @@ fn a_damaged_file_is_refused_with_the_place_of_the_fault() {
 #[test]
 fn another_accounts_file_is_matched_by_zone_id() {
     let swapped = settings(json!({"status": {"subnets": subnets(&[("r-1a", "az2"), ("r-1b", "az1")])}}));
-    let sold = market().estimate(&swapped, &Situation::default());
+    let sold = market().estimate(&swapped, &CatalogInputs::default());
     assert_eq!(on_sale(&sold.types[0]), ["r-1a on-demand 0.1", "r-1a spot 0.04", "r-1b on-demand 0.1"]);
     assert_eq!(on_sale(&sold.types[1]), ["r-1b spot 0.03"]);
 
     let elsewhere = settings(json!({"status": {"subnets": subnets(&[("s-2a", "other")])}}));
-    let sold = market().estimate(&elsewhere, &Situation::default());
+    let sold = market().estimate(&elsewhere, &CatalogInputs::default());
     assert!(sold.spot_at_list_price && sold.price_source.contains("standing in for s-2"));
 }

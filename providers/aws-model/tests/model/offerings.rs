@@ -1,7 +1,7 @@
 //! Where a type is on offer, and at what price.
 
 use joiner_aws_model::{
-    Market, NodeClass, PlacementGroup, Situation, asks_for_dedicated, catalog, keys, list_prices, overlay_prices,
+    CatalogInputs, Market, NodeClass, PlacementGroup, asks_for_dedicated, catalog, keys, list_prices, overlay_prices,
 };
 use joiner_model::{InstanceType, Offering};
 use serde_json::json;
@@ -15,10 +15,10 @@ pub(crate) fn market() -> Market {
     }
     let types = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect();
     let machines =
-        Market::builtin().machines.iter().filter(|machine| ["m5.large", "t3.large"].contains(&&*machine.name));
+        Market::builtin().instance_types.iter().filter(|machine| ["m5.large", "t3.large"].contains(&&*machine.name));
     Market {
         name: "r-1".to_owned(),
-        machines: machines.cloned().collect(),
+        instance_types: machines.cloned().collect(),
         offered: map(&[
             ("r-1a", types(&["m5.large", "t3.large"])),
             ("r-1b", types(&["m5.large"])),
@@ -38,11 +38,11 @@ pub(crate) fn on_sale(instance_type: &InstanceType) -> Vec<String> {
 
 #[test]
 fn an_offering_needs_the_type_in_its_zone_and_a_price() {
-    let sold = catalog(&market(), &NodeClass::default(), &Situation::default());
+    let sold = catalog(&market(), &NodeClass::default(), &CatalogInputs::default());
     assert_eq!(on_sale(&sold.types[0]), ["r-1a on-demand 0.1", "r-1b on-demand 0.1", "r-1b spot 0.04"]);
     assert_eq!(on_sale(&sold.types[1]), ["r-1a spot 0.03"]);
 
-    let at_first = catalog(&Market { spot: None, ..market() }, &NodeClass::default(), &Situation::default());
+    let at_first = catalog(&Market { spot: None, ..market() }, &NodeClass::default(), &CatalogInputs::default());
     assert_eq!(on_sale(&at_first.types[0])[..2], ["r-1a on-demand 0.1", "r-1a spot 0.1"]);
     assert_eq!([at_first.spot_at_list_price, sold.spot_at_list_price], [true, false]);
 }
@@ -51,8 +51,9 @@ fn an_offering_needs_the_type_in_its_zone_and_a_price() {
 fn only_an_overlay_that_names_a_type_and_nothing_else_stands_in_for_a_missing_price() {
     let sold = |spec| {
         let overlay = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
-        let situation = Situation { overlay_prices: overlay_prices([&overlay].into_iter()), ..Situation::default() };
-        on_sale(&catalog(&market(), &NodeClass::default(), &situation).types[1])
+        let inputs =
+            CatalogInputs { overlay_prices: overlay_prices([&overlay].into_iter()), ..CatalogInputs::default() };
+        on_sale(&catalog(&market(), &NodeClass::default(), &inputs).types[1])
     };
     let named = json!({"key": joiner_model::keys::INSTANCE_TYPE, "operator": "In", "values": ["t3.large"]});
     assert_eq!(
@@ -72,8 +73,8 @@ fn only_an_overlay_that_names_a_type_and_nothing_else_stands_in_for_a_missing_pr
 #[test]
 fn a_node_keeps_its_price_where_nothing_can_be_launched() {
     let class = settings(json!({"status": {"subnets": subnets(&[("r-1a", "az1")])}}));
-    let shifted = Situation { closed_zones: ["r-1a".to_owned()].into(), ..Situation::default() };
-    assert_eq!(on_sale(&catalog(&market(), &class, &Situation::default()).types[0]), ["r-1a on-demand 0.1"]);
+    let shifted = CatalogInputs { closed_zones: ["r-1a".to_owned()].into(), ..CatalogInputs::default() };
+    assert_eq!(on_sale(&catalog(&market(), &class, &CatalogInputs::default()).types[0]), ["r-1a on-demand 0.1"]);
     let closed = catalog(&market(), &class, &shifted);
     assert_eq!(on_sale(&closed.types[0]), [""; 0]);
 
@@ -89,7 +90,8 @@ fn a_node_keeps_its_price_where_nothing_can_be_launched() {
 fn a_type_that_no_image_suits_is_not_launched() {
     let sold = |arch| {
         let amis = json!([{"id": "ami-1", "requirements": [{"key": "kubernetes.io/arch", "operator": "In", "values": [arch]}]}]);
-        on_sale(&catalog(&market(), &settings(json!({"status": {"amis": amis}})), &Situation::default()).types[0]).len()
+        on_sale(&catalog(&market(), &settings(json!({"status": {"amis": amis}})), &CatalogInputs::default()).types[0])
+            .len()
     };
     assert_eq!(["amd64", "arm64"].map(sold), [3, 0]);
 }
@@ -107,7 +109,7 @@ fn a_reservation_is_nearly_free_while_it_has_room_and_time() {
     ];
     let class = settings(json!({"status": {"capacityReservations": reservations}}));
     let reservation_slots = [("cr-open".to_owned(), 2), ("cr-ending".to_owned(), 1)].into();
-    let sold = catalog(&market(), &class, &Situation { reservation_slots, ..Situation::default() });
+    let sold = catalog(&market(), &class, &CatalogInputs { reservation_slots, ..CatalogInputs::default() });
     let reserved = sold.types[0].offerings.iter().filter_map(|it| {
         let (slots, label) = (it.reservation.as_ref()?.remaining, |key: &str| &*it.labels[key]);
         Some((label(keys::RESERVATION_ID), label(keys::RESERVATION_TYPE), slots, it.available))
@@ -126,7 +128,7 @@ fn a_placement_group_rules_out_types_and_adds_its_partitions() {
         let sold = catalog(
             &market(),
             &NodeClass::default(),
-            &Situation { placement_group: Some(group), ..Situation::default() },
+            &CatalogInputs { placement_group: Some(group), ..CatalogInputs::default() },
         );
         let t3 = sold.types[1].offerings.iter().filter(|offering| offering.available);
         let place = |it: &Offering| {
@@ -148,8 +150,8 @@ fn dedicated_tenancy_is_offered_only_to_a_pool_that_names_it() {
         let template =
             json!({"metadata": {"labels": labels}, "spec": {"nodeClassRef": class, "requirements": requirements}});
         let pool = serde_json::from_value(json!({"metadata": {}, "spec": {"template": template}})).unwrap();
-        let situation = Situation { dedicated: asks_for_dedicated(&pool), ..Situation::default() };
-        let t3 = &catalog(&market(), &NodeClass::default(), &situation).types[1];
+        let inputs = CatalogInputs { dedicated: asks_for_dedicated(&pool), ..CatalogInputs::default() };
+        let t3 = &catalog(&market(), &NodeClass::default(), &inputs).types[1];
         let available = t3.offerings.iter().filter(|offering| offering.available);
         available.map(|offering| t3.label(offering, keys::TENANCY).unwrap().to_string()).collect::<Vec<_>>()
     };

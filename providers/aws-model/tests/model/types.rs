@@ -1,6 +1,6 @@
 //! An instance type's labels and resources under a class.
 
-use joiner_aws_model::{Machine, Market, NodeClass, Overheads, Situation, builtin_catalog};
+use joiner_aws_model::{CatalogInputs, Hardware, Market, NodeClass, Overheads, builtin_catalog};
 use joiner_model::{Amount, Catalog, InstanceType, Price, Resources, keys};
 use serde_json::{Value, json};
 
@@ -202,24 +202,26 @@ fn a_kubelet_setting_that_cannot_be_used_is_named_and_counts_as_unset() {
 
 #[test]
 fn the_controllers_overheads_and_a_real_nodes_memory_correct_the_estimate() {
-    let m5 = |situation: Situation| {
-        let catalog = Market::builtin().estimate(&NodeClass::default(), &situation);
+    let m5 = |inputs: CatalogInputs| {
+        let catalog = Market::builtin().estimate(&NodeClass::default(), &inputs);
         shown(&catalog.instance_type("m5.large").unwrap().allocatable)
     };
     let overheads = Overheads { vm_memory: 0.0, reserved_enis: 1 };
-    assert_eq!(m5(Situation { overheads, ..Situation::default() }), ["1930m", "7518Mi", "20", "17Gi"]);
-    let learned_memory = [("m5.large".to_owned(), 7674 << 20)].into();
-    assert_eq!(m5(Situation { learned_memory, ..Situation::default() })[1], "7000Mi");
+    assert_eq!(m5(CatalogInputs { overheads, ..CatalogInputs::default() }), ["1930m", "7518Mi", "20", "17Gi"]);
+    let observed_memory = [("m5.large".to_owned(), 7674 << 20)].into();
+    assert_eq!(m5(CatalogInputs { observed_memory, ..CatalogInputs::default() })[1], "7000Mi");
 }
 
 #[test]
 fn the_first_graviton_does_not_boot_al2023() {
     let mut market = Market::builtin().clone();
-    let m6g = market.machines.iter().find(|machine| machine.name == "m6g.large").unwrap();
-    market.machines = vec![Machine { name: "a1.large".to_owned(), ..m6g.clone() }];
+    let m6g = market.instance_types.iter().find(|machine| machine.name == "m6g.large").unwrap();
+    market.instance_types = vec![Hardware { name: "a1.large".to_owned(), ..m6g.clone() }];
     market.offered.values_mut().for_each(|types| types.extend(["a1.large".to_owned()]));
     let boots = |family| {
-        launches(&market.estimate(&settings(json!({"spec": {"amiFamily": family}})), &Situation::default()).types[0])
+        launches(
+            &market.estimate(&settings(json!({"spec": {"amiFamily": family}})), &CatalogInputs::default()).types[0],
+        )
     };
     assert_eq!(["AL2023", "AL2"].map(boots), [false, true]);
 }

@@ -11,32 +11,32 @@ use tokio::sync::{mpsc, oneshot};
 use super::AwsError;
 use crate::metrics::{BATCH_SIZE, BATCH_TIME};
 
-const GATHERING: Duration = Duration::from_millis(100);
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
 /// TerminateInstances takes 1000 IDs, and advises fewer.
 const LARGEST: usize = 200;
 
 /// `None` for an instance that EC2 does not know.
 type Answer<T> = Result<Option<T>, AwsError>;
 type Reply<T> = BoxFuture<'static, Result<HashMap<String, T>, AwsError>>;
-type Question<T> = (String, oneshot::Sender<Answer<T>>);
+type Request<T> = (String, oneshot::Sender<Answer<T>>);
 
-/// Takes each question with its zone.
-pub(crate) struct Batcher<T>(mpsc::UnboundedSender<(String, Question<T>)>);
+/// Takes each request with its zone.
+pub(crate) struct Batcher<T>(mpsc::UnboundedSender<(String, Request<T>)>);
 
 impl<T: Clone + Send + 'static> Batcher<T> {
     pub(crate) fn start(
         name: &'static str,
         call: impl Fn(Vec<String>) -> Reply<T> + Clone + Send + Sync + 'static,
     ) -> Self {
-        let (sender, mut questions) = mpsc::unbounded_channel::<(String, Question<T>)>();
+        let (sender, mut requests) = mpsc::unbounded_channel::<(String, Request<T>)>();
         tokio::spawn(async move {
-            while let Some(first) = questions.recv().await {
+            while let Some(first) = requests.recv().await {
                 let opened = Instant::now();
-                tokio::time::sleep(GATHERING).await;
-                let waiting = std::iter::from_fn(|| questions.try_recv().ok());
+                tokio::time::sleep(BATCH_WINDOW).await;
+                let waiting = std::iter::from_fn(|| requests.try_recv().ok());
                 let mut batches = BTreeMap::<_, Vec<_>>::new();
-                for (zone, question) in waiting.take(LARGEST - 1).chain([first]) {
-                    batches.entry(zone).or_default().push(question);
+                for (zone, request) in waiting.take(LARGEST - 1).chain([first]) {
+                    batches.entry(zone).or_default().push(request);
                 }
                 for batch in batches.into_values() {
                     BATCH_TIME.observe(&[("batcher", name)], opened.elapsed().as_secs_f64());
@@ -45,9 +45,9 @@ impl<T: Clone + Send + 'static> Batcher<T> {
                     tokio::spawn(async move {
                         let ids: BTreeSet<_> = batch.iter().map(|(id, _)| id.clone()).collect();
                         let answers = answer(&call, ids.into_iter().collect()).await;
-                        for (id, asker) in batch {
-                            // The asker may have given up.
-                            let _ = asker.send(answers[&id].clone());
+                        for (id, caller) in batch {
+                            // The caller may have given up.
+                            let _ = caller.send(answers[&id].clone());
                         }
                     });
                 }
@@ -57,8 +57,8 @@ impl<T: Clone + Send + 'static> Batcher<T> {
     }
 
     pub(crate) async fn ask(&self, (zone, id): (&str, &str)) -> Answer<T> {
-        let (asker, answer) = oneshot::channel();
-        let _ = self.0.send((zone.into(), (id.into(), asker)));
+        let (caller, answer) = oneshot::channel();
+        let _ = self.0.send((zone.into(), (id.into(), caller)));
         answer.await.unwrap_or_else(|_| Err(AwsError::of("Batch", "Stopped", "the controller is stopping")))
     }
 }
@@ -130,7 +130,7 @@ mod tests {
             };
             async { reply }.boxed()
         });
-        let answers = join_all([("a", "i-1"), ("b", "i-2"), ("a", "i-3")].map(|place| batcher.ask(place))).await;
+        let answers = join_all([("a", "i-1"), ("b", "i-2"), ("a", "i-3")].map(|location| batcher.ask(location))).await;
         assert_eq!(answers.into_iter().map(Result::ok).collect::<Vec<_>>(), [Some(Some(2)), None, Some(Some(2))]);
     }
 }

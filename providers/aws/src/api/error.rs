@@ -16,7 +16,7 @@ pub(crate) struct AwsError {
 
 impl AwsError {
     pub(crate) fn of(action: &'static str, code: &str, message: &str) -> Self {
-        // What follows is a kilobyte that differs on each call, so every retry would rewrite a condition.
+        // The encoded part is a kilobyte that differs on each call, so every retry would rewrite a condition.
         let message = message.split(" Encoded authorization failure message").next().unwrap_or_default();
         Self { action, code: code.into(), message: message.into() }
     }

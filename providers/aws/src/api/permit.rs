@@ -14,7 +14,7 @@ use http_body::{Body, Frame, SizeHint};
 
 const READS: [&str; 3] = ["Describe", "Get", "List"];
 
-/// Asked before each attempt at a write, and again as its body leaves.
+/// Checked before each attempt at a write, and again as its body is sent.
 #[derive(Clone)]
 pub(crate) struct WritePermit(Arc<dyn Fn() -> Result<(), &'static str> + Send + Sync>);
 
@@ -48,7 +48,7 @@ impl Body for PermittedBody {
         Pin::new(&mut self.body).poll_frame(context)
     }
 
-    /// Unless it sees the end, the SDK takes the wait for a slow reply for a stalled upload, and gives up.
+    /// Without this, the SDK mistakes the wait for a slow reply for a stalled upload, and gives up.
     fn is_end_stream(&self) -> bool {
         Body::is_end_stream(&self.body)
     }

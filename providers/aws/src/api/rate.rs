@@ -1,4 +1,6 @@
 //! A token bucket for each action, no larger than the one that EC2 keeps for an account.
+//!
+//! The `governor` and `leaky-bucket` crates cannot empty a bucket and delay its refill, which [`slow_down`] needs.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -12,12 +14,12 @@ pub(crate) const TERMINATED_INSTANCE: &str = "TerminatedInstance";
 pub(crate) const LAUNCHED_INSTANCE: &str = "LaunchedInstance";
 
 /// How long after EC2 has throttled a call its bucket starts to fill again.
-const THROTTLED_PAUSE: Duration = Duration::from_secs(1);
+const THROTTLED_BACK_OFF: Duration = Duration::from_secs(1);
 
 static LIMITS: Mutex<BTreeMap<&str, Arc<Limit>>> = Mutex::new(BTreeMap::new());
 
 struct Limit {
-    /// Held by the first in line while it sleeps.
+    /// Held by the first waiting caller while it sleeps, so that callers are served in order.
     line: tokio::sync::Mutex<()>,
     bucket: Mutex<Bucket>,
 }
@@ -41,7 +43,7 @@ impl Bucket {
             "TerminateInstances" => (100.0, 5.0),
             TERMINATED_INSTANCE => (1000.0, 20.0),
             "CreateTags" => (100.0, 10.0),
-            // Reads have 100 and 20, but only these when they are neither filtered nor paged.
+            // EC2 gives reads 100 and 20, but only 50 and 10 if they are neither filtered nor paged.
             _ if ["Describe", "Get", "List"].iter().any(|verb| action.starts_with(verb)) => (50.0, 10.0),
             _ => (50.0, 5.0),
         };
@@ -60,7 +62,7 @@ impl Bucket {
     }
 
     fn empty(&mut self, now: Instant) {
-        (self.tokens, self.at) = (-THROTTLED_PAUSE.as_secs_f64() * self.per_second, now);
+        (self.tokens, self.at) = (-THROTTLED_BACK_OFF.as_secs_f64() * self.per_second, now);
     }
 }
 
@@ -79,7 +81,8 @@ pub(crate) async fn wait(action: &'static str) {
     }
 }
 
-/// Clusters that share an account must not call in step. Tokens gather meanwhile, so the rate stays the same.
+/// Keeps clusters that share an account from calling in step. Tokens accrue during the longer wait, so the rate is the
+/// same.
 fn jittered(wait: Duration) -> Duration {
     wait.mul_f64(1.0 + fastrand::f64() / 2.0)
 }

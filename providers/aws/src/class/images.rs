@@ -10,23 +10,23 @@ use joiner_crds::EC2NodeClass;
 use joiner_crds::ec2::{Ami, AmiTerm};
 use moka::sync::Cache;
 
-use super::Trouble;
+use super::LookupError;
 use crate::api::selectors::filters;
 use crate::api::{self, AwsError, Clients, filter};
 use crate::context::Context;
 
 /// So that a new release does not replace every cluster's nodes within the same minute.
-const ALIAS_LIFE: Duration = Duration::from_hours(24);
+const ALIAS_TTL: Duration = Duration::from_hours(24);
 /// AWS deprecates an image that it has had to take back.
-const DEPRECATED_ALIAS_LIFE: Duration = Duration::from_mins(30);
-const CUSTOM_LIFE: Duration = Duration::from_mins(5);
+const DEPRECATED_ALIAS_TTL: Duration = Duration::from_mins(30);
+const CUSTOM_TTL: Duration = Duration::from_mins(5);
 
 /// The AMI ID in each SSM parameter, and when it was read.
 pub(super) struct Parameters(Cache<String, (String, Instant)>);
 
 impl Default for Parameters {
     fn default() -> Self {
-        Self(Cache::builder().time_to_live(ALIAS_LIFE).build())
+        Self(Cache::builder().time_to_live(ALIAS_TTL).build())
     }
 }
 
@@ -43,19 +43,23 @@ impl Parameters {
     }
 }
 
-pub(super) async fn resolve(context: &Context, ssm: &Parameters, class: &EC2NodeClass) -> Result<Vec<Ami>, Trouble> {
+pub(super) async fn resolve(
+    context: &Context,
+    ssm: &Parameters,
+    class: &EC2NodeClass,
+) -> Result<Vec<Ami>, LookupError> {
     let images = match class.spec.alias() {
         Some(_) => of_alias(context, ssm, class).await?,
         None => of_terms(context, ssm, &class.spec.ami_selector_terms).await?,
     };
-    Trouble::if_empty(ami::choose(images), "AMINotFound", "no available AMI matches spec.amiSelectorTerms")
+    LookupError::if_empty(ami::choose(images), "AMINotFound", "no available AMI matches spec.amiSelectorTerms")
 }
 
-async fn of_alias(context: &Context, ssm: &Parameters, class: &EC2NodeClass) -> Result<Vec<ami::Image>, Trouble> {
+async fn of_alias(context: &Context, ssm: &Parameters, class: &EC2NodeClass) -> Result<Vec<ami::Image>, LookupError> {
     let parameters = ami::parameters(&class.spec, &context.cluster.version().await?)
-        .map_err(|error| Trouble::wrong("UnsupportedAlias", error))?;
+        .map_err(|error| LookupError::invalid("UnsupportedAlias", error))?;
     let has_deprecated = class.status.iter().flat_map(|status| &status.amis).any(|image| image.deprecated);
-    let life = if has_deprecated { DEPRECATED_ALIAS_LIFE } else { ALIAS_LIFE };
+    let life = if has_deprecated { DEPRECATED_ALIAS_TTL } else { ALIAS_TTL };
     let mut variants = BTreeMap::<_, Vec<_>>::new();
     for parameter in parameters {
         if let Some(id) = ssm.image_id(&context.aws, &parameter.path, life).await? {
@@ -71,7 +75,7 @@ async fn of_terms(context: &Context, ssm: &Parameters, terms: &[AmiTerm]) -> Res
     for term in terms {
         match (&term.id, &term.ssm_parameter) {
             (Some(id), _) => ids.push(id.clone()),
-            (None, Some(path)) => ids.extend(ssm.image_id(aws, path, CUSTOM_LIFE).await?),
+            (None, Some(path)) => ids.extend(ssm.image_id(aws, path, CUSTOM_TTL).await?),
             (None, None) => {
                 let filters = filters(("image-id", &None), &[("name", &term.name)], &term.tags);
                 images.extend(describe(aws, filters, owners(term)).await?);
@@ -131,7 +135,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_never_matches_a_strangers_image_unless_the_owner_is_given() {
+    fn a_name_never_matches_another_accounts_image_unless_the_owner_is_given() {
         let of = |term| owners(&serde_json::from_value(term).unwrap()).map(|owners| owners.join(" "));
         assert_eq!(of(json!({"name": "node-*", "owner": ""})).unwrap(), "self amazon");
         assert_eq!(of(json!({"name": "node-*", "owner": "123"})).unwrap(), "123");

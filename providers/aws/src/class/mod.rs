@@ -25,11 +25,11 @@ use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
 use profiles::Profiles;
 use serde_json::{Value, json};
-use status::{Lookups, Trouble};
+use status::{LookupError, Lookups};
 
 use crate::context::{Context, parse_class};
 use crate::metrics::DELETION_TIME;
-use crate::tasks::{every, pause};
+use crate::tasks::{delay, every};
 use crate::{gauges, kube_error, lock};
 
 const FINALIZER: &str = "karpenter.k8s.aws/termination";
@@ -48,11 +48,11 @@ struct Classes {
     schedules: Mutex<HashMap<String, Schedule>>,
 }
 
-/// When a class is next looked at. Our own writes wake the reconciler too, and must not bring that forward.
+/// When a class is next reconciled. Our own writes wake the reconciler too, and must not bring that forward.
 #[derive(Default)]
 struct Schedule {
     /// The UID and generation that it is for.
-    edition: (Option<String>, Option<i64>),
+    revision: (Option<String>, Option<i64>),
     due: Option<Instant>,
     failures: u32,
     lookups: Lookups,
@@ -76,7 +76,7 @@ pub(crate) async fn control(context: Arc<Context>) {
         profiles: Profiles::default(),
         schedules: Mutex::default(),
     });
-    // The controller's own watch of classes reports a broken one.
+    // Watch errors are dropped here, since the core controller watches the same classes and reports them.
     let run = controller.run(wake, |_, never, _| match *never {}, classes.clone()).for_each(async |_| {});
     let sweep = || profiles::sweep(&classes.context, &classes.profiles);
     let sweeps = every(&classes.context, SWEEP_PERIOD, "ProfileCleanUpFailed", "delete idle instance profiles", sweep);
@@ -84,9 +84,9 @@ pub(crate) async fn control(context: Arc<Context>) {
 }
 
 async fn wake(object: Arc<NodeClass>, classes: Arc<Classes>) -> Result<Action, Infallible> {
-    let (context, name, edition) = (&*classes.context, object.name_any(), (object.uid(), object.metadata.generation));
-    let kept = lock(&classes.schedules).remove(&name).filter(|it| it.edition == edition);
-    let mut schedule = kept.unwrap_or_else(|| Schedule { edition, ..Schedule::default() });
+    let (context, name, revision) = (&*classes.context, object.name_any(), (object.uid(), object.metadata.generation));
+    let kept = lock(&classes.schedules).remove(&name).filter(|it| it.revision == revision);
+    let mut schedule = kept.unwrap_or_else(|| Schedule { revision, ..Schedule::default() });
     if schedule.due.is_none_or(|due| due <= Instant::now()) {
         let wait = match reconcile(&classes, &object, &mut schedule.lookups).await {
             Ok(Next::Never) => return Ok(Action::await_change()),
@@ -98,7 +98,7 @@ async fn wake(object: Arc<NodeClass>, classes: Arc<Classes>) -> Result<Action, I
             }
         };
         schedule.failures = if wait.is_some() { 0 } else { schedule.failures + 1 };
-        schedule.due = Some(Instant::now() + wait.unwrap_or(pause(PERIOD, schedule.failures)));
+        schedule.due = Some(Instant::now() + wait.unwrap_or(delay(PERIOD, schedule.failures)));
     }
     let wait = schedule.due.map_or(PERIOD, |due| due.saturating_duration_since(Instant::now()));
     lock(&classes.schedules).insert(name, schedule);
@@ -112,7 +112,7 @@ async fn warn(context: &Context, class: &ObjectReference, error: &CloudError) {
 
 enum Next {
     After(Duration),
-    /// Something is amiss, and has been reported.
+    /// A lookup failed, and that has been reported.
     Retry,
     Never,
 }
@@ -127,7 +127,7 @@ async fn reconcile(classes: &Classes, object: &NodeClass, lookups: &mut Lookups)
     if class.metadata.deletion_timestamp.is_some() {
         return finalize(context, profiles, &class).await;
     }
-    let class = stamp(context, class).await?;
+    let class = ensure_metadata(context, class).await?;
     let dropped = user_data::dropped_keys(&class).join(", ");
     if !dropped.is_empty() {
         let message = format!("spec.userData: nodes do not get these unknown keys; correct or remove them: {dropped}");
@@ -138,7 +138,7 @@ async fn reconcile(classes: &Classes, object: &NodeClass, lookups: &mut Lookups)
 }
 
 /// Adds the finalizer and the hash. Claims that another controller hashed get ours first, so that none drifts.
-async fn stamp(context: &Context, class: EC2NodeClass) -> Result<EC2NodeClass, CloudError> {
+async fn ensure_metadata(context: &Context, class: EC2NodeClass) -> Result<EC2NodeClass, CloudError> {
     let hash = class_hash(&class.spec, &context.cluster.ca_bundle);
     let claims = Api::<NodeClaim>::all(context.host.client());
     let mut patches = Vec::new();

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use joiner_crds::EC2NodeClass;
 use joiner_crds::ec2::{SecurityGroup, Subnet};
 
-use super::Trouble;
+use super::LookupError;
 use crate::api;
 use crate::api::selectors::{filters, queries};
 use crate::context::Context;
 
 /// Those with the most free addresses first.
-pub(super) async fn subnets(context: &Context, class: &EC2NodeClass) -> Result<Vec<Subnet>, Trouble> {
+pub(super) async fn subnets(context: &Context, class: &EC2NodeClass) -> Result<Vec<Subnet>, LookupError> {
     let mut found = BTreeMap::new();
     for filters in queries(&class.spec.subnet_selector_terms, |term| filters(("subnet-id", &term.id), &[], &term.tags))
     {
@@ -28,10 +28,13 @@ pub(super) async fn subnets(context: &Context, class: &EC2NodeClass) -> Result<V
     let mut found: Vec<_> = found.into_values().collect();
     found.sort_by_key(|(free, _)| Reverse(*free));
     let subnets = found.into_iter().map(|(_, subnet)| subnet).collect();
-    Trouble::if_empty(subnets, "SubnetsNotFound", "no subnet matches spec.subnetSelectorTerms")
+    LookupError::if_empty(subnets, "SubnetsNotFound", "no subnet matches spec.subnetSelectorTerms")
 }
 
-pub(super) async fn security_groups(context: &Context, class: &EC2NodeClass) -> Result<Vec<SecurityGroup>, Trouble> {
+pub(super) async fn security_groups(
+    context: &Context,
+    class: &EC2NodeClass,
+) -> Result<Vec<SecurityGroup>, LookupError> {
     let (terms, mut found) = (&class.spec.security_group_selector_terms, BTreeMap::new());
     for filters in queries(terms, |term| filters(("group-id", &term.id), &[("group-name", &term.name)], &term.tags)) {
         let request = context.aws.ec2.describe_security_groups().set_filters(Some(filters)).max_results(1000);
@@ -40,5 +43,5 @@ pub(super) async fn security_groups(context: &Context, class: &EC2NodeClass) -> 
         found.extend(groups.into_iter().filter_map(|group| Some((group.group_id?, group.group_name))));
     }
     let groups = found.into_iter().map(|(id, name)| SecurityGroup { id, name }).collect();
-    Trouble::if_empty(groups, "SecurityGroupsNotFound", "no security group matches spec.securityGroupSelectorTerms")
+    LookupError::if_empty(groups, "SecurityGroupsNotFound", "no security group matches spec.securityGroupSelectorTerms")
 }

@@ -52,7 +52,7 @@ pub(super) async fn resolve(
     {
         return Ok(Some(name));
     }
-    // The same name after a crash, but never that of a profile which clean-up may be deleting.
+    // The name is stable across a crash, but differs from that of any earlier profile, which clean-up may be deleting.
     let name = format!("{}_{}", context.settings.cluster_name, digest(&(uid, class.metadata.generation)));
     if !holds(context, known, &name, role).await? {
         create(context, known, class, &name, role).await?;
@@ -166,7 +166,7 @@ fn in_use(classes: &[NodeClass], claims: &[Arc<NodeClaim>]) -> BTreeSet<String> 
     of_classes.chain(of_claims).flatten().map(Into::into).collect()
 }
 
-/// What Karpenter called a class's profile before profiles had paths. The number is FNV-1.
+/// The name that Karpenter before 1.7 gave a class's profile. The number is FNV-1.
 fn legacy_name(cluster: &str, region: &str, class: &str) -> String {
     let step = |hash: u64, byte| hash.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte);
     format!("{cluster}_{}", region.bytes().chain(class.bytes()).fold(0xcbf2_9ce4_8422_2325, step))

@@ -23,36 +23,36 @@ use crate::metrics::{TRANSITION_TIME, TRANSITIONS};
 use crate::{kube_error, placement_groups, reservations};
 
 const DEPENDENCIES: &str = "DependenciesNotReady";
-const VALIDATION_LIFE: Duration = Duration::from_mins(30);
+const VALIDATION_TTL: Duration = Duration::from_mins(30);
 
 /// Why a condition is not True.
 #[derive(Clone, Debug)]
-pub(super) enum Trouble {
+pub(super) enum LookupError {
     /// AWS has answered, and the class cannot work.
-    Wrong(CloudError),
-    /// There is no answer.
-    Unanswered(CloudError),
+    Invalid(CloudError),
+    /// The call failed, so nothing is known.
+    Inconclusive(CloudError),
 }
 
-impl Trouble {
-    pub(super) fn wrong(reason: &'static str, message: impl ToString) -> Self {
-        Self::Wrong(CloudError::new(reason, message))
+impl LookupError {
+    pub(super) fn invalid(reason: &'static str, message: impl ToString) -> Self {
+        Self::Invalid(CloudError::new(reason, message))
     }
 
     pub(super) fn if_empty<T>(found: Vec<T>, reason: &'static str, message: &str) -> Result<Vec<T>, Self> {
-        if found.is_empty() { Err(Self::wrong(reason, message)) } else { Ok(found) }
+        if found.is_empty() { Err(Self::invalid(reason, message)) } else { Ok(found) }
     }
 }
 
-impl From<CloudError> for Trouble {
+impl From<CloudError> for LookupError {
     fn from(error: CloudError) -> Self {
-        Self::Unanswered(error)
+        Self::Inconclusive(error)
     }
 }
 
-impl From<AwsError> for Trouble {
+impl From<AwsError> for LookupError {
     fn from(error: AwsError) -> Self {
-        Self::Unanswered(error.into())
+        Self::Inconclusive(error.into())
     }
 }
 
@@ -64,13 +64,13 @@ pub(super) struct Lookups {
     validation: Option<Instant>,
 }
 
-/// `kept` stands while the last success is more recent than `period`.
+/// Returns `kept` without a lookup while the last success is more recent than `period`.
 async fn when_due<T>(
     last: &mut Option<Instant>,
     period: Duration,
     kept: T,
-    lookup: impl Future<Output = Result<T, Trouble>>,
-) -> Result<T, Trouble> {
+    lookup: impl Future<Output = Result<T, LookupError>>,
+) -> Result<T, LookupError> {
     if last.is_some_and(|last| last.elapsed() < period) {
         return Ok(kept);
     }
@@ -105,48 +105,53 @@ pub(super) async fn update(
         context.placement_groups.of(&context.aws, old),
     );
     let placement = placement.map(drop).map_err(|error| match error.reason {
-        placement_groups::NOT_FOUND => Trouble::Wrong(error),
-        _ => Trouble::Unanswered(error),
+        placement_groups::NOT_FOUND => LookupError::Invalid(error),
+        _ => LookupError::Inconclusive(error),
     });
-    let mut draft = Draft { class: old.clone(), troubles: Vec::new() };
-    draft.settle(SUBNETS_READY, subnets, |status, found| status.subnets = found);
-    draft.settle(SECURITY_GROUPS_READY, groups, |status, found| status.security_groups = found);
-    draft.settle(AMIS_READY, amis, |status, found| status.amis = found);
+    let mut update = StatusUpdate { class: old.clone(), errors: Vec::new() };
+    update.settle(SUBNETS_READY, subnets, |status, found| status.subnets = found);
+    update.settle(SECURITY_GROUPS_READY, groups, |status, found| status.security_groups = found);
+    update.settle(AMIS_READY, amis, |status, found| status.amis = found);
     let (reservations, profile) = (reservations.map_err(Into::into), profile.map_err(Into::into));
-    draft.settle(CAPACITY_RESERVATIONS_READY, reservations, |status, found| status.capacity_reservations = found);
-    draft.settle(INSTANCE_PROFILE_READY, profile, |status, found| status.instance_profile = found);
-    draft.settle(PLACEMENT_GROUP_READY, placement, |_, ()| {});
+    update.settle(CAPACITY_RESERVATIONS_READY, reservations, |status, found| status.capacity_reservations = found);
+    update.settle(INSTANCE_PROFILE_READY, profile, |status, found| status.instance_profile = found);
+    update.settle(PLACEMENT_GROUP_READY, placement, |_, ()| {});
 
-    let class = &draft.class;
+    let class = &update.class;
     let unready: Vec<_> = EC2NodeClass::READY_INPUTS
         .iter()
         .filter(|it| **it != VALIDATION_SUCCEEDED && !class.is_true(it))
         .copied()
         .collect();
     let validation = if unready.is_empty() {
-        when_due(&mut done.validation, VALIDATION_LIFE, (), validation::validate(context, class)).await
+        when_due(&mut done.validation, VALIDATION_TTL, (), validation::validate(context, class)).await
     } else {
         done.validation = None;
-        Err(Trouble::wrong(DEPENDENCIES, format!("waits for {}", unready.join(", "))))
+        Err(LookupError::invalid(DEPENDENCIES, format!("waits for {}", unready.join(", "))))
     };
-    draft.settle(VALIDATION_SUCCEEDED, validation, |_, ()| {});
+    update.settle(VALIDATION_SUCCEEDED, validation, |_, ()| {});
 
-    for error in draft.troubles.iter().filter(|error| error.reason != DEPENDENCIES) {
+    for error in update.errors.iter().filter(|error| error.reason != DEPENDENCIES) {
         super::warn(context, &old.object_ref(&()), error).await;
     }
-    write(context, old, &draft.class).await?;
+    write(context, old, &update.class).await?;
     *lookups = done;
-    Ok(draft.troubles.is_empty())
+    Ok(update.errors.is_empty())
 }
 
-struct Draft {
+struct StatusUpdate {
     class: EC2NodeClass,
-    troubles: Vec<CloudError>,
+    errors: Vec<CloudError>,
 }
 
-impl Draft {
-    /// Without an answer, what was found for this generation stands: a throttled call must not stop launches.
-    fn settle<T: Default>(&mut self, condition: &str, found: Result<T, Trouble>, set: fn(&mut EC2NodeClassStatus, T)) {
+impl StatusUpdate {
+    /// If the call failed, an earlier result for this generation is kept: a throttled call must not stop launches.
+    fn settle<T: Default>(
+        &mut self,
+        condition: &str,
+        found: Result<T, LookupError>,
+        set: fn(&mut EC2NodeClassStatus, T),
+    ) {
         let (class, now) = (&mut self.class, Timestamp::now());
         let is_current =
             class.condition(condition).is_some_and(|it| it.observed_generation == class.metadata.generation);
@@ -155,16 +160,16 @@ impl Draft {
                 set(class.status.get_or_insert_default(), found);
                 class.set_true(condition, now);
             }
-            Err(Trouble::Wrong(error)) => {
+            Err(LookupError::Invalid(error)) => {
                 set(class.status.get_or_insert_default(), T::default());
                 class.set_condition(condition, ConditionStatus::False, error.reason, &error.message, now);
-                self.troubles.push(error);
+                self.errors.push(error);
             }
-            Err(Trouble::Unanswered(error)) => {
+            Err(LookupError::Inconclusive(error)) => {
                 if !(is_current && class.is_true(condition)) {
                     class.set_condition(condition, ConditionStatus::Unknown, error.reason, &error.message, now);
                 }
-                self.troubles.push(error);
+                self.errors.push(error);
             }
         }
     }
@@ -201,18 +206,18 @@ mod tests {
 
     #[test]
     fn a_failed_lookup_changes_nothing_until_the_spec_does_but_an_empty_one_does() {
-        let mut draft = Draft { class: EC2NodeClass::default(), troubles: Vec::new() };
-        let mut settle = |generation, found: Result<Option<String>, Trouble>| {
-            draft.class.metadata.generation = Some(generation);
-            draft.settle(INSTANCE_PROFILE_READY, found, |status, found| status.instance_profile = found);
-            let status = draft.class.condition(INSTANCE_PROFILE_READY).unwrap().status.as_str();
-            (status, draft.class.status.as_ref().unwrap().instance_profile.is_some())
+        let mut update = StatusUpdate { class: EC2NodeClass::default(), errors: Vec::new() };
+        let mut settle = |generation, found: Result<Option<String>, LookupError>| {
+            update.class.metadata.generation = Some(generation);
+            update.settle(INSTANCE_PROFILE_READY, found, |status, found| status.instance_profile = found);
+            let status = update.class.condition(INSTANCE_PROFILE_READY).unwrap().status.as_str();
+            (status, update.class.status.as_ref().unwrap().instance_profile.is_some())
         };
         let throttled = || Err(CloudError::new("RequestLimitExceeded", "").into());
         assert_eq!(settle(1, throttled()), ("Unknown", false));
         assert_eq!(settle(1, Ok(Some("a".into()))), ("True", true));
         assert_eq!(settle(1, throttled()), ("True", true));
         assert_eq!(settle(2, throttled()), ("Unknown", true));
-        assert_eq!(settle(2, Err(Trouble::wrong("NotFound", ""))), ("False", false));
+        assert_eq!(settle(2, Err(LookupError::invalid("NotFound", ""))), ("False", false));
     }
 }

@@ -21,16 +21,16 @@ use crate::instances::id_of;
 /// Outlasts the two minutes between a warning and the instance's end.
 const AVOIDANCE: Duration = Duration::from_secs(180);
 /// How often a call that the policy forbids is tried again. Each refusal is an entry in CloudTrail.
-const AFTER_REFUSAL: Duration = Duration::from_mins(5);
+const RETRY_AFTER_DENIAL: Duration = Duration::from_mins(5);
 const UNHEALTHY: EventReason = EventReason::warning("InstanceUnhealthy");
 
-/// Runs for as long as there is anything to follow.
+/// Follows the queue, the spot notices and the status checks.
 pub(crate) async fn run(context: &Context) {
     let has_queue = AtomicBool::new(queue::name(context).is_some());
     tokio::join!(queue::read(context, &has_queue), spot::poll(context, &has_queue), status::poll(context));
 }
 
-/// What is said of a claim, and what is done to it.
+/// The event to publish on a NodeClaim, and the action to take.
 struct Response {
     /// The `reason` label of the metrics.
     name: &'static str,
@@ -42,7 +42,7 @@ struct Response {
 #[derive(Clone, Copy)]
 enum Action {
     Report,
-    /// Maintenance is days away, and may be due for many instances.
+    /// Drain when the budget allows: maintenance is days away, and may be due for many instances.
     DrainInTurn,
     Drain,
     /// Its replacement is to come from another offering.
@@ -67,7 +67,7 @@ impl Response {
         })
     }
 
-    /// Says whether all are done with.
+    /// Returns whether all were handled, with none left to retry.
     async fn apply_to_all(&self, host: &Host, claims: Vec<&Arc<NodeClaim>>) -> bool {
         let at_once = if matches!(self.action, Action::DrainInTurn) { 1 } else { claims.len().max(1) };
         let mut is_done = true;

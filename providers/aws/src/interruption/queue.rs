@@ -21,7 +21,7 @@ const WAIT_SECONDS: i32 = 20;
 const BATCH: i32 = 10;
 /// A message that could not be handled comes back after this long.
 const VISIBILITY_SECONDS: i32 = 20;
-/// It does not grow, since a warning comes only two minutes ahead.
+/// There is no back-off, since a warning comes only two minutes ahead.
 const RETRY: Duration = Duration::from_secs(5);
 
 pub(super) fn name(context: &Context) -> Option<&str> {
@@ -80,7 +80,7 @@ async fn follow(
     }
 }
 
-/// Says whether the message is done with.
+/// Returns whether the message can be deleted.
 async fn handle(host: &Host, claims: &Claims, message: &Message, deferred: &mut BTreeSet<String>) -> bool {
     let notice = match Notice::parse(message.body().unwrap_or_default()) {
         Ok(notice) => notice,

@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use aws_sdk_ec2::types::SpotInstanceRequest;
 
-use super::{AFTER_REFUSAL, SPOT_INTERRUPTED, launched_claims};
+use super::{RETRY_AFTER_DENIAL, SPOT_INTERRUPTED, launched_claims};
 use crate::api::{AwsError, filter, pages};
 use crate::context::Context;
 
 /// A notice comes two minutes ahead.
 const PERIOD: Duration = Duration::from_secs(10);
-/// Calls that fail in a row before the pools say so.
-const MOST_FAILURES: u32 = 3;
+/// After this many failures in a row, the problem is reported on the NodePools.
+const MAX_FAILURES: u32 = 3;
 const NOTICES: [&str; 3] = ["marked-for-termination", "marked-for-stop", "marked-for-hibernation"];
 
 pub(super) async fn poll(context: &Context, has_queue: &AtomicBool) {
     let (host, mut failures) = (&context.host, 0);
     loop {
         let is_needed = host.uses_spot().await && !has_queue.load(Ordering::Relaxed);
-        let mut pause = PERIOD;
+        let mut delay = PERIOD;
         match if is_needed { list(context).await } else { Ok(Vec::new()) } {
             Ok(requests) => {
                 failures = 0;
@@ -36,15 +36,15 @@ pub(super) async fn poll(context: &Context, has_queue: &AtomicBool) {
                 tracing::error!(%error, "cannot read spot interruption notices");
                 failures += 1;
                 if error.is("UnauthorizedOperation") {
-                    (failures, pause) = (MOST_FAILURES, AFTER_REFUSAL);
+                    (failures, delay) = (MAX_FAILURES, RETRY_AFTER_DENIAL);
                 }
-                if failures >= MOST_FAILURES {
+                if failures >= MAX_FAILURES {
                     let fix = "set settings.interruptionQueue, or allow ec2:DescribeSpotInstanceRequests";
                     host.report_spot_notices(Err(format!("spot nodes are lost with no drain; {fix}: {error}"))).await;
                 }
             }
         }
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(delay).await;
     }
 }
 

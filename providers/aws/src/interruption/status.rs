@@ -7,7 +7,7 @@ use aws_sdk_ec2::types::{InstanceStatus, InstanceStatusEvent, InstanceStatusSumm
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{AFTER_REFUSAL, Action, Response, UNHEALTHY, launched_claims};
+use super::{Action, RETRY_AFTER_DENIAL, Response, UNHEALTHY, launched_claims};
 use crate::api::{AwsError, filter, pages};
 use crate::context::Context;
 use crate::metrics::FAULTS;
@@ -31,7 +31,7 @@ pub(super) async fn poll(context: &Context) {
         let claims = launched_claims(host).await;
         counted.retain(|(id, _)| claims.contains_key(id));
         let (mut found, mut broken, mut is_complete) = (Vec::new(), HashSet::new(), true);
-        let mut pause = PERIOD;
+        let mut delay = PERIOD;
         for check in [Check::Instance, Check::System, Check::Event] {
             let statuses = match list(context, check).await {
                 Ok(statuses) => statuses,
@@ -40,7 +40,7 @@ pub(super) async fn poll(context: &Context) {
                     context.warn_pools("StatusChecksUnreadable", format!("no check is acted on: {error}")).await;
                     is_complete &= check == Check::Event;
                     if error.is("UnauthorizedOperation") {
-                        pause = AFTER_REFUSAL;
+                        delay = RETRY_AFTER_DENIAL;
                         break;
                     }
                     continue;
@@ -50,7 +50,8 @@ pub(super) async fn poll(context: &Context) {
                 let failed = statuses.iter().filter(move |status| check.has_failed(status, until));
                 failed.filter_map(|status| claims.get_key_value(status.instance_id()?))
             };
-            // Checks that have only just begun to fail count too, or the first victims of an outage would be deleted.
+            // Checks that have only just begun to fail count toward the repair limit too, or the first nodes of a wide
+            // outage would be deleted.
             broken.extend(ours(i64::MAX).filter(|_| check != Check::Event).map(|(_, claim)| claim.name_any()));
             let failed: Vec<_> = ours(Timestamp::now().as_second() - TOLERATION_SECONDS).collect();
             for (id, _) in &failed {
@@ -67,7 +68,7 @@ pub(super) async fn poll(context: &Context) {
             // What fails here, or has to wait, is found again by the next poll.
             check.response().apply_to_all(host, claims.collect()).await;
         }
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(delay).await;
     }
 }
 

@@ -10,33 +10,34 @@ use joiner_crds::NodeClaim;
 use kube::ResourceExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::Order;
+use super::FleetRequest;
 use crate::lock;
 
 /// Longer than a claim may take to launch.
-const MEMORY: Duration = Duration::from_mins(6);
-/// CreateFleet's burst. The rest wait before they choose, with no request in memory.
+const ATTEMPT_TTL: Duration = Duration::from_mins(6);
+/// CreateFleet's burst limit. Further launches wait before they build a request, which saves memory.
 const AT_ONCE: usize = 50;
 
 pub(crate) struct Attempts {
-    /// By claim UID. Not a cache that frees lazily, since an order keeps its templates from being deleted.
+    /// By NodeClaim UID. A cache that evicts lazily would not do: a stored request keeps its templates from being
+    /// deleted.
     latest: Mutex<HashMap<Option<String>, (Attempt, Instant)>>,
-    turns: Semaphore,
+    permits: Semaphore,
     leads_since: OnceLock<Timestamp>,
 }
 
 #[derive(Clone)]
 pub(super) enum Attempt {
-    /// The token with this number may have launched an instance. The request is kept while it is to be sent again.
-    InDoubt(u32, Option<Arc<Order>>),
-    /// Every token below this number has launched nothing, the last for this reason.
+    /// The client token with this number may have launched an instance. The request is kept if it must be sent again.
+    InDoubt(u32, Option<Arc<FleetRequest>>),
+    /// No client token below this number launched anything. The error is that of the last.
     Refused(u32, CloudError),
     Launched(Arc<Instance>),
 }
 
 impl Default for Attempts {
     fn default() -> Self {
-        Self { latest: Mutex::default(), turns: Semaphore::new(AT_ONCE), leads_since: OnceLock::new() }
+        Self { latest: Mutex::default(), permits: Semaphore::new(AT_ONCE), leads_since: OnceLock::new() }
     }
 }
 
@@ -49,15 +50,15 @@ impl Attempts {
         lock(&self.latest).insert(claim.uid(), (attempt, Instant::now()));
     }
 
-    pub(crate) async fn keep_forgetting(&self) {
+    pub(crate) async fn expire_old(&self) {
         loop {
             tokio::time::sleep(Duration::from_mins(1)).await;
-            lock(&self.latest).retain(|_, (_, at)| at.elapsed() < MEMORY);
+            lock(&self.latest).retain(|_, (_, at)| at.elapsed() < ATTEMPT_TTL);
         }
     }
 
-    pub(super) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
-        self.turns.acquire().await.ok()
+    pub(super) async fn permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.permits.acquire().await.ok()
     }
 
     pub(crate) fn note_leadership(&self) {

@@ -9,7 +9,7 @@ use joiner_model::{Catalog, keys};
 
 use crate::reservations::ReservationKind;
 
-const MOST_TYPES: usize = 60;
+const MAX_TYPES: usize = 60;
 
 /// Empty if there is no such label.
 pub(super) fn label<'a>(offer: &Offer<'a>, key: &str) -> &'a str {
@@ -18,13 +18,13 @@ pub(super) fn label<'a>(offer: &Offer<'a>, key: &str) -> &'a str {
 
 /// What one fleet is to choose from: offers of one capacity type, one for each type and zone, cheapest first.
 ///
-/// `offers` come cheapest first. `min_values` are the claim's, by key, and an error names the one that cannot be met.
-/// `dice` picks the partition.
+/// `offers` come cheapest first. `min_values` are the NodeClaim's, by key, and an error names the one that cannot be
+/// met. `partition_seed` picks the partition of a placement group.
 pub(super) fn choose<'a>(
     catalog: &Catalog,
     mut offers: Vec<Offer<'a>>,
     min_values: &[(&str, usize)],
-    dice: u64,
+    partition_seed: u64,
 ) -> Result<Vec<Offer<'a>>, String> {
     let sold_as = |capacity_type| move |offer: &Offer| label(offer, keys::CAPACITY_TYPE) == capacity_type;
     offers.retain(|offer| offer.offering.reservation.as_ref().is_none_or(|it| it.remaining > 0));
@@ -41,7 +41,7 @@ pub(super) fn choose<'a>(
     let mut types = HashSet::new();
     offers.retain(|offer| {
         types.contains(&offer.instance_type.name)
-            || (types.len() < MOST_TYPES && types.insert(&offer.instance_type.name))
+            || (types.len() < MAX_TYPES && types.insert(&offer.instance_type.name))
     });
     if !offers.iter().any(sold_as(keys::RESERVED)) {
         check_min_values(&offers, min_values)?;
@@ -49,11 +49,11 @@ pub(super) fn choose<'a>(
     prefer(&mut offers, sold_as(keys::SPOT));
     let partitions =
         Vec::from_iter(offers.iter().map(|offer| label(offer, PLACEMENT_GROUP_PARTITION)).collect::<BTreeSet<_>>());
-    if let Some(at) = dice.checked_rem(partitions.len() as u64) {
+    if let Some(at) = partition_seed.checked_rem(partitions.len() as u64) {
         offers.retain(|offer| label(offer, PLACEMENT_GROUP_PARTITION) == partitions[at as usize]);
     }
-    let mut places = HashSet::new();
-    offers.retain(|offer| places.insert((&offer.instance_type.name, label(offer, keys::ZONE))));
+    let mut pairs = HashSet::new();
+    offers.retain(|offer| pairs.insert((&offer.instance_type.name, label(offer, keys::ZONE))));
     Ok(offers)
 }
 
@@ -77,7 +77,7 @@ fn keep_one_kind_of_reservation(offers: &mut Vec<Offer>) {
     }
 }
 
-/// A key that no offer has is a custom label, which the planner has judged.
+/// A key that no offer has is a custom label, which the planner has already checked.
 fn check_min_values(offers: &[Offer], min_values: &[(&str, usize)]) -> Result<(), String> {
     for (key, least) in min_values {
         let values: BTreeSet<_> = offers.iter().map(|offer| label(offer, key)).filter(|it| !it.is_empty()).collect();
@@ -104,7 +104,7 @@ mod tests {
     type Row<'a> = (&'a str, &'a str, f64, &'a [(&'a str, &'a str)]);
 
     /// The positions of the chosen rows.
-    fn chosen(rows: &[Row], min_values: &[(&str, usize)], dice: u64) -> Result<Vec<usize>, String> {
+    fn chosen(rows: &[Row], min_values: &[(&str, usize)], partition_seed: u64) -> Result<Vec<usize>, String> {
         let instance_type = |(name, capacity_type, price, more): &Row| {
             let fixed = [(keys::INSTANCE_TYPE, *name), (keys::CAPACITY_TYPE, capacity_type), (keys::ZONE, "a")];
             let labels = labels(fixed.into_iter().chain(more.iter().copied()));
@@ -123,7 +123,7 @@ mod tests {
         let position = |offer: Offer| types.iter().position(|it| std::ptr::eq(it, offer.instance_type)).unwrap();
         let specialized_types = ["g4dn.xlarge".into(), "a1.metal".into()].into();
         let catalog = Catalog { specialized_types, ..Catalog::default() };
-        Ok(choose(&catalog, offers, min_values, dice)?.into_iter().map(position).collect())
+        Ok(choose(&catalog, offers, min_values, partition_seed)?.into_iter().map(position).collect())
     }
 
     #[test]
@@ -171,7 +171,7 @@ mod tests {
             ("m5.large", "on-demand", 1.0, &[(PLACEMENT_GROUP_PARTITION, "1")]),
             ("m5.large", "on-demand", 1.0, &[(PLACEMENT_GROUP_PARTITION, "2")]),
         ];
-        assert_eq!([0, 1, 2].map(|dice| chosen(&rows, &[], dice).unwrap()), [[1], [2], [1]]);
+        assert_eq!([0, 1, 2].map(|partition_seed| chosen(&rows, &[], partition_seed).unwrap()), [[1], [2], [1]]);
         assert_eq!(chosen(&rows[..1], &[], 1), Ok(vec![0]));
     }
 }

@@ -9,11 +9,11 @@
 //! then looks for the instance by its tag until it shows, or until the claim times out.
 
 mod attempts;
-mod blueprint;
 mod choice;
-mod order;
+mod config;
+mod fleet;
+mod fleet_errors;
 mod quotas;
-mod refusals;
 mod template_data;
 
 use std::collections::BTreeMap;
@@ -23,7 +23,9 @@ use std::time::Duration;
 use attempts::Attempt;
 pub(crate) use attempts::Attempts;
 use aws_sdk_ec2::types::CreateFleetInstance;
-pub(crate) use blueprint::Blueprint;
+pub(crate) use config::LaunchConfig;
+pub(crate) use fleet::FleetRequest;
+use fleet_errors::{FleetError, OverrideRef};
 use jiff::Timestamp;
 use joiner_aws_model::keys::{EFA, INSTANCE_PROFILE, PLACEMENT_GROUP_PARTITION, RESERVATION_ID, TENANCY};
 use joiner_cloud::{CloudError, Instance, Launch, LaunchError, Offer};
@@ -32,16 +34,14 @@ use joiner_crds::condition::READY;
 use joiner_crds::{Conditioned, EC2NodeClass, NodeClaim};
 use joiner_model::{Labels, keys};
 use kube::{Resource, ResourceExt};
-pub(crate) use order::Order;
-use refusals::{Place, Refusal};
 
 use crate::api::rate;
 use crate::context::{Context, parse_class};
-use crate::instances::{Described, provider_id};
+use crate::instances::{Ec2Instance, provider_id};
 use crate::{api, digest};
 
-/// For shortages that come with another error, and so do not end the claim.
-const SHORTAGE_PAUSE: Duration = Duration::from_mins(1);
+/// How long to avoid the offerings that ran out, when the launch also failed for another reason and will be retried.
+const SHORTAGE_BACK_OFF: Duration = Duration::from_mins(1);
 /// The annotation that counts a claim's refused fleets, and so numbers its next token.
 const REFUSALS: &str = "joiner.sh/refused-launches";
 const FELL_BACK: EventReason = EventReason::warning("LaunchFellBack");
@@ -54,7 +54,7 @@ pub(crate) async fn find(
 ) -> Result<Option<Instance>, CloudError> {
     match (attempts.of(claim), &claim.metadata.name) {
         (Some(Attempt::Launched(instance)), _) => Ok(Some((*instance).clone())),
-        (_, Some(name)) => Ok(context.instances.of_claim(name).await?.as_ref().map(Described::listed)),
+        (_, Some(name)) => Ok(context.instances.of_claim(name).await?.as_ref().map(Ec2Instance::listed)),
         (_, None) => Ok(None),
     }
 }
@@ -73,45 +73,48 @@ pub(crate) async fn launch(
         Some(Attempt::Refused(number, _)) => (number, None, false),
         None => (recorded, None, attempts.has_inherited(claim)),
     };
-    let _turn = attempts.turn().await;
+    let _permit = attempts.permit().await;
     let class = parse_class(launch.class)?;
-    let job = Job { context, attempts, launch, blueprint: Blueprint::new(context, &class, claim).await? };
+    let launcher = Launcher { context, attempts, launch, config: LaunchConfig::new(context, &class, claim).await? };
     if attempts.has_inherited(claim)
-        && let Some(instance) = job.recover().await?
+        && let Some(instance) = launcher.recover().await?
     {
         return Ok(instance);
     }
     rate::wait(rate::LAUNCHED_INSTANCE).await;
-    let order = match pending {
-        Some(order) => order,
-        None => Arc::new(job.order(&class).await?),
+    let fleet = match pending {
+        Some(fleet) => fleet,
+        None => Arc::new(launcher.build_fleet(&class).await?),
     };
-    attempts.record(claim, Attempt::InDoubt(number, Some(order.clone())));
-    let request = order.request.clone().client_token(format!("{}-{number}", claim.uid().unwrap_or_default()));
-    let (launched, refusals, is_certain) = match api::call("CreateFleet", request.send()).await {
+    attempts.record(claim, Attempt::InDoubt(number, Some(fleet.clone())));
+    let request = fleet.request.clone().client_token(format!("{}-{number}", claim.uid().unwrap_or_default()));
+    let (launched, failures, is_certain) = match api::call("CreateFleet", request.send()).await {
         Err(error) if error.is_inconclusive() => return Err(CloudError::from(error).into()),
         Err(error) if error.is("IdempotentParameterMismatch") => {
-            return job.recover().await?.ok_or_else(|| unknown("an earlier request may have launched an instance"));
+            return launcher
+                .recover()
+                .await?
+                .ok_or_else(|| unknown("an earlier request may have launched an instance"));
         }
         // EC2 may refuse a request before it looks at the token, so this says nothing of an earlier one.
-        Err(error) => (None, vec![Refusal::of_request(error)], !is_in_doubt),
+        Err(error) => (None, vec![FleetError::of_request(error)], !is_in_doubt),
         Ok(reply) => {
             let launched = reply.instances.into_iter().flatten().find(|it| !it.instance_ids().is_empty());
-            (launched, refusals::read(reply.errors.unwrap_or_default()), true)
+            (launched, fleet_errors::read(reply.errors.unwrap_or_default()), true)
         }
     };
-    if launched.is_none() && refusals.is_empty() {
-        return job.recover().await?.ok_or_else(|| unknown("CreateFleet named neither an instance nor an error"));
+    if launched.is_none() && failures.is_empty() {
+        return launcher.recover().await?.ok_or_else(|| unknown("CreateFleet named neither an instance nor an error"));
     }
-    let shortages = refusals::heed(context, &launch, &order, &refusals, launched.is_some()).await;
-    let message = refusals::summary(&refusals);
+    let shortages = fleet_errors::record_shortages(context, &launch, &fleet, &failures, launched.is_some()).await;
+    let message = fleet_errors::summary(&failures);
     if let Some(launched) = launched {
-        if !refusals.is_empty() {
+        if !failures.is_empty() {
             context.host.publish(&claim.object_ref(&()), FELL_BACK, &message).await;
         }
-        return Ok(Instance { shortages, ..job.accept(&order, launched).await? });
+        return Ok(Instance { shortages, ..launcher.accept(&fleet, launched).await? });
     }
-    let fault = refusals.iter().find(|it| !it.cause().is_shortage());
+    let fault = failures.iter().find(|it| !it.cause().is_shortage());
     let error = CloudError::new(fault.map_or("LaunchFailed", |it| it.error.reason()), &message);
     let next = number.saturating_add(1);
     attempts
@@ -119,7 +122,7 @@ pub(crate) async fn launch(
     if fault.is_none() {
         return Err(LaunchError::InsufficientCapacity { shortages, message });
     }
-    context.host.avoid(shortages, SHORTAGE_PAUSE).await;
+    context.host.avoid(shortages, SHORTAGE_BACK_OFF).await;
     Err(if is_certain { refused(next, error) } else { error.into() })
 }
 
@@ -131,15 +134,15 @@ fn unknown(why: &str) -> LaunchError {
     CloudError::new("LaunchOutcomeUnknown", format!("{why}; waits for EC2 to show it, and launches no other")).into()
 }
 
-struct Job<'a> {
+struct Launcher<'a> {
     context: &'a Context,
     attempts: &'a Attempts,
     launch: Launch<'a>,
-    blueprint: Blueprint<'a>,
+    config: LaunchConfig<'a>,
 }
 
-impl Job<'_> {
-    async fn order(&self, class: &EC2NodeClass) -> Result<Order, LaunchError> {
+impl Launcher<'_> {
+    async fn build_fleet(&self, class: &EC2NodeClass) -> Result<FleetRequest, LaunchError> {
         let (context, claim) = (self.context, self.launch.claim);
         let is_current = class.condition(READY).is_some_and(|it| it.observed_generation == class.metadata.generation);
         let Some(status) = class.status.as_ref().filter(|_| is_current) else {
@@ -150,10 +153,10 @@ impl Job<'_> {
         let zones = context.subnets.open_zones(&status.subnets);
         let is_open = |offer: &Offer| {
             let zone = choice::label(offer, keys::ZONE);
-            zones.contains(zone) && !context.shifts.covers(zone)
+            zones.contains(zone) && !context.zonal_shifts.covers(zone)
         };
         let (open, closed): (Vec<_>, Vec<_>) = self.launch.offers().into_iter().partition(is_open);
-        let is_strict = context.options.has_strict_min_values() && !order::has_relaxed_min_values(claim);
+        let is_strict = context.options.has_strict_min_values() && !fleet::has_relaxed_min_values(claim);
         let least = |count: i64| if is_strict { count.try_into().unwrap_or(0) } else { 0 };
         let min_values: Vec<_> = claim
             .spec
@@ -177,29 +180,28 @@ impl Job<'_> {
         }
         let subnet = |offer: &Offer| Some(&*debits.get(choice::label(offer, keys::ZONE))?.as_ref()?.subnet);
         let offers: Vec<_> = offers.into_iter().filter_map(|offer| Some((offer, subnet(&offer)?))).collect();
-        let order = Order::new(context, &self.blueprint, &offers).await?;
-        Ok(Order { debits: debits.into_values().flatten().collect(), ..order })
+        let fleet = FleetRequest::new(context, &self.config, &offers).await?;
+        Ok(FleetRequest { debits: debits.into_values().flatten().collect(), ..fleet })
     }
 
-    async fn accept(&self, order: &Order, launched: CreateFleetInstance) -> Result<Instance, LaunchError> {
+    async fn accept(&self, fleet: &FleetRequest, launched: CreateFleetInstance) -> Result<Instance, LaunchError> {
         let id = launched.instance_ids().first().cloned().unwrap_or_default();
         self.context.instances.note_launch(&id);
-        let place = Place::of_instance(launched);
-        let matches: Vec<_> = order.candidates.iter().filter(|it| place.is_of(it)).collect();
-        let [candidate] = matches[..] else {
+        let target = OverrideRef::of_instance(launched);
+        let matches: Vec<_> = fleet.overrides.iter().filter(|it| target.matches(it)).collect();
+        let [option] = matches[..] else {
             return self.recover().await?.ok_or_else(|| unknown(&format!("CreateFleet did not say what {id} is")));
         };
         let bare = Instance {
-            provider_id: provider_id(candidate.zone(), &id),
+            provider_id: provider_id(option.zone(), &id),
             claim: Some(self.launch.claim.name_any()),
             launched: Timestamp::now(),
-            image_id: Some(candidate.image.clone()),
+            image_id: Some(option.image.clone()),
             ..Instance::default()
         };
-        let instance =
-            self.complete(bare, &candidate.instance_type, &candidate.offering.labels, order.annotations.clone());
-        self.context.subnets.debit(&candidate.subnet, instance.capacity.get(keys::PODS));
-        if let Some(reservation) = &candidate.offering.reservation {
+        let instance = self.complete(bare, &option.instance_type, &option.offering.labels, fleet.annotations.clone());
+        self.context.subnets.debit(&option.subnet, instance.capacity.get(keys::PODS));
+        if let Some(reservation) = &option.offering.reservation {
             self.context.reservations.take(&reservation.id);
         }
         Ok(instance)
@@ -222,7 +224,7 @@ impl Job<'_> {
         let known = joiner_model::labels(known.into_iter().filter_map(|(key, value)| Some((key, value?))));
         let offering = self.launch.catalog.offering_of(&known).map_or(&known, |(_, offering)| &offering.labels);
         self.context.instances.note_launch(&found.id);
-        let mut annotations = self.blueprint.annotations();
+        let mut annotations = self.config.annotations();
         // The class may have had another since, and clean-up must spare the one in use.
         annotations.extend(found.profile.clone().map(|name| (INSTANCE_PROFILE.into(), name)));
         Ok(Some(self.complete(found.listed(), &found.instance_type, offering, annotations)))
@@ -241,7 +243,7 @@ impl Job<'_> {
             listed.labels.iter().chain(offering).map(|(key, value)| (key.to_string(), value.to_string())).collect();
         let mut instance =
             Instance { labels, annotations, capacity: listed.capacity, allocatable: listed.allocatable, ..bare };
-        if !self.blueprint.attaches_efa() {
+        if !self.config.attaches_efa() {
             instance.capacity.set(EFA, 0);
             instance.allocatable.set(EFA, 0);
         }

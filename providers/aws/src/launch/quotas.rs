@@ -8,10 +8,10 @@ use joiner_cloud::{Offer, Shortage};
 use joiner_model::{Catalog, InstanceType, keys};
 
 /// For the types that are at least as large as one that was refused.
-pub(super) const AS_LARGE_PAUSE: Duration = Duration::from_mins(3);
-/// The quota may have room for the smaller ones. They come back first, or the next plan would ask for the same large
+pub(super) const AS_LARGE_BACK_OFF: Duration = Duration::from_mins(3);
+/// The quota may have room for smaller types. Their back-off ends first, or the next plan would ask for the same large
 /// node again, and nothing would ever launch.
-pub(super) const SMALLER_PAUSE: Duration = Duration::from_mins(1);
+pub(super) const SMALLER_BACK_OFF: Duration = Duration::from_mins(1);
 
 /// The offerings that count against the same quotas as the refused types.
 #[derive(Default)]

@@ -16,11 +16,11 @@ use joiner_aws_model::{disks, volume_gib};
 use joiner_crds::ec2::{BlockDeviceMapping, InterfaceType};
 use joiner_model::keys;
 
-use super::blueprint::{Blueprint, Variant};
+use super::config::{LaunchConfig, Variant};
 use crate::reservations::ReservationKind;
 use crate::tags;
 
-impl Blueprint<'_> {
+impl LaunchConfig<'_> {
     pub(super) fn data(&self, variant: &Variant, user_data: &str) -> RequestLaunchTemplateData {
         let spec = &self.class.spec;
         let profile = LaunchTemplateIamInstanceProfileSpecificationRequest::builder().set_name(self.profile.clone());
@@ -181,7 +181,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::launch::blueprint::OpenReservations;
+    use crate::launch::config::OpenReservations;
 
     /// The name and content of the template for a type with two EFA slots.
     fn template(spec: Value, requests: Value, dns: &str, offering: &Offering) -> (String, RequestLaunchTemplateData) {
@@ -192,10 +192,10 @@ mod tests {
         let mut claim = NodeClaim::default();
         claim.spec.resources = serde_json::from_value(json!({"requests": requests})).unwrap();
         let cluster = Cluster { dns_ip: dns.parse().ok(), ..Cluster::default() };
-        let blueprint = Blueprint::of(cluster, &class, &claim, OpenReservations::All, "us-west-2");
+        let config = LaunchConfig::of(cluster, &class, &claim, OpenReservations::All, "us-west-2");
         let instance_type = InstanceType { capacity: [(EFA, 2)].into_iter().collect(), ..InstanceType::default() };
-        let variant = blueprint.variant(&Offer { instance_type: &instance_type, offering }).unwrap();
-        (blueprint.name(&variant, ""), blueprint.data(&variant, ""))
+        let variant = config.variant(&Offer { instance_type: &instance_type, offering }).unwrap();
+        (config.name(&variant, ""), config.data(&variant, ""))
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What the region sells, and from that each class's catalogue.
 
 mod export;
-mod machines;
+mod instance_types;
 mod prices;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use export::export;
-use joiner_aws_model::{Market, NodeClass, Situation, asks_for_dedicated, overlay_prices};
+use joiner_aws_model::{CatalogInputs, Market, NodeClass, asks_for_dedicated, overlay_prices};
 use joiner_cloud::CloudError;
 use joiner_crds::EC2NodeClass;
 use joiner_model::{Catalog, keys};
@@ -44,11 +44,11 @@ async fn update<T>(
 /// Keeps the market current. Each source fails and is retried on its own.
 pub(crate) async fn follow(context: &Context) {
     let aws = &context.aws;
-    let machines = every(context, PERIOD, "InstanceTypesUnknown", "list the instance types", || async {
-        let found = tokio::try_join!(machines::machines(aws), machines::offered(aws));
-        update(context, Source::Machines, found, |market, found| {
-            (market.machines, market.offered) = found;
-            gauges::show_machines(market);
+    let instance_types = every(context, PERIOD, "InstanceTypesUnknown", "list the instance types", || async {
+        let found = tokio::try_join!(instance_types::list(aws), instance_types::offered(aws));
+        update(context, Source::InstanceTypes, found, |market, found| {
+            (market.instance_types, market.offered) = found;
+            gauges::show_instance_types(market);
         })
         .await
     });
@@ -60,17 +60,17 @@ pub(crate) async fn follow(context: &Context) {
         let merge = |market: &mut Market, prices| market.spot.get_or_insert_default().extend(prices);
         update(context, Source::Spot, prices::spot(aws).await, merge).await
     });
-    tokio::join!(machines, on_demand, spot);
+    tokio::join!(instance_types, on_demand, spot);
 }
 
-/// Reads only the class's status and AWS, so it is as right beside another controller as alone.
+/// Reads only the class's status and AWS, so it also works in shadow mode, where another controller writes the status.
 pub(crate) async fn catalog(context: &Context, class: &EC2NodeClass) -> Result<Arc<Catalog>, CloudError> {
     let market = context.catalogs.market().await?;
-    let situation = situation(context, class).await?;
+    let inputs = inputs(context, class).await?;
     let has_spot = context.catalogs.has_spot();
     let (model, _) = NodeClass::read(class);
     let build = tokio::task::spawn_blocking(move || {
-        let mut catalog = joiner_aws_model::catalog(&market, &model, &situation);
+        let mut catalog = joiner_aws_model::catalog(&market, &model, &inputs);
         for offering in catalog.types.iter_mut().filter(|_| !has_spot).flat_map(|it| &mut it.offerings) {
             offering.available &= offering.capacity_type().is_none_or(|it| &**it != keys::SPOT);
         }
@@ -80,22 +80,22 @@ pub(crate) async fn catalog(context: &Context, class: &EC2NodeClass) -> Result<A
     Ok(context.catalogs.keep(class.name_any(), catalog))
 }
 
-async fn situation(context: &Context, class: &EC2NodeClass) -> Result<Situation, CloudError> {
+async fn inputs(context: &Context, class: &EC2NodeClass) -> Result<CatalogInputs, CloudError> {
     let status = class.status.clone().unwrap_or_default();
-    context.shifts.learn_zones(&status.subnets);
+    context.zonal_shifts.record_zones(&status.subnets);
     let open = context.subnets.open_zones(&status.subnets);
-    let is_closed = |zone: &String| context.shifts.covers(zone) || !open.contains(&**zone);
+    let is_closed = |zone: &String| context.zonal_shifts.covers(zone) || !open.contains(&**zone);
     let closed_zones: BTreeSet<_> = status.subnets.iter().map(|it| it.zone.clone()).filter(is_closed).collect();
     let mut reservation_slots = BTreeMap::new();
     for reservation in status.capacity_reservations.iter().filter(|_| context.options.uses_reserved_capacity()) {
         reservation_slots
             .insert(reservation.id.clone(), context.reservations.free(&context.aws, &reservation.id).await?);
     }
-    Ok(Situation {
+    Ok(CatalogInputs {
         overheads: context.settings.overheads(),
         dedicated: context.pools_of(class).await.iter().any(|pool| asks_for_dedicated(pool)),
         overlay_prices: overlay_prices(context.host.overlays().await.iter().map(|overlay| &**overlay)),
-        learned_memory: context.catalogs.memory.of(&context.host, class, context.claims_of(class).await).await,
+        observed_memory: context.catalogs.memory.of(&context.host, class, context.claims_of(class).await).await,
         placement_group: context.placement_groups.of(&context.aws, class).await?,
         closed_zones,
         reservation_slots,

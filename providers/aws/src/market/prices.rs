@@ -59,7 +59,7 @@ fn product_price(json: &str, currency: &str) -> Option<(String, f64)> {
 
 pub(super) async fn spot(aws: &Clients) -> Result<SpotPrices, AwsError> {
     let action = "DescribeSpotPriceHistory";
-    // From now on, there is only the price in effect.
+    // With a start time of now, EC2 returns only the current prices.
     let request = aws.ec2.describe_spot_price_history().start_time(SystemTime::now().into()).max_results(1000);
     let request = request.product_descriptions("Linux/UNIX").product_descriptions("Linux/UNIX (Amazon VPC)");
     let send = |token| request.clone().set_next_token(token).send();

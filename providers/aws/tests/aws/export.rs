@@ -1,7 +1,7 @@
 //! An account's catalogue, exported and then planned with.
 
 use anyhow::{Result, ensure};
-use joiner_aws_model::{NodeClass, Situation, builtin_catalog, catalog_file};
+use joiner_aws_model::{CatalogInputs, NodeClass, builtin_catalog, catalog_file};
 use joiner_test::fixtures::*;
 use joiner_test::workspace_binary;
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ async fn stdout(command: &mut Command) -> Result<Vec<u8>> {
 fn types_are_as_built_in(file: &str) {
     let (market, class) = (catalog_file::read(file).expect("the file is readable"), NodeClass::default());
     let (exported, built_in) =
-        (joiner_aws_model::catalog(&market, &class, &Situation::default()), builtin_catalog(&class));
+        (joiner_aws_model::catalog(&market, &class, &CatalogInputs::default()), builtin_catalog(&class));
     assert!(exported.types.len() > 1400, "{}", exported.types.len());
     let facts = |it: &joiner_model::InstanceType| {
         let mut labels = (*it.labels).clone();

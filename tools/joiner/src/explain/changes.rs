@@ -14,18 +14,18 @@ use crate::{change, kind};
 
 type Change = (Edit, Snapshot);
 
-pub(super) struct Case<'a> {
+pub(super) struct Subject<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) inputs: &'a Inputs,
     pub(super) pod: &'a Arc<Pod>,
 }
 
-impl Case<'_> {
+impl Subject<'_> {
     pub(super) fn changes(&self, why: &Unschedulable, refused: Option<(&Text, &Refusal)>) -> Vec<Change> {
         match (why, refused) {
-            (Unschedulable::Obstacle(obstacle), _) => self.cure(obstacle).into_iter().collect(),
+            (Unschedulable::Obstacle(obstacle), _) => self.remove_obstacle(obstacle).into_iter().collect(),
             (Unschedulable::Gang { gang, why: refusal }, None) => match kind::cause(why) {
-                Unschedulable::Obstacle(obstacle) => self.cure(obstacle).into_iter().collect(),
+                Unschedulable::Obstacle(obstacle) => self.remove_obstacle(obstacle).into_iter().collect(),
                 _ => gangs::changes(self.snapshot, gang, refusal),
             },
             (_, Some((pool, refusal))) => {
@@ -35,7 +35,7 @@ impl Case<'_> {
         }
     }
 
-    fn cure(&self, obstacle: &Obstacle) -> Option<Change> {
+    fn remove_obstacle(&self, obstacle: &Obstacle) -> Option<Change> {
         let (edit, mut snapshot) = match obstacle {
             Obstacle::RestrictedLabel { key } => self.unselect(key),
             Obstacle::Invalid { field, .. } => self.in_pod(format!("remove the mistake in {field}"), |_| {}),
@@ -44,7 +44,7 @@ impl Case<'_> {
                 let object = format!("PersistentVolumeClaim {}/{claim}", self.pod.namespace);
                 (Edit { object, change: "have it exist and be usable".to_owned() }, self.snapshot.clone())
             }
-            // What the claim would ask for once it is mended is not known, so that cannot be tried.
+            // What a corrected ResourceClaim would ask for is not known, so only dropping it can be tried.
             Obstacle::Device { object, .. } | Obstacle::UnsimulatedDevice { object, .. } => {
                 self.in_pod(format!("do without {object}"), |_| {})
             }
@@ -111,7 +111,7 @@ impl Case<'_> {
                 (Edit { object, change: "give each pod a claim of its own, or use ReadWriteMany".to_owned() }, snapshot)
             }
             Refusal::Effort => return Vec::new(),
-            Refusal::Repelled { key } => self.end_repulsion(key),
+            Refusal::Repelled { key } => self.drop_anti_affinity(key),
             Refusal::MissingFeature { feature } => {
                 self.in_pod(format!("do without {feature}"), |shape| shape.features.retain(|it| it != feature))
             }
@@ -147,8 +147,8 @@ impl Case<'_> {
 
     /// Gives up one of the constraints that rule out instance types: the pool's, and then the pod's.
     fn widen(&self, pool: &Pool) -> Vec<Change> {
-        let sieves = joiner_planner::sift(self.snapshot, self.inputs, self.pod);
-        let cuts = sieves.iter().filter(|sieve| sieve.pool == pool.name).flat_map(|sieve| &sieve.cuts);
+        let by_pool = joiner_planner::sift(self.snapshot, self.inputs, self.pod);
+        let cuts = by_pool.iter().filter(|it| it.pool == pool.name).flat_map(|it| &it.cuts);
         let give_up = |Cut { by, left, .. }: &Cut| match by {
             Constraint::PoolRequirement(key, _) if pool.requirements.get(key).is_some() => {
                 let remove = |pool: &mut Pool| drop(pool.requirements.remove(key));
@@ -171,7 +171,7 @@ impl Case<'_> {
         cuts.filter_map(give_up).collect()
     }
 
-    /// To the least whole amount with which the pod schedules, found by halving.
+    /// Raises the limit to the least whole amount with which the pod schedules, by binary search.
     fn raise_limit(&self, pool: &Pool, resource: &Text, limit: i64) -> Change {
         let unit = match &**resource {
             keys::CPU => 1000,
@@ -184,13 +184,13 @@ impl Case<'_> {
             self.in_pool(pool, change, |pool| pool.limits.extend([(resource.clone(), amount)]))
         };
         let is_enough = |(_, snapshot): &Change| fixes::outcome(snapshot, self.inputs, self.pod).is_ok();
-        let lifted = self
+        let unlimited = self
             .in_pool(pool, format!("remove its {resource} limit"), |pool| pool.limits.retain(|it, _| it != resource));
         let mut low = limit / unit;
         let mut steps = (0..12).map(|power| low.saturating_add(1 << (2 * power)));
-        let Some(mut high) = is_enough(&lifted).then(|| steps.find(|&units| is_enough(&raised(units)))).flatten()
+        let Some(mut high) = is_enough(&unlimited).then(|| steps.find(|&units| is_enough(&raised(units)))).flatten()
         else {
-            return lifted;
+            return unlimited;
         };
         while high - low > 1 {
             let middle = low + (high - low) / 2;
@@ -199,7 +199,7 @@ impl Case<'_> {
         raised(high)
     }
 
-    fn end_repulsion(&self, key: &Text) -> Change {
+    fn drop_anti_affinity(&self, key: &Text) -> Change {
         let repels = |term: &_| objects::repels(term, self.pod, key);
         let stop = |shape: &mut Arc<Shape>| Arc::make_mut(shape).anti_affinity.retain(|term| !repels(term));
         let mut snapshot = self.snapshot.clone();
@@ -217,7 +217,7 @@ impl Case<'_> {
         })
     }
 
-    /// In all the pods of its workload, as an edit to their template would.
+    /// Applies the change to all pods of the workload, as an edit to their template would.
     fn in_pod(&self, change: String, apply: impl Fn(&mut Shape)) -> Change {
         let mut snapshot = self.snapshot.clone();
         let is_meant = |pod: &Pod| pod.uid == self.pod.uid || (pod.owner.is_some() && pod.owner == self.pod.owner);

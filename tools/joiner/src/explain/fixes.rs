@@ -4,38 +4,38 @@ use std::sync::Arc;
 
 use joiner_model::{Inputs, Pod, Refusal, Snapshot, Text, Unschedulable};
 
-use super::changes::Case;
-use super::pod::Place;
+use super::changes::Subject;
+use super::pod::Destination;
 use super::{Edit, Fix, gangs};
 use crate::{kind, terminal};
 
-const MOST_CHANGES: usize = 4;
-const MOST_FIXES: usize = 3;
-/// Pools that the pod was never meant for come last, and a cluster may have hundreds.
-const MOST_POOLS: usize = 4;
-const MOST_PLANS: usize = 80;
+const MAX_CHANGES: usize = 4;
+const MAX_FIXES: usize = 3;
+/// A cluster may have hundreds of pools, so only those that came closest to taking the pod are tried.
+const MAX_POOLS: usize = 4;
+const MAX_PLANS: usize = 80;
 
 /// Some changes that were not enough.
 struct Attempt {
     edits: Vec<Edit>,
     snapshot: Snapshot,
     why: Unschedulable,
-    /// The pool that they aim at.
+    /// The pool that the changes are meant to open to the pod.
     pool: Option<Text>,
 }
 
 pub(super) fn find(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod, why: &Unschedulable) -> Vec<Fix> {
     let mut attempts = vec![Attempt { edits: Vec::new(), snapshot: snapshot.clone(), why: why.clone(), pool: None }];
     let (mut fixes, mut plans) = (Vec::<Fix>::new(), 0);
-    for _ in 0..MOST_CHANGES {
+    for _ in 0..MAX_CHANGES {
         for attempt in std::mem::take(&mut attempts) {
             let Some(pod) = attempt.snapshot.all_pods().find(|other| other.uid == pod.uid) else { continue };
             let stuck = gangs::stuck_member(&attempt.snapshot, &attempt.why).unwrap_or(pod);
-            let case = Case { snapshot: &attempt.snapshot, inputs, pod: stuck };
+            let case = Subject { snapshot: &attempt.snapshot, inputs, pod: stuck };
             for (pool, refusal) in attempt.refusals() {
                 for (edit, snapshot) in case.changes(&attempt.why, pool.zip(refusal)) {
                     let edits = [&attempt.edits[..], &[edit]].concat();
-                    if fixes.len() == MOST_FIXES || plans == MOST_PLANS {
+                    if fixes.len() == MAX_FIXES || plans == MAX_PLANS {
                         return fixes;
                     } else if fixes.iter().any(|fix| fix.changes == edits) {
                         continue;
@@ -47,7 +47,7 @@ pub(super) fn find(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod, why: &Unsche
                         Err(None) => {}
                         Err(Some(why)) => {
                             let next = Attempt { edits, snapshot, why: (*why).clone(), pool: pool.cloned() };
-                            let is_stalled = next.refusals().iter().any(|(_, it)| is_same_hurdle(*it, refusal));
+                            let is_stalled = next.refusals().iter().any(|(_, it)| is_same_refusal(*it, refusal));
                             attempts.extend((!is_stalled).then_some(next));
                         }
                     }
@@ -68,21 +68,22 @@ pub(super) fn outcome(snapshot: &Snapshot, inputs: &Inputs, pod: &Pod) -> Result
     let plan =
         if is_pending { joiner_planner::provision(snapshot, inputs) } else { joiner_planner::plan(snapshot, inputs) };
     let why = || plan.unschedulable.iter().find(|it| it.pod.uid == pod.uid).map(|it| it.reason.clone());
-    Place::of(&plan, pod).map(|place| place.describe()).ok_or_else(why)
+    Destination::of(&plan, pod).map(|destination| destination.describe()).ok_or_else(why)
 }
 
 impl Attempt {
-    /// Those to overcome next; for an obstacle or a gang, one that is no pool's.
+    /// The refusals to overcome next. `(None, None)` stands for an obstacle of the pod or its gang, which no pool
+    /// causes.
     fn refusals(&self) -> Vec<(Option<&Text>, Option<&Refusal>)> {
         let Unschedulable::Refused(refusals) = kind::cause(&self.why) else { return vec![(None, None)] };
         let of_gang = matches!(self.why, Unschedulable::Gang { .. }).then_some((None, None));
         let aimed =
             Refusal::telling_first(refusals).into_iter().filter(|(name, _)| self.pool.iter().all(|it| it == name));
-        aimed.take(MOST_POOLS).map(|(pool, refusal)| (Some(pool), Some(refusal))).chain(of_gang).collect()
+        aimed.take(MAX_POOLS).map(|(pool, refusal)| (Some(pool), Some(refusal))).chain(of_gang).collect()
     }
 }
 
-fn is_same_hurdle(a: Option<&Refusal>, b: Option<&Refusal>) -> bool {
+fn is_same_refusal(a: Option<&Refusal>, b: Option<&Refusal>) -> bool {
     match (a, b) {
         (Some(Refusal::TooLarge { resource: a, .. }), Some(Refusal::TooLarge { resource: b, .. })) => a == b,
         _ => a == b,

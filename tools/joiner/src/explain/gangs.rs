@@ -6,7 +6,7 @@ use joiner_model::{Gang, GangObstacle, GangRefusal, Group, Owner, Pod, Snapshot,
 
 use super::Edit;
 
-/// The member that found no place, if that is why a gang gets nothing. The pools' refusals are of that pod.
+/// The gang member that could not be placed, if that is why the gang gets nothing. The pools' refusals are about it.
 pub(super) fn stuck_member<'s>(snapshot: &'s Snapshot, why: &Unschedulable) -> Option<&'s Arc<Pod>> {
     let Unschedulable::Gang { why, .. } = why else { return None };
     let GangRefusal::NoRoom { pod: stuck, .. } = &**why else { return None };

@@ -26,16 +26,16 @@ pub struct Explanation {
     pub outcome: &'static str,
     /// The planner's reason, named as in a plan.
     pub kind: Option<&'static str>,
-    /// A clause whose subject is the pod or the node.
+    /// A phrase that follows the subject's name.
     pub reason: String,
-    /// Those that the reason is about, the one at fault first.
+    /// The objects that the reason is about, the one at fault first.
     pub objects: Vec<String>,
     pub details: Vec<String>,
     /// Where a pod is or goes.
     pub node: Option<Text>,
-    /// What ends a node's stay.
+    /// What must happen before a kept node can be removed.
     pub until: Option<String>,
-    /// Set when time alone does.
+    /// When that happens, if it is only a matter of time.
     pub changes_at: Option<Timestamp>,
     pub node_pools: Vec<PoolVerdict>,
     /// Each lets an unschedulable pod schedule, with as few changes as any.
@@ -47,7 +47,7 @@ pub struct Explanation {
 pub struct PoolVerdict {
     pub name: Text,
     pub weight: u32,
-    /// That of its refusal.
+    /// The kind of its refusal, if it refuses the pod.
     pub kind: Option<&'static str>,
     pub reason: String,
     pub instance_types: usize,

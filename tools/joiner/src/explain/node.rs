@@ -14,11 +14,12 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation 
         it.objects = disruption.nodes.iter().map(|name| format!("Node {name}")).collect();
         it.details.extend(steps(node, disruption));
     } else if let Some(kept) = plan.kept.iter().find(|kept| kept.node == node.name) {
-        let stay = &kept.reason;
-        (it.outcome, it.kind, it.reason) = ("Keep", Some(kind::of_stay(stay)), format!("stays: it {stay}"));
-        it.objects = objects::of_stay(&loaded.snapshot, plan, node, stay);
-        it.details.extend(other_guards(loaded, node, stay));
-        let (until, at) = end_of(loaded, node, stay);
+        let keep_reason = &kept.reason;
+        (it.outcome, it.kind, it.reason) =
+            ("Keep", Some(kind::of_keep_reason(keep_reason)), format!("stays: it {keep_reason}"));
+        it.objects = objects::of_keep_reason(&loaded.snapshot, plan, node, keep_reason);
+        it.details.extend(other_blockers(loaded, node, keep_reason));
+        let (until, at) = end_of(loaded, node, keep_reason);
         (it.until, it.changes_at) = (Some(until), at);
         if let Some(expires) = node.claim.as_ref().and_then(|claim| claim.expires) {
             it.details.push(format!(
@@ -27,7 +28,7 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation 
         }
     } else if node.leaving {
         (it.outcome, it.reason) = ("Leaving", "is being removed already".to_owned());
-        it.details.extend(other_guards(loaded, node, &Stay::Gone));
+        it.details.extend(other_blockers(loaded, node, &Stay::Gone));
     } else {
         (it.outcome, it.reason) = ("Unmanaged", "stays: it has no NodeClaim, so Joiner leaves it alone".to_owned());
         it.details.push("`joiner savings` shows what taking over its node group would save.".to_owned());
@@ -62,9 +63,10 @@ fn steps(node: &Node, disruption: &Disruption) -> Vec<String> {
         steps.push(format!("The same move removes {}.", abridged(others.iter(), 5)));
     }
     let new = disruption.replacements.iter().map(|claim| (new_node(claim), &claim.pods));
-    for (place, pods) in new.chain(disruption.placements.iter().map(|it| (format!("node {}", it.node), &it.pods))) {
+    for (destination, pods) in new.chain(disruption.placements.iter().map(|it| (format!("node {}", it.node), &it.pods)))
+    {
         let own: Vec<_> = pods_of(pods).filter(|pod| node.pods.iter().any(|own| own.uid == pod.uid)).collect();
-        steps.extend((!own.is_empty()).then(|| format!("{} would go to {place}.", workloads(own, 3))));
+        steps.extend((!own.is_empty()).then(|| format!("{} would go to {destination}.", workloads(own, 3))));
     }
     if disruption.reason.is_voluntary() {
         steps.push(match disruption.saving {
@@ -77,20 +79,23 @@ fn steps(node: &Node, disruption: &Disruption) -> Vec<String> {
     steps
 }
 
-/// The plan names one thing that keeps a node. Whoever lifts that will want to know of the rest.
-fn other_guards(loaded: &Loaded, node: &Node, named: &Stay) -> Vec<String> {
+/// The plan names only one blocker. Whoever removes it will want to know of the others.
+fn other_blockers(loaded: &Loaded, node: &Node, named: &Stay) -> Vec<String> {
     let with_only = |pod| Node { pods: vec![pod].into(), claim: node.claim.clone(), ..Node::default() };
-    let guards = node.pods.iter().cloned().map(with_only).filter_map(|alone| {
+    let blockers = node.pods.iter().cloned().map(with_only).filter_map(|alone| {
         joiner_planner::blocker(&loaded.snapshot, &loaded.inputs, &alone, DisruptionReason::Underutilized)
     });
-    let mut sentences: Vec<_> = guards.filter(|stay| stay != named).map(|stay| format!("It also {stay}.")).collect();
+    let mut sentences: Vec<_> = blockers
+        .filter(|keep_reason| keep_reason != named)
+        .map(|keep_reason| format!("It also {keep_reason}."))
+        .collect();
     sentences.sort();
     sentences
 }
 
 /// A phrase that follows "until", and the time if that is all that it takes.
-fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, stay: &Stay) -> (String, Option<Timestamp>) {
-    let until = match stay {
+fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, keep_reason: &Stay) -> (String, Option<Timestamp>) {
+    let until = match keep_reason {
         Stay::Paused { until, .. } | Stay::Settling { until } | Stay::PodDoNotDisrupt { until: Some(until), .. } => {
             return (until.to_string(), Some(*until));
         }

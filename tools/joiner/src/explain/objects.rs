@@ -13,14 +13,14 @@ pub(super) fn pool(name: &str) -> String {
     format!("NodePool {name}")
 }
 
-pub(super) fn of_stay(snapshot: &Snapshot, plan: &Plan, node: &Node, stay: &Stay) -> Vec<String> {
+pub(super) fn of_keep_reason(snapshot: &Snapshot, plan: &Plan, node: &Node, keep_reason: &Stay) -> Vec<String> {
     let (pod, pdb) = (|name| format!("Pod {name}"), |name| format!("PodDisruptionBudget {name}"));
     let itself = vec![format!("Node {}", node.name)];
     let arriving = || {
         let planned = plan.placements.iter().filter(|placement| placement.node == node.name).flat_map(|it| &it.pods);
         node.expected.iter().chain(planned.map(|assignment| &assignment.pod))
     };
-    let objects: Vec<String> = match stay {
+    let objects: Vec<String> = match keep_reason {
         Stay::PodDoNotDisrupt { pod: name, .. }
         | Stay::TopologyAssigned { pod: name }
         | Stay::EphemeralVolume { pod: name } => vec![pod(name)],

@@ -9,12 +9,12 @@ use super::{Explanation, PoolVerdict, Removal, fixes, objects};
 use crate::words::{count, gang_placement, new_node};
 use crate::{Loaded, kind};
 
-pub(super) enum Place<'a> {
+pub(super) enum Destination<'a> {
     New(&'a NewClaim),
     Existing(&'a Text),
 }
 
-impl<'a> Place<'a> {
+impl<'a> Destination<'a> {
     pub(super) fn of(plan: &'a Plan, pod: &Pod) -> Option<Self> {
         let has_it = |pods: &[Assignment]| pods.iter().any(|assignment| assignment.pod.uid == pod.uid);
         let moved = plan.disruptions.iter().flat_map(|disruption| &disruption.placements);
@@ -33,23 +33,23 @@ impl<'a> Place<'a> {
 pub(super) fn explain(loaded: &Loaded, plan: &Plan, pod: &Arc<Pod>) -> Explanation {
     let Loaded { snapshot, inputs, .. } = loaded;
     let is_it = |other: &Arc<Pod>| other.uid == pod.uid;
-    let home = snapshot.nodes.iter().find(|node| node.pods.iter().any(is_it));
-    let disruption = home.and_then(|home| plan.disruptions.iter().find(|it| it.nodes.contains(&home.name)));
+    let current = snapshot.nodes.iter().find(|node| node.pods.iter().any(is_it));
+    let disruption = current.and_then(|current| plan.disruptions.iter().find(|it| it.nodes.contains(&current.name)));
     let mut it = Explanation { subject: format!("pod/{pod}"), ..Explanation::default() };
-    if let Some(home) = home.filter(|home| home.leaving || disruption.is_some()) {
+    if let Some(current) = current.filter(|current| current.leaving || disruption.is_some()) {
         let why = disruption.map_or("leaving", |disruption| kind::of_disruption(disruption.reason));
-        it.details.push(format!("It runs on node {}, which goes as {why}.", home.name));
+        it.details.push(format!("It runs on node {}, which goes as {why}.", current.name));
     }
 
     for GangOutcome { gang, result } in plan.gangs.iter().filter(|outcome| outcome.gang.has(pod)) {
         it.details.extend(result.iter().map(|places| format!("Its gang, {gang}, {}.", gang_placement(places))));
     }
 
-    if let Some(place) = Place::of(plan, pod) {
-        it.reason = format!("would go to {}", place.describe());
-        match place {
-            Place::Existing(node) => (it.outcome, it.node) = ("Place", Some(node.clone())),
-            Place::New(claim) => {
+    if let Some(destination) = Destination::of(plan, pod) {
+        it.reason = format!("would go to {}", destination.describe());
+        match destination {
+            Destination::Existing(node) => (it.outcome, it.node) = ("Place", Some(node.clone())),
+            Destination::New(claim) => {
                 (it.outcome, it.node) = ("Launch", Some(claim.name.clone()));
                 it.objects.push(objects::pool(&claim.pool));
                 it.details.extend(reasons_for(claim));
@@ -68,10 +68,10 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, pod: &Arc<Pod>) -> Explanati
     } else if let Some(node) = snapshot.nodes.iter().find(|node| node.expected.iter().any(is_it)) {
         (it.outcome, it.node) = ("Expected", Some(node.name.clone()));
         it.reason = format!("needs no new node: kube-scheduler has nominated it to node {}", node.name);
-    } else if let Some(home) = home {
-        (it.outcome, it.node) = ("Bound", Some(home.name.clone()));
-        it.reason = format!("is bound to node {}, and the plan gives it no other place", home.name);
-        let kept = plan.kept.iter().find(|kept| kept.node == home.name);
+    } else if let Some(current) = current {
+        (it.outcome, it.node) = ("Bound", Some(current.name.clone()));
+        it.reason = format!("is bound to node {}, and the plan gives it no other place", current.name);
+        let kept = plan.kept.iter().find(|kept| kept.node == current.name);
         it.details.extend(kept.map(|kept| format!("The node stays: it {}.", kept.reason)));
     }
     it

@@ -98,7 +98,8 @@ fn find_named<'a, I: Iterator<Item = (&'a str, &'a str, Found<'a>)>>(
     })
 }
 
-/// `known` has each name, and how it is written in full. People often stop at a pod's workload or a node's first label.
+/// `known` has each name, and its full form. Prefixes match, since people often type only a pod's workload or the start
+/// of a node's name.
 fn suggestion<'a>(typed: &str, known: impl Iterator<Item = (&'a str, String)>, kind: &str) -> Option<String> {
     let typed: String = typed.chars().take(253).collect::<String>().to_lowercase();
     let distance = |name: &str| {

@@ -11,16 +11,16 @@ use joiner_state::{Class, Context, Key, Kind, Object, Settings, Source};
 use serde_json::{Value, json};
 
 use super::catalog_file::CatalogFile;
-use super::findings::{Findings, Place};
+use super::findings::{Findings, Location};
 use crate::providers::Provider;
 
 /// The node classes of the input, by provider and name.
 #[derive(Clone, Default)]
-pub(super) struct Classes(BTreeMap<(Provider, String), (Value, Place)>);
+pub(super) struct Classes(BTreeMap<(Provider, String), (Value, Location)>);
 
 impl Classes {
-    pub(super) fn insert(&mut self, provider: Provider, name: String, class: Value, place: Place) {
-        self.0.insert((provider, name), (class, place));
+    pub(super) fn insert(&mut self, provider: Provider, name: String, class: Value, location: Location) {
+        self.0.insert((provider, name), (class, location));
     }
 
     pub(super) fn get(&self, provider: Provider, name: &str) -> Option<&Value> {
@@ -48,7 +48,7 @@ impl Classes {
                 && let Some((provider, class)) = Provider::all().find_map(|it| Some((it, it.class_for_nodes(&nodes)?)))
             {
                 let object = format!("the assumed {}", provider.class_resource().kind);
-                self.insert(provider, "default".to_owned(), class, Place { origin: None, object });
+                self.insert(provider, "default".to_owned(), class, Location { origin: None, object });
             }
             let pool = self.assumed_pool(file, findings)?;
             objects.insert(pool.key(), pool);
@@ -78,8 +78,8 @@ impl Classes {
             for (reference, (catalog, warnings)) in references.into_iter().zip(catalogs) {
                 let (NodeClassRef { kind, name, .. }, mut fault) = (reference, None);
                 match find(reference) {
-                    Some((class, place)) => {
-                        warnings.into_iter().for_each(|found| findings.warn(place, &found.path, found.message));
+                    Some((class, location)) => {
+                        warnings.into_iter().for_each(|found| findings.warn(location, &found.path, found.message));
                         fault = is_unready(class).then_some("is not ready");
                     }
                     None if is_assumed => {}

@@ -12,7 +12,7 @@ use kube::{Api, Client, Config};
 
 use super::Input;
 use super::classes::references_to;
-use super::findings::{Failure, Place};
+use super::findings::{Failure, Location};
 use crate::providers::Provider;
 use crate::{Options, terminal};
 
@@ -50,16 +50,16 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
         let listed = server.list(&resource, |raw| match raw.decode(kind) {
             Ok(object) => drop(objects.insert(raw.key(kind), object)),
             Err(error) => {
-                let place = Place { origin: None, object: error.object.to_string() };
-                findings.warn(&place, &error.field, format!("{}; the object is left out", error.problem));
+                let location = Location { origin: None, object: error.object.to_string() };
+                findings.warn(&location, &error.field, format!("{}; the object is left out", error.problem));
             }
         });
         match listed.await {
             Ok(()) => {}
-            Err(Unlisted::Absent) if may_be_absent => {}
+            Err(ListError::Absent) if may_be_absent => {}
             // The server forbids before it looks for the kind.
-            Err(Unlisted::Forbidden) if may_be_absent && server.lacks(&resource).await => {}
-            Err(Unlisted::Forbidden) if kind.is_optional() => forbidden.push(resource.plural),
+            Err(ListError::Forbidden) if may_be_absent && server.lacks(&resource).await => {}
+            Err(ListError::Forbidden) if kind.is_optional() => forbidden.push(resource.plural),
             Err(why) => return Err(server.explain(&resource, why)),
         }
     }
@@ -68,13 +68,13 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
         let listed = server.list(&resource, |raw| {
             let class: serde_json::Value = serde_json::from_str(raw.json().get()).unwrap_or_default();
             let name = class["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-            let place = Place { origin: None, object: format!("{} {name}", resource.kind) };
-            classes.insert(provider, name, class, place);
+            let location = Location { origin: None, object: format!("{} {name}", resource.kind) };
+            classes.insert(provider, name, class, location);
         });
         match listed.await {
-            Ok(()) | Err(Unlisted::Absent) => {}
+            Ok(()) | Err(ListError::Absent) => {}
             // The server forbids before it looks for the CRD, so this is normal for a provider that is not in use.
-            Err(Unlisted::Forbidden) if references_to(provider, objects).is_empty() => {}
+            Err(ListError::Forbidden) if references_to(provider, objects).is_empty() => {}
             Err(why) => return Err(server.explain(&resource, why)),
         }
     }
@@ -94,7 +94,7 @@ struct Server {
     timeout: Duration,
 }
 
-enum Unlisted {
+enum ListError {
     Absent,
     Forbidden,
     TimedOut,
@@ -128,7 +128,7 @@ impl Server {
         Ok(Self { client, url, plugin, timeout: options.request_timeout })
     }
 
-    async fn list(&self, resource: &ApiResource, mut each: impl FnMut(&RawObject)) -> Result<(), Unlisted> {
+    async fn list(&self, resource: &ApiResource, mut each: impl FnMut(&RawObject)) -> Result<(), ListError> {
         let api = Api::<RawObject>::all_with(self.client.clone(), resource);
         let mut params = ListParams::default().limit(PAGE_SIZE);
         let mut count = 0;
@@ -136,10 +136,10 @@ impl Server {
             terminal::progress(format!("Listing {}: {count}", resource.plural));
             let page = match tokio::time::timeout(self.timeout, api.list(&params)).await {
                 Ok(Ok(page)) => page,
-                Ok(Err(kube::Error::Api(status))) if status.code == 404 => return Err(Unlisted::Absent),
-                Ok(Err(kube::Error::Api(status))) if status.code == 403 => return Err(Unlisted::Forbidden),
-                Ok(Err(error)) => return Err(Unlisted::Failed(error)),
-                Err(_) => return Err(Unlisted::TimedOut),
+                Ok(Err(kube::Error::Api(status))) if status.code == 404 => return Err(ListError::Absent),
+                Ok(Err(kube::Error::Api(status))) if status.code == 403 => return Err(ListError::Forbidden),
+                Ok(Err(error)) => return Err(ListError::Failed(error)),
+                Err(_) => return Err(ListError::TimedOut),
             };
             count += page.items.len();
             page.items.iter().for_each(&mut each);
@@ -162,21 +162,21 @@ impl Server {
         }
     }
 
-    fn explain(&self, resource: &ApiResource, why: Unlisted) -> String {
+    fn explain(&self, resource: &ApiResource, why: ListError) -> String {
         let cause = match why {
-            Unlisted::Absent => {
+            ListError::Absent => {
                 format!("it does not serve {}; check that it is a Kubernetes API server", resource.api_version)
             }
-            Unlisted::Forbidden => "it is forbidden; ask for the right to list them across the cluster".to_owned(),
-            Unlisted::TimedOut => {
+            ListError::Forbidden => "it is forbidden; ask for the right to list them across the cluster".to_owned(),
+            ListError::TimedOut => {
                 format!("no answer in {:?}; check the network, or raise --request-timeout", self.timeout)
             }
-            Unlisted::Failed(kube::Error::Api(status)) => match status.code {
+            ListError::Failed(kube::Error::Api(status)) => match status.code {
                 401 => "it refused the credentials; log in again".to_owned(),
                 410 => "the list expired while it was being read; try again".to_owned(),
                 code => format!("it answered {code}: {}", status.message),
             },
-            Unlisted::Failed(error) => plugin_failure(&error, &self.plugin)
+            ListError::Failed(error) => plugin_failure(&error, &self.plugin)
                 .unwrap_or_else(|| format!("{}; check the network and the kubeconfig's context", causes(&error))),
         };
         format!("cannot list {} of the cluster at {}: {cause}", resource.plural, self.url)

@@ -1,4 +1,4 @@
-//! Tells the objects that describe a cluster from those that are laid over it, and remembers what those replace.
+//! Tells the objects that describe a cluster from edits to it, and remembers what each edit replaces.
 
 use std::collections::BTreeMap;
 
@@ -14,15 +14,15 @@ pub(super) struct Edits {
     pub(super) earlier: BTreeMap<Key, Option<Object>>,
     /// Set once a node class is edited.
     pub(super) earlier_classes: Option<Classes>,
-    ground: Ground,
+    base: Base,
 }
 
 /// What has been read of a cluster so far.
 #[derive(Default)]
-enum Ground {
+enum Base {
     #[default]
     Nothing,
-    /// Nodes or running pods, the last of them here. More may follow, since a dump can span files.
+    /// Nodes or running pods, the last of them at this origin. More may follow, since a dump can span files.
     Dump(Origin),
     /// All of it.
     Whole,
@@ -35,21 +35,21 @@ impl Edits {
 
     /// Whatever is read from now on is an edit.
     pub(super) fn begin(&mut self) {
-        self.ground = Ground::Whole;
+        self.base = Base::Whole;
     }
 
-    /// Takes note of an object of a file, and returns whether it is an edit.
-    pub(super) fn sees(&mut self, object: &Value, origin: &Origin, is_new: bool) -> bool {
+    /// Records an object of a file, and returns whether it is an edit.
+    pub(super) fn is_edit(&mut self, object: &Value, origin: &Origin, is_new: bool) -> bool {
         let is_running =
             object["kind"] == "Node" || (object["kind"] == "Pod" && object["spec"]["nodeName"].is_string());
-        match &self.ground {
-            Ground::Whole => true,
+        match &self.base {
+            Base::Whole => true,
             _ if is_running && is_new => {
-                *self = Self { ground: Ground::Dump(origin.clone()), ..Self::default() };
+                *self = Self { base: Base::Dump(origin.clone()), ..Self::default() };
                 false
             }
-            Ground::Dump(dump) => !is_new || (object["metadata"]["uid"].is_null() && !origin.is_in_file_of(dump)),
-            Ground::Nothing => false,
+            Base::Dump(dump) => !is_new || (object["metadata"]["uid"].is_null() && !origin.is_in_file_of(dump)),
+            Base::Nothing => false,
         }
     }
 
@@ -59,7 +59,8 @@ impl Edits {
     }
 }
 
-/// A claim as it was, if it is bound and its manifest does not say to what. Applying that would not set it free.
+/// The earlier PVC or ResourceClaim, if it is bound and the edit names no binding. Applying such an edit would not
+/// unbind it.
 pub(super) fn still_bound(edit: &Value, earlier: &Object) -> Option<Value> {
     let binding = match earlier.key().kind {
         Kind::PersistentVolumeClaim => "/spec/volumeName",
@@ -69,7 +70,7 @@ pub(super) fn still_bound(edit: &Value, earlier: &Object) -> Option<Value> {
     earlier.export().ok().filter(|earlier| earlier.pointer(binding).is_some() && edit.pointer(binding).is_none())
 }
 
-/// Only the provider can find a class's subnets, images and reservations, so its manifest keeps those that it had.
+/// An edited class keeps its earlier status, since only the provider can look up subnets, images and reservations.
 pub(super) fn keep_resolved(edit: &mut Value, earlier: &Value) {
     if let Some(status) = earlier["status"].as_object().filter(|_| edit["status"].is_null()) {
         let resolved = status.iter().filter(|(field, _)| *field != "conditions");

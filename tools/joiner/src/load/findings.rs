@@ -4,14 +4,14 @@ use std::fmt;
 
 use joiner_manifests::{Diagnostic, Origin};
 
-const MOST_ERRORS: usize = 20;
-const MOST_WARNINGS: usize = 50;
+const MAX_ERRORS: usize = 20;
+const MAX_WARNINGS: usize = 50;
 
 /// The input cannot be used.
 #[derive(Debug)]
 pub struct Failure {
     pub errors: Vec<Diagnostic>,
-    /// Those found before the errors. A misspelt field is often why a required one is missing.
+    /// The warnings so far. A misspelt field is often why a required one is missing.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -25,12 +25,12 @@ impl std::error::Error for Failure {}
 
 /// An object, and where it was written if that was in a file.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct Location {
     pub(super) origin: Option<Origin>,
     pub(super) object: String,
 }
 
-impl Place {
+impl Location {
     pub(super) fn diagnose(&self, field: &str, message: impl fmt::Display) -> Diagnostic {
         let diagnostic = match &self.origin {
             Some(origin) => origin.diagnose(field, message.to_string()),
@@ -50,26 +50,26 @@ pub(super) struct Findings {
 
 impl Findings {
     /// The message is worded only if it will be shown, since a suggestion takes a search.
-    pub(super) fn warn(&mut self, place: &Place, field: &str, message: impl fmt::Display) {
-        if self.warnings.len() < MOST_WARNINGS {
-            self.warnings.push(place.diagnose(field, message));
+    pub(super) fn warn(&mut self, location: &Location, field: &str, message: impl fmt::Display) {
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warnings.push(location.diagnose(field, message));
         } else {
             self.unshown_warnings += 1;
         }
     }
 
-    pub(super) fn refuse(&mut self, place: &Place, field: &str, message: impl fmt::Display) {
-        if self.errors.len() < MOST_ERRORS {
-            self.errors.push(place.diagnose(field, message));
+    pub(super) fn refuse(&mut self, location: &Location, field: &str, message: impl fmt::Display) {
+        if self.errors.len() < MAX_ERRORS {
+            self.errors.push(location.diagnose(field, message));
         }
     }
 
     /// An error once there are so many that reading on would not help.
-    pub(super) fn check_room(&self) -> Result<(), Diagnostic> {
-        if self.errors.len() < MOST_ERRORS {
+    pub(super) fn check_limit(&self) -> Result<(), Diagnostic> {
+        if self.errors.len() < MAX_ERRORS {
             return Ok(());
         }
-        Err(Diagnostic::in_file("", format!("stopped after {MOST_ERRORS} errors")))
+        Err(Diagnostic::in_file("", format!("stopped after {MAX_ERRORS} errors")))
     }
 
     /// Fails if anything was refused.

@@ -7,7 +7,7 @@ use joiner_state::{Key, Kind, Object};
 use serde_json::Value;
 
 use super::edits::{keep_resolved, still_bound};
-use super::findings::{Failure, Place};
+use super::findings::{Failure, Location};
 use super::schema::{Problem, Schemas};
 use super::{Input, snapshot, versions};
 use crate::providers::Provider;
@@ -45,10 +45,11 @@ struct Reader {
     /// How many there were of each kind that is not read.
     skipped: BTreeMap<String, usize>,
     replaced: BTreeSet<String>,
-    /// A place in the snapshot file, whose objects were checked before they were cut down.
+    /// Set once a snapshot file is read. Its objects were checked when it was taken, and now lack fields.
     snapshot: Option<Origin>,
-    /// Unknown fields of objects that a server has stored. A newer server puts them on every pod.
-    told: BTreeSet<(Kind, String)>,
+    /// The unknown fields of stored objects that have been reported. Each is reported once, since a newer server puts
+    /// it on every pod.
+    reported: BTreeSet<(Kind, String)>,
 }
 
 impl Reader {
@@ -64,7 +65,7 @@ impl Reader {
             return self.input.read_item(&value, is_first).map_err(|(field, message)| origin.diagnose(field, message));
         }
         self.add_object(value, origin, repeated);
-        self.input.findings.check_room()
+        self.input.findings.check_limit()
     }
 
     fn add_object(&mut self, mut value: Value, origin: Origin, repeated: Vec<String>) {
@@ -91,7 +92,7 @@ impl Reader {
             Some(key) => key.to_string(),
             None => format!("{kind_name} {name}"),
         };
-        let place = Place { origin: Some(origin.clone()), object };
+        let location = Location { origin: Some(origin.clone()), object };
 
         if kind.is_none() && provider.is_none() {
             let mistake = if self.skipped.contains_key(&type_name(&api_version, &kind_name)) {
@@ -100,36 +101,36 @@ impl Reader {
                 versions::mistake(&api_version, &kind_name)
             };
             match mistake {
-                Some((field, message)) => self.input.findings.refuse(&place, field, message),
+                Some((field, message)) => self.input.findings.refuse(&location, field, message),
                 None => *self.skipped.entry(type_name(&api_version, &kind_name)).or_default() += 1,
             }
             return;
         }
         if name.is_empty() {
             let message = "is missing, or is not text; give the object a name, in quotes if it looks like a number";
-            return self.input.findings.refuse(&place, "metadata.name", message);
+            return self.input.findings.refuse(&location, "metadata.name", message);
         }
         value["metadata"]["name"] = name.as_str().into();
         for field in repeated {
-            self.input.findings.warn(&place, &field, "is given more than once, and the last value counts; keep one");
+            self.input.findings.warn(&location, &field, "is given more than once, and the last value counts; keep one");
         }
 
-        let is_sound = if is_recorded {
+        let is_valid = if is_recorded {
             true
         } else if joiner_crds::admits(&api_version, &kind_name) {
-            self.admit(kind, &mut value, &place)
+            self.admit(kind, &mut value, &location)
         } else {
-            kind.is_none_or(|kind| self.check(kind, &value, &place))
+            kind.is_none_or(|kind| self.check(kind, &value, &location))
         };
         let Input { objects, origins, classes, edits, findings, .. } = &mut self.input;
         let is_repeat = match (key, provider) {
-            _ if !is_sound => return,
+            _ if !is_valid => return,
             (Some(key), _) => {
-                let is_edit = edits.sees(&value, &origin, !objects.contains_key(&key));
+                let is_edit = edits.is_edit(&value, &origin, !objects.contains_key(&key));
                 let bound = objects.get(&key).filter(|_| is_edit).and_then(|earlier| still_bound(&value, earlier));
                 let earlier = match Object::decode(key.kind, bound.unwrap_or(value)) {
                     Ok(object) => objects.insert(key.clone(), object),
-                    Err(error) => return findings.refuse(&place, &error.field, error.problem),
+                    Err(error) => return findings.refuse(&location, &error.field, error.problem),
                 };
                 origins.insert(key.clone(), origin);
                 let is_repeat = earlier.is_some() && !is_edit;
@@ -140,49 +141,51 @@ impl Reader {
             }
             (None, Some(provider)) => {
                 let earlier = classes.get(provider, &name);
-                let (is_new, is_edit) = (earlier.is_none(), edits.sees(&value, &origin, earlier.is_none()));
+                let (is_new, is_edit) = (earlier.is_none(), edits.is_edit(&value, &origin, earlier.is_none()));
                 if is_edit {
                     earlier.into_iter().for_each(|earlier| keep_resolved(&mut value, earlier));
                     edits.earlier_classes.get_or_insert_with(|| classes.clone());
                 }
-                classes.insert(provider, name, value, place.clone());
+                classes.insert(provider, name, value, location.clone());
                 !is_new && !is_edit
             }
             (None, None) => return,
         };
         if is_repeat {
-            self.replaced.insert(place.object);
+            self.replaced.insert(location.object);
         }
     }
 
     /// Applies the CRD to one of Joiner's own kinds, and returns whether it passed.
-    fn admit(&mut self, kind: Option<Kind>, value: &mut Value, place: &Place) -> bool {
+    fn admit(&mut self, kind: Option<Kind>, value: &mut Value, location: &Location) -> bool {
         // A dump has thousands of claims, which passed when they were stored and which nobody edits.
         if kind == Some(Kind::NodeClaim) && was_stored(value) {
             return true;
         }
         let findings = &mut self.input.findings;
         joiner_crds::admit(value)
-            .map(|warnings| warnings.into_iter().for_each(|found| findings.warn(place, &found.path, found.message)))
-            .map_err(|errors| errors.into_iter().for_each(|found| findings.refuse(place, &found.path, found.message)))
+            .map(|warnings| warnings.into_iter().for_each(|found| findings.warn(location, &found.path, found.message)))
+            .map_err(|errors| {
+                errors.into_iter().for_each(|found| findings.refuse(location, &found.path, found.message))
+            })
             .is_ok()
     }
 
     /// Checks one of Kubernetes' own kinds against its schema, and returns whether it passed.
-    fn check(&mut self, kind: Kind, value: &Value, place: &Place) -> bool {
-        let (findings, mut is_sound) = (&mut self.input.findings, true);
+    fn check(&mut self, kind: Kind, value: &Value, location: &Location) -> bool {
+        let (findings, mut is_valid) = (&mut self.input.findings, true);
         let is_stored = was_stored(value);
         self.schemas.check(kind, value, &mut |field, problem| match problem {
-            Problem::Unknown { name, .. } if is_stored && !self.told.insert((kind, name.to_owned())) => {}
-            Problem::Unknown { .. } | Problem::Missing => findings.warn(place, field, problem),
+            Problem::Unknown { name, .. } if is_stored && !self.reported.insert((kind, name.to_owned())) => {}
+            Problem::Unknown { .. } | Problem::Missing => findings.warn(location, field, problem),
             // A server that stored the value knows better than our list.
             Problem::NotAChoice { .. } if is_stored => {}
             Problem::WrongType { .. } | Problem::NoContainers | Problem::NotAChoice { .. } | Problem::NoSkew => {
-                is_sound = false;
-                findings.refuse(place, field, problem);
+                is_valid = false;
+                findings.refuse(location, field, problem);
             }
         });
-        is_sound
+        is_valid
     }
 }
 

@@ -25,7 +25,7 @@ use crate::planning::Planning;
 use catalog_file::CatalogFile;
 use classes::Classes;
 use edits::Edits;
-use findings::{Findings, Place};
+use findings::{Findings, Location};
 
 /// All that the planner needs, and what was assumed or left out on the way.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ pub struct Loaded {
     pub notes: Vec<String>,
     /// The cluster without the files that were laid over it, if any were.
     pub(crate) unedited: Option<Snapshot>,
-    /// All that `notes` sums up, and why the planner was not given the other pods.
+    /// The remarks that `notes` sums up, and why each other pod was not planned.
     pub(crate) remarks: Vec<Note>,
     pub(crate) is_pool_assumed: bool,
 }
@@ -84,7 +84,7 @@ pub fn record(options: &Options) -> Result<Recording, Failure> {
 
 /// Also returns the API server's address, if one was read.
 fn read(options: &Options) -> Result<(Input, Option<String>), Failure> {
-    if let Some(flag) = options.idle_flag() {
+    if let Some(flag) = options.unused_cluster_flag() {
         let message = format!("{flag} cannot be used with -f alone; add --live to lay the files over that cluster");
         return Err(Findings::default().fail(Diagnostic::in_file("", message)));
     }
@@ -112,7 +112,7 @@ impl Input {
         match planning.map_err(|message| Diagnostic::in_file("", message)).and_then(|planning| Ok((planning, file?))) {
             Ok((planning, file)) => {
                 for message in planning.unknown_gates() {
-                    self.findings.warn(&Place { origin: None, object: "--feature-gates".to_owned() }, "", message);
+                    self.findings.warn(&Location { origin: None, object: "--feature-gates".to_owned() }, "", message);
                 }
                 self.file = file.or(self.file);
                 Ok((self, planning))

@@ -8,11 +8,11 @@ use joiner_state::{Index, Key, Note, Object, PodRecord, Remark, Settings, Source
 
 use super::catalog_file::CatalogFile;
 use super::classes::{Classes, lacks_pools};
-use super::findings::{Failure, Findings, Place};
+use super::findings::{Failure, Findings, Location};
 use super::{Input, Loaded};
 use crate::planning::Planning;
 
-/// What the cluster shares with itself as it was before the edits.
+/// What the snapshots with and without the edits have in common.
 struct Common<'a> {
     planning: &'a Planning,
     now: Timestamp,
@@ -43,20 +43,20 @@ impl Input {
             index.notes().into_iter().partition(|note| note.remark.is_warning());
         for Note { object, remark } in mistakes {
             match remark {
-                Remark::Invalid { field, problem } => findings.warn(&common.place(&object), &field, problem),
-                other => findings.warn(&common.place(&object), "", other),
+                Remark::Invalid { field, problem } => findings.warn(&common.location(&object), &field, problem),
+                other => findings.warn(&common.location(&object), "", other),
             }
         }
         findings.notes.extend(summarise(&remarks));
-        remarks.extend(index.pods().filter_map(|record| passed_over(record)));
+        remarks.extend(index.pods().filter_map(|record| why_not_planned(record)));
         let (warnings, notes) = findings.finish();
         Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, is_pool_assumed })
     }
 }
 
 impl Common<'_> {
-    fn place(&self, key: &Key) -> Place {
-        Place { origin: self.origins.get(key).cloned(), object: key.to_string() }
+    fn location(&self, key: &Key) -> Location {
+        Location { origin: self.origins.get(key).cloned(), object: key.to_string() }
     }
 
     fn snapshot(
@@ -83,14 +83,14 @@ impl Common<'_> {
         index.finish_input().map_err(|error| {
             let (pods, limit) = (error.pods, joiner_state::MAX_PODS);
             let message = format!("brings the input to {pods} pods, and the limit is {limit}; lower it");
-            self.place(&error.workload).diagnose(error.field, message)
+            self.location(&error.workload).diagnose(error.field, message)
         })?;
         Ok((index.snapshot(self.now, &context), index))
     }
 }
 
 /// Why the planner is given no pod of this record, if no note of the index says so.
-fn passed_over(record: &PodRecord) -> Option<Note> {
+fn why_not_planned(record: &PodRecord) -> Option<Note> {
     let why = match record.node {
         _ if record.is_finished() => "has finished",
         Some(_) => return None,
@@ -101,7 +101,7 @@ fn passed_over(record: &PodRecord) -> Option<Note> {
     Some(Note { object: record.key(), remark: Remark::NotDemand { why } })
 }
 
-/// A dump may earn one remark thousands of times, so only the first few of each sort are spelt out.
+/// A dump may cause one remark thousands of times, so only the first few of each sort are printed.
 fn summarise(notes: &[Note]) -> Vec<String> {
     const SHOWN: usize = 3;
     let mut sorts = indexmap::IndexMap::<_, Vec<&Note>>::new();

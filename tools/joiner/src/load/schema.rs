@@ -26,8 +26,8 @@ pub(super) enum Problem<'a> {
     NoSkew,
 }
 
-/// The schemas call these plain text, yet a slip in one changes where a pod may run. Each is keyed by its name and
-/// that of the list it is in.
+/// Fields that the schemas type as plain strings, though a typo in one changes where a pod may run. Each is the list it
+/// is in, its name and its values.
 const CHOICES: [(&str, &str, &[&str]); 9] = [
     ("tolerations", "operator", &["Equal", "Exists", "Gt", "Lt"]),
     ("tolerations", "effect", &EFFECTS),
@@ -212,13 +212,13 @@ impl fmt::Display for Problem<'_> {
 
 /// The shallowest place in an object's spec that has a field of this name.
 fn home_of(name: &str, root: &Value) -> Option<String> {
-    let mut places = VecDeque::from([("spec".to_owned(), &root["properties"]["spec"])]);
-    while let Some((path, schema)) = places.pop_front() {
+    let mut queue = VecDeque::from([("spec".to_owned(), &root["properties"]["spec"])]);
+    while let Some((path, schema)) = queue.pop_front() {
         for (field, child) in schema["properties"].as_object().into_iter().flatten() {
             if field == name {
                 return Some(path);
             }
-            places.push_back(match child.get("items") {
+            queue.push_back(match child.get("items") {
                 Some(item) => (format!("{path}.{field}[]"), item),
                 None => (format!("{path}.{field}"), child),
             });

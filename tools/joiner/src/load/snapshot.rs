@@ -40,10 +40,10 @@ pub(super) struct Header {
 #[serde(tag = "kind")]
 enum Item {
     Snapshot(Header),
-    /// That of `--instance-types-file-path`, whose types follow.
+    /// The fixed catalogue of `--instance-types-file-path`, without its types. They follow, one to an item.
     Catalog(Catalog),
     InstanceType(joiner_model::InstanceType),
-    /// That of `--instance-types-file-path`, if it was an account's export.
+    /// The text of `--instance-types-file-path`, if it was an account's export.
     AccountCatalog {
         text: Arc<str>,
     },
@@ -135,11 +135,11 @@ impl Recording {
 }
 
 fn exported(classes: &Classes) -> impl Iterator<Item = Value> {
-    classes.iter().map(|(provider, class)| cut_down(provider, class))
+    classes.iter().map(|(provider, class)| redacted(provider, class))
 }
 
 /// Only the fields that planning reads, and so neither user data nor roles nor tags.
-fn cut_down(provider: Provider, class: &Value) -> Value {
+fn redacted(provider: Provider, class: &Value) -> Value {
     let (mut class, resource) =
         (only(class, &[&CLASS_FIELDS, provider.class_fields()].concat()), provider.class_resource());
     (class["apiVersion"], class["kind"]) = (json!(resource.api_version), json!(resource.kind));

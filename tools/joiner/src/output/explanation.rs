@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::grid::{MOST_ROWS, Page};
+use super::grid::{MAX_ROWS, Page};
 use super::json;
 use crate::explain::PoolVerdict;
 use crate::words::{abridged, count};
@@ -15,14 +15,14 @@ pub(crate) fn write_table(out: &mut dyn Write, loaded: &Loaded, explanation: &Ex
     if let Some(until) = until {
         page.line(&format!("Until {until}."))?;
     }
-    details.iter().take(MOST_ROWS).try_for_each(|detail| page.line(detail))?;
-    page.rest(details.len())?;
+    details.iter().take(MAX_ROWS).try_for_each(|detail| page.line(detail))?;
+    page.omitted(details.len())?;
     if matches!(*outcome, "Keep" | "Unschedulable") {
         page.line(&format!("Look at: {}.", abridged(objects.iter(), 5)))?;
     }
 
-    node_pools.iter().take(MOST_ROWS).try_for_each(|verdict| pool(page, verdict))?;
-    page.rest(node_pools.len())?;
+    node_pools.iter().take(MAX_ROWS).try_for_each(|verdict| pool(page, verdict))?;
+    page.omitted(node_pools.len())?;
 
     if *outcome == "Unschedulable" && fixes.is_empty() {
         page.heading("No small change was found that lets it schedule")?;

@@ -9,7 +9,7 @@ use crate::terminal;
 use crate::words::printable;
 
 /// The most rows under one heading.
-pub(super) const MOST_ROWS: usize = 30;
+pub(super) const MAX_ROWS: usize = 30;
 
 /// Where a [`Page`] is drawn.
 pub(super) trait Canvas {
@@ -48,8 +48,8 @@ impl<'a> Page<'a> {
         if !lines.is_empty() {
             self.heading(heading)?;
         }
-        lines.iter().take(MOST_ROWS).try_for_each(|line| self.line(line))?;
-        self.rest(lines.len())
+        lines.iter().take(MAX_ROWS).try_for_each(|line| self.line(line))?;
+        self.omitted(lines.len())
     }
 
     /// A title that begins with `>` sets its column flush right.
@@ -63,14 +63,14 @@ impl<'a> Page<'a> {
             title: title.trim_start_matches('>').to_owned(),
             is_flush_right: title.starts_with('>'),
         };
-        let rows = rows.take(MOST_ROWS).map(|row| row.map(|cell| printable(&cell)).into());
+        let rows = rows.take(MAX_ROWS).map(|row| row.map(|cell| printable(&cell)).into());
         self.0.grid(titles.map(column).into(), rows.collect())?;
-        self.rest(total)
+        self.omitted(total)
     }
 
-    /// Owns up to the rows past [`MOST_ROWS`].
-    pub(super) fn rest(&mut self, total: usize) -> io::Result<()> {
-        match total.saturating_sub(MOST_ROWS) {
+    /// Says how many rows past [`MAX_ROWS`] were left out.
+    pub(super) fn omitted(&mut self, total: usize) -> io::Result<()> {
+        match total.saturating_sub(MAX_ROWS) {
             0 => Ok(()),
             more => self.line(&format!("... and {more} more; -o json has them all")),
         }

@@ -104,7 +104,7 @@ pub(crate) fn write(
     });
     let kept = plan.kept.iter().map(|kept| Kept {
         node: &kept.node,
-        kind: kind::of_stay(&kept.reason),
+        kind: kind::of_keep_reason(&kept.reason),
         reason: kept.reason.to_string(),
     });
     let report = Report {

@@ -6,7 +6,7 @@ use std::io;
 
 use joiner_model::{NewClaim, Plan, Price, keys};
 
-use super::grid::{MOST_ROWS, Page};
+use super::grid::{MAX_ROWS, Page};
 use crate::words::{count, expected_label, money, pods_of, workloads};
 
 pub(super) fn write(page: &mut Page, plan: &Plan) -> io::Result<()> {
@@ -17,7 +17,7 @@ pub(super) fn write(page: &mut Page, plan: &Plan) -> io::Result<()> {
     let (nodes, pods) = (count(claims.len(), "node"), count(pod_count(&claims), "pod"));
     let fills = format!("CPU {} and memory {} requested", fill(&claims, keys::CPU), fill(&claims, keys::MEMORY));
     page.heading(&format!("Launch {nodes} for {pods} ({fills})"))?;
-    if claims.len() <= MOST_ROWS { each_node(page, &claims) } else { each_type(page, &claims) }
+    if claims.len() <= MAX_ROWS { each_node(page, &claims) } else { each_type(page, &claims) }
 }
 
 fn each_node(page: &mut Page, claims: &[&NewClaim]) -> io::Result<()> {

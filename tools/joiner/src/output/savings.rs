@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::grid::Page;
 use super::{cost, has_spot, json, price_sources, table};
-use crate::savings::{Blocker, Machine, Move};
+use crate::savings::{Blocker, Move, MovedNode};
 use crate::words::{abridged, count, monthly};
 use crate::{Loaded, Savings};
 
@@ -54,9 +54,9 @@ fn moves(page: &mut Page, moves: &[Move]) -> io::Result<()> {
     let [total, rounds, evictions] = [(moves.len(), "move"), (last.round, "round"), (evicted, "eviction")];
     let [total, rounds, evictions] = [total, rounds, evictions].map(|(number, noun)| count(number, noun));
     page.heading(&format!("{total} in {rounds}, with {evictions}"))?;
-    let list = |machines: &[Machine], name: fn(&Machine) -> String| match machines {
+    let list = |nodes: &[MovedNode], name: fn(&MovedNode) -> String| match nodes {
         [] => "-".to_owned(),
-        _ => abridged(machines.iter().map(name), 2),
+        _ => abridged(nodes.iter().map(name), 2),
     };
     let rows = moves.iter().map(|it| {
         let removed = list(&it.removed, |old| format!("{} ({})", old.name, old.instance_type));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use joiner_model::{Disruption, Kept, Plan, Snapshot, Unplaced, keys};
 
-use super::grid::{MOST_ROWS, Page};
+use super::grid::{MAX_ROWS, Page};
 use super::{cost, has_spot, launches, notes};
 use crate::savings::WhatIf;
 use crate::words::{abridged, count, expected_label, money, pods_of, workloads};
@@ -57,11 +57,11 @@ pub(super) fn unschedulable(page: &mut Page, pods: &[Unplaced]) -> io::Result<()
         groups.entry(Arc::clone(reason)).or_default().push(&*unplaced.pod);
     }
     let groups = largest_first(groups);
-    for (reason, pods) in groups.iter().take(MOST_ROWS) {
+    for (reason, pods) in groups.iter().take(MAX_ROWS) {
         page.line(&workloads(pods.iter().copied(), 5))?;
         page.line(&format!("  {reason}"))?;
     }
-    page.rest(groups.len())
+    page.omitted(groups.len())
 }
 
 fn moves(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
@@ -103,12 +103,12 @@ fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
     }
     page.heading(&format!("Keep {}", count(plan.kept.len(), "node")))?;
     let sentence = |kept: &Kept| format!("{} {}", kept.node, kept.reason);
-    if plan.kept.len() <= MOST_ROWS {
+    if plan.kept.len() <= MAX_ROWS {
         return plan.kept.iter().try_for_each(|kept| page.line(&sentence(kept)));
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for kept in &plan.kept {
-        groups.entry(kind::of_stay(&kept.reason)).or_default().push(kept);
+        groups.entry(kind::of_keep_reason(&kept.reason)).or_default().push(kept);
     }
     let rows = largest_first(groups)
         .into_iter()

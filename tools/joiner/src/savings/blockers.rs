@@ -1,85 +1,92 @@
-//! Ranks what holds a cluster at rest above its lowest cost, by lifting each thing and letting it settle again.
+//! Ranks the blockers by cost: each is removed in turn, and the simulation is run again.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use joiner_model::{Node, Price, Text};
 
-use super::hold::Hold;
-use super::rest::Rest;
+use super::cause::Cause;
+use super::simulation::Settled;
 use super::{cost, groups};
 use crate::kind;
 
 /// Each takes a simulation, so only those with the dearest nodes are tried.
-const MOST_TRIED: usize = 10;
+const MAX_TRIED: usize = 10;
 
-/// The planner names one reason for a node, so it takes several looks to find those behind it.
-const MOST_LOOKS: usize = 5;
+/// The planner names one reason for a node, so finding the blockers hidden behind it takes several passes.
+const MAX_PASSES: usize = 5;
 
 #[derive(Debug)]
 pub struct Blocker {
-    /// That of the planner's reason, or `Unmanaged`.
+    /// The kind of the planner's reason, or `Unmanaged`.
     pub kind: &'static str,
     pub object: String,
     /// The planner's reason for the first of its nodes.
     pub reason: String,
     pub nodes: Vec<Text>,
     pub node_cost: Price,
-    /// What lifting it alone would save. `None` if that was not tried.
+    /// What removing only this blocker would save. `None` if that was not simulated.
     pub saving: Option<Price>,
 }
 
-/// Also returns what lifting all of them would save.
-pub(super) fn rank(rest: &Rest) -> (Vec<Blocker>, Price) {
-    let saving = |freed: &Rest| (cost(&rest.cluster.snapshot) - cost(&freed.cluster.snapshot)).max(Price::ZERO);
-    let mut found = Vec::from_iter(blockers_of(rest));
+/// Also returns what removing all of them would save.
+pub(super) fn rank(settled: &Settled) -> (Vec<Blocker>, Price) {
+    let saving = |freed: &Settled| (cost(&settled.cluster.snapshot) - cost(&freed.cluster.snapshot)).max(Price::ZERO);
+    let mut found = Vec::from_iter(blockers_of(settled));
     found.sort_by_key(|(_, blocker)| Reverse(blocker.node_cost));
     let mut freed = None;
     let is_alone = found.len() == 1;
-    for (hold, blocker) in found.iter_mut().filter(|(hold, _)| !matches!(hold, Hold::Fault(_))).take(MOST_TRIED) {
-        let without = lifted(rest, [&*hold]);
+    for (cause, blocker) in found.iter_mut().filter(|(cause, _)| !matches!(cause, Cause::Fault(_))).take(MAX_TRIED) {
+        let without = settle_without(settled, [&*cause]);
         blocker.saving = Some(saving(&without));
         freed = is_alone.then_some(without);
     }
 
-    let mut unlifted = usize::from(freed.is_some());
-    for _ in 0..MOST_LOOKS {
-        if unlifted < found.len() {
-            freed = Some(lifted(freed.as_ref().unwrap_or(rest), found[unlifted..].iter().map(|(hold, _)| hold)));
-            unlifted = found.len();
+    let mut removed_count = usize::from(freed.is_some());
+    for _ in 0..MAX_PASSES {
+        if removed_count < found.len() {
+            freed = Some(settle_without(
+                freed.as_ref().unwrap_or(settled),
+                found[removed_count..].iter().map(|(cause, _)| cause),
+            ));
+            removed_count = found.len();
         }
         let mut behind = freed.as_ref().map(blockers_of).unwrap_or_default();
-        found.iter().for_each(|(hold, _)| drop(behind.remove(hold)));
+        found.iter().for_each(|(cause, _)| drop(behind.remove(cause)));
         found.extend(behind);
     }
     let mut blockers: Vec<_> = found.into_iter().map(|(_, blocker)| blocker).collect();
     blockers.sort_by_key(|blocker| Reverse((blocker.saving.unwrap_or_default(), blocker.node_cost)));
-    // The search is not exact, so it may find less with all lifted than with one.
+    // The search is not exact, so it may save less with all blockers removed than with one.
     let together = blockers.iter().filter_map(|blocker| blocker.saving).chain(freed.as_ref().map(saving)).max();
     (blockers, together.unwrap_or_default())
 }
 
-fn lifted<'a>(rest: &Rest, holds: impl IntoIterator<Item = &'a Hold>) -> Rest {
-    let mut cluster = rest.cluster.clone();
-    holds.into_iter().for_each(|hold| hold.lift(&mut cluster));
+fn settle_without<'a>(settled: &Settled, causes: impl IntoIterator<Item = &'a Cause>) -> Settled {
+    let mut cluster = settled.cluster.clone();
+    causes.into_iter().for_each(|cause| cause.remove(&mut cluster));
     cluster.settle()
 }
 
-fn blockers_of(rest: &Rest) -> BTreeMap<Hold, Blocker> {
-    let stays: HashMap<_, _> = rest.plan.kept.iter().map(|kept| (&kept.node, &kept.reason)).collect();
-    let hold_of = |node: &Node| match stays.get(&node.name) {
-        Some(stay) => Some((Hold::of(node, stay)?, kind::of_stay(stay), format!("{} {stay}", node.name))),
+fn blockers_of(settled: &Settled) -> BTreeMap<Cause, Blocker> {
+    let keep_reasons: HashMap<_, _> = settled.plan.kept.iter().map(|kept| (&kept.node, &kept.reason)).collect();
+    let cause_of = |node: &Node| match keep_reasons.get(&node.name) {
+        Some(keep_reason) => Some((
+            Cause::of(node, keep_reason)?,
+            kind::of_keep_reason(keep_reason),
+            format!("{} {keep_reason}", node.name),
+        )),
         None => {
-            let hold = Hold::NodeGroup(groups::group_of(node)?.to_owned());
-            Some((hold, "Unmanaged", format!("{} has no NodeClaim, so Joiner leaves it alone", node.name)))
+            let cause = Cause::NodeGroup(groups::group_of(node)?.to_owned());
+            Some((cause, "Unmanaged", format!("{} has no NodeClaim, so Joiner leaves it alone", node.name)))
         }
     };
     let mut blockers = BTreeMap::new();
-    for node in &rest.cluster.snapshot.nodes {
-        let Some((hold, kind, reason)) = hold_of(node) else { continue };
-        let blocker = blockers.entry(hold).or_insert_with_key(|hold: &Hold| Blocker {
+    for node in &settled.cluster.snapshot.nodes {
+        let Some((cause, kind, reason)) = cause_of(node) else { continue };
+        let blocker = blockers.entry(cause).or_insert_with_key(|cause: &Cause| Blocker {
             kind,
-            object: hold.object(),
+            object: cause.object(),
             reason,
             nodes: Vec::new(),
             node_cost: Price::ZERO,

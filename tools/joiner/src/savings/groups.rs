@@ -21,7 +21,8 @@ pub(super) fn group_of(node: &Node) -> Option<&str> {
     (node.claim.is_none() && node.price.is_some() && is_worker).then_some(name)
 }
 
-/// Returns the groups' names. Their pools outweigh the assumed one, which is left for pods that suit no group.
+/// Turns every node group into pools, and returns the groups' names. These pools outweigh the assumed one, which is
+/// left for pods that suit no group.
 pub(super) fn adopt_all(snapshot: &mut Snapshot) -> Vec<String> {
     let names: BTreeSet<_> = snapshot.nodes.iter().filter_map(|node| group_of(node)).map(str::to_owned).collect();
     adopt(snapshot, |_| true, 1);
@@ -30,11 +31,11 @@ pub(super) fn adopt_all(snapshot: &mut Snapshot) -> Vec<String> {
 
 /// What nodes must have in common to share a pool.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness {
+struct PoolKey {
     group: String,
     taints: BTreeSet<Taint>,
     labels: Labels,
-    bought_as: Requirements,
+    purchase: Requirements,
 }
 
 pub(super) fn adopt(snapshot: &mut Snapshot, is_meant: impl Fn(&str) -> bool, weight: u32) {
@@ -43,8 +44,9 @@ pub(super) fn adopt(snapshot: &mut Snapshot, is_meant: impl Fn(&str) -> bool, we
     for (at, node) in snapshot.nodes.iter().enumerate() {
         let Some(group) = group_of(node).filter(|group| is_meant(group)) else { continue };
         let mut catalogs = snapshot.pools.iter().map(|pool| &pool.catalog);
-        let sold_as = with_capacity_type(&node.labels);
-        let Some((catalog, (listed, offering))) = catalogs.find_map(|it| Some((it, it.offering_of(&sold_as)?))) else {
+        let offering_labels = with_capacity_type(&node.labels);
+        let Some((catalog, (listed, offering))) = catalogs.find_map(|it| Some((it, it.offering_of(&offering_labels)?)))
+        else {
             continue;
         };
         let is_providers = |key: &Text| {
@@ -53,13 +55,13 @@ pub(super) fn adopt(snapshot: &mut Snapshot, is_meant: impl Fn(&str) -> bool, we
         let mut labels = node.labels.clone();
         labels.retain(|key, _| selected.contains(key) && !is_providers(key));
         let kept = [keys::ARCH, keys::OS, keys::CAPACITY_TYPE].into_iter();
-        let bought_as = kept.filter_map(|key| Some((key, Requirement::one_of([listed.label(offering, key)?.clone()]))));
-        let taints = node.taints.iter().filter(|taint| !is_passing(taint)).cloned().collect();
-        let likeness = Likeness { group: group.to_owned(), taints, labels, bought_as: bought_as.collect() };
-        alike.entry(likeness).or_insert_with(|| (catalog.clone(), Vec::new())).1.push(at);
+        let purchase = kept.filter_map(|key| Some((key, Requirement::one_of([listed.label(offering, key)?.clone()]))));
+        let taints = node.taints.iter().filter(|taint| !is_transient(taint)).cloned().collect();
+        let key = PoolKey { group: group.to_owned(), taints, labels, purchase: purchase.collect() };
+        alike.entry(key).or_insert_with(|| (catalog.clone(), Vec::new())).1.push(at);
     }
 
-    for (Likeness { group, taints, labels, bought_as: mut requirements }, (catalog, members)) in alike {
+    for (PoolKey { group, taints, labels, purchase: mut requirements }, (catalog, members)) in alike {
         let names =
             (1..).map(|number| Text::from(if number == 1 { group.clone() } else { format!("{group}-{number}") }));
         let name =
@@ -102,12 +104,12 @@ fn with_capacity_type(labels: &Labels) -> Labels {
     complete
 }
 
-/// Whether it tells of one node's present state, and not of its group.
-fn is_passing(taint: &Taint) -> bool {
+/// Whether the taint reflects one node's current state, and not its group's settings.
+fn is_transient(taint: &Taint) -> bool {
     taint.key.starts_with("node.kubernetes.io/") || taint.key.ends_with("ClusterAutoscaler")
 }
 
-/// The labels of nodes that some pod's place depends on, bar those that tell single nodes apart.
+/// The node labels that some pod's scheduling depends on, except the host name and the pool.
 fn selected_keys(snapshot: &Snapshot) -> BTreeSet<Text> {
     let shapes = snapshot.all_pods().map(|pod| &pod.shape).chain(snapshot.daemons.iter().map(|daemon| &daemon.shape));
     let mut selected = BTreeSet::new();

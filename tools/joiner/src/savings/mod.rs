@@ -1,20 +1,20 @@
 //! What a cluster would cost once the planner has no move left, and what keeps it from costing less.
 
 mod blockers;
+mod cause;
 mod groups;
-mod hold;
-mod rest;
+mod simulation;
 mod what_if;
 
 use joiner_model::{Node, Price, Snapshot, Unplaced};
 
 pub use blockers::Blocker;
-pub use rest::{Machine, Move};
+pub use simulation::{Move, MovedNode};
 pub(crate) use what_if::{Outcome, WhatIf};
 
 use crate::Loaded;
 use crate::words::{abridged, count};
-use rest::Cluster;
+use simulation::Cluster;
 
 #[derive(Debug)]
 pub struct Savings {
@@ -23,9 +23,9 @@ pub struct Savings {
     pub moves: Vec<Move>,
     /// The pods that have no place at rest.
     pub unschedulable: Vec<Unplaced>,
-    /// The one that holds up the most first.
+    /// The costliest first.
     pub blockers: Vec<Blocker>,
-    /// What lifting all of them would save besides.
+    /// What removing all blockers would save on top of that.
     pub saving_without_blockers: Price,
     pub assumptions: Vec<String>,
 }
@@ -39,7 +39,7 @@ impl Savings {
              budget windows. PodDisruptionBudgets allow what they allow now."
                 .to_owned(),
         ];
-        let mut cluster = Cluster::with_patience(&loaded.snapshot, &loaded.inputs);
+        let mut cluster = Cluster::after_waiting(&loaded.snapshot, &loaded.inputs);
         let adopted = if loaded.is_pool_assumed { groups::adopt_all(&mut cluster.snapshot) } else { Vec::new() };
         if !adopted.is_empty() {
             assumptions.push(format!(
@@ -50,11 +50,11 @@ impl Savings {
             ));
         }
         let before = cluster.snapshot.clone();
-        let rest = cluster.settle();
-        assumptions.extend(rest.caveat.clone());
-        let (blockers, saving_without_blockers) = blockers::rank(&rest);
-        let (after, unschedulable) = (rest.cluster.snapshot, rest.plan.unschedulable);
-        Self { before, after, moves: rest.moves, unschedulable, blockers, saving_without_blockers, assumptions }
+        let settled = cluster.settle();
+        assumptions.extend(settled.caveat.clone());
+        let (blockers, saving_without_blockers) = blockers::rank(&settled);
+        let (after, unschedulable) = (settled.cluster.snapshot, settled.plan.unschedulable);
+        Self { before, after, moves: settled.moves, unschedulable, blockers, saving_without_blockers, assumptions }
     }
 
     pub fn cost_now(&self) -> Price {

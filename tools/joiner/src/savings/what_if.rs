@@ -1,9 +1,10 @@
-//! What edits change. Both clusters are brought to rest, so that moves which were due anyway are not put down to them.
+//! The effect of edits. The cluster is simulated with and without them, so that moves which were due anyway do not
+//! count.
 
 use joiner_model::{Inputs, Price, Snapshot};
 
 use super::cost;
-use super::rest::Cluster;
+use super::simulation::Cluster;
 use crate::Loaded;
 
 pub(crate) struct WhatIf {
@@ -32,14 +33,14 @@ impl WhatIf {
 impl Outcome {
     fn of(snapshot: &Snapshot, inputs: &Inputs) -> Self {
         let claims = snapshot.nodes.iter().filter(|node| !node.leaving).filter_map(|node| node.claim.as_ref());
-        let rest = Cluster::with_patience(snapshot, inputs).settle();
+        let settled = Cluster::after_waiting(snapshot, inputs).settle();
         Self {
             drifted: claims.filter(|claim| claim.drift.is_some()).count(),
-            launched: rest.moves.iter().map(|step| step.launched.len()).sum(),
-            removed: rest.moves.iter().map(|step| step.removed.len()).sum(),
-            unschedulable: rest.plan.unschedulable.len(),
-            unpriced: rest.cluster.snapshot.nodes.iter().filter(|node| node.price.is_none()).count(),
-            cost: cost(&rest.cluster.snapshot),
+            launched: settled.moves.iter().map(|step| step.launched.len()).sum(),
+            removed: settled.moves.iter().map(|step| step.removed.len()).sum(),
+            unschedulable: settled.plan.unschedulable.len(),
+            unpriced: settled.cluster.snapshot.nodes.iter().filter(|node| node.price.is_none()).count(),
+            cost: cost(&settled.cluster.snapshot),
         }
     }
 }

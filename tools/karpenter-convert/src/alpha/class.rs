@@ -4,7 +4,7 @@ use joiner_model::{Quantity, keys};
 use serde_json::Value;
 
 use super::selector::Selector;
-use crate::fields::{Entries, Fields, put, spelt};
+use crate::fields::{Entries, Fields, put, scalar_text};
 use crate::names::{MANAGED_BY, PROVISIONER_NAME};
 use crate::settings::Defaults;
 
@@ -68,7 +68,7 @@ fn metadata_options(options: Fields) -> Entries {
 
 /// Any quantity was allowed, and was rounded up at launch. Now it must be whole G, Gi, T or Ti.
 fn round_to_gibibytes(size: &mut Value) {
-    let Some(text) = spelt(size) else { return };
+    let Some(text) = scalar_text(size) else { return };
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
     if !["G", "Gi", "T", "Ti"].contains(&unit)
         && let Ok(quantity) = text.parse::<Quantity>()

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::fields::{Fields, spelt};
+use crate::fields::{Fields, scalar_text};
 
-const MOST_TERMS: usize = 30;
+const MAX_TERMS: usize = 30;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Selector {
@@ -12,9 +12,9 @@ pub(super) struct Selector {
     id_prefix: &'static str,
 }
 
-/// What a key selects by. Terms vary slowest in the greatest.
+/// What a key selects by. The order fixes that of the generated terms: the last variant varies slowest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
+enum Criterion {
     Tag(String),
     Name,
     Id,
@@ -32,21 +32,21 @@ impl Selector {
     pub(super) fn terms(self, spec: &mut Fields) -> Vec<Value> {
         let mut choices = self.choices(spec);
         choices.sort();
-        let has = |key: Key| choices.iter().any(|(given, _)| *given == key);
+        let has = |key: Criterion| choices.iter().any(|(given, _)| *given == key);
         let count = choices.iter().fold(1_usize, |count, (_, values)| count.saturating_mul(values.len()));
         if choices.is_empty() {
             return Vec::new();
-        } else if has(Key::Id) && choices.len() > 1 {
+        } else if has(Criterion::Id) && choices.len() > 1 {
             spec.refuse(self.field, "has IDs beside other keys, and a term with an ID can have no more; keep one kind");
             return Vec::new();
-        } else if count > MOST_TERMS {
+        } else if count > MAX_TERMS {
             let fix = "use fewer values, a wildcard, or one tag that all of them share";
-            spec.refuse(self.field, format!("has {count} combinations, and a class takes {MOST_TERMS} terms; {fix}"));
+            spec.refuse(self.field, format!("has {count} combinations, and a class takes {MAX_TERMS} terms; {fix}"));
             return Vec::new();
         }
         if self == Self::IMAGES {
             spec.notes.warn_once("an AMI's tags no longer act as requirements; give each such AMI a pool and a class");
-            if !has(Key::Id) && !has(Key::Name) && !has(Key::Owner) {
+            if !has(Criterion::Id) && !has(Criterion::Name) && !has(Criterion::Owner) {
                 let message = "found only your own and Amazon's images, and now finds any owner's; add aws::owners";
                 spec.warn(self.field, message);
             }
@@ -56,26 +56,27 @@ impl Selector {
         })
     }
 
-    fn choices(self, spec: &mut Fields) -> Vec<(Key, Vec<String>)> {
+    fn choices(self, spec: &mut Fields) -> Vec<(Criterion, Vec<String>)> {
         let mut choices = Vec::new();
         for (name, value) in spec.map(self.field).rest() {
             let field = format!("{}.{name}", self.field);
             let key = match name.as_str() {
-                "aws-ids" | "aws::ids" => Key::Id,
-                "aws::name" if self == Self::IMAGES => Key::Name,
-                "aws::owners" if self == Self::IMAGES => Key::Owner,
-                _ => Key::Tag(name),
+                "aws-ids" | "aws::ids" => Criterion::Id,
+                "aws::name" if self == Self::IMAGES => Criterion::Name,
+                "aws::owners" if self == Self::IMAGES => Criterion::Owner,
+                _ => Criterion::Tag(name),
             };
             // YAML reads an account number as a number, and loses its leading zeros.
             let Some(text) = value.as_str() else {
-                let fix = if spelt(&value).is_some() { "put it in quotes" } else { "separate its values with commas" };
+                let fix =
+                    if scalar_text(&value).is_some() { "put it in quotes" } else { "separate its values with commas" };
                 spec.refuse(&field, format!("must be text; {fix}"));
                 continue;
             };
             let mut values = Vec::new();
             for value in text.split(',').map(str::trim).filter(|value| !value.is_empty()) {
                 // A `$` is a placeholder, which will be filled in after the conversion.
-                if key == Key::Id && !value.starts_with(self.id_prefix) && !value.contains('$') {
+                if key == Criterion::Id && !value.starts_with(self.id_prefix) && !value.contains('$') {
                     spec.warn(&field, format!("{value:?} is left out, since an ID starts with {}", self.id_prefix));
                 } else if !values.iter().any(|earlier| earlier == value) {
                     values.push(value.to_owned());
@@ -90,12 +91,12 @@ impl Selector {
     }
 }
 
-fn narrowed(mut term: Value, key: &Key, value: &str) -> Value {
+fn narrowed(mut term: Value, key: &Criterion, value: &str) -> Value {
     let field = match key {
-        Key::Tag(tag) => &mut term["tags"][tag],
-        Key::Name => &mut term["name"],
-        Key::Id => &mut term["id"],
-        Key::Owner => &mut term["owner"],
+        Criterion::Tag(tag) => &mut term["tags"][tag],
+        Criterion::Name => &mut term["name"],
+        Criterion::Id => &mut term["id"],
+        Criterion::Owner => &mut term["owner"],
     };
     *field = value.into();
     term

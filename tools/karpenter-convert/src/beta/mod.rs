@@ -1,4 +1,4 @@
-//! v1beta1 to v1, and the end of what Karpenter 1.0's conversion webhook left in v1 objects.
+//! v1beta1 to v1. Also removes the annotations that Karpenter 1.0's conversion webhook left on v1 objects.
 
 mod class;
 mod pool;

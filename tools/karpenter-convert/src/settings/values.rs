@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::tree;
 use crate::document::Version;
-use crate::fields::spelt;
+use crate::fields::scalar_text;
 use crate::notes::Notes;
 
 /// The type of a value. In a ConfigMap all of them are text.
@@ -19,32 +19,37 @@ pub(super) enum Form {
     Map,
 }
 
-enum Fate {
+enum Destination {
     Path(&'static str),
-    /// With the value that loses nothing by it, if there is one, and the warning for any other.
+    /// Dropped. The first text is a value that is safe to drop; any other value gets the second as a warning.
     Gone(&'static str, &'static str),
 }
 
-struct Move {
+struct Migration {
     /// The places where a chart has had it. The first that is set counts.
     from: &'static [&'static str],
     form: Form,
-    beta: Fate,
-    v1: Fate,
+    beta: Destination,
+    v1: Destination,
 }
 
-const fn kept(from: &'static [&'static str], form: Form) -> Move {
-    Move { from, form, beta: Fate::Path(from[0]), v1: Fate::Path(from[0]) }
+const fn kept(from: &'static [&'static str], form: Form) -> Migration {
+    Migration { from, form, beta: Destination::Path(from[0]), v1: Destination::Path(from[0]) }
 }
 
-const fn until_v1(from: &'static [&'static str], form: Form, harmless: &'static str, warning: &'static str) -> Move {
-    Move { from, form, beta: Fate::Path(from[0]), v1: Fate::Gone(harmless, warning) }
+const fn until_v1(
+    from: &'static [&'static str],
+    form: Form,
+    harmless: &'static str,
+    warning: &'static str,
+) -> Migration {
+    Migration { from, form, beta: Destination::Path(from[0]), v1: Destination::Gone(harmless, warning) }
 }
 
 const NO_ASSUMED_ROLE: &str = "left out; give the role to the controller's ServiceAccount";
-const POD_ENI: Fate = Fate::Gone("true", "left out; nodes that can have pod ENIs now always offer them");
+const POD_ENI: Destination = Destination::Gone("true", "left out; nodes that can have pod ENIs now always offer them");
 
-const MOVES: &[Move] = &[
+const MIGRATIONS: &[Migration] = &[
     kept(&["settings.batchMaxDuration"], Form::Duration),
     kept(&["settings.batchIdleDuration"], Form::Duration),
     kept(&["settings.clusterName", "settings.aws.clusterName"], Form::Text),
@@ -63,24 +68,24 @@ const MOVES: &[Move] = &[
         "left out, since drift is always on; to keep drifted nodes, give each pool the budget \
          {nodes: \"0\", reasons: [Drifted]}",
     ),
-    Move { from: &["settings.aws.enablePodENI"], form: Form::Flag, beta: POD_ENI, v1: POD_ENI },
-    Move {
+    Migration { from: &["settings.aws.enablePodENI"], form: Form::Flag, beta: POD_ENI, v1: POD_ENI },
+    Migration {
         from: &["logConfig.logLevel.controller", "controller.logLevel", "logConfig.logLevel.global", "logLevel"],
         form: Form::Level,
-        beta: Fate::Path("logLevel"),
-        v1: Fate::Path("logLevel"),
+        beta: Destination::Path("logLevel"),
+        v1: Destination::Path("logLevel"),
     },
-    Move {
+    Migration {
         from: &["logConfig.outputPaths", "controller.outputPaths"],
         form: Form::List,
-        beta: Fate::Path("logConfig.outputPaths"),
-        v1: Fate::Path("logOutputPaths"),
+        beta: Destination::Path("logConfig.outputPaths"),
+        v1: Destination::Path("logOutputPaths"),
     },
-    Move {
+    Migration {
         from: &["logConfig.errorOutputPaths", "controller.errorOutputPaths"],
         form: Form::List,
-        beta: Fate::Path("logConfig.errorOutputPaths"),
-        v1: Fate::Path("logErrorOutputPaths"),
+        beta: Destination::Path("logConfig.errorOutputPaths"),
+        v1: Destination::Path("logErrorOutputPaths"),
     },
     until_v1(
         &["logConfig.logEncoding", "controller.logEncoding", "logEncoding"],
@@ -91,7 +96,7 @@ const MOVES: &[Move] = &[
     until_v1(&["logConfig.logLevel.webhook", "webhook.logLevel"], Form::Text, "error", "left out; v1 has no webhooks"),
 ];
 
-/// What is left of these once the moves are made has no place in v1.
+/// Whatever is left under these paths after the migrations has no counterpart in v1.
 const REMNANTS: [(&str, &str); 3] = [
     ("settings.aws", "left out; v1 has no such settings"),
     ("logConfig", "left out; logLevel, logOutputPaths and logErrorOutputPaths are all that v1 has"),
@@ -99,7 +104,7 @@ const REMNANTS: [(&str, &str); 3] = [
 ];
 
 pub(super) fn old_paths() -> impl Iterator<Item = &'static str> {
-    MOVES.iter().flat_map(|step| step.from).copied()
+    MIGRATIONS.iter().flat_map(|step| step.from).copied()
 }
 
 pub(super) fn upgrade(values: &mut Value, notes: &Notes, target: Version) {
@@ -109,14 +114,14 @@ pub(super) fn upgrade(values: &mut Value, notes: &Notes, target: Version) {
     let is_off = log_config == Some(false.into());
     let set_aside = if target == Version::V1beta1 || is_off { tree::remove(values, "logConfig") } else { None };
 
-    for step in MOVES {
+    for step in MIGRATIONS {
         let found: Vec<_> = step.from.iter().filter_map(|path| Some((*path, tree::take(values, path)?))).collect();
         let Some((path, value)) = found.first() else { continue };
         let Some(value) = step.form.read(value, path, notes) else { continue };
         match if target == Version::V1 { &step.v1 } else { &step.beta } {
-            Fate::Path(path) => tree::set(values, path, value),
-            Fate::Gone(harmless, _) if spelt(&value).as_deref() == Some(harmless) => {}
-            Fate::Gone(_, warning) => notes.warn(path, *warning),
+            Destination::Path(path) => tree::set(values, path, value),
+            Destination::Gone(harmless, _) if scalar_text(&value).as_deref() == Some(harmless) => {}
+            Destination::Gone(_, warning) => notes.warn(path, *warning),
         }
     }
 
@@ -164,11 +169,11 @@ impl Form {
     }
 
     pub(super) fn of(self, value: &Value) -> Option<Value> {
-        let text = spelt(value).unwrap_or_default();
+        let text = scalar_text(value).unwrap_or_default();
         // A ConfigMap holds a list or a map as JSON text.
         let parsed = || if value.is_string() { serde_json::from_str(&text).ok() } else { Some(value.clone()) };
         match (self, text.trim().to_lowercase().as_str()) {
-            (Self::Text, _) => spelt(value).map(Value::from),
+            (Self::Text, _) => scalar_text(value).map(Value::from),
             (Self::Flag, "true" | "t" | "1") => Some(true.into()),
             (Self::Flag, "false" | "f" | "0") => Some(false.into()),
             (Self::Number, number) => number.parse().ok().and_then(serde_json::Number::from_f64).map(Value::from),

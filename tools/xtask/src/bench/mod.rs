@@ -16,9 +16,9 @@ use joiner_model::keys::INSTANCE_TYPE;
 use joiner_test::{Cluster, Controller, User, is_daemon, is_ready, is_running, node_of};
 use serde_json::Value;
 
-use self::report::{Consolidation, Report, ScaleUp, Standing};
+use self::report::{Consolidation, PhaseResult, Report, ScaleUp};
 use crate::{
-    machines::{self, Machine},
+    instance_types::{self, BenchType},
     workload::{Recipe, Workload},
 };
 
@@ -68,7 +68,7 @@ impl Scenario {
         fs::create_dir_all(folder)
             .and_then(|()| fs::write(&manifests, text))
             .with_context(|| format!("cannot write {}", manifests.display()))?;
-        let types = machines::write_kwok_file(&machines::on_offer(), folder)?;
+        let types = instance_types::write_kwok_file(&instance_types::on_offer(), folder)?;
         println!("joiner plan -f {} --instance-types-file-path {}", manifests.display(), types.display());
         Ok(())
     }
@@ -117,7 +117,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         builder = builder.keep_logs_in(folder);
     }
     eprintln!("Starting a control plane");
-    let bench = Bench { cluster: builder.start().await?, machines: machines::on_offer(), options };
+    let bench = Bench { cluster: builder.start().await?, instance_types: instance_types::on_offer(), options };
     let report = bench.measure().await?;
     match bench.options.output {
         Output::Table => print!("{report}"),
@@ -128,7 +128,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
 
 struct Bench {
     cluster: Cluster,
-    machines: Vec<Machine>,
+    instance_types: Vec<BenchType>,
     options: Options,
 }
 
@@ -152,7 +152,7 @@ impl Bench {
             pods.iter().filter_map(|pod| pod.status.as_ref()?.conditions.as_ref()).count() == workload.pods()
         })
         .await?;
-        let types = machines::write_kwok_file(&self.machines, self.cluster.folder())?;
+        let types = instance_types::write_kwok_file(&self.instance_types, self.cluster.folder())?;
         let controller = self.cluster.controller().user(User::Controller);
         let controller = controller.binary(std::path::absolute(&self.options.controller)?);
         let started = Instant::now();
@@ -161,7 +161,7 @@ impl Bench {
         let all_bound_seconds = started.elapsed().as_secs_f64();
         self.come_to_rest(workload, SCALE_UP_QUIET).await?;
         let result = ScaleUp {
-            standing: self.standing(workload, &controller)?,
+            phase_result: self.phase_result(workload, &controller)?,
             solve_seconds: controller.metrics().await?.sum(SOLVE_SECONDS, &[("controller", "provisioner")]),
             all_bound_seconds,
             preemptions: self.cluster.kubelet().counts().preemptions,
@@ -178,7 +178,7 @@ impl Bench {
         let rested = self.come_to_rest(workload, Duration::from_secs(self.options.quiet.into())).await?;
         let after = self.cluster.kubelet().counts();
         Ok(Consolidation {
-            standing: self.standing(workload, controller)?,
+            phase_result: self.phase_result(workload, controller)?,
             hourly_cost_before,
             seconds: (rested - started).as_secs_f64(),
             evictions: after.pods_stopped - before.pods_stopped,
@@ -234,19 +234,21 @@ impl Bench {
         let mut cost = 0.0;
         for node in self.cluster.nodes() {
             let kind = node.metadata.labels.as_ref().and_then(|labels| labels.get(INSTANCE_TYPE));
-            let machine = self.machines.iter().find(|machine| Some(&machine.name) == kind);
-            cost += machine.with_context(|| format!("a node's instance type, {kind:?}, is not on offer"))?.hourly_price;
+            let instance_type = self.instance_types.iter().find(|instance_type| Some(&instance_type.name) == kind);
+            cost += instance_type
+                .with_context(|| format!("a node's instance type, {kind:?}, is not on offer"))?
+                .hourly_price;
         }
         Ok(cost)
     }
 
-    fn standing(&self, workload: &Workload, controller: &Controller) -> Result<Standing> {
+    fn phase_result(&self, workload: &Workload, controller: &Controller) -> Result<PhaseResult> {
         let usage = controller.usage()?;
-        Ok(Standing {
+        Ok(PhaseResult {
             pods: workload.pods(),
             nodes: self.cluster.nodes().len(),
             hourly_cost: self.hourly_cost()?,
-            lower_bound: bound::lower_bound(workload.demand(), Workload::overhead(), &self.machines),
+            lower_bound: bound::lower_bound(workload.demand(), Workload::overhead(), &self.instance_types),
             cpu_seconds: usage.cpu.as_secs_f64(),
             peak_mib: usage.peak_bytes >> 20,
         })

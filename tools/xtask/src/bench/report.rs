@@ -17,7 +17,7 @@ pub(super) struct Report {
 /// The cluster and the controller at the end of a phase.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Standing {
+pub(super) struct PhaseResult {
     pub(super) pods: usize,
     pub(super) nodes: usize,
     pub(super) hourly_cost: f64,
@@ -32,7 +32,7 @@ pub(super) struct Standing {
 #[serde(rename_all = "camelCase")]
 pub(super) struct ScaleUp {
     #[serde(flatten)]
-    pub(super) standing: Standing,
+    pub(super) phase_result: PhaseResult,
     pub(super) solve_seconds: Option<f64>,
     pub(super) all_bound_seconds: f64,
     pub(super) preemptions: usize,
@@ -42,14 +42,14 @@ pub(super) struct ScaleUp {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Consolidation {
     #[serde(flatten)]
-    pub(super) standing: Standing,
+    pub(super) phase_result: PhaseResult,
     pub(super) hourly_cost_before: f64,
     pub(super) seconds: f64,
     pub(super) evictions: usize,
     pub(super) nodes_launched: usize,
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for PhaseResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pods, nodes, hourly_cost, lower_bound, cpu_seconds, peak_mib } = self;
         writeln!(f, "  Pods            {pods}")?;
@@ -64,13 +64,13 @@ impl fmt::Display for Standing {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let up = &self.scale_up;
-        write!(f, "Scale-up of {}, seed {}\n{}", self.workload, self.seed, up.standing)?;
+        write!(f, "Scale-up of {}, seed {}\n{}", self.workload, self.seed, up.phase_result)?;
         let solve_time = up.solve_seconds.map_or("not reported".into(), |seconds| format!("{seconds:.4} s"));
         writeln!(f, "  Solve time      {solve_time}")?;
         writeln!(f, "  All bound in    {:.1} s", up.all_bound_seconds)?;
         writeln!(f, "  Preemptions     {}", up.preemptions)?;
         if let Some(down) = &self.consolidation {
-            write!(f, "Consolidation, from ${:.3}/h\n{}", down.hourly_cost_before, down.standing)?;
+            write!(f, "Consolidation, from ${:.3}/h\n{}", down.hourly_cost_before, down.phase_result)?;
             writeln!(f, "  At rest in      {:.1} s", down.seconds)?;
             writeln!(f, "  Evictions       {}", down.evictions)?;
             writeln!(f, "  Nodes launched  {}", down.nodes_launched)?;

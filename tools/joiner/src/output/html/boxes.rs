@@ -9,12 +9,12 @@ use super::palette::{Palette, is_daemon};
 use super::{monthly, number, percent, width};
 use crate::words::{count, printable, workloads};
 
-const MOST_BOXES: usize = 30;
+const MAX_BOXES: usize = 30;
 /// The others are folded away.
-const MOST_OPEN_BOXES: usize = 8;
-const MOST_WAITING_DOTS: usize = 120;
+const MAX_OPEN_BOXES: usize = 8;
+const MAX_WAITING_DOTS: usize = 120;
 /// A lane can show this many pods apart.
-const MOST_SLICES: f64 = 36.0;
+const MAX_SLICES: f64 = 36.0;
 
 pub(super) struct Side {
     pub(super) caption: &'static str,
@@ -58,9 +58,9 @@ pub(super) struct Block {
     pub(super) title: String,
 }
 
-/// What the nodes of one box have in common, from the most to the least.
+/// How nodes are grouped into boxes, from the finest to the coarsest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Likeness {
+enum Grouping {
     Name,
     Fill,
     Type,
@@ -71,25 +71,26 @@ type Group<'a> = (&'static str, Vec<&'a Node>);
 
 pub(super) fn sides(snapshots: [&Snapshot; 2], captions: [&'static str; 2], palette: &Palette) -> [Side; 2] {
     let names = snapshots.map(|snapshot| snapshot.nodes.iter().map(|node| &node.name).collect::<BTreeSet<_>>());
-    let grouped = |likeness| {
+    let grouped = |grouping| {
         [0, 1].map(|side| {
             let fate = |node: &Node| if names[1 - side].contains(&node.name) { "" } else { ["removed", "new"][side] };
-            groups(snapshots[side], likeness, fate)
+            groups(snapshots[side], grouping, fate)
         })
     };
-    // Both sides are grouped alike, so that they can be compared. Types are given up only if most would not be shown.
+    // Both sides are grouped alike, so that they can be compared. Grouping by pool is the last resort, since it hides
+    // the types.
     let fits = |sides: &[Vec<Group>; 2], most: usize| sides.iter().all(|groups| groups.len() <= most);
-    let levels = [(Likeness::Name, MOST_BOXES), (Likeness::Fill, MOST_BOXES), (Likeness::Type, 4 * MOST_BOXES)];
-    let finest = levels.into_iter().find_map(|(likeness, most)| Some(grouped(likeness)).filter(|it| fits(it, most)));
-    let mut groups = finest.unwrap_or_else(|| grouped(Likeness::Pool));
+    let levels = [(Grouping::Name, MAX_BOXES), (Grouping::Fill, MAX_BOXES), (Grouping::Type, 4 * MAX_BOXES)];
+    let finest = levels.into_iter().find_map(|(grouping, most)| Some(grouped(grouping)).filter(|it| fits(it, most)));
+    let mut groups = finest.unwrap_or_else(|| grouped(Grouping::Pool));
 
     [0, 1].map(|side| {
         let nodes = &snapshots[side].nodes;
         let cost = monthly(nodes.iter().filter_map(|node| node.price).sum());
         let groups = bounded(std::mem::take(&mut groups[side]));
         let mut boxes: Vec<_> = groups.iter().map(|(fate, nodes)| node_box(fate, nodes, palette)).collect();
-        let folded = (boxes.len() > MOST_OPEN_BOXES + 2).then(|| {
-            let folded = boxes.split_off(MOST_OPEN_BOXES);
+        let folded = (boxes.len() > MAX_OPEN_BOXES + 2).then(|| {
+            let folded = boxes.split_off(MAX_OPEN_BOXES);
             (count(folded.iter().map(|it| it.nodes).sum(), "more node"), folded)
         });
         Side {
@@ -103,17 +104,17 @@ pub(super) fn sides(snapshots: [&Snapshot; 2], captions: [&'static str; 2], pale
 }
 
 /// The dearest first.
-fn groups(snapshot: &Snapshot, likeness: Likeness, fate: impl Fn(&Node) -> &'static str) -> Vec<Group<'_>> {
+fn groups(snapshot: &Snapshot, grouping: Grouping, fate: impl Fn(&Node) -> &'static str) -> Vec<Group<'_>> {
     let mut groups = BTreeMap::<_, Vec<&Node>>::new();
     for node in &snapshot.nodes {
         let quarter = |resource| {
             let (requested, allocatable) = totals([&**node].into_iter(), resource);
             ((4.0 * requested / allocatable) as u8).min(3)
         };
-        let name = (likeness == Likeness::Name).then_some(&node.name);
-        let fill = (likeness <= Likeness::Fill).then(|| quarter(keys::CPU).max(quarter(keys::MEMORY)));
+        let name = (grouping == Grouping::Name).then_some(&node.name);
+        let fill = (grouping <= Grouping::Fill).then(|| quarter(keys::CPU).max(quarter(keys::MEMORY)));
         let offering =
-            (likeness <= Likeness::Type).then(|| [keys::INSTANCE_TYPE, keys::CAPACITY_TYPE].map(|key| node.label(key)));
+            (grouping <= Grouping::Type).then(|| [keys::INSTANCE_TYPE, keys::CAPACITY_TYPE].map(|key| node.label(key)));
         groups.entry((fate(node), node.pool(), offering, name, fill)).or_default().push(node);
     }
     let mut groups: Vec<_> = groups.into_iter().map(|((fate, ..), nodes)| (fate, nodes)).collect();
@@ -123,9 +124,9 @@ fn groups(snapshot: &Snapshot, likeness: Likeness, fate: impl Fn(&Node) -> &'sta
 
 /// Merges the cheapest groups, so that every node is still in some box, and puts those that change first.
 fn bounded(mut groups: Vec<Group>) -> Vec<Group> {
-    if groups.len() > MOST_BOXES {
+    if groups.len() > MAX_BOXES {
         let mut rest = BTreeMap::<_, Vec<_>>::new();
-        groups.drain(MOST_BOXES - 2..).for_each(|(fate, nodes)| rest.entry(fate).or_default().extend(nodes));
+        groups.drain(MAX_BOXES - 2..).for_each(|(fate, nodes)| rest.entry(fate).or_default().extend(nodes));
         groups.extend(rest);
     }
     groups.sort_by_key(|(fate, _)| fate.is_empty());
@@ -171,7 +172,7 @@ fn draw_lane((name, resource): (&'static str, &str), nodes: &[&Node], pods: &[&P
     let blocks = by_colour.into_iter().filter(|(_, (_, sum))| *sum > 0.0).map(|(colour, (pods, sum))| Block {
         colour,
         width: width(sum, room),
-        slices: (pods / nodes.len()).min((MOST_SLICES * sum / room) as usize).max(1),
+        slices: (pods / nodes.len()).min((MAX_SLICES * sum / room) as usize).max(1),
         title: format!("{}: {}, {}", palette.name(colour), count(pods, "pod"), amount(sum, resource)),
     });
     let size = amount(allocatable / nodes.len() as f64, resource);
@@ -188,7 +189,7 @@ fn waiting(snapshot: &Snapshot, palette: &Palette) -> Option<Waiting> {
     colours.sort_unstable();
     (!pods.is_empty()).then(|| Waiting {
         title: format!("{} without a node", count(pods.len(), "pod")),
-        colours: colours.into_iter().step_by(pods.len().div_ceil(MOST_WAITING_DOTS)).collect(),
+        colours: colours.into_iter().step_by(pods.len().div_ceil(MAX_WAITING_DOTS)).collect(),
         contents: printable(&workloads(pods, 3)),
     })
 }

@@ -9,7 +9,7 @@ use super::boxes::totals;
 use super::{monthly, width};
 use crate::words::printable;
 
-const MOST_SHARES: usize = 12;
+const MAX_SHARES: usize = 12;
 
 pub(super) struct Breakdown {
     pub(super) subject: &'static str,
@@ -19,7 +19,7 @@ pub(super) struct Breakdown {
 
 pub(super) struct Share {
     pub(super) name: String,
-    /// The name is ours, and not that of a pool or a namespace.
+    /// The row is a total such as "No pool", not a real pool or namespace.
     pub(super) is_remainder: bool,
     pub(super) costs: [String; 2],
     pub(super) widths: [String; 2],
@@ -70,8 +70,8 @@ fn shares(mut sums: Sums, nobody: &str) -> Vec<Share> {
     let mut rows: Vec<_> =
         sums.into_iter().map(|(name, costs)| (printable(name.unwrap_or_default()), false, costs)).collect();
     rows.sort_by_key(|(.., [before, after])| Reverse(*before.max(after)));
-    if rows.len() > MOST_SHARES {
-        let rest = rows.split_off(MOST_SHARES - 1);
+    if rows.len() > MAX_SHARES {
+        let rest = rows.split_off(MAX_SHARES - 1);
         let costs = [0, 1].map(|side| rest.iter().map(|(.., costs)| costs[side]).sum());
         rows.push((format!("{} others", rest.len()), true, costs));
     }

@@ -68,7 +68,7 @@ pub(crate) fn write_savings(out: &mut dyn Write, loaded: &Loaded, savings: &Savi
     report.write(out, loaded, |page| savings::fill(page, loaded, savings))
 }
 
-/// Two pictures of a cluster, and what they come to.
+/// A cluster before and after, and the headline about the change.
 struct Report<'a> {
     command: &'static str,
     headline: String,

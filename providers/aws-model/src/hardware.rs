@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Empty text and `None` mean that the record has no such part.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Machine {
+pub struct Hardware {
     pub name: String,
     /// `amd64` or `arm64`.
     pub arch: String,

@@ -16,7 +16,7 @@ use joiner_crds::NodeClaim;
 use joiner_model::{Offering, Text, keys};
 use kube::ResourceExt;
 
-use super::blueprint::{Blueprint, Variant};
+use super::config::{LaunchConfig, Variant};
 use crate::context::Context;
 use crate::reservations::ReservationKind;
 use crate::subnets::PendingDebit;
@@ -24,23 +24,23 @@ use crate::tags;
 use crate::templates::Template;
 
 /// Each image, pod limit and reservation takes a template of its own, so 60 types may need more.
-const MOST_TEMPLATES: usize = 50;
+const MAX_TEMPLATES: usize = 50;
 /// The most that EC2 documents for any type of fleet.
-const MOST_OVERRIDES: usize = 300;
+const MAX_OVERRIDES: usize = 300;
 
-pub(crate) struct Order {
+pub(crate) struct FleetRequest {
     /// It has no client token yet.
     pub(crate) request: CreateFleetFluentBuilder,
     /// Cheapest first.
-    pub(crate) candidates: Vec<Candidate>,
+    pub(crate) overrides: Vec<FleetOverride>,
     pub(super) annotations: BTreeMap<String, String>,
-    /// One for each zone, since EC2 picks the zone.
+    /// Addresses set aside in one subnet of each zone, since EC2 picks the zone.
     #[expect(dead_code, reason = "they are kept for their Drop")]
     pub(super) debits: Vec<PendingDebit>,
 }
 
 /// One of the fleet's overrides.
-pub(crate) struct Candidate {
+pub(crate) struct FleetOverride {
     pub(crate) instance_type: Text,
     pub(crate) subnet: String,
     pub(crate) template: Arc<Template>,
@@ -48,7 +48,7 @@ pub(crate) struct Candidate {
     pub(super) image: String,
 }
 
-impl Candidate {
+impl FleetOverride {
     pub(super) fn zone(&self) -> &str {
         self.offering.zone().map_or("", |zone| zone)
     }
@@ -59,32 +59,32 @@ impl Candidate {
 }
 
 pub(super) fn has_relaxed_min_values(claim: &NodeClaim) -> bool {
-    is_marked(claim, keys::MIN_VALUES_RELAXED)
+    is_annotated(claim, keys::MIN_VALUES_RELAXED)
 }
 
-fn is_marked(claim: &NodeClaim, annotation: &str) -> bool {
+fn is_annotated(claim: &NodeClaim, annotation: &str) -> bool {
     claim.annotations().get(annotation).is_some_and(|value| value == "true")
 }
 
-impl Order {
+impl FleetRequest {
     /// Creates the templates that it needs. The offers, each with its subnet, are all bought in the same way.
     pub(crate) async fn new(
         context: &Context,
-        blueprint: &Blueprint<'_>,
+        config: &LaunchConfig<'_>,
         offers: &[(Offer<'_>, &str)],
     ) -> Result<Self, CloudError> {
         let offers =
-            within_limits(offers.iter().filter_map(|(offer, subnet)| Some((blueprint.variant(offer)?, offer, subnet))));
+            within_limits(offers.iter().filter_map(|(offer, subnet)| Some((config.variant(offer)?, offer, subnet))));
         let (first, ..) =
             offers.first().ok_or_else(|| CloudError::new("AMINotFound", "none of the class's AMIs suits the claim"))?;
         let variants: HashSet<_> = offers.iter().map(|(variant, ..)| variant).collect();
         let mut pending = Vec::new();
         for variant in variants {
-            pending.push(template(context, blueprint, variant));
+            pending.push(template(context, config, variant));
         }
         let templates: HashMap<_, _> = try_join_all(pending).await?.into_iter().collect();
-        let candidates: Vec<_> = (offers.iter())
-            .map(|(variant, offer, subnet)| Candidate {
+        let overrides: Vec<_> = (offers.iter())
+            .map(|(variant, offer, subnet)| FleetOverride {
                 instance_type: offer.instance_type.name.clone(),
                 subnet: (**subnet).into(),
                 template: templates[variant].clone(),
@@ -93,70 +93,74 @@ impl Order {
             })
             .collect();
 
-        let (claim, mut instance_tags) = (blueprint.claim, blueprint.tags.clone());
-        // With it, the instance of a lost reply can be found. Templates lack it, so that claims share them.
+        let (claim, mut instance_tags) = (config.claim, config.tags.clone());
+        // This tag finds the instance if the reply is lost. Templates lack it, so that NodeClaims can share them.
         instance_tags.extend(claim.metadata.name.clone().map(|name| (tags::CLAIM.into(), name)));
         let request = (context.aws.ec2.create_fleet())
             .r#type(FleetType::Instant)
-            .set_context(blueprint.class.spec.context.clone().filter(|_| !has_relaxed_min_values(claim)))
-            .set_launch_template_configs(Some(configs(&candidates)))
+            .set_context(config.class.spec.context.clone().filter(|_| !has_relaxed_min_values(claim)))
+            .set_launch_template_configs(Some(configs(&overrides)))
             .tag_specifications(tags::on(ResourceType::Instance, &instance_tags))
-            .tag_specifications(tags::on(ResourceType::Volume, &blueprint.tags))
-            .tag_specifications(tags::on(ResourceType::Fleet, &blueprint.tags));
-        let request = buy(request, first, is_marked(claim, keys::PRICE_OVERLAID));
-        Ok(Self { request, candidates, annotations: blueprint.annotations(), debits: Vec::new() })
+            .tag_specifications(tags::on(ResourceType::Volume, &config.tags))
+            .tag_specifications(tags::on(ResourceType::Fleet, &config.tags));
+        let request = with_capacity_type(request, first, is_annotated(claim, keys::PRICE_OVERLAID));
+        Ok(Self { request, overrides, annotations: config.annotations(), debits: Vec::new() })
     }
 }
 
-/// The first that fit into one request.
+/// The first offers that fit into one request.
 fn within_limits<O, S>(offers: impl Iterator<Item = (Variant, O, S)>) -> Vec<(Variant, O, S)> {
     let mut variants = HashSet::new();
     let fits = |(variant, ..): &(Variant, O, S)| {
-        variants.contains(variant) || (variants.len() < MOST_TEMPLATES && variants.insert(variant.clone()))
+        variants.contains(variant) || (variants.len() < MAX_TEMPLATES && variants.insert(variant.clone()))
     };
-    offers.filter(fits).take(MOST_OVERRIDES).collect()
+    offers.filter(fits).take(MAX_OVERRIDES).collect()
 }
 
 async fn template<'a>(
     context: &Context,
-    blueprint: &Blueprint<'_>,
+    config: &LaunchConfig<'_>,
     variant: &'a Variant,
 ) -> Result<(&'a Variant, Arc<Template>), CloudError> {
-    let user_data = blueprint.user_data(&variant.capacity_type, variant.max_pods)?;
-    let (name, data) = (blueprint.name(variant, &user_data), || blueprint.data(variant, &user_data));
-    Ok((variant, context.templates.ensure(&context.aws.ec2, &name, &blueprint.tags, data).await?))
+    let user_data = config.user_data(&variant.capacity_type, variant.max_pods)?;
+    let (name, data) = (config.name(variant, &user_data), || config.data(variant, &user_data));
+    Ok((variant, context.templates.ensure(&context.aws.ec2, &name, &config.tags, data).await?))
 }
 
 /// Templates come in the order of their cheapest candidate.
-fn configs(candidates: &[Candidate]) -> Vec<FleetLaunchTemplateConfigRequest> {
+fn configs(overrides: &[FleetOverride]) -> Vec<FleetLaunchTemplateConfigRequest> {
     let mut groups: Vec<(&str, Vec<_>)> = Vec::new();
-    for candidate in candidates {
+    for option in overrides {
         // A priority must be a whole number, so it is the rank of the price.
-        let rank = candidates.partition_point(|other| other.offering.price < candidate.offering.price);
+        let rank = overrides.partition_point(|other| other.offering.price < option.offering.price);
         let entry = FleetLaunchTemplateOverridesRequest::builder()
-            .instance_type((*candidate.instance_type).into())
-            .subnet_id(&candidate.subnet)
-            .availability_zone(candidate.zone())
-            .image_id(&candidate.image)
+            .instance_type((*option.instance_type).into())
+            .subnet_id(&option.subnet)
+            .availability_zone(option.zone())
+            .image_id(&option.image)
             .priority(rank as f64)
             .build();
-        match groups.iter_mut().find(|(name, _)| *name == candidate.template.name) {
+        match groups.iter_mut().find(|(name, _)| *name == option.template.name) {
             Some((_, entries)) => entries.push(entry),
-            None => groups.push((&candidate.template.name, vec![entry])),
+            None => groups.push((&option.template.name, vec![entry])),
         }
     }
-    let config = |(name, entries)| {
+    let template_config = |(name, entries)| {
         let template = FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(name).version("$Latest");
         FleetLaunchTemplateConfigRequest::builder()
             .launch_template_specification(template.build())
             .set_overrides(Some(entries))
             .build()
     };
-    groups.into_iter().map(config).collect()
+    groups.into_iter().map(template_config).collect()
 }
 
 /// EC2 does not know an overlay's prices, so it is then told to follow our order.
-fn buy(request: CreateFleetFluentBuilder, variant: &Variant, is_overlaid: bool) -> CreateFleetFluentBuilder {
+fn with_capacity_type(
+    request: CreateFleetFluentBuilder,
+    variant: &Variant,
+    is_overlaid: bool,
+) -> CreateFleetFluentBuilder {
     let (target, request) = match variant.reservation.as_ref().map(|(_, kind)| kind) {
         Some(ReservationKind::Block) => (Target::CapacityBlock, request),
         Some(ReservationKind::Interruptible) => {
@@ -195,14 +199,14 @@ mod tests {
     #[test]
     fn overrides_are_grouped_by_template_and_ranked_by_price_in_whole_numbers() {
         let templates = Templates::default();
-        let candidate = |(template, dollars)| Candidate {
+        let option = |(template, dollars)| FleetOverride {
             instance_type: "m5.large".into(),
             subnet: String::new(),
             template: templates.entry(template, true).0,
             offering: Offering { price: Price::from_dollars(dollars), ..Offering::default() },
             image: String::new(),
         };
-        let configs = configs(&[("b", 0.1), ("a", 0.1), ("b", 0.25)].map(candidate));
+        let configs = configs(&[("b", 0.1), ("a", 0.1), ("b", 0.25)].map(option));
         let ranks = configs.iter().map(|it| it.overrides().iter().filter_map(|it| it.priority).collect::<Vec<_>>());
         assert_eq!(ranks.collect::<Vec<_>>(), [vec![0.0, 2.0], vec![0.0]]);
     }
@@ -236,7 +240,8 @@ mod tests {
         for (capacity_type, kind, is_overlaid, expected) in cases {
             let reservation = kind.map(|kind| ("cr-1".into(), kind));
             let variant = Variant { capacity_type: capacity_type.into(), reservation, ..Variant::default() };
-            let fleet = buy(client.create_fleet(), &variant, is_overlaid).as_input().clone().build().unwrap();
+            let fleet =
+                with_capacity_type(client.create_fleet(), &variant, is_overlaid).as_input().clone().build().unwrap();
             let words = [
                 fleet.target_capacity_specification().and_then(|it| Some(it.default_target_capacity_type()?.as_str())),
                 fleet.spot_options().and_then(|it| Some(it.allocation_strategy()?.as_str())),

@@ -1,4 +1,4 @@
-//! What a fleet's errors mean. They count even if it has launched an instance.
+//! What the errors in CreateFleet's reply mean. They count even if it launched an instance.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,25 +9,25 @@ use joiner_controller::EventReason;
 use joiner_model::keys;
 use kube::Resource;
 
-use super::order::{Candidate, Order};
+use super::fleet::{FleetOverride, FleetRequest};
 use super::quotas;
 use crate::api::{AwsError, rate};
 use crate::context::Context;
 use crate::metrics::LAUNCH_FAILURES;
 use crate::templates;
 
-const SPOT_PAUSE: Duration = Duration::from_mins(3);
+const SPOT_BACK_OFF: Duration = Duration::from_mins(3);
 const NO_SPOT_ROLE: EventReason = EventReason::warning("SpotServiceLinkedRoleCreationNotPermitted");
 
 /// The override that a part of the reply is about. What it leaves out matches anything.
 #[derive(Debug, Default)]
-pub(super) struct Place {
+pub(super) struct OverrideRef {
     instance_type: Option<String>,
     subnet: Option<String>,
     zone: Option<String>,
 }
 
-impl Place {
+impl OverrideRef {
     pub(super) fn of_instance(launched: CreateFleetInstance) -> Self {
         let echo = Self::read(launched.launch_template_and_overrides);
         Self {
@@ -45,19 +45,19 @@ impl Place {
         })
     }
 
-    pub(super) fn is_of(&self, candidate: &Candidate) -> bool {
+    pub(super) fn matches(&self, option: &FleetOverride) -> bool {
         let pairs = [
-            (&self.instance_type, &*candidate.instance_type),
-            (&self.subnet, &candidate.subnet),
-            (&self.zone, candidate.zone()),
+            (&self.instance_type, &*option.instance_type),
+            (&self.subnet, &option.subnet),
+            (&self.zone, option.zone()),
         ];
         pairs.iter().all(|(named, own)| named.as_deref().is_none_or(|named| named.is_empty() || named == *own))
     }
 }
 
-pub(super) struct Refusal {
+pub(super) struct FleetError {
     pub(super) error: AwsError,
-    place: Place,
+    target: OverrideRef,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,26 +82,26 @@ impl Cause {
 
 /// A fleet that is stopped by something other than capacity names the cause once, and answers `UnfulfillableCapacity`
 /// for each override that it then did not try. Those entries are left out.
-pub(super) fn read(errors: Vec<CreateFleetError>) -> Vec<Refusal> {
-    let mut refusals: Vec<_> = errors.into_iter().map(Refusal::read).collect();
-    if refusals.iter().any(|it| it.error.is_inconclusive() || it.error.is_denied() || it.cause() == Cause::NoQuota) {
-        refusals.retain(|it| !(it.error.is("UnfulfillableCapacity") && it.cause() == Cause::NoCapacity));
+pub(super) fn read(errors: Vec<CreateFleetError>) -> Vec<FleetError> {
+    let mut failures: Vec<_> = errors.into_iter().map(FleetError::read).collect();
+    if failures.iter().any(|it| it.error.is_inconclusive() || it.error.is_denied() || it.cause() == Cause::NoQuota) {
+        failures.retain(|it| !(it.error.is("UnfulfillableCapacity") && it.cause() == Cause::NoCapacity));
     }
-    refusals
+    failures
 }
 
-impl Refusal {
+impl FleetError {
     fn read(found: CreateFleetError) -> Self {
         let error = AwsError::of(
             "CreateFleet",
             found.error_code().unwrap_or("Unknown"),
             found.error_message().unwrap_or_default(),
         );
-        Self { error, place: Place::read(found.launch_template_and_overrides) }
+        Self { error, target: OverrideRef::read(found.launch_template_and_overrides) }
     }
 
     pub(super) fn of_request(error: AwsError) -> Self {
-        Self { error, place: Place::default() }
+        Self { error, target: OverrideRef::default() }
     }
 
     pub(super) fn cause(&self) -> Cause {
@@ -134,41 +134,41 @@ impl Refusal {
 }
 
 /// Remembers what has run out, and returns the offerings that plans should avoid.
-pub(super) async fn heed(
+pub(super) async fn record_shortages(
     context: &Context,
     launch: &Launch<'_>,
-    order: &Order,
-    refusals: &[Refusal],
+    fleet: &FleetRequest,
+    failures: &[FleetError],
     has_launched: bool,
 ) -> Vec<Shortage> {
     let (mut shortages, mut changes_catalogs) = (BTreeSet::new(), false);
     let (mut full_zones, mut over_quota) = (BTreeSet::new(), BTreeSet::new());
-    let capacity_type = order.candidates[0].offering.capacity_type().map_or("", |it| it);
-    for refusal in refusals {
-        let (cause, zone) = (refusal.cause(), refusal.place.zone.as_deref().unwrap_or_default());
-        LAUNCH_FAILURES.inc(&[("zone", zone), ("capacity_type", capacity_type), ("reason", &refusal.error.code)]);
+    let capacity_type = fleet.overrides[0].offering.capacity_type().map_or("", |it| it);
+    for failure in failures {
+        let (cause, zone) = (failure.cause(), failure.target.zone.as_deref().unwrap_or_default());
+        LAUNCH_FAILURES.inc(&[("zone", zone), ("capacity_type", capacity_type), ("reason", &failure.error.code)]);
         if cause == Cause::Throttled {
             rate::slow_down(rate::LAUNCHED_INSTANCE);
         }
-        for candidate in order.candidates.iter().filter(|it| refusal.place.is_of(it)) {
-            match (cause, &candidate.offering.reservation) {
+        for option in fleet.overrides.iter().filter(|it| failure.target.matches(it)) {
+            match (cause, &option.offering.reservation) {
                 (Cause::Throttled | Cause::Other, _) => continue,
                 (Cause::NoTemplate, _) => {
-                    candidate.template.forget().await;
+                    option.template.forget().await;
                     continue;
                 }
                 (Cause::NoCapacity | Cause::NoQuota, Some(reservation)) => {
                     context.reservations.exhaust(&reservation.id)
                 }
-                (Cause::NoQuota, None) => drop(over_quota.insert(&*candidate.instance_type)),
-                (Cause::FullSubnet, _) => context.subnets.mark_full(&candidate.subnet),
-                (Cause::NoSpotRole, _) => context.catalogs.suspend_spot(SPOT_PAUSE),
-                (Cause::FullSpreadGroup, _) => full_zones.extend(candidate.offering.zone()),
+                (Cause::NoQuota, None) => drop(over_quota.insert(&*option.instance_type)),
+                (Cause::FullSubnet, _) => context.subnets.mark_full(&option.subnet),
+                (Cause::NoSpotRole, _) => context.catalogs.suspend_spot(SPOT_BACK_OFF),
+                (Cause::FullSpreadGroup, _) => full_zones.extend(option.offering.zone()),
                 (Cause::NoCapacity, None) => {}
             }
             changes_catalogs |=
                 matches!(cause, Cause::FullSubnet | Cause::NoSpotRole) || capacity_type == keys::RESERVED;
-            shortages.insert(candidate.shortage());
+            shortages.insert(option.shortage());
         }
     }
     for zone in full_zones {
@@ -176,13 +176,13 @@ pub(super) async fn heed(
     }
     if !over_quota.is_empty() {
         let blocked = quotas::blocked(launch.catalog, capacity_type, &over_quota);
-        context.host.avoid(blocked.as_large, quotas::AS_LARGE_PAUSE).await;
-        // An instance that did launch shows that there is room for some.
+        context.host.avoid(blocked.as_large, quotas::AS_LARGE_BACK_OFF).await;
+        // If an instance was launched, the quota has room for some of the smaller types.
         if !has_launched {
-            context.host.avoid(blocked.smaller, quotas::SMALLER_PAUSE).await;
+            context.host.avoid(blocked.smaller, quotas::SMALLER_BACK_OFF).await;
         }
     }
-    if refusals.iter().any(|refusal| refusal.cause() == Cause::NoSpotRole) {
+    if failures.iter().any(|failure| failure.cause() == Cause::NoSpotRole) {
         let fix = "spot needs the role AWSServiceRoleForEC2Spot; run: \
                    aws iam create-service-linked-role --aws-service-name spot.amazonaws.com";
         context.host.publish(&launch.claim.object_ref(&()), NO_SPOT_ROLE, fix).await;
@@ -194,9 +194,9 @@ pub(super) async fn heed(
 }
 
 /// Each code once, with its first message.
-pub(super) fn summary(refusals: &[Refusal]) -> String {
+pub(super) fn summary(failures: &[FleetError]) -> String {
     let mut seen = BTreeSet::new();
-    let firsts = refusals.iter().filter(|it| seen.insert(&it.error.code)).map(|it| it.error.to_string());
+    let firsts = failures.iter().filter(|it| seen.insert(&it.error.code)).map(|it| it.error.to_string());
     firsts.collect::<Vec<_>>().join("; ")
 }
 
@@ -219,7 +219,7 @@ mod tests {
             ("VcpuLimitExceeded", "", Cause::NoQuota),
             ("RequestLimitExceeded", "", Cause::Throttled),
         ] {
-            assert_eq!(Refusal::of_request(AwsError::of("CreateFleet", code, message)).cause(), cause, "{code}");
+            assert_eq!(FleetError::of_request(AwsError::of("CreateFleet", code, message)).cause(), cause, "{code}");
         }
     }
 

@@ -12,7 +12,7 @@ pub(crate) const SIZE: &str = "karpenter.kwok.sh/instance-size";
 /// What each node keeps for itself.
 const RESERVED: [(&str, i64); 2] = [(keys::CPU, 100), (keys::MEMORY, 10 << 20)];
 
-pub(crate) struct Machine<'a> {
+pub(crate) struct TypeSpec<'a> {
     pub name: &'a str,
     pub architecture: Option<&'a str>,
     /// `None` if the offerings carry it.
@@ -22,7 +22,7 @@ pub(crate) struct Machine<'a> {
     pub binary_memory: bool,
 }
 
-impl Machine<'_> {
+impl TypeSpec<'_> {
     /// The type, with no offerings yet.
     pub(crate) fn instance_type(self) -> InstanceType {
         let mut allocatable = self.capacity.clone();

@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 pub(crate) const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 
 /// Millicores, MiB and pods.
-pub(crate) type Room = [f64; 3];
+pub(crate) type Amounts = [f64; 3];
 
-pub(crate) struct Machine {
+pub(crate) struct BenchType {
     pub(crate) name: String,
     pub(crate) zones: Vec<String>,
     pub(crate) hourly_price: f64,
@@ -27,13 +27,13 @@ pub(crate) struct Machine {
 }
 
 /// The on-demand amd64 types of the c, m and r families, from the fifth generation on.
-pub(crate) fn on_offer() -> Vec<Machine> {
-    builtin_catalog(&NodeClass::default()).types.iter().filter_map(Machine::from_ec2).collect()
+pub(crate) fn on_offer() -> Vec<BenchType> {
+    builtin_catalog(&NodeClass::default()).types.iter().filter_map(BenchType::from_ec2).collect()
 }
 
-pub(crate) fn write_kwok_file(machines: &[Machine], folder: &Path) -> Result<PathBuf> {
+pub(crate) fn write_kwok_file(instance_types: &[BenchType], folder: &Path) -> Result<PathBuf> {
     let path = folder.join("instance-types.json");
-    let types: Value = machines.iter().map(Machine::kwok_entry).collect();
+    let types: Value = instance_types.iter().map(BenchType::kwok_entry).collect();
     fs::write(&path, types.to_string()).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
 }
@@ -42,7 +42,7 @@ pub(crate) fn one_of(key: &str, values: &[&str]) -> Value {
     json!({"key": key, "operator": "In", "values": values})
 }
 
-impl Machine {
+impl BenchType {
     fn from_ec2(ec2: &InstanceType) -> Option<Self> {
         let is_mainstream = matches!(ec2.name.as_bytes(), [b'c' | b'm' | b'r', b'5'..=b'9', ..]);
         if !is_mainstream || &**ec2.labels.get(keys::ARCH)? != "amd64" {
@@ -64,7 +64,7 @@ impl Machine {
     }
 
     /// What is left after the KWOK provider's own reservation.
-    pub(crate) fn allocatable(&self) -> Room {
+    pub(crate) fn allocatable(&self) -> Amounts {
         [self.cores * 1000 - 100, self.mebibytes - 10, self.pods].map(|amount| amount as f64)
     }
 
@@ -95,11 +95,12 @@ mod tests {
 
     #[test]
     fn every_family_that_a_pool_names_holds_the_largest_pod_in_every_zone() {
-        let machines = on_offer();
+        let instance_types = on_offer();
         for family in FAMILIES {
-            let machine = machines.iter().find(|machine| machine.name == format!("{family}.4xlarge")).unwrap();
-            assert_eq!((machine.cores, machine.zones.len()), (16, ZONES.len()), "{family}");
-            assert!(machine.mebibytes > 25 * 1024 && machine.hourly_price > 0.0, "{family}");
+            let instance_type =
+                instance_types.iter().find(|instance_type| instance_type.name == format!("{family}.4xlarge")).unwrap();
+            assert_eq!((instance_type.cores, instance_type.zones.len()), (16, ZONES.len()), "{family}");
+            assert!(instance_type.mebibytes > 25 * 1024 && instance_type.hourly_price > 0.0, "{family}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The things that a user could change so that more nodes may go, and the cluster with each changed.
+//! What a user could change so that more nodes may be removed, and how to simulate each change.
 
 use std::sync::Arc;
 
@@ -7,13 +7,13 @@ use joiner_model::{
 };
 
 use super::groups;
-use super::rest::Cluster;
+use super::simulation::Cluster;
 use crate::change;
 use crate::words::workload_object;
 
 /// Pools go by name, and workloads as [`workload_object`] words them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Hold {
+pub(super) enum Cause {
     Pdbs(Vec<Text>),
     PodAnnotation(String),
     NodeAnnotation(Text),
@@ -28,15 +28,15 @@ pub(super) enum Hold {
     Buffers,
     Gang(Owner),
     NodeGroup(String),
-    /// Something wrong with a node, which no setting lifts.
+    /// Something wrong with a node, which no setting fixes.
     Fault(Text),
 }
 
-impl Hold {
-    /// `None` if nothing holds the node but its being good value.
-    pub(super) fn of(node: &Node, stay: &Stay) -> Option<Self> {
+impl Cause {
+    /// `None` if the node is kept only because it is good value.
+    pub(super) fn of(node: &Node, keep_reason: &Stay) -> Option<Self> {
         let workload = |name: &str| Some(workload_object(node.pods.iter().find(|pod| pod.to_string() == name)?));
-        Some(match stay {
+        Some(match keep_reason {
             Stay::Pdb { pdb, .. } | Stay::SharedVolumePdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
             Stay::SeveralPdbs { pdbs, .. } => Self::Pdbs(pdbs.clone()),
             Stay::PodDoNotDisrupt { pod, .. } | Stay::TopologyAssigned { pod } => Self::PodAnnotation(workload(pod)?),
@@ -80,7 +80,7 @@ impl Hold {
         }
     }
 
-    pub(super) fn lift(&self, Cluster { snapshot, inputs, .. }: &mut Cluster) {
+    pub(super) fn remove(&self, Cluster { snapshot, inputs, .. }: &mut Cluster) {
         match self {
             Self::Pdbs(names) => {
                 snapshot.pdbs.retain(|pdb| !names.contains(&format!("{}/{}", pdb.namespace, pdb.name).into()));
@@ -100,7 +100,9 @@ impl Hold {
                     |node| (node.do_not_disrupt, node.scale_down_disabled) = (false, false),
                 );
             }
-            Self::Constraints(workload) => change::pods(snapshot, |pod| workload_object(pod) == *workload, set_free),
+            Self::Constraints(workload) => {
+                change::pods(snapshot, |pod| workload_object(pod) == *workload, drop_constraints)
+            }
             Self::Budgets(pool) => change::pool(snapshot, pool, |pool| pool.disruption.budgets.clear()),
             Self::Policy(pool) => change::pool(snapshot, pool, |pool| {
                 pool.disruption.consolidation = ConsolidationPolicy::WhenEmptyOrUnderutilized;
@@ -123,7 +125,7 @@ fn limited_pool(why: &Unschedulable) -> Option<&Text> {
     refusals.iter().find(|(_, refusal)| matches!(refusal, Refusal::Limit { .. })).map(|(pool, _)| pool)
 }
 
-fn set_free(pod: &mut Pod) {
+fn drop_constraints(pod: &mut Pod) {
     let Shape { requests, priority, tolerations, .. } = Shape::clone(&pod.shape);
     (pod.shape, pod.obstacle) = (Arc::new(Shape { requests, priority, tolerations, ..Shape::default() }), None);
 }

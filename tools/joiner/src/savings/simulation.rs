@@ -1,4 +1,4 @@
-//! Plans, makes the plan come true, and plans again, until nothing is left to do.
+//! Plans, applies the plan to the snapshot, and plans again, until no move is left. The cluster is then "at rest".
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,11 +11,12 @@ use serde::Serialize;
 
 use crate::{budgets, change, kind, terminal};
 
-/// The planner is known to come to rest; this bounds the damage should it not.
-const MOST_ROUNDS: usize = 200;
+/// The planner is tested to run out of moves. This bounds the time taken if it does not.
+const MAX_ROUNDS: usize = 200;
 
-/// Nodes times rounds for which budgets are followed to the letter. One node at a time would take a plan for each.
-const PACED_WORK: usize = 5000;
+/// Budgets are followed exactly up to this many nodes times rounds, and then doubled. A budget of one node would
+/// otherwise take a plan for each node.
+const EXACT_BUDGET_WORK: usize = 5000;
 
 #[derive(Clone)]
 pub(super) struct Cluster {
@@ -25,7 +26,7 @@ pub(super) struct Cluster {
     launched: usize,
 }
 
-pub(super) struct Rest {
+pub(super) struct Settled {
     pub(super) cluster: Cluster,
     /// The last plan, which says why each node stays.
     pub(super) plan: Plan,
@@ -39,8 +40,8 @@ pub struct Move {
     pub round: usize,
     /// A disruption's reason, `Pending` for launches that pods or a static pool ask for, or `Leaving`.
     pub reason: &'static str,
-    pub removed: Vec<Machine>,
-    pub launched: Vec<Machine>,
+    pub removed: Vec<MovedNode>,
+    pub launched: Vec<MovedNode>,
     /// How many are evicted, or for `Pending` given a new node.
     pub pods: usize,
     pub saving: Price,
@@ -48,19 +49,19 @@ pub struct Move {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Machine {
+pub struct MovedNode {
     pub name: Text,
     pub instance_type: Text,
 }
 
 impl Cluster {
-    /// The cluster once all that ends by itself has ended.
-    pub(super) fn with_patience(snapshot: &Snapshot, inputs: &Inputs) -> Self {
+    /// The cluster after all that ends with time: start-ups, rollouts, cooldowns, timed annotations and budget windows.
+    pub(super) fn after_waiting(snapshot: &Snapshot, inputs: &Inputs) -> Self {
         let mut later = Snapshot { rolling_out: Default::default(), ..snapshot.clone() };
         let is_timed = |pod: &Pod| matches!(pod.protection, Protection::Until(_));
         change::pods(&mut later, is_timed, |pod| pod.protection = Protection::None);
         for node in later.nodes.iter_mut().map(Arc::make_mut) {
-            // A catalogue has no better way to say that it lacks a price.
+            // A price of 0 is how a catalogue says that it has none.
             node.price = node.price.filter(|price| *price > Price::ZERO);
             let Some(claim) = &mut node.claim else { continue };
             (claim.quiet_since, claim.pause, claim.nominated_until) = (Some(Timestamp::MIN), None, None);
@@ -76,7 +77,7 @@ impl Cluster {
                 Budget { nodes: Allowance::Count(most.unwrap_or(0)), reasons: Some(vec![reason]), window: None }
             };
             let budgets = DisruptionReason::VOLUNTARY.map(loosest);
-            // Otherwise its own budgets say best why nothing moves.
+            // If no window ever allows a move, the original budgets give the clearer reason.
             if budgets.iter().any(|budget| budget.nodes != Allowance::Count(0)) {
                 Arc::make_mut(pool).disruption.budgets = budgets.into();
             }
@@ -84,18 +85,18 @@ impl Cluster {
         Self { snapshot: later, inputs: inputs.clone(), launched: 0 }
     }
 
-    pub(super) fn settle(mut self) -> Rest {
-        let paced_rounds = (PACED_WORK / self.snapshot.nodes.len().max(1)).clamp(3, 50);
+    pub(super) fn settle(mut self) -> Settled {
+        let exact_rounds = (EXACT_BUDGET_WORK / self.snapshot.nodes.len().max(1)).clamp(3, 50);
         let (mut moves, mut caveat, mut round) = (Vec::new(), None, 0);
         loop {
             round += 1;
             terminal::progress(format!("Simulating round {round} with {} nodes", self.snapshot.nodes.len()));
             let mut plan = joiner_planner::plan(&self.snapshot, &self.inputs);
-            if round > MOST_ROUNDS {
-                caveat = Some(format!("The simulation stopped after {MOST_ROUNDS} rounds, with moves still to make."));
+            if round > MAX_ROUNDS {
+                caveat = Some(format!("The simulation stopped after {MAX_ROUNDS} rounds, with moves still to make."));
             }
-            if round > MOST_ROUNDS || self.is_at_rest(&plan) {
-                return Rest { cluster: self, plan, moves, caveat };
+            if round > MAX_ROUNDS || self.is_at_rest(&plan) {
+                return Settled { cluster: self, plan, moves, caveat };
             }
             let replacements = plan.disruptions.iter_mut().flat_map(|disruption| &mut disruption.replacements);
             for claim in plan.claims.iter_mut().chain(replacements) {
@@ -104,10 +105,10 @@ impl Cluster {
             }
             moves.extend(moves_of(round, &self.snapshot, &plan));
             self.snapshot = joiner_check::apply(&self.snapshot, &plan);
-            if round > paced_rounds {
+            if round > exact_rounds {
                 self.double_budgets();
                 caveat = Some(format!(
-                    "To save time, budgets double with each round after round {paced_rounds}. The real ones take \
+                    "To save time, budgets double with each round after round {exact_rounds}. The real ones take \
                      more rounds, and may be too small for some of the moves."
                 ));
             }
@@ -133,11 +134,11 @@ impl Cluster {
 
 fn moves_of(round: usize, snapshot: &Snapshot, plan: &Plan) -> Vec<Move> {
     let describe = |reason, removed: Vec<&Node>, launched: &[NewClaim]| {
-        let old = |node: &&Node| Machine {
+        let old = |node: &&Node| MovedNode {
             name: node.name.clone(),
             instance_type: node.label(keys::INSTANCE_TYPE).unwrap_or_default().into(),
         };
-        let new = |it: &NewClaim| Machine { name: it.name.clone(), instance_type: it.expected.instance_type.clone() };
+        let new = |it: &NewClaim| MovedNode { name: it.name.clone(), instance_type: it.expected.instance_type.clone() };
         let evicted = removed.iter().flat_map(|node| node.pods.iter()).filter(|pod| pod.is_reschedulable()).count();
         Move {
             round,

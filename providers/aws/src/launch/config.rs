@@ -23,7 +23,7 @@ use crate::templates::PREFIX;
 const ENCLAVE_SLOTS: &str = "eks.amazonaws.com/nip-slots";
 
 /// What all templates of one launch share.
-pub(crate) struct Blueprint<'a> {
+pub(crate) struct LaunchConfig<'a> {
     pub(super) class: &'a EC2NodeClass,
     pub(super) claim: &'a NodeClaim,
     pub(crate) tags: Tags,
@@ -59,7 +59,7 @@ pub(super) struct Variant {
     pub(super) partition: Option<i32>,
 }
 
-impl<'a> Blueprint<'a> {
+impl<'a> LaunchConfig<'a> {
     pub(crate) async fn new(
         context: &Context,
         class: &'a EC2NodeClass,
@@ -137,7 +137,7 @@ impl<'a> Blueprint<'a> {
             reservation: offer.offering.reservation.as_ref().map(|it| (it.id.to_string(), kind)),
             avoids_open_reservations: match &self.open_reservations {
                 OpenReservations::All => true,
-                OpenReservations::Of(places) => places
+                OpenReservations::Of(pairs) => pairs
                     .iter()
                     .any(|(name, zone)| **name == *offer.instance_type.name && zone == label(offer, keys::ZONE)),
             },

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{InstanceTypeInfo, LocationType};
-use joiner_aws_model::Machine;
+use joiner_aws_model::Hardware;
 
 use super::prices::not_empty;
 use crate::api::{self, AwsError, Clients, filter};
@@ -11,16 +11,16 @@ use crate::api::{self, AwsError, Clients, filter};
 const ARCHITECTURES: [(&str, &str); 2] = [("x86_64", "amd64"), ("arm64", "arm64")];
 
 /// By name.
-pub(super) async fn machines(aws: &Clients) -> Result<Vec<Machine>, AwsError> {
+pub(super) async fn list(aws: &Clients) -> Result<Vec<Hardware>, AwsError> {
     let (action, request) = ("DescribeInstanceTypes", aws.ec2.describe_instance_types().max_results(100));
     let request = request
         .filters(filter("supported-virtualization-type", ["hvm"]))
         .filters(filter("processor-info.supported-architecture", ARCHITECTURES.map(|(aws, _)| aws)));
     let send = |token| request.clone().set_next_token(token).send();
     let found = api::pages(action, send, |page| {
-        (Some(page.instance_types().iter().filter_map(machine).collect()), page.next_token)
+        (Some(page.instance_types().iter().filter_map(hardware).collect()), page.next_token)
     });
-    let by_name = found.await?.into_iter().map(|machine| (machine.name.clone(), machine)).collect();
+    let by_name = found.await?.into_iter().map(|hardware| (hardware.name.clone(), hardware)).collect();
     Ok(not_empty(action, by_name)?.into_values().collect())
 }
 
@@ -39,7 +39,7 @@ pub(super) async fn offered(aws: &Clients) -> Result<BTreeMap<String, BTreeSet<S
 }
 
 /// `None` for a record that lacks what every node needs.
-fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
+fn hardware(info: &InstanceTypeInfo) -> Option<Hardware> {
     let (cpu, network, ebs) = (info.processor_info()?, info.network_info()?, info.ebs_info());
     let (_, arch) = ARCHITECTURES.iter().find(|(aws, _)| has(cpu.supported_architectures(), aws))?;
     let store = info.instance_storage_info();
@@ -55,7 +55,7 @@ fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
     cards.sort_by_key(|card| card.network_card_index());
     let optimized = ebs.filter(|it| text(it.ebs_optimized_support()) == "default");
     let strategies = info.placement_group_info().into_iter().flat_map(|it| it.supported_strategies());
-    Some(Machine {
+    Some(Hardware {
         name: info.instance_type()?.as_str().into(),
         arch: (*arch).into(),
         vcpus: count(info.v_cpu_info()?.default_v_cpus())?,
