@@ -2,10 +2,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Condition, ResourceList,
-    schema::{self, rule},
-};
+use crate::schema::{self, rule};
+use crate::{Condition, ResourceList};
 
 /// The shape of the spare pods, and their number.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

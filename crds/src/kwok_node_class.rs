@@ -6,11 +6,9 @@ use kube::{CustomResource, CustomResourceExt, Resource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Condition,
-    duration::{self, DurationError},
-    schema,
-};
+use crate::Condition;
+use crate::duration::{self, DurationError};
+use crate::schema;
 
 /// Settings for the nodes of the simulated cloud.
 // The type that kube derives insists on a spec, which a class may leave out.

@@ -2,6 +2,9 @@
 //!
 //! The types keep what the user wrote: durations and quantities stay text, and an empty list is not an absent one,
 //! because the drift hash tells them apart. Methods give the parsed value, or the CRD's default for an absent field.
+//!
+//! Each kind has a module. `definition` makes the CRDs from them, `admission` applies a CRD without an API server, and
+//! `validation` checks what a CRD cannot.
 
 mod admission;
 mod capacity_buffer;
@@ -28,6 +31,7 @@ pub use definition::{all, yaml_files};
 pub use ec2::{EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus};
 pub use hash::HASH_VERSION;
 pub use kwok_node_class::{KWOKNodeClass, KWOKNodeClassSpec, KWOKNodeClassStatus};
+pub use names::label_value_fault;
 pub use node_claim::{NodeClaim, NodeClaimSpec, NodeClaimStatus, NodeClassRef, ResourceRequests};
 pub use node_overlay::{NodeOverlay, NodeOverlaySpec, NodeOverlayStatus};
 pub use node_pool::{

@@ -15,7 +15,7 @@ pub(crate) fn qualified_name_fault(text: &str) -> Option<String> {
     (!valid).then(|| format!("{} is not a qualified name; write {KEY_FORM}", quoted(text)))
 }
 
-pub(crate) fn label_value_fault(text: &str) -> Option<String> {
+pub fn label_value_fault(text: &str) -> Option<String> {
     (!text.is_empty() && !is_name(text)).then(|| format!("{} is not a label value; write {VALUE_FORM}", quoted(text)))
 }
 

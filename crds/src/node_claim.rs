@@ -5,11 +5,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Condition, Requirement, ResourceList,
-    duration::{self, DurationError},
-    schema::{self, rule},
-};
+use crate::duration::{self, DurationError};
+use crate::schema::{self, rule};
+use crate::{Condition, Requirement, ResourceList};
 
 pub(crate) const DEFAULT_EXPIRE_AFTER: &str = "720h";
 

@@ -2,10 +2,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Condition, Requirement, ResourceList,
-    schema::{self, rule},
-};
+use crate::schema::{self, rule};
+use crate::{Condition, Requirement, ResourceList};
 
 /// Which instance types to correct, and how.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

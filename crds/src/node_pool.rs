@@ -5,12 +5,10 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Condition, NodeClaimSpec, NodeClassRef, Requirement, ResourceList,
-    duration::{self, DurationError},
-    node_claim::{DEFAULT_EXPIRE_AFTER, expire_after},
-    schema::{self, rule},
-};
+use crate::duration::{self, DurationError};
+use crate::node_claim::{DEFAULT_EXPIRE_AFTER, expire_after};
+use crate::schema::{self, rule};
+use crate::{Condition, NodeClaimSpec, NodeClassRef, Requirement, ResourceList};
 
 const DEFAULT_BUDGET: &str = "10%";
 const DEFAULT_CONSOLIDATE_AFTER: &str = "0s";

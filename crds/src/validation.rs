@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    NodeOverlay, NodePool, Operator, Requirement, TemplateSpec, Violation,
-    names::{label_value_fault, qualified_name_fault},
-    schema::{RESERVED_HOSTNAME, RESERVED_POOL},
-    violation::quoted,
-};
+use crate::names::{label_value_fault, qualified_name_fault};
+use crate::schema::{RESERVED_HOSTNAME, RESERVED_POOL};
+use crate::violation::quoted;
+use crate::{NodeOverlay, NodePool, Operator, Requirement, TemplateSpec, Violation};
 
 const NODE_POOL: &str = "karpenter.sh/nodepool";
 const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";

@@ -1,10 +1,8 @@
 //! Prunes, defaults and checks a value against an OpenAPI schema. It knows the keywords that our CRDs and
 //! Karpenter's use.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-};
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
 use regex::Regex;
 use serde_json::{Map, Value};

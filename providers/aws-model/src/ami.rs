@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use joiner_crds::{
-    EC2NodeClassSpec,
-    ec2::{Ami, AmiFamily, AmiRequirement},
-};
+use joiner_crds::EC2NodeClassSpec;
+use joiner_crds::ec2::{Ami, AmiFamily, AmiRequirement};
 use joiner_model::{Labels, Timestamp, keys};
 
 use crate::keys::{ACCELERATOR_COUNT, GPU_COUNT};

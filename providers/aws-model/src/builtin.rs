@@ -1,9 +1,7 @@
 //! The EC2 data that is compiled in. `data/source.json` says where each part is from.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::LazyLock,
-};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 use joiner_model::Catalog;
 use serde::{Deserialize, de::DeserializeOwned};

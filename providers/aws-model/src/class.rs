@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use joiner_crds::{
-    EC2NodeClass, EC2NodeClassSpec, Violation,
-    ec2::{Ami, AmiFamily, CapacityReservation, InterfaceType, NetworkInterface, ReservationState, ReservationType},
+use joiner_crds::ec2::{
+    Ami, AmiFamily, CapacityReservation, InterfaceType, NetworkInterface, ReservationState, ReservationType,
 };
+use joiner_crds::{EC2NodeClass, EC2NodeClassSpec, Violation};
 
 use crate::{Hardware, disks::Storage, keys, kubelet::Kubelet};
 

@@ -1,9 +1,7 @@
 //! The disks that a class's instances get.
 
-use joiner_crds::{
-    EC2NodeClassSpec,
-    ec2::{AmiFamily, BlockDeviceMapping, Ebs},
-};
+use joiner_crds::EC2NodeClassSpec;
+use joiner_crds::ec2::{AmiFamily, BlockDeviceMapping, Ebs};
 use joiner_model::keys;
 
 use crate::kubelet::amount;

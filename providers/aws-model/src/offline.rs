@@ -10,6 +10,7 @@ use joiner_offline::{BuiltCatalog, CatalogBuilder, ClassUse, InstanceTypes, Node
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
+use crate::class::default_class;
 use crate::keys::{CATEGORY, GENERATION};
 use crate::{CatalogInputs, Market, NodeClass, asks_for_dedicated, catalog_file, overlay_prices};
 

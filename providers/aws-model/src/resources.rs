@@ -3,13 +3,11 @@
 use joiner_crds::ec2::AmiFamily;
 use joiner_model::{Resources, keys};
 
-use crate::{
-    Hardware, NodeClass,
-    builtin::branch_interfaces,
-    disks::GIB,
-    keys::EFA,
-    kubelet::{Table, amount, threshold},
-};
+use crate::builtin::branch_interfaces;
+use crate::disks::GIB;
+use crate::keys::EFA;
+use crate::kubelet::{Table, amount, threshold};
+use crate::{Hardware, NodeClass};
 
 const MIB: i64 = 1 << 20;
 

@@ -6,12 +6,10 @@ mod file;
 mod instance_type;
 mod reader;
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, RepairPolicy, SignedDuration, keys, labels};
 use joiner_offline::{InstanceTypes, OfflineProvider};

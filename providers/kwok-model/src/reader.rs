@@ -1,18 +1,15 @@
 //! Checks the entries of an instance-types file, and turns them into a catalogue.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
+use joiner_crds::label_value_fault;
 use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, Quantity, Reservation, Resources, Text, keys};
 use serde_json::Value;
 
-use crate::{
-    RESERVATION_ID,
-    file::{AnyCase, Entry, Offer, Requirement},
-    instance_type::TypeSpec,
-};
+use crate::RESERVATION_ID;
+use crate::file::{AnyCase, Entry, Offer, Requirement};
+use crate::instance_type::TypeSpec;
 
 /// Labels with several values multiply, so a short entry could otherwise ask for millions.
 const MAX_OFFERINGS: usize = 10_000;
@@ -196,15 +193,5 @@ fn check_count(offerings: usize) -> Result<(), String> {
 
 /// The API server would refuse the node, long after the file was read.
 fn check_label_value(field: &str, value: &str) -> Result<(), String> {
-    let inner = |c: char| "-_.".contains(c);
-    if value.len() > 63
-        || value.trim_matches(inner) != value
-        || !value.chars().all(|c| c.is_ascii_alphanumeric() || inner(c))
-    {
-        return Err(format!(
-            "{field}: {value:?} cannot be a label's value; write up to 63 letters, digits, '-', '_' or '.' that \
-             start and end with a letter or digit"
-        ));
-    }
-    Ok(())
+    label_value_fault(value).map_or(Ok(()), |fault| Err(format!("{field}: {fault}")))
 }

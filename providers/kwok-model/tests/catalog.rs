@@ -98,7 +98,7 @@ fn an_error_names_the_file_the_entry_and_the_field() {
     let cases = [
         ("/name", json!(null), "[1]: name: required"),
         ("/name", json!("a"), "[1] \"a\": name: an earlier entry has the same"),
-        ("/name", json!("b c"), "[1] \"b c\": name: \"b c\" cannot be a label's value"),
+        ("/name", json!("b c"), "[1] \"b c\": name: \"b c\" is not a label value"),
         ("/resources/cpu", json!("two"), "[1] \"b\": resources.cpu: \"two\" is not a quantity"),
         ("/resources/cpu", json!(-1), "[1] \"b\": resources.cpu: negative"),
         ("/resources", json!({"cpu": 1}), "[1] \"b\": resources.memory: missing"),

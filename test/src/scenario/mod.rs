@@ -129,7 +129,7 @@ impl ScenarioFile {
         let own = [format!("--now={NOW}"), format!("--instance-types-file-path={}", catalog.path().display())];
         let manifests = json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string();
         let flags = own.into_iter().chain(head.flags).collect();
-        Ok(Self { manifests, flags, expect: head.expect, types, nodes: nodes, _catalog: catalog })
+        Ok(Self { manifests, flags, expect: head.expect, types, nodes, _catalog: catalog })
     }
 
     /// Adds what manifests cannot express: shortages, attach limits and cooldowns. It also makes allocatable equal

@@ -49,7 +49,7 @@ async fn check_requests(crds: Option<&std::path::Path>) -> Result<()> {
     let mut controller = controller(&cluster)?.start().await?;
     for claim in wait_for_claims(&cluster, "train", 3).await? {
         let mark: Value = serde_json::from_str(claim["metadata"]["annotations"][MARK].as_str().unwrap_or("null"))?;
-        assert_eq!(mark["gangs"], json!({uid.as_str().unwrap(): [1]}));
+        assert_eq!(mark["gangs"], json!({uid.as_str().expect("a UID"): [1]}));
     }
     controller.restart().await?;
     let request = wait_for_answer(&cluster, "train", "Provisioned", "True/CapacityIsProvisioned", "").await?;

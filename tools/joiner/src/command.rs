@@ -137,7 +137,7 @@ fn explain(options: &Options, target: &str, format: PlainFormat) -> Outcome {
     let explanation = Explanation::of(loaded, &plan, &target).map_err(refuse)?;
     print(|out| match format {
         PlainFormat::Table => output::explanation::write_table(out, loaded, &explanation),
-        PlainFormat::Json => output::explanation::write_json(out, loaded, &explanation),
+        PlainFormat::Json => json::write_with_remarks(out, loaded, &explanation),
     })
 }
 

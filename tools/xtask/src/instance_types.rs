@@ -1,9 +1,7 @@
 //! Real EC2 types and list prices, offered through the KWOK provider.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use joiner_aws_model::{NodeClass, builtin_catalog};

@@ -6,11 +6,9 @@ use anyhow::{Context, Result, ensure};
 use joiner_test::{Cluster, workspace_binary};
 use tokio::process::Command;
 
-use crate::{
-    instance_types,
-    pools::{self, Pool},
-    workspace_root,
-};
+use crate::instance_types;
+use crate::pools::{self, Pool};
+use crate::workspace_root;
 
 const DEMO: &str = "
 apiVersion: apps/v1

@@ -1,20 +1,16 @@
 //! Churns a cluster for a long time, to show whether a leader or its standby keeps anything of what has gone.
 
-use std::{
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use joiner_test::{Cluster, Controller, User, is_daemon, is_running};
 use serde_json::{Value, json};
 
-use crate::{
-    instance_types,
-    pools::{self, Pool},
-    workload::{Recipe, Workload},
-};
+use crate::instance_types;
+use crate::pools::{self, Pool};
+use crate::workload::{Recipe, Workload};
 
 /// Long enough for consolidation to start moves.
 const OFF_PEAK: Duration = Duration::from_secs(30);

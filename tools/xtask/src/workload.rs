@@ -8,10 +8,8 @@ use fastrand::Rng;
 use joiner_model::keys::{HOSTNAME, ZONE};
 use serde_json::{Value, json};
 
-use crate::{
-    instance_types::{Amounts, ZONES, one_of},
-    pools::{self, FAMILY, Pool, TEAM, pick},
-};
+use crate::instance_types::{Amounts, ZONES, one_of};
+use crate::pools::{self, FAMILY, Pool, TEAM, pick};
 
 const MAX_PODS: u32 = 1_000_000;
 

@@ -54,6 +54,9 @@ pub(super) fn choose<'a>(
     }
     let mut pairs = HashSet::new();
     offers.retain(|offer| pairs.insert((&offer.instance_type.name, label(offer, keys::ZONE))));
+    if offers.is_empty() {
+        return Err("no available offering meets the claim's requirements and requests".into());
+    }
     Ok(offers)
 }
 

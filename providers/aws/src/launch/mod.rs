@@ -164,13 +164,7 @@ impl Launcher<'_> {
             .iter()
             .filter_map(|it| Some((keys::modern(&it.key), least(it.min_values?.into()))))
             .collect();
-        let offers =
-            choice::choose(self.launch.catalog, open, &min_values, digest(&claim.uid())).and_then(
-                |offers| match offers.is_empty() {
-                    true => Err("no available offering meets the claim's requirements and requests".into()),
-                    false => Ok(offers),
-                },
-            );
+        let offers = choice::choose(self.launch.catalog, open, &min_values, digest(&claim.uid()));
         let shortages = closed.iter().map(Offer::shortage).collect();
         let offers = offers.map_err(|message| LaunchError::InsufficientCapacity { shortages, message })?;
         let mut debits = BTreeMap::new();

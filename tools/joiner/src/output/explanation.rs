@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use super::grid::{MAX_ROWS, Page};
-use super::json;
 use crate::explain::PoolVerdict;
 use crate::words::{abridged, count};
 use crate::{Explanation, Loaded};
@@ -45,8 +44,4 @@ fn pool(page: &mut Page, verdict: &PoolVerdict) -> io::Result<()> {
     });
     let rows: Vec<_> = [all].into_iter().chain(cuts).collect();
     page.grid(["CONSTRAINT", ">REMOVES", ">TYPES LEFT", "REMOVED"], rows.into_iter())
-}
-
-pub(crate) fn write_json(out: &mut dyn Write, loaded: &Loaded, explanation: &Explanation) -> io::Result<()> {
-    json::write_with_remarks(out, loaded, explanation)
 }

@@ -125,7 +125,7 @@ pub(crate) fn write(
 }
 
 /// With the loader's `notes` and `warnings` after the report's own fields.
-pub(super) fn write_with_remarks(out: &mut dyn Write, loaded: &Loaded, report: &impl Serialize) -> io::Result<()> {
+pub(crate) fn write_with_remarks(out: &mut dyn Write, loaded: &Loaded, report: &impl Serialize) -> io::Result<()> {
     #[derive(Serialize)]
     struct Remarked<'a, T> {
         #[serde(flatten)]

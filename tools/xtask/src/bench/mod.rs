@@ -3,11 +3,9 @@
 mod bound;
 mod report;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::{Duration, Instant},
-};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
@@ -17,10 +15,8 @@ use joiner_test::{Cluster, Controller, User, is_daemon, is_ready, is_running, no
 use serde_json::Value;
 
 use self::report::{Consolidation, PhaseResult, Report, ScaleUp};
-use crate::{
-    instance_types::{self, BenchType},
-    workload::{Recipe, Workload},
-};
+use crate::instance_types::{self, BenchType};
+use crate::workload::{Recipe, Workload};
 
 const SOLVE_SECONDS: &str = "karpenter_scheduler_scheduling_duration_seconds_sum";
 const BOOT_TIME: Duration = Duration::from_secs(3);
