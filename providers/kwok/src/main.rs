@@ -12,7 +12,7 @@ use joiner_crds::KWOKNodeClass;
 use joiner_kwok_model::{default_catalog, read_catalog};
 use kube::core::ApiResource;
 
-/// Joiner's controller, on a simulated cloud whose machines are Node objects with no kubelet
+/// Joiner's controller, on a simulated cloud whose instances are Node objects with no kubelet
 #[derive(clap::Parser)]
 #[command(version)]
 struct Flags {

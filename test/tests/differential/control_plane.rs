@@ -150,7 +150,7 @@ impl ControlPlane {
         try_join_all(all.map(delete)).await?;
         self.nodes.clear();
         *self.extender.calls() = Default::default();
-        // The next case reuses the names, and a census could not tell its nodes from these.
+        // The next case reuses the names, and the unfiltered profile could not tell its nodes from these.
         self.catch_up().await
     }
 
@@ -207,7 +207,7 @@ impl ControlPlane {
         Ok(verdict)
     }
 
-    /// Lifts a stored pod's scheduling gate, and lets the scheduler bind it to `node` only.
+    /// Removes a stored pod's scheduling gate, and lets the scheduler bind it to `node` only.
     pub(crate) async fn bind(&self, pod: &Value, node: &str) -> Result<Verdict> {
         let uid = text(&pod["metadata"]["uid"]);
         let unbound = self.unbound_claim(pod).await?;

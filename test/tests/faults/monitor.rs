@@ -36,7 +36,7 @@ struct Seen {
     bought_for: BTreeMap<String, String>,
     /// The nodes that the test deleted, which no budget covers.
     excused: BTreeSet<String>,
-    /// The claims of the main pool that the controller deleted, and whose machines still run.
+    /// The claims of the main pool that the controller deleted, and whose instances still run.
     draining: BTreeSet<String>,
     successors: Successors,
     findings: BTreeSet<String>,
@@ -117,7 +117,7 @@ impl Seen {
     }
 }
 
-/// The server holds evictions to the PodDisruptionBudgets. What is left is to take a machine from under its pods.
+/// The server holds evictions to the PodDisruptionBudgets. What is left is to take an instance from under its pods.
 async fn look_for_victims(client: Client, gone: Node, seen: Arc<Mutex<Seen>>) {
     let (node, api) = (gone.name_any(), Api::<Pod>::all(client));
     loop {

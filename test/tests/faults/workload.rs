@@ -88,7 +88,7 @@ impl Churn {
         match kind {
             0..7 => release(cluster, self.changes).await,
             7..12 => {
-                // With no finalizer yet, a simulated machine would vanish, which takes 5 minutes to be believed.
+                // With no finalizer yet, a simulated instance would vanish, which takes 5 minutes to be believed.
                 let mut nodes = cluster.nodes();
                 nodes.retain(|node| label(node, POOL) == MAIN && !node.finalizers().is_empty());
                 let Some(node) = nodes.get(choice % nodes.len().max(1)) else { return Ok(()) };

@@ -63,7 +63,7 @@ pub(crate) enum Stage {
 
 /// A claim, and from [`Stage::Launched`] on its Node, in zone `b`.
 #[derive(Clone, Copy)]
-pub(crate) struct Machine<'a> {
+pub(crate) struct KarpenterNode<'a> {
     pub(crate) pool: &'a Value,
     pub(crate) name: &'a str,
     pub(crate) instance_type: &'a str,
@@ -74,7 +74,7 @@ pub(crate) fn node_name(claim: &str) -> String {
     format!("kwok-{claim}-x7k2p")
 }
 
-impl<'a> Machine<'a> {
+impl<'a> KarpenterNode<'a> {
     pub(crate) fn small(pool: &'a Value, name: &'a str) -> Self {
         Self { pool, name, instance_type: "small", stage: Stage::Initialized }
     }

@@ -29,7 +29,7 @@ async fn a_shadow_reports_each_thing_once_and_writes_nothing() -> Result<()> {
     // Karpenter answers two pods with one large node, and they run there before the shadow plans.
     cluster.apply_object(&deployment("web", 2, "1500m", on_pool("web"))).await?;
     cluster.apply_object(&deployment("huge", 1, "900", json!({}))).await?;
-    Machine { instance_type: "large", ..Machine::small(&web, "answer") }.create(&cluster).await?;
+    KarpenterNode { instance_type: "large", ..KarpenterNode::small(&web, "answer") }.create(&cluster).await?;
     expect(LAUNCH_COST, &[("by", "karpenter")], 0.6).await?;
     expect(LAUNCH_COST, &[("by", "joiner"), ("nodepool", "web")], 0.2).await?;
     // Both kinds of plan have run again by now.
@@ -84,14 +84,14 @@ async fn a_shadow_says_which_pools_claims_the_crd_would_refuse() -> Result<()> {
 async fn give_cause_to_act(cluster: &Cluster) -> Result<Value> {
     cluster.apply_object(&class("default")).await?;
     let roomy = create_pool(cluster, "roomy", json!({"disruption": {"consolidateAfter": "0s"}})).await?;
-    Machine { instance_type: "large", ..Machine::small(&roomy, "roomy") }.create(cluster).await?;
+    KarpenterNode { instance_type: "large", ..KarpenterNode::small(&roomy, "roomy") }.create(cluster).await?;
     cluster.apply_object(&deployment("cache", 1, "1", on_pool("roomy"))).await?;
 
     let frozen = create_pool(cluster, "frozen", json!({"disruption": {"budgets": [{"nodes": "0"}]}})).await?;
     for name in ["unnoticed", "noticed", "moving", "draining"] {
-        Machine::small(&frozen, name).create(cluster).await?;
+        KarpenterNode::small(&frozen, name).create(cluster).await?;
     }
-    Machine::small(&frozen, "created").at(Stage::Created).create(cluster).await?;
+    KarpenterNode::small(&frozen, "created").at(Stage::Created).create(cluster).await?;
     for name in ["unnoticed", "noticed"] {
         cluster.patch("NodeClaim", name, hashed("1", "v3")).await?;
     }

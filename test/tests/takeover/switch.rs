@@ -41,27 +41,27 @@ async fn leave_work_half_done(cluster: &Cluster) -> Result<()> {
     cluster.apply_object(&class("default")).await?;
     let frozen = json!({"disruption": {"budgets": [{"nodes": "0"}]}});
     let main = create_pool(cluster, "main", frozen).await?;
-    Machine::small(&main, "draining").create(cluster).await?;
+    KarpenterNode::small(&main, "draining").create(cluster).await?;
     cluster.apply_object(&deployment("web", 1, "1", on_pool("main"))).await?;
     wait_until_running(cluster, "web", 1).await?;
     taint(cluster, "draining", DISRUPTED, None).await?;
     cluster.delete("NodeClaim", "draining").await?;
     for name in ["steady", "moving", "stuck", "drifted"] {
-        Machine::small(&main, name).create(cluster).await?;
+        KarpenterNode::small(&main, name).create(cluster).await?;
     }
     for (name, stage) in [("created", Stage::Created), ("labelled", Stage::Labelled), ("launched", Stage::Launched)] {
-        Machine { instance_type: "large", ..Machine::small(&main, name).at(stage) }.create(cluster).await?;
+        KarpenterNode { instance_type: "large", ..KarpenterNode::small(&main, name).at(stage) }.create(cluster).await?;
     }
     begin_move(cluster, "moving").await?;
     taint(cluster, "stuck", V1BETA1_TAINT, Some("disrupting")).await?;
     cluster.patch("NodeClaim", "drifted", hashed("1", "v3")).await?;
 
-    Machine::small(&create_pool(cluster, "older", json!({})).await?, "older").create(cluster).await?;
+    KarpenterNode::small(&create_pool(cluster, "older", json!({})).await?, "older").create(cluster).await?;
     for kind in ["NodePool", "NodeClaim"] {
         cluster.patch(kind, "older", hashed("2", "v2")).await?;
     }
     let idle = create_pool(cluster, "idle", json!({"disruption": {"consolidateAfter": "0s"}})).await?;
-    Machine::small(&idle, "empty").create(cluster).await
+    KarpenterNode::small(&idle, "empty").create(cluster).await
 }
 
 async fn check_adoption(cluster: &Cluster) -> Result<()> {
