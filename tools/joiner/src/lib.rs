@@ -1,7 +1,7 @@
 //! The `joiner` command: manifests or a cluster -> [`Loaded`] -> planner -> a plan, [`Savings`] or an [`Explanation`].
 //!
-//! `load` reads the input, with each provider in `providers` giving its classes' catalogues. `savings` and `explain` ask
-//! the planner what-if questions, `output` prints the answers, and `command` ties them together.
+//! `load` reads the input, with each provider in `providers` giving its classes' catalogues. `savings` and `explain`
+//! ask the planner what-if questions, `output` prints the answers, and `command` ties them together.
 //!
 //! What is public here serves the binary and Joiner's own tests. Scripts should use the JSON output.
 #![doc(hidden)]
