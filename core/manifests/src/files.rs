@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::string::FromUtf8Error;
 
 use crate::Diagnostic;
 use crate::limits::FILE_BYTES;
 
 const STDIN: &str = "-";
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+pub(crate) const NOT_UTF8: &str = "is not UTF-8 text; save it as UTF-8 (in PowerShell, use `Out-File -Encoding utf8`)";
 
 pub(crate) fn name(path: &Path) -> String {
     if path == Path::new(STDIN) { "<stdin>".to_owned() } else { path.display().to_string() }
@@ -27,8 +29,8 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
     }
 }
 
-/// The path itself, or the manifests under it if it is a folder.
-pub(crate) fn expand(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+/// The path itself or, for a folder, the manifests under it in order of name.
+pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     if path == Path::new(STDIN) || !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -67,7 +69,8 @@ fn is_manifest(path: &Path) -> bool {
     path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
-pub(crate) fn bytes(path: &Path) -> Result<Vec<u8>, Diagnostic> {
+/// The UTF-8 text of a file, or of standard input for `-`.
+pub fn text_of(path: &Path) -> Result<String, Diagnostic> {
     let too_large = || {
         let limit = FILE_BYTES >> 30;
         Diagnostic::in_file(name(path), format!("is larger than the limit of {limit} GiB; split it into several files"))
@@ -88,27 +91,19 @@ pub(crate) fn bytes(path: &Path) -> Result<Vec<u8>, Diagnostic> {
     if bytes.len() as u64 > FILE_BYTES {
         return Err(too_large());
     }
+    let mut text = String::from_utf8(bytes).map_err(|error| not_utf8(path, &error))?;
+    // The byte-order mark that Windows editors write is not content, and JSON parsers refuse it.
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
+
+fn not_utf8(path: &Path, error: &FromUtf8Error) -> Diagnostic {
+    let bytes = error.as_bytes();
     if bytes.starts_with(b"\x1f\x8b") || bytes.starts_with(b"PK\x03\x04") {
-        return Err(Diagnostic::in_file(name(path), "is compressed; unpack it first"));
+        return Diagnostic::in_file(name(path), "is compressed; unpack it first");
     }
-    Ok(bytes)
-}
-
-/// Bytes that are not Unicode become U+FFFD, as in kubectl: an accent in a comment does no harm.
-pub(crate) fn decode(bytes: Vec<u8>) -> String {
-    let mut text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ => String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-    };
-    // Files joined with `cat` carry their byte-order marks into the middle.
-    if text.contains('\u{feff}') {
-        text.retain(|character| character != '\u{feff}');
-    }
-    text
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    char::decode_utf16(units).map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+    let line = bytes[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+    Diagnostic::at(&name(path), line, NOT_UTF8)
 }

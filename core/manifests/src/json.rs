@@ -11,19 +11,15 @@ use crate::lists::{self, Items};
 use crate::origin::{Repeats, Source};
 use crate::{Diagnostic, Object, Origin, Sink, limits, scalar};
 
-/// Fails unless the whole text is JSON.
-pub(crate) fn documents(text: &str) -> serde_json::Result<Vec<&RawValue>> {
-    Deserializer::from_str(text).into_iter().collect()
-}
-
-/// The syntax error to show if the text, which is not JSON, was meant to be and is not YAML either.
-pub(crate) fn explain(source: &Source, error: &serde_json::Error) -> Option<Diagnostic> {
-    let opened = source.text.trim_start().strip_prefix(['{', '['])?;
-    let meant = opened.trim_start_matches(|c: char| c.is_whitespace() || c == '{').starts_with('"');
-    (meant && !source.text.contains("\n---")).then(|| {
-        let message = format!("not valid JSON: {} (column {})", without_position(error), error.column());
+pub(crate) fn read(source: &Arc<Source>, sink: &mut Sink) -> Result<(), Diagnostic> {
+    let syntax_error = |error: serde_json::Error| {
+        let fix = "check the commas and quotes, remove any comments, or end the name in .yaml if it is YAML";
+        let message = format!("not valid JSON: {} (column {}); {fix}", without_position(&error), error.column());
         Diagnostic::at(&source.name, error.line(), message)
-    })
+    };
+    Deserializer::from_str(&source.text)
+        .into_iter()
+        .try_for_each(|raw| document(source, raw.map_err(syntax_error)?, sink))
 }
 
 fn without_position(error: &serde_json::Error) -> String {
@@ -31,7 +27,7 @@ fn without_position(error: &serde_json::Error) -> String {
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
 }
 
-pub(crate) fn read(source: &Arc<Source>, document: &RawValue, sink: &mut Sink) -> Result<(), Diagnostic> {
+fn document(source: &Arc<Source>, document: &RawValue, sink: &mut Sink) -> Result<(), Diagnostic> {
     let Some((list, raw_items)) = split(document) else { return lists::deliver(object(source, document)?, sink) };
     let mut items = Items::default();
     for item in raw_items {
@@ -75,7 +71,7 @@ fn object(source: &Arc<Source>, raw: &RawValue) -> Result<Object, Diagnostic> {
     }
 }
 
-/// Builds a [`Value`], minding depth and repeated keys.
+/// Builds a [`Value`], limiting its depth and noting repeated keys.
 struct Tree<'a> {
     depth: usize,
     repeats: &'a mut Repeats,
@@ -132,9 +128,9 @@ impl<'de> Visitor<'de> for Tree<'_> {
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut entries: A) -> Result<Value, A::Error> {
         let mut values = Vec::new();
         loop {
-            let mark = self.repeats.mark();
+            let before = self.repeats.count();
             let Some(value) = entries.next_element_seed(self.child()?)? else { return Ok(Value::Array(values)) };
-            self.repeats.nest(mark, format_args!("[{}]", values.len()));
+            self.repeats.nest(before, format_args!("[{}]", values.len()));
             values.push(value);
         }
     }
@@ -142,9 +138,9 @@ impl<'de> Visitor<'de> for Tree<'_> {
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Value, A::Error> {
         let mut map = Map::new();
         while let Some(key) = entries.next_key::<String>()? {
-            let mark = self.repeats.mark();
+            let before = self.repeats.count();
             let value = entries.next_value_seed(self.child()?)?;
-            self.repeats.nest(mark, &key);
+            self.repeats.nest(before, &key);
             if map.contains_key(&key) {
                 self.repeats.note(&key);
             }

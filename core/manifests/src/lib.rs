@@ -1,7 +1,10 @@
-//! Reads Kubernetes objects from files, folders or standard input, as kubectl would.
+//! Reads Kubernetes objects from files, folders or standard input.
 //!
 //! Objects are handed on one at a time, the items of a list too, so a large dump is never held as one tree.
 //! Each comes with its [`Origin`], which finds a field's line only when a [`Diagnostic`] needs it.
+//!
+//! `files` finds and reads the files. `json` or `yaml` builds values within the `limits`, and `lists` opens lists and
+//! checks that what is left are Kubernetes objects.
 
 mod diagnostic;
 mod files;
@@ -12,12 +15,13 @@ mod origin;
 mod scalar;
 mod yaml;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 pub use diagnostic::Diagnostic;
+pub use files::{files_of, text_of};
 pub use origin::Origin;
 
 use origin::Source;
@@ -36,20 +40,15 @@ pub type Sink<'a> = dyn FnMut(Object) -> Result<(), Diagnostic> + 'a;
 
 /// Reads a file, every manifest under a folder in order of name, or standard input for `-`.
 pub fn read_path(path: &Path, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
-    for file in files::expand(path)? {
+    for file in files_of(path)? {
         read_text(&files::name(&file), text_of(&file)?, sink)?;
     }
     Ok(())
 }
 
-/// Reads YAML or JSON that diagnostics will call `name`.
+/// Reads the text of a file called `name`: as JSON if that ends in `.json`, and otherwise as YAML.
 pub fn read_text(name: &str, text: String, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
     read(Source { name: name.to_owned(), text, allows_untyped: false }, sink)
-}
-
-/// The files that [`read_path`] would read.
-pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
-    files::expand(path)
 }
 
 /// Reads one file, and also hands on its maps that have neither `apiVersion` nor `kind`, such as a chart's values.
@@ -59,13 +58,7 @@ pub fn read_file_with_untyped(file: &Path, sink: &mut Sink<'_>) -> Result<(), Di
 
 fn read(source: Source, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
     let source = Arc::new(source);
-    match json::documents(&source.text) {
-        Ok(documents) => documents.into_iter().try_for_each(|document| json::read(&source, document, sink)),
-        Err(error) => yaml::read(&source, json::explain(&source, &error), sink),
-    }
-}
-
-/// The text of a file, or of standard input for `-`, whichever Unicode encoding it was saved in.
-pub fn text_of(path: &Path) -> Result<String, Diagnostic> {
-    files::bytes(path).map(files::decode)
+    // YAML's parser reads JSON too, so it serves standard input. JSON's own is four times as fast on a large dump.
+    let is_json = Path::new(&source.name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    if is_json { json::read(&source, sink) } else { yaml::read(&source, sink) }
 }

@@ -38,7 +38,7 @@ impl Items {
     }
 }
 
-/// Returns whether there is nothing more to wait for.
+/// Gives an item the type of its list. Returns false if it may still need a `kind` or `apiVersion` that comes later.
 fn inherit(list: &Map<String, Value>, item: &mut Value) -> bool {
     let Some(item) = item.as_object_mut() else { return true };
     let kind = list.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));

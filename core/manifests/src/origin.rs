@@ -3,9 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde_saphyr::granit_parser::{Event, Parser};
+use serde_saphyr::granit_parser::{Event, Options, Parser};
 
-use crate::{Diagnostic, yaml};
+use crate::Diagnostic;
+
+pub(crate) fn yaml_options() -> Options {
+    let mut options = Options::default();
+    options.emit_comments = false;
+    options.block_scalar_eof_without_line_feed = true;
+    options
+}
 
 pub(crate) struct Source {
     pub(crate) name: String,
@@ -14,7 +21,7 @@ pub(crate) struct Source {
     pub(crate) allows_untyped: bool,
 }
 
-/// A place in a file. It keeps the file's text alive.
+/// An object's position in a file. It keeps the file's text alive.
 #[derive(Clone)]
 pub struct Origin {
     source: Arc<Source>,
@@ -48,9 +55,9 @@ impl Origin {
 
     fn line(&self, field: &str) -> usize {
         let (before, text) = self.source.text.split_at_checked(self.offset).unwrap_or(("", ""));
-        // A block map's later keys line up with its first only if that keeps its column.
+        // Parsing starts in mid-line, so pad the first key to its column, or the later keys would not line up with it.
         let column = if text.starts_with('{') { 0 } else { before.chars().rev().take_while(|c| *c != '\n').count() };
-        let mut options = yaml::options();
+        let mut options = yaml_options();
         options.emit_unresolved_aliases = true;
         let mut events =
             Parser::new_from_iter_with_options(std::iter::repeat_n(' ', column).chain(text.chars()), options)
@@ -112,7 +119,7 @@ fn after<'a>(path: &'a str, step: &str) -> Option<&'a str> {
     }
 }
 
-/// The paths of repeated keys. Each is noted where it is found, and gains its parents as they close.
+/// The paths of repeated keys. Each starts as a bare key, and is prefixed as the parser leaves each parent.
 #[derive(Default)]
 pub(crate) struct Repeats(Vec<String>);
 
@@ -120,7 +127,7 @@ impl Repeats {
     /// More would not help the reader, and each costs a copy at every level.
     const MOST: usize = 20;
 
-    pub(crate) fn mark(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.0.len()
     }
 
@@ -130,9 +137,9 @@ impl Repeats {
         }
     }
 
-    /// Puts those noted since `mark` under `step`.
-    pub(crate) fn nest(&mut self, mark: usize, step: impl fmt::Display) {
-        for path in self.0.iter_mut().skip(mark) {
+    /// Prefixes those noted after the first `before` with `step`.
+    pub(crate) fn nest(&mut self, before: usize, step: impl fmt::Display) {
+        for path in self.0.iter_mut().skip(before) {
             *path = format!("{step}{}{path}", if path.starts_with('[') { "" } else { "." });
         }
     }

@@ -1,32 +1,24 @@
 //! YAML: builds values from the parser's events, one object at a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{Event, Marker, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
+use crate::files::NOT_UTF8;
 use crate::lists::{self, Items};
-use crate::origin::{Repeats, Source};
+use crate::origin::{Repeats, Source, yaml_options};
 use crate::{Diagnostic, Object, Origin, Sink, limits, scalar};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-pub(crate) fn options() -> Options {
-    let mut options = Options::default();
-    options.emit_comments = false;
-    options.block_scalar_eof_without_line_feed = true;
-    options
-}
-
-/// `as_json` is reported in place of a syntax error.
-pub(crate) fn read(source: &Arc<Source>, as_json: Option<Diagnostic>, sink: &mut Sink) -> Result<()> {
+pub(crate) fn read(source: &Arc<Source>, sink: &mut Sink) -> Result<()> {
     let mut reader = Reader {
         source,
-        as_json,
-        parser: Parser::new_from_str_with_options(&source.text, options()),
+        parser: Parser::new_from_str_with_options(&source.text, yaml_options()),
         at: Marker::new(0, 1, 0),
-        anchors: HashMap::new(),
+        anchors: BTreeMap::new(),
         copied: 0,
         object: Progress::default(),
     };
@@ -42,17 +34,16 @@ pub(crate) fn read(source: &Arc<Source>, as_json: Option<Diagnostic>, sink: &mut
 
 struct Reader<'a> {
     source: &'a Arc<Source>,
-    as_json: Option<Diagnostic>,
     parser: Parser<'a, StrInput<'a>>,
     /// Where the latest event starts.
     at: Marker,
-    anchors: HashMap<usize, Value>,
+    anchors: BTreeMap<usize, Value>,
     /// Bytes that anchors and aliases have copied in the whole file.
     copied: usize,
     object: Progress,
 }
 
-/// Of the object that is being built.
+/// What is tracked for the object that is being built.
 #[derive(Default)]
 struct Progress {
     start: usize,
@@ -75,7 +66,7 @@ impl<'a> Reader<'a> {
                 self.at = span.start;
                 Ok(event)
             }
-            Some(Err(error)) => Err(self.as_json.take().unwrap_or_else(|| self.syntax_error(&error))),
+            Some(Err(error)) => Err(self.syntax_error(&error)),
             None => Ok(Event::StreamEnd),
         }
     }
@@ -100,6 +91,9 @@ impl<'a> Reader<'a> {
         let message = match () {
             () if cause.contains("recursion limit") => limits::too_deep(),
             () if text.contains("{{") && !text.contains("{{{") => UNRENDERED.to_owned(),
+            () if text.contains('\0') => NOT_UTF8.to_owned(),
+            () if text.contains('\u{feff}') => format!("not valid YAML: {cause}; remove the byte-order mark (U+FEFF)"),
+            () if self.at_second_json_value(error) => SEVERAL_VALUES.to_owned(),
             () if text.starts_with("```") => "this is a Markdown fence; remove it".to_owned(),
             () if text.contains('\u{a0}') => {
                 format!("not valid YAML: {cause}; replace no-break spaces with plain ones")
@@ -111,6 +105,11 @@ impl<'a> Reader<'a> {
             ),
         };
         Diagnostic::at(&self.source.name, line, message)
+    }
+
+    fn at_second_json_value(&self, error: &ScanError) -> bool {
+        let halves = error.marker().byte_offset().and_then(|offset| self.source.text.split_at_checked(offset));
+        halves.is_some_and(|(before, rest)| before.trim_end().ends_with('}') && rest.starts_with('{'))
     }
 
     fn document(&mut self, root: Event<'a>, sink: &mut Sink) -> Result<()> {
@@ -181,9 +180,9 @@ impl<'a> Reader<'a> {
             Event::SequenceStart(..) => {
                 let mut values = Vec::new();
                 while let Some(start) = self.entry()? {
-                    let mark = self.object.repeats.mark();
+                    let before = self.object.repeats.count();
                     values.push(self.value(start, depth + 1)?);
-                    self.object.repeats.nest(mark, format_args!("[{}]", values.len() - 1));
+                    self.object.repeats.nest(before, format_args!("[{}]", values.len() - 1));
                 }
                 Value::Array(values)
             }
@@ -240,10 +239,10 @@ impl<'a> Reader<'a> {
     }
 
     fn field(&mut self, fields: &mut Fields, key: Option<String>, start: Event<'a>, depth: usize) -> Result<()> {
-        let mark = self.object.repeats.mark();
+        let before = self.object.repeats.count();
         let value = self.value(start, depth + 1)?;
         let Some(key) = key else { return self.merge(fields, value) };
-        self.object.repeats.nest(mark, &key);
+        self.object.repeats.nest(before, &key);
         if fields.map.contains_key(&key) && !fields.merged.remove(&key) {
             self.object.repeats.note(&key);
         }
@@ -268,6 +267,8 @@ impl<'a> Reader<'a> {
 }
 
 const UNRENDERED: &str = "this looks like a template; render it first, for example with `helm template`";
+const SEVERAL_VALUES: &str =
+    "only a .json file may hold JSON values in a row; save it as one, or make them an array with `jq -s`";
 
 /// `None` when the scalar is text.
 fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {

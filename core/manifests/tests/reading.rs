@@ -1,13 +1,19 @@
 //! What the reader makes of text. The expected values are what kubectl 1.34 gives for the same input.
 
-use joiner_manifests::{Object, read_text};
-use serde_json::json;
+use std::path::Path;
+
+use joiner_manifests::{Object, read_path, read_text};
+use serde_json::{Value, json};
 
 const HEAD: &str = "apiVersion: v1\nkind: Thing\n";
 
 fn read(text: &str) -> Vec<Object> {
+    read_as("input.yaml", text)
+}
+
+fn read_as(name: &str, text: &str) -> Vec<Object> {
     let mut objects = Vec::new();
-    let outcome = read_text("input", text.to_owned(), &mut |object| {
+    let outcome = read_text(name, text.to_owned(), &mut |object| {
         objects.push(object);
         Ok(())
     });
@@ -41,8 +47,8 @@ fn a_merge_beats_keys_above_it_and_yields_to_keys_below() {
 fn the_last_of_a_repeated_key_counts_and_is_reported() {
     let yaml = format!("{HEAD}list:\n- {{}}\n- a: 1\n  a: 2\n");
     let json = "{\"apiVersion\": \"v1\", \"kind\": \"Thing\",\n\"list\": [\n{},\n\n{\"a\": 1,\n\"a\": 2}]}";
-    for text in [&yaml, json] {
-        let object = &read(text)[0];
+    for (name, text) in [("a.yaml", &*yaml), ("a.yaml", json), ("a.json", json)] {
+        let object = &read_as(name, text)[0];
         assert_eq!(object.value["list"][1], json!({"a": 2}));
         assert_eq!(object.repeated, ["list[1].a"]);
         assert_eq!(line(object, "list[1].a"), 6);
@@ -90,12 +96,12 @@ kind: List
 #[test]
 fn a_typed_list_names_its_items_wherever_its_kind_stands() {
     let own = r#"{"apiVersion": "v1", "kind": "Node"}"#;
-    for text in [
-        format!("kind: PodList\napiVersion: v1\nitems: [{{a: 1}}, {own}]"),
-        format!("apiVersion: v1\nitems: [{{a: 1}}, {own}]\nkind: PodList"),
-        format!(r#"{{"items": [{{"a": 1}}, {own}], "kind": "PodList", "apiVersion": "v1"}}"#),
+    for (name, text) in [
+        ("a.yaml", format!("kind: PodList\napiVersion: v1\nitems: [{{a: 1}}, {own}]")),
+        ("a.yaml", format!("apiVersion: v1\nitems: [{{a: 1}}, {own}]\nkind: PodList")),
+        ("a.json", format!(r#"{{"items": [{{"a": 1}}, {own}], "kind": "PodList", "apiVersion": "v1"}}"#)),
     ] {
-        let values: Vec<_> = read(&text).into_iter().map(|object| object.value).collect();
+        let values: Vec<_> = read_as(name, &text).into_iter().map(|object| object.value).collect();
         assert_eq!(
             json!(values),
             json!([{"apiVersion": "v1", "kind": "Pod", "a": 1}, {"apiVersion": "v1", "kind": "Node"}])
@@ -121,10 +127,60 @@ fn a_misspelt_list_is_an_error() {
         let items = r#""items": [{"apiVersion": "v1", "kind": "Pod"}]"#;
         for fields in [format!(r#""kind": "{kind}", {items}"#), format!(r#"{items}, "kind": "{kind}""#)] {
             let json = format!(r#"{{"apiVersion": "v1", {fields}}}"#);
-            for text in [json.clone(), format!("# YAML\n{json}")] {
-                let error = read_text("input", text, &mut |_| Ok(())).unwrap_err().to_string();
+            for name in ["a.json", "a.yaml"] {
+                let error = read_text(name, json.clone(), &mut |_| Ok(())).unwrap_err().to_string();
                 assert!(error.contains("kind") && error.contains(kind), "{error}");
             }
         }
     }
+}
+
+/// Each test must use names of its own, since they share a folder.
+fn read_file(name: &str, contents: impl AsRef<[u8]>) -> Result<Vec<Value>, String> {
+    let (path, mut values) = (Path::new(env!("CARGO_TARGET_TMPDIR")).join(name), Vec::new());
+    std::fs::write(&path, contents).map_err(|error| error.to_string())?;
+    let outcome = read_path(&path, &mut |object| {
+        values.push(object.value);
+        Ok(())
+    });
+    outcome.map(|()| values).map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn assert_refused(name: &str, contents: impl AsRef<[u8]>, phrase: &str) {
+    let outcome = read_file(name, contents);
+    assert!(outcome.as_ref().is_err_and(|error| error.contains(name) && error.contains(phrase)), "{outcome:?}");
+}
+
+#[test]
+fn a_byte_order_mark_and_crlf_make_no_difference() {
+    let object = json!({"apiVersion": "v1", "kind": "Thing", "text": "é\n𝄞\n"});
+    let (yaml, json) = (format!("{HEAD}text: |\n  é\n  𝄞\n"), format!("{object:#}\n"));
+    for (name, text) in [("saved.yaml", &yaml), ("saved.JSON", &json), ("saved", &json)] {
+        assert_eq!(read_file(name, format!("\u{feff}{}", text.replace('\n', "\r\n"))), Ok(vec![object.clone()]));
+    }
+}
+
+#[test]
+fn other_encodings_are_refused_with_the_fix() {
+    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(bytes));
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_refused("wide.json", utf16("\u{feff}{}", bytes), ":1: is not UTF-8 text; save it as UTF-8");
+        assert_refused("wide.yaml", utf16(HEAD, bytes), ":1: is not UTF-8 text; save it as UTF-8");
+    }
+    assert_refused("latin.yaml", [HEAD.as_bytes(), b"# caf\xe9\n"].concat(), ":3: is not UTF-8");
+    assert_refused("packed.yaml", b"\x1f\x8b\x08\x00", "is compressed");
+    assert_refused("joined.yaml", format!("\u{feff}{HEAD}---\n\u{feff}{HEAD}"), "remove the byte-order mark");
+}
+
+#[test]
+fn the_extension_chooses_the_parser() {
+    let json = r#"{"apiVersion":"v1","kind":"Thing","text":"\ud834\udd1e\/\u0000","numbers":[1e3,-0.5,2.0]}"#;
+    assert_eq!(read_as("<stdin>", json)[0].value, read_as("a.json", json)[0].value);
+    assert_eq!(read_as("a.json", &json.repeat(2)).len(), 2);
+    assert_refused("row.yaml", json.repeat(2), "only a .json file");
+    assert_refused("lines.yaml", format!("{json}\n{json}\n"), ":2: only a .json file");
+    assert_refused("yaml.json", HEAD, "end the name in .yaml");
+    assert_refused("comma.json", "{\n  \"kind\": \"Pod\"\n  \"apiVersion\": \"v1\"\n}", ":3: not valid JSON");
+    assert_refused("cut.json", "{\"kind\": \"List\",\n\"items\": [{\"kind\":", ":2: not valid JSON");
 }

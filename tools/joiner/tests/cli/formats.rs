@@ -26,20 +26,26 @@ fn assert_all_read_as_clean<const N: usize>(variants: [(&str, Vec<u8>); N]) {
 }
 
 #[test]
-fn encodings_and_line_ends_make_no_difference() {
+fn a_byte_order_mark_and_line_ends_make_no_difference() {
     let windows = format!("\u{feff}{}", clean().replace('\n', "\r\n"));
-    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
     assert_all_read_as_clean([
-        ("UTF-16 from PowerShell", utf16(&windows, u16::to_le_bytes)),
-        ("big-endian UTF-16", utf16(&windows, u16::to_be_bytes)),
-        ("UTF-16 without a mark", utf16(&clean(), u16::to_le_bytes)),
-        ("JSON in UTF-16", utf16(&format!("\u{feff}{:#}", json!(objects())), u16::to_le_bytes)),
         ("BOM and CRLF", windows.into()),
-        ("two marked files joined", format!("\u{feff}{POOL}---\n\u{feff}{WEB}").into()),
         ("CR alone", clean().replace('\n', "\r").into()),
-        ("Latin-1 in a comment", [b"# caf\xe9\n", clean().as_bytes()].concat()),
         ("no final newline", clean().trim_end().into()),
     ]);
+}
+
+#[test]
+fn text_that_is_not_utf_8_is_refused() {
+    let from_powershell = Vec::from_iter(format!("\u{feff}{}", clean()).encode_utf16().flat_map(u16::to_le_bytes));
+    plan(from_powershell).assert_refused(&["in.yaml:1: is not UTF-8 text; save it as UTF-8"]);
+}
+
+#[test]
+fn a_json_file_may_hold_values_in_a_row() {
+    let ([pool, web], folder) = (objects(), Folder::new());
+    folder.write("in.json", format!("\u{feff}{pool:#}{web}\r\n"));
+    assert_eq!(folder.plan(&["-f", "in.json"]).json(), plan(clean()).json());
 }
 
 #[test]
@@ -74,7 +80,6 @@ fn lists_and_json_make_no_difference() {
         ("a list in a list", json!({"apiVersion": "v1", "kind": "List", "items": [list]}).to_string().into()),
         ("a typed list", documents(&[POOL, &yaml(&typed_list)]).into()),
         ("an empty list", documents(&[POOL, "apiVersion: v1\nitems: []\nkind: List\n", WEB]).into()),
-        ("concatenated JSON", format!("{pool:#}{typed_list}\n").into()),
         ("JSON as YAML documents", format!("{pool:#}\n---\n{web:#}").into()),
         ("a bare array", json!([pool, web]).to_string().into()),
     ]);
@@ -82,8 +87,10 @@ fn lists_and_json_make_no_difference() {
 
 #[test]
 fn standard_input_reads_like_a_file() {
-    let piped = Folder::new().pipe(&clean(), &["-f", "-", "--instance-types-file-path", "types.json", "-o", "json"]);
-    assert_eq!(piped.json(), plan(clean()).json());
+    for text in [clean(), format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": objects()}))] {
+        let piped = Folder::new().pipe(&text, &["-f", "-", "--instance-types-file-path", "types.json", "-o", "json"]);
+        assert_eq!(piped.json(), plan(clean()).json());
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use serde_json::{Map, Value, json};
 
-use crate::support::convert;
+use crate::support::{Folder, convert};
 
 /// What YAML would take for another type, or for syntax.
 const PIECES: &str = include_str!("../fixtures/texts.json");
@@ -14,7 +14,7 @@ fn text_stays_text_as_key_and_as_value() {
     let data: Map<_, _> = texts.iter().map(|text| (text.clone(), Value::from(&**text))).collect();
     let object = json!({"apiVersion": "example.com/v1", "kind": "Texts", "data": data, "list": texts});
 
-    let read = convert(&object.to_string().replace('\u{feff}', "\\ufeff")).objects().remove(0);
+    let read = Folder::with(&[("in.json", &object.to_string())]).run(&["-f", "in.json"]).objects().remove(0);
     for (index, text) in texts.iter().enumerate() {
         assert_eq!([&read["data"][text], &read["list"][index]], [text, text]);
     }
