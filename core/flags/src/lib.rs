@@ -82,7 +82,7 @@ impl PlanningFlags {
         }
     }
 
-    /// The `PodSteering` gate, which changes no plan.
+    /// The `PodSteering` gate. Only the controller reads it, since it changes no plan.
     pub fn steers_pods(&self) -> bool {
         self.gate("PodSteering").unwrap_or(true)
     }
@@ -91,7 +91,7 @@ impl PlanningFlags {
         self.feature_gates.iter().rfind(|(given, _)| given == name).map(|(_, on)| *on)
     }
 
-    /// A warning for each. They are no error, so that a chart's values outlive a gate.
+    /// A warning for each unknown gate. It is no error, so that chart values that name a removed gate still work.
     pub fn unknown_gates(&self) -> impl Iterator<Item = String> {
         let names = self.feature_gates.iter().map(|(name, _)| name.as_str());
         names

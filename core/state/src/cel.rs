@@ -1,4 +1,5 @@
-//! Device selectors, on a CEL interpreter that lacks some of what DRA promises and has no bound on its work.
+//! Evaluates DRA device selectors. The CEL interpreter lacks some features that DRA has, and has no cost limit, so each
+//! selector's syntax tree is rewritten to add both.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
@@ -10,7 +11,7 @@ use kube::core::cel::KubeCelExt;
 use kube::core::cel::cel::common::ast::{
     CallExpr, ComprehensionExpr, EntryExpr, Expr, ListExpr, LiteralValue, SelectExpr, operators,
 };
-use kube::core::cel::cel::objects::{Key, OptionalValue};
+use kube::core::cel::cel::objects::{Key as MapKey, OptionalValue};
 use kube::core::cel::cel::parser::Parser;
 use kube::core::cel::cel::{Context, ExecutionError, IdedExpr, Value};
 use rustc_hash::FxHashMap;
@@ -18,11 +19,11 @@ use rustc_hash::FxHashMap;
 /// Kubernetes' own limit.
 const MAX_BYTES: usize = 10 * 1024;
 const MAX_DEPTH: u16 = 32;
-/// One evaluation's allowance. Each step pays for the size of its result, and no result may pass `LARGEST`, so that
-/// no single call can make a huge one.
+/// The cost limit of one evaluation. Each step costs the size of its result, and no result may exceed `LARGEST`, so
+/// that no single call can build a huge one.
 const BUDGET: usize = 200_000;
 const LARGEST: usize = 8192;
-/// The interpreter compiles a regular expression anew at each call. This is what that costs, and its most bytes.
+/// The interpreter compiles a regular expression at each call: the cost of that, and its size limit in bytes.
 const PATTERN_COST: usize = 4000;
 const LARGEST_PATTERN: usize = 1 << 20;
 /// The parser recurses once for each operator of a chain, before anything can count them.
@@ -41,7 +42,7 @@ static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| {
     context
 });
 
-/// All that a selector can see of a device. Names have their domains.
+/// All that a selector can see of a device. Names are qualified by their domains.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct DeviceProperties {
     pub(crate) driver: Text,
@@ -69,7 +70,7 @@ impl Programs {
         self.0.entry(selector.clone()).or_insert_with(|| compile(selector)).as_ref().map_err(Clone::clone)
     }
 
-    /// `None` for an error. A selector that overspends once is not tried on further devices.
+    /// `None` for an error. A selector that exceeds the budget once is not tried on further devices.
     pub(crate) fn test(&mut self, selector: &Text, device: &DeviceProperties) -> Option<bool> {
         let program = self.compile(selector).ok()?;
         let run = || program.run(device);
@@ -121,7 +122,7 @@ fn call(function: &str, argument: Expr) -> Expr {
     Expr::Call(CallExpr { func_name: function.into(), target: None, args: vec![node(argument)] })
 }
 
-/// Rewrites what the interpreter would get wrong, and makes each step pay. Returns the greatest depth.
+/// Rewrites what the interpreter would get wrong, and wraps each step in a cost check. Returns the greatest depth.
 fn adapt(program: &mut IdedExpr, depth: u16) -> Result<u16, String> {
     if depth > MAX_DEPTH {
         return Err(format!("is nested more than {MAX_DEPTH} deep; simplify it"));
@@ -162,7 +163,7 @@ fn adapt_call(mut call: CallExpr) -> Result<Expr, String> {
     let is_of = |library| call.target.as_deref().is_some_and(|target| is_named(target, library));
     match (call.func_name.as_str(), call.args.as_mut_slice()) {
         ("range", _) => return Err("uses lists.range, which is not supported".into()),
-        // A loop over nothing still names its accumulator in its result.
+        // `cel.bind` becomes a comprehension over an empty list, whose accumulator is the bound variable.
         ("bind", [IdedExpr { expr: Expr::Ident(name), .. }, value, body]) if is_of("cel") => {
             let idle = || node(Expr::Literal(LiteralValue::Null));
             return Ok(Expr::Comprehension(Box::new(ComprehensionExpr {
@@ -220,7 +221,7 @@ fn pattern(text: Arc<String>) -> Result<Value, ExecutionError> {
 /// In DRA, a domain that the device does not have is empty.
 fn domain(domains: Value, name: Arc<String>) -> Result<Value, ExecutionError> {
     let Value::Map(domains) = domains else { return Err(ExecutionError::NoSuchOverload) };
-    Ok(domains.map.get(&Key::String(name)).cloned().unwrap_or_else(|| HashMap::<String, Value>::new().into()))
+    Ok(domains.map.get(&MapKey::String(name)).cloned().unwrap_or_else(|| HashMap::<String, Value>::new().into()))
 }
 
 impl DeviceProperties {

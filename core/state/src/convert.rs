@@ -1,4 +1,4 @@
-//! Values of custom resources, in the model's types.
+//! Converts the fields of custom resources to the model's types.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use crate::report::Fault;
 use crate::selectors;
 
-/// Keeps zeros, which as limits mean something.
+/// Keeps zeros, because a limit of zero differs from no limit.
 pub(crate) fn amounts(field: &str, list: Option<&ResourceList>) -> Result<BTreeMap<Text, i64>, Fault> {
     let read = |(name, quantity): (&String, &joiner_crds::Quantity)| match quantity.to_string().parse::<Quantity>() {
         Ok(quantity) => Ok((name.as_str().into(), quantity.amount_of(name).max(0))),
@@ -20,7 +20,7 @@ pub(crate) fn amounts(field: &str, list: Option<&ResourceList>) -> Result<BTreeM
     list.into_iter().flatten().map(read).collect()
 }
 
-/// Labels of nodes, each also under its current spelling.
+/// Node labels, with the current key added for each deprecated one.
 pub(crate) fn labels<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Labels {
     let mut labels = joiner_model::labels(pairs.into_iter().map(|(key, value)| (key.as_str(), value.as_str())));
     selectors::modernize(&mut labels);

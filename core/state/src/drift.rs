@@ -1,4 +1,4 @@
-//! Whether a claim still is what its pool would launch.
+//! Drift: whether a NodeClaim still matches what its pool would launch.
 
 use joiner_crds::{Conditioned, NodeClaim, NodePool, condition};
 use joiner_model::{Catalog, Drift, InstanceType, Labels, Offering, SignedDuration, Timestamp, keys};
@@ -13,8 +13,8 @@ const TYPE_NOT_FOUND: &str = "InstanceTypeNotFound";
 /// A catalogue may lag behind what has just been launched.
 const CATALOG_LAG: SignedDuration = SignedDuration::from_hours(1);
 
-/// The reason for a claim's `Drifted` condition, apart from the provider's own. `catalog` is its class's, as the
-/// provider has it. Without one, nothing that needs it counts as drift.
+/// The reason for a NodeClaim's `Drifted` condition, not counting the provider's reasons. `catalog` is its class's,
+/// without corrections. If it is `None`, the checks that need it are skipped.
 pub fn drift(pool: &NodePool, claim: &NodeClaim, catalog: Option<&Catalog>, now: Timestamp) -> Option<&'static str> {
     if provider_id(claim).is_none() && !claim.is_true(condition::LAUNCHED) {
         return None;
@@ -29,11 +29,11 @@ pub fn drift(pool: &NodePool, claim: &NodeClaim, catalog: Option<&Catalog>, now:
     let instance_type = catalog.and_then(|catalog| catalog.instance_type(labels.get(keys::INSTANCE_TYPE)?));
     let offering = instance_type.and_then(|instance_type| offering(instance_type, &labels));
     let requirements = selectors::requirements(&pool.spec.template.spec.requirements).unwrap_or_default();
-    // Only the node carries a label under its alias.
+    // A label's alias is only ever on the Node, so look for its canonical key on the NodeClaim.
     let mut tests = requirements.iter().map(|(key, wanted)| (catalog.map_or(&**key, |it| it.canonical(key)), wanted));
     let met = tests.all(|(key, requirement)| match labels.get(key) {
         Some(value) => requirement.matches(Some(value)),
-        // A label may be newer than the claim, though its machine has always met it.
+        // The provider may have introduced the label after the launch. What counts is the instance type's value.
         None => {
             let implied =
                 offering.and_then(|it| it.labels.get(key)).or(instance_type.and_then(|it| it.labels.get(key)));
@@ -56,7 +56,7 @@ pub(crate) fn provider_id(claim: &NodeClaim) -> Option<&str> {
     claim.status.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
 }
 
-/// From when the catalogue must list the claim's offering.
+/// From this time on, a NodeClaim has drifted if the catalogue lacks its offering.
 pub(crate) fn catalog_due(claim: &NodeClaim) -> Option<Timestamp> {
     Some(after(claim.metadata.creation_timestamp.as_ref()?.0, CATALOG_LAG))
 }
@@ -76,7 +76,7 @@ fn offering<'a>(instance_type: &'a InstanceType, labels: &Labels) -> Option<&'a 
     instance_type.offerings.iter().find(|offering| offering.labels.iter().all(|(key, value)| agrees(key, value)))
 }
 
-/// Our verdict, or else a provider's that is on the claim. `known` is what the last snapshot said.
+/// Our `reason`, or else the provider's from the NodeClaim's condition. `known` is from the last snapshot.
 pub(crate) fn current(reason: Option<&str>, claim: &NodeClaim, known: Option<&Drift>, now: Timestamp) -> Option<Drift> {
     let written = claim.condition(condition::DRIFTED).filter(|_| claim.is_true(condition::DRIFTED));
     let providers = written.map(|it| &*it.reason).filter(|reason| !is_own_drift(reason));

@@ -1,8 +1,7 @@
-//! Objects written out again, with only what the index reads. The wire types are thus the allow-list: a field that
-//! none of them names, such as a container's environment or command, was never kept.
+//! Writes objects out with only the fields that the index reads. The `wire` types are the allow-list: a field that they
+//! lack, such as a container's environment or command, was never kept.
 
 use joiner_crds::condition::READY;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use serde::Serialize;
 use serde_json::Value;
@@ -35,7 +34,8 @@ impl Object {
             },
         }?;
         if !matches!(self, Self::BuiltIn(_)) {
-            // They may quote the cloud's errors. A pool's `Ready` only names other conditions, and a plan repeats it.
+            // Condition messages may quote the cloud's errors, so they are dropped. A pool's `Ready` message stays: it
+            // only names other conditions, and plans show it.
             let conditions = value.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
             let is_read = |condition: &Value| kind == Kind::NodePool && condition["type"] == READY;
             conditions.into_iter().flatten().filter(|it| !is_read(it)).for_each(|it| it["message"] = "".into());
@@ -48,22 +48,14 @@ impl Object {
     }
 }
 
+/// A custom resource, with only the metadata that the index reads.
 fn custom<K: Resource + Serialize + Clone>(object: &K) -> serde_json::Result<Value> {
     let mut object = object.clone();
-    let ObjectMeta { name, namespace, uid, generation, creation_timestamp, deletion_timestamp, labels, .. } =
-        object.meta().clone();
-    let mut annotations = object.meta_mut().annotations.take();
-    annotations.iter_mut().for_each(|all| all.retain(|key, _| is_read(key)));
-    *object.meta_mut() = ObjectMeta {
-        name,
-        namespace,
-        uid,
-        generation,
-        creation_timestamp,
-        deletion_timestamp,
-        labels,
-        annotations,
-        ..ObjectMeta::default()
-    };
+    let all = std::mem::take(object.meta_mut());
+    let kept = object.meta_mut();
+    (kept.name, kept.namespace, kept.uid, kept.generation) = (all.name, all.namespace, all.uid, all.generation);
+    (kept.creation_timestamp, kept.deletion_timestamp) = (all.creation_timestamp, all.deletion_timestamp);
+    (kept.labels, kept.annotations) = (all.labels, all.annotations);
+    kept.annotations.iter_mut().for_each(|all| all.retain(|key, _| is_read(key)));
     serde_json::to_value(object)
 }

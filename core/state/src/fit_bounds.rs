@@ -32,13 +32,13 @@ pub(crate) fn max_copies(pod: &Pod, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) ->
     on_nodes.chain(in_pools).fold(0, u64::saturating_add)
 }
 
-/// A resource that the machine does not list may yet come from a DRA driver, so it sets no bound.
+/// A resource that the node does not list may yet come from a DRA driver, so it sets no bound.
 fn copies(shape: &Shape, room: &Resources) -> u64 {
     let listed = shape.requests.iter().filter(|(name, _)| room.get(name) > 0);
     listed.map(|(name, amount)| (room.get(name) / amount).unsigned_abs()).min().unwrap_or(0)
 }
 
-/// Judges only by what all of the pool's nodes have in common.
+/// Tests only the labels and taints that all of the pool's nodes have.
 fn may_run(shape: &Shape, pool: &Pool) -> bool {
     let labels = || pool.labels.iter().map(|(key, value)| (&**key, &**value)).chain([(keys::NODE_POOL, &*pool.name)]);
     let admits =

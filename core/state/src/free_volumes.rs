@@ -9,12 +9,12 @@ use crate::annotations::{LEGACY_CLASS, PROVISIONED_BY};
 use crate::wire::{PersistentVolume, VolumeClaimSpec};
 use crate::{Kind, ObjectKey, selectors};
 
-/// Replicas are resolved one after another, so a few answers are enough.
-const MAX_REMEMBERED: usize = 16;
+/// Replicas are resolved one after another, so a small cache is enough.
+const CACHE_SIZE: usize = 16;
 
 type Entry<'a> = (&'a ObjectKey, &'a PersistentVolume);
 
-/// The latest answers, since replicas ask alike and each answer takes a pass over all volumes.
+/// Caches recent matches: replicas have equal claims, and each search takes a pass over all volumes.
 #[derive(Debug, Default)]
 pub(crate) struct FreeVolumes(Mutex<VecDeque<(Text, VolumeClaimSpec, Arc<Matches>)>>);
 
@@ -23,12 +23,12 @@ pub(crate) struct FreeVolumes(Mutex<VecDeque<(Text, VolumeClaimSpec, Arc<Matches
 pub(crate) struct Matches {
     /// Smallest first.
     pub(crate) free: Arc<[Text]>,
-    /// Where any of the free ones can be reached.
+    /// The nodes that can mount any of the free ones.
     pub(crate) nodes: Selector,
-    /// Those that are kept for a claim, with that claim and its uid.
+    /// The volumes whose `claimRef` is set, each with that claim and its uid.
     reserved: Vec<(Text, ObjectKey, String)>,
     /// Whether something makes such volumes from nodes' own disks, as the local static provisioner does.
-    pub(crate) is_discovered: bool,
+    pub(crate) is_locally_provisioned: bool,
 }
 
 impl FreeVolumes {
@@ -44,7 +44,7 @@ impl FreeVolumes {
             return matches.clone();
         }
         let matches = Arc::new(Matches::find(&wanted, class, all));
-        known.truncate(MAX_REMEMBERED - 1);
+        known.truncate(CACHE_SIZE - 1);
         known.push_front((class.clone(), wanted, matches.clone()));
         matches
     }
@@ -63,9 +63,9 @@ impl Matches {
                 && selector.as_ref().is_ok_and(|selector| selector.matches(&metadata.labels))
         };
         let is_local = |nodes: Selector| nodes.terms().iter().any(|term| term.get(keys::HOSTNAME).is_some());
-        let (mut free, mut reserved, mut is_discovered) = (Vec::new(), Vec::new(), false);
+        let (mut free, mut reserved, mut is_locally_provisioned) = (Vec::new(), Vec::new(), false);
         for (key, volume) in all.filter(suits) {
-            is_discovered = is_discovered
+            is_locally_provisioned = is_locally_provisioned
                 || (volume.metadata.annotation(PROVISIONED_BY).is_some() && affinity(volume).is_ok_and(is_local));
             match &volume.spec.claim_ref {
                 _ if volume.metadata.is_deleting() => {}
@@ -80,7 +80,12 @@ impl Matches {
         }
         free.sort_by_key(|(_, volume)| volume.spec.capacity.storage);
         let nodes = selectors::union(free.iter().filter_map(|(_, volume)| affinity(volume).ok()));
-        Self { free: free.into_iter().map(|(key, _)| key.name.clone()).collect(), nodes, reserved, is_discovered }
+        Self {
+            free: free.into_iter().map(|(key, _)| key.name.clone()).collect(),
+            nodes,
+            reserved,
+            is_locally_provisioned,
+        }
     }
 
     /// The volume whose `claimRef` names this claim.

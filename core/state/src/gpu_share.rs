@@ -18,7 +18,7 @@ pub(crate) fn share(wire::Pod { metadata, spec, .. }: &wire::Pod) -> Result<Opti
     let size = match (metadata.annotation(GPU_FRACTION), metadata.annotation(GPU_MEMORY)) {
         (None, None) => return Ok(None),
         (Some(fraction), None) => {
-            // With the suffix, the parser of quantities gives exact millionths, rounded up.
+            // With the suffix M, the quantity parser gives exact millionths, rounded up.
             let millionths = format!("{fraction}M").parse::<Quantity>().map_or(0, |it| it.amount_of(GPU_FRACTION));
             if !(1..=WHOLE_GPU).contains(&millionths) {
                 return Err(fault(GPU_FRACTION, "write a number above 0 and up to 1, such as 0.5"));
@@ -32,12 +32,12 @@ pub(crate) fn share(wire::Pod { metadata, spec, .. }: &wire::Pod) -> Result<Opti
     Ok(Some(GpuShare { size, devices }))
 }
 
-/// Whether the pod holds a GPU of its node for the pods that share it.
+/// Whether it is one of KAI's reservation pods, which holds a GPU for the pods that share it.
 pub(crate) fn is_reservation(metadata: &Meta) -> bool {
     metadata.namespace == "kai-resource-reservation" && metadata.labels.contains_key(keys::GPU_GROUP)
 }
 
-/// The namespace and name of the pod with a share for which a scaling pod asks for whole GPUs.
+/// KAI makes a scaling pod that asks for whole GPUs on behalf of a pod with a share. Returns the latter's name.
 pub(crate) fn stands_in_for(pod: &Pod) -> Option<(&Text, &Text)> {
     let label = |key: &str| pod.labels.get(key).filter(|_| &*pod.namespace == "kai-scale-adjust");
     label("shared-gpu-pod-namespace").zip(label("shared-gpu-pod-name"))

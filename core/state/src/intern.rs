@@ -34,7 +34,7 @@ impl<T: Hash + Eq + ?Sized> Interner<T> {
         self.0.iter().map(|value| &**value)
     }
 
-    /// Drops what nobody else holds, and returns how much is left.
+    /// Drops the values that nothing else refers to, and returns how many are left.
     fn sweep(&mut self) -> usize {
         self.0.retain(|value| Arc::strong_count(value) > 1);
         self.0.shrink_to(self.0.len() * 2);
@@ -74,13 +74,13 @@ impl Shared {
         labels.iter().map(|(key, value)| (self.texts.share(key.clone()), self.texts.share(value.clone()))).collect()
     }
 
-    /// Counts an event. Sweeps are spaced by the number of values, so that each event pays a fixed share of one.
+    /// Counts an event, and sometimes sweeps. The interval grows with the tables, so the cost per event is constant.
     pub(crate) fn tick(&mut self) {
         if let Some(left) = self.events_until_sweep.checked_sub(1) {
             self.events_until_sweep = left;
             return;
         }
-        // Holders go before what they hold.
+        // A value may refer to those of the later tables, so this order frees them in one sweep.
         let kept = [
             self.parsed_pods.sweep(),
             self.shapes.sweep(),

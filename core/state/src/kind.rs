@@ -128,25 +128,12 @@ impl Kind {
         use Kind::*;
         self.is_about_devices()
             || self.declares_gangs()
-            || matches!(
-                self,
-                Service
-                    | ReplicationController
-                    | LimitRange
-                    | PodTemplate
-                    | Job
-                    | CSIDriver
-                    | CSIStorageCapacity
-                    | KruiseDaemonSetV1Beta1
-                    | KruiseDaemonSetV1Alpha1
-                    | RuntimeClass
-                    | PriorityClass
-                    | NodeOverlay
-                    | CapacityBuffer
-            )
+            || matches!(self, Service | ReplicationController | LimitRange | PodTemplate | Job)
+            || matches!(self, CSIDriver | CSIStorageCapacity | KruiseDaemonSetV1Beta1 | KruiseDaemonSetV1Alpha1)
+            || matches!(self, RuntimeClass | PriorityClass | NodeOverlay | CapacityBuffer)
     }
 
-    /// Whether its objects say which pods need their nodes together.
+    /// Whether its objects declare gangs: groups of pods that must get their nodes together.
     pub fn declares_gangs(self) -> bool {
         use Kind::*;
         matches!(self, Workload | PodGroupV1Alpha2 | PodGroupV1Alpha3 | PodGroupV1Beta1 | CompositePodGroup)
@@ -182,7 +169,7 @@ impl ObjectKey {
         Self { kind: Kind::Pod, namespace: pod.namespace.clone(), name: pod.name.clone() }
     }
 
-    /// Stands for all objects of a kind in a namespace, and sorts before them.
+    /// A wildcard for all objects of a kind in a namespace. It sorts before them.
     pub(crate) fn every(kind: Kind, namespace: &Text) -> Self {
         Self { kind, namespace: namespace.clone(), name: Text::default() }
     }

@@ -1,4 +1,4 @@
-//! Decoding: JSON in, a slim object out.
+//! Decodes JSON into objects that have only the fields that the index reads.
 
 use std::borrow::Cow;
 
@@ -95,7 +95,7 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// JSON in some form.
+/// JSON, as a tree or as text.
 trait Input {
     type Error;
 
@@ -186,7 +186,7 @@ pub struct RawObject {
 
 impl RawObject {
     pub fn decode(&self, kind: Kind) -> Result<Object, DecodeError> {
-        // Only the slower way copes with null lists, and names the field that is wrong.
+        // Only decoding from a tree accepts null lists and names the invalid field, but it is slower.
         read(kind, &*self.json).or_else(|error| match serde_json::from_str(self.json.get()) {
             Ok(value) => Object::decode(kind, value),
             Err(_) => Err(DecodeError { object: self.key(kind), field: ".".into(), problem: error.to_string() }),

@@ -14,13 +14,13 @@ use crate::devices::AnnotatedDevices;
 use crate::report::Fault;
 use crate::{Context, Remark, Settings, selectors};
 
-/// Stands in for a budget that cannot be read: when unsure, nothing is disrupted.
+/// Replaces a budget that cannot be parsed: when unsure, disrupt nothing.
 const ZERO_BUDGET: Budget = Budget { nodes: Allowance::Count(0), reasons: None, window: None };
 
 #[derive(Debug)]
 pub(crate) struct PoolEntry {
     pub(crate) object: Arc<NodePool>,
-    /// What the object alone says: it has no catalogue or features.
+    /// The pool as the object alone describes it, without a catalogue or node features.
     pub(crate) own: Pool,
     /// `None` if its annotation cannot be read.
     pub(crate) devices: Option<AnnotatedDevices>,
@@ -52,7 +52,7 @@ impl PoolEntry {
         &self.object.spec.template.spec.node_class_ref
     }
 
-    /// Whether claims and overlays are judged alike under both.
+    /// Whether drift and overlays come out the same for both.
     pub(crate) fn has_template_of(&self, other: &Self) -> bool {
         let (own, other) = (&self.object, &other.object);
         own.spec.template == other.spec.template && own.metadata.annotations == other.metadata.annotations
@@ -118,7 +118,7 @@ fn read(name: &Text, object: &NodePool, settings: &Settings, remarks: &mut Vec<R
     if !settings.gates.static_capacity && pool.replicas.take().is_some() {
         remarks.push(Remark::GateOff { gate: "StaticCapacity" });
         pool.unusable = Some("has replicas, which need the feature gate StaticCapacity".into());
-        // Its nodes are neither counted nor treated as a dynamic pool's.
+        // Leave its nodes alone: they must not be consolidated as if the pool were dynamic.
         (pool.disruption.consolidate_after, pool.disruption.budgets) = (None, vec![ZERO_BUDGET]);
     }
     if object.metadata.deletion_timestamp.is_some() {
@@ -149,7 +149,7 @@ fn disruption(object: &NodePool, remarks: &mut Vec<Remark>) -> DisruptionPolicy 
     }
 }
 
-/// Parses a percentage into a share. Only 0 may lack the sign, since a bare 0.5 could mean half or half a percent.
+/// Parses a percentage into a fraction. Only 0 may lack the %, since a bare 0.5 could mean half or half a percent.
 pub fn parse_margin(text: &str) -> Option<f64> {
     let text = text.trim();
     let number = if text == "0" { text } else { text.strip_suffix('%')? };
@@ -157,12 +157,8 @@ pub fn parse_margin(text: &str) -> Option<f64> {
 }
 
 fn margin(text: &str) -> Result<f64, Fault> {
-    parse_margin(text).ok_or_else(|| {
-        Fault::new(
-            &format!("the annotation {MARGIN}"),
-            format!("{text:?} is ignored; write a percentage from 0% to 100%"),
-        )
-    })
+    let problem = || format!("{text:?} is ignored; write a percentage from 0% to 100%");
+    parse_margin(text).ok_or_else(|| Fault::new(&format!("the annotation {MARGIN}"), problem()))
 }
 
 fn budget(entry: &crds::Budget) -> Result<Budget, String> {

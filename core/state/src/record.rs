@@ -13,7 +13,7 @@ use crate::ObjectKey;
 /// A Pod object, finished or not.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodRecord {
-    /// Identity, labels, shape, role and protection, as the planner sees them.
+    /// The pod as the planner sees it.
     pub pod: Arc<Pod>,
     pub resource_version: Box<str>,
     pub phase: Phase,
@@ -35,7 +35,7 @@ pub struct PodRecord {
     /// `spec.terminationGracePeriodSeconds`.
     pub grace_seconds: i64,
     pub priority_class: Option<Text>,
-    /// The claims whose hold it tolerates by name: one for each time it was steered.
+    /// The NodeClaims whose hold taint it tolerates by name: one for each time it was steered.
     pub steered_to: Box<[Text]>,
     /// It tolerates every hold, so it cannot be steered.
     pub ignores_holds: bool,
@@ -44,7 +44,7 @@ pub struct PodRecord {
     /// The names of its PersistentVolumeClaims, those of ephemeral volumes included.
     pub volume_claims: Box<[Text]>,
     pub(crate) ephemeral_claims: Box<[Text]>,
-    /// The ProvisioningRequest whose room it is to take.
+    /// The ProvisioningRequest that it consumes.
     pub request: Option<Box<ObjectKey>>,
     /// Its effective limits.
     pub limits: Arc<Resources>,
@@ -70,7 +70,7 @@ impl PodRecord {
     }
 }
 
-/// A Node object, as it is written.
+/// A Node object, as the API server has it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeRecord {
     pub name: Text,
@@ -128,7 +128,7 @@ pub struct Transition<T> {
     pub new: Option<Arc<T>>,
 }
 
-/// Claims and pools of a class that is not ours make no change.
+/// NodeClaims and NodePools of another provider's class cause no change.
 #[derive(Debug)]
 pub enum Change {
     Pod(Transition<PodRecord>),

@@ -1,4 +1,4 @@
-//! What a snapshot found out on the way: for the status of objects, and for people.
+//! By-products of a snapshot: values for the status of objects, and notes for users.
 
 use std::fmt;
 
@@ -95,7 +95,7 @@ pub struct Rejection {
     pub message: String,
 }
 
-/// What a CapacityBuffer's spec came to.
+/// A CapacityBuffer's resolved size.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BufferSize {
     pub replicas: u32,

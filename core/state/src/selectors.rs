@@ -1,4 +1,4 @@
-//! Selectors in the canonical form, read as kube-scheduler reads them.
+//! Parses selectors, spread constraints and tolerations as kube-scheduler does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -93,7 +93,7 @@ pub(crate) fn effect(text: &str) -> Option<Effect> {
     }
 }
 
-/// What any of them selects. Terms that list values of one key become one, since there may be one for each node.
+/// Terms that list values of the same key are merged, since there may be one for each node.
 pub(crate) fn union(selectors: impl IntoIterator<Item = Selector>) -> Selector {
     let (mut listed, mut others) = (BTreeMap::<Text, BTreeSet<Text>>::new(), Vec::new());
     for selector in selectors {

@@ -30,10 +30,10 @@ pub enum Source {
     Watch,
     /// One reading of a whole cluster. A node with the disrupted taint and a `DisruptionReason` is leaving.
     List,
-    /// Manifests or a dump. As `List`, but anything may be missing, and workloads stand for their pods:
-    /// see [`crate::Index::finish_input`].
+    /// Manifests or a dump. As `List`, but any object may be missing, and workloads are expanded into pods: see
+    /// [`crate::Index::finish_input`].
     Files,
-    /// A `List` with manifests laid over it. Of its workloads, only the edited ones stand for pods.
+    /// A `List` with manifests applied on top. Only the edited workloads are expanded into pods.
     EditedList,
 }
 
@@ -81,7 +81,7 @@ impl Settings {
         self.violations(|domain, known| pool.validate(domain, known))
     }
 
-    /// Each fault that `validate` finds, once, given a provider's domain and which of its keys are well known.
+    /// Runs `validate` with each label domain and a test for allowed keys, and returns the distinct violations.
     pub(crate) fn violations(
         &self,
         validate: impl Fn(&str, &dyn Fn(&str) -> bool) -> Vec<Violation>,

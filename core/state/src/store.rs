@@ -42,7 +42,7 @@ impl Store {
         let changed = self.objects.get(&key).is_none_or(|known| **known != body);
         if changed {
             self.clear_cache_of(key.kind);
-            // A copy has none of the spare capacity that decoding leaves in lists and maps.
+            // Cloning drops the spare capacity that decoding leaves in lists and maps.
             self.objects.insert(key, Arc::new(body.clone()));
         }
         changed
@@ -102,7 +102,7 @@ impl Store {
     }
 }
 
-/// Only the resources of the template, and only if a LimitRange could add to them. Whole templates take much memory.
+/// A template with only its resources, or `None` if no LimitRange could add to them. Whole ones take much memory.
 pub(crate) fn slim_template(workload: &Workload) -> Option<Box<wire::Pod>> {
     let spec = &workload.spec.template.as_ref().filter(|_| workload.spec.replicas != Some(0))?.spec;
     let lacks = |Container { resources, .. }: &Container| {

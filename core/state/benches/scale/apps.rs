@@ -5,7 +5,7 @@ use joiner_model::keys;
 use joiner_state::Kind;
 use serde_json::{Value, json};
 
-use crate::machines::{DRIVER, node_name, one_of, zone};
+use crate::nodes::{DRIVER, node_name, one_of, zone};
 use crate::objects::{EARLIER, condition, hash, owner, stored, uid};
 
 pub(crate) const DAEMON_SETS: usize = 4;

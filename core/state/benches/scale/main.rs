@@ -4,7 +4,7 @@
 //! plan among them as among a fifth of those pods on the same nodes. An argument sets another number of nodes.
 
 mod apps;
-mod machines;
+mod nodes;
 mod objects;
 
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use serde_json::Value;
 
 const PODS_PER_NODE: usize = 30;
 const MOST_MIB: u64 = 512;
-/// Of the time to plan one pod, when there are five times as many others.
+/// The allowed growth in the time to plan one pod, when there are five times as many others.
 const MOST_GROWTH: f64 = 2.0;
 const RUNS: usize = 25;
 
@@ -49,7 +49,7 @@ fn main() -> Result<()> {
     println!("the search took {searched:.1?}, and found {moves} moves");
     println!("\none more pod, fastest of {RUNS}   among a fifth   among all   of which snapshot   growth");
     let mut worst: f64 = 0.0;
-    for ((title, (few, _)), (many, snapshot)) in NEWCOMERS.iter().map(|it| it.0).zip(few).zip(many) {
+    for ((title, (few, _)), (many, snapshot)) in NEW_PODS.iter().map(|it| it.0).zip(few).zip(many) {
         let growth = many.div_duration_f64(few);
         println!("{title:27}   {few:13.1?}   {many:9.1?}   {snapshot:17.1?}   {growth:6.2}");
         worst = worst.max(growth);
@@ -60,7 +60,7 @@ fn main() -> Result<()> {
 }
 
 /// A title, the sort of app that gains the pod, and whether the pod is too large for the nodes that there are.
-const NEWCOMERS: [(&str, Sort, bool); 4] = [
+const NEW_PODS: [(&str, Sort, bool); 4] = [
     ("no rules", Sort::Plain, false),
     ("spread and anti-affinity", Sort::Apart, false),
     ("the same, on a new node", Sort::Apart, true),
@@ -107,8 +107,8 @@ impl Cluster {
             pods: 0,
             pod_events: Replayed::default(),
         };
-        cluster.put_all(machines::pools())?;
-        (0..nodes).try_for_each(|node| cluster.put_all(machines::machine(&catalog, node)?))?;
+        cluster.put_all(nodes::pools())?;
+        (0..nodes).try_for_each(|node| cluster.put_all(nodes::node_objects(&catalog, node)?))?;
         (0..apps::DAEMON_SETS).try_for_each(|number| cluster.add(App::daemon(number, nodes)))?;
         Ok(cluster)
     }
@@ -154,10 +154,10 @@ impl Cluster {
         Ok(())
     }
 
-    /// For each of [`NEWCOMERS`], the time from its event to its plan, and the part that ends with the snapshot.
+    /// For each of [`NEW_PODS`], the time from its event to its plan, and the part that ends with the snapshot.
     fn time_newcomers(&mut self) -> Result<Vec<(Duration, Duration)>> {
         let mut times = Vec::new();
-        for (title, sort, is_large) in NEWCOMERS {
+        for (title, sort, is_large) in NEW_PODS {
             let mut app = *self.apps.iter().find(|app| app.sort == sort).context("too few pods; give more nodes")?;
             app.millicores = if is_large { 20_000 } else { app.millicores };
             let template = app.pod_template(Life::Pending);

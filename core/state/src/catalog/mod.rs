@@ -1,6 +1,6 @@
-//! Each pool's catalogue: its class's, corrected by overlays, by what nodes turned out to have, and by the
-//! reservation slots that claims have taken. The planner indexes a catalogue once per `Arc`, so pools whose
-//! corrections are equal share one, and it is replaced only when they change.
+//! Each pool's catalogue: its class's, corrected by overlays, by observed capacity, and by the reservation slots that
+//! NodeClaims have taken. The planner indexes a catalogue once per `Arc`, so pools with equal corrections share one,
+//! and it is replaced only when they change.
 
 mod observed;
 mod overlay;
@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::NodeClassRef;
-use joiner_model::{Catalog, InstanceType, Labels, Offering, Requirements, Resources, Text, keys};
+use joiner_model::{Catalog, InstanceType, Labels, Offering, Requirements, Text, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use observed::Observations;
@@ -39,7 +39,7 @@ pub(crate) struct ClassCatalog {
     /// The labels that the provider sets.
     keys: FxHashSet<Text>,
     zones: FxHashSet<Text>,
-    /// Each reserved offering, by the positions of its type and of itself.
+    /// Each reserved offering, as the index of its type and its index within that.
     reserved: Vec<(usize, usize)>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct ClassCatalog {
 struct Corrections {
     without_reservations: bool,
     patch: Arc<Patch>,
-    /// The most of each resource that a type has, by its position.
+    /// The observed upper limit of each resource, by the type's index.
     ceilings: BTreeMap<usize, BTreeMap<Text, i64>>,
     volume_limits: BTreeMap<usize, BTreeMap<Text, u32>>,
     /// The slots left, by reservation, where that is fewer than the catalogue says.
@@ -72,12 +72,12 @@ impl ClassCatalog {
         self.catalog.types.get(*self.positions.get(name)?)
     }
 
-    /// Whether it is about the place where a node with these labels runs.
+    /// Whether it lists the zone of a node with these labels.
     pub(crate) fn covers(&self, labels: &Labels) -> bool {
         labels.get(keys::ZONE).is_none_or(|zone| self.zones.contains(zone))
     }
 
-    /// Whether the provider could launch the offering for a claim. Custom labels are not its concern.
+    /// Whether the provider could launch the offering for a NodeClaim. Labels that it does not set are ignored.
     pub(crate) fn admits(
         &self,
         requirements: &Requirements,
@@ -115,7 +115,7 @@ impl Catalogs {
         classes.into_iter().map(|(_, base)| &**base)
     }
 
-    /// Takes in the caller's catalogues, and returns whether any has changed.
+    /// Stores the caller's catalogues, and returns whether any has changed.
     pub(crate) fn set_classes(&mut self, context: &Context) -> bool {
         let old = std::mem::take(&mut self.by_class);
         let mut changed = old.len() != context.classes.len();
@@ -183,7 +183,8 @@ impl Catalogs {
         addresses(&before) != addresses(&self.by_pool)
     }
 
-    /// Classes share reservations, so the lowest count wins. An unlaunched claim holds a slot in each that it allows.
+    /// Classes share reservations, so the lowest count wins. An unlaunched NodeClaim takes a slot in each that it
+    /// allows.
     fn slots_left<'a>(&self, unlaunched: impl Iterator<Item = &'a ClaimEntry>) -> BTreeMap<Text, u32> {
         let mut slots = BTreeMap::new();
         for (_, _, reservation) in self.by_class.values().flat_map(|base| base.reservations()) {
@@ -214,7 +215,7 @@ impl Corrections {
         for (at, instance_type) in catalog.types.iter_mut().enumerate() {
             self.patch.apply(at, instance_type);
             for (resource, most) in self.ceilings.get(&at).into_iter().flatten() {
-                lower(&mut instance_type.allocatable, resource, *most);
+                instance_type.allocatable.set(resource.clone(), instance_type.allocatable.get(resource).min(*most));
             }
             instance_type.volume_limits.extend(self.volume_limits.get(&at).cloned().unwrap_or_default());
             instance_type.offerings.retain(|offering| !self.without_reservations || offering.reservation.is_none());
@@ -229,8 +230,4 @@ impl Corrections {
         }
         Arc::new(catalog)
     }
-}
-
-fn lower(amounts: &mut Resources, resource: &Text, most: i64) {
-    amounts.set(resource.clone(), amounts.get(resource).min(most));
 }

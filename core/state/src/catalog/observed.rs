@@ -1,7 +1,7 @@
-//! What real nodes have shown about the nodes that would be launched next.
+//! Observed capacity: what real nodes report, used to correct what we expect of the next ones.
 //!
-//! A node that disappoints is soon removed as empty. So a lesson outlives its nodes, or the same node would be bought
-//! again at once.
+//! A node that is smaller than expected stays empty and is soon removed. An observation must therefore outlive its
+//! nodes, or the same type would be launched again at once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +17,7 @@ use crate::store::Store;
 use crate::wire::CsiNode;
 use crate::{Kind, ObjectKey};
 
-/// How long a lesson lasts once its last node is gone. Then one more node shows whether it still holds.
+/// How long an observation lasts once its last node is gone. After that, a new node may show whether it still holds.
 const RETENTION: SignedDuration = SignedDuration::from_hours(6);
 
 #[derive(Debug, Default)]
@@ -28,23 +28,24 @@ pub(crate) struct Observations {
     volume_limits: Expiring<(Text, Text), u32>,
     /// By pool.
     features: Expiring<Text, BTreeSet<Text>>,
-    /// When time alone turns a missing resource into a lesson, or ends one.
+    /// When to look again even if no object changes: a missing resource then counts as absent, or an observation
+    /// expires.
     pub(crate) review_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Reported {
     amount: i64,
-    /// What the provider expected at the launch. If it now expects more, the class has changed and the lesson is void.
+    /// If the provider now expects more than this, the class has changed and the observation no longer applies.
     expected_at_launch: Option<i64>,
 }
 
-/// Each value with its end, which is set once no node bears it out.
+/// Each value with its expiry time, which is set once no node reports it any more.
 #[derive(Debug, Default)]
 struct Expiring<K, V>(BTreeMap<K, (V, Option<Timestamp>)>);
 
 impl<K: Ord, V> Expiring<K, V> {
-    /// Takes in what the nodes of today show, and returns when the next value ends.
+    /// Stores what the current nodes report, drops what has expired, and returns the next expiry time.
     fn renew(&mut self, seen: impl IntoIterator<Item = (K, V)>, now: Timestamp) -> Option<Timestamp> {
         self.0.retain(|_, (_, end)| now < *end.get_or_insert(after(now, RETENTION)));
         self.0.extend(seen.into_iter().map(|(key, value)| (key, (value, None))));
@@ -56,7 +57,7 @@ impl<K: Ord, V> Expiring<K, V> {
     }
 }
 
-/// One that the kubelet reports by itself, from its first status on.
+/// Whether the kubelet reports the resource from the start, with no device plugin.
 fn is_native(resource: &str) -> bool {
     matches!(resource, keys::CPU | keys::MEMORY | keys::PODS | keys::EPHEMERAL_STORAGE)
 }
@@ -97,7 +98,8 @@ impl Observations {
                     true => initialized && amount > 0,
                     // A simulated node has just as much of an unlisted resource as its claim asked for.
                     false if amount == expected && listed.allocatable.get(resource) == 0 => false,
-                    // A device plugin needs time to start, and a claim that asked for its devices waits for it.
+                    // A device plugin needs time to start. A NodeClaim that requested its devices never initialises
+                    // without them, so it counts once it is Ready and the grace period is over.
                     false => {
                         let has_started = initialized || claim.requests.get(resource) > 0;
                         amount >= expected || (has_started && node.is_ready() && starting_until.is_none())
@@ -144,7 +146,7 @@ impl Observations {
         self.features.0.get(pool).map(|(features, _)| features)
     }
 
-    /// The resources of which nodes have less than their type promises, by the type's position.
+    /// The resources of which nodes have less than the catalogue lists, by the type's index.
     pub(super) fn ceilings(
         &self,
         class: &NodeClassRef,
@@ -182,7 +184,7 @@ impl Reported {
         self.expected_at_launch.is_none_or(|expected_at_launch| expected_at_launch >= listed)
     }
 
-    /// The smallest node sets what can be relied on. But one that has its devices shows that the others' are broken.
+    /// For a native resource, trust the smallest node. For devices, trust the largest: the others' plugins are broken.
     fn merge(&mut self, other: Self, resource: &str) {
         let rank = |it: Self| if is_native(resource) { -it.amount } else { it.amount };
         if rank(other) > rank(*self) {

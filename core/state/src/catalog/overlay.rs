@@ -34,7 +34,7 @@ enum Repricing {
     AddPercent(f64),
 }
 
-/// What overlays make of one pool's catalogue. Types and offerings go by their positions.
+/// The overlays' changes to one pool's catalogue, keyed by the indexes of types and offerings.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Patch {
     prices: BTreeMap<(usize, usize), Price>,
@@ -120,7 +120,7 @@ impl Rule {
         targets
     }
 
-    /// Leaves alone what a heavier overlay has set.
+    /// Keeps any value that an overlay of higher weight has set.
     fn write(&self, target: Target<'_>, catalog: &Catalog, patch: &mut Patch) {
         match (target.field, self.price) {
             (Field::Price { offering }, Some(change)) => {

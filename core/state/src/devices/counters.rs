@@ -1,4 +1,4 @@
-//! What the partitions of one device share, and what the users of a shareable device do.
+//! DRA's counters: what the partitions of a device draw from, and the remaining capacity of a shareable device.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub(super) struct CounterUse {
     total: i64,
 }
 
-/// `slices` are all that the driver has on the node. A counter that none of them declares has nothing to give.
+/// `slices` are all that the driver has on the node. A counter that none of them declares has a total of zero.
 pub(super) fn counter_uses(device: &wire::Device, own: &SliceSpec, slices: &[&SliceSpec]) -> Vec<CounterUse> {
     let mut counter_uses = Vec::new();
     for used in &device.consumes_counters {

@@ -27,7 +27,7 @@ type Verdicts = FxHashMap<DeviceProperties, FxHashMap<Text, Option<bool>>>;
 
 #[derive(Debug, Default)]
 pub(crate) struct DeviceIndex {
-    /// Those that the last survey used, so that a selector is evaluated once for each kind of device.
+    /// The selector results that the last snapshot used, so that each is evaluated once for each kind of device.
     verdicts: Verdicts,
     last: Option<Arc<Devices>>,
     /// The devices that belong to no one node, and for each the nodes that can reach it.
@@ -86,7 +86,7 @@ impl DeviceIndex {
         let expected = || self.last.as_ref()?.of_type(label(keys::NODE_POOL)?, label(keys::INSTANCE_TYPE)?);
         let of =
             |driver: &'d str| expected().into_iter().flat_map(|it| &it.devices).filter(move |it| *it.driver == *driver);
-        // A claim's types may have different drivers, and a device plugin may serve a resource after all.
+        // A NodeClaim's instance types may have different drivers, and a device plugin may serve the resource instead.
         let is_its = |driver| self.last.is_none() || of(driver).next().is_some();
         let is_replaced = |driver| {
             let mut mapped = expected().into_iter().flat_map(|it| &it.mapped);
@@ -101,7 +101,7 @@ pub(super) fn passes(device: &Device, selectors: &[Text]) -> bool {
     selectors.iter().all(|selector| device.verdicts.get(selector) == Some(&true))
 }
 
-/// The selectors behind each extended resource. Of several classes with one name the newest counts, then the first.
+/// The DeviceClass selectors for each extended resource. If classes share one, the newest wins, then the first by name.
 fn mappings(store: &Store) -> BTreeMap<Text, Vec<Text>> {
     let mut classes: Vec<_> = store.all::<DeviceClass>(Kind::DeviceClass).collect();
     classes.sort_by_key(|(key, class)| (class.metadata.creation_timestamp, Reverse(&key.name)));
@@ -149,7 +149,8 @@ impl<'a> Sources<'a> {
             found.extend(template.into_iter().flat_map(|(found, _)| found).filter(is_due).cloned());
             let memory = stated_memory(node).or(template.and_then(|(_, memory)| *memory));
             if !found.is_empty() || memory.is_some() {
-                // A starting node is credited with what its type lists, though no plugin may ever offer it.
+                // A starting node's allocatable is only assumed, so it does not show that a device plugin serves a
+                // resource.
                 let inventory =
                     builder.inventory(&found, memory, |name| is_starting || node.allocatable.get(name) == 0);
                 devices.nodes.insert(node.name.clone(), inventory);
@@ -159,7 +160,7 @@ impl<'a> Sources<'a> {
         devices
     }
 
-    /// For each driver, what the operator says, else the provider, else the first sibling that has the driver.
+    /// A type's devices. For each driver: the pool's annotation, else the catalogue, else an existing node of the type.
     fn template(
         &self,
         pool: &Pool,
@@ -167,7 +168,7 @@ impl<'a> Sources<'a> {
         siblings: &[&Node],
         published: &Published<'_>,
     ) -> Vec<DeviceInfo> {
-        // A list that cannot be read may have been meant to overrule the others.
+        // An invalid annotation may have been meant to override the other sources, so assume no devices.
         let Some(operator) = self.annotated.get(&pool.name) else { return Vec::new() };
         let mut by_driver: BTreeMap<&Text, Vec<DeviceInfo>> = BTreeMap::new();
         for (found, count) in operator.0.get(&listed.name).into_iter().flatten() {

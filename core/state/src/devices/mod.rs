@@ -1,4 +1,4 @@
-//! Dynamic resource allocation and KAI's shared GPUs. CEL ends here: the planner gets each selector's verdicts.
+//! Device inventories for dynamic resource allocation (DRA). The planner never sees CEL, only each selector's results.
 
 mod annotation;
 mod counters;

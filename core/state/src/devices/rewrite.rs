@@ -1,7 +1,7 @@
-//! Restates the claims that are not simply about the devices of the pod's own node, so that the planner need not know.
+//! Rewrites two kinds of ResourceClaim, so that the planner need only allocate a node's own devices.
 //!
-//! A claim that devices on the network can meet counts as allocated where those can be reached. A named claim whose
-//! pods could all leave their node together counts as not allocated, which it is once they have.
+//! A claim that network-attached devices can meet becomes allocated to the nodes that can reach them. A named claim
+//! becomes unallocated if all its pods could leave their node together, since that would free it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -91,7 +91,7 @@ impl DeviceIndex {
         })
     }
 
-    /// Each distinct reach, the widest first.
+    /// The distinct node selectors of the networked devices, the widest first.
     fn reaches(&self) -> impl Iterator<Item = &Selector> {
         BTreeSet::from_iter(&self.reach).into_iter()
     }
@@ -102,7 +102,7 @@ fn could_meet<'d>(asks: &DeviceAsks, devices: impl Iterator<Item = &'d Device> +
     asks.requests.iter().all(|alternatives| alternatives.iter().any(|request| is_met(&request.selectors)))
 }
 
-/// No successor starts before the last of the claim's pods has gone, so a PDB over one of several would never let it.
+/// The claim is freed only when its last pod has gone. With several pods, a PDB would wait forever for a successor.
 fn is_movable(claim: &Owner, node: &Node, snapshot: &Snapshot, pods: &Pods) -> bool {
     let users: Vec<_> = pods.users(&ObjectKey::new(Kind::ResourceClaim, &claim.namespace, &claim.name)).collect();
     let has_pdb = |pod: &Pod| snapshot.pdbs.iter().any(|pdb| pdb.pods.matches(&pod.namespace, &pod.labels));

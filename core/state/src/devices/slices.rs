@@ -23,7 +23,7 @@ pub(super) struct DeviceInfo {
     pub(super) taints: Vec<Taint>,
     pub(super) taken: bool,
     pub(super) capacity: BTreeMap<Text, wire::DeviceCapacity>,
-    /// What claims have of its capacity; `None` if no further one can have a share.
+    /// The capacity that claims have consumed; `None` if the device cannot be shared further.
     pub(super) used: Option<BTreeMap<Text, i64>>,
     pub(super) counter_uses: Vec<CounterUse>,
 }
@@ -34,7 +34,7 @@ pub(super) fn all_slices(store: &Store) -> impl Iterator<Item = &SliceSpec> {
     store.all::<ResourceSlice>(Kind::ResourceSlice).map(|(_, slice)| &slice.spec)
 }
 
-/// The drivers that have a complete pool on one node. It is asked for each starting node, so it sorts no others' pools.
+/// The drivers that have a complete pool on a node. It runs for each starting node, so it skips other nodes' pools.
 pub(super) fn drivers_on<'a>(store: &'a Store, node: &Text) -> Vec<&'a Text> {
     let pools: Vec<_> = all_slices(store).filter(|it| it.node_name == *node).map(|it| &it.pool.name).collect();
     let mut nodes = published(all_slices(store).filter(|it| pools.contains(&&it.pool.name)));
@@ -65,7 +65,7 @@ pub(super) fn published<'a>(slices: impl Iterator<Item = &'a SliceSpec>) -> Publ
     nodes
 }
 
-/// The devices of the other slices, each with the nodes that can reach it.
+/// The devices of the slices that belong to no one node, each with the nodes that can reach it.
 pub(super) fn networked<'a>(store: &'a Store, allocations: &Allocations<'a>) -> Vec<(Selector, DeviceInfo)> {
     let reach = |(slice, device): (&SliceSpec, &wire::Device)| match slice
         .node_selector
@@ -121,7 +121,7 @@ fn each_device<'a>(slices: &[&'a SliceSpec]) -> impl Iterator<Item = (&'a SliceS
     all.filter(move |&(slice, device)| seen.insert((&slice.pool.name, &device.name)))
 }
 
-/// `None` for an effect that keeps nothing away.
+/// `None` for an effect that does not block allocation.
 pub(super) fn taint(it: &wire::DeviceTaint) -> Option<Taint> {
     Some(Taint::new(&it.key, &it.value, selectors::effect(&it.effect)?))
 }
@@ -166,14 +166,13 @@ impl DeviceInfo {
         };
         let (driver, capacity) = (&template.driver, template.capacity.iter().filter_map(capacity).collect());
         let mut found = Self::stated(driver, &wire::Device { capacity, ..wire::Device::default() });
-        found
-            .properties
-            .attributes
-            .extend(template.attributes.iter().map(|(name, it)| (qualified(driver, name), it.clone())));
+        let attributes = template.attributes.iter().map(|(name, it)| (qualified(driver, name), it.clone()));
+        found.properties.attributes.extend(attributes);
         std::iter::repeat_n(found, template.count as usize)
     }
 
-    /// The twins of a driver's devices on a new node, with other serial numbers and addresses, and none of their troubles.
+    /// The devices to expect on a new node of the same type: the same, but untainted and with unknown IDs and
+    /// addresses.
     pub(super) fn siblings(slices: &[&SliceSpec]) -> Vec<Self> {
         let is_own = |name: &str| {
             let name = name.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();

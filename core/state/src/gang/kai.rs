@@ -31,9 +31,9 @@ pub(super) fn gang(
     let queue_problem =
         object.filter(|_| members.iter().all(|member| member.state != MemberState::Bound)).and_then(queue_problem);
     members.retain(|Member { pod, gang_ref, state }| {
-        let is_stray = !leaves.is_empty() && !leaves.contains(&gang_ref.subgroup);
+        let lacks_leaf = !leaves.is_empty() && !leaves.contains(&gang_ref.subgroup);
         let why = (queue_problem.or(gang_ref.over_quota.then_some(OVER_QUOTA)))
-            .or(is_stray.then_some("is in none of the innermost subgroups of its PodGroup"))
+            .or(lacks_leaf.then_some("is in none of the innermost subgroups of its PodGroup"))
             .filter(|_| *state != MemberState::Bound);
         withheld.extend(why.filter(|_| *state == MemberState::Waiting).map(|why| (Arc::clone(pod), why)));
         why.is_none()
@@ -89,7 +89,7 @@ impl Tree<'_> {
         Ok(Group {
             name: name.into(),
             members: self.members.remove(name).unwrap_or_default(),
-            // Only the innermost subgroups have pods, and their minimums stand for those above.
+            // Only leaf subgroups have pods, so a parent's minimum follows from theirs.
             min_members: if children.is_empty() { min_members } else { 0 },
             min_groups: minimum(&field("minSubGroup"), spec.min_sub_group)?.filter(|_| !children.is_empty()),
             groups: children.iter().map(|it| self.group(&it.name, it, level + 1)).collect::<Result<_, _>>()?,
@@ -101,10 +101,8 @@ impl Tree<'_> {
     }
 
     /// A domain is named by the required level together with those above it: two zones may each have a `rack-1`.
-    fn keys(
-        &self,
-        KaiConstraint { topology, required_topology_level: level }: &KaiConstraint,
-    ) -> Result<Vec<Text>, String> {
+    fn keys(&self, constraint: &KaiConstraint) -> Result<Vec<Text>, String> {
+        let KaiConstraint { topology, required_topology_level: level } = constraint;
         if topology.is_empty() || level.is_empty() {
             return Ok(Vec::new());
         }

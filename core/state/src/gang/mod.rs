@@ -22,7 +22,7 @@ struct Member<'a> {
     state: MemberState,
 }
 
-/// What the gangs did to the last snapshot's pending pods.
+/// The pods that gangs added to, or took from, the last snapshot's pending pods.
 #[derive(Debug, Default)]
 pub(crate) struct Gangs {
     added: FxHashSet<ObjectKey>,
@@ -30,8 +30,8 @@ pub(crate) struct Gangs {
 }
 
 impl Gangs {
-    /// Adds to `pending` the members that a scheduler did not get round to, and takes out those that it would not
-    /// place whatever nodes there were. `expanded` are the members that stand for workloads.
+    /// Adds to `pending` the members that their scheduler has not tried, and removes those that no node would help.
+    /// `expanded` are the members that were made from workload manifests.
     pub(crate) fn gather<'a>(
         &mut self,
         store: &Store,
@@ -88,7 +88,7 @@ impl Gangs {
         }
     }
 
-    /// Corrects what the pods' own notes say of who gets a node.
+    /// Corrects the notes on which pods get no node, for the pods that were added or withheld.
     pub(crate) fn correct_notes(&self, notes: &mut Vec<Note>) {
         notes.retain(|note| !(matches!(note.remark, Remark::NotDemand { .. }) && self.added.contains(&note.object)));
         notes.extend(self.withheld.iter().map(|(pod, why)| Remark::NotDemand { why }.about(&ObjectKey::of_pod(pod))));
@@ -111,7 +111,7 @@ fn of_coscheduling(store: &Store, namespace: &Text, name: &Text, members: &[Memb
     gang(store, &key, root, || uids(members))
 }
 
-/// A gang whose objects cannot be used still has its members, so that they get no node and keep those that they have.
+/// A gang with missing or invalid objects still lists its members, so that they get no new node and are not evicted.
 fn gang(
     store: &Store,
     key: &ObjectKey,

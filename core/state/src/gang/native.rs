@@ -56,7 +56,7 @@ impl<'a> Forest<'a> {
             self.children.entry(parent.clone()).or_default().insert(top);
             top = parent;
         }
-        // In a loop there is no top, and the PodGroup answers for itself.
+        // If the parents form a loop there is no root, so the error is reported on the PodGroup itself.
         let root = if self.parent(&top).is_none() { top } else { leaf.clone() };
         self.roots.entry(root).or_default().push(leaf);
     }

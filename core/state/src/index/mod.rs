@@ -106,11 +106,8 @@ impl Index {
 
     /// The PersistentVolume that a PersistentVolumeClaim is bound to.
     pub fn volume_of(&self, namespace: &str, claim: &str) -> Option<&Text> {
-        self.store
-            .get::<VolumeClaim>(&ObjectKey::new(Kind::PersistentVolumeClaim, namespace, claim))?
-            .spec
-            .volume_name
-            .as_ref()
+        let key = ObjectKey::new(Kind::PersistentVolumeClaim, namespace, claim);
+        self.store.get::<VolumeClaim>(&key)?.spec.volume_name.as_ref()
     }
 
     pub fn node(&self, name: &str) -> Option<&Arc<NodeRecord>> {

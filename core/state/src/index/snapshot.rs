@@ -197,10 +197,8 @@ impl Index {
             add(&record.key(), Some(Remark::NotDemand { why: "only stands in for a pod with a share of a GPU" }));
         }
         for (key, class) in &self.foreign {
-            add(
-                key,
-                Some(Remark::ForeignClass { group: class.group.as_str().into(), kind: class.kind.as_str().into() }),
-            );
+            let (group, kind) = (class.group.as_str().into(), class.kind.as_str().into());
+            add(key, Some(Remark::ForeignClass { group, kind }));
         }
         for (name, remark) in self.pools.iter().flat_map(|(name, pool)| pool.remarks.iter().map(move |it| (name, it))) {
             add(&ObjectKey::global(Kind::NodePool, name), Some(remark.clone()));

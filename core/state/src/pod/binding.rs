@@ -1,8 +1,8 @@
-//! Where an unbound claim can get a volume: beside a free one that matches, or where its class can provision one.
+//! The nodes on which an unbound PVC can get a volume: a free one that matches, or one that its class provisions.
 
 use joiner_model::{Requirement, Requirements, Selector, Text, keys};
 
-use super::resolve::{Findings, LocalClaim, Resolver, STORAGE, StaticClaim};
+use super::resolve::{Findings, LocalClaim, Resolver, STORAGE, UnboundClaim};
 use super::volumes::Pvc;
 use crate::annotations::ON_NEW_NODES;
 use crate::selectors::{self, union};
@@ -25,7 +25,7 @@ impl<'a> Resolver<'a> {
             true => self.with_capacity(claim, class_name, class, found).and(&class.allowed_nodes()),
             false => Selector::any_of([]),
         };
-        // A move counts on a free volume only if it must: another claim may take it before the successor's exists.
+        // A move relies on a free volume only if it must: another PVC may take it before the successor's PVC exists.
         let nodes = match has_provisioner && (claim.is_recreated || provisioned == Selector::default()) {
             true => provisioned,
             false => self.with_free_volumes(claim, class_name, class, provisioned, found),
@@ -46,7 +46,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Where the driver says that the claim fits, if it tracks capacity.
+    /// The nodes where CSIStorageCapacity says that the PVC fits, or all nodes if the driver does not report capacity.
     fn with_capacity(self, claim: &Pvc, class_name: &Text, class: &StorageClass, found: &mut Findings) -> Selector {
         if !self.driver(&class.provisioner, found).is_some_and(|driver| driver.spec.storage_capacity) {
             return Selector::default();
@@ -60,17 +60,16 @@ impl<'a> Resolver<'a> {
         let reports: Vec<_> = reports.collect();
         let is_zonal = |(term, _): &(Requirements, _)| term.iter().all(|(key, _)| is_zone_or_region(key));
         let with_room = reports.iter().filter(|(_, has_room)| *has_room).map(|(term, _)| Selector::from(term.clone()));
-        // Capacity is reported only where a node runs.
+        // Capacity is reported only for existing nodes and their zones, so a new node elsewhere may have some.
         match (!reports.is_empty() && reports.iter().all(is_zonal), claim.is_recreated) {
             _ if reports.is_empty() && self.settings.source == Source::Files => Selector::default(),
             (true, true) => union(with_room),
             (true, false) => union(with_room.chain(unreported_zones(&reports))),
             (false, false) => union(with_room.chain([Selector::starting()])),
-            // The plan does not add up what several pods take of one node's disks; the move does, before it evicts.
+            // The planner does not add up pods' use of one node's disks. Validation does, before any eviction.
             (false, true) => {
-                found
-                    .local_claims
-                    .push(LocalClaim::Capacity { class: class_name.clone(), bytes: size.0.amount_of(STORAGE) });
+                let (class, bytes) = (class_name.clone(), size.0.amount_of(STORAGE));
+                found.local_claims.push(LocalClaim::Capacity { class, bytes });
                 Selector::starting()
             }
         }
@@ -81,7 +80,7 @@ impl<'a> Resolver<'a> {
         all.filter(move |capacity| capacity.storage_class_name == *class)
     }
 
-    /// Widens `provisioned` by the places of free volumes, and by new nodes if those get volumes of their own.
+    /// Adds to `provisioned` the nodes that can mount a free volume, and new nodes if those get volumes of their own.
     fn with_free_volumes(
         self,
         claim: &Pvc,
@@ -92,8 +91,9 @@ impl<'a> Resolver<'a> {
     ) -> Selector {
         found.read.push(ObjectKey::every(Kind::PersistentVolume, &Text::default()));
         let matches = self.store.volumes_matching(&claim.object.spec, class_name);
-        let is_discovered = matches.is_discovered || class.metadata.annotation(ON_NEW_NODES) == Some("true");
-        if is_discovered && !class.has_provisioner() {
+        let is_locally_provisioned =
+            matches.is_locally_provisioned || class.metadata.annotation(ON_NEW_NODES) == Some("true");
+        if is_locally_provisioned && !class.has_provisioner() {
             provisioned = Selector::starting();
         }
         // A claim for which a volume is reserved binds to no other.
@@ -104,11 +104,11 @@ impl<'a> Resolver<'a> {
         };
         if claim.is_recreated {
             found.local_claims.push(LocalClaim::Volume(volumes));
-            return if is_discovered { provisioned } else { mountable };
+            return if is_locally_provisioned { provisioned } else { mountable };
         }
         let nodes = union([mountable, provisioned.clone()]);
         if !volumes.is_empty() {
-            found.contested.unbound.push(StaticClaim { key: claim.key.clone(), volumes, provisioned });
+            found.contested.unbound.push(UnboundClaim { key: claim.key.clone(), volumes, provisioned });
         }
         nodes
     }

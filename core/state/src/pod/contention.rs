@@ -1,4 +1,4 @@
-//! Shares out among pending pods what only one of them can have: a free volume, or a ReadWriteOncePod claim.
+//! Divides among pending pods what only one of them can have: a free volume, or a ReadWriteOncePod claim.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use joiner_model::{Obstacle, Pod, Selector, Shape, Text};
 use rustc_hash::FxHashMap;
 
-use super::resolve::{ContestedVolumes, StaticClaim};
+use super::resolve::{ContestedVolumes, UnboundClaim};
 use super::table::Pods;
 use crate::ObjectKey;
 use crate::fit_bounds::FitBounds;
@@ -16,7 +16,7 @@ use crate::store::Store;
 /// The most sets of volumes that one pod gets to choose from.
 const MAX_CHOICES: usize = 32;
 
-/// Narrows each pod to the volumes that it is given, or gives it an obstacle. `contested` is by uid.
+/// Restricts each pod to the nodes of the volumes that it is given, or sets its obstacle. `contested` is by uid.
 pub(crate) fn assign_volumes(
     pending: &mut [Arc<Pod>],
     contested: &FxHashMap<&Text, &ContestedVolumes>,
@@ -55,16 +55,16 @@ fn set_obstacle(pod: &mut Arc<Pod>, claim: &ObjectKey, problem: String) {
 
 /// The pods take turns to pick one volume for each of their claims.
 fn pick_volumes(contenders: &mut [(&ContestedVolumes, &mut Arc<Pod>)], store: &Store, bounds: FitBounds) {
-    let mut picker = Picker { store, bounds, owners: FxHashMap::default(), sharers: FxHashMap::default() };
+    let mut picker = Picker { store, bounds, owners: FxHashMap::default(), user_counts: FxHashMap::default() };
     contenders
         .iter()
         .flat_map(|(it, _)| &it.unbound)
-        .for_each(|claim| *picker.sharers.entry(&claim.key).or_default() += 1);
+        .for_each(|claim| *picker.user_counts.entry(&claim.key).or_default() += 1);
     let mut choices = vec![Vec::new(); contenders.len()];
     for round in 0..MAX_CHOICES {
         for ((claims, pod), own) in contenders.iter().zip(&mut choices).filter(|(_, own)| own.len() == round) {
             // Pods that share a claim must all count on the same volume.
-            if round == 0 || claims.unbound.iter().all(|claim| picker.sharers[&claim.key] == 1) {
+            if round == 0 || claims.unbound.iter().all(|claim| picker.user_counts[&claim.key] == 1) {
                 own.extend(picker.pick(&claims.unbound, &pod.shape));
             }
         }
@@ -87,12 +87,12 @@ struct Picker<'a> {
     bounds: FitBounds<'a>,
     /// By volume.
     owners: FxHashMap<&'a Text, &'a ObjectKey>,
-    sharers: FxHashMap<&'a ObjectKey, u32>,
+    user_counts: FxHashMap<&'a ObjectKey, u32>,
 }
 
 impl<'a> Picker<'a> {
-    /// Takes volumes that one node can reach together, and returns where that is.
-    fn pick(&mut self, claims: &'a [StaticClaim], shape: &Shape) -> Option<Selector> {
+    /// Takes a volume for each claim, such that one node can mount them all. Returns the nodes that can.
+    fn pick(&mut self, claims: &'a [UnboundClaim], shape: &Shape) -> Option<Selector> {
         let allowed = shape.nodes.and(&shape.volume_nodes);
         let (first, others) = claims.split_first()?;
         let (nodes, picks) = self.available_to(first).find_map(|(volume, mut nodes)| {
@@ -111,9 +111,9 @@ impl<'a> Picker<'a> {
         Some(nodes)
     }
 
-    fn available_to(&self, claim: &'a StaticClaim) -> impl Iterator<Item = (&'a Text, Selector)> {
+    fn available_to(&self, claim: &'a UnboundClaim) -> impl Iterator<Item = (&'a Text, Selector)> {
         let own = || claim.volumes.iter().find(|volume| self.owners.get(volume) == Some(&&claim.key));
-        let shared = (self.sharers[&claim.key] > 1).then(own).flatten();
+        let shared = (self.user_counts[&claim.key] > 1).then(own).flatten();
         let free =
             claim.volumes.iter().filter(move |it| shared.map_or(!self.owners.contains_key(it), |own| own == *it));
         free.filter_map(|name| Some((name, self.store.volume_nodes(name)?)))

@@ -10,7 +10,7 @@ const KAI_SUBGROUP: &str = "kai.scheduler/subgroup-name";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GangRef {
-    /// Always the pod's own.
+    /// The gang is always in the pod's namespace.
     pub(crate) namespace: Text,
     pub(crate) target: Target,
     /// The subgroup of a KAI PodGroup.
@@ -32,7 +32,7 @@ pub(crate) enum MemberState {
     Bound,
     /// It asks for capacity, or is nominated.
     Waiting,
-    /// Only its scheduler's silence keeps it from asking.
+    /// It would ask for capacity, but its scheduler has not marked it unschedulable.
     Unmarked,
 }
 

@@ -50,7 +50,7 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
             terminating: metadata.is_deleting(),
             unready: match condition(&status.conditions, "Ready") {
                 Some(ready) => ready.status != "True",
-                // Only a manifest can be taken to be Ready without saying so.
+                // With no Ready condition, a pod from a manifest counts as Ready, but one from a server does not.
                 None => status.phase == "Running" && !metadata.resource_version.is_empty(),
             },
             unstarted: node.is_some() && status.phase == "Pending",
@@ -90,7 +90,7 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
     }
 }
 
-/// The error is the value of `do-not-disrupt`. Where both annotations are valid, that one counts.
+/// The error is an invalid value of `do-not-disrupt`. A valid one overrides `safe-to-evict`.
 pub(crate) fn protection(pod: &wire::Pod) -> Result<Protection, Text> {
     // A DaemonSet's pod has no other node to go to, so Cluster Autoscaler does not read the annotation there either.
     let is_unsafe =
@@ -107,7 +107,7 @@ pub(crate) fn protection(pod: &wire::Pod) -> Result<Protection, Text> {
     }
 }
 
-/// Why an unbound pod is no demand for capacity, as a phrase that follows "it".
+/// Why an unbound pod gets no node, as a phrase that follows "it".
 pub(crate) fn exemption(pod: &wire::Pod, parsed: &ParsedPod, source: Source) -> Option<&'static str> {
     let refused = match condition(&pod.status.conditions, "PodScheduled") {
         Some(scheduled) => scheduled.reason == "Unschedulable",

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use joiner_model::{Attachment, Labels, Obstacle, PodSelector, Requirements, Selector, Shape, Spread, Text, keys};
+use joiner_model::{
+    Attachment, Labels, Obstacle, Pod, PodSelector, Requirements, Role, Selector, Shape, Spread, Text, keys,
+};
 
 use super::resource_claims;
 use crate::intern::Shared;
@@ -27,7 +29,7 @@ pub(crate) struct Subject<'a> {
     /// The workload whose selector goes into default constraints.
     pub(crate) controller: Option<&'a ObjectKey>,
     pub(crate) volume_claims: &'a [Text],
-    /// Those of them that go with a bound pod, so that its successor gets new ones.
+    /// The ephemeral ones among them, if the pod is bound. Its successor gets new ones.
     pub(crate) recreated: &'a [Text],
 }
 
@@ -46,20 +48,20 @@ pub(crate) struct Findings {
     spreads: Vec<Spread>,
 }
 
-/// Those of a pod's claims that other pods may stand in the way of.
+/// The PVCs of a pod that other pods may compete for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ContestedVolumes {
     pub(super) single_pod: Vec<ObjectKey>,
-    pub(super) unbound: Vec<StaticClaim>,
+    pub(super) unbound: Vec<UnboundClaim>,
 }
 
 /// An unbound claim that free volumes match.
 #[derive(Clone, Debug)]
-pub(super) struct StaticClaim {
+pub(super) struct UnboundClaim {
     pub(super) key: ObjectKey,
     /// Smallest first.
     pub(super) volumes: Arc<[Text]>,
-    /// Where it can do without them.
+    /// The nodes on which it gets a new volume instead.
     pub(super) provisioned: Selector,
 }
 
@@ -69,7 +71,7 @@ impl ContestedVolumes {
     }
 }
 
-/// An ephemeral claim whose storage some nodes lack.
+/// An ephemeral PVC that needs storage local to its node, which not every node has.
 pub(crate) enum LocalClaim {
     /// The class provisions from each node's own disks.
     Capacity { class: Text, bytes: i64 },
@@ -128,23 +130,23 @@ impl Resolver<'_> {
         found
     }
 
-    /// A pod that is only a template, and so has no volumes of its own.
-    pub(crate) fn template(
+    /// The nameless pod that an admitted template describes. It has only the PVCs in `volume_claims`.
+    pub(crate) fn placeholder(
         self,
         template: &wire::Pod,
         namespace: &Text,
         controller: Option<&ObjectKey>,
+        volume_claims: &[Text],
         shared: &mut Shared,
-    ) -> (Arc<Shape>, Findings) {
-        let parsed = shared.parse(template, namespace, self.settings);
-        let labels = &template.metadata.labels;
-        self.resolve(
-            &Subject { parsed: &parsed, namespace, labels, controller, volume_claims: &[], recreated: &[] },
-            shared,
-        )
+    ) -> Pod {
+        let (parsed, labels) = (&shared.parse(template, namespace, self.settings), &template.metadata.labels);
+        let subject = Subject { parsed, namespace, labels, controller, volume_claims, recreated: &[] };
+        let (shape, Findings { volumes, obstacle, .. }) = self.resolve(&subject, shared);
+        let (namespace, labels, obstacle) = (namespace.clone(), shared.labels(labels), obstacle.map(Box::new));
+        Pod { namespace, labels, shape, volumes, role: Role::Placeholder, obstacle, ..Pod::default() }
     }
 
-    /// The cluster's constraints, over the pods that share this one's Services and controller.
+    /// The cluster's default spread constraints, which select the pods that share this one's Services and controller.
     fn default_spreads(self, subject: &Subject<'_>, found: &mut Findings) {
         let mut labels = Requirements::default();
         found.read.push(ObjectKey::every(Kind::Service, subject.namespace));

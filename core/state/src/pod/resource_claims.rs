@@ -1,4 +1,4 @@
-//! From the claims that a pod names to what it needs of devices.
+//! Resolves a pod's ResourceClaims and claim templates into device requests.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::{Kind, ObjectKey, selectors};
 /// The most pods that Kubernetes lets use one claim.
 const MAX_CONSUMERS: usize = 256;
 
-/// Adds the objects that it looked for to `read`. A claim that cannot be used is left out, and is the obstacle.
+/// Adds the objects that it looked up to `read`. An unusable claim is left out, and returned as the obstacle.
 pub(super) fn resolve(
     wanted: &DeviceRefs,
     store: &Store,
@@ -59,7 +59,7 @@ impl<'a> Reader<'a> {
         let shared = key.kind == Kind::ResourceClaim;
         let found = match made {
             _ if shared => Some((key, self.fetch::<ResourceClaim>(key)?)),
-            // Its watch may lag behind the pod's.
+            // The claim's watch may lag behind the pod's, so fall back to the template.
             Some(made) => self.fetch(made).ok().map(|claim| (made, claim)),
             None => None,
         };
@@ -103,10 +103,8 @@ impl<'a> Reader<'a> {
         }
         for request in &spec.requests {
             if request.exactly.is_some() != request.first_available.is_empty() {
-                return Err(unusable(
-                    key,
-                    format!("needs one of exactly and firstAvailable in request {}", request.name),
-                ));
+                let problem = format!("needs one of exactly and firstAvailable in request {}", request.name);
+                return Err(unusable(key, problem));
             }
             let mut alternatives = Vec::new();
             for exact in request.exactly.iter().chain(&request.first_available) {

@@ -14,10 +14,8 @@ pub(crate) fn short_of_storage<'n>(nodes: &[&'n Node], pods: &Pods, resolver: Re
     nodes.iter().copied().find(|node| {
         let label = |key: &str| node.label(key);
         let is_here = |it: &&StorageCapacity| {
-            it.node_topology
-                .as_ref()
-                .and_then(|it| selectors::label_selector(it).ok())
-                .is_some_and(|term| term.matches_with(label))
+            let term = it.node_topology.as_ref().and_then(|it| selectors::label_selector(it).ok());
+            term.is_some_and(|term| term.matches_with(label))
         };
         let mut asked = FxHashMap::<Text, i64>::default();
         let mut is_met = |claim| match claim {

@@ -26,7 +26,7 @@ pub(crate) struct Pods {
     last_revision: u64,
     /// Unbound pods that ask for capacity, or would if they were not nominated.
     waiting: BTreeSet<Text>,
-    /// Of those, the ones that have volumes which other pods may want too.
+    /// The waiting pods whose volumes other pods may want too.
     contested: FxHashMap<Text, ContestedVolumes>,
     in_gangs: BTreeSet<Text>,
     by_request: FxHashMap<ObjectKey, BTreeSet<Text>>,
@@ -37,8 +37,8 @@ pub(crate) struct Pods {
     topology_labels: TopologyLabels,
 }
 
-/// Binding copies a node's zone and region onto its pods. Kept there, they would make each workload's labels
-/// differ by zone and follow a pod to its next node, so they are dropped until some selector tests them.
+/// Kubernetes copies a node's zone and region labels onto its pods at binding. They would make replicas differ, and
+/// would be wrong after a move, so they are dropped until some selector tests them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum TopologyLabels {
     #[default]
@@ -47,7 +47,7 @@ enum TopologyLabels {
     Kept,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Entry {
     record: Arc<PodRecord>,
     parsed: Arc<ParsedPod>,
@@ -68,7 +68,7 @@ impl Entry {
         self.is_unbound() && self.exemption.is_none()
     }
 
-    /// What the planner sees of it, and where.
+    /// Its node and the pod, if it is bound and has not finished.
     fn binding(&self) -> Option<(&Text, &Arc<Pod>)> {
         Some((self.record.node.as_ref()?, &self.record.pod)).filter(|_| !self.record.is_finished())
     }
@@ -139,7 +139,7 @@ impl Pods {
         self.by_request.get(request).into_iter().flatten().filter_map(|uid| self.get(uid))
     }
 
-    /// The ephemeral claims of a bound pod that a node may have no storage for.
+    /// The ephemeral PVCs of a bound pod that need storage local to the node.
     pub(crate) fn local_claims(&self, uid: &str, resolver: Resolver<'_>) -> Vec<LocalClaim> {
         self.by_uid
             .get(uid)
@@ -198,7 +198,7 @@ impl Pods {
         self.changed.extend(keys.into_iter().filter(|key| self.readers.contains_key(key)));
     }
 
-    /// Takes note of a shape that may select pods by their zone or region.
+    /// Keeps zone and region labels from now on, if the shape selects pods by them.
     pub(crate) fn check_selectors(&mut self, shape: &joiner_model::Shape) {
         if pod_selectors(shape).any(selects_on_topology) {
             self.keep_topology_labels();
@@ -224,13 +224,8 @@ impl Pods {
 
     fn resolve_again(&mut self, uids: FxHashSet<Text>, resolver: Resolver<'_>, shared: &mut Shared) {
         for uid in uids {
-            if let Some(Entry { record, parsed, labels, exemption, gang, .. }) = self.by_uid.get(&uid) {
-                let (record, parsed, labels) = (record.clone(), parsed.clone(), labels.clone());
-                self.put(
-                    Entry { record, parsed, labels, read: Box::default(), exemption: *exemption, gang: gang.clone() },
-                    resolver,
-                    shared,
-                );
+            if let Some(entry) = self.by_uid.get(&uid) {
+                self.put(entry.clone(), resolver, shared);
             }
         }
     }
@@ -330,7 +325,7 @@ impl Pods {
         }
         for key in &entry.read {
             remove_member(&mut self.readers, key, &uid);
-            // A standby takes no snapshot, and so never gets to `refresh`.
+            // A standby replica never calls `refresh`, so `changed` would grow without bound.
             if !self.readers.contains_key(key) {
                 self.changed.remove(key);
             }

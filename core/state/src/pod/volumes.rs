@@ -8,7 +8,7 @@ use crate::free_volumes::affinity;
 use crate::wire::{CsiDriver, InBody, PersistentVolume, StorageClass, VolumeClaim, VolumeSpec};
 use crate::{Kind, ObjectKey, Remark, Source, selectors};
 
-/// A driver that was once part of Kubernetes: its name there, its CSI name, and whether a volume is one of its own.
+/// An in-tree volume plugin: its name, the CSI driver that replaces it, and a test for its volumes.
 struct InTree(&'static str, &'static str, fn(&VolumeSpec) -> bool);
 
 const IN_TREE: [InTree; 7] = [
@@ -21,13 +21,13 @@ const IN_TREE: [InTree; 7] = [
     InTree("portworx-volume", "pxd.portworx.com", |spec| spec.portworx_volume.is_some()),
 ];
 
-/// A pod's claim.
+/// A pod's PersistentVolumeClaim.
 pub(super) struct Pvc<'a> {
     pub(super) key: &'a ObjectKey,
     pub(super) object: &'a VolumeClaim,
     /// It is only a manifest, so it gets the default class, and is bound once it is applied.
     pub(super) is_manifest: bool,
-    /// It is an ephemeral volume's, and stands for the one that the pod's successor will get.
+    /// It belongs to an ephemeral volume, and is resolved as the new PVC that the pod's successor will get.
     pub(super) is_recreated: bool,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Resolver<'a> {
         let object = self.fetch::<VolumeClaim>(key.clone(), found).map_err(|_| "does not exist")?;
         let Some(object @ VolumeClaim { metadata, spec, status }) = object else { return Ok(()) };
         let is_manifest = self.settings.source.has_manifests() && metadata.uid.is_empty() && status.phase.is_empty();
-        // What is wrong with a volume stops a new pod, but a running one still has it attached.
+        // A problem with the volume blocks a new pod, but a running one still has it attached, so `needs` is kept.
         let mut needs = Needs::default();
         let mut outcome = None;
         if let Some(volume) = spec.volume_name.as_ref().filter(|volume| !volume.is_empty()) {
@@ -82,21 +82,18 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// kube-scheduler does not look at this: a pod on a second node binds, and then never starts.
+    /// Whether only one node can attach it. kube-scheduler ignores this: a pod on a second node binds but never starts.
     fn is_single_node(self, claim: &VolumeClaim, needs: &Needs, found: &mut Findings) -> bool {
         let of_volume = needs.volume.map(|volume| &volume.access_modes).filter(|modes| !modes.is_empty());
         let modes = of_volume.unwrap_or(&claim.spec.access_modes);
         // Only attaching enforces an access mode.
+        let mut drivers = needs.driver.iter().filter_map(|name| self.driver(name, found));
         let is_attached = needs.volume.is_none_or(|volume| volume.nfs.is_none() && volume.host_path.is_none())
-            && needs
-                .driver
-                .iter()
-                .filter_map(|name| self.driver(name, found))
-                .all(|it| it.spec.attach_required != Some(false));
+            && drivers.all(|it| it.spec.attach_required != Some(false));
         is_attached && !modes.is_empty() && !modes.iter().any(|mode| mode.ends_with("Many"))
     }
 
-    /// A driver need not have an object.
+    /// A CSIDriver object is optional, so a missing one gets no remark.
     pub(super) fn driver(self, name: &Text, found: &mut Findings) -> Option<&'a CsiDriver> {
         let key = ObjectKey::global(Kind::CSIDriver, name);
         found.read.push(key.clone());

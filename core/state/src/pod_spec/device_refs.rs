@@ -7,7 +7,7 @@ use crate::{Kind, ObjectKey, Settings, gpu_share, wire};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct DeviceRefs {
-    /// Each claim or template, with the claim that has been made from the latter.
+    /// Each claim or template, with the claim that was generated from the template, if any.
     pub(crate) claims: Vec<(ObjectKey, Option<ObjectKey>)>,
     pub(crate) share: Option<GpuShare>,
 }

@@ -27,9 +27,9 @@ pub(crate) struct ParsedPod {
     pub(crate) unresolved_terms: Vec<UnresolvedTerm>,
     pub(crate) devices: Option<Box<DeviceRefs>>,
     pub(crate) obstacle: Option<Obstacle>,
-    /// The obstacle of a pod whose every node term rules out new nodes by a key that no pool can give them.
+    /// Set if every node selector term requires a label that no new node can have.
     pub(crate) restriction: Option<Obstacle>,
-    /// Only a DaemonSet's pod has them, to tell the containers that a webhook added.
+    /// The requests of each container, kept only for a DaemonSet's pod, to find those that a webhook added.
     pub(crate) containers: Vec<(String, Resources)>,
 }
 
@@ -61,7 +61,7 @@ impl TermList {
 }
 
 impl ParsedPod {
-    /// A part that is not valid is left out and becomes the obstacle. The rest still counts where the pod runs.
+    /// An invalid field is skipped and becomes the obstacle. The other fields still count on the pod's node.
     pub(crate) fn new(pod: &wire::Pod, namespace: &Text, settings: &Settings) -> Self {
         let spec = &pod.spec;
         let shape = Shape {
@@ -101,7 +101,7 @@ impl ParsedPod {
         Self { shape, unresolved_terms, devices, obstacle, restriction, containers }
     }
 
-    /// The part of the spec that is not valid, for a pod that carries no obstacle.
+    /// The invalid field as a remark, for a pod that cannot report an obstacle, such as a DaemonSet's template.
     pub(crate) fn invalid_field(&self) -> Option<Remark> {
         match self.obstacle.clone()? {
             Obstacle::Invalid { field, problem } => Some(Remark::Invalid { field, problem }),
@@ -109,7 +109,7 @@ impl ParsedPod {
         }
     }
 
-    /// Whether they are equal but for what Kubernetes gives a pod besides its template.
+    /// Whether they are equal, apart from the tolerations and claims that Kubernetes adds to a pod.
     pub(crate) fn could_be_template_of(&self, pod: &Self) -> bool {
         let comparable = |parsed: &Self| {
             let mut shape = Shape::clone(&parsed.shape);

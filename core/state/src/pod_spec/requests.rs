@@ -1,10 +1,10 @@
-//! What a pod takes of a node, by kube-scheduler's arithmetic.
+//! A pod's effective requests and limits, computed as kube-scheduler does.
 
 use joiner_model::{Resources, keys};
 
 use crate::wire::{self, Amounts, Container, ContainerStatus, PodSpec, ResourceSpec, rounded};
 
-/// With overhead and one `pods`.
+/// Includes the overhead, and 1 of the resource `pods`.
 pub(crate) fn requests(pod: &wire::Pod) -> Resources {
     let (spec, status) = (&pod.spec, &pod.status);
     let infeasible = is_infeasible(pod);
@@ -76,7 +76,7 @@ fn is_pod_level(resource: &str) -> bool {
     matches!(resource, keys::CPU | keys::MEMORY) || resource.starts_with("hugepages-")
 }
 
-/// The larger of the running pod's sum and the peak of its start-up. `amounts` is told whether the container runs on.
+/// The larger of the running pod's sum and its peak during init. `amounts` is told if the container keeps running.
 fn container_total(spec: &PodSpec, amounts: impl Fn(&Container, bool) -> Amounts) -> Amounts {
     let (mut running, mut peak) = (Amounts::new(), Amounts::new());
     for container in &spec.init_containers {

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use joiner_model::{Gang, GangObstacle, Group, Labels, MAX_GANG, Pod, PodSet, Role, Supply, Text, keys};
+use joiner_model::{Gang, GangObstacle, Group, Labels, MAX_GANG, Pod, PodSet, Supply, Text, keys};
 
 use super::ProvisioningRequest;
 use super::object::VALID_FOR;
 use crate::annotations::TAS_REQUIRED;
 use crate::gang::invalid;
 use crate::intern::Shared;
-use crate::pod::{Resolver, Subject, admit};
+use crate::pod::{Resolver, admit};
 use crate::wire::{self, PodTemplate};
 use crate::{Kind, ObjectKey};
 
 const MAX_SETS: usize = 32;
 
-/// A pod set, with the topology key within one value of which its pods must run.
+/// A pod set, with the topology key for which all its pods must share one domain.
 type Keyed = (Option<Text>, PodSet);
 
 /// `placed` are the pods that consume the request and have a node. Each cancels one virtual pod.
@@ -87,25 +87,13 @@ fn sets(
 /// The pod that the API server would make of a template.
 fn model(mut template: wire::Pod, namespace: &Text, resolver: Resolver<'_>, shared: &mut Shared) -> Pod {
     admit(&mut template.spec, namespace, resolver.store);
-    let parsed = shared.parse(&template, namespace, resolver.settings);
     // Ephemeral volumes come with the pods, and so do not bind them to a zone yet.
     let named = template.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
-    let volume_claims: &[Text] = &Vec::from_iter(named.map(|source| source.claim_name.as_str().into()));
-    let labels = &template.metadata.labels;
-    let subject = Subject { parsed: &parsed, namespace, labels, controller: None, volume_claims, recreated: &[] };
-    let (shape, found) = resolver.resolve(&subject, shared);
-    Pod {
-        namespace: namespace.clone(),
-        labels: shared.labels(labels),
-        shape,
-        volumes: found.volumes,
-        role: Role::Placeholder,
-        obstacle: found.obstacle.map(Box::new),
-        ..Pod::default()
-    }
+    let volume_claims: Vec<Text> = named.map(|source| source.claim_name.as_str().into()).collect();
+    resolver.placeholder(&template, namespace, None, &volume_claims, shared)
 }
 
-/// A pod does not say which set it is of, and a webhook may have changed it, so it takes the most alike.
+/// A pod does not name its pod set, and a webhook may have changed it, so it counts against the most similar set.
 fn cancel(sets: &mut [Keyed], pod: &Pod) {
     let differences = |template: &Pod| {
         let lacks_label = template.labels.iter().any(|(key, value)| pod.labels.get(key) != Some(value));
@@ -117,8 +105,8 @@ fn cancel(sets: &mut [Keyed], pod: &Pod) {
     }
 }
 
-/// Kueue gives a published domain to all pod sets alike, so sets with the same key share one value, and a zone is the
-/// whole request's. A node's name is neither shared nor published.
+/// Kueue applies a published domain to all pod sets, so sets with the same key share one domain, and a zone applies to
+/// the whole request. A hostname is neither shared nor published.
 fn arrange(sets: Vec<Keyed>, published: Option<&Labels>) -> Group {
     let keyed = |name: Text, key: Text| {
         let domain = published.and_then(|all| all.get(&key)).map(|value| (key.clone(), value.clone()));

@@ -23,7 +23,7 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
-    /// A gang for each request that is open or booked. The pods that its virtual ones stand for leave `pending`.
+    /// A gang of virtual pods for each open or booked request. The real pods that those cover leave `pending`.
     pub(crate) fn gather(
         &mut self,
         now: Timestamp,
@@ -51,8 +51,8 @@ impl Requests {
                     continue;
                 }
             };
-            // An evicted job's pods may still name a request that has been made again under the same name. They bound
-            // before it, while pods that Kueue held behind a gate were only created before it.
+            // The pods of an evicted job may name a request that has since been recreated. Compare the time of binding,
+            // not of creation, because pods that Kueue held behind a scheduling gate are also older than their request.
             let is_placed = |it: &&Arc<PodRecord>| {
                 it.node.is_some() && it.deleted.is_none() && it.scheduled.or(it.created) >= request.created()
             };
@@ -82,7 +82,7 @@ fn supply(request: &ProvisioningRequest, now: Timestamp) -> Result<Supply, &'sta
     }
 }
 
-/// A pod that stands for a workload of the input has no object, so its workload's template tells.
+/// A pod that was expanded from a workload has no object, so the annotation is read from the workload's template.
 fn request_of(pod: &Pod, pods: &Pods, store: &Store) -> Option<ObjectKey> {
     if let Some(record) = pods.get(&pod.uid) {
         return record.request.as_deref().cloned();

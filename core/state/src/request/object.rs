@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Kind;
 use crate::convert::after;
+use crate::wire::Named;
 
 const CHECK_CLASS: &str = "check-capacity.autoscaling.x-k8s.io";
 const ATOMIC_CLASS: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
@@ -20,7 +21,7 @@ pub(super) const VALID_FOR: &str = "ValidUntilSeconds";
 const BOOKING: SignedDuration = SignedDuration::from_mins(10);
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// Asks for room for pods that do not exist yet, all of them or none.
+/// Asks for capacity for pods that do not exist yet: for all of them or none.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct ProvisioningRequest {
@@ -40,14 +41,8 @@ pub(super) struct Spec {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default, expecting = "a map of fields")]
 pub(super) struct Set {
-    pub(super) pod_template_ref: Reference,
+    pub(super) pod_template_ref: Named,
     pub(super) count: i64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, expecting = "a map of fields")]
-pub(super) struct Reference {
-    pub(super) name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -55,18 +50,18 @@ pub(super) struct Reference {
 #[non_exhaustive]
 pub struct RequestStatus {
     pub conditions: Vec<Condition>,
-    /// By topology key, the domain of its room.
+    /// By topology key, the domain in which its capacity lies.
     pub provisioning_class_details: Labels,
 }
 
 /// How far a request of one of our classes has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestStage {
-    /// It waits for room, and fails then.
+    /// It waits for capacity, and fails at `until`.
     Open {
         until: Timestamp,
     },
-    /// Its room is kept until then.
+    /// It is provisioned, and its capacity is kept until `until`.
     Booked {
         until: Timestamp,
     },
@@ -94,12 +89,12 @@ impl ProvisioningRequest {
         })
     }
 
-    /// Whether it is to fail at its first miss.
+    /// Whether it fails the first time that it does not fit.
     pub fn is_single_try(&self) -> bool {
         self.supply() == Some(Supply::Check) && self.parameter(NO_RETRY) == Some("true")
     }
 
-    /// What its class allows while it is open.
+    /// How its provisioning class lets it get capacity; `None` if we do not serve it.
     pub(super) fn supply(&self) -> Option<Supply> {
         match self.spec.provisioning_class_name.as_str() {
             ATOMIC_CLASS => Some(Supply::Launch),

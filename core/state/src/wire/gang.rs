@@ -3,17 +3,17 @@ use std::fmt;
 use joiner_model::Text;
 use serde::{Deserializer, de};
 
-use super::{Meta, wire};
+use super::{Empty, Meta, wire};
 
 wire! {
-    /// A pod's link to its gang in Kubernetes 1.35.
+    /// How a pod names its gang in Kubernetes 1.35.
     struct WorkloadRef {
         name: Text,
         pod_group: Text,
         pod_group_replica_key: Text,
     }
 
-    /// A pod's link to its gang from Kubernetes 1.36 on.
+    /// How a pod names its gang from Kubernetes 1.36 on.
     struct SchedulingGroup {
         pod_group_name: Text,
     }
@@ -63,8 +63,6 @@ wire! {
     struct GroupTopology {
         key: Text,
     }
-
-    struct Empty {}
 
     struct CoschedulingGroup {
         metadata: Meta,
@@ -126,7 +124,7 @@ wire! {
     }
 }
 
-/// A word in `v1alpha2`, and a union from `v1beta1` on.
+/// A string in `v1alpha2`, and a union from `v1beta1` on.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
 #[serde(untagged, expecting = "expected Pod, PodGroup, {single: {}} or {all: {}}")]
 pub(crate) enum DisruptionMode {

@@ -1,4 +1,4 @@
-//! Kubernetes' own objects as they are written, with only the fields that the index reads.
+//! The JSON forms of Kubernetes objects, with only the fields that the index reads.
 //!
 //! Every field may be absent, and enumerations stay text, so that a value from a newer Kubernetes still decodes.
 //! Every field is also written to the snapshots that users share, so none may hold a secret.
@@ -43,7 +43,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Declares [`Body`], and which kind each of its types stands for.
+/// Declares [`Body`], with a variant for each type.
 macro_rules! bodies {
     ($($type:ident,)*) => {
         /// An object that is kept as it was read.
@@ -141,6 +141,9 @@ wire! {
         quota_phrase: String,
         last_transition_time: Option<Timestamp>,
     }
+
+    /// A field of which only the presence is read.
+    struct Empty {}
 
     struct Expression {
         key: String,

@@ -76,7 +76,7 @@ wire! {
         name: String,
         persistent_volume_claim: Option<ClaimSource>,
         ephemeral: Option<Box<EphemeralSource>>,
-        /// It comes from `volumeClaimTemplates`, whose claims are named the other way round.
+        /// It comes from `volumeClaimTemplates`, so its PVC is named `VOLUME-POD`, not `POD-VOLUME`.
         #[serde(skip)]
         of_stateful_set: bool,
     }
@@ -166,7 +166,7 @@ wire! {
 }
 
 impl Pod {
-    /// Drops the parts that have no effect. A dump's pods are all held at once, and these are half of their size.
+    /// Saves memory: a dump's pods are all held at once, and these fields are half of their size.
     pub(crate) fn drop_unread_fields(&mut self) {
         let Self { metadata, spec, status } = self;
         metadata.annotations =

@@ -1,6 +1,6 @@
 use joiner_model::Text;
 
-use super::{Amount, Expression, LabelSelector, Meta, NodeSelector, wire};
+use super::{Amount, Empty, Expression, LabelSelector, Meta, NodeSelector, wire};
 
 wire! {
     struct VolumeClaim {
@@ -46,15 +46,15 @@ wire! {
         claim_ref: Option<ClaimReference>,
         node_affinity: VolumeAffinity,
         csi: Option<CsiSource>,
-        aws_elastic_block_store: Option<InTreeSource>,
-        gce_persistent_disk: Option<InTreeSource>,
-        azure_disk: Option<InTreeSource>,
-        azure_file: Option<InTreeSource>,
-        cinder: Option<InTreeSource>,
-        vsphere_volume: Option<InTreeSource>,
-        portworx_volume: Option<InTreeSource>,
-        nfs: Option<InTreeSource>,
-        host_path: Option<InTreeSource>,
+        aws_elastic_block_store: Option<Empty>,
+        gce_persistent_disk: Option<Empty>,
+        azure_disk: Option<Empty>,
+        azure_file: Option<Empty>,
+        cinder: Option<Empty>,
+        vsphere_volume: Option<Empty>,
+        portworx_volume: Option<Empty>,
+        nfs: Option<Empty>,
+        host_path: Option<Empty>,
     }
 
     struct ClaimReference {
@@ -62,8 +62,6 @@ wire! {
         name: Text,
         uid: String,
     }
-
-    struct InTreeSource {}
 
     struct VolumeAffinity {
         required: Option<NodeSelector>,

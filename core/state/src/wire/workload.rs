@@ -83,21 +83,15 @@ impl From<ReplicationController> for Workload {
             _ => selector,
         };
         let selector = LabelSelector { match_labels, ..LabelSelector::default() };
-        Self {
-            metadata,
-            spec: WorkloadSpec { replicas, selector, template, ..WorkloadSpec::default() },
-            ..Self::default()
-        }
+        let spec = WorkloadSpec { replicas, selector, template, ..WorkloadSpec::default() };
+        Self { metadata, spec, ..Self::default() }
     }
 }
 
 impl From<KruiseDaemonSet> for Workload {
     fn from(KruiseDaemonSet { metadata, spec }: KruiseDaemonSet) -> Self {
         let update_strategy = UpdateStrategy { type_: spec.update_strategy.type_, ..UpdateStrategy::default() };
-        Self {
-            metadata,
-            spec: WorkloadSpec { template: spec.template, update_strategy, ..WorkloadSpec::default() },
-            ..Self::default()
-        }
+        let spec = WorkloadSpec { template: spec.template, update_strategy, ..WorkloadSpec::default() };
+        Self { metadata, spec, ..Self::default() }
     }
 }

@@ -1,9 +1,9 @@
-//! CapacityBuffers, as pods that do not exist.
+//! CapacityBuffers, as placeholder pods.
 
 use std::sync::Arc;
 
 use joiner_crds::{CapacityBuffer, CapacityBufferSpec};
-use joiner_model::{Node, Pod, Pool, Resources, Role, Text};
+use joiner_model::{Node, Pod, Pool, Resources, Text};
 
 use crate::fit_bounds::max_copies;
 use crate::intern::Shared;
@@ -11,8 +11,8 @@ use crate::pod::{Resolver, admit};
 use crate::wire::{self, PodTemplate, Workload};
 use crate::{BufferSize, Kind, MAX_PODS, ObjectKey, Rejection, convert};
 
-/// Making this many placeholders is cheaper than working out how many could get a place.
-const ALWAYS_MADE: u32 = 256;
+/// Up to this many placeholders, making them all is cheaper than working out how many could fit.
+const SMALL_BUFFER: u32 = 256;
 
 #[derive(Debug)]
 pub(crate) struct BufferEntry {
@@ -44,17 +44,17 @@ impl BufferEntry {
         Self { object: Arc::new(object), resolution: None, pods: None, placeholders: Vec::new() }
     }
 
-    /// `room` is how many more placeholders the cluster may have.
+    /// `remaining` is how many more placeholders the cluster may have.
     pub(crate) fn refresh(&mut self, key: &ObjectKey, remaining: u64, resolver: Resolver<'_>, shared: &mut Shared) {
         let resolved = self.resolve(key, remaining, resolver, shared);
         self.pods = resolved.as_ref().ok().map(|(size, model)| (size.replicas, model.clone()));
         self.resolution = Some(resolved.map(|(size, _)| size));
     }
 
-    /// Makes as many as could ever have a place, and one more, by which a plan shows that the buffer does not fit.
+    /// Makes at most one more than could ever fit, which is enough for a plan to show that the buffer does not.
     pub(crate) fn make_placeholders(&mut self, key: &ObjectKey, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) {
         let Some((wanted, model)) = &self.pods else { return self.placeholders = Vec::new() };
-        let most = if *wanted > ALWAYS_MADE { max_copies(model, pools, nodes).saturating_add(1) } else { u64::MAX };
+        let most = if *wanted > SMALL_BUFFER { max_copies(model, pools, nodes).saturating_add(1) } else { u64::MAX };
         let count = most.min((*wanted).into()) as usize;
         let numbered = |index| {
             let name: Text = format!("{}-{index}", key.name).into();
@@ -80,8 +80,8 @@ impl BufferEntry {
         let mut template = referenced.template.clone();
         admit(&mut template.spec, &key.namespace, resolver.store);
         let controller = referenced.replicas.map(|_| &referenced.key);
-        let (shape, found) = resolver.template(&template, &key.namespace, controller, shared);
-        let count = count(spec, referenced.replicas, &shape.requests)?;
+        let model = resolver.placeholder(&template, &key.namespace, controller, &[], shared);
+        let count = count(spec, referenced.replicas, &model.shape.requests)?;
         if count > remaining {
             return Err(failed(format!(
                 "all buffers together may stand for {MAX_PODS} pods, and this asks for {count}; lower it"
@@ -91,16 +91,7 @@ impl BufferEntry {
             replicas: if self.object.metadata.deletion_timestamp.is_some() { 0 } else { count as u32 },
             template: referenced.generation.map(|generation| (referenced.key.name.clone(), generation)),
         };
-        let model = Pod {
-            namespace: key.namespace.clone(),
-            labels: shared.labels(&template.metadata.labels),
-            shape,
-            role: Role::Placeholder,
-            owner: Some(shared.owners.share(key.as_owner())),
-            obstacle: found.obstacle.map(Box::new),
-            ..Pod::default()
-        };
-        Ok((size, model))
+        Ok((size, Pod { owner: Some(shared.owners.share(key.as_owner())), ..model }))
     }
 }
 

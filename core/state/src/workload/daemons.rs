@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{Daemon, Resources, Selector, Shape};
+use joiner_model::{Daemon, Pod, Resources, Selector, Shape};
 
 use crate::annotations::TEMPLATE_GENERATION;
 use crate::intern::Shared;
@@ -36,13 +36,13 @@ fn daemon(
     let stated = requests(&template);
     add_tolerations(&mut template.spec);
     let mut remarks = admit(&mut template.spec, &key.namespace, resolver.store);
-    let admitted = resolver.template(&template, &key.namespace, None, shared).0;
+    let Pod { labels, shape: admitted, .. } = resolver.placeholder(&template, &key.namespace, None, &[], shared);
     let newest = pods.newest_of(&key.as_owner());
     let (labels, shape) = match newest.map(|newest| (&newest.pod, is_up_to_date(newest, set))) {
         None => {
             remarks.extend(shared.parse(&template, &key.namespace, resolver.settings).invalid_field());
             notes.extend(remarks.into_iter().map(|remark| remark.about(key)));
-            (shared.labels(&template.metadata.labels), Shape::clone(&admitted))
+            (labels, Shape::clone(&admitted))
         }
         Some((old, Some(false))) => {
             let (mut shape, own) = (Shape::clone(&admitted), container_requests(&template.spec));
@@ -52,7 +52,7 @@ fn daemon(
             let renamed = own.iter().filter(|(name, _)| is_new(name)).count();
             let injected = containers.clone().filter(|(name, _)| own.iter().all(|(own, _)| own != name)).skip(renamed);
             injected.for_each(|(_, requests)| shape.requests.add(requests));
-            (shared.labels(&template.metadata.labels), shape)
+            (labels, shape)
         }
         // A real pod also shows what webhooks change, but it may be older than the namespace's defaults.
         Some((pod, is_known)) => {
@@ -66,7 +66,7 @@ fn daemon(
     Daemon { namespace: key.namespace.clone(), name: key.name.clone(), labels, shape: shared.shapes.share(shape) }
 }
 
-/// Whether the pod was made from today's template; `None` if that cannot be told.
+/// Whether the pod was made from the current template; `None` if that is unknown.
 fn is_up_to_date(record: &PodRecord, set: &Workload) -> Option<bool> {
     match record.pod.labels.get(POD_GENERATION).zip(set.metadata.annotations.get(TEMPLATE_GENERATION)) {
         Some((own, current)) => Some(own == current),
@@ -85,7 +85,7 @@ fn unpinned(shape: &Arc<Shape>, template: &wire::Pod) -> Shape {
     Shape { nodes: shape.nodes.and(&required), volume_nodes: Selector::default(), ..Shape::clone(shape) }
 }
 
-/// Those that the DaemonSet controller gives each pod, besides the ones that every pod gets.
+/// The tolerations that the DaemonSet controller adds, besides those that every pod gets.
 fn add_tolerations(spec: &mut wire::PodSpec) {
     let network = spec.host_network.then_some("network-unavailable");
     for name in ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"].into_iter().chain(network) {

@@ -1,4 +1,4 @@
-//! What LimitRanges will give a workload's next pod. Its running pods got the defaults of their own day.
+//! The requests that LimitRanges will give a workload's next pod. Its running pods may have got older defaults.
 
 use std::collections::BTreeMap;
 

@@ -28,7 +28,7 @@ pub(crate) struct Outcome {
     pub(crate) remark: Option<Remark>,
 }
 
-/// `None` unless the workload has pods among `neighbours`, which are its namespace's, and replaces or scales them.
+/// `None` for a Job, and for a workload that has no template or no pods among `namespace_pods`.
 pub(crate) fn outcome(
     key: &ObjectKey,
     earlier: Option<&Workload>,
@@ -60,7 +60,7 @@ pub(crate) fn outcome(
     };
 
     let running = u32::try_from(pods.len()).unwrap_or(u32::MAX);
-    // A manifest that leaves its replicas to an autoscaler keeps those that there are.
+    // A manifest without `replicas` leaves them to an autoscaler, so the current count stays.
     let wanted = workload.spec.replicas.map_or(running, |_| size(key.kind, workload).1);
     let kept = if is_new_template { 0 } else { wanted.min(running) };
     let (staying, going) = pods.split_at(kept as usize);
@@ -74,7 +74,7 @@ pub(crate) fn outcome(
     Some(Outcome { deleted, growth: Growth { count: wanted - kept, taken, like }, remark })
 }
 
-/// Scaling down takes the least first.
+/// Orders pods as a scale-down does, which deletes the lowest first.
 fn worth_keeping(kind: Kind, record: &PodRecord) -> impl Ord + use<> {
     let pod = &record.pod;
     let ordinal = pod.name.rsplit('-').next().and_then(|number| number.parse::<u32>().ok());

@@ -27,12 +27,12 @@ pub(crate) struct Expansion {
     pub(crate) notes: BTreeSet<Note>,
     /// By uid.
     pub(crate) contested: BTreeMap<Text, ContestedVolumes>,
-    /// The runs of `pods` that name a gang.
+    /// The ranges of `pods` that name a gang.
     gang_refs: Vec<(GangRef, Range<usize>)>,
 }
 
 /// Each distinct pair of owner and labels among the pods of a namespace. An unbound pod needs an owner to count.
-type PodKinds<'a> = BTreeMap<&'a Text, BTreeSet<(Option<&'a Owner>, &'a Labels)>>;
+type OwnersAndLabels<'a> = BTreeMap<&'a Text, BTreeSet<(Option<&'a Owner>, &'a Labels)>>;
 
 impl Expansion {
     pub(crate) fn new(
@@ -42,7 +42,7 @@ impl Expansion {
         settings: &Settings,
         shared: &mut Shared,
     ) -> Result<Self, TooManyPods> {
-        let mut existing = PodKinds::new();
+        let mut existing = OwnersAndLabels::new();
         for record in pods.all().filter(|record| record.pod.owner.is_some() || record.node.is_some()) {
             existing
                 .entry(&record.pod.namespace)
@@ -87,9 +87,9 @@ impl Expansion {
 /// How many pods it runs at once, and the field that says so.
 pub(super) fn size(kind: Kind, Workload { metadata, spec, status }: &Workload) -> (&'static str, u32) {
     let ended = |it: &wire::Condition| matches!(it.type_.as_str(), "Complete" | "Failed") && it.status == "True";
-    let at_rest = spec.suspend || status.completion_time.is_some() || status.conditions.iter().any(ended);
+    let is_stopped = spec.suspend || status.completion_time.is_some() || status.conditions.iter().any(ended);
     match kind {
-        _ if metadata.is_deleting() || spec.template.is_none() || at_rest => ("spec.replicas", 0),
+        _ if metadata.is_deleting() || spec.template.is_none() || is_stopped => ("spec.replicas", 0),
         Kind::Job => ("spec.parallelism", spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX))),
         _ => ("spec.replicas", spec.replicas.unwrap_or(1)),
     }
@@ -102,7 +102,7 @@ pub(super) struct Ownership<'a> {
 }
 
 impl<'a> Ownership<'a> {
-    /// `None` if its owner stands for its pods.
+    /// `None` for a ReplicaSet whose Deployment is in the input, since that is expanded instead.
     pub(super) fn of(key: &'a ObjectKey, workload: &Workload, store: &Store) -> Option<Self> {
         let owner = workload.metadata.controller().filter(|owner| owner.kind == Kind::Deployment.name());
         if owner
@@ -127,8 +127,8 @@ impl<'a> Ownership<'a> {
     }
 }
 
-/// Whether its pods are in the input, or its owner stands for them.
-fn is_represented(key: &ObjectKey, workload: &Workload, existing: &PodKinds<'_>, store: &Store) -> bool {
+/// Whether its pods, or its Deployment, are in the input.
+fn is_represented(key: &ObjectKey, workload: &Workload, existing: &OwnersAndLabels<'_>, store: &Store) -> bool {
     let mut pods = existing.get(&key.namespace).into_iter().flatten();
     Ownership::of(key, workload, store).is_none_or(|it| pods.any(|(owner, labels)| it.covers(*owner, labels)))
 }
@@ -215,18 +215,12 @@ impl Expander<'_> {
         let namespace = &self.key.namespace;
         let provided = provide_claims(self.store, spec, namespace, name, self.settings);
         let volume_claims = &spec.volume_claims(name);
-        let subject = Subject {
-            parsed,
-            namespace,
-            labels: &pod.labels,
-            controller: Some(self.key),
-            volume_claims,
-            recreated: &[],
-        };
+        let (labels, controller) = (&pod.labels, Some(self.key));
+        let subject = Subject { parsed, namespace, labels, controller, volume_claims, recreated: &[] };
         let (shape, found) = Resolver { settings: self.settings, store: self.store }.resolve(&subject, self.shared);
         (pod.shape, pod.volumes, pod.obstacle) = (shape, found.volumes, found.obstacle.map(Box::new));
         pod.single_node_claims = found.single_node_claims;
-        // What is assumed of one replica's own claim goes for the others'.
+        // One such remark is enough for all replicas.
         self.remarks
             .extend(found.remarks.into_iter().filter(|it| is_first || !matches!(it, Remark::AssumedToBind { .. })));
         for key in &provided {

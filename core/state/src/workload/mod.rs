@@ -1,4 +1,4 @@
-//! The objects that stand for pods, or guard them.
+//! What workloads, PodDisruptionBudgets and CapacityBuffers add to a snapshot.
 
 mod buffers;
 mod daemons;

@@ -10,14 +10,14 @@ use crate::report::Fault;
 use crate::wire::{self, PdbSpec};
 use crate::{Kind, Note, Remark, selectors};
 
-/// `implied` are the pods that the workloads of manifests stand for.
+/// `implied` are the pods that were expanded from workload manifests.
 pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, implied: &[Arc<Pod>], notes: &mut Vec<Note>) -> Vec<Pdb> {
     let mut pdbs = Vec::new();
     for (key, wire::Pdb { metadata, spec, status }) in resolver.store.all(Kind::PodDisruptionBudget) {
         let selected = match spec.selector.as_ref().map(selectors::label_selector) {
             None => PodSelector::nothing(),
             Some(Ok(labels)) => PodSelector::in_namespace(key.namespace.clone(), labels),
-            // It was meant to guard something, and we cannot tell what.
+            // We cannot tell which pods it should protect, so it covers its whole namespace.
             Some(Err(problem)) => {
                 notes.push(Remark::from(Fault::new("spec.selector", problem)).about(key));
                 PodSelector::in_namespace(key.namespace.clone(), Requirements::default())

@@ -1,4 +1,4 @@
-//! Workloads that are replacing their pods, and whose nodes are therefore not worth rearranging yet.
+//! Workloads in mid-rollout. Their nodes are not worth consolidating yet.
 
 use std::collections::{BTreeMap, BTreeSet};
 

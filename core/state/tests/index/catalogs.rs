@@ -132,7 +132,7 @@ fn unlaunched_claims_hold_reservation_slots() {
 }
 
 #[test]
-fn a_node_that_has_less_than_promised_lowers_its_type_and_the_lesson_outlives_it() {
+fn a_smaller_node_lowers_its_types_capacity_even_after_it_is_gone() {
     let mut cluster = with_pool();
     let memory = |cluster: &mut Cluster| cluster.catalog().types[0].allocatable.get("memory") >> 30;
     cluster.managed("roomy", "status: {allocatable: {memory: 9Gi}}");
@@ -148,7 +148,7 @@ fn a_node_that_has_less_than_promised_lowers_its_type_and_the_lesson_outlives_it
 }
 
 #[test]
-fn a_lesson_is_void_once_the_class_promises_more_than_it_did() {
+fn observed_capacity_is_ignored_once_the_class_lists_more_than_at_launch() {
     let mut cluster = with_pool();
     cluster.launched("one", "status: {allocatable: {memory: 5Gi}}");
     cluster.node("one", "metadata: {labels: {karpenter.sh/initialized: 'true'}}, status: {allocatable: {memory: 4Gi}}");
@@ -156,7 +156,7 @@ fn a_lesson_is_void_once_the_class_promises_more_than_it_did() {
 }
 
 #[test]
-fn a_node_from_before_the_class_changed_does_not_erase_a_lesson() {
+fn a_node_from_before_the_class_changed_does_not_erase_observed_capacity() {
     let mut cluster = with_pool();
     cluster.managed("short", "status: {allocatable: {memory: 6Gi}}");
     cluster.launched("old", "status: {allocatable: {memory: 5Gi}}");
@@ -167,7 +167,7 @@ fn a_node_from_before_the_class_changed_does_not_erase_a_lesson() {
 }
 
 #[test]
-fn a_device_is_missing_only_when_no_settled_node_of_the_type_has_it() {
+fn a_device_is_missing_only_when_no_started_node_of_the_type_has_it() {
     let mut cluster = with_pool();
     let gpus = |cluster: &mut Cluster| cluster.catalog().types[1].allocatable.get(GPU);
     cluster.now = time(LONG_AGO);
@@ -187,7 +187,7 @@ fn a_device_is_missing_only_when_no_settled_node_of_the_type_has_it() {
 }
 
 #[test]
-fn an_overlays_resource_is_unlearned_only_from_a_node_that_asked_for_it() {
+fn an_overlays_resource_is_found_missing_only_on_a_node_that_asked_for_it() {
     let mut cluster = with_pool();
     let slots = |cluster: &mut Cluster| cluster.catalog().types[0].allocatable.get("example.com/slot");
     add_overlay(&mut cluster, "slots", None, "capacity: {example.com/slot: 4}");

@@ -57,7 +57,7 @@ fn a_bound_pod_keeps_its_hostname_in_its_shape_and_its_other_obstacles() {
 }
 
 #[test]
-fn a_nominee_occupies_its_node_until_that_leaves() {
+fn a_nominated_pod_occupies_its_node_until_that_leaves() {
     let mut cluster = Cluster::new();
     cluster.node("one", "");
     cluster.pending("nominee", "status: {nominatedNodeName: one}");
@@ -72,7 +72,7 @@ fn a_nominee_occupies_its_node_until_that_leaves() {
 }
 
 #[test]
-fn a_planned_pod_is_expected_on_one_node_while_it_needs_a_place() {
+fn a_pod_that_we_nominated_is_expected_on_one_node_while_it_needs_one() {
     let mut cluster = Cluster::new();
     cluster.managed("old", "");
     cluster.requested("new", "");

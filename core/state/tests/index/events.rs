@@ -192,7 +192,7 @@ fn states() -> Vec<(Kind, &'static str, Vec<String>)> {
 }
 
 #[test]
-fn any_history_gives_the_snapshot_of_a_fresh_index() {
+fn any_history_gives_the_snapshot_of_a_new_index() {
     let new = || Cluster::with(|settings| settings.gates.node_overlay = true);
     let (states, mut random) = (states(), fastrand::Rng::with_seed(1));
     let (mut cluster, mut current) = (new(), vec![None; states.len()]);

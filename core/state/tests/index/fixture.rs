@@ -7,7 +7,7 @@ use joiner_model::{
     Catalog, InstanceType, Node, Offering, Pod, Price, Resources, Shape, SignedDuration, Snapshot, Timestamp, keys,
     labels,
 };
-use joiner_state::{Change, Class, Context, Index, Key, Kind, Object, Settings, Source};
+use joiner_state::{Change, Class, Context, Index, Kind, Object, ObjectKey, Settings, Source};
 use serde_json::{Value, json};
 
 pub(crate) const START: &str = "2026-06-01T12:00:00Z";
@@ -120,7 +120,7 @@ impl Cluster {
 
     pub(crate) fn delete(&mut self, kind: Kind, name: &str) -> Vec<Change> {
         let (namespace, name) = name.split_once('/').unwrap_or(("", name));
-        self.index.delete(&Key::new(kind, namespace, name))
+        self.index.delete(&ObjectKey::new(kind, namespace, name))
     }
 
     /// A pod that kube-scheduler has refused. Its uid is its name.

@@ -95,7 +95,7 @@ fn an_unmanaged_node_has_a_price_a_cordon_and_its_unfinished_pods() {
 }
 
 #[test]
-fn the_marks_of_a_move_mean_leaving_only_without_the_controllers_word() {
+fn a_moves_taint_and_condition_mean_leaving_only_outside_the_controller() {
     for (source, leaving) in [(Source::Watch, false), (Source::List, true)] {
         let mut cluster = Cluster::with(|settings| settings.source = source);
         cluster.managed("one", "spec: {taints: [{key: karpenter.sh/disrupted, effect: NoSchedule}]}");

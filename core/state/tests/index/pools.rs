@@ -61,7 +61,7 @@ fn replicas_count_only_under_their_gate() {
 }
 
 #[test]
-fn an_unreadable_budget_is_closed_and_an_unreadable_margin_ignored() {
+fn an_unreadable_budget_allows_nothing_and_an_unreadable_margin_is_ignored() {
     let mut cluster = Cluster::new();
     cluster.pool("default", "metadata: {annotations: {joiner.sh/consolidation-margin: '5'}}, spec: {disruption: {budgets: [{nodes: some}]}}");
     let policy = cluster.snapshot().pools[0].disruption.clone();

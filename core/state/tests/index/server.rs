@@ -1,4 +1,4 @@
-//! What the index assumes of Kubernetes, held against a real API server.
+//! What the index assumes of Kubernetes, checked against a real API server.
 
 use futures::{StreamExt, TryStreamExt};
 use joiner_state::{Kind, RawObject};

@@ -48,7 +48,7 @@ fn a_pod_waits_until_its_claim_can_be_used() {
 }
 
 #[test]
-fn all_volumes_must_agree_on_a_place_and_in_tree_drivers_get_their_csi_names() {
+fn all_volumes_must_share_a_zone_and_in_tree_drivers_get_their_csi_names() {
     let mut cluster = Cluster::new();
     let zones = reachable_from("failure-domain.beta.kubernetes.io/zone", "a, b");
     cluster.apply(Kind::PersistentVolume, "disk", &format!("spec: {{awsElasticBlockStore: {{volumeID: x}}, {zones}}}"));
@@ -116,7 +116,7 @@ fn attach_limits_follow_the_csi_node_and_carry_over_to_new_nodes_of_its_type() {
 }
 
 #[test]
-fn a_driver_that_must_be_present_closes_a_node_without_it_once_that_has_settled() {
+fn a_started_node_without_a_required_driver_can_attach_none_of_its_volumes() {
     let mut cluster = Cluster::new();
     cluster.now = time(LONG_AGO);
     cluster.managed("one", "");
@@ -127,7 +127,7 @@ fn a_driver_that_must_be_present_closes_a_node_without_it_once_that_has_settled(
     assert_eq!(cluster.seen("one").volume_limits["csi.test"], 0);
 }
 
-/// Two pods on `old`, each with an ephemeral volume of 6Gi, and whether node `new` could not give them new ones.
+/// With two pods on `old`, each with an ephemeral volume of 6Gi: whether node `new` lacks the storage for them.
 fn is_short_for_two(cluster: &mut Cluster) -> bool {
     cluster.node("new", "metadata: {labels: {kubernetes.io/hostname: new}}");
     let mut node = joiner_model::Node::clone(&cluster.seen("new"));

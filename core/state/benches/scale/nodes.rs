@@ -37,7 +37,7 @@ fn claim_spec(more: &[Value]) -> Value {
     json!({"nodeClassRef": class, "requirements": requirements, "expireAfter": "720h"})
 }
 
-/// And the StorageClass.
+/// The pools, and the StorageClass.
 pub(crate) fn pools() -> Vec<(Kind, Value)> {
     let pool = |number| {
         let disruption = json!({"consolidateAfter": "1m", "budgets": [{"nodes": "10%"}]});
@@ -54,7 +54,7 @@ fn quantities(resources: &Resources) -> Value {
 }
 
 /// A NodeClaim, its Node and its CSINode.
-pub(crate) fn machine(catalog: &Catalog, node: usize) -> Result<Vec<(Kind, Value)>> {
+pub(crate) fn node_objects(catalog: &Catalog, node: usize) -> Result<Vec<(Kind, Value)>> {
     let (name, pool) = (node_name(node), format!("pool-{}", node % POOLS));
     let (claim, instance) = (format!("{pool}-{node:05x}"), format!("i-0{:016x}", hash(&name)));
     let provider_id = format!("aws:///{}/{instance}", zone(node));
