@@ -28,7 +28,7 @@ pub enum LaunchError {
     /// Nothing was launched. The claim gets this annotation, for whichever process tries it again.
     #[error("{error}")]
     Refused { error: CloudError, annotation: (String, String) },
-    /// A machine may or may not have been launched.
+    /// An instance may or may not have been launched.
     #[error(transparent)]
     Failed(#[from] CloudError),
 }

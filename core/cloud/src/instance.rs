@@ -1,4 +1,4 @@
-//! Machines.
+//! Cloud instances.
 
 use std::collections::BTreeMap;
 
@@ -26,6 +26,6 @@ pub struct Instance {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deletion {
     Terminating,
-    /// Also for a machine that never existed.
+    /// Also for an instance that never existed.
     Gone,
 }

@@ -1,4 +1,4 @@
-//! A request for one machine.
+//! A request for one instance.
 
 use joiner_crds::NodeClaim;
 use joiner_model::{Catalog, InstanceType, Offering, Requirements, Resources};

@@ -1,27 +1,35 @@
 //! What the controller needs of a cloud.
 //!
 //! The controller watches the provider's node classes and owns every NodeClaim and Node. A [`Provider`] says what is
-//! for sale, and launches, finds and deletes machines. Its way back is `joiner_controller::Host`, through which it
-//! reads claims and pools, publishes events and reports interruptions.
+//! for sale, and launches, finds and deletes instances. Through its [`Host`] it reads claims and pools, publishes
+//! events and reports interruptions.
 //!
 //! Each call has a deadline, and any may be repeated after a crash. A standby calls only [`Provider::warm`].
 //! Shadow mode adds [`Provider::catalog`], [`Provider::drift`] and [`Provider::refresh`], so those four must change
 //! nothing.
 
 mod error;
+mod event;
+mod host;
 mod instance;
+mod interruption;
 mod launch;
+mod runtime;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use error::{CloudError, LaunchError, Shortage};
+pub use event::EventReason;
+pub use host::{Controller, Host, Request};
 pub use instance::{Deletion, Instance};
+pub use interruption::{Interruption, Urgency};
 use joiner_crds::NodeClaim;
 pub use joiner_model::RepairPolicy;
 use joiner_model::{Catalog, Text};
 use kube::core::ApiResource;
 pub use launch::{Launch, Offer};
+pub use runtime::Runtime;
 
 /// A node class as the API server holds it. Its `Ready` condition says whether its pools may launch.
 pub type NodeClass = kube::core::DynamicObject;
@@ -51,29 +59,29 @@ pub trait Provider: Send + Sync + 'static {
         None
     }
 
-    /// The node conditions that a new machine would cure.
+    /// The node conditions that a new instance would cure.
     fn repair_policies(&self) -> Vec<RepairPolicy>;
 
     /// What nodes of the class can be. Asked when the class changes, after a launch or deletion that touched a
     /// reservation, and every minute. Returning the same `Arc` says that nothing changed.
     async fn catalog(&self, class: &NodeClass) -> Result<Arc<Catalog>, CloudError>;
 
-    /// Launches the claim's machine. A second call for the same claim UID, even from another process, must return the
-    /// first one's machine.
+    /// Launches the claim's instance. A second call for the same claim UID, even from another process, must return the
+    /// first one's instance.
     async fn launch(&self, launch: Launch<'_>) -> Result<Instance, LaunchError>;
 
-    /// The claim's machine, if it has one. The claim may lack its provider ID, if the reply to its launch was lost.
+    /// The claim's instance, if it has one. The claim may lack its provider ID, if the reply to its launch was lost.
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError>;
 
-    /// Every machine launched for this cluster's claims, and no other. Those that no claim owns get deleted, and so
-    /// do claims whose machine neither this nor [`Self::get`] finds. A partial listing must be an error. Only
+    /// Every instance launched for this cluster's claims, and no other. Those that no claim owns get deleted, and so
+    /// do claims whose instance neither this nor [`Self::get`] finds. A partial listing must be an error. Only
     /// `provider_id`, `claim` and `launched` are read.
     async fn list(&self) -> Result<Vec<Instance>, CloudError>;
 
-    /// Asks for a machine to be terminated. Repeated until the answer is [`Deletion::Gone`].
+    /// Asks for an instance to be terminated. Repeated until the answer is [`Deletion::Gone`].
     async fn delete(&self, provider_id: &str) -> Result<Deletion, CloudError>;
 
-    /// The reason for the `Drifted` condition, if the machine is no longer what its class would launch.
+    /// The reason for the `Drifted` condition, if the instance is no longer what its class would launch.
     async fn drift(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Option<String>, CloudError>;
 
     /// The provider's own work, such as keeping its classes' status. Started once this process leads, and dropped

@@ -1,37 +1,40 @@
-//! Node classes, their catalogues, and the offerings that have run out.
+//! Node classes, their catalogues, and the offerings that are unavailable.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use joiner_cloud::{NodeClass, Offer, Shortage};
 use joiner_crds::{NodeClaim, NodeClassRef};
 use joiner_model::{Catalog, Labels, SignedDuration, Text, Timestamp};
-use joiner_state::{Class, RawObject};
+use joiner_state::{Class, Context, RawObject, Settings};
 use kube::ResourceExt;
 use kube::runtime::watcher::Event;
+use rustc_hash::FxHashMap;
 
-use crate::link::Link;
+use crate::back_off::doubling;
+use crate::message::{Command, Job, Signal, Step};
 use crate::objects::{is_deleting, name_of};
-use crate::queue::{Failure, Key, Step, doubling};
-use crate::state::State;
-use crate::{pools, provisioning};
+use crate::outbox::Outbox;
+use crate::provider_info::ProviderInfo;
 
 const REFRESH: SignedDuration = SignedDuration::from_mins(1);
 const FIRST_SHORTAGE_MS: i64 = 60_000;
 const LONGEST_SHORTAGE_MS: i64 = 16 * 60_000;
-/// An offering that has been back for this long starts afresh.
+/// Once an offering has been available for this long, its next shortage counts as its first.
 const SHORTAGE_MEMORY: SignedDuration = SignedDuration::from_mins(30);
 
 #[derive(Default)]
 pub(crate) struct Classes {
     entries: BTreeMap<Text, Entry>,
+    /// Those that a list in progress has not shown yet.
     unlisted: BTreeSet<Text>,
-    shortages: HashMap<Shortage, Avoidance>,
+    shortages: FxHashMap<Shortage, Avoidance>,
     /// Claims whose offering is to be avoided, once their class has a catalogue to find it in.
     interrupted: Vec<(Arc<NodeClaim>, Duration)>,
-    /// When the catalogues in the context stop being right.
-    context_expires: Timestamp,
+    /// The classes as plans and launches see them, with the shortages marked.
+    marked: FxHashMap<NodeClassRef, Class>,
+    marked_until: Timestamp,
 }
 
 struct Entry {
@@ -67,12 +70,13 @@ impl Classes {
         self.entries.get(name)?.catalog.as_ref()?.as_ref().ok()
     }
 
-    #[cfg(test)]
-    pub(crate) fn assume_described(&mut self) {
-        self.entries.values_mut().for_each(|entry| entry.catalog = Some(Ok(Arc::default())));
+    /// With the shortages marked unavailable.
+    pub(crate) fn marked_catalog(&self, class: &NodeClassRef) -> Option<&Arc<Catalog>> {
+        self.catalog(&class.name).and(self.marked.get(class)).map(|class| &class.catalog)
     }
 
-    pub(crate) fn are_described(&self) -> bool {
+    /// Whether the provider has answered for every class, if only with an error.
+    pub(crate) fn have_catalogs(&self) -> bool {
         self.entries.values().all(|entry| entry.catalog.is_some())
     }
 
@@ -96,153 +100,124 @@ impl Classes {
             _ => unready("NodeClassReadinessUnknown", "has not said whether it is ready"),
         }
     }
-}
 
-pub(crate) fn observe(state: &mut State, event: Event<RawObject>) {
-    let classes = &mut state.classes;
-    match event {
-        Event::Init => return classes.unlisted = classes.entries.keys().cloned().collect(),
-        Event::InitDone => {
-            std::mem::take(&mut classes.unlisted).iter().for_each(|name| drop(classes.entries.remove(name)))
+    pub(crate) fn observe(&mut self, out: &mut Outbox, event: Event<RawObject>) {
+        match event {
+            Event::Init => return self.unlisted = self.entries.keys().cloned().collect(),
+            Event::InitDone => std::mem::take(&mut self.unlisted).iter().for_each(|name| _ = self.entries.remove(name)),
+            Event::Delete(raw) => _ = self.entries.remove(name_of(&raw)),
+            Event::Apply(raw) | Event::InitApply(raw) => {
+                let name = Text::from(name_of(&raw));
+                self.unlisted.remove(&name);
+                let object = match serde_json::from_str::<NodeClass>(raw.json().get()) {
+                    Ok(object) => Arc::new(object),
+                    Err(error) => return tracing::error!(class = &*name, %error, "cannot read a node class"),
+                };
+                let catalog = self.entries.remove(&name).and_then(|entry| entry.catalog);
+                self.entries.insert(name.clone(), Entry { object, catalog, refresh_at: Timestamp::UNIX_EPOCH });
+                out.restart(Job::Class(name));
+            }
         }
-        Event::Delete(raw) => drop(classes.entries.remove(name_of(&raw))),
-        Event::Apply(raw) | Event::InitApply(raw) => {
-            let name = Text::from(name_of(&raw));
-            classes.unlisted.remove(&name);
-            let object = match serde_json::from_str::<NodeClass>(raw.json().get()) {
-                Ok(object) => Arc::new(object),
-                Err(error) => return tracing::error!(class = &*name, %error, "cannot read a node class"),
-            };
-            let catalog = classes.entries.remove(&name).and_then(|entry| entry.catalog);
-            classes.entries.insert(name.clone(), Entry { object, catalog, refresh_at: Timestamp::UNIX_EPOCH });
-            state.queue.wake_afresh(Key::Class(name));
+        self.marked_until = Timestamp::UNIX_EPOCH;
+        out.signal(Signal::ClassesChanged);
+    }
+
+    pub(crate) fn refresh_soon(&mut self, out: &mut Outbox, name: &str) {
+        if let Some(entry) = self.entries.get_mut(name) {
+            entry.refresh_at = Timestamp::UNIX_EPOCH;
+            out.wake(Job::Class(name.into()));
         }
     }
-    changed(state);
-}
 
-fn changed(state: &mut State) {
-    state.classes.context_expires = Timestamp::UNIX_EPOCH;
-    if state.is_leading() {
-        pools::recheck_all(state);
-        provisioning::trigger(state);
-        crate::disruption::observe_classes(state);
+    pub(crate) fn reconcile(&mut self, now: Timestamp, name: &str) -> Step {
+        let Some(entry) = self.entries.get_mut(name) else { return Step::Idle };
+        if now < entry.refresh_at {
+            return Step::At(entry.refresh_at);
+        }
+        entry.refresh_at = now + REFRESH;
+        Command::ReadCatalog(entry.object.clone()).into()
     }
-}
 
-/// Has the class's catalogue read again.
-pub(crate) fn refresh_soon(state: &mut State, name: &str) {
-    if let Some(entry) = state.classes.entries.get_mut(name) {
-        entry.refresh_at = Timestamp::UNIX_EPOCH;
-        state.queue.wake(Key::Class(name.into()));
-    }
-}
-
-pub(crate) fn reconcile(state: &mut State, name: &Text) -> Step {
-    let Some(entry) = state.classes.entries.get_mut(name) else { return Step::Rest };
-    if state.now < entry.refresh_at {
-        return Step::At(entry.refresh_at);
-    }
-    entry.refresh_at = state.now + REFRESH;
-    let (link, class) = (state.link.clone(), entry.object.clone());
-    Step::run(async move { refresh(&link, &class).await })
-}
-
-pub(crate) async fn refresh(link: &Link, class: &NodeClass) -> Result<(), Failure> {
-    let outcome = link.cloud.catalog(class).await;
-    let (name, found) = (Text::from(name_of(class)), outcome.clone().map_err(|error| error.message));
-    link.tell(move |state| {
-        let Some(entry) = state.classes.entries.get_mut(&name) else { return };
-        if found.is_err() {
+    pub(crate) fn set_catalog(&mut self, now: Timestamp, out: &mut Outbox, name: &str, read: Result<Arc<Catalog>, String>) {
+        let Some(entry) = self.entries.get_mut(name) else { return };
+        if read.is_err() {
             entry.refresh_at = Timestamp::UNIX_EPOCH;
         }
-        let is_news = match (&entry.catalog, &found) {
-            (Some(Ok(old)), Ok(new)) => !Arc::ptr_eq(old, new),
-            (Some(_), Err(_)) => false,
-            _ => true,
-        };
-        if is_news {
-            entry.catalog = Some(found);
-            for (claim, duration) in std::mem::take(&mut state.classes.interrupted) {
-                avoid_offering_of(state, claim, duration);
-            }
-            changed(state);
+        match (&entry.catalog, &read) {
+            (Some(Ok(old)), Ok(new)) if Arc::ptr_eq(old, new) => return,
+            (Some(_), Err(_)) => return,
+            _ => entry.catalog = Some(read),
         }
-    })
-    .await;
-    Ok(outcome.map(drop)?)
-}
+        for (claim, duration) in std::mem::take(&mut self.interrupted) {
+            self.avoid_offering_of(now, claim, duration);
+        }
+        self.marked_until = Timestamp::UNIX_EPOCH;
+        out.signal(Signal::ClassesChanged);
+    }
 
-/// Keeps offerings out of plans and launches, for longer each time they fail again.
-pub(crate) fn avoid(state: &mut State, shortages: Vec<Shortage>) {
-    let now = state.now;
-    for shortage in shortages {
-        let avoidance = state.classes.shortages.entry(shortage).or_default();
-        // Launches that were under way together say the same thing once.
-        if avoidance.until <= now {
-            avoidance.count = if avoidance.until + SHORTAGE_MEMORY < now { 1 } else { avoidance.count + 1 };
-            avoidance.until = now + doubling(FIRST_SHORTAGE_MS, avoidance.count, LONGEST_SHORTAGE_MS);
-            state.classes.context_expires = Timestamp::UNIX_EPOCH;
+    /// Keeps offerings out of plans and launches, for longer each time they fail again.
+    pub(crate) fn avoid(&mut self, now: Timestamp, shortages: Vec<Shortage>) {
+        for shortage in shortages {
+            let avoidance = self.shortages.entry(shortage).or_default();
+            // Launches that ran at the same time report the same shortage, which counts once.
+            if avoidance.until <= now {
+                avoidance.count = if avoidance.until + SHORTAGE_MEMORY < now { 1 } else { avoidance.count + 1 };
+                avoidance.until = now + doubling(FIRST_SHORTAGE_MS, avoidance.count, LONGEST_SHORTAGE_MS);
+                self.marked_until = Timestamp::UNIX_EPOCH;
+            }
         }
     }
-}
 
-/// Keeps offerings out of plans and launches for as long as the provider says.
-pub(crate) fn avoid_for(state: &mut State, shortages: impl IntoIterator<Item = Shortage>, duration: Duration) {
-    let until = state.now + duration.try_into().unwrap_or(SignedDuration::MAX).min(SignedDuration::from_hours(24));
-    for shortage in shortages {
-        let avoidance = state.classes.shortages.entry(shortage).or_default();
-        avoidance.until = avoidance.until.max(until);
-        state.classes.context_expires = Timestamp::UNIX_EPOCH;
+    /// Keeps offerings out of plans and launches for as long as the provider says.
+    pub(crate) fn avoid_for(&mut self, now: Timestamp, shortages: impl IntoIterator<Item = Shortage>, duration: Duration) {
+        let until = now + duration.min(Duration::from_hours(24));
+        for shortage in shortages {
+            let avoidance = self.shortages.entry(shortage).or_default();
+            avoidance.until = avoidance.until.max(until);
+            self.marked_until = Timestamp::UNIX_EPOCH;
+        }
     }
-}
 
-/// A new leader may hear of an interruption before it has any catalogue.
-pub(crate) fn avoid_offering_of(state: &mut State, claim: Arc<NodeClaim>, duration: Duration) {
-    let Some(entry) = state.classes.entries.get(&*claim.spec.node_class_ref.name) else { return };
-    let Some(Ok(catalog)) = &entry.catalog else { return state.classes.interrupted.push((claim, duration)) };
-    let labels = joiner_model::labels(claim.labels().iter().map(|(key, value)| (&**key, &**value)));
-    let found =
-        catalog.offering_of(&labels).map(|(instance_type, offering)| Offer { instance_type, offering }.shortage());
-    avoid_for(state, found, duration);
-}
-
-/// Brings `context.classes` up to date.
-pub(crate) fn fill_context(state: &mut State) {
-    let (now, classes) = (state.now, &mut state.classes);
-    if now < classes.context_expires {
-        return;
+    pub(crate) fn avoid_offering_of(&mut self, now: Timestamp, claim: Arc<NodeClaim>, duration: Duration) {
+        let Some(entry) = self.entries.get(&*claim.spec.node_class_ref.name) else { return };
+        // A new leader may hear of an interruption before it has any catalogue.
+        let Some(Ok(catalog)) = &entry.catalog else { return self.interrupted.push((claim, duration)) };
+        let labels = joiner_model::labels(claim.labels().iter().map(|(key, value)| (&**key, &**value)));
+        let found =
+            catalog.offering_of(&labels).map(|(instance_type, offering)| Offer { instance_type, offering }.shortage());
+        self.avoid_for(now, found, duration);
     }
-    state.revision += 1;
-    classes.shortages.retain(|_, avoidance| now < avoidance.until + SHORTAGE_MEMORY);
-    let active: Vec<_> = classes.shortages.iter().filter(|(_, avoidance)| now < avoidance.until).collect();
-    classes.context_expires = active.iter().map(|(_, avoidance)| avoidance.until).min().unwrap_or(Timestamp::MAX);
-    let active: Vec<_> = active.into_iter().map(|(shortage, _)| shortage).collect();
 
-    let resource = state.link.cloud.provider.class_resource();
-    let premium = state.link.cloud.provider.premium_label();
-    let uses_reservations = state.index.settings().gates.reserved_capacity;
-    // Classes that share a catalogue go on sharing it.
-    let mut marked: HashMap<*const Catalog, Arc<Catalog>> = HashMap::new();
-    state.context.classes.clear();
-    for (name, entry) in &classes.entries {
-        let (catalog, problem) = match &entry.catalog {
-            Some(Ok(whole)) => (
-                marked
-                    .entry(Arc::as_ptr(whole))
-                    .or_insert_with(|| without(whole, &active, premium, uses_reservations))
-                    .clone(),
-                None,
-            ),
-            Some(Err(error)) => {
-                (Arc::default(), Some(format!("cannot list the instance types of class {name}: {error}")))
-            }
-            None => (Arc::default(), Some(format!("waits for the instance types of class {name}"))),
-        };
-        let unusable = classes.unready(name).map(|unready| format!("cannot launch: {}", unready.message)).or(problem);
-        let reference =
-            NodeClassRef { group: resource.group.clone(), kind: resource.kind.clone(), name: name.to_string() };
-        state.context.classes.insert(reference, Class { catalog, unusable: unusable.map(Into::into) });
+    /// Marks the catalogues again, if a class or a shortage has changed or a shortage has ended.
+    pub(crate) fn update(&mut self, now: Timestamp, provider: &ProviderInfo, settings: &Settings) {
+        if now < self.marked_until {
+            return;
+        }
+        self.shortages.retain(|_, avoidance| now < avoidance.until + SHORTAGE_MEMORY);
+        let active = || self.shortages.iter().filter(|(_, avoidance)| now < avoidance.until);
+        self.marked_until = active().map(|(_, avoidance)| avoidance.until).min().unwrap_or(Timestamp::MAX);
+        let active: Vec<_> = active().map(|(shortage, _)| shortage).collect();
+        // Classes that share a catalogue go on sharing it.
+        let mut by_original: FxHashMap<*const Catalog, Arc<Catalog>> = FxHashMap::default();
+        self.marked.clear();
+        for (name, entry) in &self.entries {
+            let (catalog, problem) = match &entry.catalog {
+                Some(Ok(whole)) => {
+                    let mark = || without(whole, &active, provider.premium_label, settings.gates.reserved_capacity);
+                    (by_original.entry(Arc::as_ptr(whole)).or_insert_with(mark).clone(), None)
+                }
+                Some(Err(why)) => (Arc::default(), Some(format!("cannot list the instance types of class {name}: {why}"))),
+                None => (Arc::default(), Some(format!("waits for the instance types of class {name}"))),
+            };
+            let unusable = self.unready(name).map(|unready| format!("cannot launch: {}", unready.message)).or(problem);
+            let (group, kind) = (provider.class.group.clone(), provider.class.kind.clone());
+            let class = Class { catalog, unusable: unusable.map(Into::into) };
+            self.marked.insert(NodeClassRef { group, kind, name: name.to_string() }, class);
+        }
+    }
+
+    pub(crate) fn fill(&self, context: &mut Context) {
+        context.classes.extend(self.marked.clone());
     }
 }
 
@@ -267,6 +242,7 @@ fn without(
     catalog
 }
 
+/// A shortage covers its own offering, and the one that differs only in having the premium label.
 fn is_hit(offering: &Labels, short: &Labels, premium: Option<(&str, &str)>) -> bool {
     let spared = premium.filter(|(key, value)| offering.get(*key).is_some_and(|own| &**own == *value));
     let counts = |(own, _): &(&Text, &Text)| spared.is_none_or(|(key, _)| &***own != key);
@@ -278,7 +254,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_shortage_takes_its_premium_twin_along_but_not_the_other_way_round() {
+    fn a_shortage_covers_the_premium_offering_too_but_not_the_other_way_round() {
         let offering = |(zone, tenancy)| joiner_model::labels([("zone", zone), ("tenancy", tenancy)]);
         let all = [("a", "shared"), ("a", "own"), ("b", "own")].map(offering);
         let hit = |short: usize, premium| all.each_ref().map(|it| is_hit(it, &all[short], premium));

@@ -1,4 +1,4 @@
-//! Removing our taints and cordons when Joiner stops. Whatever runs next, or nothing, would leave them there for good.
+//! Removing our taints and cordons when Joiner stops. Karpenter would not, and nor would anything else.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use kube::runtime::watcher::Event;
 use tokio::time::sleep;
 
 use crate::client::{Api, ApiError, Call, Page, if_found, path};
-use crate::link::node_patch;
+use crate::client::patch::node_patch;
 use crate::objects::{set_taint, uncordon};
 
 const PARALLEL_WRITES: usize = 16;
@@ -41,7 +41,7 @@ impl CleanUp {
         nodes.iter().any(|node| self.patch(node).is_some())
     }
 
-    /// Tries until it succeeds. With the nodes as a watch has shown them, they are listed only if a write fails.
+    /// Tries until it succeeds. If `known` holds the nodes from the index, the nodes are listed only after a failed write.
     pub(crate) async fn run(&self, api: &Api, known: Option<Vec<Arc<NodeRecord>>>) {
         if let Some(nodes) = known
             && self.write(api, nodes).await.is_ok()

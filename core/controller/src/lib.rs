@@ -1,75 +1,85 @@
-//! The controller: it makes the planner's plans come true, for any [`joiner_cloud::Provider`].
+//! The controller. It carries out the planner's plans, for any [`joiner_cloud::Provider`].
 //!
-//! # How it runs
+//! # Flow
 //!
-//! One task, the `driver`, owns the `State` and never waits for anything but its inbox. Watches, finished writes and
-//! scrapes all reach it as closures, through a `Link`. Every replica indexes; only the lease holder goes further.
+//! ```text
+//! watch -> index -> driver -> module -> Command -> executor -> API server, cloud, planner
+//!                     ^          |                     |
+//!                     +-- Signal +---------------------+
+//! ```
 //!
-//! A change to the index is shown to each module's `observe`, which does little more than wake a `Key` in the
-//! `queue`. For each woken key the driver calls a *reconciler*: a plain function that reads the state and returns a
-//! `Step`. That is to rest, to look again at some time, or to run an *operation*: a future that makes the writes. A key
-//! has one operation at a time. When it succeeds the key is reconciled again, and when it fails, after a back-off. So a
-//! reconciler needs no memory: it does the first thing that is still to do.
+//! One task runs the `driver`. It owns the modules, and is the only code that knows them all. A module owns its state,
+//! reads the `View`, and never waits or does I/O. It has three kinds of input:
 //!
-//! The server's answer to a write is put in the index before the operation ends, so a reconciler never sees an object
-//! as it was before its own last write. Writes are patches, with the resource version where a change would matter.
+//! - A **change** to the index. It mostly answers by waking a `Job` in the `queue`.
+//! - A **job** that is due. It answers with a `Step`: stay idle, come back at some time, or run a `Command`. A job runs
+//!   one command at a time and is due again afterwards, so it only has to do the first thing that is still undone.
+//! - A **`Signal`**, from another module or from the `executor`, which runs the commands.
 //!
-//! Planning is an operation too. It runs on a blocking thread, on an immutable snapshot. Provisioning and disruption
-//! have a key each, so neither waits for the other. While any watch is behind, only drains go on.
+//! Planning is a command too, on an immutable snapshot. What the modules remember enters a snapshot through their
+//! `fill` methods, as a [`joiner_state::Context`]. Time, randomness and threads come from [`joiner_cloud::Runtime`].
+//! Every replica watches and indexes. Only the lease holder runs jobs, and while a watch is behind, only those of drains.
 //!
-//! # Who does what
+//! # Modules
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `classes` | Node classes, their catalogues, and offerings that have run out |
+//! | `classes` | Node classes, their catalogues, and shortages |
 //! | `pools` | The status and hash of pools; the status of overlays and buffers |
-//! | `provisioning` | Batches of pending pods, rounds of planning, new NodeClaims |
+//! | `provisioning` | Batches of pending pods, and their plans |
+//! | `claims` | Creating the NodeClaims that plans ask for |
 //! | `lifecycle` | A claim from launch to initialisation; garbage collection |
-//! | `steering` | Where each planned pod is to go, and the cordons, holds and hints that get it there |
-//! | `gangs` | A gang's launch, until it binds or is rolled back; the status of ProvisioningRequests |
-//! | `disruption` | Which nodes are to go, and their replacement |
+//! | `steering` | Nominations, and the cordons, holds and hints that get pods to their nodes |
+//! | `gangs` | A gang's launch, until it binds or is rolled back; ProvisioningRequests |
+//! | `disruption`, `interruption` | Which nodes go, and their replacement |
 //! | `termination` | A deleted claim or node, from its drain to its finalizer |
-//! | `clean_up` | Removing our taints and cordons, on a shutdown and after an uninstall |
 //! | `shadow` | In a dry run, in place of all but `classes`: what would be done |
 
+mod back_off;
+mod claims;
 mod classes;
 mod clean_up;
 mod client;
-mod cloud;
+mod cluster_metrics;
+mod daemons;
+mod deletions;
 mod disruption;
 mod driver;
+mod error;
 mod events;
-mod fresh;
+mod executor;
+mod fit;
 mod gangs;
-mod host;
 mod interruption;
 mod lease;
 mod lifecycle;
-mod link;
 mod logging;
+mod message;
 pub mod metrics;
+mod nominations;
 mod objects;
 mod options;
+mod outbox;
+mod pool_hash;
 mod pools;
+mod provider_info;
 mod provisioning;
 mod queue;
-#[cfg(test)]
-mod rig;
 mod server;
 mod shadow;
 mod start;
-mod state;
 mod steering;
 mod termination;
+mod view;
+mod watch;
+mod write_permit;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use events::Reason as EventReason;
-pub use host::Host;
-pub use interruption::Interruption;
+pub use error::Error;
 pub use joiner_flags::boolean;
 pub use options::{Options, parse_flags};
-pub use start::{Error, run, run_clean_up, run_hosted};
+pub use start::{run, run_clean_up};
 
 /// Ignores poisoning: each of our locks guards a value that is whole after every statement.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

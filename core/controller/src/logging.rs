@@ -13,7 +13,7 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::Error;
+use crate::error::Error;
 use crate::options::{LogLevel, Options};
 
 type Sinks = Vec<Box<dyn Write + Send>>;
@@ -93,6 +93,7 @@ struct JsonLines(SyncSender<Entry>);
 
 impl<S: Subscriber> Layer<S> for JsonLines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        #[expect(clippy::disallowed_methods, reason = "logs carry the real time, and no decision reads them")]
         let (level, time) = (event.metadata().level(), Timestamp::now());
         let mut line = Line(format!(r#"{{"level":"{level}","time":"{time:.3}","logger":"controller""#));
         event.record(&mut line);

@@ -1,6 +1,7 @@
 //! Small facts about claims, nodes and pools that several modules need.
 
-use joiner_crds::{Conditioned, NodeClaim, Requirement, ResourceList};
+use joiner_crds::{ConditionStatus, Conditioned, NodeClaim, Requirement, ResourceList};
+use joiner_crds::condition::{INITIALIZED, REGISTERED};
 pub(crate) use joiner_model::keys::{POOL_HASH as HASH, POOL_HASH_VERSION as HASH_VERSION};
 use joiner_model::{Amount, Quantity, Requirements, Resources, Timestamp, keys};
 use joiner_state::NodeRecord;
@@ -10,6 +11,8 @@ use kube::Resource;
 use kube::core::ApiResource;
 
 pub(crate) const FINALIZER: &str = "karpenter.sh/termination";
+/// On a claim: the gangs that it was launched for.
+pub(crate) const GANGS: &str = "joiner.sh/gangs";
 
 pub(crate) fn has_finalizer(finalizers: &[String]) -> bool {
     finalizers.iter().any(|finalizer| finalizer == FINALIZER)
@@ -67,7 +70,7 @@ pub(crate) fn startup_taint<'a>(claim: &NodeClaim, node: &'a NodeRecord) -> Opti
     node.taints.iter().find(|taint| startup().any(|it| (&it.key, &it.effect) == (&taint.key, &taint.effect)))
 }
 
-/// Removes our mark, and the cordon that it marks. Kubernetes would remove the cordon's taint only a moment later.
+/// Removes our cordon, which has our annotation. Kubernetes would remove the cordon's taint only a moment later.
 pub(crate) fn uncordon(node: &mut NodeRecord) {
     if node.annotations.remove(keys::CORDON).is_some() {
         node.cordoned = false;
@@ -96,6 +99,25 @@ pub(crate) fn provider_id(claim: &NodeClaim) -> Option<&str> {
 /// When the condition became True, while it is.
 pub(crate) fn true_since(object: &impl Conditioned, type_: &str) -> Option<Timestamp> {
     object.condition(type_).filter(|_| object.is_true(type_)).map(|condition| condition.last_transition_time.0)
+}
+
+pub(crate) fn await_node(claim: &mut NodeClaim, now: Timestamp) {
+    for condition in [REGISTERED, INITIALIZED] {
+        claim.set_condition(condition, ConditionStatus::Unknown, "NodeNotFound", "the instance has no Node yet", now);
+    }
+}
+
+/// When a deleted claim's drain must be over.
+pub(crate) fn drain_deadline(claim: &NodeClaim) -> Option<Timestamp> {
+    annotated_deadline(claim).or_else(|| {
+        let grace = claim.spec.termination_grace_period().ok()??;
+        claim.metadata.deletion_timestamp.as_ref()?.0.checked_add(grace).ok()
+    })
+}
+
+/// An annotation that is not a time counts as absent.
+pub(crate) fn annotated_deadline(claim: &NodeClaim) -> Option<Timestamp> {
+    annotation(claim, keys::TERMINATION_DEADLINE)?.parse().ok()
 }
 
 /// Without the `controller` flag, which Karpenter does not set either.

@@ -17,8 +17,8 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use crate::link::Link;
-use crate::{Error, metrics};
+use crate::error::Error;
+use crate::message::{Inbox, Query};
 
 /// For a whole exchange, so that a stalled client cannot keep its slot. The request has a tenth of it.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -38,11 +38,11 @@ pub(crate) async fn listen(flag: &'static str, port: u16) -> Result<TcpListener,
     TcpListener::bind(&addresses[..]).await.map_err(|source| Error::Listen { flag, port, source })
 }
 
-pub(crate) async fn serve(listener: TcpListener, port: Port, link: Link) {
-    serve_within(DEADLINE, listener, port, link).await;
+pub(crate) async fn serve(listener: TcpListener, port: Port, inbox: Inbox) {
+    serve_within(DEADLINE, listener, port, inbox).await;
 }
 
-async fn serve_within(deadline: Duration, listener: TcpListener, port: Port, link: Link) {
+async fn serve_within(deadline: Duration, listener: TcpListener, port: Port, inbox: Inbox) {
     let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
@@ -50,11 +50,11 @@ async fn serve_within(deadline: Duration, listener: TcpListener, port: Port, lin
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let link = link.clone();
+        let inbox = inbox.clone();
         tokio::spawn(async move {
             let service = hyper::service::service_fn(|request| {
-                let (path, link) = (request.uri().path().to_owned(), link.clone());
-                async move { Ok::<_, Infallible>(respond(port, &path, &link).await) }
+                let (path, inbox) = (request.uri().path().to_owned(), inbox.clone());
+                async move { Ok::<_, Infallible>(respond(port, &path, &inbox).await) }
             });
             let exchange = http1::Builder::new()
                 .keep_alive(false)
@@ -62,23 +62,23 @@ async fn serve_within(deadline: Duration, listener: TcpListener, port: Port, lin
                 .timer(TokioTimer::new())
                 .header_read_timeout(deadline / 10)
                 .serve_connection(TokioIo::new(stream), service);
-            // A client that goes away is its own affair.
+            // A client that hangs up is no error of ours.
             let _ = timeout(deadline, exchange).await;
             drop(slot);
         });
     }
 }
 
-async fn respond(port: Port, path: &str, link: &Link) -> Response<UnsyncBoxBody<Bytes, Infallible>> {
+async fn respond(port: Port, path: &str, inbox: &Inbox) -> Response<UnsyncBoxBody<Bytes, Infallible>> {
     let whole = |status, text: &str| (status, Full::from(text.to_owned()).boxed_unsync());
     let (status, body) = match (port, path) {
         (Port::Health, "/healthz") => whole(StatusCode::OK, "ok\n"),
-        (Port::Health, "/readyz") => match link.ask(|state| state.watches.unsynced().join(", ")).await {
+        (Port::Health, "/readyz") => match inbox.ask(Query::Status).await.unsynced_kinds.join(", ") {
             kinds if kinds.is_empty() => whole(StatusCode::OK, "ok\n"),
             kinds => whole(StatusCode::SERVICE_UNAVAILABLE, &format!("not synced: {kinds}\n")),
         },
         (Port::Metrics, "/metrics") => {
-            let frames = link.ask(metrics::scrape).await.finish().map(|text| Ok(Frame::data(Bytes::from(text))));
+            let frames = inbox.ask(Query::Scrape).await.finish().map(|text| Ok(Frame::data(Bytes::from(text))));
             (StatusCode::OK, StreamBody::new(futures::stream::iter(frames)).boxed_unsync())
         }
         _ => whole(StatusCode::NOT_FOUND, "not found\n"),
@@ -95,12 +95,11 @@ mod tests {
     use tokio::net::TcpStream;
 
     use super::*;
-    use crate::rig::Rig;
 
-    async fn start(rig: &Rig, deadline: Duration) -> SocketAddr {
+    async fn start(deadline: Duration) -> SocketAddr {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(serve_within(deadline, listener, Port::Health, rig.state.link.clone()));
+        tokio::spawn(serve_within(deadline, listener, Port::Health, Inbox(tokio::sync::mpsc::channel(1).0)));
         address
     }
 
@@ -119,8 +118,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_large_head_is_refused_and_a_body_is_not_waited_for() {
-        let rig = Rig::new();
-        let address = start(&rig, DEADLINE).await;
+        let address = start(DEADLINE).await;
         let padded = |bytes| format!("GET /healthz HTTP/1.1\r\nPadding: {}\r\n\r\n", "a".repeat(bytes));
         assert_eq!(status(send(address, &padded(MOST_BYTES / 2)).await).await, "200");
         assert_eq!(status(send(address, &padded(MOST_BYTES * 3)).await).await, "431");
@@ -130,8 +128,7 @@ mod tests {
 
     #[tokio::test]
     async fn clients_that_never_finish_a_request_soon_lose_their_slots() {
-        let rig = Rig::new();
-        let address = start(&rig, DEADLINE).await;
+        let address = start(DEADLINE).await;
         let stalled = futures::future::join_all((0..MOST_CONNECTIONS).map(|_| send(address, "GET /hea"))).await;
         assert_eq!(status(send(address, "GET /healthz HTTP/1.1\r\n\r\n").await).await, "200");
         for stream in stalled {
@@ -141,8 +138,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_request_that_the_driver_does_not_answer_is_dropped() {
-        let rig = Rig::new();
-        let address = start(&rig, Duration::from_secs(1)).await;
+        let address = start(Duration::from_secs(1)).await;
         assert_eq!(status(send(address, "GET /readyz HTTP/1.1\r\n\r\n").await).await, "");
     }
 }

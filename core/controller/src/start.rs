@@ -1,12 +1,11 @@
 //! Start-up, leadership and shutdown.
 
-use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use joiner_cloud::Provider;
-use kube::Client;
+use joiner_cloud::{Controller, Host, Provider, Request, Runtime};
+use joiner_state::{Settings, Source};
 use kube::core::ApiResource;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -14,17 +13,22 @@ use tokio::time::{sleep, timeout};
 
 use crate::clean_up::CleanUp;
 use crate::client::{Api, Clients, connect, infer_config, throttled};
-use crate::cloud::Cloud;
-use crate::lease::{Election, Mandate, Rival, Rivals};
-use crate::link::{Inbox, Link};
+use crate::driver::{self, Driver};
+use crate::error::Error;
+use crate::events::{self, Recorder};
+use crate::executor::{Cloud, Executor};
+use crate::lease::{Election, Rivals};
+use crate::write_permit::WritePermit;
+use crate::message::{Inbox, Job, Message, Query, Signal};
 use crate::objects::class_label;
+use crate::options::Options;
+use crate::provider_info::ProviderInfo;
 use crate::server::{self, Port};
-use crate::state::{Role, State};
-use crate::{Host, Options, driver, fresh, logging, metrics};
+use crate::{logging, metrics};
 
 /// Well within a pod's default grace period.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
-/// How long the clean-up waits for the operations under way, which could put a taint back.
+/// How long the clean-up waits for the commands under way, which could put a taint back.
 const WRITES_DEADLINE: Duration = Duration::from_secs(5);
 /// Time to see a dead leader's lease expire, and to clean up after it.
 const STANDBY_DEADLINE: Duration = Duration::from_secs(20);
@@ -34,39 +38,8 @@ const RETRY: Duration = Duration::from_secs(1);
 /// A full inbox slows the watches, which bounds the memory that a burst takes.
 const INBOX: usize = 256;
 
-/// Why the controller cannot start, or cannot go on.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error("cannot open the log file {path}: {source}")]
-    LogFile { path: String, source: io::Error },
-    #[error("cannot listen on port {port}: {source}; choose another with --{flag}")]
-    Listen { flag: &'static str, port: u16, source: io::Error },
-    #[error("found no cluster; set KUBECONFIG, or run in a pod: {0}")]
-    NoCluster(Box<dyn std::error::Error + Send + Sync>),
-    #[error("{0}")]
-    Provider(Box<dyn std::error::Error + Send + Sync>),
-    #[error("the operating system refused a thread or signal handler: {0}")]
-    System(#[from] io::Error),
-    #[error("lost the lease, and stops so that the new leader acts alone")]
-    Deposed,
-    #[error("{0}, so this replica stops, and waits after its restart. Run only one of the two")]
-    Rival(Rival),
-    #[error("the control loop is stuck, so this replica stops and lets another lead")]
-    Stuck,
-    #[error("could not remove Joiner's taints and cordons in time; run this again")]
-    CleanUp,
-    #[error("stopped on an internal error")]
-    Crashed,
-}
-
-/// [`run_hosted`], for a provider that needs no more of the [`Host`] than its client.
-pub fn run<P: Provider>(options: Options, provider: impl AsyncFnOnce(Client) -> Result<P, Error>) -> ExitCode {
-    run_hosted(options, async |host: Host| provider(host.client()).await)
-}
-
 /// Runs the controller until SIGTERM or SIGINT.
-pub fn run_hosted<P: Provider>(options: Options, provider: impl AsyncFnOnce(Host) -> Result<P, Error>) -> ExitCode {
+pub fn run<P: Provider>(options: Options, provider: impl AsyncFnOnce(Host) -> Result<P, Error>) -> ExitCode {
     block_on(&options.clone(), serve(options, provider))
 }
 
@@ -74,8 +47,8 @@ pub fn run_hosted<P: Provider>(options: Options, provider: impl AsyncFnOnce(Host
 pub fn run_clean_up(options: &Options, class: &ApiResource) -> ExitCode {
     block_on(options, async {
         let config = infer_config().await.map_err(Error::NoCluster)?;
-        let client = connect(config, Mandate::Unconditional).map_err(Error::NoCluster)?;
-        let (api, mut leaders) = (Api(client.clone()), Rivals::new(client, None, &options.leader_election_name));
+        let client = connect(config, WritePermit::Unconditional).map_err(Error::NoCluster)?;
+        let (api, mut leaders) = (Api(client.clone()), Rivals::new(client, Runtime::system(), None, &options.leader_election_name));
         let clean_up = async {
             CleanUp::default().run(&api, None).await;
             if !leaders.any_is_alive().await {
@@ -117,38 +90,46 @@ async fn serve<P: Provider>(
 ) -> Result<(), Error> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let config = infer_config().await.map_err(Error::NoCluster)?;
-    let reader = connect(config.clone(), Mandate::Unconditional).map_err(Error::NoCluster)?;
-    let is_dry_run = options.dry_run;
+    let reader = connect(config.clone(), WritePermit::Unconditional).map_err(Error::NoCluster)?;
+    let (is_dry_run, runtime) = (options.dry_run, Runtime::system());
     let namespace = options.leader_election_namespace.as_deref().unwrap_or(reader.default_namespace());
-    let mut rivals = Rivals::new(reader.clone(), Some(namespace), &options.leader_election_name);
+    let mut rivals = Rivals::new(reader.clone(), runtime.clone(), Some(namespace), &options.leader_election_name);
     let mut election = (!is_dry_run && !options.disable_leader_election)
-        .then(|| Election::new(reader.clone(), namespace, &options.leader_election_name));
+        .then(|| Election::new(reader.clone(), runtime.clone(), namespace, &options.leader_election_name));
     let unguarded = Api(reader.clone());
-    let unelected = if is_dry_run { Mandate::Never } else { Mandate::Unconditional };
-    let mandate = election.as_ref().map_or(unelected, Election::mandate);
-    let writer = connect(config, mandate.clone()).map_err(Error::NoCluster)?;
+    let unelected = if is_dry_run { WritePermit::Never } else { WritePermit::Unconditional };
+    let permit = election.as_ref().map_or(unelected, Election::permit);
+    let writer = connect(config, permit.clone()).map_err(Error::NoCluster)?;
     let client =
-        throttled(Clients { reader, writer }, options.kube_client_qps, options.kube_client_burst, mandate.clone());
-    let (sender, inbox) = mpsc::channel(INBOX);
-    let host = Host { client, mandate: mandate.clone(), inbox: Inbox(sender) };
-    let provider: Arc<dyn Provider> = Arc::new(provider(host.clone()).await?);
-    let link = Link::new(Api(host.client), Cloud::new(provider.clone(), mandate.clone()), host.inbox);
+        throttled(Clients { reader, writer }, options.kube_client_qps, options.kube_client_burst, permit.clone());
+    let (sender, messages) = mpsc::channel(INBOX);
+    let inbox = Inbox(sender);
+    let controller = Arc::new(ToController { inbox: inbox.clone(), permit: permit.clone() });
+    let provider: Arc<dyn Provider> = Arc::new(provider(Host::new(client.clone(), runtime.clone(), controller)).await?);
+    let cloud = Cloud { provider: provider.clone(), permit: permit.clone() };
+    let executor = Executor { api: Api(client), cloud, inbox: inbox.clone(), runtime };
 
-    metrics::start_at_zero();
+    metrics::start_at_zero(Job::CONTROLLERS);
     let health = server::listen("health-probe-port", options.health_probe_port).await?;
     let metrics = server::listen("metrics-port", options.metrics_port).await?;
-    tokio::spawn(server::serve(health, Port::Health, link.clone()));
-    tokio::spawn(server::serve(metrics, Port::Metrics, link.clone()));
+    tokio::spawn(server::serve(health, Port::Health, inbox.clone()));
+    tokio::spawn(server::serve(metrics, Port::Metrics, inbox.clone()));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = provider.name(), mode = options.mode(), "starting");
     options.planning.unknown_gates().for_each(|warning| tracing::warn!("{warning}"));
-    let mut driver = tokio::spawn(driver::drive(State::new(options, link.clone()), inbox));
+    let (recorder, events) = Recorder::new();
+    if !is_dry_run {
+        tokio::spawn(events::write(executor.api.clone(), events, executor.runtime.rng()));
+    }
+    let (info, settings) = (ProviderInfo::of(&*provider), settings(&options, &*provider));
+    let driver = Driver::new(options, info.clone(), settings, recorder, executor.runtime.rng());
+    let mut driver = tokio::spawn(driver::run(driver, executor.clone(), messages));
 
     let work = async |is_successor| {
         let begin = async {
             if is_successor {
-                catch_up(&link).await;
+                catch_up(&executor).await;
             }
-            link.tell(|state| state.role = Role::Elected).await;
+            inbox.signal(Signal::Elected).await;
         };
         if is_dry_run {
             tokio::join!(begin, provider.refresh());
@@ -173,8 +154,8 @@ async fn serve<P: Provider>(
             election.acquire().await;
         }
         tokio::select! {
-            () = election.keep() => Error::Deposed,
-            _ = mandate.guard(work(true)) => Error::Deposed,
+            () = election.keep() => Error::LeaseLost,
+            _ = permit.guard(work(true)) => Error::LeaseLost,
             rival = rivals.until_one() => Error::Rival(rival),
         }
     };
@@ -185,26 +166,28 @@ async fn serve<P: Provider>(
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("shutting down");
-        let has_led = link.ask(driver::stop).await;
-        (has_led, !has_led || timeout(SHUTDOWN_DEADLINE, wind_down(&link)).await.is_ok())
+        inbox.signal(Signal::Stop).await;
+        let has_led = inbox.ask(Query::Status).await.is_leading;
+        (has_led, !has_led || timeout(SHUTDOWN_DEADLINE, wind_down(&executor, &info.class_label)).await.is_ok())
     };
     let (has_led, is_quiet) = tokio::select! {
         error = lead => {
             if matches!(error, Error::Rival(_)) {
-                link.ask(driver::stop).await;
-                // The rival may be Karpenter, which lifts none of them.
+                inbox.signal(Signal::Stop).await;
+                inbox.ask(Query::Status).await;
+                // The rival may be Karpenter, which would leave our taints and cordons on.
                 let _ = timeout(SHUTDOWN_DEADLINE, CleanUp::default().run(&unguarded, None)).await;
             }
             return Err(error);
         }
         // The lease runs out, so that the writes that are on their way land before the next leader starts.
-        () = driver::until_stuck(&link, Duration::from_secs(1)) => return Err(Error::Stuck),
+        () = driver::until_stuck(&inbox, Duration::from_secs(1)) => return Err(Error::Stuck),
         _ = &mut driver => return Err(Error::Crashed),
         outcome = stop => outcome,
         never = warm => never,
     };
     if let Some(election) = election.as_mut().filter(|_| !has_led) {
-        let _ = timeout(STANDBY_DEADLINE, clean_up_after_leader(&link, &unguarded, election)).await;
+        let _ = timeout(STANDBY_DEADLINE, clean_up_after_leader(&inbox, &unguarded, election)).await;
     }
     driver.abort();
     match &mut election {
@@ -216,40 +199,64 @@ async fn serve<P: Provider>(
     Ok(())
 }
 
-/// Undoes every move that has not deleted its nodes, lifts every hold, and waits for the operations under way.
-async fn wind_down(link: &Link) {
+/// Undoes every move that has not deleted its nodes, removes every hold, and waits for the commands under way.
+async fn wind_down(Executor { api, inbox, .. }: &Executor, class_label: &str) {
     let until_done = async || {
-        while link.ask(|state| state.queue.running() > 0).await {
+        while inbox.ask(Query::Status).await.running_commands > 0 {
             sleep(POLL).await;
         }
     };
-    let clean_up = async || {
-        let (label, nodes) =
-            link.ask(|state| (state.class_label.clone(), state.index.nodes().cloned().collect())).await;
-        CleanUp { class_label: Some(label), is_final: false }.run(&link.api, Some(nodes)).await;
-    };
+    let clean_up = CleanUp { class_label: Some(class_label.into()), is_final: false };
     let is_quiet = timeout(WRITES_DEADLINE, until_done()).await.is_ok();
-    clean_up().await;
+    clean_up.run(api, Some(inbox.ask(Query::Nodes).await)).await;
     if !is_quiet {
         until_done().await;
-        clean_up().await;
+        clean_up.run(api, Some(inbox.ask(Query::Nodes).await)).await;
     }
 }
 
-/// A leader that was killed has lifted nothing, and after a rollback no replica of ours follows it.
-async fn clean_up_after_leader(link: &Link, api: &Api, election: &mut Election) {
-    let (clean_up, nodes) = (CleanUp::default(), link.ask(|state| Vec::from_iter(state.index.nodes().cloned())).await);
-    if clean_up.is_needed(&nodes) && !election.is_led_by_peer().await {
+/// A leader that was killed has left its taints on, and after a rollback no replica of ours follows it.
+async fn clean_up_after_leader(inbox: &Inbox, api: &Api, election: &mut Election) {
+    let clean_up = CleanUp::default();
+    if clean_up.is_needed(&inbox.ask(Query::Nodes).await) && !election.is_led_by_peer().await {
         clean_up.run(api, None).await;
     }
 }
 
-async fn catch_up(link: &Link) {
-    while !link.ask(|state| state.watches.are_synced()).await {
+async fn catch_up(executor: &Executor) {
+    while !executor.inbox.ask(Query::Status).await.unsynced_kinds.is_empty() {
         sleep(POLL).await;
     }
-    while let Err(error) = fresh::machines(link).await {
+    while let Err(error) = executor.read_claims_and_nodes().await {
         tracing::error!(%error, "cannot read what the last leader left, and decides nothing meanwhile");
         sleep(RETRY.max(error.retry_after().unsigned_abs())).await;
+    }
+}
+
+fn settings(options: &Options, provider: &dyn Provider) -> Settings {
+    let class = provider.class_resource();
+    Settings {
+        source: Source::Watch,
+        class_kinds: vec![(class.group.into(), class.kind.into())],
+        label_domains: vec![provider.label_domain().into()],
+        well_known: provider.well_known_labels(),
+        repair_policies: provider.repair_policies(),
+        ..options.planning.settings()
+    }
+}
+
+struct ToController {
+    inbox: Inbox,
+    permit: WritePermit,
+}
+
+#[async_trait::async_trait]
+impl Controller for ToController {
+    fn may_write(&self) -> Result<(), &'static str> {
+        self.permit.check()
+    }
+
+    async fn send(&self, request: Request) {
+        self.inbox.send(Message::Provider(request)).await;
     }
 }

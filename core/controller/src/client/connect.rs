@@ -8,7 +8,7 @@ use kube::{Client, Config};
 use tower::BoxError;
 
 use super::censor;
-use crate::lease::Mandate;
+use crate::write_permit::WritePermit;
 
 /// Writes have connections of their own, since a standby must go on reading.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub(crate) struct Clients {
 
 pub(crate) async fn infer_config() -> Result<Config, BoxError> {
     let mut config = Config::infer().await.map_err(censor)?;
-    // The queue retries, from fresh state. A refused eviction must not be repeated behind its back.
+    // The queue retries from current state. kube's own retries would repeat an eviction that a PDB refused.
     config.default_retry = false;
     // Longer than any watch lasts.
     config.read_timeout = Some(Duration::from_secs(300));
@@ -28,20 +28,20 @@ pub(crate) async fn infer_config() -> Result<Config, BoxError> {
     Ok(config)
 }
 
-/// A client whose connections end with the mandate.
-pub(crate) fn connect(config: Config, mandate: Mandate) -> Result<Client, BoxError> {
-    Ok(ClientBuilder::try_from((config, Guarded(mandate))).map_err(censor)?.build())
+/// A client whose connections end with the permit.
+pub(crate) fn connect(config: Config, permit: WritePermit) -> Result<Client, BoxError> {
+    Ok(ClientBuilder::try_from((config, Guarded(permit))).map_err(censor)?.build())
 }
 
 /// A request's bytes are sent by its connection's task, which a frozen process runs on waking even if the caller has
-/// given up. So the mandate is checked there too.
+/// given up. So the permit is checked there too.
 #[derive(Clone)]
-struct Guarded(Mandate);
+struct Guarded(WritePermit);
 
 impl hyper::rt::Executor<Pin<Box<dyn Future<Output = ()> + Send>>> for Guarded {
     fn execute(&self, task: Pin<Box<dyn Future<Output = ()> + Send>>) {
-        let mandate = self.0.clone();
-        tokio::spawn(async move { mandate.guard(task).await });
+        let permit = self.0.clone();
+        tokio::spawn(async move { permit.guard(task).await });
     }
 }
 
@@ -58,7 +58,7 @@ mod tests {
     use crate::lock;
 
     #[tokio::test]
-    async fn an_open_connection_sends_nothing_once_the_mandate_has_ended() {
+    async fn an_open_connection_sends_nothing_once_the_permit_has_ended() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let config = Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
         let server = tokio::spawn(async move {
@@ -74,7 +74,7 @@ mod tests {
             seen
         });
         let end = Arc::new(Mutex::new(Instant::now() + Duration::from_secs(3600)));
-        let client = connect(config, Mandate::Until(end.clone())).unwrap();
+        let client = connect(config, WritePermit::Until(end.clone())).unwrap();
         let delete = |path| client.send(http::Request::delete(path).body(Body::empty()).unwrap());
 
         assert_eq!(delete("/in-time").await.unwrap().status(), 204);

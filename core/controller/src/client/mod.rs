@@ -4,9 +4,9 @@
 
 mod connect;
 mod metrics;
+pub(crate) mod patch;
 mod secrets;
 mod throttle;
-pub(crate) mod watch;
 
 use std::time::Duration;
 
@@ -31,14 +31,14 @@ use crate::objects::name_of;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER_SECONDS: u32 = 300;
-const JSON: &str = "application/json";
+pub(crate) const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{request}: {message}")]
 pub(crate) struct ApiError {
-    request: String,
+    pub(crate) request: String,
     /// The HTTP status, if the server answered.
     pub(crate) code: Option<u16>,
     pub(crate) message: String,
@@ -77,6 +77,7 @@ pub(crate) fn if_found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiE
 }
 
 /// One request, which [`Api::fetch`] or [`Api::send`] makes. Nothing is retried.
+#[derive(Debug, PartialEq)]
 pub(crate) struct Call {
     method: Method,
     path: String,
@@ -117,7 +118,7 @@ impl Call {
         Self::new(Method::PATCH, path, "application/json-patch+json", operations)
     }
 
-    /// Spares another object that has taken the name.
+    /// The uid protects another object that has since taken the name.
     pub(crate) fn delete(path: impl Into<String>, uid: &str, grace_seconds: Option<i64>) -> Self {
         Self::new(
             Method::DELETE,
@@ -131,7 +132,7 @@ impl Call {
         Self { lane, ..self }
     }
 
-    fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         format!("{} {}", self.method, self.path.split('?').next().unwrap_or_default())
     }
 }
@@ -165,7 +166,7 @@ impl Api {
         read(&title, self.open(call, accept).await?).await
     }
 
-    async fn open(&self, call: Call, accept: &'static str) -> Result<Body, ApiError> {
+    pub(crate) async fn open(&self, call: Call, accept: &'static str) -> Result<Body, ApiError> {
         let title = call.title();
         let request = Request::builder()
             .method(call.method)
@@ -199,7 +200,7 @@ async fn read(title: &str, body: Body) -> Result<Bytes, ApiError> {
     Ok(collected.map_err(|error| unanswered(title, &error))?.to_bytes())
 }
 
-fn unanswered(request: &str, error: &(dyn std::error::Error + 'static)) -> ApiError {
+pub(crate) fn unanswered(request: &str, error: &(dyn std::error::Error + 'static)) -> ApiError {
     // The outer errors only name the layers that it came through.
     let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
     ApiError { request: request.into(), code: None, message: cause.to_string(), retry_after: SignedDuration::ZERO }

@@ -6,7 +6,7 @@ use kube::client::AuthError;
 use kube::config::KubeconfigError;
 use tower::BoxError;
 
-/// The error, or in place of one that quotes a kubeconfig, a proxy's URL or a credential plugin, what it comes to.
+/// Replaces an error that quotes a kubeconfig, a proxy's URL or a credential plugin's output. Others pass unchanged.
 pub(crate) fn censor(error: impl Error + Send + Sync + 'static) -> BoxError {
     let mut causes = std::iter::successors(Some(&error as &(dyn Error + 'static)), |&error| error.source());
     causes.find_map(reword).map_or_else(|| error.into(), Into::into)

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
 use super::{Clients, DEADLINE, censor, metrics};
-use crate::lease::Mandate;
+use crate::write_permit::WritePermit;
 use crate::lock;
 
 /// Which requests give way when `kube-client-qps` is short.
@@ -33,19 +33,19 @@ struct Throttle {
     slots: [Semaphore; 4],
 }
 
-pub(crate) fn throttled(clients: Clients, qps: u32, burst: u32, mandate: Mandate) -> Client {
+pub(crate) fn throttled(clients: Clients, qps: u32, burst: u32, permit: WritePermit) -> Client {
     let bucket = Bucket { tokens: burst.into(), at: Instant::now(), qps: qps.into(), burst: burst.into() };
     let throttle = Arc::new(Throttle { bucket: Mutex::new(bucket), slots: [24, 48, 16, 1].map(Semaphore::new) });
     let namespace = clients.reader.default_namespace().to_owned();
     let service = tower::service_fn(move |request: Request<Body>| {
-        let (clients, throttle, mandate) = (clients.clone(), throttle.clone(), mandate.clone());
+        let (clients, throttle, permit) = (clients.clone(), throttle.clone(), permit.clone());
         async move {
             let lane = request.extensions().get::<Lane>().copied().unwrap_or_default();
             let _slot = throttle.slots[lane as usize].acquire().await?;
             throttle.wait(lane).await;
             match *request.method() {
                 Method::GET => send(&clients.reader, request).await,
-                _ => mandate.guard(send(&clients.writer, request)).await?,
+                _ => permit.guard(send(&clients.writer, request)).await?,
             }
         }
     });
@@ -69,6 +69,7 @@ impl Throttle {
     }
 }
 
+/// Rate limiters from crates cannot reserve tokens for some callers, which is what keeps launches ahead of events.
 struct Bucket {
     tokens: f64,
     at: Instant,
@@ -77,7 +78,7 @@ struct Bucket {
 }
 
 impl Bucket {
-    /// Takes a token, or says how long to wait. A lower lane leaves some, which starves it while a higher one is busy.
+    /// Takes a token, or says how long to wait. A lower lane leaves some tokens, so it waits while a higher one is busy.
     fn take(&mut self, lane: Lane, now: Instant) -> Result<(), Duration> {
         self.tokens = self.burst.min(self.tokens + (now - self.at).as_secs_f64() * self.qps);
         self.at = now;
@@ -99,6 +100,18 @@ impl Bucket {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::client::{Api, Call};
+
+    #[tokio::test]
+    async fn with_no_permit_only_reads_reach_the_api_server() {
+        let agreeable = tower::service_fn(async |_| Ok::<_, BoxError>(Response::new(Body::empty())));
+        let client = Client::new(agreeable, "default");
+        let api = Api(throttled(Clients { reader: client.clone(), writer: client }, 100, 100, WritePermit::Never));
+        assert!(api.send(Call::get("/")).await.is_ok());
+        for call in [Call::post("/", &()), Call::merge_patch("/", &true.into()), Call::delete("/", "uid", None)] {
+            assert_eq!(api.send(call).await.unwrap_err().message, "a dry run writes nothing");
+        }
+    }
 
     #[test]
     fn lower_lanes_leave_tokens_for_launches_and_all_share_one_rate() {

@@ -1,174 +1,150 @@
 //! Carries out the planner's decisions on which nodes are to go.
 //!
-//! `forced` deletions go straight to `removal`. The `search` proposes voluntary `moves`, and validates them. A move
-//! only says what it wants: `marks` writes its taints and `conditions` its condition, and both remove whatever no move
-//! wants. That is also what undoes a move, and what cleans up after an earlier leader. Only a `pause` outlives us.
+//! `forced` removals go straight to `removal`, which deletes claims. The `search` proposes voluntary `moves`. A move
+//! taints its nodes, passes `validation`, launches its replacements, passes validation again, and goes to `removal`.
+//!
+//! A move writes nothing itself. `taints` and `conditions` give each node and claim what the moves want of it, and
+//! remove the rest. That also undoes a move, and cleans up after an earlier leader. Only a `cooldown` outlives us.
 
 mod conditions;
+mod cooldown;
+mod drift;
 mod forced;
-mod looks;
-mod marks;
+mod keep_reasons;
 mod moves;
-mod pause;
 mod removal;
 mod report;
 mod search;
+mod taints;
 #[cfg(test)]
 mod tests;
+mod validation;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use conditions::{judge_drift, reconcile_claim};
-use joiner_model::{DisruptionReason, Snapshot, Text};
-use joiner_state::{Change, Kind, NodeRecord, PodRecord, Transition};
-pub(crate) use marks::reconcile_node;
-pub(crate) use pause::note_launches;
-pub(crate) use report::{is_consolidation, label, scrape};
+use joiner_model::{DisruptionReason, Snapshot, Text, Timestamp};
+use joiner_state::{Change, Context, Kind, NodeRecord, PodRecord, Transition};
+use rustc_hash::{FxHashMap, FxHashSet};
 use search::Urgency;
 
+use crate::message::Job;
 use crate::objects::{name_of, pool_of};
-use crate::queue::{self, Step};
-use crate::state::State;
+use crate::outbox::Outbox;
+use crate::view::View;
 
 #[derive(Default)]
 pub(crate) struct Disruption {
     search: search::Search,
     forced: forced::Forced,
     moves: moves::Moves,
-    marks: marks::Marks,
-    report: report::Report,
-    /// By claim: what is to be deleted, and why.
-    removals: HashMap<Text, DisruptionReason>,
-    /// By claim: what the provider last said of its drift.
-    verdicts: HashMap<Text, conditions::Verdict>,
-    /// By claim: pauses that are newer than its annotation may be.
-    pauses: HashMap<Text, pause::Record>,
+    cooldowns: cooldown::Cooldowns,
+    pub(crate) drift: drift::Drift,
+    pub(crate) keep_reasons: keep_reasons::KeepReasons,
+    /// The nodes that should have the next-to-go taint.
+    next_to_go: FxHashSet<Text>,
+    /// By claim: why it is to be deleted.
+    removals: FxHashMap<Text, DisruptionReason>,
+    /// By claim: when a pod last came or went. Its status lags behind this.
+    last_pod_events: FxHashMap<Text, Timestamp>,
+    last_eviction: Timestamp,
 }
 
 impl Disruption {
-    /// For a claim that has gone, or could not be created.
-    pub(crate) fn forget_claim(&mut self, name: &str) {
-        self.removals.remove(name);
-        self.verdicts.remove(name);
-        self.pauses.remove(name);
-    }
+/// For a claim that has gone, or could not be created.
+pub(crate) fn forget_claim(&mut self, name: &str) {
+    self.removals.remove(name);
+    self.last_pod_events.remove(name);
+    self.drift.forget(name);
+    self.cooldowns.forget(name);
 }
 
-/// The jobs of this module that belong to no claim or node.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Key {
-    Forced,
-    Search,
-    /// Advances every move, so that they share one snapshot.
-    Moves,
-    /// Reads the pods of a move's nodes.
-    Look(moves::Id),
-    NextToGo,
-    /// Deletes this claim.
-    Removal(Text),
-    /// Asks the provider whether this claim has drifted.
-    Drift(Text),
-    Report,
+pub(crate) fn fill(&self, context: &mut Context) {
+    self.last_pod_events.iter().for_each(|(claim, at)| context.claim(claim).last_pod_event = Some(*at));
+    self.cooldowns.fill(context);
 }
 
-impl From<Key> for queue::Key {
-    fn from(key: Key) -> Self {
-        Self::Disruption(key)
-    }
+pub(crate) fn note_eviction(&mut self, now: Timestamp) {
+    self.last_eviction = now;
 }
 
-pub(crate) fn reconcile(state: &mut State, key: &Key) -> Step {
-    match key {
-        Key::Forced => forced::reconcile(state),
-        Key::Search => search::reconcile(state),
-        Key::Moves => moves::advance(state),
-        Key::Look(id) => looks::read_pods(state, *id),
-        Key::NextToGo => marks::choose_next_to_go(state),
-        Key::Removal(claim) => removal::reconcile(state, claim),
-        Key::Drift(claim) => conditions::ask_provider(state, claim),
-        Key::Report => report::tell_reasons(state),
-    }
-}
-
-/// Called once, when this replica leads and has synced. Every claim and node is reconciled afterwards.
-pub(crate) fn take_over(state: &mut State) {
-    forced::trigger(state);
-    search::trigger(state, Urgency::Prompt);
+pub(crate) fn take_over(&mut self, view: &View, out: &mut Outbox) {
+    self.trigger_forced(view, out);
+    self.trigger_search(view, out, Urgency::Prompt);
 }
 
 /// Whether a move has read the pods of the claim's node since it tainted it.
-pub(crate) fn has_read_pods(state: &State, claim: &str) -> bool {
-    state.disruption.moves.of_claim(claim).is_some_and(|it| it.phase >= moves::Phase::Launching)
+pub(crate) fn has_read_pods(&self, claim: &str) -> bool {
+    self.moves.of_claim(claim).is_some_and(|it| it.phase >= moves::Phase::Launching)
 }
 
 /// A node class or its catalogue has changed.
-pub(crate) fn observe_classes(state: &mut State) {
-    wake_claims(state, |_| true);
-    search::trigger(state, Urgency::Prompt);
+pub(crate) fn observe_classes(&mut self, view: &View, out: &mut Outbox) {
+    wake_claims(view, out, |_| true);
+    self.trigger_search(view, out, Urgency::Prompt);
 }
 
-pub(crate) fn observe(state: &mut State, change: &Change) {
+pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
     match change {
-        Change::Pod(change) => observe_pod(state, change),
+        Change::Pod(change) => self.observe_pod(view, out, change),
         Change::Node(change) => {
-            moves::nudge(state);
+            self.wake_moves(view, out);
             if differs(change, |node| NodeRecord { resource_version: Box::default(), ..node.clone() }) {
-                search::trigger(state, Urgency::Routine);
+                self.trigger_search(view, out, Urgency::Routine);
             }
             if differs(change, |node| node.conditions.clone()) {
-                forced::trigger(state);
+                self.trigger_forced(view, out);
             }
         }
         Change::Claim(change) => {
             if let (Some(claim), None) = (&change.old, &change.new) {
-                state.disruption.forget_claim(name_of(&**claim));
+                self.forget_claim(name_of(&**claim));
             }
-            moves::nudge(state);
-            forced::trigger(state);
-            search::trigger(state, Urgency::Routine);
+            self.wake_moves(view, out);
+            self.trigger_forced(view, out);
+            self.trigger_search(view, out, Urgency::Routine);
         }
         Change::Pool(change) => {
             if differs(change, |pool| (pool.metadata.generation, pool.metadata.annotations.clone())) {
                 let name = change.latest().map_or("", |pool| name_of(&**pool));
-                wake_claims(state, |pool| pool == name);
-                forced::trigger(state);
-                search::trigger(state, Urgency::Prompt);
+                wake_claims(view, out, |pool| pool == name);
+                self.trigger_forced(view, out);
+                self.trigger_search(view, out, Urgency::Prompt);
             } else {
-                search::trigger(state, Urgency::Routine);
+                self.trigger_search(view, out, Urgency::Routine);
             }
         }
         Change::Other(key) if key.kind == Kind::Service => {}
-        Change::Other(_) => search::trigger(state, Urgency::Routine),
+        Change::Other(_) => self.trigger_search(view, out, Urgency::Routine),
     }
 }
 
-fn observe_pod(state: &mut State, change: &Transition<PodRecord>) {
+fn observe_pod(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
     if differs(change, |record| (record.pod.clone(), record.node.clone(), record.is_finished())) {
-        search::trigger(state, Urgency::Routine);
+        self.trigger_search(view, out, Urgency::Routine);
     }
     if let Some(record) = change.new.as_ref().filter(|_| differs(change, |it| it.invalid_do_not_disrupt.clone())) {
-        report::invalid_protection(state, record);
+        report::invalid_protection(out, record);
     }
-    let claim = change.stirred_node().and_then(|node| state.index.claim_of(state.index.node(node)?));
+    let claim = change.stirred_node().and_then(|node| view.claim_of_node(node));
     if let Some(name) = claim.map(|claim| Text::from(name_of(&**claim))) {
-        state.extras(&name).last_pod_event = Some(state.now);
-        state.queue.wake(queue::Key::Claim(name));
+        self.last_pod_events.insert(name.clone(), view.now);
+        out.wake(Job::Claim(name));
     }
+}
 }
 
 fn differs<T, V: PartialEq>(change: &Transition<T>, view: impl Fn(&T) -> V) -> bool {
     change.old.as_deref().map(&view) != change.new.as_deref().map(&view)
 }
 
-fn wake_claims(state: &mut State, is_of_pool: impl Fn(&str) -> bool) {
-    for claim in state.index.claims().filter(|claim| is_of_pool(pool_of(claim))) {
-        state.queue.wake(queue::Key::Claim(name_of(&**claim).into()));
+fn wake_claims(view: &View, out: &mut Outbox, is_of_pool: impl Fn(&str) -> bool) {
+    for claim in view.index.claims().filter(|claim| is_of_pool(pool_of(claim))) {
+        out.wake(Job::Claim(name_of(&**claim).into()));
     }
 }
 
 /// A snapshot's nodes, by name.
-type Nodes<'s> = HashMap<&'s Text, &'s Arc<joiner_model::Node>>;
+type Nodes<'s> = FxHashMap<&'s Text, &'s Arc<joiner_model::Node>>;
 
 fn by_name(snapshot: &Snapshot) -> Nodes<'_> {
     snapshot.nodes.iter().map(|node| (&node.name, node)).collect()

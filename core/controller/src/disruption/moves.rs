@@ -1,96 +1,76 @@
 //! A voluntary move, from its taints to the end of its drain.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use joiner_crds::condition::{DISRUPTION_REASON, INITIALIZED, INSTANCE_TERMINATING, LAUNCHED};
-use joiner_crds::{Conditioned, NodeClaim, NodePool};
-use joiner_model::{Assignment, Disruption, DisruptionReason, Owner, Price, SignedDuration, Text, Timestamp, keys};
+use joiner_crds::{Conditioned, NodeClaim};
+use joiner_model::{Assignment, Checkpoint, Disruption as MovePlan, DisruptionReason, Owner, Price, SignedDuration, Text, Timestamp, Violation, keys};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::looks::{self, Trouble, View, Wait};
-use super::search::{self, Urgency};
-use super::{Key, Nodes, claim_name, pause, removal, report};
+use super::search::Urgency;
+use super::validation::{RollbackCause, Wait, are_pods_read};
+use super::{Disruption, Nodes, claim_name, report};
+use crate::message::{Job, MoveId, PlanInput, Signal, Step};
 use crate::objects::{has_taint, is_deleting, name_of};
-use crate::queue::{self, Step};
-use crate::state::State;
-use crate::{provisioning, steering};
+use crate::outbox::Outbox;
+use crate::view::View;
 
 const TICK: SignedDuration = SignedDuration::from_secs(1);
 const COALESCE: SignedDuration = SignedDuration::from_millis(50);
 /// No search runs until a move has committed, so one whose writes fail is soon given up.
-const LONGEST_MARKING: SignedDuration = SignedDuration::from_mins(1);
+const LONGEST_TAINTING: SignedDuration = SignedDuration::from_mins(1);
 /// How long replacements may take.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 const LONGEST_PATIENCE: SignedDuration = SignedDuration::from_hours(1);
 const PER_NODE: SignedDuration = SignedDuration::from_millis(80);
-/// How long a look at the nodes allows their deletion.
+/// If its claims are not deleted in this time, the move is validated again.
 const LONGEST_DELETING: SignedDuration = SignedDuration::from_secs(10);
 /// After this a drain is stuck, and no longer a reason to steer other pods.
 const LONGEST_DRAIN: SignedDuration = SignedDuration::from_mins(10);
-/// How long after a move its pods may still turn out to have no place.
-const AFTERMATH: SignedDuration = SignedDuration::from_secs(90);
-
-pub(super) type Id = u64;
+/// How long a finished move is remembered, in case a node has to be launched for its pods.
+const REMEMBERED_FOR: SignedDuration = SignedDuration::from_secs(90);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
     /// The taints and conditions are being written.
-    Marking,
+    Tainting,
     /// The pods are being read, to commit or roll back.
-    FirstLook,
+    FirstValidation,
     /// The nodes count as leaving, and the replacements are starting.
     Launching,
-    LastLook,
+    LastValidation,
     Deleting,
     Draining,
     Done,
 }
 
 pub(super) struct Move {
-    pub(super) plan: Disruption,
-    pub(super) basis: Arc<Basis>,
+    pub(super) plan: MovePlan,
     /// The claims of the nodes that go, and of those that replace them.
     pub(super) old: Vec<Text>,
     pub(super) new: Vec<Text>,
-    /// The claims of the other nodes that take its pods.
-    pub(super) receivers: Vec<Text>,
-    /// The uids of the pods that were on its nodes when it was planned.
-    pub(super) known: HashSet<Text>,
-    owners: HashSet<Arc<Owner>>,
+    owners: FxHashSet<Arc<Owner>>,
     overflows: u32,
-    /// The replacements that have had a machine.
-    launched: HashSet<Text>,
+    /// The replacements that have had an instance.
+    launched: FxHashSet<Text>,
     pub(super) started: Timestamp,
     pub(super) phase: Phase,
     pub(super) since: Timestamp,
     /// When its pods were last read, if that was after the taints.
     pub(super) read_at: Timestamp,
-    /// What the last look found that it has to wait for.
-    wait: Option<Wait>,
+    wait: Wait,
     /// It has ordered its claims deleted at least once, so a claim that is being deleted may be its doing.
     has_ordered_deletions: bool,
 }
 
-/// What a plan assumed that its snapshot does not show.
-pub(super) struct Basis {
-    pub(super) pools: HashMap<String, Arc<NodePool>>,
-    pub(super) epoch: u64,
-}
-
-impl Basis {
-    pub(super) fn of(state: &State) -> Self {
-        let pools = state.index.pools().map(|pool| (name_of(&**pool).to_owned(), pool.clone())).collect();
-        Self { pools, epoch: state.provisioning.epoch() }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Moves {
-    pub(super) all: BTreeMap<Id, Move>,
+    pub(super) all: BTreeMap<MoveId, Move>,
     /// The claims that a move is removing.
-    by_claim: HashMap<Text, Id>,
-    last_id: Id,
+    by_claim: FxHashMap<Text, MoveId>,
+    last_id: MoveId,
 }
 
 impl Moves {
@@ -110,142 +90,125 @@ impl Moves {
     }
 }
 
-pub(super) fn assignments(plan: &Disruption) -> impl Iterator<Item = &Assignment> {
+pub(super) fn assignments(plan: &MovePlan) -> impl Iterator<Item = &Assignment> {
     let on_new = plan.replacements.iter().flat_map(|claim| &claim.pods);
     on_new.chain(plan.placements.iter().flat_map(|placement| &placement.pods))
 }
 
-pub(super) fn start(state: &mut State, nodes: &Nodes, basis: &Arc<Basis>, plan: Disruption) {
+impl Disruption {
+pub(super) fn start_move(&mut self, view: &View, out: &mut Outbox, nodes: &Nodes, plan: MovePlan) {
     let old: Vec<_> = plan.nodes.iter().filter_map(|node| claim_name(nodes, node).cloned()).collect();
-    let residents = plan.nodes.iter().filter_map(|node| nodes.get(node)).flat_map(|node| node.pods.iter());
     let started = Move {
-        receivers: plan.placements.iter().filter_map(|it| claim_name(nodes, &it.node).cloned()).collect(),
-        known: residents.map(|pod| pod.uid.clone()).collect(),
         owners: assignments(&plan).filter_map(|assignment| assignment.pod.owner.clone()).collect(),
-        overflows: old.iter().map(|claim| pause::overflows(state, claim)).max().unwrap_or(0),
+        overflows: old.iter().map(|claim| self.cooldowns.overflows(view, claim)).max().unwrap_or(0),
         plan,
-        basis: basis.clone(),
         old,
         new: Vec::new(),
-        launched: HashSet::new(),
-        started: state.now,
-        phase: Phase::Marking,
-        since: state.now,
+        launched: FxHashSet::default(),
+        started: view.now,
+        phase: Phase::Tainting,
+        since: view.now,
         read_at: Timestamp::UNIX_EPOCH,
-        wait: None,
+        wait: Wait::default(),
         has_ordered_deletions: false,
     };
-    wake_marks(state, &started.old);
-    let moves = &mut state.disruption.moves;
+    wake_nodes_and_claims(view, out, &started.old);
+    let moves = &mut self.moves;
     moves.last_id += 1;
     moves.by_claim.extend(started.old.iter().map(|claim| (claim.clone(), moves.last_id)));
     moves.all.insert(moves.last_id, started);
-    nudge(state);
-}
-
-fn wake_marks(state: &mut State, claims: &[Text]) {
-    for name in claims {
-        if let Some(node) = state.index.claim(name).and_then(|claim| state.index.node_of(claim)) {
-            state.queue.wake_afresh(queue::Key::Node(node.name.clone()));
-        }
-        state.queue.wake_afresh(queue::Key::Claim(name.clone()));
-    }
+    self.wake_moves(view, out);
 }
 
 /// Something that a move may be waiting for has happened.
-pub(super) fn nudge(state: &mut State) {
-    if !state.disruption.moves.by_claim.is_empty() {
-        state.queue.wake_at(Key::Moves.into(), state.now + COALESCE);
+pub(super) fn wake_moves(&self, view: &View, out: &mut Outbox) {
+    if !self.moves.by_claim.is_empty() {
+        out.wake_at(Job::Moves, view.now + COALESCE);
     }
 }
 
-pub(super) fn advance(state: &mut State) -> Step {
-    let is_due = state.disruption.moves.all.values().any(|it| looks::is_due(state, it));
-    let seen = is_due.then(|| state.snapshot());
-    // Out of the state while they work on it.
-    let mut all = std::mem::take(&mut state.disruption.moves.all);
-    let view = seen.as_ref().map(|(snapshot, inputs)| View { snapshot, inputs, nodes: super::by_name(snapshot) });
-    let (is_settled, mut committed) = (state.is_settled(), Vec::new());
+pub(crate) fn advance_moves(&mut self, view: &View, out: &mut Outbox) -> Step {
+    let input = view.plan_input();
+    if input.is_none() && self.moves.all.values().any(|it| self.is_validation_due(view, it)) {
+        return Step::NeedsSnapshot;
+    }
+    // They are taken out of `self`, so that each can be changed beside the rest of it.
+    let (mut all, mut committed) = (std::mem::take(&mut self.moves.all), Vec::new());
     all.retain(|id, it| {
         let before = it.phase;
-        // A panic must not lose the other moves, which are out of the state.
+        // A panic must not lose the other moves.
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            let phase = next_phase(state, it, view.as_ref(), is_settled)?;
+            let phase = self.next_phase(view, out, it, input.as_ref())?;
             if phase != it.phase {
-                enter(state, *id, it, phase);
+                self.enter(view, out, *id, it, phase);
             }
             Ok(())
         }));
-        if let Err(trouble) = outcome.unwrap_or(Err(Trouble::Panicked)) {
-            return roll_back(state, *id, it, &trouble);
+        if let Err(cause) = outcome.unwrap_or(Err(RollbackCause::Panicked)) {
+            return self.roll_back(view, out, *id, it, &cause);
         }
         if before < Phase::Launching && it.phase == Phase::Launching {
-            committed.push((it.new.clone(), it.plan.clone()));
+            committed.push((*id, it.plan.clone()));
         }
-        it.phase != Phase::Done || state.now < it.since + AFTERMATH
+        it.phase != Phase::Done || view.now < it.since + REMEMBERED_FOR
     });
-    state.disruption.moves.all = all;
-    if let Some(view) = view.filter(|_| !committed.is_empty()) {
-        reserve_places(state, &view, &committed);
+    self.moves.all = all;
+    if !committed.is_empty() {
+        out.signal(Signal::MovesCommitted(view.last_snapshot.clone(), committed));
     }
-    if state.disruption.moves.all.is_empty() { Step::Rest } else { Step::At(state.now + TICK) }
+    if self.moves.all.is_empty() { Step::Idle } else { Step::At(view.now + TICK) }
 }
 
-/// The move's claims that have not been deleted, by us or by anyone.
-pub(super) fn remaining<'s>(state: &'s State, it: &Move) -> Vec<&'s Arc<NodeClaim>> {
-    it.old.iter().filter_map(|name| state.index.claim(name)).filter(|claim| !is_deleting(&***claim)).collect()
-}
-
-fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled: bool) -> Result<Phase, Trouble> {
-    let (now, remaining) = (state.now, remaining(state, it));
+fn next_phase(&self, view: &View, out: &mut Outbox, it: &mut Move, input: Option<&PlanInput>) -> Result<Phase, RollbackCause> {
+    let (now, remaining) = (view.now, remaining(view, it));
     // Requests queue, so the time allowed depends on how many nodes are being moved.
-    let queueing = PER_NODE * i32::try_from(state.disruption.moves.by_claim.len()).unwrap_or(i32::MAX);
+    let queueing = PER_NODE * i32::try_from(self.moves.by_claim.len()).unwrap_or(i32::MAX);
     match it.phase {
-        Phase::Marking | Phase::FirstLook => {
-            let is_marked = |claim: &&Arc<NodeClaim>| {
+        Phase::Tainting | Phase::FirstValidation => {
+            let is_tainted = |claim: &&Arc<NodeClaim>| {
                 claim.is_true(DISRUPTION_REASON)
-                    && state.index.node_of(claim).is_some_and(|node| has_taint(node, keys::DISRUPTED_TAINT))
+                    && view.index.node_of(claim).is_some_and(|node| has_taint(node, keys::DISRUPTED_TAINT))
             };
             if remaining.len() < it.old.len() {
-                Err(Trouble::Outdated("one of its nodes was deleted"))
-            } else if it.started + LONGEST_MARKING + queueing <= now {
-                Err(Trouble::Unwritable)
-            } else if !remaining.iter().all(is_marked) {
-                Ok(Phase::Marking)
-            } else if let Some(view) = view.filter(|_| is_settled && looks::is_fresh(it, now)) {
-                looks::first(state, it, view).map(|()| Phase::Launching)
+                Err(RollbackCause::NodeDeleted)
+            } else if it.started + LONGEST_TAINTING + queueing <= now {
+                Err(RollbackCause::Unwritable)
+            } else if !remaining.iter().all(is_tainted) {
+                Ok(Phase::Tainting)
+            } else if let Some(input) = input.filter(|_| view.may_plan() && are_pods_read(it, now)) {
+                // Nothing has been launched yet, so even a PodDisruptionBudget that may recover is not waited for.
+                let verdict = joiner_planner::validate(&input.snapshot, &input.inputs, &it.plan, Checkpoint::Commit);
+                verdict.map(|()| Phase::Launching).map_err(RollbackCause::Invalid)
             } else {
-                Ok(Phase::FirstLook)
+                Ok(Phase::FirstValidation)
             }
         }
-        Phase::Launching | Phase::LastLook | Phase::Deleting if remaining.is_empty() => Ok(Phase::Draining),
-        Phase::Launching | Phase::LastLook => {
-            let launched = it.new.iter().filter(|new| state.index.claim(new).is_some_and(|it| it.is_true(LAUNCHED)));
+        Phase::Launching | Phase::LastValidation | Phase::Deleting if remaining.is_empty() => Ok(Phase::Draining),
+        Phase::Launching | Phase::LastValidation => {
+            let launched = it.new.iter().filter(|new| view.index.claim(new).is_some_and(|it| it.is_true(LAUNCHED)));
             it.launched.extend(launched.cloned());
-            if let Some(lost) = it.new.iter().find(|new| is_lost(state, new)) {
-                return Err(Trouble::LostReplacement { claim: lost.clone(), launched: it.launched.contains(lost) });
+            if let Some(lost) = it.new.iter().find(|new| is_lost(view, new)) {
+                return Err(RollbackCause::LostReplacement { claim: lost.clone(), launched: it.launched.contains(lost) });
             }
             if it.started + queueing.clamp(PATIENCE, LONGEST_PATIENCE) <= now {
-                return Err(match it.wait.take() {
-                    Some(Wait::DaemonSet { daemon_set, node }) => Trouble::DaemonSet { daemon_set, node },
-                    Some(Wait::Storage(node)) => Trouble::ShortOfStorage(node),
-                    _ => Trouble::TimedOut,
-                });
+                return Err(RollbackCause::TimedOut(std::mem::take(&mut it.wait)));
             }
-            report::waiting(state, it);
-            let Some(view) = view.filter(|_| looks::is_due(state, it)) else { return Ok(it.phase) };
-            it.wait = looks::last(state, it, view)?;
-            Ok(match it.wait {
+            report::waiting(view, out, it);
+            let Some(input) = input.filter(|_| self.is_validation_due(view, it)) else { return Ok(it.phase) };
+            let wait = self.validate_before_deletion(view, out, it, input)?;
+            let phase = match wait {
                 Some(_) => Phase::Launching,
-                None if looks::is_fresh(it, now) => Phase::Deleting,
-                None => Phase::LastLook,
-            })
+                None if are_pods_read(it, now) => Phase::Deleting,
+                None => Phase::LastValidation,
+            };
+            it.wait = wait.unwrap_or_default();
+            Ok(phase)
         }
         Phase::Deleting => {
             Ok(if it.since + LONGEST_DELETING + queueing <= now { Phase::Launching } else { Phase::Deleting })
         }
         Phase::Draining => {
-            let is_gone = |name: &Text| state.index.claim(name).is_none_or(|it| it.is_true(INSTANCE_TERMINATING));
+            let is_gone = |name: &Text| view.index.claim(name).is_none_or(|it| it.is_true(INSTANCE_TERMINATING));
             Ok(if it.old.iter().all(is_gone) || it.since + LONGEST_DRAIN <= now {
                 Phase::Done
             } else {
@@ -256,107 +219,115 @@ fn next_phase(state: &mut State, it: &mut Move, view: Option<&View>, is_settled:
     }
 }
 
-pub(super) fn is_lost(state: &State, name: &str) -> bool {
-    state.index.claim(name).map_or(state.provisioning.creating(name).is_none(), |claim| is_deleting(&**claim))
-}
-
-pub(super) fn is_up(state: &State, claim: &str) -> bool {
-    let is_ready = |claim| state.index.node_of(claim).is_some_and(|node| node.is_ready());
-    state.index.claim(claim).is_some_and(|claim| claim.is_true(INITIALIZED) && is_ready(claim))
-}
-
-fn enter(state: &mut State, id: Id, it: &mut Move, phase: Phase) {
+fn enter(&mut self, view: &View, out: &mut Outbox, id: MoveId, it: &mut Move, phase: Phase) {
     tracing::debug!(id, from = ?it.phase, to = ?phase, "a move advanced");
     if it.phase == Phase::Deleting {
-        withdraw_removals(state, &it.old);
+        self.withdraw_removals(&it.old);
     }
     match phase {
-        Phase::FirstLook | Phase::LastLook => state.queue.wake_afresh(Key::Look(id).into()),
-        Phase::Launching if it.phase < phase => commit(state, it),
+        Phase::FirstValidation | Phase::LastValidation => out.restart(Job::ReadMovePods(id)),
+        Phase::Launching if it.phase < phase => {
+            it.old.iter().for_each(|claim| out.signal(Signal::Leaving { claim: claim.clone(), is_leaving: true }));
+            out.wake(Job::NextToGo);
+        }
         Phase::Deleting => {
             it.has_ordered_deletions = true;
-            it.old.iter().for_each(|claim| removal::order(state, claim, it.plan.reason));
+            it.old.iter().for_each(|claim| self.order_removal(view, out, claim, it.plan.reason));
         }
         Phase::Done => {
             report::done(it);
-            release(state, &it.old);
-            search::trigger(state, Urgency::Prompt);
+            self.release(view, out, &it.old);
+            self.trigger_search(view, out, Urgency::Prompt);
         }
-        Phase::Marking => it.read_at = Timestamp::UNIX_EPOCH,
+        Phase::Tainting => it.read_at = Timestamp::UNIX_EPOCH,
         Phase::Launching | Phase::Draining => {}
     }
-    (it.phase, it.since) = (phase, state.now);
-    nudge(state);
+    (it.phase, it.since) = (phase, view.now);
+    self.wake_moves(view, out);
 }
 
-fn commit(state: &mut State, it: &mut Move) {
-    it.old.iter().for_each(|claim| state.extras(claim).leaving = true);
-    it.new = provisioning::request_claims(state, &it.plan.replacements, report::label(it.plan.reason));
-    it.new.iter().for_each(|claim| pause::for_replacement(state, claim, it.overflows));
-    state.queue.wake(Key::NextToGo.into());
-    report::committed(state, it);
+/// `claims` have been requested for a move that has just committed.
+pub(crate) fn note_replacements(&mut self, view: &View, out: &mut Outbox, id: MoveId, claims: Vec<Text>) {
+    let Some(it) = self.moves.all.get_mut(&id) else { return };
+    claims.iter().for_each(|claim| self.cooldowns.start_for_replacement(view, out, claim, it.overflows));
+    it.new = claims;
+    report::committed(view, out, it);
 }
 
-/// Takes the names of each move's replacements, and its plan.
-fn reserve_places(state: &mut State, view: &View, moves: &[(Vec<Text>, Disruption)]) {
-    let claims = moves.iter().flat_map(|(names, plan)| names.iter().zip(&plan.replacements));
-    let placements: Vec<_> = moves.iter().flat_map(|(_, plan)| plan.placements.iter().cloned()).collect();
-    steering::assign(state, view.snapshot, claims, &placements);
-    // Pods that the move gave no place, such as those that came since, are provisioning's.
-    provisioning::trigger(state);
-}
-
-fn withdraw_removals(state: &mut State, claims: &[Text]) {
+fn withdraw_removals(&mut self, claims: &[Text]) {
     for claim in claims {
-        if state.disruption.removals.get(claim).is_some_and(|reason| reason.is_voluntary()) {
-            state.disruption.removals.remove(claim);
+        if self.removals.get(claim).is_some_and(|reason| reason.is_voluntary()) {
+            self.removals.remove(claim);
         }
     }
 }
 
-/// Ends a move's hold on these claims. Their marks go, and steering frees the places of pods that stay.
-fn release(state: &mut State, claims: &[Text]) {
-    withdraw_removals(state, claims);
+/// Takes these claims out of their move. Their taints go, and steering drops the nominations of the pods that stay.
+fn release(&mut self, view: &View, out: &mut Outbox, claims: &[Text]) {
+    self.withdraw_removals(claims);
     for claim in claims {
-        state.disruption.moves.by_claim.remove(claim);
-        state.context.claims.entry(claim.clone()).and_modify(|extras| extras.leaving = false);
+        self.moves.by_claim.remove(claim);
+        out.signal(Signal::Leaving { claim: claim.clone(), is_leaving: false });
     }
-    wake_marks(state, claims);
-    state.queue.wake(Key::NextToGo.into());
-    state.queue.wake(queue::Key::Review);
+    wake_nodes_and_claims(view, out, claims);
+    out.wake(Job::NextToGo);
+    out.wake(Job::ReviewNominations);
 }
 
 /// Only nodes that it has not deleted are rolled back. Returns whether the move goes on, to drain the others.
 ///
 /// The replacements that did come are left to the next plan, which uses them or finds them empty.
-fn roll_back(state: &mut State, id: Id, it: &mut Move, trouble: &Trouble) -> bool {
+fn roll_back(&mut self, view: &View, out: &mut Outbox, id: MoveId, it: &mut Move, cause: &RollbackCause) -> bool {
     let kept: Vec<Text> = match it.has_ordered_deletions {
-        true => remaining(state, it).into_iter().map(|claim| name_of(&**claim).into()).collect(),
+        true => remaining(view, it).into_iter().map(|claim| name_of(&**claim).into()).collect(),
         false => it.old.clone(),
     };
     let is_kept = |node: &Text| {
-        let claim = state.index.node(node).and_then(|node| state.index.claim_of(node));
+        let claim = view.claim_of_node(node);
         claim.is_some_and(|claim| kept.iter().any(|name| **name == *name_of(&**claim)))
     };
     let nodes = it.plan.nodes.extract_if(.., |node| !it.has_ordered_deletions || is_kept(node)).collect();
-    report::rolled_back(state, &Disruption { nodes, ..it.plan.clone() }, trouble);
-    release(state, &kept);
-    let may_retry = matches!(trouble, Trouble::LostReplacement { launched: false, .. } | Trouble::Outdated(_));
-    // What it was blocked by keeps the node out of the next plan anyway.
-    if !matches!(trouble, Trouble::Blocked(..)) || it.phase >= Phase::Launching {
-        kept.iter().for_each(|claim| pause::for_failure(state, claim, may_retry));
+    report::rolled_back(view, out, &MovePlan { nodes, ..it.plan.clone() }, cause);
+    self.release(view, out, &kept);
+    // A blocker that is found before anything was launched needs no cooldown: it keeps the node out of the next plan.
+    if !matches!(cause, RollbackCause::Invalid(Violation::Blocked(..))) || it.phase >= Phase::Launching {
+        kept.iter().for_each(|claim| self.cooldowns.start_for_failure(view, out, claim, cause.may_retry()));
     }
-    search::trigger(state, Urgency::Prompt);
-    super::forced::trigger(state);
+    self.trigger_search(view, out, Urgency::Prompt);
+    self.trigger_forced(view, out);
 
     it.old.retain(|claim| !kept.contains(claim));
     let goes_on = !it.old.is_empty() && it.phase < Phase::Draining;
     if goes_on {
         // Part of a move saves nothing that can be counted on.
         it.plan.saving = Price::ZERO;
-        enter(state, id, it, Phase::Draining);
+        self.enter(view, out, id, it, Phase::Draining);
     } else {
-        release(state, &it.old);
+        self.release(view, out, &it.old);
     }
     goes_on
+}
+}
+
+fn wake_nodes_and_claims(view: &View, out: &mut Outbox, claims: &[Text]) {
+    for name in claims {
+        if let Some(node) = view.node_of_claim(name) {
+            out.restart(Job::Node(node.name.clone()));
+        }
+        out.restart(Job::Claim(name.clone()));
+    }
+}
+
+/// The move's claims that have not been deleted, by us or by anyone.
+pub(super) fn remaining<'s>(view: &'s View, it: &Move) -> Vec<&'s Arc<NodeClaim>> {
+    it.old.iter().filter_map(|name| view.index.claim(name)).filter(|claim| !is_deleting(&***claim)).collect()
+}
+
+pub(super) fn is_lost(view: &View, name: &str) -> bool {
+    view.claim(name).is_none_or(|claim| is_deleting(&**claim))
+}
+
+pub(super) fn is_up(view: &View, claim: &str) -> bool {
+    let is_ready = |claim| view.index.node_of(claim).is_some_and(|node| node.is_ready());
+    view.index.claim(claim).is_some_and(|claim| claim.is_true(INITIALIZED) && is_ready(claim))
 }

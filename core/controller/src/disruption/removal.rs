@@ -1,54 +1,34 @@
 //! Deleting a claim that is to go. `termination` takes it from there.
 
-use joiner_crds::NodeClaim;
 use joiner_model::{DisruptionReason, Text};
 
-use super::{Key, report};
-use crate::events::{on_node_and_claim, reasons};
-use crate::objects::{is_deleting, name_of, pool_of};
-use crate::queue::Step;
-use crate::state::State;
-use crate::{metrics, termination};
+use super::Disruption;
+use crate::deletions::end_grace_period;
+use crate::message::{Command, DeletionCause, Job, Signal, Step};
+use crate::objects::is_deleting;
+use crate::outbox::Outbox;
+use crate::view::View;
 
-pub(super) fn order(state: &mut State, claim: &Text, reason: DisruptionReason) {
-    if state.index.claim(claim).is_some() && state.disruption.removals.insert(claim.clone(), reason) != Some(reason) {
-        state.queue.wake_afresh(Key::Removal(claim.clone()).into());
-    }
-}
-
-pub(super) fn reconcile(state: &mut State, name: &Text) -> Step {
-    let (Some(claim), Some(&reason)) = (state.index.claim(name).cloned(), state.disruption.removals.get(name)) else {
-        return Step::Rest;
-    };
-    let (link, name, now) = (state.link.clone(), name.clone(), state.now);
-    Step::run(async move {
-        if !is_deleting(&*claim) {
-            link.delete_claim(&claim).await?;
-            let deleted = claim.clone();
-            link.tell(move |state| announce(state, &deleted, reason)).await;
+impl Disruption {
+    pub(super) fn order_removal(&mut self, view: &View, out: &mut Outbox, claim: &Text, reason: DisruptionReason) {
+        if view.index.claim(claim).is_some() && self.removals.insert(claim.clone(), reason) != Some(reason) {
+            out.restart(Job::DeleteClaim(claim.clone()));
         }
-        if reason == DisruptionReason::Unhealthy {
-            termination::end_grace(&link, &claim, now).await?;
-        }
-        link.tell(move |state| _ = state.disruption.removals.remove(&name)).await;
-        Ok(())
-    })
-}
-
-fn announce(state: &mut State, claim: &NodeClaim, reason: DisruptionReason) {
-    let (name, label) = (name_of(claim), report::label(reason));
-    tracing::info!(NodeClaim = name, reason = label, "disrupting nodeclaim");
-    on_node_and_claim(state, name, reasons::TERMINATING, format_args!("Disrupting: {reason:?}"));
-    if reason == DisruptionReason::NeverInitialized {
-        let why = claim.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == "Initialized");
-        let (limit, why) =
-            (state.options.planning.inputs(state.now).initialization_timeout, why.map_or("", |it| &it.message));
-        let message = format_args!("The node did not initialise within {limit:#}, and is replaced: {why}");
-        on_node_and_claim(state, name, reasons::NEVER_INITIALIZED, message);
     }
-    let pool = state.index.pool(pool_of(claim)).filter(|_| report::is_consolidation(reason));
-    let policy = pool.map(|pool| format!("{:?}", pool.spec.consolidation_policy())).unwrap_or_default();
-    metrics::count_drained(claim, label, &policy, reason == DisruptionReason::Unhealthy);
+
+    pub(crate) fn delete_claim(&self, view: &View, name: &Text) -> Step {
+        let Some((claim, &reason)) = view.index.claim(name).zip(self.removals.get(name)) else { return Step::Idle };
+        let commands = [
+            (!is_deleting(&**claim)).then(|| Command::DeleteClaim(claim.clone(), DeletionCause::Disrupted(reason))),
+            end_grace_period(claim, view.now).filter(|_| reason == DisruptionReason::Unhealthy),
+            Some(Command::Signal(Signal::RemovalDone(name.clone()))),
+        ];
+        Command::InOrder(commands.into_iter().flatten().collect()).into()
+    }
+
+    pub(crate) fn note_removal_done(&mut self, claim: &str) {
+        self.removals.remove(claim);
+    }
 }
 
 #[cfg(test)]
@@ -56,24 +36,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rig::Rig;
+    use crate::driver::Driver;
 
-    #[tokio::test]
-    async fn a_repair_leaves_no_deadline_on_a_claim_that_it_has_not_deleted() {
-        let mut rig = Rig::new();
-        rig.claim("sick", &["Launched", "Registered", "Initialized"], json!({}));
-        order(&mut rig.state, &"sick".into(), DisruptionReason::Unhealthy);
-        let step = reconcile(&mut rig.state, &"sick".into());
-        assert_eq!(rig.first_writes(step).await, ["DELETE /apis/karpenter.sh/v1/nodeclaims/sick"]);
-    }
-
-    #[tokio::test]
-    async fn a_repair_whose_deadline_was_not_written_tries_again() {
-        let mut rig = Rig::new();
-        rig.claim("sick", &["Launched"], json!({}));
-        order(&mut rig.state, &"sick".into(), DisruptionReason::Unhealthy);
-        rig.claim("sick", &["Launched"], json!({"metadata": {"deletionTimestamp": rig.state.now}}));
-        let step = reconcile(&mut rig.state, &"sick".into());
-        assert_eq!(rig.first_writes(step).await, ["PATCH /apis/karpenter.sh/v1/nodeclaims/sick"]);
+    #[test]
+    fn a_repair_sets_its_deadline_only_after_the_deletion_and_until_that_is_written() {
+        let (mut driver, job) = (Driver::for_test(), Job::DeleteClaim("sick".into()));
+        driver.claim("sick", &["Launched"], json!({}));
+        driver.disruption.order_removal(&driver.view, &mut driver.out, &"sick".into(), DisruptionReason::Unhealthy);
+        assert_eq!(driver.writes(job.clone()), ["delete claim sick", "annotate claim sick"]);
+        driver.claim("sick", &["Launched"], json!({"metadata": {"deletionTimestamp": driver.view.now}}));
+        assert_eq!(driver.writes(job), ["annotate claim sick"]);
     }
 }

@@ -1,22 +1,17 @@
-//! When to look for voluntary moves, and the wait and second opinion that each gets.
+//! When to search for voluntary moves. Each proposed move waits, and starts only if planning it again still gives it.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Instant;
+use joiner_model::{Disruption as MovePlan, DisruptionReason, SignedDuration, Stay, Text, Timestamp};
 
-use joiner_model::{Disruption, Plan, SignedDuration, Snapshot, Stay, Timestamp};
-
-use super::moves::{self, Basis};
-use super::{Key, by_name, report};
-use crate::metrics::karpenter::SOLVE_TIME;
-use crate::queue::{Step, off_thread};
-use crate::state::State;
+use super::{Disruption, by_name, report};
+use crate::message::{Command, Job, PlanInput, Solved, Step};
+use crate::outbox::Outbox;
+use crate::view::View;
 
 /// Changes come in bursts.
 const DEBOUNCE: SignedDuration = SignedDuration::from_secs(1);
-const LONGEST_REST: SignedDuration = SignedDuration::from_mins(5);
+const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(5);
 /// A dip in load that is shorter than this moves nothing.
-const VALIDATION_WAIT: SignedDuration = SignedDuration::from_secs(15);
+const CONSOLIDATION_WAIT: SignedDuration = SignedDuration::from_secs(15);
 const POLL: SignedDuration = SignedDuration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,12 +29,14 @@ pub(super) struct Search {
     ended: Timestamp,
     took: SignedDuration,
     review_at: Timestamp,
-    /// Moves that wait for their validation, and when it is due. A search would find them again, so there is none.
-    proposals: Vec<(Timestamp, Disruption)>,
+    /// Moves that wait to be planned again, and when that is due. No search runs meanwhile: it would find them again.
+    proposals: Vec<(Timestamp, MovePlan)>,
+    /// When the planner was started, until its answer comes. If the job runs meanwhile, the planner has failed.
+    running_since: Option<Timestamp>,
 }
 
 impl Search {
-    pub(super) fn proposals(&self) -> impl Iterator<Item = &Disruption> {
+    pub(super) fn proposals(&self) -> impl Iterator<Item = &MovePlan> {
         self.proposals.iter().map(|(_, proposal)| proposal)
     }
 
@@ -55,102 +52,75 @@ impl Search {
     }
 }
 
-pub(super) fn trigger(state: &mut State, urgency: Urgency) {
-    let search = &mut state.disruption.search;
+impl Disruption {
+pub(super) fn trigger_search(&mut self, view: &View, out: &mut Outbox, urgency: Urgency) {
+    let search = &mut self.search;
     if search.changed.is_none_or(|(_, known)| known < urgency) {
-        search.changed = Some((state.now, urgency));
-        state.queue.wake(Key::Search.into());
+        search.changed = Some((view.now, urgency));
+        out.wake(Job::SearchForMoves);
     }
 }
-
-pub(super) fn reconcile(state: &mut State) -> Step {
-    let due = state.disruption.search.due();
-    if state.now < due {
-        return Step::At(due);
+}
+    pub(crate) fn search(&mut self, view: &View, out: &mut Outbox) -> Step {
+        self.end_planning(view, out);
+        let due = self.search.due();
+        if view.now < due {
+            return Step::At(due);
+        }
+        // Until a move has committed, snapshots show neither that it uses budget nor where its pods go.
+        if !view.may_plan() || !view.has_planned || self.moves.any_uncommitted() {
+            return Step::At(view.now + POLL);
+        }
+        let Some(input) = view.plan_input() else { return Step::NeedsSnapshot };
+        self.search.running_since = Some(view.now);
+        if self.search.proposals.is_empty() {
+            self.keep_reasons.cluster_has_changed = self.search.changed.take().is_some();
+            return Command::SearchForMoves(input).into();
+        }
+        // Drift and expiry do not wait, but they too are planned again: the search's snapshot may be seconds old.
+        let due = self.search.proposals.iter().filter(|(at, _)| *at <= view.now);
+        Command::Replan(input, due.map(|(_, proposal)| proposal.clone()).collect()).into()
     }
-    // Until a move has committed, snapshots show neither that it uses budget nor where its pods go.
-    if !state.is_settled() || !state.provisioning.has_planned() || state.disruption.moves.any_uncommitted() {
-        return Step::At(state.now + POLL);
+
+    /// Drops the proposals that the planner was given, and asks for another search.
+    fn end_planning(&mut self, view: &View, out: &mut Outbox) {
+        if let Some(started) = self.search.running_since.take() {
+            self.search.proposals.retain(|(at, _)| started < *at);
+            self.trigger_search(view, out, Urgency::Routine);
+            out.wake(Job::NextToGo);
+        }
     }
-    if state.disruption.search.proposals.is_empty() { search(state) } else { validate(state) }
-}
 
-fn search(state: &mut State) -> Step {
-    let is_idle = state.disruption.search.changed.take().is_none();
-    let (link, (snapshot, inputs)) = (state.link.clone(), state.snapshot());
-    Step::run(async move {
-        let solve = off_thread(move || {
-            let started = Instant::now();
-            let plan = joiner_planner::plan(&snapshot, &inputs);
-            (started.elapsed(), report::Gauges::new(&snapshot, &inputs, &plan), plan)
-        });
-        // Should the planner fail, the search is still owed.
-        let outcome = solve.await;
-        link.ask(move |state| {
-            let (took, gauges, plan) = outcome.inspect_err(|_| trigger(state, Urgency::Routine))?;
-            SOLVE_TIME.observe(&[("controller", "disruption")], took.as_secs_f64());
-            report::searched(state, gauges, &plan, took.as_secs_f64(), is_idle);
-            propose(state, plan, took.try_into().unwrap_or_default());
-            Ok(())
-        })
-        .await
-    })
-}
-
-fn propose(state: &mut State, plan: Plan, took: SignedDuration) {
-    let (search, now) = (&mut state.disruption.search, state.now);
-    (search.ended, search.took) = (now, took);
-    search.review_at = plan.review_at.unwrap_or(Timestamp::MAX).min(now + LONGEST_REST);
-    for proposal in plan.disruptions.into_iter().filter(|it| it.reason.is_voluntary()) {
-        let wait = if report::is_consolidation(proposal.reason) { VALIDATION_WAIT } else { SignedDuration::ZERO };
-        report::proposed(state, &proposal);
-        state.disruption.search.proposals.push((now + wait, proposal));
+    pub(crate) fn propose(&mut self, view: &View, out: &mut Outbox, solved: Solved, allowed: Vec<(Text, DisruptionReason, Option<u32>)>) {
+        report::searched(&solved);
+        let (Solved { plan, took, .. }, search, now) = (solved, &mut self.search, view.now);
+        self.keep_reasons.update(view, out, &plan, allowed);
+        (search.running_since, search.ended, search.took) = (None, now, took.try_into().unwrap_or_default());
+        search.review_at = plan.review_at.unwrap_or(Timestamp::MAX).min(now + LONGEST_WAIT);
+        for proposal in plan.disruptions.into_iter().filter(|it| it.reason.is_voluntary()) {
+            let wait = if proposal.reason.is_consolidation() { CONSOLIDATION_WAIT } else { SignedDuration::ZERO };
+            report::proposed(view, out, &proposal);
+            search.proposals.push((now + wait, proposal));
+        }
+        out.wake(Job::NextToGo);
     }
-    state.queue.wake(Key::NextToGo.into());
-}
 
-/// Drift and expiry do not wait, but they too are planned again: the search's snapshot may be seconds old.
-fn validate(state: &mut State) -> Step {
-    let (proposals, now) = (&state.disruption.search.proposals, state.now);
-    let due: Arc<[_]> = proposals.iter().filter(|(at, _)| *at <= now).map(|(_, it)| it.clone()).collect();
-    let (link, (snapshot, inputs)) = (state.link.clone(), state.snapshot());
-    let basis = Arc::new(Basis::of(state));
-    Step::run(async move {
-        let (seen, asked) = (snapshot.clone(), due.clone());
-        let verdicts = off_thread(move || joiner_planner::revalidate(&seen, &inputs, &asked)).await;
-        link.ask(move |state| {
-            state.disruption.search.proposals.retain(|(at, _)| now < *at);
-            trigger(state, Urgency::Routine);
-            state.queue.wake(Key::NextToGo.into());
-            let verdicts = verdicts?;
-            if state.may_act() {
-                start(state, &snapshot, &basis, due.iter().zip(verdicts));
-            }
-            Ok(())
-        })
-        .await
-    })
-}
-
-fn start<'a>(
-    state: &mut State,
-    snapshot: &Snapshot,
-    basis: &Arc<Basis>,
-    verdicts: impl Iterator<Item = (&'a Disruption, Result<Disruption, Stay>)>,
-) {
-    let nodes = by_name(snapshot);
-    for (proposal, verdict) in verdicts {
-        match verdict {
-            Ok(plan) => {
-                // Emptiness goes on with those of its nodes that are still empty.
-                let kept: HashSet<_> = plan.nodes.iter().collect();
-                let dropped: Vec<_> = proposal.nodes.iter().filter(|node| !kept.contains(node)).cloned().collect();
-                if !dropped.is_empty() {
-                    report::rejected(state, &Disruption { nodes: dropped, ..proposal.clone() }, &Stay::Changed);
+    pub(crate) fn start_moves(&mut self, view: &View, out: &mut Outbox, input: &PlanInput, verdicts: Vec<(MovePlan, Result<MovePlan, Stay>)>) {
+        self.end_planning(view, out);
+        let nodes = by_name(&input.snapshot);
+        for (mut proposal, verdict) in verdicts.into_iter().filter(|_| view.may_act()) {
+            match verdict {
+                Ok(plan) => {
+                    // A move of empty nodes goes on with those that are still empty.
+                    let kept: rustc_hash::FxHashSet<_> = plan.nodes.iter().collect();
+                    proposal.nodes.retain(|node| !kept.contains(node));
+                    if !proposal.nodes.is_empty() {
+                        report::rejected(view, out, &proposal, &Stay::Changed);
+                    }
+                    self.start_move(view, out, &nodes, plan);
                 }
-                moves::start(state, &nodes, basis, plan);
+                Err(why) => report::rejected(view, out, &proposal, &why),
             }
-            Err(stay) => report::rejected(state, proposal, &stay),
         }
     }
 }
@@ -160,11 +130,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_search_follows_a_change_or_a_review_and_never_its_own_heels() {
+    fn a_search_follows_a_change_or_a_review_but_not_right_after_the_last() {
         let second = |n| Timestamp::from_second(n).unwrap();
         let due = |changed: Option<(i64, Urgency)>, took, review_at| {
             let (changed, took) = (changed.map(|(at, it)| (second(at), it)), SignedDuration::from_secs(took));
-            Search { changed, ended: second(100), took, review_at: second(review_at), proposals: Vec::new() }
+            Search { changed, ended: second(100), took, review_at: second(review_at), ..Search::default() }
                 .due()
                 .as_second()
         };

@@ -3,22 +3,23 @@
 pub(crate) mod reasons;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::fmt::Display;
-use std::hash::{BuildHasher, RandomState};
-use std::time::{Duration, Instant};
+use std::hash::BuildHasher;
+use std::time::Duration;
 
+use fastrand::Rng;
+use joiner_cloud::EventReason;
 use joiner_crds::{NodeClaim, NodePool};
 use joiner_model::{Pod, Text, Timestamp};
 use joiner_state::NodeRecord;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::client::{Api, Call, Lane};
 use crate::objects::{name_of, uid_of};
-use crate::state::State;
 
 const BACKLOG: usize = 1000;
 const LONGEST_MESSAGE: usize = 1000;
@@ -91,30 +92,7 @@ impl Subject {
     }
 }
 
-/// A kind of event.
-#[derive(Clone, Copy, Debug)]
-pub struct Reason<'a> {
-    name: &'a str,
-    is_warning: bool,
-    muted: Duration,
-}
-
-impl<'a> Reason<'a> {
-    pub const fn normal(name: &'a str) -> Self {
-        Self { name, is_warning: false, muted: Duration::from_secs(120) }
-    }
-
-    pub const fn warning(name: &'a str) -> Self {
-        Self { is_warning: true, ..Self::normal(name) }
-    }
-
-    /// How long the same reason is not repeated for the same object. Two minutes unless set.
-    pub const fn muted_minutes(self, minutes: u64) -> Self {
-        Self { muted: Duration::from_secs(60 * minutes), ..self }
-    }
-}
-
-struct Event {
+pub(crate) struct Event {
     subject: Subject,
     reason: String,
     is_warning: bool,
@@ -122,27 +100,27 @@ struct Event {
     at: Timestamp,
 }
 
-pub(crate) struct Events {
+pub(crate) struct Recorder {
     backlog: mpsc::Sender<Event>,
-    hasher: RandomState,
-    muted_until: HashMap<u64, Instant>,
+    /// By the hash of an object's uid and a reason.
+    muted_until: FxHashMap<u64, Timestamp>,
+    now: Timestamp,
 }
 
-impl Events {
-    /// With no `api`, every event is dropped.
-    pub(crate) fn start(api: Option<Api>) -> Self {
+impl Recorder {
+    /// The receiver is for [`write`]. If it is dropped, so is every event.
+    pub(crate) fn new() -> (Self, mpsc::Receiver<Event>) {
         let (backlog, events) = mpsc::channel(BACKLOG);
-        if let Some(api) = api {
-            tokio::spawn(write(api, events));
-        }
-        Self { backlog, hasher: RandomState::new(), muted_until: HashMap::new() }
+        (Self { backlog, muted_until: FxHashMap::default(), now: Timestamp::UNIX_EPOCH }, events)
     }
 
-    /// Says whether the event is sent. `message` is worded only then.
-    pub(crate) fn publish(&mut self, subject: impl Into<Subject>, reason: Reason, message: impl Display) -> bool {
-        let (subject, now) = (subject.into(), Instant::now());
-        let key = self.hasher.hash_one((&subject.uid, reason.name));
-        // Warnings keep half the backlog to themselves.
+    pub(crate) fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+    }
+
+    pub(crate) fn publish(&mut self, subject: Subject, reason: EventReason, message: impl Display) -> bool {
+        let (key, now) = (FxBuildHasher.hash_one((&subject.uid, reason.name)), self.now);
+        // Half of the backlog is reserved for warnings.
         let is_full = self.backlog.capacity() <= if reason.is_warning { 0 } else { BACKLOG / 2 };
         if is_full || self.muted_until.get(&key).is_some_and(|until| now < *until) {
             return false;
@@ -155,21 +133,11 @@ impl Events {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
         let (is_warning, reason) = (reason.is_warning, reason.name.into());
-        self.backlog.try_send(Event { subject, reason, is_warning, message, at: Timestamp::now() }).is_ok()
+        self.backlog.try_send(Event { subject, reason, is_warning, message, at: now }).is_ok()
     }
 }
 
-/// `name` is the claim's or the node's.
-pub(crate) fn on_node_and_claim(state: &mut State, name: &str, reason: Reason, message: impl Display) {
-    let index = &state.index;
-    let Some(claim) = index.node(name).and_then(|node| index.claim_of(node)).or(index.claim(name)) else { return };
-    state.events.publish(&**claim, reason, &message);
-    if let Some(node) = index.node_of(claim) {
-        state.events.publish(&**node, reason, &message);
-    }
-}
-
-async fn write(api: Api, mut events: mpsc::Receiver<Event>) {
+pub(crate) async fn write(api: Api, mut events: mpsc::Receiver<Event>, mut rng: Rng) {
     let mut has_complained = false;
     while let Some(Event { subject, reason, is_warning, message, at }) = events.recv().await {
         let Subject { api_version, kind, namespace, name, uid } = subject;
@@ -177,7 +145,7 @@ async fn write(api: Api, mut events: mpsc::Receiver<Event>) {
         // A name has at most 253 characters, and each of its parts ends in a letter or digit.
         let stem = name[..name.floor_char_boundary(230)].trim_end_matches(['.', '-']);
         let event = json!({
-            "metadata": {"name": format!("{stem}.{:x}", fastrand::u64(..))},
+            "metadata": {"name": format!("{stem}.{:x}", rng.u64(..))},
             "involvedObject": {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
             "type": if is_warning { "Warning" } else { "Normal" },
             "reason": reason,

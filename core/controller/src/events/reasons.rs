@@ -1,6 +1,6 @@
 //! The reason of every event that the controller publishes, but for those named after a condition.
 
-use super::Reason;
+use joiner_cloud::EventReason as Reason;
 
 macro_rules! reasons {
     ($($name:ident = $reason:expr;)*) => {
@@ -29,7 +29,7 @@ reasons! {
     TAINT_MISSING = Reason::warning("UnregisteredTaintMissing");
     INCONSISTENT = Reason::warning("FailedConsistencyCheck").muted_minutes(10);
 
-    // The disruption report mutes these two itself, so that a new kind of reason gets through.
+    // `disruption::keep_reasons` mutes these two itself, so that a new reason to keep a node gets through.
     BLOCKED = Reason::normal("DisruptionBlocked").muted_minutes(0);
     UNCONSOLIDATABLE = Reason::normal("Unconsolidatable").muted_minutes(0);
     POOL_BLOCKED = Reason::normal("DisruptionBlocked").muted_minutes(1);

@@ -1,22 +1,23 @@
-//! What a round of planning means for each gang's claims.
+//! What a provisioning plan means for each gang's claims.
 
 use std::cell::LazyCell;
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use joiner_crds::condition::INITIALIZED;
 use joiner_model::{
     Assignment, Gang, GangPlaces, GangRefusal, Group, Node, Plan, Pod, Role, SignedDuration, Snapshot, Stage, Supply,
     Text, Timestamp,
 };
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Booking, Record, marks, requests, sets};
+use super::{Gangs, Record, requests, sets};
+use crate::back_off::doubling;
+use crate::message::{Signal, When};
 use crate::objects::{is_deleting, true_since};
-use crate::queue::doubling;
-use crate::state::State;
-use crate::{provisioning, steering};
+use crate::outbox::Outbox;
+use crate::view::View;
 
-/// One round's refusal may come of a pod that is being made again, or of a pool in mid-edit.
+/// A gang must be refused for this long. One refusal may be due to a pod being made again, or a pool being edited.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 /// From when its last node is up. kube-scheduler lets a gang's members wait for each other as long.
 const BINDING_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
@@ -24,28 +25,30 @@ const FIRST_BACK_OFF_MS: i64 = 60_000;
 const LONGEST_BACK_OFF_MS: i64 = 60 * 60_000;
 
 /// A plan, by the names that it uses.
-struct Round<'a> {
-    nodes: HashMap<&'a Text, &'a Node>,
+struct Indexed<'a> {
+    nodes: FxHashMap<&'a Text, &'a Node>,
     /// The real name of each new claim, and its pods.
-    claims: HashMap<&'a Text, (&'a Text, &'a [Assignment])>,
-    placements: HashMap<&'a Text, &'a [Assignment]>,
+    claims: FxHashMap<&'a Text, (&'a Text, &'a [Assignment])>,
+    placements: FxHashMap<&'a Text, &'a [Assignment]>,
 }
 
+impl Gangs {
 /// `names` are those of the plan's claims, which have just been requested.
-pub(crate) fn note_plan(state: &mut State, snapshot: &Snapshot, plan: &Plan, names: &[Text]) {
-    if snapshot.gangs.is_empty() && state.gangs.records.is_empty() {
+pub(crate) fn note_plan(&mut self, view: &View, out: &mut Outbox, snapshot: &Snapshot, plan: &Plan, names: &[Text]) {
+    if snapshot.gangs.is_empty() && self.records.is_empty() {
         return;
     }
-    let round = Round {
+    let indexed = Indexed {
         nodes: snapshot.nodes.iter().map(|node| (&node.name, &**node)).collect(),
         claims: plan.claims.iter().zip(names).map(|(claim, name)| (&claim.name, (name, &claim.pods[..]))).collect(),
         placements: plan.placements.iter().map(|placement| (&placement.node, &placement.pods[..])).collect(),
     };
-    let outcomes: HashMap<_, _> = plan.gangs.iter().map(|outcome| (&outcome.gang.uid, &outcome.result)).collect();
-    let mut old = std::mem::take(&mut state.gangs.records);
-    state.gangs.awaited.clear();
+    let outcomes: FxHashMap<_, _> = plan.gangs.iter().map(|outcome| (&outcome.gang.uid, &outcome.result)).collect();
+    let mut old = std::mem::take(&mut self.records);
+    self.waiting_pods.clear();
     for gang in &snapshot.gangs {
-        let mut launch = Launch { uid: &gang.uid, record: old.remove(&gang.uid).unwrap_or_default(), round: &round };
+        let record = old.remove(&gang.uid).unwrap_or_default();
+        let mut launch = Launch { gangs: self, view, out, uid: &gang.uid, record, plan: &indexed };
         let obstacle = gang.obstacle.clone().map(GangRefusal::Obstacle);
         let outcome = match (&obstacle, outcomes.get(&gang.uid)) {
             (Some(why), _) => Err(why),
@@ -53,29 +56,34 @@ pub(crate) fn note_plan(state: &mut State, snapshot: &Snapshot, plan: &Plan, nam
             (None, Some(Ok(places))) => Ok(Some(places)),
             (None, None) => Ok(None),
         };
-        let booting = outcome.ok().flatten().map_or(0, |places| launch.take_in(state, gang, places));
-        let is_rolled_back = launch.judge(state, gang, outcome.err());
+        let booting = outcome.ok().flatten().map_or(0, |places| launch.note_room(gang, places));
+        let is_rolled_back = launch.judge(gang, outcome.err());
         let Launch { mut record, .. } = launch;
-        if !record.claims.is_empty() {
-            state.gangs.awaited.extend(members(gang).cloned());
+        if !record.extras.claims.is_empty() {
+            self.waiting_pods.extend(members(gang).cloned());
         }
         let outcome = outcome.map(|places| places.filter(|_| !is_rolled_back));
-        requests::note(state, snapshot, gang, &mut record, outcome, booting);
-        state.gangs.records.insert(gang.uid.clone(), record);
+        requests::note(view, out, snapshot, gang, &mut record, outcome, booting);
+        self.records.insert(gang.uid.clone(), record);
     }
-    // A group may be deleted before its pods, which then have their places and will never take them.
+    // A group may be deleted before its pods, which are then nominated but will never bind.
     let obstructed = snapshot.gangs.iter().filter(|gang| gang.obstacle.is_some());
-    let orphans = LazyCell::new(|| obstructed.flat_map(|gang| members(gang)).collect::<HashSet<_>>());
+    let orphans = LazyCell::new(|| obstructed.flat_map(|gang| members(gang)).collect::<FxHashSet<_>>());
     for (uid, record) in old {
-        let mut launch = Launch { uid: &uid, record, round: &round };
-        launch.forget_lost_claims(state);
+        let mut launch = Launch { gangs: self, view, out, uid: &uid, record, plan: &indexed };
+        launch.forget_lost_claims();
         // Nodes that are all up may serve the next attempt, and are left to emptiness.
-        if launch.up_since(state).is_none() {
+        if launch.up_since().is_none() {
             let why = "The gang that it was launched for is gone, or has failed";
-            launch.roll_back(state, |pod| orphans.contains(&pod.uid), why.into());
+            launch.roll_back(|pod| orphans.contains(&pod.uid), why.into());
         }
-        launch.release(state);
+        launch.release();
     }
+    // Time alone may change what becomes of these.
+    if self.records.values().any(|record| !record.extras.claims.is_empty() || record.reply.is_waiting()) {
+        out.signal(Signal::Provision(When::Later));
+    }
+}
 }
 
 fn members(gang: &Gang) -> impl Iterator<Item = &Text> {
@@ -83,70 +91,71 @@ fn members(gang: &Gang) -> impl Iterator<Item = &Text> {
 }
 
 /// Whether its scheduler has bound its minimum.
-fn has_bound(state: &State, group: &Group) -> bool {
-    let is_bound = |uid: &&Text| state.index.pod(uid).is_some_and(|record| record.node.is_some());
-    let groups = group.groups.iter().filter(|child| has_bound(state, child)).count();
+fn has_bound(view: &View, group: &Group) -> bool {
+    let is_bound = |uid: &&Text| view.index.pod(uid).is_some_and(|record| record.node.is_some());
+    let groups = group.groups.iter().filter(|child| has_bound(view, child)).count();
     group.sets.iter().all(|set| set.count == 0)
         && group.members.iter().filter(is_bound).count() >= group.min_members as usize
         && groups >= group.min_groups.map_or(group.groups.len(), |least| least as usize)
 }
 
-fn is_going(state: &State, claim: &str) -> bool {
-    let node = state.index.claim(claim).and_then(|claim| state.index.node_of(claim));
-    node.is_some_and(|node| steering::is_leaving(state, &node.name))
-}
-
+/// One gang's launch, while a plan is applied to it.
 struct Launch<'a> {
+    gangs: &'a mut Gangs,
+    view: &'a View,
+    out: &'a mut Outbox,
     uid: &'a Text,
     record: Record,
-    round: &'a Round<'a>,
+    plan: &'a Indexed<'a>,
 }
 
 impl Launch<'_> {
     /// Notes the gang's room, and returns how many of its nodes are not up yet.
-    fn take_in(&mut self, state: &mut State, gang: &Gang, places: &GangPlaces) -> usize {
-        let round = self.round;
+    fn note_room(&mut self, gang: &Gang, places: &GangPlaces) -> usize {
+        let (indexed, view) = (self.plan, self.view);
         let new =
-            places.claims.iter().filter_map(|name| round.claims.get(name)).map(|&(name, pods)| (name, pods, true));
-        let old = places.nodes.iter().filter_map(|name| round.nodes.get(name)).map(|node| {
+            places.claims.iter().filter_map(|name| indexed.claims.get(name)).map(|&(name, pods)| (name, pods, true));
+        let old = places.nodes.iter().filter_map(|name| indexed.nodes.get(name)).map(|node| {
             let name = node.claim.as_ref().map_or(&node.name, |claim| &claim.name);
-            (name, round.placements.get(&node.name).copied().unwrap_or_default(), node.stage < Stage::Initialized)
+            (name, indexed.placements.get(&node.name).copied().unwrap_or_default(), node.stage < Stage::Initialized)
         });
         let sets = sets(&gang.root);
-        let (mut booking, mut booting): (Booking, _) = (vec![Default::default(); sets.len()], 0);
+        let (mut booking, mut booting): (Vec<BTreeMap<_, _>>, _) = (vec![Default::default(); sets.len()], 0);
         for (name, pods, is_booting) in new.chain(old) {
             let counts: Vec<_> =
                 sets.iter().map(|set| pods.iter().filter(|it| set.has(&it.pod)).count() as u32).collect();
             for (set, &count) in booking.iter_mut().zip(&counts).filter(|(_, count)| **count > 0) {
                 set.insert(name.clone(), count);
             }
+            let is_leaving = self.gangs.rolled_back.contains_key(name)
+                || view.node_of_claim(name).is_some_and(|node| view.is_node_leaving(&node.name));
             // A move may have taken the node since the snapshot, and its room must not be promised.
-            booting += usize::from(is_booting || is_going(state, name));
-            // A node that is starting for any other reason is not a gang's to take back.
-            let is_for_a_gang = state.provisioning.creating(name).is_some() || state.gangs.marks.contains_key(name);
-            if gang.supply == Supply::Launch && ((is_booting && is_for_a_gang) || self.record.claims.contains(name)) {
-                self.record.claims.insert(name.clone());
-                marks::set(state, name, self.uid, counts);
+            booting += usize::from(is_booting || is_leaving);
+            // A node that is starting for any other reason is not rolled back with the gang.
+            let is_for_a_gang = view.new_claims.get(name).is_some() || self.gangs.annotations.contains_key(name);
+            if gang.supply == Supply::Launch && ((is_booting && is_for_a_gang) || self.record.extras.claims.contains(name)) {
+                self.record.extras.claims.insert(name.clone());
+                self.gangs.annotate(self.out, name, self.uid, counts);
             }
         }
-        self.record.booking = booking;
+        self.record.extras.booking = booking;
         booting
     }
 
     /// Returns whether it rolled the launch back.
-    fn judge(&mut self, state: &mut State, gang: &Gang, refusal: Option<&GangRefusal>) -> bool {
-        self.forget_lost_claims(state);
-        let now = state.now;
+    fn judge(&mut self, gang: &Gang, refusal: Option<&GangRefusal>) -> bool {
+        self.forget_lost_claims();
+        let (view, now) = (self.view, self.view.now);
         self.record.refused = refusal.map(|_| self.record.refused.unwrap_or(now));
-        if gang.obstacle.is_none() && has_bound(state, &gang.root) {
-            self.record.roll_backs = 0;
-            self.release(state);
+        if gang.obstacle.is_none() && has_bound(view, &gang.root) {
+            self.record.rollbacks = 0;
+            self.release();
         }
-        if gang.supply != Supply::Launch || self.record.claims.is_empty() {
+        if gang.supply != Supply::Launch || self.record.extras.claims.is_empty() {
             return false;
         }
-        // With no leader, no hold was lifted and no request answered, so that time is not held against the gang.
-        let is_overdue = self.up_since(state).is_some_and(|up| up.max(state.gangs.led_since) + BINDING_DEADLINE <= now);
+        // With no leader, no hold was removed and no request answered, so that time is not held against the gang.
+        let is_overdue = self.up_since().is_some_and(|up| up.max(view.leading_since) + BINDING_DEADLINE <= now);
         // A shortage keeps its offerings out of the next plan, which may find another domain, so that is tried at once.
         let (why, free_tries) = match refusal.zip(self.record.refused) {
             Some((why, since)) if since + PATIENCE <= now => (format!("{gang} {why}"), 1),
@@ -154,61 +163,61 @@ impl Launch<'_> {
             _ => return false,
         };
         tracing::warn!(%gang, why, "rolling back a gang's launch");
-        let members: HashSet<_> = members(gang).collect();
+        let members: FxHashSet<_> = members(gang).collect();
         let is_own = |pod: &Pod| members.contains(&pod.uid) || pod.owner.as_deref() == Some(&gang.object);
-        self.roll_back(state, is_own, format!("Launched for a gang, and rolled back: {why}").into());
-        self.record.roll_backs += 1;
-        if let Some(strikes @ 1..) = self.record.roll_backs.checked_sub(free_tries) {
-            self.record.not_before = now + doubling(FIRST_BACK_OFF_MS, strikes, LONGEST_BACK_OFF_MS);
+        self.roll_back(is_own, format!("Launched for a gang, and rolled back: {why}").into());
+        self.record.rollbacks += 1;
+        if let Some(failures @ 1..) = self.record.rollbacks.checked_sub(free_tries) {
+            self.record.extras.not_before = now + doubling(FIRST_BACK_OFF_MS, failures, LONGEST_BACK_OFF_MS);
         }
         true
     }
 
-    fn forget_lost_claims(&mut self, state: &mut State) {
-        self.record.claims.retain(|name| {
-            let claim = state.index.claim(name).or_else(|| state.provisioning.creating(name));
+    fn forget_lost_claims(&mut self) {
+        self.record.extras.claims.retain(|name| {
+            let claim = self.view.claim(name);
             let is_alive = claim.is_some_and(|claim| !is_deleting(&**claim));
             if !is_alive {
-                marks::clear(state, name, self.uid);
+                self.gangs.unannotate(self.out, name, self.uid);
             }
             is_alive
         });
     }
 
     /// Since when all its claims have been initialised.
-    fn up_since(&self, state: &State) -> Option<Timestamp> {
-        let since = |name: &Text| true_since(&**state.index.claim(name)?, INITIALIZED);
-        self.record.claims.iter().try_fold(Timestamp::MIN, |latest, name| Some(latest.max(since(name)?)))
+    fn up_since(&self) -> Option<Timestamp> {
+        let since = |name: &Text| true_since(&**self.view.index.claim(name)?, INITIALIZED);
+        self.record.extras.claims.iter().try_fold(Timestamp::MIN, |latest, name| Some(latest.max(since(name)?)))
     }
 
-    /// Its claims become like any others.
-    fn release(&mut self, state: &mut State) {
-        for claim in std::mem::take(&mut self.record.claims) {
-            marks::clear(state, &claim, self.uid);
+    /// Its claims are no longer tied to the gang.
+    fn release(&mut self) {
+        for claim in std::mem::take(&mut self.record.extras.claims) {
+            self.gangs.unannotate(self.out, &claim, self.uid);
         }
     }
 
     /// Deletes those of its claims that serve nobody else.
-    fn roll_back(&mut self, state: &mut State, is_own: impl Fn(&Pod) -> bool, why: Arc<str>) {
-        let claims = self.record.claims.clone();
-        self.release(state);
-        self.record.booking.clear();
+    fn roll_back(&mut self, is_own: impl Fn(&Pod) -> bool, why: Text) {
+        let claims = self.record.extras.claims.clone();
+        self.release();
+        self.record.extras.booking.clear();
         for claim in claims {
-            if !self.is_needed(state, &claim, &is_own) {
-                marks::take_back(state, &claim, &why);
+            if !self.is_needed(&claim, &is_own) {
+                self.gangs.delete(self.out, &claim, &why);
             }
         }
-        provisioning::hurry(state);
+        self.out.signal(Signal::Provision(When::Now));
     }
 
-    fn is_needed(&self, state: &State, claim: &Text, is_own: impl Fn(&Pod) -> bool) -> bool {
-        let record = state.index.claim(claim).and_then(|claim| state.index.node_of(claim));
-        let mut residents = record.into_iter().flat_map(|node| state.index.pods_on(&node.name));
+    fn is_needed(&self, claim: &Text, is_own: impl Fn(&Pod) -> bool) -> bool {
+        let (view, record) = (self.view, self.view.node_of_claim(claim));
+        let mut residents = record.into_iter().flat_map(|node| view.index.pods_on(&node.name));
         // One that no snapshot has shown yet is left to the lifecycle.
-        let Some(node) = state.index.planned_node(claim) else { return true };
-        let placed = self.round.placements.get(&node.name).into_iter().copied().flatten().map(|it| &it.pod);
-        let pool = node.pool().and_then(|name| state.index.pool(name));
-        state.gangs.marks.contains_key(claim)
+        let Some(node) = view.index.planned_node(claim) else { return true };
+        let placed = self.plan.placements.get(&node.name).into_iter().copied().flatten().map(|it| &it.pod);
+        let pool = node.pool().and_then(|name| view.index.pool(name));
+        self.gangs.annotations.contains_key(claim)
             || pool.is_some_and(|pool| pool.spec.replicas.is_some())
             || (node.do_not_disrupt && node.stage == Stage::Initialized)
             || residents.any(|it| it.pod.role == Role::Workload && !it.is_finished())

@@ -8,23 +8,24 @@ use joiner_model::{
 };
 use joiner_state::{Kind, ProvisioningRequest as Request, RequestStage};
 
-use super::{Record, sets};
+use super::{Gangs, Record, sets};
 use crate::client::Call;
-use crate::link::diff;
+use crate::client::patch::diff;
+use crate::fit::could_run;
+use crate::message::{Command, Job, Step};
 use crate::objects::uid_of;
-use crate::queue::{Key, Step};
-use crate::state::State;
-use crate::steering;
+use crate::outbox::Outbox;
+use crate::view::View;
 
 /// Failure is final, and a template or a pool that was applied with the request may reach us after it.
 const LAG: SignedDuration = SignedDuration::from_secs(15);
 const NOT_FOUND: &str = "CapacityIsNotFound";
 
-/// What the last round has to tell a request.
+/// What the last plan has to tell a request.
 #[derive(Debug, Default)]
 pub(super) struct Reply {
     answer: Option<Answer>,
-    /// Since when every round has found that it can never fit.
+    /// Since when every plan has found that it can never fit.
     hopeless: Option<Timestamp>,
 }
 
@@ -44,7 +45,8 @@ enum Answer {
 
 /// `booting` is how many of the nodes that have its room are not up yet.
 pub(super) fn note(
-    state: &mut State,
+    view: &View,
+    out: &mut Outbox,
     snapshot: &Snapshot,
     gang: &Gang,
     record: &mut Record,
@@ -54,8 +56,8 @@ pub(super) fn note(
     if *gang.object.kind != *Kind::ProvisioningRequest.name() {
         return;
     }
-    let key = joiner_state::Key::new(Kind::ProvisioningRequest, &gang.object.namespace, &gang.object.name);
-    let (reply, now) = (&mut record.reply, state.now);
+    let key = joiner_state::ObjectKey::new(Kind::ProvisioningRequest, &gang.object.namespace, &gang.object.name);
+    let (reply, now) = (&mut record.reply, view.now);
     let is_hopeless = outcome.is_err_and(|why| is_hopeless(snapshot, gang, why));
     reply.hopeless = is_hopeless.then(|| reply.hopeless.unwrap_or(now));
     let is_consumed = outcome.is_ok() && gang.root.virtual_count() == 0;
@@ -67,11 +69,11 @@ pub(super) fn note(
             let domains = places.into_iter().flat_map(|places| places.domains.values()).flatten();
             let domains = domains.filter(|(key, _)| &***key != keys::HOSTNAME);
             let domains = domains.map(|(key, value)| (key.clone(), value.clone())).collect();
-            Some(Answer::Provisioned { is_launched: !record.claims.is_empty(), domains })
+            Some(Answer::Provisioned { is_launched: !record.extras.claims.is_empty(), domains })
         }
         Err(why) => {
             let is_final = reply.hopeless.is_some_and(|since| since + LAG <= now);
-            let is_single_try = state.index.requests().get(&key).is_some_and(|request| request.is_single_try());
+            let is_single_try = view.index.requests().get(&key).is_some_and(|request| request.is_single_try());
             let failure = match why {
                 GangRefusal::Obstacle(GangObstacle::TooLarge { .. }) => is_hopeless.then_some("TooManyPods"),
                 GangRefusal::Obstacle(_) => is_final.then_some("FailedToCreatePods"),
@@ -86,7 +88,7 @@ pub(super) fn note(
     };
     if reply.answer != answer {
         reply.answer = answer;
-        state.queue.wake(Key::Request(key));
+        out.wake(Job::ProvisioningRequest(key));
     }
 }
 
@@ -98,7 +100,7 @@ fn is_hopeless(snapshot: &Snapshot, gang: &Gang, why: &GangRefusal) -> bool {
         GangRefusal::NoRoom { pod, .. } if why.is_lasting() => {
             let is_its = |set: &&PodSet| pod.rsplit_once('-').is_some_and(|(stem, _)| stem == set.template.to_string());
             let could_hold = |set: &PodSet| {
-                snapshot.nodes.iter().any(|node| !node.leaving && steering::could_run(&set.template.shape, node))
+                snapshot.nodes.iter().any(|node| !node.leaving && could_run(&set.template.shape, node))
             };
             !sets(&gang.root).into_iter().filter(is_its).any(could_hold)
         }
@@ -106,12 +108,13 @@ fn is_hopeless(snapshot: &Snapshot, gang: &Gang, why: &GangRefusal) -> bool {
     }
 }
 
-pub(crate) fn reconcile(state: &State, key: &joiner_state::Key) -> Step {
-    let Some(old) = state.index.requests().get(key) else { return Step::Rest };
-    let answer = state.gangs.records.get(uid_of(&**old)).and_then(|record| record.reply.answer.as_ref());
-    let (mut new, now) = ((**old).clone(), state.now);
+impl Gangs {
+pub(crate) fn reconcile_request(&self, view: &View, key: &joiner_state::ObjectKey) -> Step {
+    let Some(old) = view.index.requests().get(key) else { return Step::Idle };
+    let answer = self.records.get(uid_of(&**old)).and_then(|record| record.reply.answer.as_ref());
+    let (mut new, now) = ((**old).clone(), view.now);
     let until = match old.stage() {
-        None | Some(RequestStage::Settled) => return Step::Rest,
+        None | Some(RequestStage::Settled) => return Step::Idle,
         Some(RequestStage::Open { until }) => {
             answer_open(&mut new, answer, until, now);
             until
@@ -126,8 +129,8 @@ pub(crate) fn reconcile(state: &State, key: &joiner_state::Key) -> Step {
         }
     };
     let Some(patch) = diff(&old.status, &new.status) else { return Step::At(until) };
-    let (link, call) = (state.link.clone(), Call::patch_status(&new, patch));
-    Step::run(async move { link.index(Kind::ProvisioningRequest, call).await.map(drop) })
+    Command::PatchStatus(Kind::ProvisioningRequest, Call::patch_status(&new, patch)).into()
+}
 }
 
 fn answer_open(request: &mut Request, answer: Option<&Answer>, deadline: Timestamp, now: Timestamp) {

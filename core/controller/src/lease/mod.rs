@@ -2,12 +2,10 @@
 
 mod rivals;
 
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
 use std::time::Duration;
 
-use joiner_model::Timestamp;
+use joiner_cloud::Runtime;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
@@ -17,6 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use crate::client::censor;
 use crate::lock;
+use crate::write_permit::WritePermit;
 use crate::metrics::libraries::{LEADING, SLOW_RENEWALS};
 
 /// How long others wait for a renewal before they take the lease.
@@ -30,62 +29,33 @@ const CALL_DEADLINE: Duration = Duration::from_secs(5);
 /// In a holder's identity, it tells one of our replicas from Karpenter's.
 const BRAND: &str = "_joiner-";
 
-/// Whether this process may write. It runs out by itself, so a process that was frozen wakes up deposed.
-#[derive(Clone)]
-pub(crate) enum Mandate {
-    Unconditional,
-    Until(Arc<Mutex<Instant>>),
-    /// Shadow mode.
-    Never,
-}
-
-impl Mandate {
-    /// Every write to the API server or the cloud runs in here. It is dropped at whichever step it has reached when the
-    /// mandate ends, since a process may be frozen between deciding on a write and sending it.
-    pub(crate) async fn guard<T>(&self, work: impl Future<Output = T>) -> Result<T, &'static str> {
-        let mut work = pin!(work);
-        std::future::poll_fn(|context| match self.check() {
-            Ok(()) => work.as_mut().poll(context).map(Ok),
-            Err(why) => Poll::Ready(Err(why)),
-        })
-        .await
-    }
-
-    pub(crate) fn check(&self) -> Result<(), &'static str> {
-        match self {
-            Self::Unconditional => Ok(()),
-            Self::Until(end) if Instant::now() < *lock(end) => Ok(()),
-            Self::Until(_) => Err("this replica does not hold the lease"),
-            Self::Never => Err("a dry run writes nothing"),
-        }
-    }
-}
-
 pub(crate) struct Election {
     api: Api<Lease>,
+    runtime: Runtime,
     name: String,
     identity: String,
-    mandate_end: Arc<Mutex<Instant>>,
+    permit_end: Arc<Mutex<Instant>>,
     /// The lease as last read, and since when it has been so. Others' clocks are never trusted.
     seen: Option<(Lease, Instant)>,
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, namespace: &str, name: &str) -> Self {
+    pub(crate) fn new(client: Client, runtime: Runtime, namespace: &str, name: &str) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         LEADING.set(&[("name", name)], 0.0);
         SLOW_RENEWALS.add(&[("name", name)], 0.0);
         Self {
             api: Api::namespaced(client, namespace),
             name: name.into(),
-            identity: format!("{host}{BRAND}{}", uuid::Uuid::new_v4()),
-            mandate_end: Arc::new(Mutex::new(Instant::now())),
+            identity: format!("{host}{BRAND}{}", uuid::Uuid::from_u128(runtime.rng().u128(..))),
+            runtime,
+            permit_end: Arc::new(Mutex::new(Instant::now())),
             seen: None,
         }
     }
 
-    pub(crate) fn mandate(&self) -> Mandate {
-        Mandate::Until(self.mandate_end.clone())
+    pub(crate) fn permit(&self) -> WritePermit {
+        WritePermit::Until(self.permit_end.clone())
     }
 
     pub(crate) async fn acquire(&mut self) {
@@ -93,8 +63,8 @@ impl Election {
         loop {
             let next = match self.attempt().await {
                 Some(true) => break,
-                Some(false) => self.others_term().unwrap_or_else(Instant::now).min(Instant::now() + STANDBY_POLL),
-                None => Instant::now() + RETRY.mul_f64(1.0 + 0.2 * fastrand::f64()),
+                Some(false) => self.expiry_of_other_holder().unwrap_or_else(Instant::now).min(Instant::now() + STANDBY_POLL),
+                None => Instant::now() + RETRY.mul_f64(1.0 + 0.2 * self.runtime.rng().f64()),
             };
             sleep_until(next).await;
         }
@@ -105,7 +75,7 @@ impl Election {
     /// Renews the lease, and returns once it is lost.
     pub(crate) async fn keep(&mut self) {
         loop {
-            let end = *lock(&self.mandate_end);
+            let end = *lock(&self.permit_end);
             sleep_until(end.min(Instant::now() + RETRY)).await;
             if Instant::now() >= end {
                 break;
@@ -116,12 +86,12 @@ impl Election {
                 Ok(Some(false)) | Err(_) => break,
             }
         }
-        *lock(&self.mandate_end) = Instant::now();
+        *lock(&self.permit_end) = Instant::now();
     }
 
     /// Lets another replica take over at once.
     pub(crate) async fn release(&mut self) {
-        *lock(&self.mandate_end) = Instant::now();
+        *lock(&self.permit_end) = Instant::now();
         let release = async {
             let mut lease = self.api.get(&self.name).await?;
             if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
@@ -150,10 +120,10 @@ impl Election {
                 }
             };
             let is_peer = lease.spec.as_ref().and_then(holder).is_some_and(|holder| holder.contains(BRAND));
-            let is_recreated = *first.get_or_insert_with(|| lease.spec.clone()) != lease.spec;
+            let has_changed = *first.get_or_insert_with(|| lease.spec.clone()) != lease.spec;
             self.note(&lease);
-            let is_held = is_peer && self.others_term().is_some();
-            if is_recreated || !is_held {
+            let is_held = is_peer && self.expiry_of_other_holder().is_some();
+            if has_changed || !is_held {
                 return is_held;
             }
             sleep(STANDBY_POLL).await;
@@ -172,7 +142,7 @@ impl Election {
         let problem = match timeout(CALL_DEADLINE, self.take_or_renew()).await {
             Ok(Ok(ours)) => {
                 if ours {
-                    *lock(&self.mandate_end) = started + RENEW_DEADLINE;
+                    *lock(&self.permit_end) = started + RENEW_DEADLINE;
                 }
                 return Some(ours);
             }
@@ -187,32 +157,32 @@ impl Election {
     async fn take_or_renew(&mut self) -> kube::Result<bool> {
         let Some(mut lease) = self.api.get_opt(&self.name).await? else {
             // Its holder may still be acting on the renewal that we last saw.
-            if self.others_term().is_some() {
+            if self.expiry_of_other_holder().is_some() {
                 return Ok(false);
             }
-            let mut lease = Lease { spec: Some(self.signed(LeaseSpec::default())), ..Lease::default() };
+            let mut lease = Lease { spec: Some(self.held_by_us(LeaseSpec::default())), ..Lease::default() };
             lease.metadata.name = Some(self.name.clone());
             self.seen = Some((self.api.create(&PostParams::default(), &lease).await?, Instant::now()));
             return Ok(true);
         };
         self.note(&lease);
-        if self.others_term().is_some() {
+        if self.expiry_of_other_holder().is_some() {
             return Ok(false);
         }
-        lease.spec = Some(self.signed(lease.spec.unwrap_or_default()));
+        lease.spec = Some(self.held_by_us(lease.spec.unwrap_or_default()));
         self.seen = Some((self.api.replace(&self.name, &PostParams::default(), &lease).await?, Instant::now()));
         Ok(true)
     }
 
     /// When the lease expires, while another replica holds it.
-    fn others_term(&self) -> Option<Instant> {
+    fn expiry_of_other_holder(&self) -> Option<Instant> {
         let (Lease { spec: Some(spec), .. }, since) = self.seen.as_ref()? else { return None };
         holder(spec).filter(|holder| *holder != self.identity)?;
         Some(*since + duration(spec)).filter(|end| Instant::now() < *end)
     }
 
-    fn signed(&self, mut spec: LeaseSpec) -> LeaseSpec {
-        let now = Some(MicroTime(Timestamp::now()));
+    fn held_by_us(&self, mut spec: LeaseSpec) -> LeaseSpec {
+        let now = Some(MicroTime(self.runtime.now()));
         if spec.holder_identity.as_ref() != Some(&self.identity) {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time = now.clone();
@@ -228,22 +198,4 @@ fn holder(spec: &LeaseSpec) -> Option<&str> {
 
 fn duration(spec: &LeaseSpec) -> Duration {
     spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map_or(DURATION, Duration::from_secs)
-}
-
-#[cfg(test)]
-mod tests {
-    use futures::FutureExt;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_write_that_began_under_a_mandate_goes_no_further_once_that_has_ended() {
-        let end = Arc::new(Mutex::new(Instant::now() + DURATION));
-        let (mandate, (connect, connected)) = (Mandate::Until(end.clone()), tokio::sync::oneshot::channel());
-        let mut write = pin!(mandate.guard(connected.map(|_| "sent")));
-        assert_eq!((&mut write).now_or_never(), None);
-        *lock(&end) = Instant::now();
-        connect.send(()).unwrap();
-        assert_eq!(write.await, Err("this replica does not hold the lease"));
-    }
 }

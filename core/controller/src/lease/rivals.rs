@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use joiner_model::{SignedDuration, Timestamp};
+use joiner_cloud::Runtime;
+use joiner_model::SignedDuration;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::api::ListParams;
 use kube::{Api, Client};
@@ -14,9 +15,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{CALL_DEADLINE, RETRY, duration, holder};
 use crate::client::censor;
 
-/// How often a leader looks.
+/// How often a leader checks for a rival.
 const PERIOD: Duration = Duration::from_secs(5);
-/// A lease whose own time is older than this is not waited for. If that clock is wrong, its next renewal shows.
+/// A lease whose `renewTime` is older than this is not waited for. If its holder's clock is wrong, we see it renew.
 const LONG_EXPIRED: SignedDuration = SignedDuration::from_mins(1);
 /// A lease that is never renewed must not stop us for good, whatever duration it states.
 const LONGEST_TERM: Duration = Duration::from_mins(1);
@@ -37,6 +38,7 @@ impl fmt::Display for Rival {
 
 pub(crate) struct Rivals {
     api: Api<Lease>,
+    runtime: Runtime,
     name: String,
     own_namespace: Option<String>,
     /// By namespace.
@@ -51,9 +53,9 @@ struct Seen {
 }
 
 impl Rivals {
-    pub(crate) fn new(client: Client, own_namespace: Option<&str>, name: &str) -> Self {
+    pub(crate) fn new(client: Client, runtime: Runtime, own_namespace: Option<&str>, name: &str) -> Self {
         let own_namespace = own_namespace.map(Into::into);
-        Self { api: Api::all(client), name: name.into(), own_namespace, seen: HashMap::new(), is_refusal_logged: false }
+        Self { api: Api::all(client), runtime, name: name.into(), own_namespace, seen: HashMap::new(), is_refusal_logged: false }
     }
 
     pub(crate) async fn until_none(&mut self) {
@@ -62,7 +64,7 @@ impl Rivals {
             if !std::mem::replace(&mut is_logged, true) {
                 tracing::warn!(lease = self.name, "{rival}; waiting until it stops, since both would act on the nodes");
             }
-            sleep(RETRY.mul_f64(0.5 + fastrand::f64())).await;
+            sleep(RETRY.mul_f64(0.5 + self.runtime.rng().f64())).await;
         }
     }
 
@@ -111,7 +113,7 @@ impl Rivals {
         let foreign = leases.into_iter().filter(|lease| lease.metadata.namespace != self.own_namespace);
         for (namespace, spec) in foreign.filter_map(|lease| lease.metadata.namespace.zip(lease.spec)) {
             let is_recent =
-                spec.renew_time.as_ref().is_some_and(|at| Timestamp::now().duration_since(at.0) < LONG_EXPIRED);
+                spec.renew_time.as_ref().is_some_and(|at| self.runtime.now().duration_since(at.0) < LONG_EXPIRED);
             let seen = match before.remove(&namespace) {
                 Some(seen) if seen.spec == spec => seen,
                 None if !is_recent => Seen { spec, expires: now, is_renewing: false },

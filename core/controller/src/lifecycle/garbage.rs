@@ -1,100 +1,78 @@
-//! Claims whose machine is gone, and machines whose claim is.
+//! Claims whose instance is gone, and instances whose claim is.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use joiner_cloud::Instance;
 use joiner_crds::condition::{LAUNCHED, REGISTERED};
 use joiner_crds::{Conditioned, NodeClaim};
-use joiner_model::SignedDuration;
-use joiner_state::NodeRecord;
+use joiner_model::{SignedDuration, Timestamp};
+use rustc_hash::FxHashSet;
 
-use super::discard;
-use crate::link::Link;
-use crate::objects::{has_finalizer, is_deleting, name_of, provider_id, true_since};
-use crate::queue::{Failure, Step};
-use crate::state::State;
+use crate::message::{Command, Job, Orphan, Step};
+use crate::objects::{is_deleting, name_of, provider_id, true_since};
+use crate::outbox::Outbox;
+use crate::view::View;
 
 const PERIOD: SignedDuration = SignedDuration::from_mins(2);
 /// A cloud's listing may lag a launch by minutes.
 const LISTING_LAG: SignedDuration = SignedDuration::from_mins(5);
-/// A younger machine's claim may not have reached our watch.
+/// A younger instance's claim may not have reached our watch.
 const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
 
-pub(crate) fn collect_garbage(state: &mut State) -> Step {
-    if state.now < state.lifecycle.next_collection {
-        return Step::At(state.lifecycle.next_collection);
-    }
-    state.lifecycle.next_collection = state.now + PERIOD;
-    // Only what was launched before the listing began can be missed by it.
-    let is_listed_by_now = |claim: &&Arc<NodeClaim>| {
-        claim.is_true(REGISTERED) || true_since(&***claim, LAUNCHED).is_some_and(|at| at + LISTING_LAG < state.now)
-    };
-    let claims: Vec<_> = state.index.claims().filter(is_listed_by_now).cloned().collect();
-    let link = state.link.clone();
-    Step::run(async move {
-        let instances = link.cloud.list().await?;
-        let (lost, orphans) = link.ask(move |state| sort_out(state, claims, instances)).await;
-        let mut outcome = Ok(());
-        for claim in lost {
-            outcome = outcome.and(discard_if_gone(&link, &claim).await);
-        }
-        for (instance, node) in orphans {
-            outcome = outcome.and(remove(&link, &instance, node).await);
-        }
-        outcome
-    })
+#[derive(Default)]
+pub(crate) struct Collector {
+    due: Timestamp,
+    /// The claims whose instances the listing that was last asked for must show.
+    expected: Vec<Arc<NodeClaim>>,
+    listing: Option<Vec<Instance>>,
 }
 
-/// A listing also lacks a machine that has lost a tag, so the cloud is asked about this one.
-async fn discard_if_gone(link: &Link, claim: &Arc<NodeClaim>) -> Result<(), Failure> {
-    match link.cloud.get(claim).await? {
-        Some(_) => Ok(()),
-        None => discard(link, claim, "garbage_collected", "its machine is gone").await,
+impl Collector {
+    pub(super) fn collect_soon(&mut self, view: &View, out: &mut Outbox) {
+        self.due = self.due.min(view.now + SignedDuration::from_secs(2));
+        out.wake(Job::CollectGarbage);
+    }
+
+    pub(crate) fn note_listing(&mut self, instances: Vec<Instance>) {
+        self.listing = Some(instances);
+    }
+
+    pub(crate) fn collect(&mut self, view: &View) -> Step {
+        // A claim or node that could not be read would make its partner look abandoned.
+        if let Some(instances) = self.listing.take().filter(|_| view.unreadable.is_empty()) {
+            return Command::Each(removals(view, std::mem::take(&mut self.expected), instances)).into();
+        }
+        if view.now < self.due {
+            return Step::At(self.due);
+        }
+        self.due = view.now + PERIOD;
+        let must_be_listed = |claim: &&Arc<NodeClaim>| {
+            claim.is_true(REGISTERED) || true_since(&***claim, LAUNCHED).is_some_and(|at| at + LISTING_LAG < view.now)
+        };
+        self.expected = view.index.claims().filter(must_be_listed).cloned().collect();
+        Command::ListInstances.into()
     }
 }
 
-type Orphan = (Instance, Option<Arc<NodeRecord>>);
-
-fn sort_out(
-    state: &State,
-    mut claims: Vec<Arc<NodeClaim>>,
-    instances: Vec<Instance>,
-) -> (Vec<Arc<NodeClaim>>, Vec<Orphan>) {
-    // A claim or node that could not be read would make its partner look abandoned.
-    if !state.may_act() || !state.unreadable.is_empty() {
-        return Default::default();
-    }
-    let index = &state.index;
-    let listed: HashSet<_> = instances.iter().map(|instance| instance.provider_id.as_str()).collect();
+fn removals(view: &View, mut claims: Vec<Arc<NodeClaim>>, instances: Vec<Instance>) -> Vec<Command> {
+    let index = &view.index;
+    let listed: FxHashSet<_> = instances.iter().map(|instance| instance.provider_id.as_str()).collect();
     claims.retain(|claim| {
         provider_id(claim).is_some_and(|id| !listed.contains(id))
             && index.claim(name_of(&**claim)).is_some_and(|now| !is_deleting(&**now))
             && !index.node_of(claim).is_some_and(|node| node.is_ready())
     });
-    let owned: HashSet<_> = index.claims().filter_map(|claim| provider_id(claim)).collect();
+    let owned: FxHashSet<_> = index.claims().filter_map(|claim| provider_id(claim)).collect();
     let is_orphan = |instance: &Instance| {
         let claim = instance.claim.as_ref().and_then(|name| index.claim(name));
         let is_awaited = claim.is_some_and(|claim| provider_id(claim).is_none());
-        !owned.contains(instance.provider_id.as_str()) && !is_awaited && instance.launched + WATCH_LAG < state.now
+        !owned.contains(instance.provider_id.as_str()) && !is_awaited && instance.launched + WATCH_LAG < view.now
     };
     let with_node = |instance: Instance| {
         let node = index.nodes_with_provider_id(&instance.provider_id).next().cloned();
-        (instance, node)
+        Command::RemoveOrphan(Orphan { instance, node })
     };
-    (claims, instances.into_iter().filter(is_orphan).map(with_node).collect())
-}
-
-async fn remove(link: &Link, instance: &Instance, node: Option<Arc<NodeRecord>>) -> Result<(), Failure> {
-    tracing::warn!("provider-id" = instance.provider_id, "removing a machine that no nodeclaim owns");
-    // One that may run pods is drained first, and the next collection finds its machine again.
-    if !node.as_ref().is_some_and(|node| has_finalizer(&node.finalizers)) {
-        link.cloud.delete(&instance.provider_id).await?;
-    }
-    match node {
-        Some(node) => link.delete_node(&node).await,
-        None => Ok(()),
-    }
+    claims.into_iter().map(Command::DeleteClaimIfLost).chain(instances.into_iter().filter(is_orphan).map(with_node)).collect()
 }
 
 #[cfg(test)]
@@ -104,19 +82,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rig::Rig;
+    use crate::driver::Driver;
+    use crate::message::{Signal, Source};
 
-    #[tokio::test]
-    async fn a_machine_is_no_orphan_while_a_claim_cannot_be_read() {
-        let mut rig = Rig::new();
-        let orphans = |rig: &Rig| {
-            let instance = Instance { provider_id: "id".into(), ..Instance::default() };
-            sort_out(&rig.state, Vec::new(), vec![instance]).1.len()
-        };
+    #[test]
+    fn an_instance_is_no_orphan_while_a_claim_cannot_be_read() {
+        let (mut driver, instance) = (Driver::for_test(), Instance { provider_id: "id".into(), ..Instance::default() });
         let odd = json!({"metadata": {"name": "odd", "resourceVersion": "1"}, "spec": {"requirements": 7}}).to_string();
-        rig.state.observe(Kind::NodeClaim, Event::Apply(serde_json::from_str(&odd).unwrap()));
-        assert_eq!(orphans(&rig), 0);
-        rig.state.observe(Kind::NodeClaim, Event::Delete(serde_json::from_str(&odd).unwrap()));
-        assert_eq!(orphans(&rig), 1);
+        let mut collect_after = |event: fn(_) -> _| {
+            driver.watch_event(Source::Index(Kind::NodeClaim), event(serde_json::from_str(&odd).unwrap()));
+            driver.send(Signal::InstancesListed(vec![instance.clone()]));
+            driver.step(&Job::CollectGarbage)
+        };
+        assert_eq!(collect_after(Event::Apply), Command::ListInstances.into());
+        let orphan = Orphan { instance: instance.clone(), node: None };
+        assert_eq!(collect_after(Event::Delete), Command::Each(vec![Command::RemoveOrphan(orphan)]).into());
     }
 }

@@ -11,42 +11,43 @@ use k8s_openapi::api::core::v1::Taint;
 use super::write;
 use crate::events::reasons;
 use crate::objects::{amounts, label, missing_resource, startup_taint};
-use crate::queue::Step;
-use crate::state::State;
+use crate::message::{Edit, Step};
+use crate::outbox::Outbox;
+use crate::view::View;
 
-pub(super) fn reconcile(state: &mut State, claim: &Arc<NodeClaim>) -> Step {
-    let old_node = state.index.node_of(claim).filter(|node| node.deleted.is_none()).cloned();
+pub(super) fn reconcile(view: &View, out: &mut Outbox, claim: &Arc<NodeClaim>) -> Step {
+    let old_node = view.index.node_of(claim).filter(|node| node.deleted.is_none()).cloned();
     let Some(old_node) = old_node else {
         if claim.is_true(INITIALIZED) {
-            return Step::Rest;
+            return Step::Idle;
         }
         let mut new = (**claim).clone();
-        new.set_condition(INITIALIZED, ConditionStatus::Unknown, "NodeNotFound", "its Node is gone", state.now);
-        return write(state, None, claim, new);
+        new.set_condition(INITIALIZED, ConditionStatus::Unknown, "NodeNotFound", "its Node is gone", view.now);
+        return write(None, claim, new);
     };
-    let class = label(&**claim, &state.class_label);
-    let lacks_class = !class.is_empty() && !old_node.labels.contains_key(state.class_label.as_str());
+    let class = label(&**claim, &view.provider.class_label);
+    let lacks_class = !class.is_empty() && !old_node.labels.contains_key(view.provider.class_label.as_str());
     let shortfall = claim.is_true(INITIALIZED).then(|| shortfall(claim, &old_node)).flatten();
-    // Every heartbeat of every node comes through here.
+    // The common case, so it copies nothing.
     if claim.is_true(INITIALIZED) && claim.is_true(CONSISTENT_STATE_FOUND) && shortfall.is_none() && !lacks_class {
-        return Step::Rest;
+        return Step::Idle;
     }
     if let Some(shortfall) = shortfall {
-        state.events.publish(&**claim, reasons::INCONSISTENT, shortfall);
+        out.publish(&**claim, reasons::INCONSISTENT, shortfall);
     }
     let (mut new, mut node) = ((**claim).clone(), (*old_node).clone());
     if lacks_class {
-        node.labels.insert(state.class_label.as_str().into(), class.into());
+        node.labels.insert(view.provider.class_label.as_str().into(), class.into());
     }
-    advance(state, &mut new, &mut node);
-    write(state, Some((old_node, node)), claim, new)
+    advance(view, &mut new, &mut node);
+    write(Some(Edit::new(&old_node, node)), claim, new)
 }
 
 /// Sets `Initialized`, which never reverts, and from then on `ConsistentStateFound`.
-pub(super) fn advance(state: &State, claim: &mut NodeClaim, node: &mut NodeRecord) {
-    let now = state.now;
+pub(super) fn advance(view: &View, claim: &mut NodeClaim, node: &mut NodeRecord) {
+    let now = view.now;
     if !claim.is_true(INITIALIZED) {
-        if let Some((reason, message)) = obstacle(state, claim, node) {
+        if let Some((reason, message)) = obstacle(view, claim, node) {
             claim.set_condition(INITIALIZED, ConditionStatus::Unknown, reason, &message, now);
             return;
         }
@@ -61,7 +62,7 @@ pub(super) fn advance(state: &State, claim: &mut NodeClaim, node: &mut NodeRecor
     };
 }
 
-fn obstacle(state: &State, claim: &NodeClaim, node: &NodeRecord) -> Option<(&'static str, String)> {
+fn obstacle(view: &View, claim: &NodeClaim, node: &NodeRecord) -> Option<(&'static str, String)> {
     let remaining = |reason, taint: Option<&Taint>| {
         taint.map(|taint| (reason, format!("the node still has the taint {}:{}", taint.key, taint.effect)))
     };
@@ -79,7 +80,7 @@ fn obstacle(state: &State, claim: &NodeClaim, node: &NodeRecord) -> Option<(&'st
             Some(("ResourceNotRegistered", format!("the node does not offer {resource} yet")))
         })
         .or_else(|| {
-            let driver = state.index.awaited_driver(claim, node)?;
+            let driver = view.index.awaited_driver(claim, node)?;
             Some(("DRADriverNotPublished", format!("the driver {driver} has not published all the node's devices yet")))
         })
 }

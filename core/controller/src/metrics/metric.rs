@@ -1,6 +1,6 @@
 //! How a metric is declared.
 
-pub(super) type LabelPairs<'a> = &'a [(&'a str, &'a str)];
+pub(crate) type LabelPairs<'a> = &'a [(&'a str, &'a str)];
 
 /// Karpenter's bounds for durations. A heat map or alert that names a bucket needs the same ones.
 pub(super) const DURATIONS: &[f64] = &[

@@ -1,6 +1,6 @@
 //! The metrics that only Joiner has. A shadow serves no others, so that sums of Karpenter's count nothing twice.
 
-pub(super) const PREFIX: &str = "joiner_";
+pub(crate) const PREFIX: &str = "joiner_";
 
 crate::declare_metrics! { pub(super) ALL;
     BUILD_INFO: Gauge = "joiner_build_info" ["version", "provider", "mode"] "Always 1. The mode is active or shadow.";

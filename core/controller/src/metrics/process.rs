@@ -7,7 +7,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::Scrape;
 
-crate::declare_metrics! { pub(super) ALL;
+crate::declare_metrics! { pub(crate) ALL;
     CPU: Counter = "process_cpu_seconds_total" [] "CPU time, in the program and in the kernel.";
     RESIDENT: Gauge = "process_resident_memory_bytes" [] "Memory in use.";
     VIRTUAL: Gauge = "process_virtual_memory_bytes" [] "Address space in use.";
@@ -17,7 +17,7 @@ crate::declare_metrics! { pub(super) ALL;
 }
 
 /// What the system does not tell is left out.
-pub(super) fn scrape(scrape: &mut Scrape) {
+pub(crate) fn scrape(scrape: &mut Scrape) {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
     if let Some(usage) = Usage::parse(&read("/proc/self/stat"), &read("/proc/stat"), clock_ticks_per_second() as f64) {
         scrape.counter(&CPU, &[], usage.cpu_seconds);

@@ -1,12 +1,14 @@
 //! Counters, gauges, histograms and summaries, in Prometheus' text format.
 //!
-//! A metric is a `static`, and is listed from its first use. Client crates have no summaries, which some of Karpenter's
-//! stable metrics are.
+//! A metric is a `static`, and is listed from its first use. The Prometheus client crates cannot do this job: they have
+//! no summaries, which some of Karpenter's stable metrics are, and they spell `le` unlike Go, which queries match on.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Scrape;
 use super::metric::{Counter, Gauge, Histogram, LabelPairs, Metric, Summary};
@@ -135,8 +137,8 @@ pub(super) fn write_all(scrape: &mut Scrape) {
 }
 
 /// Drops the series that have not changed since `quiet_since`, and have a label for which `names_nothing` holds.
-pub(super) fn forget(quiet_since: Instant, names_nothing: impl Fn(&str, &str) -> bool) {
-    // A comma or a quote in a value spoils the split, but never into a pair that looks whole: quotes are escaped.
+pub(crate) fn forget(quiet_since: Instant, names_nothing: impl Fn(&str, &str) -> bool) {
+    // A value with a comma is split wrongly, but its parts never look like a whole pair, since quotes are escaped.
     let is_orphan = |labels: &str| {
         let mut pairs = labels.split(',').filter_map(|pair| pair.strip_suffix('"')?.split_once("=\""));
         pairs.any(|(key, value)| !value.is_empty() && names_nothing(key, value))

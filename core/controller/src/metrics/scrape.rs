@@ -10,7 +10,7 @@ use super::registry::{self, render, sample};
 const PIECE: usize = 128;
 
 /// Takes the labels and the value of one series.
-pub(super) type Writer<'a> = dyn FnMut(LabelPairs, f64) + 'a;
+pub(crate) type Writer<'a> = dyn FnMut(LabelPairs, f64) + 'a;
 
 pub(crate) struct Scrape {
     /// Metrics whose name starts otherwise are left out.
@@ -30,13 +30,13 @@ impl Scrape {
     }
 
     /// For a total that is kept elsewhere.
-    pub(super) fn counter(&mut self, counter: &Counter, labels: LabelPairs, total: f64) {
+    pub(crate) fn counter(&mut self, counter: &Counter, labels: LabelPairs, total: f64) {
         self.write(counter.metric(), labels, total);
     }
 
-    /// Gives all of a gauge's series, which are worded only as they are sent. In a large cluster, those of the pods and
+    /// Gives all of a gauge's series, which are formatted only as they are sent. In a large cluster, those of the pods and
     /// nodes would take as much memory as the index, and hold up the driver.
-    pub(super) fn gauge_of_each<T: Send + Sync + 'static>(
+    pub(crate) fn gauge_of_each<T: Send + Sync + 'static>(
         &mut self,
         gauge: &'static Gauge,
         objects: Arc<[T]>,
@@ -60,7 +60,7 @@ impl Scrape {
         write(self.family(metric), metric, labels, value);
     }
 
-    pub(super) fn family(&mut self, metric: &Metric) -> &mut String {
+    pub(crate) fn family(&mut self, metric: &Metric) -> &mut String {
         let (name, help, kind) = (metric.name(), metric.help(), metric.kind());
         self.families.entry(name).or_insert_with(|| format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"))
     }

@@ -1,42 +1,39 @@
-//! The status of pools, overlays and buffers.
+//! The hash and status of pools, and the status of overlays and buffers.
 
-mod hash;
 mod health;
-mod optional;
+mod overlays_and_buffers;
 mod spot;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub(crate) use hash::{hash_of, stamped};
-pub(crate) use health::{Outcome, record};
 use joiner_crds::condition::{NODE_CLASS_READY, READY, VALIDATION_SUCCEEDED};
 use joiner_crds::{ConditionStatus, Conditioned, NodePool};
-use joiner_model::{Amount, SignedDuration, Snapshot, Text, keys};
-use joiner_state::{Change, Kind, Usage};
-pub(crate) use optional::{note_plan, reconcile_buffer, reconcile_overlay};
-pub(crate) use spot::{allows_spot, note_spot_notices};
+use joiner_model::{Amount, SignedDuration, Text, keys};
+use joiner_state::{Change, Context, Kind, Usage};
+use rustc_hash::FxHashMap;
+pub(crate) use spot::allows_spot;
 
 use crate::events::reasons;
+use crate::message::{Command, Edit, Job, Signal, Step};
 use crate::objects::{HASH, annotation, is_deleting, name_of, resource_list};
-use crate::provisioning;
-use crate::queue::{Failure, Key, Step};
-use crate::state::State;
+use crate::outbox::Outbox;
+use crate::pool_hash::{claims_to_rehash, hash_of, with_hash};
+use crate::view::View;
 
 /// Status lags by this much, so that a burst of nodes costs few writes.
-const SURVEY_DELAY: SignedDuration = SignedDuration::from_secs(1);
+const USAGE_DELAY: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Pools {
-    /// As of the last survey.
-    usage: HashMap<Text, Usage>,
+    usage: FxHashMap<Text, Usage>,
     /// Pools whose hash or conditions may be behind their spec or class.
     behind: BTreeSet<Text>,
-    health: HashMap<Text, health::Health>,
+    health: FxHashMap<Text, health::Health>,
     /// The last write that changed nothing, because an older Karpenter's CRD lacks the fields. It is not repeated.
-    pruned: HashMap<Text, NodePool>,
+    pruned: FxHashMap<Text, Arc<NodePool>>,
     /// By namespace and name: whether the last plan found room for all of a buffer on nodes that exist.
-    buffers_fit: HashMap<(Text, Text), bool>,
+    buffers_fit: FxHashMap<(Text, Text), bool>,
     /// Whether the provider hears of spot interruptions, once it has said.
     spot_notices: Option<Result<(), String>>,
 }
@@ -46,128 +43,114 @@ impl Pools {
         self.behind.is_empty()
     }
 
-    pub(crate) fn usage(&self, pool: &str) -> Option<&Usage> {
-        self.usage.get(pool)
-    }
-}
-
-pub(crate) fn observe(state: &mut State, change: &Change) {
-    match change {
-        Change::Pool(change) => {
-            let Some(name) = change.latest().map(|pool| Text::from(name_of(&**pool))) else { return };
-            let gist = |pool: &Arc<NodePool>| (pool.metadata.generation, pool.is_true(READY), is_deleting(&**pool));
-            if change.new.is_none() {
-                state.pools.health.remove(&name);
-                state.pools.pruned.remove(&name);
+    pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
+        match change {
+            Change::Pool(change) => {
+                let Some(name) = change.latest().map(|pool| Text::from(name_of(&**pool))) else { return };
+                let key = |pool: &Arc<NodePool>| (pool.metadata.generation, pool.is_true(READY), is_deleting(&**pool));
+                if change.new.is_none() {
+                    self.health.remove(&name);
+                    self.pruned.remove(&name);
+                }
+                if change.old.as_ref().map(key) != change.new.as_ref().map(key) {
+                    self.behind.insert(name.clone());
+                    out.signal(Signal::PoolEdited);
+                    out.provision();
+                    out.restart(Job::Pool(name.clone()));
+                }
+                out.wake(Job::Pool(name));
             }
-            if change.old.as_ref().map(gist) != change.new.as_ref().map(gist) {
-                state.pools.behind.insert(name.clone());
-                provisioning::outdate_plans(state);
-                provisioning::trigger(state);
-                state.queue.wake_afresh(Key::Pool(name.clone()));
-            }
-            state.queue.wake(Key::Pool(name));
+            Change::Pod(_) => return,
+            Change::Other(key) if !affects_status(view, key.kind) => return,
+            Change::Node(_) | Change::Claim(_) | Change::Other(_) => {}
         }
-        Change::Pod(_) => return,
-        Change::Other(key) if !is_surveyed(state, key.kind) => return,
-        Change::Node(_) | Change::Claim(_) | Change::Other(_) => {}
+        out.wake_at(Job::PoolUsage, view.now + USAGE_DELAY);
     }
-    state.queue.wake_at(Key::Survey, state.now + SURVEY_DELAY);
+
+    pub(crate) fn recheck_all(&mut self, view: &View, out: &mut Outbox) {
+        for name in view.index.pools().map(|pool| Text::from(name_of(&**pool))) {
+            self.behind.insert(name.clone());
+            out.restart(Job::Pool(name));
+        }
+        out.wake(Job::PoolUsage);
+    }
+
+    /// The index works out usage, and the status of overlays and buffers, as it takes a snapshot.
+    pub(crate) fn measure_usage(&mut self, view: &View, out: &mut Outbox) -> Step {
+        // The last catalogue to arrive wakes this again.
+        if !view.classes.have_catalogs() {
+            return Step::Idle;
+        }
+        if !view.is_snapshot_current {
+            return Step::NeedsSnapshot;
+        }
+        let names = view.index.pools().map(|pool| name_of(&**pool));
+        let usage: FxHashMap<Text, _> = names.map(|name| (name.into(), view.index.usage(name))).collect();
+        for (name, _) in usage.iter().filter(|(name, usage)| self.usage.get(*name) != Some(usage)) {
+            out.wake(Job::Pool(name.clone()));
+        }
+        self.usage = usage;
+        overlays_and_buffers::wake_all(view, out);
+        Step::Idle
+    }
+
+    pub(crate) fn fill(&self, view: &View, context: &mut Context) {
+        for pool in view.index.pools() {
+            let back_off = self.health.get(name_of(&**pool)).and_then(|health| health.back_off(view.now));
+            // Its new claims would look drifted.
+            let lacks_hash = annotation(&**pool, HASH) != Some(&hash_of(&view.index, pool));
+            let why = back_off.or_else(|| lacks_hash.then(|| "waits for its hash annotation to be written".into()));
+            context.unusable_pools.extend(why.map(|why| (name_of(&**pool).into(), why.into())));
+        }
+    }
+
+    pub(crate) fn reconcile(&mut self, view: &View, out: &mut Outbox, name: &Text) -> Step {
+        let Some(old) = view.index.pool(name) else {
+            self.behind.remove(name);
+            return Step::Idle;
+        };
+        let (mut new, claims) = (with_hash(&view.index, old), claims_to_rehash(&view.index, old));
+        if annotation(&new, HASH) != Some(&old.spec.template.hash()) {
+            let message = "the template hashes to another value than the pool and its claims carry; theirs is kept";
+            out.publish(&new, reasons::HASH_KEPT, message);
+        }
+        set_conditions(view, &mut new);
+        publish_ignored_settings(view, out, &new);
+        self.set_registration_condition(view, &mut new);
+        self.set_spot_condition(view, out, &mut new);
+        if let Some(usage) = self.usage.get(name) {
+            set_usage(&mut new, usage);
+        }
+        if (new == **old || self.pruned.get(name).is_some_and(|pruned| **pruned == new)) && claims.is_empty() {
+            self.behind.remove(name);
+            return Step::Idle;
+        }
+        Command::UpdatePool { pool: Edit::new(old, new), claims }.into()
+    }
+
+    /// One pool whose write fails, or is pruned by an older CRD, must not keep the others from launching.
+    pub(crate) fn note_update(&mut self, view: &View, Edit { old, new }: Edit<NodePool>, succeeded: bool) {
+        let (name, current) = (name_of(&*old), view.index.pool(name_of(&*old)));
+        if succeeded && current == Some(&old) {
+            self.pruned.insert(name.into(), new);
+        }
+        if current.is_none_or(|current| current.metadata.generation == old.metadata.generation) {
+            self.behind.remove(name);
+        }
+    }
 }
 
 /// Whether objects of this kind bear on an overlay's or buffer's status.
-fn is_surveyed(state: &State, kind: Kind) -> bool {
+fn affects_status(view: &View, kind: Kind) -> bool {
     match kind {
         Kind::NodeOverlay | Kind::CapacityBuffer | Kind::PodTemplate => true,
-        Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => state.index.buffers().next().is_some(),
+        Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => view.index.buffers().next().is_some(),
         _ => false,
     }
 }
 
-pub(crate) fn recheck_all(state: &mut State) {
-    for name in state.index.pools().map(|pool| Text::from(name_of(&**pool))) {
-        state.pools.behind.insert(name.clone());
-        state.queue.wake_afresh(Key::Pool(name));
-    }
-    state.queue.wake(Key::Survey);
-}
-
-pub(crate) fn survey(state: &mut State) -> Step {
-    // The last catalogue to arrive wakes this again.
-    if !state.classes.are_described() {
-        return Step::Rest;
-    }
-    state.refresh();
-    let names = state.index.pools().map(|pool| name_of(&**pool));
-    let usage: HashMap<Text, _> = names.map(|name| (name.into(), state.index.usage(name))).collect();
-    for (name, _) in usage.iter().filter(|(name, usage)| state.pools.usage(name) != Some(usage)) {
-        state.queue.wake(Key::Pool(name.clone()));
-    }
-    state.pools.usage = usage;
-    optional::wake_all(state);
-    Step::Rest
-}
-
-/// Stops the pools from launching that only the controller knows should not.
-pub(crate) fn amend(state: &State, snapshot: &mut Snapshot) {
-    for pool in snapshot.pools.iter_mut().filter(|pool| pool.unusable.is_none()) {
-        let Some(object) = state.index.pool(&pool.name) else { continue };
-        let pause = state.pools.health.get(&pool.name).and_then(|health| health.pause(state.now));
-        // Its new claims would look drifted.
-        let is_unstamped = annotation(&**object, HASH) != Some(&hash_of(state, object));
-        if let Some(why) = pause.or_else(|| is_unstamped.then(|| "waits for its hash annotation to be written".into()))
-        {
-            Arc::make_mut(pool).unusable = Some(why.into());
-        }
-    }
-}
-
-pub(crate) fn reconcile(state: &mut State, name: &Text) -> Step {
-    let Some(old) = state.index.pool(name).cloned() else {
-        state.pools.behind.remove(name);
-        return Step::Rest;
-    };
-    let mut new = (*old).clone();
-    let claims = hash::stamp(state, &mut new);
-    set_conditions(state, &mut new);
-    tell_of_ignored_settings(state, &new);
-    health::set_condition(state, &mut new);
-    spot::set_condition(state, &mut new);
-    if let Some(usage) = state.pools.usage(name) {
-        set_usage(&mut new, usage);
-    }
-    if (new == *old || state.pools.pruned.get(name) == Some(&new)) && claims.is_empty() {
-        state.pools.behind.remove(name);
-        return Step::Rest;
-    }
-    let (link, name) = (state.link.clone(), name.clone());
-    Step::run(async move {
-        let write = async {
-            for (old, new) in &claims {
-                link.update_claim(old, new).await?;
-            }
-            link.update_pool(&old, &new).await
-        };
-        let outcome = write.await;
-        if !outcome.as_ref().is_err_and(Failure::is_stale_read) {
-            // One pool whose write fails, or is pruned by an older CRD, must not keep the others from launching.
-            let is_written = outcome.is_ok();
-            link.tell(move |state| {
-                if is_written && state.index.pool(&name) == Some(&old) {
-                    state.pools.pruned.insert(name.clone(), new);
-                }
-                if state.index.pool(&name).is_none_or(|now| now.metadata.generation == old.metadata.generation) {
-                    state.pools.behind.remove(&name);
-                }
-            })
-            .await;
-        }
-        outcome
-    })
-}
-
-fn set_conditions(state: &State, pool: &mut NodePool) {
-    let (settings, now) = (state.index.settings(), state.now);
+fn set_conditions(view: &View, pool: &mut NodePool) {
+    let (settings, now) = (view.index.settings(), view.now);
     let violations = settings.validate(pool);
     if violations.is_empty() {
         pool.set_true(VALIDATION_SUCCEEDED, now);
@@ -175,18 +158,18 @@ fn set_conditions(state: &State, pool: &mut NodePool) {
         let message = violations.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
         pool.set_condition(VALIDATION_SUCCEEDED, ConditionStatus::False, "NodePoolValidationFailed", &message, now);
     }
-    match state.classes.unready(&pool.spec.template.spec.node_class_ref.name) {
+    match view.classes.unready(&pool.spec.template.spec.node_class_ref.name) {
         None => pool.set_true(NODE_CLASS_READY, now),
         Some(why) => pool.set_condition(NODE_CLASS_READY, ConditionStatus::False, &why.reason, &why.message, now),
     };
 }
 
 /// Those that fail no validation, such as a mistake in an annotation.
-fn tell_of_ignored_settings(state: &mut State, pool: &NodePool) {
-    let remarks = state.index.pool_remarks(name_of(pool));
+fn publish_ignored_settings(view: &View, out: &mut Outbox, pool: &NodePool) {
+    let remarks = view.index.pool_remarks(name_of(pool));
     if !remarks.is_empty() && pool.is_true(VALIDATION_SUCCEEDED) {
         let sentences = Vec::from_iter(remarks.iter().map(|remark| format!("The pool {remark}")));
-        state.events.publish(pool, reasons::SETTING_IGNORED, sentences.join(". "));
+        out.publish(pool, reasons::SETTING_IGNORED, sentences.join(". "));
     }
 }
 

@@ -1,12 +1,14 @@
-//! The condition by which a pool shows that its spot machines are taken away with no drain.
+//! The condition by which a pool shows that its spot instances would be taken away with no drain.
 
 use joiner_crds::{ConditionStatus, Conditioned, NodePool};
 use joiner_model::keys;
 
+use super::Pools;
 use crate::events::reasons;
+use crate::message::Job;
 use crate::objects::{name_of, parse_requirements};
-use crate::queue::Key;
-use crate::state::State;
+use crate::outbox::Outbox;
+use crate::view::View;
 
 const CONDITION: &str = "SpotInterruptionsHandled";
 
@@ -18,22 +20,24 @@ pub(crate) fn allows_spot(pool: &NodePool) -> bool {
         && requirements.get(keys::CAPACITY_TYPE).is_none_or(|requirement| requirement.matches(Some(keys::SPOT)))
 }
 
-pub(crate) fn note_spot_notices(state: &mut State, outcome: Result<(), String>) {
-    // An error's text may differ each time, as by a request ID.
-    if state.pools.spot_notices.as_ref().map(Result::is_ok) != Some(outcome.is_ok()) {
-        state.pools.spot_notices = Some(outcome);
-        state.index.pools().for_each(|pool| state.queue.wake(Key::Pool(name_of(&**pool).into())));
+impl Pools {
+pub(crate) fn note_spot_notices(&mut self, view: &View, out: &mut Outbox, outcome: Result<(), String>) {
+    // An error's text may differ each time, as when it has a request ID.
+    if self.spot_notices.as_ref().map(Result::is_ok) != Some(outcome.is_ok()) {
+        self.spot_notices = Some(outcome);
+        view.index.pools().for_each(|pool| out.wake(Job::Pool(name_of(&**pool).into())));
     }
 }
 
 /// Until the provider has reported, what the pool says stands.
-pub(super) fn set_condition(state: &mut State, pool: &mut NodePool) {
-    match &state.pools.spot_notices {
+pub(super) fn set_spot_condition(&self, view: &View, out: &mut Outbox, pool: &mut NodePool) {
+    match &self.spot_notices {
         Some(Err(why)) if allows_spot(pool) => {
-            pool.set_condition(CONDITION, ConditionStatus::False, "NoticesUnreadable", why, state.now);
-            state.events.publish(&*pool, reasons::SPOT_UNPROTECTED, why);
+            pool.set_condition(CONDITION, ConditionStatus::False, "NoticesUnreadable", why, view.now);
+            out.publish(&*pool, reasons::SPOT_UNPROTECTED, why);
         }
         Some(_) => _ = pool.clear_condition(CONDITION),
         None => {}
     }
+}
 }

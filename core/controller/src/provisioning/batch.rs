@@ -1,4 +1,4 @@
-//! When the next round of planning is due.
+//! When the next provisioning plan is due.
 
 use std::time::Duration;
 

@@ -8,48 +8,58 @@ use std::collections::BTreeMap;
 
 use joiner_crds::{InstalledKind, NodeClaim};
 use joiner_model::{Choice, NewClaim, Pool, Requirement, Requirements, SignedDuration, Text, Timestamp, keys};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::json;
 
-use crate::client::Call;
+use crate::claims::build;
+use crate::message::{Command, Step};
 use crate::metrics::Scrape;
 use crate::metrics::own::SHADOW_REFUSED;
-use crate::provisioning::build_claim;
-use crate::queue::{Failure, Step, off_thread};
-use crate::state::State;
+use crate::view::View;
 
-const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodeclaims.karpenter.sh";
 const PERIOD: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Default)]
-pub(super) struct Admission {
+pub(crate) struct Admission {
     due: Timestamp,
     /// By pool: why its claims would be refused, if they would.
     refusals: BTreeMap<Text, Option<String>>,
 }
 
-pub(super) fn reconcile(state: &mut State) -> Step {
-    if state.now < state.shadow.admission.due {
-        return Step::At(state.shadow.admission.due);
-    }
-    state.shadow.admission.due = state.now + PERIOD;
-    let (snapshot, _) = super::snapshot(state);
-    let claim_of = |pool: &Pool| {
-        Some((pool.name.clone(), build_claim(state, "trial", state.index.pool(&pool.name)?, &widest_claim(pool))))
-    };
-    let claims: Vec<_> = snapshot.pools.iter().filter_map(|pool| claim_of(pool)).collect();
-    let link = state.link.clone();
-    Step::run(async move {
-        let crd: CustomResourceDefinition = link.api.fetch(Call::get(CRD)).await?;
-        let judge = move || {
-            let kind = InstalledKind::new(&crd, "v1")?;
-            Some(claims.into_iter().map(|(pool, claim)| (pool, refusal(&kind, &claim))).collect())
+impl Admission {
+    pub(crate) fn check(&mut self, view: &View) -> Step {
+        let snapshot = match super::input_at(view, self.due) {
+            Ok(input) => input.snapshot,
+            Err(step) => return step,
         };
-        let unserved = || Failure::Other("the NodeClaim CRD has no schema for v1; upgrade Karpenter's CRDs".into());
-        let refusals = off_thread(judge).await?.ok_or_else(unserved)?;
-        link.tell(move |state| report(&mut state.shadow.admission, refusals)).await;
-        Ok(())
-    })
+        self.due = view.now + PERIOD;
+        let claim_of = |pool: &Pool| {
+            let claim = build(&view.index, &view.provider, "trial", view.index.pool(&pool.name)?, &widest_claim(pool));
+            Some((pool.name.clone(), claim))
+        };
+        Command::CheckAdmission(snapshot.pools.iter().filter_map(|pool| claim_of(pool)).collect()).into()
+    }
+
+/// Logs each verdict when it changes.
+pub(crate) fn report(&mut self, refusals: BTreeMap<Text, Option<String>>) {
+    for (pool, refusal) in refusals.iter().filter(|(pool, refusal)| self.refusals.get(*pool) != Some(refusal)) {
+        match refusal {
+            None => tracing::info!(NodePool = &**pool, "the nodeclaim CRD would accept this pool's claims"),
+            Some(error) => tracing::error!(
+                NodePool = &**pool,
+                error,
+                fix = "before you switch, install Karpenter's unmodified CRDs, all of one release from 1.1 on",
+                "the nodeclaim CRD would refuse this pool's claims"
+            ),
+        }
+    }
+    self.refusals = refusals;
+}
+
+pub(super) fn scrape(&self, scrape: &mut Scrape) {
+    for (pool, refusal) in &self.refusals {
+        scrape.gauge(&SHADOW_REFUSED, &[("nodepool", pool)], u8::from(refusal.is_some()).into());
+    }
+}
 }
 
 /// It has every key and operator that the pool's claims can have. It is never launched, so it need not be satisfiable.
@@ -86,7 +96,7 @@ fn widest_claim(pool: &Pool) -> NewClaim {
     }
 }
 
-fn refusal(kind: &InstalledKind, claim: &NodeClaim) -> Option<String> {
+pub(crate) fn refusal(kind: &InstalledKind, claim: &NodeClaim) -> Option<String> {
     let violations = kind.admit(&mut json!(claim)).err()?;
     // The user never sees this claim, so an index would tell them nothing.
     let key_at = |path: &str| {
@@ -98,26 +108,4 @@ fn refusal(kind: &InstalledKind, claim: &NodeClaim) -> Option<String> {
         None => it.to_string(),
     });
     Some(reasons.collect::<Vec<_>>().join("; "))
-}
-
-/// Logs each verdict when it changes.
-fn report(ours: &mut Admission, refusals: BTreeMap<Text, Option<String>>) {
-    for (pool, refusal) in refusals.iter().filter(|(pool, refusal)| ours.refusals.get(*pool) != Some(refusal)) {
-        match refusal {
-            None => tracing::info!(NodePool = &**pool, "the nodeclaim CRD would accept this pool's claims"),
-            Some(error) => tracing::error!(
-                NodePool = &**pool,
-                error,
-                fix = "before you switch, install Karpenter's unmodified CRDs, all of one release from 1.1 on",
-                "the nodeclaim CRD would refuse this pool's claims"
-            ),
-        }
-    }
-    ours.refusals = refusals;
-}
-
-pub(super) fn scrape(state: &State, scrape: &mut Scrape) {
-    for (pool, refusal) in &state.shadow.admission.refusals {
-        scrape.gauge(&SHADOW_REFUSED, &[("nodepool", pool)], u8::from(refusal.is_some()).into());
-    }
 }

@@ -3,76 +3,82 @@
 //! Karpenter answers pending pods within seconds, after which a plan finds nothing to do. So we wait for a burst of
 //! pods and claims to end, take the burst's claims out of the snapshot, and plan the same pods ourselves.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use joiner_model::{Inputs, NewClaim, Node, Price, SignedDuration, Snapshot, Text, Timestamp, keys};
+use joiner_model::{NewClaim, Node, Price, SignedDuration, Snapshot, Text, Timestamp, keys};
 use joiner_state::Change;
+use rustc_hash::FxHashSet;
 
-use super::{Key, POLL, instance_type, tally};
+use super::{POLL, instance_type, tally};
+use crate::message::{Command, Job, PlanInput, Step};
 use crate::metrics::own::{SHADOW_LAUNCH_COST, SHADOW_LAUNCHES};
 use crate::objects::name_of;
-use crate::queue::{self, Step, off_thread};
-use crate::state::State;
+use crate::outbox::Outbox;
+use crate::view::View;
 
 /// How long after its batch has closed Karpenter is given to create a claim.
 const ANSWER: SignedDuration = SignedDuration::from_secs(5);
 const LONGEST_BURST: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Default)]
-pub(super) struct Launches {
+pub(crate) struct Launches {
     /// Its first and last change.
     burst: Option<(Timestamp, Timestamp)>,
     /// The claims that Karpenter has created in it.
-    claims: HashSet<Text>,
-    /// The uids of the pods that we have already launched for, in thought.
-    counted: HashSet<Text>,
+    claims: FxHashSet<Text>,
+    /// The uids of the pods that an earlier burst has planned nodes for.
+    counted: FxHashSet<Text>,
+    /// Karpenter's nodes for the burst that is being planned.
+    theirs: Vec<Arc<Node>>,
 }
 
-pub(crate) fn observe(state: &mut State, change: &Change) {
-    match change {
-        Change::Pod(change) if change.became_pending() => {}
-        Change::Claim(change) if change.old.is_none() => {
-            state.shadow.launches.claims.extend(change.new.iter().map(|claim| name_of(&**claim).into()));
+impl Launches {
+    pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
+        match change {
+            Change::Pod(change) if change.became_pending() => {}
+            Change::Claim(change) if change.old.is_none() => {
+                self.claims.extend(change.new.iter().map(|claim| name_of(&**claim).into()));
+            }
+            _ => return,
         }
-        _ => return,
+        self.extend_burst(view, out);
     }
-    extend_burst(state);
+
+    pub(super) fn extend_burst(&mut self, view: &View, out: &mut Outbox) {
+        self.burst = Some((self.burst.map_or(view.now, |(first, _)| first), view.now));
+        out.wake_at(Job::ShadowLaunches, view.now + POLL);
+    }
+
+    pub(crate) fn plan(&mut self, view: &View) -> Step {
+        let Some((first, last)) = self.burst else { return Step::Idle };
+        let quiet = (last + ANSWER).saturating_add(view.options.batch_idle_duration).unwrap_or(Timestamp::MAX);
+        let mut input = match super::input_at(view, quiet.min(first + LONGEST_BURST)) {
+            Ok(input) => input,
+            Err(step) => return step,
+        };
+        let snapshot = Arc::make_mut(&mut input.snapshot);
+        // Karpenter answers no ProvisioningRequest, so there is nothing to compare.
+        snapshot.gangs.retain(|gang| gang.root.virtual_count() == 0);
+        (self.burst, self.theirs) = (None, undo(snapshot, &std::mem::take(&mut self.claims)));
+        // A buffer's placeholders are in no index.
+        let pending: FxHashSet<_> = snapshot.pending.iter().map(|pod| &pod.uid).collect();
+        self.counted.retain(|uid| pending.contains(uid) || view.index.pod(uid).is_some());
+        Command::PlanShadowLaunches(input, self.counted.clone()).into()
+    }
+
+    pub(crate) fn report(&mut self, ours: &[NewClaim]) {
+        self.counted.extend(pods_of(ours));
+        report(ours, &std::mem::take(&mut self.theirs));
+    }
 }
 
-pub(super) fn extend_burst(state: &mut State) {
-    let (first, _) = state.shadow.launches.burst.unwrap_or((state.now, state.now));
-    state.shadow.launches.burst = Some((first, state.now));
-    state.queue.wake_at(queue::Key::Shadow(Key::Launches), state.now + POLL);
-}
-
-pub(super) fn reconcile(state: &mut State) -> Step {
-    let Some((first, last)) = state.shadow.launches.burst else { return Step::Rest };
-    let quiet = (last + ANSWER).saturating_add(state.options.batch_idle_duration).unwrap_or(Timestamp::MAX);
-    let end = quiet.min(first + LONGEST_BURST);
-    if state.now < end {
-        return Step::At(end);
-    }
-    let (mut snapshot, inputs) = super::snapshot(state);
-    let Launches { claims, mut counted, .. } = std::mem::take(&mut state.shadow.launches);
-    // Karpenter answers no ProvisioningRequest, so there is nothing to compare.
-    snapshot.gangs.retain(|gang| gang.root.virtual_count() == 0);
-    let theirs = undo(&mut snapshot, &claims);
-    // A buffer's placeholders are in no index.
-    let pending: HashSet<_> = snapshot.pending.iter().map(|pod| &pod.uid).collect();
-    counted.retain(|uid| pending.contains(uid) || state.index.pod(uid).is_some());
-    let link = state.link.clone();
-    Step::run(async move {
-        let (ours, counted) = off_thread(move || (plan(snapshot, &inputs, &mut counted), counted)).await?;
-        report(&ours, &theirs);
-        link.tell(move |state| state.shadow.launches.counted = counted).await;
-        Ok(())
-    })
+fn pods_of(claims: &[NewClaim]) -> FxHashSet<Text> {
+    claims.iter().flat_map(|claim| &claim.pods).map(|assignment| assignment.pod.uid.clone()).collect()
 }
 
 /// Takes these claims' nodes out, and makes their pods pending again. A static pool's stay, since no pod asked for them.
-fn undo(snapshot: &mut Snapshot, claims: &HashSet<Text>) -> Vec<Arc<Node>> {
-    let dynamic: HashSet<_> = snapshot.pools.iter().filter(|it| it.replicas.is_none()).map(|it| &it.name).collect();
+fn undo(snapshot: &mut Snapshot, claims: &FxHashSet<Text>) -> Vec<Arc<Node>> {
+    let dynamic: FxHashSet<_> = snapshot.pools.iter().filter(|it| it.replicas.is_none()).map(|it| &it.name).collect();
     let is_theirs = |node: &mut Arc<Node>| {
         !node.leaving
             && node.claim.as_ref().is_some_and(|claim| claims.contains(&claim.name))
@@ -85,24 +91,21 @@ fn undo(snapshot: &mut Snapshot, claims: &HashSet<Text>) -> Vec<Arc<Node>> {
 }
 
 /// The claims for the pods that no earlier burst has counted.
-fn plan(mut snapshot: Snapshot, inputs: &Inputs, counted: &mut HashSet<Text>) -> Vec<NewClaim> {
-    let pods_of = |claims: &[NewClaim]| -> HashSet<Text> {
-        claims.iter().flat_map(|claim| &claim.pods).map(|assignment| assignment.pod.uid.clone()).collect()
-    };
+pub(crate) fn plan_uncounted(PlanInput { snapshot, inputs }: PlanInput, counted: &FxHashSet<Text>) -> Vec<NewClaim> {
+    let (mut snapshot, inputs) = (Arc::unwrap_or_clone(snapshot), &inputs);
     // A counted pod keeps the room that Karpenter has bought for it. One that still has none is left out.
     if !counted.is_empty() {
         let mut earlier = snapshot.clone();
         keep_demand(&mut earlier, |uid| counted.contains(uid));
-        let homeless = pods_of(&joiner_planner::provision(&earlier, inputs).claims);
-        keep_demand(&mut snapshot, |uid| !homeless.contains(uid));
+        let without_room = pods_of(&joiner_planner::provision(&earlier, inputs).claims);
+        keep_demand(&mut snapshot, |uid| !without_room.contains(uid));
     }
     let mut claims = joiner_planner::provision(&snapshot, inputs).claims;
     claims.retain(|claim| !claim.pods.is_empty());
-    counted.extend(pods_of(&claims));
     claims
 }
 
-/// Of the pods that need a place, drops those that are not wanted.
+/// Of the pods that need a node, drops those that are not wanted.
 fn keep_demand(snapshot: &mut Snapshot, is_wanted: impl Fn(&Text) -> bool) {
     snapshot.pending.retain(|pod| is_wanted(&pod.uid));
     for node in snapshot.nodes.iter_mut().filter(|node| node.leaving) {

@@ -1,26 +1,25 @@
 //! Keeps a pod from being planned again and again onto a node that it will not run on, new or running.
 
-use std::collections::{HashMap, HashSet};
-
 use joiner_model::{Pod, SignedDuration, Text, Timestamp};
 use joiner_state::BackOff;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ledger::{Place, Workload};
-use crate::queue::doubling;
+use crate::back_off::doubling;
+use crate::nominations::{Nomination, Workload};
 
 const FIRST_MS: i64 = 60_000;
 const LONGEST_MS: i64 = 60 * 60_000;
-/// Failures in a row that are let pass because they may be no fault of the pod's.
-const EXCUSES: u32 = 2;
-/// A workload that has not failed for this long after its back-off starts afresh.
+/// This many failures in a row bring no back-off if a retry could succeed.
+const FREE_RETRIES: u32 = 2;
+/// A workload that has not failed for this long after its back-off is forgotten.
 const MEMORY: SignedDuration = SignedDuration::from_hours(2);
 
 #[derive(Default)]
-pub(super) struct BackOffs(HashMap<Workload, Record>);
+pub(super) struct BackOffs(FxHashMap<Workload, Record>);
 
 struct Record {
-    strikes: u32,
-    excuses: u32,
+    failures: u32,
+    retries: u32,
     failed: Timestamp,
     last: BackOff,
 }
@@ -35,27 +34,27 @@ impl BackOffs {
     }
 
     /// A pod has bound to the new node that it was planned for.
-    pub(super) fn forgive(&mut self, pod: &Pod) {
+    pub(super) fn reset(&mut self, pod: &Pod) {
         if !self.0.is_empty() {
             self.0.remove(&Workload::of(pod));
         }
     }
 
-    /// A place on a new node went unused. Returns when its workload's back-off ends, if it has one now.
-    pub(super) fn strike(&mut self, place: &Place, node: &Text, has_excuse: bool, now: Timestamp) -> Option<Timestamp> {
+    /// A pod did not bind to the new node that it was planned for. Returns when its workload's back-off ends, if it has one now.
+    pub(super) fn add_failure(&mut self, nomination: &Nomination, node: &Text, may_retry: bool, now: Timestamp) -> Option<Timestamp> {
         self.0.retain(|_, record| now < record.last.until + MEMORY);
         let last = BackOff { node: node.clone(), until: now };
-        let new = Record { strikes: 0, excuses: 0, failed: Timestamp::MIN, last };
-        let record = self.0.entry(Workload::of(&place.pod)).or_insert(new);
-        // What was planned before the last failure is part of it.
-        if place.since > record.failed {
+        let new = Record { failures: 0, retries: 0, failed: Timestamp::MIN, last };
+        let record = self.0.entry(Workload::of(&nomination.pod)).or_insert(new);
+        // Pods that were planned before the last failure count as that same failure.
+        if nomination.since > record.failed {
             record.failed = now;
             record.last = BackOff { node: node.clone(), until: now };
-            if has_excuse && record.excuses < EXCUSES {
-                record.excuses += 1;
+            if may_retry && record.retries < FREE_RETRIES {
+                record.retries += 1;
             } else {
-                record.strikes += 1;
-                record.last.until = now + doubling(FIRST_MS, record.strikes, LONGEST_MS);
+                record.failures += 1;
+                record.last.until = now + doubling(FIRST_MS, record.failures, LONGEST_MS);
             }
         }
         Some(record.last.until).filter(|until| now < *until)
@@ -64,7 +63,7 @@ impl BackOffs {
 
 /// By pod uid: how often it has not bound to a running node that had room for it, and when last.
 #[derive(Default)]
-pub(super) struct NotBound(HashMap<Text, (u32, Timestamp)>);
+pub(super) struct NotBound(FxHashMap<Text, (u32, Timestamp)>);
 
 impl NotBound {
     /// After this many, the scheduler is taken to know something that we do not.
@@ -80,7 +79,7 @@ impl NotBound {
     }
 
     /// The pods that are to get a new node.
-    pub(super) fn believed(&mut self, is_pending: impl Fn(&str) -> bool, now: Timestamp) -> HashSet<Text> {
+    pub(super) fn confirmed(&mut self, is_pending: impl Fn(&str) -> bool, now: Timestamp) -> FxHashSet<Text> {
         self.0.retain(|uid, (_, last)| is_pending(uid) && now < *last + Self::MEMORY);
         self.0.iter().filter(|(_, (count, _))| *count >= Self::ENOUGH).map(|(uid, _)| uid.clone()).collect()
     }
@@ -90,19 +89,19 @@ impl NotBound {
 mod tests {
     use std::sync::Arc;
 
-    use super::super::ledger::{Status, Target};
+    use crate::nominations::{Status, Target};
     use super::*;
 
     /// The minutes of back-off after each failure, when each comes as the last back-off ends.
-    fn minutes(back_offs: &mut BackOffs, has_excuse: bool, failures: usize) -> Vec<i64> {
+    fn minutes(back_offs: &mut BackOffs, may_retry: bool, failures: usize) -> Vec<i64> {
         let mut now = Timestamp::UNIX_EPOCH;
         let mut fail = |_| {
             now += SignedDuration::from_secs(1);
             let (target, pod) = (Target::Claim("a".into()), Arc::default());
-            let place = Place::new(target, pod, Status::Waiting, now);
-            let mut strike = |node: &str| back_offs.strike(&place, &node.into(), has_excuse, now);
-            let until = strike("a");
-            assert_eq!(strike("b"), until, "a second pod of the same plan is the same failure");
+            let nomination = Nomination::new(target, pod, Status::Pending, now);
+            let mut add_failure = |node: &str| back_offs.add_failure(&nomination, &node.into(), may_retry, now);
+            let until = add_failure("a");
+            assert_eq!(add_failure("b"), until, "a second pod of the same plan is the same failure");
             let wait = until.unwrap_or(now).duration_since(now);
             now += wait;
             wait.as_mins()
@@ -114,12 +113,12 @@ mod tests {
     fn the_wait_doubles_up_to_an_hour_until_a_pod_binds() {
         let mut back_offs = BackOffs::default();
         assert_eq!(minutes(&mut back_offs, false, 8), [1, 2, 4, 8, 16, 32, 60, 60]);
-        back_offs.forgive(&Pod::default());
+        back_offs.reset(&Pod::default());
         assert_eq!(minutes(&mut back_offs, false, 1), [1]);
     }
 
     #[test]
-    fn excuses_run_out() {
+    fn free_retries_run_out() {
         assert_eq!(minutes(&mut BackOffs::default(), true, 4), [0, 0, 1, 2]);
     }
 }

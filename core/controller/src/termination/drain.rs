@@ -11,7 +11,7 @@ const OVERDUE: SignedDuration = SignedDuration::from_mins(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Removal {
     Evict,
-    /// Past every guard, with the time until this deadline as its grace.
+    /// Ignores every blocker. The time until this deadline is its grace period.
     Delete(Timestamp),
 }
 
@@ -56,7 +56,7 @@ pub(super) fn next<'a>(
     Drain { waiting: pods.len(), removals, protected, review_at }
 }
 
-/// Whether the pod stays until the machine goes.
+/// Whether the pod stays until the instance goes.
 pub(super) fn is_left_running(record: &PodRecord, now: Timestamp) -> bool {
     record.pod.role == Role::Mirror
         || Taint::new(keys::DISRUPTED_TAINT, "", Effect::NoSchedule).is_tolerated_by(&record.pod.shape.tolerations)
