@@ -99,7 +99,7 @@ pub(crate) fn expire_after(text: Option<&str>) -> Result<Option<Duration>, Durat
     duration::parse_or_never(text.unwrap_or(DEFAULT_EXPIRE_AFTER))
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct NodeClassRef {
     /// The class's API group, without a version.
     #[schemars(length(min = 1), regex(pattern = schema::API_GROUP))]

@@ -111,7 +111,10 @@ fn node(node: &Node) -> String {
         ("allocatable", amounts(&node.allocatable)),
         ("taints", join(&node.taints, Taint::to_string)),
         ("price", join(node.price, |price| price.to_string())),
-        ("claim", join(&node.claim, |c| format!("{:?}", (c.quiet_since, c.expires, &c.drift, &c.unhealthy, c.pause)))),
+        (
+            "claim",
+            join(&node.claim, |c| format!("{:?}", (c.quiet_since, c.expires, &c.drift, &c.unhealthy, c.cooldown))),
+        ),
     ]);
     let residents = node.pods.iter().map(|p| format!("\n    {}", pod(p)));
     let expected = node.expected.iter().map(|p| format!("\n    expects {}", pod(p)));

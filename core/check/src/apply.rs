@@ -7,7 +7,7 @@ use joiner_model::{Claim, NewClaim, Node, Owner, Plan, Pod, Requirement, Role, S
 
 use crate::accounting::assigned;
 use crate::cluster::recreated;
-use crate::instance::{self, Machine};
+use crate::instance::{self, Instance};
 
 /// Launches each NodeClaim as its expected choice, binds the planned and expected pods, and deletes the nodes that are
 /// leaving or in a move. Their unplaced pods become pending. Placeholders stay pending.
@@ -31,7 +31,7 @@ pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
         next.nodes.push(Arc::new(Node { pods: pods.into(), expected: Vec::new(), ..(**node).clone() }));
     }
     for claim in plan.all_claims() {
-        let is_expected = |m: &Machine| m.price == claim.expected.price && m.carries(&claim.expected.labels);
+        let is_expected = |m: &Instance| m.price == claim.expected.price && m.carries(&claim.expected.labels);
         let mut narrowed = claim.clone();
         narrowed.requirements.require(keys::INSTANCE_TYPE, Requirement::one_of([claim.expected.instance_type.clone()]));
         let Some(instance) = instance::options(snapshot, &narrowed).into_iter().find(is_expected) else { continue };
@@ -67,7 +67,7 @@ fn without_gpu_groups(mut pod: Arc<Pod>) -> Arc<Pod> {
     pod
 }
 
-fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut instance: Machine) -> Node {
+fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut instance: Instance) -> Node {
     instance.labels.insert(keys::HOSTNAME.into(), name.clone());
     instance.labels.remove(keys::STARTING);
     let daemons = instance.daemons.iter().map(|daemon| {

@@ -7,7 +7,7 @@ use joiner_model::{Amount, Inputs, MinValuesPolicy, NewClaim, Pool, Resources, S
 use crate::Fault;
 use crate::cluster::Cluster;
 use crate::fault::fault;
-use crate::instance::{self, Machine};
+use crate::instance::{self, Instance};
 use crate::node::NodeInfo;
 
 const MAX_TYPES: u32 = 600;
@@ -42,9 +42,9 @@ pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, claim: &NewClaim) -> V
     faults
 }
 
-fn expectation(pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
+fn expectation(pool: &Pool, claim: &NewClaim, options: &[Instance]) -> Option<Fault> {
     let (name, expected) = (&claim.name, &claim.expected);
-    let is_expected = |instance: &&Machine| {
+    let is_expected = |instance: &&Instance| {
         instance.label(keys::INSTANCE_TYPE) == Some(&expected.instance_type)
             && instance.carries(&expected.labels)
             && instance.price == expected.price
@@ -55,12 +55,12 @@ fn expectation(pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fau
     };
     // A static pool's claims all admit a reservation, and only so many of them can expect it.
     // They also admit specialized types, which the launch passes over.
-    let is_specialized = |instance: &Machine| {
+    let is_specialized = |instance: &Instance| {
         let name = instance.label(keys::INSTANCE_TYPE).unwrap_or_default();
         pool.min_values.is_empty() && pool.catalog.specialized_types.contains(name)
     };
     let is_passed_over =
-        |rival: &Machine| rival.reservation.is_some() || (is_specialized(rival) && !is_specialized(instance));
+        |rival: &Instance| rival.reservation.is_some() || (is_specialized(rival) && !is_specialized(instance));
     let rival = options.iter().find(|rival| pool.replicas.is_none() || !is_passed_over(rival));
     if let Some(cheaper) = rival.filter(|rival| rival.price < instance.price) {
         return Some(fault!(Claim, "claim {name} expects {}; {} is cheaper", instance.describe(), cheaper.describe()));
@@ -69,14 +69,14 @@ fn expectation(pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fau
     (*stated != overhead).then(|| fault!(Claim, "claim {name} expects daemons to take {stated:?}, not {overhead:?}"))
 }
 
-fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
+fn figures(claim: &NewClaim, options: &[Instance]) -> Vec<Fault> {
     let mut pods = instance::total(claim.pods.iter().map(|assignment| &assignment.pod.shape.requests));
     // A node for shares of a GPU must wait for its device plugin too.
     if claim.pods.iter().flat_map(|assignment| &assignment.pod.shape.devices).any(|need| need.share.is_some()) {
         pods.set(keys::NVIDIA_GPU, pods.get(keys::NVIDIA_GPU).max(1));
     }
     let requests_fit =
-        |instance: &Machine| claim.requests.fits_in(&instance::total([&pods, &instance.daemon_overhead()]));
+        |instance: &Instance| claim.requests.fits_in(&instance::total([&pods, &instance.daemon_overhead()]));
     let is_mapped = |name: &Text| options.iter().any(|instance| instance.inventory.mapped.contains_key(name));
     let statements = [
         (!claim.pods.is_empty(), "has no pod"),
@@ -101,7 +101,7 @@ fn figures(claim: &NewClaim, options: &[Machine]) -> Vec<Fault> {
     broken.map(|(_, problem)| fault!(Claim, "claim {} {problem}", claim.name)).collect()
 }
 
-fn min_values(inputs: &Inputs, pool: &Pool, claim: &NewClaim, options: &[Machine]) -> Option<Fault> {
+fn min_values(inputs: &Inputs, pool: &Pool, claim: &NewClaim, options: &[Instance]) -> Option<Fault> {
     let may_relax = inputs.min_values_policy == MinValuesPolicy::BestEffort && claim.min_values_relaxed;
     // A reservation's capacity is certain, so it needs no alternatives. A custom label is fixed on every claim.
     let is_reserved = options.iter().all(|instance| instance.reservation.is_some());
@@ -116,7 +116,7 @@ fn min_values(inputs: &Inputs, pool: &Pool, claim: &NewClaim, options: &[Machine
     })
 }
 
-fn largest_capacity(instances: &[Machine]) -> Resources {
+fn largest_capacity(instances: &[Instance]) -> Resources {
     let mut largest = Resources::default();
     for (resource, amount) in instances.iter().flat_map(|instance| instance.capacity.iter()) {
         largest.set(resource.clone(), amount.max(largest.get(resource)));

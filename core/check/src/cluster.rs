@@ -7,7 +7,7 @@ use std::sync::Arc;
 use joiner_model::{Assignment, Daemon, NewClaim, Node, Placement, Pod, Resources, Role, Snapshot, Stage, Text, keys};
 
 use crate::fault::fault;
-use crate::instance::{self, Machine};
+use crate::instance::{self, Instance};
 use crate::node::{NodeInfo, SimNode, TopologyView};
 use crate::{Fault, devices, fit, topology};
 
@@ -43,14 +43,14 @@ impl<'a> Cluster<'a> {
         let present = instance::total(node.pods.iter().filter(|p| p.role == Role::Daemon).map(|p| &p.shape.requests));
         let has_bound = |daemon: &Daemon| node.pods.iter().any(|pod| daemon.owns(pod));
         let devices = self.snapshot.devices.as_ref();
-        let instance = Machine {
+        let instance = Instance {
             daemons: daemons.iter().filter(|daemon| !has_bound(daemon)).cloned().collect(),
             labels,
             allocatable: node.allocatable.clone(),
             capacity: node.capacity.clone(),
             volume_limits: node.volume_limits.clone(),
             inventory: devices.and_then(|it| it.nodes.get(&node.name)).cloned().unwrap_or_default(),
-            ..Machine::default()
+            ..Instance::default()
         };
         let info = NodeInfo {
             name: node.name.clone(),
@@ -70,7 +70,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Adds a node that will be one of `instances`, and returns its index.
-    pub(crate) fn add_new(&mut self, name: &Text, pool: &Text, mut instances: Vec<Machine>) -> usize {
+    pub(crate) fn add_new(&mut self, name: &Text, pool: &Text, mut instances: Vec<Instance>) -> usize {
         // Nobody knows a new node's name, so no selector may match it by chance.
         let hostname = Text::from(format!("<{name}>"));
         let mut views = Vec::new();
@@ -98,7 +98,7 @@ impl<'a> Cluster<'a> {
         self.nodes.len() - 1
     }
 
-    pub(crate) fn view(&self, instance: &Machine) -> TopologyView {
+    pub(crate) fn view(&self, instance: &Instance) -> TopologyView {
         let read = instance.labels.iter().filter(|(key, _)| self.topology_keys.contains(*key));
         TopologyView {
             labels: read.map(|(key, value)| (key.clone(), value.clone())).collect(),

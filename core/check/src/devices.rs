@@ -10,7 +10,7 @@ use joiner_model::{
 
 use crate::Fault;
 use crate::fault::fault;
-use crate::instance::Machine;
+use crate::instance::Instance;
 use crate::node::SimNode;
 
 fn claims(shape: &Shape) -> impl Iterator<Item = &DeviceClaim> {
@@ -47,7 +47,7 @@ pub(crate) fn violation(pod: &Pod, node: usize, nodes: &[SimNode]) -> Option<Fau
 }
 
 /// Whether the NodeClaim lists every DRA driver that its pods use, so that its node waits for them.
-pub(crate) fn names_its_drivers(claim: &NewClaim, instance: &Machine) -> bool {
+pub(crate) fn names_its_drivers(claim: &NewClaim, instance: &Instance) -> bool {
     let mut allocations = Allocations::of(&instance.inventory);
     claim.pods.iter().for_each(|assignment| _ = allocations.serve(&assignment.pod.shape));
     allocations.given.iter().all(|(device, _)| claim.drivers.contains(&instance.inventory.devices[*device].driver))
@@ -169,7 +169,7 @@ fn any_subset(from: &[usize], size: usize, chosen: &mut Vec<usize>, test: &mut d
 }
 
 /// KAI Scheduler puts each share on the fullest GPU that has room for it.
-fn has_its_gpus(pod: &Pod, others: &[Arc<Pod>], node: &SimNode, instance: &Machine) -> bool {
+fn has_its_gpus(pod: &Pod, others: &[Arc<Pod>], node: &SimNode, instance: &Instance) -> bool {
     let share_of = |pod: &Pod| pod.shape.devices.as_ref().and_then(|need| need.share);
     let size_of = |pod: &Pod| Some(share_of(pod)?.of_gpu(instance.inventory.gpu_mebibytes).unwrap_or(WHOLE_GPU + 1));
     if share_of(pod).is_none() && others.iter().all(|other| share_of(other).is_none()) {

@@ -1,8 +1,8 @@
 //! Which nodes may be removed, and which must be.
 
 use joiner_model::{
-    Claim, ConsolidationPolicy, Disruption, DisruptionReason, Inputs, Node, PauseCause, Plan, Pod, Pool, Snapshot,
-    Stage, Stay, Timestamp,
+    Claim, ConsolidationPolicy, CooldownCause, Disruption, DisruptionReason, Inputs, KeepReason, Node, Plan, Pod, Pool,
+    Snapshot, Stage, Timestamp,
 };
 
 use crate::Fault;
@@ -127,12 +127,12 @@ pub(crate) fn violation(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
     }
     let consolidated = !expired && reason != DisruptionReason::Drifted;
     let (drifted, repacked) = (reason == DisruptionReason::Drifted, reason == DisruptionReason::Underutilized);
-    let in_cooldown = claim.pause.is_some_and(|pause| {
-        now < pause.until
-            && match pause.cause {
-                PauseCause::Replacement => repacked && !disruption.replacements.is_empty(),
-                PauseCause::Overflow => repacked,
-                PauseCause::FailedMove => repacked || !consolidated,
+    let in_cooldown = claim.cooldown.is_some_and(|cooldown| {
+        now < cooldown.until
+            && match cooldown.cause {
+                CooldownCause::Replacement => repacked && !disruption.replacements.is_empty(),
+                CooldownCause::Overflow => repacked,
+                CooldownCause::FailedMove => repacked || !consolidated,
             }
     });
     let in_rollout = |pod: &Pod| {
@@ -159,16 +159,18 @@ pub(crate) fn violation(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
     refuse(problems.into_iter().find(|(applies, _)| *applies)?.1)
 }
 
-fn may_delay_expiry(snapshot: &Snapshot, plan: &Plan, node: &Node, why: &Stay) -> bool {
+fn may_delay_expiry(snapshot: &Snapshot, plan: &Plan, node: &Node, why: &KeepReason) -> bool {
     match why {
-        Stay::Budget { .. } | Stay::BadSchedule { .. } => snapshot.nodes.iter().any(|other| {
+        KeepReason::Budget { .. } | KeepReason::BadSchedule { .. } => snapshot.nodes.iter().any(|other| {
             other.pool() == node.pool()
                 && (other.leaving || plan.disruptions.iter().any(|it| it.nodes.contains(&other.name)))
         }),
-        Stay::NotInitialized => node.stage < Stage::Registered,
-        Stay::Pdb { .. } | Stay::SeveralPdbs { .. } | Stay::SharedVolumePdb { .. } => false,
-        Stay::NodeDoNotDisrupt { .. } | Stay::PodDoNotDisrupt { .. } => !node.ready,
-        _ => why.is_blocked() || matches!(why, Stay::Paused { .. } | Stay::Receiving | Stay::OtherMove),
+        KeepReason::NotInitialized => node.stage < Stage::Registered,
+        KeepReason::Pdb { .. } | KeepReason::SeveralPdbs { .. } | KeepReason::SharedVolumePdb { .. } => false,
+        KeepReason::NodeDoNotDisrupt { .. } | KeepReason::PodDoNotDisrupt { .. } => !node.ready,
+        _ => {
+            why.is_blocked() || matches!(why, KeepReason::Paused { .. } | KeepReason::Receiving | KeepReason::OtherMove)
+        }
     }
 }
 

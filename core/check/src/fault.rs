@@ -42,7 +42,7 @@ pub enum Rule {
     /// A static pool is filled to `replicas`, and no further.
     Replicas,
     /// A pod that is reported as unschedulable fits nowhere.
-    MissedPlace,
+    MissedPlacement,
     /// A gang gets all that it needs or nothing, within its domain, and moves leave it whole.
     Gang,
     /// A node may be removed for the stated reason.

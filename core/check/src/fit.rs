@@ -7,7 +7,7 @@ use joiner_model::{Amount, Attachment, HostPort, Pod, Resources, Selector, Snaps
 
 use crate::Fault;
 use crate::fault::fault;
-use crate::instance::{self, Machine};
+use crate::instance::{self, Instance};
 use crate::node::SimNode;
 
 /// Why the pod does not fit beside the node's other pods, on some instance that the node may become.
@@ -67,7 +67,7 @@ pub(crate) fn mounted_elsewhere(pod: &Pod, home: usize, nodes: &[SimNode], snaps
 }
 
 /// Only a driver for which the pod brings a volume that is not attached yet can refuse it.
-fn too_many_volumes(pod: &Pod, attached: &BTreeSet<&Attachment>, instance: &Machine) -> Option<Fault> {
+fn too_many_volumes(pod: &Pod, attached: &BTreeSet<&Attachment>, instance: &Instance) -> Option<Fault> {
     instance.volume_limits.iter().find_map(|(driver, limit)| {
         let new = pod.volumes.iter().filter(|volume| volume.driver == *driver && !attached.contains(volume)).count();
         let all = new + attached.iter().filter(|volume| volume.driver == *driver).count();

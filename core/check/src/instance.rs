@@ -10,7 +10,7 @@ use joiner_model::{
 
 /// One instance that a cloud could launch.
 #[derive(Clone, Debug, Default)]
-pub struct Machine {
+pub struct Instance {
     /// All that it would carry once initialised, bar its hostname; and [`keys::STARTING`].
     pub labels: Labels,
     pub taints: Vec<Taint>,
@@ -26,7 +26,7 @@ pub struct Machine {
     pub(crate) capacity_overlaid: bool,
 }
 
-impl Machine {
+impl Instance {
     fn new(snapshot: &Snapshot, pool: &Pool, own: &Labels, instance_type: &InstanceType, offering: &Offering) -> Self {
         let mut labels = own.clone();
         labels.extend(instance_type.labels.iter().chain(&*offering.labels).map(|(k, v)| (k.clone(), v.clone())));
@@ -99,13 +99,13 @@ fn on_sale(instance_type: &InstanceType) -> impl Iterator<Item = (&InstanceType,
 }
 
 /// Every available instance that the claim's requirements admit, cheapest first.
-pub fn options(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
+pub fn options(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Instance> {
     let Some(pool) = snapshot.pool(&claim.pool) else { return Vec::new() };
     let listed = claim.requirements.get(keys::INSTANCE_TYPE);
     let types = pool.catalog.types.iter().filter(|t| listed.is_none_or(|listed| listed.matches(Some(&t.name))));
     let mut instances: Vec<_> = types
         .flat_map(on_sale)
-        .map(|(instance_type, offering)| Machine::new(snapshot, pool, &claim.labels, instance_type, offering))
+        .map(|(instance_type, offering)| Instance::new(snapshot, pool, &claim.labels, instance_type, offering))
         .filter(|instance| claim.requirements.matches(&instance.labels))
         .collect();
     instances.sort_by_key(|instance| instance.price);
@@ -114,7 +114,7 @@ pub fn options(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
 
 /// The instances that a claim's pods must suit. A static pool's claim is launched whatever the pods need, and like any
 /// claim on its way it is taken to become its expected choice.
-pub(crate) fn possible(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
+pub(crate) fn possible(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Instance> {
     let mut instances = options(snapshot, claim);
     if snapshot.pool(&claim.pool).is_some_and(|pool| pool.replicas.is_some()) {
         instances.retain(|instance| instance.carries(&claim.expected.labels));
@@ -123,10 +123,10 @@ pub(crate) fn possible(snapshot: &Snapshot, claim: &NewClaim) -> Vec<Machine> {
 }
 
 /// Every available instance that the pool's template admits. The pod suggests values for open-ended custom labels.
-pub(crate) fn offers(snapshot: &Snapshot, pool: &Pool, pod: &Pod) -> Vec<Machine> {
+pub(crate) fn offers(snapshot: &Snapshot, pool: &Pool, pod: &Pod) -> Vec<Instance> {
     let mut instances = Vec::new();
     for own in own_labels(pool, &pod.shape) {
-        let all = pool.catalog.types.iter().flat_map(on_sale).map(|(t, o)| Machine::new(snapshot, pool, &own, t, o));
+        let all = pool.catalog.types.iter().flat_map(on_sale).map(|(t, o)| Instance::new(snapshot, pool, &own, t, o));
         instances.extend(all.filter(|instance| instance.carries(&own) && pool.requirements.matches(&instance.labels)));
     }
     instances
@@ -172,11 +172,11 @@ fn custom_values(key: &str, allowed: &Requirement, shape: &Shape) -> BTreeSet<Te
     values
 }
 
-pub(crate) fn distinct_values<'a>(instances: impl IntoIterator<Item = &'a Machine>, key: &str) -> u32 {
+pub(crate) fn distinct_values<'a>(instances: impl IntoIterator<Item = &'a Instance>, key: &str) -> u32 {
     instances.into_iter().filter_map(|instance| instance.label(key)).collect::<BTreeSet<_>>().len() as u32
 }
 
 /// Whether one claim could become either instance: it fixes each custom label.
-pub(crate) fn same_custom_labels(pool: &Pool, a: &Machine, b: &Machine) -> bool {
+pub(crate) fn same_custom_labels(pool: &Pool, a: &Instance, b: &Instance) -> bool {
     pool.requirements.iter().all(|(key, _)| a.label(key) == b.label(key) || is_provided(pool, key))
 }

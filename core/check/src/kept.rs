@@ -1,6 +1,6 @@
 //! Whether each node that stays has a reason, and whether the reason is true.
 
-use joiner_model::{ConsolidationPolicy, Inputs, Node, Plan, Pod, Role, Snapshot, Stage, Stay, keys};
+use joiner_model::{ConsolidationPolicy, Inputs, KeepReason, Node, Plan, Pod, Role, Snapshot, Stage, keys};
 
 use crate::accounting::pdbs_of;
 use crate::fault::fault;
@@ -22,7 +22,7 @@ pub(crate) fn audit(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> Vec<Fa
 }
 
 /// A reason that comes from a search is only checked against its own figures.
-fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reason: &Stay) -> bool {
+fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reason: &KeepReason) -> bool {
     let (Some(claim), now) = (&node.claim, inputs.now) else { return false };
     let pool = eligibility::pool_of(snapshot, node);
     let runs = |name: &str, test: &dyn Fn(&Pod) -> bool| node.pods.iter().any(|p| p.to_string() == name && test(p));
@@ -32,60 +32,66 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
     };
     let receives = |role: Role| arrivals().any(|pod| pod.role == role);
     match reason {
-        Stay::Gone | Stay::Changed => false,
-        Stay::OtherMove => plan.disruptions.iter().any(|disruption| disruption.reason.is_voluntary()),
-        Stay::NoPool => pool.is_none_or(|pool| pool.catalog.types.is_empty()),
-        Stay::NotInitialized => node.stage != Stage::Initialized,
-        Stay::Nominated => eligibility::is_nominated(node, claim, now) || receives(Role::Workload),
-        Stay::NodeDoNotDisrupt { annotation } => node.protected_by() == Some(annotation),
-        Stay::LocalVolume { claim } => snapshot.local_volumes.get(&node.name) == Some(claim),
-        Stay::PodDoNotDisrupt { pod, .. } => {
+        KeepReason::Gone | KeepReason::Changed => false,
+        KeepReason::OtherMove => plan.disruptions.iter().any(|disruption| disruption.reason.is_voluntary()),
+        KeepReason::NoPool => pool.is_none_or(|pool| pool.catalog.types.is_empty()),
+        KeepReason::NotInitialized => node.stage != Stage::Initialized,
+        KeepReason::Nominated => eligibility::is_nominated(node, claim, now) || receives(Role::Workload),
+        KeepReason::NodeDoNotDisrupt { annotation } => node.protected_by() == Some(annotation),
+        KeepReason::LocalVolume { claim } => snapshot.local_volumes.get(&node.name) == Some(claim),
+        KeepReason::PodDoNotDisrupt { pod, .. } => {
             runs(pod, &|pod| pod.protection.is_active(now) && !(pod.terminating && node.ready))
         }
-        Stay::Pdb { pod, .. } => runs(pod, &|pod| eligibility::pdb_blocks(snapshot, pod)),
-        Stay::SharedVolumePdb { pod, .. } => runs(pod, &|pod| eligibility::pdb_strands_volume(snapshot, node, pod)),
-        Stay::EphemeralVolume { pod } => runs(pod, &|pod| pod.needs_scarce_storage),
-        Stay::SeveralPdbs { pod, pdbs } => pdbs.len() > 1 && runs(pod, &|p| pdbs_of(snapshot, p).len() == pdbs.len()),
-        Stay::Gang { pod, gang } => {
+        KeepReason::Pdb { pod, .. } => runs(pod, &|pod| eligibility::pdb_blocks(snapshot, pod)),
+        KeepReason::SharedVolumePdb { pod, .. } => {
+            runs(pod, &|pod| eligibility::pdb_strands_volume(snapshot, node, pod))
+        }
+        KeepReason::EphemeralVolume { pod } => runs(pod, &|pod| pod.needs_scarce_storage),
+        KeepReason::SeveralPdbs { pod, pdbs } => {
+            pdbs.len() > 1 && runs(pod, &|p| pdbs_of(snapshot, p).len() == pdbs.len())
+        }
+        KeepReason::Gang { pod, gang } => {
             runs(pod, &|pod| gangs::gang_of(snapshot, pod).is_some_and(|it| it.object == *gang))
         }
-        Stay::TopologyAssigned { pod } => runs(pod, &|pod| pod.topology_assigned),
-        Stay::Booked { gang } => {
+        KeepReason::TopologyAssigned { pod } => runs(pod, &|pod| pod.topology_assigned),
+        KeepReason::Booked { gang } => {
             arrivals().any(|pod| pod.role == Role::Placeholder && pod.owner.as_deref() == Some(gang))
         }
-        Stay::Budget { pool, reason, .. } => {
+        KeepReason::Budget { pool, reason, .. } => {
             snapshot.pools.iter().any(|p| p.name == *pool && budget::room(snapshot, p, *reason, now).is_some())
         }
-        Stay::BadSchedule { .. } => pool.is_some_and(|pool| {
+        KeepReason::BadSchedule { .. } => pool.is_some_and(|pool| {
             let mut windows = pool.disruption.budgets.iter().filter_map(|budget| budget.window.as_ref());
             windows.any(|window| schedule::is_open(window, now).is_none())
         }),
-        Stay::Paused { cause, until } => now < *until && claim.pause.is_some_and(|pause| pause.cause == *cause),
-        Stay::RepairBlocked { .. } => {
+        KeepReason::Paused { cause, until } => {
+            now < *until && claim.cooldown.is_some_and(|cooldown| cooldown.cause == *cause)
+        }
+        KeepReason::RepairBlocked { .. } => {
             eligibility::is_unhealthy(claim) && eligibility::too_many_unhealthy(snapshot, node)
         }
-        Stay::DriftBlocked { .. } => claim.drift.is_some(),
-        Stay::ExpiryBlocked { .. } => eligibility::is_aging(claim, now),
-        Stay::NoStaticReplacement { .. } => claim.drift.is_some() || eligibility::is_aging(claim, now),
-        Stay::Static { .. } => pool.is_some_and(|pool| pool.replicas.is_some()),
-        Stay::ConsolidationOff { .. } => pool.is_some_and(|pool| pool.disruption.consolidate_after.is_none()),
-        Stay::NotEmpty { .. } => {
+        KeepReason::DriftBlocked { .. } => claim.drift.is_some(),
+        KeepReason::ExpiryBlocked { .. } => eligibility::is_aging(claim, now),
+        KeepReason::NoStaticReplacement { .. } => claim.drift.is_some() || eligibility::is_aging(claim, now),
+        KeepReason::Static { .. } => pool.is_some_and(|pool| pool.replicas.is_some()),
+        KeepReason::ConsolidationOff { .. } => pool.is_some_and(|pool| pool.disruption.consolidate_after.is_none()),
+        KeepReason::NotEmpty { .. } => {
             !eligibility::is_empty(node)
                 && pool.is_some_and(|pool| pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty)
         }
-        Stay::Settling { until } => {
+        KeepReason::Settling { until } => {
             now < *until && pool.is_some_and(|pool| eligibility::is_too_recent(pool, claim, now))
         }
-        Stay::Buffer => receives(Role::Placeholder),
-        Stay::RollingOut { owner } => {
+        KeepReason::Buffer => receives(Role::Placeholder),
+        KeepReason::RollingOut { owner } => {
             snapshot.rolling_out.contains(owner) && node.pods.iter().any(|pod| pod.owner.as_deref() == Some(owner))
         }
-        Stay::UnknownPrice => node.price.is_none(),
-        Stay::Receiving => plan.disruptions.iter().flat_map(|d| &d.placements).any(|p| p.node == node.name),
-        Stay::BelowMargin { current, best, .. } => best < current,
-        Stay::SpotToSpotOff => !inputs.spot_to_spot && node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT),
-        Stay::TooFewSpotTypes { found, needed } => found < needed,
-        Stay::Unbalanced { score } => *score < 0.5,
+        KeepReason::UnknownPrice => node.price.is_none(),
+        KeepReason::Receiving => plan.disruptions.iter().flat_map(|d| &d.placements).any(|p| p.node == node.name),
+        KeepReason::BelowMargin { current, best, .. } => best < current,
+        KeepReason::SpotToSpotOff => !inputs.spot_to_spot && node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT),
+        KeepReason::TooFewSpotTypes { found, needed } => found < needed,
+        KeepReason::Unbalanced { score } => *score < 0.5,
         _ => true,
     }
 }

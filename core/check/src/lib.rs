@@ -29,7 +29,7 @@ use accounting::Demand;
 pub use apply::apply;
 use cluster::Cluster;
 pub use fault::{Fault, Rule};
-pub use instance::{Machine, options};
+pub use instance::{Instance, options};
 use missed::Round;
 pub use missed::spreads_with_daemons;
 
@@ -77,7 +77,7 @@ pub fn audit_provisioning(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan) -> 
 
 /// The instances that the pools could launch for `pod` besides the plan's NodeClaims: within limits and reservations,
 /// and without breaking a planned pod's rules. The pod need not fit them.
-pub fn further_machines(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, pod: &Pod) -> Vec<Machine> {
+pub fn further_instances(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, pod: &Pod) -> Vec<Instance> {
     let round = Round::new(Cluster::new(snapshot), inputs, plan, &mut Vec::new());
     let mut instances = Vec::new();
     for pool in &snapshot.pools {

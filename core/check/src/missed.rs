@@ -10,7 +10,7 @@ use joiner_model::{
 
 use crate::cluster::{self, Cluster, Step};
 use crate::fault::fault;
-use crate::instance::{self, Machine};
+use crate::instance::{self, Instance};
 use crate::{Fault, claims, gangs};
 
 /// A provisioning plan, before and after its pods bind.
@@ -43,12 +43,15 @@ impl<'a> Round<'a> {
             (0..self.settled.nodes.len()).filter(is_sure).filter(|node| !self.would_lose_variety(pod, *node));
         if let Some(node) = nodes.find(|node| self.settled.violation(pod, *node).is_none()) {
             let name = &self.settled.nodes[node].info.name;
-            return Some(fault!(MissedPlace, "pod {pod} fits on {name}, yet it {reason}"));
+            return Some(fault!(MissedPlacement, "pod {pod} fits on {name}, yet it {reason}"));
         }
         self.settled.snapshot.pools.iter().find_map(|pool| {
             if let Some(options) = self.new_node_for(&self.settled, pool, pod) {
                 let (instance, pool) = (options[0].describe(), &pool.name);
-                return Some(fault!(MissedPlace, "pod {pod} fits on a new {instance} of pool {pool}, yet: {reason}"));
+                return Some(fault!(
+                    MissedPlacement,
+                    "pod {pod} fits on a new {instance} of pool {pool}, yet: {reason}"
+                ));
             }
             self.outranked(pool, unplaced)
         })
@@ -82,7 +85,7 @@ impl<'a> Round<'a> {
             let values = BTreeSet::from_iter(offers.iter().filter_map(|instance| instance.labels.get(&key)));
             let holds = |value| self.takes_all(self.settled.clone(), &within(&key, value), pods.iter().copied());
             if values.into_iter().find_map(holds).is_some() {
-                return Some(fault!(MissedPlace, "{gang} fits on new nodes of pool {}, yet it {why}", pool.name));
+                return Some(fault!(MissedPlacement, "{gang} fits on new nodes of pool {}, yet it {why}", pool.name));
             }
         }
         None
@@ -166,19 +169,19 @@ impl<'a> Round<'a> {
     }
 
     /// The options of a node that the pool could add for the pod without breaking a planned pod's rules.
-    fn new_node_for(&self, cluster: &Cluster<'_>, pool: &Pool, pod: &Arc<Pod>) -> Option<Vec<Machine>> {
-        let takes_pod = |instance: &Machine| {
+    fn new_node_for(&self, cluster: &Cluster<'_>, pool: &Pool, pod: &Arc<Pod>) -> Option<Vec<Instance>> {
+        let takes_pod = |instance: &Instance| {
             let (cluster, node) = with_extra(cluster, pool, vec![instance.clone()]);
             let all = instance::total([&instance.daemon_overhead(), &pod.shape.requests]);
             all.fits_in(&instance.allocatable) && cluster.violation(pod, node).is_none()
         };
         let fitting: Vec<_> = launchable(cluster, pool, pod).into_iter().filter(takes_pod).collect();
         let strict = self.inputs.min_values_policy == MinValuesPolicy::Strict && !pool.min_values.is_empty();
-        let options_around = |instance: &Machine| {
+        let options_around = |instance: &Instance| {
             if !strict {
                 return Some(vec![instance.clone()]);
             }
-            let alike = |other: &&Machine| {
+            let alike = |other: &&Instance| {
                 cluster.view(other).labels == cluster.view(instance).labels
                     && other.reservation.is_none()
                     && instance::same_custom_labels(pool, instance, other)
@@ -193,7 +196,7 @@ impl<'a> Round<'a> {
     }
 
     /// A new node may bring a new domain, or daemon pods, which can break the rules of planned pods.
-    pub(crate) fn is_harmless(&self, pool: &Pool, instances: Vec<Machine>) -> bool {
+    pub(crate) fn is_harmless(&self, pool: &Pool, instances: Vec<Instance>) -> bool {
         let is_sensitive = |(_, Assignment { pod, .. }): &Step<'_>| {
             pod.shape.spreads.iter().any(|spread| spread.hard)
                 || !pod.shape.affinity.is_empty()
@@ -206,7 +209,7 @@ impl<'a> Round<'a> {
 }
 
 /// The instances that the pool could add to the cluster for the pod, within its limits and reservations.
-pub(crate) fn launchable(cluster: &Cluster<'_>, pool: &Pool, pod: &Pod) -> Vec<Machine> {
+pub(crate) fn launchable(cluster: &Cluster<'_>, pool: &Pool, pod: &Pod) -> Vec<Instance> {
     if pool.unusable.is_some() || pool.replicas.is_some() || (pool.features.is_none() && !pod.shape.features.is_empty())
     {
         return Vec::new();
@@ -221,7 +224,7 @@ pub(crate) fn launchable(cluster: &Cluster<'_>, pool: &Pool, pod: &Pod) -> Vec<M
     instances
 }
 
-fn with_extra<'a>(cluster: &Cluster<'a>, pool: &Pool, instances: Vec<Machine>) -> (Cluster<'a>, usize) {
+fn with_extra<'a>(cluster: &Cluster<'a>, pool: &Pool, instances: Vec<Instance>) -> (Cluster<'a>, usize) {
     let mut cluster = cluster.clone();
     let node = cluster.add_new(&Text::from("one more node"), &pool.name, instances);
     (cluster, node)

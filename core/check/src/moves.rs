@@ -135,7 +135,7 @@ fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: 
     }
 
     let all_spot = nodes.iter().all(|node| node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT));
-    let may_be_spot = |instance: &instance::Machine| instance.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
+    let may_be_spot = |instance: &instance::Instance| instance.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
     for instances in options.iter().filter(|instances| all_spot && instances.iter().any(may_be_spot)) {
         let types = instance::distinct_values(instances, keys::INSTANCE_TYPE);
         if !inputs.spot_to_spot || (nodes.len() == 1 && types < SPOT_TYPES) {

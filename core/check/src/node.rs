@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use joiner_model::{Daemon, Labels, Pod, Resources, Taint, Text};
 
-use crate::instance::Machine;
+use crate::instance::Instance;
 
 /// A node that exists or is planned.
 pub(crate) struct NodeInfo {
@@ -16,7 +16,7 @@ pub(crate) struct NodeInfo {
     pub(crate) taints: Vec<Taint>,
     pub(crate) features: Option<BTreeSet<Text>>,
     /// The instances that it may become. An existing node has just one.
-    pub(crate) instances: Vec<Machine>,
+    pub(crate) instances: Vec<Instance>,
     /// The same instances, reduced to what topology rules can tell apart.
     pub(crate) views: Vec<TopologyView>,
     /// Room on an existing node for daemon pods that have not bound yet.

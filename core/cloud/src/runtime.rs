@@ -42,7 +42,10 @@ impl Runtime {
     }
 
     /// Runs `work` where it delays no other task. Returns its result and how long it took, or `None` if it panicked.
-    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<(T, Duration)> {
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<(T, Duration)> {
         if self.origin.is_some() {
             // The cluster changes during real work, so simulated work takes time too.
             let took = Duration::from_millis(self.rng().u64(1..100));

@@ -33,7 +33,7 @@ pub(crate) struct Classes {
     /// Claims whose offering is to be avoided, once their class has a catalogue to find it in.
     interrupted: Vec<(Arc<NodeClaim>, Duration)>,
     /// The classes as plans and launches see them, with the shortages marked.
-    marked: FxHashMap<NodeClassRef, Class>,
+    marked: BTreeMap<NodeClassRef, Class>,
     marked_until: Timestamp,
 }
 
@@ -138,7 +138,13 @@ impl Classes {
         Command::ReadCatalog(entry.object.clone()).into()
     }
 
-    pub(crate) fn set_catalog(&mut self, now: Timestamp, out: &mut Outbox, name: &str, read: Result<Arc<Catalog>, String>) {
+    pub(crate) fn set_catalog(
+        &mut self,
+        now: Timestamp,
+        out: &mut Outbox,
+        name: &str,
+        read: Result<Arc<Catalog>, String>,
+    ) {
         let Some(entry) = self.entries.get_mut(name) else { return };
         if read.is_err() {
             entry.refresh_at = Timestamp::UNIX_EPOCH;
@@ -169,7 +175,12 @@ impl Classes {
     }
 
     /// Keeps offerings out of plans and launches for as long as the provider says.
-    pub(crate) fn avoid_for(&mut self, now: Timestamp, shortages: impl IntoIterator<Item = Shortage>, duration: Duration) {
+    pub(crate) fn avoid_for(
+        &mut self,
+        now: Timestamp,
+        shortages: impl IntoIterator<Item = Shortage>,
+        duration: Duration,
+    ) {
         let until = now + duration.min(Duration::from_hours(24));
         for shortage in shortages {
             let avoidance = self.shortages.entry(shortage).or_default();
@@ -206,7 +217,9 @@ impl Classes {
                     let mark = || without(whole, &active, provider.premium_label, settings.gates.reserved_capacity);
                     (by_original.entry(Arc::as_ptr(whole)).or_insert_with(mark).clone(), None)
                 }
-                Some(Err(why)) => (Arc::default(), Some(format!("cannot list the instance types of class {name}: {why}"))),
+                Some(Err(why)) => {
+                    (Arc::default(), Some(format!("cannot list the instance types of class {name}: {why}")))
+                }
                 None => (Arc::default(), Some(format!("waits for the instance types of class {name}"))),
             };
             let unusable = self.unready(name).map(|unready| format!("cannot launch: {}", unready.message)).or(problem);
@@ -217,7 +230,7 @@ impl Classes {
     }
 
     pub(crate) fn fill(&self, context: &mut Context) {
-        context.classes.extend(self.marked.clone());
+        context.classes = self.marked.clone();
     }
 }
 

@@ -9,8 +9,8 @@ use joiner_state::{Index, Kind, NodeRecord};
 use kube::runtime::watcher::Event;
 use tokio::time::sleep;
 
-use crate::client::{Api, ApiError, Call, Page, if_found, path};
 use crate::client::patch::node_patch;
+use crate::client::{Api, ApiError, Call, Page, if_found, path};
 use crate::objects::{set_taint, uncordon};
 
 const PARALLEL_WRITES: usize = 16;

@@ -19,7 +19,8 @@ const SLOW_START: SignedDuration = SignedDuration::from_secs(30);
 const NEW_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// The DaemonSets that should have a pod on the node, and have none there that passes the test `counts`.
-pub(crate) fn missing_daemons(view: &View,
+pub(crate) fn missing_daemons(
+    view: &View,
     claim: &NodeClaim,
     node: &NodeRecord,
     counts: fn(&PodRecord) -> bool,
@@ -40,7 +41,8 @@ pub(crate) fn missing_daemons(view: &View,
         .collect()
 }
 
-fn running_on<'s>(view: &'s View,
+fn running_on<'s>(
+    view: &'s View,
     node: &str,
     counts: fn(&PodRecord) -> bool,
 ) -> impl Iterator<Item = &'s Owner> + use<'s> {
@@ -65,7 +67,8 @@ pub(crate) fn awaited_daemon(view: &View, out: &mut Outbox, node: &Text, sources
     let is_awaited = age < LONGEST_START || is_relied_on(&named);
     if age >= SLOW_START {
         let effect = if is_awaited { "No pod is moved there meanwhile" } else { "Pods are moved there all the same" };
-        out.publish_on_both(&view.index,
+        out.publish_on_both(
+            &view.index,
             node,
             reasons::DAEMON_NOT_READY,
             format_args!("{named} has no Ready pod on the node. {effect}"),

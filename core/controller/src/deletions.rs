@@ -51,7 +51,11 @@ pub(crate) fn failed_launch(claim: &Arc<NodeClaim>, shortages: Option<Vec<Shorta
 /// deadline would let a later drain ignore PodDisruptionBudgets.
 pub(crate) fn end_grace_period(claim: &Arc<NodeClaim>, now: Timestamp) -> Option<Command> {
     let (key, value) = (keys::TERMINATION_DEADLINE, format!("{now:.0}"));
-    drain_deadline(claim).is_none_or(|end| now < end).then(|| Command::AnnotateClaim { claim: claim.clone(), key, value })
+    drain_deadline(claim).is_none_or(|end| now < end).then(|| Command::AnnotateClaim {
+        claim: claim.clone(),
+        key,
+        value,
+    })
 }
 
 pub(crate) fn announce(view: &View, out: &mut Outbox, claim: &NodeClaim, cause: DeletionCause) {

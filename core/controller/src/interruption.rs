@@ -6,7 +6,7 @@ use std::sync::Arc;
 use joiner_cloud::{Interruption, Urgency};
 use joiner_crds::condition::{INITIALIZED, INSTANCE_TERMINATING, LAUNCHED};
 use joiner_crds::{Conditioned, NodeClaim};
-use joiner_model::{STALLED_DRAIN, Stay, keys, stops_repair};
+use joiner_model::{KeepReason, STALLED_DRAIN, keys, stops_repair};
 
 use crate::deletions::end_grace_period;
 use crate::events::reasons;
@@ -21,8 +21,9 @@ pub(crate) fn remove(view: &View, claim: &Arc<NodeClaim>, interruption: Interrup
     if urgency == Urgency::Scheduled && !is_deleted && is_pool_busy(view, claim) {
         return None;
     }
-    let annotate = (urgency == Urgency::Imminent && annotation(&**claim, keys::INTERRUPTED).is_none())
-        .then(|| Command::AnnotateClaim { claim: claim.clone(), key: keys::INTERRUPTED, value: format!("{:.0}", view.now) });
+    let annotate = (urgency == Urgency::Imminent && annotation(&**claim, keys::INTERRUPTED).is_none()).then(|| {
+        Command::AnnotateClaim { claim: claim.clone(), key: keys::INTERRUPTED, value: format!("{:.0}", view.now) }
+    });
     let drain = [
         (!is_deleted).then(|| Command::DeleteClaim(claim.clone(), DeletionCause::Interrupted(interruption))),
         end_grace_period(claim, view.now).filter(|_| urgency == Urgency::Broken),
@@ -59,7 +60,7 @@ pub(crate) fn repairable(view: &View, out: &mut Outbox, mut broken: BTreeSet<Str
         let scopes = [view.index.claim(name).map(|claim| pool_of(claim)), None];
         let tripped = scopes.iter().filter_map(|scope| health.get(scope)).find(|it| stops_repair(it.0, it.1));
         let Some(&(unhealthy, total)) = tripped else { return true };
-        let message = format!("The node {}", Stay::RepairBlocked { unhealthy, total });
+        let message = format!("The node {}", KeepReason::RepairBlocked { unhealthy, total });
         out.publish_on_both(&view.index, name, reasons::REPAIR_BLOCKED, message);
         false
     });

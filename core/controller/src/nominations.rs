@@ -128,7 +128,9 @@ impl Nominations {
     }
 
     pub(crate) fn destination(&mut self, target: &Target) -> &mut Destination {
-        self.destinations.entry(target.clone()).or_insert_with(|| Destination { plan: self.plan, ..Destination::default() })
+        self.destinations
+            .entry(target.clone())
+            .or_insert_with(|| Destination { plan: self.plan, ..Destination::default() })
     }
 
     /// Replaces any nomination that the pod had.
@@ -168,8 +170,11 @@ impl Nominations {
 
     /// The latest progress of the destination, or of any other of its plan.
     pub(crate) fn last_progress(&self, target: &Target) -> Timestamp {
-        let of_destination =
-            |destination: &Destination| self.plan_progress.get(&destination.plan).map_or(destination.progress, |plan| destination.progress.max(*plan));
+        let of_destination = |destination: &Destination| {
+            self.plan_progress
+                .get(&destination.plan)
+                .map_or(destination.progress, |plan| destination.progress.max(*plan))
+        };
         self.destinations.get(target).map_or(Timestamp::MIN, of_destination)
     }
 
@@ -197,9 +202,12 @@ impl Nominations {
     pub(crate) fn inherit(&mut self, pod: &Arc<Pod>, now: Timestamp) -> bool {
         let Some(evicted) = pod.owner.as_ref().and_then(|owner| self.evicted.get(owner)) else { return false };
         let mut nominated = evicted.iter().filter_map(|uid| self.get(uid));
-        let found =
-            nominated.clone().find(|it| it.pod.name == pod.name).or_else(|| nominated.find(|it| are_alike(&it.pod, pod)));
-        let Some(nomination) = found.map(|nomination| nomination.pod.uid.clone()).and_then(|uid| self.remove(&uid)) else {
+        let found = nominated
+            .clone()
+            .find(|it| it.pod.name == pod.name)
+            .or_else(|| nominated.find(|it| are_alike(&it.pod, pod)));
+        let Some(nomination) = found.map(|nomination| nomination.pod.uid.clone()).and_then(|uid| self.remove(&uid))
+        else {
             return false;
         };
         // A pod that admission has changed is not the one that the node was bought for.
@@ -227,9 +235,9 @@ impl Nominations {
         }
         let (destination, workload) = (self.destinations.get(landed)?, Workload::of(pod));
         let is_home = own.as_ref().is_some_and(|own| own.target == *landed);
-        let twin = own
-            .filter(|_| !is_home)
-            .and_then(|own| Some((self.at(destination).find(|nomination| are_alike(&nomination.pod, pod))?.clone(), own)));
+        let twin = own.filter(|_| !is_home).and_then(|own| {
+            Some((self.at(destination).find(|nomination| are_alike(&nomination.pod, pod))?.clone(), own))
+        });
         let destination = self.destinations.get_mut(landed)?;
         if !is_home && twin.is_none() {
             destination.has_unplanned_pod = true;
@@ -269,8 +277,10 @@ mod tests {
 
     #[test]
     fn an_evicted_pods_nomination_passes_only_to_its_own_workload_and_first_to_its_namesake() {
-        let mut nominations =
-            nominations(&[(&pod("db", "db-0", "1"), "a"), (&pod("db", "db-1", "2"), "b")], &Status::Moving("old".into()));
+        let mut nominations = nominations(
+            &[(&pod("db", "db-0", "1"), "a"), (&pod("db", "db-1", "2"), "b")],
+            &Status::Moving("old".into()),
+        );
         assert!(!nominations.inherit(&pod("db", "db-2", "3"), NOW), "nothing has been evicted yet");
         ["1", "2", "2"].into_iter().for_each(|uid| nominations.note_pod_ended(uid, NOW));
         assert!(!nominations.inherit(&pod("web", "db-1", "4"), NOW));

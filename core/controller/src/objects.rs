@@ -1,7 +1,7 @@
 //! Small facts about claims, nodes and pools that several modules need.
 
-use joiner_crds::{ConditionStatus, Conditioned, NodeClaim, Requirement, ResourceList};
 use joiner_crds::condition::{INITIALIZED, REGISTERED};
+use joiner_crds::{ConditionStatus, Conditioned, NodeClaim, Requirement, ResourceList};
 pub(crate) use joiner_model::keys::{POOL_HASH as HASH, POOL_HASH_VERSION as HASH_VERSION};
 use joiner_model::{Amount, Quantity, Requirements, Resources, Timestamp, keys};
 use joiner_state::NodeRecord;

@@ -1,6 +1,6 @@
 //! The annotations by which a claim is seen to have drifted from its pool's template.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_crds::condition::{DRIFTED, VALIDATION_SUCCEEDED};
@@ -49,7 +49,7 @@ pub(crate) fn claims_to_rehash(index: &Index, pool: &NodePool) -> Vec<Edit<NodeC
     let is_older = |claim: &&Arc<NodeClaim>| !is_current && annotation(&***claim, HASH_VERSION) != Some(CURRENT);
     let mut claims: Vec<_> = claims_of(index, pool).filter(is_older).map(migrate).collect();
     // Joiner sees no drift in these. After a hand-back Karpenter would, unless they have the pool's hash.
-    let mut is_equal = HashMap::new();
+    let mut is_equal = BTreeMap::new();
     for old in claims_of(index, pool).filter(|claim| annotation(&***claim, HASH_VERSION) == Some(CURRENT)) {
         let Some(own) = annotation(&**old, HASH).filter(|own| *own != hash) else { continue };
         if *is_equal.entry(own).or_insert_with(|| pool.spec.template.is_equal_to_hash(own)) {

@@ -145,7 +145,8 @@ impl Queue {
     }
 
     pub(crate) fn scrape(&self, scrape: &mut Scrape, is_leading: bool) {
-        let mut loads: BTreeMap<_, (u32, Vec<f64>)> = Job::CONTROLLERS.iter().map(|it| (*it, Default::default())).collect();
+        let mut loads: BTreeMap<_, (u32, Vec<f64>)> =
+            Job::CONTROLLERS.iter().map(|it| (*it, Default::default())).collect();
         for (job, entry) in &self.entries {
             let (due, ages) = loads.entry(job.controller()).or_default();
             *due += u32::from(is_leading && entry.due.is_some_and(|due| due <= self.now));

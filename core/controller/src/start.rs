@@ -18,12 +18,12 @@ use crate::error::Error;
 use crate::events::{self, Recorder};
 use crate::executor::{Cloud, Executor};
 use crate::lease::{Election, Rivals};
-use crate::write_permit::WritePermit;
 use crate::message::{Inbox, Job, Message, Query, Signal};
 use crate::objects::class_label;
 use crate::options::Options;
 use crate::provider_info::ProviderInfo;
 use crate::server::{self, Port};
+use crate::write_permit::WritePermit;
 use crate::{logging, metrics};
 
 /// Well within a pod's default grace period.
@@ -48,7 +48,8 @@ pub fn run_clean_up(options: &Options, class: &ApiResource) -> ExitCode {
     block_on(options, async {
         let config = infer_config().await.map_err(Error::NoCluster)?;
         let client = connect(config, WritePermit::Unconditional).map_err(Error::NoCluster)?;
-        let (api, mut leaders) = (Api(client.clone()), Rivals::new(client, Runtime::system(), None, &options.leader_election_name));
+        let (api, mut leaders) =
+            (Api(client.clone()), Rivals::new(client, Runtime::system(), None, &options.leader_election_name));
         let clean_up = async {
             CleanUp::default().run(&api, None).await;
             if !leaders.any_is_alive().await {

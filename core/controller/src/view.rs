@@ -72,7 +72,10 @@ impl View {
 
     /// Whether a snapshot would show all the capacity that exists or has been asked for.
     pub(crate) fn may_plan(&self) -> bool {
-        self.watches.are_synced() && self.classes.have_catalogs() && self.are_pools_current && self.new_claims.is_empty()
+        self.watches.are_synced()
+            && self.classes.have_catalogs()
+            && self.are_pools_current
+            && self.new_claims.is_empty()
     }
 
     /// Whether it is known which nodes to hold. A hold must begin before any pod can bind, so a new leader plans first.

@@ -108,9 +108,19 @@ impl NewWatch {
     pub(crate) async fn run(self, api: Api, inbox: Inbox) {
         let Self { source, resource, kind, is_optional } = self;
         let request = Request::new(RawObject::url_path(&resource, None));
-        Watch { api, inbox, source, kind, request, version: None, is_behind: false, is_absent: false, was_served: false }
-            .run(is_optional)
-            .await;
+        Watch {
+            api,
+            inbox,
+            source,
+            kind,
+            request,
+            version: None,
+            is_behind: false,
+            is_absent: false,
+            was_served: false,
+        }
+        .run(is_optional)
+        .await;
     }
 }
 

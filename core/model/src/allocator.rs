@@ -28,7 +28,7 @@ type Pick<'w> = (&'w DeviceOption<'w>, &'w Alternative<'w>);
 /// The search for one pod's devices.
 struct Search<'w, 's> {
     allocator: &'w Allocator<'w>,
-    free: &'s mut Stock,
+    free: &'s mut FreeDevices,
     picks: Vec<Pick<'w>>,
     steps: u32,
 }
@@ -37,7 +37,7 @@ impl<'a> Allocator<'a> {
     /// `devices` are those that the node can use, with their positions in the inventory.
     pub fn new(
         devices: impl Iterator<Item = (usize, &'a Device)> + Clone,
-        free: &Stock,
+        free: &FreeDevices,
         claims: &'a [&'a DeviceAsks],
     ) -> Result<Self, DeviceRefusal> {
         let mut requests = Vec::new();
@@ -52,7 +52,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// The devices of one more pod, which are taken from `free`.
-    pub fn next(&self, free: &mut Stock) -> Result<Vec<&Device>, DeviceRefusal> {
+    pub fn next(&self, free: &mut FreeDevices) -> Result<Vec<&Device>, DeviceRefusal> {
         let mut search = Search { allocator: self, free, picks: Vec::new(), steps: 0 };
         if self.requests.iter().all(|ways| !ways.is_empty()) && search.meet(0) {
             return Ok(search.picks.into_iter().map(|(option, _)| option.device).collect());
@@ -127,7 +127,7 @@ impl<'a> Alternative<'a> {
     /// `None` if the node has too few devices for it.
     fn new(
         devices: impl Iterator<Item = (usize, &'a Device)>,
-        free: &Stock,
+        free: &FreeDevices,
         claim: usize,
         request: &'a DeviceRequest,
     ) -> Result<Option<Self>, DeviceRefusal> {
@@ -171,7 +171,7 @@ impl<'a> Alternative<'a> {
 
 /// What is left of one node's devices while allocations come and go.
 #[derive(Clone, PartialEq)]
-pub struct Stock {
+pub struct FreeDevices {
     /// By device, the allocations that it has. Those of the snapshot count as one.
     users: Vec<u32>,
     pub counters: Vec<i64>,
@@ -186,7 +186,7 @@ pub struct DeviceOption<'a> {
     pub is_admin_only: bool,
 }
 
-impl Stock {
+impl FreeDevices {
     pub fn of(inventory: &Inventory) -> Self {
         let users = inventory.devices.iter().map(|device| device.taken.into()).collect();
         Self { users, counters: inventory.counters.clone() }

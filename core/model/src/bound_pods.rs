@@ -16,7 +16,7 @@ const MAX_HASHES: usize = 1024;
 /// The pods bound to a node. It is built once for each change to them, and snapshots share it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<Arc<Pod>>", into = "Vec<Arc<Pod>>")]
-pub struct Residents {
+pub struct BoundPods {
     pods: Vec<Arc<Pod>>,
     requested: Resources,
     daemons_requested: Resources,
@@ -28,7 +28,7 @@ pub struct Residents {
     index: Box<[(FactHash, u32)]>,
 }
 
-impl Residents {
+impl BoundPods {
     pub fn requested(&self) -> &Resources {
         &self.requested
     }
@@ -77,7 +77,7 @@ impl Residents {
     }
 }
 
-impl std::ops::Deref for Residents {
+impl std::ops::Deref for BoundPods {
     type Target = [Arc<Pod>];
 
     fn deref(&self) -> &[Arc<Pod>] {
@@ -85,7 +85,7 @@ impl std::ops::Deref for Residents {
     }
 }
 
-impl From<Vec<Arc<Pod>>> for Residents {
+impl From<Vec<Arc<Pod>>> for BoundPods {
     fn from(pods: Vec<Arc<Pod>>) -> Self {
         let (mut totals, mut index) = (Self::default(), Vec::new());
         for (pod, at) in pods.iter().zip(0..) {
@@ -105,8 +105,8 @@ impl From<Vec<Arc<Pod>>> for Residents {
     }
 }
 
-impl From<Residents> for Vec<Arc<Pod>> {
-    fn from(bound: Residents) -> Self {
+impl From<BoundPods> for Vec<Arc<Pod>> {
+    fn from(bound: BoundPods) -> Self {
         bound.pods
     }
 }
@@ -155,7 +155,7 @@ fn hashes_of_term(term: &AffinityTerm) -> Hashes {
     }
 }
 
-/// Which pods to find among [`Residents`]. Each method adds to them.
+/// Which pods to find among [`BoundPods`]. Each method adds to them.
 #[derive(Debug, Default)]
 pub struct PodLookup {
     /// A pod is wanted if, for one of these, it has a hash from every list.
@@ -243,7 +243,7 @@ mod tests {
         (0..48).map(pod).collect()
     }
 
-    fn found(bound: &Residents, ask: impl FnOnce(&mut PodLookup)) -> Vec<Arc<Pod>> {
+    fn found(bound: &BoundPods, ask: impl FnOnce(&mut PodLookup)) -> Vec<Arc<Pod>> {
         let mut lookup = PodLookup::default();
         ask(&mut lookup);
         bound.candidates(&lookup).cloned().collect()
@@ -251,7 +251,7 @@ mod tests {
 
     #[test]
     fn every_selected_pod_is_a_candidate_once() {
-        let bound = Residents::from(pods());
+        let bound = BoundPods::from(pods());
         for selector in selectors() {
             let count =
                 |pods: &[Arc<Pod>]| pods.iter().filter(|it| selector.matches(&it.namespace, &it.labels)).count();
@@ -267,7 +267,7 @@ mod tests {
             let shape = Arc::new(Shape { anti_affinity: [term.clone()].into(), ..Shape::default() });
             Arc::new(Pod { shape, ..Pod::default() })
         };
-        let bound = Residents::from(Vec::from_iter(terms.iter().map(holder)));
+        let bound = BoundPods::from(Vec::from_iter(terms.iter().map(holder)));
         for pod in pods() {
             let repelling = found(&bound, |lookup| lookup.repelling(&pod.namespace, &pod.labels));
             // Some terms are for namespace `a` alone, so elsewhere the index must rule something out.
@@ -285,7 +285,7 @@ mod tests {
             let labels = Arc::new(labels([("managed-by", "helm"), ("name", &*number.to_string())]));
             Arc::new(Pod { labels, ..Pod::default() })
         };
-        let bound = Residents::from(Vec::from_iter((0..100).map(pod)));
+        let bound = BoundPods::from(Vec::from_iter((0..100).map(pod)));
         let selector = PodSelector::in_namespace("", crate::Requirements::from_labels(&pod(7).labels));
         assert_eq!(found(&bound, |lookup| lookup.selected_by(&selector)), [pod(7)]);
         assert_eq!(found(&bound, |_| {}), []);

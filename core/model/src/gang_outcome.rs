@@ -9,12 +9,12 @@ use crate::{Gang, GangObstacle, Labels, Refusal, Text, Unschedulable};
 #[derive(Clone, Debug, PartialEq)]
 pub struct GangOutcome {
     pub gang: Arc<Gang>,
-    pub result: Result<GangPlaces, Arc<GangRefusal>>,
+    pub result: Result<GangPlacement, Arc<GangRefusal>>,
 }
 
 /// Where the plan puts the members that a gang still needs for its minimum.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct GangPlaces {
+pub struct GangPlacement {
     /// Names among the plan's claims. They may hold other pods and gangs too.
     pub claims: Vec<Text>,
     /// Nodes of the snapshot.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::{DisruptionReason, Owner, PauseCause, Price, Text, Timestamp, Unschedulable};
+use crate::{CooldownCause, DisruptionReason, Owner, Price, Text, Timestamp, Unschedulable};
 
 /// Displays as a clause whose subject is the node. Pods and PDBs are named `namespace/name`.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Stay {
+pub enum KeepReason {
     #[error("is gone, or already leaving")]
     Gone,
     #[error("belongs to no NodePool that has instance types")]
@@ -41,11 +41,11 @@ pub enum Stay {
     #[error("cannot be disrupted while pool {pool} has the budget schedule {schedule:?}, which is not valid cron")]
     BadSchedule { pool: Text, schedule: Text },
     #[error("{} until {until}", match .cause {
-        PauseCause::Replacement => "was launched by a recent move, and is not replaced",
-        PauseCause::Overflow => "took the overflow of a recent move, and rests",
-        PauseCause::FailedMove => "was in a move that failed, and rests",
+        CooldownCause::Replacement => "was launched by a recent move, and is not replaced",
+        CooldownCause::Overflow => "took the overflow of a recent move, and rests",
+        CooldownCause::FailedMove => "was in a move that failed, and rests",
     })]
-    Paused { cause: PauseCause, until: Timestamp },
+    Paused { cause: CooldownCause, until: Timestamp },
     #[error("is unhealthy, but so are {unhealthy} of {total} nodes, and repair stops above 20%")]
     RepairBlocked { unhealthy: u32, total: u32 },
     #[error("has drifted, but its pod {pod} would have no place: {why}")]
@@ -95,7 +95,7 @@ pub enum Stay {
     Unbalanced { score: f64 },
 }
 
-impl Stay {
+impl KeepReason {
     /// Whether something blocks the node's disruption. Otherwise consolidation simply has no reason to remove it.
     pub fn is_blocked(&self) -> bool {
         matches!(

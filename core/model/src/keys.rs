@@ -55,8 +55,8 @@ pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
 pub const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 
-/// An annotation on a claim: its cooldown, a [`crate::Pause`], as JSON.
-pub const PAUSE: &str = "joiner.sh/pause";
+/// An annotation on a claim: its cooldown, a [`crate::Cooldown`], as JSON.
+pub const COOLDOWN: &str = "joiner.sh/pause";
 /// An annotation on a pool: the devices of its instance types.
 pub const DEVICES: &str = "joiner.sh/devices";
 /// An annotation on a claim: the DRA drivers that its node waits for, joined by commas.

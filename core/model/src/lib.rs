@@ -31,8 +31,8 @@ mod snapshot;
 mod taint;
 mod unschedulable;
 
-pub use allocator::{Allocator, Alternative, DeviceOption, Stock};
-pub use bound_pods::{PodFact, PodLookup, Residents};
+pub use allocator::{Allocator, Alternative, DeviceOption, FreeDevices};
+pub use bound_pods::{BoundPods, PodFact, PodLookup};
 pub use catalog::{Catalog, InstanceType, Offering, Reservation};
 pub use device_need::{
     DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRefusal, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES,
@@ -40,13 +40,16 @@ pub use device_need::{
 };
 pub use devices::{Attribute, Device, DeviceCapacity, DeviceTemplate, Devices, Inventory};
 pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
-pub use gang_outcome::{GangOutcome, GangPlaces, GangRefusal};
+pub use gang_outcome::{GangOutcome, GangPlacement, GangRefusal};
 pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};
 pub use jiff::{SignedDuration, Timestamp};
-pub use keep_reason::Stay;
-pub use node::{Claim, Drift, Node, Pause, PauseCause, RepairPolicy, STALLED_DRAIN, Stage, Unhealthy, stops_repair};
+pub use keep_reason::KeepReason;
+pub use node::{
+    Claim, Cooldown, CooldownCause, Drift, Node, RepairPolicy, STALLED_DRAIN, Stage, Unhealthy, stops_repair,
+};
 pub use plan::{
-    Assignment, Choice, Disruption, DisruptionReason, HourlyCost, Kept, NewClaim, Placement, Plan, Unplaced,
+    Assignment, Checkpoint, Choice, Disruption, DisruptionReason, HourlyCost, Kept, NewClaim, Placement, Plan,
+    Preconditions, Unplaced, Violation,
 };
 pub use pod::{Attachment, Owner, Pod, Protection, Role};
 pub use pool::{Allowance, Budget, ConsolidationPolicy, DisruptionPolicy, Pool, Window};

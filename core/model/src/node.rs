@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Pod, Price, Residents, Resources, SignedDuration, Taint, Text, Timestamp, keys};
+use crate::{BoundPods, Labels, Pod, Price, Resources, SignedDuration, Taint, Text, Timestamp, keys};
 
 /// A Node, a NodeClaim, or the two joined by provider ID.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Node {
     pub scale_down_disabled: bool,
     /// Set when Joiner manages it.
     pub claim: Option<Claim>,
-    pub pods: Residents,
+    pub pods: BoundPods,
     /// Pods that are nominated to this node, by kube-scheduler or by an earlier plan, and not bound yet. They take room
     /// and count in topology here, and are not planned again, even if they are also pending or on a leaving node.
     pub expected: Vec<Arc<Pod>>,
@@ -77,7 +77,8 @@ pub struct Claim {
     pub unhealthy: Option<Unhealthy>,
     /// A pod was planned onto it lately, and may still bind.
     pub nominated_until: Option<Timestamp>,
-    pub pause: Option<Pause>,
+    #[serde(rename = "pause")]
+    pub cooldown: Option<Cooldown>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,13 +114,13 @@ pub struct Unhealthy {
 
 /// A cooldown: a time in which consolidation skips a node, so that one move does not trigger the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pause {
+pub struct Cooldown {
     pub until: Timestamp,
-    pub cause: PauseCause,
+    pub cause: CooldownCause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PauseCause {
+pub enum CooldownCause {
     /// A move launched it. Consolidation does not replace it, but may still delete it.
     Replacement,
     /// It was launched for evicted pods that a move could not place. Only emptiness, drift and expiry remove it.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{GangOutcome, Labels, Pod, Price, Requirements, Resources, Stay, Text, Timestamp, Unschedulable};
+use crate::{
+    GangOutcome, KeepReason, Labels, Pod, Pool, Price, Requirements, Resources, Text, Timestamp, Unschedulable,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -63,7 +65,7 @@ pub struct Unplaced {
 }
 
 /// A NodeClaim to create. Every available offering that meets its requirements holds its pods.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct NewClaim {
     /// `<pool>-<n>`, unique within the plan.
     pub name: Text,
@@ -87,7 +89,7 @@ pub struct NewClaim {
 }
 
 /// The offering that the cloud is expected to pick: the cheapest.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Choice {
     pub instance_type: Text,
     /// All that the node would carry: the claim's, the type's and the offering's.
@@ -112,6 +114,12 @@ pub enum DisruptionReason {
 
 impl DisruptionReason {
     pub const VOLUNTARY: [Self; 4] = [Self::Empty, Self::Drifted, Self::Underutilized, Self::Expired];
+    /// Those that a budget can name.
+    pub const BUDGETED: [Self; 3] = [Self::Empty, Self::Drifted, Self::Underutilized];
+
+    pub fn is_consolidation(self) -> bool {
+        matches!(self, Self::Empty | Self::Underutilized)
+    }
 
     /// Voluntary moves obey budgets, wait for their replacements and can be rolled back. The rest delete at once.
     pub fn is_voluntary(self) -> bool {
@@ -131,10 +139,46 @@ pub struct Disruption {
     pub next_to_go: Vec<Text>,
     /// The removed nodes' price less the replacements'. Drift and expiry may make it negative.
     pub saving: Price,
+    pub preconditions: Preconditions,
+}
+
+/// What a move assumed, besides that nothing blocks its nodes and that its destinations stay.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Preconditions {
+    /// The uids of the pods on its nodes.
+    pub pods: BTreeSet<Text>,
+    /// The pools of its replacements, each with what the move would leave of each of its limits.
+    pub pools: Vec<(Arc<Pool>, BTreeMap<Text, i64>)>,
+}
+
+/// What a move is about to do when it is validated.
+#[derive(Clone, Copy, Debug)]
+pub enum Checkpoint<'a> {
+    /// Mark its nodes as leaving, and launch its replacements.
+    Commit,
+    /// Delete its nodes. `replacements` are the nodes that it has launched.
+    Deletion { replacements: &'a [Text] },
+}
+
+/// Why a move is no longer valid.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Violation {
+    #[error("node {0} {1}")]
+    Blocked(Text, KeepReason),
+    #[error("pod {pod} has just bound to node {node}")]
+    NewPod { node: Text, pod: String },
+    #[error("node {0}, which was to take its pods, can no longer do so")]
+    DestinationUnavailable(Text),
+    #[error("node {0} does not have the devices for the pods that it was to take")]
+    ShortOfDevices(Text),
+    #[error("the pool of a replacement was edited")]
+    PoolEdited,
+    #[error("the pool of a replacement has reached its limits")]
+    PoolAtLimits,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kept {
     pub node: Text,
-    pub reason: Stay,
+    pub reason: KeepReason,
 }

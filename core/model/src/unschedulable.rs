@@ -100,7 +100,7 @@ impl fmt::Display for Unschedulable {
             }
             Self::Refused(refusals) => refusals,
         };
-        let telling = Refusal::telling_first(refusals);
+        let telling = Refusal::most_relevant_first(refusals);
         let sentences: Vec<_> = telling.iter().take(SHOWN).map(|(pool, refusal)| refusal.describe(pool)).collect();
         f.write_str(&sentences.join(". Also: "))?;
         match refusals.len().saturating_sub(SHOWN) {
@@ -112,7 +112,7 @@ impl fmt::Display for Unschedulable {
 
 impl Refusal {
     /// In the order in which they are reported. Pools that the pod was never meant for come last.
-    pub fn telling_first(refusals: &[(Text, Self)]) -> Vec<&(Text, Self)> {
+    pub fn most_relevant_first(refusals: &[(Text, Self)]) -> Vec<&(Text, Self)> {
         let mut sorted = Vec::from_iter(refusals);
         sorted.sort_by_key(|(_, refusal)| matches!(refusal, Self::Taint(_) | Self::Label { .. } | Self::Static));
         sorted

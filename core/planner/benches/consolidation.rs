@@ -3,6 +3,8 @@
 //! In the `apart` layout each pool is one team's, by taint and selector. In `mixed`, any pod may run in any pool, so
 //! the whole cluster is one group. Pods are small and large, and nearly half have a spread or anti-affinity rule.
 
+#![expect(clippy::disallowed_methods, reason = "a benchmark measures real time")]
+
 use std::sync::Arc;
 use std::time::Instant;
 

@@ -1,5 +1,7 @@
 //! Times the provisioning of workloads in which each part could have to look at every other, at two sizes.
 
+#![expect(clippy::disallowed_methods, reason = "a benchmark measures real time")]
+
 use std::sync::Arc;
 use std::time::Instant;
 

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use joiner_model::{DisruptionReason, Gang, Node, Pdb, Pod, Snapshot, Stay, Text, Timestamp};
+use joiner_model::{DisruptionReason, Gang, KeepReason, Node, Pdb, Pod, Snapshot, Text, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::gang::required;
@@ -42,7 +42,7 @@ impl<'s> Blockers<'s> {
     }
 
     /// What on the node itself forbids a voluntary move.
-    pub(crate) fn blocker(&self, node: &Node, reason: DisruptionReason) -> Option<Stay> {
+    pub(crate) fn blocker(&self, node: &Node, reason: DisruptionReason) -> Option<KeepReason> {
         // With `terminationGracePeriod`, the user has allowed protected pods to be stopped in the end.
         let has_deadline = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
         if reason == DisruptionReason::Expired && node.is_overdue(self.now) {
@@ -52,7 +52,7 @@ impl<'s> Blockers<'s> {
                 .or_else(|| self.local_volume(node));
         }
         if let Some(annotation) = node.protected_by() {
-            return Some(Stay::NodeDoNotDisrupt { annotation });
+            return Some(KeepReason::NodeDoNotDisrupt { annotation });
         }
         if reason == DisruptionReason::Drifted && has_deadline {
             return self.local_volume(node);
@@ -63,7 +63,7 @@ impl<'s> Blockers<'s> {
 
     /// A successor cannot mount a ReadWriteOnce volume until all the pods that use it have left the node. So their PDB
     /// must allow them all to be evicted together.
-    fn would_wait_for_volume(&self, pod: &Pod, node: &Node) -> Option<Stay> {
+    fn would_wait_for_volume(&self, pod: &Pod, node: &Node) -> Option<KeepReason> {
         let claim = pod.single_node_claims.first()?;
         let [pdb] = self.pdbs_of(pod)[..] else { return None };
         let waits_with_it = |other: &&Arc<Pod>| {
@@ -72,31 +72,32 @@ impl<'s> Blockers<'s> {
                 && !(pdb.allows_unready && other.unready)
                 && pdb.pods.matches(&other.namespace, &other.labels)
         };
-        (node.pods.iter().filter(waits_with_it).count() > pdb.disruptions_allowed as usize)
-            .then(|| Stay::SharedVolumePdb { pod: pod.to_string().into(), claim: claim.clone(), pdb: name_of(pdb) })
+        (node.pods.iter().filter(waits_with_it).count() > pdb.disruptions_allowed as usize).then(|| {
+            KeepReason::SharedVolumePdb { pod: pod.to_string().into(), claim: claim.clone(), pdb: name_of(pdb) }
+        })
     }
 
     /// What protects a node that is not Ready. Terminating pods count too: they may still run when it comes back.
-    pub(crate) fn keeps_unready(&self, node: &Node) -> Option<Stay> {
+    pub(crate) fn keeps_unready(&self, node: &Node) -> Option<KeepReason> {
         node.claim.as_ref()?.unready_since?;
-        let own = node.protected_by().map(|annotation| Stay::NodeDoNotDisrupt { annotation });
+        let own = node.protected_by().map(|annotation| KeepReason::NodeDoNotDisrupt { annotation });
         own.or_else(|| first(node, |pod| pod.protection.is_active(self.now).then(|| kept_by(pod))))
             .or_else(|| self.local_volume(node))
     }
 
-    fn local_volume(&self, node: &Node) -> Option<Stay> {
-        self.snapshot.local_volumes.get(&node.name).map(|claim| Stay::LocalVolume { claim: claim.clone() })
+    fn local_volume(&self, node: &Node) -> Option<KeepReason> {
+        self.snapshot.local_volumes.get(&node.name).map(|claim| KeepReason::LocalVolume { claim: claim.clone() })
     }
 
-    fn batch_job(&self, pod: &Pod) -> Option<Stay> {
+    fn batch_job(&self, pod: &Pod) -> Option<KeepReason> {
         let name = || Text::from(pod.to_string());
         match self.in_gangs.get_or_init(|| required::required_members(self.snapshot)).get(&*pod.uid) {
-            Some(gang) => Some(Stay::Gang { pod: name(), gang: gang.object.clone() }),
-            None => (pod.topology_assigned && !pod.terminating).then(|| Stay::TopologyAssigned { pod: name() }),
+            Some(gang) => Some(KeepReason::Gang { pod: name(), gang: gang.object.clone() }),
+            None => (pod.topology_assigned && !pod.terminating).then(|| KeepReason::TopologyAssigned { pod: name() }),
         }
     }
 
-    fn pod_blocker(&self, pod: &Pod) -> Option<Stay> {
+    fn pod_blocker(&self, pod: &Pod) -> Option<KeepReason> {
         let name = || Text::from(pod.to_string());
         if pod.is_protected(self.now) {
             return Some(kept_by(pod));
@@ -106,11 +107,11 @@ impl<'s> Blockers<'s> {
         match self.pdbs_of(pod).as_slice() {
             [] => None,
             [pdb] if (pdb.disruptions_allowed > 0 && !pdb.never_allows) || (pdb.allows_unready && pod.unready) => None,
-            [pdb] => Some(Stay::Pdb { pod: name(), pdb: name_of(pdb) }),
+            [pdb] => Some(KeepReason::Pdb { pod: name(), pdb: name_of(pdb) }),
             several => {
                 let mut pdbs: Vec<_> = several.iter().map(|pdb| name_of(pdb)).collect();
                 pdbs.sort();
-                Some(Stay::SeveralPdbs { pod: name(), pdbs })
+                Some(KeepReason::SeveralPdbs { pod: name(), pdbs })
             }
         }
     }
@@ -120,13 +121,13 @@ fn name_of(pdb: &Pdb) -> Text {
     format!("{}/{}", pdb.namespace, pdb.name).into()
 }
 
-fn kept_by(pod: &Pod) -> Stay {
+fn kept_by(pod: &Pod) -> KeepReason {
     let (annotation, until) = (pod.protection.annotation(), pod.protection.end());
-    Stay::PodDoNotDisrupt { pod: pod.to_string().into(), annotation, until }
+    KeepReason::PodDoNotDisrupt { pod: pod.to_string().into(), annotation, until }
 }
 
 /// The reason of the first pod, by name, that has one.
-pub(crate) fn first(node: &Node, reason: impl Fn(&Pod) -> Option<Stay>) -> Option<Stay> {
+pub(crate) fn first(node: &Node, reason: impl Fn(&Pod) -> Option<KeepReason>) -> Option<KeepReason> {
     let blocking = node.pods.iter().filter_map(|pod| Some((pod, reason(pod)?)));
     blocking.min_by_key(|(pod, _)| (&pod.namespace, &pod.name)).map(|(_, why)| why)
 }

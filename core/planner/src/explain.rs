@@ -14,19 +14,19 @@ use crate::problem::templates::{Template, requirements_of};
 /// plan's [`joiner_model::Refusal`] instead.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Sieve {
+pub struct PoolExplanation {
     pub pool: Text,
     /// The number of types in the catalogue.
     pub types: usize,
     /// The constraints that ruled out a type, in order, up to the one that leaves none.
-    pub cuts: Vec<Cut>,
+    pub eliminations: Vec<Elimination>,
     /// The cheapest of the types that are left.
     pub cheapest: Option<(Text, Price)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Cut {
+pub struct Elimination {
     pub by: Constraint,
     /// Available types first, then by price.
     pub removed: Vec<Text>,
@@ -51,7 +51,7 @@ pub enum Constraint {
     Request { resource: Text, needed: i64, most: i64 },
 }
 
-pub(crate) fn sift(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<Sieve> {
+pub(crate) fn explain_types(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<PoolExplanation> {
     let problem = Problem::new(snapshot, inputs, vec![pod]);
     let (shape, market) = (&pod.shape, &problem.market);
     let of_pool = |entry: &PoolEntry| {
@@ -59,8 +59,8 @@ pub(crate) fn sift(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<
         let terms = shape.nodes.terms().iter().flat_map(|own| shape.volume_nodes.terms().iter().map(move |v| (own, v)));
         let results = terms.map(|(own, volumes)| Filtering::new(entry, templates).run(snapshot, pod, own, volumes));
         // Of several required terms, show the first that works, or else the one that gets furthest.
-        let best =
-            results.min_by_key(|result| result.cheapest.is_none().then_some(std::cmp::Reverse(result.cuts.len())));
+        let best = results
+            .min_by_key(|result| result.cheapest.is_none().then_some(std::cmp::Reverse(result.eliminations.len())));
         best.unwrap_or_else(|| Filtering::new(entry, templates).result)
     };
     market.pools.iter().map(of_pool).collect()
@@ -70,17 +70,17 @@ struct Filtering<'a, 's> {
     entry: &'a PoolEntry<'s>,
     templates: Vec<&'a Template>,
     offers: FixedBitSet,
-    result: Sieve,
+    result: PoolExplanation,
 }
 
 impl<'a, 's> Filtering<'a, 's> {
     fn new(entry: &'a PoolEntry<'s>, templates: &'a [Template]) -> Self {
         let (pool, types) = (entry.pool.name.clone(), entry.offers.catalog.types.len());
-        let result = Sieve { pool, types, cuts: Vec::new(), cheapest: None };
+        let result = PoolExplanation { pool, types, eliminations: Vec::new(), cheapest: None };
         Self { entry, templates: templates.iter().collect(), offers: entry.offers.everything(), result }
     }
 
-    fn run(mut self, snapshot: &Snapshot, pod: &Pod, own: &Requirements, volumes: &Requirements) -> Sieve {
+    fn run(mut self, snapshot: &Snapshot, pod: &Pod, own: &Requirements, volumes: &Requirements) -> PoolExplanation {
         let PoolEntry { pool, offers, .. } = self.entry;
         for (key, allowed) in requirements_of(pool).iter() {
             self.require(key, allowed, Constraint::PoolRequirement);
@@ -106,7 +106,10 @@ impl<'a, 's> Filtering<'a, 's> {
             self.keep(&large_enough, Constraint::Request { resource: resource.clone(), needed, most });
         }
         let cheapest = self.offers.minimum().map(|offer| &offers.all[offer]);
-        Sieve { cheapest: cheapest.map(|it| (it.instance_type.name.clone(), it.offering.price)), ..self.result }
+        PoolExplanation {
+            cheapest: cheapest.map(|it| (it.instance_type.name.clone(), it.offering.price)),
+            ..self.result
+        }
     }
 
     fn require(&mut self, key: &Text, wanted: &Requirement, source: fn(Text, Requirement) -> Constraint) {
@@ -133,7 +136,7 @@ impl<'a, 's> Filtering<'a, 's> {
         let removed: Vec<_> = lost.map(|offer| offer.instance_type.name.clone()).collect();
         dropped.into_iter().for_each(|offer| self.offers.remove(offer));
         if !removed.is_empty() {
-            self.result.cuts.push(Cut { by, removed, left });
+            self.result.eliminations.push(Elimination { by, removed, left });
         }
     }
 }

@@ -9,7 +9,7 @@
 //! 5. `claim` writes each planned node as a NodeClaim, and `refusal` says why a pod is left over.
 //!
 //! `disrupt` finds moves by running the same steps with some nodes taken out; start there to add a reason to disrupt.
-//! `blockers` says what protects a node or a pod, and `explain` serves `joiner explain`.
+//! `validation` checks a move that has started. `blockers` says what protects a node or a pod, and `explain` serves `joiner explain`.
 
 mod blockers;
 mod claim;
@@ -25,21 +25,22 @@ mod problem;
 mod provision;
 mod refusal;
 mod static_pools;
+mod validation;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use joiner_model::{Disruption, DisruptionReason, Inputs, Node, Plan, Pod, Pool, Snapshot, Stay, Timestamp};
+use joiner_model::{Disruption, DisruptionReason, Inputs, KeepReason, Node, Plan, Pod, Pool, Snapshot, Timestamp};
 
 use blockers::Blockers;
 use claim::Names;
-pub use devices::short_of_devices;
 use devices::{Translated, translated};
-pub use explain::{Constraint, Cut, Sieve};
+pub use explain::{Constraint, Elimination, PoolExplanation};
 use place::state::SearchState;
 use problem::Problem;
 use provision::Successors;
 use static_pools::Expanded;
+pub use validation::{preconditions, validate};
 
 /// Places pending and displaced pods, and fills static pools. The plan has no disruptions.
 pub fn provision(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
@@ -58,7 +59,9 @@ fn provision_translated(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
 
 /// [`provision`], and then the moves that could start now, with a reason for every node that is kept.
 pub fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
-    translated(snapshot, |snapshot| disrupt::plan(snapshot, inputs), |translated, plan| translated.plan(plan))
+    let mut plan = translated(snapshot, |snapshot| disrupt::plan(snapshot, inputs), |it, plan| it.plan(plan));
+    plan.disruptions.iter_mut().for_each(|it| it.preconditions = preconditions(snapshot, it));
+    plan
 }
 
 /// The deletions that wait for nothing: unhealthy nodes, nodes that never initialised, and a static pool's surplus. It
@@ -68,32 +71,30 @@ pub fn forced(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     disrupt::forced::plan_for(snapshot, inputs, |_| true)
 }
 
-/// Validates voluntary moves by planning them again on a newer snapshot, in which their nodes must not be marked as
-/// leaving. Each comes back with new replacements and placements, or with the reason to drop it.
-pub fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) -> Vec<Result<Disruption, Stay>> {
-    translated(
-        snapshot,
-        |snapshot| disrupt::revalidate(snapshot, inputs, moves),
-        |translated, it| translated.verdicts(it),
-    )
+/// Plans voluntary moves again on a newer snapshot, in which their nodes must not be marked as leaving. Each comes back
+/// with new replacements and placements, or with the reason to drop it.
+pub fn replan(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) -> Vec<Result<Disruption, KeepReason>> {
+    let mut verdicts = translated(snapshot, |it| disrupt::replan(it, inputs, moves), |it, found| it.verdicts(found));
+    verdicts.iter_mut().flatten().for_each(|it| it.preconditions = preconditions(snapshot, it));
+    verdicts
 }
 
 /// What on the node itself forbids a voluntary move now: annotations, gangs and PDBs.
-pub fn blocker(snapshot: &Snapshot, inputs: &Inputs, node: &Node, reason: DisruptionReason) -> Option<Stay> {
+pub fn blocker(snapshot: &Snapshot, inputs: &Inputs, node: &Node, reason: DisruptionReason) -> Option<KeepReason> {
     Blockers::new(snapshot, inputs.now).blocker(node, reason)
 }
 
 /// For each pool, heaviest first, the instance types that each constraint rules out for a pod.
-pub fn sift(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<Sieve> {
-    let sift = |snapshot: &Snapshot| {
+pub fn explain_types(snapshot: &Snapshot, inputs: &Inputs, pod: &Arc<Pod>) -> Vec<PoolExplanation> {
+    let explain_types = |snapshot: &Snapshot| {
         let placed = snapshot.nodes.iter().flat_map(|node| node.pods.iter().chain(&node.expected));
-        explain::sift(
+        explain::explain_types(
             snapshot,
             inputs,
             snapshot.pending.iter().chain(placed).find(|it| it.uid == pod.uid).unwrap_or(pod),
         )
     };
-    translated(snapshot, sift, |_, explanations| Translated::explanations(explanations))
+    translated(snapshot, explain_types, |_, explanations| Translated::explanations(explanations))
 }
 
 /// When a window of one of the pool's budgets next opens or closes.

@@ -46,7 +46,7 @@ pub(crate) fn is_read(annotation: &str) -> bool {
     let on_pods: &[&str] = &[keys::DO_NOT_DISRUPT, keys::SAFE_TO_EVICT, DELETION_COST, MIRROR, DAEMON_POD];
     let of_kai = &[KAI_GROUP, GPU_FRACTION, GPU_MEMORY, GPU_COUNT];
     let on_pools = &[keys::POOL_HASH, keys::POOL_HASH_VERSION, keys::DEVICES, MARGIN];
-    let on_claims = &[keys::INTERRUPTED, keys::PAUSE, keys::REQUESTED_DRIVERS, keys::TERMINATION_DEADLINE];
+    let on_claims = &[keys::INTERRUPTED, keys::COOLDOWN, keys::REQUESTED_DRIVERS, keys::TERMINATION_DEADLINE];
     let others = &[keys::CORDON, keys::SCALE_DOWN_DISABLED, NodeClaim::MORE_REQUIREMENTS];
     [on_pods, of_kai, on_pools, on_claims, others, &CONSUMES, &TAS, &STORED].iter().any(|it| it.contains(&annotation))
 }

@@ -1,6 +1,8 @@
 //! Evaluates DRA device selectors. The CEL interpreter lacks some features that DRA has, and has no cost limit, so each
 //! selector's syntax tree is rewritten to add both.
 
+#![expect(clippy::disallowed_types, reason = "the CEL library takes std's maps")]
+
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};

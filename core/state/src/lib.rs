@@ -62,10 +62,10 @@ mod store;
 mod wire;
 mod workload;
 
-pub use context::{BackOff, ClaimExtras, Class, Context};
+pub use context::{BackOff, ClaimExtras, Class, Context, GangExtras};
 pub use drift::{drift, is_own_drift};
 pub use index::Index;
-pub use kind::{Kind, ObjectKey, ObjectKey as Key};
+pub use kind::{Kind, ObjectKey};
 pub use object::{BuiltIn, DecodeError, Object, RawObject};
 pub use pool::parse_margin;
 pub use record::{Change, NodeCondition, NodeRecord, Phase, PodRecord, Transition};

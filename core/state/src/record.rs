@@ -36,7 +36,7 @@ pub struct PodRecord {
     pub grace_seconds: i64,
     pub priority_class: Option<Text>,
     /// The NodeClaims whose hold taint it tolerates by name: one for each time it was steered.
-    pub steered_to: Box<[Text]>,
+    pub tolerated_holds: Box<[Text]>,
     /// It tolerates every hold, so it cannot be steered.
     pub ignores_holds: bool,
     /// A value of `karpenter.sh/do-not-disrupt` that is neither `true` nor a positive duration.
@@ -161,7 +161,7 @@ impl Transition<PodRecord> {
     }
 
     /// The node on which a pod other than a daemon's has just bound, finished, started to terminate or vanished.
-    pub fn stirred_node(&self) -> Option<&Text> {
+    pub fn node_with_pod_event(&self) -> Option<&Text> {
         let running = |side: &Option<Arc<PodRecord>>| {
             side.as_ref().is_some_and(|it| it.node.is_some() && !it.is_finished() && it.deleted.is_none())
         };

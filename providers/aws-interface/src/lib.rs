@@ -2,6 +2,6 @@
 //! without building the EC2 SDK.
 
 mod flags;
-mod metrics;
+pub mod metrics;
 
 pub use flags::{Flags, Settings};

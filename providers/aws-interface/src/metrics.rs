@@ -1,9 +1,6 @@
 //! The provider's metrics.
 
-/// Declares them in the calling module, since `declare_metrics!` keeps a metric private to its crate.
-#[macro_export]
-macro_rules! declare_aws_metrics { () => {
-joiner_controller::declare_metrics! { pub(crate) ALL;
+joiner_controller::declare_metrics! { pub ALL;
     REQUESTS: Counter = "joiner_aws_requests_total" ["action", "error"]
         "Calls to AWS, by error code, which is empty on success.";
     REQUEST_DURATION: Histogram = "joiner_aws_request_duration_seconds" ["action"]
@@ -47,4 +44,3 @@ joiner_controller::declare_metrics! { pub(crate) ALL;
     FAULTS: Counter = "karpenter_interruption_instance_status_unhealthy_total" ["category"]
         "Failed status checks and scheduled events of our instances, each counted once.";
 }
-}}

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use jiff::Timestamp;
 use joiner_aws_model::keys::{RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE};
-use joiner_cloud::CloudError;
-use joiner_controller::{EventReason, Interruption};
+use joiner_cloud::{CloudError, EventReason, Interruption, Urgency};
 use joiner_crds::NodeClaim;
 use joiner_crds::ec2::ReservationState;
 use joiner_model::keys;
@@ -89,9 +88,11 @@ pub(crate) async fn check_reserved(context: &Context) -> Result<(), CloudError> 
         let has_left = has_left_reservation(&instance, Timestamp::now());
         outcome = outcome.and(match reservation_action(&claim, has_left, &expiring) {
             ReservationAction::Keep => Ok(()),
-            ReservationAction::Drain => {
-                context.host.interrupt(&claim, Interruption::imminent("capacity_block_expiring")).await.map(drop)
-            }
+            ReservationAction::Drain => context
+                .host
+                .interrupt(&claim, Interruption::new("capacity_block_expiring", Urgency::Imminent))
+                .await
+                .map(drop),
             ReservationAction::MarkOnDemand => mark_on_demand(context, &claim).await,
         });
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use joiner_aws_interface::Settings;
-use joiner_cloud::{CloudError, NodeClass};
-use joiner_controller::{EventReason, Host, Options};
+use joiner_cloud::{CloudError, EventReason, Host, NodeClass};
+use joiner_controller::Options;
 use joiner_crds::{EC2NodeClass, NodeClaim, NodePool};
 use joiner_model::{Requirement, Requirements, keys};
 use kube::api::{ApiResource, ListParams};

@@ -8,8 +8,7 @@ use aws_sdk_ec2::operation::describe_instances::builders::DescribeInstancesFluen
 use aws_sdk_ec2::types::{self, CapacityReservationPreference, Filter, InstanceLifecycleType, InstanceStateName};
 use futures::FutureExt;
 use jiff::Timestamp;
-use joiner_cloud::{CloudError, Deletion, Instance};
-use joiner_controller::Host;
+use joiner_cloud::{CloudError, Deletion, Host, Instance};
 use joiner_crds::condition::LAUNCHED;
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::keys;

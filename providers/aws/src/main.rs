@@ -26,7 +26,6 @@ mod instances;
 mod interruption;
 mod launch;
 mod market;
-mod metrics;
 mod observed_memory;
 mod placement_groups;
 mod provider;
@@ -42,8 +41,9 @@ use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use joiner_aws_interface::Flags;
+use joiner_aws_interface::metrics;
 use joiner_cloud::CloudError;
-use joiner_controller::{Error, parse_flags, run_clean_up, run_hosted};
+use joiner_controller::{Error, parse_flags, run, run_clean_up};
 use joiner_crds::EC2NodeClass;
 use kube::core::ApiResource;
 use sha2::{Digest, Sha256};
@@ -59,9 +59,7 @@ fn main() -> ExitCode {
     if options.clean_up {
         return run_clean_up(&options, &ApiResource::erase::<EC2NodeClass>(&()));
     }
-    run_hosted(options.clone(), async |host| {
-        provider::Aws::start(host, &options, settings).await.map_err(Error::Provider)
-    })
+    run(options.clone(), async |host| provider::Aws::start(host, &options, settings).await.map_err(Error::Provider))
 }
 
 fn exit_code(outcome: Result<(), impl std::fmt::Display>) -> ExitCode {

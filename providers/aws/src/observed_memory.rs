@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use joiner_controller::Host;
+use joiner_cloud::Host;
 use joiner_crds::{EC2NodeClass, NodeClaim};
 use joiner_model::keys;
 use kube::ResourceExt;

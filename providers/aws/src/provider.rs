@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use joiner_aws_interface::Settings;
 use joiner_aws_model::keys::{DEDICATED, NEWER_LABELS, TENANCY};
-use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Provider, RepairPolicy};
-use joiner_controller::{Host, Options};
+use joiner_cloud::{CloudError, Deletion, Host, Instance, Launch, LaunchError, NodeClass, Provider, RepairPolicy};
+use joiner_controller::Options;
 use joiner_crds::{EC2NodeClass, NodeClaim};
 use joiner_model::{Catalog, Text};
 use kube::api::ApiResource;

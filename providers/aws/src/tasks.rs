@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use joiner_cloud::CloudError;
-use joiner_controller::EventReason;
+use joiner_cloud::{CloudError, EventReason};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::context::Context;

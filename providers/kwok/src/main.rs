@@ -29,7 +29,9 @@ fn main() -> ExitCode {
         return run_clean_up(&options, &ApiResource::erase::<KWOKNodeClass>(&()));
     }
     match instance_types_file_path.as_deref().map_or_else(|| Ok(default_catalog()), read_catalog) {
-        Ok(catalog) => run(options, async |client| Ok(provider::Kwok::new(client, catalog))),
+        Ok(catalog) => {
+            run(options, async |host| Ok(provider::Kwok::new(host.client(), host.runtime().clone(), catalog)))
+        }
         Err(error) => {
             eprintln!("error: {error}");
             ExitCode::from(2)

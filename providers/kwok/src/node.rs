@@ -86,7 +86,7 @@ fn build(name: String, labels: BTreeMap<String, String>, capacity: Quantities, a
     }
 }
 
-pub(crate) fn instance(node: &Node) -> Instance {
+pub(crate) fn instance(node: &Node, now: Timestamp) -> Instance {
     let resources = |quantities: Option<&Quantities>| {
         let amount = |name, text: &str| text.parse::<joiner_model::Quantity>().unwrap_or_default().amount_of(name);
         quantities.into_iter().flatten().map(|(name, quantity)| (name.as_str(), amount(name, &quantity.0))).collect()
@@ -95,17 +95,17 @@ pub(crate) fn instance(node: &Node) -> Instance {
         capacity: resources(node.status.as_ref().and_then(|status| status.capacity.as_ref())),
         allocatable: resources(node.status.as_ref().and_then(|status| status.allocatable.as_ref())),
         annotations: [(FAKE.0.into(), FAKE.1.into())].into(),
-        ..listed(&node.metadata)
+        ..listed(&node.metadata, now)
     }
 }
 
 /// An instance, from its Node's metadata alone.
-pub(crate) fn listed(metadata: &ObjectMeta) -> Instance {
+pub(crate) fn listed(metadata: &ObjectMeta, now: Timestamp) -> Instance {
     let labels = metadata.labels.clone().unwrap_or_default();
     Instance {
         provider_id: format!("{SCHEME}{}", metadata.name.as_deref().unwrap_or_default()),
         claim: labels.get(keys::HOSTNAME).cloned(),
-        launched: metadata.creation_timestamp.as_ref().map_or_else(Timestamp::now, |time| time.0),
+        launched: metadata.creation_timestamp.as_ref().map_or(now, |time| time.0),
         labels,
         ..Instance::default()
     }

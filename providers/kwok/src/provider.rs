@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use joiner_cloud::{CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Offer, Provider, RepairPolicy};
+use joiner_cloud::{
+    CloudError, Deletion, Instance, Launch, LaunchError, NodeClass, Offer, Provider, RepairPolicy, Runtime,
+};
 use joiner_crds::condition::{LAUNCHED, REGISTERED};
 use joiner_crds::{Conditioned, KWOKNodeClass, NodeClaim};
-use joiner_model::{Catalog, Labels, Text, Timestamp, keys};
+use joiner_model::{Catalog, Labels, Text, keys};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{ApiResource, DeleteParams, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
@@ -20,6 +22,7 @@ const RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Kwok {
     client: Client,
+    runtime: Runtime,
     nodes: Api<Node>,
     catalog: Arc<Catalog>,
     has_reservations: bool,
@@ -30,10 +33,18 @@ pub(crate) struct Kwok {
 }
 
 impl Kwok {
-    pub(crate) fn new(client: Client, catalog: Catalog) -> Self {
+    pub(crate) fn new(client: Client, runtime: Runtime, catalog: Catalog) -> Self {
         let has_reservations = catalog.types.iter().flat_map(|it| &it.offerings).any(|it| it.reservation.is_some());
         let (nodes, catalog) = (Api::all(client.clone()), Arc::new(catalog));
-        Self { client, nodes, counted: Mutex::new(catalog.clone()), catalog, has_reservations, booting: Arc::default() }
+        Self {
+            client,
+            runtime,
+            nodes,
+            counted: Mutex::new(catalog.clone()),
+            catalog,
+            has_reservations,
+            booting: Arc::default(),
+        }
     }
 
     async fn find_node(&self, name: &str) -> Result<Option<Node>, CloudError> {
@@ -45,12 +56,17 @@ impl Kwok {
 
     async fn instances(&self, selector: &str) -> Result<Vec<Instance>, CloudError> {
         // In this order, one that finishes booting meanwhile is not missed.
-        let mut found: BTreeMap<_, _> =
-            self.booting.lock().await.iter().map(|(name, it)| (name.clone(), node::listed(&it.metadata))).collect();
+        let mut found: BTreeMap<_, _> = self
+            .booting
+            .lock()
+            .await
+            .iter()
+            .map(|(name, it)| (name.clone(), node::listed(&it.metadata, self.runtime.now())))
+            .collect();
         let mut params = ListParams::default().labels(selector).limit(200);
         loop {
             let page = self.nodes.list_metadata(&params).await.map_err(api_error)?;
-            found.extend(page.iter().map(|it| (it.name_any(), node::listed(&it.metadata))));
+            found.extend(page.iter().map(|it| (it.name_any(), node::listed(&it.metadata, self.runtime.now()))));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(found.into_values().collect());
@@ -102,13 +118,13 @@ impl Kwok {
             (&offer.instance_type.name, offer.offering.price) == (&cheapest.instance_type.name, cheapest.offering.price)
         };
         let tied: Vec<_> = offers[first..].iter().take_while(is_tied).filter(|offer| !is_short(offer)).collect();
-        let node = node::launched(launch, fastrand::choice(tied).unwrap_or(cheapest));
+        let node = node::launched(launch, self.runtime.rng().choice(tied).unwrap_or(cheapest));
         if delay.is_zero() {
             self.nodes.create(&PostParams::default(), &node).await.map_err(api_error)?;
         } else {
             self.boot(node.clone(), delay).await;
         }
-        Ok(Instance { shortages, ..node::instance(&node) })
+        Ok(Instance { shortages, ..node::instance(&node, self.runtime.now()) })
     }
 
     /// Creates the Node after `delay`, unless the instance is deleted first.
@@ -146,7 +162,7 @@ impl Kwok {
                 && let (Some(node), Some(launched)) = (node::recorded(&claim), claim.condition(LAUNCHED))
                 && let Some(delay) = delays.get(&claim.spec.node_class_ref.name)
             {
-                let passed = Timestamp::now().duration_since(launched.last_transition_time.0);
+                let passed = self.runtime.now().duration_since(launched.last_transition_time.0);
                 self.boot(node, delay.saturating_sub(passed.try_into().unwrap_or_default())).await;
             }
         }
@@ -200,7 +216,7 @@ impl Provider for Kwok {
 
     async fn launch(&self, launch: Launch<'_>) -> Result<Instance, LaunchError> {
         let (name, reply_delay) = (node::name_for(launch.claim), faults::reply_delay(launch.class)?);
-        let booting = self.booting.lock().await.get(&name).map(node::instance);
+        let booting = self.booting.lock().await.get(&name).map(|node| node::instance(node, self.runtime.now()));
         let outcome = match (booting, faults::launch_error(launch.class)) {
             (Some(instance), _) => Ok(instance),
             (None, Some(error)) => Err(error.into()),
@@ -212,14 +228,19 @@ impl Provider for Kwok {
                 Ok(instance)
             }
             // Whatever stops a launch now, an earlier one may have worked.
-            Err(error) => self.find_node(&name).await?.as_ref().map(node::instance).ok_or(error),
+            Err(error) => {
+                self.find_node(&name).await?.as_ref().map(|node| node::instance(node, self.runtime.now())).ok_or(error)
+            }
         }
     }
 
     async fn get(&self, claim: &NodeClaim) -> Result<Option<Instance>, CloudError> {
         let recorded = claim.status.as_ref().and_then(|status| node::name_in(status.provider_id.as_ref()?));
         let node = self.find_node(&recorded.map_or_else(|| node::name_for(claim), String::from)).await?;
-        Ok(node.filter(|node| node.metadata.deletion_timestamp.is_none()).as_ref().map(node::instance))
+        Ok(node
+            .filter(|node| node.metadata.deletion_timestamp.is_none())
+            .as_ref()
+            .map(|node| node::instance(node, self.runtime.now())))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, CloudError> {

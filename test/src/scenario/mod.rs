@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use joiner_model::{Pause, Snapshot, keys};
+use joiner_model::{Cooldown, Snapshot, keys};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -59,7 +59,8 @@ struct ScenarioNode {
     published: bool,
     leaving: bool,
     drifted: bool,
-    pause: Option<Pause>,
+    #[serde(rename = "pause")]
+    cooldown: Option<Cooldown>,
     node: Value,
     claim: Value,
 }
@@ -146,7 +147,7 @@ impl ScenarioFile {
         }
         for node in snapshot.nodes.iter_mut().map(Arc::make_mut) {
             if let Some((claim, given)) = node.claim.as_mut().zip(self.nodes.iter().find(|m| *m.name == *node.name)) {
-                claim.pause = given.pause;
+                claim.cooldown = given.cooldown;
             }
         }
     }

@@ -85,7 +85,7 @@ fn convert_and_store(cluster: &Cluster, files: &[PathBuf]) -> Result<(String, Ve
 async fn every_old_manifest_converts_to_what_a_server_accepts_and_then_stays_as_it_is() -> Result<()> {
     let cluster = Cluster::builder().api_server_only().start().await?;
     convert_and_store(&cluster, &own_manifests())?;
-    assert_text_stays_text(&cluster, tempfile::NamedTempFile::new()?.path())
+    assert_text_stays_text(&cluster, tempfile::NamedTempFile::with_suffix(".json")?.path())
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use joiner_check::Machine;
+use joiner_check::Instance;
 use joiner_model::{Amount, Catalog, InstanceType, Offering, Price, Snapshot, Timestamp, keys, labels};
 use joiner_state::{Class, Context, Index, Object, Settings, Source};
 use joiner_test::random::Random;
@@ -63,7 +63,7 @@ impl Case {
 
     fn add_node(&mut self, random: &mut Random, name: &str, is_managed: bool, workloads: &mut [Workload]) {
         let instance_type = random.pick(&self.catalog.types);
-        let mut machine = Machine::default();
+        let mut machine = Instance::default();
         machine.labels = (*instance_type.labels).clone();
         machine.labels.extend((*random.pick(&instance_type.offerings).labels).clone());
         (machine.allocatable, machine.volume_limits) = (instance_type.allocatable, instance_type.volume_limits);
@@ -190,7 +190,7 @@ fn class_ref() -> Value {
     json!({"group": "example.com", "kind": "Class", "name": "default"})
 }
 
-fn claim(name: &str, machine: &Machine, has_drifted: bool) -> Value {
+fn claim(name: &str, machine: &Instance, has_drifted: bool) -> Value {
     let types = ["Launched", "Registered", "Initialized"].into_iter().chain(has_drifted.then_some("Drifted"));
     let condition = |type_| json!({"type": type_, "status": "True", "reason": "Cloud", "message": "", "lastTransitionTime": "1970-01-01T00:00:00Z"});
     let status = json!({"providerID": format!("example://{name}"), "conditions": Vec::from_iter(types.map(condition))});
@@ -269,7 +269,7 @@ pub(crate) fn daemon_pod(daemon: &Value, node: &str) -> Value {
 }
 
 /// The Node and the CSINode of a machine.
-pub(crate) fn node_objects(name: &str, machine: &Machine) -> [Value; 2] {
+pub(crate) fn node_objects(name: &str, machine: &Instance) -> [Value; 2] {
     let mut labels = machine.labels.clone();
     labels.insert(keys::HOSTNAME.into(), name.into());
     labels.remove(keys::STARTING);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use joiner_check::{Machine, Rule};
+use joiner_check::{Instance, Rule};
 use joiner_model::{Inputs, NewClaim, Placement, Plan, Pod, Snapshot, Timestamp};
 use joiner_test::describe;
 use joiner_test::random::Random;
@@ -174,7 +174,7 @@ impl<'a> CaseRun<'a> {
         let mut after = joiner_check::apply(&self.snapshot, launched);
         after.pending.retain(|pending| pending.uid == pod.uid);
         !launched.claims.is_empty()
-            && faults.iter().all(|fault| fault.rule != Rule::MissedPlace)
+            && faults.iter().all(|fault| fault.rule != Rule::MissedPlacement)
             && joiner_planner::provision(&after, &self.inputs).unschedulable.is_empty()
     }
 
@@ -189,7 +189,7 @@ impl<'a> CaseRun<'a> {
 
         // Only spread can tell whether the other offers are there, so all are tried at once without it, and those
         // that pass are tried again as the one extra node. The pools list their custom values, so any pod will do.
-        let offers = joiner_check::further_machines(&self.snapshot, &self.inputs, &self.plan, first);
+        let offers = joiner_check::further_instances(&self.snapshot, &self.inputs, &self.plan, first);
         tally.offers += (offers.len() * pods.len()) as u32;
         let names = self.add_nodes(&offers).await?;
         let mut hopeful = Vec::new();
@@ -226,7 +226,7 @@ impl<'a> CaseRun<'a> {
     }
 
     /// Creates the machines with their daemon pods, under names of their own.
-    async fn add_nodes(&mut self, machines: &[Machine]) -> Result<Vec<String>> {
+    async fn add_nodes(&mut self, machines: &[Instance]) -> Result<Vec<String>> {
         let (mut names, mut objects) = (Vec::new(), Vec::new());
         for machine in machines {
             self.added += 1;

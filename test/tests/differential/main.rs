@@ -22,7 +22,7 @@ use anyhow::{Context, Result, bail};
 use case_run::{CaseRun, Disagreement, Tally};
 use control_plane::ControlPlane;
 use joiner_model::{
-    Assignment, Disruption, DisruptionReason, Inputs, Placement, Plan, Snapshot, Stay, Timestamp, Unplaced,
+    Assignment, Disruption, DisruptionReason, Inputs, KeepReason, Placement, Plan, Snapshot, Timestamp, Unplaced,
     Unschedulable,
 };
 use joiner_test::describe;
@@ -114,10 +114,18 @@ fn forget_to_launch(snapshot: &Snapshot, plan: &mut Plan) -> Option<()> {
 }
 
 fn remove_a_guarded_node(_: &Snapshot, plan: &mut Plan) -> Option<()> {
-    let at = plan.kept.iter().position(|kept| matches!(kept.reason, Stay::SeveralPdbs { .. }))?;
+    let at = plan.kept.iter().position(|kept| matches!(kept.reason, KeepReason::SeveralPdbs { .. }))?;
     let (nodes, reason) = (vec![plan.kept.remove(at).node], DisruptionReason::Empty);
     let (replacements, placements, next_to_go, saving) = Default::default();
-    plan.disruptions = vec![Disruption { reason, nodes, replacements, placements, next_to_go, saving }];
+    plan.disruptions = vec![Disruption {
+        reason,
+        nodes,
+        replacements,
+        placements,
+        next_to_go,
+        saving,
+        preconditions: Default::default(),
+    }];
     Some(())
 }
 

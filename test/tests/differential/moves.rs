@@ -1,7 +1,7 @@
 //! Carries out a plan's moves, with the Eviction API and kube-scheduler as judges.
 
 use anyhow::{Context, Result};
-use joiner_model::{Disruption, Role, Stay, keys};
+use joiner_model::{Disruption, KeepReason, Role, keys};
 use joiner_test::random::Random;
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ impl CaseRun<'_> {
     /// Whether each PDB that is said to keep a node really stops an eviction.
     pub(crate) async fn judge_pdbs(&self, tally: &mut Tally) -> Result<Option<Disagreement>> {
         for kept in &self.plan.kept {
-            let (Stay::Pdb { pod, .. } | Stay::SeveralPdbs { pod, .. }) = &kept.reason else { continue };
+            let (KeepReason::Pdb { pod, .. } | KeepReason::SeveralPdbs { pod, .. }) = &kept.reason else { continue };
             if self.control_plane.evict(pod).await?.is_ok() {
                 return Ok(Some(Disagreement::Evictable(format!("{pod}, for which {} stays", kept.node))));
             }

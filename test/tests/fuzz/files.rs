@@ -28,8 +28,12 @@ fn manifests() {
 }
 
 fn read_manifests(text: &str) -> bool {
+    read_as("input.yaml", text) | read_as("input.json", text)
+}
+
+fn read_as(name: &str, text: &str) -> bool {
     let lines = 1 + text.matches(['\n', '\r']).count();
-    let outcome = joiner_manifests::read_text("input", text.to_owned(), &mut |object| {
+    let outcome = joiner_manifests::read_text(name, text.to_owned(), &mut |object| {
         assert!(object.value["kind"].is_string() && object.value["apiVersion"].is_string());
         for field in object.repeated.iter().map(String::as_str).chain(["spec.containers[0].args[1]"]) {
             assert!(object.origin.diagnose(field, "").line.is_some_and(|line| (1..=lines + 1).contains(&line)));
@@ -71,12 +75,12 @@ fn record(path: &Path) -> Result<Value> {
     let (file, input) = (ScenarioFile::read(path)?, tempfile::NamedTempFile::new()?);
     fs::write(&input, &file.manifests)?;
     let snapshot = snapshot_of(file.flags.iter().cloned().chain([format!("-f={}", input.path().display())]))?;
-    joiner::load_text("snapshot", &snapshot, &NO_FLAGS)?;
+    joiner::load_text("snapshot.json", &snapshot, &NO_FLAGS)?;
     Ok(serde_json::from_str(&snapshot)?)
 }
 
 fn plan_and_explain(text: &str) -> bool {
-    let Ok(loaded) = joiner::load_text("snapshot", text, &NO_FLAGS) else { return false };
+    let Ok(loaded) = joiner::load_text("snapshot.json", text, &NO_FLAGS) else { return false };
     let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
     if !plan.disruptions.is_empty() {
         Savings::of(&loaded);

@@ -265,7 +265,7 @@ fn node(random: &mut Random, index: u32, snapshot: &Snapshot, apps: &[Pod]) -> N
 }
 
 fn claim(random: &mut Random, name: &Text, pool: &Pool) -> Claim {
-    let causes = [PauseCause::Replacement, PauseCause::Overflow, PauseCause::FailedMove];
+    let causes = [CooldownCause::Replacement, CooldownCause::Overflow, CooldownCause::FailedMove];
     Claim {
         name: name.clone(),
         pool: Some(pool.name.clone()),
@@ -281,7 +281,9 @@ fn claim(random: &mut Random, name: &Text, pool: &Pool) -> Claim {
             .chance(3)
             .then(|| Unhealthy { condition: "Ready".into(), repair_at: minutes(random.pick(&[-1, 1])) }),
         nominated_until: random.chance(6).then(|| minutes(random.pick(&[-1, 1]))),
-        pause: random.chance(6).then(|| Pause { until: minutes(random.pick(&[-1, 5])), cause: random.pick(&causes) }),
+        cooldown: random
+            .chance(6)
+            .then(|| Cooldown { until: minutes(random.pick(&[-1, 5])), cause: random.pick(&causes) }),
         ..Claim::default()
     }
 }
@@ -308,7 +310,7 @@ fn residents(random: &mut Random, node: &Node, snapshot: &Snapshot, apps: &[Pod]
             pod.protection =
                 random.pick(&[Protection::Always, Protection::Until(minutes(1)), Protection::Until(minutes(-1))]);
         }
-        let mut requested = Residents::from(pods.clone()).requested().clone();
+        let mut requested = BoundPods::from(pods.clone()).requested().clone();
         requested.add(&pod.shape.requests);
         if requested.fits_in(&node.allocatable) {
             pods.push(Arc::new(pod));

@@ -133,7 +133,7 @@ fn claim(random: &mut Random) -> DeviceClaim {
 fn is_safe(snapshot: &Snapshot, inputs: &Inputs) -> Verdict {
     let plan = plan(snapshot, inputs);
     let mut faults = audit(snapshot, inputs, &plan);
-    faults.retain(|fault| !matches!(fault.rule, Rule::MissedPlace | Rule::Weight | Rule::Priority));
+    faults.retain(|fault| !matches!(fault.rule, Rule::MissedPlacement | Rule::Weight | Rule::Priority));
     passes(faults, &plan)
 }
 

@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 
 use joiner_check::apply;
 use joiner_model::DisruptionReason::{self, Drifted, Empty, Expired, Underutilized};
-use joiner_model::{Inputs, Node, Plan, Snapshot, Text, Timestamp, keys};
-use joiner_planner::{plan, revalidate};
+use joiner_model::{Checkpoint, Inputs, Node, Plan, Snapshot, Text, Timestamp, keys};
+use joiner_planner::{plan, replan, validate};
 use joiner_test::describe;
 
 use crate::cluster::{growing, scaled_down, shrinking};
@@ -31,7 +31,11 @@ fn a_move_still_holds_when_nothing_has_changed() {
     for_each_case(150, shrinking, |snapshot, inputs| {
         let plan = plan(snapshot, inputs);
         let moves: Vec<_> = plan.disruptions.iter().filter(|d| d.reason.is_voluntary()).cloned().collect();
-        let verdicts = revalidate(snapshot, inputs, &moves);
+        let verdicts = replan(snapshot, inputs, &moves);
+        let mut all = moves.iter().chain(verdicts.iter().flatten());
+        if let Some(violation) = all.find_map(|it| validate(snapshot, inputs, it, Checkpoint::Commit).err()) {
+            return Err(Failure("Invalid".into(), format!("{}\n--\n{violation}", describe::plan(&plan))));
+        }
         if verdicts.len() == moves.len() && verdicts.iter().all(Result::is_ok) {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{Gang, GangRefusal, Group, Owner, Pod, PodSet, Role, Stay, Supply, Text, keys};
+use joiner_model::{Gang, GangRefusal, Group, KeepReason, Owner, Pod, PodSet, Role, Supply, Text, keys};
 use joiner_planner::plan;
 use joiner_test::random::Random;
 
@@ -96,8 +96,8 @@ fn the_generated_gangs_meet_every_sort_of_fate() {
             Err(_) => "refused",
         }));
         fates.extend(plan.kept.iter().filter_map(|kept| match kept.reason {
-            Stay::Gang { .. } => Some("keeps a node"),
-            Stay::Booked { .. } => Some("books a node"),
+            KeepReason::Gang { .. } => Some("keeps a node"),
+            KeepReason::Booked { .. } => Some("books a node"),
             _ => None,
         }));
     }

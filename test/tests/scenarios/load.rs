@@ -14,7 +14,7 @@ pub(crate) struct Scenario {
 
 impl Scenario {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        Self::read_with(path, |list, flags| Ok(joiner::load_text("the scenario", list, &Options::from_flags(flags)?)?))
+        Self::read_with(path, |list, flags| Ok(joiner::load_text("scenario.json", list, &Options::from_flags(flags)?)?))
     }
 
     /// `load` is given the manifests and the flags.

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use joiner_model::{Plan, Pod, Protection, Snapshot, Stay};
+use joiner_model::{KeepReason, Plan, Pod, Protection, Snapshot};
 use joiner_test::describe;
 use joiner_test::scenario::folder;
 use load::Scenario;
@@ -84,11 +84,11 @@ fn an_expectation_that_is_not_met_fails() {
 }
 
 /// What becomes of the removal of an empty node when the cluster has changed since it was planned.
-fn after_a_change(change: impl FnOnce(&mut Snapshot)) -> Result<Vec<Option<Stay>>> {
+fn after_a_change(change: impl FnOnce(&mut Snapshot)) -> Result<Vec<Option<KeepReason>>> {
     let path = folder().join("consolidation/an-empty-node-is-deleted.yaml");
     let (plan, mut loaded) = (run(&path)?, Scenario::read(&path)?.loaded);
     change(&mut loaded.snapshot);
-    let verdicts = joiner_planner::revalidate(&loaded.snapshot, &loaded.inputs, &plan.disruptions);
+    let verdicts = joiner_planner::replan(&loaded.snapshot, &loaded.inputs, &plan.disruptions);
     Ok(verdicts.into_iter().map(Result::err).collect())
 }
 
@@ -97,12 +97,12 @@ fn after_a_change(change: impl FnOnce(&mut Snapshot)) -> Result<Vec<Option<Stay>
 fn a_removal_is_dropped_when_a_protected_pod_has_landed() -> Result<()> {
     let pod = Arc::new(Pod { protection: Protection::Always, ..Pod::default() });
     let verdicts = after_a_change(|snapshot| Arc::make_mut(&mut snapshot.nodes[0]).pods = vec![pod].into())?;
-    assert!(matches!(verdicts[..], [Some(Stay::PodDoNotDisrupt { .. })]), "{verdicts:?}");
+    assert!(matches!(verdicts[..], [Some(KeepReason::PodDoNotDisrupt { .. })]), "{verdicts:?}");
     Ok(())
 }
 
 #[test]
 fn a_removal_is_dropped_when_its_node_has_gone() -> Result<()> {
-    assert_eq!(after_a_change(|snapshot| snapshot.nodes.clear())?, [Some(Stay::Gone)]);
+    assert_eq!(after_a_change(|snapshot| snapshot.nodes.clear())?, [Some(KeepReason::Gone)]);
     Ok(())
 }

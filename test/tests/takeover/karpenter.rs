@@ -12,7 +12,6 @@ pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 pub(crate) const POOL_HASH: &str = "12745407319442031341";
 pub(crate) const LEASE: &str = "kube-system/karpenter-leader-election";
 pub(crate) const DISRUPTED: &str = "karpenter.sh/disrupted";
-pub(crate) const V1BETA1_TAINT: &str = "karpenter.sh/disruption";
 const FINALIZER: &str = "karpenter.sh/termination";
 
 pub(crate) fn hashed(hash: &str, version: &str) -> Value {

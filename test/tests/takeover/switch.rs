@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::karpenter::*;
 
 const CPUS: &str = "karpenter.kwok.sh/instance-cpu";
-const KEPT: [&str; 8] = ["created", "drifted", "labelled", "launched", "moving", "older", "steady", "stuck"];
+const KEPT: [&str; 7] = ["created", "drifted", "labelled", "launched", "moving", "older", "steady"];
 
 #[tokio::test]
 async fn karpenters_nodes_are_adopted_in_any_state_and_ours_can_be_handed_back() -> Result<()> {
@@ -46,14 +46,13 @@ async fn leave_work_half_done(cluster: &Cluster) -> Result<()> {
     wait_until_running(cluster, "web", 1).await?;
     taint(cluster, "draining", DISRUPTED, None).await?;
     cluster.delete("NodeClaim", "draining").await?;
-    for name in ["steady", "moving", "stuck", "drifted"] {
+    for name in ["steady", "moving", "drifted"] {
         KarpenterNode::small(&main, name).create(cluster).await?;
     }
     for (name, stage) in [("created", Stage::Created), ("labelled", Stage::Labelled), ("launched", Stage::Launched)] {
         KarpenterNode { instance_type: "large", ..KarpenterNode::small(&main, name).at(stage) }.create(cluster).await?;
     }
     begin_move(cluster, "moving").await?;
-    taint(cluster, "stuck", V1BETA1_TAINT, Some("disrupting")).await?;
     cluster.patch("NodeClaim", "drifted", hashed("1", "v3")).await?;
 
     KarpenterNode::small(&create_pool(cluster, "older", json!({})).await?, "older").create(cluster).await?;

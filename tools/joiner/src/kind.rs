@@ -1,6 +1,6 @@
 //! The names under which scripts know each reason. They are part of the JSON format, so they never change.
 
-use joiner_model::{DisruptionReason, GangObstacle, GangRefusal, Obstacle, Refusal, Stay, Unschedulable};
+use joiner_model::{DisruptionReason, GangObstacle, GangRefusal, KeepReason, Obstacle, Refusal, Unschedulable};
 
 /// The variant's name. Spelling them out makes renaming one a compile error here, and not a silent change of format.
 macro_rules! name {
@@ -11,8 +11,8 @@ macro_rules! name {
     };
 }
 
-pub fn of_keep_reason(keep_reason: &Stay) -> &'static str {
-    name!(keep_reason, Stay:
+pub fn of_keep_reason(keep_reason: &KeepReason) -> &'static str {
+    name!(keep_reason, KeepReason:
         Gone NoPool NotInitialized Nominated NodeDoNotDisrupt PodDoNotDisrupt Pdb SeveralPdbs Budget
         BadSchedule Paused RepairBlocked DriftBlocked NoStaticReplacement Static ConsolidationOff NotEmpty
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
@@ -28,7 +28,7 @@ pub fn of_unschedulable(reason: &Unschedulable) -> &'static str {
         }
         Unschedulable::Gang { why, .. } => of_gang_refusal(why),
         Unschedulable::Refused(refusals) => {
-            Refusal::telling_first(refusals).first().map_or("NoPool", |(_, it)| of_refusal(it))
+            Refusal::most_relevant_first(refusals).first().map_or("NoPool", |(_, it)| of_refusal(it))
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{Assignment, GangPlaces, NewClaim, Pod, Price, keys};
+use joiner_model::{Assignment, GangPlacement, NewClaim, Pod, Price, keys};
 
 pub(crate) const HOURS_PER_MONTH: f64 = 730.0;
 
@@ -71,7 +71,7 @@ pub(crate) fn expected_label<'a>(claim: &'a NewClaim, key: &str) -> &'a str {
 }
 
 /// Where a gang goes, as a phrase that follows its name.
-pub(crate) fn gang_placement(GangPlaces { claims, nodes, domains }: &GangPlaces) -> String {
+pub(crate) fn gang_placement(GangPlacement { claims, nodes, domains }: &GangPlacement) -> String {
     let sorts = [(claims.len(), "new node"), (nodes.len(), "existing node")];
     let sorts: Vec<_> = sorts.into_iter().filter(|(number, _)| *number > 0).map(|(n, noun)| count(n, noun)).collect();
     let domains = BTreeSet::from_iter(domains.values().flatten().map(|(key, value)| format!("{key}={value}")));

@@ -10,7 +10,7 @@ fn in_gang(mut case: Case, pods: &[Pod], topology_keys: &[&str]) -> Case {
     };
     let object = Owner { kind: "PodGroup".into(), namespace: "default".into(), name: "job".into() };
     let gang = Arc::new(Gang::new(object, "job".into(), root));
-    case.plan.gangs.push(GangOutcome { gang: gang.clone(), result: Ok(GangPlaces::default()) });
+    case.plan.gangs.push(GangOutcome { gang: gang.clone(), result: Ok(GangPlacement::default()) });
     case.snapshot.gangs.push(gang);
     case
 }
@@ -53,7 +53,7 @@ fn a_gang_that_a_pool_could_hold_is_not_refused() {
     case.plan.gangs[0].result = Err(why.clone());
     case.plan.unschedulable[0].reason = Arc::new(Unschedulable::Gang { gang: gang(&mut case).object.clone(), why });
     case.types()[1].offerings.iter_mut().for_each(|offering| offering.available = false);
-    case.breaks(Rule::MissedPlace, |case| case.types()[1].offerings[1].available = true);
+    case.breaks(Rule::MissedPlacement, |case| case.types()[1].offerings[1].available = true);
 }
 
 #[test]

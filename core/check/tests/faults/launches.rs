@@ -153,11 +153,11 @@ fn a_static_pool_is_left_short_or_over() {
 #[test]
 fn an_unschedulable_pod_fits_somewhere() {
     let big = || Case::new().refusing(pod("big", |shape| shape.requests = cpus(9)), Refusal::NoSingleType);
-    big().with_node("n", "a", &[]).breaks(Rule::MissedPlace, |case| case.node(0).allocatable = cpus(9));
-    big().breaks(Rule::MissedPlace, |case| case.types()[1].allocatable = cpus(9));
+    big().with_node("n", "a", &[]).breaks(Rule::MissedPlacement, |case| case.node(0).allocatable = cpus(9));
+    big().breaks(Rule::MissedPlacement, |case| case.types()[1].allocatable = cpus(9));
     let mut beside_a_planned_pod = one().refusing(plain("other"), Refusal::NoSingleType);
     beside_a_planned_pod.pool().limits.insert(keys::NODES.into(), 1);
-    beside_a_planned_pod.finds(&[Rule::MissedPlace]);
+    beside_a_planned_pod.finds(&[Rule::MissedPlacement]);
 }
 
 #[test]

@@ -111,7 +111,7 @@ impl Case {
             pods: Vec::from_iter(pods.iter().cloned().map(Arc::new)).into(),
             ..Node::default()
         }));
-        let reason = Stay::NoCheaperFit { current: dollars(2.0), best: dollars(2.0) };
+        let reason = KeepReason::NoCheaperFit { current: dollars(2.0), best: dollars(2.0) };
         self.plan.kept.push(Kept { node: name.into(), reason });
         self.plan.hourly_cost.before = self.plan.hourly_cost.before + dollars(2.0);
         self.add_cost(dollars(2.0))

@@ -11,6 +11,7 @@ pub(super) fn replacing_with(resident: Pod, types: &[&str]) -> Case {
         placements: Vec::new(),
         next_to_go: Vec::new(),
         saving: dollars(1.0),
+        preconditions: Default::default(),
     });
     case.add_cost(dollars(-1.0))
 }
@@ -31,6 +32,7 @@ fn merging(mut case: Case, from: &str, to: &str) -> Case {
         placements: vec![Placement { node: to.into(), pods: in_turns(&resident) }],
         next_to_go: Vec::new(),
         saving: dollars(2.0),
+        preconditions: Default::default(),
     });
     case.add_cost(dollars(-2.0))
 }
@@ -57,7 +59,7 @@ fn the_node_is_not_a_candidate() {
     breaks(&|case| case.node(0).stage = Stage::Registered);
     breaks(&|case| case.record(0).nominated_until = Some(later));
     breaks(&|case| case.record(0).quiet_since = Some(later));
-    breaks(&|case| case.record(0).pause = Some(Pause { until: later, cause: PauseCause::Replacement }));
+    breaks(&|case| case.record(0).cooldown = Some(Cooldown { until: later, cause: CooldownCause::Replacement }));
     breaks(&|case| case.pool().disruption.consolidate_after = None);
     breaks(&|case| case.pool().disruption.consolidation = ConsolidationPolicy::WhenEmpty);
     breaks(&|case| case.plan.disruptions[0].reason = DisruptionReason::Drifted);
@@ -134,7 +136,7 @@ fn a_node_stays_past_its_time_or_with_no_true_reason() {
     kept().breaks(Rule::Overdue, |case| case.record(0).expires = Some(NOW));
     kept().breaks(Rule::Kept, |case| case.plan.kept.clear());
     kept().breaks(Rule::Kept, |case| {
-        case.plan.kept[0].reason = Stay::NodeDoNotDisrupt { annotation: joiner_model::keys::DO_NOT_DISRUPT }
+        case.plan.kept[0].reason = KeepReason::NodeDoNotDisrupt { annotation: joiner_model::keys::DO_NOT_DISRUPT }
     });
 }
 

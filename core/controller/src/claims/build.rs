@@ -16,7 +16,13 @@ const CAPACITY_OVERLAID: &str = "karpenter.sh/capacity-overlay-applied";
 /// The CRD's limit. A pool may have as many, and labels besides.
 const MOST_REQUIREMENTS: usize = 100;
 
-pub(crate) fn build(index: &Index, provider: &ProviderInfo, name: &str, pool: &NodePool, planned: &NewClaim) -> NodeClaim {
+pub(crate) fn build(
+    index: &Index,
+    provider: &ProviderInfo,
+    name: &str,
+    pool: &NodePool,
+    planned: &NewClaim,
+) -> NodeClaim {
     let (template, hash) = (&pool.spec.template, &*hash_of(index, pool));
     let (requirements, more) = split(requirements(planned), pool, provider.newer_labels);
     let more = (!more.is_empty()).then(|| json!(more).to_string());

@@ -84,7 +84,8 @@ impl NewClaims {
     pub(crate) fn create(&mut self, name: &str) -> Step {
         let Some(creation) = self.creating.get_mut(name) else { return Step::Idle };
         creation.attempts += 1;
-        Command::CreateClaim { claim: creation.claim.clone(), is_last_attempt: creation.attempts >= MOST_ATTEMPTS }.into()
+        Command::CreateClaim { claim: creation.claim.clone(), is_last_attempt: creation.attempts >= MOST_ATTEMPTS }
+            .into()
     }
 
     /// The watch or the server's answer may be the first to show it.
@@ -95,7 +96,13 @@ impl NewClaims {
         tracing::info!(NodeClaim = name, NodePool = pool, reason, "created nodeclaim");
     }
 
-    pub(crate) fn give_up(&mut self, index: &Index, out: &mut Outbox, name: &str, error: &str) -> Option<Arc<NodeClaim>> {
+    pub(crate) fn give_up(
+        &mut self,
+        index: &Index,
+        out: &mut Outbox,
+        name: &str,
+        error: &str,
+    ) -> Option<Arc<NodeClaim>> {
         let Creation { claim, .. } = self.creating.remove(name)?;
         self.expected.remove(name);
         tracing::error!(NodePool = pool_of(&claim), error, "cannot create a nodeclaim");

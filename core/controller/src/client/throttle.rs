@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
 use super::{Clients, DEADLINE, censor, metrics};
-use crate::write_permit::WritePermit;
 use crate::lock;
+use crate::write_permit::WritePermit;
 
 /// Which requests give way when `kube-client-qps` is short.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,17 +1,17 @@
 //! Gauges of single pools, nodes and pods.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_model::{Price, Resources, Role, Text, keys};
 use joiner_state::{NodeRecord, PodRecord};
 
+use super::snake_case;
 use crate::metrics::karpenter::{
     ALLOCATABLE, DAEMON_LIMITS, DAEMON_REQUESTS, POD_LIMITS, POD_REQUESTS, POD_STATE, POOL_LIMIT, POOL_USAGE,
     SYSTEM_OVERHEAD,
 };
 use crate::metrics::own::{HOURLY_COST, UNPRICED_NODES};
-use super::snake_case;
 use crate::metrics::{Gauge, Scrape, Writer};
 use crate::objects::{amounts, name_of, node_label};
 use crate::view::View;
@@ -109,7 +109,7 @@ fn node_amounts(view: &View, node: &NodeRecord) -> [Resources; 6] {
 }
 
 pub(super) fn pods(view: &View, scrape: &mut Scrape) {
-    let nodes: HashMap<Text, PodNode> =
+    let nodes: BTreeMap<Text, PodNode> =
         view.index.nodes().map(|node| (node.name.clone(), (node.clone(), view.manages(node)))).collect();
     scrape.gauge_of_each(&POD_STATE, view.index.pods().cloned().collect(), move |record, write| {
         pod(record, record.node.as_ref().and_then(|name| nodes.get(name)), write);

@@ -17,29 +17,29 @@ use crate::view::View;
 const STAMP_SPACING: SignedDuration = SignedDuration::from_secs(10);
 
 impl Disruption {
-/// For a claim that is not being deleted, when its lifecycle has nothing to write.
-pub(crate) fn reconcile_claim(&mut self, view: &View, out: &mut Outbox, old: &Arc<NodeClaim>) -> Step {
-    let (mut new, name) = ((**old).clone(), name_of(&**old));
-    out.wake(Job::CheckDrift(name.into()));
-    let drift = self.drift.reason(view, view.index.pool(pool_of(old)).map(|pool| &**pool), old);
-    set(&mut new, DRIFTED, drift.as_deref(), view.now);
-    let moving = self.moves.of_claim(name).map(|it| format!("{:?}", it.plan.reason));
-    set(&mut new, DISRUPTION_REASON, moving.as_deref(), view.now);
+    /// For a claim that is not being deleted, when its lifecycle has nothing to write.
+    pub(crate) fn reconcile_claim(&mut self, view: &View, out: &mut Outbox, old: &Arc<NodeClaim>) -> Step {
+        let (mut new, name) = ((**old).clone(), name_of(&**old));
+        out.wake(Job::CheckDrift(name.into()));
+        let drift = self.drift.reason(view, view.index.pool(pool_of(old)).map(|pool| &**pool), old);
+        set(&mut new, DRIFTED, drift.as_deref(), view.now);
+        let moving = self.moves.of_claim(name).map(|it| format!("{:?}", it.plan.reason));
+        set(&mut new, DISRUPTION_REASON, moving.as_deref(), view.now);
 
-    let stamped = old.status.as_ref().and_then(|status| Some(status.last_pod_event_time.as_ref()?.0));
-    let seen = self.last_pod_events.get(name).copied();
-    if let Some(seen) = seen.filter(|seen| stamped.is_none_or(|at| seen.duration_since(at) >= STAMP_SPACING)) {
-        new.status.get_or_insert_default().last_pod_event_time = Some(Time(whole_seconds(seen)));
-    }
-    let quiet_at = consolidatable_at(view, old, stamped.max(seen));
-    set(&mut new, CONSOLIDATABLE, quiet_at.is_some_and(|at| at <= view.now).then_some(CONSOLIDATABLE), view.now);
-    self.cooldowns.annotate(view, &mut new);
+        let stamped = old.status.as_ref().and_then(|status| Some(status.last_pod_event_time.as_ref()?.0));
+        let seen = self.last_pod_events.get(name).copied();
+        if let Some(seen) = seen.filter(|seen| stamped.is_none_or(|at| seen.duration_since(at) >= STAMP_SPACING)) {
+            new.status.get_or_insert_default().last_pod_event_time = Some(Time(whole_seconds(seen)));
+        }
+        let quiet_at = consolidatable_at(view, old, stamped.max(seen));
+        set(&mut new, CONSOLIDATABLE, quiet_at.is_some_and(|at| at <= view.now).then_some(CONSOLIDATABLE), view.now);
+        self.cooldowns.annotate(view, &mut new);
 
-    if (&old.metadata, &old.status) == (&new.metadata, &new.status) {
-        return quiet_at.filter(|at| view.now < *at).map_or(Step::Idle, Step::At);
+        if (&old.metadata, &old.status) == (&new.metadata, &new.status) {
+            return quiet_at.filter(|at| view.now < *at).map_or(Step::Idle, Step::At);
+        }
+        Command::UpdateClaim(Edit::new(old, new)).into()
     }
-    Command::UpdateClaim(Edit::new(old, new)).into()
-}
 }
 
 /// The API server stores no fractions of a second.

@@ -3,7 +3,7 @@
 
 use joiner_crds::NodeClaim;
 use joiner_crds::condition::INITIALIZED;
-use joiner_model::{NewClaim, Pause, PauseCause, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{Cooldown, CooldownCause, NewClaim, SignedDuration, Text, Timestamp, keys};
 use joiner_state::Context;
 use kube::ResourceExt;
 use rustc_hash::FxHashMap;
@@ -24,7 +24,7 @@ const PROMPT_RETRIES: u32 = 2;
 /// The annotation's value, as JSON. It stays after the cooldown, for its counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Record {
-    cause: PauseCause,
+    cause: CooldownCause,
     until: Timestamp,
     /// How many moves have failed to place their pods, counting those of the nodes that this one replaced.
     #[serde(default)]
@@ -35,34 +35,34 @@ struct Record {
 }
 
 impl Record {
-    fn new(cause: PauseCause, overflows: u32, now: Timestamp) -> Self {
+    fn new(cause: CooldownCause, overflows: u32, now: Timestamp) -> Self {
         Self { cause, until: now, overflows, failures: 0 }.running_from(now)
     }
 
     fn running_from(self, start: Timestamp) -> Self {
         let length = match self.cause {
-            PauseCause::Replacement => SignedDuration::from_mins(10),
-            PauseCause::Overflow => doubling(10 * MINUTE_MS, self.overflows, 24 * 60 * MINUTE_MS),
-            PauseCause::FailedMove => return self,
+            CooldownCause::Replacement => SignedDuration::from_mins(10),
+            CooldownCause::Overflow => doubling(10 * MINUTE_MS, self.overflows, 24 * 60 * MINUTE_MS),
+            CooldownCause::FailedMove => return self,
         };
         Self { until: self.until.max(whole_seconds(start + length)), ..self }
     }
 
     /// `may_retry` says that the next plan will differ from the one that failed.
     fn after_failure(old: Option<Self>, may_retry: bool, now: Timestamp) -> Self {
-        let old = old.unwrap_or(Self::new(PauseCause::FailedMove, 0, whole_seconds(now)));
+        let old = old.unwrap_or(Self::new(CooldownCause::FailedMove, 0, whole_seconds(now)));
         let failures = old.failures.saturating_add(1);
         let counted = failures.saturating_sub(if may_retry { PROMPT_RETRIES } else { 0 });
         if counted == 0 {
             return Self { failures, ..old };
         }
         let until = whole_seconds(now + doubling(MINUTE_MS, counted, 60 * MINUTE_MS)).max(old.until);
-        Self { cause: PauseCause::FailedMove, until, failures, ..old }
+        Self { cause: CooldownCause::FailedMove, until, failures, ..old }
     }
 }
 
 fn written(claim: &NodeClaim) -> Option<Record> {
-    serde_json::from_str(annotation(claim, keys::PAUSE)?).ok()
+    serde_json::from_str(annotation(claim, keys::COOLDOWN)?).ok()
 }
 
 /// By claim: the records that its annotation may not show yet.
@@ -76,7 +76,7 @@ impl Cooldowns {
 
     pub(super) fn fill(&self, context: &mut Context) {
         for (claim, &Record { until, cause, .. }) in &self.0 {
-            context.claim(claim).pause = Some(Pause { until, cause });
+            context.claim(claim).cooldown = Some(Cooldown { until, cause });
         }
     }
 
@@ -98,7 +98,7 @@ impl Cooldowns {
         if written(claim) == Some(record) {
             self.forget(name_of(claim));
         } else {
-            claim.annotations_mut().insert(keys::PAUSE.into(), serde_json::json!(record).to_string());
+            claim.annotations_mut().insert(keys::COOLDOWN.into(), serde_json::json!(record).to_string());
         }
     }
 
@@ -107,7 +107,7 @@ impl Cooldowns {
     }
 
     pub(super) fn start_for_replacement(&mut self, view: &View, out: &mut Outbox, claim: &Text, overflows: u32) {
-        self.set(view, out, claim, Record::new(PauseCause::Replacement, overflows, view.now));
+        self.set(view, out, claim, Record::new(CooldownCause::Replacement, overflows, view.now));
     }
 
     pub(super) fn start_for_failure(&mut self, view: &View, out: &mut Outbox, claim: &Text, may_retry: bool) {
@@ -116,16 +116,21 @@ impl Cooldowns {
 }
 
 impl Disruption {
-/// Starts a cooldown for each new claim that is for pods which a consolidation move has just evicted.
-pub(crate) fn note_launches(&mut self, view: &View, out: &mut Outbox, names: &[Text], claims: &[NewClaim]) {
-    for (name, claim) in names.iter().zip(claims) {
-        let owners = claim.pods.iter().filter_map(|assignment| assignment.pod.owner.as_ref());
-        if let Some(overflows) = self.moves.overflows_of(owners) {
-            tracing::info!(NodeClaim = &**name, "launching a node for pods that a move evicted");
-            self.cooldowns.set(view, out, name, Record::new(PauseCause::Overflow, overflows.saturating_add(1), view.now));
+    /// Starts a cooldown for each new claim that is for pods which a consolidation move has just evicted.
+    pub(crate) fn note_launches(&mut self, view: &View, out: &mut Outbox, names: &[Text], claims: &[NewClaim]) {
+        for (name, claim) in names.iter().zip(claims) {
+            let owners = claim.pods.iter().filter_map(|assignment| assignment.pod.owner.as_ref());
+            if let Some(overflows) = self.moves.overflows_of(owners) {
+                tracing::info!(NodeClaim = &**name, "launching a node for pods that a move evicted");
+                self.cooldowns.set(
+                    view,
+                    out,
+                    name,
+                    Record::new(CooldownCause::Overflow, overflows.saturating_add(1), view.now),
+                );
+            }
         }
     }
-}
 }
 
 #[cfg(test)]
@@ -152,21 +157,21 @@ mod tests {
     #[test]
     fn a_cooldown_runs_from_initialisation_and_a_failure_never_shortens_it() {
         let initialized = NOW + SignedDuration::from_mins(3);
-        let record = Record::new(PauseCause::Replacement, 0, NOW).running_from(initialized);
+        let record = Record::new(CooldownCause::Replacement, 0, NOW).running_from(initialized);
         assert_eq!((minutes(record), record.running_from(initialized)), (13, record));
         assert_eq!(minutes(Record::after_failure(Some(record), false, NOW)), 13);
     }
 
     #[test]
     fn repeated_overflow_cools_down_for_longer_up_to_a_day() {
-        let lengths = [1, 2, 3, u32::MAX].map(|count| minutes(Record::new(PauseCause::Overflow, count, NOW)));
+        let lengths = [1, 2, 3, u32::MAX].map(|count| minutes(Record::new(CooldownCause::Overflow, count, NOW)));
         assert_eq!(lengths, [10, 20, 40, 1440]);
     }
 
     #[test]
     fn the_annotation_reads_as_the_planners_cooldown() {
-        let record = Record::new(PauseCause::Overflow, 2, NOW);
-        let pause: Pause = serde_json::from_value(serde_json::json!(record)).unwrap();
-        assert_eq!(pause, Pause { until: record.until, cause: PauseCause::Overflow });
+        let record = Record::new(CooldownCause::Overflow, 2, NOW);
+        let pause: Cooldown = serde_json::from_value(serde_json::json!(record)).unwrap();
+        assert_eq!(pause, Cooldown { until: record.until, cause: CooldownCause::Overflow });
     }
 }

@@ -2,7 +2,7 @@
 
 use std::mem::{Discriminant, discriminant};
 
-use joiner_model::{DisruptionReason, Kept, Plan, SignedDuration, Stay, Text, Timestamp};
+use joiner_model::{DisruptionReason, KeepReason, Kept, Plan, SignedDuration, Text, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::deletions::label;
@@ -25,14 +25,20 @@ pub(crate) struct KeepReasons {
     /// Published from the end.
     unpublished: Vec<Kept>,
     /// By node and kind of reason.
-    muted_until: FxHashMap<(Text, Discriminant<Stay>), Timestamp>,
+    muted_until: FxHashMap<(Text, Discriminant<KeepReason>), Timestamp>,
     /// When each node last had an event, and for which kind of reason.
-    published: FxHashMap<Text, (Timestamp, Discriminant<Stay>)>,
+    published: FxHashMap<Text, (Timestamp, Discriminant<KeepReason>)>,
     next_turn: Timestamp,
 }
 
 impl KeepReasons {
-    pub(super) fn update(&mut self, view: &View, out: &mut Outbox, plan: &Plan, allowed: Vec<(Text, DisruptionReason, Option<u32>)>) {
+    pub(super) fn update(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        plan: &Plan,
+        allowed: Vec<(Text, DisruptionReason, Option<u32>)>,
+    ) {
         (self.eligible, self.allowed) = (FxHashMap::default(), allowed);
         let moved = plan.disruptions.iter().map(|it| (it.reason, it.nodes.len()));
         for (reason, count) in moved.chain(plan.kept.iter().filter_map(|it| Some((eligible_for(&it.reason)?, 1)))) {
@@ -42,7 +48,8 @@ impl KeepReasons {
         self.published.retain(|node, _| view.index.node(node).is_some());
         let is_due = |Kept { node, reason }: &&Kept| {
             let is_repeat = self.published.get(node).is_some_and(|(_, kind)| *kind == discriminant(reason));
-            (self.cluster_has_changed || !is_repeat) && !self.muted_until.contains_key(&(node.clone(), discriminant(reason)))
+            (self.cluster_has_changed || !is_repeat)
+                && !self.muted_until.contains_key(&(node.clone(), discriminant(reason)))
         };
         self.unpublished = plan.kept.iter().filter(is_due).cloned().collect();
         // When there are too many to publish before the next search, every node still gets its turn.
@@ -62,54 +69,53 @@ impl KeepReasons {
         Step::At(self.next_turn)
     }
 
-fn publish_one(&mut self, view: &View, out: &mut Outbox, Kept { node, reason: why }: Kept) {
-    let (reason, minutes) = if why.is_blocked() { (reasons::BLOCKED, 2) } else { (reasons::UNCONSOLIDATABLE, 15) };
-    out.publish_on_both(&view.index, &node, reason, format_args!("The node stays: it {why}"));
-    match &why {
-        Stay::Budget { pool, allowed: 0, .. } | Stay::BadSchedule { pool, .. } => {
-            if let Some(pool) = view.index.pool(pool) {
-                out.publish(&**pool, reasons::POOL_BLOCKED, format_args!("Node {node} {why}"));
+    fn publish_one(&mut self, view: &View, out: &mut Outbox, Kept { node, reason: why }: Kept) {
+        let (reason, minutes) = if why.is_blocked() { (reasons::BLOCKED, 2) } else { (reasons::UNCONSOLIDATABLE, 15) };
+        out.publish_on_both(&view.index, &node, reason, format_args!("The node stays: it {why}"));
+        match &why {
+            KeepReason::Budget { pool, allowed: 0, .. } | KeepReason::BadSchedule { pool, .. } => {
+                if let Some(pool) = view.index.pool(pool) {
+                    out.publish(&**pool, reasons::POOL_BLOCKED, format_args!("Node {node} {why}"));
+                }
             }
-        }
-        Stay::PodDoNotDisrupt { pod, until: Some(until), .. } => {
-            if let Some(record) = pod.split_once('/').and_then(|(ns, name)| view.index.pod_named(ns, name)) {
-                let message = format_args!("The pod is not evicted before {until:.0}");
-                out.publish(&*record.pod, reasons::PROTECTED_UNTIL, message);
+            KeepReason::PodDoNotDisrupt { pod, until: Some(until), .. } => {
+                if let Some(record) = pod.split_once('/').and_then(|(ns, name)| view.index.pod_named(ns, name)) {
+                    let message = format_args!("The pod is not evicted before {until:.0}");
+                    out.publish(&*record.pod, reasons::PROTECTED_UNTIL, message);
+                }
             }
+            _ => {}
         }
-        _ => {}
+        self.muted_until.insert((node.clone(), discriminant(&why)), view.now + SignedDuration::from_mins(minutes));
+        self.published.insert(node, (view.now, discriminant(&why)));
     }
-    self.muted_until.insert((node.clone(), discriminant(&why)), view.now + SignedDuration::from_mins(minutes));
-    self.published.insert(node, (view.now, discriminant(&why)));
-}
 
-pub(crate) fn scrape(&self, view: &View, scrape: &mut Scrape) {
-    for reason in DisruptionReason::BUDGETED {
-        let count = self.eligible.get(&reason).map_or(0.0, |count| *count as f64);
-        scrape.gauge(&ELIGIBLE_NODES, &[("reason", label(reason))], count);
+    pub(crate) fn scrape(&self, view: &View, scrape: &mut Scrape) {
+        for reason in DisruptionReason::BUDGETED {
+            let count = self.eligible.get(&reason).map_or(0.0, |count| *count as f64);
+            scrape.gauge(&ELIGIBLE_NODES, &[("reason", label(reason))], count);
+        }
+        for (pool, reason, allowed) in self.allowed.iter().filter(|(pool, ..)| view.index.pool(pool).is_some()) {
+            let labels = [("nodepool", &**pool), ("reason", &format!("{reason:?}"))];
+            scrape.gauge(&ALLOWED_DISRUPTIONS, &labels, allowed.map_or(i32::MAX.into(), f64::from));
+        }
     }
-    for (pool, reason, allowed) in self.allowed.iter().filter(|(pool, ..)| view.index.pool(pool).is_some()) {
-        let labels = [("nodepool", &**pool), ("reason", &format!("{reason:?}"))];
-        scrape.gauge(&ALLOWED_DISRUPTIONS, &labels, allowed.map_or(i32::MAX.into(), f64::from));
-    }
-}
-
 }
 
 /// What a node was a candidate for, though it stays.
-fn eligible_for(why: &Stay) -> Option<DisruptionReason> {
+fn eligible_for(why: &KeepReason) -> Option<DisruptionReason> {
     match why {
-        Stay::Budget { reason, .. } => Some(*reason),
-        Stay::DriftBlocked { .. } | Stay::NoStaticReplacement { .. } => Some(DisruptionReason::Drifted),
-        Stay::Receiving
-        | Stay::OtherMove
-        | Stay::TooFewCheaperTypes
-        | Stay::PodStuck { .. }
-        | Stay::NoCheaperFit { .. }
-        | Stay::BelowMargin { .. }
-        | Stay::SpotToSpotOff
-        | Stay::TooFewSpotTypes { .. }
-        | Stay::Unbalanced { .. } => Some(DisruptionReason::Underutilized),
+        KeepReason::Budget { reason, .. } => Some(*reason),
+        KeepReason::DriftBlocked { .. } | KeepReason::NoStaticReplacement { .. } => Some(DisruptionReason::Drifted),
+        KeepReason::Receiving
+        | KeepReason::OtherMove
+        | KeepReason::TooFewCheaperTypes
+        | KeepReason::PodStuck { .. }
+        | KeepReason::NoCheaperFit { .. }
+        | KeepReason::BelowMargin { .. }
+        | KeepReason::SpotToSpotOff
+        | KeepReason::TooFewSpotTypes { .. }
+        | KeepReason::Unbalanced { .. } => Some(DisruptionReason::Underutilized),
         _ => None,
     }
 }
@@ -125,16 +131,16 @@ mod tests {
     fn why_a_node_is_kept_is_repeated_only_while_the_cluster_changes() {
         let (mut driver, mut reasons) = (Driver::for_test(), KeepReasons::default());
         driver.apply("v1", "Node", "a", json!({}));
-        let mut publishes = |reason: Stay, cluster_has_changed: bool| {
+        let mut publishes = |reason: KeepReason, cluster_has_changed: bool| {
             driver.pass(3600);
             reasons.cluster_has_changed = cluster_has_changed;
             let plan = Plan { kept: vec![Kept { node: "a".into(), reason }], ..Plan::default() };
             reasons.update(&driver.view, &mut driver.out, &plan, Vec::new());
             reasons.publish(&driver.view, &mut driver.out) != Step::Idle
         };
-        assert!(publishes(Stay::NoPool, false));
-        assert!(!publishes(Stay::NoPool, false));
-        assert!(publishes(Stay::NoPool, true));
-        assert!(publishes(Stay::Changed, false));
+        assert!(publishes(KeepReason::NoPool, false));
+        assert!(!publishes(KeepReason::NoPool, false));
+        assert!(publishes(KeepReason::NoPool, true));
+        assert!(publishes(KeepReason::Changed, false));
     }
 }

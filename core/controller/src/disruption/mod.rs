@@ -50,87 +50,87 @@ pub(crate) struct Disruption {
 }
 
 impl Disruption {
-/// For a claim that has gone, or could not be created.
-pub(crate) fn forget_claim(&mut self, name: &str) {
-    self.removals.remove(name);
-    self.last_pod_events.remove(name);
-    self.drift.forget(name);
-    self.cooldowns.forget(name);
-}
+    /// For a claim that has gone, or could not be created.
+    pub(crate) fn forget_claim(&mut self, name: &str) {
+        self.removals.remove(name);
+        self.last_pod_events.remove(name);
+        self.drift.forget(name);
+        self.cooldowns.forget(name);
+    }
 
-pub(crate) fn fill(&self, context: &mut Context) {
-    self.last_pod_events.iter().for_each(|(claim, at)| context.claim(claim).last_pod_event = Some(*at));
-    self.cooldowns.fill(context);
-}
+    pub(crate) fn fill(&self, context: &mut Context) {
+        self.last_pod_events.iter().for_each(|(claim, at)| context.claim(claim).last_pod_event = Some(*at));
+        self.cooldowns.fill(context);
+    }
 
-pub(crate) fn note_eviction(&mut self, now: Timestamp) {
-    self.last_eviction = now;
-}
+    pub(crate) fn note_eviction(&mut self, now: Timestamp) {
+        self.last_eviction = now;
+    }
 
-pub(crate) fn take_over(&mut self, view: &View, out: &mut Outbox) {
-    self.trigger_forced(view, out);
-    self.trigger_search(view, out, Urgency::Prompt);
-}
+    pub(crate) fn take_over(&mut self, view: &View, out: &mut Outbox) {
+        self.trigger_forced(out);
+        self.trigger_search(view, out, Urgency::Prompt);
+    }
 
-/// Whether a move has read the pods of the claim's node since it tainted it.
-pub(crate) fn has_read_pods(&self, claim: &str) -> bool {
-    self.moves.of_claim(claim).is_some_and(|it| it.phase >= moves::Phase::Launching)
-}
+    /// Whether a move has read the pods of the claim's node since it tainted it.
+    pub(crate) fn has_read_pods(&self, claim: &str) -> bool {
+        self.moves.of_claim(claim).is_some_and(|it| it.phase >= moves::Phase::Launching)
+    }
 
-/// A node class or its catalogue has changed.
-pub(crate) fn observe_classes(&mut self, view: &View, out: &mut Outbox) {
-    wake_claims(view, out, |_| true);
-    self.trigger_search(view, out, Urgency::Prompt);
-}
+    /// A node class or its catalogue has changed.
+    pub(crate) fn observe_classes(&mut self, view: &View, out: &mut Outbox) {
+        wake_claims(view, out, |_| true);
+        self.trigger_search(view, out, Urgency::Prompt);
+    }
 
-pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
-    match change {
-        Change::Pod(change) => self.observe_pod(view, out, change),
-        Change::Node(change) => {
-            self.wake_moves(view, out);
-            if differs(change, |node| NodeRecord { resource_version: Box::default(), ..node.clone() }) {
+    pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
+        match change {
+            Change::Pod(change) => self.observe_pod(view, out, change),
+            Change::Node(change) => {
+                self.wake_moves(view, out);
+                if differs(change, |node| NodeRecord { resource_version: Box::default(), ..node.clone() }) {
+                    self.trigger_search(view, out, Urgency::Routine);
+                }
+                if differs(change, |node| node.conditions.clone()) {
+                    self.trigger_forced(out);
+                }
+            }
+            Change::Claim(change) => {
+                if let (Some(claim), None) = (&change.old, &change.new) {
+                    self.forget_claim(name_of(&**claim));
+                }
+                self.wake_moves(view, out);
+                self.trigger_forced(out);
                 self.trigger_search(view, out, Urgency::Routine);
             }
-            if differs(change, |node| node.conditions.clone()) {
-                self.trigger_forced(view, out);
+            Change::Pool(change) => {
+                if differs(change, |pool| (pool.metadata.generation, pool.metadata.annotations.clone())) {
+                    let name = change.latest().map_or("", |pool| name_of(&**pool));
+                    wake_claims(view, out, |pool| pool == name);
+                    self.trigger_forced(out);
+                    self.trigger_search(view, out, Urgency::Prompt);
+                } else {
+                    self.trigger_search(view, out, Urgency::Routine);
+                }
             }
+            Change::Other(key) if key.kind == Kind::Service => {}
+            Change::Other(_) => self.trigger_search(view, out, Urgency::Routine),
         }
-        Change::Claim(change) => {
-            if let (Some(claim), None) = (&change.old, &change.new) {
-                self.forget_claim(name_of(&**claim));
-            }
-            self.wake_moves(view, out);
-            self.trigger_forced(view, out);
+    }
+
+    fn observe_pod(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
+        if differs(change, |record| (record.pod.clone(), record.node.clone(), record.is_finished())) {
             self.trigger_search(view, out, Urgency::Routine);
         }
-        Change::Pool(change) => {
-            if differs(change, |pool| (pool.metadata.generation, pool.metadata.annotations.clone())) {
-                let name = change.latest().map_or("", |pool| name_of(&**pool));
-                wake_claims(view, out, |pool| pool == name);
-                self.trigger_forced(view, out);
-                self.trigger_search(view, out, Urgency::Prompt);
-            } else {
-                self.trigger_search(view, out, Urgency::Routine);
-            }
+        if let Some(record) = change.new.as_ref().filter(|_| differs(change, |it| it.invalid_do_not_disrupt.clone())) {
+            report::invalid_protection(out, record);
         }
-        Change::Other(key) if key.kind == Kind::Service => {}
-        Change::Other(_) => self.trigger_search(view, out, Urgency::Routine),
+        let claim = change.node_with_pod_event().and_then(|node| view.claim_of_node(node));
+        if let Some(name) = claim.map(|claim| Text::from(name_of(&**claim))) {
+            self.last_pod_events.insert(name.clone(), view.now);
+            out.wake(Job::Claim(name));
+        }
     }
-}
-
-fn observe_pod(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
-    if differs(change, |record| (record.pod.clone(), record.node.clone(), record.is_finished())) {
-        self.trigger_search(view, out, Urgency::Routine);
-    }
-    if let Some(record) = change.new.as_ref().filter(|_| differs(change, |it| it.invalid_do_not_disrupt.clone())) {
-        report::invalid_protection(out, record);
-    }
-    let claim = change.stirred_node().and_then(|node| view.claim_of_node(node));
-    if let Some(name) = claim.map(|claim| Text::from(name_of(&**claim))) {
-        self.last_pod_events.insert(name.clone(), view.now);
-        out.wake(Job::Claim(name));
-    }
-}
 }
 
 fn differs<T, V: PartialEq>(change: &Transition<T>, view: impl Fn(&T) -> V) -> bool {

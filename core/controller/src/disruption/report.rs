@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use joiner_cloud::EventReason;
 use joiner_crds::ConsolidationPolicy;
-use joiner_model::{Disruption, DisruptionReason, Kept, Stay};
+use joiner_model::{Disruption, DisruptionReason, KeepReason, Kept};
 use joiner_state::PodRecord;
 
 use super::moves::{self, Move, is_up};
@@ -45,7 +45,7 @@ pub(super) fn searched(Solved { plan, took, .. }: &Solved) {
 }
 
 pub(super) fn blocked_repairs(view: &View, out: &mut Outbox, kept: &[Kept]) {
-    for Kept { node, reason } in kept.iter().filter(|kept| matches!(kept.reason, Stay::RepairBlocked { .. })) {
+    for Kept { node, reason } in kept.iter().filter(|kept| matches!(kept.reason, KeepReason::RepairBlocked { .. })) {
         out.publish_on_both(&view.index, node, reasons::REPAIR_BLOCKED, format_args!("The node {reason}"));
     }
 }
@@ -65,7 +65,7 @@ pub(super) fn proposed(view: &View, out: &mut Outbox, plan: &Disruption) {
     }
 }
 
-pub(super) fn rejected(view: &View, out: &mut Outbox, plan: &Disruption, why: &Stay) {
+pub(super) fn rejected(view: &View, out: &mut Outbox, plan: &Disruption, why: &KeepReason) {
     let message = format!("The move was dropped on checking one of its nodes again: it {why}");
     tracing::info!(reason = label(plan.reason), nodes = plan.nodes.join(","), why = %why, "dropped a move");
     if plan.reason.is_consolidation() {
@@ -109,16 +109,8 @@ pub(super) fn done(Move { plan, .. }: &Move) {
 pub(super) fn waiting(view: &View, out: &mut Outbox, it: &Move) {
     for name in &it.new {
         if let Some(claim) = view.index.claim(name).filter(|_| !is_up(view, name)) {
-            out.publish(
-                &**claim,
-                reasons::LAUNCHING,
-                format_args!("Launching NodeClaim: {:?}", it.plan.reason),
-            );
-            out.publish(
-                &**claim,
-                reasons::WAITING,
-                "The nodes that it replaces are drained once it is initialised",
-            );
+            out.publish(&**claim, reasons::LAUNCHING, format_args!("Launching NodeClaim: {:?}", it.plan.reason));
+            out.publish(&**claim, reasons::WAITING, "The nodes that it replaces are drained once it is initialised");
         }
     }
 }

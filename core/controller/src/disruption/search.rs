@@ -1,6 +1,6 @@
 //! When to search for voluntary moves. Each proposed move waits, and starts only if planning it again still gives it.
 
-use joiner_model::{Disruption as MovePlan, DisruptionReason, SignedDuration, Stay, Text, Timestamp};
+use joiner_model::{Disruption as MovePlan, DisruptionReason, KeepReason, SignedDuration, Text, Timestamp};
 
 use super::{Disruption, by_name, report};
 use crate::message::{Command, Job, PlanInput, Solved, Step};
@@ -53,14 +53,14 @@ impl Search {
 }
 
 impl Disruption {
-pub(super) fn trigger_search(&mut self, view: &View, out: &mut Outbox, urgency: Urgency) {
-    let search = &mut self.search;
-    if search.changed.is_none_or(|(_, known)| known < urgency) {
-        search.changed = Some((view.now, urgency));
-        out.wake(Job::SearchForMoves);
+    pub(super) fn trigger_search(&mut self, view: &View, out: &mut Outbox, urgency: Urgency) {
+        let search = &mut self.search;
+        if search.changed.is_none_or(|(_, known)| known < urgency) {
+            search.changed = Some((view.now, urgency));
+            out.wake(Job::SearchForMoves);
+        }
     }
-}
-}
+
     pub(crate) fn search(&mut self, view: &View, out: &mut Outbox) -> Step {
         self.end_planning(view, out);
         let due = self.search.due();
@@ -91,7 +91,13 @@ pub(super) fn trigger_search(&mut self, view: &View, out: &mut Outbox, urgency: 
         }
     }
 
-    pub(crate) fn propose(&mut self, view: &View, out: &mut Outbox, solved: Solved, allowed: Vec<(Text, DisruptionReason, Option<u32>)>) {
+    pub(crate) fn propose(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        solved: Solved,
+        allowed: Vec<(Text, DisruptionReason, Option<u32>)>,
+    ) {
         report::searched(&solved);
         let (Solved { plan, took, .. }, search, now) = (solved, &mut self.search, view.now);
         self.keep_reasons.update(view, out, &plan, allowed);
@@ -105,7 +111,13 @@ pub(super) fn trigger_search(&mut self, view: &View, out: &mut Outbox, urgency: 
         out.wake(Job::NextToGo);
     }
 
-    pub(crate) fn start_moves(&mut self, view: &View, out: &mut Outbox, input: &PlanInput, verdicts: Vec<(MovePlan, Result<MovePlan, Stay>)>) {
+    pub(crate) fn start_moves(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        input: &PlanInput,
+        verdicts: Vec<(MovePlan, Result<MovePlan, KeepReason>)>,
+    ) {
         self.end_planning(view, out);
         let nodes = by_name(&input.snapshot);
         for (mut proposal, verdict) in verdicts.into_iter().filter(|_| view.may_act()) {
@@ -115,7 +127,7 @@ pub(super) fn trigger_search(&mut self, view: &View, out: &mut Outbox, urgency: 
                     let kept: rustc_hash::FxHashSet<_> = plan.nodes.iter().collect();
                     proposal.nodes.retain(|node| !kept.contains(node));
                     if !proposal.nodes.is_empty() {
-                        report::rejected(view, out, &proposal, &Stay::Changed);
+                        report::rejected(view, out, &proposal, &KeepReason::Changed);
                     }
                     self.start_move(view, out, &nodes, plan);
                 }

@@ -60,7 +60,7 @@ impl Driver {
     fn has_cooldown(&mut self, node: &str) -> bool {
         let snapshot = self.snapshot().snapshot;
         let node = snapshot.nodes.iter().find(|it| &*it.name == node).unwrap();
-        node.claim.as_ref().unwrap().pause.is_some_and(|it| self.view.now < it.until)
+        node.claim.as_ref().unwrap().cooldown.is_some_and(|it| self.view.now < it.until)
     }
 
     fn use_up_a_pdb(&mut self) {
@@ -78,7 +78,10 @@ fn running_on(node: &str) -> Value {
 fn a_move_taints_then_reads_then_commits_then_reads_again_and_only_then_deletes() {
     let mut driver = Driver::for_test();
     driver.start_move();
-    assert_eq!((driver.advance(), driver.writes(Job::Node("a".into()))), (Some(Tainting), vec!["update node a".into()]));
+    assert_eq!(
+        (driver.advance(), driver.writes(Job::Node("a".into()))),
+        (Some(Tainting), vec!["update node a".into()])
+    );
     ["a", "b"].into_iter().for_each(|name| driver.node(name, true, "True"));
     driver.pass(3);
     assert_eq!([driver.advance_unread(), driver.advance_unread()], [Some(FirstValidation); 2]);
@@ -106,7 +109,10 @@ fn a_pod_that_binds_before_the_commit_rolls_the_move_back() {
 fn a_move_that_has_deleted_a_node_rolls_back_only_the_others() {
     let mut driver = Driver::for_test();
     driver.start_tainted_move();
-    assert_eq!([driver.advance_unread(), driver.advance(), driver.advance()], [FirstValidation, Launching, Deleting].map(Some));
+    assert_eq!(
+        [driver.advance_unread(), driver.advance(), driver.advance()],
+        [FirstValidation, Launching, Deleting].map(Some)
+    );
     driver.claim("a", &IN_A_MOVE, json!({"metadata": {"deletionTimestamp": driver.view.now}}));
     driver.pass(11);
     driver.node("receiver", false, "False");

@@ -3,7 +3,7 @@
 //! Each time, its nodes' pods are first read from the API server, since a watch may lag without saying so. The planner
 //! then checks the move's preconditions on a new snapshot. Here we only choose between waiting and rolling back.
 
-use joiner_model::{Checkpoint, Owner, SignedDuration, Stay, Text, Timestamp, Violation};
+use joiner_model::{Checkpoint, KeepReason, Owner, SignedDuration, Text, Timestamp, Violation};
 
 use super::Disruption;
 use super::moves::{Move, Phase, is_up};
@@ -105,17 +105,20 @@ impl Disruption {
         it: &Move,
         PlanInput { snapshot, inputs }: &PlanInput,
     ) -> Result<Option<Wait>, RollbackCause> {
-        let replacements: Vec<_> = it.new.iter().filter_map(|claim| Some(view.node_of_claim(claim)?.name.clone())).collect();
-        match joiner_planner::validate(snapshot, inputs, &it.plan, Checkpoint::Deletion { replacements: &replacements }) {
+        let replacements: Vec<_> =
+            it.new.iter().filter_map(|claim| Some(view.node_of_claim(claim)?.name.clone())).collect();
+        match joiner_planner::validate(snapshot, inputs, &it.plan, Checkpoint::Deletion { replacements: &replacements })
+        {
             Ok(()) => {}
             // Moves run side by side, and one's drain must not waste another's replacements.
-            Err(Violation::Blocked(_, Stay::Pdb { .. })) if view.now < self.last_eviction + PDB_RECOVERY => {
+            Err(Violation::Blocked(_, KeepReason::Pdb { .. })) if view.now < self.last_eviction + PDB_RECOVERY => {
                 return Ok(Some(Wait::ReplacementsOrPdb));
             }
             Err(violation) => return Err(RollbackCause::Invalid(violation)),
         }
         let names: Vec<_> = replacements.iter().chain(it.plan.placements.iter().map(|it| &it.node)).collect();
-        let nodes: Vec<_> = snapshot.nodes.iter().map(|node| &**node).filter(|node| names.contains(&&node.name)).collect();
+        let nodes: Vec<_> =
+            snapshot.nodes.iter().map(|node| &**node).filter(|node| names.contains(&&node.name)).collect();
         if let Some(node) = view.index.short_of_storage(&nodes) {
             return Ok(Some(Wait::Storage(node.name.clone())));
         }

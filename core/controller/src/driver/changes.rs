@@ -63,7 +63,11 @@ impl Driver {
         self.wake_claim_and_node(change);
         if let Change::Claim(change) = change {
             self.view.new_claims.observe(change);
-            change.old.iter().filter(|_| change.new.is_none()).for_each(|it| _ = self.view.leaving.remove(name_of(&**it)));
+            change
+                .old
+                .iter()
+                .filter(|_| change.new.is_none())
+                .for_each(|it| _ = self.view.leaving.remove(name_of(&**it)));
         }
         let Self { view, out, .. } = self;
         cluster_metrics::observe(view, out, change);

@@ -95,8 +95,12 @@ impl Driver {
 pub(crate) fn writes(step: Step) -> Vec<String> {
     fn describe(command: Command) -> Vec<String> {
         vec![match command {
-            Command::InOrder(commands) | Command::Each(commands) => return commands.into_iter().flat_map(describe).collect(),
-            Command::AddTolerations(pods) => return pods.iter().map(|it| format!("tolerate {}", it.0.pod.name)).collect(),
+            Command::InOrder(commands) | Command::Each(commands) => {
+                return commands.into_iter().flat_map(describe).collect();
+            }
+            Command::AddTolerations(pods) => {
+                return pods.iter().map(|it| format!("tolerate {}", it.0.pod.name)).collect();
+            }
             Command::UpdateClaim(edit) => format!("update claim {}", name_of(&*edit.old)),
             Command::AnnotateClaim { claim, .. } => format!("annotate claim {}", name_of(&*claim)),
             Command::DeleteClaim(claim, _) => format!("delete claim {}", name_of(&*claim)),

@@ -77,8 +77,9 @@ impl Driver {
     }
 
     fn reconcile(&mut self, job: &Job) -> Step {
-        let Self { view, out, pools, provisioning, lifecycle, steering, gangs, disruption, termination, shadow, .. } =
-            self;
+        let Self {
+            view, out, pools, provisioning, lifecycle, steering, gangs, disruption, termination, shadow, ..
+        } = self;
         match job {
             Job::Class(name) => view.classes.reconcile(view.now, name),
             Job::CheckDrift(claim) => disruption.drift.check(view, claim),

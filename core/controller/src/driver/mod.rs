@@ -53,7 +53,13 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn new(options: Options, provider: ProviderInfo, settings: Settings, recorder: Recorder, rng: Rng) -> Self {
+    pub(crate) fn new(
+        options: Options,
+        provider: ProviderInfo,
+        settings: Settings,
+        recorder: Recorder,
+        rng: Rng,
+    ) -> Self {
         let mut view = View {
             now: Timestamp::UNIX_EPOCH,
             role: Role::Standby,

@@ -27,7 +27,10 @@ impl Driver {
         match request {
             // Dropped, so the provider asks again.
             Request::Claims { .. } | Request::UsesSpot(_) if !view.runs_jobs() => {}
-            Request::Claims { may_be_stale: false, .. } | Request::Pools(_) | Request::Overlays(_) | Request::Node(..)
+            Request::Claims { may_be_stale: false, .. }
+            | Request::Pools(_)
+            | Request::Overlays(_)
+            | Request::Node(..)
                 if !view.may_act() => {}
 
             Request::Claims { reply: to, .. } => reply(to, index.claims().cloned().collect()),
@@ -56,7 +59,9 @@ impl Driver {
                 }
             }
             Request::Publish(object, reason, message) => _ = out.publish(Subject::from(&*object), reason, message),
-            Request::PublishOnNodeAndClaim(claim, reason, message) => out.publish_on_both(index, &claim, reason, message),
+            Request::PublishOnNodeAndClaim(claim, reason, message) => {
+                out.publish_on_both(index, &claim, reason, message)
+            }
             Request::Avoid(shortages, duration) => view.classes.avoid_for(view.now, shortages, duration),
             Request::RefreshCatalog(class) => view.classes.refresh_soon(out, &class),
             Request::SpotNotices(outcome) => self.pools.note_spot_notices(view, out, outcome),

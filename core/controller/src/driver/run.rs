@@ -49,7 +49,8 @@ pub(crate) async fn run(mut driver: Driver, executor: Executor, mut inbox: Recei
         while tasks.try_join_next().is_some() {}
 
         let due = driver.queue.next_due().filter(|_| driver.view.runs_jobs());
-        let wait = due.map_or(LONGEST_SLEEP, |it| executor.runtime.now().duration_until(it).try_into().unwrap_or_default());
+        let wait =
+            due.map_or(LONGEST_SLEEP, |it| executor.runtime.now().duration_until(it).try_into().unwrap_or_default());
         if wait.is_zero() && inbox.is_empty() {
             tokio::task::yield_now().await;
         } else if timeout(wait.min(LONGEST_SLEEP), inbox.recv_many(&mut messages, TURN)).await == Ok(0) {

@@ -18,8 +18,9 @@ impl Driver {
 
     fn route(&mut self, signal: Signal) {
         tracing::trace!(?signal);
-        let Self { view, out, queue, pools, provisioning, lifecycle, steering, disruption, termination, shadow, .. } =
-            self;
+        let Self {
+            view, out, queue, pools, provisioning, lifecycle, steering, disruption, termination, shadow, ..
+        } = self;
         match signal {
             Signal::Wake(job, at) => queue.wake_at(job, at),
             Signal::Restart(job) => queue.restart(job),

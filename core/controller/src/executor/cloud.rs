@@ -8,8 +8,8 @@ use joiner_crds::NodeClaim;
 use joiner_model::Catalog;
 use tokio::time::{Instant, timeout};
 
-use crate::write_permit::WritePermit;
 use crate::metrics::karpenter::{CLOUD_ERRORS, CLOUD_TIME};
+use crate::write_permit::WritePermit;
 
 const DEADLINE: Duration = Duration::from_secs(120);
 

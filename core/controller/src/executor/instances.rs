@@ -23,7 +23,8 @@ impl Executor {
                 self.signal(Signal::Publish { name, reason: reasons::FAILED_TERMINATING, message }).await?;
             }
             (Ok(Deletion::Gone), Some(claim)) => {
-                let took = self.runtime.now().duration_since(true_since(claim, INSTANCE_TERMINATING).unwrap_or(started));
+                let took =
+                    self.runtime.now().duration_since(true_since(claim, INSTANCE_TERMINATING).unwrap_or(started));
                 INSTANCE_TERMINATION.observe(&[("nodepool", pool_of(claim))], took.as_secs_f64());
             }
             _ => {}

@@ -38,7 +38,12 @@ impl Executor {
         Err(error.into())
     }
 
-    async fn call_provider(&self, claim: &NodeClaim, class: &NodeClass, catalog: &Catalog) -> Result<Instance, LaunchError> {
+    async fn call_provider(
+        &self,
+        claim: &NodeClaim,
+        class: &NodeClass,
+        catalog: &Catalog,
+    ) -> Result<Instance, LaunchError> {
         // A controller that stopped in mid-launch may have labelled the claim, and its node will get those labels.
         let labelled = [keys::INSTANCE_TYPE, keys::ZONE, keys::CAPACITY_TYPE].into_iter().filter_map(|key| {
             let values = Some(vec![claim.labels().get(key)?.clone()]);

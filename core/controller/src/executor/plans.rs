@@ -16,11 +16,18 @@ use crate::shadow;
 const CLAIM_CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodeclaims.karpenter.sh";
 
 impl Executor {
-    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<(T, Duration), Failure> {
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<(T, Duration), Failure> {
         self.runtime.blocking(work).await.ok_or(Failure::Panic)
     }
 
-    pub(super) async fn solve(&self, input: PlanInput, plan: fn(&Snapshot, &Inputs) -> Plan) -> Result<Box<Solved>, Failure> {
+    pub(super) async fn solve(
+        &self,
+        input: PlanInput,
+        plan: fn(&Snapshot, &Inputs) -> Plan,
+    ) -> Result<Box<Solved>, Failure> {
         let ((plan, input), took) = self.blocking(move || (plan(&input.snapshot, &input.inputs), input)).await?;
         Ok(Box::new(Solved { input, plan, took }))
     }

@@ -32,7 +32,7 @@ impl Executor {
             let operations = json!([test, {"op": "add", "path": at, "value": value}]);
             self.api.send(Call::json_patch(path::pod(&pod.namespace, &pod.name), &operations).in_lane(Lane::Steering))
         };
-        let has_none = pod.shape.tolerations.is_empty() && record.steered_to.is_empty();
+        let has_none = pod.shape.tolerations.is_empty() && record.tolerated_holds.is_empty();
         match add("/spec/tolerations/-", toleration.clone()).await {
             // There may be no list to add to. If there is one after all, the server refuses to lose its entries.
             Err(error) if error.code == Some(422) && has_none => add("/spec/tolerations", json!([toleration])).await,

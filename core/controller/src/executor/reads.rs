@@ -15,7 +15,11 @@ const PARALLEL_READS: usize = 4;
 impl Executor {
     /// Indexes the pods that are on the nodes now, and drops those that no longer are.
     pub(super) async fn read_pods(&self, lists: Vec<PodList>) -> Done {
-        futures::stream::iter(lists).map(|list| self.read_list(list)).buffer_unordered(PARALLEL_READS).try_collect().await
+        futures::stream::iter(lists)
+            .map(|list| self.read_list(list))
+            .buffer_unordered(PARALLEL_READS)
+            .try_collect()
+            .await
     }
 
     async fn read_list(&self, PodList { node, mut known }: PodList) -> Done {
@@ -52,7 +56,8 @@ impl Executor {
         while let Some(path) = next {
             let page: Page = self.api.fetch_metadata(Call::get(path)).await?;
             next = page.next(&first);
-            let differs = |it: &&RawObject| versions.remove(name_of(*it)).as_deref() != it.meta().resource_version.as_deref();
+            let differs =
+                |it: &&RawObject| versions.remove(name_of(*it)).as_deref() != it.meta().resource_version.as_deref();
             let paths = page.items.iter().flatten().filter(differs).map(|it| format!("{collection}/{}", name_of(it)));
             let reads = Vec::from_iter(paths).into_iter().map(|path| self.read(kind, path));
             futures::future::try_join_all(reads).await?;

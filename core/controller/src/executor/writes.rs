@@ -59,7 +59,9 @@ impl Executor {
         self.update(Kind::NodeClaim, path::claim(name), old.resource_version(), patches).await?;
 
         let became = |condition| new.condition(condition).filter(|_| new.is_true(condition) && !old.is_true(condition));
-        for (_, done) in [(REGISTERED, "registered"), (INITIALIZED, "initialized")].iter().filter(|it| became(it.0).is_some()) {
+        for (_, done) in
+            [(REGISTERED, "registered"), (INITIALIZED, "initialized")].iter().filter(|it| became(it.0).is_some())
+        {
             let node = new.status.as_ref().and_then(|status| status.node_name.as_deref());
             tracing::info!(NodeClaim = name, Node = node, "{done} nodeclaim");
         }

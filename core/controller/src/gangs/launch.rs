@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use joiner_crds::condition::INITIALIZED;
 use joiner_model::{
-    Assignment, Gang, GangPlaces, GangRefusal, Group, Node, Plan, Pod, Role, SignedDuration, Snapshot, Stage, Supply,
-    Text, Timestamp,
+    Assignment, Gang, GangPlacement, GangRefusal, Group, Node, Plan, Pod, Role, SignedDuration, Snapshot, Stage,
+    Supply, Text, Timestamp,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -33,57 +33,64 @@ struct Indexed<'a> {
 }
 
 impl Gangs {
-/// `names` are those of the plan's claims, which have just been requested.
-pub(crate) fn note_plan(&mut self, view: &View, out: &mut Outbox, snapshot: &Snapshot, plan: &Plan, names: &[Text]) {
-    if snapshot.gangs.is_empty() && self.records.is_empty() {
-        return;
-    }
-    let indexed = Indexed {
-        nodes: snapshot.nodes.iter().map(|node| (&node.name, &**node)).collect(),
-        claims: plan.claims.iter().zip(names).map(|(claim, name)| (&claim.name, (name, &claim.pods[..]))).collect(),
-        placements: plan.placements.iter().map(|placement| (&placement.node, &placement.pods[..])).collect(),
-    };
-    let outcomes: FxHashMap<_, _> = plan.gangs.iter().map(|outcome| (&outcome.gang.uid, &outcome.result)).collect();
-    let mut old = std::mem::take(&mut self.records);
-    self.waiting_pods.clear();
-    for gang in &snapshot.gangs {
-        let record = old.remove(&gang.uid).unwrap_or_default();
-        let mut launch = Launch { gangs: self, view, out, uid: &gang.uid, record, plan: &indexed };
-        let obstacle = gang.obstacle.clone().map(GangRefusal::Obstacle);
-        let outcome = match (&obstacle, outcomes.get(&gang.uid)) {
-            (Some(why), _) => Err(why),
-            (None, Some(Err(why))) => Err(&**why),
-            (None, Some(Ok(places))) => Ok(Some(places)),
-            (None, None) => Ok(None),
+    /// `names` are those of the plan's claims, which have just been requested.
+    pub(crate) fn note_plan(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        snapshot: &Snapshot,
+        plan: &Plan,
+        names: &[Text],
+    ) {
+        if snapshot.gangs.is_empty() && self.records.is_empty() {
+            return;
+        }
+        let indexed = Indexed {
+            nodes: snapshot.nodes.iter().map(|node| (&node.name, &**node)).collect(),
+            claims: plan.claims.iter().zip(names).map(|(claim, name)| (&claim.name, (name, &claim.pods[..]))).collect(),
+            placements: plan.placements.iter().map(|placement| (&placement.node, &placement.pods[..])).collect(),
         };
-        let booting = outcome.ok().flatten().map_or(0, |places| launch.note_room(gang, places));
-        let is_rolled_back = launch.judge(gang, outcome.err());
-        let Launch { mut record, .. } = launch;
-        if !record.extras.claims.is_empty() {
-            self.waiting_pods.extend(members(gang).cloned());
+        let outcomes: FxHashMap<_, _> = plan.gangs.iter().map(|outcome| (&outcome.gang.uid, &outcome.result)).collect();
+        let mut old = std::mem::take(&mut self.records);
+        self.waiting_pods.clear();
+        for gang in &snapshot.gangs {
+            let record = old.remove(&gang.uid).unwrap_or_default();
+            let mut launch = Launch { gangs: self, view, out, uid: &gang.uid, record, plan: &indexed };
+            let obstacle = gang.obstacle.clone().map(GangRefusal::Obstacle);
+            let outcome = match (&obstacle, outcomes.get(&gang.uid)) {
+                (Some(why), _) => Err(why),
+                (None, Some(Err(why))) => Err(&**why),
+                (None, Some(Ok(places))) => Ok(Some(places)),
+                (None, None) => Ok(None),
+            };
+            let booting = outcome.ok().flatten().map_or(0, |places| launch.note_room(gang, places));
+            let is_rolled_back = launch.judge(gang, outcome.err());
+            let Launch { mut record, .. } = launch;
+            if !record.extras.claims.is_empty() {
+                self.waiting_pods.extend(members(gang).cloned());
+            }
+            let outcome = outcome.map(|places| places.filter(|_| !is_rolled_back));
+            requests::note(view, out, snapshot, gang, &mut record, outcome, booting);
+            self.records.insert(gang.uid.clone(), record);
         }
-        let outcome = outcome.map(|places| places.filter(|_| !is_rolled_back));
-        requests::note(view, out, snapshot, gang, &mut record, outcome, booting);
-        self.records.insert(gang.uid.clone(), record);
-    }
-    // A group may be deleted before its pods, which are then nominated but will never bind.
-    let obstructed = snapshot.gangs.iter().filter(|gang| gang.obstacle.is_some());
-    let orphans = LazyCell::new(|| obstructed.flat_map(|gang| members(gang)).collect::<FxHashSet<_>>());
-    for (uid, record) in old {
-        let mut launch = Launch { gangs: self, view, out, uid: &uid, record, plan: &indexed };
-        launch.forget_lost_claims();
-        // Nodes that are all up may serve the next attempt, and are left to emptiness.
-        if launch.up_since().is_none() {
-            let why = "The gang that it was launched for is gone, or has failed";
-            launch.roll_back(|pod| orphans.contains(&pod.uid), why.into());
+        // A group may be deleted before its pods, which are then nominated but will never bind.
+        let obstructed = snapshot.gangs.iter().filter(|gang| gang.obstacle.is_some());
+        let orphans = LazyCell::new(|| obstructed.flat_map(|gang| members(gang)).collect::<FxHashSet<_>>());
+        for (uid, record) in old {
+            let mut launch = Launch { gangs: self, view, out, uid: &uid, record, plan: &indexed };
+            launch.forget_lost_claims();
+            // Nodes that are all up may serve the next attempt, and are left to emptiness.
+            if launch.up_since().is_none() {
+                let why = "The gang that it was launched for is gone, or has failed";
+                launch.roll_back(|pod| orphans.contains(&pod.uid), why.into());
+            }
+            launch.release();
         }
-        launch.release();
+        // Time alone may change what becomes of these.
+        if self.records.values().any(|record| !record.extras.claims.is_empty() || record.reply.is_waiting()) {
+            out.signal(Signal::Provision(When::Later));
+        }
     }
-    // Time alone may change what becomes of these.
-    if self.records.values().any(|record| !record.extras.claims.is_empty() || record.reply.is_waiting()) {
-        out.signal(Signal::Provision(When::Later));
-    }
-}
 }
 
 fn members(gang: &Gang) -> impl Iterator<Item = &Text> {
@@ -111,7 +118,7 @@ struct Launch<'a> {
 
 impl Launch<'_> {
     /// Notes the gang's room, and returns how many of its nodes are not up yet.
-    fn note_room(&mut self, gang: &Gang, places: &GangPlaces) -> usize {
+    fn note_room(&mut self, gang: &Gang, places: &GangPlacement) -> usize {
         let (indexed, view) = (self.plan, self.view);
         let new =
             places.claims.iter().filter_map(|name| indexed.claims.get(name)).map(|&(name, pods)| (name, pods, true));
@@ -133,7 +140,9 @@ impl Launch<'_> {
             booting += usize::from(is_booting || is_leaving);
             // A node that is starting for any other reason is not rolled back with the gang.
             let is_for_a_gang = view.new_claims.get(name).is_some() || self.gangs.annotations.contains_key(name);
-            if gang.supply == Supply::Launch && ((is_booting && is_for_a_gang) || self.record.extras.claims.contains(name)) {
+            if gang.supply == Supply::Launch
+                && ((is_booting && is_for_a_gang) || self.record.extras.claims.contains(name))
+            {
                 self.record.extras.claims.insert(name.clone());
                 self.gangs.annotate(self.out, name, self.uid, counts);
             }
@@ -214,7 +223,7 @@ impl Launch<'_> {
         let (view, record) = (self.view, self.view.node_of_claim(claim));
         let mut residents = record.into_iter().flat_map(|node| view.index.pods_on(&node.name));
         // One that no snapshot has shown yet is left to the lifecycle.
-        let Some(node) = view.index.planned_node(claim) else { return true };
+        let Some(node) = view.index.snapshot_node_of(claim) else { return true };
         let placed = self.plan.placements.get(&node.name).into_iter().copied().flatten().map(|it| &it.pod);
         let pool = node.pool().and_then(|name| view.index.pool(name));
         self.gangs.annotations.contains_key(claim)

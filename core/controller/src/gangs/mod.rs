@@ -61,28 +61,27 @@ impl Gangs {
         context.gangs.extend(self.records.iter().map(|(uid, record)| (uid.clone(), record.extras.clone())));
     }
 
-pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
-    let is_trigger = match change {
-        Change::Claim(change) => {
-            let Some(name) = change.latest().map(|claim| name_of(&**claim)) else { return };
-            if change.new.is_none() {
-                self.rolled_back.remove(name);
+    pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
+        let is_trigger = match change {
+            Change::Claim(change) => {
+                let Some(name) = change.latest().map(|claim| name_of(&**claim)) else { return };
+                if change.new.is_none() {
+                    self.rolled_back.remove(name);
+                }
+                self.annotations.contains_key(name) && change.became(|claim| claim.is_true(INITIALIZED))
             }
-            self.annotations.contains_key(name) && change.became(|claim| claim.is_true(INITIALIZED))
+            Change::Other(key) if key.kind == Kind::ProvisioningRequest => {
+                out.wake(Job::ProvisioningRequest(key.clone()));
+                view.index.requests().get(key).is_none_or(|request| request.stage().is_some())
+            }
+            Change::Other(key) if key.kind == Kind::PodTemplate => !view.index.requests().is_empty(),
+            Change::Other(key) => key.kind.declares_gangs(),
+            _ => false,
+        };
+        if is_trigger {
+            out.provision();
         }
-        Change::Other(key) if key.kind == Kind::ProvisioningRequest => {
-            out.wake(Job::ProvisioningRequest(key.clone()));
-            view.index.requests().get(key).is_none_or(|request| request.stage().is_some())
-        }
-        Change::Other(key) if key.kind == Kind::PodTemplate => !view.index.requests().is_empty(),
-        Change::Other(key) => key.kind.declares_gangs(),
-        _ => false,
-    };
-    if is_trigger {
-        out.provision();
     }
-}
-
 }
 
 /// Depth first.

@@ -3,8 +3,8 @@
 use joiner_crds::ConditionStatus::{False, True};
 use joiner_crds::Conditioned;
 use joiner_model::{
-    Gang, GangObstacle, GangPlaces, GangRefusal, Labels, MAX_GANG, PodSet, SignedDuration, Snapshot, Supply, Timestamp,
-    keys,
+    Gang, GangObstacle, GangPlacement, GangRefusal, Labels, MAX_GANG, PodSet, SignedDuration, Snapshot, Supply,
+    Timestamp, keys,
 };
 use joiner_state::{Kind, ProvisioningRequest as Request, RequestStage};
 
@@ -50,7 +50,7 @@ pub(super) fn note(
     snapshot: &Snapshot,
     gang: &Gang,
     record: &mut Record,
-    outcome: Result<Option<&GangPlaces>, &GangRefusal>,
+    outcome: Result<Option<&GangPlacement>, &GangRefusal>,
     booting: usize,
 ) {
     if *gang.object.kind != *Kind::ProvisioningRequest.name() {
@@ -99,9 +99,8 @@ fn is_hopeless(snapshot: &Snapshot, gang: &Gang, why: &GangRefusal) -> bool {
         // No pool has a node for the pod, but a node that is not ours may have room once its own pods end.
         GangRefusal::NoRoom { pod, .. } if why.is_lasting() => {
             let is_its = |set: &&PodSet| pod.rsplit_once('-').is_some_and(|(stem, _)| stem == set.template.to_string());
-            let could_hold = |set: &PodSet| {
-                snapshot.nodes.iter().any(|node| !node.leaving && could_run(&set.template.shape, node))
-            };
+            let could_hold =
+                |set: &PodSet| snapshot.nodes.iter().any(|node| !node.leaving && could_run(&set.template.shape, node));
             !sets(&gang.root).into_iter().filter(is_its).any(could_hold)
         }
         _ => why.is_lasting(),
@@ -109,28 +108,28 @@ fn is_hopeless(snapshot: &Snapshot, gang: &Gang, why: &GangRefusal) -> bool {
 }
 
 impl Gangs {
-pub(crate) fn reconcile_request(&self, view: &View, key: &joiner_state::ObjectKey) -> Step {
-    let Some(old) = view.index.requests().get(key) else { return Step::Idle };
-    let answer = self.records.get(uid_of(&**old)).and_then(|record| record.reply.answer.as_ref());
-    let (mut new, now) = ((**old).clone(), view.now);
-    let until = match old.stage() {
-        None | Some(RequestStage::Settled) => return Step::Idle,
-        Some(RequestStage::Open { until }) => {
-            answer_open(&mut new, answer, until, now);
-            until
-        }
-        Some(RequestStage::Booked { until }) => {
-            let end = match answer {
-                Some(Answer::Consumed) => Some(("CapacityBookingConsumed", "All its pods have bound")),
-                _ => (until <= now).then_some(("CapacityReservationTimeExpired", "Its room is no longer kept")),
-            };
-            end.map(|(reason, message)| new.set_condition(Request::BOOKING_EXPIRED, True, reason, message, now));
-            until
-        }
-    };
-    let Some(patch) = diff(&old.status, &new.status) else { return Step::At(until) };
-    Command::PatchStatus(Kind::ProvisioningRequest, Call::patch_status(&new, patch)).into()
-}
+    pub(crate) fn reconcile_request(&self, view: &View, key: &joiner_state::ObjectKey) -> Step {
+        let Some(old) = view.index.requests().get(key) else { return Step::Idle };
+        let answer = self.records.get(uid_of(&**old)).and_then(|record| record.reply.answer.as_ref());
+        let (mut new, now) = ((**old).clone(), view.now);
+        let until = match old.stage() {
+            None | Some(RequestStage::Finished) => return Step::Idle,
+            Some(RequestStage::Open { until }) => {
+                answer_open(&mut new, answer, until, now);
+                until
+            }
+            Some(RequestStage::Booked { until }) => {
+                let end = match answer {
+                    Some(Answer::Consumed) => Some(("CapacityBookingConsumed", "All its pods have bound")),
+                    _ => (until <= now).then_some(("CapacityReservationTimeExpired", "Its room is no longer kept")),
+                };
+                end.map(|(reason, message)| new.set_condition(Request::BOOKING_EXPIRED, True, reason, message, now));
+                until
+            }
+        };
+        let Some(patch) = diff(&old.status, &new.status) else { return Step::At(until) };
+        Command::PatchStatus(Kind::ProvisioningRequest, Call::patch_status(&new, patch)).into()
+    }
 }
 
 fn answer_open(request: &mut Request, answer: Option<&Answer>, deadline: Timestamp, now: Timestamp) {

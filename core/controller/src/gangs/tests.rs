@@ -6,10 +6,10 @@ use joiner_model::{GangObstacle, GangRefusal, Refusal, SignedDuration, Unschedul
 use serde_json::{Value, json};
 
 use super::*;
+use crate::driver::Driver;
 use crate::driver::fixture::writes;
 use crate::message::PlanInput;
 use crate::objects::GANGS;
-use crate::driver::Driver;
 
 /// As the first release wrote it.
 const SAMPLE: &str = r#"{"version":1,"gangs":{"job":[2,0]}}"#;
@@ -28,7 +28,8 @@ fn node(driver: &mut Driver, name: &str, conditions: &[&str], annotation: &str) 
 }
 
 fn member(driver: &mut Driver, name: &str, mut membership: Value) {
-    membership["status"] = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+    membership["status"] =
+        json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
     driver.apply("v1", "Pod", name, membership);
 }
 
@@ -70,7 +71,8 @@ fn plan_after(driver: &mut Driver, seconds: i64) -> Vec<String> {
     driver.steering.nominate(&driver.view, &mut driver.out, &snapshot, [], &plan.placements);
     driver.gangs.note_plan(&driver.view, &mut driver.out, &snapshot, &plan, &[]);
     driver.route_signals();
-    let mut all: Vec<_> = driver.view.index.claims().flat_map(|claim| writes(driver.gangs.reconcile_claim(claim))).collect();
+    let mut all: Vec<_> =
+        driver.view.index.claims().flat_map(|claim| writes(driver.gangs.reconcile_claim(claim))).collect();
     all.sort();
     all
 }
@@ -117,7 +119,10 @@ fn a_gang_of_each_kubernetes_api_is_rolled_back_when_a_failed_launch_cannot_be_m
         for (version, kind, name, object) in objects {
             driver.apply(&format!("scheduling.k8s.io/{version}"), kind, name, object);
         }
-        ["job-0", "job-1"].into_iter().zip(memberships).for_each(|(name, membership)| member(&mut driver, name, membership));
+        ["job-0", "job-1"]
+            .into_iter()
+            .zip(memberships)
+            .for_each(|(name, membership)| member(&mut driver, name, membership));
         inherit(&mut driver, &["launched", "sold-out"], STARTING);
         assert_eq!([plan_after(&mut driver, 0), plan_after(&mut driver, 60)], [NOTHING; 2], "{api}");
 

@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use crate::client::censor;
 use crate::lock;
-use crate::write_permit::WritePermit;
 use crate::metrics::libraries::{LEADING, SLOW_RENEWALS};
+use crate::write_permit::WritePermit;
 
 /// How long others wait for a renewal before they take the lease.
 const DURATION: Duration = Duration::from_secs(15);
@@ -63,7 +63,9 @@ impl Election {
         loop {
             let next = match self.attempt().await {
                 Some(true) => break,
-                Some(false) => self.expiry_of_other_holder().unwrap_or_else(Instant::now).min(Instant::now() + STANDBY_POLL),
+                Some(false) => {
+                    self.expiry_of_other_holder().unwrap_or_else(Instant::now).min(Instant::now() + STANDBY_POLL)
+                }
                 None => Instant::now() + RETRY.mul_f64(1.0 + 0.2 * self.runtime.rng().f64()),
             };
             sleep_until(next).await;

@@ -1,7 +1,7 @@
 //! Leases of our name in other namespaces. A lease excludes only the controllers of its own, and two that lead at once
 //! both launch and delete nodes.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ pub(crate) struct Rivals {
     name: String,
     own_namespace: Option<String>,
     /// By namespace.
-    seen: HashMap<String, Seen>,
+    seen: BTreeMap<String, Seen>,
     is_refusal_logged: bool,
 }
 
@@ -55,7 +55,14 @@ struct Seen {
 impl Rivals {
     pub(crate) fn new(client: Client, runtime: Runtime, own_namespace: Option<&str>, name: &str) -> Self {
         let own_namespace = own_namespace.map(Into::into);
-        Self { api: Api::all(client), runtime, name: name.into(), own_namespace, seen: HashMap::new(), is_refusal_logged: false }
+        Self {
+            api: Api::all(client),
+            runtime,
+            name: name.into(),
+            own_namespace,
+            seen: BTreeMap::new(),
+            is_refusal_logged: false,
+        }
     }
 
     pub(crate) async fn until_none(&mut self) {

@@ -72,7 +72,11 @@ fn removals(view: &View, mut claims: Vec<Arc<NodeClaim>>, instances: Vec<Instanc
         let node = index.nodes_with_provider_id(&instance.provider_id).next().cloned();
         Command::RemoveOrphan(Orphan { instance, node })
     };
-    claims.into_iter().map(Command::DeleteClaimIfLost).chain(instances.into_iter().filter(is_orphan).map(with_node)).collect()
+    claims
+        .into_iter()
+        .map(Command::DeleteClaimIfLost)
+        .chain(instances.into_iter().filter(is_orphan).map(with_node))
+        .collect()
 }
 
 #[cfg(test)]

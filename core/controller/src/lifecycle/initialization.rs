@@ -10,8 +10,8 @@ use k8s_openapi::api::core::v1::Taint;
 
 use super::write;
 use crate::events::reasons;
-use crate::objects::{amounts, label, missing_resource, startup_taint};
 use crate::message::{Edit, Step};
+use crate::objects::{amounts, label, missing_resource, startup_taint};
 use crate::outbox::Outbox;
 use crate::view::View;
 

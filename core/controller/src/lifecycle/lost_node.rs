@@ -8,8 +8,8 @@ use joiner_model::{SignedDuration, Timestamp, keys};
 
 use super::{Lifecycle, write};
 use crate::events::reasons;
-use crate::objects::{annotation, await_node, created, has_taint, is_registered, name_of};
 use crate::message::{Command, DeletionCause, Step};
+use crate::objects::{annotation, await_node, created, has_taint, is_registered, name_of};
 use crate::outbox::Outbox;
 use crate::view::View;
 
@@ -17,45 +17,46 @@ use crate::view::View;
 const GRACE: SignedDuration = SignedDuration::from_mins(5);
 
 impl Lifecycle {
-pub(super) fn check_node_exists(&mut self, view: &View, out: &mut Outbox, claim: &Arc<NodeClaim>) -> Step {
-    let name = name_of(&**claim);
-    if let Some(node) = view.index.node_of(claim).cloned() {
-        self.nodeless_since.remove(name);
-        if is_registered(&node) || !has_taint(&node, keys::UNREGISTERED_TAINT) || node.deleted.is_some() {
-            return Step::Idle;
+    pub(super) fn check_node_exists(&mut self, view: &View, out: &mut Outbox, claim: &Arc<NodeClaim>) -> Step {
+        let name = name_of(&**claim);
+        if let Some(node) = view.index.node_of(claim).cloned() {
+            self.nodeless_since.remove(name);
+            if is_registered(&node) || !has_taint(&node, keys::UNREGISTERED_TAINT) || node.deleted.is_some() {
+                return Step::Idle;
+            }
+            // The kubelet has made a new Node, which lacks the labels, taints and finalizer of the first.
+            let mut new = (**claim).clone();
+            new.clear_condition(INITIALIZED);
+            await_node(&mut new, view.now);
+            return write(None, claim, new);
         }
-        // The kubelet has made a new Node, which lacks the labels, taints and finalizer of the first.
-        let mut new = (**claim).clone();
-        new.clear_condition(INITIALIZED);
-        await_node(&mut new, view.now);
-        return write(None, claim, new);
+        // A Node that cannot be read is not gone.
+        if !view.unreadable.is_empty() {
+            return Step::At(view.now + GRACE);
+        }
+        let since = *self.nodeless_since.entry(name.into()).or_insert(view.now);
+        let (end, message) = if annotation(&**claim, keys::DO_NOT_DISRUPT) == Some("true") {
+            let expires =
+                claim.spec.expire_after().ok().flatten().and_then(|it| created(&**claim).checked_add(it).ok());
+            let message =
+                format!("its Node is gone, and its instance is kept until it expires, for {}", keys::DO_NOT_DISRUPT);
+            (expires.unwrap_or(Timestamp::MAX).max(since + GRACE), message)
+        } else {
+            let (end, key) = (since + GRACE, keys::DO_NOT_DISRUPT);
+            (
+                end,
+                format!(
+                    "its Node is gone, so its instance is terminated at {end:.0}; to keep it, annotate the NodeClaim {key}=true"
+                ),
+            )
+        };
+        if view.now < end {
+            out.publish(&**claim, reasons::INCONSISTENT, message);
+            return Step::At(end);
+        }
+        let why = "its Node is gone".into();
+        Command::DeleteClaim(claim.clone(), DeletionCause::Failed { reason: "garbage_collected", why }).into()
     }
-    // A Node that cannot be read is not gone.
-    if !view.unreadable.is_empty() {
-        return Step::At(view.now + GRACE);
-    }
-    let since = *self.nodeless_since.entry(name.into()).or_insert(view.now);
-    let (end, message) = if annotation(&**claim, keys::DO_NOT_DISRUPT) == Some("true") {
-        let expires = claim.spec.expire_after().ok().flatten().and_then(|it| created(&**claim).checked_add(it).ok());
-        let message =
-            format!("its Node is gone, and its instance is kept until it expires, for {}", keys::DO_NOT_DISRUPT);
-        (expires.unwrap_or(Timestamp::MAX).max(since + GRACE), message)
-    } else {
-        let (end, key) = (since + GRACE, keys::DO_NOT_DISRUPT);
-        (
-            end,
-            format!(
-                "its Node is gone, so its instance is terminated at {end:.0}; to keep it, annotate the NodeClaim {key}=true"
-            ),
-        )
-    };
-    if view.now < end {
-        out.publish(&**claim, reasons::INCONSISTENT, message);
-        return Step::At(end);
-    }
-    let why = "its Node is gone".into();
-    Command::DeleteClaim(claim.clone(), DeletionCause::Failed { reason: "garbage_collected", why }).into()
-}
 }
 
 #[cfg(test)]
@@ -86,8 +87,7 @@ mod tests {
         assert_eq!(writes_after(&mut driver, 1), ["delete claim lost"]);
 
         let annotations = json!({keys::DO_NOT_DISRUPT: "true"});
-        let mut driver =
-            without_node(json!({"metadata": {"annotations": annotations}, "spec": {"expireAfter": "1h"}}));
+        let mut driver = without_node(json!({"metadata": {"annotations": annotations}, "spec": {"expireAfter": "1h"}}));
         assert_eq!(writes_after(&mut driver, 59), [""; 0]);
         assert_eq!(writes_after(&mut driver, 1), ["delete claim lost"]);
     }

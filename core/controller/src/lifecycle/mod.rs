@@ -40,7 +40,8 @@ impl Lifecycle {
             Change::Claim(change) => {
                 let Some(claim) = change.latest() else { return };
                 let timeout = view.inputs().initialization_timeout;
-                let is_overdue = true_since(&**claim, REGISTERED).is_some_and(|at| view.now.duration_since(at) >= timeout);
+                let is_overdue =
+                    true_since(&**claim, REGISTERED).is_some_and(|at| view.now.duration_since(at) >= timeout);
                 let outcomes = [
                     change.became(|claim| claim.is_true(REGISTERED)).then_some(LaunchOutcome::Registered),
                     change.became(|claim| claim.is_true(INITIALIZED)).then_some(LaunchOutcome::Initialized),

@@ -10,14 +10,20 @@ use kube::ResourceExt;
 
 use super::{initialization, write};
 use crate::events::reasons;
-use crate::objects::{
-    FINALIZER, GANGS, await_node, has_finalizer, has_taint, is_registered, node_label, owner_reference, provider_id, uid_of,
-};
 use crate::message::{Edit, Step};
+use crate::objects::{
+    FINALIZER, GANGS, await_node, has_finalizer, has_taint, is_registered, node_label, owner_reference, provider_id,
+    uid_of,
+};
 use crate::outbox::Outbox;
 use crate::view::View;
 
-pub(super) fn reconcile(view: &View, out: &mut Outbox, claim: &Arc<NodeClaim>, cordon: impl FnOnce(&mut Outbox, &mut NodeRecord)) -> Step {
+pub(super) fn reconcile(
+    view: &View,
+    out: &mut Outbox,
+    claim: &Arc<NodeClaim>,
+    cordon: impl FnOnce(&mut Outbox, &mut NodeRecord),
+) -> Step {
     let nodes = view.index.nodes_with_provider_id(provider_id(claim).unwrap_or_default());
     let nodes: Vec<_> = nodes.filter(|node| node.deleted.is_none()).cloned().collect();
     let (mut new, now) = ((**claim).clone(), view.now);

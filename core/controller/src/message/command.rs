@@ -49,35 +49,61 @@ pub(crate) enum Command {
     /// In [`Self::InOrder`], it tells a module that what came before has succeeded.
     Signal(Signal),
 
-    CreateClaim { claim: Arc<NodeClaim>, is_last_attempt: bool },
+    CreateClaim {
+        claim: Arc<NodeClaim>,
+        is_last_attempt: bool,
+    },
     UpdateClaim(Edit<NodeClaim>),
     /// Sets one annotation, whatever else has changed.
-    AnnotateClaim { claim: Arc<NodeClaim>, key: &'static str, value: String },
+    AnnotateClaim {
+        claim: Arc<NodeClaim>,
+        key: &'static str,
+        value: String,
+    },
     DeleteClaim(Arc<NodeClaim>, DeletionCause),
     UpdateNode(Edit<NodeRecord>),
     DeleteNode(Arc<NodeRecord>),
     /// Updates the claims first.
-    UpdatePool { pool: Edit<NodePool>, claims: Vec<Edit<NodeClaim>> },
+    UpdatePool {
+        pool: Edit<NodePool>,
+        claims: Vec<Edit<NodeClaim>>,
+    },
     PatchStatus(Kind, Call),
     /// Lets each pod onto the held node of the claim beside it.
     AddTolerations(Vec<(Arc<PodRecord>, Text)>),
     EvictPod(Arc<PodRecord>),
     /// Ignores PodDisruptionBudgets.
-    DeletePod { pod: Arc<PodRecord>, deadline: Timestamp },
+    DeletePod {
+        pod: Arc<PodRecord>,
+        deadline: Timestamp,
+    },
     /// A consistent read into the index. A watch may lag without saying so, and some steps cannot be undone.
     ReadPods(Vec<PodList>),
 
     ReadCatalog(Arc<NodeClass>),
-    Launch { claim: Arc<NodeClaim>, class: Arc<NodeClass>, catalog: Arc<Catalog> },
-    CheckDrift { claim: Arc<NodeClaim>, class: Arc<NodeClass> },
+    Launch {
+        claim: Arc<NodeClaim>,
+        class: Arc<NodeClass>,
+        catalog: Arc<Catalog>,
+    },
+    CheckDrift {
+        claim: Arc<NodeClaim>,
+        class: Arc<NodeClass>,
+    },
     ListInstances,
     /// Deletes the claim if the cloud has no instance for it.
     DeleteClaimIfLost(Arc<NodeClaim>),
     RemoveOrphan(Orphan),
     /// For a deleted claim with no provider ID: writes that ID if the cloud has an instance, or removes the finalizer.
     ReleaseUnlaunched(Arc<NodeClaim>),
-    FindInstance { claim: Arc<NodeClaim>, node: Arc<NodeRecord> },
-    TerminateInstance { provider_id: Text, claim: Option<Arc<NodeClaim>> },
+    FindInstance {
+        claim: Arc<NodeClaim>,
+        node: Arc<NodeRecord>,
+    },
+    TerminateInstance {
+        provider_id: Text,
+        claim: Option<Arc<NodeClaim>>,
+    },
 
     PlanProvisioning(PlanInput),
     PlanForcedRemovals(PlanInput),
@@ -114,7 +140,10 @@ pub(crate) enum DeletionCause {
     /// Its Node was deleted.
     NodeDeleted,
     /// It will never have a working node. `reason` labels the metric.
-    Failed { reason: &'static str, why: String },
+    Failed {
+        reason: &'static str,
+        why: String,
+    },
     GangRolledBack(Text),
     Disrupted(DisruptionReason),
     Interrupted(Interruption),

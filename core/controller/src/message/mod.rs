@@ -20,6 +20,7 @@ use crate::client::ApiError;
 use crate::metrics::Scrape;
 
 /// What reaches the driver from other tasks.
+#[expect(clippy::large_enum_variant, reason = "most messages are watch events, which are the large ones")]
 pub(crate) enum Message {
     Watch(Source, Event<RawObject>),
     /// The API server's answer to a write or to a consistent read.

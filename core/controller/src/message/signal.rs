@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use joiner_cloud::{Deletion, EventReason, Instance, NodeClass, Shortage};
 use joiner_crds::{NodeClaim, NodePool};
-use joiner_model::{Catalog, Disruption, DisruptionReason, NewClaim, Plan, Snapshot, Stay, Text, Timestamp};
+use joiner_model::{Catalog, Disruption, DisruptionReason, KeepReason, NewClaim, Plan, Snapshot, Text, Timestamp};
 use joiner_state::{Kind, NodeRecord, PodRecord};
 use rustc_hash::FxHashMap;
 
@@ -24,58 +24,102 @@ pub(crate) enum Signal {
     Elected,
     Stop,
     /// A Kubernetes event for the claim or node of this name, and for its partner.
-    Publish { name: Text, reason: EventReason<'static>, message: String },
+    Publish {
+        name: Text,
+        reason: EventReason<'static>,
+        message: String,
+    },
 
-    WatchSynced { kind: String, is_synced: bool },
+    WatchSynced {
+        kind: String,
+        is_synced: bool,
+    },
     /// `may_skip` is for an optional kind that keeps failing.
-    WatchFailed { kind: String, error: ApiError, may_skip: bool },
+    WatchFailed {
+        kind: String,
+        error: ApiError,
+        may_skip: bool,
+    },
     /// The API server no longer has this pod, or these claims or nodes. The watch may never say so.
     PodGone(Text),
-    ObjectsGone { kind: Kind, versions: FxHashMap<Text, Text> },
+    ObjectsGone {
+        kind: Kind,
+        versions: FxHashMap<Text, Text>,
+    },
     /// The index lists overlays and buffers as of its last snapshot, so a write to one needs a new snapshot.
     TakeSnapshot,
 
     ClassesChanged,
     CatalogOutdated(Text),
-    CatalogRead { class: Text, result: Result<Arc<Catalog>, String> },
+    CatalogRead {
+        class: Text,
+        result: Result<Arc<Catalog>, String>,
+    },
     Shortages(Vec<Shortage>),
     PoolEdited,
-    PoolUpdated { edit: Edit<NodePool>, succeeded: bool },
+    PoolUpdated {
+        edit: Edit<NodePool>,
+        succeeded: bool,
+    },
     LaunchProgress(Arc<NodeClaim>, LaunchOutcome),
 
     Provision(When),
     ProvisioningSolved(Box<Solved>),
     /// The plan is current, and is to be carried out.
     ProvisioningAccepted(Box<Solved>),
-    AnnotateNewClaim { name: Text, key: &'static str, value: String },
+    AnnotateNewClaim {
+        name: Text,
+        key: &'static str,
+        value: String,
+    },
     ClaimCreated(Text),
-    ClaimNotCreated { name: Text, error: String },
+    ClaimNotCreated {
+        name: Text,
+        error: String,
+    },
     /// Snapshots are to show the claim's node as leaving, or no longer.
-    Leaving { claim: Text, is_leaving: bool },
+    Leaving {
+        claim: Text,
+        is_leaving: bool,
+    },
     DropNominations(Text),
     TolerationsSent(Vec<(Arc<PodRecord>, Text, Result<(), ApiError>)>),
     InstancesListed(Vec<Instance>),
 
-    DriftChecked { claim: Arc<NodeClaim>, class: Arc<NodeClass>, reason: Option<String> },
+    DriftChecked {
+        claim: Arc<NodeClaim>,
+        class: Arc<NodeClass>,
+        reason: Option<String>,
+    },
     ForcedRemovalsSolved(Box<Solved>),
     /// With how many nodes each pool's budgets allow, for each reason.
     SearchSolved(Box<Solved>, Vec<(Text, DisruptionReason, Option<u32>)>),
     /// Each proposed move, and what planning it again gave.
-    Replanned(PlanInput, Vec<(Disruption, Result<Disruption, Stay>)>),
+    Replanned(PlanInput, Vec<(Disruption, Result<Disruption, KeepReason>)>),
     /// `since` is when the move entered the phase that asked.
-    MovePodsRead { id: MoveId, since: Timestamp },
+    MovePodsRead {
+        id: MoveId,
+        since: Timestamp,
+    },
     MovesCommitted(Arc<Snapshot>, Vec<(MoveId, Disruption)>),
     ClaimDeleted(Arc<NodeClaim>, DeletionCause),
     RemovalDone(Text),
 
     /// `deadline` is set if the pod was deleted rather than evicted.
-    PodRemovalAnswered { pod: Arc<PodRecord>, deadline: Option<Timestamp>, result: Result<(), ApiError> },
+    PodRemovalAnswered {
+        pod: Arc<PodRecord>,
+        deadline: Option<Timestamp>,
+        result: Result<(), ApiError>,
+    },
     PodRemoved,
     PodNotRemoved(Text),
     /// The uid and name of each node whose pods have been read.
     DrainsConfirmed(Vec<(Text, Text)>),
     InstanceMissing(Arc<NodeRecord>),
-    InstanceTerminating { provider_id: Text, answer: Deletion },
+    InstanceTerminating {
+        provider_id: Text,
+        answer: Deletion,
+    },
 
     ShadowLaunchesSolved(Vec<NewClaim>),
     ShadowMovesSolved(Box<Solved>),
@@ -108,6 +152,9 @@ pub(crate) enum LaunchOutcome {
     /// The API server refused it, or the cloud did and named no offering to avoid.
     Refused(String),
     /// It did not launch or register in time.
-    TimedOut { reason: String, message: String },
+    TimedOut {
+        reason: String,
+        message: String,
+    },
     NeverInitialized,
 }

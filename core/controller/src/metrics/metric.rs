@@ -122,7 +122,8 @@ macro_rules! declare_metrics {
     ($vis:vis $all:ident; $(
         $id:ident: $type:ident = $name:tt [$($label:literal),*] $help:literal $(.$option:ident($($value:expr)?))*;
     )*) => {
-        $(pub(crate) static $id: $crate::metrics::$type =
+        $(#[allow(unreachable_pub, reason = "a provider may declare them in a crate of their own")]
+        pub static $id: $crate::metrics::$type =
             $crate::metrics::$type::new($name, &[$($label),*], $help)$(.$option($($value)?))*;)*
         $vis static $all: &[&$crate::metrics::Metric] = &[$($id.metric()),*];
     };

@@ -85,40 +85,42 @@ impl Pools {
         out.wake(Job::Pool(name.into()));
     }
 
-fn health_of(&mut self, view: &View, pool: &NodePool) -> &mut Health {
-    let class = view.classes.get(&pool.spec.template.spec.node_class_ref.name);
-    let generations = (pool.metadata.generation, class.and_then(|class| class.metadata.generation));
-    let health = self.health.entry(Text::from(name_of(pool))).or_default();
-    if health.generations != generations {
-        *health = Health { generations, ..Health::default() };
-        // An earlier leader's verdict is restored as the fewest outcomes that would give it.
-        let class_generation = pool.status.as_ref().and_then(|status| status.node_class_observed_generation);
-        let condition = pool.condition(NODE_REGISTRATION_HEALTHY);
-        match condition.filter(|it| (it.observed_generation, class_generation) == generations) {
-            Some(it) if it.status == ConditionStatus::True => {
-                (health.registrations, health.verdict) = ([true].into(), Some(Ok(())));
+    fn health_of(&mut self, view: &View, pool: &NodePool) -> &mut Health {
+        let class = view.classes.get(&pool.spec.template.spec.node_class_ref.name);
+        let generations = (pool.metadata.generation, class.and_then(|class| class.metadata.generation));
+        let health = self.health.entry(Text::from(name_of(pool))).or_default();
+        if health.generations != generations {
+            *health = Health { generations, ..Health::default() };
+            // An earlier leader's verdict is restored as the fewest outcomes that would give it.
+            let class_generation = pool.status.as_ref().and_then(|status| status.node_class_observed_generation);
+            let condition = pool.condition(NODE_REGISTRATION_HEALTHY);
+            match condition.filter(|it| (it.observed_generation, class_generation) == generations) {
+                Some(it) if it.status == ConditionStatus::True => {
+                    (health.registrations, health.verdict) = ([true].into(), Some(Ok(())));
+                }
+                Some(it) if it.status == ConditionStatus::False => {
+                    health.registrations = [false; UNHEALTHY_AT].into();
+                    health.verdict = Some(Err((it.reason.clone(), it.message.clone())));
+                }
+                _ => {}
             }
-            Some(it) if it.status == ConditionStatus::False => {
-                health.registrations = [false; UNHEALTHY_AT].into();
-                health.verdict = Some(Err((it.reason.clone(), it.message.clone())));
-            }
-            _ => {}
         }
+        health
     }
-    health
-}
 
-pub(super) fn set_registration_condition(&mut self, view: &View, pool: &mut NodePool) {
-    let now = view.now;
-    let health = self.health_of(view, pool);
-    let (status, reason, message) = match &health.verdict {
-        None => (ConditionStatus::Unknown, "AwaitingReconciliation", "no node has registered since the last change"),
-        Some(Ok(())) => (ConditionStatus::True, NODE_REGISTRATION_HEALTHY, ""),
-        Some(Err((reason, message))) => (ConditionStatus::False, reason.as_str(), message.as_str()),
-    };
-    pool.set_condition(NODE_REGISTRATION_HEALTHY, status, reason, message, now);
-    pool.status.get_or_insert_default().node_class_observed_generation = health.generations.1;
-}
+    pub(super) fn set_registration_condition(&mut self, view: &View, pool: &mut NodePool) {
+        let now = view.now;
+        let health = self.health_of(view, pool);
+        let (status, reason, message) = match &health.verdict {
+            None => {
+                (ConditionStatus::Unknown, "AwaitingReconciliation", "no node has registered since the last change")
+            }
+            Some(Ok(())) => (ConditionStatus::True, NODE_REGISTRATION_HEALTHY, ""),
+            Some(Err((reason, message))) => (ConditionStatus::False, reason.as_str(), message.as_str()),
+        };
+        pool.set_condition(NODE_REGISTRATION_HEALTHY, status, reason, message, now);
+        pool.status.get_or_insert_default().node_class_observed_generation = health.generations.1;
+    }
 }
 
 #[cfg(test)]

@@ -21,23 +21,23 @@ pub(crate) fn allows_spot(pool: &NodePool) -> bool {
 }
 
 impl Pools {
-pub(crate) fn note_spot_notices(&mut self, view: &View, out: &mut Outbox, outcome: Result<(), String>) {
-    // An error's text may differ each time, as when it has a request ID.
-    if self.spot_notices.as_ref().map(Result::is_ok) != Some(outcome.is_ok()) {
-        self.spot_notices = Some(outcome);
-        view.index.pools().for_each(|pool| out.wake(Job::Pool(name_of(&**pool).into())));
-    }
-}
-
-/// Until the provider has reported, what the pool says stands.
-pub(super) fn set_spot_condition(&self, view: &View, out: &mut Outbox, pool: &mut NodePool) {
-    match &self.spot_notices {
-        Some(Err(why)) if allows_spot(pool) => {
-            pool.set_condition(CONDITION, ConditionStatus::False, "NoticesUnreadable", why, view.now);
-            out.publish(&*pool, reasons::SPOT_UNPROTECTED, why);
+    pub(crate) fn note_spot_notices(&mut self, view: &View, out: &mut Outbox, outcome: Result<(), String>) {
+        // An error's text may differ each time, as when it has a request ID.
+        if self.spot_notices.as_ref().map(Result::is_ok) != Some(outcome.is_ok()) {
+            self.spot_notices = Some(outcome);
+            view.index.pools().for_each(|pool| out.wake(Job::Pool(name_of(&**pool).into())));
         }
-        Some(_) => _ = pool.clear_condition(CONDITION),
-        None => {}
     }
-}
+
+    /// Until the provider has reported, what the pool says stands.
+    pub(super) fn set_spot_condition(&self, view: &View, out: &mut Outbox, pool: &mut NodePool) {
+        match &self.spot_notices {
+            Some(Err(why)) if allows_spot(pool) => {
+                pool.set_condition(CONDITION, ConditionStatus::False, "NoticesUnreadable", why, view.now);
+                out.publish(&*pool, reasons::SPOT_UNPROTECTED, why);
+            }
+            Some(_) => _ = pool.clear_condition(CONDITION),
+            None => {}
+        }
+    }
 }

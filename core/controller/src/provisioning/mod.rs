@@ -145,43 +145,43 @@ impl Provisioning {
         }
     }
 
-fn report(&mut self, view: &View, out: &mut Outbox, names: &[Text], plan: &Plan) {
-    let is_real = |pod: &Pod| pod.role != Role::Placeholder;
-    let unplaced: Vec<_> = plan.unschedulable.iter().filter(|unplaced| is_real(&unplaced.pod)).collect();
-    UNSCHEDULABLE.set(&[CONTROLLER], unplaced.len() as f64);
-    let mut logged = FxHashSet::default();
-    for unplaced in unplaced {
-        let (pod, reason) = (&*unplaced.pod, &unplaced.reason);
-        if out.publish(pod, reasons::FAILED_SCHEDULING, format_args!("Failed to schedule pod: {reason}"))
-            && logged.insert(Arc::as_ptr(reason))
-        {
-            tracing::warn!(%pod, %reason, "could not schedule pod");
-        }
-    }
-    for name in &plan.pools_without_types {
-        if let Some(pool) = view.index.pool(name) {
-            out.publish(&**pool, reasons::NO_TYPES, "the pool's requirements exclude every instance type");
-        }
-    }
-    let on_claims = names.iter().zip(&plan.claims).map(|(name, claim)| ("nodeclaim", name, &claim.pods));
-    let on_nodes = plan.placements.iter().map(|placement| ("node", &placement.node, &placement.pods));
-    let (second, count) = &mut self.nominated_events;
-    if *second != view.now.as_second() {
-        (*second, *count) = (view.now.as_second(), 0);
-    }
-    for (kind, name, pods) in on_claims.chain(on_nodes) {
-        for pod in pods.iter().map(|assignment| &*assignment.pod).filter(|pod| is_real(pod)) {
-            if *count == NOMINATED_EVENTS_A_SECOND {
-                return;
+    fn report(&mut self, view: &View, out: &mut Outbox, names: &[Text], plan: &Plan) {
+        let is_real = |pod: &Pod| pod.role != Role::Placeholder;
+        let unplaced: Vec<_> = plan.unschedulable.iter().filter(|unplaced| is_real(&unplaced.pod)).collect();
+        UNSCHEDULABLE.set(&[CONTROLLER], unplaced.len() as f64);
+        let mut logged = FxHashSet::default();
+        for unplaced in unplaced {
+            let (pod, reason) = (&*unplaced.pod, &unplaced.reason);
+            if out.publish(pod, reasons::FAILED_SCHEDULING, format_args!("Failed to schedule pod: {reason}"))
+                && logged.insert(Arc::as_ptr(reason))
+            {
+                tracing::warn!(%pod, %reason, "could not schedule pod");
             }
-            *count += u32::from(out.publish(
-                pod,
-                reasons::NOMINATED,
-                format_args!("Pod should schedule on: {kind}/{name}"),
-            ));
+        }
+        for name in &plan.pools_without_types {
+            if let Some(pool) = view.index.pool(name) {
+                out.publish(&**pool, reasons::NO_TYPES, "the pool's requirements exclude every instance type");
+            }
+        }
+        let on_claims = names.iter().zip(&plan.claims).map(|(name, claim)| ("nodeclaim", name, &claim.pods));
+        let on_nodes = plan.placements.iter().map(|placement| ("node", &placement.node, &placement.pods));
+        let (second, count) = &mut self.nominated_events;
+        if *second != view.now.as_second() {
+            (*second, *count) = (view.now.as_second(), 0);
+        }
+        for (kind, name, pods) in on_claims.chain(on_nodes) {
+            for pod in pods.iter().map(|assignment| &*assignment.pod).filter(|pod| is_real(pod)) {
+                if *count == NOMINATED_EVENTS_A_SECOND {
+                    return;
+                }
+                *count += u32::from(out.publish(
+                    pod,
+                    reasons::NOMINATED,
+                    format_args!("Pod should schedule on: {kind}/{name}"),
+                ));
+            }
         }
     }
-}
 }
 
 /// The pods that a plan would be for.

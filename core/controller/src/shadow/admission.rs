@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use joiner_crds::{InstalledKind, NodeClaim};
-use joiner_model::{Choice, NewClaim, Pool, Requirement, Requirements, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{NewClaim, Pool, Requirement, Requirements, SignedDuration, Text, Timestamp, keys};
 use serde_json::json;
 
 use crate::claims::build;
@@ -39,27 +39,27 @@ impl Admission {
         Command::CheckAdmission(snapshot.pools.iter().filter_map(|pool| claim_of(pool)).collect()).into()
     }
 
-/// Logs each verdict when it changes.
-pub(crate) fn report(&mut self, refusals: BTreeMap<Text, Option<String>>) {
-    for (pool, refusal) in refusals.iter().filter(|(pool, refusal)| self.refusals.get(*pool) != Some(refusal)) {
-        match refusal {
-            None => tracing::info!(NodePool = &**pool, "the nodeclaim CRD would accept this pool's claims"),
-            Some(error) => tracing::error!(
-                NodePool = &**pool,
-                error,
-                fix = "before you switch, install Karpenter's unmodified CRDs, all of one release from 1.1 on",
-                "the nodeclaim CRD would refuse this pool's claims"
-            ),
+    /// Logs each verdict when it changes.
+    pub(crate) fn report(&mut self, refusals: BTreeMap<Text, Option<String>>) {
+        for (pool, refusal) in refusals.iter().filter(|(pool, refusal)| self.refusals.get(*pool) != Some(refusal)) {
+            match refusal {
+                None => tracing::info!(NodePool = &**pool, "the nodeclaim CRD would accept this pool's claims"),
+                Some(error) => tracing::error!(
+                    NodePool = &**pool,
+                    error,
+                    fix = "before you switch, install Karpenter's unmodified CRDs, all of one release from 1.1 on",
+                    "the nodeclaim CRD would refuse this pool's claims"
+                ),
+            }
+        }
+        self.refusals = refusals;
+    }
+
+    pub(super) fn scrape(&self, scrape: &mut Scrape) {
+        for (pool, refusal) in &self.refusals {
+            scrape.gauge(&SHADOW_REFUSED, &[("nodepool", pool)], u8::from(refusal.is_some()).into());
         }
     }
-    self.refusals = refusals;
-}
-
-pub(super) fn scrape(&self, scrape: &mut Scrape) {
-    for (pool, refusal) in &self.refusals {
-        scrape.gauge(&SHADOW_REFUSED, &[("nodepool", pool)], u8::from(refusal.is_some()).into());
-    }
-}
 }
 
 /// It has every key and operator that the pool's claims can have. It is never launched, so it need not be satisfiable.
@@ -74,25 +74,12 @@ fn widest_claim(pool: &Pool) -> NewClaim {
         }
     }
     NewClaim {
-        name: Text::default(),
         pool: pool.name.clone(),
         labels,
         requirements,
         min_values: pool.min_values.clone(),
-        min_values_relaxed: false,
         requests: [(keys::CPU, 100), (keys::PODS, 1)].into_iter().collect(),
-        drivers: Default::default(),
-        expected: Choice {
-            instance_type: Text::default(),
-            labels: Default::default(),
-            price: Default::default(),
-            allocatable: Default::default(),
-            daemon_overhead: Default::default(),
-        },
-        largest_capacity: Default::default(),
-        price_overlaid: false,
-        capacity_overlaid: false,
-        pods: Vec::new(),
+        ..NewClaim::default()
     }
 }
 

@@ -81,65 +81,70 @@ impl Removals {
         self.report_unschedulable(plan, input.inputs.now);
     }
 
-fn report_drift(&mut self, view: &View, drift: &FxHashMap<Text, String>) {
-    self.drifted.clear();
-    for (name, reason) in drift {
-        let Some(claim) = view.index.claim(name) else { continue };
-        let karpenter_agrees = claim.is_true(DRIFTED);
-        *self.drifted.entry((pool_of(claim).into(), reason.clone(), karpenter_agrees)).or_default() += 1;
-        if !self.is_news(LogLine::Drift { claim: name.clone(), karpenter_agrees }, view.now) {
-            continue;
-        }
-        if karpenter_agrees {
-            tracing::info!(NodeClaim = &**name, reason, "would mark a nodeclaim as drifted, as Karpenter has");
-        } else {
-            tracing::warn!(NodeClaim = &**name, reason, "would mark a nodeclaim as drifted, which Karpenter has not");
+    fn report_drift(&mut self, view: &View, drift: &FxHashMap<Text, String>) {
+        self.drifted.clear();
+        for (name, reason) in drift {
+            let Some(claim) = view.index.claim(name) else { continue };
+            let karpenter_agrees = claim.is_true(DRIFTED);
+            *self.drifted.entry((pool_of(claim).into(), reason.clone(), karpenter_agrees)).or_default() += 1;
+            if !self.is_news(LogLine::Drift { claim: name.clone(), karpenter_agrees }, view.now) {
+                continue;
+            }
+            if karpenter_agrees {
+                tracing::info!(NodeClaim = &**name, reason, "would mark a nodeclaim as drifted, as Karpenter has");
+            } else {
+                tracing::warn!(
+                    NodeClaim = &**name,
+                    reason,
+                    "would mark a nodeclaim as drifted, which Karpenter has not"
+                );
+            }
         }
     }
-}
 
-fn report_moves(&mut self, plan: &Plan, now: Timestamp) {
-    self.saving = plan.disruptions.iter().filter(|it| it.reason.is_consolidation()).map(|it| it.saving).sum();
-    self.disrupted.clear();
-    for it in &plan.disruptions {
-        let reason = label(it.reason);
-        *self.disrupted.entry(reason).or_default() += it.nodes.len();
-        let news = it.nodes.iter().filter(|node| self.is_news(LogLine::Removal { node: (*node).clone(), reason }, now));
-        if news.count() > 0 {
-            tracing::info!(
-                reason,
-                nodes = it.nodes.join(","),
-                replacements = tally(it.replacements.iter().map(instance_type)),
-                hourlySaving = it.reason.is_voluntary().then(|| it.saving.dollars()),
-                "would remove nodes"
-            );
+    fn report_moves(&mut self, plan: &Plan, now: Timestamp) {
+        self.saving = plan.disruptions.iter().filter(|it| it.reason.is_consolidation()).map(|it| it.saving).sum();
+        self.disrupted.clear();
+        for it in &plan.disruptions {
+            let reason = label(it.reason);
+            *self.disrupted.entry(reason).or_default() += it.nodes.len();
+            let news =
+                it.nodes.iter().filter(|node| self.is_news(LogLine::Removal { node: (*node).clone(), reason }, now));
+            if news.count() > 0 {
+                tracing::info!(
+                    reason,
+                    nodes = it.nodes.join(","),
+                    replacements = tally(it.replacements.iter().map(instance_type)),
+                    hourlySaving = it.reason.is_voluntary().then(|| it.saving.dollars()),
+                    "would remove nodes"
+                );
+            }
         }
     }
-}
 
-fn report_unschedulable(&mut self, plan: &Plan, now: Timestamp) {
-    self.unschedulable = 0;
-    for unplaced in plan.unschedulable.iter().filter(|it| it.pod.role != Role::Placeholder) {
-        let (pod, reason) = (&*unplaced.pod, &unplaced.reason);
-        let name = pod.owner.as_ref().map_or(&pod.name, |owner| &owner.name).clone();
-        self.unschedulable += 1;
-        if self.is_news(LogLine::Unschedulable { namespace: pod.namespace.clone(), name }, now) {
-            tracing::warn!(%pod, %reason, "would find no place for a pod");
+    fn report_unschedulable(&mut self, plan: &Plan, now: Timestamp) {
+        self.unschedulable = 0;
+        for unplaced in plan.unschedulable.iter().filter(|it| it.pod.role != Role::Placeholder) {
+            let (pod, reason) = (&*unplaced.pod, &unplaced.reason);
+            let name = pod.owner.as_ref().map_or(&pod.name, |owner| &owner.name).clone();
+            self.unschedulable += 1;
+            if self.is_news(LogLine::Unschedulable { namespace: pod.namespace.clone(), name }, now) {
+                tracing::warn!(%pod, %reason, "would find no place for a pod");
+            }
         }
     }
-}
 
-pub(super) fn scrape(&self, scrape: &mut Scrape) {
-    scrape.gauge(&SHADOW_SAVINGS, &[], self.saving.dollars());
-    scrape.gauge(&SHADOW_UNSCHEDULABLE, &[], self.unschedulable as f64);
-    for (reason, count) in &self.disrupted {
-        scrape.gauge(&SHADOW_DISRUPTED, &[("reason", reason)], *count as f64);
+    pub(super) fn scrape(&self, scrape: &mut Scrape) {
+        scrape.gauge(&SHADOW_SAVINGS, &[], self.saving.dollars());
+        scrape.gauge(&SHADOW_UNSCHEDULABLE, &[], self.unschedulable as f64);
+        for (reason, count) in &self.disrupted {
+            scrape.gauge(&SHADOW_DISRUPTED, &[("reason", reason)], *count as f64);
+        }
+        for ((pool, reason, agrees), count) in &self.drifted {
+            let labels = [("nodepool", &**pool), ("reason", reason), ("karpenter_agrees", &agrees.to_string())];
+            scrape.gauge(&SHADOW_DRIFTED, &labels, (*count).into());
+        }
     }
-    for ((pool, reason, agrees), count) in &self.drifted {
-        let labels = [("nodepool", &**pool), ("reason", reason), ("karpenter_agrees", &agrees.to_string())];
-        scrape.gauge(&SHADOW_DRIFTED, &labels, (*count).into());
-    }
-}
 }
 
 /// Puts our verdicts in place of Karpenter's.

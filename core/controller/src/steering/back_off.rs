@@ -1,8 +1,10 @@
 //! Keeps a pod from being planned again and again onto a node that it will not run on, new or running.
 
+use std::collections::BTreeSet;
+
 use joiner_model::{Pod, SignedDuration, Text, Timestamp};
 use joiner_state::BackOff;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::back_off::doubling;
 use crate::nominations::{Nomination, Workload};
@@ -41,7 +43,13 @@ impl BackOffs {
     }
 
     /// A pod did not bind to the new node that it was planned for. Returns when its workload's back-off ends, if it has one now.
-    pub(super) fn add_failure(&mut self, nomination: &Nomination, node: &Text, may_retry: bool, now: Timestamp) -> Option<Timestamp> {
+    pub(super) fn add_failure(
+        &mut self,
+        nomination: &Nomination,
+        node: &Text,
+        may_retry: bool,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
         self.0.retain(|_, record| now < record.last.until + MEMORY);
         let last = BackOff { node: node.clone(), until: now };
         let new = Record { failures: 0, retries: 0, failed: Timestamp::MIN, last };
@@ -79,7 +87,7 @@ impl NotBound {
     }
 
     /// The pods that are to get a new node.
-    pub(super) fn confirmed(&mut self, is_pending: impl Fn(&str) -> bool, now: Timestamp) -> FxHashSet<Text> {
+    pub(super) fn confirmed(&mut self, is_pending: impl Fn(&str) -> bool, now: Timestamp) -> BTreeSet<Text> {
         self.0.retain(|uid, (_, last)| is_pending(uid) && now < *last + Self::MEMORY);
         self.0.iter().filter(|(_, (count, _))| *count >= Self::ENOUGH).map(|(uid, _)| uid.clone()).collect()
     }
@@ -89,8 +97,8 @@ impl NotBound {
 mod tests {
     use std::sync::Arc;
 
-    use crate::nominations::{Status, Target};
     use super::*;
+    use crate::nominations::{Status, Target};
 
     /// The minutes of back-off after each failure, when each comes as the last back-off ends.
     fn minutes(back_offs: &mut BackOffs, may_retry: bool, failures: usize) -> Vec<i64> {

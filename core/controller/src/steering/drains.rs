@@ -42,77 +42,79 @@ impl Drains {
 }
 
 impl Steering {
-/// When to ask again, if the pod is not to be evicted now.
-pub(crate) fn delay_eviction(&mut self, view: &View, out: &mut Outbox, record: &PodRecord) -> Option<Timestamp> {
-    let (pod, source, now) = (&record.pod, record.node.as_ref()?, view.now);
-    let claim = view.index.claim_of(view.index.node(source)?)?;
-    let Some(end) = end_of_waiting(claim).filter(|end| now < *end) else { return self.await_holds(view, out, record) };
-    let later = Some(now + POLL);
-    if !view.may_act() {
-        return later;
-    }
-    // A pod that gets no successor needs no destination.
-    if !pod.is_reschedulable() || pod.owner.is_none() || self.is_released(&pod.uid) {
-        return None;
-    }
-    if self.is_queued(&pod.uid) {
-        return later;
-    }
-    let Some(target) = self.nominations.get(&pod.uid).map(|nomination| nomination.target.clone()) else {
-        return self.awaits_plan(view, out, record, end).then_some(now + POLL);
-    };
-    let Some(node) = node_at(view, &target).filter(|_| is_open(view, &target)).map(|node| node.name.clone()) else {
-        return later;
-    };
-    if awaited_daemon(view, out, &node, std::slice::from_ref(source)).is_none() {
-        self.enqueue(view, out, &pod.uid);
-    }
-    later
-}
-
-fn await_holds(&mut self, view: &View, out: &mut Outbox, record: &PodRecord) -> Option<Timestamp> {
-    let (pod, now) = (&record.pod, view.now);
-    if !pod.is_reschedulable() || !self.end_holds_in_the_way(view, out, &pod.shape) {
-        return None;
-    }
-    let since = *self.drains.awaiting_holds.entry(pod.uid.clone()).or_insert(now);
-    (now < since + LONGEST_HOLD_REMOVAL).then_some(now + COALESCE)
-}
-
-fn awaits_plan(&mut self, view: &View, out: &mut Outbox, record: &PodRecord, end: Timestamp) -> bool {
-    let (pod, drains) = (&record.pod, &mut self.drains);
-    if drains.unplanned.contains(&pod.uid) {
-        return false;
-    }
-    match drains.unnominated.get(&pod.uid) {
-        None => {
-            drains.unnominated.insert(pod.uid.clone(), view.now);
-            out.provision();
+    /// When to ask again, if the pod is not to be evicted now.
+    pub(crate) fn delay_eviction(&mut self, view: &View, out: &mut Outbox, record: &PodRecord) -> Option<Timestamp> {
+        let (pod, source, now) = (&record.pod, record.node.as_ref()?, view.now);
+        let claim = view.index.claim_of(view.index.node(source)?)?;
+        let Some(end) = end_of_waiting(claim).filter(|end| now < *end) else {
+            return self.await_holds(view, out, record);
+        };
+        let later = Some(now + POLL);
+        if !view.may_act() {
+            return later;
         }
-        Some(since) if *since + NOTEWORTHY <= view.now => {
-            if let Some(node) = record.node.as_ref().and_then(|node| view.index.node(node)) {
-                let message =
-                    format_args!("Failed to drain node: pod {pod} has no other place; it stays until {end:.0}");
-                out.publish(&**node, reasons::FAILED_DRAINING, message);
+        // A pod that gets no successor needs no destination.
+        if !pod.is_reschedulable() || pod.owner.is_none() || self.is_released(&pod.uid) {
+            return None;
+        }
+        if self.is_queued(&pod.uid) {
+            return later;
+        }
+        let Some(target) = self.nominations.get(&pod.uid).map(|nomination| nomination.target.clone()) else {
+            return self.awaits_plan(view, out, record, end).then_some(now + POLL);
+        };
+        let Some(node) = node_at(view, &target).filter(|_| is_open(view, &target)).map(|node| node.name.clone()) else {
+            return later;
+        };
+        if awaited_daemon(view, out, &node, std::slice::from_ref(source)).is_none() {
+            self.enqueue(view, out, &pod.uid);
+        }
+        later
+    }
+
+    fn await_holds(&mut self, view: &View, out: &mut Outbox, record: &PodRecord) -> Option<Timestamp> {
+        let (pod, now) = (&record.pod, view.now);
+        if !pod.is_reschedulable() || !self.end_holds_in_the_way(view, out, &pod.shape) {
+            return None;
+        }
+        let since = *self.drains.awaiting_holds.entry(pod.uid.clone()).or_insert(now);
+        (now < since + LONGEST_HOLD_REMOVAL).then_some(now + COALESCE)
+    }
+
+    fn awaits_plan(&mut self, view: &View, out: &mut Outbox, record: &PodRecord, end: Timestamp) -> bool {
+        let (pod, drains) = (&record.pod, &mut self.drains);
+        if drains.unplanned.contains(&pod.uid) {
+            return false;
+        }
+        match drains.unnominated.get(&pod.uid) {
+            None => {
+                drains.unnominated.insert(pod.uid.clone(), view.now);
+                out.provision();
             }
+            Some(since) if *since + NOTEWORTHY <= view.now => {
+                if let Some(node) = record.node.as_ref().and_then(|node| view.index.node(node)) {
+                    let message =
+                        format_args!("Failed to drain node: pod {pod} has no other place; it stays until {end:.0}");
+                    out.publish(&**node, reasons::FAILED_DRAINING, message);
+                }
+            }
+            Some(_) => {}
         }
-        Some(_) => {}
+        true
     }
-    true
-}
 
-/// A pod that a plan made after it asked does not mention cannot be planned, so its drain stops waiting for that.
-pub(super) fn note_left_out(&mut self, plan: &Plan, planned_at: Timestamp) {
-    let Drains { unnominated, unplanned, .. } = &mut self.drains;
-    if unnominated.is_empty() {
-        return;
+    /// A pod that a plan made after it asked does not mention cannot be planned, so its drain stops waiting for that.
+    pub(super) fn note_left_out(&mut self, plan: &Plan, planned_at: Timestamp) {
+        let Drains { unnominated, unplanned, .. } = &mut self.drains;
+        if unnominated.is_empty() {
+            return;
+        }
+        let placed = plan.claims.iter().flat_map(|it| &it.pods).chain(plan.placements.iter().flat_map(|it| &it.pods));
+        let named: FxHashSet<_> =
+            placed.map(|it| &it.pod.uid).chain(plan.unschedulable.iter().map(|it| &it.pod.uid)).collect();
+        let left_out = unnominated.extract_if(|uid, since| *since < planned_at && !named.contains(uid));
+        unplanned.extend(left_out.map(|(uid, _)| uid));
     }
-    let placed = plan.claims.iter().flat_map(|it| &it.pods).chain(plan.placements.iter().flat_map(|it| &it.pods));
-    let named: FxHashSet<_> =
-        placed.map(|it| &it.pod.uid).chain(plan.unschedulable.iter().map(|it| &it.pod.uid)).collect();
-    let left_out = unnominated.extract_if(|uid, since| *since < planned_at && !named.contains(uid));
-    unplanned.extend(left_out.map(|(uid, _)| uid));
-}
 }
 
 /// `None` unless a move has deleted the claim, and the instance can wait.

@@ -40,165 +40,195 @@ struct Evicted {
 }
 
 impl Steering {
-pub(super) fn hold_taint(&self, claim: &str) -> Option<Taint> {
-    self.is_held(&Target::Claim(claim.into())).then(|| Taint {
-        key: keys::HELD_TAINT.into(),
-        value: Some(claim.into()),
-        effect: "NoSchedule".into(),
-        time_added: None,
-    })
-}
-
-pub(super) fn is_held(&self, target: &Target) -> bool {
-    self.nominations.destinations.get(target).is_some_and(|destination| destination.hold == Hold::Held)
-}
-
-/// Removes the taint of a hold that has ended, or that we know nothing of.
-pub(super) fn remove_ended_hold(&self, node: &mut NodeRecord) {
-    let is_on = |taint: &Taint| self.is_held(&Target::Claim(taint.value.as_deref().unwrap_or_default().into()));
-    node.taints.retain(|taint| taint.key != keys::HELD_TAINT || is_on(taint));
-}
-
-pub(super) fn end_hold(&mut self, view: &View, out: &mut Outbox, target: &Target, cause: &'static str) {
-    let Some(destination) = self.nominations.destinations.get_mut(target).filter(|destination| destination.hold == Hold::Held) else { return };
-    destination.hold = Hold::Ended;
-    HOLDS_ENDED.inc(&[("cause", cause)]);
-    tracing::debug!(?target, cause, waiting = destination.pods.len(), "ended a hold");
-    if let Some(node) = node_at(view, target) {
-        out.wake(Job::Node(node.name.clone()));
+    pub(super) fn hold_taint(&self, claim: &str) -> Option<Taint> {
+        self.is_held(&Target::Claim(claim.into())).then(|| Taint {
+            key: keys::HELD_TAINT.into(),
+            value: Some(claim.into()),
+            effect: "NoSchedule".into(),
+            time_added: None,
+        })
     }
-}
 
-/// Holds the nodes that no pod can have bound to yet, if pods could take each other's room.
-pub(super) fn hold_where_needed(&mut self, view: &View, out: &mut Outbox) {
-    let nominations = &self.nominations;
-    let awaited: Vec<_> =
-        nominations.destinations.iter().filter(|(target, destination)| !destination.pods.is_empty() && !is_open(view, target)).collect();
-    let nominated = awaited.iter().flat_map(|(_, destination)| nominations.at(destination));
-    if !view.options.planning.steers_pods() || awaited.len() < 2 || are_interchangeable(nominated) {
-        return;
+    pub(super) fn is_held(&self, target: &Target) -> bool {
+        self.nominations.destinations.get(target).is_some_and(|destination| destination.hold == Hold::Held)
     }
-    // A further pod of their priority could find the node closed, and preempt a running pod in its place.
-    let lowest = lowest_running_priority(view);
-    let outranks = |destination: &Destination| nominations.at(destination).any(|nomination| nomination.pod.shape.priority > lowest);
-    let holdable = awaited.into_iter().filter(|(target, destination)| !outranks(destination) && self.may_hold(view, target, destination));
-    for target in holdable.map(|(target, _)| target.clone()).collect::<Vec<_>>() {
-        self.nominations.destination(&target).hold = Hold::Held;
-        self.queue_tolerations(view, out, &target);
-    }
-}
 
-fn may_hold(&self, view: &View, target: &Target, destination: &Destination) -> bool {
-    let Some(claim) = claim_at(view, target) else { return false };
-    destination.hold == Hold::None
+    /// Removes the taint of a hold that has ended, or that we know nothing of.
+    pub(super) fn remove_ended_hold(&self, node: &mut NodeRecord) {
+        let is_on = |taint: &Taint| self.is_held(&Target::Claim(taint.value.as_deref().unwrap_or_default().into()));
+        node.taints.retain(|taint| taint.key != keys::HELD_TAINT || is_on(taint));
+    }
+
+    pub(super) fn end_hold(&mut self, view: &View, out: &mut Outbox, target: &Target, cause: &'static str) {
+        let Some(destination) =
+            self.nominations.destinations.get_mut(target).filter(|destination| destination.hold == Hold::Held)
+        else {
+            return;
+        };
+        destination.hold = Hold::Ended;
+        HOLDS_ENDED.inc(&[("cause", cause)]);
+        tracing::debug!(?target, cause, waiting = destination.pods.len(), "ended a hold");
+        if let Some(node) = node_at(view, target) {
+            out.wake(Job::Node(node.name.clone()));
+        }
+    }
+
+    /// Holds the nodes that no pod can have bound to yet, if pods could take each other's room.
+    pub(super) fn hold_where_needed(&mut self, view: &View, out: &mut Outbox) {
+        let nominations = &self.nominations;
+        let awaited: Vec<_> = nominations
+            .destinations
+            .iter()
+            .filter(|(target, destination)| !destination.pods.is_empty() && !is_open(view, target))
+            .collect();
+        let nominated = awaited.iter().flat_map(|(_, destination)| nominations.at(destination));
+        if !view.options.planning.steers_pods() || awaited.len() < 2 || are_interchangeable(nominated) {
+            return;
+        }
+        // A further pod of their priority could find the node closed, and preempt a running pod in its place.
+        let lowest = lowest_running_priority(view);
+        let outranks = |destination: &Destination| {
+            nominations.at(destination).any(|nomination| nomination.pod.shape.priority > lowest)
+        };
+        let holdable = awaited
+            .into_iter()
+            .filter(|(target, destination)| !outranks(destination) && self.may_hold(view, target, destination));
+        for target in holdable.map(|(target, _)| target.clone()).collect::<Vec<_>>() {
+            self.nominations.destination(&target).hold = Hold::Held;
+            self.queue_tolerations(view, out, &target);
+        }
+    }
+
+    fn may_hold(&self, view: &View, target: &Target, destination: &Destination) -> bool {
+        let Some(claim) = claim_at(view, target) else { return false };
+        destination.hold == Hold::None
         // The name is the taint's value.
         && name_of(&**claim).len() <= 63
-        && node_at(view, target).is_none_or(|node| self.is_closed(view, node))
+        && node_at(view, target).is_none_or(|node| self.is_closed(node))
         && !self.is_counted_on_by_a_drain(target)
         && self.nominations.at(destination).all(|it| self.can_steer(view, it) && !honors_taints(&it.pod.shape))
-}
-
-/// A successor is scheduled before it can be given a toleration, and may preempt other pods if its node is held.
-pub(super) fn is_counted_on_by_a_drain(&self, target: &Target) -> bool {
-    let (nominations, successors) = (&self.nominations, &self.holds.successors);
-    let mut nominated = nominations.destinations.get(target).into_iter().flat_map(|destination| nominations.at(destination));
-    nominated.any(|nomination| nomination.status != Status::Pending || successors.contains(&nomination.pod.uid))
-}
-
-/// Ends the hold if a pod that it would keep off the node is a successor, has a spread that honours taints, or outranks
-/// the node's own pods. A pod of higher priority would preempt them as soon as the hold was removed.
-pub(super) fn end_hold_if_harmful(&mut self, view: &View, out: &mut Outbox, target: &Target, claim: &NodeClaim, node: &NodeRecord) {
-    if !self.is_held(target) {
-        return;
     }
-    self.gather_waiting(view);
-    let nominations = &self.nominations;
-    let planned = nominations.destinations.get(target).into_iter().flat_map(|destination| nominations.at(destination)).map(|nomination| &nomination.pod);
-    let bound = view.index.pods_on(&node.name).map(|record| &record.pod).filter(|pod| pod.role == Role::Workload);
-    let lowest = planned.chain(bound).map(|pod| pod.shape.priority).min().unwrap_or(i32::MIN);
-    let mut started: Option<Node> = None;
-    let cause = self.holds.waiting.0.iter().find_map(|(shape, is_successor)| {
-        let causes =
-            [(*is_successor, "drain"), (honors_taints(shape), "spread"), (shape.priority > lowest, "priority")];
-        let (_, cause) = causes.into_iter().find(|(applies, _)| *applies)?;
-        could_run(shape, started.get_or_insert_with(|| as_started(view, claim, node))).then_some(cause)
-    });
-    if let Some(cause) = cause {
-        self.end_hold(view, out, target, cause);
-    }
-}
 
-/// At most once in a short while, since many nodes may be judged at once.
-fn gather_waiting(&mut self, view: &View) {
-    if view.now < self.holds.waiting.1 + COALESCE {
-        return;
+    /// A successor is scheduled before it can be given a toleration, and may preempt other pods if its node is held.
+    pub(super) fn is_counted_on_by_a_drain(&self, target: &Target) -> bool {
+        let (nominations, successors) = (&self.nominations, &self.holds.successors);
+        let mut nominated =
+            nominations.destinations.get(target).into_iter().flat_map(|destination| nominations.at(destination));
+        nominated.any(|nomination| nomination.status != Status::Pending || successors.contains(&nomination.pod.uid))
     }
-    let (holds, now) = (&self.holds, view.now);
-    let pending = view.index.pending_pods().map(|record| (&record.pod.shape, false));
-    let successors = holds.successors.iter().filter_map(|uid| Some(&view.index.pod(uid)?.pod.shape));
-    let not_yet_created = holds.evicted.values().filter(|evicted| now < evicted.until).map(|evicted| &evicted.shape);
-    let mut shapes = FxHashMap::default();
-    for (shape, is_successor) in pending.chain(successors.chain(not_yet_created).map(|shape| (shape, true))) {
-        shapes.insert(Arc::as_ptr(shape), (shape.clone(), is_successor));
-    }
-    self.holds.waiting = (shapes.into_values().collect(), now);
-}
 
-/// Ends the holds that would keep a pod's successor off a node. Returns whether any such node still has its taint.
-pub(super) fn end_holds_in_the_way(&mut self, view: &View, out: &mut Outbox, shape: &Shape) -> bool {
-    let destinations = self.nominations.destinations.iter().filter(|(_, destination)| destination.hold != Hold::None);
-    let is_in_the_way = |target: &&Target| {
-        let node = node_at(view, target).filter(|node| has_taint(node, keys::HELD_TAINT));
-        claim_at(view, target).zip(node).is_some_and(|(claim, node)| could_run(shape, &as_started(view, claim, node)))
-    };
-    let in_the_way: Vec<_> = destinations.map(|(target, _)| target).filter(is_in_the_way).cloned().collect();
-    in_the_way.iter().for_each(|target| self.end_hold(view, out, target, "drain"));
-    !in_the_way.is_empty()
-}
-
-/// A new leader has not seen the evictions. While a drain is under way, any unbound pod may be a successor.
-pub(super) fn assume_successors(&mut self, view: &View) {
-    if view.index.claims().any(|claim| is_deleting(&**claim) && claim.is_true(INITIALIZED)) {
-        let unbound = view.index.pods().filter(|it| it.node.is_none() && it.pod.role == Role::Workload);
-        let unsteered = unbound.filter(|record| record.steered_to.is_empty() && !record.is_finished());
-        self.holds.successors.extend(unsteered.map(|record| record.pod.uid.clone()));
-    }
-}
-
-/// For a workload's pod.
-pub(super) fn track_successors(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
-    let Some(record) = change.latest() else { return };
-    let is_running =
-        |it: &Option<Arc<PodRecord>>| it.as_ref().is_some_and(|it| it.deleted.is_none() && !it.is_finished());
-    let was_drained = is_running(&change.old)
-        && !is_running(&change.new)
-        && record.node.as_ref().is_some_and(|node| view.is_node_leaving(node) || view.index.node(node).is_none());
-    let (holds, now) = (&mut self.holds, view.now);
-    if change.new.is_none() || record.node.is_some() || record.is_finished() {
-        holds.successors.remove(&record.pod.uid);
-    }
-    match &record.pod.owner {
-        Some(owner) if was_drained => {
-            if holds.evicted.len() == holds.evicted.capacity() {
-                holds.evicted.retain(|_, evicted| now < evicted.until);
-            }
-            let earlier = holds.evicted.get(owner).filter(|evicted| now < evicted.until).map_or(0, |it| it.count);
-            let until = record.deleted.unwrap_or(now).clamp(now, now + SUCCESSOR_WAIT * 10) + SUCCESSOR_WAIT;
-            holds.evicted.insert(owner.clone(), Evicted { count: earlier + 1, shape: record.pod.shape.clone(), until });
+    /// Ends the hold if a pod that it would keep off the node is a successor, has a spread that honours taints, or outranks
+    /// the node's own pods. A pod of higher priority would preempt them as soon as the hold was removed.
+    pub(super) fn end_hold_if_harmful(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        target: &Target,
+        claim: &NodeClaim,
+        node: &NodeRecord,
+    ) {
+        if !self.is_held(target) {
+            return;
         }
-        Some(owner) if change.old.is_none() => {
-            if let Some(evicted) = holds.evicted.remove(owner).filter(|evicted| now < evicted.until) {
-                holds.successors.extend(record.node.is_none().then(|| record.pod.uid.clone()));
-                let count = evicted.count - 1;
-                holds.evicted.extend((count > 0).then(|| (owner.clone(), Evicted { count, ..evicted })));
-            }
+        self.gather_waiting(view);
+        let nominations = &self.nominations;
+        let planned = nominations
+            .destinations
+            .get(target)
+            .into_iter()
+            .flat_map(|destination| nominations.at(destination))
+            .map(|nomination| &nomination.pod);
+        let bound = view.index.pods_on(&node.name).map(|record| &record.pod).filter(|pod| pod.role == Role::Workload);
+        let lowest = planned.chain(bound).map(|pod| pod.shape.priority).min().unwrap_or(i32::MIN);
+        let mut started: Option<Node> = None;
+        let cause = self.holds.waiting.0.iter().find_map(|(shape, is_successor)| {
+            let causes =
+                [(*is_successor, "drain"), (honors_taints(shape), "spread"), (shape.priority > lowest, "priority")];
+            let (_, cause) = causes.into_iter().find(|(applies, _)| *applies)?;
+            could_run(shape, started.get_or_insert_with(|| as_started(view, claim, node))).then_some(cause)
+        });
+        if let Some(cause) = cause {
+            self.end_hold(view, out, target, cause);
         }
-        _ => {}
     }
-    if change.became_pending() && !self.nominations.destinations.is_empty() {
-        out.wake_at(Job::ReviewNominations, now + COALESCE);
+
+    /// At most once in a short while, since many nodes may be judged at once.
+    fn gather_waiting(&mut self, view: &View) {
+        if view.now < self.holds.waiting.1 + COALESCE {
+            return;
+        }
+        let (holds, now) = (&self.holds, view.now);
+        let pending = view.index.pending_pods().map(|record| (&record.pod.shape, false));
+        let successors = holds.successors.iter().filter_map(|uid| Some(&view.index.pod(uid)?.pod.shape));
+        let not_yet_created =
+            holds.evicted.values().filter(|evicted| now < evicted.until).map(|evicted| &evicted.shape);
+        let mut shapes = FxHashMap::default();
+        for (shape, is_successor) in pending.chain(successors.chain(not_yet_created).map(|shape| (shape, true))) {
+            shapes.insert(Arc::as_ptr(shape), (shape.clone(), is_successor));
+        }
+        self.holds.waiting = (shapes.into_values().collect(), now);
     }
-}
+
+    /// Ends the holds that would keep a pod's successor off a node. Returns whether any such node still has its taint.
+    pub(super) fn end_holds_in_the_way(&mut self, view: &View, out: &mut Outbox, shape: &Shape) -> bool {
+        let destinations =
+            self.nominations.destinations.iter().filter(|(_, destination)| destination.hold != Hold::None);
+        let is_in_the_way = |target: &&Target| {
+            let node = node_at(view, target).filter(|node| has_taint(node, keys::HELD_TAINT));
+            claim_at(view, target)
+                .zip(node)
+                .is_some_and(|(claim, node)| could_run(shape, &as_started(view, claim, node)))
+        };
+        let in_the_way: Vec<_> = destinations.map(|(target, _)| target).filter(is_in_the_way).cloned().collect();
+        in_the_way.iter().for_each(|target| self.end_hold(view, out, target, "drain"));
+        !in_the_way.is_empty()
+    }
+
+    /// A new leader has not seen the evictions. While a drain is under way, any unbound pod may be a successor.
+    pub(super) fn assume_successors(&mut self, view: &View) {
+        if view.index.claims().any(|claim| is_deleting(&**claim) && claim.is_true(INITIALIZED)) {
+            let unbound = view.index.pods().filter(|it| it.node.is_none() && it.pod.role == Role::Workload);
+            let unsteered = unbound.filter(|record| record.tolerated_holds.is_empty() && !record.is_finished());
+            self.holds.successors.extend(unsteered.map(|record| record.pod.uid.clone()));
+        }
+    }
+
+    /// For a workload's pod.
+    pub(super) fn track_successors(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
+        let Some(record) = change.latest() else { return };
+        let is_running =
+            |it: &Option<Arc<PodRecord>>| it.as_ref().is_some_and(|it| it.deleted.is_none() && !it.is_finished());
+        let was_drained = is_running(&change.old)
+            && !is_running(&change.new)
+            && record.node.as_ref().is_some_and(|node| view.is_node_leaving(node) || view.index.node(node).is_none());
+        let (holds, now) = (&mut self.holds, view.now);
+        if change.new.is_none() || record.node.is_some() || record.is_finished() {
+            holds.successors.remove(&record.pod.uid);
+        }
+        match &record.pod.owner {
+            Some(owner) if was_drained => {
+                if holds.evicted.len() == holds.evicted.capacity() {
+                    holds.evicted.retain(|_, evicted| now < evicted.until);
+                }
+                let earlier = holds.evicted.get(owner).filter(|evicted| now < evicted.until).map_or(0, |it| it.count);
+                let until = record.deleted.unwrap_or(now).clamp(now, now + SUCCESSOR_WAIT * 10) + SUCCESSOR_WAIT;
+                holds
+                    .evicted
+                    .insert(owner.clone(), Evicted { count: earlier + 1, shape: record.pod.shape.clone(), until });
+            }
+            Some(owner) if change.old.is_none() => {
+                if let Some(evicted) = holds.evicted.remove(owner).filter(|evicted| now < evicted.until) {
+                    holds.successors.extend(record.node.is_none().then(|| record.pod.uid.clone()));
+                    let count = evicted.count - 1;
+                    holds.evicted.extend((count > 0).then(|| (owner.clone(), Evicted { count, ..evicted })));
+                }
+            }
+            _ => {}
+        }
+        if change.became_pending() && !self.nominations.destinations.is_empty() {
+            out.wake_at(Job::ReviewNominations, now + COALESCE);
+        }
+    }
 }
 
 /// Pods of negative priority are left out: they are there to be preempted.
@@ -215,7 +245,8 @@ fn are_interchangeable<'a>(mut nominated: impl Iterator<Item = &'a Nomination>) 
     let has_zonal_rule = !shape.spreads.is_empty()
         || !shape.affinity.is_empty()
         || shape.anti_affinity.iter().any(|term| &*term.key != keys::HOSTNAME);
-    !has_zonal_rule && nominated.all(|Nomination { pod, .. }| pod.shape == *shape && pod.volumes.len() == first.volumes.len())
+    !has_zonal_rule
+        && nominated.all(|Nomination { pod, .. }| pod.shape == *shape && pod.volumes.len() == first.volumes.len())
 }
 
 /// Such a spread does not count the pods on held nodes, and so is not met where the plan meets it.

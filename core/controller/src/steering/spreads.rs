@@ -24,29 +24,32 @@ fn domains<'s>(view: &'s View, nomination: &Nomination, key: &str) -> Option<(&'
 }
 
 impl Steering {
-/// If the pod is planned for another domain, and an identical pod from elsewhere for its own, they swap destinations.
-pub(super) fn keep_domain(&mut self, view: &View, uid: &str) {
-    let nominations = &self.nominations;
-    let Some((own, spread)) = nominations.get(uid).and_then(|it| Some((it, hard_spreads(&it.pod).next()?))) else {
-        return;
-    };
-    let Some((home, _)) = domains(view, own, &spread.key).filter(|(from, to)| from != to) else { return };
-    let is_twin = |other: &&Nomination| {
-        are_alike(&other.pod, &own.pod)
-            && other.pod.shape == own.pod.shape
-            && domains(view, other, &spread.key).is_some_and(|(from, to)| to == home && from != home)
-            && is_open(view, &other.target)
-            && !self.is_released(&other.pod.uid)
-    };
-    let pair = nominations.all().find(is_twin).map(|twin| (own.clone(), twin.clone()));
-    if let Some((own, twin)) = pair {
-        self.nominations.swap(own, twin);
+    /// If the pod is planned for another domain, and an identical pod from elsewhere for its own, they swap destinations.
+    pub(super) fn keep_domain(&mut self, view: &View, uid: &str) {
+        let nominations = &self.nominations;
+        let Some((own, spread)) = nominations.get(uid).and_then(|it| Some((it, hard_spreads(&it.pod).next()?))) else {
+            return;
+        };
+        let Some((home, _)) = domains(view, own, &spread.key).filter(|(from, to)| from != to) else { return };
+        let is_twin = |other: &&Nomination| {
+            are_alike(&other.pod, &own.pod)
+                && other.pod.shape == own.pod.shape
+                && domains(view, other, &spread.key).is_some_and(|(from, to)| to == home && from != home)
+                && is_open(view, &other.target)
+                && !self.is_released(&other.pod.uid)
+        };
+        let pair = nominations.all().find(is_twin).map(|twin| (own.clone(), twin.clone()));
+        if let Some((own, twin)) = pair {
+            self.nominations.swap(own, twin);
+        }
     }
-}
 }
 
 /// Takes the pods of each destination. Returns, of the first that has any, those whose successors could bind there now.
-pub(super) fn first_bindable<'s>(view: &'s View, destinations: Vec<Vec<&'s Nomination>>) -> Option<Vec<&'s Nomination>> {
+pub(super) fn first_bindable<'s>(
+    view: &'s View,
+    destinations: Vec<Vec<&'s Nomination>>,
+) -> Option<Vec<&'s Nomination>> {
     let mut counts = count(view, destinations.iter().flatten().copied());
     destinations.into_iter().find_map(|mut nominated| {
         let mut bindable = Vec::new();
@@ -86,7 +89,8 @@ fn count<'s>(view: &'s View, nominated: impl Iterator<Item = &'s Nomination>) ->
 /// Counts the pod in its new domains, if no spread forbids that.
 fn try_move<'s>(view: &'s View, counts: &mut Counts<'s>, nomination: &'s Nomination) -> bool {
     let Some(owner) = nomination.pod.owner.as_deref() else { return true };
-    let moves = || hard_spreads(&nomination.pod).filter_map(|spread| Some((spread, domains(view, nomination, &spread.key)?)));
+    let moves =
+        || hard_spreads(&nomination.pod).filter_map(|spread| Some((spread, domains(view, nomination, &spread.key)?)));
     let is_allowed = moves().all(|(spread, (from, to))| {
         let Some(counts) = counts.get(&(owner, &spread.key)) else { return true };
         let without = |domain: &Text| counts.get(domain).map_or(0, |count| count - i64::from(domain == from));

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::daemons::awaited_daemon;
-use crate::fit::could_run;
 use crate::driver::Driver;
+use crate::fit::could_run;
 
 const UP: [&str; 3] = [LAUNCHED, REGISTERED, INITIALIZED];
 
@@ -92,11 +92,7 @@ impl Driver {
         let mut free = Vec::new();
         for _ in 0..3 {
             let records = pods.iter().map(|pod| (*pod, self.view.index.pod(pod).unwrap().clone())).collect::<Vec<_>>();
-            free = records
-                .into_iter()
-                .filter(|(_, it)| self.delay_eviction(it).is_none())
-                .map(|it| it.0)
-                .collect();
+            free = records.into_iter().filter(|(_, it)| self.delay_eviction(it).is_none()).map(|it| it.0).collect();
             drop(self.step(&Job::EvictionGroups));
             self.wait(0);
         }
@@ -357,7 +353,8 @@ fn a_daemon_is_awaited_for_two_minutes_or_for_as_long_as_it_is_ready_on_the_old_
     let mut driver = draining();
     driver.register("x", true);
     driver.daemon_set("logs");
-    let is_awaited = |driver: &mut Driver| awaited_daemon(&driver.view, &mut driver.out, &"x".into(), &["old".into()]).is_some();
+    let is_awaited =
+        |driver: &mut Driver| awaited_daemon(&driver.view, &mut driver.out, &"x".into(), &["old".into()]).is_some();
     driver.wait(119);
     assert!(is_awaited(&mut driver) && driver.evictable(&["a1"]).is_empty());
     driver.wait(1);

@@ -44,114 +44,136 @@ pub(super) struct Tolerations {
 }
 
 impl Steering {
-/// Queues the pods of a held node, once it has launched: a toleration for a launch that fails would stay for good.
-pub(super) fn queue_tolerations(&mut self, view: &View, out: &mut Outbox, target: &Target) {
-    let is_due = claim_at(view, target).is_some_and(|claim| claim.is_true(LAUNCHED));
-    let nominations = &mut self.nominations;
-    let Some(destination) = nominations.destinations.get_mut(target).filter(|destination| destination.hold == Hold::Held && is_due) else { return };
-    destination.is_steering = true;
-    let destination = &nominations.destinations[target];
-    let entries = nominations.at(destination).map(|nomination| (destination.plan, nomination.turn, nomination.pod.uid.clone()));
-    self.tolerations.queue.extend(entries);
-    out.wake(Job::Tolerations);
-}
-
-/// For a pod that has just been nominated to a node that may be up already.
-pub(super) fn queue_toleration_first(&mut self, out: &mut Outbox, uid: Text) {
-    let nominations = &self.nominations;
-    if nominations.get(&uid).and_then(|nomination| nominations.destinations.get(&nomination.target)).is_some_and(|destination| destination.is_steering) {
-        self.tolerations.queue.insert((0, 0, uid));
+    /// Queues the pods of a held node, once it has launched: a toleration for a launch that fails would stay for good.
+    pub(super) fn queue_tolerations(&mut self, view: &View, out: &mut Outbox, target: &Target) {
+        let is_due = claim_at(view, target).is_some_and(|claim| claim.is_true(LAUNCHED));
+        let nominations = &mut self.nominations;
+        let Some(destination) =
+            nominations.destinations.get_mut(target).filter(|destination| destination.hold == Hold::Held && is_due)
+        else {
+            return;
+        };
+        destination.is_steering = true;
+        let destination = &nominations.destinations[target];
+        let entries = nominations
+            .at(destination)
+            .map(|nomination| (destination.plan, nomination.turn, nomination.pod.uid.clone()));
+        self.tolerations.queue.extend(entries);
         out.wake(Job::Tolerations);
     }
-}
 
-/// Whether the pod can get onto its node if that is held.
-pub(super) fn can_steer(&self, view: &View, nomination: &Nomination) -> bool {
-    let refused_until = self.tolerations.refused_until.get(&nomination.pod.namespace);
-    view.index.pod(&nomination.pod.uid).is_some_and(|record| {
-        tolerates_hold(record, &nomination.target)
-            || (record.steered_to.len() < MOST_STEERS
-                && record.pod.owner.as_ref().is_some_and(|owner| TOLERANT_OWNERS.contains(&&*owner.kind))
-                && refused_until.is_none_or(|until| *until <= view.now))
-    })
-}
-
-/// For each pod that is nominated there, whether the watch has shown its toleration.
-pub(super) fn tolerations_seen<'s>(&'s self, view: &'s View, target: &'s Target) -> impl Iterator<Item = bool> {
-    let uids = self.nominations.destinations.get(target).into_iter().flat_map(|destination| &destination.pods);
-    uids.map(|uid| view.index.pod(uid).is_some_and(|record| tolerates_hold(record, target)))
-}
-
-pub(crate) fn send_tolerations(&mut self, view: &View, out: &mut Outbox) -> Step {
-    let mut chunk = Vec::new();
-    while chunk.len() < CHUNK
-        && let Some((_, _, uid)) = self.tolerations.queue.pop_first()
-    {
-        chunk.extend(self.patch_for(view, out, &uid));
-    }
-    if chunk.is_empty() {
-        let (nominations, tolerations) = (&self.nominations, &mut self.tolerations);
-        tolerations.sent.retain(|uid, _| nominations.get(uid).is_some());
-        tolerations.server_errors.clear();
-        return Step::Idle;
-    }
-    Command::AddTolerations(chunk).into()
-}
-
-pub(crate) fn note_tolerations(&mut self, view: &View, out: &mut Outbox, answers: Vec<(Arc<PodRecord>, Text, Result<(), ApiError>)>) {
-    answers.into_iter().for_each(|(record, claim, answer)| self.note_toleration(view, out, &record, claim, answer));
-}
-
-fn patch_for(&mut self, view: &View, out: &mut Outbox, uid: &Text) -> Option<(Arc<PodRecord>, Text)> {
-    let (nominations, record) = (&self.nominations, view.index.pod(uid)?.clone());
-    let nomination = nominations.get(uid).filter(|nomination| nomination.status == Status::Pending)?;
-    let target @ Target::Claim(claim) = &nomination.target else { return None };
-    let is_sent = self.tolerations.sent.get(uid) == Some(claim);
-    if nominations.destinations.get(target)?.hold != Hold::Held || is_sent || tolerates_hold(&record, target) {
-        return None;
-    }
-    if !self.can_steer(view, nomination) {
-        self.end_hold(view, out, &target.clone(), "unsteerable");
-        return None;
-    }
-    self.tolerations.sent.insert(uid.clone(), claim.clone());
-    Some((record, claim.clone()))
-}
-
-fn note_toleration(&mut self, view: &View, out: &mut Outbox, record: &PodRecord, claim: Text, outcome: Result<(), ApiError>) {
-    let (pod, target) = (&*record.pod, Target::Claim(claim));
-    let is_lasting = outcome.as_ref().is_err_and(|error| error.code == Some(500)) && {
-        let server_errors = self.tolerations.server_errors.entry(pod.uid.clone()).or_default();
-        *server_errors += 1;
-        *server_errors >= MOST_SERVER_ERRORS
-    };
-    match outcome {
-        Ok(()) => {
-            PODS_STEERED.inc(&[]);
-            self.nominations.note_progress(&target, view.now);
+    /// For a pod that has just been nominated to a node that may be up already.
+    pub(super) fn queue_toleration_first(&mut self, out: &mut Outbox, uid: Text) {
+        let nominations = &self.nominations;
+        if nominations
+            .get(&uid)
+            .and_then(|nomination| nominations.destinations.get(&nomination.target))
+            .is_some_and(|destination| destination.is_steering)
+        {
+            self.tolerations.queue.insert((0, 0, uid));
+            out.wake(Job::Tolerations);
         }
-        Err(error) if error.is_not_found() || !self.nominations.has(&pod.uid) => {}
-        Err(error) if error.is_refusal() || is_lasting => {
-            let refusals = &mut self.tolerations.refused_until;
-            if refusals.is_empty() {
-                tracing::warn!(%error, "cannot steer pods, so their nodes launch unheld and may be packed less well");
+    }
+
+    /// Whether the pod can get onto its node if that is held.
+    pub(super) fn can_steer(&self, view: &View, nomination: &Nomination) -> bool {
+        let refused_until = self.tolerations.refused_until.get(&nomination.pod.namespace);
+        view.index.pod(&nomination.pod.uid).is_some_and(|record| {
+            tolerates_hold(record, &nomination.target)
+                || (record.tolerated_holds.len() < MOST_STEERS
+                    && record.pod.owner.as_ref().is_some_and(|owner| TOLERANT_OWNERS.contains(&&*owner.kind))
+                    && refused_until.is_none_or(|until| *until <= view.now))
+        })
+    }
+
+    /// For each pod that is nominated there, whether the watch has shown its toleration.
+    pub(super) fn tolerations_seen<'s>(&'s self, view: &'s View, target: &'s Target) -> impl Iterator<Item = bool> {
+        let uids = self.nominations.destinations.get(target).into_iter().flat_map(|destination| &destination.pods);
+        uids.map(|uid| view.index.pod(uid).is_some_and(|record| tolerates_hold(record, target)))
+    }
+
+    pub(crate) fn send_tolerations(&mut self, view: &View, out: &mut Outbox) -> Step {
+        let mut chunk = Vec::new();
+        while chunk.len() < CHUNK
+            && let Some((_, _, uid)) = self.tolerations.queue.pop_first()
+        {
+            chunk.extend(self.patch_for(view, out, &uid));
+        }
+        if chunk.is_empty() {
+            let (nominations, tolerations) = (&self.nominations, &mut self.tolerations);
+            tolerations.sent.retain(|uid, _| nominations.get(uid).is_some());
+            tolerations.server_errors.clear();
+            return Step::Idle;
+        }
+        Command::AddTolerations(chunk).into()
+    }
+
+    pub(crate) fn note_tolerations(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        answers: Vec<(Arc<PodRecord>, Text, Result<(), ApiError>)>,
+    ) {
+        answers.into_iter().for_each(|(record, claim, answer)| self.note_toleration(view, out, &record, claim, answer));
+    }
+
+    fn patch_for(&mut self, view: &View, out: &mut Outbox, uid: &Text) -> Option<(Arc<PodRecord>, Text)> {
+        let (nominations, record) = (&self.nominations, view.index.pod(uid)?.clone());
+        let nomination = nominations.get(uid).filter(|nomination| nomination.status == Status::Pending)?;
+        let target @ Target::Claim(claim) = &nomination.target else { return None };
+        let is_sent = self.tolerations.sent.get(uid) == Some(claim);
+        if nominations.destinations.get(target)?.hold != Hold::Held || is_sent || tolerates_hold(&record, target) {
+            return None;
+        }
+        if !self.can_steer(view, nomination) {
+            self.end_hold(view, out, &target.clone(), "unsteerable");
+            return None;
+        }
+        self.tolerations.sent.insert(uid.clone(), claim.clone());
+        Some((record, claim.clone()))
+    }
+
+    fn note_toleration(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        record: &PodRecord,
+        claim: Text,
+        outcome: Result<(), ApiError>,
+    ) {
+        let (pod, target) = (&*record.pod, Target::Claim(claim));
+        let is_lasting = outcome.as_ref().is_err_and(|error| error.code == Some(500)) && {
+            let server_errors = self.tolerations.server_errors.entry(pod.uid.clone()).or_default();
+            *server_errors += 1;
+            *server_errors >= MOST_SERVER_ERRORS
+        };
+        match outcome {
+            Ok(()) => {
+                PODS_STEERED.inc(&[]);
+                self.nominations.note_progress(&target, view.now);
             }
-            refusals.retain(|namespace, until| view.now < *until || *namespace == pod.namespace);
-            if refusals.insert(pod.namespace.clone(), view.now + REFUSAL_MEMORY).is_none() {
-                let message = format_args!("nodes for this namespace's pods launch unheld: {}", error.message);
-                out.publish(pod, reasons::STEERING_REFUSED, message);
+            Err(error) if error.is_not_found() || !self.nominations.has(&pod.uid) => {}
+            Err(error) if error.is_refusal() || is_lasting => {
+                let refusals = &mut self.tolerations.refused_until;
+                if refusals.is_empty() {
+                    tracing::warn!(%error, "cannot steer pods, so their nodes launch unheld and may be packed less well");
+                }
+                refusals.retain(|namespace, until| view.now < *until || *namespace == pod.namespace);
+                if refusals.insert(pod.namespace.clone(), view.now + REFUSAL_MEMORY).is_none() {
+                    let message = format_args!("nodes for this namespace's pods launch unheld: {}", error.message);
+                    out.publish(pod, reasons::STEERING_REFUSED, message);
+                }
+                self.end_hold(view, out, &target, "unsteerable");
             }
-            self.end_hold(view, out, &target, "unsteerable");
-        }
-        // It is sent again last, in a random order, so that one that keeps failing delays no other.
-        Err(_) => {
-            self.tolerations.sent.remove(&pod.uid);
-            self.tolerations.queue.insert((self.nominations.plan + 1, out.rng.u32(..), pod.uid.clone()));
+            // It is sent again last, in a random order, so that one that keeps failing delays no other.
+            Err(_) => {
+                self.tolerations.sent.remove(&pod.uid);
+                self.tolerations.queue.insert((self.nominations.plan + 1, out.rng.u32(..), pod.uid.clone()));
+            }
         }
     }
-}
 }
 
 fn tolerates_hold(record: &PodRecord, target: &Target) -> bool {
-    record.ignores_holds || matches!(target, Target::Claim(name) if record.steered_to.contains(name))
+    record.ignores_holds || matches!(target, Target::Claim(name) if record.tolerated_holds.contains(name))
 }

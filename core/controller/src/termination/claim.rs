@@ -67,9 +67,18 @@ mod tests {
     fn a_registered_node_gets_its_finalizer_back_before_anything_is_deleted() {
         for (is_registered, writes) in [("true", &["update node bare"][..]), ("false", &[])] {
             let mut driver = Driver::for_test();
-            driver.claim("going", &["Launched", "Registered"], json!({"metadata": {"deletionTimestamp": driver.view.now}}));
+            driver.claim(
+                "going",
+                &["Launched", "Registered"],
+                json!({"metadata": {"deletionTimestamp": driver.view.now}}),
+            );
             let labels = json!({"karpenter.sh/registered": is_registered});
-            driver.apply("v1", "Node", "bare", json!({"metadata": {"labels": labels}, "spec": {"providerID": "going"}}));
+            driver.apply(
+                "v1",
+                "Node",
+                "bare",
+                json!({"metadata": {"labels": labels}, "spec": {"providerID": "going"}}),
+            );
             assert_eq!(driver.writes(Job::Claim("going".into())), writes);
         }
     }

@@ -37,7 +37,11 @@ impl Confirmations {
             return Step::Idle;
         }
         let read = view.read_pods(&Vec::from_iter(self.wanted.values().cloned()));
-        Command::InOrder(vec![read, Command::Signal(Signal::DrainsConfirmed(self.wanted.clone().into_iter().collect()))]).into()
+        Command::InOrder(vec![
+            read,
+            Command::Signal(Signal::DrainsConfirmed(self.wanted.clone().into_iter().collect())),
+        ])
+        .into()
     }
 
     pub(crate) fn note(&mut self, view: &View, out: &mut Outbox, nodes: Vec<(Text, Text)>) {

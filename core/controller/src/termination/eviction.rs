@@ -34,102 +34,109 @@ struct Request {
 }
 
 impl Evictions {
-/// Asking for the same again changes nothing.
-pub(super) fn request(&mut self, view: &View, out: &mut Outbox, uid: Text, removal: Removal) {
-    if self.requests.get(&uid).is_none_or(|request| request.removal != removal) {
-        self.requests.insert(uid.clone(), Request { removal, is_done: false, failures: 0, not_before: view.now });
-        out.wake(Job::RemovePod(uid));
-    }
-}
-
-pub(super) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
-    let Some(record) = change.latest() else { return };
-    let pod = &record.pod;
-    if change.new.is_none() {
-        self.requests.remove(&pod.uid);
-    }
-    let Some(owner) = &pod.owner else { return };
-    let Some(refused) = self.refused.get_mut(owner) else { return };
-    refused.retain(|uid| self.requests.get(uid).is_some_and(|request| !request.is_done));
-    // One more Ready pod lets one more go, without waiting for the end of its back-off.
-    if change.became(|record| record.ready.is_some())
-        && let Some(uid) = refused.pop()
-        && let Some(request) = self.requests.get_mut(&uid)
-    {
-        (request.failures, request.not_before) = (0, view.now + BUDGET_LAG);
-        out.wake(Job::RemovePod(uid));
-    }
-    if refused.is_empty() {
-        self.refused.remove(owner);
-    }
-}
-
-pub(crate) fn reconcile(&mut self, view: &View, uid: &Text) -> Step {
-    let (requests, now) = (&mut self.requests, view.now);
-    let (Some(request), Some(record)) = (requests.get(uid), view.index.pod(uid).cloned()) else { return Step::Idle };
-    let (removal, pod) = (request.removal, &record.pod);
-    if request.is_done {
-        return Step::Idle;
-    }
-    if removal == Removal::Evict && (pod.terminating || record.is_finished() || pod.is_protected(now)) {
-        // The drain asks again if the protection ends.
-        requests.remove(uid);
-        return Step::Idle;
-    }
-    if now < request.not_before {
-        return Step::At(request.not_before);
-    }
-    match removal {
-        Removal::Evict => Command::EvictPod(record).into(),
-        Removal::Delete(deadline) => Command::DeletePod { pod: record, deadline }.into(),
-    }
-}
-
-pub(crate) fn note_answer(&mut self, view: &View, out: &mut Outbox, record: &PodRecord, deadline: Option<Timestamp>, outcome: Result<(), ApiError>) {
-    let removal = deadline.map_or(Removal::Evict, Removal::Delete);
-    let (pod, node, now) = (&*record.pod, record.node.as_deref().unwrap_or_default(), view.now);
-    if removal == Removal::Evict {
-        let code = outcome.as_ref().map_or_else(|error| error.code, |()| Some(200));
-        EVICTIONS.inc(&[("code", &code.map_or("<error>".into(), |code| code.to_string()))]);
-    }
-    match &outcome {
-        Ok(()) => {
-            out.signal(Signal::PodRemoved);
-            report_removed(out, pod, node, removal);
+    /// Asking for the same again changes nothing.
+    pub(super) fn request(&mut self, view: &View, out: &mut Outbox, uid: Text, removal: Removal) {
+        if self.requests.get(&uid).is_none_or(|request| request.removal != removal) {
+            self.requests.insert(uid.clone(), Request { removal, is_done: false, failures: 0, not_before: view.now });
+            out.wake(Job::RemovePod(uid));
         }
-        // A 404 that does not name the pod may come from a proxy that does not know the path.
-        Err(error) if error.is_not_found() && error.message.contains(&*pod.name) => {
-            return out.signal(Signal::PodGone(pod.uid.clone()));
+    }
+
+    pub(super) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
+        let Some(record) = change.latest() else { return };
+        let pod = &record.pod;
+        if change.new.is_none() {
+            self.requests.remove(&pod.uid);
         }
-        Err(_) => out.signal(Signal::PodNotRemoved(pod.uid.clone())),
+        let Some(owner) = &pod.owner else { return };
+        let Some(refused) = self.refused.get_mut(owner) else { return };
+        refused.retain(|uid| self.requests.get(uid).is_some_and(|request| !request.is_done));
+        // One more Ready pod lets one more go, without waiting for the end of its back-off.
+        if change.became(|record| record.ready.is_some())
+            && let Some(uid) = refused.pop()
+            && let Some(request) = self.requests.get_mut(&uid)
+        {
+            (request.failures, request.not_before) = (0, view.now + BUDGET_LAG);
+            out.wake(Job::RemovePod(uid));
+        }
+        if refused.is_empty() {
+            self.refused.remove(owner);
+        }
     }
-    let Some(request) = self.requests.get_mut(&pod.uid).filter(|request| request.removal == removal) else { return };
-    let Err(error) = outcome else { return request.is_done = true };
-    request.failures += 1;
-    request.not_before = now + doubling(100, request.failures, 10_000).max(error.retry_after);
-    // The UID precondition fails as a conflict. So does a race for the budget's status, which leaves the pod there.
-    if error.is_conflict() {
-        return;
+
+    pub(crate) fn reconcile(&mut self, view: &View, uid: &Text) -> Step {
+        let (requests, now) = (&mut self.requests, view.now);
+        let (Some(request), Some(record)) = (requests.get(uid), view.index.pod(uid).cloned()) else {
+            return Step::Idle;
+        };
+        let (removal, pod) = (request.removal, &record.pod);
+        if request.is_done {
+            return Step::Idle;
+        }
+        if removal == Removal::Evict && (pod.terminating || record.is_finished() || pod.is_protected(now)) {
+            // The drain asks again if the protection ends.
+            requests.remove(uid);
+            return Step::Idle;
+        }
+        if now < request.not_before {
+            return Step::At(request.not_before);
+        }
+        match removal {
+            Removal::Evict => Command::EvictPod(record).into(),
+            Removal::Delete(deadline) => Command::DeletePod { pod: record, deadline }.into(),
+        }
     }
-    if let Some(owner) = pod.owner.as_ref().filter(|_| error.code == Some(429) && request.failures == 1) {
-        self.refused.entry(owner.clone()).or_default().push(pod.uid.clone());
+
+    pub(crate) fn note_answer(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        record: &PodRecord,
+        deadline: Option<Timestamp>,
+        outcome: Result<(), ApiError>,
+    ) {
+        let removal = deadline.map_or(Removal::Evict, Removal::Delete);
+        let (pod, node, now) = (&*record.pod, record.node.as_deref().unwrap_or_default(), view.now);
+        if removal == Removal::Evict {
+            let code = outcome.as_ref().map_or_else(|error| error.code, |()| Some(200));
+            EVICTIONS.inc(&[("code", &code.map_or("<error>".into(), |code| code.to_string()))]);
+        }
+        match &outcome {
+            Ok(()) => {
+                out.signal(Signal::PodRemoved);
+                report_removed(out, pod, node, removal);
+            }
+            // A 404 that does not name the pod may come from a proxy that does not know the path.
+            Err(error) if error.is_not_found() && error.message.contains(&*pod.name) => {
+                return out.signal(Signal::PodGone(pod.uid.clone()));
+            }
+            Err(_) => out.signal(Signal::PodNotRemoved(pod.uid.clone())),
+        }
+        let Some(request) = self.requests.get_mut(&pod.uid).filter(|request| request.removal == removal) else {
+            return;
+        };
+        let Err(error) = outcome else { return request.is_done = true };
+        request.failures += 1;
+        request.not_before = now + doubling(100, request.failures, 10_000).max(error.retry_after);
+        // The UID precondition fails as a conflict. So does a race for the budget's status, which leaves the pod there.
+        if error.is_conflict() {
+            return;
+        }
+        if let Some(owner) = pod.owner.as_ref().filter(|_| error.code == Some(429) && request.failures == 1) {
+            self.refused.entry(owner.clone()).or_default().push(pod.uid.clone());
+        }
+        let message = format_args!("Failed to drain node: cannot remove pod {pod}: {}", error.message);
+        if view.index.node(node).is_some_and(|node| out.publish(&**node, reasons::FAILED_DRAINING, message)) {
+            tracing::warn!(Node = node, %pod, error = error.message, "cannot remove a pod, and will try again");
+        }
     }
-    let message = format_args!("Failed to drain node: cannot remove pod {pod}: {}", error.message);
-    if view.index.node(node).is_some_and(|node| out.publish(&**node, reasons::FAILED_DRAINING, message)) {
-        tracing::warn!(Node = node, %pod, error = error.message, "cannot remove a pod, and will try again");
-    }
-}
 }
 
 fn report_removed(out: &mut Outbox, pod: &Pod, node: &str, removal: Removal) {
     match removal {
         Removal::Evict => {
             if let Protection::Until(end) = pod.protection {
-                out.publish(
-                    pod,
-                    reasons::PROTECTION_ELAPSED,
-                    format_args!("Its protection ended at {end:.0}"),
-                );
+                out.publish(pod, reasons::PROTECTION_ELAPSED, format_args!("Its protection ended at {end:.0}"));
             }
             out.publish(pod, reasons::EVICTED, format_args!("Evicted pod: node {node} is being deleted"))
         }
@@ -154,6 +161,8 @@ pub(super) fn report_protected(out: &mut Outbox, node: &NodeRecord, pod: &Pod) {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::driver::Driver;
 

@@ -67,7 +67,9 @@ impl Instances {
     /// A job of its own, so that a cloud that does not answer holds up no drain.
     pub(crate) fn find(&mut self, view: &View, name: &str) -> Step {
         let node = view.index.node(name).filter(|node| node.deleted.is_some() && !node.is_ready());
-        let Some((node, id)) = node.and_then(|node| Some((node, node.provider_id.as_ref()?))) else { return Step::Idle };
+        let Some((node, id)) = node.and_then(|node| Some((node, node.provider_id.as_ref()?))) else {
+            return Step::Idle;
+        };
         let entry = self.0.entry(id.clone()).or_default();
         if entry.is_missing || entry.answer.is_some() {
             return Step::Idle;

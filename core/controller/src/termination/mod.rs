@@ -39,36 +39,36 @@ impl Termination {
         self.attachments.observe(event).iter().for_each(|node| wake_if_deleted(view, out, node));
     }
 
-pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
-    match change {
-        Change::Pod(change) => {
-            self.evictions.observe(view, out, change);
-            self.note_late_binding(view, change);
-            if let Some(node) = change.latest().and_then(|record| record.node.as_ref()) {
-                wake_if_deleted(view, out, node);
+    pub(crate) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Change) {
+        match change {
+            Change::Pod(change) => {
+                self.evictions.observe(view, out, change);
+                self.note_late_binding(view, change);
+                if let Some(node) = change.latest().and_then(|record| record.node.as_ref()) {
+                    wake_if_deleted(view, out, node);
+                }
             }
-        }
-        Change::Node(change) => {
-            let Some(node) = change.latest() else { return };
-            if change.new.is_none() {
-                self.drains.remove(&node.uid);
-                self.bound_despite_taint.remove(&node.uid);
-                self.confirmations.forget(node);
-                if let Some(id) = node.provider_id.as_ref().filter(|_| view.owner_of(node).is_none()) {
+            Change::Node(change) => {
+                let Some(node) = change.latest() else { return };
+                if change.new.is_none() {
+                    self.drains.remove(&node.uid);
+                    self.bound_despite_taint.remove(&node.uid);
+                    self.confirmations.forget(node);
+                    if let Some(id) = node.provider_id.as_ref().filter(|_| view.owner_of(node).is_none()) {
+                        self.instances.forget(id);
+                    }
+                } else if change.became(|node| node.deleted.is_some()) {
+                    out.restart(Job::Node(node.name.clone()));
+                }
+            }
+            Change::Claim(change) if change.new.is_none() => {
+                if let Some(id) = change.old.as_deref().and_then(provider_id) {
                     self.instances.forget(id);
                 }
-            } else if change.became(|node| node.deleted.is_some()) {
-                out.restart(Job::Node(node.name.clone()));
             }
+            _ => {}
         }
-        Change::Claim(change) if change.new.is_none() => {
-            if let Some(id) = change.old.as_deref().and_then(provider_id) {
-                self.instances.forget(id);
-            }
-        }
-        _ => {}
     }
-}
 }
 
 fn wake_if_deleted(view: &View, out: &mut Outbox, node: &Text) {

@@ -33,129 +33,161 @@ pub(super) struct Times {
 }
 
 impl Termination {
-/// A scheduler that has missed the taint will fill the room again as soon as the drain has freed it.
-pub(super) fn note_late_binding(&mut self, view: &View, change: &Transition<PodRecord>) {
-    let pod = change.new.as_ref().filter(|pod| change.became_bound() && !drain::is_left_running(pod, view.now));
-    let node = pod.and_then(|pod| view.index.node(pod.node.as_ref()?));
-    if let Some(node) = node.filter(|node| has_taint(node, keys::DISRUPTED_TAINT)) {
-        self.bound_despite_taint.insert(node.uid.clone());
-    }
-}
-
-/// For any node that is being deleted, ours or not. `was_read` says that a move has read its pods since it was tainted.
-pub(crate) fn reconcile_node(&mut self, view: &View, out: &mut Outbox, node: &Arc<NodeRecord>, was_read: bool) -> Step {
-    if !has_finalizer(&node.finalizers) || !view.manages(node) {
-        return Step::Idle;
-    }
-    let claim = view.index.claim_of(node);
-    if let Some(claim) = claim.filter(|claim| !is_deleting(&***claim)) {
-        return Command::DeleteClaim(claim.clone(), DeletionCause::NodeDeleted).into();
-    }
-    let id = node.provider_id.as_deref();
-    let is_terminating = id.is_some_and(|id| self.instances.is_terminating(id))
-        || claim.is_some_and(|claim| claim.is_true(INSTANCE_TERMINATING));
-    let is_dead = !node.is_ready() && id.is_some_and(|id| self.instances.is_missing(id));
-    if !is_terminating && !is_dead {
-        if !node.is_ready() {
-            out.wake(Job::FindInstance(node.name.clone()));
-        }
-        if let Some(step) = taint(node).or_else(|| self.drain(view, out, node, claim, was_read)) {
-            return step;
+    /// A scheduler that has missed the taint will fill the room again as soon as the drain has freed it.
+    pub(super) fn note_late_binding(&mut self, view: &View, change: &Transition<PodRecord>) {
+        let pod = change.new.as_ref().filter(|pod| change.became_bound() && !drain::is_left_running(pod, view.now));
+        let node = pod.and_then(|pod| view.index.node(pod.node.as_ref()?));
+        if let Some(node) = node.filter(|node| has_taint(node, keys::DISRUPTED_TAINT)) {
+            self.bound_despite_taint.insert(node.uid.clone());
         }
     }
-    if !view.may_act() {
-        return Step::At(view.now + instance::POLL);
-    }
-    // Deleting one of two Nodes with the same provider ID leaves the instance running.
-    let is_shared = |id: &&str| claim.is_none() && view.index.nodes_with_provider_id(id).nth(1).is_some();
-    let own_instance = id.filter(|id| !is_shared(id));
-    own_instance.and_then(|id| self.instances.terminate(view.now, id, claim)).unwrap_or_else(|| {
-        let mut new = (**node).clone();
-        new.finalizers.retain(|finalizer| finalizer != FINALIZER);
-        Command::UpdateNode(Edit::new(node, new)).into()
-    })
-}
 
-/// The next step, or `None` once the pods and their volumes are gone and the claim says so.
-fn drain(&mut self, view: &View, out: &mut Outbox, node: &NodeRecord, claim: Option<&Arc<NodeClaim>>, was_read: bool) -> Option<Step> {
-    let (now, deadline) = (view.now, claim.and_then(|claim| drain_deadline(claim)));
-    if let (Some(claim), Some(deadline)) = (claim, deadline) {
-        let message = format_args!("All pods will be deleted by {deadline:.0}");
-        out.publish(node, reasons::EXPIRING, message);
-        out.publish(&**claim, reasons::EXPIRING, message);
+    /// For any node that is being deleted, ours or not. `was_read` says that a move has read its pods since it was tainted.
+    pub(crate) fn reconcile_node(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        node: &Arc<NodeRecord>,
+        was_read: bool,
+    ) -> Step {
+        if !has_finalizer(&node.finalizers) || !view.manages(node) {
+            return Step::Idle;
+        }
+        let claim = view.index.claim_of(node);
+        if let Some(claim) = claim.filter(|claim| !is_deleting(&***claim)) {
+            return Command::DeleteClaim(claim.clone(), DeletionCause::NodeDeleted).into();
+        }
+        let id = node.provider_id.as_deref();
+        let is_terminating = id.is_some_and(|id| self.instances.is_terminating(id))
+            || claim.is_some_and(|claim| claim.is_true(INSTANCE_TERMINATING));
+        let is_dead = !node.is_ready() && id.is_some_and(|id| self.instances.is_missing(id));
+        if !is_terminating && !is_dead {
+            if !node.is_ready() {
+                out.wake(Job::FindInstance(node.name.clone()));
+            }
+            if let Some(step) = taint(node).or_else(|| self.drain(view, out, node, claim, was_read)) {
+                return step;
+            }
+        }
+        if !view.may_act() {
+            return Step::At(view.now + instance::POLL);
+        }
+        // Deleting one of two Nodes with the same provider ID leaves the instance running.
+        let is_shared = |id: &&str| claim.is_none() && view.index.nodes_with_provider_id(id).nth(1).is_some();
+        let own_instance = id.filter(|id| !is_shared(id));
+        own_instance.and_then(|id| self.instances.terminate(view.now, id, claim)).unwrap_or_else(|| {
+            let mut new = (**node).clone();
+            new.finalizers.retain(|finalizer| finalizer != FINALIZER);
+            Command::UpdateNode(Edit::new(node, new)).into()
+        })
     }
-    // A node with no claim has nowhere to keep the conditions.
-    let mut new = claim.map(|claim| (**claim).clone()).unwrap_or_default();
-    let wait = self.await_pods(view, out, node, &mut new, deadline, was_read)
-        // A watch that is behind may not show every attachment.
-        .or_else(|| (!view.may_act()).then(|| now + instance::POLL))
-        .or_else(|| self.await_volumes(view, out, node, &mut new, deadline));
-    match claim.filter(|old| old.status != new.status) {
-        Some(old) => Some(Command::UpdateClaim(Edit::new(old, new)).into()),
-        None => wait.map(|at| Step::At(at.min(now + SignedDuration::from_mins(2)))),
-    }
-}
 
-/// When to check again, if the drain is not over.
-fn await_pods(&mut self, view: &View, out: &mut Outbox, node: &NodeRecord, claim: &mut NodeClaim, deadline: Option<Timestamp>, was_read: bool
-) -> Option<Timestamp> {
-    let now = view.now;
-    let Drain { waiting, removals, protected, review_at } = drain::next(view.index.pods_on(&node.name), deadline, now);
-    removals.into_iter().for_each(|(uid, removal)| self.evictions.request(view, out, uid, removal));
-    protected.iter().for_each(|pod| eviction::report_protected(out, node, pod));
-
-    let earliest_end = now + SHORTEST_DRAIN;
-    let first = Times { began: now, earliest_end, next_reading: now + FIRST_READING };
-    let times = self.drains.entry(node.uid.clone()).or_insert(first);
-    if waiting == 0 && self.bound_despite_taint.remove(&node.uid) {
-        times.earliest_end = earliest_end;
+    /// The next step, or `None` once the pods and their volumes are gone and the claim says so.
+    fn drain(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        node: &NodeRecord,
+        claim: Option<&Arc<NodeClaim>>,
+        was_read: bool,
+    ) -> Option<Step> {
+        let (now, deadline) = (view.now, claim.and_then(|claim| drain_deadline(claim)));
+        if let (Some(claim), Some(deadline)) = (claim, deadline) {
+            let message = format_args!("All pods will be deleted by {deadline:.0}");
+            out.publish(node, reasons::EXPIRING, message);
+            out.publish(&**claim, reasons::EXPIRING, message);
+        }
+        // A node with no claim has nowhere to keep the conditions.
+        let mut new = claim.map(|claim| (**claim).clone()).unwrap_or_default();
+        let wait = self
+            .await_pods(view, out, node, &mut new, deadline, was_read)
+            // A watch that is behind may not show every attachment.
+            .or_else(|| (!view.may_act()).then(|| now + instance::POLL))
+            .or_else(|| self.await_volumes(view, out, node, &mut new, deadline));
+        match claim.filter(|old| old.status != new.status) {
+            Some(old) => Some(Command::UpdateClaim(Edit::new(old, new)).into()),
+            None => wait.map(|at| Step::At(at.min(now + SignedDuration::from_mins(2)))),
+        }
     }
-    let latest = deadline.and_then(|at| at.max(times.began).checked_add(LONGEST_OVERRUN).ok()).unwrap_or(Timestamp::MAX);
-    let earliest = times.earliest_end.min(latest);
-    let wait = if waiting > 0 && now < latest {
-        if times.next_reading <= now {
-            times.next_reading = now + now.duration_since(times.began).min(LONGEST_UNREAD);
+
+    /// When to check again, if the drain is not over.
+    fn await_pods(
+        &mut self,
+        view: &View,
+        out: &mut Outbox,
+        node: &NodeRecord,
+        claim: &mut NodeClaim,
+        deadline: Option<Timestamp>,
+        was_read: bool,
+    ) -> Option<Timestamp> {
+        let now = view.now;
+        let Drain { waiting, removals, protected, review_at } =
+            drain::next(view.index.pods_on(&node.name), deadline, now);
+        removals.into_iter().for_each(|(uid, removal)| self.evictions.request(view, out, uid, removal));
+        protected.iter().for_each(|pod| eviction::report_protected(out, node, pod));
+
+        let earliest_end = now + SHORTEST_DRAIN;
+        let first = Times { began: now, earliest_end, next_reading: now + FIRST_READING };
+        let times = self.drains.entry(node.uid.clone()).or_insert(first);
+        if waiting == 0 && self.bound_despite_taint.remove(&node.uid) {
+            times.earliest_end = earliest_end;
+        }
+        let latest =
+            deadline.and_then(|at| at.max(times.began).checked_add(LONGEST_OVERRUN).ok()).unwrap_or(Timestamp::MAX);
+        let earliest = times.earliest_end.min(latest);
+        let wait = if waiting > 0 && now < latest {
+            if times.next_reading <= now {
+                times.next_reading = now + now.duration_since(times.began).min(LONGEST_UNREAD);
+                self.confirmations.request(out, node);
+            }
+            Some(review_at.min(latest).min(times.next_reading))
+        } else if claim.is_true(DRAINED) {
+            None
+        } else if now < earliest {
+            Some(earliest)
+        } else if latest <= now || was_read || self.confirmations.is_done(node) {
+            None
+        } else {
             self.confirmations.request(out, node);
+            Some(latest)
+        };
+        match wait {
+            Some(_) => claim.set_condition(DRAINED, ConditionStatus::Unknown, "Draining", "Draining", now),
+            None => claim.set_true(DRAINED, now),
+        };
+        wait
+    }
+
+    /// When to check again, if a volume is still to be waited for.
+    fn await_volumes(
+        &self,
+        view: &View,
+        out: &mut Outbox,
+        node: &NodeRecord,
+        claim: &mut NodeClaim,
+        deadline: Option<Timestamp>,
+    ) -> Option<Timestamp> {
+        let (now, deadline, attached) =
+            (view.now, deadline.unwrap_or(Timestamp::MAX), self.attachments.awaited(view, node));
+        if attached.is_empty() {
+            claim.set_true(VOLUMES_DETACHED, now);
+            return None;
         }
-        Some(review_at.min(latest).min(times.next_reading))
-    } else if claim.is_true(DRAINED) {
-        None
-    } else if now < earliest {
-        Some(earliest)
-    } else if latest <= now || was_read || self.confirmations.is_done(node) {
-        None
-    } else {
-        self.confirmations.request(out, node);
-        Some(latest)
-    };
-    match wait {
-        Some(_) => claim.set_condition(DRAINED, ConditionStatus::Unknown, "Draining", "Draining", now),
-        None => claim.set_true(DRAINED, now),
-    };
-    wait
-}
-
-/// When to check again, if a volume is still to be waited for.
-fn await_volumes(&self, view: &View, out: &mut Outbox,
-    node: &NodeRecord,
-    claim: &mut NodeClaim,
-    deadline: Option<Timestamp>,
-) -> Option<Timestamp> {
-    let (now, deadline, attached) = (view.now, deadline.unwrap_or(Timestamp::MAX), self.attachments.awaited(view, node));
-    if attached.is_empty() {
-        claim.set_true(VOLUMES_DETACHED, now);
-        return None;
+        let message = format!("Awaiting deletion of VolumeAttachments: {}", attached.join(", "));
+        if deadline <= now {
+            claim.set_condition(
+                VOLUMES_DETACHED,
+                ConditionStatus::False,
+                "TerminationGracePeriodElapsed",
+                &message,
+                now,
+            );
+            return None;
+        }
+        claim.set_condition(VOLUMES_DETACHED, ConditionStatus::Unknown, "AwaitingVolumeDetachment", &message, now);
+        out.publish(node, reasons::AWAITING_VOLUMES, message);
+        Some(deadline)
     }
-    let message = format!("Awaiting deletion of VolumeAttachments: {}", attached.join(", "));
-    if deadline <= now {
-        claim.set_condition(VOLUMES_DETACHED, ConditionStatus::False, "TerminationGracePeriodElapsed", &message, now);
-        return None;
-    }
-    claim.set_condition(VOLUMES_DETACHED, ConditionStatus::Unknown, "AwaitingVolumeDetachment", &message, now);
-    out.publish(node, reasons::AWAITING_VOLUMES, message);
-    Some(deadline)
-}
-
 }
 
 fn taint(node: &Arc<NodeRecord>) -> Option<Step> {
@@ -187,11 +219,11 @@ mod tests {
         driver.apply("v1", "Node", "node", json!({"spec": {"taints": taints}}));
         driver.apply("v1", "Pod", "pod", pod("Running"));
         let (node, mut claim) = (driver.view.index.node("node").unwrap().clone(), NodeClaim::default());
-        assert!(driver.termination_pods(&driver.view, &mut driver.out, &node, &mut claim, None, false).is_some());
+        assert!(driver.termination.await_pods(&driver.view, &mut driver.out, &node, &mut claim, None, false).is_some());
 
         driver.pass(60);
         driver.apply("v1", "Pod", "pod", pod("Succeeded"));
-        let until = driver.termination_pods(&driver.view, &mut driver.out, &node, &mut claim, None, false)?;
+        let until = driver.termination.await_pods(&driver.view, &mut driver.out, &node, &mut claim, None, false)?;
         // With no time set, it waits only for the confirmation.
         (until < Timestamp::MAX).then(|| until.duration_since(driver.view.now).as_secs())
     }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{Allocator, Alternative, DeviceAsks, DeviceRefusal, DeviceRequest, Inventory, Stock, Text, keys};
+use joiner_model::{
+    Allocator, Alternative, DeviceAsks, DeviceRefusal, DeviceRequest, FreeDevices, Inventory, Text, keys,
+};
 
 use super::demand::Demand;
 use super::shares;
@@ -18,7 +20,7 @@ pub(super) type Sum = BTreeMap<usize, i64>;
 
 pub(super) struct NodeDevices {
     pub(super) inventory: Inventory,
-    free: Stock,
+    free: FreeDevices,
     /// What is left of each GPU that a device plugin offers.
     pub(super) gpus: Vec<i64>,
 }
@@ -53,7 +55,7 @@ impl Limits {
 
 impl NodeDevices {
     pub(super) fn new(inventory: Inventory, gpus: Vec<i64>) -> Self {
-        Self { free: Stock::of(&inventory), inventory, gpus }
+        Self { free: FreeDevices::of(&inventory), inventory, gpus }
     }
 
     /// Runs `action` on the demand's claims, and on one that kube-scheduler would make for its extended resources.

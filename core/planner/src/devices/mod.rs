@@ -48,7 +48,7 @@ pub(crate) fn translated<T>(
 }
 
 /// The first of the nodes whose devices do not suffice for the pods that it expects.
-pub fn short_of_devices<'s>(snapshot: &Snapshot, nodes: &[&'s Node]) -> Option<&'s Node> {
+pub(crate) fn short_of_devices<'s>(snapshot: &Snapshot, nodes: &[&'s Node]) -> Option<&'s Node> {
     let is_extended = |(name, _): (&Text, i64)| name.contains('/');
     let may_ask = |pod: &Arc<Pod>| pod.shape.devices.is_some() || pod.shape.requests.iter().any(is_extended);
     let devices = snapshot.devices.as_ref().filter(|_| nodes.iter().flat_map(|node| &node.expected).any(may_ask))?;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use joiner_model::{
-    Assignment, DeviceRefusal, Disruption, GangRefusal, NewClaim, Placement, Plan, Pod, Refusal, Requirement, Stay,
-    Text, Unschedulable, keys,
+    Assignment, DeviceRefusal, Disruption, GangRefusal, KeepReason, NewClaim, Placement, Plan, Pod, Refusal,
+    Requirement, Text, Unschedulable, keys,
 };
 
 use super::demand::{claims, open_shared_claims};
 use super::{Translated, is_synthetic};
-use crate::{Constraint, Sieve};
+use crate::{Constraint, PoolExplanation};
 
 impl Translated<'_> {
     pub(crate) fn plan(&self, plan: &mut Plan) {
@@ -28,7 +28,7 @@ impl Translated<'_> {
         }
     }
 
-    pub(crate) fn verdicts(&self, verdicts: &mut [Result<Disruption, Stay>]) {
+    pub(crate) fn verdicts(&self, verdicts: &mut [Result<Disruption, KeepReason>]) {
         for verdict in verdicts {
             match verdict {
                 Ok(disruption) => self.disruption(disruption),
@@ -37,8 +37,8 @@ impl Translated<'_> {
         }
     }
 
-    pub(crate) fn explanations(explanations: &mut [Sieve]) {
-        for cut in explanations.iter_mut().flat_map(|pool| &mut pool.cuts) {
+    pub(crate) fn explanations(explanations: &mut [PoolExplanation]) {
+        for cut in explanations.iter_mut().flat_map(|pool| &mut pool.eliminations) {
             if matches!(&cut.by, Constraint::Request { resource, .. } if is_synthetic(resource)) {
                 cut.by = Constraint::Devices;
             }
@@ -104,8 +104,10 @@ impl Translated<'_> {
         }
     }
 
-    fn keep_reason(&self, reason: &mut Stay) {
-        if let Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } | Stay::ExpiryBlocked { pod, why } = reason
+    fn keep_reason(&self, reason: &mut KeepReason) {
+        if let KeepReason::PodStuck { pod, why }
+        | KeepReason::DriftBlocked { pod, why }
+        | KeepReason::ExpiryBlocked { pod, why } = reason
         {
             self.reword(Arc::make_mut(why), self.source_named(pod));
         }

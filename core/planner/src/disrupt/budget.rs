@@ -1,7 +1,7 @@
 //! How many more of a pool's nodes may be disrupted.
 
 use joiner_model::{
-    Allowance, Budget, DisruptionReason, Node, Pool, STALLED_DRAIN, Snapshot, Stage, Stay, Text, Timestamp,
+    Allowance, Budget, DisruptionReason, KeepReason, Node, Pool, STALLED_DRAIN, Snapshot, Stage, Text, Timestamp,
 };
 
 use super::schedule;
@@ -83,12 +83,12 @@ impl<'s> PoolBudget<'s> {
     }
 
     /// Whether `more` nodes may be picked on top of those in use.
-    pub(super) fn permits(&self, reason: DisruptionReason, more: u32) -> Result<(), Stay> {
+    pub(super) fn permits(&self, reason: DisruptionReason, more: u32) -> Result<(), KeepReason> {
         let pool = || self.pool.name.clone();
         match (self.bad_schedule, self.allowed(reason)) {
-            (Some(schedule), _) => Err(Stay::BadSchedule { pool: pool(), schedule: schedule.clone() }),
+            (Some(schedule), _) => Err(KeepReason::BadSchedule { pool: pool(), schedule: schedule.clone() }),
             (_, Some(allowed)) if self.used.saturating_add(more) > allowed => {
-                Err(Stay::Budget { pool: pool(), reason, allowed })
+                Err(KeepReason::Budget { pool: pool(), reason, allowed })
             }
             _ => Ok(()),
         }

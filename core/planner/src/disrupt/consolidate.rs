@@ -4,7 +4,7 @@
 //! as much of that set as the budgets allow, and sends no pod to the rest of the set, so that each pod moves once. Then
 //! each remaining node gets a what-if of its own, which finds either a small move or a reason to keep it.
 
-use joiner_model::{DisruptionReason::Underutilized, Price, Stay, keys};
+use joiner_model::{DisruptionReason::Underutilized, KeepReason, Price, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Search;
@@ -62,7 +62,7 @@ impl Search<'_, '_> {
             if !is_decided && self.is_open_to(host, Underutilized).is_ok() {
                 let outcome = self.try_commit(&[host], &roomiest, Underutilized);
                 let outcome = outcome.map_err(|why| match why {
-                    Stay::NoCheaperFit { .. } | Stay::BelowMargin { .. }
+                    KeepReason::NoCheaperFit { .. } | KeepReason::BelowMargin { .. }
                         if is_held_back && targeted.contains(&host) =>
                     {
                         self.budget_of(host).unwrap_or(why)
@@ -88,11 +88,13 @@ impl Search<'_, '_> {
             [target.to_vec()].into_iter().chain(by_zone.map(|(first, rest)| [first, rest].concat())).collect();
         for order in orders {
             let (mut within, mut over) = self.within_budgets(&order, Underutilized);
-            over.extend(within.drain(within.len().min(MAX_NODES_IN_A_MOVE)..).map(|host| (host, Stay::OtherMove)));
+            over.extend(
+                within.drain(within.len().min(MAX_NODES_IN_A_MOVE)..).map(|host| (host, KeepReason::OtherMove)),
+            );
             let outcome = (!within.is_empty()).then(|| self.try_commit(&within, receivers, Underutilized));
             match outcome {
-                Some(Err(why)) if why != Stay::OtherMove && over.is_empty() => break,
-                Some(Err(why)) if why != Stay::OtherMove => {}
+                Some(Err(why)) if why != KeepReason::OtherMove && over.is_empty() => break,
+                Some(Err(why)) if why != KeepReason::OtherMove => {}
                 outcome => {
                     over.into_iter().for_each(|(host, why)| self.keep(host, why));
                     let is_made = matches!(outcome, Some(Ok(_)));
@@ -105,7 +107,7 @@ impl Search<'_, '_> {
     }
 
     /// The budget that is too small for the move that a node is part of.
-    fn budget_of(&self, host: HostId) -> Option<Stay> {
+    fn budget_of(&self, host: HostId) -> Option<KeepReason> {
         let budget = &self.budgets[self.infos[host].pool?];
         budget.permits(Underutilized, budget.allowed(Underutilized)?.saturating_add(1)).err()
     }

@@ -1,21 +1,22 @@
 //! For which voluntary reasons a node may be a candidate, before anything is simulated.
 
 use joiner_model::{
-    Claim, ConsolidationPolicy, DisruptionReason, Node, Pause, PauseCause, Pool, Role, Snapshot, Stage, Stay, Timestamp,
+    Claim, ConsolidationPolicy, Cooldown, CooldownCause, DisruptionReason, KeepReason, Node, Pool, Role, Snapshot,
+    Stage, Timestamp,
 };
 
 use crate::blockers::{Blockers, first};
 
 pub(super) struct Eligibility {
     /// Whether it may be removed for being empty, or for being underused: `is_empty` says which.
-    pub(super) consolidation: Result<(), Stay>,
+    pub(super) consolidation: Result<(), KeepReason>,
     pub(super) is_empty: bool,
     /// `None` if it has not drifted.
-    pub(super) drift: Option<Result<(), Stay>>,
+    pub(super) drift: Option<Result<(), KeepReason>>,
     /// `None` until its replacement has to start, for it to be gone when it expires.
-    pub(super) expiry: Option<Result<(), Stay>>,
+    pub(super) expiry: Option<Result<(), KeepReason>>,
     /// Set during a cooldown in which it may be deleted but not replaced.
-    pub(super) no_replacement: Option<Stay>,
+    pub(super) no_replacement: Option<KeepReason>,
 }
 
 impl Eligibility {
@@ -30,41 +31,45 @@ impl Eligibility {
     ) -> Option<Self> {
         let claim = node.claim.as_ref().filter(|_| !node.leaving)?;
         let is_empty = !node.pods.iter().any(|pod| pod.is_reschedulable());
-        let cooldown = claim.pause.filter(|cooldown| now < cooldown.until);
-        let in_cooldown = |causes: &[PauseCause]| {
-            cooldown.filter(|it| causes.contains(&it.cause)).map(|Pause { cause, until }| Stay::Paused { cause, until })
+        let cooldown = claim.cooldown.filter(|cooldown| now < cooldown.until);
+        let in_cooldown = |causes: &[CooldownCause]| {
+            cooldown
+                .filter(|it| causes.contains(&it.cause))
+                .map(|Cooldown { cause, until }| KeepReason::Paused { cause, until })
         };
         let open_to = |reason| {
-            let pool = pool.filter(|pool| !pool.catalog.types.is_empty()).ok_or(Stay::NoPool)?;
-            refuse((node.stage != Stage::Initialized).then_some(Stay::NotInitialized))?;
+            let pool = pool.filter(|pool| !pool.catalog.types.is_empty()).ok_or(KeepReason::NoPool)?;
+            refuse((node.stage != Stage::Initialized).then_some(KeepReason::NotInitialized))?;
             let is_expecting = node.expected.iter().any(|pod| pod.role != Role::Placeholder);
             let is_nominated = is_expecting || claim.nominated_until.is_some_and(|until| now < until);
-            refuse(is_nominated.then_some(Stay::Nominated))?;
+            refuse(is_nominated.then_some(KeepReason::Nominated))?;
             refuse(blockers.blocker(node, reason)).map(|()| pool)
         };
         let consolidation = open_to(DisruptionReason::Underutilized).and_then(|pool| {
             let name = || pool.name.clone();
-            refuse(pool.replicas.map(|_| Stay::Static { pool: name() }))?;
-            refuse(pool.disruption.consolidate_after.is_none().then(|| Stay::ConsolidationOff { pool: name() }))?;
+            refuse(pool.replicas.map(|_| KeepReason::Static { pool: name() }))?;
+            refuse(pool.disruption.consolidate_after.is_none().then(|| KeepReason::ConsolidationOff { pool: name() }))?;
             let only_empty = pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty;
-            refuse((only_empty && !is_empty).then(|| Stay::NotEmpty { pool: name() }))?;
-            refuse(consolidatable_at(claim, pool).filter(|&until| now < until).map(|until| Stay::Settling { until }))?;
+            refuse((only_empty && !is_empty).then(|| KeepReason::NotEmpty { pool: name() }))?;
+            refuse(
+                consolidatable_at(claim, pool).filter(|&until| now < until).map(|until| KeepReason::Settling { until }),
+            )?;
             if is_empty {
                 return Ok(());
             }
-            refuse(in_cooldown(&[PauseCause::Overflow, PauseCause::FailedMove]))?;
-            refuse(node.price.is_none().then_some(Stay::UnknownPrice))?;
+            refuse(in_cooldown(&[CooldownCause::Overflow, CooldownCause::FailedMove]))?;
+            refuse(node.price.is_none().then_some(KeepReason::UnknownPrice))?;
             refuse(first(node, |pod| {
                 (pod.needs_scarce_storage && pod.is_reschedulable())
-                    .then(|| Stay::EphemeralVolume { pod: pod.to_string().into() })
+                    .then(|| KeepReason::EphemeralVolume { pod: pod.to_string().into() })
             }))?;
             let owners =
                 node.pods.iter().filter(|pod| pod.role == Role::Workload).filter_map(|pod| pod.owner.as_deref());
             let rolling_out = owners.filter(|owner| snapshot.rolling_out.contains(owner)).min();
-            refuse(rolling_out.map(|owner| Stay::RollingOut { owner: owner.clone() }))
+            refuse(rolling_out.map(|owner| KeepReason::RollingOut { owner: owner.clone() }))
         });
         let for_drift =
-            || open_to(DisruptionReason::Drifted).and_then(|_| refuse(in_cooldown(&[PauseCause::FailedMove])));
+            || open_to(DisruptionReason::Drifted).and_then(|_| refuse(in_cooldown(&[CooldownCause::FailedMove])));
         let drift = claim.drift.is_some().then(for_drift);
         let expiry = is_expiring.then(|| {
             match node.is_overdue(now) {
@@ -72,10 +77,16 @@ impl Eligibility {
                 false => _ = open_to(DisruptionReason::Expired)?,
             }
             // A move begins by tainting the Node.
-            refuse((node.stage < Stage::Registered).then_some(Stay::NotInitialized))?;
-            refuse(in_cooldown(&[PauseCause::FailedMove]))
+            refuse((node.stage < Stage::Registered).then_some(KeepReason::NotInitialized))?;
+            refuse(in_cooldown(&[CooldownCause::FailedMove]))
         });
-        Some(Self { consolidation, is_empty, drift, expiry, no_replacement: in_cooldown(&[PauseCause::Replacement]) })
+        Some(Self {
+            consolidation,
+            is_empty,
+            drift,
+            expiry,
+            no_replacement: in_cooldown(&[CooldownCause::Replacement]),
+        })
     }
 
     /// Whether some what-if may have to place its pods.
@@ -88,7 +99,7 @@ impl Eligibility {
     }
 }
 
-fn refuse(why: Option<Stay>) -> Result<(), Stay> {
+fn refuse(why: Option<KeepReason>) -> Result<(), KeepReason> {
     why.map_or(Ok(()), Err)
 }
 
@@ -103,6 +114,6 @@ pub(super) fn changes_at(node: &Node, pool: Option<&Pool>, now: Timestamp) -> Op
     let claim = node.claim.as_ref().filter(|_| !node.leaving)?;
     let protections = node.pods.iter().filter_map(|pod| pod.protection.end());
     let consolidatable_at = pool.and_then(|pool| consolidatable_at(claim, pool));
-    let own = [claim.nominated_until, claim.pause.map(|cooldown| cooldown.until), consolidatable_at, claim.expires];
+    let own = [claim.nominated_until, claim.cooldown.map(|cooldown| cooldown.until), consolidatable_at, claim.expires];
     own.into_iter().flatten().chain(protections).filter(|&at| now < at).min()
 }

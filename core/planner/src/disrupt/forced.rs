@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use joiner_model::{
-    Claim, Disruption, DisruptionReason, Inputs, Kept, Node, Plan, SignedDuration, Snapshot, Stage, Stay, Text,
+    Claim, Disruption, DisruptionReason, Inputs, KeepReason, Kept, Node, Plan, SignedDuration, Snapshot, Stage, Text,
     Timestamp, stops_repair,
 };
 
@@ -34,7 +34,7 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
 
         // Check the whole cluster too: with many small pools, no single pool would reveal a common fault.
         let tripped = [health[&node.pool()], health[&None]].into_iter().find(|it| stops_repair(it.0, it.1));
-        let breaker = tripped.map(|(unhealthy, total)| Stay::RepairBlocked { unhealthy, total });
+        let breaker = tripped.map(|(unhealthy, total)| KeepReason::RepairBlocked { unhealthy, total });
         let blocker = (is_dead && !needs_repair).then(|| blockers.keeps_unready(node)).flatten();
         match (needs_repair || is_dead).then(|| blocker.or(breaker)) {
             Some(None) => delete(&mut plan, node, DisruptionReason::Unhealthy),
@@ -63,7 +63,15 @@ fn delete(plan: &mut Plan, node: &Node, reason: DisruptionReason) {
     let saving = node.price.filter(|_| !node.leaving).unwrap_or_default();
     plan.hourly_cost.after = plan.hourly_cost.after - saving;
     let (nodes, replacements, placements, next_to_go) = (vec![node.name.clone()], vec![], vec![], vec![]);
-    plan.disruptions.push(Disruption { reason, nodes, replacements, placements, next_to_go, saving });
+    plan.disruptions.push(Disruption {
+        reason,
+        nodes,
+        replacements,
+        placements,
+        next_to_go,
+        saving,
+        preconditions: Default::default(),
+    });
 }
 
 /// When a node that has not initialised is deleted. Never if it runs workloads, whatever its conditions say.

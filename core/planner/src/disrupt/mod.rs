@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{
-    Disruption, DisruptionReason, Inputs, Kept, Node, Plan, Pool, Role, Snapshot, Stage, Stay, Timestamp,
+    Disruption, DisruptionReason, Inputs, KeepReason, Kept, Node, Plan, Pool, Role, Snapshot, Stage, Timestamp,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -52,7 +52,7 @@ struct NodeInfo {
     /// The share of its price that its pods would cost on perfectly packed nodes.
     efficiency: f64,
     /// Why it is kept. The first reason found is the one reported.
-    keep_reason: Option<Stay>,
+    keep_reason: Option<KeepReason>,
 }
 
 struct Search<'p, 's> {
@@ -94,7 +94,11 @@ pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     expanded.finish(Plan { kept, ..plan })
 }
 
-pub(crate) fn revalidate(snapshot: &Snapshot, inputs: &Inputs, moves: &[Disruption]) -> Vec<Result<Disruption, Stay>> {
+pub(crate) fn replan(
+    snapshot: &Snapshot,
+    inputs: &Inputs,
+    moves: &[Disruption],
+) -> Vec<Result<Disruption, KeepReason>> {
     let snapshot = Expanded::new(without(snapshot, &forced::plan(snapshot, inputs)), inputs).snapshot;
     search(&snapshot, inputs, |search| moves.iter().map(|earlier| search.validate(earlier)).collect()).1
 }
@@ -185,8 +189,8 @@ impl<'s> Search<'_, 's> {
         for &(host, placed) in &self.state.on_hosts {
             let (info, pod) = (&mut self.infos[host], self.state.problem.pods[placed.pod]);
             let why = match pod.owner.as_deref().filter(|owner| gangs.contains(owner)) {
-                _ if pod.role != Role::Placeholder => Stay::Nominated,
-                Some(gang) => Stay::Booked { gang: gang.clone() },
+                _ if pod.role != Role::Placeholder => KeepReason::Nominated,
+                Some(gang) => KeepReason::Booked { gang: gang.clone() },
                 None => {
                     info.movable.push(placed.pod);
                     continue;
@@ -201,33 +205,35 @@ impl<'s> Search<'_, 's> {
     }
 
     /// Whether the node may be a candidate for this reason, given the moves found so far.
-    fn is_open_to(&self, host: HostId, reason: DisruptionReason) -> Result<(), Stay> {
+    fn is_open_to(&self, host: HostId, reason: DisruptionReason) -> Result<(), KeepReason> {
         let info = &self.infos[host];
-        let eligibility = info.eligibility.as_ref().filter(|_| !self.is_gone(host)).ok_or(Stay::Gone)?;
+        let eligibility = info.eligibility.as_ref().filter(|_| !self.is_gone(host)).ok_or(KeepReason::Gone)?;
         match reason {
-            DisruptionReason::Drifted => eligibility.drift.clone().unwrap_or(Err(Stay::Changed))?,
-            DisruptionReason::Expired => eligibility.expiry.clone().unwrap_or(Err(Stay::Changed))?,
+            DisruptionReason::Drifted => eligibility.drift.clone().unwrap_or(Err(KeepReason::Changed))?,
+            DisruptionReason::Expired => eligibility.expiry.clone().unwrap_or(Err(KeepReason::Changed))?,
             _ => eligibility.consolidation.clone()?,
         }
         match reason {
-            _ if self.receiving.contains(host.index()) => Err(Stay::Receiving),
-            DisruptionReason::Empty if !eligibility.is_empty => Err(Stay::Changed),
-            DisruptionReason::Empty if !info.movable.is_empty() => Err(Stay::Buffer),
-            DisruptionReason::Underutilized if eligibility.is_empty && info.movable.is_empty() => Err(Stay::Changed),
-            DisruptionReason::Underutilized if eligibility.is_empty => Err(Stay::Buffer),
+            _ if self.receiving.contains(host.index()) => Err(KeepReason::Receiving),
+            DisruptionReason::Empty if !eligibility.is_empty => Err(KeepReason::Changed),
+            DisruptionReason::Empty if !info.movable.is_empty() => Err(KeepReason::Buffer),
+            DisruptionReason::Underutilized if eligibility.is_empty && info.movable.is_empty() => {
+                Err(KeepReason::Changed)
+            }
+            DisruptionReason::Underutilized if eligibility.is_empty => Err(KeepReason::Buffer),
             _ => Ok(()),
         }
     }
 
     /// Splits `hosts`, in order, into those that the budgets allow together and the rest, with their reasons.
-    fn within_budgets(&self, hosts: &[HostId], reason: DisruptionReason) -> (Vec<HostId>, Vec<(HostId, Stay)>) {
+    fn within_budgets(&self, hosts: &[HostId], reason: DisruptionReason) -> (Vec<HostId>, Vec<(HostId, KeepReason)>) {
         let (mut within, mut over, mut picked) = (Vec::new(), Vec::new(), FxHashMap::default());
         let now = self.state.problem.inputs.now;
         for &host in hosts {
             let is_overdue = reason == DisruptionReason::Expired && self.node(host).is_overdue(now);
             let permitted = match self.infos[host].pool {
                 None if is_overdue => Ok(()),
-                None => Err(Stay::NoPool),
+                None => Err(KeepReason::NoPool),
                 Some(pool) => {
                     let (budget, picked) = (&self.budgets[pool], picked.entry(pool).or_insert(0));
                     // Whatever the budgets say, overdue nodes go one at a time.
@@ -243,7 +249,7 @@ impl<'s> Search<'_, 's> {
         (within, over)
     }
 
-    fn keep(&mut self, host: HostId, reason: Stay) {
+    fn keep(&mut self, host: HostId, reason: KeepReason) {
         self.infos[host].keep_reason.get_or_insert(reason);
     }
 
@@ -271,17 +277,18 @@ impl<'s> Search<'_, 's> {
         hosts
     }
 
-    fn record(&mut self, hosts: &[HostId], outcome: Result<Disruption, Stay>) {
+    fn record(&mut self, hosts: &[HostId], outcome: Result<Disruption, KeepReason>) {
         match outcome {
             Ok(disruption) => self.moves.push(disruption),
             Err(why) => hosts.iter().for_each(|&host| self.keep(host, why.clone())),
         }
     }
 
-    fn validate(&mut self, earlier: &Disruption) -> Result<Disruption, Stay> {
+    fn validate(&mut self, earlier: &Disruption) -> Result<Disruption, KeepReason> {
         let hosts = &self.state.problem.hosts;
-        let find =
-            |name| hosts.binary_search_by_key(&name, |host| &host.node.name).map(HostId::at).map_err(|_| Stay::Gone);
+        let find = |name| {
+            hosts.binary_search_by_key(&name, |host| &host.node.name).map(HostId::at).map_err(|_| KeepReason::Gone)
+        };
         let check = |host| self.is_open_to(host, earlier.reason).map(|()| host);
         let open = earlier.nodes.iter().map(|name| find(name).and_then(check));
         let (open, mut refusals): (Vec<_>, Vec<_>) = open.partition(Result::is_ok);
@@ -309,7 +316,7 @@ impl<'s> Search<'_, 's> {
             let node = self.node(host).name.clone();
             let found = held_back.get(&node).copied().or(self.infos[host].keep_reason.as_ref()).cloned();
             let reason = found.or_else(|| self.is_open_to(host, DisruptionReason::Underutilized).err());
-            kept.push(Kept { node, reason: reason.unwrap_or(Stay::OtherMove) });
+            kept.push(Kept { node, reason: reason.unwrap_or(KeepReason::OtherMove) });
         }
         kept
     }

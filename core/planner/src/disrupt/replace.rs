@@ -1,7 +1,7 @@
 //! Replaces expiring and drifted nodes, one to a move, at any price.
 
 use joiner_model::DisruptionReason::{self, Drifted, Expired};
-use joiner_model::{Disruption, Stay, Timestamp};
+use joiner_model::{Disruption, KeepReason, Timestamp};
 
 use super::{Search, expiry};
 use crate::ids::HostId;
@@ -25,13 +25,13 @@ impl Search<'_, '_> {
                 let lasting: Vec<_> = receivers.extract_if(.., |other| self.outlasts(*other, host, reason)).collect();
                 // Prefer nodes that stay. Pods sent to a node that is also due move twice, which beats not moving.
                 self.replace(host, &lasting, reason).or_else(|why| match why {
-                    Stay::DriftBlocked { .. } | Stay::ExpiryBlocked { .. } if receivers.len() > 1 => {
+                    KeepReason::DriftBlocked { .. } | KeepReason::ExpiryBlocked { .. } if receivers.len() > 1 => {
                         self.replace(host, &self.fullest_first([lasting, receivers].concat()), reason)
                     }
                     why => Err(why),
                 })
             });
-            if matches!(outcome, Err(Stay::Budget { allowed: 1.., .. } | Stay::OtherMove)) {
+            if matches!(outcome, Err(KeepReason::Budget { allowed: 1.., .. } | KeepReason::OtherMove)) {
                 waiting.push(host);
             }
             self.record(&[host], outcome);
@@ -63,7 +63,7 @@ impl Search<'_, '_> {
         host: HostId,
         receivers: &[HostId],
         reason: DisruptionReason,
-    ) -> Result<Disruption, Stay> {
+    ) -> Result<Disruption, KeepReason> {
         let problem = self.state.problem;
         let is_static = |pool: &usize| problem.market.pools[*pool].pool.replicas.is_some();
         let Some(pool) = self.infos[host].pool.filter(is_static) else {
@@ -80,7 +80,7 @@ impl Search<'_, '_> {
             Some(claim) => vec![claim],
             // At its limit, the pool can launch the next node only once this one has gone.
             None if is_overdue && room <= 0 && shortfall == 0 && !self.budgets[pool].is_removing_any => Vec::new(),
-            None => return Err(Stay::NoStaticReplacement { pool: entry.pool.name.clone() }),
+            None => return Err(KeepReason::NoStaticReplacement { pool: entry.pool.name.clone() }),
         };
         self.static_replacements[pool] += replacements.len() as i64;
         let checkpoint = self.state.checkpoint();

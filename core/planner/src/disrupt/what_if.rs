@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{ConsolidationPolicy, Disruption, DisruptionReason, NewClaim, Node, Price, Stay, keys};
+use joiner_model::{ConsolidationPolicy, Disruption, DisruptionReason, KeepReason, NewClaim, Node, Price, keys};
 
 use super::Search;
 use crate::claim::OptionLimits;
@@ -98,7 +98,7 @@ impl Search<'_, '_> {
         hosts: &[HostId],
         receivers: &[HostId],
         reason: DisruptionReason,
-    ) -> Result<Disruption, Stay> {
+    ) -> Result<Disruption, KeepReason> {
         // Every node gets a what-if of its own, so they share the effort.
         let effort = if hosts.len() == 1 { (200 / self.infos.len() as u32).clamp(2, 100) } else { 100 };
         let trial = self.try_move(hosts, receivers, effort);
@@ -111,15 +111,20 @@ impl Search<'_, '_> {
         }
     }
 
-    fn judge(&mut self, hosts: &[HostId], trial: &Trial, reason: DisruptionReason) -> Result<Vec<NewClaim>, Stay> {
+    fn judge(
+        &mut self,
+        hosts: &[HostId],
+        trial: &Trial,
+        reason: DisruptionReason,
+    ) -> Result<Vec<NewClaim>, KeepReason> {
         let problem = self.state.problem;
         if let Some(&pod) = trial.stuck.first().and_then(|batch| batch.pods.last()) {
             let why = Arc::new(self.state.why_stuck(pod));
             let pod = problem.pods[pod].to_string().into();
             return Err(match reason {
-                DisruptionReason::Drifted => Stay::DriftBlocked { pod, why },
-                DisruptionReason::Expired => Stay::ExpiryBlocked { pod, why },
-                _ => Stay::PodStuck { pod, why },
+                DisruptionReason::Drifted => KeepReason::DriftBlocked { pod, why },
+                DisruptionReason::Expired => KeepReason::ExpiryBlocked { pod, why },
+                _ => KeepReason::PodStuck { pod, why },
             });
         }
         let mut limits = OptionLimits::default();
@@ -128,8 +133,8 @@ impl Search<'_, '_> {
         }
         let all_spot = hosts.iter().all(|&host| self.is_spot(host)) && reason == DisruptionReason::Underutilized;
         let over_budget = self.within_budgets(hosts, reason).1.pop().map(|(_, why)| why);
-        let wait =
-            over_budget.or_else(|| self.depends_on_other_moves(hosts, &trial.checkpoint).then_some(Stay::OtherMove));
+        let wait = over_budget
+            .or_else(|| self.depends_on_other_moves(hosts, &trial.checkpoint).then_some(KeepReason::OtherMove));
         // Writing NodeClaims is slow, and only for spot nodes can it find a better reason to report.
         if let Some(why) = wait.clone().filter(|_| !all_spot) {
             return Err(why);
@@ -142,27 +147,27 @@ impl Search<'_, '_> {
             let listed = claim.requirements.get(keys::INSTANCE_TYPE).and_then(|types| types.listed());
             let types = listed.map_or(0, |types| types.len());
             if !problem.inputs.spot_to_spot {
-                return Err(Stay::SpotToSpotOff);
+                return Err(KeepReason::SpotToSpotOff);
             } else if hosts.len() == 1 && types < SPOT_TYPES {
-                return Err(Stay::TooFewSpotTypes { found: types as u32, needed: SPOT_TYPES as u32 });
+                return Err(KeepReason::TooFewSpotTypes { found: types as u32, needed: SPOT_TYPES as u32 });
             }
         }
         // Under a price cap the options can be too few for minValues.
         let is_short = |(claim, node): (&NewClaim, &PlannedNode)| !self.state.keeps_minimums(claim, node);
         if replacements.iter().zip(&self.state.planned[trial.checkpoint.planned..]).any(is_short) {
-            return Err(Stay::TooFewCheaperTypes);
+            return Err(KeepReason::TooFewCheaperTypes);
         }
         wait.map_or(Ok(replacements), Err)
     }
 
-    fn limits_for_saving(&self, hosts: &[HostId], trial: &Trial) -> Result<OptionLimits, Stay> {
+    fn limits_for_saving(&self, hosts: &[HostId], trial: &Trial) -> Result<OptionLimits, KeepReason> {
         let new_nodes = self.state.planned.len() - trial.checkpoint.planned;
         let fixed = |nodes: usize| self.state.problem.inputs.node_fixed_cost.scaled(nodes as f64);
         let (current, best) = (trial.removed, trial.added);
         if best >= current {
-            return Err(Stay::NoCheaperFit { current, best });
+            return Err(KeepReason::NoCheaperFit { current, best });
         } else if trial.gain() <= Price::ZERO {
-            return Err(Stay::BelowMargin { current, best, margin: trial.margin.dollars() / current.dollars() });
+            return Err(KeepReason::BelowMargin { current, best, margin: trial.margin.dollars() / current.dollars() });
         }
         let mut in_cooldown =
             hosts.iter().filter_map(|&host| self.infos[host].eligibility.as_ref()?.no_replacement.clone());
@@ -178,7 +183,7 @@ impl Search<'_, '_> {
     }
 
     /// In a `Balanced` pool, the share of the bill saved must be at least half the share of the pods disturbed.
-    fn check_balance(&self, hosts: &[HostId], saving: Price) -> Result<(), Stay> {
+    fn check_balance(&self, hosts: &[HostId], saving: Price) -> Result<(), KeepReason> {
         let disruption = |node: &Node| {
             1.0 + node.pods.iter().filter(|p| p.is_reschedulable()).map(|p| p.eviction_cost().max(0.0)).sum::<f64>()
         };
@@ -200,7 +205,7 @@ impl Search<'_, '_> {
                 let (price, cost) = totals(&mut nodes.into_iter());
                 let score = (saving.dollars() * price / removed / pool_price) / (cost / pool_cost);
                 if score.is_nan() || score < BALANCE {
-                    return Err(Stay::Unbalanced { score: if score.is_nan() { 0.0 } else { score } });
+                    return Err(KeepReason::Unbalanced { score: if score.is_nan() { 0.0 } else { score } });
                 }
             }
         }
@@ -247,6 +252,7 @@ impl Search<'_, '_> {
         Disruption {
             reason,
             nodes,
+            preconditions: Default::default(),
             saving: removed - replacements.iter().map(|claim| claim.expected.price).sum(),
             replacements,
             placements: self.state.placements(checkpoint.on_hosts),

@@ -12,7 +12,7 @@ mod transaction;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{GangOutcome, GangPlaces, NewClaim, Role, Text, Unplaced, Unschedulable};
+use joiner_model::{GangOutcome, GangPlacement, NewClaim, Role, Text, Unplaced, Unschedulable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ids::PodId;
@@ -163,7 +163,7 @@ impl<'s> GangRound<'s> {
             let names = |of: &FxHashMap<PodId, &Text>| {
                 BTreeSet::from_iter(placed.iter().filter_map(|pod| of.get(pod).copied())).into_iter().cloned().collect()
             };
-            GangPlaces { claims: names(&claim_of), nodes: names(&node_of), domains }
+            GangPlacement { claims: names(&claim_of), nodes: names(&node_of), domains }
         };
         let outcome = |(pending, result): (PendingGang, Outcome)| GangOutcome {
             gang: pending.gang.clone(),

@@ -3,6 +3,8 @@
 //! It fails unless 5,000 nodes with 150,000 pods fit in 512 MiB, and unless one more pending pod takes about as long to
 //! plan among them as among a fifth of those pods on the same nodes. An argument sets another number of nodes.
 
+#![expect(clippy::disallowed_methods, reason = "a benchmark measures real time")]
+
 mod apps;
 mod nodes;
 mod objects;

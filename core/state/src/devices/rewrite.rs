@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_model::{
-    Allocator, Device, DeviceAsks, DeviceClaim, Node, Owner, Pod, Role, Selector, Snapshot, Stock, Text,
+    Allocator, Device, DeviceAsks, DeviceClaim, FreeDevices, Node, Owner, Pod, Role, Selector, Snapshot, Text,
 };
 
 use super::inventory::{DeviceIndex, passes};
@@ -41,7 +41,7 @@ impl DeviceIndex {
         let mut unbound: Vec<_> = expected.chain(&snapshot.pending).filter(has_claims).collect();
         let bounds = FitBounds { pools: &snapshot.pools, nodes: &snapshot.nodes };
         unbound.sort_by_cached_key(|pod| (!bounds.may_hold(pod), Reverse(pod.shape.priority)));
-        let (mut stock, mut named, mut seen) = (Stock::of(&self.networked), BTreeMap::new(), BTreeSet::new());
+        let (mut stock, mut named, mut seen) = (FreeDevices::of(&self.networked), BTreeMap::new(), BTreeSet::new());
         let is_bound = |pod: &Pod| pods.get(&pod.uid).is_some_and(|record| record.node.is_some());
         for pod in unbound.into_iter().filter(|pod| !pod.fits_nowhere() && !is_bound(pod) && seen.insert(&pod.uid)) {
             rewritten.extend(rewrite(pod, shared, |claim| {
@@ -68,7 +68,13 @@ impl DeviceIndex {
     }
 
     /// Takes networked devices for an unbound pod's claim, and returns where they can be reached.
-    fn take_for(&self, claim: &DeviceClaim, pod: &Pod, bounds: FitBounds, stock: &mut Stock) -> Option<&Selector> {
+    fn take_for(
+        &self,
+        claim: &DeviceClaim,
+        pod: &Pod,
+        bounds: FitBounds,
+        stock: &mut FreeDevices,
+    ) -> Option<&Selector> {
         let (asks, everywhere) = ([&claim.asks], Selector::default());
         let allowed = pod.shape.nodes.and(&pod.shape.volume_nodes);
         self.reaches().filter(|nodes| bounds.may_match(&allowed.and(nodes))).find(|nodes| {

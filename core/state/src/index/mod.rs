@@ -2,6 +2,7 @@
 
 mod apply;
 mod manifests;
+mod remembered;
 mod snapshot;
 
 use std::collections::BTreeMap;

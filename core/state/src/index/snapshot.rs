@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::{CapacityBuffer, NodeOverlay};
-use joiner_model::{Catalog, Node, Obstacle, Pod, Pool, Selector, Snapshot, Stage, Text, Timestamp, keys};
+use joiner_model::{Catalog, Node, Pod, Pool, Snapshot, Stage, Text, Timestamp, keys};
 use rustc_hash::FxHashSet;
 
-use super::Index;
+use super::{Index, remembered};
 use crate::devices::Sources;
 use crate::fit_bounds::FitBounds;
 use crate::gpu_share::stands_in_for;
@@ -54,9 +54,7 @@ impl Index {
         let contested = self.pods.contested().chain(&self.expansion.contested).collect();
         let bounds = FitBounds { pools: &pools, nodes: &refreshed.nodes };
         assign_volumes(&mut pending, &contested, &self.pods, &self.store, bounds);
-        if !context.back_offs.is_empty() || !context.not_bound.is_empty() {
-            pending.iter_mut().for_each(|pod| apply_scheduling_failures(pod, context, now));
-        }
+        pending.iter_mut().for_each(|pod| remembered::apply_scheduling_failures(pod, context, now));
         let sources = Sources {
             store: &self.store,
             annotated: self.pools.iter().filter_map(|(name, pool)| Some((name, pool.devices.as_ref()?))).collect(),
@@ -77,6 +75,7 @@ impl Index {
             gangs,
         };
         self.devices.rewrite_claims(&mut snapshot, &self.pods, &mut self.shared);
+        remembered::apply(&mut snapshot, context, now);
         snapshot
     }
 
@@ -154,7 +153,7 @@ impl Index {
     }
 
     /// The last snapshot's node for a NodeClaim.
-    pub fn planned_node(&self, claim: &str) -> Option<&Arc<Node>> {
+    pub fn snapshot_node_of(&self, claim: &str) -> Option<&Arc<Node>> {
         self.nodes.get(&ObjectKey::new(Kind::NodeClaim, "", claim))
     }
 
@@ -232,17 +231,6 @@ fn not_applied(is_on: bool, gate: &'static str, rejection: Option<&Rejection>) -
         rejection.map(|it| Remark::NotApplied { why: it.message.as_str().into() })
     } else {
         Some(Remark::GateOff { gate })
-    }
-}
-
-/// For a pod that its scheduler did not bind as planned: applies its back-off, or requires a new node.
-fn apply_scheduling_failures(pod: &mut Arc<Pod>, context: &Context, now: Timestamp) {
-    if let Some(back_off) = context.back_offs.get(&pod.uid).filter(|it| now < it.until && pod.obstacle.is_none()) {
-        let obstacle = Obstacle::BackOff { node: back_off.node.clone(), until: back_off.until };
-        Arc::make_mut(pod).obstacle = Some(Box::new(obstacle));
-    } else if context.not_bound.contains(&pod.uid) {
-        let shape = Arc::make_mut(&mut Arc::make_mut(pod).shape);
-        shape.volume_nodes = shape.volume_nodes.and(&Selector::starting());
     }
 }
 

@@ -209,9 +209,9 @@ fn assign_expected(updates: &mut [Update<'_>], pods: &Pods, context: &Context) -
             }
     };
     for update in updates.iter_mut().filter(|update| !update.is_leaving()) {
-        let by_name = update.pair.node.and_then(|node| context.expected_on_nodes.get(&node.name));
+        let by_name = update.pair.node.and_then(|node| context.nominated_to_nodes.get(&node.name));
         let nominated =
-            update.extras.expected.iter().chain(by_name.into_iter().flatten()).filter_map(|uid| pods.get(uid));
+            update.extras.nominated.iter().chain(by_name.into_iter().flatten()).filter_map(|uid| pods.get(uid));
         let new = nominated.filter(needs_node).filter(|record| assigned.insert(&record.pod.uid));
         update.expected.extend(new.map(|record| record.pod.clone()));
     }

@@ -213,9 +213,9 @@ impl<'a> ViewInputs<'a> {
             drift: self.drift(claim, known_drift),
             unhealthy: pair.node.and_then(|node| self.unhealthy(node)),
             nominated_until: extras.nominated_until,
-            pause: extras
-                .pause
-                .or_else(|| serde_json::from_str(convert::annotation(&object.metadata, keys::PAUSE)?).ok()),
+            cooldown: extras
+                .cooldown
+                .or_else(|| serde_json::from_str(convert::annotation(&object.metadata, keys::COOLDOWN)?).ok()),
         }
     }
 

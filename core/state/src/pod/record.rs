@@ -77,7 +77,7 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
         deleted: metadata.deletion_timestamp,
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
         priority_class,
-        steered_to: holds
+        tolerated_holds: holds
             .iter()
             .filter_map(|hold| if let TolerationMatch::Equal(claim) = &hold.value { Some(claim.clone()) } else { None })
             .collect(),

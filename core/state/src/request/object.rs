@@ -65,7 +65,7 @@ pub enum RequestStage {
     Booked {
         until: Timestamp,
     },
-    Settled,
+    Finished,
 }
 
 impl ProvisioningRequest {
@@ -80,7 +80,7 @@ impl ProvisioningRequest {
         self.supply()?;
         let has_ended = [Self::FAILED, Self::BOOKING_EXPIRED, Self::REVOKED].iter().any(|it| self.is_true(it));
         Some(match self.condition(Self::PROVISIONED).filter(|_| self.is_true(Self::PROVISIONED)) {
-            _ if has_ended || self.metadata.deletion_timestamp.is_some() => RequestStage::Settled,
+            _ if has_ended || self.metadata.deletion_timestamp.is_some() => RequestStage::Finished,
             Some(provisioned) => RequestStage::Booked { until: after(provisioned.last_transition_time.0, BOOKING) },
             None => {
                 let wait = self.valid_for().ok().flatten().unwrap_or(LONGEST_WAIT);

@@ -81,7 +81,7 @@ fn a_pod_that_we_nominated_is_expected_on_one_node_while_it_needs_one() {
     cluster.bound("moving", "old", "");
     for claim in ["new", "other"] {
         let expected = vec!["waiting".into(), "moving".into(), "gone".into()];
-        cluster.context.claims.insert(claim.into(), ClaimExtras { expected, ..ClaimExtras::default() });
+        cluster.context.claims.insert(claim.into(), ClaimExtras { nominated: expected, ..ClaimExtras::default() });
     }
     assert_eq!(names(&cluster.seen("new").expected), ["waiting"]);
     assert!(cluster.seen("other").expected.is_empty());

@@ -27,7 +27,7 @@ fn a_pods_life_is_reported_step_by_step() {
     ];
     let seen = steps.map(|step| {
         let change = pod_changes(step).remove(0);
-        [change.became_pending(), change.became_bound(), change.stirred_node().is_some(), change.new.is_none()]
+        [change.became_pending(), change.became_bound(), change.node_with_pod_event().is_some(), change.new.is_none()]
             .map(u8::from)
     });
     assert_eq!(seen, [[0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 1, 0], [0, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]);

@@ -176,7 +176,7 @@ fn steering_a_pod_leaves_its_shape_as_it_was() {
     let after = cluster.shape(&format!("spec: {{tolerations: [{own}, {{key: joiner.sh/held-for, value: claim-1}}]}}"));
     assert!(Arc::ptr_eq(&before, &after));
     let record = cluster.index.pod("probe").unwrap();
-    assert_eq!((record.steered_to.join(" ").as_str(), record.ignores_holds), ("claim-1", false));
+    assert_eq!((record.tolerated_holds.join(" ").as_str(), record.ignores_holds), ("claim-1", false));
 
     cluster.shape("spec: {tolerations: [{operator: Exists}]}");
     assert!(cluster.index.pod("probe").unwrap().ignores_holds);

@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use joiner_cloud::CloudError;
-use joiner_controller::EventReason;
+use joiner_cloud::{CloudError, EventReason};
 use joiner_crds::condition::{
     AMIS_READY, CAPACITY_RESERVATIONS_READY, INSTANCE_PROFILE_READY, PLACEMENT_GROUP_READY, READY,
     SECURITY_GROUPS_READY, SUBNETS_READY, VALIDATION_SUCCEEDED,

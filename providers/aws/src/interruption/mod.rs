@@ -10,8 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures::future::join_all;
-use joiner_cloud::CloudError;
-use joiner_controller::{EventReason, Host, Interruption};
+use joiner_cloud::{CloudError, EventReason, Host, Interruption, Urgency};
 use joiner_crds::NodeClaim;
 use kube::ResourceExt;
 
@@ -54,13 +53,13 @@ enum Action {
 impl Response {
     /// Returns false if it has to wait its turn.
     async fn apply(&self, host: &Host, claim: &Arc<NodeClaim>) -> Result<bool, CloudError> {
-        host.publish_on_machine(&claim.name_any(), self.event, self.message).await;
+        host.publish_on_node_and_claim(&claim.name_any(), self.event, self.message).await;
         let interruption = match self.action {
             Action::Report => return Ok(true),
-            Action::DrainInTurn => Interruption::scheduled(self.name),
-            Action::Drain => Interruption::imminent(self.name),
-            Action::DrainAndAvoid => Interruption::imminent(self.name).avoiding_offering_for(AVOIDANCE),
-            Action::Force => Interruption::broken(self.name),
+            Action::DrainInTurn => Interruption::new(self.name, Urgency::Scheduled),
+            Action::Drain => Interruption::new(self.name, Urgency::Imminent),
+            Action::DrainAndAvoid => Interruption::new(self.name, Urgency::Imminent).avoiding_offering_for(AVOIDANCE),
+            Action::Force => Interruption::new(self.name, Urgency::Broken),
         };
         host.interrupt(claim, interruption).await.inspect_err(|error| {
             tracing::error!(NodeClaim = claim.name_any(), %error, "cannot act on an interruption, and will try again");

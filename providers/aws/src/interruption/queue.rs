@@ -9,7 +9,7 @@ use aws_sdk_sqs::types::Message;
 use futures::future::join_all;
 use jiff::Timestamp;
 use joiner_aws_model::interruption::{Cause, Notice};
-use joiner_controller::{EventReason, Host};
+use joiner_cloud::{EventReason, Host};
 
 use super::{Action, Claims, Response, SPOT_INTERRUPTED, UNHEALTHY, launched_claims};
 use crate::api::{AwsError, call};

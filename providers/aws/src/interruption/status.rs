@@ -1,6 +1,6 @@
 //! EC2's status checks and scheduled events, which need no queue.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_sdk_ec2::types::{InstanceStatus, InstanceStatusEvent, InstanceStatusSummary, StatusType};
@@ -18,7 +18,7 @@ const TOLERATION_SECONDS: i64 = 120;
 const EVENT_CODES: [&str; 5] =
     ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Check {
     Instance,
     System,
@@ -26,11 +26,11 @@ enum Check {
 }
 
 pub(super) async fn poll(context: &Context) {
-    let (host, mut counted) = (&context.host, HashSet::new());
+    let (host, mut counted) = (&context.host, BTreeSet::new());
     loop {
         let claims = launched_claims(host).await;
         counted.retain(|(id, _)| claims.contains_key(id));
-        let (mut found, mut broken, mut is_complete) = (Vec::new(), HashSet::new(), true);
+        let (mut found, mut broken, mut is_complete) = (Vec::new(), BTreeSet::new(), true);
         let mut delay = PERIOD;
         for check in [Check::Instance, Check::System, Check::Event] {
             let statuses = match list(context, check).await {
@@ -61,7 +61,7 @@ pub(super) async fn poll(context: &Context) {
             }
             found.push((check, failed));
         }
-        let repairable = if is_complete { host.repairable(broken).await } else { HashSet::new() };
+        let repairable = if is_complete { host.repairable(broken).await } else { BTreeSet::new() };
         for (check, failed) in found {
             let claims = failed.into_iter().map(|(_, claim)| claim);
             let claims = claims.filter(|claim| check == Check::Event || repairable.contains(&claim.name_any()));

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_sdk_ec2::types::{CreateFleetError, CreateFleetInstance, LaunchTemplateAndOverridesResponse};
-use joiner_cloud::{Launch, Shortage};
-use joiner_controller::EventReason;
+use joiner_cloud::{EventReason, Launch, Shortage};
 use joiner_model::keys;
 use kube::Resource;
 

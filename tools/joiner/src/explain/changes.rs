@@ -6,7 +6,7 @@ use joiner_model::{
     Amount, Inputs, Obstacle, Pod, Pool, Preferred, Refusal, Requirement, Selector, Shape, Snapshot, Spread, Text,
     Toleration, TolerationMatch, Unschedulable, keys,
 };
-use joiner_planner::{Constraint, Cut};
+use joiner_planner::{Constraint, Elimination};
 
 use super::{Edit, fixes, gangs, objects};
 use crate::words::workload_object;
@@ -147,9 +147,9 @@ impl Subject<'_> {
 
     /// Gives up one of the constraints that rule out instance types: the pool's, and then the pod's.
     fn widen(&self, pool: &Pool) -> Vec<Change> {
-        let by_pool = joiner_planner::sift(self.snapshot, self.inputs, self.pod);
-        let cuts = by_pool.iter().filter(|it| it.pool == pool.name).flat_map(|it| &it.cuts);
-        let give_up = |Cut { by, left, .. }: &Cut| match by {
+        let by_pool = joiner_planner::explain_types(self.snapshot, self.inputs, self.pod);
+        let eliminations = by_pool.iter().filter(|it| it.pool == pool.name).flat_map(|it| &it.eliminations);
+        let give_up = |Elimination { by, left, .. }: &Elimination| match by {
             Constraint::PoolRequirement(key, _) if pool.requirements.get(key).is_some() => {
                 let remove = |pool: &mut Pool| drop(pool.requirements.remove(key));
                 Some(self.in_pool(pool, format!("remove its requirement on {key}"), remove))
@@ -168,7 +168,7 @@ impl Subject<'_> {
             }
             _ => None,
         };
-        cuts.filter_map(give_up).collect()
+        eliminations.filter_map(give_up).collect()
     }
 
     /// Raises the limit to the least whole amount with which the pod schedules, by binary search.

@@ -77,8 +77,9 @@ impl Attempt {
     fn refusals(&self) -> Vec<(Option<&Text>, Option<&Refusal>)> {
         let Unschedulable::Refused(refusals) = kind::cause(&self.why) else { return vec![(None, None)] };
         let of_gang = matches!(self.why, Unschedulable::Gang { .. }).then_some((None, None));
-        let aimed =
-            Refusal::telling_first(refusals).into_iter().filter(|(name, _)| self.pool.iter().all(|it| it == name));
+        let aimed = Refusal::most_relevant_first(refusals)
+            .into_iter()
+            .filter(|(name, _)| self.pool.iter().all(|it| it == name));
         aimed.take(MAX_POOLS).map(|(pool, refusal)| (Some(pool), Some(refusal))).chain(of_gang).collect()
     }
 }

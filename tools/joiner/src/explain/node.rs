@@ -1,6 +1,6 @@
 //! The move planned for a node, or what keeps it and until when.
 
-use joiner_model::{Disruption, DisruptionReason, Node, Plan, Price, Stay, Timestamp, keys};
+use joiner_model::{Disruption, DisruptionReason, KeepReason, Node, Plan, Price, Timestamp, keys};
 
 use super::{Explanation, objects};
 use crate::words::{abridged, count, new_node, pods_of, workloads};
@@ -28,7 +28,7 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation 
         }
     } else if node.leaving {
         (it.outcome, it.reason) = ("Leaving", "is being removed already".to_owned());
-        it.details.extend(other_blockers(loaded, node, &Stay::Gone));
+        it.details.extend(other_blockers(loaded, node, &KeepReason::Gone));
     } else {
         (it.outcome, it.reason) = ("Unmanaged", "stays: it has no NodeClaim, so Joiner leaves it alone".to_owned());
         it.details.push("`joiner savings` shows what taking over its node group would save.".to_owned());
@@ -80,7 +80,7 @@ fn steps(node: &Node, disruption: &Disruption) -> Vec<String> {
 }
 
 /// The plan names only one blocker. Whoever removes it will want to know of the others.
-fn other_blockers(loaded: &Loaded, node: &Node, named: &Stay) -> Vec<String> {
+fn other_blockers(loaded: &Loaded, node: &Node, named: &KeepReason) -> Vec<String> {
     let with_only = |pod| Node { pods: vec![pod].into(), claim: node.claim.clone(), ..Node::default() };
     let blockers = node.pods.iter().cloned().map(with_only).filter_map(|alone| {
         joiner_planner::blocker(&loaded.snapshot, &loaded.inputs, &alone, DisruptionReason::Underutilized)
@@ -94,12 +94,18 @@ fn other_blockers(loaded: &Loaded, node: &Node, named: &Stay) -> Vec<String> {
 }
 
 /// A phrase that follows "until", and the time if that is all that it takes.
-fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, keep_reason: &Stay) -> (String, Option<Timestamp>) {
+fn end_of(
+    Loaded { snapshot, inputs, .. }: &Loaded,
+    node: &Node,
+    keep_reason: &KeepReason,
+) -> (String, Option<Timestamp>) {
     let until = match keep_reason {
-        Stay::Paused { until, .. } | Stay::Settling { until } | Stay::PodDoNotDisrupt { until: Some(until), .. } => {
+        KeepReason::Paused { until, .. }
+        | KeepReason::Settling { until }
+        | KeepReason::PodDoNotDisrupt { until: Some(until), .. } => {
             return (until.to_string(), Some(*until));
         }
-        Stay::Budget { pool, reason, allowed } => {
+        KeepReason::Budget { pool, reason, allowed } => {
             let outlook = snapshot.pool(pool).map(|pool| budgets::outlook(snapshot, inputs, pool, *reason));
             match outlook.into_iter().flatten().find(|(_, later)| later > allowed) {
                 Some((at, _)) => return (format!("{at}, when a window of the budget ends"), Some(at)),
@@ -107,41 +113,51 @@ fn end_of(Loaded { snapshot, inputs, .. }: &Loaded, node: &Node, keep_reason: &S
                 None => format!("other moves in pool {pool} finish, or its budgets are raised"),
             }
         }
-        Stay::Pdb { pdb, .. } => {
+        KeepReason::Pdb { pdb, .. } => {
             let mut pdbs = snapshot.pdbs.iter().filter(|it| format!("{}/{}", it.namespace, it.name) == **pdb);
             match pdbs.any(|pdb| pdb.never_allows) {
                 true => format!("{pdb} is edited: as written, it never allows an eviction"),
                 false => format!("{pdb} has a healthy pod to spare"),
             }
         }
-        Stay::SeveralPdbs { pod, .. } => format!("only one PodDisruptionBudget selects {pod}"),
-        Stay::SharedVolumePdb { claim, pdb, .. } => format!("{pdb} can spare all the pods that use {claim} at once"),
-        Stay::EphemeralVolume { pod } => format!("{pod} ends, or the node drifts or expires"),
-        Stay::PodDoNotDisrupt { pod, .. } => format!("{pod} ends, or loses the annotation"),
-        Stay::Gang { gang, .. } => format!("the pods of {gang} end"),
-        Stay::TopologyAssigned { pod } => format!("{pod} ends"),
-        Stay::Booked { gang } => format!("the pods of {gang} have bound, or its booking ends"),
-        Stay::NodeDoNotDisrupt { .. } => "the annotation is removed".to_owned(),
-        Stay::LocalVolume { claim } => format!("it is Ready again, or {claim} is deleted"),
-        Stay::PodStuck { pod, .. } | Stay::DriftBlocked { pod, .. } | Stay::ExpiryBlocked { pod, .. } => {
+        KeepReason::SeveralPdbs { pod, .. } => format!("only one PodDisruptionBudget selects {pod}"),
+        KeepReason::SharedVolumePdb { claim, pdb, .. } => {
+            format!("{pdb} can spare all the pods that use {claim} at once")
+        }
+        KeepReason::EphemeralVolume { pod } => format!("{pod} ends, or the node drifts or expires"),
+        KeepReason::PodDoNotDisrupt { pod, .. } => format!("{pod} ends, or loses the annotation"),
+        KeepReason::Gang { gang, .. } => format!("the pods of {gang} end"),
+        KeepReason::TopologyAssigned { pod } => format!("{pod} ends"),
+        KeepReason::Booked { gang } => format!("the pods of {gang} have bound, or its booking ends"),
+        KeepReason::NodeDoNotDisrupt { .. } => "the annotation is removed".to_owned(),
+        KeepReason::LocalVolume { claim } => format!("it is Ready again, or {claim} is deleted"),
+        KeepReason::PodStuck { pod, .. }
+        | KeepReason::DriftBlocked { pod, .. }
+        | KeepReason::ExpiryBlocked { pod, .. } => {
             format!("{pod} ends, or has another place")
         }
-        Stay::BadSchedule { pool, .. } => format!("the schedule in pool {pool} is corrected"),
-        Stay::NoStaticReplacement { pool } => format!("pool {pool} can launch one more node"),
-        Stay::Static { pool } => format!("the replicas of pool {pool} are lowered"),
-        Stay::ConsolidationOff { pool } => format!("pool {pool} is given a consolidateAfter"),
-        Stay::NotEmpty { pool } => format!("it is empty, or pool {pool} consolidates underutilised nodes too"),
-        Stay::RollingOut { owner } => format!("the rollout of {owner} finishes or stalls"),
-        Stay::NoPool => format!("pool {} exists and has instance types", node.pool().map_or("of its own", |it| it)),
-        Stay::NotInitialized => "it is initialised".to_owned(),
-        Stay::Nominated => "those pods have bound".to_owned(),
-        Stay::RepairBlocked { .. } => "enough other nodes recover".to_owned(),
-        Stay::Buffer => "the buffer shrinks, or finds room elsewhere".to_owned(),
-        Stay::UnknownPrice => "the catalogue has its price, or it is empty".to_owned(),
-        Stay::Receiving | Stay::OtherMove | Stay::Changed | Stay::Gone => "the moves of this plan finish".to_owned(),
-        Stay::SpotToSpotOff => "the gate is on, or its pods fit on other nodes".to_owned(),
-        Stay::TooFewSpotTypes { .. } | Stay::TooFewCheaperTypes => "its pool allows more cheaper types".to_owned(),
-        Stay::NoCheaperFit { .. } | Stay::BelowMargin { .. } | Stay::Unbalanced { .. } => {
+        KeepReason::BadSchedule { pool, .. } => format!("the schedule in pool {pool} is corrected"),
+        KeepReason::NoStaticReplacement { pool } => format!("pool {pool} can launch one more node"),
+        KeepReason::Static { pool } => format!("the replicas of pool {pool} are lowered"),
+        KeepReason::ConsolidationOff { pool } => format!("pool {pool} is given a consolidateAfter"),
+        KeepReason::NotEmpty { pool } => format!("it is empty, or pool {pool} consolidates underutilised nodes too"),
+        KeepReason::RollingOut { owner } => format!("the rollout of {owner} finishes or stalls"),
+        KeepReason::NoPool => {
+            format!("pool {} exists and has instance types", node.pool().map_or("of its own", |it| it))
+        }
+        KeepReason::NotInitialized => "it is initialised".to_owned(),
+        KeepReason::Nominated => "those pods have bound".to_owned(),
+        KeepReason::RepairBlocked { .. } => "enough other nodes recover".to_owned(),
+        KeepReason::Buffer => "the buffer shrinks, or finds room elsewhere".to_owned(),
+        KeepReason::UnknownPrice => "the catalogue has its price, or it is empty".to_owned(),
+        KeepReason::Receiving | KeepReason::OtherMove | KeepReason::Changed | KeepReason::Gone => {
+            "the moves of this plan finish".to_owned()
+        }
+        KeepReason::SpotToSpotOff => "the gate is on, or its pods fit on other nodes".to_owned(),
+        KeepReason::TooFewSpotTypes { .. } | KeepReason::TooFewCheaperTypes => {
+            "its pool allows more cheaper types".to_owned()
+        }
+        KeepReason::NoCheaperFit { .. } | KeepReason::BelowMargin { .. } | KeepReason::Unbalanced { .. } => {
             "pods or prices change".to_owned()
         }
     };

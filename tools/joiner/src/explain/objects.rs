@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use joiner_model::{
-    AffinityTerm, DeviceRefusal, GangRefusal, Node, Obstacle, Plan, Pod, Refusal, Role, Snapshot, Stay, Unschedulable,
+    AffinityTerm, DeviceRefusal, GangRefusal, KeepReason, Node, Obstacle, Plan, Pod, Refusal, Role, Snapshot,
+    Unschedulable,
 };
 
 use super::gangs;
@@ -13,7 +14,7 @@ pub(super) fn pool(name: &str) -> String {
     format!("NodePool {name}")
 }
 
-pub(super) fn of_keep_reason(snapshot: &Snapshot, plan: &Plan, node: &Node, keep_reason: &Stay) -> Vec<String> {
+pub(super) fn of_keep_reason(snapshot: &Snapshot, plan: &Plan, node: &Node, keep_reason: &KeepReason) -> Vec<String> {
     let (pod, pdb) = (|name| format!("Pod {name}"), |name| format!("PodDisruptionBudget {name}"));
     let itself = vec![format!("Node {}", node.name)];
     let arriving = || {
@@ -21,52 +22,56 @@ pub(super) fn of_keep_reason(snapshot: &Snapshot, plan: &Plan, node: &Node, keep
         node.expected.iter().chain(planned.map(|assignment| &assignment.pod))
     };
     let objects: Vec<String> = match keep_reason {
-        Stay::PodDoNotDisrupt { pod: name, .. }
-        | Stay::TopologyAssigned { pod: name }
-        | Stay::EphemeralVolume { pod: name } => vec![pod(name)],
-        Stay::Gang { pod: name, gang } => vec![gang.to_string(), pod(name)],
-        Stay::LocalVolume { claim } => vec![format!("PersistentVolumeClaim {claim}")],
-        Stay::Booked { gang } => vec![gang.to_string()],
-        Stay::Pdb { pod: name, pdb: budget } | Stay::SharedVolumePdb { pod: name, pdb: budget, .. } => {
+        KeepReason::PodDoNotDisrupt { pod: name, .. }
+        | KeepReason::TopologyAssigned { pod: name }
+        | KeepReason::EphemeralVolume { pod: name } => vec![pod(name)],
+        KeepReason::Gang { pod: name, gang } => vec![gang.to_string(), pod(name)],
+        KeepReason::LocalVolume { claim } => vec![format!("PersistentVolumeClaim {claim}")],
+        KeepReason::Booked { gang } => vec![gang.to_string()],
+        KeepReason::Pdb { pod: name, pdb: budget } | KeepReason::SharedVolumePdb { pod: name, pdb: budget, .. } => {
             vec![pdb(budget), pod(name)]
         }
-        Stay::SeveralPdbs { pod: name, pdbs } => pdbs.iter().map(pdb).chain([pod(name)]).collect(),
-        Stay::PodStuck { pod: name, why }
-        | Stay::DriftBlocked { pod: name, why }
-        | Stay::ExpiryBlocked { pod: name, why } => {
+        KeepReason::SeveralPdbs { pod: name, pdbs } => pdbs.iter().map(pdb).chain([pod(name)]).collect(),
+        KeepReason::PodStuck { pod: name, why }
+        | KeepReason::DriftBlocked { pod: name, why }
+        | KeepReason::ExpiryBlocked { pod: name, why } => {
             let stuck = node.pods.iter().find(|pod| pod.to_string() == **name);
             stuck.map(|stuck| of_unschedulable(snapshot, stuck, why)).unwrap_or_default()
         }
-        Stay::RollingOut { owner } => vec![owner.to_string()],
-        Stay::Nominated => arriving().filter(|it| it.role != Role::Placeholder).map(|it| format!("Pod {it}")).collect(),
-        Stay::Buffer => distinct(arriving().filter(|it| it.role == Role::Placeholder).map(|it| workload_object(it))),
-        Stay::Receiving => {
+        KeepReason::RollingOut { owner } => vec![owner.to_string()],
+        KeepReason::Nominated => {
+            arriving().filter(|it| it.role != Role::Placeholder).map(|it| format!("Pod {it}")).collect()
+        }
+        KeepReason::Buffer => {
+            distinct(arriving().filter(|it| it.role == Role::Placeholder).map(|it| workload_object(it)))
+        }
+        KeepReason::Receiving => {
             let sends_here = |it: &&joiner_model::Disruption| it.placements.iter().any(|it| it.node == node.name);
             let senders = plan.disruptions.iter().filter(sends_here).flat_map(|disruption| &disruption.nodes);
             senders.map(|name| format!("Node {name}")).collect()
         }
-        Stay::Budget { .. }
-        | Stay::BadSchedule { .. }
-        | Stay::NoStaticReplacement { .. }
-        | Stay::Static { .. }
-        | Stay::ConsolidationOff { .. }
-        | Stay::NotEmpty { .. }
-        | Stay::Settling { .. }
-        | Stay::NoPool
-        | Stay::RepairBlocked { .. }
-        | Stay::TooFewCheaperTypes
-        | Stay::TooFewSpotTypes { .. }
-        | Stay::Unbalanced { .. } => node.pool().map(|name| pool(name)).into_iter().collect(),
-        Stay::Gone
-        | Stay::NotInitialized
-        | Stay::NodeDoNotDisrupt { .. }
-        | Stay::Paused { .. }
-        | Stay::UnknownPrice
-        | Stay::OtherMove
-        | Stay::Changed
-        | Stay::NoCheaperFit { .. }
-        | Stay::BelowMargin { .. }
-        | Stay::SpotToSpotOff => Vec::new(),
+        KeepReason::Budget { .. }
+        | KeepReason::BadSchedule { .. }
+        | KeepReason::NoStaticReplacement { .. }
+        | KeepReason::Static { .. }
+        | KeepReason::ConsolidationOff { .. }
+        | KeepReason::NotEmpty { .. }
+        | KeepReason::Settling { .. }
+        | KeepReason::NoPool
+        | KeepReason::RepairBlocked { .. }
+        | KeepReason::TooFewCheaperTypes
+        | KeepReason::TooFewSpotTypes { .. }
+        | KeepReason::Unbalanced { .. } => node.pool().map(|name| pool(name)).into_iter().collect(),
+        KeepReason::Gone
+        | KeepReason::NotInitialized
+        | KeepReason::NodeDoNotDisrupt { .. }
+        | KeepReason::Paused { .. }
+        | KeepReason::UnknownPrice
+        | KeepReason::OtherMove
+        | KeepReason::Changed
+        | KeepReason::NoCheaperFit { .. }
+        | KeepReason::BelowMargin { .. }
+        | KeepReason::SpotToSpotOff => Vec::new(),
     };
     if objects.is_empty() { itself } else { objects }
 }
@@ -86,7 +91,7 @@ pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulab
             let stuck = gangs::stuck_member(snapshot, why).map_or(pod, |stuck| stuck);
             return [of_unschedulable(snapshot, stuck, cause), vec![gang.to_string()]].concat();
         }
-        Unschedulable::Refused(refusals) if !refusals.is_empty() => Refusal::telling_first(refusals)[0],
+        Unschedulable::Refused(refusals) if !refusals.is_empty() => Refusal::most_relevant_first(refusals)[0],
         _ => return vec![itself],
     };
     let others = match refusal {

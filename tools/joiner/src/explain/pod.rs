@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use joiner_model::{Amount, Assignment, GangOutcome, NewClaim, Plan, Pod, Refusal, Text, Unschedulable, keys};
-use joiner_planner::{Constraint, Cut, Sieve};
+use joiner_planner::{Constraint, Elimination, PoolExplanation};
 
 use super::{Explanation, PoolVerdict, Removal, fixes, objects};
 use crate::words::{count, gang_placement, new_node};
@@ -92,7 +92,7 @@ fn reasons_for(claim: &NewClaim) -> Vec<String> {
 }
 
 fn verdicts(loaded: &Loaded, pod: &Arc<Pod>, refusals: &[(Text, Refusal)]) -> Vec<PoolVerdict> {
-    let verdict = |Sieve { pool: name, types, cuts, cheapest, .. }: Sieve| {
+    let verdict = |PoolExplanation { pool: name, types, eliminations, cheapest, .. }: PoolExplanation| {
         let pool = loaded.snapshot.pool(&name)?;
         let closed = || pool.unusable.clone().map(Refusal::Unusable).or(pool.replicas.map(|_| Refusal::Static));
         let refusal = refusals.iter().find(|(own, _)| *own == name).map(|(_, it)| it.clone()).or_else(closed);
@@ -101,17 +101,17 @@ fn verdicts(loaded: &Loaded, pod: &Arc<Pod>, refusals: &[(Text, Refusal)]) -> Ve
             (None, Some((cheapest, price))) => format!("the cheapest type for it alone is {cheapest}, at {price}"),
             (None, None) => "no instance type is left for it".to_owned(),
         };
-        let removal = |Cut { by, removed, left, .. }| Removal { constraint: describe(&by), removed, left };
+        let removal = |Elimination { by, removed, left, .. }| Removal { constraint: describe(&by), removed, left };
         Some(PoolVerdict {
             name,
             weight: pool.weight,
             kind: refusal.as_ref().map(kind::of_refusal),
             reason,
             instance_types: types,
-            constraints: cuts.into_iter().map(removal).collect(),
+            constraints: eliminations.into_iter().map(removal).collect(),
         })
     };
-    joiner_planner::sift(&loaded.snapshot, &loaded.inputs, pod).into_iter().filter_map(verdict).collect()
+    joiner_planner::explain_types(&loaded.snapshot, &loaded.inputs, pod).into_iter().filter_map(verdict).collect()
 }
 
 fn describe(constraint: &Constraint) -> String {

@@ -26,7 +26,7 @@ pub(super) fn explain(plan: &Plan, GangOutcome { gang, result }: &GangOutcome) -
             (it.outcome, it.kind) = ("Refused", Some(kind::of_gang_refusal(why)));
             it.reason = format!("gets nothing: it {why}");
             if let GangRefusal::NoRoom { why: Unschedulable::Refused(pools), .. } = &**why {
-                it.objects.extend(Refusal::telling_first(pools).first().map(|(pool, _)| objects::pool(pool)));
+                it.objects.extend(Refusal::most_relevant_first(pools).first().map(|(pool, _)| objects::pool(pool)));
             }
         }
     }

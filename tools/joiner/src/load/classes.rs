@@ -7,7 +7,7 @@ use joiner_crds::{NodeClassRef, NodePool};
 use joiner_manifests::Diagnostic;
 use joiner_model::keys;
 use joiner_offline::{ClassUse, InstanceTypes, Nodes};
-use joiner_state::{Class, Context, Key, Kind, Object, Settings, Source};
+use joiner_state::{Class, Context, Kind, Object, ObjectKey, Settings, Source};
 use serde_json::{Value, json};
 
 use super::catalog_file::CatalogFile;
@@ -34,7 +34,7 @@ impl Classes {
     /// Finds the catalogue of each class that `objects` refer to, and fills in the providers' part of `settings`.
     pub(super) fn resolve(
         mut self,
-        objects: &mut BTreeMap<Key, Object>,
+        objects: &mut BTreeMap<ObjectKey, Object>,
         file: Option<&CatalogFile>,
         settings: &mut Settings,
         findings: &mut Findings,
@@ -145,7 +145,7 @@ impl Classes {
 }
 
 /// The provider's classes that pools and NodeClaims refer to.
-pub(super) fn references_to(provider: Provider, objects: &BTreeMap<Key, Object>) -> IndexSet<&NodeClassRef> {
+pub(super) fn references_to(provider: Provider, objects: &BTreeMap<ObjectKey, Object>) -> IndexSet<&NodeClassRef> {
     let references = objects.values().filter_map(|object| match object {
         Object::NodePool(pool) => Some(&pool.spec.template.spec.node_class_ref),
         Object::NodeClaim(claim) => Some(&claim.spec.node_class_ref),
@@ -155,7 +155,7 @@ pub(super) fn references_to(provider: Provider, objects: &BTreeMap<Key, Object>)
     references.filter(|it| it.group == class.group && it.kind == class.kind).collect()
 }
 
-fn pools_of<'a>(class: &NodeClassRef, objects: &'a BTreeMap<Key, Object>) -> Vec<&'a NodePool> {
+fn pools_of<'a>(class: &NodeClassRef, objects: &'a BTreeMap<ObjectKey, Object>) -> Vec<&'a NodePool> {
     let pools = objects.values().filter_map(|object| match object {
         Object::NodePool(pool) if pool.spec.template.spec.node_class_ref == *class => Some(&**pool),
         _ => None,
@@ -163,7 +163,7 @@ fn pools_of<'a>(class: &NodeClassRef, objects: &'a BTreeMap<Key, Object>) -> Vec
     pools.collect()
 }
 
-fn nodes_of(objects: &BTreeMap<Key, Object>) -> Nodes {
+fn nodes_of(objects: &BTreeMap<ObjectKey, Object>) -> Nodes {
     let nodes = objects.iter().filter(|(key, _)| key.kind == Kind::Node).filter_map(|(_, node)| node.export().ok());
     let label = |node: &Value, key: &str| node["metadata"]["labels"][key].as_str().map(str::to_owned);
     nodes.filter_map(|node| label(&node, keys::INSTANCE_TYPE).zip(label(&node, keys::ZONE))).collect()
@@ -174,6 +174,6 @@ fn is_unready(class: &Value) -> bool {
     conditions.filter(|condition| condition["type"] == "Ready").any(|ready| ready["status"] != "True")
 }
 
-pub(super) fn lacks_pools(objects: &BTreeMap<Key, Object>) -> bool {
+pub(super) fn lacks_pools(objects: &BTreeMap<ObjectKey, Object>) -> bool {
     !objects.keys().any(|key| key.kind == Kind::NodePool)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use joiner_manifests::Origin;
-use joiner_state::{Key, Kind, Object};
+use joiner_state::{Kind, Object, ObjectKey};
 use serde_json::Value;
 
 use super::classes::Classes;
@@ -11,7 +11,7 @@ use super::classes::Classes;
 #[derive(Default)]
 pub(super) struct Edits {
     /// What each edited object was before, unless it is new.
-    pub(super) earlier: BTreeMap<Key, Option<Object>>,
+    pub(super) earlier: BTreeMap<ObjectKey, Option<Object>>,
     /// Set once a node class is edited.
     pub(super) earlier_classes: Option<Classes>,
     base: Base,
@@ -54,7 +54,7 @@ impl Edits {
     }
 
     /// The objects as they were before any edit.
-    pub(super) fn undone<'a>(&'a self, objects: &'a BTreeMap<Key, Object>) -> impl Iterator<Item = &'a Object> {
+    pub(super) fn undone<'a>(&'a self, objects: &'a BTreeMap<ObjectKey, Object>) -> impl Iterator<Item = &'a Object> {
         objects.iter().filter_map(|(key, object)| self.earlier.get(key).map_or(Some(object), Option::as_ref))
     }
 }

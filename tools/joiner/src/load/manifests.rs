@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_manifests::{Diagnostic, Origin, Sink};
-use joiner_state::{Key, Kind, Object};
+use joiner_state::{Kind, Object, ObjectKey};
 use serde_json::Value;
 
 use super::edits::{keep_resolved, still_bound};
@@ -86,7 +86,7 @@ impl Reader {
             ("", prefix) if !prefix.is_empty() => format!("{prefix}{}", self.count),
             (name, _) => name.to_owned(),
         };
-        let key = kind.map(|kind| Key::new(kind, text(&metadata["namespace"]), &name));
+        let key = kind.map(|kind| ObjectKey::new(kind, text(&metadata["namespace"]), &name));
         let object = match &key {
             _ if name.is_empty() => kind_name.clone(),
             Some(key) => key.to_string(),

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use joiner_manifests::{Diagnostic, Origin, Sink};
 use joiner_model::{Inputs, Snapshot};
-use joiner_state::{Key, Note, Object};
+use joiner_state::{Note, Object, ObjectKey};
 
 pub use findings::Failure;
 pub use snapshot::Recording;
@@ -45,8 +45,8 @@ pub struct Loaded {
 /// The objects that were read. The index comes later, since its settings depend on the node classes among them.
 #[derive(Default)]
 struct Input {
-    objects: BTreeMap<Key, Object>,
-    origins: BTreeMap<Key, Origin>,
+    objects: BTreeMap<ObjectKey, Object>,
+    origins: BTreeMap<ObjectKey, Origin>,
     classes: Classes,
     edits: Edits,
     file: Option<CatalogFile>,

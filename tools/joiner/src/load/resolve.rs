@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use joiner_manifests::{Diagnostic, Origin};
 use joiner_model::{Role, Snapshot, Timestamp};
-use joiner_state::{Index, Key, Note, Object, PodRecord, Remark, Settings, Source};
+use joiner_state::{Index, Note, Object, ObjectKey, PodRecord, Remark, Settings, Source};
 
 use super::catalog_file::CatalogFile;
 use super::classes::{Classes, lacks_pools};
@@ -18,7 +18,7 @@ struct Common<'a> {
     now: Timestamp,
     is_whole_cluster: bool,
     file: Option<CatalogFile>,
-    origins: &'a BTreeMap<Key, Origin>,
+    origins: &'a BTreeMap<ObjectKey, Origin>,
 }
 
 impl Input {
@@ -55,15 +55,15 @@ impl Input {
 }
 
 impl Common<'_> {
-    fn location(&self, key: &Key) -> Location {
+    fn location(&self, key: &ObjectKey) -> Location {
         Location { origin: self.origins.get(key).cloned(), object: key.to_string() }
     }
 
     fn snapshot(
         &self,
-        mut objects: BTreeMap<Key, Object>,
+        mut objects: BTreeMap<ObjectKey, Object>,
         classes: Classes,
-        edits: &BTreeMap<Key, Option<Object>>,
+        edits: &BTreeMap<ObjectKey, Option<Object>>,
         findings: &mut Findings,
     ) -> Result<(Snapshot, Index), Diagnostic> {
         let source = match (self.is_whole_cluster, edits.is_empty()) {

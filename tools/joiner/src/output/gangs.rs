@@ -2,7 +2,7 @@
 
 use std::io;
 
-use joiner_model::{GangOutcome, GangPlaces, Plan};
+use joiner_model::{GangOutcome, GangPlacement, Plan};
 use serde_json::{Value, json};
 
 use super::grid::Page;
@@ -18,8 +18,8 @@ pub(super) fn write(page: &mut Page, plan: &Plan) -> io::Result<()> {
 }
 
 pub(super) fn json(GangOutcome { gang, result }: &GangOutcome) -> Value {
-    let nothing = GangPlaces::default();
-    let (GangPlaces { claims, nodes, domains }, why) = (result.as_ref().unwrap_or(&nothing), result.as_ref().err());
+    let nothing = GangPlacement::default();
+    let (GangPlacement { claims, nodes, domains }, why) = (result.as_ref().unwrap_or(&nothing), result.as_ref().err());
     json!({
         "object": gang.to_string(), "nodeClaims": claims, "nodes": nodes, "domains": domains,
         "kind": why.map(|why| kind::of_gang_refusal(why)), "reason": why.map(ToString::to_string),

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use joiner_model::{
-    ConsolidationPolicy, Node, Owner, Pod, Protection, Refusal, Role, Shape, SignedDuration, Stay, Text, Unschedulable,
+    ConsolidationPolicy, KeepReason, Node, Owner, Pod, Protection, Refusal, Role, Shape, SignedDuration, Text,
+    Unschedulable,
 };
 
 use super::groups;
@@ -34,31 +35,34 @@ pub(super) enum Cause {
 
 impl Cause {
     /// `None` if the node is kept only because it is good value.
-    pub(super) fn of(node: &Node, keep_reason: &Stay) -> Option<Self> {
+    pub(super) fn of(node: &Node, keep_reason: &KeepReason) -> Option<Self> {
         let workload = |name: &str| Some(workload_object(node.pods.iter().find(|pod| pod.to_string() == name)?));
         Some(match keep_reason {
-            Stay::Pdb { pdb, .. } | Stay::SharedVolumePdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
-            Stay::SeveralPdbs { pdbs, .. } => Self::Pdbs(pdbs.clone()),
-            Stay::PodDoNotDisrupt { pod, .. } | Stay::TopologyAssigned { pod } => Self::PodAnnotation(workload(pod)?),
-            Stay::NodeDoNotDisrupt { .. } => Self::NodeAnnotation(node.name.clone()),
-            Stay::PodStuck { pod, why } | Stay::DriftBlocked { pod, why } | Stay::ExpiryBlocked { pod, why } => {
-                match limited_pool(why) {
-                    Some(pool) => Self::Limits(pool.clone()),
-                    None => Self::Constraints(workload(pod)?),
-                }
+            KeepReason::Pdb { pdb, .. } | KeepReason::SharedVolumePdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
+            KeepReason::SeveralPdbs { pdbs, .. } => Self::Pdbs(pdbs.clone()),
+            KeepReason::PodDoNotDisrupt { pod, .. } | KeepReason::TopologyAssigned { pod } => {
+                Self::PodAnnotation(workload(pod)?)
             }
-            Stay::EphemeralVolume { pod } => Self::Constraints(workload(pod)?),
-            Stay::Budget { pool, .. } | Stay::BadSchedule { pool, .. } => Self::Budgets(pool.clone()),
-            Stay::ConsolidationOff { pool } | Stay::NotEmpty { pool } => Self::Policy(pool.clone()),
-            Stay::Unbalanced { .. } => Self::Policy(node.pool()?.clone()),
-            Stay::Static { pool } | Stay::NoStaticReplacement { pool } => Self::Replicas(pool.clone()),
-            Stay::TooFewCheaperTypes => Self::MinValues(node.pool()?.clone()),
-            Stay::SpotToSpotOff => Self::SpotGate,
-            Stay::Gang { gang, .. } | Stay::Booked { gang } => Self::Gang(gang.clone()),
-            Stay::Buffer => Self::Buffers,
-            Stay::NoPool | Stay::NotInitialized | Stay::RepairBlocked { .. } | Stay::LocalVolume { .. } => {
-                Self::Fault(node.name.clone())
-            }
+            KeepReason::NodeDoNotDisrupt { .. } => Self::NodeAnnotation(node.name.clone()),
+            KeepReason::PodStuck { pod, why }
+            | KeepReason::DriftBlocked { pod, why }
+            | KeepReason::ExpiryBlocked { pod, why } => match limited_pool(why) {
+                Some(pool) => Self::Limits(pool.clone()),
+                None => Self::Constraints(workload(pod)?),
+            },
+            KeepReason::EphemeralVolume { pod } => Self::Constraints(workload(pod)?),
+            KeepReason::Budget { pool, .. } | KeepReason::BadSchedule { pool, .. } => Self::Budgets(pool.clone()),
+            KeepReason::ConsolidationOff { pool } | KeepReason::NotEmpty { pool } => Self::Policy(pool.clone()),
+            KeepReason::Unbalanced { .. } => Self::Policy(node.pool()?.clone()),
+            KeepReason::Static { pool } | KeepReason::NoStaticReplacement { pool } => Self::Replicas(pool.clone()),
+            KeepReason::TooFewCheaperTypes => Self::MinValues(node.pool()?.clone()),
+            KeepReason::SpotToSpotOff => Self::SpotGate,
+            KeepReason::Gang { gang, .. } | KeepReason::Booked { gang } => Self::Gang(gang.clone()),
+            KeepReason::Buffer => Self::Buffers,
+            KeepReason::NoPool
+            | KeepReason::NotInitialized
+            | KeepReason::RepairBlocked { .. }
+            | KeepReason::LocalVolume { .. } => Self::Fault(node.name.clone()),
             _ => return None,
         })
     }

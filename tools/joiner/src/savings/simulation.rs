@@ -64,7 +64,7 @@ impl Cluster {
             // A price of 0 is how a catalogue says that it has none.
             node.price = node.price.filter(|price| *price > Price::ZERO);
             let Some(claim) = &mut node.claim else { continue };
-            (claim.quiet_since, claim.pause, claim.nominated_until) = (Some(Timestamp::MIN), None, None);
+            (claim.quiet_since, claim.cooldown, claim.nominated_until) = (Some(Timestamp::MIN), None, None);
             let is_young = inputs.now.duration_since(claim.created) < inputs.initialization_timeout;
             if node.stage < Stage::Initialized && is_young {
                 (node.stage, node.ready) = (Stage::Initialized, true);

@@ -18,8 +18,6 @@ fn broken_syntax() {
     plan(WEB.replace("  replicas", "\treplicas")).assert_refused(&["in.yaml:7:", "spaces"]);
     plan(WEB.replace("replicas: 3", "replicas: *count")).assert_refused(&["in.yaml:7:", "anchor"]);
     plan(WEB.replace("replicas: 3", "<<: 3")).assert_refused(&["in.yaml:7: << takes a map"]);
-    plan("{\n  \"kind\": \"Pod\"\n  \"apiVersion\": \"v1\"\n}").assert_refused(&["in.yaml:3: not valid JSON", "`,`"]);
-    plan("{\"kind\": \"List\",\n\"items\": [{\"kind\":").assert_refused(&["in.yaml:2: not valid JSON"]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn the_size_of_a_file() {
 fn the_size_of_an_object_but_not_of_a_list() {
     let text = |mebibytes: usize| format!("\"{}\"", "x".repeat(mebibytes << 20));
     plan(format!("{HEAD}data: {}", text(8))).assert_refused(&["in.yaml:3:", "limit of 8 MiB"]);
-    plan(json_with(&text(8))).assert_refused(&["in.yaml:1:", "limit of 8 MiB"]);
+    plan(json_with(&text(8))).assert_refused(&["in.yaml:2:", "limit of 8 MiB"]);
     let item = json_with(&text(3)).replace('\n', " ");
     assert_eq!(plan(format!("apiVersion: v1\nitems:\n- {item}\n- {item}\n- {item}\nkind: List\n")).code, Some(0));
 }

@@ -1,12 +1,9 @@
 //! The page of metrics.
 
+use joiner_aws_interface::metrics as aws;
 use joiner_controller::metrics::{self, Metric};
 
 use super::{code, table};
-
-mod aws {
-    joiner_aws_interface::declare_aws_metrics!();
-}
 
 pub(super) fn page() -> String {
     let core = |is_wanted: fn(&str) -> bool| list(metrics::all().filter(|metric| is_wanted(metric.name())));
