@@ -29,7 +29,7 @@ crate::declare_metrics! { pub(super) ALL;
     CLAIM_TERMINATION: Histogram = "karpenter_nodeclaims_termination_duration_seconds" ["nodepool"]
         "The time from a claim's deletion to its end." .buckets(&exponential::<12>(1.0, 2.0));
     INSTANCE_TERMINATION: Histogram = "karpenter_nodeclaims_instance_termination_duration_seconds" ["nodepool"]
-        "The time that the cloud took to terminate a machine." .buckets(&exponential::<11>(1.0, 2.0));
+        "The time that the cloud took to terminate an instance." .buckets(&exponential::<11>(1.0, 2.0));
 
     NODES_CREATED: Counter = "karpenter_nodes_created_total" ["nodepool", "zone"] "Nodes that have registered.";
     NODES_TERMINATED: Counter = "karpenter_nodes_terminated_total" ["nodepool", "zone"] "Managed nodes that have gone.";
