@@ -1,8 +1,4 @@
-//! Joiner on a simulated cloud, in which an instance is nothing but a Node object.
-
-mod faults;
-mod node;
-mod provider;
+//! The controller on the simulated cloud.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -30,7 +26,7 @@ fn main() -> ExitCode {
     }
     match instance_types_file_path.as_deref().map_or_else(|| Ok(default_catalog()), read_catalog) {
         Ok(catalog) => {
-            run(options, async |host| Ok(provider::Kwok::new(host.client(), host.runtime().clone(), catalog)))
+            run(options, async |host| Ok(joiner_kwok::Kwok::new(host.client(), host.runtime().clone(), catalog)))
         }
         Err(error) => {
             eprintln!("error: {error}");

@@ -20,7 +20,7 @@ use crate::{faults, node};
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(crate) struct Kwok {
+pub struct Kwok {
     client: Client,
     runtime: Runtime,
     nodes: Api<Node>,
@@ -33,7 +33,7 @@ pub(crate) struct Kwok {
 }
 
 impl Kwok {
-    pub(crate) fn new(client: Client, runtime: Runtime, catalog: Catalog) -> Self {
+    pub fn new(client: Client, runtime: Runtime, catalog: Catalog) -> Self {
         let has_reservations = catalog.types.iter().flat_map(|it| &it.offerings).any(|it| it.reservation.is_some());
         let (nodes, catalog) = (Api::all(client.clone()), Arc::new(catalog));
         Self {
