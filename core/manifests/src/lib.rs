@@ -24,7 +24,7 @@ pub use diagnostic::Diagnostic;
 pub use files::{files_of, text_of};
 pub use origin::Origin;
 
-use origin::Source;
+use origin::{Accepts, Source};
 
 /// One object of the input. It is a map with an `apiVersion` and a `kind`, and is not a list.
 #[derive(Debug)]
@@ -48,12 +48,17 @@ pub fn read_path(path: &Path, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
 
 /// Reads the text of a file called `name`: as JSON if that ends in `.json`, and otherwise as YAML.
 pub fn read_text(name: &str, text: String, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
-    read(Source { name: name.to_owned(), text, allows_untyped: false }, sink)
+    read(Source { name: name.to_owned(), text, accepts: Accepts::Objects }, sink)
 }
 
 /// Reads one file, and also hands on its maps that have neither `apiVersion` nor `kind`, such as a chart's values.
 pub fn read_file_with_untyped(file: &Path, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
-    read(Source { name: files::name(file), text: text_of(file)?, allows_untyped: true }, sink)
+    read(Source { name: files::name(file), text: text_of(file)?, accepts: Accepts::Untyped }, sink)
+}
+
+/// Reads YAML that holds no manifests, by the same rules and limits. Every document that is not empty is handed on.
+pub fn read_yaml_values(name: &str, text: String, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {
+    yaml::read(&Arc::new(Source { name: name.to_owned(), text, accepts: Accepts::Anything }), sink)
 }
 
 fn read(source: Source, sink: &mut Sink<'_>) -> Result<(), Diagnostic> {

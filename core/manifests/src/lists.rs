@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use crate::origin::Accepts;
 use crate::{Diagnostic, Object, Sink};
 
 /// Whether `items`, in a map whose `kind` is this or is not known yet, holds objects of their own.
@@ -55,6 +56,7 @@ pub(crate) fn deliver(object: Object, sink: &mut Sink) -> Result<(), Diagnostic>
     let Object { value, origin, repeated } = object;
     let mut map = match value {
         Value::Null => return Ok(()),
+        value if origin.accepts() == Accepts::Anything => return sink(Object { value, origin, repeated }),
         Value::Object(map) if map.is_empty() => return Ok(()),
         Value::Object(map) => map,
         other => {
@@ -99,7 +101,7 @@ pub(crate) fn deliver(object: Object, sink: &mut Sink) -> Result<(), Diagnostic>
             origin.diagnose(field, "holds objects that would not be read; write `kind: List`, and call it items")
         );
     }
-    if origin.allows_untyped() && !map.contains_key("kind") && !map.contains_key("apiVersion") {
+    if origin.accepts() == Accepts::Untyped && !map.contains_key("kind") && !map.contains_key("apiVersion") {
         return sink(Object { value: Value::Object(map), origin, repeated });
     }
     for (field, example) in [("kind", "Deployment"), ("apiVersion", "apps/v1")] {

@@ -17,8 +17,16 @@ pub(crate) fn yaml_options() -> Options {
 pub(crate) struct Source {
     pub(crate) name: String,
     pub(crate) text: String,
-    /// Whether a map with neither `apiVersion` nor `kind` is handed on.
-    pub(crate) allows_untyped: bool,
+    pub(crate) accepts: Accepts,
+}
+
+/// Which documents are handed on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Accepts {
+    Objects,
+    /// Also maps with neither `apiVersion` nor `kind`.
+    Untyped,
+    Anything,
 }
 
 /// An object's position in a file. It keeps the file's text alive.
@@ -39,8 +47,8 @@ impl Origin {
         Self { prefix: format!("{}.items[{index}]", self.prefix), ..self.clone() }
     }
 
-    pub(crate) fn allows_untyped(&self) -> bool {
-        self.source.allows_untyped
+    pub(crate) fn accepts(&self) -> Accepts {
+        self.source.accepts
     }
 
     pub fn is_in_file_of(&self, other: &Self) -> bool {

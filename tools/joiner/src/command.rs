@@ -11,6 +11,7 @@ use joiner_model::Price;
 use crate::output::{self, html, json, table};
 use crate::planning::price;
 use crate::savings::WhatIf;
+use crate::simulate::{Prepared, SimulationFlags};
 use crate::words::count;
 use crate::{Explanation, Failure, Loaded, Options, Savings, Target, terminal};
 
@@ -34,6 +35,16 @@ enum Command {
     Plan(Report),
     /// Show what the cluster would cost at rest, the moves that lead there, and what blocks more
     Savings(Report),
+    /// Run the whole autoscaler on virtual time, and show the bill and what happened to the pods
+    Simulate {
+        /// How to print the report
+        #[arg(short, long, value_enum, default_value_t = Format::Table)]
+        output: Format,
+        #[command(flatten)]
+        options: Options,
+        #[command(flatten)]
+        flags: SimulationFlags,
+    },
     /// Show where a pod goes or why it cannot, and why a node goes or stays
     Explain {
         /// pod/NAMESPACE/NAME, pod/NAME, node/NAME or provreq/NAMESPACE/NAME
@@ -93,6 +104,7 @@ pub fn run() -> ExitCode {
     let outcome = match arguments.command {
         Command::Plan(report) => load_whole(&options()).and_then(|loaded| plan(&loaded, &report)),
         Command::Savings(report) => load_whole(&options()).and_then(|loaded| savings(&loaded, &report)),
+        Command::Simulate { output, flags, .. } => simulate(&options(), &flags, output),
         Command::Explain { target, output, .. } => explain(&options(), &target.join("/"), output),
         Command::Snapshot(_) => snapshot(&options()),
         Command::Completion { shell } => {
@@ -128,6 +140,17 @@ fn savings(loaded: &Loaded, report: &Report) -> Outcome {
         Format::Html => html::write_savings(out, loaded, &savings),
     })?;
     report.check(savings.unschedulable.len(), savings.cost_at_rest())
+}
+
+fn simulate(options: &Options, flags: &SimulationFlags, format: Format) -> Outcome {
+    let prepared = Prepared::read(options, flags).map_err(give_up)?;
+    terminal::warn(&prepared.loaded.warnings);
+    let simulation = prepared.run().map_err(refuse)?;
+    print(|out| match format {
+        Format::Table => output::simulation::write_table(out, &simulation),
+        Format::Json => output::simulation::write_json(out, &simulation),
+        Format::Html => html::write_simulation(out, &simulation),
+    })
 }
 
 fn explain(options: &Options, target: &str, format: PlainFormat) -> Outcome {

@@ -1,7 +1,8 @@
 //! The `joiner` command: manifests or a cluster -> [`Loaded`] -> planner -> a plan, [`Savings`] or an [`Explanation`].
 //!
 //! `load` reads the input, with each provider in `providers` giving its classes' catalogues. `savings` and `explain`
-//! ask the planner what-if questions, `output` prints the answers, and `command` ties them together.
+//! ask the planner what-if questions, and `simulate` runs the whole controller on the input. `output` prints the
+//! answers, and `command` ties them together.
 //!
 //! What is public here serves the binary and Joiner's own tests. Scripts should use the JSON output.
 #![doc(hidden)]
@@ -17,6 +18,7 @@ mod output;
 mod planning;
 mod providers;
 mod savings;
+mod simulate;
 mod terminal;
 mod words;
 

@@ -47,6 +47,15 @@ impl Planning {
         self.shared.inputs(self.now.unwrap_or_else(Timestamp::now))
     }
 
+    /// `--now`, if it was given or a snapshot has it.
+    pub(crate) fn now(&self) -> Option<Timestamp> {
+        self.now
+    }
+
+    pub(crate) fn controller_flags(&self) -> PlanningFlags {
+        self.shared.clone()
+    }
+
     pub(crate) fn settings(&self) -> Settings {
         self.shared.settings()
     }

@@ -62,6 +62,19 @@ pub(crate) fn money(dollars: f64, decimals: usize) -> String {
     format!("{}${digits}", if dollars < 0.0 { "-" } else { "" })
 }
 
+/// With its thousands grouped.
+pub(crate) fn number(number: f64, decimals: usize) -> String {
+    money(number, decimals).replace('$', "")
+}
+
+/// `45s`, `1h30m` or `2d12h`, as the flags of a simulation take it.
+pub(crate) fn span(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    let parts = [(whole / 86_400, 'd'), (whole / 3600 % 24, 'h'), (whole / 60 % 60, 'm'), (whole % 60, 's')];
+    let text = String::from_iter(parts.iter().filter(|(amount, _)| *amount > 0).map(|(n, unit)| format!("{n}{unit}")));
+    if text.is_empty() { "0s".to_owned() } else { text }
+}
+
 pub(crate) fn monthly(price: Price) -> String {
     money(price.dollars() * HOURS_PER_MONTH, 2)
 }

@@ -12,6 +12,7 @@ use kube::{Api, Client, Config};
 
 use super::Input;
 use super::classes::references_to;
+use super::edits::as_stored;
 use super::findings::{Failure, Location};
 use crate::providers::Provider;
 use crate::{Options, terminal};
@@ -20,8 +21,7 @@ const PAGE_SIZE: u32 = 500;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Also returns the server's address.
-pub(super) fn read(options: &Options) -> Result<(Input, String), Failure> {
-    let mut input = Input::default();
+pub(super) fn read(mut input: Input, options: &Options) -> Result<(Input, String), Failure> {
     input.header.is_whole_cluster = true;
     input.edits.begin();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -38,17 +38,25 @@ pub(super) fn read(options: &Options) -> Result<(Input, String), Failure> {
 }
 
 async fn read_into(input: &mut Input, options: &Options) -> Result<String, String> {
-    let Input { objects, classes, findings, namespace, .. } = input;
+    let Input { objects, whole, classes, findings, namespace, .. } = input;
     let server = Server::connect(options).await?;
     *namespace = Some(server.client.default_namespace().to_owned());
 
     let (settings, mut forbidden) = (options.settings(), Vec::new());
-    for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_needed(&settings)) {
+    // No plan needs Jobs, but a simulation runs their controller.
+    let wants_jobs = whole.is_some();
+    for kind in Kind::ALL.iter().copied().filter(|it| it.is_needed(&settings) || (wants_jobs && *it == Kind::Job)) {
         let resource = kind.api_resource();
         // A cluster that has never run Joiner or Karpenter lacks their CRDs.
         let may_be_absent = kind.is_optional() || matches!(kind, Kind::NodePool | Kind::NodeClaim);
         let listed = server.list(&resource, |raw| match raw.decode(kind) {
-            Ok(object) => drop(objects.insert(raw.key(kind), object)),
+            Ok(object) => {
+                objects.insert(raw.key(kind), object);
+                if let Some(whole) = whole {
+                    let value = serde_json::from_str(raw.json().get()).unwrap_or_default();
+                    whole.insert(raw.key(kind), as_stored(&raw.key(kind), value));
+                }
+            }
             Err(error) => {
                 let location = Location { origin: None, object: error.object.to_string() };
                 findings.warn(&location, &error.field, format!("{}; the object is left out", error.problem));

@@ -12,6 +12,8 @@ use super::classes::Classes;
 pub(super) struct Edits {
     /// What each edited object was before, unless it is new.
     pub(super) earlier: BTreeMap<ObjectKey, Option<Object>>,
+    /// The same with all their fields, if the input keeps those.
+    pub(super) earlier_whole: BTreeMap<ObjectKey, Option<Value>>,
     /// Set once a node class is edited.
     pub(super) earlier_classes: Option<Classes>,
     base: Base,
@@ -76,4 +78,23 @@ pub(super) fn keep_resolved(edit: &mut Value, earlier: &Value) {
         let resolved = status.iter().filter(|(field, _)| *field != "conditions");
         edit["status"] = resolved.map(|(field, value)| (field.clone(), value.clone())).collect();
     }
+}
+
+/// A whole object with its type and namespace, which a list's items and manifests may leave out.
+pub(super) fn as_stored(key: &ObjectKey, mut object: Value) -> Value {
+    let Some(fields) = object.as_object_mut() else { return object };
+    fields.insert("apiVersion".to_owned(), key.kind.api_resource().api_version.into());
+    fields.insert("kind".to_owned(), key.kind.name().into());
+    if let Some(metadata) = fields.get_mut("metadata").and_then(Value::as_object_mut) {
+        // They are most of a dump, and nothing reads them.
+        metadata.remove("managedFields");
+        if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        }
+        metadata.remove("namespace");
+        if key.kind.is_namespaced() {
+            metadata.insert("namespace".to_owned(), Value::from(&*key.namespace));
+        }
+    }
+    object
 }

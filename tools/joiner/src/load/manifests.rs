@@ -6,7 +6,7 @@ use joiner_manifests::{Diagnostic, Origin, Sink};
 use joiner_state::{Kind, Object, ObjectKey};
 use serde_json::Value;
 
-use super::edits::{keep_resolved, still_bound};
+use super::edits::{as_stored, keep_resolved, still_bound};
 use super::findings::{Failure, Location};
 use super::schema::{Problem, Schemas};
 use super::{Input, snapshot, versions};
@@ -122,13 +122,18 @@ impl Reader {
         } else {
             kind.is_none_or(|kind| self.check(kind, &value, &location))
         };
-        let Input { objects, origins, classes, edits, findings, .. } = &mut self.input;
+        let Input { objects, whole, origins, classes, edits, findings, .. } = &mut self.input;
         let is_repeat = match (key, provider) {
             _ if !is_valid => return,
             (Some(key), _) => {
                 let is_edit = edits.is_edit(&value, &origin, !objects.contains_key(&key));
                 let bound = objects.get(&key).filter(|_| is_edit).and_then(|earlier| still_bound(&value, earlier));
-                let earlier = match Object::decode(key.kind, bound.unwrap_or(value)) {
+                let value = bound.unwrap_or(value);
+                let earlier_whole = whole.as_mut().map(|it| it.insert(key.clone(), as_stored(&key, value.clone())));
+                if let Some(earlier) = earlier_whole.filter(|_| is_edit) {
+                    edits.earlier_whole.entry(key.clone()).or_insert(earlier);
+                }
+                let earlier = match Object::decode(key.kind, value) {
                     Ok(object) => objects.insert(key.clone(), object),
                     Err(error) => return findings.refuse(&location, &error.field, error.problem),
                 };

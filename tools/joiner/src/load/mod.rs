@@ -9,6 +9,8 @@ mod manifests;
 mod resolve;
 mod schema;
 mod snapshot;
+mod start;
+mod validate;
 mod versions;
 
 use std::collections::BTreeMap;
@@ -16,9 +18,12 @@ use std::collections::BTreeMap;
 use joiner_manifests::{Diagnostic, Origin, Sink};
 use joiner_model::{Inputs, Snapshot};
 use joiner_state::{Note, Object, ObjectKey};
+use serde_json::Value;
 
 pub use findings::Failure;
 pub use snapshot::Recording;
+pub(crate) use start::{Start, Variant, load_start};
+pub(crate) use validate::{Problems, Validator};
 
 use crate::Options;
 use crate::planning::Planning;
@@ -46,6 +51,8 @@ pub struct Loaded {
 #[derive(Default)]
 struct Input {
     objects: BTreeMap<ObjectKey, Object>,
+    /// The same objects with all their fields. Only a simulation keeps them.
+    whole: Option<BTreeMap<ObjectKey, Value>>,
     origins: BTreeMap<ObjectKey, Origin>,
     classes: Classes,
     edits: Edits,
@@ -58,11 +65,9 @@ struct Input {
 
 /// Reads the current cluster, the files that `options` names, or both.
 pub fn load(options: &Options) -> Result<Loaded, Failure> {
-    let (input, server) = read(options)?;
+    let (input, server) = read(Input::default(), options)?;
     let (input, planning) = input.with_flags(options)?;
-    let mut loaded = input.resolve(&planning)?;
-    loaded.notes.splice(..0, server.map(|url| format!("Read from the cluster at {url}; nothing was written.")));
-    Ok(loaded)
+    Ok(input.resolve(&planning)?.read_from(server))
 }
 
 /// Reads `text` as if it were the one file, called `name`.
@@ -74,7 +79,7 @@ pub fn load_text(name: &str, text: &str, options: &Options) -> Result<Loaded, Fa
 
 /// Reads as [`load`] does, for a snapshot.
 pub fn record(options: &Options) -> Result<Recording, Failure> {
-    let (mut input, planning) = read(options)?.0.with_flags(options)?;
+    let (mut input, planning) = read(Input::default(), options)?.0.with_flags(options)?;
     input.header.flags.retain(|flag| !flag.starts_with("--now="));
     input.header.flags.push(format!("--now={}", planning.inputs().now));
     let (warnings, notes) = std::mem::take(&mut input.findings).finish();
@@ -83,14 +88,14 @@ pub fn record(options: &Options) -> Result<Recording, Failure> {
 }
 
 /// Also returns the API server's address, if one was read.
-fn read(options: &Options) -> Result<(Input, Option<String>), Failure> {
+fn read(input: Input, options: &Options) -> Result<(Input, Option<String>), Failure> {
     if let Some(flag) = options.unused_cluster_flag() {
         let message = format!("{flag} cannot be used with -f alone; add --live to lay the files over that cluster");
         return Err(Findings::default().fail(Diagnostic::in_file("", message)));
     }
     let (mut input, server) = match options.reads_cluster() {
-        true => cluster::read(options).map(|(input, server)| (input, Some(server)))?,
-        false => (Input::default(), None),
+        true => cluster::read(input, options).map(|(input, server)| (input, Some(server)))?,
+        false => (input, None),
     };
     if !options.files.is_empty() {
         input.namespace = options.namespace.clone().or(input.namespace);
@@ -98,6 +103,13 @@ fn read(options: &Options) -> Result<(Input, Option<String>), Failure> {
         input = manifests::read(input, read)?;
     }
     Ok((input, server))
+}
+
+impl Loaded {
+    fn read_from(mut self, server: Option<String>) -> Self {
+        self.notes.splice(..0, server.map(|url| format!("Read from the cluster at {url}; nothing was written.")));
+        self
+    }
 }
 
 impl Input {

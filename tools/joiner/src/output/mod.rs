@@ -8,6 +8,7 @@ pub(crate) mod html;
 pub(crate) mod json;
 mod launches;
 pub(crate) mod savings;
+pub(crate) mod simulation;
 pub(crate) mod table;
 
 use std::collections::BTreeMap;

@@ -4,9 +4,11 @@
 //! `templates/` lays it out. Users' text passes through `printable` on its way in, and askama escapes it.
 
 mod boxes;
+mod chart;
 mod costs;
 mod palette;
 mod sections;
+mod simulation;
 
 use std::io::{self, Write};
 
@@ -16,12 +18,13 @@ use joiner_model::{Plan, Price, Snapshot, keys};
 use super::grid::Page;
 use super::{savings, table};
 use crate::savings::WhatIf;
-use crate::words::{HOURS_PER_MONTH, count, money};
+use crate::words::{HOURS_PER_MONTH, count, money, number};
 use crate::{Loaded, Savings};
 use boxes::Side;
 use costs::Breakdown;
 use palette::{Palette, Swatch};
 use sections::{Part, Section};
+pub(crate) use simulation::write_simulation;
 
 pub(crate) fn write_plan(
     out: &mut dyn Write,
@@ -162,11 +165,6 @@ fn figures(snapshots: [&Snapshot; 2]) -> [Figure; 4] {
         fill("CPU requested", keys::CPU),
         fill("Memory requested", keys::MEMORY),
     ]
-}
-
-/// With its thousands grouped.
-fn number(number: f64, decimals: usize) -> String {
-    money(number, decimals).replace('$', "")
 }
 
 /// Cents matter only in small sums.
