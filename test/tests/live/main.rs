@@ -95,6 +95,13 @@ async fn run_the_other_commands(cluster: &Cluster, live_plan: &Value) -> Result<
     assert_eq!(planned_pods(&edited), PODS + 5);
     assert_eq!(report(&["plan", "-f", &snapshot, "-f", &edit]).await?["whatIf"], edited["whatIf"]);
 
+    // The server has given the Deployment defaults, and the snapshot has dropped its image. Neither is a new template.
+    for start in [&["--live"][..], &["-f", &snapshot]] {
+        let simulated = report(&[&["simulate", "--for=1m", "--warm-up=5m"], start, &["-f", &edit]].concat()).await?;
+        let pods = |run: &Value| run["pods"]["mean"].as_f64().map(|mean| mean.round() as usize);
+        assert_eq!([pods(&simulated["withoutEdits"]), pods(&simulated)], [Some(PODS + 2), Some(PODS + 5)]);
+    }
+
     std::os::unix::fs::symlink(workspace_binary("joiner")?, cluster.folder().join("kubectl-joiner"))?;
     let mut kubectl = Command::new(cluster.kubectl_path());
     kubectl.env_clear().env("PATH", cluster.folder()).args(["joiner", "plan", "-o", "json", "--kubeconfig"]);

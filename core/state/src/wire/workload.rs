@@ -1,4 +1,5 @@
 use joiner_model::{Labels, Timestamp};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Condition, LabelSelector, Meta, Pod, VolumeClaim, wire};
 
@@ -20,6 +21,10 @@ wire! {
         parallelism: Option<u32>,
         completions: Option<u32>,
         suspend: bool,
+        /// This and the next two are kept so that a snapshot's rollouts can be simulated.
+        strategy: UpdateStrategy,
+        min_ready_seconds: u32,
+        pod_management_policy: String,
     }
 
     struct UpdateStrategy {
@@ -30,6 +35,8 @@ wire! {
 
     struct RollingUpdate {
         partition: u32,
+        max_surge: Option<IntOrString>,
+        max_unavailable: Option<IntOrString>,
     }
 
     struct WorkloadStatus {

@@ -13,8 +13,9 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
 const NO_HOSTS: &str = "--host-resolver-rules=MAP * ~NOTFOUND";
 
 const ELEMENTS: &str = "html head meta title style body header nav main section h1 h2 h3 p div span a b i code dl dt dd ul li \
-     details summary table thead tbody tr th td";
-const ATTRIBUTES: &str = "lang charset name content http-equiv id class style title href role aria-label open tabindex scope colspan data-nodes";
+     details summary table thead tbody tr th td figure figcaption svg g path";
+const ATTRIBUTES: &str = "lang charset name content http-equiv id class style title href role aria-label open tabindex scope colspan data-nodes \
+     viewBox preserveAspectRatio d";
 
 /// What `probe.html` finds in a wide window.
 pub(super) fn look_at(page: &str) -> Value {

@@ -1,6 +1,7 @@
 //! `-o html`. Each page is checked as text, and then as a browser draws it.
 
 mod browser;
+mod simulation;
 
 use serde_json::{Value, json};
 
