@@ -29,7 +29,7 @@ fn occupied([node, group, instance_type, namespace, pod]: [&str; 5], cpu: &str) 
         "apiVersion": "v1", "kind": "Pod", "metadata": {"name": pod, "namespace": namespace},
         "spec": {"nodeName": node, "containers": [container]}, "status": {"phase": "Running"},
     });
-    format!("{machine}\n{pod}\n")
+    format!("---\n{machine}\n---\n{pod}\n")
 }
 
 /// How many nodes the boxes of each side stand for, of all or of one fate.
