@@ -32,6 +32,7 @@ mod mirror;
 mod moto;
 mod objects;
 mod process;
+mod prometheus;
 pub mod random;
 pub mod scenario;
 mod tools;
@@ -47,6 +48,7 @@ use kubelet::Kubelet;
 pub use metrics::Metrics;
 pub use moto::Moto;
 pub use objects::{is_daemon, is_ready, is_running, node_of, taints};
+pub use prometheus::{Prometheus, Sample};
 pub use tools::Tool;
 pub use wait::Outcome;
 

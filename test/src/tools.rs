@@ -42,6 +42,12 @@ impl Tool {
         packages: &["moto[ssm]==5.2.7", "flask==3.1.3", "flask-cors==6.0.5"],
         programs: &["moto_server"],
     };
+    pub(crate) const PROMETHEUS: Self = Self {
+        release: "prometheus-2.34.0",
+        registry: "conda-forge",
+        packages: &["prometheus==2.34.0"],
+        programs: &["prometheus"],
+    };
 
     /// The path of the tool's first program.
     pub async fn program(self) -> Result<PathBuf> {

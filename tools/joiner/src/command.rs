@@ -43,7 +43,7 @@ enum Command {
         #[command(flatten)]
         options: Options,
         #[command(flatten)]
-        flags: SimulationFlags,
+        flags: Box<SimulationFlags>,
     },
     /// Show where a pod goes or why it cannot, and why a node goes or stays
     Explain {

@@ -206,7 +206,7 @@ fn plugin_failure(error: &kube::Error, plugin: &str) -> Option<String> {
 }
 
 /// An error with those of its sources that it does not already quote.
-fn causes(error: &dyn std::error::Error) -> String {
+pub(crate) fn causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string) {
         if !text.contains(&cause) {

@@ -20,6 +20,7 @@ use joiner_model::{Inputs, Snapshot};
 use joiner_state::{Note, Object, ObjectKey};
 use serde_json::Value;
 
+pub(crate) use cluster::causes;
 pub use findings::Failure;
 pub use snapshot::Recording;
 pub(crate) use start::{Start, Variant, load_start};

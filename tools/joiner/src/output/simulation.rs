@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::grid::Page;
 use super::{PriceSource, cost, has_spot, json, price_sources};
-use crate::simulate::Simulation;
+use crate::simulate::{Bill, Simulation};
 use crate::words::{HOURS_PER_MONTH, count, money, number, span};
 
 /// A row of the summary: its name, its value, and how to show that.
@@ -61,18 +61,29 @@ pub(super) fn summary(page: &mut Page, simulation: &Simulation) -> io::Result<()
         Some(unedited) => {
             let rows = MEASURES.iter().map(|(name, value, show)| {
                 let (without, with) = (value(unedited), value(report));
-                let size = show((with - without).abs());
-                let sign = if with < without { "-" } else { "+" };
-                let change = if size == show(0.0) { size } else { format!("{sign}{size}") };
-                [(*name).to_owned(), show(without), show(with), change]
+                comparison(name, without, with, *show)
             });
             page.grid(["THE EDITS", ">WITHOUT", ">WITH", ">CHANGE"], rows)?;
         }
+    }
+    if let Some(actual) = &simulation.actual {
+        page.heading("Beside the nodes that really ran, at the same prices")?;
+        let values = [actual.cost, actual.mean_hourly_cost * HOURS_PER_MONTH, actual.mean_nodes];
+        let rows =
+            MEASURES.iter().zip(values).map(|((name, value, show), it)| comparison(name, it, value(report), *show));
+        page.grid(["MEASURE", ">ACTUAL", ">SIMULATED", ">CHANGE"], rows)?;
     }
     let snapshot = &loaded.snapshot;
     let allows_spot =
         |pool: &Pool| pool.requirements.get(keys::CAPACITY_TYPE).is_none_or(|it| it.matches(Some(keys::SPOT)));
     cost::sources(page, snapshot, has_spot(snapshot) || snapshot.pools.iter().any(|pool| allows_spot(pool)))
+}
+
+fn comparison(name: &str, before: f64, after: f64, show: fn(f64) -> String) -> [String; 4] {
+    let size = show((after - before).abs());
+    let sign = if after < before { "-" } else { "+" };
+    let change = if size == show(0.0) { size } else { format!("{sign}{size}") };
+    [name.to_owned(), show(before), show(after), change]
 }
 
 /// What would make the figures mislead.
@@ -86,6 +97,15 @@ pub(super) fn cautions(simulation: &Simulation) -> Vec<String> {
         if let Some(last) = report.series.last().filter(|last| last.pending_pods > 0) {
             let pods = count(last.pending_pods, "pod");
             cautions.push(format!("The run{caption} ends with {pods} waiting for a node."));
+        }
+    }
+    if let Some(Bill { unpriced_nodes: nodes, workloads_not_simulated: workloads, .. }) = &simulation.actual {
+        if !nodes.is_empty() {
+            cautions.push(format!("The actual bill leaves out {} of unknown price.", count(nodes.len(), "node")));
+        }
+        if !workloads.is_empty() {
+            let workloads = count(workloads.len(), "workload");
+            cautions.push(format!("The actual nodes also ran {workloads} that the simulation lacks."));
         }
     }
     cautions
@@ -112,6 +132,8 @@ pub(crate) fn write_json(out: &mut dyn Write, simulation: &Simulation) -> io::Re
         report: &'a Report,
         #[serde(skip_serializing_if = "Option::is_none")]
         without_edits: Option<&'a Report>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        actual: Option<&'a Bill>,
         price_sources: Vec<PriceSource<'a>>,
     }
     let Simulation { loaded, report, .. } = simulation;
@@ -121,6 +143,7 @@ pub(crate) fn write_json(out: &mut dyn Write, simulation: &Simulation) -> io::Re
         seed: simulation.seed,
         report,
         without_edits: simulation.unedited.as_ref(),
+        actual: simulation.actual.as_ref(),
         price_sources: price_sources(&loaded.snapshot),
     };
     json::write_with_remarks(out, loaded, &document)

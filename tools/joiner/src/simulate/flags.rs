@@ -20,7 +20,7 @@ pub(crate) struct SimulationFlags {
     /// How long to simulate, such as 90m or 7d, up to 366d [default: a day, or until the timeline's last event if later]
     #[arg(long = "for", value_name = "DURATION", value_parser = above_zero, help_heading = SIMULATION)]
     pub(super) duration: Option<Duration>,
-    /// How long to run first, outside every figure [default: 10m, or 0s if the input has nodes]
+    /// How long to run first, outside every figure [default: 10m, or 0s if the input has nodes and no history is replayed]
     #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = SIMULATION)]
     pub(super) warm_up: Option<Duration>,
     /// Decides all that is random
@@ -35,6 +35,8 @@ pub(crate) struct SimulationFlags {
     /// How long a pod takes to stop
     #[arg(long, value_name = "RANGE", default_value = "2s..10s", value_parser = range, help_heading = SIMULATION)]
     pod_stop: RangeInclusive<Duration>,
+    #[command(flatten)]
+    pub(super) history: super::prometheus::Flags,
 }
 
 impl SimulationFlags {

@@ -1,12 +1,13 @@
 //! `joiner simulate`: the input and a timeline -> [`Prepared`] -> one or two runs of `joiner_sim` -> [`Simulation`].
 //!
 //! `workloads` completes the input. `timeline` reads `documents`, gives each the form of an `event`, and checks it
-//! against the `objects` that exist by then.
+//! against the `objects` that exist by then. `prometheus` makes a timeline of a cluster's history instead.
 
 mod documents;
 mod event;
 mod flags;
 mod objects;
+mod prometheus;
 mod timeline;
 mod workloads;
 
@@ -21,11 +22,13 @@ use joiner_state::Kind;
 use serde_json::Value;
 
 pub(crate) use flags::SimulationFlags;
+pub(crate) use prometheus::Bill;
 
 use crate::load::{Start, Variant, load_start};
 use crate::words::span;
 use crate::{Failure, Loaded, Options, terminal};
 use objects::Objects;
+use prometheus::Replay;
 use timeline::{ReadError, Timeline};
 
 /// Long enough for the first nodes to boot and their pods to start.
@@ -38,6 +41,7 @@ pub(crate) struct Prepared<'a> {
     pub(crate) loaded: Loaded,
     start: Start,
     timeline: Option<Timeline>,
+    replay: Option<Replay>,
     flags: &'a SimulationFlags,
     /// When the warm-up ends.
     date: Timestamp,
@@ -54,6 +58,8 @@ pub(crate) struct Simulation {
     pub(crate) report: Report,
     /// The same run without the edits, if there are any.
     pub(crate) unedited: Option<Report>,
+    /// Of the nodes that really ran, if history was replayed.
+    pub(crate) actual: Option<Bill>,
 }
 
 impl<'a> Prepared<'a> {
@@ -69,6 +75,11 @@ impl<'a> Prepared<'a> {
             let diagnose = |(field, message)| Diagnostic { object: key.to_string(), field, message, ..<_>::default() };
             objects::run_time(object).map_err(diagnose).map_err(refuse)?;
         }
+        let warnings = loaded.warnings.clone();
+        let fail = |message| Failure { errors: vec![Diagnostic::in_file("", message)], warnings: warnings.clone() };
+        let (end, length) = (start.now.unwrap_or_else(Timestamp::now), flags.duration.unwrap_or(flags::DAY));
+        let mut history = flags.history.read(end, length, options.request_timeout).map_err(fail)?;
+        history.iter_mut().for_each(|history| history.take_jobs(&mut start));
         loaded.notes.extend(workloads::prepare(&mut start.objects));
 
         let mut timeline = flags.timeline.as_deref().map(|path| {
@@ -82,31 +93,42 @@ impl<'a> Prepared<'a> {
                 loaded.notes.append(&mut timeline.notes);
             }
             Some(Err(failure)) => drop(failure.warnings.splice(..0, loaded.warnings.drain(..))),
+            None if history.is_some() => {}
             None => loaded.notes.push("There is no --timeline, so the load never changes.".to_owned()),
         }
         let timeline = timeline.transpose()?;
 
         let duration = flags.duration.unwrap_or(flags::DAY.max(timeline.as_ref().map_or(Duration::ZERO, |it| it.end)));
         let has_nodes = start.objects.keys().any(|key| key.kind == Kind::Node);
-        let warm_up = flags.warm_up.unwrap_or(if has_nodes { Duration::ZERO } else { WARM_UP });
-        let date = date(options, &start, warm_up, duration).ok_or_else(|| {
-            refuse(Diagnostic::in_file("", "the simulation must lie between the years 1970 and 9000; set --now"))
-        })?;
-        Ok(Self { loaded, start, timeline, flags, date, warm_up, duration })
+        let warm_up = flags.warm_up.unwrap_or(if has_nodes && history.is_none() { Duration::ZERO } else { WARM_UP });
+        let mut replay = history.map(|history| history.replay(&mut start, warm_up)).transpose().map_err(fail)?;
+        loaded.notes.extend(replay.iter_mut().flat_map(|replay| replay.notes.drain(..)));
+        let date = replay.as_ref().map(|it| it.date).or_else(|| date(options, &start, warm_up, duration)).ok_or_else(
+            || refuse(Diagnostic::in_file("", "the simulation must lie between the years 1970 and 9000; set --now")),
+        )?;
+        Ok(Self { loaded, start, timeline, replay, flags, date, warm_up, duration })
     }
 
     pub(crate) fn run(self) -> Result<Simulation, String> {
         let unedited = self.start.unedited.as_ref().map(|it| self.play(it, false, " without the edits")).transpose()?;
         let report = self.play(&self.start.edited, true, if unedited.is_some() { " with the edits" } else { "" })?;
-        let Self { loaded, date, warm_up, flags, .. } = self;
-        Ok(Simulation { loaded, date, warm_up, seed: flags.seed, report, unedited })
+        let Self { loaded, date, warm_up, flags, replay, .. } = self;
+        Ok(Simulation {
+            loaded,
+            date,
+            warm_up,
+            seed: flags.seed,
+            report,
+            unedited,
+            actual: replay.and_then(|it| it.bill),
+        })
     }
 
     fn play(&self, variant: &Variant, with_edits: bool, caption: &str) -> Result<Report, String> {
         let unreadable = |error| format!("cannot read the timeline's temporary copy: {error}; check $TMPDIR");
         let read_error = ReadError::default();
         let events = self.timeline.as_ref().map(|it| it.events(read_error.clone())).transpose().map_err(unreadable)?;
-        let events = events.into_iter().flatten();
+        let events = events.into_iter().flatten().chain(self.replay.as_ref().map(Replay::events).into_iter().flatten());
         let objects = variant.classes.iter().chain(&variant.assumed_pool).chain(self.start.objects.values());
         let scenario = Scenario {
             objects: objects.cloned().collect(),

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use joiner_sim::{Point, Report};
 
 use super::width;
+use crate::simulate::Bill;
 use crate::words::{money, number, span};
 
 /// The side of the square that the paths are drawn in.
@@ -19,7 +20,7 @@ pub(super) struct Chart {
     /// From the bottom up.
     pub(super) levels: Vec<Label>,
     pub(super) times: Vec<Label>,
-    /// That of the run without the edits comes first.
+    /// That of the run with the edits comes last.
     pub(super) lines: Vec<Line>,
     pub(super) outages: Vec<Label>,
 }
@@ -38,14 +39,19 @@ pub(super) struct Line {
 /// A time, and the value from then until the next.
 type Steps = Vec<(f64, f64)>;
 
-pub(super) fn charts(report: &Report, unedited: Option<&Report>) -> [Chart; 4] {
+pub(super) fn charts(report: &Report, unedited: Option<&Report>, actual: Option<&Bill>) -> [Chart; 4] {
     let bar = round_time(report.seconds / MAX_BARS);
-    let chart = |title, is_money, steps: &dyn Fn(&Report) -> Steps| {
+    let chart = |title, is_money, steps: &dyn Fn(&Report) -> Steps, actual: Option<Steps>| {
         let runs = unedited.map(|it| ("when0", steps(it))).into_iter().chain([("when1", steps(report))]);
-        Chart::new(title, is_money, report.seconds, &Vec::from_iter(runs))
+        Chart::new(
+            title,
+            is_money,
+            report.seconds,
+            &Vec::from_iter(actual.map(|it| ("actual", it)).into_iter().chain(runs)),
+        )
     };
     let level = |value: fn(&Point) -> f64| move |run: &Report| run.series.iter().map(|it| (it.at, value(it))).collect();
-    let mut evictions = chart("Evictions", false, &|run| evictions(run, bar));
+    let mut evictions = chart("Evictions", false, &|run| evictions(run, bar), None);
     evictions.summary = format!("{} in all, shown for each {}", number(report.pods.moved as f64, 0), span(bar));
     let mark = |it: &joiner_sim::Outage| Label {
         at: width(it.at, report.seconds),
@@ -55,10 +61,12 @@ pub(super) fn charts(report: &Report, unedited: Option<&Report>) -> [Chart; 4] {
     evictions.outages.dedup_by(|a, b| a.at == b.at);
     let stride = evictions.outages.len().div_ceil(MAX_MARKS).max(1);
     evictions.outages = evictions.outages.into_iter().step_by(stride).collect();
+    let costs = actual.map(|bill| bill.series.iter().map(|it| (it.at, it.hourly_cost)).collect());
+    let nodes = actual.map(|bill| bill.series.iter().map(|it| (it.at, it.nodes as f64)).collect());
     [
-        chart("Hourly cost", true, &level(|it| it.hourly_cost)),
-        chart("Nodes", false, &level(|it| it.nodes as f64)),
-        chart("Pending pods", false, &level(|it| it.pending_pods as f64)),
+        chart("Hourly cost", true, &level(|it| it.hourly_cost), costs),
+        chart("Nodes", false, &level(|it| it.nodes as f64), nodes),
+        chart("Pending pods", false, &level(|it| it.pending_pods as f64), None),
         evictions,
     ]
 }

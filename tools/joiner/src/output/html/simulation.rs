@@ -10,7 +10,7 @@ use super::chart::{Chart, charts};
 use super::sections::{Part, Section};
 use crate::output::grid::{Column, Page};
 use crate::output::simulation::{cautions, outages, outages_title, runs, setting, summary};
-use crate::simulate::Simulation;
+use crate::simulate::{Bill, Simulation};
 use crate::words::{HOURS_PER_MONTH, count, money, number, printable, span};
 
 #[derive(Template)]
@@ -21,12 +21,13 @@ struct Document {
     figures: [Figure; 5],
     cautions: Vec<String>,
     is_compared: bool,
+    has_actual: bool,
     charts: [Chart; 4],
     sections: Vec<Section>,
 }
 
 pub(crate) fn write_simulation(out: &mut dyn Write, simulation: &Simulation) -> io::Result<()> {
-    let Simulation { loaded, report, unedited, .. } = simulation;
+    let Simulation { loaded, report, unedited, actual, .. } = simulation;
     let with_outages = runs(simulation).filter(|(_, report)| report.outages.count > 0);
     let mut sections = Vec::from_iter(with_outages.map(|(caption, report)| outage_section(caption, report)));
     let mut page = Page::on(&mut sections);
@@ -35,12 +36,13 @@ pub(crate) fn write_simulation(out: &mut dyn Write, simulation: &Simulation) -> 
     page.list("Warnings", &Vec::from_iter(loaded.warnings.iter().map(ToString::to_string)))?;
     drop(page);
     let document = Document {
-        headline: headline(report, unedited.as_ref()),
+        headline: headline(report, unedited.as_ref()) + &actual.as_ref().map(beside).unwrap_or_default(),
         setting: setting(simulation),
         figures: figures(report, unedited.as_ref()),
         cautions: cautions(simulation),
         is_compared: unedited.is_some(),
-        charts: charts(report, unedited.as_ref()),
+        has_actual: actual.is_some(),
+        charts: charts(report, unedited.as_ref(), actual.as_ref()),
         sections,
     };
     document.write_into(out)
@@ -68,6 +70,11 @@ fn headline(report: &Report, unedited: Option<&Report>) -> String {
         Some(more) if more <= -0.005 => format!("The edits save {} over {length}", money(-more, 2)),
         Some(_) => format!("The edits leave the cost of {length} the same"),
     }
+}
+
+fn beside(actual: &Bill) -> String {
+    let bound = if actual.unpriced_nodes.is_empty() { "" } else { "at least " };
+    format!("; the nodes that really ran come to {bound}{}", money(actual.cost, 2))
 }
 
 fn figures(report: &Report, unedited: Option<&Report>) -> [Figure; 5] {
