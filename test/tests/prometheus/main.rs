@@ -52,7 +52,9 @@ impl Joiner {
             let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
             let spec = json!({"replicas": 1, "selector": {"matchLabels": {"app": name}}, "template": template});
             let metadata = json!({"name": name, "namespace": "shop"});
-            objects.push(json!({"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec}));
+            let (version, spec) =
+                if *kind == "Job" { ("batch/v1", json!({"template": template})) } else { ("apps/v1", spec) };
+            objects.push(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}));
         }
         fs::write(
             folder.path().join("in.json"),
@@ -159,6 +161,10 @@ async fn jobs_run_as_they_did() -> Result<()> {
     assert_eq!(nodes_at(&report, [10, 35, 50, 75, 100, 120, 150, 175]), [2, 0, 2, 2, 0, 2, 0, 3]);
     assert_near(&report["pods"]["mean"], (40.0 + 80.0 + 60.0 + 60.0) / 180.0, 0.1);
     assert_noted(&report, "4 replayed Jobs");
+
+    // This Job does not run itself. It lends its template, of which one pod fills a node.
+    let report = Joiner::new(&prometheus, &[("Job", "report")])?.report("--for 90m").await?;
+    assert_eq!(nodes_at(&report, [5, 30, 60]), [0, 3, 0]);
     Ok(())
 }
 
@@ -196,16 +202,17 @@ async fn the_nodes_that_ran_are_priced_or_named() -> Result<()> {
 
 #[tokio::test]
 async fn a_long_range_is_read_in_pages_that_the_server_allows() -> Result<()> {
-    // More than the 11,000 points of one query.
-    const MINUTES: i64 = 8 * 24 * 60;
-    let mut past = Past::of_minutes(MINUTES);
-    past.deployment("web", &[(0..11_400, 0.0), (11_400..MINUTES, 2.0)]);
-    past.node("one", 0..MINUTES, Some(("large", "spot")));
-    let prometheus = Prometheus::start(past.samples, &["--query.max-samples=1000"]).await?;
-    let report = Joiner::new(&prometheus, &[("Deployment", "web")])?.report("--for 8d").await?;
+    let mut past = Past::of_minutes(240);
+    past.deployment("web", &[(-1000..180, 0.0), (180..240, 2.0)]);
+    past.node("one", -1000..240, Some(("large", "spot")));
+    let prometheus = Prometheus::start(past.samples, &["--query.max-samples=200"]).await?;
+    let joiner = Joiner::new(&prometheus, &[("Deployment", "web")])?;
 
-    assert_near(&report["actual"]["cost"], 8.0 * 24.0 * 0.25, 1e-6);
-    assert_near(&report["cost"], 4.0, 0.1);
+    // More than the 11,000 points of one query. It is read in full, and refused before days are simulated.
+    joiner.refuses("--for 8d", "no data for 10280 of 11520 minutes").await?;
+    let report = joiner.report("--for 4h").await?;
+    assert_near(&report["actual"]["cost"], 1.0, 1e-6);
+    assert_eq!(nodes_at(&report, [0, 179, 185, 239]), [0, 0, 2, 2]);
     assert!(!report["notes"].to_string().contains("no data"), "{}", report["notes"]);
     Ok(())
 }
