@@ -51,6 +51,9 @@ impl<'a, R: BufRead> Documents<'a, R> {
                     let fix = "write one event to a line of JSON, as `jq -c '.[]'` does, or to a YAML document";
                     return Err(self.error(self.lines_read, format!("this is a list; {fix}")));
                 }
+                if content.starts_with("//") || content.starts_with("/*") {
+                    return Err(self.error(self.lines_read, "a comment must begin with #".to_owned()));
+                }
                 content_line = Some(self.lines_read);
                 let looks_like_json = content.strip_prefix('{').is_some_and(|it| it.trim_start().starts_with('"'));
                 if *self.is_json.get_or_insert(looks_like_json && after_marker.is_none()) {
@@ -77,6 +80,9 @@ impl<'a, R: BufRead> Documents<'a, R> {
         }
         let not_text = |_| self.error(self.lines_read, "is not UTF-8 text; unpack it, or save it as UTF-8".to_owned());
         let line = String::from_utf8(bytes).map_err(not_text)?;
+        if line.trim_end().contains('\r') {
+            return Err(self.error(self.lines_read, "lines end in CR alone; save the file with LF or CRLF".to_owned()));
+        }
         // Each of several files that were joined may begin with a byte-order mark.
         Ok((!line.is_empty()).then(|| line.trim_start_matches('\u{feff}').to_owned()))
     }

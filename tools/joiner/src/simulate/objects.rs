@@ -85,7 +85,7 @@ impl Objects {
             let fix = "check its name and namespace, or apply it first";
             return Err(fault("metadata.name", format!("there is no {name} at that time; {fix}")));
         }
-        let problems = match (verb, self.existing.get_mut(&name)) {
+        let mut problems = match (verb, self.existing.get_mut(&name)) {
             ("delete", _) => {
                 self.existing.remove(&name);
                 return Ok(Problems::default());
@@ -114,6 +114,9 @@ impl Objects {
             if object["spec"][field].as_u64() > Some(MAX_PODS) {
                 return Err(fault(format!("spec.{field}"), format!("is above the limit of {MAX_PODS}; lower it")));
             }
+        }
+        if verb == "patch" && object["spec"].get("replicas").is_some_and(Value::is_null) {
+            problems.warnings.push(fault("spec.replicas", "is null, which resets it to its default; write a number"));
         }
         run_time(object).map(|()| problems)
     }

@@ -1,6 +1,6 @@
 //! Makes the input's workloads ones that their controllers can carry on with, and says what is left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_sim::Action;
 use joiner_state::{Kind, Object, ObjectKey};
@@ -37,11 +37,18 @@ pub(super) fn prepare(objects: &mut Objects) -> Vec<String> {
             _ => *orphans.entry(owner["kind"].as_str().unwrap_or("no owner").to_owned()).or_default() += 1,
         }
     }
-    let mut inferred = Vec::new();
+    let (mut inferred, given) = (Vec::new(), BTreeSet::from_iter(objects.keys().cloned()));
+    let mut replicas = BTreeMap::<_, usize>::new();
     for (key, pods) in pods_by_owner {
         let Some(pod) = pods.first().and_then(|pod| objects.get(pod)).cloned() else { continue };
         if !objects.contains_key(&key) {
             let owner = infer_owner(&key, &pod, pods.len(), objects);
+            // In mid-rollout, an inferred Deployment has the pods of several ReplicaSets.
+            let parent =
+                controller(&owner).map(|it| ObjectKey::new(Kind::Deployment, &key.namespace, text(&it["name"])));
+            if let Some(parent) = parent.filter(|parent| !given.contains(parent)) {
+                *replicas.entry(parent).or_default() += pods.len();
+            }
             inferred.push(key.to_string());
             objects.insert(key.clone(), owner);
         }
@@ -51,6 +58,10 @@ pub(super) fn prepare(objects: &mut Objects) -> Vec<String> {
         {
             owner["metadata"]["uid"] = reference["uid"].clone();
         }
+    }
+
+    for (key, replicas) in replicas {
+        objects.entry(key).and_modify(|deployment| deployment["spec"]["replicas"] = replicas.into());
     }
 
     let mut notes = Vec::new();
@@ -118,7 +129,15 @@ fn infer_owner(key: &ObjectKey, pod: &Value, replicas: usize, objects: &mut Obje
     // With its Deployment's own template, so that no rollout starts.
     let hash = labels.get(TEMPLATE_HASH).map_or("", text);
     let name = key.name.strip_suffix(hash).and_then(|name| name.strip_suffix('-')).unwrap_or_default();
-    if let Some(deployment) = objects.get_mut(&ObjectKey::new(Kind::Deployment, &key.namespace, name)) {
+    if key.kind == Kind::ReplicaSet && !name.is_empty() {
+        // Edits and timelines name the Deployment, so it is inferred too.
+        let deployment = objects.entry(ObjectKey::new(Kind::Deployment, &key.namespace, name)).or_insert_with(|| {
+            let (mut deployment, unhashed) = (owner.clone(), json!({TEMPLATE_HASH: null}));
+            let spec = json!({"selector": {"matchLabels": unhashed}, "template": {"metadata": {"labels": unhashed}}});
+            let metadata = json!({"name": name, "labels": unhashed});
+            json_patch::merge(&mut deployment, &json!({"kind": "Deployment", "metadata": metadata, "spec": spec}));
+            deployment
+        });
         if deployment["metadata"]["uid"].is_null() {
             deployment["metadata"]["uid"] = format!("deployment-{}-{name}", key.namespace).into();
         }

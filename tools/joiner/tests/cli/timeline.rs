@@ -143,12 +143,15 @@ fn a_misspelt_field_warns_once_and_a_kind_that_nothing_reads_is_noted() {
     let run = play((scale(1, 9) + &scale(2, 9)).replace("replicas", "replica") + map, &["--for=1m"]);
     assert_eq!(run.err, "warning: day:1: patch.spec.replica: unknown field, ignored; did you mean replicas?\n");
     assert_mentions(run.text(), &["Skipped in the timeline", "ConfigMap"]);
+    assert_mentions(&play(scale(1, Value::Null), &["--for=1m"]).err, &["warning: day:1: patch.spec.replicas: is null"]);
 }
 
 #[test]
 fn files_that_are_no_timeline_or_past_a_limit_are_refused() {
     simulate(&shop(), &FLAGS).assert_refused(&["day: cannot be read", "check the path"]);
     play("# Nothing yet.\n", &[]).assert_refused(&["day: the timeline holds no events"]);
+    play(YAML.replace('\n', "\r"), &[]).assert_refused(&["day:1: lines end in CR alone"]);
+    play(format!("// Noon.\n{}", scale(0, 1)), &[]).assert_refused(&["day:1: a comment must begin with #"]);
     play(b"\xff\xfe{\0", &[]).assert_refused(&["day:1: is not UTF-8"]);
     play(scale(0, 1) + &" ".repeat(5 << 20), &[]).assert_refused(&["day:2:", "the limit of 4 MiB"]);
     play(scale(0, "many").repeat(1000), &[]).assert_refused(&["day:20:", "stopped after 20 errors"]);

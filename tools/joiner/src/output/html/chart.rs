@@ -15,7 +15,7 @@ const MAX_BARS: f64 = 100.0;
 const MAX_MARKS: usize = 200;
 
 pub(super) struct Chart {
-    pub(super) title: &'static str,
+    pub(super) title: String,
     pub(super) summary: String,
     /// From the bottom up.
     pub(super) levels: Vec<Label>,
@@ -41,7 +41,7 @@ type Steps = Vec<(f64, f64)>;
 
 pub(super) fn charts(report: &Report, unedited: Option<&Report>, actual: Option<&Bill>) -> [Chart; 4] {
     let bar = round_time(report.seconds / MAX_BARS);
-    let chart = |title, is_money, steps: &dyn Fn(&Report) -> Steps, actual: Option<Steps>| {
+    let chart = |title: &str, is_money, steps: &dyn Fn(&Report) -> Steps, actual: Option<Steps>| {
         let runs = unedited.map(|it| ("when0", steps(it))).into_iter().chain([("when1", steps(report))]);
         Chart::new(
             title,
@@ -51,8 +51,8 @@ pub(super) fn charts(report: &Report, unedited: Option<&Report>, actual: Option<
         )
     };
     let level = |value: fn(&Point) -> f64| move |run: &Report| run.series.iter().map(|it| (it.at, value(it))).collect();
-    let mut evictions = chart("Evictions", false, &|run| evictions(run, bar), None);
-    evictions.summary = format!("{} in all, shown for each {}", number(report.pods.moved as f64, 0), span(bar));
+    let mut evictions = chart(&format!("Evictions per {}", span(bar)), false, &|run| evictions(run, bar), None);
+    evictions.summary = format!("{} in all", number(report.pods.moved as f64, 0));
     let mark = |it: &joiner_sim::Outage| Label {
         at: width(it.at, report.seconds),
         text: crate::words::printable(&format!("Outage of {} at {}", it.workload, span(it.at))),
@@ -82,7 +82,7 @@ fn evictions(report: &Report, bar: f64) -> Steps {
 }
 
 impl Chart {
-    fn new(title: &'static str, is_money: bool, seconds: f64, runs: &[(&'static str, Steps)]) -> Self {
+    fn new(title: &str, is_money: bool, seconds: f64, runs: &[(&'static str, Steps)]) -> Self {
         let highest = runs.iter().flat_map(|(_, steps)| steps).map(|(_, value)| *value).fold(0.0, f64::max);
         let step = round_up((highest / 4.0).max(if is_money { 0.01 } else { 1.0 }));
         let steps = (highest / step).ceil().max(1.0);
@@ -97,7 +97,7 @@ impl Chart {
         let (low, high) = (values().reduce(f64::min).unwrap_or(0.0), values().fold(0.0, f64::max));
         let (low, high) = (show(low), show(high));
         Self {
-            title,
+            title: title.to_owned(),
             summary: if low == high { format!("{low} throughout") } else { format!("from {low} to {high}") },
             levels: levels.collect(),
             times: times.map(time).collect(),
