@@ -43,7 +43,7 @@ pub trait Provider: Send + Sync + 'static {
     fn class_resource(&self) -> ApiResource;
 
     /// The domain of its labels. In it, pools and pods may use only [`Self::well_known_labels`].
-    fn label_domain(&self) -> &'static str;
+    fn label_domain(&self) -> &str;
 
     /// The keys of the labels that it puts on nodes.
     fn well_known_labels(&self) -> BTreeSet<Text>;

@@ -18,18 +18,20 @@ pub struct Runtime {
     rng: Arc<Mutex<Rng>>,
     /// On virtual time: the date at which tokio's clock showed this instant.
     origin: Option<(Timestamp, Instant)>,
+    /// On virtual time: the most that blocking work takes.
+    longest_work: Duration,
 }
 
 impl Runtime {
     pub fn system() -> Self {
         // From the operating system, since two replicas must not draw the same identity.
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-        Self { rng: Arc::new(Mutex::new(Rng::with_seed(high ^ low))), origin: None }
+        Self { rng: Arc::new(Mutex::new(Rng::with_seed(high ^ low))), origin: None, longest_work: Duration::ZERO }
     }
 
-    /// The date follows tokio's clock, which the caller pauses. Blocking work runs inline.
-    pub fn simulated(start: Timestamp, seed: u64) -> Self {
-        Self { rng: Arc::new(Mutex::new(Rng::with_seed(seed))), origin: Some((start, Instant::now())) }
+    /// The date follows tokio's clock, which the caller pauses. Blocking work runs inline, after a random delay.
+    pub fn simulated(start: Timestamp, seed: u64, longest_work: Duration) -> Self {
+        Self { rng: Arc::new(Mutex::new(Rng::with_seed(seed))), origin: Some((start, Instant::now())), longest_work }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -48,7 +50,7 @@ impl Runtime {
     ) -> Option<(T, Duration)> {
         if self.origin.is_some() {
             // The cluster changes during real work, so simulated work takes time too.
-            let took = Duration::from_millis(self.rng().u64(1..100));
+            let took = self.longest_work.mul_f64(self.rng().f64());
             sleep(took).await;
             return Some((catch_unwind(AssertUnwindSafe(work)).ok()?, took));
         }

@@ -65,6 +65,7 @@ mod pools;
 mod provider_info;
 mod provisioning;
 mod queue;
+mod replica;
 mod server;
 mod shadow;
 mod start;
@@ -79,6 +80,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use error::Error;
 pub use joiner_flags::boolean;
 pub use options::{Options, parse_flags};
+pub use replica::run_embedded;
 pub use start::{run, run_clean_up};
 
 /// Ignores poisoning: each of our locks guards a value that is whole after every statement.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, Parser, ValueEnum};
+use clap::{ArgAction, Args, FromArgMatches, Parser, ValueEnum};
 use joiner_crds::duration;
 use joiner_flags::{PlanningFlags, boolean};
 use joiner_model::{MinValuesPolicy, Timestamp};
@@ -87,6 +87,13 @@ pub(crate) enum LogLevel {
 }
 
 impl Options {
+    /// The defaults, whatever the environment says, with these planning flags.
+    pub fn embedded(planning: PlanningFlags, holds_lease: bool) -> Result<Self, clap::Error> {
+        let command = Self::augment_args(clap::Command::new("joiner")).mut_args(|arg| arg.env(None));
+        let defaults = Self::from_arg_matches(&command.try_get_matches_from(["joiner"])?)?;
+        Ok(Self { planning, disable_leader_election: !holds_lease, ..defaults })
+    }
+
     /// The `ReservedCapacity` gate.
     pub fn uses_reserved_capacity(&self) -> bool {
         self.planning.settings().gates.reserved_capacity

@@ -66,7 +66,7 @@ impl Provider for Aws {
         ApiResource::erase::<EC2NodeClass>(&())
     }
 
-    fn label_domain(&self) -> &'static str {
+    fn label_domain(&self) -> &str {
         joiner_aws_model::DOMAIN
     }
 

@@ -26,7 +26,7 @@ fn main() -> ExitCode {
     }
     match instance_types_file_path.as_deref().map_or_else(|| Ok(default_catalog()), read_catalog) {
         Ok(catalog) => {
-            run(options, async |host| Ok(joiner_kwok::Kwok::new(host.client(), host.runtime().clone(), catalog)))
+            run(options, async |host| Ok(joiner_kwok::Kwok::new(host.client(), host.runtime().clone(), catalog.into())))
         }
         Err(error) => {
             eprintln!("error: {error}");

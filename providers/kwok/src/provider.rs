@@ -33,9 +33,9 @@ pub struct Kwok {
 }
 
 impl Kwok {
-    pub fn new(client: Client, runtime: Runtime, catalog: Catalog) -> Self {
+    pub fn new(client: Client, runtime: Runtime, catalog: Arc<Catalog>) -> Self {
         let has_reservations = catalog.types.iter().flat_map(|it| &it.offerings).any(|it| it.reservation.is_some());
-        let (nodes, catalog) = (Api::all(client.clone()), Arc::new(catalog));
+        let nodes = Api::all(client.clone());
         Self {
             client,
             runtime,
@@ -194,7 +194,7 @@ impl Provider for Kwok {
         ApiResource::erase::<KWOKNodeClass>(&())
     }
 
-    fn label_domain(&self) -> &'static str {
+    fn label_domain(&self) -> &str {
         joiner_kwok_model::DOMAIN
     }
 

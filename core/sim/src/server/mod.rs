@@ -1,0 +1,158 @@
+//! The API server's HTTP, in process, behind a network that tests can make fail.
+
+mod routes;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::{Method, Request, Response};
+use http_body::Frame;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use kube::client::Body;
+use routes::Route;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, sleep_until};
+use tower::BoxError;
+
+use crate::api::{Refusal, Resource};
+use crate::world::Shared;
+
+type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
+
+/// What goes wrong between the replicas and the API server. By default nothing does.
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    /// Every request is refused, and every watch breaks.
+    pub is_down: bool,
+    /// The replicas whose requests get no answer.
+    pub partitioned: BTreeSet<usize>,
+    /// The replicas whose requests for the lease fail. They go on acting until they notice.
+    pub without_lease_access: BTreeSet<usize>,
+    /// The watches of these resources show nothing, and do not say so.
+    pub stalled_watches: BTreeSet<Resource>,
+    /// The share of writes that fail, and of those that succeed but whose reply is lost.
+    pub failed_writes: f64,
+    pub lost_replies: f64,
+    /// The longest that a write is on its way. It lands even if its sender has crashed meanwhile.
+    pub write_delay: Duration,
+}
+
+/// A write that has left a replica.
+pub struct Sent<'a> {
+    pub replica: usize,
+    pub method: &'a Method,
+    pub path: &'a str,
+}
+
+pub(crate) fn client(world: Shared, replica: usize) -> kube::Client {
+    kube::Client::new(tower::service_fn(move |request| serve(world.clone(), replica, request)), "kube-system")
+}
+
+async fn serve(shared: Shared, replica: usize, request: Request<Body>) -> Result<Reply, BoxError> {
+    let (head, body) = request.into_parts();
+    let body = body.collect().await?.to_bytes();
+    let is_write = head.method != Method::GET;
+    let (route, latency, [fails, loses_reply], is_partitioned) = {
+        let world = &mut *shared.lock();
+        let (network, mut rng, route) = (&world.network, world.store.rng.fork(), Route::parse(&world.store, &head.uri));
+        let is_lease = route.as_ref().is_ok_and(|route| route.key.resource == Resource::Lease);
+        if network.is_down || is_lease && network.without_lease_access.contains(&replica) {
+            return Err("connection refused".into());
+        }
+        let is_exposed = is_write && !is_lease;
+        let delay = if is_exposed { network.write_delay.mul_f64(rng.f64()) } else { Duration::ZERO };
+        let faults = [network.failed_writes, network.lost_replies].map(|share| is_exposed && rng.f64() < share);
+        let is_partitioned = network.partitioned.contains(&replica);
+        if is_write && !is_partitioned {
+            world.note_sent(&Sent { replica, method: &head.method, path: head.uri.path() });
+        }
+        (route, delay + Duration::from_millis(rng.u64(2..10)), faults, is_partitioned)
+    };
+    if is_partitioned {
+        return std::future::pending().await;
+    }
+    let route = match route {
+        Ok(route) if route.parameter("watch") == "true" => return Ok(watch(shared, replica, &route)),
+        Ok(_) if fails => return refuse(&Refusal::new(500, "the storage timed out")),
+        Ok(route) => route,
+        Err(refusal) => return refuse(&refusal),
+    };
+    let call = async move {
+        sleep(latency).await;
+        let world = &mut *shared.lock();
+        world.store.writer = Some(replica);
+        let answer = route.call(&mut world.store, &head.method, serde_json::from_slice(&body).unwrap_or_default());
+        world.store.writer = None;
+        world.pass_on_writes();
+        answer
+    };
+    match if is_write { tokio::spawn(call).await? } else { call.await } {
+        _ if loses_reply => Err("connection reset".into()),
+        Ok(bytes) => reply(200, bytes),
+        Err(refusal) => refuse(&refusal),
+    }
+}
+
+fn reply(code: u16, body: Vec<u8>) -> Result<Reply, BoxError> {
+    Ok(Response::builder().status(code).body(Full::from(body).map_err(BoxError::from).boxed_unsync())?)
+}
+
+fn refuse(refusal: &Refusal) -> Result<Reply, BoxError> {
+    reply(refusal.code, status(refusal).to_string().into_bytes())
+}
+
+fn status(Refusal { code, message }: &Refusal) -> Value {
+    let reason = match code {
+        404 => "NotFound",
+        409 => "Conflict",
+        _ => "",
+    };
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message})
+}
+
+fn watch(shared: Shared, replica: usize, route: &Route) -> Reply {
+    let end = Instant::now() + Duration::from_secs(route.parameter("timeoutSeconds").parse().unwrap_or(300));
+    let (resource, from) = (route.key.resource, route.parameter("resourceVersion").parse().unwrap_or(0));
+    let written = shared.lock().written(resource);
+    let events = stream::unfold(Some(from), move |version| {
+        let (shared, written) = (shared.clone(), Arc::clone(&written));
+        async move {
+            let version = version?;
+            loop {
+                let notified = written.notified();
+                if let Some(event) = next_event(&shared, replica, resource, version) {
+                    return Some(event);
+                }
+                notified.await;
+            }
+        }
+    });
+    Response::new(StreamBody::new(events.take_until(sleep_until(end))).boxed_unsync())
+}
+
+/// The next line of a watch, and the version to go on from unless the watch ends.
+fn next_event(
+    shared: &Shared,
+    replica: usize,
+    resource: Resource,
+    version: u64,
+) -> Option<(Result<Frame<Bytes>, BoxError>, Option<u64>)> {
+    let world = shared.lock();
+    let line =
+        |type_, object: &Value| Ok(Frame::data(format!("{{\"type\":\"{type_}\",\"object\":{object}}}\n").into()));
+    if world.network.is_down {
+        return Some((Err("connection reset".into()), None));
+    }
+    if world.network.stalled_watches.contains(&resource) || world.network.partitioned.contains(&replica) {
+        return None;
+    }
+    Some(match world.store.write_after(resource, version).transpose()? {
+        Err(expired) => (line("ERROR", &status(&expired)), None),
+        Ok(write) if write.is_removal => (line("DELETED", &write.object), Some(write.version)),
+        Ok(write) => (line(if write.old.is_some() { "MODIFIED" } else { "ADDED" }, &write.object), Some(write.version)),
+    })
+}
