@@ -17,7 +17,7 @@ pub(crate) const DEFAULT_EXPIRE_AFTER: &str = "720h";
     group = "karpenter.sh",
     version = "v1",
     kind = "NodeClaim",
-    doc = "An order for one node, and the record of its machine from launch to termination.",
+    doc = "An order for one node, and the record of its instance from launch to termination.",
     category = "karpenter",
     status = "NodeClaimStatus",
     derive = "PartialEq",
@@ -119,17 +119,17 @@ pub struct ResourceRequests {
     pub requests: Option<ResourceList>,
 }
 
-/// The machine that was launched.
+/// The instance that was launched.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeClaimStatus {
     /// The Node, once it has registered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_name: Option<String>,
-    /// The provider's name for the machine.
+    /// The provider's name for the instance.
     #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
-    /// The image that the machine booted.
+    /// The image that the instance booted.
     #[serde(rename = "imageID", skip_serializing_if = "Option::is_none")]
     pub image_id: Option<String>,
     /// The resources that the node is expected to have.

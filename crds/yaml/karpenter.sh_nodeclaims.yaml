@@ -55,7 +55,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: An order for one node, and the record of its machine from launch to termination.
+        description: An order for one node, and the record of its instance from launch to termination.
         properties:
           spec:
             description: The node that is wanted. It cannot be changed.
@@ -237,7 +237,7 @@ spec:
             - message: the spec of a NodeClaim cannot change; delete the claim and create another
               rule: oldSelf == self
           status:
-            description: The machine that was launched.
+            description: The instance that was launched.
             properties:
               allocatable:
                 additionalProperties:
@@ -300,7 +300,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               imageID:
-                description: The image that the machine booted.
+                description: The image that the instance booted.
                 type: string
               lastPodEventTime:
                 description: When a pod last came or went. consolidateAfter counts from here.
@@ -310,7 +310,7 @@ spec:
                 description: The Node, once it has registered.
                 type: string
               providerID:
-                description: The provider's name for the machine.
+                description: The provider's name for the instance.
                 type: string
             type: object
         required:
