@@ -9,7 +9,7 @@
 //! ```
 //!
 //! One task runs the `driver`. It owns the modules, and is the only code that knows them all. A module owns its state,
-//! reads the `View`, and never waits or does I/O. It has three kinds of input:
+//! reads the `View`, and never waits or calls a server. It may log, and count in metrics. It has three kinds of input:
 //!
 //! - A **change** to the index. It mostly answers by waking a `Job` in the `queue`.
 //! - A **job** that is due. It answers with a `Step`: stay idle, come back at some time, or run a `Command`. A job runs

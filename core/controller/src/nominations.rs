@@ -104,7 +104,8 @@ pub(crate) struct Nominations {
     pub(crate) destinations: BTreeMap<Target, Destination>,
     /// By owner: the uids of the evicted pods whose successors have not appeared.
     evicted: FxHashMap<Arc<Owner>, Vec<Text>>,
-    /// By plan: the latest progress of any of its destinations. Its pods queue for one scheduler, and wait on each other's spread.
+    /// By plan: the latest progress of any of its destinations. A plan's pods share one scheduler queue, and a spread
+    /// makes them wait for each other.
     pub(crate) plan_progress: FxHashMap<u64, Timestamp>,
     /// Counts the plans.
     pub(crate) plan: u64,
@@ -125,6 +126,18 @@ impl Nominations {
 
     pub(crate) fn at(&self, destination: &Destination) -> impl Iterator<Item = &Nomination> {
         destination.pods.iter().filter_map(|uid| self.pods.get(uid))
+    }
+
+    pub(crate) fn to(&self, target: &Target) -> impl Iterator<Item = &Nomination> {
+        self.destinations.get(target).into_iter().flat_map(|destination| self.at(destination))
+    }
+
+    pub(crate) fn any_moving(&self) -> bool {
+        self.all().any(|nomination| matches!(nomination.status, Status::Moving(_)))
+    }
+
+    pub(crate) fn held_mut(&mut self, target: &Target) -> Option<&mut Destination> {
+        self.destinations.get_mut(target).filter(|destination| destination.hold == Hold::Held)
     }
 
     pub(crate) fn destination(&mut self, target: &Target) -> &mut Destination {
@@ -170,12 +183,8 @@ impl Nominations {
 
     /// The latest progress of the destination, or of any other of its plan.
     pub(crate) fn last_progress(&self, target: &Target) -> Timestamp {
-        let of_destination = |destination: &Destination| {
-            self.plan_progress
-                .get(&destination.plan)
-                .map_or(destination.progress, |plan| destination.progress.max(*plan))
-        };
-        self.destinations.get(target).map_or(Timestamp::MIN, of_destination)
+        let Some(Destination { plan, progress, .. }) = self.destinations.get(target) else { return Timestamp::MIN };
+        *self.plan_progress.get(plan).map_or(progress, |of_plan| of_plan.max(progress))
     }
 
     pub(crate) fn note_progress(&mut self, target: &Target, now: Timestamp) {
@@ -201,15 +210,9 @@ impl Nominations {
     /// Passes an evicted pod's nomination to a new pod of its owner: from the pod of the same name, or else the oldest.
     pub(crate) fn inherit(&mut self, pod: &Arc<Pod>, now: Timestamp) -> bool {
         let Some(evicted) = pod.owner.as_ref().and_then(|owner| self.evicted.get(owner)) else { return false };
-        let mut nominated = evicted.iter().filter_map(|uid| self.get(uid));
-        let found = nominated
-            .clone()
-            .find(|it| it.pod.name == pod.name)
-            .or_else(|| nominated.find(|it| are_alike(&it.pod, pod)));
-        let Some(nomination) = found.map(|nomination| nomination.pod.uid.clone()).and_then(|uid| self.remove(&uid))
-        else {
-            return false;
-        };
+        let pods = || evicted.iter().filter_map(|uid| Some(&self.get(uid)?.pod));
+        let found = pods().find(|it| it.name == pod.name).or_else(|| pods().find(|it| are_alike(it, pod)));
+        let Some(nomination) = found.cloned().and_then(|it| self.remove(&it.uid)) else { return false };
         // A pod that admission has changed is not the one that the node was bought for.
         let is_on_new_node = nomination.is_on_new_node && nomination.pod.shape == pod.shape;
         self.add(Nomination { pod: pod.clone(), status: Status::Pending, since: now, is_on_new_node, ..nomination });
@@ -227,7 +230,8 @@ impl Nominations {
         self.add(Nomination { target, turn, is_on_new_node, ..b });
     }
 
-    /// The pod has bound. If an interchangeable pod was nominated there, that one gets this one's destination, and is returned.
+    /// The pod has bound. If it took the room of an interchangeable pod, that pod gets the destination which this one
+    /// did not use, and its uid is returned.
     pub(crate) fn note_binding(&mut self, pod: &Pod, landed: &Target, now: Timestamp) -> Option<Text> {
         let own = self.remove(&pod.uid);
         if let Some(own) = &own {

@@ -1,11 +1,11 @@
-//! What every module may read. Only the driver changes it.
+//! What every module may read. Only the driver changes it, also by calling `classes` and `claims`, whose state is here.
 
 use std::sync::Arc;
 
 use joiner_crds::NodeClaim;
 use joiner_model::{Inputs, SignedDuration, Snapshot, Text, Timestamp};
-use joiner_state::{Index, Kind, NodeRecord};
-use rustc_hash::{FxHashMap, FxHashSet};
+use joiner_state::{Index, Kind, NodeRecord, PodRecord};
+use rustc_hash::FxHashSet;
 
 use crate::claims::NewClaims;
 use crate::classes::Classes;
@@ -126,16 +126,16 @@ impl View {
     }
 
     /// A consistent read of the pods on these nodes.
-    pub(crate) fn read_pods(&self, nodes: &[Text]) -> Command {
-        let known = |nodes: &[Text]| -> FxHashMap<_, _> {
-            let pods = nodes.iter().flat_map(|node| self.index.pods_on(node));
-            pods.map(|record| (record.pod.uid.clone(), Text::from(&*record.resource_version))).collect()
-        };
+    pub(crate) fn pod_read_command(&self, nodes: &[Text]) -> Command {
+        let version = |record: &Arc<PodRecord>| (record.pod.uid.clone(), Text::from(&*record.resource_version));
+        let list =
+            |node: &Text| PodList { node: Some(node.clone()), known: self.index.pods_on(node).map(version).collect() };
         // Some API servers scan every pod to answer for one node, so a large share of the nodes is read in one list.
         Command::ReadPods(if nodes.len() > FEW_NODES && nodes.len() * 4 >= self.index.nodes().count() {
-            vec![PodList { node: None, known: known(nodes) }]
+            let bound = self.index.pods().filter(|record| record.node.is_some());
+            vec![PodList { node: None, known: bound.map(version).collect() }]
         } else {
-            nodes.chunks(1).map(|node| PodList { node: Some(node[0].clone()), known: known(node) }).collect()
+            nodes.iter().map(list).collect()
         })
     }
 }

@@ -240,7 +240,7 @@ impl Watch {
             r#type: String,
             object: RawObject,
         }
-        // Until the line proves good, what follows it cannot be trusted.
+        // If this event is unreadable or an error, the watch must start again from a list.
         self.version = None;
         let Line { r#type, object } = serde_json::from_slice(line).map_err(|error| unanswered(title, &error))?;
         let version = object.meta().resource_version.clone();

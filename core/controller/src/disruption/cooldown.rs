@@ -26,7 +26,7 @@ const PROMPT_RETRIES: u32 = 2;
 struct Record {
     cause: CooldownCause,
     until: Timestamp,
-    /// How many moves have failed to place their pods, counting those of the nodes that this one replaced.
+    /// An *overflow* is a move whose evicted pods needed a further node. This counts those that led to this node.
     #[serde(default)]
     overflows: u32,
     /// How many moves of this node were rolled back.

@@ -16,7 +16,7 @@ const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(5);
 pub(super) struct Forced {
     last: Timestamp,
     due: Timestamp,
-    /// The last plan has not come back, so it has failed if the job runs again.
+    /// Set until the planner answers. If the job runs while it is set, the planner has failed, and is asked again.
     is_unanswered: bool,
 }
 

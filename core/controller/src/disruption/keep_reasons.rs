@@ -13,16 +13,17 @@ use crate::metrics::karpenter::{ALLOWED_DISRUPTIONS, ELIGIBLE_NODES};
 use crate::outbox::Outbox;
 use crate::view::View;
 
-/// Each has two events. This leaves most of the event rate to others, and still reaches 5,000 nodes in ten minutes.
+/// A node and its claim each get an event. This leaves most of the event rate to other modules, and still reaches
+/// 5,000 nodes in ten minutes.
 const NODES_A_SECOND: usize = 10;
 
 #[derive(Default)]
 pub(crate) struct KeepReasons {
-    /// Between the last two searches. If it has not, no node's reason is published again.
+    /// Whether the cluster changed between the last two searches. If not, only new reasons are published.
     pub(super) cluster_has_changed: bool,
     eligible: FxHashMap<DisruptionReason, usize>,
     allowed: Vec<(Text, DisruptionReason, Option<u32>)>,
-    /// Published from the end.
+    /// The most urgent is last.
     unpublished: Vec<Kept>,
     /// By node and kind of reason.
     muted_until: FxHashMap<(Text, Discriminant<KeepReason>), Timestamp>,

@@ -32,6 +32,7 @@ use crate::objects::{name_of, pool_of};
 use crate::outbox::Outbox;
 use crate::view::View;
 
+/// This module's state. The planner's `Disruption` is one move, and is imported as `MovePlan` where both are used.
 #[derive(Default)]
 pub(crate) struct Disruption {
     search: search::Search,

@@ -54,7 +54,9 @@ pub(super) struct Move {
     /// The claims of the nodes that go, and of those that replace them.
     pub(super) old: Vec<Text>,
     pub(super) new: Vec<Text>,
+    /// The owners of the pods that it moves.
     owners: FxHashSet<Arc<Owner>>,
+    /// The highest count of overflows in its nodes' cooldowns. Its replacements inherit it.
     overflows: u32,
     /// The replacements that have had an instance.
     launched: FxHashSet<Text>,
@@ -71,7 +73,7 @@ pub(super) struct Move {
 #[derive(Default)]
 pub(super) struct Moves {
     pub(super) all: BTreeMap<MoveId, Move>,
-    /// The claims that a move is removing.
+    /// By claim: the move that is removing it.
     by_claim: FxHashMap<Text, MoveId>,
     last_id: MoveId,
 }
@@ -85,7 +87,7 @@ impl Moves {
         self.all.values().any(|it| it.phase < Phase::Launching)
     }
 
-    /// The most overflows behind any consolidation move that has lately evicted pods of these owners.
+    /// The highest count of overflows among the consolidation moves that have lately evicted pods of these owners.
     pub(super) fn overflows_of<'a>(&self, owners: impl Iterator<Item = &'a Arc<Owner>> + Clone) -> Option<u32> {
         let evicting = |it: &&Move| it.phase >= Phase::Deleting && it.plan.reason == DisruptionReason::Underutilized;
         let culprits = self.all.values().filter(evicting).filter(|it| owners.clone().any(|o| it.owners.contains(o)));

@@ -99,7 +99,7 @@ pub(super) fn committed(view: &View, out: &mut Outbox, it: &Move) {
     }
 }
 
-/// Only now, since a move that is rolled back saves nothing.
+/// Counts the saving when the move has ended, since one that is rolled back saves nothing.
 pub(super) fn done(Move { plan, .. }: &Move) {
     if plan.reason.is_consolidation() {
         own::SAVINGS.add(&[("reason", label(plan.reason))], plan.saving.dollars().max(0.0));

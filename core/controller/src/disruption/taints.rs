@@ -1,4 +1,5 @@
-//! The taints that moves put on nodes.
+//! The taints that moves put on nodes: `karpenter.sh/disrupted` on their own, and `PreferNoSchedule` on the nodes that
+//! are *next to go*, so that evicted pods avoid the nodes that a later move will remove.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::objects::{has_taint, is_deleting, name_of, set_taint};
 use crate::outbox::Outbox;
 use crate::view::View;
 
-/// How long a drain waits for the taints of the nodes that are next to go. They are only a hint.
+/// How long a drain waits for the taints of the nodes that are next to go. They only state a preference.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(10);
 /// How long they outlast their move, for the next one to be proposed.
 const LINGER: SignedDuration = SignedDuration::from_secs(20);
@@ -29,7 +30,7 @@ impl Disruption {
     }
 
     /// Whether the move's next-to-go nodes have their taints, or have been waited for long enough.
-    pub(super) fn are_hints_written(&self, view: &View, it: &Move) -> bool {
+    pub(super) fn are_next_to_go_tainted(&self, view: &View, it: &Move) -> bool {
         let is_pending = |name: &Text| {
             self.next_to_go.contains(name)
                 && view
@@ -43,10 +44,10 @@ impl Disruption {
     /// A committed move taints its next-to-go nodes. The taints stay while another move is proposed, to save writes.
     pub(crate) fn choose_next_to_go(&mut self, view: &View, out: &mut Outbox) -> Step {
         let (ours, now) = (&*self, view.now);
-        let steering = ours.moves.all.values().filter(|it| steers_by_preference(it));
-        let steering = steering.filter(|_| view.options.planning.steers_pods());
+        let relevant = ours.moves.all.values().filter(|it| steers_by_preference(it));
+        let relevant = relevant.filter(|_| view.options.planning.steers_pods());
         let is_under_way = |it: &&Move| (Phase::Launching..Phase::Done).contains(&it.phase);
-        let (under_way, others): (Vec<_>, Vec<_>) = steering.partition(is_under_way);
+        let (under_way, others): (Vec<_>, Vec<_>) = relevant.partition(is_under_way);
         let ends = others.iter().filter(|it| it.phase == Phase::Done).map(|it| it.since + LINGER);
         let review_at = ends.filter(|end| now < *end).min();
 

@@ -66,7 +66,7 @@ pub(super) fn are_pods_read(it: &Move, now: Timestamp) -> bool {
 
 impl Disruption {
     pub(super) fn is_validation_due(&self, view: &View, it: &Move) -> bool {
-        let may_drain = || it.new.iter().all(|claim| is_up(view, claim)) && self.are_hints_written(view, it);
+        let may_drain = || it.new.iter().all(|claim| is_up(view, claim)) && self.are_next_to_go_tainted(view, it);
         match it.phase {
             Phase::FirstValidation => are_pods_read(it, view.now),
             Phase::Launching => may_drain(),
@@ -75,7 +75,7 @@ impl Disruption {
         }
     }
 
-    pub(crate) fn read_pods(&self, view: &View, id: MoveId) -> Step {
+    pub(crate) fn read_move_pods(&self, view: &View, id: MoveId) -> Step {
         let Some(it) = self.moves.all.get(&id) else { return Step::Idle };
         match it.phase {
             Phase::FirstValidation | Phase::LastValidation if are_pods_read(it, view.now) => {
@@ -84,7 +84,7 @@ impl Disruption {
             Phase::FirstValidation if view.now < it.since + SCHEDULER_LAG => Step::At(it.since + SCHEDULER_LAG),
             Phase::FirstValidation | Phase::LastValidation => {
                 let done = Command::Signal(Signal::MovePodsRead { id, since: it.since });
-                Command::InOrder(vec![view.read_pods(&it.plan.nodes), done]).into()
+                Command::InOrder(vec![view.pod_read_command(&it.plan.nodes), done]).into()
             }
             _ => Step::Idle,
         }

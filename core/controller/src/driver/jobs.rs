@@ -120,7 +120,7 @@ impl Driver {
             Job::ForcedRemovals => disruption.plan_forced_removals(view),
             Job::SearchForMoves => disruption.search(view, out),
             Job::Moves => disruption.advance_moves(view, out),
-            Job::ReadMovePods(id) => disruption.read_pods(view, *id),
+            Job::ReadMovePods(id) => disruption.read_move_pods(view, *id),
             Job::NextToGo => disruption.choose_next_to_go(view, out),
             Job::DeleteClaim(name) => disruption.delete_claim(view, name),
             Job::PublishKeepReasons => disruption.keep_reasons.publish(view, out),

@@ -71,7 +71,11 @@ impl Driver {
             Signal::Leaving { claim, is_leaving: true } => _ = view.leaving.insert(claim),
             Signal::Leaving { claim, is_leaving: false } => _ = view.leaving.remove(&claim),
             Signal::DropNominations(claim) => steering.drop_nominations(out, &claim),
-            Signal::TolerationsSent(answers) => steering.note_tolerations(view, out, answers),
+            Signal::TolerationsSent(answers) => {
+                answers.into_iter().for_each(|(pod, claim, it)| steering.note_toleration(view, out, &pod, claim, it))
+            }
+            // It would be out of date by the time that the watches have caught up.
+            Signal::InstancesListed(_) if !view.may_act() => {}
             Signal::InstancesListed(instances) => lifecycle.garbage.note_listing(instances),
 
             Signal::DriftChecked { claim, class, reason } => disruption.drift.note(view, out, claim, class, reason),

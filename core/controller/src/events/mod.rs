@@ -13,7 +13,6 @@ use joiner_crds::{NodeClaim, NodePool};
 use joiner_model::{Pod, Text, Timestamp};
 use joiner_state::NodeRecord;
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::Resource;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -37,38 +36,25 @@ pub(crate) struct Subject {
 
 impl From<&Pod> for Subject {
     fn from(pod: &Pod) -> Self {
-        let Pod { namespace, name, uid, .. } = pod;
-        Self {
-            api_version: "v1".into(),
-            kind: "Pod".into(),
-            namespace: Some(namespace.clone()),
-            name: name.clone(),
-            uid: uid.clone(),
-        }
+        Self { namespace: Some(pod.namespace.clone()), ..Self::new("v1", "Pod", pod.name.clone(), pod.uid.clone()) }
     }
 }
 
 impl From<&NodeRecord> for Subject {
     fn from(node: &NodeRecord) -> Self {
-        Self {
-            api_version: "v1".into(),
-            kind: "Node".into(),
-            namespace: None,
-            name: node.name.clone(),
-            uid: node.uid.clone(),
-        }
+        Self::new("v1", "Node", node.name.clone(), node.uid.clone())
     }
 }
 
 impl From<&NodeClaim> for Subject {
     fn from(claim: &NodeClaim) -> Self {
-        Self::ours("NodeClaim", claim)
+        Self::new("karpenter.sh/v1", "NodeClaim", name_of(claim).into(), uid_of(claim).into())
     }
 }
 
 impl From<&NodePool> for Subject {
     fn from(pool: &NodePool) -> Self {
-        Self::ours("NodePool", pool)
+        Self::new("karpenter.sh/v1", "NodePool", name_of(pool).into(), uid_of(pool).into())
     }
 }
 
@@ -86,9 +72,8 @@ impl From<&ObjectReference> for Subject {
 }
 
 impl Subject {
-    fn ours(kind: &'static str, object: &impl Resource) -> Self {
-        let (name, uid) = (name_of(object).into(), uid_of(object).into());
-        Self { api_version: "karpenter.sh/v1".into(), kind: kind.into(), namespace: None, name, uid }
+    fn new(api_version: &'static str, kind: &'static str, name: Text, uid: Text) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into(), namespace: None, name, uid }
     }
 }
 

@@ -38,7 +38,7 @@ impl Collector {
     }
 
     pub(crate) fn collect(&mut self, view: &View) -> Step {
-        // A claim or node that could not be read would make its partner look abandoned.
+        // An unreadable claim would make its instance look orphaned, and an unreadable node its claim look lost.
         if let Some(instances) = self.listing.take().filter(|_| view.unreadable.is_empty()) {
             return Command::Each(removals(view, std::mem::take(&mut self.expected), instances)).into();
         }

@@ -46,7 +46,7 @@ pub(crate) enum Command {
     InOrder(Vec<Command>),
     /// Goes on after a failure, and then fails.
     Each(Vec<Command>),
-    /// In [`Self::InOrder`], it tells a module that what came before has succeeded.
+    /// Sends the signal. In [`Self::InOrder`], that tells a module that the commands before it have succeeded.
     Signal(Signal),
 
     CreateClaim {

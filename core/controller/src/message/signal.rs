@@ -23,7 +23,7 @@ pub(crate) enum Signal {
     /// This replica has the lease, or needs none.
     Elected,
     Stop,
-    /// A Kubernetes event for the claim or node of this name, and for its partner.
+    /// A Kubernetes event on both a claim and its node. `name` is that of either.
     Publish {
         name: Text,
         reason: EventReason<'static>,
@@ -40,8 +40,9 @@ pub(crate) enum Signal {
         error: ApiError,
         may_skip: bool,
     },
-    /// The API server no longer has this pod, or these claims or nodes. The watch may never say so.
+    /// The API server no longer has the pod with this uid. The watch may never say so.
     PodGone(Text),
+    /// A list lacked these claims or nodes. Each name has the resource version that the index had before the list.
     ObjectsGone {
         kind: Kind,
         versions: FxHashMap<Text, Text>,

@@ -42,7 +42,7 @@ impl BackOffs {
         }
     }
 
-    /// A pod did not bind to the new node that it was planned for. Returns when its workload's back-off ends, if it has one now.
+    /// A pod did not bind to the new node that it was planned for. Returns the end of its workload's back-off, if any.
     pub(super) fn add_failure(
         &mut self,
         nomination: &Nomination,
@@ -79,7 +79,7 @@ impl NotBound {
     /// After this long the running nodes are tried again.
     const MEMORY: SignedDuration = SignedDuration::from_hours(1);
 
-    /// Returns whether this one makes it enough.
+    /// Counts a failure to bind. Returns whether the pod has just reached [`Self::ENOUGH`].
     pub(super) fn add(&mut self, uid: &Text, now: Timestamp) -> bool {
         let (count, last) = self.0.entry(uid.clone()).or_default();
         (*count, *last) = (*count + 1, now);

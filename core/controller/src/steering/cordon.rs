@@ -50,7 +50,7 @@ impl Cordons {
 }
 
 impl Steering {
-    /// Marks the booting nodes to be cordoned again: a leader that shuts down removes every cordon, and Karpenter sets none.
+    /// Has booting nodes cordoned again: a leader that shuts down removes every cordon, and Karpenter sets none.
     pub(super) fn restore_cordons(&mut self, view: &View) {
         let booting = view.index.nodes().filter(|node| is_registered(node) && is_booting(view, node) && !node.cordoned);
         self.cordons.to_restore = booting.map(|node| node.name.clone()).collect();

@@ -27,7 +27,7 @@ const POLL: SignedDuration = SignedDuration::from_secs(1);
 pub(super) struct Drains {
     /// By pod uid: since when it has been waiting to be planned.
     unnominated: FxHashMap<Text, Timestamp>,
-    /// Those that a later plan left out, as it does a pod that cannot be evicted.
+    /// The uids of the pods that the planner leaves out, such as those that cannot be evicted.
     unplanned: FxHashSet<Text>,
     /// By pod uid: since when it has been waiting for holds to be removed.
     awaiting_holds: FxHashMap<Text, Timestamp>,
@@ -103,7 +103,8 @@ impl Steering {
         true
     }
 
-    /// A pod that a plan made after it asked does not mention cannot be planned, so its drain stops waiting for that.
+    /// If a pod was already waiting when a plan was made, and the plan does not mention it, no plan will.
+    /// Its drain then stops waiting for one.
     pub(super) fn note_left_out(&mut self, plan: &Plan, planned_at: Timestamp) {
         let Drains { unnominated, unplanned, .. } = &mut self.drains;
         if unnominated.is_empty() {

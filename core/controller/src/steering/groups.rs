@@ -25,7 +25,7 @@ const COALESCE: SignedDuration = SignedDuration::from_millis(20);
 const LONGEST_HINTING: SignedDuration = SignedDuration::from_secs(10);
 /// How long a group keeps the next one waiting while none of its pods is evicted or bound.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
-/// The same, while no other group waits.
+/// Takes the place of `PATIENCE` while no other group waits.
 const LONGEST_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 /// Pods whose successors are slow to come go last, unless they have waited this long.
 const LONGEST_DEFERRAL: SignedDuration = SignedDuration::from_mins(1);
@@ -100,7 +100,7 @@ impl Steering {
         }
         let Some(mut group) = current else {
             let end = self.groups.last_end + LINGER;
-            if now < end && self.nominations.all().any(|nomination| matches!(nomination.status, Status::Moving(_))) {
+            if now < end && self.nominations.any_moving() {
                 return Step::At(end.min(now + POLL * 4));
             }
             self.clear_hints(out);
@@ -135,8 +135,7 @@ impl Steering {
         let patience = if self.groups.queued.is_empty() { LONGEST_PATIENCE } else { PATIENCE };
         let progress = destinations().map(|destination| destination.progress).fold(released, Timestamp::max);
         progress + patience <= view.now
-            || (group.pods.is_empty()
-                && !destinations().flat_map(|destination| nominations.at(destination)).any(is_coming))
+            || (group.pods.is_empty() && !group.targets.iter().flat_map(|it| nominations.to(it)).any(is_coming))
     }
 
     fn choose_group(&mut self, view: &View) -> Option<Group> {
@@ -144,8 +143,8 @@ impl Steering {
         // The others are queued again when their evictions are next tried.
         queued.retain(|uid, _| self.moving(view, uid).is_some_and(|nomination| is_open(view, &nomination.target)));
         let nominated = || queued.iter().filter_map(|(uid, since)| Some((self.moving(view, uid)?, *since)));
-        let is_overdue = nominated()
-            .any(|(nomination, since)| has_slow_successor(nomination) && since + LONGEST_DEFERRAL <= view.now);
+        let slow = || nominated().filter(|(nomination, _)| has_slow_successor(nomination));
+        let is_overdue = slow().any(|(_, since)| since + LONGEST_DEFERRAL <= view.now);
         let mut by_target = BTreeMap::<_, (Timestamp, Vec<_>)>::new();
         for (nomination, since) in nominated().filter(|(nomination, _)| !has_slow_successor(nomination)) {
             let (first, nominated) = by_target.entry(&nomination.target).or_insert((since, Vec::new()));
@@ -157,12 +156,7 @@ impl Steering {
         let chosen = if !view.options.planning.steers_pods() {
             None
         } else if is_overdue {
-            Some(
-                nominated()
-                    .map(|(nomination, _)| nomination)
-                    .filter(|nomination| has_slow_successor(nomination))
-                    .collect(),
-            )
+            Some(slow().map(|(nomination, _)| nomination).collect())
         } else {
             let together = in_order.chunks(in_order.len().div_ceil(MOST_GROUPS).max(1));
             first_bindable(view, together.map(|it| it.iter().flat_map(|it| it.1.clone()).collect()).collect())
@@ -184,15 +178,13 @@ impl Steering {
         group
             .pods
             .retain(|uid| nominations.get(uid).is_some_and(|nomination| group.targets.contains(&nomination.target)));
-        for (target, destination) in
-            group.targets.iter().filter_map(|target| Some((target, nominations.destinations.get(target)?)))
-        {
+        for target in &group.targets {
             let node = node_at(view, target).filter(|node| node.is_ready() && !node.cordoned);
             let mut room = node.map(|node| free_resources(view, node)).unwrap_or_default();
             let claim = claim_at(view, target).cloned().unwrap_or_default();
             let taints = node.map(|node| node.lasting_taints(&claim)).unwrap_or_default();
             let (mut own, others): (Vec<_>, Vec<_>) =
-                nominations.at(destination).partition(|it| group.pods.contains(&it.pod.uid));
+                nominations.to(target).partition(|it| group.pods.contains(&it.pod.uid));
             for nomination in others.into_iter().filter(|nomination| self.moving(view, &nomination.pod.uid).is_none()) {
                 room.add_times(&nomination.pod.shape.requests, -1);
             }

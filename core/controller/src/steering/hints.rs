@@ -1,4 +1,4 @@
-//! The `PreferNoSchedule` taint on the nodes that a group of evicted pods is not meant for. It can keep no pod from running.
+//! The `PreferNoSchedule` taint on the nodes that a group of evicted pods is not meant for. It never blocks a pod.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -91,10 +91,8 @@ impl Steering {
 
     /// Between groups the last destinations get it too, or they would draw every new pod.
     pub(super) fn hint_last_targets(&mut self, view: &View, out: &mut Outbox, targets: &BTreeSet<Target>) {
-        let has_more = self.nominations.all().any(|nomination| matches!(nomination.status, Status::Moving(_)));
-        if has_more && !self.hints.avoided.is_empty() {
-            let nodes: Vec<_> = targets.iter().filter_map(|target| Some(node_at(view, target)?.name.clone())).collect();
-            nodes.into_iter().for_each(|node| self.set_hint(out, node, true));
+        if self.nominations.any_moving() && !self.hints.avoided.is_empty() {
+            targets.iter().filter_map(|it| node_at(view, it)).for_each(|it| self.set_hint(out, it.name.clone(), true));
         }
     }
 

@@ -60,11 +60,7 @@ impl Steering {
     }
 
     pub(super) fn end_hold(&mut self, view: &View, out: &mut Outbox, target: &Target, cause: &'static str) {
-        let Some(destination) =
-            self.nominations.destinations.get_mut(target).filter(|destination| destination.hold == Hold::Held)
-        else {
-            return;
-        };
+        let Some(destination) = self.nominations.held_mut(target) else { return };
         destination.hold = Hold::Ended;
         HOLDS_ENDED.inc(&[("cause", cause)]);
         tracing::debug!(?target, cause, waiting = destination.pods.len(), "ended a hold");
@@ -79,7 +75,7 @@ impl Steering {
         let awaited: Vec<_> = nominations
             .destinations
             .iter()
-            .filter(|(target, destination)| !destination.pods.is_empty() && !is_open(view, target))
+            .filter(|(target, it)| !it.pods.is_empty() && !is_open(view, target))
             .collect();
         let nominated = awaited.iter().flat_map(|(_, destination)| nominations.at(destination));
         if !view.options.planning.steers_pods() || awaited.len() < 2 || are_interchangeable(nominated) {
@@ -87,12 +83,8 @@ impl Steering {
         }
         // A further pod of their priority could find the node closed, and preempt a running pod in its place.
         let lowest = lowest_running_priority(view);
-        let outranks = |destination: &Destination| {
-            nominations.at(destination).any(|nomination| nomination.pod.shape.priority > lowest)
-        };
-        let holdable = awaited
-            .into_iter()
-            .filter(|(target, destination)| !outranks(destination) && self.may_hold(view, target, destination));
+        let outranks = |target| nominations.to(target).any(|nomination| nomination.pod.shape.priority > lowest);
+        let holdable = awaited.into_iter().filter(|(target, it)| !outranks(target) && self.may_hold(view, target, it));
         for target in holdable.map(|(target, _)| target.clone()).collect::<Vec<_>>() {
             self.nominations.destination(&target).hold = Hold::Held;
             self.queue_tolerations(view, out, &target);
@@ -111,10 +103,9 @@ impl Steering {
 
     /// A successor is scheduled before it can be given a toleration, and may preempt other pods if its node is held.
     pub(super) fn is_counted_on_by_a_drain(&self, target: &Target) -> bool {
-        let (nominations, successors) = (&self.nominations, &self.holds.successors);
-        let mut nominated =
-            nominations.destinations.get(target).into_iter().flat_map(|destination| nominations.at(destination));
-        nominated.any(|nomination| nomination.status != Status::Pending || successors.contains(&nomination.pod.uid))
+        self.nominations
+            .to(target)
+            .any(|it| it.status != Status::Pending || self.holds.successors.contains(&it.pod.uid))
     }
 
     /// Ends the hold if a pod that it would keep off the node is a successor, has a spread that honours taints, or outranks
@@ -131,13 +122,7 @@ impl Steering {
             return;
         }
         self.gather_waiting(view);
-        let nominations = &self.nominations;
-        let planned = nominations
-            .destinations
-            .get(target)
-            .into_iter()
-            .flat_map(|destination| nominations.at(destination))
-            .map(|nomination| &nomination.pod);
+        let planned = self.nominations.to(target).map(|nomination| &nomination.pod);
         let bound = view.index.pods_on(&node.name).map(|record| &record.pod).filter(|pod| pod.role == Role::Workload);
         let lowest = planned.chain(bound).map(|pod| pod.shape.priority).min().unwrap_or(i32::MIN);
         let mut started: Option<Node> = None;

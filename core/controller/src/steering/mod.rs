@@ -266,7 +266,8 @@ impl Steering {
     }
 
     pub(crate) fn fill(&mut self, view: &View, context: &mut Context) {
-        // It lasts as long as the destination does. Rounding keeps the node's entry the same from one snapshot to the next.
+        // Always a little ahead, so a node counts as nominated for as long as it is a destination. Rounding keeps the
+        // node's entry the same from one snapshot to the next.
         let nominated_until = Timestamp::from_second((view.now.as_second() / 10 + 2) * 10).ok();
         for (target, destination) in &self.nominations.destinations {
             let evicted =

@@ -35,9 +35,9 @@ const SUCCESSOR_WAIT: SignedDuration = SignedDuration::from_secs(30);
 enum Verdict {
     EndHold(Target, &'static str),
     Drop(Text),
-    /// Drop the nomination, which is on a running node that has room for the pod.
+    /// The pod did not bind to a running node that has room for it. Its nomination is dropped.
     NotBound(Text),
-    /// Drop the nomination, and count it against the pod's workload.
+    /// The pod did not bind to the node launched for it. Its nomination is dropped, and its workload backs off.
     BackOff {
         uid: Text,
         node: Text,
@@ -93,11 +93,8 @@ impl Steering {
     fn judge(&self, view: &View, gang_pods: &FxHashSet<Text>) -> Vec<Verdict> {
         let nominations = &self.nominations;
         let booting = LazyCell::new(|| {
-            let destinations = nominations.destinations.iter().filter(|(target, _)| !is_open(view, target));
-            destinations
-                .flat_map(|(_, destination)| nominations.at(destination))
-                .filter_map(|nomination| nomination.pod.owner.as_deref())
-                .collect::<FxHashSet<_>>()
+            let closed = nominations.destinations.keys().filter(|target| !is_open(view, target));
+            FxHashSet::from_iter(closed.flat_map(|it| nominations.to(it)).filter_map(|it| it.pod.owner.as_deref()))
         });
         let mut verdicts = Vec::new();
         for (target, destination) in &nominations.destinations {

@@ -48,28 +48,17 @@ impl Steering {
     pub(super) fn queue_tolerations(&mut self, view: &View, out: &mut Outbox, target: &Target) {
         let is_due = claim_at(view, target).is_some_and(|claim| claim.is_true(LAUNCHED));
         let nominations = &mut self.nominations;
-        let Some(destination) =
-            nominations.destinations.get_mut(target).filter(|destination| destination.hold == Hold::Held && is_due)
-        else {
-            return;
-        };
+        let Some(destination) = nominations.held_mut(target).filter(|_| is_due) else { return };
         destination.is_steering = true;
-        let destination = &nominations.destinations[target];
-        let entries = nominations
-            .at(destination)
-            .map(|nomination| (destination.plan, nomination.turn, nomination.pod.uid.clone()));
-        self.tolerations.queue.extend(entries);
+        let plan = destination.plan;
+        self.tolerations.queue.extend(nominations.to(target).map(|it| (plan, it.turn, it.pod.uid.clone())));
         out.wake(Job::Tolerations);
     }
 
     /// For a pod that has just been nominated to a node that may be up already.
     pub(super) fn queue_toleration_first(&mut self, out: &mut Outbox, uid: Text) {
-        let nominations = &self.nominations;
-        if nominations
-            .get(&uid)
-            .and_then(|nomination| nominations.destinations.get(&nomination.target))
-            .is_some_and(|destination| destination.is_steering)
-        {
+        let destination = self.nominations.get(&uid).and_then(|it| self.nominations.destinations.get(&it.target));
+        if destination.is_some_and(|destination| destination.is_steering) {
             self.tolerations.queue.insert((0, 0, uid));
             out.wake(Job::Tolerations);
         }
@@ -108,15 +97,6 @@ impl Steering {
         Command::AddTolerations(chunk).into()
     }
 
-    pub(crate) fn note_tolerations(
-        &mut self,
-        view: &View,
-        out: &mut Outbox,
-        answers: Vec<(Arc<PodRecord>, Text, Result<(), ApiError>)>,
-    ) {
-        answers.into_iter().for_each(|(record, claim, answer)| self.note_toleration(view, out, &record, claim, answer));
-    }
-
     fn patch_for(&mut self, view: &View, out: &mut Outbox, uid: &Text) -> Option<(Arc<PodRecord>, Text)> {
         let (nominations, record) = (&self.nominations, view.index.pod(uid)?.clone());
         let nomination = nominations.get(uid).filter(|nomination| nomination.status == Status::Pending)?;
@@ -133,7 +113,7 @@ impl Steering {
         Some((record, claim.clone()))
     }
 
-    fn note_toleration(
+    pub(crate) fn note_toleration(
         &mut self,
         view: &View,
         out: &mut Outbox,

@@ -8,7 +8,7 @@ use crate::message::{Command, Job, Signal, Step};
 use crate::outbox::Outbox;
 use crate::view::View;
 
-/// Both by the node's uid.
+/// The nodes whose pods are to be read, with their names, and those whose pods have been read. Both are by uid.
 #[derive(Default)]
 pub(crate) struct Confirmations {
     wanted: FxHashMap<Text, Text>,
@@ -36,7 +36,7 @@ impl Confirmations {
         if self.wanted.is_empty() {
             return Step::Idle;
         }
-        let read = view.read_pods(&Vec::from_iter(self.wanted.values().cloned()));
+        let read = view.pod_read_command(&Vec::from_iter(self.wanted.values().cloned()));
         Command::InOrder(vec![
             read,
             Command::Signal(Signal::DrainsConfirmed(self.wanted.clone().into_iter().collect())),

@@ -21,15 +21,15 @@ const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 /// How long past the deadline a drain waits for pods that cannot be deleted. Those that do not stop get as long.
 const LONGEST_OVERRUN: SignedDuration = SignedDuration::from_secs(65);
 /// When the pods that a drain waits for are first read from the API server, in case the watch has missed their end.
-const FIRST_READING: SignedDuration = SignedDuration::from_secs(30);
-/// The wait doubles up to this. A reading is costly to the server, and a drain may be blocked for days.
-const LONGEST_UNREAD: SignedDuration = SignedDuration::from_mins(10);
+const FIRST_POD_READ: SignedDuration = SignedDuration::from_secs(30);
+/// The wait doubles up to this. A read is costly to the server, and a drain may be blocked for days.
+const LONGEST_POD_READ_WAIT: SignedDuration = SignedDuration::from_mins(10);
 
 pub(super) struct Times {
     /// When the deleted node was first seen with its taint.
     began: Timestamp,
     earliest_end: Timestamp,
-    next_reading: Timestamp,
+    next_pod_read: Timestamp,
 }
 
 impl Termination {
@@ -127,7 +127,7 @@ impl Termination {
         protected.iter().for_each(|pod| eviction::report_protected(out, node, pod));
 
         let earliest_end = now + SHORTEST_DRAIN;
-        let first = Times { began: now, earliest_end, next_reading: now + FIRST_READING };
+        let first = Times { began: now, earliest_end, next_pod_read: now + FIRST_POD_READ };
         let times = self.drains.entry(node.uid.clone()).or_insert(first);
         if waiting == 0 && self.bound_despite_taint.remove(&node.uid) {
             times.earliest_end = earliest_end;
@@ -136,11 +136,11 @@ impl Termination {
             deadline.and_then(|at| at.max(times.began).checked_add(LONGEST_OVERRUN).ok()).unwrap_or(Timestamp::MAX);
         let earliest = times.earliest_end.min(latest);
         let wait = if waiting > 0 && now < latest {
-            if times.next_reading <= now {
-                times.next_reading = now + now.duration_since(times.began).min(LONGEST_UNREAD);
+            if times.next_pod_read <= now {
+                times.next_pod_read = now + now.duration_since(times.began).min(LONGEST_POD_READ_WAIT);
                 self.confirmations.request(out, node);
             }
-            Some(review_at.min(latest).min(times.next_reading))
+            Some(review_at.min(latest).min(times.next_pod_read))
         } else if claim.is_true(DRAINED) {
             None
         } else if now < earliest {

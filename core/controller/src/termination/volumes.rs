@@ -14,7 +14,7 @@ use crate::view::View;
 
 #[derive(Default)]
 pub(super) struct Attachments {
-    /// By node, and then by their own name: the PersistentVolume.
+    /// By node, and then by the attachment's name: its PersistentVolume.
     by_node: FxHashMap<Text, BTreeMap<Text, Text>>,
 }
 
