@@ -1,5 +1,6 @@
 //! Where a module puts its signals and Kubernetes events.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 
 use fastrand::Rng;
@@ -12,14 +13,14 @@ use crate::message::{Job, Signal, When};
 
 pub(crate) struct Outbox {
     /// The driver routes them all before it runs the next job.
-    pub(crate) signals: Vec<Signal>,
+    pub(crate) signals: VecDeque<Signal>,
     pub(crate) recorder: Recorder,
     pub(crate) rng: Rng,
 }
 
 impl Outbox {
     pub(crate) fn signal(&mut self, signal: Signal) {
-        self.signals.push(signal);
+        self.signals.push_back(signal);
     }
 
     pub(crate) fn wake(&mut self, job: Job) {

@@ -147,8 +147,8 @@ pub struct Disruption {
 pub struct Preconditions {
     /// The uids of the pods on its nodes.
     pub pods: BTreeSet<Text>,
-    /// The pools of its replacements, each with what the move would leave of each of its limits.
-    pub pools: Vec<(Arc<Pool>, BTreeMap<Text, i64>)>,
+    /// By name: the pools of its replacements, each with what the move would leave of each of its limits.
+    pub pools: BTreeMap<Text, (Arc<Pool>, BTreeMap<Text, i64>)>,
 }
 
 /// What a move is about to do when it is validated.

@@ -20,7 +20,7 @@ pub fn preconditions(snapshot: &Snapshot, plan: &Disruption) -> Preconditions {
             .flat_map(|node| node.pods.iter())
             .map(|pod| pod.uid.clone())
             .collect(),
-        pools: pools.map(|pool| (pool.clone(), left_of_limits(snapshot, plan, pool))).collect(),
+        pools: pools.map(|pool| (pool.name.clone(), (pool.clone(), left_of_limits(snapshot, plan, pool)))).collect(),
     }
 }
 
@@ -58,7 +58,7 @@ pub fn validate(snapshot: &Snapshot, inputs: &Inputs, plan: &Disruption, at: Che
             return Err(Violation::NewPod { node: node.name.clone(), pod: pod.to_string() });
         }
     }
-    for (then, left_then) in &plan.preconditions.pools {
+    for (then, left_then) in plan.preconditions.pools.values() {
         let now = snapshot.pool(&then.name).filter(|now| has_same_template(then, now)).ok_or(Violation::PoolEdited)?;
         // The planner may have allowed an excess, as when a move shrinks a pool that is over its limit.
         let is_worse = |(resource, left): (Text, i64)| left < left_then.get(&resource).map_or(0, |then| 0.min(*then));

@@ -22,6 +22,7 @@ mod world;
 
 use std::time::Duration;
 
+pub use api::json::Fields;
 pub use api::{Key, Refusal, Resource, Store, Write};
 pub use report::{Nodes, Outage, Outages, Pods, Point, Report, Waits};
 pub use scenario::{Action, Cloud, Delays, Event, Scenario};

@@ -26,6 +26,8 @@ pub(crate) struct Meter {
     pods: usize,
     /// By uid: when each unbound pod was created.
     unbound: BTreeMap<String, Timestamp>,
+    /// Those of them that kube-scheduler has turned down.
+    pending: usize,
     /// How many pods waited for each number of tenths of a second.
     waits: BTreeMap<u64, u64>,
     /// By uid: the workload of each Ready pod, which is remembered since its ReplicaSet may go first.
@@ -34,6 +36,8 @@ pub(crate) struct Meter {
     /// The outages under way: since when, and why.
     down: BTreeMap<Key, (Timestamp, String)>,
     moved_at_last_point: u64,
+    /// Since the last point.
+    most_pending: usize,
 }
 
 impl Meter {
@@ -43,6 +47,7 @@ impl Meter {
 
     pub(crate) fn start(&mut self, now: Timestamp) {
         (self.sums, self.started, self.summed, self.waits) = (Report::default(), now, now, BTreeMap::new());
+        self.most_pending = 0;
         self.sums.nodes.unpriced = self.prices.values().filter(|price| price.is_none()).count() as u64;
         self.unbound.values_mut().chain(self.down.values_mut().map(|(since, _)| since)).for_each(|since| *since = now);
     }
@@ -63,6 +68,7 @@ impl Meter {
             let mut sums = std::mem::take(&mut self.sums);
             self.add_time(&mut sums, store.now);
             (self.sums, self.summed) = (sums, store.now);
+            self.most_pending = self.most_pending.max(self.pending);
         }
         match write.key.kind() {
             Some(Kind::Node) if write.is_removal => _ = self.prices.remove(&write.key.name),
@@ -96,6 +102,9 @@ impl Meter {
         let (was_active, is_active) =
             (write.old.as_deref().is_some_and(is_active), !write.is_removal && is_active(pod));
         self.pods = self.pods + usize::from(is_active) - usize::from(was_active);
+        let is_pending = |pod: &Value| pod.condition("PodScheduled")["status"] == "False";
+        self.pending += usize::from(is_active && is_pending(pod));
+        self.pending -= usize::from(was_active && write.old.as_deref().is_some_and(is_pending));
 
         let node = pod["spec"]["nodeName"].as_str();
         if is_active && node.is_none() {
@@ -141,7 +150,7 @@ impl Meter {
             at: now.duration_since(self.started).as_secs_f64(),
             hourly_cost: self.hourly_cost(),
             nodes: self.prices.len(),
-            pending_pods: self.unbound.len(),
+            pending_pods: std::mem::take(&mut self.most_pending).max(self.pending),
             evictions: moved - std::mem::replace(&mut self.moved_at_last_point, moved),
         });
     }
@@ -209,8 +218,9 @@ fn wants_pods(store: &Store, workload: &Key) -> bool {
 
 fn cause(store: &Store, pod: &Value, node: Option<&Value>) -> String {
     let name = pod["spec"]["nodeName"].text();
-    let owner = node.into_iter().flat_map(|node| node.owners()).find(|owner| owner["kind"] == "NodeClaim");
-    let claim = owner.and_then(|owner| store.get(&Key::new(Kind::NodeClaim, "", owner["name"].text())));
+    let claim = node.and_then(|node| {
+        store.all(Kind::NodeClaim).find(|claim| claim["status"]["providerID"] == node["spec"]["providerID"])
+    });
     let why = match claim {
         Some(claim) if claim["metadata"]["annotations"][keys::INTERRUPTED].is_string() => "Interrupted",
         _ => claim.and_then(|claim| claim.condition("DisruptionReason")["reason"].as_str()).unwrap_or("Deleted"),

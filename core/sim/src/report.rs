@@ -66,6 +66,7 @@ pub struct Point {
     pub at: f64,
     pub hourly_cost: f64,
     pub nodes: usize,
+    /// The most since the last point.
     pub pending_pods: usize,
     /// Pods moved since the last point.
     pub evictions: u64,

@@ -56,7 +56,7 @@ pub struct Settings {
     /// Do not check a class's permissions with EC2's dry runs; this has nothing to do with --dry-run
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
     pub disable_dry_run: bool,
-    /// KeepReason out of zones that Application Recovery Controller has shifted the cluster away from
+    /// Stay out of zones that Application Recovery Controller has shifted the cluster away from
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
     pub enable_zonal_shift: bool,
     /// How often a class's images are looked up; at least 1m

@@ -87,7 +87,7 @@ impl Driver {
         view.watches.follow(Source::VolumeAttachments, ApiResource::erase::<VolumeAttachment>(&()));
         Self {
             view,
-            out: Outbox { signals: Vec::new(), recorder, rng },
+            out: Outbox { signals: Default::default(), recorder, rng },
             queue: Default::default(),
             pools: Default::default(),
             provisioning: Default::default(),

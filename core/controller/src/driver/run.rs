@@ -43,6 +43,8 @@ pub(crate) async fn run(mut driver: Driver, executor: Executor, mut inbox: Recei
                 executor.inbox.signal(Signal::Finished(job, result)).await;
             });
         }
+        // A panic leaves the signals after it in the outbox.
+        while catch_unwind(AssertUnwindSafe(|| driver.route_signals())).is_err() {}
         for watch in driver.view.watches.take_unstarted() {
             tasks.spawn(watch.run(executor.api.clone(), executor.inbox.clone()));
         }

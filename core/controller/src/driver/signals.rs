@@ -11,8 +11,8 @@ use crate::view::Role;
 impl Driver {
     /// Routes the signals in the outbox, and those that they cause.
     pub(crate) fn route_signals(&mut self) {
-        while !self.out.signals.is_empty() {
-            std::mem::take(&mut self.out.signals).into_iter().for_each(|signal| self.route(signal));
+        while let Some(signal) = self.out.signals.pop_front() {
+            self.route(signal);
         }
     }
 

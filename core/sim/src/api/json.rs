@@ -8,7 +8,7 @@ pub(crate) fn time(at: Timestamp) -> Value {
     format!("{at:.0}").into()
 }
 
-pub(crate) trait Fields {
+pub trait Fields {
     fn value(&self) -> &Value;
 
     fn value_mut(&mut self) -> &mut Value;

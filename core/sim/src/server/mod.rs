@@ -22,6 +22,7 @@ use crate::api::{Refusal, Resource};
 use crate::world::Shared;
 
 type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
+type Line = Result<Frame<Bytes>, BoxError>;
 
 /// What goes wrong between the replicas and the API server. By default nothing does.
 #[derive(Clone, Debug, Default)]
@@ -135,12 +136,7 @@ fn watch(shared: Shared, replica: usize, route: &Route) -> Reply {
 }
 
 /// The next line of a watch, and the version to go on from unless the watch ends.
-fn next_event(
-    shared: &Shared,
-    replica: usize,
-    resource: Resource,
-    version: u64,
-) -> Option<(Result<Frame<Bytes>, BoxError>, Option<u64>)> {
+fn next_event(shared: &Shared, replica: usize, resource: Resource, version: u64) -> Option<(Line, Option<u64>)> {
     let world = shared.lock();
     let line =
         |type_, object: &Value| Ok(Frame::data(format!("{{\"type\":\"{type_}\",\"object\":{object}}}\n").into()));

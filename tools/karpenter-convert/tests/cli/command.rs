@@ -112,7 +112,7 @@ fn a_value_of_the_wrong_type_anywhere_is_survived() {
         for (path, wrong) in paths.iter().flat_map(|path| ["null", "7", "[[]]"].map(|wrong| (path, wrong))) {
             let mut broken = object.clone();
             *broken.pointer_mut(path).unwrap() = wrong.parse().unwrap();
-            text += &format!("{broken}\n");
+            text += &format!("---\n{broken}\n");
         }
     }
     convert(&text).assert_refused(&["must be a map"]);

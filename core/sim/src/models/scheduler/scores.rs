@@ -33,7 +33,7 @@ pub(super) fn best<'n>(
         shape
             .preferred_nodes
             .iter()
-            .filter(|it| it.term.matches_with(&|key: &str| label(node, key)))
+            .filter(|it| it.term.matches_with(|key| label(node, key)))
             .map(|it| f64::from(it.weight))
             .sum()
     });

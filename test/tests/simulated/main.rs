@@ -1,0 +1,6 @@
+//! The controller's logic, on the simulator. Minutes take milliseconds here, and a seed always runs the same way.
+//!
+//! Set `JOINER_SIM_LOG=1` to see the controller's log, on virtual time.
+
+mod faults;
+mod harness;
