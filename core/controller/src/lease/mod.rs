@@ -37,6 +37,8 @@ pub(crate) struct Election {
     permit_end: Arc<Mutex<Instant>>,
     /// The lease as last read, and since when it has been so. Others' clocks are never trusted.
     seen: Option<(Lease, Instant)>,
+    /// Since when there has been no lease.
+    missing_since: Option<Instant>,
 }
 
 impl Election {
@@ -51,6 +53,7 @@ impl Election {
             runtime,
             permit_end: Arc::new(Mutex::new(Instant::now())),
             seen: None,
+            missing_since: None,
         }
     }
 
@@ -64,7 +67,8 @@ impl Election {
             let next = match self.attempt().await {
                 Some(true) => break,
                 Some(false) => {
-                    self.expiry_of_other_holder().unwrap_or_else(Instant::now).min(Instant::now() + STANDBY_POLL)
+                    let poll = Instant::now() + STANDBY_POLL;
+                    self.expiry_of_other_holder().map_or(poll, |expiry| expiry.min(poll))
                 }
                 None => Instant::now() + RETRY.mul_f64(1.0 + 0.2 * self.runtime.rng().f64()),
             };
@@ -153,13 +157,15 @@ impl Election {
             Err(elapsed) => elapsed.to_string(),
         };
         tracing::error!(lease = self.name, error = problem, "cannot read or write the lease");
+        self.missing_since = None;
         None
     }
 
     async fn take_or_renew(&mut self) -> kube::Result<bool> {
         let Some(mut lease) = self.api.get_opt(&self.name).await? else {
-            // Its holder may still be acting on the renewal that we last saw.
-            if self.expiry_of_other_holder().is_some() {
+            // Someone may have deleted it under a holder that we never saw, and that acts until its renewal runs out.
+            let (now, is_ours) = (Instant::now(), Instant::now() < *lock(&self.permit_end));
+            if !is_ours && now < *self.missing_since.get_or_insert(now) + DURATION {
                 return Ok(false);
             }
             let mut lease = Lease { spec: Some(self.held_by_us(LeaseSpec::default())), ..Lease::default() };
@@ -167,6 +173,7 @@ impl Election {
             self.seen = Some((self.api.create(&PostParams::default(), &lease).await?, Instant::now()));
             return Ok(true);
         };
+        self.missing_since = None;
         self.note(&lease);
         if self.expiry_of_other_holder().is_some() {
             return Ok(false);
