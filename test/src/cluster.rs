@@ -4,7 +4,6 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock, Mutex},
-    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -243,15 +242,7 @@ impl Cluster {
         Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
     }
 
-    /// Kills the API server, and starts it again after `outage`. Either kind of outage restarts the other servers but etcd.
-    pub async fn restart_api_server_after(&self, outage: Duration) -> Result<()> {
-        self.plane.restart_api_server_after(outage).await
-    }
 
-    /// Suspends the API server. Connections stay open, and what was sent meanwhile is served afterwards.
-    pub async fn freeze_api_server_for(&self, outage: Duration) -> Result<()> {
-        self.plane.freeze_api_server_for(outage).await
-    }
 
     /// Suspends kube-scheduler, or lets it go on.
     pub fn set_scheduler_paused(&self, is_paused: bool) -> Result<()> {

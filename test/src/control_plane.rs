@@ -4,8 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    sync::{Arc, Mutex},
-    time::Duration,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result};
@@ -15,11 +14,10 @@ use kube::{
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 use uuid::Uuid;
 
 use crate::{
-    ClusterBuilder, lock,
+    ClusterBuilder,
     process::{Process, Sandbox, free_port},
     wait::{DEADLINE, poll},
 };
@@ -57,16 +55,9 @@ pub(crate) struct ControlPlane {
     pub(crate) client: Client,
     pub(crate) bin: PathBuf,
     etcd: Option<Arc<Process>>,
-    api_server: Mutex<Option<Arc<Process>>>,
-    api_server_flags: Vec<String>,
-    leaders: Mutex<Vec<Leader>>,
-}
-
-/// A server that holds a lease in a real cluster.
-struct Leader {
-    program: &'static str,
-    flags: Vec<String>,
-    process: Arc<Process>,
+    api_server: Option<Arc<Process>>,
+    scheduler: Option<Arc<Process>>,
+    controller_manager: Option<Arc<Process>>,
 }
 
 impl ControlPlane {
@@ -81,22 +72,22 @@ impl ControlPlane {
             client,
             bin: bin.into(),
             etcd: None,
-            api_server: Mutex::default(),
-            api_server_flags: Vec::new(),
-            leaders: Mutex::default(),
+            api_server: None,
+            scheduler: None,
+            controller_manager: None,
         };
 
         plane.start_etcd(etcd_port)?;
         // The API server backs off for a second if its first connection fails.
         let listens = async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await.is_ok());
         poll(&plane.sandbox, "etcd", DEADLINE, listens).await?;
-        plane.configure_api_server(etcd_port, api_port, options)?;
-        plane.start_api_server().await?;
+        let flags = plane.api_server_flags(etcd_port, api_port, options)?;
+        plane.start_api_server(&flags).await?;
         Ok(plane)
     }
 
-    async fn start_api_server(&self) -> Result<()> {
-        *lock(&self.api_server) = Some(self.run("kube-apiserver", &self.api_server_flags)?);
+    async fn start_api_server(&mut self, flags: &[String]) -> Result<()> {
+        self.api_server = Some(self.run("kube-apiserver", flags)?);
         let ready = async || {
             let request = kube::core::Request::new("").get("readyz", &Default::default())?;
             Ok(self.client.request_text(request).await? == "ok")
@@ -107,46 +98,13 @@ impl ControlPlane {
         Ok(())
     }
 
-    pub(crate) async fn restart_api_server_after(&self, outage: Duration) -> Result<()> {
-        drop(lock(&self.api_server).take());
-        sleep(outage).await;
-        self.restarting_leaders(self.start_api_server()).await
-    }
 
-    pub(crate) async fn freeze_api_server_for(&self, outage: Duration) -> Result<()> {
-        let server = lock(&self.api_server).clone().context("the API server is not running")?;
-        server.signal(Signal::STOP)?;
-        sleep(outage).await;
-        self.restarting_leaders(async { server.signal(Signal::CONT) }).await
-    }
 
     pub(crate) fn signal_scheduler(&self, signal: Signal) -> Result<()> {
-        let leaders = lock(&self.leaders);
-        leaders
-            .iter()
-            .find(|it| it.program == "kube-scheduler")
-            .context("there is no scheduler")?
-            .process
-            .signal(signal)
+        self.scheduler.as_ref().context("there is no scheduler")?.signal(signal)
     }
 
-    /// Real ones exit on losing their lease. Left running, kube-controller-manager can wait for ever to see a pod that
-    /// came and went while its watch was down, and kube-scheduler binds pods to nodes that no longer exist.
-    async fn restarting_leaders(&self, recovery: impl Future<Output = Result<()>>) -> Result<()> {
-        let stop = |Leader { program, flags, process }| {
-            drop(process);
-            (program, flags)
-        };
-        let stopped: Vec<_> = lock(&self.leaders).drain(..).map(stop).collect();
-        recovery.await?;
-        stopped.into_iter().try_for_each(|(program, flags)| self.start_leader(program, flags))
-    }
 
-    fn start_leader(&self, program: &'static str, flags: Vec<String>) -> Result<()> {
-        let process = self.run(program, &flags)?;
-        lock(&self.leaders).push(Leader { program, flags, process });
-        Ok(())
-    }
 
     fn start_etcd(&mut self, port: u16) -> Result<()> {
         let (clients, peers) = (format!("http://127.0.0.1:{port}"), format!("http://127.0.0.1:{}", free_port()?));
@@ -166,7 +124,7 @@ impl ControlPlane {
         Ok(())
     }
 
-    fn configure_api_server(&mut self, etcd_port: u16, port: u16, options: &ClusterBuilder) -> Result<()> {
+    fn api_server_flags(&self, etcd_port: u16, port: u16, options: &ClusterBuilder) -> Result<Vec<String>> {
         let mut flags: Vec<String> = [
             &format!("--etcd-servers=http://127.0.0.1:{etcd_port}"),
             // If another cluster's etcd won the port, we must not touch its objects before we notice.
@@ -205,8 +163,7 @@ impl ControlPlane {
             flags.extend(["--audit-policy-file=audit-policy.json".into(), format!("--audit-log-path={AUDIT_LOG}")]);
         }
         flags.extend(options.api_server_flags.iter().cloned());
-        self.api_server_flags = flags;
-        Ok(())
+        Ok(flags)
     }
 
     pub(crate) fn start_scheduler(&mut self, options: &ClusterBuilder) -> Result<()> {
@@ -220,7 +177,8 @@ impl ControlPlane {
         fs::write(folder.join("scheduler.json"), config.to_string())?;
         let mut flags = vec!["--config=scheduler.json".into(), "--secure-port=0".into()];
         flags.extend(list_flag("feature-gates", &options.feature_gates));
-        self.start_leader("kube-scheduler", flags)
+        self.scheduler = Some(self.run("kube-scheduler", &flags)?);
+        Ok(())
     }
 
     pub(crate) fn start_controller_manager(&mut self, options: &ClusterBuilder) -> Result<()> {
@@ -237,7 +195,8 @@ impl ControlPlane {
         .into();
         flags.extend(list_flag("controllers", &options.controllers));
         flags.extend(list_flag("feature-gates", &options.feature_gates));
-        self.start_leader("kube-controller-manager", flags)
+        self.controller_manager = Some(self.run("kube-controller-manager", &flags)?);
+        Ok(())
     }
 
     fn run(&self, program: &str, flags: &[String]) -> Result<Arc<Process>> {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::network::Network;
 use crate::replicas::Replicas;
-use crate::workload::{TICKET, create_ticket, install_pools};
+use crate::tickets::{TICKET, create_ticket, install_pool};
 
 const LEASE: Duration = Duration::from_secs(15);
 
@@ -22,9 +22,9 @@ pub(crate) async fn wait_until_synced(cluster: &Cluster, replica: &Controller) -
 #[ignore = "a measurement, which needs an idle core"]
 async fn time_to_take_over() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let network = Network::new(&cluster, 0).await?;
+    let network = Network::new(&cluster).await?;
     let (mut replicas, mut random) = (Replicas::new(&cluster, &network), fastrand::Rng::with_seed(0));
-    install_pools(&cluster).await?;
+    install_pool(&cluster).await?;
     let mut is_in_time = true;
     for (round, is_clean) in [true, false].repeat(10).into_iter().enumerate() {
         let pair = replicas.pair().await?;

@@ -1,21 +1,14 @@
-//! Two replicas of `joiner-kwok` on a real control plane, under faults.
+//! Replicas of `joiner-kwok` on a real control plane, behind a `network` that can fail.
 //!
-//! A `storm` deals each `fault` to the `replicas`, their `network` or the API server, while the `workload` changes. The
-//! `journal` and the `monitor` report what must never happen, and `recovery` what must not last. `sabotage` shows that
-//! each of those checks can fail, `races` has the cases that need exact timing, and `handover` measures the standby.
+//! `races` has the faults that need exact timing, and `handover` measures the standby. The seeded fault runs are in
+//! `tests/simulated/faults`.
 
-mod fault;
 mod handover;
 mod journal;
-mod monitor;
 mod network;
 mod races;
-mod recovery;
 mod replicas;
-mod sabotage;
-mod storm;
-mod successors;
-mod workload;
+mod tickets;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

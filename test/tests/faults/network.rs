@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -20,30 +20,22 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::journal::{Journal, Replica, Write};
 use crate::lock;
 
-/// Well within the 5 s between the end of one leader's mandate and the start of the next.
-const LONGEST_DELAY: Duration = Duration::from_secs(3);
 pub(crate) const RETRY_AFTER: Duration = Duration::from_secs(3);
 
 type Reply = Response<UnsyncBoxBody<Bytes, kube::Error>>;
 
-/// What is going wrong at the moment. Of the writes, each trouble strikes one in two.
+/// What is going wrong at the moment.
 #[derive(Clone, Default)]
 pub(crate) struct Weather {
-    /// Every connection is dropped, as by a load balancer with no ready server.
-    pub(crate) is_down: bool,
     /// Every request gets a 403, as from a server that has yet to read its roles.
     pub(crate) is_starting: bool,
-    pub(crate) fails_writes: bool,
     /// Claims are created, and their creator is told that they were not.
     pub(crate) denies_creations: bool,
-    /// The write takes effect, and the connection is dropped.
-    pub(crate) loses_replies: bool,
-    pub(crate) delays_writes: bool,
     /// The watches of these resources stay open, and their events wait.
     pub(crate) lagging: Vec<&'static str>,
     /// Raising it ends every watch, which then resumes from a version that the server no longer has.
@@ -61,7 +53,6 @@ pub(crate) struct Network {
     pub(crate) journal: Journal,
     /// When each watch was throttled.
     pub(crate) throttlings: Mutex<Vec<Instant>>,
-    random: Mutex<fastrand::Rng>,
     expired: Mutex<HashSet<(Replica, String)>>,
 }
 
@@ -72,13 +63,12 @@ pub(crate) struct Proxy {
 }
 
 impl Network {
-    pub(crate) async fn new(cluster: &Cluster, seed: u64) -> Result<Arc<Self>> {
+    pub(crate) async fn new(cluster: &Cluster) -> Result<Arc<Self>> {
         let kubeconfig = Kubeconfig::read_from(cluster.kubeconfig())?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         (config.auth_info, config.proxy_url, config.default_retry) = Default::default();
         let (weather, journal, throttlings, expired) = Default::default();
-        let random = Mutex::new(fastrand::Rng::with_seed(seed));
-        Ok(Arc::new(Self { upstream: config.try_into()?, weather, journal, throttlings, random, expired }))
+        Ok(Arc::new(Self { upstream: config.try_into()?, weather, journal, throttlings, expired }))
     }
 
     pub(crate) async fn proxy_for(self: &Arc<Self>, replica: Replica) -> Result<Proxy> {
@@ -104,9 +94,6 @@ impl Network {
         let (mut head, body) = request.into_parts();
         let (body, weather) = (body.collect().await?.to_bytes(), self.weather.borrow().clone());
         head.headers.remove(hyper::header::HOST);
-        if weather.is_down {
-            bail!("the API server is down");
-        }
         if weather.is_starting {
             return refusal(403);
         }
@@ -126,30 +113,12 @@ impl Network {
     async fn write(&self, replica: Replica, request: Request<Body>, weather: &Weather) -> Result<Reply> {
         let write = Write { at: Instant::now(), replica, request: format!("{} {}", request.method(), request.uri()) };
         self.journal.note_sent(write.clone());
-        let strikes = |is_on: bool| is_on && lock(&self.random).bool();
-        if strikes(weather.fails_writes) {
-            self.journal.count("failed writes");
-            return refusal([429, 500, 503, 504][lock(&self.random).usize(..4)]);
-        }
-        let delay = async || {
-            if strikes(weather.delays_writes) {
-                self.journal.count("delays");
-                let share = lock(&self.random).f64();
-                sleep(LONGEST_DELAY.mul_f64(share)).await;
-            }
-        };
-        delay().await;
         let reply = self.upstream.send(request).await?;
         if weather.denies_creations && write.request.ends_with("/nodeclaims") {
             return refusal(504);
         }
         if reply.status().is_success() {
             self.journal.note_accepted(write);
-        }
-        delay().await;
-        if strikes(weather.loses_replies) {
-            self.journal.count("lost replies");
-            bail!("the reply is lost");
         }
         Ok(reply.map(BodyExt::boxed_unsync))
     }
@@ -164,7 +133,6 @@ impl Network {
         }
         self.journal.count("watches");
         if lock(&self.expired).remove(&(replica, path.clone())) {
-            self.journal.count("expired watches");
             *request.uri_mut() = format!("{path}?watch=true&timeoutSeconds=1&resourceVersion=1").parse()?;
         }
         let (head, body) = self.upstream.send(request).await?.into_parts();

@@ -7,17 +7,16 @@ use serde_json::json;
 
 use crate::handover::wait_until_synced;
 use crate::lock;
-use crate::monitor::Monitor;
 use crate::network::{Network, RETRY_AFTER};
 use crate::replicas::Replicas;
-use crate::workload::{MAIN, TICKET, create_ticket, install_pools};
+use crate::tickets::{TICKET, create_ticket, install_pool};
 
 #[tokio::test]
 async fn a_standby_whose_watches_lag_does_not_buy_what_the_last_leader_bought() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let network = Network::new(&cluster, 0).await?;
+    let network = Network::new(&cluster).await?;
     let mut replicas = Replicas::new(&cluster, &network);
-    install_pools(&cluster).await?;
+    install_pool(&cluster).await?;
     let pair = replicas.pair().await?;
     wait_until_synced(&cluster, pair.standby).await?;
 
@@ -42,9 +41,9 @@ async fn a_standby_whose_watches_lag_does_not_buy_what_the_last_leader_bought() 
 #[tokio::test]
 async fn a_deleted_node_is_drained_of_pods_that_a_lagging_watch_has_not_shown() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let (network, monitor) = (Network::new(&cluster, 0).await?, Monitor::start(&cluster));
+    let network = Network::new(&cluster).await?;
     let mut replicas = Replicas::new(&cluster, &network);
-    apply_all(&cluster, [class("default"), pool(MAIN, json!({})), deployment("seen", 1, "100m", json!({}))]).await?;
+    apply_all(&cluster, [class("default"), pool("main", json!({})), deployment("seen", 1, "100m", json!({}))]).await?;
     replicas.pair().await?;
     let node = wait_until_running(&cluster, "seen", 1).await?.remove(0).metadata.name.clone().context("no name")?;
     cluster.delete("Deployment", "seen").await?;
@@ -58,18 +57,18 @@ async fn a_deleted_node_is_drained_of_pods_that_a_lagging_watch_has_not_shown() 
     cluster.apply_object(&deployment("unseen", 1, "100m", json!({}))).await?;
     wait_until_running(&cluster, "unseen", 1).await?;
     cluster.delete("Node", &node).await?;
-    let is_over = async || Ok(cluster.kubelet().counts().evictions > 0 || !monitor.findings().is_empty());
-    cluster.wait_for("the pod to go", is_over).await?;
-    assert_eq!(monitor.findings(), [""; 0]);
+    let counts = || cluster.kubelet().counts();
+    cluster.wait_for("the pod or its node to go", async || Ok(counts().evictions + counts().nodes_removed > 0)).await?;
+    assert_eq!(counts().evictions, 1, "the pod lost its node, and was never evicted");
     Ok(())
 }
 
 #[tokio::test]
 async fn a_claim_whose_creation_only_seemed_to_fail_is_not_created_again() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let network = Network::new(&cluster, 0).await?;
+    let network = Network::new(&cluster).await?;
     let proxy = network.proxy_for(1).await?;
-    install_pools(&cluster).await?;
+    install_pool(&cluster).await?;
     let controller = controller(&cluster)?.server(&proxy.url).start().await?;
     wait_until_synced(&cluster, &controller).await?;
 
@@ -84,7 +83,7 @@ async fn a_claim_whose_creation_only_seemed_to_fail_is_not_created_again() -> Re
 #[tokio::test]
 async fn an_optional_kind_that_a_starting_server_refuses_is_not_taken_for_empty() -> Result<()> {
     let cluster = Cluster::builder().api_server_only().start().await?;
-    let network = Network::new(&cluster, 0).await?;
+    let network = Network::new(&cluster).await?;
     let proxy = network.proxy_for(1).await?;
     let controller = controller(&cluster)?.env("FEATURE_GATES", "NodeOverlay=true").server(&proxy.url).start().await?;
     wait_until_synced(&cluster, &controller).await?;
@@ -99,9 +98,9 @@ async fn an_optional_kind_that_a_starting_server_refuses_is_not_taken_for_empty(
 #[tokio::test]
 async fn watches_resume_after_a_cut_and_when_they_are_told_to_and_a_drain_goes_on_meanwhile() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let network = Network::new(&cluster, 0).await?;
+    let network = Network::new(&cluster).await?;
     let proxy = network.proxy_for(1).await?;
-    apply_all(&cluster, [class("default"), pool(MAIN, json!({})), deployment("web", 1, "100m", json!({}))]).await?;
+    apply_all(&cluster, [class("default"), pool("main", json!({})), deployment("web", 1, "100m", json!({}))]).await?;
     let controller = controller(&cluster)?.server(&proxy.url).start().await?;
     let node = wait_until_running(&cluster, "web", 1).await?.remove(0).metadata.name.clone().context("no name")?;
     let count = |what| network.journal.counts().get(what).copied().unwrap_or(0);
