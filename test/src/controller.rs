@@ -11,7 +11,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use kube::Client;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, Client, api::PostParams};
 use rustix::process::Signal;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -29,6 +30,7 @@ use crate::{
 };
 
 const SIMULATED: &str = "joiner-kwok";
+const LEASE: &str = "karpenter-leader-election";
 
 /// One of this workspace's binaries, from the same build as the running test.
 ///
@@ -60,12 +62,13 @@ pub struct ControllerBuilder {
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     may_exit: bool,
+    is_elected: bool,
 }
 
 impl ControllerBuilder {
     pub(crate) fn new(sandbox: Arc<Sandbox>, client: Client) -> Self {
         let (values, args, env) = Default::default();
-        Self { sandbox, client, values, user: None, server: None, binary: None, args, env, may_exit: false }
+        Self { sandbox, client, values, user: None, server: None, binary: None, args, env, may_exit: false, is_elected: false }
             .value("provider", "kwok")
             .env("DISABLE_LEADER_ELECTION", "true")
     }
@@ -103,8 +106,9 @@ impl ControllerBuilder {
         self
     }
 
-    /// Turns leader election on, with the lease in `kube-system`.
-    pub fn leader_election(self) -> Self {
+    /// Turns leader election on, with the lease in `kube-system`. If there is none, an empty one is created first.
+    pub fn leader_election(mut self) -> Self {
+        self.is_elected = true;
         self.env("DISABLE_LEADER_ELECTION", "false").env("LEADER_ELECTION_NAMESPACE", NAMESPACE)
     }
 
@@ -132,6 +136,9 @@ impl ControllerBuilder {
 
     /// Starts the controller without waiting for it.
     pub async fn spawn(self) -> Result<Controller> {
+        if self.is_elected {
+            self.create_empty_lease().await?;
+        }
         let mut command = self.command().await?;
         let (metrics_port, health_port) = (free_port()?, free_port()?);
         command
@@ -152,6 +159,16 @@ impl ControllerBuilder {
             process.fail_on("is forbidden: User");
         }
         Ok(Controller { process, metrics_port, health_port, options: self })
+    }
+
+    /// A replica takes an empty lease at once, but waits 15 s before it creates a missing one.
+    async fn create_empty_lease(&self) -> Result<()> {
+        let mut lease = Lease::default();
+        lease.metadata.name = Some(LEASE.into());
+        match Api::namespaced(self.client.clone(), NAMESPACE).create(&PostParams::default(), &lease).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+            outcome => outcome.map(drop).context("creating an empty lease"),
+        }
     }
 
     async fn command(&self) -> Result<Command> {
