@@ -10,14 +10,16 @@ use super::{Answer, Key, Refusal, Resource, Store};
 #[derive(Default)]
 pub(crate) struct DeleteOptions<'a> {
     pub(crate) uid: Option<&'a str>,
+    pub(crate) version: Option<&'a str>,
     pub(crate) grace_seconds: Option<i64>,
 }
 
 impl<'a> DeleteOptions<'a> {
-    pub(crate) const NOW: Self = Self { uid: None, grace_seconds: Some(0) };
+    pub(crate) const NOW: Self = Self { uid: None, version: None, grace_seconds: Some(0) };
 
     pub(crate) fn read(options: &'a Value) -> Self {
-        Self { uid: options["preconditions"]["uid"].as_str(), grace_seconds: options["gracePeriodSeconds"].as_i64() }
+        let [uid, version] = ["uid", "resourceVersion"].map(|field| options["preconditions"][field].as_str());
+        Self { uid, version, grace_seconds: options["gracePeriodSeconds"].as_i64() }
     }
 }
 
@@ -26,22 +28,28 @@ fn is_finished(pod: &Value) -> bool {
 }
 
 impl Store {
-    fn find_with_uid(&self, key: &Key, options: &DeleteOptions) -> Answer {
+    fn find_if_as_expected(&self, key: &Key, options: &DeleteOptions) -> Answer {
         let object = self.find(key)?;
-        match options.uid.is_some_and(|uid| uid != object.uid()) {
-            true => Err(Refusal::new(409, format!("{key} has another uid than the precondition"))),
+        let differs = |given: Option<&str>, field: &str| given.is_some_and(|it| object["metadata"][field] != it);
+        match differs(options.uid, "uid") || differs(options.version, "resourceVersion") {
+            true => Err(Refusal::new(409, format!("{key} has another uid or version than the precondition"))),
             false => Ok(object),
         }
     }
 
     pub(crate) fn delete(&mut self, key: &Key, options: &DeleteOptions) -> Answer {
-        let old = self.find_with_uid(key, options)?;
+        let old = self.find_if_as_expected(key, options)?;
         let runs = key.kind() == Some(Kind::Pod) && !old["spec"]["nodeName"].is_null() && !is_finished(&old);
         let asked =
             options.grace_seconds.unwrap_or(old["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(30));
         let grace = if runs { asked.clamp(0, i32::MAX.into()) } else { 0 };
         let mut new = (*old).clone();
         if grace == 0 && old.finalizers().is_empty() {
+            // A real server stores these in a write of their own, just before it removes a pod.
+            if key.kind() == Some(Kind::Pod) {
+                new["metadata"].default_field("deletionTimestamp", time(self.now));
+                new["metadata"]["deletionGracePeriodSeconds"] = 0.into();
+            }
             return Ok(self.write(key.clone(), Some(old), new, true));
         }
         // A second deletion can only shorten the grace period, which still runs from the first.
@@ -67,7 +75,7 @@ impl Store {
     }
 
     pub(crate) fn evict(&mut self, key: &Key, options: &DeleteOptions) -> Answer {
-        let pod = self.find_with_uid(key, options)?;
+        let pod = self.find_if_as_expected(key, options)?;
         if pod["status"]["phase"] != "Pending" && !is_finished(&pod) && !pod.is_deleting() {
             self.use_budget(&pod)?;
         }

@@ -60,12 +60,22 @@ impl fmt::Display for Key {
 #[error("{message}")]
 pub struct Refusal {
     pub code: u16,
+    /// As in a `Status`, such as `NotFound`.
+    pub reason: &'static str,
     pub message: String,
 }
 
 impl Refusal {
     pub(crate) fn new(code: u16, message: impl ToString) -> Self {
-        Self { code, message: message.to_string() }
+        let reason = match code {
+            404 => "NotFound",
+            409 => "Conflict",
+            410 => "Expired",
+            422 => "Invalid",
+            429 => "TooManyRequests",
+            _ => "",
+        };
+        Self { code, reason, message: message.to_string() }
     }
 }
 
@@ -195,9 +205,10 @@ impl Store {
         }
         let key = self.key_of(&object)?;
         if self.objects.contains_key(&key) {
-            return Err(Refusal::new(409, format!("{key} exists already")));
+            return Err(Refusal { reason: "AlreadyExists", ..Refusal::new(409, format!("{key} exists already")) });
         }
         object.remove_metadata(&["managedFields", "namespace"]);
+        drop_empty_metadata(&mut object);
         if !key.namespace.is_empty() {
             object["metadata"]["namespace"] = json!(key.namespace);
         }
@@ -213,6 +224,21 @@ impl Store {
     pub(crate) fn merge_patch(&mut self, key: &Key, is_status: bool, patch: &Value) -> Answer {
         let mut new = (*self.find(key)?).clone();
         json_patch::merge(&mut new, patch);
+        self.update(key, is_status, new)
+    }
+
+    /// A PUT. Unlike a patch, it takes the uid as a precondition, and for some kinds it must name a version.
+    pub(crate) fn replace(&mut self, key: &Key, is_status: bool, new: Value) -> Answer {
+        let old = self.find(key)?;
+        if !new.uid().is_empty() && new.uid() != old.uid() {
+            return Err(Refusal::new(409, format!("{key} has another uid than the update")));
+        }
+        let is_custom = |(group, _): (&str, &str)| group.contains('.') && !group.ends_with(".k8s.io");
+        let needs_version =
+            key.resource == Resource::Lease || old["apiVersion"].text().split_once('/').is_some_and(is_custom);
+        if needs_version && new["metadata"]["resourceVersion"].text().is_empty() {
+            return Err(Refusal::new(422, format!("{key}: metadata.resourceVersion must be given in an update")));
+        }
         self.update(key, is_status, new)
     }
 
@@ -238,6 +264,7 @@ impl Store {
         if !new["metadata"].is_object() {
             return Err(Refusal::new(422, format!("{key}: metadata must be a map")));
         }
+        drop_empty_metadata(&mut new);
         let kept = ["name", "namespace", "uid", "resourceVersion", "creationTimestamp", "generation"];
         for field in kept.into_iter().chain(["deletionTimestamp", "deletionGracePeriodSeconds"]) {
             new["metadata"].set_field(field, old["metadata"][field].clone());
@@ -254,9 +281,12 @@ impl Store {
         if new == *old {
             return Ok(old);
         }
-        let is_removal =
-            new.is_deleting() && new.finalizers().is_empty() && new["metadata"]["deletionGracePeriodSeconds"] == 0;
-        Ok(self.write(key.clone(), Some(old), new, is_removal))
+        if new.is_deleting() && new.finalizers().is_empty() && new["metadata"]["deletionGracePeriodSeconds"] == 0 {
+            // The update is never stored: watches see the state before it, and its reply keeps the old version.
+            self.write(key.clone(), Some(old.clone()), (*old).clone(), true);
+            return Ok(Arc::new(new));
+        }
+        Ok(self.write(key.clone(), Some(old), new, false))
     }
 
     /// For the models, which may change any field and never conflict. An object that is gone is left so.
@@ -305,6 +335,16 @@ impl Store {
     pub fn compact(&mut self) {
         for history in self.history.values_mut() {
             history.compacted = history.writes.drain(..).next_back().map_or(history.compacted, |write| write.version);
+        }
+    }
+}
+
+/// A real server does not store these when they are empty, so to add an empty one changes nothing.
+fn drop_empty_metadata(object: &mut Value) {
+    for field in ["labels", "annotations", "finalizers", "ownerReferences"] {
+        let value = &object["metadata"][field];
+        if value.as_object().is_some_and(|it| it.is_empty()) || value.as_array().is_some_and(Vec::is_empty) {
+            object.remove_metadata(&[field]);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The API server's HTTP, in process, behind a network that tests can make fail.
 
 mod routes;
+mod selector;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use kube::client::Body;
 use routes::Route;
+use selector::Selector;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 use tower::BoxError;
@@ -93,7 +95,7 @@ async fn serve(shared: Shared, replica: usize, request: Request<Body>) -> Result
     };
     match if is_write { tokio::spawn(call).await? } else { call.await } {
         _ if loses_reply => Err("connection reset".into()),
-        Ok(bytes) => reply(200, bytes),
+        Ok((code, bytes)) => reply(code, bytes),
         Err(refusal) => refuse(&refusal),
     }
 }
@@ -106,27 +108,22 @@ fn refuse(refusal: &Refusal) -> Result<Reply, BoxError> {
     reply(refusal.code, status(refusal).to_string().into_bytes())
 }
 
-fn status(Refusal { code, message }: &Refusal) -> Value {
-    let reason = match code {
-        404 => "NotFound",
-        409 => "Conflict",
-        _ => "",
-    };
+fn status(Refusal { code, reason, message }: &Refusal) -> Value {
     json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message})
 }
 
 fn watch(shared: Shared, replica: usize, route: &Route) -> Reply {
     let end = Instant::now() + Duration::from_secs(route.parameter("timeoutSeconds").parse().unwrap_or(300));
     let (resource, from) = (route.key.resource, route.parameter("resourceVersion").parse().unwrap_or(0));
-    let written = shared.lock().written(resource);
+    let (written, selector) = (shared.lock().written(resource), Arc::new(route.selector()));
     let events = stream::unfold(Some(from), move |version| {
-        let (shared, written) = (shared.clone(), Arc::clone(&written));
+        let (shared, written, selector) = (shared.clone(), Arc::clone(&written), Arc::clone(&selector));
         async move {
-            let version = version?;
+            let mut version = version?;
             loop {
                 let notified = written.notified();
-                if let Some(event) = next_event(&shared, replica, resource, version) {
-                    return Some(event);
+                if let Some((line, goes_on)) = next_event(&shared, replica, resource, &selector, &mut version) {
+                    return Some((line, goes_on.then_some(version)));
                 }
                 notified.await;
             }
@@ -135,20 +132,41 @@ fn watch(shared: Shared, replica: usize, route: &Route) -> Reply {
     Response::new(StreamBody::new(events.take_until(sleep_until(end))).boxed_unsync())
 }
 
-/// The next line of a watch, and the version to go on from unless the watch ends.
-fn next_event(shared: &Shared, replica: usize, resource: Resource, version: u64) -> Option<(Line, Option<u64>)> {
+/// The next line of a watch, and whether it goes on. Moves `version` past the writes that it has dealt with.
+fn next_event(
+    shared: &Shared,
+    replica: usize,
+    resource: Resource,
+    selector: &Selector,
+    version: &mut u64,
+) -> Option<(Line, bool)> {
     let world = shared.lock();
     let line =
         |type_, object: &Value| Ok(Frame::data(format!("{{\"type\":\"{type_}\",\"object\":{object}}}\n").into()));
     if world.network.is_down {
-        return Some((Err("connection reset".into()), None));
+        return Some((Err("connection reset".into()), false));
     }
     if world.network.stalled_watches.contains(&resource) || world.network.partitioned.contains(&replica) {
         return None;
     }
-    Some(match world.store.write_after(resource, version).transpose()? {
-        Err(expired) => (line("ERROR", &status(&expired)), None),
-        Ok(write) if write.is_removal => (line("DELETED", &write.object), Some(write.version)),
-        Ok(write) => (line(if write.old.is_some() { "MODIFIED" } else { "ADDED" }, &write.object), Some(write.version)),
-    })
+    loop {
+        let write = match world.store.write_after(resource, *version).transpose()? {
+            Ok(write) => write,
+            Err(expired) => return Some((line("ERROR", &status(&expired)), false)),
+        };
+        *version = write.version;
+        // An object that starts or stops matching the selector seems to come or go.
+        let event = match (write.old.as_deref().filter(|old| selector.selects(old)), selector.selects(&write.object)) {
+            (None, false) => continue,
+            (_, true) if write.is_removal => line("DELETED", &write.object),
+            (None, true) => line("ADDED", &write.object),
+            (Some(_), true) => line("MODIFIED", &write.object),
+            (Some(old), false) => {
+                let mut last = old.clone();
+                last["metadata"]["resourceVersion"] = write.version.to_string().into();
+                line("DELETED", &last)
+            }
+        };
+        return Some((event, true));
+    }
 }

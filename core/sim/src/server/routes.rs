@@ -1,9 +1,10 @@
 //! From an HTTP request to a call on the store.
 
 use http::Method;
+use joiner_state::Kind;
 use serde_json::{Value, json};
 
-use crate::api::json::Fields;
+use super::selector::Selector;
 use crate::api::{DeleteOptions, Key, Refusal, Store};
 
 pub(super) struct Route {
@@ -39,16 +40,21 @@ impl Route {
         self.query.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
-    pub(super) fn call(&self, store: &mut Store, method: &Method, body: Value) -> Result<Vec<u8>, Refusal> {
+    pub(super) fn selector(&self) -> Selector {
+        Selector::new(&self.key.namespace, self.parameter("labelSelector"), self.parameter("fieldSelector"))
+    }
+
+    /// Returns the status code and the body.
+    pub(super) fn call(&self, store: &mut Store, method: &Method, body: Value) -> Result<(u16, Vec<u8>), Refusal> {
         let (key, is_status) = (&self.key, self.subresource == "status");
         let object = match *method {
-            Method::GET if key.name.is_empty() => return Ok(self.list(store)),
+            Method::GET if key.name.is_empty() => return Ok((200, self.list(store))),
             Method::GET => store.find(key),
             Method::POST if self.subresource == "eviction" => {
                 store.evict(key, &DeleteOptions::read(&body["deleteOptions"]))
             }
             Method::POST => store.create(store.typed(key, body)),
-            Method::PUT => store.update(key, is_status, store.typed(key, body)),
+            Method::PUT => store.replace(key, is_status, store.typed(key, body)),
             Method::PATCH if body.is_array() => {
                 let mut new = (*store.find(key)?).clone();
                 let patch: json_patch::Patch =
@@ -59,28 +65,19 @@ impl Route {
             Method::PATCH => store.merge_patch(key, is_status, &body),
             Method::DELETE => store.delete(key, &DeleteOptions::read(&body)),
             _ => Err(Refusal::new(405, "the method is not allowed")),
-        };
-        Ok(object?.to_string().into_bytes())
+        }?;
+        let code = if method == Method::POST { 201 } else { 200 };
+        // Only a pod is sent back once it is gone.
+        let is_gone = method == Method::DELETE && key.kind() != Some(Kind::Pod) && store.get(key).is_none();
+        let success = || json!({"apiVersion": "v1", "kind": "Status", "status": "Success", "code": code}).to_string();
+        Ok((code, if is_gone || self.subresource == "eviction" { success() } else { object.to_string() }.into_bytes()))
     }
 
     /// In one page, which a server may do whatever the limit.
     fn list(&self, store: &Store) -> Vec<u8> {
-        let terms = |name| self.parameter(name).split(',').filter(|term| !term.is_empty());
-        let meets =
-            |term: &str, read: &dyn Fn(&str) -> Option<String>| match (term.split_once("!="), term.split_once('=')) {
-                (Some((key, value)), _) => read(key).unwrap_or_default() != value,
-                (None, Some((key, value))) => read(key).unwrap_or_default() == value,
-                (None, None) => read(term).is_some(),
-            };
-        let is_selected = |object: &&Value| {
-            let label = |key: &str| object.labels()[key].as_str().map(String::from);
-            let field =
-                |path: &str| path.split('.').fold(*object, |value, part| &value[part]).as_str().map(String::from);
-            terms("labelSelector").all(|term| meets(term, &label))
-                && terms("fieldSelector").all(|term| meets(term, &field))
-        };
+        let selector = self.selector();
         let objects = store.list(self.key.resource, &self.key.namespace).map(|(_, object)| &**object);
-        let items = Vec::from_iter(objects.filter(is_selected).map(Value::to_string)).join(",");
+        let items = Vec::from_iter(objects.filter(|it| selector.selects(it)).map(Value::to_string)).join(",");
         let metadata = json!({"resourceVersion": store.version().to_string()});
         format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{items}]}}"#).into_bytes()
     }
