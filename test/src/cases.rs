@@ -70,10 +70,6 @@ pub async fn claims_of(cluster: &Cluster, pool: &str) -> Result<Vec<Value>> {
     Ok(cluster.list("NodeClaim").await?.into_iter().filter(|it| it["metadata"]["labels"][POOL] == pool).collect())
 }
 
-pub fn is_stopping(cluster: &Cluster, app: &str) -> bool {
-    pods_of(cluster, app).iter().any(|pod| pod.metadata.deletion_timestamp.is_some())
-}
-
 impl Case {
     /// Waits until the app's pod runs on an initialised node.
     pub async fn find(cluster: &Cluster, app: &'static str) -> Result<Self> {
@@ -133,12 +129,6 @@ impl Case {
         };
         cluster.wait_for(&format!("a replacement for {}", self.app), other).await
     }
-}
-
-/// The cause of a claim's pause, if it has had one.
-pub fn pause_cause(claim: &Value) -> Option<String> {
-    let pause: Value = serde_json::from_str(claim["metadata"]["annotations"]["joiner.sh/pause"].as_str()?).ok()?;
-    pause["cause"].as_str().map(String::from)
 }
 
 pub async fn count(controller: &Controller, metric: &str, labels: &[(&str, &str)]) -> Result<f64> {

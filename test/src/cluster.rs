@@ -242,8 +242,6 @@ impl Cluster {
         Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
     }
 
-
-
     /// Suspends kube-scheduler, or lets it go on.
     pub fn set_scheduler_paused(&self, is_paused: bool) -> Result<()> {
         self.plane.signal_scheduler(if is_paused { Signal::STOP } else { Signal::CONT })

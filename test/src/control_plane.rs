@@ -98,13 +98,9 @@ impl ControlPlane {
         Ok(())
     }
 
-
-
     pub(crate) fn signal_scheduler(&self, signal: Signal) -> Result<()> {
         self.scheduler.as_ref().context("there is no scheduler")?.signal(signal)
     }
-
-
 
     fn start_etcd(&mut self, port: u16) -> Result<()> {
         let (clients, peers) = (format!("http://127.0.0.1:{port}"), format!("http://127.0.0.1:{}", free_port()?));

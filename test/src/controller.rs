@@ -68,9 +68,20 @@ pub struct ControllerBuilder {
 impl ControllerBuilder {
     pub(crate) fn new(sandbox: Arc<Sandbox>, client: Client) -> Self {
         let (values, args, env) = Default::default();
-        Self { sandbox, client, values, user: None, server: None, binary: None, args, env, may_exit: false, is_elected: false }
-            .value("provider", "kwok")
-            .env("DISABLE_LEADER_ELECTION", "true")
+        Self {
+            sandbox,
+            client,
+            values,
+            user: None,
+            server: None,
+            binary: None,
+            args,
+            env,
+            may_exit: false,
+            is_elected: false,
+        }
+        .value("provider", "kwok")
+        .env("DISABLE_LEADER_ELECTION", "true")
     }
 
     /// Sets a chart value, as `--set` does. The release is `karpenter`, or with `dryRun`, `joiner-shadow`.

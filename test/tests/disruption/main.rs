@@ -1,9 +1,6 @@
-//! Disruption and termination by `joiner-kwok`, on a real control plane.
+//! Disruption by `joiner-kwok`, on a real control plane. What needs no real server is in `tests/simulated`.
 
 mod consolidation;
 mod drains;
 mod drift;
-mod expiry;
-mod forced;
 mod rollback;
-mod termination;

@@ -99,40 +99,6 @@ async fn pods_bind_as_planned_though_one_node_is_ready_first_and_then_the_contro
 }
 
 #[tokio::test]
-async fn a_new_leader_resumes_holds_and_lets_a_late_pod_into_spare_room() -> Result<()> {
-    let cluster = Cluster::start().await?;
-    let mut controller = four_held_nodes(&cluster).await?;
-    controller.restart().await?;
-    cluster.apply_object(&deployment("late", 1, "50m", json!({}))).await?;
-    cluster.wait_for("the late pod to be steered", async || Ok(count_tolerations(&cluster) == 9)).await?;
-    assert_eq!(count_held(&cluster), 4);
-
-    cluster.kubelet().set_boot_time(Duration::ZERO);
-    for (app, count) in [("big", 4), ("little", 4), ("late", 1)] {
-        wait_until_running(&cluster, app, count).await?;
-    }
-    cluster.wait_for("the holds to end", async || Ok(count_held(&cluster) == 0)).await?;
-    assert_eq!((cluster.kubelet().counts().nodes_launched, count_tolerations(&cluster)), (4, 9));
-    Ok(())
-}
-
-#[tokio::test]
-async fn holds_give_way_to_a_pod_of_higher_priority_and_to_a_shutdown() -> Result<()> {
-    let cluster = Cluster::start().await?;
-    let controller = four_held_nodes(&cluster).await?;
-    let favourite = cluster.nodes()[0].name_any();
-    cluster.patch("Node", &favourite, json!({"metadata": {"labels": {"favourite": "yes"}}})).await?;
-    let urgent = json!({"priorityClassName": "urgent", "nodeSelector": {"favourite": "yes"}});
-    apply_all(&cluster, [priority_class("urgent", 1000), deployment("urgent", 1, "1", urgent)]).await?;
-    let is_only_one_free =
-        async || Ok(cluster.nodes().iter().all(|it| has_taint(it, HELD) != (it.name_any() == favourite)));
-    cluster.wait_for("the one node that could run the urgent pod to be let go", is_only_one_free).await?;
-
-    assert!(controller.terminate().await?.success());
-    cluster.wait_for("the other holds to be gone", async || Ok(count_held(&cluster) == 0)).await
-}
-
-#[tokio::test]
 async fn no_node_is_held_for_pods_whose_spread_honours_taints() -> Result<()> {
     let cluster = Cluster::start().await?;
     let _controller = controller(&cluster)?.start().await?;

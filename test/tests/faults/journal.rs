@@ -60,7 +60,6 @@ impl Journal {
         lock(&self.entries).writes.clone()
     }
 
-
     pub(crate) fn count(&self, what: &'static str) {
         *lock(&self.entries).counts.entry(what).or_default() += 1;
     }
@@ -68,5 +67,4 @@ impl Journal {
     pub(crate) fn counts(&self) -> BTreeMap<&'static str, usize> {
         lock(&self.entries).counts.clone()
     }
-
 }

@@ -19,10 +19,8 @@ pub(crate) async fn install_pool(cluster: &Cluster) -> Result<()> {
     apply_all(cluster, [class("default"), pool(TICKET, tickets)]).await
 }
 
-
 pub(crate) async fn create_ticket(cluster: &Cluster, name: &str) -> Result<()> {
     let spec = json!({"nodeSelector": {TICKET: name}, "tolerations": [{"key": TICKET, "operator": "Exists"}]});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}});
     cluster.create(&merged(pod_template(TICKET, "100m", spec), pod)).await.map(drop)
 }
-

@@ -2,5 +2,16 @@
 //!
 //! Set `JOINER_SIM_LOG=1` to see the controller's log, on virtual time.
 
+mod capacity;
+mod cases;
+mod consolidation;
+mod drift;
+mod expiry;
 mod faults;
+mod forced;
 mod harness;
+mod lifecycle;
+mod pools;
+mod rollback;
+mod steering;
+mod termination;

@@ -39,7 +39,8 @@ fn every_check_can_fail() -> Result<()> {
         }
         notices("the budget of 2 was broken").await?;
         notices("is stuck on its finalizer").await?;
-        let marked = json!({"type": "DisruptionReason", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        let marked =
+            json!({"type": "DisruptionReason", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
         cluster.patch(Kind::NodeClaim, claims[0].name(), json!({"status": {"conditions": [marked]}}))?;
         notices("is still marked for a move").await?;
         notices("is not initialised").await?;
