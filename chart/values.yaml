@@ -57,8 +57,10 @@ settings:
   # A registered node that has not initialised after this long is replaced
   initializationTimeout: 1h
   featureGates:
-    # Hold new nodes for the pods that are planned for them. Off, the controller may not patch pods
+    # Hold new nodes for the pods that are planned for them, and tell scale-downs which pods to stop
     podSteering: true
+    # Evict at the pace of each workload's rollouts, and replace a last Ready pod first. With this and `podSteering` off, the controller may not patch pods
+    rollingMoves: true
     # Launch into the reservations that classes select
     reservedCapacity: true
     # Replace a spot node with a cheaper one

@@ -20,8 +20,8 @@ serviceMonitor.: additionalLabels enabled endpointConfig metricRelabelings relab
 {{- $variables := include "joiner.variables" . | fromYaml }}
 settings.: {{ keys $variables.core $variables.aws | join " " }}
 settings.awsFeatureGates.: nodeClassCEL
-settings.featureGates.: capacityBuffer nodeOverlay nodeRepair podSteering reservedCapacity spotToSpotConsolidation
-  staticCapacity
+settings.featureGates.: capacityBuffer nodeOverlay nodeRepair podSteering reservedCapacity rollingMoves
+  spotToSpotConsolidation staticCapacity
 {{- end }}
 
 {{/* Takes those `keys`, a `path` and the `values` at it. Gives a paragraph for each value that nothing reads. */}}

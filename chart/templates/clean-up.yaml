@@ -1,9 +1,12 @@
 {{- /*
-An uninstall takes the controller's permissions away before it can lift its taints and cordons, and the controller may be
-dead. So a Job with an account of its own does that afterwards. Argo CD runs it as a PostDelete hook.
+An uninstall takes the controller's permissions away before it can remove its taints and cordons and put detached pods
+back, and the controller may be dead. So a Job with an account of its own does that afterwards. Argo CD runs it as a PostDelete hook.
 */}}
 {{- define "joiner.cleanUpRules" -}}
 - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
+{{- if ne (include "joiner.setting" (dict "root" $ "value" (.Values.settings.featureGates).rollingMoves)) "false" }}
+- {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+{{- end }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karpenter-leader-election], verbs: [list]}
 {{- end }}
 

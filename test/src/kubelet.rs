@@ -235,9 +235,12 @@ impl Shared {
     async fn set_running(&self, pod: &Pod, start: Timestamp, ready: bool) -> Result<()> {
         let status = if ready { "True" } else { "False" };
         let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": Time(Timestamp::now())});
+        // Only a pod with an address is a Service's endpoint.
+        let address = u32::from_str_radix(pod.uid().unwrap_or_default().get(..6).unwrap_or("1"), 16)?;
+        let address = std::net::Ipv4Addr::from(10 << 24 | address);
         let patch = Patch::Strategic(json!({
             "metadata": {"uid": pod.uid()},
-            "status": {"phase": "Running", "startTime": Time(start), "conditions": [ready]},
+            "status": {"phase": "Running", "startTime": Time(start), "conditions": [ready], "podIP": address},
         }));
         let _turn = self.requests.acquire().await?;
         self.pod_api(pod).patch_status(&pod.name_any(), &PatchParams::default(), &patch).await?;

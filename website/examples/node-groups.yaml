@@ -47,22 +47,38 @@ items:
 
   - apiVersion: v1
     kind: Pod
-    metadata: {name: storefront-0, namespace: shop, labels: {app: storefront}}
+    metadata:
+      name: storefront-0
+      namespace: shop
+      labels: {app: storefront}
+      ownerReferences: &storefront [{apiVersion: apps/v1, kind: ReplicaSet, name: storefront, uid: storefront, controller: true}]
     spec:
       nodeName: web-a
       containers: &containers
         - {name: main, image: example.com/shop/app:1.0, resources: {requests: {cpu: 800m, memory: 1Gi}}}
   - apiVersion: v1
     kind: Pod
-    metadata: {name: storefront-1, namespace: shop, labels: {app: storefront}}
+    metadata:
+      name: storefront-1
+      namespace: shop
+      labels: {app: storefront}
+      ownerReferences: *storefront
     spec: {nodeName: web-b, containers: *containers}
   - apiVersion: v1
     kind: Pod
-    metadata: {name: ledger-0, namespace: shop, labels: {app: ledger}}
+    metadata:
+      name: ledger-0
+      namespace: shop
+      labels: {app: ledger}
+      ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: ledger, uid: ledger, controller: true}]
     spec: {nodeName: web-c, containers: *containers}
   - apiVersion: v1
     kind: Pod
-    metadata: {name: report-0, namespace: shop, labels: {app: report}}
+    metadata:
+      name: report-0
+      namespace: shop
+      labels: {app: report}
+      ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: report, uid: report, controller: true}]
     spec:
       nodeName: batch-a
       nodeSelector: {eks.amazonaws.com/nodegroup: batch}

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{Claim, NewClaim, Node, Owner, Plan, Pod, Requirement, Role, Snapshot, Text, Timestamp, keys};
+use joiner_model::{
+    Claim, Cooldown, CooldownCause, NewClaim, Node, Owner, Plan, Pod, Requirement, Role, Snapshot, Text, Timestamp,
+    keys,
+};
 
 use crate::accounting::assigned;
 use crate::cluster::recreated;
@@ -45,7 +48,14 @@ pub fn apply(snapshot: &Snapshot, plan: &Plan) -> Snapshot {
         if let Some(devices) = &mut next.devices {
             Arc::make_mut(devices).nodes.insert(name.as_str().into(), instance.inventory.clone());
         }
-        next.nodes.push(Arc::new(launched(snapshot, name.into(), claim, instance)));
+        let mut node = launched(snapshot, name.into(), claim, instance);
+        // No time passes here, and the controller's cooldown outlasts the later moves that are to fill it.
+        let is_for_merge =
+            plan.disruptions.iter().any(|it| it.final_saving.is_some() && it.replacements.contains(claim));
+        if let Some(claim) = node.claim.as_mut().filter(|_| is_for_merge) {
+            claim.cooldown = Some(Cooldown { until: Timestamp::MAX, cause: CooldownCause::Replacement });
+        }
+        next.nodes.push(Arc::new(node));
     }
 
     let mut known: BTreeSet<_> = next.nodes.iter().flat_map(|node| node.pods.iter()).map(|p| p.uid.clone()).collect();

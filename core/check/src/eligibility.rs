@@ -17,6 +17,10 @@ pub(crate) fn is_empty(node: &Node) -> bool {
     !node.pods.iter().any(|pod| pod.is_reschedulable())
 }
 
+pub(crate) fn is_bare(pod: &Pod) -> bool {
+    pod.is_reschedulable() && pod.is_evictable() && pod.owner.is_none() && !pod.safe_to_evict
+}
+
 pub(crate) fn is_nominated(node: &Node, claim: &Claim, now: Timestamp) -> bool {
     !node.expected.is_empty() || claim.nominated_until.is_some_and(|until| now < until)
 }
@@ -31,6 +35,7 @@ pub(crate) fn pdb_blocks(snapshot: &Snapshot, pod: &Pod) -> bool {
     pod.answers_to_pdbs()
         && match pdbs_of(snapshot, pod).as_slice() {
             [] => false,
+            [only] if only.is_met && !only.never_allows && (pod.detached || snapshot.is_replaced_first(pod)) => false,
             [only] => only.disruptions_allowed == 0 && !(only.allows_unready && pod.unready),
             _ => true,
         }
@@ -150,6 +155,7 @@ pub(crate) fn violation(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
         (reason == DisruptionReason::Empty && !is_empty(node), "is not empty"),
         (repacked && pool.disruption.consolidation == ConsolidationPolicy::WhenEmpty, "its policy is WhenEmpty"),
         (repacked && node.price.is_none(), "has no known price"),
+        (repacked && node.pods.iter().any(|pod| is_bare(pod)), "runs a pod that nothing would create again"),
         (
             repacked && node.pods.iter().any(|pod| pod.needs_scarce_storage && pod.is_reschedulable()),
             "runs a pod whose ephemeral volume may find no storage",

@@ -47,6 +47,7 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
             runs(pod, &|pod| eligibility::pdb_strands_volume(snapshot, node, pod))
         }
         KeepReason::EphemeralVolume { pod } => runs(pod, &|pod| pod.needs_scarce_storage),
+        KeepReason::BarePod { pod } => runs(pod, &eligibility::is_bare),
         KeepReason::SeveralPdbs { pod, pdbs } => {
             pdbs.len() > 1 && runs(pod, &|p| pdbs_of(snapshot, p).len() == pdbs.len())
         }

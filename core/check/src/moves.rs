@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use joiner_model::{
-    ConsolidationPolicy, Disruption, DisruptionReason, Inputs, Node, Plan, Price, Role, Snapshot, Stage, keys,
+    ConsolidationPolicy, CooldownCause, Disruption, DisruptionReason, Inputs, Node, Plan, Price, Role, Snapshot, Stage,
+    keys,
 };
 
 use crate::accounting::{self, Demand};
@@ -96,7 +97,9 @@ fn destinations(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, disruption: &
         let is_real = placement.pods.iter().any(|assignment| assignment.pod.role != Role::Placeholder);
         let is_too_recent = disruption.reason == DisruptionReason::Underutilized
             && (pool_of(snapshot, node).zip(node.claim.as_ref())).is_some_and(|(pool, claim)| {
-                pool.replicas.is_none() && eligibility::is_too_recent(pool, claim, inputs.now)
+                let is_replacement =
+                    claim.cooldown.is_some_and(|it| it.cause == CooldownCause::Replacement && inputs.now < it.until);
+                pool.replicas.is_none() && !is_replacement && eligibility::is_too_recent(pool, claim, inputs.now)
             });
         if is_real && (node.stage != Stage::Initialized || is_too_recent || disruption.next_to_go.contains(&node.name))
         {
@@ -119,6 +122,14 @@ fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: 
     }
     if disruption.reason != DisruptionReason::Underutilized {
         return None;
+    }
+    if let Some(saving) = disruption.final_saving {
+        let later = snapshot.nodes.iter().filter(|node| disruption.next_to_go.contains(&node.name));
+        let most = expected
+            + later.filter_map(|node| node.price).sum()
+            + inputs.node_fixed_cost.scaled(snapshot.nodes.len() as f64);
+        return (saving <= Price::ZERO || saving > most)
+            .then(|| fault!(Saving, "the merge that starts with {names:?} cannot save {saving}"));
     }
     let options: Vec<_> = disruption.replacements.iter().map(|claim| instance::options(snapshot, claim)).collect();
     let costliest = options.iter().filter_map(|instances| instances.last());

@@ -1,4 +1,4 @@
-//! Removing our taints and cordons when Joiner stops. Karpenter would not, and nor would anything else.
+//! Removing our taints and cordons, and putting detached pods back, when Joiner stops. Nothing else would.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +11,27 @@ use tokio::time::sleep;
 
 use crate::client::patch::node_patch;
 use crate::client::{Api, ApiError, Call, Page, if_found, path};
-use crate::objects::{set_taint, uncordon};
+use crate::detach;
+use crate::objects::{has_taint, set_taint, uncordon};
 
 const PARALLEL_WRITES: usize = 16;
 const RETRY: Duration = Duration::from_millis(500);
+
+/// What the index says of the objects that a clean-up may change.
+#[derive(Debug)]
+pub(crate) struct Cached {
+    nodes: Vec<Arc<NodeRecord>>,
+    /// A move may have detached a pod that the watch has not shown yet.
+    may_have_detached: bool,
+}
+
+impl Cached {
+    pub(crate) fn of(index: &Index) -> Self {
+        let is_moving = index.nodes().any(|node| has_taint(node, keys::DISRUPTED_TAINT));
+        let may_have_detached = is_moving || index.pods().any(|record| record.detached.is_some());
+        Self { nodes: index.nodes().cloned().collect(), may_have_detached }
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct CleanUp {
@@ -37,20 +54,21 @@ impl CleanUp {
         node_patch(old, &new)
     }
 
-    pub(crate) fn is_needed(&self, nodes: &[Arc<NodeRecord>]) -> bool {
-        nodes.iter().any(|node| self.patch(node).is_some())
+    pub(crate) fn is_needed(&self, cached: &Cached) -> bool {
+        cached.may_have_detached || cached.nodes.iter().any(|node| self.patch(node).is_some())
     }
 
-    /// Tries until it succeeds. If `known` holds the nodes from the index, the nodes are listed only after a failed write.
-    pub(crate) async fn run(&self, api: &Api, known: Option<Vec<Arc<NodeRecord>>>) {
-        if let Some(nodes) = known
+    /// Tries until it succeeds. With `cached`, the nodes are listed only after a failed write.
+    pub(crate) async fn run(&self, api: &Api, cached: Option<Cached>) {
+        if let Some(Cached { nodes, may_have_detached }) = cached
             && self.write(api, nodes).await.is_ok()
+            && (!may_have_detached || reattach_pods(api).await.is_ok())
         {
             return;
         }
         while let Err(error) = self.list_and_write(api).await {
             if !error.is_conflict() {
-                tracing::error!(%error, "cannot remove our taints and cordons, and will try again");
+                tracing::error!(%error, "cannot undo our changes to nodes and pods, and will try again");
             }
             sleep(RETRY.max(error.retry_after.unsigned_abs())).await;
         }
@@ -69,7 +87,7 @@ impl CleanUp {
             }
             outcome = outcome.and(self.write(api, index.nodes().cloned().collect()).await);
         }
-        outcome
+        outcome.and(reattach_pods(api).await)
     }
 
     async fn write(&self, api: &Api, nodes: Vec<Arc<NodeRecord>>) -> Result<(), ApiError> {
@@ -77,4 +95,21 @@ impl CleanUp {
         let writes = futures::stream::iter(patches).map(async |patch| if_found(api.send(patch).await).map(drop));
         writes.buffer_unordered(PARALLEL_WRITES).collect::<Vec<_>>().await.into_iter().collect()
     }
+}
+
+/// A refusal is final: after a rollback to Karpenter's role we may not patch pods.
+async fn reattach_pods(api: &Api) -> Result<(), ApiError> {
+    let first = format!("/api/v1/pods?labelSelector=%21{}&limit={}", keys::TEMPLATE_HASH, Page::SIZE);
+    let mut next = Some(first.clone());
+    while let Some(path) = next {
+        let page: Page = api.fetch_metadata(Call::get(path)).await?;
+        next = page.next(&first);
+        for patch in Vec::from_iter(page.items.iter().flatten().filter_map(detach::reattach)) {
+            match if_found(api.send(patch).await) {
+                Err(error) if error.is_refusal() => tracing::error!(%error, "cannot put a detached pod back"),
+                outcome => drop(outcome?),
+            }
+        }
+    }
+    Ok(())
 }

@@ -32,6 +32,9 @@
 //! | `steering` | Nominations, and the cordons, holds and hints that get pods to their nodes |
 //! | `gangs` | A gang's launch, until it binds or is rolled back; ProvisioningRequests |
 //! | `disruption`, `interruption` | Which nodes go, and their replacement |
+//! | `rolling` | The pace of a move's evictions, and replacing a last Ready pod first |
+//! | `scale_downs` | The deletion costs of pods |
+//! | `trend` | How fast the load is changing |
 //! | `termination` | A deleted claim or node, from its drain to its finalizer |
 //! | `shadow` | In a dry run, in place of all but `classes`: what would be done |
 
@@ -43,6 +46,7 @@ mod client;
 mod cluster_metrics;
 mod daemons;
 mod deletions;
+mod detach;
 mod disruption;
 mod driver;
 mod error;
@@ -66,11 +70,14 @@ mod provider_info;
 mod provisioning;
 mod queue;
 mod replica;
+mod rolling;
+mod scale_downs;
 mod server;
 mod shadow;
 mod start;
 mod steering;
 mod termination;
+mod trend;
 mod view;
 mod watch;
 mod write_permit;

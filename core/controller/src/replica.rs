@@ -169,17 +169,17 @@ async fn wind_down(Executor { api, inbox, .. }: &Executor, class_label: &str) {
     };
     let clean_up = CleanUp { class_label: Some(class_label.into()), is_final: false };
     let is_quiet = timeout(WRITES_DEADLINE, until_done()).await.is_ok();
-    clean_up.run(api, Some(inbox.ask(Query::Nodes).await)).await;
+    clean_up.run(api, Some(inbox.ask(Query::CleanUp).await)).await;
     if !is_quiet {
         until_done().await;
-        clean_up.run(api, Some(inbox.ask(Query::Nodes).await)).await;
+        clean_up.run(api, Some(inbox.ask(Query::CleanUp).await)).await;
     }
 }
 
 /// A leader that was killed has left its taints on, and after a rollback no replica of ours follows it.
 async fn clean_up_after_leader(inbox: &Inbox, api: &Api, election: &mut Election) {
     let clean_up = CleanUp::default();
-    if clean_up.is_needed(&inbox.ask(Query::Nodes).await) && !election.is_led_by_peer().await {
+    if clean_up.is_needed(&inbox.ask(Query::CleanUp).await) && !election.is_led_by_peer().await {
         clean_up.run(api, None).await;
     }
 }

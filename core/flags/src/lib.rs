@@ -8,12 +8,13 @@ use joiner_model::{Inputs, MinValuesPolicy, PreferencePolicy, Price, SignedDurat
 use joiner_state::{Gates, SchedulerConfig, Settings};
 
 const PLANNING: &str = "Planning";
-const GATES: [&str; 7] = [
+const GATES: [&str; 8] = [
     "ReservedCapacity",
     "CapacityBuffer",
     "NodeOverlay",
     "NodeRepair",
     "PodSteering",
+    "RollingMoves",
     "SpotToSpotConsolidation",
     "StaticCapacity",
 ];
@@ -28,8 +29,8 @@ pub struct PlanningFlags {
     #[arg(long, env, value_name = "POLICY", default_value = "Strict", help_heading = PLANNING)]
     #[arg(value_parser = one_of([("Strict", MinValuesPolicy::Strict), ("BestEffort", MinValuesPolicy::BestEffort)]))]
     min_values_policy: MinValuesPolicy,
-    /// Name=true or Name=false, joined by commas. PodSteering and ReservedCapacity are on; CapacityBuffer, NodeOverlay,
-    /// NodeRepair, SpotToSpotConsolidation and StaticCapacity are off
+    /// Name=true or Name=false, joined by commas. PodSteering, ReservedCapacity and RollingMoves are on;
+    /// CapacityBuffer, NodeOverlay, NodeRepair, SpotToSpotConsolidation and StaticCapacity are off
     #[arg(long, env, value_name = "GATES", value_parser = gate, value_delimiter = ',', help_heading = PLANNING)]
     feature_gates: Vec<(String, bool)>,
     /// kube-scheduler's podTopologySpread.defaultConstraints, as inline YAML or JSON
@@ -75,6 +76,7 @@ impl PlanningFlags {
                 node_overlay: self.gate("NodeOverlay").unwrap_or(defaults.node_overlay),
                 static_capacity: self.gate("StaticCapacity").unwrap_or(defaults.static_capacity),
                 capacity_buffer: self.gate("CapacityBuffer").unwrap_or(defaults.capacity_buffer),
+                rolling_moves: self.gate("RollingMoves").unwrap_or(defaults.rolling_moves),
             },
             ignore_dra_requests: self.ignore_dra_requests,
             scheduler: self.scheduler_config.clone().unwrap_or_default(),

@@ -123,7 +123,8 @@ pub enum PodFact<'a> {
     Port(u16),
     Volume(&'a Attachment),
     SingleNodeClaim(&'a str),
-    Daemon(&'a str),
+    /// The name of its controller.
+    Owner(&'a str),
     /// Its anti-affinity selects only pods of this namespace that have this label. `None` stands for any.
     Repels(Option<&'a str>, Option<(&'a str, &'a str)>),
 }
@@ -135,13 +136,12 @@ impl PodFact<'_> {
 }
 
 fn hashes_of(pod: &Pod) -> impl Iterator<Item = FactHash> {
-    let daemon_set = pod.owner.iter().filter(|_| pod.role == Role::Daemon).map(|owner| PodFact::Daemon(&owner.name));
     let facts = (pod.labels.iter().map(|(key, value)| PodFact::Label(key, value)))
         .chain([PodFact::Namespace(&pod.namespace)])
         .chain(pod.shape.host_ports.iter().map(|port| PodFact::Port(port.port)))
         .chain(pod.volumes.iter().map(PodFact::Volume))
         .chain(pod.single_node_claims.iter().map(|claim| PodFact::SingleNodeClaim(claim)))
-        .chain(daemon_set);
+        .chain(pod.owner.iter().map(|owner| PodFact::Owner(&owner.name)));
     facts.map(PodFact::hashed).chain(pod.shape.anti_affinity.iter().flat_map(hashes_of_term))
 }
 

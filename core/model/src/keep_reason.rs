@@ -34,6 +34,12 @@ pub enum KeepReason {
     Gang { pod: Text, gang: Owner },
     #[error("runs pod {pod}, which Kueue's topology-aware scheduling placed there")]
     TopologyAssigned { pod: Text },
+    #[error(
+        "runs pod {pod}, whose successor did not come up when it was to be replaced first; it is tried again at {until}"
+    )]
+    SurgeFailed { pod: Text, until: Timestamp },
+    #[error("runs pod {pod}, which is being replaced first")]
+    Surging { pod: Text },
     #[error("has room that is booked for {gang}")]
     Booked { gang: Owner },
     #[error("waits for the {reason:?} budget of pool {pool}, which allows {allowed} at a time")]
@@ -71,6 +77,10 @@ pub enum KeepReason {
     RollingOut { owner: Owner },
     #[error("runs pod {pod}, whose ephemeral volume needs storage that another node may lack")]
     EphemeralVolume { pod: Text },
+    #[error("runs pod {pod}, which has no controller to create it again")]
+    BarePod { pod: Text },
+    #[error("runs pod {pod}, which cannot move without an outage, and has had one lately; it stays until {until}")]
+    RecentOutage { pod: Text, until: Timestamp },
     #[error("has no known price: its instance type, zone or capacity type is not in the catalogue")]
     UnknownPrice,
     #[error("takes in the pods of another move")]
@@ -113,6 +123,8 @@ impl KeepReason {
                 | Self::SharedVolumePdb { .. }
                 | Self::Gang { .. }
                 | Self::TopologyAssigned { .. }
+                | Self::SurgeFailed { .. }
+                | Self::Surging { .. }
                 | Self::Booked { .. }
                 | Self::Budget { .. }
                 | Self::BadSchedule { .. }

@@ -44,6 +44,17 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
+/// An annotation on a workload or its pods: `"false"` has them evicted with no regard for their rollout strategy.
+pub const ROLLING_MOVES: &str = "joiner.sh/rolling-moves";
+/// An annotation on a pod that has left its ReplicaSet to be replaced first: what it takes to put it back, as JSON.
+pub const DETACHED: &str = "joiner.sh/detached";
+/// The label by which a Deployment's ReplicaSets tell their pods apart.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// An annotation on a pod: a ReplicaSet that is scaled down stops the pods with the lowest first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// An annotation on a pod: the deletion cost that Joiner set. Any other is the user's.
+pub const OWN_DELETION_COST: &str = "joiner.sh/pod-deletion-cost";
+
 /// An annotation on a deleted claim: when its drain must be over.
 pub const TERMINATION_DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 /// An annotation on a claim: when the cloud gave notice that it takes the instance away within minutes.

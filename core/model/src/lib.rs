@@ -28,6 +28,7 @@ mod selector;
 mod shape;
 mod snapshot;
 
+mod strategy;
 mod taint;
 mod unschedulable;
 
@@ -61,6 +62,7 @@ pub use selector::{PodSelector, Selector};
 pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};
 pub use snapshot::{Daemon, Pdb, Snapshot};
 
+pub use strategy::{MoveHistory, Strategy};
 pub use taint::{Effect, Taint, Toleration, TolerationMatch};
 pub use unschedulable::{Obstacle, Refusal, Unschedulable};
 

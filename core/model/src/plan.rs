@@ -139,6 +139,8 @@ pub struct Disruption {
     pub next_to_go: Vec<Text>,
     /// The removed nodes' price less the replacements'. Drift and expiry may make it negative.
     pub saving: Price,
+    /// If its replacements have room for the pods of `next_to_go` too: what will be saved once those have gone as well.
+    pub final_saving: Option<Price>,
     pub preconditions: Preconditions,
 }
 

@@ -38,8 +38,15 @@ pub struct Pod {
     pub protection: Protection,
     /// Kueue's topology-aware scheduling chose its node, and would evict its whole job if it had to move.
     pub topology_assigned: bool,
-    /// `controller.kubernetes.io/pod-deletion-cost`.
-    pub deletion_cost: i32,
+    /// `cluster-autoscaler.kubernetes.io/safe-to-evict: "true"`.
+    pub safe_to_evict: bool,
+    /// No second pod may run beside it: it has an exclusive claim, is in a gang, or has opted out.
+    pub cannot_surge: bool,
+    /// It has left its ReplicaSet, and runs only until its successor is available.
+    pub detached: bool,
+    /// `controller.kubernetes.io/pod-deletion-cost`, as its user or as Joiner has set it.
+    pub deletion_cost: Option<i32>,
+    pub own_deletion_cost: Option<i32>,
     /// Why no node may be planned for it, whatever the pools offer.
     pub obstacle: Option<Box<Obstacle>>,
 }
@@ -106,6 +113,7 @@ impl Pod {
     /// Whether it needs another node when its own goes. A StatefulSet recreates a pod only once it is gone.
     pub fn is_reschedulable(&self) -> bool {
         self.role == Role::Workload
+            && !self.detached
             && (!self.terminating || self.owner.as_ref().is_some_and(|owner| &*owner.kind == "StatefulSet"))
     }
 
@@ -133,7 +141,7 @@ impl Pod {
     /// How disruptive its eviction is, from -10 to 10. An ordinary pod costs 1.
     pub fn eviction_cost(&self) -> f64 {
         let cost = 1.0
-            + f64::from(self.deletion_cost) / f64::from(1 << 27)
+            + f64::from(self.deletion_cost.unwrap_or(0)) / f64::from(1 << 27)
             + f64::from(self.shape.priority) / f64::from(1 << 25);
         cost.clamp(-10.0, 10.0)
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Devices, Gang, Labels, Node, Owner, Pod, PodSelector, Pool, Preferred, Requirement, Resources, Role, Shape, Taint,
-    Text, keys,
+    Devices, Gang, Labels, MoveHistory, Node, Owner, Pod, PodSelector, Pool, Preferred, Requirement, Resources, Role,
+    Shape, Strategy, Taint, Text, keys,
 };
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
@@ -22,6 +22,14 @@ pub struct Snapshot {
     pub pdbs: Vec<Arc<Pdb>>,
     /// The direct owners of pods whose workload is in mid-rollout.
     pub rolling_out: BTreeSet<Owner>,
+    /// By the direct owner of pods.
+    #[serde(skip)]
+    pub strategies: Arc<BTreeMap<Owner, Strategy>>,
+    /// By the direct owner of pods.
+    #[serde(skip)]
+    pub move_histories: BTreeMap<Owner, MoveHistory>,
+    /// How fast the pods' requests have kept rising lately, as a share of them an hour. Negative while they fall.
+    pub trend: f64,
     /// By owner: what its next pod will request, of the resources for which a LimitRange has a default.
     #[serde(skip)]
     pub defaulted_requests: Arc<BTreeMap<Owner, Resources>>,
@@ -95,4 +103,7 @@ pub struct Pdb {
     pub never_allows: bool,
     /// A pod that is not Ready may go for free: the policy is `AlwaysAllow`, or the PDB has the healthy pods it needs.
     pub allows_unready: bool,
+    /// It has the healthy pods that it needs, so one more would allow an eviction.
+    #[serde(default)]
+    pub is_met: bool,
 }

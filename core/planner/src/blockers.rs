@@ -3,11 +3,14 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use joiner_model::{DisruptionReason, Gang, KeepReason, Node, Pdb, Pod, Snapshot, Text, Timestamp};
+use joiner_model::{DisruptionReason, Gang, KeepReason, Node, Pdb, Pod, SignedDuration, Snapshot, Text, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::gang::required;
 use crate::matching::SelectorIndex;
+
+/// Consolidation takes a workload down at most this often.
+const BETWEEN_OUTAGES: SignedDuration = SignedDuration::from_hours(24);
 
 pub(crate) struct Blockers<'s> {
     /// Built on first use: provisioning needs it only while a node is leaving.
@@ -85,6 +88,20 @@ impl<'s> Blockers<'s> {
             .or_else(|| self.local_volume(node))
     }
 
+    /// What keeps consolidation, which can wait, from the node's pods.
+    pub(crate) fn harm(&self, node: &Node) -> Option<KeepReason> {
+        first(node, |pod| {
+            let name = || Text::from(pod.to_string());
+            if !self.snapshot.is_harmed_by_eviction(pod) || !pod.is_evictable() {
+                return None;
+            } else if pod.owner.is_none() {
+                return Some(KeepReason::BarePod { pod: name() });
+            }
+            let until = self.snapshot.history_of(pod).last_outage? + BETWEEN_OUTAGES;
+            (self.now < until).then(|| KeepReason::RecentOutage { pod: name(), until })
+        })
+    }
+
     fn local_volume(&self, node: &Node) -> Option<KeepReason> {
         self.snapshot.local_volumes.get(&node.name).map(|claim| KeepReason::LocalVolume { claim: claim.clone() })
     }
@@ -103,9 +120,13 @@ impl<'s> Blockers<'s> {
             return Some(kept_by(pod));
         } else if let Some(why) = self.batch_job(pod) {
             return Some(why);
+        } else if let Some(until) = self.snapshot.history_of(pod).back_off.filter(|until| self.now < *until) {
+            return Some(KeepReason::SurgeFailed { pod: name(), until });
         }
         match self.pdbs_of(pod).as_slice() {
             [] => None,
+            // Its successor is the healthy pod that the PDB lacks.
+            [pdb] if pdb.is_met && !pdb.never_allows && (pod.detached || self.snapshot.is_replaced_first(pod)) => None,
             [pdb] if (pdb.disruptions_allowed > 0 && !pdb.never_allows) || (pdb.allows_unready && pod.unready) => None,
             [pdb] => Some(KeepReason::Pdb { pod: name(), pdb: name_of(pdb) }),
             several => {

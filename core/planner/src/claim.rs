@@ -45,6 +45,7 @@ impl SearchState<'_, '_> {
     /// Unnamed NodeClaims for the planned nodes from `first` on. The cloud may pick a larger option than expected, so
     /// they split what is left under the pools' limits and the price cap.
     pub(crate) fn write_claims(&mut self, first: usize, limits: OptionLimits) -> Vec<NewClaim> {
+        let zones = self.choose_zones(first);
         let planned = self.planned.split_off(first);
         let expected: Price = planned.iter().map(|node| node.size.price).sum();
         let mut sharing = BTreeMap::<usize, i64>::new();
@@ -52,7 +53,7 @@ impl SearchState<'_, '_> {
             *sharing.entry(*account).or_default() += 1;
         }
         let mut claims = Vec::with_capacity(planned.len());
-        for node in &planned {
+        for (at, node) in (first..).zip(&planned) {
             let mut allowance = self.balances.clone();
             let mut others_share = Charges::new();
             for (account, _) in &node.size.charges {
@@ -66,7 +67,7 @@ impl SearchState<'_, '_> {
                 Price::ZERO => total.scaled(1.0 / planned.len() as f64) - Price::from_dollars(1e-9),
                 _ => node.size.price.scaled(total.dollars() / expected.dollars()) - Price::from_dollars(1e-9),
             });
-            let (claim, charges) = self.write_claim(node, &allowance, most, limits);
+            let (claim, charges) = self.write_claim(node, &allowance, most, zones.get(&at).copied(), limits);
             self.balances.refund(&node.size.charges);
             self.balances.pay(&charges);
             claims.push(claim);
@@ -80,6 +81,7 @@ impl SearchState<'_, '_> {
         node: &PlannedNode,
         allowance: &Balances,
         most: Option<Price>,
+        zone: Option<&Text>,
         limits: OptionLimits,
     ) -> (NewClaim, Charges) {
         let market = &self.problem.market;
@@ -95,6 +97,10 @@ impl SearchState<'_, '_> {
                 || (most.is_none_or(|most| size.price <= most)
                     && (!limits.pin_spot || is_spot(size) || !is_spot(&node.size)))
         });
+        let is_in_zone = |size: &Size| zone.is_some() && self.zone_of(size) == zone;
+        if viable.iter().any(|size| is_in_zone(size) && size.price <= node.size.price) {
+            viable.retain(is_in_zone);
+        }
         if viable.is_empty() {
             viable.push(node.size.clone());
         }

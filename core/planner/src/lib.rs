@@ -9,7 +9,8 @@
 //! 5. `claim` writes each planned node as a NodeClaim, and `refusal` says why a pod is left over.
 //!
 //! `disrupt` finds moves by running the same steps with some nodes taken out; start there to add a reason to disrupt.
-//! `validation` checks a move that has started. `blockers` says what protects a node or a pod, and `explain` serves `joiner explain`.
+//! `validation` checks a move that has started, and `blockers` says what protects a node or a pod. `scale_down` orders
+//! a Deployment's pods for its next scale-down, and `explain` serves `joiner explain`.
 
 mod blockers;
 mod claim;
@@ -24,6 +25,7 @@ mod place;
 mod problem;
 mod provision;
 mod refusal;
+mod scale_down;
 mod static_pools;
 mod validation;
 
@@ -39,6 +41,7 @@ pub use explain::{Constraint, Elimination, PoolExplanation};
 use place::state::SearchState;
 use problem::Problem;
 use provision::Successors;
+pub use scale_down::deletion_costs;
 use static_pools::Expanded;
 pub use validation::{preconditions, validate};
 

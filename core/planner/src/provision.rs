@@ -85,6 +85,10 @@ impl SearchState<'_, '_> {
         let (round, unplaced) = loop {
             let mut round = GangRound::new(self, count, wanted.clone());
             let unplaced = round.place(self, scope);
+            if snapshot.gangs.is_empty() {
+                self.gather_harmed_pods(0);
+                self.keep_replicas_apart(&start, scope);
+            }
             let broken: FxHashSet<_> = self.count_daemons(&start, &[]).into_iter().collect();
             tries += 1;
             // Leaving pods out may drop a node and break other pods' spread. In the end, whole classes wait.

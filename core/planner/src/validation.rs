@@ -121,6 +121,7 @@ mod tests {
             replacements: vec![NewClaim { pool: "pool".into(), ..NewClaim::default() }],
             placements: vec![Placement { node: "other".into(), pods: Vec::new() }],
             next_to_go: Vec::new(),
+            final_saving: None,
             saving: Default::default(),
             preconditions: Preconditions::default(),
         };

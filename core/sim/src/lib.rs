@@ -14,6 +14,7 @@ mod api;
 mod cloud;
 mod meter;
 mod models;
+mod network;
 mod report;
 mod scenario;
 mod server;
@@ -24,9 +25,9 @@ use std::time::Duration;
 
 pub use api::json::Fields;
 pub use api::{Key, Refusal, Resource, Store, Write};
+pub use network::{Network, Sent};
 pub use report::{Nodes, Outage, Outages, Pods, Point, Report, Waits};
 pub use scenario::{Action, Cloud, Delays, Event, Scenario};
-pub use server::{Network, Sent};
 pub use simulation::{Replica, Simulation};
 pub use world::World;
 

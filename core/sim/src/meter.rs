@@ -32,7 +32,11 @@ pub(crate) struct Meter {
     waits: BTreeMap<u64, u64>,
     /// By uid: the workload of each Ready pod, which is remembered since its ReplicaSet may go first.
     ready_pods: BTreeMap<String, Key>,
-    ready: BTreeMap<Key, u32>,
+    /// By workload and node: how many are Ready.
+    ready: BTreeMap<Key, BTreeMap<String, u32>>,
+    /// The workloads that have several Ready pods, and those of them whose Ready pods are all on one node.
+    replicated: i64,
+    on_one_node: i64,
     /// The outages under way: since when, and why.
     down: BTreeMap<Key, (Timestamp, String)>,
     moved_at_last_point: u64,
@@ -61,6 +65,7 @@ impl Meter {
         sums.cost += self.hourly_cost() * seconds / 3600.0;
         sums.nodes.mean += self.prices.len() as f64 * seconds;
         sums.pods.mean += self.pods as f64 * seconds;
+        sums.pods.on_one_node += self.on_one_node as f64 / self.replicated.max(1) as f64 * seconds;
     }
 
     pub(crate) fn observe(&mut self, store: &Store, write: &Write) {
@@ -126,16 +131,28 @@ impl Meter {
         if is_ready && !self.ready_pods.contains_key(pod.uid()) {
             let Some(workload) = workload_of(store, pod) else { return };
             self.end_outage(&workload, now);
-            *self.ready.entry(workload.clone()).or_default() += 1;
+            self.count_ready(&workload, pod, 1);
             self.ready_pods.insert(pod.uid().into(), workload);
         } else if !is_ready && let Some(workload) = self.ready_pods.remove(pod.uid()) {
-            let left = self.ready.remove(&workload).unwrap_or(1) - 1;
-            if left > 0 {
-                self.ready.insert(workload, left);
-            } else if wants_pods(store, &workload) {
+            self.count_ready(&workload, pod, -1);
+            if !self.ready.contains_key(&workload) && wants_pods(store, &workload) {
                 self.down.insert(workload, (now, cause(store, pod, node.map(|node| &**node))));
             }
         }
+    }
+
+    fn count_ready(&mut self, workload: &Key, pod: &Value, change: i32) {
+        let (mut nodes, name) = (self.ready.remove(workload).unwrap_or_default(), pod["spec"]["nodeName"].text());
+        let mut tally = |nodes: &BTreeMap<String, u32>, sign: i64| {
+            let is_replicated = nodes.values().sum::<u32>() > 1;
+            self.replicated += sign * i64::from(is_replicated);
+            self.on_one_node += sign * i64::from(is_replicated && nodes.len() == 1);
+        };
+        tally(&nodes, -1);
+        let count = nodes.remove(name).unwrap_or(0).saturating_add_signed(change);
+        nodes.extend((count > 0).then(|| (name.to_owned(), count)));
+        tally(&nodes, 1);
+        self.ready.extend((!nodes.is_empty()).then(|| (workload.clone(), nodes)));
     }
 
     fn end_outage(&mut self, workload: &Key, now: Timestamp) {
@@ -178,6 +195,7 @@ impl Meter {
         report.cost = round(report.cost, 1e6);
         report.nodes.mean = round(report.nodes.mean / seconds, 100.0);
         report.pods.mean = round(report.pods.mean / seconds, 100.0);
+        report.pods.on_one_node = round(report.pods.on_one_node / seconds, 1e4);
         report.outages.seconds = round(report.outages.seconds, 10.0);
         report
     }

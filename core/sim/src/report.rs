@@ -28,11 +28,14 @@ pub struct Nodes {
 
 /// Without DaemonSets' pods.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Pods {
     pub mean: f64,
     /// Stopped to empty a node.
     pub moved: u64,
     pub preempted: u64,
+    /// Of the workloads that have several Ready pods, the share that has them all on one node.
+    pub on_one_node: f64,
 }
 
 /// An outage is a time in which a workload that had a Ready pod, and wants one, has none.

@@ -14,8 +14,8 @@ use crate::api::json::Fields;
 use crate::api::{DeleteOptions, Key, Refusal, Resource, Store, Write};
 use crate::meter::Meter;
 use crate::models::Models;
+use crate::network::{Network, Sent};
 use crate::scenario::{Action, Cloud, Delays};
-use crate::server::{Network, Sent};
 use crate::{Error, Report};
 
 /// The notice that EC2 gives a spot instance.
@@ -177,6 +177,9 @@ impl World {
                 let key = store.key_of(&patch)?;
                 let mut new = (*store.find(&key)?).clone();
                 json_patch::merge(&mut new, &patch);
+                if store.get(&key).is_some_and(|old| **old == new) {
+                    return Ok(());
+                }
                 check(&new)?;
                 if !patch["status"].is_null() {
                     store.merge_patch(&key, true, &json!({"status": patch["status"]}))?;

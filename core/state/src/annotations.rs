@@ -13,11 +13,18 @@ pub(crate) const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 pub(crate) const ON_NEW_NODES: &str = "joiner.sh/volumes-on-new-nodes";
 pub(crate) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 /// The annotations that the store keeps.
-pub(crate) const STORED: [&str; 7] =
-    [BIND_COMPLETED, LEGACY_CLASS, DEFAULT_CLASS, SELECTED_NODE, PROVISIONED_BY, ON_NEW_NODES, TEMPLATE_GENERATION];
+pub(crate) const STORED: [&str; 8] = [
+    BIND_COMPLETED,
+    LEGACY_CLASS,
+    DEFAULT_CLASS,
+    SELECTED_NODE,
+    PROVISIONED_BY,
+    ON_NEW_NODES,
+    TEMPLATE_GENERATION,
+    keys::ROLLING_MOVES,
+];
 
 pub(crate) const MARGIN: &str = "joiner.sh/consolidation-margin";
-pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
 /// Cluster Autoscaler's annotation for the pod of a controller that works like a DaemonSet.
 pub(crate) const DAEMON_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
@@ -43,7 +50,15 @@ pub(crate) const TAS: [&str; 5] = [
 ];
 
 pub(crate) fn is_read(annotation: &str) -> bool {
-    let on_pods: &[&str] = &[keys::DO_NOT_DISRUPT, keys::SAFE_TO_EVICT, DELETION_COST, MIRROR, DAEMON_POD];
+    let on_pods: &[&str] = &[
+        keys::DO_NOT_DISRUPT,
+        keys::SAFE_TO_EVICT,
+        keys::DELETION_COST,
+        keys::OWN_DELETION_COST,
+        keys::DETACHED,
+        MIRROR,
+        DAEMON_POD,
+    ];
     let of_kai = &[KAI_GROUP, GPU_FRACTION, GPU_MEMORY, GPU_COUNT];
     let on_pools = &[keys::POOL_HASH, keys::POOL_HASH_VERSION, keys::DEVICES, MARGIN];
     let on_claims = &[keys::INTERRUPTED, keys::COOLDOWN, keys::REQUESTED_DRIVERS, keys::TERMINATION_DEADLINE];

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::NodeClassRef;
-use joiner_model::{Catalog, Choice, Cooldown, Pod, Resources, Text, Timestamp};
+use joiner_model::{Catalog, Choice, Cooldown, MoveHistory, Owner, Pod, Resources, Text, Timestamp};
 
 /// Entries for objects that are gone are ignored.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +25,10 @@ pub struct Context {
     pub unusable_pools: BTreeMap<Text, Text>,
     /// By the gang's uid.
     pub gangs: BTreeMap<Text, GangExtras>,
+    /// By the direct owner of pods.
+    pub move_histories: BTreeMap<Owner, MoveHistory>,
+    /// As in [`joiner_model::Snapshot::trend`].
+    pub trend: f64,
 }
 
 impl Context {

@@ -55,6 +55,7 @@ kinds! {
     StatefulSet "apps" "v1" "statefulsets" true,
     Job "batch" "v1" "jobs" true,
     PodDisruptionBudget "policy" "v1" "poddisruptionbudgets" true,
+    NetworkPolicy "networking.k8s.io" "v1" "networkpolicies" true,
     StorageClass "storage.k8s.io" "v1" "storageclasses" false,
     CSINode "storage.k8s.io" "v1" "csinodes" false,
     CSIDriver "storage.k8s.io" "v1" "csidrivers" false,
@@ -128,7 +129,7 @@ impl Kind {
         use Kind::*;
         self.is_about_devices()
             || self.declares_gangs()
-            || matches!(self, Service | ReplicationController | LimitRange | PodTemplate | Job)
+            || matches!(self, Service | NetworkPolicy | ReplicationController | LimitRange | PodTemplate | Job)
             || matches!(self, CSIDriver | CSIStorageCapacity | KruiseDaemonSetV1Beta1 | KruiseDaemonSetV1Alpha1)
             || matches!(self, RuntimeClass | PriorityClass | NodeOverlay | CapacityBuffer)
     }

@@ -68,7 +68,7 @@ pub use index::Index;
 pub use kind::{Kind, ObjectKey};
 pub use object::{BuiltIn, DecodeError, Object, RawObject};
 pub use pool::parse_margin;
-pub use record::{Change, NodeCondition, NodeRecord, Phase, PodRecord, Transition};
+pub use record::{Change, Detached, NodeCondition, NodeRecord, Phase, PodRecord, Transition};
 pub use report::{BufferSize, Note, Rejection, Remark, TooManyPods, Usage};
 pub use request::{ProvisioningRequest, RequestStage, RequestStatus};
 pub use scheduler_config::{SchedulerConfig, SchedulerConfigError};

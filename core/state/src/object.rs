@@ -146,6 +146,7 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         }
         Kind::Namespace => Body::Namespace(input.parse()?),
         Kind::Service => Body::Service(input.parse()?),
+        Kind::NetworkPolicy => Body::NetworkPolicy(input.parse()?),
         Kind::PersistentVolumeClaim => Body::VolumeClaim(input.parse()?),
         Kind::PersistentVolume => Body::PersistentVolume(input.parse()?),
         Kind::LimitRange => Body::LimitRange(input.parse()?),

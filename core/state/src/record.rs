@@ -30,6 +30,7 @@ pub struct PodRecord {
     pub is_unschedulable: bool,
     /// When `Ready` became True, while it is.
     pub ready: Option<Timestamp>,
+    pub has_restarted: bool,
     /// `metadata.deletionTimestamp`.
     pub deleted: Option<Timestamp>,
     /// `spec.terminationGracePeriodSeconds`.
@@ -48,6 +49,22 @@ pub struct PodRecord {
     pub request: Option<Box<ObjectKey>>,
     /// Its effective limits.
     pub limits: Arc<Resources>,
+    pub detached: Option<Box<Detached>>,
+    /// It has [`keys::ROLLING_MOVES`] set to `false`.
+    pub opts_out_of_rolling: bool,
+}
+
+/// The value of [`keys::DETACHED`].
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Detached {
+    /// The value of the label that was removed.
+    pub hash: Text,
+    pub replica_set: Text,
+    pub deployment: Text,
+    pub since: Timestamp,
+    /// When it is put back if its successor is not available.
+    pub deadline: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

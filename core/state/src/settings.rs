@@ -51,11 +51,18 @@ pub struct Gates {
     pub node_overlay: bool,
     pub static_capacity: bool,
     pub capacity_buffer: bool,
+    pub rolling_moves: bool,
 }
 
 impl Default for Gates {
     fn default() -> Self {
-        Self { reserved_capacity: true, node_overlay: false, static_capacity: false, capacity_buffer: false }
+        Self {
+            reserved_capacity: true,
+            node_overlay: false,
+            static_capacity: false,
+            capacity_buffer: false,
+            rolling_moves: true,
+        }
     }
 }
 
@@ -101,6 +108,8 @@ impl Kind {
     /// Whether it is worth watching or listing under these settings.
     pub fn is_needed(self, settings: &Settings) -> bool {
         match self {
+            Self::Service | Self::NetworkPolicy if settings.gates.rolling_moves => true,
+            Self::NetworkPolicy => false,
             Self::Service | Self::ReplicationController => !settings.scheduler.default_spreads.is_empty(),
             Self::CapacityBuffer => settings.gates.capacity_buffer,
             Self::NodeOverlay => settings.gates.node_overlay,

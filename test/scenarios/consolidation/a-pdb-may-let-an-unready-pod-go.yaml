@@ -4,7 +4,9 @@ expect:
   remove: [{nodes: [roomy]}]
 ---
 kind: Pod
-metadata: {name: web}
+metadata:
+  name: web
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, controller: true}]
 spec:
   nodeName: roomy
 status: {phase: Running, conditions: [{type: Ready, status: "False"}]}

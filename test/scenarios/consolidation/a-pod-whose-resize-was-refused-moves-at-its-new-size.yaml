@@ -5,7 +5,9 @@ expect:
   remove: [{launch: [{type: medium}]}]
 ---
 kind: Pod
-metadata: {name: web}
+metadata:
+  name: web
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, controller: true}]
 spec:
   nodeName: roomy
   containers: [{resources: {requests: {cpu: "6"}}}]

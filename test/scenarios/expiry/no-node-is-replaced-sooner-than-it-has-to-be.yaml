@@ -17,3 +17,8 @@ metadata: {name: web}
 template:
   spec:
     containers: [{resources: {requests: {cpu: "4"}}}]
+---
+kind: NodePool
+metadata: {name: default}
+spec:
+  disruption: {consolidateAfter: Never}

@@ -261,12 +261,14 @@ impl ScenarioNode {
             "spec": {"nodeName": self.name}, "status": {"phase": "Running", "startTime": YESTERDAY},
         });
         let mut pod = filled(own, template_of(source));
+        let owner = |kind: &Value, name: &Value| json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true}]);
         if kind == "DaemonSet" || kind == "StatefulSet" {
-            let owner =
-                json!({"apiVersion": "apps/v1", "kind": kind, "name": workload, "uid": workload, "controller": true});
-            pod["metadata"]["ownerReferences"] = json!([owner]);
+            pod["metadata"]["ownerReferences"] = owner(kind, workload);
         } else {
             pod["metadata"]["labels"]["workload"] = "running".into();
+            if pod["metadata"]["ownerReferences"].is_null() {
+                pod["metadata"]["ownerReferences"] = owner(&json!("ReplicaSet"), &json!(format!("of-{name}")));
+            }
         }
         pod
     }

@@ -196,14 +196,39 @@ async fn check_policy(cluster: &Cluster) -> Result<()> {
         json!([add("/spec/activeDeadlineSeconds", json!(1))]),
         json!([add("/metadata/finalizers", json!(["example.com/stuck"]))]),
         json!([{"op": "remove", "path": "/metadata/labels"}]),
+        json!([add("/metadata/labels/pod-template-hash", json!("other"))]),
+        json!([add("/metadata/annotations", json!({"karpenter.sh/do-not-disrupt": "true"}))]),
+        json!([add(
+            "/metadata/ownerReferences",
+            json!([{"apiVersion": "v1", "kind": "Node", "name": "a", "uid": "a"}])
+        )]),
     ];
-    let is_refused = async |change| patch(change).await.is_err_and(|error| error.to_string().contains("may only add"));
+    let is_refused =
+        async |change| patch(change).await.is_err_and(|error| error.to_string().contains("Joiner may not"));
     cluster.wait_for("the policy to refuse an image change", async || Ok(is_refused(&changes[0]).await)).await?;
     for change in &changes {
         assert!(is_refused(change).await, "{change}: {:?}", patch(change).await);
     }
     patch(&json!([hold])).await?;
-    cluster.patch("Pod", "web", json!({"metadata": {"labels": {"by": "anyone-else"}}})).await?;
+    patch(&json!([add("/metadata/annotations", json!({"controller.kubernetes.io/pod-deletion-cost": "-1"}))])).await?;
+
+    cluster
+        .patch("Pod", "web", json!({"metadata": {"labels": {"by": "anyone-else", "pod-template-hash": "a1"}}}))
+        .await?;
+    let set = async |hash: Option<&str>, kept: Option<&str>, owners: Value| {
+        let annotations = json!({"joiner.sh/detached": kept.map(|hash| json!({"hash": hash}).to_string())});
+        let metadata =
+            json!({"labels": {"pod-template-hash": hash}, "annotations": annotations, "ownerReferences": owners});
+        pods.patch("web", &PatchParams::default(), &Patch::Merge(json!({"metadata": metadata}))).await.is_ok()
+    };
+    let deployment = cluster.create(&joiner_test::fixtures::deployment("owner", 0, "1", json!({}))).await?;
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "owner", "uid": deployment["metadata"]["uid"]});
+    let controller = joiner_test::fixtures::merged(owner.clone(), json!({"controller": true}));
+    assert!(!set(None, Some("b2"), json!([owner])).await && !set(None, Some("a1"), json!([controller])).await);
+    assert!(set(None, Some("a1"), json!([owner])).await);
+    assert!(!set(None, Some("b2"), json!([owner])).await && !set(Some("b2"), None, json!([])).await);
+    assert!(set(Some("a1"), None, json!([])).await);
     Ok(())
 }
 

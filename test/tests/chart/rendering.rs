@@ -39,7 +39,7 @@ async fn karpenters_values_keep_their_meaning() -> Result<()> {
     let env: BTreeMap<_, _> = items(&container["env"]).map(|it| (text(&it["name"]), text(&it["value"]))).collect();
     assert_eq!(env.len(), items(&container["env"]).count(), "a variable is set twice");
     let gates = "CapacityBuffer=false,Drift=true,NodeOverlay=false,NodeRepair=false,PodSteering=true,\
-        ReservedCapacity=false,SpotToSpotConsolidation=true,StaticCapacity=false";
+        ReservedCapacity=false,RollingMoves=true,SpotToSpotConsolidation=true,StaticCapacity=false";
     let expected = [
         ("CLUSTER_NAME", "shop"),
         ("INTERRUPTION_QUEUE", "shop-interruptions"),
@@ -85,6 +85,7 @@ async fn the_controller_needs_no_cluster_dns() -> Result<()> {
 #[tokio::test]
 async fn joiners_own_values_take_effect() -> Result<()> {
     let values = "--set=provider=kwok,settings.featureGates.podSteering=false,grafanaDashboard.enabled=true,\
+        settings.featureGates.rollingMoves=false,\
         controller.image.repository=registry.example/karpenter/joiner,controller.image.digest=sha256:45,\
         settings.schedulerConfig.podTopologySpread.defaultConstraints[0].maxSkew=1";
     let objects = render_chart("blue", &[values]).await?;

@@ -123,6 +123,7 @@ fn remove_a_guarded_node(_: &Snapshot, plan: &mut Plan) -> Option<()> {
         replacements,
         placements,
         next_to_go,
+        final_saving: None,
         saving,
         preconditions: Default::default(),
     }];

@@ -4,3 +4,4 @@ mod consolidation;
 mod drains;
 mod drift;
 mod rollback;
+mod rolling;

@@ -328,5 +328,6 @@ fn pdb(random: &mut Random, app: &Pod, index: u32) -> Pdb {
         disruptions_allowed,
         never_allows: disruptions_allowed == 0 && random.chance(30),
         allows_unready: random.chance(30),
+        is_met: true,
     }
 }

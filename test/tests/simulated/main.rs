@@ -13,5 +13,7 @@ mod harness;
 mod lifecycle;
 mod pools;
 mod rollback;
+mod rolling;
 mod steering;
 mod termination;
+mod thrift;

@@ -10,6 +10,7 @@ pub(super) fn replacing_with(resident: Pod, types: &[&str]) -> Case {
         replacements: vec![case.claim("pool-1", types, &["a", "b"], &[resident])],
         placements: Vec::new(),
         next_to_go: Vec::new(),
+        final_saving: None,
         saving: dollars(1.0),
         preconditions: Default::default(),
     });
@@ -31,6 +32,7 @@ fn merging(mut case: Case, from: &str, to: &str) -> Case {
         replacements: Vec::new(),
         placements: vec![Placement { node: to.into(), pods: in_turns(&resident) }],
         next_to_go: Vec::new(),
+        final_saving: None,
         saving: dollars(2.0),
         preconditions: Default::default(),
     });
@@ -49,7 +51,15 @@ impl Case {
 
 fn pdb(disruptions_allowed: u32) -> Arc<Pdb> {
     let (namespace, name) = ("default".into(), "web".into());
-    Arc::new(Pdb { namespace, name, pods: app("web"), disruptions_allowed, never_allows: false, allows_unready: false })
+    Arc::new(Pdb {
+        namespace,
+        name,
+        pods: app("web"),
+        disruptions_allowed,
+        never_allows: false,
+        allows_unready: false,
+        is_met: true,
+    })
 }
 
 #[test]

@@ -241,6 +241,16 @@ pub(crate) mod path {
         format!("{NODES}/{name}")
     }
 
+    /// A list of that one object. It needs no `get` permission.
+    pub(crate) fn named(kind: joiner_state::Kind, namespace: &str, name: &str) -> String {
+        let api = kind.api_resource();
+        let root = if api.group.is_empty() { "api" } else { "apis" };
+        format!(
+            "/{root}/{}/namespaces/{namespace}/{}?fieldSelector=metadata.name%3D{name}",
+            api.api_version, api.plural
+        )
+    }
+
     pub(crate) fn pod(namespace: &str, name: &str) -> String {
         format!("/api/v1/namespaces/{namespace}/pods/{name}")
     }

@@ -90,7 +90,8 @@ impl Bucket {
         };
         let missing = 1.0 + left * (self.burst - 1.0) - self.tokens;
         if missing > 0.0 {
-            return Err(Duration::from_secs_f64(missing / self.qps));
+            // Rounded to nothing, it would never let a simulation's clock advance.
+            return Err(Duration::from_secs_f64(missing / self.qps).max(Duration::from_millis(1)));
         }
         self.tokens -= 1.0;
         Ok(())
@@ -121,5 +122,7 @@ mod tests {
         assert_eq!([Lane::Events, Lane::Steering, Lane::Main].map(|lane| drain(lane, start)), [51, 40, 10]);
         let later = start + Duration::from_secs(1);
         assert_eq!([Lane::Steering, Lane::Main].map(|lane| drain(lane, later)), [0, 10]);
+        bucket.tokens = 1.0 - 1e-12;
+        assert_eq!(bucket.take(Lane::Main, later), Err(Duration::from_millis(1)));
     }
 }

@@ -22,7 +22,7 @@ mod validation;
 
 use std::sync::Arc;
 
-use joiner_model::{DisruptionReason, Snapshot, Text, Timestamp};
+use joiner_model::{DisruptionReason, Pod, Snapshot, Text, Timestamp};
 use joiner_state::{Change, Context, Kind, NodeRecord, PodRecord, Transition};
 use rustc_hash::{FxHashMap, FxHashSet};
 use search::Urgency;
@@ -114,13 +114,14 @@ impl Disruption {
                     self.trigger_search(view, out, Urgency::Routine);
                 }
             }
-            Change::Other(key) if key.kind == Kind::Service => {}
+            Change::Other(key) if matches!(key.kind, Kind::Service | Kind::NetworkPolicy) => {}
             Change::Other(_) => self.trigger_search(view, out, Urgency::Routine),
         }
     }
 
     fn observe_pod(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
-        if differs(change, |record| (record.pod.clone(), record.node.clone(), record.is_finished())) {
+        let unranked = |pod: &Pod| Pod { own_deletion_cost: None, ..pod.clone() };
+        if differs(change, |record| (unranked(&record.pod), record.node.clone(), record.is_finished())) {
             self.trigger_search(view, out, Urgency::Routine);
         }
         if let Some(record) = change.new.as_ref().filter(|_| differs(change, |it| it.invalid_do_not_disrupt.clone())) {

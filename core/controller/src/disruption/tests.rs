@@ -29,6 +29,7 @@ impl Driver {
             replacements: Vec::new(),
             placements: vec![Placement { node: "receiver".into(), pods: Vec::new() }],
             next_to_go: Vec::new(),
+            final_saving: None,
             saving: Price::ZERO,
             preconditions: Preconditions::default(),
         };

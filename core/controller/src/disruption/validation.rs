@@ -58,6 +58,8 @@ pub(super) enum Wait {
     DaemonSet { daemon_set: Owner, node: Text },
     #[error("node {0} does not have the storage for the pods that it was to take")]
     Storage(Text),
+    #[error("pod {0} was not replaced in time")]
+    Surge(Text),
 }
 
 pub(super) fn are_pods_read(it: &Move, now: Timestamp) -> bool {
@@ -122,8 +124,20 @@ impl Disruption {
         if let Some(node) = view.index.short_of_storage(&nodes) {
             return Ok(Some(Wait::Storage(node.name.clone())));
         }
-        Ok(names.into_iter().find_map(|node| {
+        let daemon = names.into_iter().find_map(|node| {
             Some(Wait::DaemonSet { daemon_set: awaited_daemon(view, out, node, &it.plan.nodes)?, node: node.clone() })
-        }))
+        });
+        if daemon.is_some() {
+            return Ok(daemon);
+        }
+        // These go while the move can still be rolled back, since their successors may never come up.
+        let own =
+            snapshot.nodes.iter().filter(|node| it.plan.nodes.contains(&node.name)).flat_map(|node| node.pods.iter());
+        let first = own.filter(|pod| {
+            (pod.detached || snapshot.is_replaced_first(pod)) && pod.is_evictable() && !pod.is_protected(view.now)
+        });
+        let first = Vec::from_iter(first.filter(|pod| !snapshot.pdbs_never_allow(pod)));
+        first.iter().for_each(|pod| out.signal(Signal::RequestEviction(pod.uid.clone())));
+        Ok(first.first().map(|pod| Wait::Surge(pod.to_string().into())))
     }
 }

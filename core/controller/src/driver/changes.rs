@@ -78,6 +78,8 @@ impl Driver {
         self.pools.observe(view, out, change);
         self.termination.observe(view, out, change);
         self.disruption.observe(view, out, change);
+        self.rolling.observe(out, change);
+        self.scale_downs.observe(view, out, change);
     }
 
     /// A claim and its node are both reconciled when either changes.

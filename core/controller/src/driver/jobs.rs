@@ -2,10 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use joiner_model::Text;
+
 use super::Driver;
 use crate::message::{Command, Failure, Job, Step};
 use crate::objects::{is_deleting, is_registered, name_of};
 use crate::queue::Queue;
+use crate::rolling::Verdict;
 use crate::view::Role;
 
 /// How many jobs run before messages get their turn again.
@@ -125,15 +128,37 @@ impl Driver {
             Job::DeleteClaim(name) => disruption.delete_claim(view, name),
             Job::PublishKeepReasons => disruption.keep_reasons.publish(view, out),
 
-            Job::RemovePod(uid) => {
-                let step = termination.evictions.reconcile(view, uid);
-                // Steering says when a pod's successor has somewhere to go.
-                let Step::Run(command) = &step else { return step };
-                let Command::EvictPod(pod) = &**command else { return step };
-                steering.delay_eviction(view, out, pod).map_or(step, Step::At)
-            }
+            Job::RemovePod(uid) => self.remove_pod(uid),
+            Job::DetachedPod(uid) => self.rolling.reconcile_detached(view, out, uid),
+            Job::DeletionCosts => self.scale_downs.reconcile(view),
             Job::ConfirmDrains => termination.confirmations.reconcile(view),
             Job::FindInstance(node) => termination.instances.find(view, node),
+        }
+    }
+
+    /// An eviction waits until the pod's workload can spare it, and then until its successor has somewhere to go.
+    fn remove_pod(&mut self, uid: &Text) -> Step {
+        let Self { view, out, termination, rolling, steering, .. } = self;
+        let step = termination.evictions.reconcile(view, uid);
+        let Step::Run(command) = &step else { return step };
+        let Command::EvictPod { pod, .. } = &**command else { return step };
+        match rolling.judge(view, out, pod) {
+            Verdict::Go(command) => steering.delay_eviction(view, out, pod).map_or_else(
+                || {
+                    rolling.note_taken(view, pod);
+                    Step::Run(command)
+                },
+                Step::At,
+            ),
+            Verdict::Wait(until) => {
+                steering.note_failed_eviction(view, out, uid);
+                Step::At(until)
+            }
+            Verdict::Stay => {
+                steering.note_failed_eviction(view, out, uid);
+                termination.evictions.cancel(uid);
+                Step::Idle
+            }
         }
     }
 }

@@ -32,9 +32,12 @@ use crate::pools::Pools;
 use crate::provider_info::ProviderInfo;
 use crate::provisioning::Provisioning;
 use crate::queue::Queue;
+use crate::rolling::Rolling;
+use crate::scale_downs::ScaleDowns;
 use crate::shadow::Shadow;
 use crate::steering::Steering;
 use crate::termination::Termination;
+use crate::trend::Trend;
 use crate::view::{Role, View};
 
 pub(crate) struct Driver {
@@ -49,6 +52,9 @@ pub(crate) struct Driver {
     pub(crate) gangs: Gangs,
     pub(crate) disruption: Disruption,
     pub(crate) termination: Termination,
+    pub(crate) rolling: Rolling,
+    scale_downs: ScaleDowns,
+    trend: Trend,
     shadow: Shadow,
 }
 
@@ -96,6 +102,9 @@ impl Driver {
             gangs: Default::default(),
             disruption: Default::default(),
             termination: Default::default(),
+            rolling: Default::default(),
+            scale_downs: Default::default(),
+            trend: Default::default(),
             shadow: Default::default(),
         }
     }
@@ -125,6 +134,8 @@ impl Driver {
             self.steering.take_over(view, out);
             self.gangs.take_over(view, out);
             self.disruption.take_over(view, out);
+            self.rolling.take_over(view, out);
+            self.scale_downs.take_over(view);
             tracing::info!("synced, and leading");
         }
         self.route_signals();
@@ -144,7 +155,10 @@ impl Driver {
             self.steering.fill(view, &mut context);
             self.gangs.fill(&mut context);
             self.disruption.fill(&mut context);
+            self.rolling.fill(view, &mut context);
         }
+        context.trend = self.trend.per_hour(view.now);
         view.last_snapshot = Arc::new(view.index.snapshot(view.now, &context));
+        self.trend.sample(view.now, &view.last_snapshot);
     }
 }

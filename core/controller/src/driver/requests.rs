@@ -5,6 +5,7 @@ use joiner_model::keys;
 use tokio::sync::oneshot::Sender;
 
 use super::Driver;
+use crate::clean_up::Cached;
 use crate::events::Subject;
 use crate::message::{Command, Query, Status};
 use crate::metrics::Scrape;
@@ -77,7 +78,7 @@ impl Driver {
                 reply(to, Status { is_leading: view.is_leading(), unsynced_kinds, running_commands });
             }
             Query::Scrape(to) => reply(to, self.scrape()),
-            Query::Nodes(to) => reply(to, view.index.nodes().cloned().collect()),
+            Query::CleanUp(to) => reply(to, Cached::of(&view.index)),
             Query::Versions(kind, to) => reply(to, self.versions(kind)),
         }
     }

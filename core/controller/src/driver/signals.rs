@@ -102,7 +102,21 @@ impl Driver {
             Signal::ClaimDeleted(claim, cause) => deletions::announce(view, out, &claim, cause),
             Signal::RemovalDone(claim) => disruption.note_removal_done(&claim),
 
+            Signal::RequestEviction(uid) => termination.evictions.request_eviction(view, out, uid),
+            Signal::EvictionPostponed(uid) => {
+                termination.evictions.postpone(view, &uid);
+                self.rolling.note_refused(&uid);
+                steering.note_failed_eviction(view, out, &uid);
+            }
+            Signal::DetachForbidden(pod, message) => self.rolling.note_forbidden(view, out, &pod, &message),
+            Signal::DeletionCostsPlanned(costs) => self.scale_downs.accept(costs),
+            Signal::DeletionCostFailed { namespace, refusal } => {
+                self.scale_downs.note_failure(view, namespace, refusal)
+            }
             Signal::PodRemovalAnswered { pod, deadline, result } => {
+                if result.as_ref().is_err_and(|error| matches!(error.code, Some(400..500))) {
+                    self.rolling.note_refused(&pod.pod.uid);
+                }
                 termination.evictions.note_answer(view, out, &pod, deadline, result)
             }
             Signal::PodRemoved => disruption.note_eviction(view.now),

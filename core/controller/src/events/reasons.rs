@@ -48,6 +48,7 @@ reasons! {
     PROTECTION_ELAPSED = Reason::normal("DoNotDisruptGracePeriodElapsed");
     INVALID_PROTECTION = Reason::warning("InvalidDoNotDisruptAnnotation");
     EVICTED = Reason::normal("Evicted");
+    SURGE_FAILED = Reason::warning("SurgeFailed");
     DISRUPTED = Reason::normal("Disrupted");
     FAILED_DRAINING = Reason::warning("FailedDraining");
     EXPIRING = Reason::warning("TerminationGracePeriodExpiring");

@@ -19,6 +19,7 @@ use futures::future::BoxFuture;
 use joiner_cloud::Runtime;
 
 use crate::client::Api;
+use crate::detach;
 use crate::message::{Command, Failure, Inbox, Signal};
 
 #[derive(Clone)]
@@ -62,7 +63,12 @@ impl Executor {
             Command::UpdatePool { pool, claims } => self.update_pool(pool, &claims).await,
             Command::PatchStatus(kind, call) => self.index(kind, call).await.map(drop),
             Command::AddTolerations(pods) => self.add_tolerations(pods).await,
-            Command::EvictPod(pod) => self.remove_pod(pod, None).await,
+            Command::EvictPod { pod, keeps } => self.evict_pod(pod, keeps).await,
+            Command::DetachPod { pod, detached, deployment_uid } => {
+                self.detach_pod(pod, &detached, &deployment_uid).await
+            }
+            Command::ReattachPod(pod) => self.patch_pod(&pod, detach::reattach).await,
+            Command::SetDeletionCosts(costs) => self.set_deletion_costs(costs).await,
             Command::DeletePod { pod, deadline } => self.remove_pod(pod, Some(deadline)).await,
             Command::ReadPods(lists) => self.read_pods(lists).await,
 
@@ -88,6 +94,11 @@ impl Executor {
             }
             Command::SearchForMoves(input) => self.search_for_moves(input).await,
             Command::Replan(input, moves) => self.replan(input, moves).await,
+            Command::PlanDeletionCosts(input, deployments) => {
+                let (costs, _) =
+                    self.blocking(move || joiner_planner::deletion_costs(&input.snapshot, &deployments)).await?;
+                self.signal(Signal::DeletionCostsPlanned(costs)).await
+            }
             Command::PlanShadowLaunches(input, counted) => self.plan_shadow_launches(input, counted).await,
             Command::PlanShadowMoves(input) => {
                 self.signal(Signal::ShadowMovesSolved(self.solve(input, joiner_planner::plan).await?)).await

@@ -1,14 +1,17 @@
-//! Writes to pods: tolerations, evictions and deletions.
+//! Writes to pods: patches, evictions and deletions.
 
 use std::sync::Arc;
 
-use joiner_model::{Text, Timestamp, keys};
-use joiner_state::PodRecord;
-use serde_json::json;
+use joiner_model::{Pod, Text, Timestamp, keys};
+use joiner_state::{Detached, Kind, PodRecord, RawObject};
+use kube::Resource;
+use serde_json::{Value, json};
 
 use super::{Done, Executor};
-use crate::client::{ApiError, Call, Lane, path};
-use crate::message::Signal;
+use crate::client::{ApiError, Call, Lane, Page, path};
+use crate::detach;
+use crate::message::{Failure, ReadyPods, Signal};
+use crate::objects::uid_of;
 
 impl Executor {
     pub(super) async fn add_tolerations(&self, pods: Vec<(Arc<PodRecord>, Text)>) -> Done {
@@ -38,6 +41,61 @@ impl Executor {
             Err(error) if error.code == Some(422) && has_none => add("/spec/tolerations", json!([toleration])).await,
             other => other,
         }
+    }
+
+    pub(super) async fn set_deletion_costs(&self, costs: Vec<(Arc<Pod>, i32)>) -> Done {
+        let patches = costs.into_iter().map(async |(pod, cost)| {
+            let annotations = json!({keys::DELETION_COST: cost.to_string(), keys::OWN_DELETION_COST: cost.to_string()});
+            let patch = json!({"metadata": {"uid": pod.uid, "annotations": annotations}});
+            let call = Call::merge_patch(path::pod(&pod.namespace, &pod.name), &patch).in_lane(Lane::Steering);
+            if let Some(error) = self.api.send(call).await.err().filter(|error| !error.is_not_found()) {
+                let refusal = error.is_refusal().then_some(error.message);
+                self.inbox.signal(Signal::DeletionCostFailed { namespace: pod.namespace.clone(), refusal }).await;
+            }
+        });
+        futures::future::join_all(patches).await;
+        Ok(())
+    }
+
+    pub(super) async fn detach_pod(&self, pod: Arc<PodRecord>, detached: &Detached, deployment_uid: &str) -> Done {
+        match self.patch_pod(&pod, |now| detach::detach(now, detached, deployment_uid)).await {
+            Err(Failure::Api(error)) if error.is_refusal() => {
+                self.signal(Signal::DetachForbidden(pod, error.message)).await
+            }
+            other => other,
+        }
+    }
+
+    /// Reads the pod, and sends the patch that is made from that. Either way the index gets the pod as it now is.
+    pub(super) async fn patch_pod(&self, record: &PodRecord, patch: impl FnOnce(&RawObject) -> Option<Call>) -> Done {
+        let pod = &record.pod;
+        let page: Page = self.api.fetch(Call::get(path::named(Kind::Pod, &pod.namespace, &pod.name))).await?;
+        let Some(raw) = page.items.into_iter().flatten().find(|it| uid_of(it) == &*pod.uid) else {
+            return self.signal(Signal::PodGone(pod.uid.clone())).await;
+        };
+        match patch(&raw) {
+            Some(call) => self.index(Kind::Pod, call.in_lane(Lane::Evictions)).await.map(drop),
+            // The same answer would come again, so the job must back off.
+            None if raw.meta().resource_version.as_deref() == Some(&record.resource_version) => {
+                Err(Failure::Other(format!("pod {pod} cannot be detached or put back as it is")))
+            }
+            None => self.index_raw(Kind::Pod, &raw).await,
+        }
+    }
+
+    pub(super) async fn evict_pod(&self, record: Arc<PodRecord>, keeps: Option<ReadyPods>) -> Done {
+        if let Some(ReadyPods { owner, least }) = keeps
+            && let Some(kind) = Kind::of("apps/v1", &owner.kind)
+        {
+            let call = Call::get(path::named(kind, &owner.namespace, &owner.name)).in_lane(Lane::Evictions);
+            let list: Value = self.api.fetch(call).await?;
+            let (spec, status) = (&list["items"][0]["spec"], &list["items"][0]["status"]);
+            if spec["replicas"].as_u64().unwrap_or(1).min(status["readyReplicas"].as_u64().unwrap_or(0)) < least.into()
+            {
+                return self.signal(Signal::EvictionPostponed(record.pod.uid.clone())).await;
+            }
+        }
+        self.remove_pod(record, None).await
     }
 
     /// Evicts the pod, or deletes it with the time until `deadline` as its grace period.

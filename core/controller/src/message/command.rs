@@ -1,11 +1,12 @@
 //! The I/O and planning that a module can ask for. The executor carries it out.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use joiner_cloud::{Instance, Interruption, NodeClass};
 use joiner_crds::{NodeClaim, NodePool};
-use joiner_model::{Catalog, Disruption, DisruptionReason, Inputs, Snapshot, Text, Timestamp};
-use joiner_state::{Kind, NodeRecord, PodRecord};
+use joiner_model::{Catalog, Disruption, DisruptionReason, Inputs, Owner, Pod, Snapshot, Text, Timestamp};
+use joiner_state::{Detached, Kind, NodeRecord, PodRecord};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Signal;
@@ -71,7 +72,18 @@ pub(crate) enum Command {
     PatchStatus(Kind, Call),
     /// Lets each pod onto the held node of the claim beside it.
     AddTolerations(Vec<(Arc<PodRecord>, Text)>),
-    EvictPod(Arc<PodRecord>),
+    EvictPod {
+        pod: Arc<PodRecord>,
+        keeps: Option<ReadyPods>,
+    },
+    /// Takes the pod out of its ReplicaSet.
+    DetachPod {
+        pod: Arc<PodRecord>,
+        detached: Detached,
+        deployment_uid: Text,
+    },
+    ReattachPod(Arc<PodRecord>),
+    SetDeletionCosts(Vec<(Arc<Pod>, i32)>),
     /// Ignores PodDisruptionBudgets.
     DeletePod {
         pod: Arc<PodRecord>,
@@ -109,6 +121,8 @@ pub(crate) enum Command {
     PlanForcedRemovals(PlanInput),
     SearchForMoves(PlanInput),
     Replan(PlanInput, Vec<Disruption>),
+    /// For the pods of these Deployments.
+    PlanDeletionCosts(PlanInput, BTreeSet<Owner>),
     /// Plans for the pods whose uids are not in the set.
     PlanShadowLaunches(PlanInput, FxHashSet<Text>),
     PlanShadowMoves(PlanInput),
@@ -153,6 +167,14 @@ pub(crate) enum DeletionCause {
 pub(crate) struct PlanInput {
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) inputs: Inputs,
+}
+
+/// A precondition of an eviction: the owner wants at least so many pods, and so many are Ready. It is read from the API
+/// server, since a watch may lag.
+#[derive(Debug, PartialEq)]
+pub(crate) struct ReadyPods {
+    pub(crate) owner: Owner,
+    pub(crate) least: u32,
 }
 
 /// An instance that no claim owns, and its Node.

@@ -33,6 +33,9 @@ pub(crate) enum Job {
     PublishKeepReasons,
     /// Evicts or deletes the pod with this uid.
     RemovePod(Text),
+    /// Sees the pod with this uid through being replaced first.
+    DetachedPod(Text),
+    DeletionCosts,
     ConfirmDrains,
     /// Asks whether this node, which is not Ready, still has an instance.
     FindInstance(Text),
@@ -65,11 +68,11 @@ impl Job {
         Overlay(_) => "nodeoverlay",
         Buffer(..) => "capacitybuffer",
         ProvisioningRequest(_) => "provisioningrequest",
-        ReviewNominations | Tolerations | EvictionGroups => "steering",
+        ReviewNominations | Tolerations | EvictionGroups | DeletionCosts => "steering",
         CollectGarbage => "nodeclaim.garbagecollection",
         ForcedRemovals | SearchForMoves | Moves | ReadMovePods(_) | NextToGo | DeleteClaim(_) | CheckDrift(_)
             | PublishKeepReasons | ShadowMoves => "disruption",
-        RemovePod(_) | ConfirmDrains | FindInstance(_) => "node.termination",
+        RemovePod(_) | DetachedPod(_) | ConfirmDrains | FindInstance(_) => "node.termination",
     }
 
     /// Whether it keeps one object up to date.

@@ -4,18 +4,17 @@ mod command;
 mod job;
 mod signal;
 
-use std::sync::Arc;
-
-pub(crate) use command::{Command, DeletionCause, Edit, Orphan, PlanInput, PodList, Step};
+pub(crate) use command::{Command, DeletionCause, Edit, Orphan, PlanInput, PodList, ReadyPods, Step};
 pub(crate) use job::{Job, MoveId};
 use joiner_cloud::{CloudError, Request};
 use joiner_model::{SignedDuration, Text};
-use joiner_state::{Kind, NodeRecord, Object, RawObject};
+use joiner_state::{Kind, Object, RawObject};
 use kube::runtime::watcher::Event;
 use rustc_hash::FxHashMap;
 pub(crate) use signal::{LaunchOutcome, Signal, Solved, When};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::clean_up::Cached;
 use crate::client::ApiError;
 use crate::metrics::Scrape;
 
@@ -42,7 +41,7 @@ pub(crate) enum Source {
 pub(crate) enum Query {
     Status(oneshot::Sender<Status>),
     Scrape(oneshot::Sender<Scrape>),
-    Nodes(oneshot::Sender<Vec<Arc<NodeRecord>>>),
+    CleanUp(oneshot::Sender<Cached>),
     /// The resource version of each claim or node, by name.
     Versions(Kind, oneshot::Sender<FxHashMap<Text, Text>>),
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use joiner_cloud::{Deletion, EventReason, Instance, NodeClass, Shortage};
 use joiner_crds::{NodeClaim, NodePool};
-use joiner_model::{Catalog, Disruption, DisruptionReason, KeepReason, NewClaim, Plan, Snapshot, Text, Timestamp};
+use joiner_model::{Catalog, Disruption, DisruptionReason, KeepReason, NewClaim, Plan, Pod, Snapshot, Text, Timestamp};
 use joiner_state::{Kind, NodeRecord, PodRecord};
 use rustc_hash::FxHashMap;
 
@@ -114,6 +114,16 @@ pub(crate) enum Signal {
     },
     PodRemoved,
     PodNotRemoved(Text),
+    /// Asks for a pod's eviction, outside a drain.
+    RequestEviction(Text),
+    /// Its precondition did not hold.
+    EvictionPostponed(Text),
+    DetachForbidden(Arc<PodRecord>, String),
+    DeletionCostsPlanned(Vec<(Arc<Pod>, i32)>),
+    DeletionCostFailed {
+        namespace: Text,
+        refusal: Option<String>,
+    },
     /// The uid and name of each node whose pods have been read.
     DrainsConfirmed(Vec<(Text, Text)>),
     InstanceMissing(Arc<NodeRecord>),

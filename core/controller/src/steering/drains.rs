@@ -11,7 +11,7 @@ use super::targets::{is_open, node_at};
 use super::{COALESCE, Steering};
 use crate::daemons::awaited_daemon;
 use crate::events::reasons;
-use crate::objects::{annotation, drain_deadline};
+use crate::objects::{annotation, drain_deadline, true_since};
 use crate::outbox::Outbox;
 use crate::view::View;
 
@@ -118,10 +118,11 @@ impl Steering {
     }
 }
 
-/// `None` unless a move has deleted the claim, and the instance can wait.
+/// `None` unless a move is removing the claim, and the instance can wait.
 fn end_of_waiting(claim: &NodeClaim) -> Option<Timestamp> {
     let is_voluntary = claim.is_true(DISRUPTION_REASON) && annotation(claim, keys::INTERRUPTED).is_none();
-    let began = claim.metadata.deletion_timestamp.as_ref().filter(|_| is_voluntary)?.0;
+    let deleted = claim.metadata.deletion_timestamp.as_ref().map(|at| at.0);
+    let began = deleted.or_else(|| true_since(claim, DISRUPTION_REASON)).filter(|_| is_voluntary)?;
     // Past the deadline pods are deleted with no regard for their budgets, so evictions keep half of the time.
     let half = drain_deadline(claim).map_or(LONGEST_WAIT, |deadline| began.duration_until(deadline) / 2);
     began.checked_add(half.min(LONGEST_WAIT)).ok()

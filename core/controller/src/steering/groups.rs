@@ -70,8 +70,10 @@ impl Steering {
 
     /// The pod queues again when it is next tried.
     pub(crate) fn note_failed_eviction(&mut self, view: &View, out: &mut Outbox, uid: &str) {
-        self.groups.current.iter_mut().for_each(|group| _ = group.pods.remove(uid));
-        self.wake_groups(view, out);
+        self.groups.queued.remove(uid);
+        if self.groups.current.as_mut().is_some_and(|group| group.pods.remove(uid)) {
+            self.wake_groups(view, out);
+        }
     }
 
     /// Something that the current group may be waiting for has happened.

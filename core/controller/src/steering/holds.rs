@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use joiner_crds::condition::INITIALIZED;
 use joiner_crds::{Conditioned, NodeClaim};
-use joiner_model::{Node, Owner, Role, Shape, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{Node, Owner, Pod, Role, Shape, SignedDuration, Text, Timestamp, keys};
 use joiner_state::{NodeRecord, PodRecord, Transition};
 use k8s_openapi::api::core::v1::Taint;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -181,8 +181,9 @@ impl Steering {
     /// For a workload's pod.
     pub(super) fn track_successors(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
         let Some(record) = change.latest() else { return };
-        let is_running =
-            |it: &Option<Arc<PodRecord>>| it.as_ref().is_some_and(|it| it.deleted.is_none() && !it.is_finished());
+        let is_running = |it: &Option<Arc<PodRecord>>| {
+            it.as_ref().is_some_and(|it| it.deleted.is_none() && !it.is_finished() && !it.pod.detached)
+        };
         let was_drained = is_running(&change.old)
             && !is_running(&change.new)
             && record.node.as_ref().is_some_and(|node| view.is_node_leaving(node) || view.index.node(node).is_none());
@@ -230,8 +231,11 @@ fn are_interchangeable<'a>(mut nominated: impl Iterator<Item = &'a Nomination>) 
     let has_zonal_rule = !shape.spreads.is_empty()
         || !shape.affinity.is_empty()
         || shape.anti_affinity.iter().any(|term| &*term.key != keys::HOSTNAME);
-    !has_zonal_rule
-        && nominated.all(|Nomination { pod, .. }| pod.shape == *shape && pod.volumes.len() == first.volumes.len())
+    // The first node to be Ready could otherwise take all the replicas of one workload.
+    let workload = |pod: &Pod| pod.owner.clone().filter(|owner| &*owner.kind != "Job");
+    let is_like_first =
+        |pod: &Pod| pod.shape == *shape && pod.volumes.len() == first.volumes.len() && workload(pod) == workload(first);
+    !has_zonal_rule && nominated.all(|nomination| is_like_first(&nomination.pod))
 }
 
 /// Such a spread does not count the pods on held nodes, and so is not met where the plan meets it.

@@ -42,6 +42,24 @@ impl Evictions {
         }
     }
 
+    /// For a pod that is replaced first, whose node may not be draining yet.
+    pub(crate) fn request_eviction(&mut self, view: &View, out: &mut Outbox, uid: Text) {
+        if !self.requests.contains_key(&uid) && view.index.pod(&uid).is_some() {
+            self.request(view, out, uid, Removal::Evict);
+        }
+    }
+
+    pub(crate) fn cancel(&mut self, uid: &str) {
+        self.requests.remove(uid);
+    }
+
+    pub(crate) fn postpone(&mut self, view: &View, uid: &str) {
+        if let Some(request) = self.requests.get_mut(uid) {
+            request.failures += 1;
+            request.not_before = view.now + doubling(200, request.failures, 10_000);
+        }
+    }
+
     pub(super) fn observe(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
         let Some(record) = change.latest() else { return };
         let pod = &record.pod;
@@ -82,7 +100,7 @@ impl Evictions {
             return Step::At(request.not_before);
         }
         match removal {
-            Removal::Evict => Command::EvictPod(record).into(),
+            Removal::Evict => Command::EvictPod { pod: record, keeps: None }.into(),
             Removal::Delete(deadline) => Command::DeletePod { pod: record, deadline }.into(),
         }
     }

@@ -8,7 +8,8 @@ use joiner_model::{DisruptionReason::Underutilized, KeepReason, Price, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Search;
-use super::what_if::{Trial, UNSTEERED_LOSS};
+use super::margin::UNSTEERED_LOSS;
+use super::what_if::Trial;
 use crate::ids::{FxIndexSet, HostId};
 
 /// A move is rolled back whole if one replacement fails, so its size is bounded. The next search starts the next.
@@ -48,16 +49,18 @@ impl Search<'_, '_> {
         };
         let open: Vec<_> = candidates.iter().copied().filter(|host| !is_closed(host)).collect();
         let target = self.end_state(if open.is_empty() { &candidates } else { &open }, &receivers);
+        let target = self.most_wasteful_first(target);
         let targeted: FxHashSet<_> = target.iter().copied().collect();
         let lasting: Vec<_> = receivers.iter().copied().filter(|host| !targeted.contains(host)).collect();
         let is_held_back = !self.within_budgets(&target, Underutilized).1.is_empty();
-        let is_under_way = self.move_part_of(&target, &lasting);
+        let is_under_way =
+            (is_held_back && self.merge(group, &target, &lasting)) || self.move_part_of(&target, &lasting);
         if is_under_way {
             receivers = lasting;
         }
 
         let roomiest = self.roomiest(receivers);
-        for host in candidates {
+        for host in self.most_wasteful_first(candidates) {
             let is_decided = targeted.contains(&host) && self.infos[host].keep_reason.is_some();
             if !is_decided && self.is_open_to(host, Underutilized).is_ok() {
                 let outcome = self.try_commit(&[host], &roomiest, Underutilized);
@@ -75,6 +78,14 @@ impl Search<'_, '_> {
         if is_under_way {
             self.set_next_to_go(first, &target);
         }
+    }
+
+    /// Each node takes the same share of a budget, whatever its price.
+    fn most_wasteful_first(&self, mut hosts: Vec<HostId>) -> Vec<HostId> {
+        let waste =
+            |host: HostId| self.node(host).price.unwrap_or_default().dollars() * (1.0 - self.infos[host].efficiency);
+        hosts.sort_by(|&a, &b| waste(b).total_cmp(&waste(a)));
+        hosts
     }
 
     /// Moves as much of `target` as the budgets allow, if that pays by itself. Returns whether it did.

@@ -43,6 +43,9 @@ impl Eligibility {
             let is_expecting = node.expected.iter().any(|pod| pod.role != Role::Placeholder);
             let is_nominated = is_expecting || claim.nominated_until.is_some_and(|until| now < until);
             refuse(is_nominated.then_some(KeepReason::Nominated))?;
+            refuse(first(node, |pod| {
+                (pod.detached && !pod.terminating).then(|| KeepReason::Surging { pod: pod.to_string().into() })
+            }))?;
             refuse(blockers.blocker(node, reason)).map(|()| pool)
         };
         let consolidation = open_to(DisruptionReason::Underutilized).and_then(|pool| {
@@ -58,6 +61,7 @@ impl Eligibility {
                 return Ok(());
             }
             refuse(in_cooldown(&[CooldownCause::Overflow, CooldownCause::FailedMove]))?;
+            refuse(blockers.harm(node))?;
             refuse(node.price.is_none().then_some(KeepReason::UnknownPrice))?;
             refuse(first(node, |pod| {
                 (pod.needs_scarce_storage && pod.is_reschedulable())

@@ -69,6 +69,7 @@ fn delete(plan: &mut Plan, node: &Node, reason: DisruptionReason) {
         replacements,
         placements,
         next_to_go,
+        final_saving: None,
         saving,
         preconditions: Default::default(),
     });

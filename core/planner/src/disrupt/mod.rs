@@ -3,10 +3,10 @@
 //! 1. `forced` lists the deletions that wait for nothing. Then pending pods are placed, so they get free room first.
 //! 2. `eligibility` says for which reasons each node may be a candidate, from `blockers`, cooldowns and `expiry`.
 //! 3. Candidates are picked by reason: empty nodes here, expired and drifted ones in `replace`, and underutilized ones
-//!    in `consolidate`. `groups` and `efficiency` narrow and order the search.
+//!    in `consolidate`. `groups` and `efficiency` narrow and order the search, and `merge` gets it past a tight budget.
 //! 4. `what_if` takes the candidates out and places their pods as if they were pending. It keeps the move only if all
-//!    pods fit, it saves enough where it must, and `budget` allows it. A kept move stays in the [`SearchState`], so
-//!    later moves cannot count on the same room, budget or topology.
+//!    pods fit, it saves its `margin` where it must, and `budget` allows it. A kept move stays in the
+//!    [`SearchState`], so later moves cannot count on the same room, budget or topology.
 //!
 //! To add a reason to disrupt, add a variant to [`DisruptionReason`]. A forced one then needs a check in `forced`. A
 //! voluntary one goes in `DisruptionReason::VOLUNTARY`, and needs a field in [`Eligibility`], an arm in
@@ -19,6 +19,8 @@ mod eligibility;
 mod expiry;
 pub(crate) mod forced;
 mod groups;
+mod margin;
+mod merge;
 mod replace;
 mod schedule;
 mod what_if;
@@ -28,7 +30,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{
-    Disruption, DisruptionReason, Inputs, KeepReason, Kept, Node, Plan, Pool, Role, Snapshot, Stage, Timestamp,
+    Disruption, DisruptionReason, Inputs, KeepReason, Kept, Node, Plan, Pool, Price, Role, Snapshot, Stage, Timestamp,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -67,6 +69,8 @@ struct Search<'p, 's> {
     names: Names,
     /// By class: what a pod would cost an hour on a perfectly packed node.
     ideal_costs: Vec<Option<f64>>,
+    /// By pool: what its nodes cost for each of their pods.
+    pod_prices: Vec<std::cell::OnceCell<Price>>,
     /// Nodes that earlier moves send pods to.
     receiving: FixedBitSet,
     /// Counters that earlier moves change, and those that the moved pods' rules read.
@@ -153,6 +157,7 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
         static_replacements: vec![0; pools.len()],
         names: Names::default(),
         ideal_costs: Vec::new(),
+        pod_prices: vec![Default::default(); pools.len()],
         receiving: FixedBitSet::with_capacity(problem.hosts.len()),
         shifted: FxHashSet::default(),
         relied_on: FxHashSet::default(),
@@ -257,8 +262,15 @@ impl<'s> Search<'_, 's> {
     fn can_receive(&self, host: HostId, reason: DisruptionReason) -> bool {
         let (node, now) = (self.node(host), self.state.problem.inputs.now);
         let at = node.claim.as_ref().and_then(|claim| eligibility::consolidatable_at(claim, self.pool(host)?));
-        let is_too_recent = reason == DisruptionReason::Underutilized && at.is_some_and(|at| now < at);
+        // A replacement may have been bought for the pods of later moves.
+        let is_too_recent =
+            reason == DisruptionReason::Underutilized && at.is_some_and(|at| now < at) && !self.is_replacement(host);
         node.stage == Stage::Initialized && node.ready && !self.is_gone(host) && !is_too_recent
+    }
+
+    /// Whether a recent move has launched it.
+    fn is_replacement(&self, host: HostId) -> bool {
+        self.infos[host].eligibility.as_ref().is_some_and(|it| it.no_replacement.is_some())
     }
 
     fn remove_empty_nodes(&mut self) {
@@ -290,6 +302,7 @@ impl<'s> Search<'_, 's> {
             hosts.binary_search_by_key(&name, |host| &host.node.name).map(HostId::at).map_err(|_| KeepReason::Gone)
         };
         let check = |host| self.is_open_to(host, earlier.reason).map(|()| host);
+        let next_to_go = Vec::from_iter(earlier.next_to_go.iter().filter_map(|name| find(name).and_then(check).ok()));
         let open = earlier.nodes.iter().map(|name| find(name).and_then(check));
         let (open, mut refusals): (Vec<_>, Vec<_>) = open.partition(Result::is_ok);
         let (within, over) = self.within_budgets(&open.into_iter().flatten().collect::<Vec<_>>(), earlier.reason);
@@ -303,6 +316,13 @@ impl<'s> Search<'_, 's> {
         let replanned = match within[..] {
             [host] if matches!(earlier.reason, DisruptionReason::Drifted | DisruptionReason::Expired) => {
                 self.replace(host, &receivers, earlier.reason)
+            }
+            _ if earlier.final_saving.is_some() => {
+                let target = [&within[..], &next_to_go].concat();
+                let lasting =
+                    self.hosts().filter(|host| self.can_receive(*host, earlier.reason) && !target.contains(host));
+                let lasting = self.fullest_first(lasting.collect());
+                self.start_merge(&within, &target, &lasting).ok_or(KeepReason::Changed)
             }
             _ => self.try_commit(&within, &receivers, earlier.reason),
         };

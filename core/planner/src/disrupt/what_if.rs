@@ -10,7 +10,7 @@ use crate::claim::OptionLimits;
 use crate::ids::{CounterId, HostId, PodId};
 use crate::place::Scope;
 use crate::place::planned_node::PlannedNode;
-use crate::place::state::{Checkpoint, PodPlacement};
+use crate::place::state::Checkpoint;
 use crate::problem::Batch;
 
 /// A single spot node is replaced only by a NodeClaim with this many cheaper types. Otherwise each replacement would be
@@ -19,9 +19,6 @@ const SPOT_TYPES: usize = 15;
 
 /// The least that a move must score in a `Balanced` pool.
 const BALANCE: f64 = 0.5;
-
-/// Pods cannot be steered onto existing nodes, so this share of the room planned there is expected to go unused.
-pub(super) const UNSTEERED_LOSS: f64 = 0.15;
 
 /// A move that has been applied to the search state, and must be either committed or rolled back.
 pub(super) struct Trial {
@@ -32,6 +29,8 @@ pub(super) struct Trial {
     pub(super) added: Price,
     /// What the move must save.
     margin: Price,
+    /// It is the first step of a larger move, and is judged by what that saves.
+    pub(super) final_saving: Option<Price>,
 }
 
 impl Trial {
@@ -44,6 +43,18 @@ impl Trial {
 impl Search<'_, '_> {
     /// `effort` is in percent of the usual.
     pub(super) fn try_move(&mut self, hosts: &[HostId], receivers: &[HostId], effort: u32) -> Trial {
+        self.try_move_for(None, hosts, receivers, effort)
+    }
+
+    /// With a `reason` the move may be committed. If it looks as if it will, replicas are also kept apart and pods that
+    /// an eviction harms are gathered, which is slow and hardly changes the price.
+    pub(super) fn try_move_for(
+        &mut self,
+        reason: Option<DisruptionReason>,
+        hosts: &[HostId],
+        receivers: &[HostId],
+        effort: u32,
+    ) -> Trial {
         let problem = self.state.problem;
         let checkpoint = self.state.checkpoint();
         hosts.iter().for_each(|&host| self.state.vacate(host));
@@ -53,43 +64,19 @@ impl Search<'_, '_> {
         let scope = Scope { receivers, cells: None, first_planned: checkpoint.planned, is_move: true, effort };
         let mut stuck =
             if tied.is_empty() { self.state.solve(problem.batches(free), scope) } else { problem.batches(tied) };
+        let removed = hosts.iter().map(|&host| self.price(host)).sum();
+        let is_promising = |reason| {
+            let saves = || self.state.cost(&self.state.planned[checkpoint.planned..]) < removed;
+            (reason != DisruptionReason::Underutilized || saves()) && self.within_budgets(hosts, reason).1.is_empty()
+        };
+        if stuck.is_empty() && reason.is_some_and(is_promising) {
+            self.state.gather_harmed_pods(checkpoint.planned);
+            self.state.keep_replicas_apart(&checkpoint, scope);
+        }
         stuck.extend(problem.batches(self.state.count_daemons(&checkpoint, hosts)));
-        let price = |&host: &HostId| self.node(host).price.unwrap_or_default() + problem.inputs.node_fixed_cost;
-        let removed: Price = hosts.iter().map(price).sum();
-        let margin: Price = hosts.iter().map(|host| price(host).scaled(self.margin(*host))).sum();
-        Trial {
-            stuck,
-            removed,
-            added: self.state.cost(&self.state.planned[checkpoint.planned..]),
-            margin: margin + self.overflow_price(&checkpoint).unwrap_or_default().min(removed.scaled(UNSTEERED_LOSS)),
-            checkpoint,
-        }
-    }
-
-    /// The price of one more node for the move's largest pod, if its pods could take each other's room. That node may
-    /// well have to be launched, so a move that saves less would only lead to another move.
-    fn overflow_price(&self, checkpoint: &Checkpoint) -> Option<Price> {
-        let (problem, planned) = (self.state.problem, &self.state.planned[checkpoint.planned..]);
-        let on_hosts = self.state.on_hosts[checkpoint.on_hosts..].iter().map(|(_, placed)| placed);
-        let destinations = planned.len() + usize::from(on_hosts.len() > 0);
-        if destinations < 2 {
-            return None;
-        }
-        let mut placements = on_hosts.chain(planned.iter().flat_map(|node| &node.placements));
-        let class = |placed: &PodPlacement| problem.classes.of(placed.pod);
-        let ideal = |placed: &PodPlacement| self.ideal_cost([placed.pod].into_iter());
-        let largest = placements.clone().max_by(|a, b| ideal(a).total_cmp(&ideal(b)))?;
-        if placements.all(|placed| class(placed) == class(largest)) {
-            return None;
-        }
-        let (cells, need) =
-            (&self.state.attempt_of(largest.feasible).cells, &self.state.class_of(largest.feasible).need);
-        Some(problem.market.cheapest(cells, need, &checkpoint.balances).ok()??.price)
-    }
-
-    pub(super) fn margin(&self, host: HostId) -> f64 {
-        let own = self.pool(host).and_then(|pool| pool.disruption.margin);
-        own.unwrap_or(self.state.problem.inputs.consolidation_margin)
+        let (added, margin) =
+            (self.state.cost(&self.state.planned[checkpoint.planned..]), self.least_saving(hosts, &checkpoint));
+        Trial { stuck, removed, added, margin, final_saving: None, checkpoint }
     }
 
     /// Commits the move if it passes every test. The budget is tested last, so it is blamed only for worthwhile moves.
@@ -101,9 +88,21 @@ impl Search<'_, '_> {
     ) -> Result<Disruption, KeepReason> {
         // Every node gets a what-if of its own, so they share the effort.
         let effort = if hosts.len() == 1 { (200 / self.infos.len() as u32).clamp(2, 100) } else { 100 };
-        let trial = self.try_move(hosts, receivers, effort);
+        let trial = self.try_move_for(Some(reason), hosts, receivers, effort);
+        self.conclude(hosts, trial, reason)
+    }
+
+    pub(super) fn conclude(
+        &mut self,
+        hosts: &[HostId],
+        trial: Trial,
+        reason: DisruptionReason,
+    ) -> Result<Disruption, KeepReason> {
         match self.judge(hosts, &trial, reason) {
-            Ok(replacements) => Ok(self.commit(hosts, &trial.checkpoint, reason, replacements)),
+            Ok(replacements) => Ok(Disruption {
+                final_saving: trial.final_saving,
+                ..self.commit(hosts, &trial.checkpoint, reason, replacements)
+            }),
             Err(why) => {
                 self.state.roll_back(trial.checkpoint);
                 Err(why)
@@ -164,7 +163,13 @@ impl Search<'_, '_> {
         let new_nodes = self.state.planned.len() - trial.checkpoint.planned;
         let fixed = |nodes: usize| self.state.problem.inputs.node_fixed_cost.scaled(nodes as f64);
         let (current, best) = (trial.removed, trial.added);
-        if best >= current {
+        if trial.final_saving.is_some() {
+            return Ok(OptionLimits {
+                worst_total: Some(best - fixed(new_nodes) + trial.margin),
+                pin_spot: true,
+                most_types: None,
+            });
+        } else if best >= current {
             return Err(KeepReason::NoCheaperFit { current, best });
         } else if trial.gain() <= Price::ZERO {
             return Err(KeepReason::BelowMargin { current, best, margin: trial.margin.dollars() / current.dollars() });
@@ -257,6 +262,7 @@ impl Search<'_, '_> {
             replacements,
             placements: self.state.placements(checkpoint.on_hosts),
             next_to_go: Vec::new(),
+            final_saving: None,
         }
     }
 

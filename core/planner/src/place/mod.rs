@@ -8,10 +8,13 @@
 //! that rules depend on, and leaves each pod a *feasible set*: the cells in which its placement stays valid.
 //!
 //! `repack` then redistributes the planned nodes' pods for price alone. It keeps each pod within its feasible set, and
-//! so cannot break a rule.
+//! so cannot break a rule. The same holds for the last touches: `apart` and `zones` separate a workload's replicas,
+//! and `together` gathers the pods that an eviction would harm. `exchange` has the steps that they take.
 
+mod apart;
 mod caps;
 mod daemons;
+mod exchange;
 mod first_fit;
 mod followers;
 mod growth;
@@ -20,6 +23,8 @@ mod relaxation;
 pub(crate) mod repack;
 mod spread_fallback;
 pub(crate) mod state;
+mod together;
+mod zones;
 
 use fixedbitset::FixedBitSet;
 

@@ -1,6 +1,9 @@
 //! The working state of a search. Changes are logged on a trail, so that a what-if is undone and nothing is copied.
 
+use std::sync::Arc;
+
 use fixedbitset::FixedBitSet;
+use joiner_model::Pod;
 use rustc_hash::FxHashMap;
 
 use super::planned_node::PlannedNode;
@@ -176,7 +179,14 @@ impl<'p, 's> SearchState<'p, 's> {
                 self.trail.push(Undo::Origin(counter));
             }
         }
-        let node = self.problem.hosts[host].node;
+        let (problem, node) = (self.problem, self.problem.hosts[host].node);
+        // A pod that is replaced first still runs when its successor binds.
+        let lingers = |pod: &&Arc<Pod>| problem.snapshot.is_replaced_first(pod) || (pod.detached && !pod.terminating);
+        for pod in node.pods.iter().take_while(|_| problem.counters.len() > 0).filter(lingers) {
+            let counters = problem.counters.of_pod(&pod.namespace, &pod.labels, &pod.shape, false);
+            let by_domain = counters.into_iter().filter(|&counter| problem.counters.view(counter).is_some());
+            by_domain.for_each(|counter| self.count_on_host(counter, host, 1));
+        }
         if !node.leaving {
             self.balances.refund(&self.problem.market.quota.held_by(node));
         }
@@ -219,6 +229,12 @@ impl<'p, 's> SearchState<'p, 's> {
         self.on_hosts.extend(placements.into_iter().map(|placed| (host, placed)));
     }
 
+    /// Adds to a host's free room, or with a negative count takes from it.
+    pub(super) fn free_room(&mut self, host: HostId, need: &[i64], count: i64) {
+        self.trail.push(Undo::Load(host, self.loads[host].clone()));
+        axes::add(&mut self.loads[host].free, need, count);
+    }
+
     fn count_on_host(&mut self, counter: CounterId, host: HostId, change: i64) {
         let domain = self.problem.counters.view(counter).map(|view| self.problem.views[view].of_host(host));
         self.count(counter, domain, change);
@@ -254,10 +270,8 @@ impl Count {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use joiner_aws_model::{NodeClass, builtin_catalog};
-    use joiner_model::{HostPort, Inputs, Node, Pod, PodSelector, Pool, Shape, Snapshot, Spread, keys, labels};
+    use joiner_model::{HostPort, Inputs, Node, PodSelector, Pool, Shape, Snapshot, Spread, keys, labels};
 
     use super::*;
     use crate::place::Scope;

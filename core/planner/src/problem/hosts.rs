@@ -99,7 +99,7 @@ fn keep_room_for_daemons(host: &mut Host, daemons: &[(&Daemon, Vector, CounterId
 
             let is_there = || {
                 let mut lookup = PodLookup::default();
-                lookup.with(PodFact::Daemon(&daemon.name));
+                lookup.with(PodFact::Owner(&daemon.name));
                 node.pods.candidates(&lookup).any(|pod| daemon.owns(pod))
             };
             if !adds_to.is_empty() && !is_there() {

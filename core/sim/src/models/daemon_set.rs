@@ -8,11 +8,9 @@ use joiner_state::{Index, Kind, Object};
 use serde_json::{Value, json};
 
 use super::owned::{self, Owned};
-use super::scheduler::filters::{hard_taints, label};
+use super::scheduler::filters::{REQUIRED, hard_taints, label, named_node};
 use crate::api::json::Fields;
 use crate::api::{Key, Store};
-
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 /// For each set: its generation, and the shape of its pods then.
 #[derive(Default)]
@@ -76,6 +74,5 @@ fn shape_of(mut pod: Value) -> Option<Arc<Shape>> {
 }
 
 fn node_of(pod: &Value) -> &str {
-    let term = &pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"][0];
-    pod["spec"]["nodeName"].as_str().unwrap_or(term["matchFields"][0]["values"][0].text())
+    pod["spec"]["nodeName"].as_str().unwrap_or_else(|| named_node(pod))
 }

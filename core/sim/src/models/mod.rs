@@ -22,6 +22,7 @@ use fastrand::Rng;
 use joiner_model::Timestamp;
 use joiner_state::{Index, Kind, Object, ObjectKey};
 use owned::Owned;
+use serde_json::Value;
 
 use crate::api::json::Fields;
 use crate::api::{DeleteOptions, Key, Resource, Store, Write};
@@ -65,12 +66,22 @@ pub(crate) struct Models {
     scheduler: scheduler::Scheduler,
     daemon_sets: daemon_set::DaemonSets,
     revisions: stateful_set::Revisions,
+    pdbs: pdb::Pdbs,
 }
 
 impl Models {
     pub(crate) fn new(delays: Delays, rng: Rng) -> Self {
-        let (agenda, index, owned, scheduler, daemon_sets, revisions) = Default::default();
-        Self { agenda, index, owned, kubelets: kubelet::Kubelets::new(delays, rng), scheduler, daemon_sets, revisions }
+        let (agenda, index, owned, scheduler, daemon_sets, revisions, pdbs) = Default::default();
+        Self {
+            agenda,
+            index,
+            owned,
+            kubelets: kubelet::Kubelets::new(delays, rng),
+            scheduler,
+            daemon_sets,
+            revisions,
+            pdbs,
+        }
     }
 
     pub(crate) fn next_due(&self) -> Option<Timestamp> {
@@ -101,21 +112,26 @@ impl Models {
         }
         let mut keys = vec![key.clone()];
         let states = || write.old.as_deref().into_iter().chain([object]);
-        keys.extend(states().filter_map(|state| owned::key_of(state, state.controller()?)));
+        // A DaemonSet has nothing to do until one of its pods is gone.
+        let owners = states().filter_map(|state| owned::key_of(state, state.controller()?));
+        keys.extend(owners.filter(|owner| write.is_removal || owner.kind() != Some(DaemonSet)));
+        keys.extend(self.pdbs.observe(store, write));
         let in_namespace = |kind| store.list(Resource::Indexed(kind), &key.namespace);
         let selecting = |kind| {
             let selects = move |(_, it): &(&Key, &std::sync::Arc<_>)| states().any(|pod| selector(it).selects(pod));
             in_namespace(kind).filter(selects).map(|(key, _)| key.clone())
         };
         match kind {
-            Pod => {
-                keys.extend(selecting(PodDisruptionBudget));
-                if object.controller().is_none() {
-                    keys.extend(selecting(ReplicaSet));
-                }
-            }
+            Pod if object.controller().is_none() => keys.extend(selecting(ReplicaSet)),
             Node => {
-                keys.extend(in_namespace(DaemonSet).map(|(key, _)| key.clone()));
+                let hard_taints = |node: &Value| {
+                    let taints = node["spec"]["taints"].items().iter();
+                    Vec::from_iter(taints.filter(|it| it["effect"] != "PreferNoSchedule").cloned())
+                };
+                let differs = |old: &Value| old.labels() != object.labels() || hard_taints(old) != hard_taints(object);
+                if write.is_removal || write.old.as_deref().is_none_or(differs) {
+                    keys.extend(in_namespace(DaemonSet).map(|(key, _)| key.clone()));
+                }
                 if write.is_removal || write.old.as_deref().is_none_or(|old| old.is_ready() != object.is_ready()) {
                     keys.extend(self.index.pods_on(&key.name).map(|it| Key::new(Pod, &it.pod.namespace, &it.pod.name)));
                 }
@@ -166,7 +182,7 @@ impl Models {
             Kind::StatefulSet => stateful_set::sync(store, &self.owned, &mut self.revisions, key, &object),
             Kind::DaemonSet => self.daemon_sets.sync(store, &self.index, &self.owned, key, &object),
             Kind::Job => job::sync(store, &self.owned, key, &object),
-            Kind::PodDisruptionBudget => pdb::sync(store, key, &object),
+            Kind::PodDisruptionBudget => self.pdbs.sync(store, key, &object),
             Kind::PersistentVolumeClaim => volumes::sync(store, key, &object),
             _ => {}
         }
@@ -174,6 +190,6 @@ impl Models {
     }
 }
 
-fn selector(object: &serde_json::Value) -> &serde_json::Value {
+fn selector(object: &Value) -> &Value {
     &object["spec"]["selector"]
 }

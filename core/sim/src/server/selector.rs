@@ -24,8 +24,8 @@ impl Selector {
 
     pub(super) fn selects(&self, object: &Value) -> bool {
         let read = |path: &str| path.split('.').fold(object, |value, part| &value[part]).text();
-        self.labels.selects(object)
-            && self.fields.iter().all(|(path, value, is_equal)| (read(path) == value) == *is_equal)
+        self.fields.iter().all(|(path, value, is_equal)| (read(path) == value) == *is_equal)
+            && self.labels.selects(object)
     }
 }
 

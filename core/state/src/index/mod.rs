@@ -4,6 +4,7 @@ mod apply;
 mod manifests;
 mod remembered;
 mod snapshot;
+mod workloads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use crate::pool::PoolEntry;
 use crate::request::Requests;
 use crate::store::Store;
 use crate::wire::{self, VolumeClaim};
-use crate::workload::{BufferEntry, Expansion, Rollouts};
+use crate::workload::{BufferEntry, Expansion, Rollouts, Strategies};
 use crate::{Kind, NodeRecord, Note, ObjectKey, PodRecord, ProvisioningRequest, Settings};
 
 /// A cluster's objects, reduced to the fields that decisions need.
@@ -60,6 +61,7 @@ pub struct Index {
     devices: DeviceIndex,
     nodes: NodeCache,
     rollouts: Rollouts,
+    strategies: Strategies,
     gangs: Gangs,
     daemons: Vec<Arc<Daemon>>,
     pdbs: Vec<Arc<Pdb>>,

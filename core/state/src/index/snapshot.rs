@@ -14,7 +14,7 @@ use crate::gpu_share::stands_in_for;
 use crate::node::{ViewInputs, local_volumes};
 use crate::pod::{Resolver, assign_volumes, selects_on_topology, short_of_storage};
 use crate::store::POD_OWNERS;
-use crate::workload::{daemons, defaults, pdbs};
+use crate::workload::{Strategies, daemons, defaults, pdbs};
 use crate::{BufferSize, Context, Kind, MAX_PODS, Note, ObjectKey, Rejection, Remark, Usage};
 
 impl Index {
@@ -26,6 +26,12 @@ impl Index {
         self.refresh_workloads(&changed);
         if any(&[Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet]) {
             self.rollouts.refresh(&self.store, now);
+        }
+        if self.settings.gates.rolling_moves {
+            let selectors_changed = any(&Strategies::SELECTING) && self.strategies.refresh_selectors(&self.store);
+            if selectors_changed || any(&[Kind::Deployment]) || any(&POD_OWNERS) {
+                self.strategies.refresh(&self.store);
+            }
         }
         if any(&[Kind::LimitRange]) || any(&POD_OWNERS) {
             self.defaulted_requests = Arc::new(defaults::defaulted_requests(&self.store));
@@ -72,6 +78,9 @@ impl Index {
             daemons: self.daemons.clone(),
             pdbs: self.pdbs.clone(),
             rolling_out: self.rollouts.owners(now),
+            strategies: self.strategies.all.clone(),
+            move_histories: context.move_histories.clone(),
+            trend: context.trend,
             gangs,
         };
         self.devices.rewrite_claims(&mut snapshot, &self.pods, &mut self.shared);

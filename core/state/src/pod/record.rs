@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use joiner_model::{Effect, Owner, Pod, Protection, Role, Taint, Text, TolerationMatch, keys};
 
-use crate::annotations::{CONSUMES, DELETION_COST, TAS};
+use crate::annotations::{CONSUMES, TAS};
 use crate::convert::{after, span};
 use crate::intern::Shared;
 use crate::pod_spec::{ParsedPod, limits, refused_requests, role};
@@ -34,6 +34,10 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
     let holds = spec.tolerations.iter().filter(|entry| entry.key.is_empty() || entry.key == keys::HELD_TAINT);
     let holds: Vec<_> = holds.filter_map(|entry| toleration(entry).ok()).collect();
     let any_hold = Taint::new(keys::HELD_TAINT, "", Effect::NoSchedule);
+    let detached = metadata.annotation(keys::DETACHED).and_then(|value| serde_json::from_str(value).ok());
+    let detached = detached.filter(|_| !metadata.labels.contains_key(keys::TEMPLATE_HASH));
+    let [deletion_cost, own_deletion_cost] =
+        [keys::DELETION_COST, keys::OWN_DELETION_COST].map(|key| metadata.annotation(key)?.parse().ok());
     PodRecord {
         pod: Arc::new(Pod {
             namespace,
@@ -56,7 +60,11 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
             unstarted: node.is_some() && status.phase == "Pending",
             protection: protection.as_ref().copied().unwrap_or_default(),
             topology_assigned: TAS.iter().any(|key| metadata.annotation(key).is_some()),
-            deletion_cost: metadata.annotation(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
+            safe_to_evict: metadata.annotation(keys::SAFE_TO_EVICT) == Some("true"),
+            cannot_surge: false,
+            detached: detached.is_some(),
+            deletion_cost: deletion_cost.filter(|_| deletion_cost != own_deletion_cost),
+            own_deletion_cost: own_deletion_cost.filter(|_| deletion_cost == own_deletion_cost),
             obstacle: None,
         }),
         resource_version: metadata.resource_version.as_str().into(),
@@ -74,6 +82,7 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
         scheduled: since("PodScheduled"),
         is_unschedulable: condition(&status.conditions, "PodScheduled").is_some_and(|it| it.status == "False"),
         ready: since("Ready"),
+        has_restarted: status.container_statuses.iter().any(|it| it.restart_count > 0),
         deleted: metadata.deletion_timestamp,
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
         priority_class,
@@ -87,6 +96,8 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
         ephemeral_claims: spec.ephemeral_claims(&key.name),
         request: consumed_by(object, &key.namespace).map(Box::new),
         limits: shared.limits.share(limits(spec)),
+        detached,
+        opts_out_of_rolling: metadata.annotation(keys::ROLLING_MOVES) == Some("false"),
     }
 }
 

@@ -30,7 +30,8 @@ pub(crate) struct Pods {
     contested: FxHashMap<Text, ContestedVolumes>,
     in_gangs: BTreeSet<Text>,
     by_request: FxHashMap<ObjectKey, BTreeSet<Text>>,
-    by_daemon_set: FxHashMap<Arc<Owner>, BTreeSet<(Option<Timestamp>, Text)>>,
+    /// The unfinished ones, oldest first.
+    by_owner: FxHashMap<Arc<Owner>, BTreeSet<(Option<Timestamp>, Text)>>,
     /// The pods that read each object, and the objects that have changed since.
     readers: FxHashMap<ObjectKey, BTreeSet<Text>>,
     changed: FxHashSet<ObjectKey>,
@@ -73,8 +74,8 @@ impl Entry {
         Some((self.record.node.as_ref()?, &self.record.pod)).filter(|_| !self.record.is_finished())
     }
 
-    fn daemon_set(&self) -> Option<&Arc<Owner>> {
-        self.record.pod.owner.as_ref().filter(|_| self.record.pod.role == Role::Daemon && !self.record.is_finished())
+    fn owner(&self) -> Option<&Arc<Owner>> {
+        self.record.pod.owner.as_ref().filter(|_| !self.record.is_finished())
     }
 
     fn with_subject<T>(&self, action: impl FnOnce(&Subject<'_>) -> T) -> T {
@@ -160,8 +161,12 @@ impl Pods {
         self.revisions.get(node).copied().unwrap_or(0)
     }
 
+    pub(crate) fn of(&self, owner: &Owner) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
+        self.by_owner.get(owner).into_iter().flatten().filter_map(|(_, uid)| self.get(uid))
+    }
+
     pub(crate) fn newest_of(&self, daemon_set: &Owner) -> Option<&Arc<PodRecord>> {
-        self.get(&self.by_daemon_set.get(daemon_set)?.last()?.1)
+        self.get(&self.by_owner.get(daemon_set)?.last()?.1)
     }
 
     /// Adds a pod, or replaces the one with its uid.
@@ -239,6 +244,9 @@ impl Pods {
         let pod = Arc::make_mut(&mut record.pod);
         (pod.shape, pod.labels, pod.volumes) = (shape, labels, found.volumes);
         pod.single_node_claims = found.single_node_claims;
+        let has_named_claim = pod.shape.devices.iter().flat_map(|need| &need.claims).any(|claim| claim.shared);
+        let has_own_volume = !pod.single_node_claims.is_empty() || !found.contested.single_pod.is_empty();
+        pod.cannot_surge = record.opts_out_of_rolling || entry.gang.is_some() || has_named_claim || has_own_volume;
         pod.needs_scarce_storage = !found.local_claims.is_empty();
         pod.obstacle = found.obstacle.filter(|_| pod.role == Role::Workload).map(Box::new);
 
@@ -293,8 +301,8 @@ impl Pods {
         if let Some(request) = &entry.record.request {
             self.by_request.entry(ObjectKey::clone(request)).or_default().insert(uid.clone());
         }
-        if let Some(owner) = entry.daemon_set() {
-            self.by_daemon_set.entry(owner.clone()).or_default().insert((entry.record.created, uid.clone()));
+        if let Some(owner) = entry.owner() {
+            self.by_owner.entry(owner.clone()).or_default().insert((entry.record.created, uid.clone()));
         }
         for key in &entry.read {
             self.readers.entry(key.clone()).or_default().insert(uid.clone());
@@ -320,8 +328,8 @@ impl Pods {
         if let Some(request) = &entry.record.request {
             remove_member(&mut self.by_request, request, &uid);
         }
-        if let Some(owner) = entry.daemon_set() {
-            remove_member(&mut self.by_daemon_set, owner, &(entry.record.created, uid.clone()));
+        if let Some(owner) = entry.owner() {
+            remove_member(&mut self.by_owner, owner, &(entry.record.created, uid.clone()));
         }
         for key in &entry.read {
             remove_member(&mut self.readers, key, &uid);

@@ -41,6 +41,27 @@ wire! {
         selector: Labels,
     }
 
+    /// Only its selectors of pods are read.
+    struct NetworkPolicy {
+        metadata: Meta,
+        spec: NetworkPolicySpec,
+    }
+
+    struct NetworkPolicySpec {
+        pod_selector: LabelSelector,
+        ingress: Vec<NetworkRule>,
+        egress: Vec<NetworkRule>,
+    }
+
+    struct NetworkRule {
+        from: Vec<NetworkPeer>,
+        to: Vec<NetworkPeer>,
+    }
+
+    struct NetworkPeer {
+        pod_selector: LabelSelector,
+    }
+
     struct LimitRange {
         metadata: Meta,
         spec: LimitRangeSpec,

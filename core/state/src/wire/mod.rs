@@ -78,6 +78,7 @@ macro_rules! bodies {
 bodies! {
     Namespace,
     Service,
+    NetworkPolicy,
     LimitRange,
     RuntimeClass,
     PriorityClass,

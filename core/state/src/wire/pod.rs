@@ -160,6 +160,7 @@ wire! {
 
     struct ContainerStatus {
         name: String,
+        restart_count: u32,
         resources: Option<ResourceSpec>,
         allocated_resources: Amounts,
     }
@@ -173,13 +174,13 @@ impl Pod {
             std::mem::take(&mut metadata.annotations).into_iter().filter(|(key, _)| is_read(key)).collect();
         keep(&mut status.conditions, |it| matches!(&*it.type_, "PodScheduled" | "Ready" | "PodResizePending"));
         let is_resizing = condition(&status.conditions, "PodResizePending").is_some();
-        let differs = |actual: &ContainerStatus| {
+        let is_needed = |actual: &ContainerStatus| {
             let wanted = spec.all_containers().find(|it| it.name == actual.name).map(|it| &it.resources.requests);
             let amounts = actual.resources.iter().flat_map(|it| [&it.requests, &actual.allocated_resources]);
-            is_resizing || amounts.into_iter().any(|amounts| Some(amounts) != wanted)
+            is_resizing || actual.restart_count > 0 || amounts.into_iter().any(|amounts| Some(amounts) != wanted)
         };
-        keep(&mut status.container_statuses, differs);
-        keep(&mut status.init_container_statuses, differs);
+        keep(&mut status.container_statuses, is_needed);
+        keep(&mut status.init_container_statuses, is_needed);
         keep(&mut spec.volumes, |volume| volume.claim_name("").is_some());
         for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
             keep(&mut container.volume_mounts, |mount| !mount.bind_mount_options.is_empty());

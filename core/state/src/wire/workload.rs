@@ -21,9 +21,10 @@ wire! {
         parallelism: Option<u32>,
         completions: Option<u32>,
         suspend: bool,
-        /// This and the next two are kept so that a snapshot's rollouts can be simulated.
         strategy: UpdateStrategy,
         min_ready_seconds: u32,
+        progress_deadline_seconds: Option<u32>,
+        /// Kept so that a snapshot's rollouts can be simulated.
         pod_management_policy: String,
     }
 

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use joiner_model::{Labels, Owner, Pod, Requirements, Text};
+use joiner_model::{Labels, Owner, Pod, Requirements, Text, keys};
 use rustc_hash::FxBuildHasher;
 
 use super::edits::Growth;
@@ -138,7 +138,7 @@ fn template(key: &ObjectKey, workload: &Workload) -> wire::Pod {
     let mut template = workload.spec.template.as_deref().cloned().unwrap_or_default();
     let revision = Text::from(format!("{:x}", FxBuildHasher.hash_one(key)));
     let labels = match key.kind {
-        Kind::Deployment => vec![("pod-template-hash", revision)],
+        Kind::Deployment => vec![(keys::TEMPLATE_HASH, revision)],
         Kind::StatefulSet => vec![("controller-revision-hash", revision)],
         Kind::Job => vec![("job-name", key.name.clone()), ("batch.kubernetes.io/job-name", key.name.clone())],
         _ => Vec::new(),
@@ -188,6 +188,7 @@ impl Expander<'_> {
             labels: self.shared.labels(&template.metadata.labels),
             owner: Some(Arc::new(key.as_owner())),
             protection: protection.unwrap_or_default(),
+            safe_to_evict: template.metadata.annotation(keys::SAFE_TO_EVICT) == Some("true"),
             ..Pod::default()
         };
         let has_own_volumes = template.spec.volumes.iter().any(|volume| volume.ephemeral.is_some());

@@ -7,9 +7,11 @@ pub(crate) mod edits;
 mod expand;
 mod pdbs;
 mod rollouts;
+mod strategies;
 
 pub(crate) use buffers::BufferEntry;
 pub(crate) use daemons::daemons;
 pub(crate) use expand::{Expansion, add_namespaces, provide_claims};
 pub(crate) use pdbs::pdbs;
-pub(crate) use rollouts::Rollouts;
+pub(crate) use rollouts::{Rollouts, deployment_is_rolling};
+pub(crate) use strategies::{Strategies, deployment_of};

@@ -42,6 +42,7 @@ pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, implied: &[Arc<Pod>], no
             never_allows: spec.max_unavailable.as_ref().is_some_and(|most| scaled(most, 100) == Some(0))
                 || matches!(&spec.min_available, Some(IntOrString::String(least)) if least == "100%"),
             allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow" || (healthy >= needed && needed > 0),
+            is_met: healthy >= needed && status.observed_generation.is_none_or(|it| it >= metadata.generation),
         });
     }
     pdbs

@@ -50,7 +50,7 @@ impl Rollouts {
 }
 
 /// Scaling adds and removes only pods of the current template, so pods of another mean an update.
-fn deployment_is_rolling(Workload { spec, status, .. }: &Workload) -> bool {
+pub(crate) fn deployment_is_rolling(Workload { spec, status, .. }: &Workload) -> bool {
     let stalled =
         condition(&status.conditions, "Progressing").is_some_and(|it| it.reason == "ProgressDeadlineExceeded");
     status.updated_replicas < status.replicas && !spec.paused && !stalled

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use joiner_crds::condition::{INITIALIZED, INSTANCE_TERMINATING};
-use joiner_model::keys;
+use joiner_crds::condition::{DISRUPTION_REASON, INITIALIZED, INSTANCE_TERMINATING};
+use joiner_model::{Timestamp, keys};
 use joiner_sim::{Fields, Resource, Sent, Store, Write};
 use joiner_state::Kind;
 use serde_json::Value;
@@ -14,6 +15,9 @@ use tokio::sync::oneshot;
 use super::successors::Successors;
 use super::workload::{BUDGET, MAIN, TICKET};
 use crate::harness::{Cluster, is_daemon};
+
+/// An eviction that is on its way cannot know of a pod that is lost meanwhile.
+const LONGEST_WRITE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
 pub(super) struct Monitor(Arc<Mutex<Seen>>);
@@ -27,6 +31,8 @@ struct Seen {
     /// The nodes that the test took away, which no budget covers.
     excused: BTreeSet<String>,
     successors: Successors,
+    /// By app: when it last lost a Ready pod to something other than a move.
+    last_losses: BTreeMap<String, Timestamp>,
     /// By method and part of the path.
     awaited: Vec<(&'static str, &'static str, oneshot::Sender<()>)>,
     writes: DefaultHasher,
@@ -105,6 +111,7 @@ impl Seen {
                     self.find(store, format!("{} was never evicted, and lost its node {name}", pod.name()));
                 }
             }
+            Resource::Indexed(Kind::Pod) if !is_daemon(object) => self.note_pod(store, write),
             Resource::Indexed(Kind::NodeClaim) => {
                 let draining = store.all(Kind::NodeClaim).filter(|it| self.uses_budget(it));
                 let draining = Vec::from_iter(draining.map(|it| it.name()));
@@ -124,6 +131,26 @@ impl Seen {
             if first != node.name() {
                 self.find(store, format!("{purpose} was doubled: it got {first} and {}", node.name()));
             }
+        }
+    }
+
+    /// A move must not evict a Deployment's last Ready pod.
+    fn note_pod(&mut self, store: &Store, Write { old, object: pod, is_removal, by, .. }: &Write) {
+        let serves = |pod: &Value| pod.is_ready() && !pod.is_deleting();
+        if !old.as_deref().is_some_and(serves) || (serves(pod) && !is_removal) {
+            return;
+        }
+        let (app, node, now) = (&pod.labels()["app"], pod["spec"]["nodeName"].text(), store.now());
+        let is_its = |claim: &&Arc<Value>| claim["status"]["nodeName"] == node;
+        let is_moved =
+            store.all(Kind::NodeClaim).find(is_its).is_some_and(|it| !it.condition(DISRUPTION_REASON).is_null());
+        if by.is_none() || !is_moved || self.excused.contains(node) {
+            self.last_losses.insert(app.text().into(), now);
+        } else if !store.all(Kind::Pod).any(|other| other.labels()["app"] == *app && serves(other))
+            && self.last_losses.get(app.text()).is_none_or(|at| *at + LONGEST_WRITE < now)
+            && app != TICKET
+        {
+            self.find(store, format!("a move evicted {}, the last Ready pod of {}", pod.name(), app.text()));
         }
     }
 

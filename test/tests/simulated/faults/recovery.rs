@@ -36,6 +36,7 @@ pub(super) fn loose_ends(cluster: &Cluster) -> Vec<String> {
     // The pod of a DaemonSet outlasts its node by a minute.
     for pod in pods.iter().filter(|pod| !is_daemon(pod)) {
         expect(pod, nodes.iter().any(|node| is_on(pod, node)), "is not bound");
+        expect(pod, pod.controller().is_some() || pod.labels()["app"] == TICKET, "is an orphan");
     }
     for app in cluster.list(Kind::Deployment) {
         let running = pods.iter().filter(|pod| pod.labels()["app"] == app.name()).count();

@@ -73,6 +73,8 @@ fn steps(node: &Node, disruption: &Disruption) -> Vec<String> {
             saving if saving < Price::ZERO => format!("The move costs {} more.", Price::ZERO - saving),
             saving => format!("The move saves {saving}."),
         });
+        steps
+            .extend(disruption.final_saving.map(|saving| format!("It starts a merge that saves {saving} in the end.")));
     } else {
         steps.push("It waits for no budget, and its pods are planned as pending ones.".to_owned());
     }
@@ -125,6 +127,13 @@ fn end_of(
             format!("{pdb} can spare all the pods that use {claim} at once")
         }
         KeepReason::EphemeralVolume { pod } => format!("{pod} ends, or the node drifts or expires"),
+        KeepReason::BarePod { pod } => {
+            format!("{pod} ends, or is annotated {}: \"true\"", joiner_model::keys::SAFE_TO_EVICT)
+        }
+        KeepReason::Surging { pod } => format!("the successor of {pod} is available"),
+        KeepReason::SurgeFailed { pod, .. } | KeepReason::RecentOutage { pod, .. } => {
+            format!("{pod} ends, or that time comes")
+        }
         KeepReason::PodDoNotDisrupt { pod, .. } => format!("{pod} ends, or loses the annotation"),
         KeepReason::Gang { gang, .. } => format!("the pods of {gang} end"),
         KeepReason::TopologyAssigned { pod } => format!("{pod} ends"),

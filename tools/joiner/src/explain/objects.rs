@@ -24,6 +24,10 @@ pub(super) fn of_keep_reason(snapshot: &Snapshot, plan: &Plan, node: &Node, keep
     let objects: Vec<String> = match keep_reason {
         KeepReason::PodDoNotDisrupt { pod: name, .. }
         | KeepReason::TopologyAssigned { pod: name }
+        | KeepReason::SurgeFailed { pod: name, .. }
+        | KeepReason::Surging { pod: name }
+        | KeepReason::BarePod { pod: name }
+        | KeepReason::RecentOutage { pod: name, .. }
         | KeepReason::EphemeralVolume { pod: name } => vec![pod(name)],
         KeepReason::Gang { pod: name, gang } => vec![gang.to_string(), pod(name)],
         KeepReason::LocalVolume { claim } => vec![format!("PersistentVolumeClaim {claim}")],

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt::{self, Write};
 
 use joiner_state::Kind;
-use k8s_openapi::api::{apps, batch, core, node, policy, resource, scheduling, storage};
+use k8s_openapi::api::{apps, batch, core, networking, node, policy, resource, scheduling, storage};
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
@@ -82,6 +82,7 @@ fn schema_of(kind: Kind) -> Value {
             PodTemplate;
         apps: DaemonSet Deployment ReplicaSet StatefulSet;
         batch: Job;
+        networking: NetworkPolicy;
         policy: PodDisruptionBudget;
         storage: StorageClass CSINode CSIDriver CSIStorageCapacity;
         node: RuntimeClass;

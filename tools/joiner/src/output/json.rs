@@ -64,6 +64,8 @@ struct Disruption<'a> {
     replacements: Vec<&'a str>,
     placements: Vec<Placement<'a>>,
     hourly_saving: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    final_hourly_saving: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -101,6 +103,7 @@ pub(crate) fn write(
         replacements: disruption.replacements.iter().map(|claim| &*claim.name).collect(),
         placements: disruption.placements.iter().map(placement).collect(),
         hourly_saving: disruption.saving.dollars(),
+        final_hourly_saving: disruption.final_saving.map(|saving| saving.dollars()),
     });
     let kept = plan.kept.iter().map(|kept| Kept {
         node: &kept.node,

@@ -40,9 +40,9 @@ impl Cause {
         Some(match keep_reason {
             KeepReason::Pdb { pdb, .. } | KeepReason::SharedVolumePdb { pdb, .. } => Self::Pdbs(vec![pdb.clone()]),
             KeepReason::SeveralPdbs { pdbs, .. } => Self::Pdbs(pdbs.clone()),
-            KeepReason::PodDoNotDisrupt { pod, .. } | KeepReason::TopologyAssigned { pod } => {
-                Self::PodAnnotation(workload(pod)?)
-            }
+            KeepReason::PodDoNotDisrupt { pod, .. }
+            | KeepReason::TopologyAssigned { pod }
+            | KeepReason::BarePod { pod } => Self::PodAnnotation(workload(pod)?),
             KeepReason::NodeDoNotDisrupt { .. } => Self::NodeAnnotation(node.name.clone()),
             KeepReason::PodStuck { pod, why }
             | KeepReason::DriftBlocked { pod, why }
@@ -91,10 +91,11 @@ impl Cause {
             }
             Self::PodAnnotation(workload) => {
                 let is_meant = |pod: &Pod| {
-                    (pod.protection != Protection::None || pod.topology_assigned) && workload_object(pod) == *workload
+                    (pod.protection != Protection::None || pod.topology_assigned || pod.owner.is_none())
+                        && workload_object(pod) == *workload
                 };
                 change::pods(snapshot, is_meant, |pod| {
-                    (pod.protection, pod.topology_assigned) = (Protection::None, false)
+                    (pod.protection, pod.topology_assigned, pod.safe_to_evict) = (Protection::None, false, true)
                 });
             }
             Self::NodeAnnotation(name) => {

@@ -4,6 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::{AffinityTerm, Effect, Pod, Shape, Spread, Taint, keys};
 use joiner_state::{Index, NodeRecord, PodRecord};
+use serde_json::Value;
+
+use crate::api::json::Fields;
+
+pub(in crate::models) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+/// The node that a DaemonSet's pod is for.
+pub(in crate::models) fn named_node(pod: &Value) -> &str {
+    pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].text()
+}
 
 pub(in crate::models) fn label<'n>(node: &'n NodeRecord, key: &str) -> Option<&'n str> {
     if key == keys::NODE_NAME { Some(&node.name) } else { node.labels.get(key).map(|value| &**value) }

@@ -10,9 +10,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use joiner_model::{Resources, Text, Timestamp, keys};
+use joiner_model::{Resources, Role, Text, Timestamp, keys};
 use joiner_state::{Change, Index, Kind, NodeRecord, PodRecord};
 
+use self::filters::named_node;
 use super::volumes;
 use crate::api::json::Fields;
 use crate::api::{DeleteOptions, Key, Store};
@@ -110,8 +111,11 @@ impl Scheduler {
         let (pod, now) = (&record.pod, store.now);
         let key = Key::new(Kind::Pod, &pod.namespace, &pod.name);
         let is_gated = store.get(&key).is_some_and(|it| !it["spec"]["schedulingGates"].items().is_empty());
-        let eligible: Vec<_> =
-            index.nodes().map(|node| &**node).filter(|node| filters::is_eligible(record, node)).collect();
+        // The index leaves out the affinity that ties a DaemonSet's pod to its node.
+        let own_node =
+            store.get(&key).filter(|_| pod.role == Role::Daemon).map(|it| named_node(it)).unwrap_or_default();
+        let nodes = index.nodes().map(|node| &**node).filter(|node| own_node.is_empty() || *node.name == *own_node);
+        let eligible: Vec<_> = nodes.filter(|node| filters::is_eligible(record, node)).collect();
         let mut feasible: Vec<_> = eligible
             .iter()
             .copied()

@@ -4,7 +4,8 @@ use super::browser::look_at;
 use crate::simulate::{edited_shop, simulate};
 use crate::support::{WEB, assert_mentions, list};
 
-const NAME: &str = "<script>alert(1)</script>";
+/// With a slash, its pods could not be evicted.
+const NAME: &str = "<script>alert(1)";
 
 /// The edits add a workload of that name, and every node is taken away 40 times.
 fn stormy_page() -> String {

@@ -1,0 +1,67 @@
+//! How fast the cluster's load is rising or falling.
+
+use std::collections::VecDeque;
+
+use joiner_model::{Resources, SignedDuration, Snapshot, Timestamp, keys};
+
+const SPACING: SignedDuration = SignedDuration::from_secs(10);
+/// The short one sees a burst, and the long one the curve of a day.
+const WINDOWS: [SignedDuration; 2] = [SignedDuration::from_secs(60), SignedDuration::from_mins(20)];
+
+/// The pods' requests in the last snapshots, oldest first. Each holds until the next.
+#[derive(Default)]
+pub(crate) struct Trend(VecDeque<(Timestamp, f64)>);
+
+impl Trend {
+    pub(crate) fn sample(&mut self, now: Timestamp, snapshot: &Snapshot) {
+        if self.0.back().is_some_and(|(at, _)| at.duration_until(now) < SPACING) {
+            return;
+        }
+        // In CPUs, with 8 GiB priced as one.
+        let size =
+            |it: &Resources| it.get(keys::CPU) as f64 / 1000.0 + it.get(keys::MEMORY) as f64 / (8u64 << 30) as f64;
+        let bound = snapshot.nodes.iter().map(|node| match node.leaving {
+            // Their successors are counted already.
+            true => node.pods.iter().filter(|pod| pod.is_reschedulable()).map(|pod| size(&pod.shape.requests)).sum(),
+            false => size(node.pods.requested()) - size(node.pods.daemons_requested()),
+        });
+        self.0.push_back((now, bound.chain(snapshot.pending.iter().map(|pod| size(&pod.shape.requests))).sum()));
+        while self.0.get(1).is_some_and(|(at, _)| at.duration_until(now) > WINDOWS[1] * 2) {
+            self.0.pop_front();
+        }
+    }
+
+    /// As a share of the load an hour. Only a change that goes on over two windows counts, and so no single step does.
+    pub(crate) fn per_hour(&self, now: Timestamp) -> f64 {
+        let over = |window: SignedDuration| {
+            let load = |ago: SignedDuration| Some(self.0.iter().rfind(|(at, _)| at.duration_until(now) >= ago)?.1);
+            let [first, middle, last] = [load(window * 2)?, load(window)?, load(SignedDuration::ZERO)?];
+            let (earlier, later) = (middle - first, last - middle);
+            let change = if earlier * later > 0.0 { earlier.abs().min(later.abs()).copysign(later) } else { 0.0 };
+            Some(change / last.max(middle).max(1.0) * 3600.0 / window.as_secs_f64())
+        };
+        let [short, long] = WINDOWS.map(|window| over(window).unwrap_or(0.0));
+        if short.abs() > long.abs() { short } else { long }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The trend after these loads, a minute apart.
+    fn after(loads: &[f64]) -> f64 {
+        let at = |minute: usize| Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute as i64);
+        Trend(loads.iter().enumerate().map(|(minute, load)| (at(minute), *load)).collect())
+            .per_hour(at(loads.len() - 1))
+    }
+
+    #[test]
+    fn only_a_change_that_goes_on_is_a_trend() {
+        assert_eq!(after(&[50.0, 75.0, 100.0]), 15.0);
+        assert_eq!(after(&[150.0, 100.0, 75.0]), -15.0);
+        assert_eq!(after(&[50.0, 50.0, 100.0]), 0.0);
+        assert_eq!(after(&[50.0, 100.0, 50.0]), 0.0);
+        assert_eq!(after(&[50.0, 100.0]), 0.0);
+    }
+}

@@ -1,0 +1,53 @@
+//! Look-ups of workloads and their pods. They are current, also between snapshots.
+
+use std::sync::Arc;
+
+use joiner_model::{Owner, Strategy, Timestamp};
+
+use super::Index;
+use crate::store::POD_OWNERS;
+use crate::wire::Workload;
+use crate::workload::{deployment_is_rolling, deployment_of};
+use crate::{Kind, ObjectKey, PodRecord};
+
+impl Index {
+    fn workload(&self, owner: &Owner) -> Option<(ObjectKey, &Workload)> {
+        let key =
+            ObjectKey { kind: Kind::named(&owner.kind)?, namespace: owner.namespace.clone(), name: owner.name.clone() };
+        self.store.get(&key).map(|workload| (key, workload))
+    }
+
+    /// Of a ReplicaSet or StatefulSet, while the `RollingMoves` gate is on.
+    pub fn strategy_of(&self, owner: &Owner) -> Option<Strategy> {
+        let (key, set) = self.workload(owner).filter(|(key, _)| POD_OWNERS.contains(&key.kind))?;
+        self.settings.gates.rolling_moves.then(|| self.strategies.of(&self.store, &key, set))
+    }
+
+    pub fn replicas_of(&self, owner: &Owner) -> Option<u32> {
+        Some(self.workload(owner)?.1.spec.replicas.unwrap_or(1))
+    }
+
+    pub fn creation_of(&self, owner: &Owner) -> Option<Timestamp> {
+        self.workload(owner)?.1.metadata.creation_timestamp
+    }
+
+    pub fn is_rolling_out(&self, deployment: &Owner) -> bool {
+        self.workload(deployment).is_some_and(|(key, it)| key.kind == Kind::Deployment && deployment_is_rolling(it))
+    }
+
+    /// The unfinished pods that it controls, or for a Deployment, that its ReplicaSets do.
+    pub fn pods_of(&self, owner: &Owner) -> Vec<&Arc<PodRecord>> {
+        if *owner.kind != *Kind::Deployment.name() {
+            return self.pods.of(owner).collect();
+        }
+        let sets = self.store.within::<Workload>(Kind::ReplicaSet, &owner.namespace);
+        let own = sets.filter(|(key, set)| deployment_of(key, set).is_some_and(|it| it.name == owner.name));
+        own.flat_map(|(key, _)| self.pods.of(&key.as_owner())).collect()
+    }
+
+    /// The name and uid of a ReplicaSet's Deployment.
+    pub fn deployment_of(&self, replica_set: &Owner) -> Option<(&str, &str)> {
+        let owner = self.workload(replica_set)?.1.metadata.controller()?;
+        (owner.kind == Kind::Deployment.name()).then_some((&owner.name, &owner.uid))
+    }
+}
