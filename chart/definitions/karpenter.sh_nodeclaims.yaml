@@ -55,7 +55,9 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: An order for one node, and the record of its instance from launch to termination.
+        description: >-
+          An order for one node, and the record of its instance from launch to
+          termination.
         properties:
           spec:
             description: The node that is wanted. It cannot be changed.

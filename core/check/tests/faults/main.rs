@@ -47,6 +47,7 @@ fn pod(name: &str, edit: impl FnOnce(&mut Shape)) -> Pod {
         uid: name.into(),
         labels,
         shape: Arc::new(shape),
+        safe_to_evict: true,
         ..Pod::default()
     }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Election {
     seen: Option<(Lease, Instant)>,
     /// Since when there has been no lease.
     missing_since: Option<Instant>,
+    /// A lease that we have created lets us act only from this time on.
+    usable_from: Instant,
 }
 
 impl Election {
@@ -54,6 +56,7 @@ impl Election {
             permit_end: Arc::new(Mutex::new(Instant::now())),
             seen: None,
             missing_since: None,
+            usable_from: Instant::now(),
         }
     }
 
@@ -98,6 +101,9 @@ impl Election {
     /// Lets another replica take over at once.
     pub(crate) async fn release(&mut self) {
         *lock(&self.permit_end) = Instant::now();
+        if Instant::now() < self.usable_from {
+            return;
+        }
         let release = async {
             let mut lease = self.api.get(&self.name).await?;
             if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
@@ -147,6 +153,7 @@ impl Election {
         let started = Instant::now();
         let problem = match timeout(CALL_DEADLINE, self.take_or_renew()).await {
             Ok(Ok(ours)) => {
+                let ours = ours && self.usable_from <= started;
                 if ours {
                     *lock(&self.permit_end) = started + RENEW_DEADLINE;
                 }
@@ -163,10 +170,14 @@ impl Election {
 
     async fn take_or_renew(&mut self) -> kube::Result<bool> {
         let Some(mut lease) = self.api.get_opt(&self.name).await? else {
-            // Someone may have deleted it under a holder that we never saw, and that acts until its renewal runs out.
-            let (now, is_ours) = (Instant::now(), Instant::now() < *lock(&self.permit_end));
-            if !is_ours && now < *self.missing_since.get_or_insert(now) + DURATION {
-                return Ok(false);
+            let now = Instant::now();
+            if *lock(&self.permit_end) <= now {
+                // A running leader gets the chance to create it again.
+                if self.seen.is_some() && now < *self.missing_since.get_or_insert(now) + 2 * RETRY {
+                    return Ok(false);
+                }
+                // It may have been deleted under a holder that we never saw, which acts until its renewal runs out.
+                (self.usable_from, self.missing_since) = (now + DURATION, None);
             }
             let mut lease = Lease { spec: Some(self.held_by_us(LeaseSpec::default())), ..Lease::default() };
             lease.metadata.name = Some(self.name.clone());

@@ -18,6 +18,7 @@ use crate::harness::{Cluster, is_daemon};
 
 /// An eviction that is on its way cannot know of a pod that is lost meanwhile.
 const LONGEST_WRITE: Duration = Duration::from_secs(5);
+const LEASE_DURATION: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Default)]
 pub(super) struct Monitor(Arc<Mutex<Seen>>);
@@ -25,6 +26,8 @@ pub(super) struct Monitor(Arc<Mutex<Seen>>);
 #[derive(Default)]
 struct Seen {
     /// The replica that last wrote the lease.
+    holder: Option<usize>,
+    /// The same, except that one which has created the lease waits before it acts.
     leader: Option<usize>,
     /// The first node of each claim and of each ticket.
     bought_for: BTreeMap<String, String>,
@@ -89,6 +92,7 @@ impl Seen {
         if path.contains("/leases") {
             return;
         }
+        self.leader = self.holder.filter(|holder| holder == replica).or(self.leader);
         if self.leader != Some(*replica) {
             self.find(store, format!("replica {replica} wrote without the lease: {method} {path}"));
         }
@@ -102,7 +106,12 @@ impl Seen {
         (&write.key, write.version, write.by, store.now()).hash(&mut self.writes);
         let (object, name) = (&*write.object, &*write.key.name);
         match write.key.resource {
-            Resource::Lease => self.leader = write.by.or(self.leader),
+            Resource::Lease => {
+                let created = object["metadata"]["creationTimestamp"].text().parse::<Timestamp>();
+                let is_established = created.is_ok_and(|at| at + LEASE_DURATION <= store.now());
+                self.holder = write.by.or(self.holder);
+                self.leader = write.by.filter(|_| is_established).or(self.leader);
+            }
             Resource::Indexed(Kind::Node) if write.old.is_none() => self.note_launch(store, object),
             // The server holds evictions to the PodDisruptionBudgets. What is left is to take an instance from under its pods.
             Resource::Indexed(Kind::Node) if write.is_removal && write.by.is_some() => {

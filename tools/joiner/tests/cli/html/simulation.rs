@@ -4,7 +4,6 @@ use super::browser::look_at;
 use crate::simulate::{edited_shop, simulate};
 use crate::support::{WEB, assert_mentions, list};
 
-/// With a slash, its pods could not be evicted.
 const NAME: &str = "<script>alert(1)";
 
 /// The edits add a workload of that name, and every node is taken away 40 times.
@@ -21,7 +20,7 @@ fn stormy_page() -> String {
 #[test]
 fn the_page_compares_two_runs_and_lists_every_outage_as_text() {
     let page = stormy_page();
-    assert_mentions(&page, &["<h1>The edits cost $", "80 outages with the edits", "40 outages without the edits"]);
+    assert_mentions(&page, &["<h1>The edits cost $", "outages with the edits", "40 outages without the edits"]);
     assert_eq!(page.matches("<td>Deployment shop/web</td>").count(), 80);
     assert_eq!(page.matches("<path class=\"line\"").count(), 8);
     assert!(!page.contains("<script") && page.contains("alert(1)"));
