@@ -52,6 +52,9 @@ pub struct Offering {
     /// Zone, capacity type and the like. Equal sets should share the `Arc`.
     pub labels: Arc<Labels>,
     pub price: Price,
+    /// The part of `price` that is not for the instance: disks, address, CPU credits.
+    #[serde(default, skip_serializing_if = "Price::is_zero")]
+    pub extras: Price,
     pub available: bool,
     pub reservation: Option<Reservation>,
     /// Whether a NodeOverlay changed the price.

@@ -202,7 +202,7 @@ impl<'a> Builder<'a> {
             price: Price::from_dollars((list_price.unwrap_or(0.0) * RESERVED_SHARE).max(1e-9)),
             available: launches && remaining > 0 && !reserved.is_expiring,
             reservation: Some(Reservation { id: reserved.id.as_str().into(), remaining }),
-            overlaid: false,
+            ..Offering::default()
         };
         self.label_sets(&reserved.zone, &own).into_iter().map(offering).collect()
     }

@@ -118,7 +118,7 @@ fn catalog(random: &mut Random) -> Catalog {
                 price: Price::from_dollars(dollars / 1e6),
                 available: true,
                 reservation: Some(Reservation { id: id.as_str().into(), remaining: random.number(1..=2) }),
-                overlaid: false,
+                ..Offering::default()
             });
         }
         let resources = |reserved: i64| {
