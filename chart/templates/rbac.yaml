@@ -53,6 +53,7 @@ rules:
   - {apiGroups: [kai.scheduler], resources: [topologies], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices], verbs: [list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodeoverlays, nodepools], verbs: [get, list, watch]}
+  - {apiGroups: [joiner.sh], resources: [commitments], verbs: [list, watch]}
   - {apiGroups: [{{ $classGroup }}], resources: [{{ $classes }}], verbs: [get, list, watch]}
   {{- if .Values.dryRun }}
   # To find out whether it would take Joiner's claims.
@@ -71,6 +72,7 @@ rules:
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [create, patch, delete]}
   - {apiGroups: [karpenter.sh], resources: [nodepools, nodepools/status, nodeclaims/status, nodeoverlays/status], verbs: [patch]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status, provisioningrequests/status], verbs: [patch]}
+  - {apiGroups: [joiner.sh], resources: [commitments/status], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [events, pods/eviction], verbs: [create]}
   # For the pods that are left when a terminationGracePeriod runs out.

@@ -5,9 +5,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Resource;
 use serde::{Deserialize, Serialize};
 
-use crate::{CapacityBuffer, EC2NodeClass, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool};
+use crate::{CapacityBuffer, Commitment, EC2NodeClass, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool};
 
 pub const READY: &str = "Ready";
+
+// Commitment.
+pub const ACTIVE: &str = "Active";
 
 // NodePool; the first is NodeOverlay's and EC2NodeClass's too.
 pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
@@ -215,6 +218,7 @@ macro_rules! conditioned {
 conditioned!(NodePool, [VALIDATION_SUCCEEDED, NODE_CLASS_READY]);
 conditioned!(NodeClaim, [LAUNCHED, REGISTERED, INITIALIZED]);
 conditioned!(NodeOverlay, [VALIDATION_SUCCEEDED]);
+conditioned!(Commitment, [VALIDATION_SUCCEEDED, ACTIVE]);
 conditioned!(CapacityBuffer, []);
 conditioned!(KWOKNodeClass, []);
 conditioned!(

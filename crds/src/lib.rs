@@ -8,6 +8,7 @@
 
 mod admission;
 mod capacity_buffer;
+mod commitment;
 pub mod condition;
 mod definition;
 pub mod duration;
@@ -26,6 +27,7 @@ mod violation;
 
 pub use admission::{InstalledKind, admit, admits};
 pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
+pub use commitment::{Commitment, CommitmentSpec, CommitmentStatus};
 pub use condition::{Condition, ConditionStatus, Conditioned};
 pub use definition::{all, yaml_files};
 pub use ec2::{EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus};

@@ -17,6 +17,7 @@ pub(crate) const API_GROUP: &str = r"^[^/]*$";
 pub(crate) const QUANTITY: &str =
     r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([numk]|[KMGTPE]i|[MGTPE]|[eE][+-]?([0-9]+\.?[0-9]*|\.[0-9]+))?$";
 pub(crate) const PRICE: &str = r"^[0-9]+(\.[0-9]+)?$";
+pub(crate) const DISCOUNT: &str = r"^[0-9]{1,2}(\.[0-9]+)?%$";
 pub(crate) const PRICE_ADJUSTMENT: &str = r"^([+-][0-9]*\.?[0-9]+|\+[0-9]*\.?[0-9]+%|-[0-9]{1,2}(\.[0-9]+)?%|-100%)$";
 pub(crate) const REASON: &str = r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
 pub(crate) const REASON_OR_EMPTY: &str = r"^([A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?)?$";
@@ -45,6 +46,7 @@ pub(crate) fn form_of(pattern: &str) -> &str {
         API_GROUP => "the group alone, without a slash or version",
         QUANTITY => "a quantity, such as 4, 500m or 16Gi",
         PRICE => "a number with no sign, such as 0.25",
+        DISCOUNT => "a percentage below 100 with no sign, such as 28%",
         PRICE_ADJUSTMENT => "a signed amount or percentage, such as +0.05 or -20%, down to -100%",
         AMI_ID => "an image's ID, such as ami-0123abcd",
         SUBNET_ID => "a subnet's ID, such as subnet-0123abcd",

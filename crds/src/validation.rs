@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::names::{label_value_fault, qualified_name_fault};
 use crate::schema::{RESERVED_HOSTNAME, RESERVED_POOL};
 use crate::violation::quoted;
-use crate::{NodeOverlay, NodePool, Operator, Requirement, TemplateSpec, Violation};
+use crate::{Commitment, NodeOverlay, NodePool, Operator, Requirement, TemplateSpec, Violation};
 
 const NODE_POOL: &str = "karpenter.sh/nodepool";
 const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
@@ -42,6 +42,15 @@ impl NodeOverlay {
             let fault = built_in.then_some("an overlay adds only extended resources; remove this one");
             check.report(&format!("spec.capacity.{name}"), fault);
         }
+        check.found
+    }
+}
+
+impl Commitment {
+    /// As [`NodePool::validate`].
+    pub fn validate(&self, domain: &str, well_known: impl Fn(&str) -> bool) -> Vec<Violation> {
+        let mut check = Check { domain, well_known: &well_known, in_pool: false, found: Vec::new() };
+        check.requirements("spec.requirements", &self.spec.requirements);
         check.found
     }
 }

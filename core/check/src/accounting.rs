@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{NewClaim, Node, Pdb, Placement, Plan, Pod, Price, Shape, Snapshot, Text, Timestamp, keys};
+use joiner_model::{NewClaim, Node, Pdb, Placement, Plan, Pod, Shape, Snapshot, Text, Timestamp, keys};
 
 use crate::fault::fault;
 use crate::{Fault, gangs, instance};
@@ -95,10 +95,9 @@ pub(crate) fn replicas(snapshot: &Snapshot, plan: &Plan, forced: &[Text]) -> Vec
 }
 
 pub(crate) fn cost(snapshot: &Snapshot, plan: &Plan) -> Option<Fault> {
-    let stays = |node: &&Arc<Node>| !node.leaving && plan.disruptions.iter().all(|d| !d.nodes.contains(&node.name));
-    let before: Price = snapshot.nodes.iter().filter_map(|node| node.price).sum();
-    let kept = snapshot.nodes.iter().filter(stays).filter_map(|node| node.price);
-    let after: Price = kept.chain(plan.all_claims().map(|claim| claim.expected.price)).sum();
+    let stays = |node: &Node| !node.leaving && plan.disruptions.iter().all(|d| !d.nodes.contains(&node.name));
+    let before = snapshot.bill(|_| true, []);
+    let after = snapshot.bill(stays, plan.all_claims().map(|claim| &claim.expected));
     let stated = plan.hourly_cost;
     ((stated.before, stated.after) != (before, after))
         .then(|| fault!(Cost, "the cost goes from {before} to {after}, not from {} to {}", stated.before, stated.after))

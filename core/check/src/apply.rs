@@ -103,6 +103,7 @@ fn launched(snapshot: &Snapshot, name: Text, claim: &NewClaim, mut instance: Ins
         volume_limits: instance.volume_limits,
         features: snapshot.pool(&claim.pool).and_then(|pool| pool.features.clone()),
         price: Some(instance.price),
+        on_demand: instance.on_demand,
         ready: true,
         claim: Some(Claim {
             name: name.clone(),

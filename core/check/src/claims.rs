@@ -103,8 +103,8 @@ fn figures(claim: &NewClaim, options: &[Instance]) -> Vec<Fault> {
 
 fn min_values(inputs: &Inputs, pool: &Pool, claim: &NewClaim, options: &[Instance]) -> Option<Fault> {
     let may_relax = inputs.min_values_policy == MinValuesPolicy::BestEffort && claim.min_values_relaxed;
-    // A reservation's capacity is certain, so it needs no alternatives. A custom label is fixed on every claim.
-    let is_reserved = options.iter().all(|instance| instance.reservation.is_some());
+    // A reservation or a commitment may have only one type. A custom label is fixed on every claim.
+    let is_reserved = claim.commitment.is_some() || options.iter().all(|instance| instance.reservation.is_some());
     let asks = pool.min_values.iter().filter(|(key, _)| !is_reserved && instance::is_provided(pool, key));
     asks.into_iter().find_map(|(key, &asked)| {
         let (found, written) =

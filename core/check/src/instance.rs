@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_model::{
-    Daemon, Effect, InstanceType, Inventory, Labels, NewClaim, Offering, Pod, Pool, Price, Requirement, Reservation,
-    Resources, Shape, Snapshot, Taint, Text, keys,
+    Daemon, Effect, InstanceType, Inventory, Labels, NewClaim, Offering, OnDemandUse, Pod, Pool, Price, Requirement,
+    Reservation, Resources, Shape, Snapshot, Taint, Text, keys,
 };
 
 /// One instance that a cloud could launch.
@@ -18,6 +18,7 @@ pub struct Instance {
     pub capacity: Resources,
     pub volume_limits: BTreeMap<Text, u32>,
     pub price: Price,
+    pub(crate) on_demand: Option<OnDemandUse>,
     /// The DaemonSets that would put a pod on it.
     pub daemons: Vec<Arc<Daemon>>,
     pub(crate) inventory: Arc<Inventory>,
@@ -45,6 +46,7 @@ impl Instance {
             capacity: instance_type.capacity.clone(),
             volume_limits: instance_type.volume_limits.clone(),
             price: offering.price,
+            on_demand: OnDemandUse::of(instance_type, offering),
             inventory: inventory.cloned().unwrap_or_default(),
             reservation: offering.reservation.clone(),
             price_overlaid: offering.overlaid,

@@ -87,6 +87,7 @@ fn is_true(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, node: &Node, reaso
         KeepReason::RollingOut { owner } => {
             snapshot.rolling_out.contains(owner) && node.pods.iter().any(|pod| pod.owner.as_deref() == Some(owner))
         }
+        KeepReason::Committed { .. } => node.on_demand.iter().any(|it| snapshot.commitments.rates(it).is_some()),
         KeepReason::UnknownPrice => node.price.is_none(),
         KeepReason::Receiving => plan.disruptions.iter().flat_map(|d| &d.placements).any(|p| p.node == node.name),
         KeepReason::BelowMargin { current, best, .. } => best < current,

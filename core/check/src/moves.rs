@@ -11,6 +11,7 @@ use crate::accounting::{self, Demand};
 use crate::cluster::Cluster;
 use crate::eligibility::{self, pool_of};
 use crate::fault::fault;
+use crate::instance::Instance;
 use crate::{Fault, claims, instance};
 
 const SPOT_TYPES: u32 = 15;
@@ -22,14 +23,14 @@ pub(crate) fn audit(provisioned: &Cluster<'_>, inputs: &Inputs, plan: &Plan) -> 
     let mut faults = Vec::new();
     let mut together = provisioned.clone();
     let mut removed = BTreeSet::new();
-    for disruption in &plan.disruptions {
+    for (at, disruption) in plan.disruptions.iter().enumerate() {
         let nodes: Vec<&Node> =
             snapshot.nodes.iter().filter(|node| disruption.nodes.contains(&node.name)).map(|node| &**node).collect();
         if nodes.is_empty() || nodes.len() < disruption.nodes.len() || !nodes.iter().all(|n| removed.insert(&n.name)) {
             faults.push(fault!(Eligibility, "a move names unknown or repeated nodes: {:?}", disruption.nodes));
         }
         faults.extend(nodes.iter().filter_map(|node| eligibility::violation(snapshot, inputs, disruption, node)));
-        faults.extend(saving(snapshot, inputs, disruption, &nodes));
+        faults.extend(saving(snapshot, inputs, plan, at, &nodes));
         faults.extend(destinations(snapshot, inputs, plan, disruption));
         let planned = accounting::assigned(&disruption.replacements, &disruption.placements);
         faults.extend(demand(snapshot, inputs, plan, disruption, &nodes).audit(planned));
@@ -114,9 +115,25 @@ fn price_of(nodes: &[&Node]) -> Price {
     nodes.iter().filter_map(|node| node.price).sum()
 }
 
-fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: &[&Node]) -> Option<Fault> {
+/// The list price that the commitments cover with the nodes of the first `gone` moves removed, and with the replacements
+/// of the first `launched` moves and `more` added.
+fn covered<'a>(snapshot: &'a Snapshot, plan: &'a Plan, gone: usize, launched: usize, more: &[&'a Instance]) -> Price {
+    let goes = |at: usize, it: &Disruption| at < gone || !it.reason.is_voluntary();
+    let is_gone =
+        |node: &Node| plan.disruptions.iter().enumerate().any(|(at, it)| goes(at, it) && it.nodes.contains(&node.name));
+    let old = snapshot.nodes.iter().filter(|node| !node.leaving && !is_gone(node)).map(|node| &node.on_demand);
+    let claims = plan.claims.iter().chain(plan.disruptions[..launched].iter().flat_map(|it| &it.replacements));
+    let new = claims.map(|claim| &claim.expected.on_demand).chain(more.iter().map(|it| &it.on_demand));
+    snapshot.commitments.cover(old.chain(new).flatten()).covered
+}
+
+/// Of the plan's move at this position.
+fn saving(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, at: usize, nodes: &[&Node]) -> Option<Fault> {
+    let disruption = &plan.disruptions[at];
     let (names, current) = (&disruption.nodes, price_of(nodes));
-    let expected = current - disruption.replacements.iter().map(|claim| claim.expected.price).sum();
+    let covered_before = covered(snapshot, plan, at, at, &[]);
+    let expected = current - disruption.replacements.iter().map(|claim| claim.expected.price).sum()
+        + (covered(snapshot, plan, at + 1, at + 1, &[]) - covered_before);
     if disruption.saving != expected {
         return Some(fault!(Cost, "the move of {names:?} saves {expected}, not {}", disruption.saving));
     }
@@ -132,8 +149,9 @@ fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: 
             .then(|| fault!(Saving, "the merge that starts with {names:?} cannot save {saving}"));
     }
     let options: Vec<_> = disruption.replacements.iter().map(|claim| instance::options(snapshot, claim)).collect();
-    let costliest = options.iter().filter_map(|instances| instances.last());
-    let worst: Price = costliest.map(|instance| instance.price + inputs.node_fixed_cost).sum();
+    let costliest = Vec::from_iter(options.iter().filter_map(|instances| instances.last()));
+    let worst = costliest.iter().map(|instance| instance.price + inputs.node_fixed_cost).sum::<Price>()
+        - (covered(snapshot, plan, at + 1, at, &costliest) - covered_before);
     let acceptable = |node: &&Node| {
         let own = pool_of(snapshot, node).and_then(|pool| pool.disruption.margin);
         let price = node.price.unwrap_or_default() + inputs.node_fixed_cost;
@@ -145,8 +163,9 @@ fn saving(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disruption, nodes: 
         return Some(fault!(Saving, "the move of {names:?} could cost {worst}; to beat the margin it may cost {most}"));
     }
 
-    let all_spot = nodes.iter().all(|node| node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT));
-    let may_be_spot = |instance: &instance::Instance| instance.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
+    let all_spot = nodes.iter().all(|node| node.label(keys::CAPACITY_TYPE) == Some(keys::SPOT))
+        && disruption.replacements.iter().all(|claim| claim.commitment.is_none());
+    let may_be_spot = |instance: &Instance| instance.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
     for instances in options.iter().filter(|instances| all_spot && instances.iter().any(may_be_spot)) {
         let types = instance::distinct_values(instances, keys::INSTANCE_TYPE);
         if !inputs.spot_to_spot || (nodes.len() == 1 && types < SPOT_TYPES) {

@@ -93,6 +93,8 @@ pub enum KeepReason {
     TooFewCheaperTypes,
     #[error("cannot go, as its pod {pod} would have no other place: {why}")]
     PodStuck { pod: Text, why: Arc<Unschedulable> },
+    #[error("is paid for by Commitment {commitment}, so its removal would save too little")]
+    Committed { commitment: Text },
     #[error("costs {current}, and its pods would cost {best} elsewhere")]
     NoCheaperFit { current: Price, best: Price },
     #[error("costs {current}; its pods would cost {best} elsewhere, which saves less than the margin of {:.1}%", .margin * 100.0)]

@@ -64,6 +64,8 @@ pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
 pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 /// Annotations on a claim, which tell the provider how it was planned.
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+/// On a NodeClaim: the Commitment that it is launched to use.
+pub const COMMITMENT: &str = "joiner.sh/commitment";
 pub const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 
 /// An annotation on a claim: its cooldown, a [`crate::Cooldown`], as JSON.

@@ -9,6 +9,7 @@
 mod allocator;
 mod bound_pods;
 mod catalog;
+mod commitment;
 mod device_need;
 mod devices;
 mod gang;
@@ -35,6 +36,7 @@ mod unschedulable;
 pub use allocator::{Allocator, Alternative, DeviceOption, FreeDevices};
 pub use bound_pods::{BoundPods, PodFact, PodLookup};
 pub use catalog::{Catalog, InstanceType, Offering, Reservation};
+pub use commitment::{Commitment, Commitments, Coverage, OnDemandUse, Rates};
 pub use device_need::{
     DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRefusal, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES,
     ShareSize, WHOLE_GPU,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BoundPods, Labels, Pod, Price, Resources, SignedDuration, Taint, Text, Timestamp, keys};
+use crate::{BoundPods, Labels, OnDemandUse, Pod, Price, Resources, SignedDuration, Taint, Text, Timestamp, keys};
 
 /// A Node, a NodeClaim, or the two joined by provider ID.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct Node {
     pub features: Option<BTreeSet<Text>>,
     /// `None` when its offering is not in any catalogue.
     pub price: Option<Price>,
+    /// What a commitment may cover of that price.
+    #[serde(skip)]
+    pub on_demand: Option<OnDemandUse>,
     pub stage: Stage,
     /// Its Ready condition is True.
     pub ready: bool,

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    GangOutcome, KeepReason, Labels, Pod, Pool, Price, Requirements, Resources, Text, Timestamp, Unschedulable,
+    GangOutcome, KeepReason, Labels, OnDemandUse, Pod, Pool, Price, Requirements, Resources, Text, Timestamp,
+    Unschedulable,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,7 +37,7 @@ impl Plan {
     }
 }
 
-/// Of the nodes whose price is known.
+/// Of the commitments, and of the nodes whose price is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HourlyCost {
     pub before: Price,
@@ -85,6 +86,8 @@ pub struct NewClaim {
     pub largest_capacity: Resources,
     pub price_overlaid: bool,
     pub capacity_overlaid: bool,
+    /// The commitment that it is launched to use.
+    pub commitment: Option<Text>,
     pub pods: Vec<Assignment>,
 }
 
@@ -95,6 +98,7 @@ pub struct Choice {
     /// All that the node would carry: the claim's, the type's and the offering's.
     pub labels: Labels,
     pub price: Price,
+    pub on_demand: Option<OnDemandUse>,
     pub allocatable: Resources,
     /// What DaemonSets would take of it.
     pub daemon_overhead: Resources,
@@ -137,7 +141,7 @@ pub struct Disruption {
     pub placements: Vec<Placement>,
     /// Nodes that a later move will remove, when the budget allows. No pod was planned onto them.
     pub next_to_go: Vec<Text>,
-    /// The removed nodes' price less the replacements'. Drift and expiry may make it negative.
+    /// What it takes off the bill, after the moves before it; for a forced one, its node's price. Drift and expiry may make it negative.
     pub saving: Price,
     /// If its replacements have room for the pods of `next_to_go` too: what will be saved once those have gone as well.
     pub final_saving: Option<Price>,

@@ -24,6 +24,10 @@ impl Price {
         *self == Self::ZERO
     }
 
+    pub fn billionths(self) -> i64 {
+        self.0
+    }
+
     pub fn scaled(self, factor: f64) -> Self {
         Self((self.0 as f64 * factor).round() as i64)
     }

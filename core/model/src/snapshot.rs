@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Devices, Gang, Labels, MoveHistory, Node, Owner, Pod, PodSelector, Pool, Preferred, Requirement, Resources, Role,
-    Shape, Strategy, Taint, Text, keys,
+    Choice, Commitment, Commitments, Devices, Gang, Labels, MoveHistory, Node, Owner, Pod, PodSelector, Pool,
+    Preferred, Price, Requirement, Resources, Role, Shape, Stage, Strategy, Taint, Text, keys,
 };
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
@@ -36,6 +36,7 @@ pub struct Snapshot {
     /// By node that is not Ready: a PersistentVolumeClaim whose data is on it, as `namespace/name`.
     pub local_volumes: BTreeMap<Text, Text>,
     pub gangs: Vec<Arc<Gang>>,
+    pub commitments: Commitments,
     /// Set whenever something may ask for a device.
     pub devices: Option<Arc<Devices>>,
 }
@@ -43,6 +44,20 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn pool(&self, name: &str) -> Option<&Pool> {
         self.pools.iter().find(|pool| &*pool.name == name).map(|pool| &**pool)
+    }
+
+    /// The hourly bill for these of its nodes and some new ones. Nodes of unknown price count for nothing.
+    pub fn bill<'a>(&'a self, counts: impl Fn(&Node) -> bool, new: impl IntoIterator<Item = &'a Choice>) -> Price {
+        let old = self.nodes.iter().filter(|node| counts(node));
+        let old = old.filter_map(|node| Some((node.price?, node.on_demand.as_ref())));
+        self.commitments.bill(old.chain(new.into_iter().map(|choice| (choice.price, choice.on_demand.as_ref()))))
+    }
+
+    /// Each commitment, with what the launched nodes use of it.
+    pub fn commitment_use(&self) -> impl Iterator<Item = (&Commitment, Price)> {
+        let launched = self.nodes.iter().filter(|node| node.stage > Stage::Requested);
+        let coverage = self.commitments.cover(launched.filter_map(|node| node.on_demand.as_ref()));
+        self.commitments.all().iter().zip(coverage.unused).map(|(it, unused)| (&**it, it.amount - unused))
     }
 
     /// The pod that its controller would make after evicting `pod`, if that differs in requests or preferences.

@@ -13,6 +13,9 @@ use crate::problem::offers::Offer;
 use crate::problem::quota::{self, Balances, Charges};
 use crate::problem::templates;
 
+/// A committed claim's options may draw this many times the expected rate. The excess may be at list price.
+const COMMITTED_RANGE: f64 = 1.25;
+
 /// What narrows a NodeClaim's options, besides its pods.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct OptionLimits {
@@ -89,16 +92,25 @@ impl SearchState<'_, '_> {
         let is_spot = |size: &Size| market.offer(size).offering.capacity_type().is_some_and(|it| &**it == keys::SPOT);
         let mut cells = node.cells.clone();
         cells.difference_with(&self.closed);
-        let mut viable = market.options(&cells, &node.used, &node.size, allowance);
+        let (draws, mut allowance) = (market.offer(&node.size).draws(), allowance.clone());
+        if let Some((account, rate)) = draws {
+            allowance.set(account, rate.scaled(COMMITTED_RANGE).billionths());
+        }
+        let mut viable = market.options(&cells, &node.used, &node.size, &allowance);
+        // The cloud goes by list price, so a committed claim lists nothing that it would rather pick.
+        let surcharge = |size: &Size| market.offer(size).offering.price - market.offer(&node.size).offering.price;
+        let price = |size: &Size| if draws.is_some() { node.size.price + surcharge(size) } else { size.price };
+        viable.retain(|size| draws.is_none() || surcharge(size) >= Price::ZERO);
         // The launch would drop specialized types if the claim had others, and pay more than was planned.
         viable.retain(|size| market.cells[size.cell].is_specialized == market.cells[node.size.cell].is_specialized);
         viable.retain(|size| {
             size.offer == node.size.offer
-                || (most.is_none_or(|most| size.price <= most)
+                || ((most.is_none_or(|most| price(size) <= most)
+                    || (draws.is_some() && surcharge(size) == Price::ZERO))
                     && (!limits.pin_spot || is_spot(size) || !is_spot(&node.size)))
         });
         let is_in_zone = |size: &Size| zone.is_some() && self.zone_of(size) == zone;
-        if viable.iter().any(|size| is_in_zone(size) && size.price <= node.size.price) {
+        if viable.iter().any(|size| is_in_zone(size) && price(size) <= node.size.price) {
             viable.retain(is_in_zone);
         }
         if viable.is_empty() {
@@ -136,7 +148,7 @@ impl SearchState<'_, '_> {
                 .filter(|((key, _), found)| **found > 0 && !is_custom(key))
                 .map(|((key, _), &n)| (key.clone(), n))
                 .collect(),
-            min_values_relaxed: market.reservation(node.size.cell).is_none()
+            min_values_relaxed: market.prepaid(node.size.cell).is_none()
                 && asked().any(|((_, asked), found)| found < asked),
             requests: self.requests(node, &options),
             drivers: BTreeSet::new(),
@@ -144,6 +156,7 @@ impl SearchState<'_, '_> {
             largest_capacity: largest(types.iter().map(|&index| &entry.offers.catalog.types[index].capacity)),
             price_overlaid: offers().any(|offer| offer.offering.overlaid),
             capacity_overlaid: offers().any(|offer| offer.instance_type.overlaid),
+            commitment: draws.map(|(at, _)| self.problem.snapshot.commitments.all()[at].name.clone()),
             pods: self.assignments(&node.placements),
         };
         (claim, charges)
@@ -190,7 +203,13 @@ impl SearchState<'_, '_> {
         let mut is_viable = FixedBitSet::with_capacity(offers.all.len());
         is_viable.extend(viable.iter().map(|size| size.offer));
         let mut excluded = FixedBitSet::with_capacity(offers.catalog.types.len());
-        let bad = entry.allowed.intersection(&offers.available).filter(|&offer| !is_viable.contains(offer));
+        // An offering is viable if one of its offers is, with a commitment or without.
+        let key = |offer: usize| (offers.all[offer].type_index, offers.all[offer].label_set);
+        let committed = viable.iter().filter(|size| offers.all[size.offer].commitment.is_some());
+        let committed = FxIndexSet::from_iter(committed.map(|size| key(size.offer)));
+        let bad = entry.allowed.intersection(&offers.available).filter(|&offer| {
+            !is_viable.contains(offer) && offers.all[offer].commitment.is_none() && !committed.contains(&key(offer))
+        });
         let admitted = bad.map(|offer| &offers.all[offer]).filter(|offer| is_admitted[offer.label_set]);
         excluded.extend(admitted.map(|offer| offer.type_index));
 

@@ -105,7 +105,7 @@ impl<'a, 's> Filtering<'a, 's> {
             let large_enough = rooms.iter().filter(|(_, room)| *room >= needed).map(|(offer, _)| *offer).collect();
             self.keep(&large_enough, Constraint::Request { resource: resource.clone(), needed, most });
         }
-        let cheapest = self.offers.minimum().map(|offer| &offers.all[offer]);
+        let cheapest = self.offers.ones().map(|offer| &offers.all[offer]).find(|it| it.commitment.is_none());
         PoolExplanation {
             cheapest: cheapest.map(|it| (it.instance_type.name.clone(), it.offering.price)),
             ..self.result

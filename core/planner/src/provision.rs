@@ -107,6 +107,7 @@ impl SearchState<'_, '_> {
         let report = |pod: PodId| Unplaced { pod: problem.pods[pod].clone(), reason: Arc::new(self.why_stuck(pod)) };
         plan.unschedulable = left_out.map(report).chain(unplaced).collect();
 
+        self.top_up_commitments(0);
         plan.claims = self.write_claims(0, OptionLimits::default());
         self.written = self.planned.len();
         self.name(&mut plan.claims, names);
@@ -114,8 +115,7 @@ impl SearchState<'_, '_> {
         plan.placements = self.placements(0);
         let pools = problem.market.pools.iter().filter(|entry| entry.pool.unusable.is_none() && entry.has_no_types());
         plan.pools_without_types = pools.map(|entry| entry.pool.name.clone()).collect();
-        plan.hourly_cost = hourly_cost(snapshot);
-        plan.hourly_cost.after = plan.hourly_cost.after + plan.claims.iter().map(|claim| claim.expected.price).sum();
+        plan.hourly_cost = hourly_cost(snapshot, &plan.claims);
         plan
     }
 
@@ -136,11 +136,10 @@ impl SearchState<'_, '_> {
     }
 }
 
-/// What the nodes cost now, and without those that are leaving.
-pub(crate) fn hourly_cost(snapshot: &Snapshot) -> HourlyCost {
-    let nodes = || snapshot.nodes.iter();
+/// The bill now, and with the claims in place of the nodes that are leaving.
+fn hourly_cost(snapshot: &Snapshot, claims: &[NewClaim]) -> HourlyCost {
     HourlyCost {
-        before: nodes().filter_map(|node| node.price).sum(),
-        after: nodes().filter(|node| !node.leaving).filter_map(|node| node.price).sum(),
+        before: snapshot.bill(|_| true, []),
+        after: snapshot.bill(|node| !node.leaving, claims.iter().map(|claim| &claim.expected)),
     }
 }

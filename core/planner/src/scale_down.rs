@@ -1,8 +1,8 @@
 //! The order in which a ReplicaSet should stop its pods, so that a scale-down empties whole nodes.
 //!
 //! Left alone, it takes pods from every node, and each then needs a move. All Deployments get the same order of nodes:
-//! those that are leaving, then the newest, which were bought for the last rise. A node's age never changes, so few
-//! pods are patched twice.
+//! those that are leaving, then the newest, which were bought for the last rise, and last those that a commitment
+//! covers. A node's age never changes, so few pods are patched twice.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -23,7 +23,8 @@ pub fn deletion_costs(snapshot: &Snapshot, deployments: &BTreeSet<Owner>) -> Vec
     nodes.sort_by_cached_key(|node| {
         let pool = node.pool().and_then(|pool| snapshot.pool(pool));
         let may_go = pool.is_some_and(|pool| pool.replicas.is_none() && pool.disruption.consolidate_after.is_some());
-        (node.leaving, may_go, node.claim.as_ref().map(|claim| claim.created), &node.name)
+        let is_uncovered = node.on_demand.as_ref().and_then(|it| snapshot.commitments.rates(it)).is_none();
+        (node.leaving, may_go, is_uncovered, node.claim.as_ref().map(|claim| claim.created), &node.name)
     });
     let mut by_owner = BTreeMap::<&Owner, Vec<Bound>>::new();
     for node in nodes {

@@ -1,6 +1,7 @@
 //! Pools that keep a set number of nodes.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use joiner_model::{Claim, Inputs, NewClaim, Node, Plan, Pool, Resources, Snapshot, Stage, keys, labels};
@@ -52,6 +53,10 @@ impl<'s> Expanded<'s> {
 
     /// Turns the added nodes in a plan for [`Self::snapshot`] back into NodeClaims.
     pub(crate) fn finish(self, mut plan: Plan) -> Plan {
+        if !self.claims.is_empty() {
+            let added = BTreeSet::from_iter(self.claims.iter().map(|claim| &claim.name));
+            plan.hourly_cost.before = self.snapshot.bill(|node| !added.contains(&node.name), []);
+        }
         for mut claim in self.claims {
             let placements = plan.placements.extract_if(.., |placement| placement.node == claim.name);
             claim.pods = placements.flat_map(|placement| placement.pods).collect();
@@ -59,7 +64,6 @@ impl<'s> Expanded<'s> {
                 places.claims.extend(places.nodes.extract_if(.., |node| *node == claim.name));
             }
             plan.kept.retain(|kept| kept.node != claim.name);
-            plan.hourly_cost.before = plan.hourly_cost.before - claim.expected.price;
             plan.claims.push(claim);
         }
         plan
@@ -79,6 +83,7 @@ fn expect(snapshot: &mut Snapshot, claim: &NewClaim, inputs: &Inputs) {
         volume_limits: instance_type.volume_limits.clone(),
         features: pool.features.clone(),
         price: Some(claim.expected.price),
+        on_demand: claim.expected.on_demand.clone(),
         stage: Stage::Requested,
         claim: Some(Claim { pool: Some(pool.name.clone()), created: inputs.now, ..Claim::default() }),
         ..Node::default()
@@ -127,8 +132,9 @@ pub(crate) fn claim_from_template(
         charges.retain(|(account, _)| matches!(market.quota.account(*account), Some(Account::Reservation(_))));
         charges
     };
-    let open: Vec<_> =
-        entry.allowed.intersection(&offers.available).filter(|&it| balances.affords(&slot(it))).collect();
+    // The claim has only its template's requirements, so it cannot ask for what a commitment covers.
+    let is_open = |&offer: &usize| offers.all[offer].commitment.is_none() && balances.affords(&slot(offer));
+    let open: Vec<_> = entry.allowed.intersection(&offers.available).filter(is_open).collect();
     let options = || open.iter().copied();
     let is_ordinary = |&offer: &usize| !offers.specialized.contains(offer) || !pool.min_values.is_empty();
     let cheapest = options().find(is_ordinary).or_else(|| options().next())?;
@@ -148,6 +154,7 @@ pub(crate) fn claim_from_template(
         largest_capacity: largest(options().map(|offer| &offers.all[offer].instance_type.capacity)),
         price_overlaid: options().any(|offer| offers.all[offer].offering.overlaid),
         capacity_overlaid: options().any(|offer| offers.all[offer].instance_type.overlaid),
+        commitment: None,
         pods: Vec::new(),
     })
 }

@@ -82,8 +82,7 @@ impl Provider for SimulatedCloud {
     }
 
     fn well_known_labels(&self) -> BTreeSet<Text> {
-        let catalogs = self.cloud.catalogs.values().chain([&self.cloud.default_catalog]);
-        catalogs.flat_map(|catalog| catalog.provided_keys()).cloned().collect()
+        self.cloud.well_known_labels()
     }
 
     fn repair_policies(&self) -> Vec<RepairPolicy> {

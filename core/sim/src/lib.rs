@@ -6,11 +6,13 @@
 //! - `api` stores objects as Kubernetes' API server does, and `server` speaks its HTTP, through a [`Network`] that can fail.
 //! - `models` stand in for kube-scheduler, the workload controllers and the kubelets. They use the store directly.
 //! - `world` owns the store and the models, and runs each model when an object that it cares for has changed.
-//! - `cloud` adds shortages and interruptions to the KWOK provider, and `meter` turns what happens into a [`Report`].
+//! - `cloud` adds shortages and interruptions to the KWOK provider, and `meter` turns what happens into a [`Report`],
+//!   with `billing` for its costs.
 //!
 //! [`simulate`] plays a timeline. Tests drive a [`Simulation`] themselves.
 
 mod api;
+mod billing;
 mod cloud;
 mod meter;
 mod models;
@@ -26,7 +28,7 @@ use std::time::Duration;
 pub use api::json::Fields;
 pub use api::{Key, Refusal, Resource, Store, Write};
 pub use network::{Network, Sent};
-pub use report::{Nodes, Outage, Outages, Pods, Point, Report, Waits};
+pub use report::{CommitmentAdvice, CommitmentCost, Nodes, Outage, Outages, Pods, Point, Report, Waits};
 pub use scenario::{Action, Cloud, Delays, Event, Scenario};
 pub use simulation::{Replica, Simulation};
 pub use world::World;

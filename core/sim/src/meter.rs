@@ -1,14 +1,14 @@
 //! Turns the writes to the store into a report, in memory that does not grow with the length of the run.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use joiner_model::{Catalog, Price, Text, Timestamp, keys};
-use joiner_state::Kind;
+use joiner_model::{Timestamp, keys};
+use joiner_state::{Index, Kind};
 use serde_json::Value;
 
 use crate::api::json::Fields;
 use crate::api::{Key, Store, Write};
+use crate::billing::Billing;
 use crate::report::{Outage, Point, Report, Waits};
 use crate::scenario::Cloud;
 
@@ -16,13 +16,12 @@ const MOST_LISTED: usize = 1000;
 
 #[derive(Default)]
 pub(crate) struct Meter {
-    catalogs: Vec<Arc<Catalog>>,
+    billing: Billing,
     /// Its means are still sums over seconds.
     sums: Report,
     started: Timestamp,
     /// The sums cover the time until here.
     summed: Timestamp,
-    prices: BTreeMap<Text, Option<Price>>,
     pods: usize,
     /// By uid: when each unbound pod was created.
     unbound: BTreeMap<String, Timestamp>,
@@ -40,48 +39,51 @@ pub(crate) struct Meter {
     /// The outages under way: since when, and why.
     down: BTreeMap<Key, (Timestamp, String)>,
     moved_at_last_point: u64,
+    cost_at_last_point: f64,
     /// Since the last point.
     most_pending: usize,
 }
 
 impl Meter {
     pub(crate) fn new(cloud: &Cloud) -> Self {
-        Self { catalogs: cloud.catalogs.values().chain([&cloud.default_catalog]).cloned().collect(), ..Self::default() }
+        Self { billing: Billing::new(cloud), ..Self::default() }
     }
 
     pub(crate) fn start(&mut self, now: Timestamp) {
         (self.sums, self.started, self.summed, self.waits) = (Report::default(), now, now, BTreeMap::new());
-        self.most_pending = 0;
-        self.sums.nodes.unpriced = self.prices.values().filter(|price| price.is_none()).count() as u64;
+        (self.most_pending, self.cost_at_last_point) = (0, 0.0);
+        self.sums.nodes.unpriced = self.billing.unpriced_nodes() as u64;
         self.unbound.values_mut().chain(self.down.values_mut().map(|(since, _)| since)).for_each(|since| *since = now);
-    }
-
-    fn hourly_cost(&self) -> f64 {
-        self.prices.values().flatten().copied().sum::<Price>().dollars()
     }
 
     fn add_time(&self, sums: &mut Report, now: Timestamp) {
         let seconds = now.duration_since(self.summed).as_secs_f64();
-        sums.cost += self.hourly_cost() * seconds / 3600.0;
-        sums.nodes.mean += self.prices.len() as f64 * seconds;
+        self.billing.add_time(sums, seconds);
+        sums.nodes.mean += self.billing.nodes() as f64 * seconds;
         sums.pods.mean += self.pods as f64 * seconds;
         sums.pods.on_one_node += self.on_one_node as f64 / self.replicated.max(1) as f64 * seconds;
     }
 
-    pub(crate) fn observe(&mut self, store: &Store, write: &Write) {
-        if self.summed < store.now {
+    fn advance(&mut self, now: Timestamp) {
+        if self.summed < now {
             let mut sums = std::mem::take(&mut self.sums);
-            self.add_time(&mut sums, store.now);
-            (self.sums, self.summed) = (sums, store.now);
+            self.add_time(&mut sums, now);
+            (self.sums, self.summed) = (sums, now);
             self.most_pending = self.most_pending.max(self.pending);
         }
+    }
+
+    /// `index` has seen the write.
+    pub(crate) fn observe(&mut self, store: &Store, index: &Index, write: &Write) {
+        self.advance(store.now);
+        if write.key.kind() == Some(Kind::Commitment) || self.billing.has_a_commitment_ended(store.now) {
+            self.billing.set_commitments(index.commitments_in_force(store.now));
+        }
         match write.key.kind() {
-            Some(Kind::Node) if write.is_removal => _ = self.prices.remove(&write.key.name),
+            Some(Kind::Node) if write.is_removal => self.billing.remove_node(&write.key.name),
             Some(Kind::Node) if write.old.is_none() => {
-                let price = self.price_of(&write.object);
-                self.prices.insert(write.key.name.clone(), price);
                 self.sums.nodes.launched += 1;
-                self.sums.nodes.unpriced += u64::from(price.is_none());
+                self.sums.nodes.unpriced += u64::from(!self.billing.add_node(&write.key.name, &write.object));
             }
             Some(Kind::Pod) if write.object.controller().is_none_or(|owner| owner["kind"] != "DaemonSet") => {
                 self.observe_pod(store, write);
@@ -91,13 +93,6 @@ impl Meter {
             }
             _ => {}
         }
-    }
-
-    fn price_of(&self, node: &Value) -> Option<Price> {
-        let mut labels =
-            joiner_model::labels(node.labels().as_object()?.iter().map(|(key, value)| (&**key, value.text())));
-        labels.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(&labels).into());
-        self.catalogs.iter().find_map(|catalog| Some(catalog.offering_of(&labels)?.1.price))
     }
 
     fn observe_pod(&mut self, store: &Store, write: &Write) {
@@ -161,12 +156,18 @@ impl Meter {
         }
     }
 
-    pub(crate) fn add_point(&mut self, now: Timestamp) {
+    /// Also splits the cost since the last point among the namespaces, by their shares now.
+    pub(crate) fn add_point(&mut self, index: &Index, now: Timestamp) {
+        self.advance(now);
+        let cost = self.sums.cost - std::mem::replace(&mut self.cost_at_last_point, self.sums.cost);
+        for (namespace, share) in self.billing.namespace_shares(index) {
+            *self.sums.cost_by_namespace.entry(namespace.to_string()).or_default() += cost * share;
+        }
         let moved = self.sums.pods.moved;
         self.sums.series.push(Point {
             at: now.duration_since(self.started).as_secs_f64(),
-            hourly_cost: self.hourly_cost(),
-            nodes: self.prices.len(),
+            hourly_cost: self.billing.hourly_cost(),
+            nodes: self.billing.nodes(),
             pending_pods: std::mem::take(&mut self.most_pending).max(self.pending),
             evictions: moved - std::mem::replace(&mut self.moved_at_last_point, moved),
         });
@@ -192,7 +193,9 @@ impl Meter {
         report.seconds = now.duration_since(self.started).as_secs_f64();
         let (seconds, round) = (report.seconds.max(1e-3), |value: f64, per: f64| (value * per).round() / per);
         report.mean_hourly_cost = round(report.cost * 3600.0 / seconds, 1e6);
-        report.cost = round(report.cost, 1e6);
+        let commitments = report.commitments.values_mut().flat_map(|it| [&mut it.cost, &mut it.unused]);
+        let costs = commitments.chain(report.cost_by_namespace.values_mut()).chain([&mut report.cost]);
+        costs.for_each(|cost| *cost = round(*cost, 1e6));
         report.nodes.mean = round(report.nodes.mean / seconds, 100.0);
         report.pods.mean = round(report.pods.mean / seconds, 100.0);
         report.pods.on_one_node = round(report.pods.on_one_node / seconds, 1e4);

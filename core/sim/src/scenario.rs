@@ -1,12 +1,12 @@
 //! What a simulation is given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use joiner_flags::PlanningFlags;
-use joiner_model::{Catalog, Labels, RepairPolicy, Timestamp};
+use joiner_model::{Catalog, Labels, RepairPolicy, Text, Timestamp};
 use kube::core::ApiResource;
 use serde_json::Value;
 
@@ -77,4 +77,11 @@ pub enum Action {
 impl Action {
     /// An annotation on a pod or pod template, such as `90s`: the pod succeeds after it has run for so long.
     pub const RUN_TIME: &str = "joiner.sh/simulated-run-time";
+}
+
+impl Cloud {
+    pub(crate) fn well_known_labels(&self) -> BTreeSet<Text> {
+        let catalogs = self.catalogs.values().chain([&self.default_catalog]);
+        catalogs.flat_map(|catalog| catalog.provided_keys()).cloned().collect()
+    }
 }

@@ -49,7 +49,7 @@ impl Shared {
         let world = World {
             store: Store::new(cloud.class.clone(), runtime.now(), runtime.rng()),
             network: Network::default(),
-            models: Models::new(delays, runtime.rng()),
+            models: Models::new(cloud, delays, runtime.rng()),
             meter: Meter::new(cloud),
             shortages: Vec::new(),
             notices: BTreeSet::new(),
@@ -100,7 +100,7 @@ impl World {
     fn pass_on(&mut self) {
         while let Some(write) = self.store.unsent.pop_front() {
             self.models.observe(&self.store, &write);
-            self.meter.observe(&self.store, &write);
+            self.meter.observe(&self.store, &self.models.index, &write);
             self.on_write.iter_mut().for_each(|see| see(&self.store, &write));
             self.written.get(&write.key.resource).into_iter().for_each(|watches| watches.notify_waiters());
         }
@@ -215,7 +215,7 @@ impl World {
     }
 
     pub(crate) fn add_point(&mut self) {
-        self.meter.add_point(self.store.now);
+        self.meter.add_point(&self.models.index, self.store.now);
     }
 
     pub fn report(&self) -> Report {

@@ -17,6 +17,7 @@ impl Object {
         let mut value = match self {
             Self::NodePool(pool) => custom(&**pool),
             Self::NodeOverlay(overlay) => custom(&**overlay),
+            Self::Commitment(commitment) => custom(&**commitment),
             Self::CapacityBuffer(buffer) => custom(&**buffer),
             Self::ProvisioningRequest(request) => custom(&request.redacted()),
             Self::NodeClaim(claim) => {

@@ -72,6 +72,7 @@ kinds! {
     NodePool "karpenter.sh" "v1" "nodepools" false,
     NodeClaim "karpenter.sh" "v1" "nodeclaims" false,
     NodeOverlay "karpenter.sh" "v1alpha1" "nodeoverlays" false,
+    Commitment "joiner.sh" "v1alpha1" "commitments" false,
     CapacityBuffer "autoscaling.x-k8s.io" "v1beta1" "capacitybuffers" true,
     ProvisioningRequest "autoscaling.x-k8s.io" "v1" "provisioningrequests" true,
     Workload "scheduling.k8s.io" "v1alpha1" "workloads" true,
@@ -131,7 +132,7 @@ impl Kind {
             || self.declares_gangs()
             || matches!(self, Service | NetworkPolicy | ReplicationController | LimitRange | PodTemplate | Job)
             || matches!(self, CSIDriver | CSIStorageCapacity | KruiseDaemonSetV1Beta1 | KruiseDaemonSetV1Alpha1)
-            || matches!(self, RuntimeClass | PriorityClass | NodeOverlay | CapacityBuffer)
+            || matches!(self, RuntimeClass | PriorityClass | NodeOverlay | Commitment | CapacityBuffer)
     }
 
     /// Whether its objects declare gangs: groups of pods that must get their nodes together.

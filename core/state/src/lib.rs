@@ -34,6 +34,7 @@
 mod annotations;
 mod catalog;
 mod cel;
+mod commitment;
 mod context;
 mod convert;
 mod devices;
@@ -62,6 +63,7 @@ mod store;
 mod wire;
 mod workload;
 
+pub use commitment::CommitmentRecord;
 pub use context::{BackOff, ClaimExtras, Class, Context, GangExtras};
 pub use drift::{drift, is_own_drift};
 pub use index::Index;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use joiner_crds::{CapacityBuffer, NodeClaim, NodeOverlay, NodePool};
+use joiner_crds::{CapacityBuffer, Commitment, NodeClaim, NodeOverlay, NodePool};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{ApiResource, DynamicResourceScope, Resource};
 use serde::de::DeserializeOwned;
@@ -19,6 +19,7 @@ pub enum Object {
     NodePool(Box<NodePool>),
     NodeClaim(Box<NodeClaim>),
     NodeOverlay(Box<NodeOverlay>),
+    Commitment(Box<Commitment>),
     CapacityBuffer(Box<CapacityBuffer>),
     ProvisioningRequest(Box<ProvisioningRequest>),
     BuiltIn(Box<BuiltIn>),
@@ -77,6 +78,7 @@ impl Object {
             Self::NodePool(pool) => key_of(Kind::NodePool, &pool.metadata),
             Self::NodeClaim(claim) => key_of(Kind::NodeClaim, &claim.metadata),
             Self::NodeOverlay(overlay) => key_of(Kind::NodeOverlay, &overlay.metadata),
+            Self::Commitment(commitment) => key_of(Kind::Commitment, &commitment.metadata),
             Self::CapacityBuffer(buffer) => key_of(Kind::CapacityBuffer, &buffer.metadata),
             Self::ProvisioningRequest(request) => key_of(Kind::ProvisioningRequest, &request.metadata),
             Self::BuiltIn(object) => object.key.clone(),
@@ -125,6 +127,7 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::NodePool => return input.parse().map(Object::NodePool),
         Kind::NodeClaim => return input.parse().map(Object::NodeClaim),
         Kind::NodeOverlay => return input.parse().map(Object::NodeOverlay),
+        Kind::Commitment => return input.parse().map(Object::Commitment),
         Kind::CapacityBuffer => return input.parse().map(Object::CapacityBuffer),
         Kind::ProvisioningRequest => return input.parse().map(Object::ProvisioningRequest),
         Kind::Pod => {

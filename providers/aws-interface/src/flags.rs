@@ -16,6 +16,10 @@ pub struct Flags {
     /// cluster, and only reads from AWS
     #[arg(long, value_name = "FILE")]
     pub export_catalog: Option<PathBuf>,
+    /// Print the account's Savings Plans and Reserved Instances as Commitments, to review and apply, and exit. It needs
+    /// no cluster, and only reads from AWS
+    #[arg(long)]
+    pub print_commitments: bool,
     /// Fail if Argo CD could prune a NodePool or a class as it replaces this Deployment of Karpenter's, and exit. The
     /// chart runs this before a sync
     #[arg(long, value_name = "DEPLOYMENT")]
@@ -30,7 +34,7 @@ pub struct Flags {
 #[command(next_help_heading = "AWS")]
 pub struct Settings {
     /// The name of the EKS cluster
-    #[arg(long, env, required_unless_present_any = ["export_catalog", "check_switch", "clean_up"], default_value = "", hide_default_value = true)]
+    #[arg(long, env, required_unless_present_any = ["export_catalog", "print_commitments", "check_switch", "clean_up"], default_value = "", hide_default_value = true)]
     pub cluster_name: String,
     /// The API server's URL, as nodes reach it [default: from EKS]
     #[arg(long, env, value_parser = url)]

@@ -13,6 +13,7 @@ pub const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
 pub(crate) const FLEX: &str = "karpenter.k8s.aws/instance-capability-flex";
 pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
 pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
+pub const FAMILY: &str = "karpenter.k8s.aws/instance-family";
 pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
 pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
 pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";

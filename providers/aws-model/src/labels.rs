@@ -40,7 +40,7 @@ fn own(hardware: &Hardware) -> [(&'static str, Option<String>); 22] {
     let (family, size) = hardware.name.split_once('.').unwrap_or_default();
     let (category, generation) = category_and_generation(family);
     [
-        ("karpenter.k8s.aws/instance-family", name(family)),
+        (crate::keys::FAMILY, name(family)),
         ("karpenter.k8s.aws/instance-size", name(size)),
         (aws::CATEGORY, name(category)),
         (aws::GENERATION, name(generation)),

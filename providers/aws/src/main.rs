@@ -49,9 +49,12 @@ use kube::core::ApiResource;
 use sha2::{Digest, Sha256};
 
 fn main() -> ExitCode {
-    let Flags { export_catalog, check_switch, options, settings } = parse_flags();
+    let Flags { export_catalog, print_commitments, check_switch, options, settings } = parse_flags();
     if let Some(path) = export_catalog {
         return exit_code(market::export(&path, &settings));
+    }
+    if print_commitments {
+        return exit_code(market::print_commitments(&settings));
     }
     if let Some(deployment) = check_switch {
         return exit_code(switch::check(&deployment));

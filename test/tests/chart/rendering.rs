@@ -115,9 +115,9 @@ async fn where_only_the_clusters_kinds_are_known_no_crd_is_overwritten_unless_it
         let kinds = objects.iter().filter_map(|object| object["spec"]["names"]["kind"].as_str());
         anyhow::Ok(kinds.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" "))
     };
-    assert_eq!(crds("--set=crds.install=true").await?, "");
-    assert_eq!(crds("--set=settings.featureGates.nodeOverlay=true").await?, "NodeOverlay");
-    assert_eq!(crds("--set=crds.assumeOwned=true").await?, "EC2NodeClass NodeClaim NodePool");
+    assert_eq!(crds("--set=crds.install=true").await?, "Commitment");
+    assert_eq!(crds("--set=settings.featureGates.nodeOverlay=true").await?, "Commitment NodeOverlay");
+    assert_eq!(crds("--set=crds.assumeOwned=true").await?, "Commitment EC2NodeClass NodeClaim NodePool");
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 
 mod capacity;
 mod cases;
+mod commitments;
 mod consolidation;
 mod drift;
 mod expiry;

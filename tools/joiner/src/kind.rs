@@ -17,7 +17,7 @@ pub fn of_keep_reason(keep_reason: &KeepReason) -> &'static str {
         BadSchedule Paused RepairBlocked DriftBlocked NoStaticReplacement Static ConsolidationOff NotEmpty
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
         TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes Gang TopologyAssigned Booked
-        LocalVolume ExpiryBlocked SharedVolumePdb EphemeralVolume SurgeFailed Surging BarePod RecentOutage)
+        LocalVolume ExpiryBlocked SharedVolumePdb EphemeralVolume SurgeFailed Surging BarePod RecentOutage Committed)
 }
 
 /// If several pools refuse the pod, the kind is that of the refusal which the reason's text begins with.

@@ -126,6 +126,7 @@ impl Case {
     fn claim(&self, name: &str, types: &[&str], zones: &[&str], pods: &[Pod]) -> NewClaim {
         let listed = [(keys::INSTANCE_TYPE, types), (keys::ZONE, zones)];
         let mut claim = NewClaim {
+            commitment: None,
             name: name.into(),
             pool: "pool".into(),
             labels: labels([(keys::NODE_POOL, "pool")]),
@@ -138,6 +139,7 @@ impl Case {
             drivers: Default::default(),
             requests: cpus(pods.iter().map(|pod| pod.shape.requests.get(keys::CPU) / 1000).sum()),
             expected: Choice {
+                on_demand: None,
                 instance_type: types[0].into(),
                 labels: Labels::new(),
                 price: Price::ZERO,

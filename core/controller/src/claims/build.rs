@@ -35,6 +35,7 @@ pub(crate) fn build(
         Some((keys::MIN_VALUES_RELAXED, if planned.min_values_relaxed { "true" } else { "false" })),
         planned.price_overlaid.then_some((keys::PRICE_OVERLAID, "true")),
         planned.capacity_overlaid.then_some((CAPACITY_OVERLAID, "true")),
+        planned.commitment.as_deref().map(|name| (keys::COMMITMENT, name)),
         (!drivers.is_empty()).then_some((joiner_model::keys::REQUESTED_DRIVERS, &drivers)),
         more.as_deref().map(|more| (NodeClaim::MORE_REQUIREMENTS, more)),
     ];

@@ -11,7 +11,7 @@ use crate::metrics::karpenter::{
     ALLOCATABLE, DAEMON_LIMITS, DAEMON_REQUESTS, POD_LIMITS, POD_REQUESTS, POD_STATE, POOL_LIMIT, POOL_USAGE,
     SYSTEM_OVERHEAD,
 };
-use crate::metrics::own::{HOURLY_COST, UNPRICED_NODES};
+use crate::metrics::own::{COMMITMENT, HOURLY_COST, UNPRICED_NODES};
 use crate::metrics::{Gauge, Scrape, Writer};
 use crate::objects::{amounts, name_of, node_label};
 use crate::view::View;
@@ -57,6 +57,11 @@ pub(super) fn cost(view: &View, scrape: &mut Scrape) {
     let mode = ("mode", view.options.mode());
     for ((pool, capacity_type), cost) in costs {
         scrape.gauge(&HOURLY_COST, &[mode, ("nodepool", pool), ("capacity_type", capacity_type)], cost.dollars());
+    }
+    for (commitment, used) in view.last_snapshot.commitment_use() {
+        for (state, part) in [("used", used), ("unused", commitment.amount - used)] {
+            scrape.gauge(&COMMITMENT, &[mode, ("commitment", &commitment.name), ("state", state)], part.dollars());
+        }
     }
     scrape.gauge(&UNPRICED_NODES, &[mode], unpriced.into());
 }

@@ -112,6 +112,7 @@ fn eligible_for(why: &KeepReason) -> Option<DisruptionReason> {
         | KeepReason::OtherMove
         | KeepReason::TooFewCheaperTypes
         | KeepReason::PodStuck { .. }
+        | KeepReason::Committed { .. }
         | KeepReason::NoCheaperFit { .. }
         | KeepReason::BelowMargin { .. }
         | KeepReason::SpotToSpotOff

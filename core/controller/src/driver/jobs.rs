@@ -110,6 +110,7 @@ impl Driver {
             Job::Pool(name) => pools.reconcile(view, out, name),
             Job::PoolUsage => pools.measure_usage(view, out),
             Job::Overlay(name) => pools.reconcile_overlay(view, name),
+            Job::Commitment(name) => crate::pools::commitments::reconcile(view, out, name),
             Job::Buffer(namespace, name) => pools.reconcile_buffer(view, out, namespace, name),
 
             Job::Provision => provisioning.reconcile(view, out, &steering.nominations),

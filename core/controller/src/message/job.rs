@@ -13,6 +13,7 @@ pub(crate) enum Job {
     Claim(Text),
     Node(Text),
     Overlay(Text),
+    Commitment(Text),
     Buffer(Text, Text),
     ProvisioningRequest(joiner_state::ObjectKey),
     PoolUsage,
@@ -66,6 +67,7 @@ impl Job {
         Claim(_) => "nodeclaim.lifecycle",
         Node(_) => "node",
         Overlay(_) => "nodeoverlay",
+        Commitment(_) => "commitment",
         Buffer(..) => "capacitybuffer",
         ProvisioningRequest(_) => "provisioningrequest",
         ReviewNominations | Tolerations | EvictionGroups | DeletionCosts => "steering",
@@ -78,6 +80,6 @@ impl Job {
     /// Whether it keeps one object up to date.
     pub(crate) fn is_object(&self) -> bool {
         use Job::*;
-        matches!(self, Pool(_) | Claim(_) | Node(_) | Overlay(_) | Buffer(..) | ProvisioningRequest(_))
+        matches!(self, Pool(_) | Claim(_) | Node(_) | Overlay(_) | Commitment(_) | Buffer(..) | ProvisioningRequest(_))
     }
 }

@@ -5,7 +5,9 @@ pub(crate) const PREFIX: &str = "joiner_";
 crate::declare_metrics! { pub(super) ALL;
     BUILD_INFO: Gauge = "joiner_build_info" ["version", "provider", "mode"] "Always 1. The mode is active or shadow.";
     HOURLY_COST: Gauge = "joiner_hourly_cost_dollars" ["mode", "nodepool", "capacity_type"]
-        "The hourly price of the managed nodes.";
+        "The hourly price of the managed nodes, before commitments.";
+    COMMITMENT: Gauge = "joiner_commitment_hourly_dollars" ["mode", "commitment", "state"]
+        "The part of each Commitment's amount that is used, and the part that is unused.";
     UNPRICED_NODES: Gauge = "joiner_unpriced_nodes" ["mode"]
         "Managed nodes that the cost leaves out, since no catalogue has their offering.";
     SAVINGS: Counter = "joiner_hourly_savings_dollars_total" ["reason"]

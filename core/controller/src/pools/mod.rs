@@ -1,5 +1,6 @@
-//! The hash and status of pools, and the status of overlays and buffers.
+//! The hash and status of pools, and the status of overlays, buffers and commitments.
 
+pub(crate) mod commitments;
 mod health;
 mod overlays_and_buffers;
 mod spot;
@@ -91,6 +92,7 @@ impl Pools {
         }
         self.usage = usage;
         overlays_and_buffers::wake_all(view, out);
+        view.index.commitments().keys().for_each(|name| out.wake(Job::Commitment(name.clone())));
         Step::Idle
     }
 
@@ -140,10 +142,10 @@ impl Pools {
     }
 }
 
-/// Whether objects of this kind bear on an overlay's or buffer's status.
+/// Whether objects of this kind bear on the status of an overlay, a buffer or a commitment.
 fn affects_status(view: &View, kind: Kind) -> bool {
     match kind {
-        Kind::NodeOverlay | Kind::CapacityBuffer | Kind::PodTemplate => true,
+        Kind::NodeOverlay | Kind::Commitment | Kind::CapacityBuffer | Kind::PodTemplate => true,
         Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => view.index.buffers().next().is_some(),
         _ => false,
     }

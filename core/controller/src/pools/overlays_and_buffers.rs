@@ -99,7 +99,7 @@ impl Pools {
     }
 }
 
-fn write_status<K: Resource<DynamicType = ()>>(kind: Kind, object: &K, patch: Option<Value>) -> Step {
+pub(super) fn write_status<K: Resource<DynamicType = ()>>(kind: Kind, object: &K, patch: Option<Value>) -> Step {
     let Some(patch) = patch else { return Step::Idle };
     let write = Command::PatchStatus(kind, Call::patch_status(object, patch));
     Command::InOrder(vec![write, Command::Signal(Signal::TakeSnapshot)]).into()

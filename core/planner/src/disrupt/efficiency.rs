@@ -27,7 +27,7 @@ impl Search<'_, '_> {
         }
         self.ideal_costs = vec![None; counts.len()];
         for ((cells, _), (demand, classes)) in markets.iter().filter(|((cells, _), _)| !cells.is_clear()) {
-            let plentiful = cells.ones().filter(|&cell| problem.market.reservation(cell).is_none());
+            let plentiful = cells.ones().filter(|&cell| problem.market.prepaid(cell).is_none());
             let sizes = plentiful.flat_map(|cell| &problem.market.frontier(cell).sizes);
             let rates = unit_rates(sizes.map(|size| (size.price.dollars(), &size.room)), demand);
             for &class in classes {
@@ -36,7 +36,8 @@ impl Search<'_, '_> {
             }
         }
         for host in self.hosts() {
-            let price = self.node(host).price.map(|price| price.dollars()).filter(|&price| price > 0.0);
+            let covered = self.covered - self.state.coverage_of(&[host], self.state.planned.len()).covered;
+            let price = self.node(host).price.map(|price| (price - covered).dollars()).filter(|&price| price > 1e-6);
             let is_candidate = self.infos[host].eligibility.as_ref().is_some_and(|eligibility| eligibility.may_move());
             if let Some(price) = price.filter(|_| is_candidate) {
                 self.infos[host].efficiency = self.ideal_cost(self.infos[host].movable.iter().copied()) / price;

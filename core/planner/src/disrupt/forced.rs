@@ -1,6 +1,6 @@
 //! Deletions that wait for no budget and no replacement.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::{
     Claim, Disruption, DisruptionReason, Inputs, KeepReason, Kept, Node, Plan, SignedDuration, Snapshot, Stage, Text,
@@ -8,7 +8,6 @@ use joiner_model::{
 };
 
 use crate::blockers::Blockers;
-use crate::provision::hourly_cost;
 
 /// A node that has not been Ready for this long is dead. It would use up its pool's budget for ever.
 const DEAD_AFTER: SignedDuration = SignedDuration::from_mins(30);
@@ -18,7 +17,7 @@ pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
 }
 
 pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(&Node) -> bool) -> Plan {
-    let mut plan = Plan { hourly_cost: hourly_cost(snapshot), ..Plan::default() };
+    let mut plan = Plan::default();
     let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).filter(|node| is_judged(node)).collect();
     nodes.sort_by_key(|node| &node.name);
     let (health, blockers) = (health(snapshot), Blockers::new(snapshot, inputs.now));
@@ -56,12 +55,14 @@ pub(crate) fn plan_for(snapshot: &Snapshot, inputs: &Inputs, is_judged: impl Fn(
             plan.kept.retain(|kept| nodes[..surplus].iter().all(|node| node.name != kept.node));
         }
     }
+    let deleted = BTreeSet::from_iter(plan.disruptions.iter().flat_map(|it| &it.nodes));
+    plan.hourly_cost.before = snapshot.bill(|_| true, []);
+    plan.hourly_cost.after = snapshot.bill(|node| !node.leaving && !deleted.contains(&node.name), []);
     plan
 }
 
 fn delete(plan: &mut Plan, node: &Node, reason: DisruptionReason) {
     let saving = node.price.filter(|_| !node.leaving).unwrap_or_default();
-    plan.hourly_cost.after = plan.hourly_cost.after - saving;
     let (nodes, replacements, placements, next_to_go) = (vec![node.name.clone()], vec![], vec![], vec![]);
     plan.disruptions.push(Disruption {
         reason,

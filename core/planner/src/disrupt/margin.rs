@@ -27,7 +27,10 @@ impl Search<'_, '_> {
     /// For the move that has been tried since the checkpoint.
     pub(super) fn least_saving(&self, hosts: &[HostId], checkpoint: &Checkpoint) -> Price {
         let removed: Price = hosts.iter().map(|&host| self.price(host)).sum();
-        let own = |&host: &HostId| self.price(host).scaled(self.margin(host) + self.harm(host)) + self.evictions(host);
+        // Filling a commitment pays for as long as there is load, however that changes.
+        let lasts = self.state.uses_commitment(checkpoint.planned);
+        let evictions = |host| if lasts { Price::ZERO } else { self.evictions(host) };
+        let own = |&host: &HostId| self.price(host).scaled(self.margin(host) + self.harm(host)) + evictions(host);
         let overflow = self.overflow_price(checkpoint).unwrap_or_default().min(removed.scaled(UNSTEERED_LOSS));
         hosts.iter().map(own).sum::<Price>() + overflow
     }

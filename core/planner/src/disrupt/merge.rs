@@ -68,7 +68,7 @@ impl Search<'_, '_> {
                 trial.final_saving = saving;
             }
         }
-        trial.added = self.state.cost(&self.state.planned[trial.checkpoint.planned..]);
+        trial.added = self.added(&trial.checkpoint);
         // The first move must buy nothing that the whole merge would not.
         if trial.final_saving.is_none() || trial.added > most {
             self.state.roll_back(trial.checkpoint);

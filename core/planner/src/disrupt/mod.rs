@@ -77,6 +77,8 @@ struct Search<'p, 's> {
     shifted: FxHashSet<CounterId>,
     relied_on: FxHashSet<CounterId>,
     moves: Vec<Disruption>,
+    /// The list price that the commitments cover after those moves.
+    covered: Price,
     /// When the next node is due to be replaced for its age.
     next_expiry: Option<Timestamp>,
 }
@@ -162,9 +164,11 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
         shifted: FxHashSet::default(),
         relied_on: FxHashSet::default(),
         moves: Vec::new(),
+        covered: Price::ZERO,
         next_expiry: expiry_starts.into_values().filter(|start| inputs.now < *start).min(),
     };
     let plan = search.state.provision(demand, &mut search.names);
+    search.covered = search.state.coverage().covered;
     search.note_arrivals(&plan);
     search.rate_nodes();
     (plan, find(&mut search))
@@ -344,6 +348,7 @@ impl<'s> Search<'_, 's> {
     fn review_at(&self) -> Option<Timestamp> {
         let now = self.state.problem.inputs.now;
         let nodes = self.hosts().filter_map(|host| eligibility::changes_at(self.node(host), self.pool(host), now));
-        nodes.chain(self.budgets.iter().filter_map(|budget| budget.changes_at)).chain(self.next_expiry).min()
+        let others = [self.next_expiry, self.state.problem.snapshot.commitments.next_end()].into_iter().flatten();
+        nodes.chain(self.budgets.iter().filter_map(|budget| budget.changes_at)).chain(others).min()
     }
 }

@@ -83,6 +83,8 @@ impl Search<'_, '_> {
             None => return Err(KeepReason::NoStaticReplacement { pool: entry.pool.name.clone() }),
         };
         self.static_replacements[pool] += replacements.len() as i64;
+        let instances = replacements.iter().filter_map(|claim| claim.expected.on_demand.as_ref());
+        self.state.static_rates.extend(instances.filter_map(|it| problem.snapshot.commitments.rates(it)));
         let checkpoint = self.state.checkpoint();
         self.state.vacate(host);
         Ok(self.commit(&[host], &checkpoint, reason, replacements))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{ConsolidationPolicy, Disruption, DisruptionReason, KeepReason, NewClaim, Node, Price, keys};
+use joiner_model::{ConsolidationPolicy, Disruption, DisruptionReason, KeepReason, NewClaim, Node, Price, Text, keys};
 
 use super::Search;
 use crate::claim::OptionLimits;
@@ -24,7 +24,7 @@ const BALANCE: f64 = 0.5;
 pub(super) struct Trial {
     pub(super) checkpoint: Checkpoint,
     pub(super) stuck: Vec<Batch>,
-    /// What the removed nodes and the new ones cost, each with the fixed cost of a node.
+    /// What the removed nodes take off the bill and the new ones add, each with the fixed cost of a node.
     pub(super) removed: Price,
     pub(super) added: Price,
     /// What the move must save.
@@ -57,16 +57,18 @@ impl Search<'_, '_> {
     ) -> Trial {
         let problem = self.state.problem;
         let checkpoint = self.state.checkpoint();
+        let covered = self.state.coverage().covered;
         hosts.iter().for_each(|&host| self.state.vacate(host));
+        let uncovered = covered - self.state.settle_commitments();
         let pods = hosts.iter().flat_map(|&host| &self.infos[host].movable).copied();
         let (free, tied): (Vec<PodId>, Vec<PodId>) = pods.partition(|&pod| !problem.pods[pod].fits_nowhere());
         let effort = problem.inputs.effort.0 * effort / 100;
         let scope = Scope { receivers, cells: None, first_planned: checkpoint.planned, is_move: true, effort };
         let mut stuck =
             if tied.is_empty() { self.state.solve(problem.batches(free), scope) } else { problem.batches(tied) };
-        let removed = hosts.iter().map(|&host| self.price(host)).sum();
+        let removed = hosts.iter().map(|&host| self.price(host)).sum::<Price>() - uncovered;
         let is_promising = |reason| {
-            let saves = || self.state.cost(&self.state.planned[checkpoint.planned..]) < removed;
+            let saves = || self.added(&checkpoint) < removed;
             (reason != DisruptionReason::Underutilized || saves()) && self.within_budgets(hosts, reason).1.is_empty()
         };
         if stuck.is_empty() && reason.is_some_and(is_promising) {
@@ -74,9 +76,18 @@ impl Search<'_, '_> {
             self.state.keep_replicas_apart(&checkpoint, scope);
         }
         stuck.extend(problem.batches(self.state.count_daemons(&checkpoint, hosts)));
-        let (added, margin) =
-            (self.state.cost(&self.state.planned[checkpoint.planned..]), self.least_saving(hosts, &checkpoint));
+        self.state.top_up_commitments(checkpoint.planned);
+        let (added, margin) = (self.added(&checkpoint), self.least_saving(hosts, &checkpoint));
         Trial { stuck, removed, added, margin, final_saving: None, checkpoint }
+    }
+
+    /// What the nodes planned since the checkpoint add to the bill, each with the fixed cost of a node.
+    pub(super) fn added(&self, checkpoint: &Checkpoint) -> Price {
+        let (state, problem) = (&self.state, self.state.problem);
+        let price =
+            |node: &PlannedNode| problem.market.offer(&node.size).offering.price + problem.inputs.node_fixed_cost;
+        let covered = state.coverage().covered - state.coverage_of(&[], checkpoint.planned).covered;
+        state.planned[checkpoint.planned..].iter().map(price).sum::<Price>() - covered
     }
 
     /// Commits the move if it passes every test. The budget is tested last, so it is blamed only for worthwhile moves.
@@ -130,7 +141,10 @@ impl Search<'_, '_> {
         if reason == DisruptionReason::Underutilized {
             limits = self.limits_for_saving(hosts, trial)?;
         }
-        let all_spot = hosts.iter().all(|&host| self.is_spot(host)) && reason == DisruptionReason::Underutilized;
+        // A move that fills a commitment is not one from spot to spot, even if some of its pods stay on spot.
+        let all_spot = hosts.iter().all(|&host| self.is_spot(host))
+            && reason == DisruptionReason::Underutilized
+            && !self.state.uses_commitment(trial.checkpoint.planned);
         let over_budget = self.within_budgets(hosts, reason).1.pop().map(|(_, why)| why);
         let wait = over_budget
             .or_else(|| self.depends_on_other_moves(hosts, &trial.checkpoint).then_some(KeepReason::OtherMove));
@@ -169,6 +183,8 @@ impl Search<'_, '_> {
                 pin_spot: true,
                 most_types: None,
             });
+        } else if let Some(commitment) = self.paid_by(hosts, trial).filter(|_| trial.gain() <= Price::ZERO) {
+            return Err(KeepReason::Committed { commitment });
         } else if best >= current {
             return Err(KeepReason::NoCheaperFit { current, best });
         } else if trial.gain() <= Price::ZERO {
@@ -185,6 +201,15 @@ impl Search<'_, '_> {
             pin_spot: true,
             most_types: None,
         })
+    }
+
+    /// A commitment of the nodes, if commitments pay for most of their price.
+    fn paid_by(&self, hosts: &[HostId], trial: &Trial) -> Option<Text> {
+        let commitments = &self.state.problem.snapshot.commitments;
+        let rates = hosts.iter().find_map(|&host| commitments.rates(self.node(host).on_demand.as_ref()?))?;
+        let first = &commitments.all()[rates.drawn.iter().position(Option::is_some)?];
+        (trial.removed < hosts.iter().map(|&host| self.price(host)).sum::<Price>().scaled(0.5))
+            .then(|| first.name.clone())
     }
 
     /// In a `Balanced` pool, the share of the bill saved must be at least half the share of the pods disturbed.
@@ -251,7 +276,9 @@ impl Search<'_, '_> {
         self.state.balances.keep_at_most(&checkpoint.balances);
         hosts.iter().filter_map(|&host| self.infos[host].pool).for_each(|pool| self.budgets[pool].take());
         self.state.name(&mut replacements, &mut self.names);
-        let removed: Price = hosts.iter().filter_map(|&host| self.node(host).price).sum();
+        let covered_before = std::mem::replace(&mut self.covered, self.state.coverage().covered);
+        let removed =
+            hosts.iter().filter_map(|&host| self.node(host).price).sum::<Price>() + self.covered - covered_before;
         let mut nodes: Vec<_> = hosts.iter().map(|&host| self.node(host).name.clone()).collect();
         nodes.sort();
         Disruption {

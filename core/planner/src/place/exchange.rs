@@ -72,7 +72,7 @@ impl SearchState<'_, '_> {
         axes::raise(&mut used, load);
         balances.refund(&old.size.charges);
         let size = market.size_for(&old.cells, &used, &old.minimums, &balances)?;
-        let kind = |cell: usize| (market.cells[cell].is_specialized, market.reservation(cell));
+        let kind = |cell: usize| (market.cells[cell].is_specialized, market.prepaid(cell));
         (size.cell == old.size.cell || kind(size.cell) == kind(old.size.cell)).then(|| PlannedNode {
             used,
             size,

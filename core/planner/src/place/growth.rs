@@ -95,13 +95,13 @@ impl SearchState<'_, '_> {
             let mut cells = market.siblings(node.map_or(&pinned, |node| &node.cells), cheapest.cell);
             cells.intersect_with(&pinned);
             cells.difference_with(&self.closed);
-            // Keep the node in its reservation: a pod that does not fit there goes elsewhere.
-            if let Some(reservation) = market.reservation(cheapest.cell) {
-                let others = cells.ones().filter(|&cell| market.reservation(cell) != Some(reservation));
+            // Keep the node in its reservation or commitment: a pod that does not fit there goes elsewhere.
+            if let Some(prepaid) = market.prepaid(cheapest.cell) {
+                let others = cells.ones().filter(|&cell| market.prepaid(cell) != Some(prepaid));
                 Vec::from_iter(others).into_iter().for_each(|cell| cells.remove(cell));
             }
             let minimums = match node {
-                Some(node) if market.reservation(cheapest.cell).is_none() => node.minimums.clone(),
+                Some(node) if market.prepaid(cheapest.cell).is_none() => node.minimums.clone(),
                 _ => self.initial_minimums(cheapest, &cells, &with_one, &balances),
             };
             let must_wait = !query.class.shape.features.is_empty()

@@ -10,9 +10,11 @@
 //! `repack` then redistributes the planned nodes' pods for price alone. It keeps each pod within its feasible set, and
 //! so cannot break a rule. The same holds for the last touches: `apart` and `zones` separate a workload's replicas,
 //! and `together` gathers the pods that an eviction would harm. `exchange` has the steps that they take.
+//! Last, `commitments` spends what is left of each commitment.
 
 mod apart;
 mod caps;
+mod commitments;
 mod daemons;
 mod exchange;
 mod first_fit;

@@ -9,6 +9,7 @@ use crate::problem::axes::{self, Vector};
 use crate::problem::classes::Class;
 use crate::problem::counters::NodeCounts;
 use crate::problem::market::{Market, Size};
+use crate::problem::offers::Prepaid;
 use crate::problem::quota::{self, Balances, Charges};
 use crate::problem::rules::Rule;
 
@@ -110,7 +111,7 @@ impl Market<'_> {
         most: usize,
     ) -> (Vec<Size>, bool) {
         let (mut sizes, mut unseen) = (Vec::new(), usize::MAX);
-        for cell in cells.ones().filter(|&cell| self.reservation(cell) == self.reservation(chosen.cell)) {
+        for cell in cells.ones().filter(|&cell| self.prepaid(cell) == self.prepaid(chosen.cell)) {
             let mut affordable = self.sizes(cell, used).filter(|size| balances.affords(&size.charges));
             sizes.extend(affordable.by_ref().take(most));
             unseen = affordable.next().map_or(unseen, |next| unseen.min(next.offer));
@@ -140,15 +141,14 @@ impl Market<'_> {
         }
     }
 
-    pub(crate) fn reservation(&self, cell: usize) -> Option<&str> {
-        let offer = &self.pool_of(cell).offers.all[self.cells[cell].offers[0]];
-        offer.offering.reservation.as_ref().map(|reservation| &*reservation.id)
+    pub(crate) fn prepaid(&self, cell: usize) -> Option<Prepaid<'_>> {
+        self.pool_of(cell).offers.all[self.cells[cell].offers[0]].prepaid()
     }
 
-    /// The pool's `minValues` for a node in `cell`. A reservation is one type in one zone, so it is exempt.
+    /// The pool's `minValues` for a node in `cell`. A reservation or a commitment may have one type, so it is exempt.
     pub(crate) fn minimums(&self, cell: usize) -> MinValues {
         let asked = self.pool_of(cell).pool.min_values.values();
-        asked.map(|&values| if self.reservation(cell).is_some() { 0 } else { values }).collect()
+        asked.map(|&values| if self.prepaid(cell).is_some() { 0 } else { values }).collect()
     }
 
     /// Counts distinct values among the cheapest `options`, up to `minimums`.

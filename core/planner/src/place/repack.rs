@@ -95,7 +95,7 @@ impl SearchState<'_, '_> {
             price: size.price.dollars() + per_node,
             room: size.room.clone(),
             charges: size.charges.clone(),
-            scarce: self.problem.market.reservation(size.cell).is_some(),
+            scarce: self.problem.market.prepaid(size.cell).is_some(),
         };
         let bin_types = sizes.iter().map(bin_type).collect();
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use joiner_model::Pod;
+use joiner_model::{Pod, Rates};
 use rustc_hash::FxHashMap;
 
 use super::planned_node::PlannedNode;
@@ -70,6 +70,8 @@ pub(crate) struct SearchState<'p, 's> {
     pub(crate) planned: Vec<PlannedNode>,
     /// The planned nodes before this one are written as NodeClaims, so their cells can no longer be narrowed.
     pub(crate) written: usize,
+    /// Of the replacements for static pools, which are not planned nodes.
+    pub(crate) static_rates: Vec<Rates>,
     /// Pods placed on existing nodes.
     pub(crate) on_hosts: Vec<(HostId, PodPlacement)>,
     /// Cells in which a new node would break a placed pod's rule: by adding an empty domain to its spread, or by
@@ -102,6 +104,7 @@ impl<'p, 's> SearchState<'p, 's> {
             balances: problem.market.quota.opening_balances(),
             planned: Vec::new(),
             written: 0,
+            static_rates: Vec::new(),
             on_hosts: Vec::new(),
             closed: problem.market.no_cells(),
             turn: 0,
@@ -120,6 +123,7 @@ impl<'p, 's> SearchState<'p, 's> {
             }
         }
         state.trail.clear();
+        state.settle_commitments();
         state
     }
 

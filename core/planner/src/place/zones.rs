@@ -50,7 +50,7 @@ impl<'s> SearchState<'_, 's> {
     fn zones_at_its_price(&self, node: &PlannedNode) -> BTreeSet<&'s Text> {
         let (market, own) = (&self.problem.market, &node.size);
         let is_usable =
-            |cell: &usize| !self.closed.contains(*cell) && market.reservation(*cell) == market.reservation(own.cell);
+            |cell: &usize| !self.closed.contains(*cell) && market.prepaid(*cell) == market.prepaid(own.cell);
         let cells = node.cells.ones().filter(is_usable).filter(|_| node.minimums.is_empty());
         let sizes = cells.flat_map(|cell| market.sizes(cell, &node.used).take_while(|size| size.price <= own.price));
         let alike = sizes.filter(|size| market.offer(size).type_index == market.offer(own).type_index);

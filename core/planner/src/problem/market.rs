@@ -104,7 +104,7 @@ impl<'s> Market<'s> {
         let mut matching = MatchCache::default();
         for pool in pools {
             let offers: &Rc<Offers> = catalogs.entry(Arc::as_ptr(&pool.catalog)).or_insert_with(|| {
-                let offers = Offers::new(&pool.catalog, axes);
+                let offers = Offers::new(&pool.catalog, &snapshot.commitments, axes);
                 market.quota.open_reservations(&offers.all);
                 Rc::new(offers)
             });
@@ -259,7 +259,7 @@ impl<'s> Market<'s> {
         members.iter().filter(move |&&index| axes::fits(&needed, allocatable(index))).map(move |&index| {
             let offer = &offers.all[index];
             let room = allocatable(index).iter().zip(overhead_need).map(|(all, taken)| all - taken).collect();
-            Size { cell, offer: index, price: offer.offering.price, room, charges: self.quota.charges(pool, offer) }
+            Size { cell, offer: index, price: offer.price, room, charges: self.quota.charges(pool, offer) }
         })
     }
 
@@ -329,7 +329,7 @@ pub(crate) fn daemons_on<'a, 's: 'a>(
 }
 
 /// Divides `offered` so that each part passes or fails each test as a whole, and has one value for each topology key
-/// and one reservation. Parts come in the order of their cheapest offers.
+/// and one reservation or commitment. Parts come in the order of their cheapest offers.
 fn partition(
     offers: &Offers,
     offered: FixedBitSet,
@@ -352,8 +352,7 @@ fn partition(
         let mut by_value = FxIndexMap::<_, Vec<usize>>::default();
         for offer in part.ones() {
             let values: smallvec::SmallVec<[u32; 4]> = columns.iter().map(|column| column.of_offer[offer]).collect();
-            let reservation = offers.all[offer].offering.reservation.as_ref().map(|reservation| &reservation.id);
-            by_value.entry((values, reservation)).or_default().push(offer);
+            by_value.entry((values, offers.all[offer].prepaid())).or_default().push(offer);
         }
         cells.extend(by_value.into_values());
     }

@@ -6,7 +6,7 @@
 //!   topology key tells apart, so a pod's options are a bitset of cells. A *size* is one offering of a cell.
 //! - Spread, affinity, host ports and shared volumes all become *rules* on *counters*, which count pods.
 //! - A *view* gives each cell's and each host's topology domain, for one key.
-//! - Pool limits and reservations are *accounts* with *balances*, against which each new node has *charges*.
+//! - Pool limits, reservations and commitments are *accounts* with *balances*. Each new node has *charges* on them.
 
 pub(crate) mod axes;
 pub(crate) mod classes;
@@ -22,11 +22,12 @@ mod shared_claims;
 pub(crate) mod templates;
 pub(crate) mod views;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{Inputs, Pod, Snapshot};
+use joiner_model::{Inputs, Pod, Rates, Snapshot};
 
-use crate::ids::{ClassId, PodId};
+use crate::ids::{ClassId, HostId, PodId};
 use axes::Axes;
 use classes::Classes;
 use counters::Counters;
@@ -49,6 +50,8 @@ pub(crate) struct Problem<'s> {
     pub(crate) market: Market<'s>,
     /// By name.
     pub(crate) hosts: Vec<Host<'s>>,
+    /// The hosts that a commitment could cover, by their rates.
+    pub(crate) hosts_by_rates: BTreeMap<Rates, Vec<HostId>>,
     pub(crate) views: Vec<View>,
     pub(crate) classes: Classes<'s>,
 }
@@ -64,7 +67,13 @@ impl<'s> Problem<'s> {
         let hosts = hosts::compile(snapshot, &axes, &counters);
         let views = counters.views().map(|spec| View::new(spec, &market, &hosts)).collect();
         classes.resolve(&market, &hosts, &filters, &counters);
-        Self { snapshot, inputs, pods, axes, filters, counters, market, hosts, views, classes }
+        let mut hosts_by_rates = BTreeMap::<_, Vec<_>>::new();
+        for (at, host) in hosts.iter().enumerate() {
+            if let Some(rates) = host.node.on_demand.as_ref().and_then(|it| snapshot.commitments.rates(it)) {
+                hosts_by_rates.entry(rates).or_default().push(HostId::at(at));
+            }
+        }
+        Self { snapshot, inputs, pods, axes, filters, counters, market, hosts, hosts_by_rates, views, classes }
     }
 
     /// Gathers pods by class, in the order in which classes are placed.

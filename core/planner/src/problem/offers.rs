@@ -5,19 +5,51 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Catalog, Choice, InstanceType, Labels, Offering, Requirement, Resources, Text, keys};
+use joiner_model::{
+    Catalog, Choice, Commitments, InstanceType, Labels, Offering, OnDemandUse, Price, Rates, Requirement, Resources,
+    Text, keys,
+};
 use rustc_hash::FxHashMap;
 
 use super::axes::{Axes, Vector};
 use super::templates::Template;
 use crate::ids::FxIndexSet;
 
+#[derive(Clone)]
 pub(crate) struct Offer<'s> {
     pub(crate) instance_type: &'s InstanceType,
     pub(crate) offering: &'s Offering,
     pub(crate) type_index: usize,
     /// A position in [`Offers::label_sets`].
     pub(crate) label_set: usize,
+    /// What the search takes it to cost.
+    pub(crate) price: Price,
+    pub(crate) rates: Option<Rc<Rates>>,
+    /// An offering that a commitment covers is offered once more, to be paid for from that commitment.
+    pub(crate) commitment: Option<usize>,
+}
+
+/// Capacity that is paid for already, and limited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Prepaid<'s> {
+    Reservation(&'s str),
+    Commitment(usize),
+}
+
+/// The share of its rate that a committed offer costs in the search. That is less than any spot price, but enough that
+/// the commitment is not wasted on half-empty nodes.
+const COMMITTED_PRICE: f64 = 0.1;
+
+impl<'s> Offer<'s> {
+    pub(crate) fn prepaid(&self) -> Option<Prepaid<'s>> {
+        let reservation = self.offering.reservation.as_ref().map(|it| Prepaid::Reservation(&it.id));
+        reservation.or(self.commitment.map(Prepaid::Commitment))
+    }
+
+    /// Its commitment, and what it draws from that.
+    pub(crate) fn draws(&self) -> Option<(usize, Price)> {
+        Some((self.commitment?, self.rates.as_ref()?.drawn[self.commitment?]?))
+    }
 }
 
 /// One label's value on every offer.
@@ -41,7 +73,7 @@ pub(crate) struct Offers<'s> {
 }
 
 impl<'s> Offers<'s> {
-    pub(crate) fn new(catalog: &'s Catalog, axes: &Axes) -> Self {
+    pub(crate) fn new(catalog: &'s Catalog, commitments: &Commitments, axes: &Axes) -> Self {
         let mut label_sets = FxIndexSet::<&Labels>::default();
         let mut by_address = FxHashMap::default();
         let mut all = Vec::new();
@@ -49,15 +81,20 @@ impl<'s> Offers<'s> {
             for offering in &instance_type.offerings {
                 let intern = || label_sets.insert_full(&offering.labels).0;
                 let label_set = *by_address.entry(Arc::as_ptr(&offering.labels)).or_insert_with(intern);
-                all.push(Offer { instance_type, offering, type_index, label_set });
+                let instance = (!commitments.is_empty()).then(|| OnDemandUse::of(instance_type, offering)).flatten();
+                let (price, rates) = (offering.price, instance.and_then(|it| commitments.rates(&it)).map(Rc::new));
+                let offer = Offer { instance_type, offering, type_index, label_set, price, rates, commitment: None };
+                for (at, rate) in offer.rates.iter().flat_map(|rates| rates.drawn.iter().enumerate()) {
+                    let price = rate.map(|rate| offering.extras + rate.scaled(COMMITTED_PRICE));
+                    all.extend(price.map(|price| Offer { price, commitment: Some(at), ..offer.clone() }));
+                }
+                all.push(offer);
             }
         }
         let type_rank = ranks(catalog.types.iter().map(|instance_type| &instance_type.name));
         let label_set_rank = ranks(label_sets.iter());
         let tier: Vec<u8> = label_sets.iter().map(|labels| purchase_order(labels)).collect();
-        all.sort_by_cached_key(|o| {
-            (o.offering.price, tier[o.label_set], type_rank[o.type_index], label_set_rank[o.label_set])
-        });
+        all.sort_by_cached_key(|o| (o.price, tier[o.label_set], type_rank[o.type_index], label_set_rank[o.label_set]));
 
         let mut available = FixedBitSet::with_capacity(all.len());
         available.extend((0..all.len()).filter(|&offer| all[offer].offering.available));
@@ -107,7 +144,8 @@ impl<'s> Offers<'s> {
             labels.extend(labels.get(key).cloned().map(|value| (alias.clone(), value)));
         }
         let (price, allocatable) = (offering.price, instance_type.allocatable.clone());
-        Choice { instance_type: instance_type.name.clone(), labels, price, allocatable, daemon_overhead }
+        let on_demand = OnDemandUse::of(instance_type, offering);
+        Choice { instance_type: instance_type.name.clone(), labels, price, on_demand, allocatable, daemon_overhead }
     }
 
     pub(crate) fn everything(&self) -> FixedBitSet {

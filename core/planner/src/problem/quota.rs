@@ -1,4 +1,4 @@
-//! Pool limits and reservation slots, as one list of accounts that new nodes draw on.
+//! Commitments, pool limits and reservation slots, as one list of accounts that new nodes draw on.
 
 use joiner_model::{Node, Pool, Resources, Snapshot, Text, keys};
 use smallvec::SmallVec;
@@ -11,8 +11,13 @@ pub(crate) type Charges = SmallVec<[(usize, i64); 2]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Account {
-    Limit { pool: Text, resource: Text },
+    Limit {
+        pool: Text,
+        resource: Text,
+    },
     Reservation(Text),
+    /// These come first, so a commitment and its account have the same index.
+    Commitment(usize),
 }
 
 /// What is left in each account.
@@ -28,6 +33,8 @@ pub(crate) struct Quota {
 impl Quota {
     pub(super) fn new(snapshot: &Snapshot, pools: &[&Pool]) -> Self {
         let mut quota = Self::default();
+        // The search works out what is left of each, since that changes with every node that goes.
+        quota.accounts.extend((0..snapshot.commitments.all().len()).map(|at| (Account::Commitment(at), 0)));
         for pool in pools {
             let mut limits = Vec::new();
             for (resource, &limit) in &pool.limits {
@@ -72,6 +79,7 @@ impl Quota {
         let reservation = offer.offering.reservation.as_ref().map(|r| Account::Reservation(r.id.clone()));
         charges
             .extend(reservation.and_then(|account| self.accounts.get_index_of(&account)).map(|account| (account, 1)));
+        charges.extend(offer.draws().map(|(commitment, rate)| (commitment, rate.billionths())));
         charges
     }
 
@@ -85,6 +93,10 @@ impl Quota {
 impl Balances {
     pub(crate) fn left(&self, account: usize) -> i64 {
         self.0[account]
+    }
+
+    pub(crate) fn set(&mut self, account: usize, left: i64) {
+        self.0[account] = left;
     }
 
     /// The first account that cannot cover its charge. An overdrawn account refuses even a charge of zero.

@@ -20,13 +20,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use joiner_model::Timestamp;
-use joiner_state::{Index, Kind, Object, ObjectKey};
+use joiner_state::{Index, Kind, Object, ObjectKey, Settings};
 use owned::Owned;
 use serde_json::Value;
 
 use crate::api::json::Fields;
 use crate::api::{DeleteOptions, Key, Resource, Store, Write};
-use crate::scenario::Delays;
+use crate::scenario::{Cloud, Delays};
 
 /// How long a model takes to see a write.
 const REACTION: Duration = Duration::from_millis(20);
@@ -59,8 +59,8 @@ impl Agenda {
 
 pub(crate) struct Models {
     agenda: Agenda,
-    /// The pods and nodes, parsed.
-    index: Index,
+    /// The pods, nodes and commitments, parsed.
+    pub(crate) index: Index,
     owned: Owned,
     kubelets: kubelet::Kubelets,
     scheduler: scheduler::Scheduler,
@@ -70,8 +70,10 @@ pub(crate) struct Models {
 }
 
 impl Models {
-    pub(crate) fn new(delays: Delays, rng: Rng) -> Self {
-        let (agenda, index, owned, scheduler, daemon_sets, revisions, pdbs) = Default::default();
+    pub(crate) fn new(cloud: &Cloud, delays: Delays, rng: Rng) -> Self {
+        let well_known = cloud.well_known_labels();
+        let index = Index::new(Settings { well_known, ..Settings::default() });
+        let (agenda, owned, scheduler, daemon_sets, revisions, pdbs) = Default::default();
         Self {
             agenda,
             index,
@@ -101,7 +103,13 @@ impl Models {
         use Kind::*;
         if matches!(
             kind,
-            Pod | Node | Namespace | PersistentVolumeClaim | PersistentVolume | StorageClass | RuntimeClass
+            Pod | Node
+                | Namespace
+                | PersistentVolumeClaim
+                | PersistentVolume
+                | StorageClass
+                | RuntimeClass
+                | Commitment
         ) {
             let changes = match write.is_removal {
                 true => self.index.delete(&ObjectKey::new(kind, &key.namespace, &key.name)),

@@ -18,7 +18,9 @@ use crate::pod::Resolver;
 use crate::pool::PoolEntry;
 use crate::wire::{self, Body};
 use crate::workload::BufferEntry;
-use crate::{Change, DecodeError, Kind, NodeRecord, Object, ObjectKey, RawObject, Source, Transition};
+use crate::{
+    Change, CommitmentRecord, DecodeError, Kind, NodeRecord, Object, ObjectKey, RawObject, Source, Transition,
+};
 
 /// An object's uid and resource version. Either may be empty.
 #[derive(Clone, Copy)]
@@ -107,6 +109,11 @@ impl Index {
                 self.overlays.insert(key.name.clone(), OverlayEntry::new(*overlay, &self.settings));
                 self.note_change(key)
             }
+            Object::Commitment(commitment) => {
+                self.commitments
+                    .insert(key.name.clone(), CommitmentRecord::new(&key.name, *commitment, &self.settings));
+                self.note_change(key)
+            }
             Object::CapacityBuffer(buffer) => {
                 self.buffers.insert(key.clone(), BufferEntry::new(*buffer));
                 self.note_change(key)
@@ -149,6 +156,7 @@ impl Index {
             Kind::NodeClaim => self.pairs.claims.keys().map(global).collect(),
             Kind::NodePool => self.pools.keys().map(global).chain(self.foreign.keys().cloned()).collect(),
             Kind::NodeOverlay => self.overlays.keys().map(global).collect(),
+            Kind::Commitment => self.commitments.keys().map(global).collect(),
             Kind::CapacityBuffer => self.buffers.keys().cloned().collect(),
             Kind::ProvisioningRequest => self.requests.objects.keys().cloned().collect(),
             _ => self.store.keys(kind).cloned().collect(),
@@ -278,6 +286,7 @@ impl Index {
                 Change::Pool(gone(self.pools.remove(&key.name)?.object))
             }
             Kind::NodeOverlay => self.overlays.remove(&key.name).map(|_| Change::Other(key.clone()))?,
+            Kind::Commitment => self.commitments.remove(&key.name).map(|_| Change::Other(key.clone()))?,
             Kind::ProvisioningRequest => self.requests.objects.remove(key).map(|_| Change::Other(key.clone()))?,
             Kind::CapacityBuffer => self.buffers.remove(key).map(|_| Change::Other(key.clone()))?,
             _ => {
@@ -299,7 +308,7 @@ fn version_of(object: &Object) -> Option<Version<'_>> {
         Object::NodePool(pool) => return Some(pool.meta().into()),
         Object::NodeClaim(claim) => return Some(claim.meta().into()),
         Object::ProvisioningRequest(request) => return Some(request.meta().into()),
-        Object::NodeOverlay(_) | Object::CapacityBuffer(_) => return None,
+        Object::NodeOverlay(_) | Object::Commitment(_) | Object::CapacityBuffer(_) => return None,
         Object::BuiltIn(object) => match &object.content {
             Content::Pod(pod) => &pod.metadata,
             Content::Node(node) => &node.metadata,

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_crds::{NodeClaim, NodeClassRef, NodePool};
-use joiner_model::{Daemon, Owner, Pdb, Resources, Text};
+use joiner_model::{Commitments, Daemon, Owner, Pdb, Resources, Text, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::apply::{Tombstones, Unseen};
@@ -26,7 +26,7 @@ use crate::request::Requests;
 use crate::store::Store;
 use crate::wire::{self, VolumeClaim};
 use crate::workload::{BufferEntry, Expansion, Rollouts, Strategies};
-use crate::{Kind, NodeRecord, Note, ObjectKey, PodRecord, ProvisioningRequest, Settings};
+use crate::{CommitmentRecord, Kind, NodeRecord, Note, ObjectKey, PodRecord, ProvisioningRequest, Settings};
 
 /// A cluster's objects, reduced to the fields that decisions need.
 #[derive(Debug, Default)]
@@ -40,6 +40,7 @@ pub struct Index {
     /// Pools of other providers.
     foreign: BTreeMap<ObjectKey, NodeClassRef>,
     overlays: BTreeMap<Text, OverlayEntry>,
+    commitments: BTreeMap<Text, CommitmentRecord>,
     buffers: BTreeMap<ObjectKey, BufferEntry>,
     requests: Requests,
     store: Store,
@@ -141,6 +142,15 @@ impl Index {
 
     pub fn pools(&self) -> impl Iterator<Item = &Arc<NodePool>> {
         self.pools.values().map(|pool| &pool.object)
+    }
+
+    /// By name.
+    pub fn commitments(&self) -> &BTreeMap<Text, CommitmentRecord> {
+        &self.commitments
+    }
+
+    pub fn commitments_in_force(&self, now: Timestamp) -> Commitments {
+        Commitments::new(self.commitments.values().filter_map(|it| it.terms.clone().ok()), now)
     }
 
     /// Includes those of provisioning classes that we do not serve.

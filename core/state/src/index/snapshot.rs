@@ -82,6 +82,7 @@ impl Index {
             move_histories: context.move_histories.clone(),
             trend: context.trend,
             gangs,
+            commitments: self.commitments_in_force(now),
         };
         self.devices.rewrite_claims(&mut snapshot, &self.pods, &mut self.shared);
         remembered::apply(&mut snapshot, context, now);
@@ -215,6 +216,10 @@ impl Index {
         for (name, overlay) in &self.overlays {
             let rejection = overlay.verdict.as_ref().err();
             add(&ObjectKey::global(Kind::NodeOverlay, name), not_applied(gates.node_overlay, "NodeOverlay", rejection));
+        }
+        for (name, commitment) in &self.commitments {
+            let why = commitment.terms.as_ref().err().map(|it| it.message.as_str().into());
+            add(&ObjectKey::global(Kind::Commitment, name), why.map(|why| Remark::NotApplied { why }));
         }
         for (key, buffer) in &self.buffers {
             let rejection = buffer.resolution.as_ref().and_then(|resolution| resolution.as_ref().err());

@@ -117,6 +117,7 @@ fn view_of(node: &Node) -> Node {
         claim: node.claim.clone(),
         pods: Default::default(),
         expected: Vec::new(),
+        on_demand: node.on_demand.clone(),
         ..*node
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use joiner_crds::{Conditioned, condition};
 use joiner_model::{
-    Catalog, Claim, Drift, Effect, InstanceType, Labels, Node, Offering, Price, Resources, Stage, Taint, Text,
+    Catalog, Claim, Drift, Effect, InstanceType, Labels, Node, Offering, OnDemandUse, Resources, Stage, Taint, Text,
     Timestamp, Unhealthy, keys,
 };
 
@@ -43,7 +43,11 @@ impl<'a> ViewInputs<'a> {
             view.leaving |= claim.is_deleting() || self.is_in_a_move(&view, claim);
             view.claim = Some(self.claim(pair, claim, extras, known_drift));
         }
-        view.price = view.price.or_else(|| self.list_price(pair.claim, &view.labels));
+        if view.price.is_none()
+            && let Some((instance_type, offering)) = self.listed_offering(pair.claim, &view.labels)
+        {
+            set_price(&mut view, instance_type, offering);
+        }
         view.volume_limits = self.volume_limits(pair, listed);
         view
     }
@@ -69,14 +73,13 @@ impl<'a> ViewInputs<'a> {
         }
     }
 
-    fn list_price(self, claim: Option<&ClaimEntry>, labels: &Labels) -> Option<Price> {
-        let price = |base: &ClassCatalog, labels: &Labels| Some(base.catalog.offering_of(labels)?.1.price);
+    fn listed_offering(self, claim: Option<&ClaimEntry>, labels: &Labels) -> Option<(&'a InstanceType, &'a Offering)> {
         if let Some(claim) = claim {
-            return price(self.catalogs.base(claim.class())?, labels);
+            return self.catalogs.base(claim.class())?.catalog.offering_of(labels);
         }
         let mut labels = labels.clone();
         labels.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(&labels).into());
-        self.catalogs.bases().find_map(|base| price(base, &labels))
+        self.catalogs.bases().find_map(|base| base.catalog.offering_of(&labels))
     }
 
     /// Adds what the NodeClaim knows and the Node does not show yet. Returns the instance type.
@@ -96,7 +99,9 @@ impl<'a> ViewInputs<'a> {
         fill_labels(&mut all_labels, &claim.labels);
         let offering = catalog.and_then(|catalog| catalog.offering_of(&all_labels));
         let listed = catalog.and_then(|catalog| catalog.instance_type(all_labels.get(keys::INSTANCE_TYPE)?));
-        view.price = view.price.or(offering.map(|(_, offering)| offering.price));
+        if let Some((instance_type, offering)) = offering.filter(|_| view.price.is_none()) {
+            set_price(view, instance_type, offering);
+        }
         if view.stage < Stage::Registered
             && let Some((instance_type, offering)) = offering
         {
@@ -137,10 +142,12 @@ impl<'a> ViewInputs<'a> {
         if let Some(choice) = &extras.choice {
             fill_labels(&mut view.labels, &choice.labels);
             (view.price, view.allocatable) = (Some(choice.price), choice.allocatable.clone());
+            view.on_demand.clone_from(&choice.on_demand);
         } else if let Some((instance_type, offering)) = options.iter().min_by_key(rank) {
             fill_labels(&mut view.labels, &offering.labels);
             fill_labels(&mut view.labels, &instance_type.labels);
-            (view.price, view.allocatable) = (Some(offering.price), instance_type.allocatable.clone());
+            view.allocatable = instance_type.allocatable.clone();
+            set_price(view, instance_type, offering);
         }
     }
 
@@ -284,6 +291,10 @@ fn fill_resources(amounts: &mut Resources, expected: [Option<&Resources>; 3]) {
             amounts.set(resource.clone(), amount);
         }
     }
+}
+
+fn set_price(view: &mut Node, instance_type: &InstanceType, offering: &Offering) {
+    (view.price, view.on_demand) = (Some(offering.price), OnDemandUse::of(instance_type, offering));
 }
 
 fn fill_labels(labels: &mut Labels, more: &Labels) {

@@ -46,6 +46,7 @@ fn an_unlaunched_claim_is_its_cheapest_offering_and_is_charged_its_largest() {
     assert_eq!((node.stage, node.price, &node.features), (Stage::Requested, Some(Price::from_dollars(1.5)), &None));
 
     let choice = Choice {
+        on_demand: None,
         instance_type: "large".into(),
         labels: labels([(keys::INSTANCE_TYPE, "large")]),
         price: Price::from_dollars(6.0),

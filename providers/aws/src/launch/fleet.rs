@@ -103,7 +103,8 @@ impl FleetRequest {
             .tag_specifications(tags::on(ResourceType::Instance, &instance_tags))
             .tag_specifications(tags::on(ResourceType::Volume, &config.tags))
             .tag_specifications(tags::on(ResourceType::Fleet, &config.tags));
-        let request = with_capacity_type(request, first, is_annotated(claim, keys::PRICE_OVERLAID));
+        let is_committed = claim.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(keys::COMMITMENT));
+        let request = with_capacity_type(request, first, is_committed || is_annotated(claim, keys::PRICE_OVERLAID));
         Ok(Self { request, overrides, annotations: config.annotations(), debits: Vec::new() })
     }
 }
@@ -155,7 +156,7 @@ fn configs(overrides: &[FleetOverride]) -> Vec<FleetLaunchTemplateConfigRequest>
     groups.into_iter().map(template_config).collect()
 }
 
-/// EC2 does not know an overlay's prices, so it is then told to follow our order.
+/// EC2 does not know an overlay's or a commitment's prices, so it is then told to follow our order.
 fn with_capacity_type(
     request: CreateFleetFluentBuilder,
     variant: &Variant,

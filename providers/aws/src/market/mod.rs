@@ -1,5 +1,6 @@
 //! What the region sells, and from that each class's catalogue.
 
+mod commitments;
 mod export;
 mod instance_types;
 mod prices;
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use commitments::print_commitments;
 pub(crate) use export::export;
 use joiner_aws_model::{CatalogInputs, Market, NodeClass, asks_for_dedicated, overlay_prices};
 use joiner_cloud::CloudError;

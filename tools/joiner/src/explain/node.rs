@@ -162,6 +162,7 @@ fn end_of(
         KeepReason::Receiving | KeepReason::OtherMove | KeepReason::Changed | KeepReason::Gone => {
             "the moves of this plan finish".to_owned()
         }
+        KeepReason::Committed { .. } => "it is empty, or the commitment ends or is used up by other nodes".to_owned(),
         KeepReason::SpotToSpotOff => "the gate is on, or its pods fit on other nodes".to_owned(),
         KeepReason::TooFewSpotTypes { .. } | KeepReason::TooFewCheaperTypes => {
             "its pool allows more cheaper types".to_owned()

@@ -54,6 +54,7 @@ pub(super) fn of_keep_reason(snapshot: &Snapshot, plan: &Plan, node: &Node, keep
             let senders = plan.disruptions.iter().filter(sends_here).flat_map(|disruption| &disruption.nodes);
             senders.map(|name| format!("Node {name}")).collect()
         }
+        KeepReason::Committed { commitment } => vec![format!("Commitment {commitment}")],
         KeepReason::Budget { .. }
         | KeepReason::BadSchedule { .. }
         | KeepReason::NoStaticReplacement { .. }

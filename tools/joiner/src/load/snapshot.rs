@@ -52,7 +52,7 @@ enum Item {
 }
 
 pub(super) fn is_item(value: &Value) -> bool {
-    value["apiVersion"].as_str().is_some_and(|version| version.starts_with("joiner.sh/"))
+    value["apiVersion"].as_str().is_some_and(|version| version.starts_with("joiner.sh/") && !version.contains("alpha"))
 }
 
 impl Input {

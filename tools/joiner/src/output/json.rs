@@ -40,6 +40,8 @@ struct NodeClaim<'a> {
     zone: &'a str,
     capacity_type: &'a str,
     hourly_price: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commitment: Option<&'a str>,
     pods: Vec<String>,
 }
 
@@ -95,6 +97,7 @@ pub(crate) fn write(
         zone: expected_label(claim, keys::ZONE),
         capacity_type: expected_label(claim, keys::CAPACITY_TYPE),
         hourly_price: claim.expected.price.dollars(),
+        commitment: claim.commitment.as_deref(),
         pods: names(&claim.pods),
     });
     let disruptions = plan.disruptions.iter().map(|disruption| Disruption {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use joiner_model::{Pool, Timestamp, keys};
-use joiner_sim::Report;
+use joiner_sim::{CommitmentAdvice, Report};
 use serde::Serialize;
 
 use super::grid::Page;
@@ -32,6 +32,7 @@ pub(crate) fn write_table(out: &mut dyn Write, simulation: &Simulation) -> io::R
     let page = &mut Page::new(out);
     summary(page, simulation)?;
     page.list("Cautions", &cautions(simulation))?;
+    breakdown(page, simulation)?;
     for (caption, report) in runs(simulation).filter(|(_, report)| report.outages.count > 0) {
         page.heading(&outages_title(caption, report))?;
         page.grid([">AT", ">LASTS", "WORKLOAD", "CAUSE"], outages(report))?;
@@ -77,6 +78,37 @@ pub(super) fn summary(page: &mut Page, simulation: &Simulation) -> io::Result<()
     let allows_spot =
         |pool: &Pool| pool.requirements.get(keys::CAPACITY_TYPE).is_none_or(|it| it.matches(Some(keys::SPOT)));
     cost::sources(page, snapshot, has_spot(snapshot) || snapshot.pools.iter().any(|pool| allows_spot(pool)))
+}
+
+/// Who caused the cost, and what commitments did or could do about it.
+pub(super) fn breakdown(page: &mut Page, simulation: &Simulation) -> io::Result<()> {
+    let report = &simulation.report;
+    let percent = |share: f64| format!("{}%", number(100.0 * share, 0));
+    if report.cost > 0.0 {
+        let mut rows = Vec::from_iter(report.cost_by_namespace.iter().map(|(name, cost)| (name.as_str(), *cost)));
+        let rest = report.cost - report.cost_by_namespace.values().sum::<f64>();
+        rows.extend((rest >= 0.005).then_some(("(empty nodes and unused commitments)", rest)));
+        rows.sort_by(|a, b| b.1.total_cmp(&a.1));
+        page.heading("Cost by namespace")?;
+        let rows = rows.into_iter().map(|(name, cost)| [name.to_owned(), money(cost, 2), percent(cost / report.cost)]);
+        page.grid(["NAMESPACE", ">COST", ">SHARE"], rows)?;
+    }
+    let mut lines = Vec::from_iter(report.commitments.iter().filter(|(_, it)| it.cost > 0.0).map(|(name, it)| {
+        format!("{name} cost {}, and {} of it was used.", money(it.cost, 2), percent(1.0 - it.unused / it.cost))
+    }));
+    lines.extend(simulation.advice.map(|CommitmentAdvice { discount, hourly_amount, saving, utilization }| {
+        let (discount, more) = (number(100.0 * discount, 1), if report.commitments.is_empty() { "" } else { " more" });
+        if hourly_amount == 0.0 {
+            return format!("At {discount}% off, no{more} commitment would have paid: too little runs on demand for long.");
+        }
+        format!(
+            "At {discount}% off, a commitment of {} an hour{more} would have been cheapest. It saves {}, and {} of it is used.",
+            money(hourly_amount, 3),
+            money(saving, 2),
+            percent(utilization)
+        )
+    }));
+    page.list("Commitments", &lines)
 }
 
 fn comparison(name: &str, before: f64, after: f64, show: fn(f64) -> String) -> [String; 4] {
@@ -134,6 +166,8 @@ pub(crate) fn write_json(out: &mut dyn Write, simulation: &Simulation) -> io::Re
         without_edits: Option<&'a Report>,
         #[serde(skip_serializing_if = "Option::is_none")]
         actual: Option<&'a Bill>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        commitment_advice: Option<CommitmentAdvice>,
         price_sources: Vec<PriceSource<'a>>,
     }
     let Simulation { loaded, report, .. } = simulation;
@@ -144,6 +178,7 @@ pub(crate) fn write_json(out: &mut dyn Write, simulation: &Simulation) -> io::Re
         report,
         without_edits: simulation.unedited.as_ref(),
         actual: simulation.actual.as_ref(),
+        commitment_advice: simulation.advice,
         price_sources: price_sources(&loaded.snapshot),
     };
     json::write_with_remarks(out, loaded, &document)

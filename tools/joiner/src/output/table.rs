@@ -119,6 +119,12 @@ fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
 fn cost(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
     page.heading("Cost")?;
     cost::compare(page, ["Before", "After"], plan.hourly_cost.before, plan.hourly_cost.after)?;
+    for (commitment, used) in snapshot.commitment_use() {
+        let (name, amount) = (&commitment.name, commitment.amount);
+        page.line(&format!(
+            "This includes Commitment {name}, of {amount}. The nodes use {used} of it before the plan."
+        ))?;
+    }
     let unpriced = snapshot.nodes.iter().filter(|node| node.price.is_none()).count();
     if unpriced > 0 {
         page.line(&format!("This leaves out {} of unknown price.", count(unpriced, "node")))?;

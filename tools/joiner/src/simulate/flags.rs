@@ -35,6 +35,9 @@ pub(crate) struct SimulationFlags {
     /// How long a pod takes to stop
     #[arg(long, value_name = "RANGE", default_value = "2s..10s", value_parser = range, help_heading = SIMULATION)]
     pod_stop: RangeInclusive<Duration>,
+    /// Also say which further hourly commitment would have been cheapest at this discount, such as 28%
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, help_heading = SIMULATION)]
+    pub(super) commitment_discount: Option<f64>,
     #[command(flatten)]
     pub(super) history: super::prometheus::Flags,
 }
@@ -70,6 +73,14 @@ pub(super) fn within_limit(duration: Duration) -> Result<Duration, &'static str>
 
 fn above_zero(text: &str) -> Result<Duration, &'static str> {
     Some(duration(text)?).filter(|it| it.as_secs() > 0).ok_or("write a duration of 1s or more")
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
+    percent
+        .filter(|it| *it > 0.0 && *it < 100.0)
+        .map(|it| it / 100.0)
+        .ok_or("write a percentage between 0% and 100%, such as 28%")
 }
 
 fn range(text: &str) -> Result<RangeInclusive<Duration>, String> {

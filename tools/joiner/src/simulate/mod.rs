@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use joiner_manifests::Diagnostic;
 use joiner_model::Timestamp;
-use joiner_sim::{Action, Event, Report, Scenario};
+use joiner_sim::{Action, CommitmentAdvice, Event, Report, Scenario};
 use joiner_state::Kind;
 use serde_json::Value;
 
@@ -56,6 +56,7 @@ pub(crate) struct Simulation {
     pub(crate) warm_up: Duration,
     pub(crate) seed: u64,
     pub(crate) report: Report,
+    pub(crate) advice: Option<CommitmentAdvice>,
     /// The same run without the edits, if there are any.
     pub(crate) unedited: Option<Report>,
     /// Of the nodes that really ran, if history was replayed.
@@ -101,7 +102,9 @@ impl<'a> Prepared<'a> {
         let duration = flags.duration.unwrap_or(flags::DAY.max(timeline.as_ref().map_or(Duration::ZERO, |it| it.end)));
         let has_nodes = start.objects.keys().any(|key| key.kind == Kind::Node);
         let warm_up = flags.warm_up.unwrap_or(if has_nodes && history.is_none() { Duration::ZERO } else { WARM_UP });
-        let mut replay = history.map(|history| history.replay(&mut start, warm_up)).transpose().map_err(fail)?;
+        let commitments = loaded.snapshot.commitments.clone();
+        let mut replay =
+            history.map(|history| history.replay(&mut start, &commitments, warm_up)).transpose().map_err(fail)?;
         loaded.notes.extend(replay.iter_mut().flat_map(|replay| replay.notes.drain(..)));
         let date = replay.as_ref().map(|it| it.date).or_else(|| date(options, &start, warm_up, duration)).ok_or_else(
             || refuse(Diagnostic::in_file("", "the simulation must lie between the years 1970 and 9000; set --now")),
@@ -118,6 +121,7 @@ impl<'a> Prepared<'a> {
             date,
             warm_up,
             seed: flags.seed,
+            advice: flags.commitment_discount.map(|discount| report.cheapest_commitment(discount)),
             report,
             unedited,
             actual: replay.and_then(|it| it.bill),

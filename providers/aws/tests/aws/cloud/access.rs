@@ -31,6 +31,9 @@ fn tags_for(kind: &str, call: &Call, template: &Value) -> Tags {
 impl Proxy {
     /// The first access that the manual's policy does not allow.
     pub(super) async fn refused_access(&self, call: &Call) -> Result<Option<Access>> {
+        if self.state().also_allowed.contains(&call.name().as_str()) {
+            return Ok(None);
+        }
         for access in self.accesses(call).await? {
             if !access.is_allowed()? {
                 return Ok(Some(access));

@@ -52,6 +52,7 @@ impl Call {
                 let input = read_query(&body);
                 (text(&input["Action"]).into(), input)
             }
+            ("savingsplans", _) => (path.trim_start_matches('/').into(), serde_json::from_slice(&body)?),
             _ => match (&head.method, path.split('/').collect::<Vec<_>>().as_slice()) {
                 (&Method::GET, ["", "clusters", _]) => ("DescribeCluster".into(), Value::Null),
                 (&Method::GET, ["", "managedresources", _]) => ("GetManagedResource".into(), Value::Null),

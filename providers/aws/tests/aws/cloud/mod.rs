@@ -63,7 +63,7 @@ impl Cloud {
     /// Sends every AWS client of a process here, whatever the user's own variables and files say.
     pub(crate) fn environment(&self) -> Vec<(String, String)> {
         let url = format!("http://{}", self.address);
-        let endpoints = ["", "_EC2", "_EKS", "_IAM", "_PRICING", "_SQS", "_SSM", "_ARC_ZONAL_SHIFT"];
+        let endpoints = ["", "_EC2", "_EKS", "_IAM", "_PRICING", "_SAVINGSPLANS", "_SQS", "_SSM", "_ARC_ZONAL_SHIFT"];
         let others = [
             ("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "false"),
             ("AWS_REGION", REGION),

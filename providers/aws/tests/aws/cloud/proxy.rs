@@ -68,6 +68,8 @@ pub(crate) struct State {
     pub(crate) describes_every_type: bool,
     /// The outputs of the actions that moto lacks, by name. They are empty unless set.
     pub(crate) canned: HashMap<&'static str, Value>,
+    /// What a person may do, besides what the controller's policy allows.
+    pub(crate) also_allowed: Vec<&'static str>,
     pages: Pages,
 }
 
@@ -191,6 +193,9 @@ impl Proxy {
             "DescribeInstanceStatus" => return Ok(Answer::Output(self.state().instance_status(call)?)),
             name @ ("DescribeCapacityReservations"
             | "DescribePlacementGroups"
+            | "DescribeReservedInstances"
+            | "DescribeSavingsPlanRates"
+            | "DescribeSavingsPlans"
             | "DescribeSpotInstanceRequests"
             | "GetManagedResource") => {
                 return Ok(Answer::Output(self.state().canned.get(name).cloned().unwrap_or(json!({}))));

@@ -9,7 +9,7 @@ use super::Figure;
 use super::chart::{Chart, charts};
 use super::sections::{Part, Section};
 use crate::output::grid::{Column, Page};
-use crate::output::simulation::{cautions, outages, outages_title, runs, setting, summary};
+use crate::output::simulation::{breakdown, cautions, outages, outages_title, runs, setting, summary};
 use crate::simulate::{Bill, Simulation};
 use crate::words::{HOURS_PER_MONTH, count, money, number, printable, span};
 
@@ -32,6 +32,7 @@ pub(crate) fn write_simulation(out: &mut dyn Write, simulation: &Simulation) -> 
     let mut sections = Vec::from_iter(with_outages.map(|(caption, report)| outage_section(caption, report)));
     let mut page = Page::on(&mut sections);
     summary(&mut page, simulation)?;
+    breakdown(&mut page, simulation)?;
     page.list("Notes", &loaded.notes)?;
     page.list("Warnings", &Vec::from_iter(loaded.warnings.iter().map(ToString::to_string)))?;
     drop(page);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use joiner_model::keys;
+use joiner_model::{Commitments, OnDemandUse, Rates, keys};
 use joiner_sim::Cloud;
 use serde::Serialize;
 
@@ -87,10 +87,16 @@ impl Nodes {
     }
 
     /// `None` if no node has a price.
-    pub(super) fn bill(&self, window: Window, cloud: &Cloud, notes: &mut Vec<String>) -> Option<Bill> {
+    pub(super) fn bill(
+        &self,
+        window: Window,
+        cloud: &Cloud,
+        commitments: &Commitments,
+        notes: &mut Vec<String>,
+    ) -> Option<Bill> {
         let mut points = vec![(0.0, 0); window.points()];
         let (mut unlabelled, mut unlisted, mut assumed) = (BTreeSet::new(), BTreeMap::new(), BTreeSet::new());
-        let mut is_any_priced = false;
+        let (mut is_any_priced, mut coverable) = (false, BTreeMap::<Rates, Vec<u32>>::new());
         for ([node], series) in &self.lifetimes {
             for life in series.iter().map(|span| &span.points) {
                 let purchase = self.purchase(node, life);
@@ -101,11 +107,20 @@ impl Nodes {
                     (Some(purchase), Some(_)) => assumed.extend(purchase.capacity_type.is_empty().then_some(node)),
                 }
                 is_any_priced |= price.is_some();
+                if let Some(rates) = purchase.and_then(|it| commitments.rates(&it.on_demand_use(cloud)?)) {
+                    let counts = coverable.entry(rates).or_insert_with(|| vec![0; points.len()]);
+                    counts[life.clone()].iter_mut().for_each(|count| *count += 1);
+                }
                 for (hourly_cost, nodes) in &mut points[life.clone()] {
                     *hourly_cost += price.unwrap_or_default();
                     *nodes += 1;
                 }
             }
+        }
+
+        for (point, (hourly_cost, _)) in points.iter_mut().enumerate() {
+            let coverage = commitments.cover_counted(coverable.iter().map(|(rates, counts)| (rates, counts[point])));
+            *hourly_cost += (commitments.amount() - coverage.covered).dollars();
         }
 
         if !unlabelled.is_empty() {
@@ -157,6 +172,18 @@ impl Nodes {
 impl Purchase {
     fn capacity(&self) -> &str {
         if self.capacity_type.is_empty() { keys::ON_DEMAND } else { &self.capacity_type }
+    }
+
+    fn on_demand_use(&self, cloud: &Cloud) -> Option<OnDemandUse> {
+        let labels = [
+            (keys::INSTANCE_TYPE, &*self.instance_type),
+            (keys::ZONE, &self.zone),
+            (keys::CAPACITY_TYPE, self.capacity()),
+        ];
+        let (labels, mut catalogs) =
+            (joiner_model::labels(labels), cloud.catalogs.values().chain([&cloud.default_catalog]));
+        let (instance_type, offering) = catalogs.find_map(|catalog| catalog.offering_of(&labels))?;
+        OnDemandUse::of(instance_type, offering)
     }
 
     /// In the node's zone, or else the mean of the catalogue's zones: a built-in one has those of one region only.

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use joiner_model::Timestamp;
+use joiner_model::{Commitments, Timestamp};
 use joiner_sim::Event;
 
 pub(crate) use bill::Bill;
@@ -143,7 +143,12 @@ impl History {
     }
 
     /// Puts the input as it was at the start of the window.
-    pub(crate) fn replay(self, start: &mut Start, warm_up: Duration) -> Result<Replay, String> {
+    pub(crate) fn replay(
+        self,
+        start: &mut Start,
+        commitments: &Commitments,
+        warm_up: Duration,
+    ) -> Result<Replay, String> {
         let Self { window, workloads, nodes, job_events: mut jobs, mut notes, .. } = self;
         // An edit's count would hold only until the next change, and make the comparison of the two runs unfair.
         let mut objects = Vec::from_iter(start.objects.values_mut().chain(start.edits.values_mut()));
@@ -152,7 +157,7 @@ impl History {
         jobs.sort_by_key(|event| event.at);
         let date = Timestamp::from_second(window.start).unwrap_or_default();
         rewind::rewind(start.objects.values_mut(), date.checked_sub(warm_up).unwrap_or(date));
-        let bill = nodes.bill(window, &start.unedited.as_ref().unwrap_or(&start.edited).cloud, &mut notes);
+        let bill = nodes.bill(window, &start.unedited.as_ref().unwrap_or(&start.edited).cloud, commitments, &mut notes);
         let bill = bill.map(|bill| Bill { workloads_not_simulated: lacking, ..bill });
         Ok(Replay { scalings, jobs, date, bill, notes })
     }
