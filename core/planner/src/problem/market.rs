@@ -151,7 +151,11 @@ impl<'s> Market<'s> {
             overhead.add(&daemon.shape.requests);
             daemons.add(&hosts::counters_of(daemon, counters), 1);
         }
-        members.retain(|&offer| overhead.fits_in(&offers.all[offer].instance_type.allocatable));
+        if !overhead.is_empty() {
+            let (types, mut fits) = (&offers.catalog.types, vec![None; offers.catalog.types.len()]);
+            let mut has_room = |at: usize| *fits[at].get_or_insert_with(|| overhead.fits_in(&types[at].allocatable));
+            members.retain(|&offer| has_room(offers.all[offer].type_index));
+        }
         if !members.is_empty() {
             self.cells.push(Cell {
                 template: self.templates.len(),
@@ -310,7 +314,10 @@ impl<'r> MatchCache<'r> {
 
 fn label_of<'a, 's: 'a>(offers: &Offers<'s>, template: &'a Template, offer: usize, key: &str) -> Option<&'a str> {
     match offers.column(key) {
-        Some(column) => column.value(offer).map(|value| &**value),
+        Some(_) => {
+            let Offer { instance_type, offering, .. } = offers.all[offer];
+            instance_type.label(offering, offers.catalog.canonical(key)).map(|value| &**value)
+        }
         None => template.label(key),
     }
 }

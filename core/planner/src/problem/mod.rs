@@ -9,6 +9,7 @@
 //! - Pool limits, reservations and commitments are *accounts* with *balances*. Each new node has *charges* on them.
 
 pub(crate) mod axes;
+mod catalog_index;
 pub(crate) mod classes;
 pub(crate) mod counters;
 mod exclusion;
