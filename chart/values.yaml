@@ -63,6 +63,8 @@ settings:
     rollingMoves: true
     # Launch into the reservations that classes select
     reservedCapacity: true
+    # Avoid the spot offerings that the cluster has lost, and replace a node on a rebalance recommendation
+    spotRisk: true
     # Replace a spot node with a cheaper one
     spotToSpotConsolidation: false
     # Replace nodes for any fault that the cloud lists, past `do-not-disrupt` and local volumes. Dead nodes go without it

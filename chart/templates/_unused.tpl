@@ -20,7 +20,7 @@ serviceMonitor.: additionalLabels enabled endpointConfig metricRelabelings relab
 {{- $variables := include "joiner.variables" . | fromYaml }}
 settings.: {{ keys $variables.core $variables.aws | join " " }}
 settings.awsFeatureGates.: nodeClassCEL
-settings.featureGates.: capacityBuffer nodeOverlay nodeRepair podSteering reservedCapacity rollingMoves
+settings.featureGates.: capacityBuffer nodeOverlay nodeRepair podSteering reservedCapacity rollingMoves spotRisk
   spotToSpotConsolidation staticCapacity
 {{- end }}
 

@@ -48,12 +48,12 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups, podgroups, priorityclasses, workloads], verbs: [list, watch]}
-  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers, provisioningrequests], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers, capacityquotas, provisioningrequests], verbs: [list, watch]}
   - {apiGroups: [scheduling.run.ai, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [kai.scheduler], resources: [topologies], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices], verbs: [list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims, nodeoverlays, nodepools], verbs: [get, list, watch]}
-  - {apiGroups: [joiner.sh], resources: [commitments], verbs: [list, watch]}
+  - {apiGroups: [joiner.sh], resources: [commitments, noderemovals], verbs: [list, watch]}
   - {apiGroups: [{{ $classGroup }}], resources: [{{ $classes }}], verbs: [get, list, watch]}
   {{- if .Values.dryRun }}
   # To find out whether it would take Joiner's claims.
@@ -71,8 +71,9 @@ rules:
 rules:
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [create, patch, delete]}
   - {apiGroups: [karpenter.sh], resources: [nodepools, nodepools/status, nodeclaims/status, nodeoverlays/status], verbs: [patch]}
-  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status, provisioningrequests/status], verbs: [patch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status, capacityquotas/status, provisioningrequests/status], verbs: [patch]}
   - {apiGroups: [joiner.sh], resources: [commitments/status], verbs: [patch]}
+  - {apiGroups: [joiner.sh], resources: [noderemovals], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [events, pods/eviction], verbs: [create]}
   # For the pods that are left when a terminationGracePeriod runs out.

@@ -5,9 +5,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Resource;
 use serde::{Deserialize, Serialize};
 
-use crate::{CapacityBuffer, Commitment, EC2NodeClass, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool};
+use crate::{CapacityBuffer, CapacityQuota, Commitment, EC2NodeClass, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool};
 
 pub const READY: &str = "Ready";
+
+// CapacityQuota.
+pub const VALID: &str = "Valid";
+
+// NodePool, while it has drifted nodes.
+pub const NODES_UP_TO_DATE: &str = "NodesUpToDate";
 
 // Commitment.
 pub const ACTIVE: &str = "Active";
@@ -219,6 +225,7 @@ conditioned!(NodePool, [VALIDATION_SUCCEEDED, NODE_CLASS_READY]);
 conditioned!(NodeClaim, [LAUNCHED, REGISTERED, INITIALIZED]);
 conditioned!(NodeOverlay, [VALIDATION_SUCCEEDED]);
 conditioned!(Commitment, [VALIDATION_SUCCEEDED, ACTIVE]);
+conditioned!(CapacityQuota, []);
 conditioned!(CapacityBuffer, []);
 conditioned!(KWOKNodeClass, []);
 conditioned!(

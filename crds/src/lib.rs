@@ -8,6 +8,7 @@
 
 mod admission;
 mod capacity_buffer;
+mod capacity_quota;
 mod commitment;
 pub mod condition;
 mod definition;
@@ -19,6 +20,7 @@ mod names;
 mod node_claim;
 mod node_overlay;
 mod node_pool;
+mod node_removal;
 mod quantity;
 mod requirement;
 mod schema;
@@ -27,6 +29,7 @@ mod violation;
 
 pub use admission::{InstalledKind, admit, admits};
 pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
+pub use capacity_quota::{CapacityQuota, CapacityQuotaSpec, CapacityQuotaStatus, QuotaResources, QuotaSelector};
 pub use commitment::{Commitment, CommitmentSpec, CommitmentStatus};
 pub use condition::{Condition, ConditionStatus, Conditioned};
 pub use definition::{all, yaml_files};
@@ -40,6 +43,7 @@ pub use node_pool::{
     Budget, ConsolidationPolicy, Disruption, DisruptionReason, NodePool, NodePoolSpec, NodePoolStatus, Template,
     TemplateMetadata, TemplateSpec,
 };
+pub use node_removal::{NodeRemoval, NodeRemovalSpec, RemovedPod};
 pub use quantity::{Quantity, ResourceList};
 pub use requirement::{Operator, Requirement};
 pub use violation::Violation;

@@ -224,7 +224,7 @@ pub struct Budget {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 50), extend("x-kubernetes-list-type" = "set"))]
     pub reasons: Option<Vec<DisruptionReason>>,
-    /// When the budget becomes active: a cron expression, in UTC. Without it, it always is.
+    /// When the budget becomes active: a cron expression, in UTC unless a time zone is set. Without it, it always is.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = schema::SCHEDULE))]
     pub schedule: Option<String>,

@@ -40,6 +40,21 @@ pub fn instance_types() -> Value {
     json!([instance_type("small", 2, 0.1), instance_type("large", 8, 0.6)])
 }
 
+/// The same sizes, at $0.05 a CPU on demand and $0.02 as spot.
+pub fn instance_types_with_spot() -> Value {
+    let sold = |name, cpus: u32| {
+        let prices = [("on-demand", 0.05), ("spot", 0.02)].map(|(kind, price)| (kind, price * f64::from(cpus)));
+        let offerings = prices.map(|(kind, price)| ["a", "b"].map(|zone| offering(kind, zone, price))).concat();
+        merged(instance_type(name, cpus, 0.0), json!({"offerings": offerings}))
+    };
+    json!([sold("small", 2), sold("large", 8)])
+}
+
+pub fn quota(name: &str, selector: Value, resources: Value) -> Value {
+    let spec = json!({"selector": {"matchLabels": selector}, "limits": {"resources": resources}});
+    json!({"apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityQuota", "metadata": {"name": name}, "spec": spec})
+}
+
 pub fn controller(cluster: &Cluster) -> Result<ControllerBuilder> {
     controller_selling(cluster, &instance_types())
 }

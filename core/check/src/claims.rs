@@ -134,11 +134,28 @@ pub(crate) fn passed_limit(cluster: &Cluster<'_>, pool: &Pool) -> Option<Fault> 
     for info in nodes_of(cluster, pool) {
         let mut capacity = largest_capacity(&info.instances);
         capacity.set(keys::NODES, 1);
+        capacity
+            .set(keys::HOURLY_COST, info.instances.iter().map(|it| it.price.billionths() / 1000).max().unwrap_or(0));
         usage.add(&capacity);
     }
     let (resource, limit) = pool.limits.iter().find(|(resource, limit)| usage.get(resource) > **limit)?;
     let (used, limit) = (Amount(resource, usage.get(resource)), Amount(resource, *limit));
     Some(fault!(Limit, "pool {} could reach {used} {resource}, past its limit of {limit}", pool.name))
+}
+
+/// The first quota that these claims could pass, whichever options the cloud picks.
+fn passed_quota(snapshot: &Snapshot, claims: &[NewClaim]) -> Option<Fault> {
+    let mut limits = snapshot.quotas.iter().flat_map(|quota| quota.limits.iter().map(move |limit| (quota, limit)));
+    limits.find_map(|(quota, (resource, limit))| {
+        let most = |claim| {
+            let selected =
+                instance::options(snapshot, claim).into_iter().filter(|it| quota.selector.matches(&it.labels));
+            selected.map(|it| joiner_model::amount_of_node(resource, &it.capacity, it.price)).max()
+        };
+        let total = claims.iter().filter_map(most).reduce(|a, b| a + b)? + quota.used(snapshot, resource);
+        (total > *limit)
+            .then(|| fault!(Limit, "quota {} could reach {} {resource}", quota.name, Amount(resource, total)))
+    })
 }
 
 /// Each new node holds a slot in every reservation that it admits.
@@ -159,7 +176,8 @@ pub(crate) fn overbooked_reservation(cluster: &Cluster<'_>) -> Option<Fault> {
 
 /// Checks limits and reservations, once `claims` have been added to the cluster.
 pub(crate) fn audit_together(cluster: &Cluster<'_>, claims: &[NewClaim]) -> Vec<Fault> {
-    let mut faults = Vec::from_iter(overbooked_reservation(cluster));
+    let mut faults =
+        Vec::from_iter(overbooked_reservation(cluster).into_iter().chain(passed_quota(cluster.snapshot, claims)));
     for pool in cluster.snapshot.pools.iter().filter(|pool| claims.iter().any(|claim| claim.pool == pool.name)) {
         faults.extend(if pool.replicas.is_some() { static_limit(cluster, pool) } else { passed_limit(cluster, pool) });
         let needs_features = |claim: &&NewClaim| claim.pods.iter().any(|a| !a.pod.shape.features.is_empty());

@@ -214,6 +214,9 @@ pub(crate) fn launchable(cluster: &Cluster<'_>, pool: &Pool, pod: &Pod) -> Vec<I
     {
         return Vec::new();
     }
+    if is_capped(cluster.snapshot, pool) {
+        return Vec::new();
+    }
     let mut instances = instance::offers(cluster.snapshot, pool, pod);
     instances.retain(|instance| {
         (pool.limits.is_empty() && instance.reservation.is_none()) || {
@@ -258,4 +261,9 @@ fn has_pod_rules(snapshot: &Snapshot, pod: &Pod) -> bool {
     !selectors(&pod.shape).is_empty()
         || !pod.single_node_claims.is_empty()
         || snapshot.all_pods().any(|it| selects_it(it))
+}
+
+/// Whether a quota or a share of spot may forbid a node that its limits allow.
+fn is_capped(snapshot: &joiner_model::Snapshot, pool: &Pool) -> bool {
+    !snapshot.quotas.is_empty() || pool.max_spot.is_some()
 }

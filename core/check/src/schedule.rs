@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use jiff::tz::TimeZone;
-use joiner_model::{Timestamp, Window};
+use joiner_model::{Timestamp, Window, time_zone};
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 
 /// Whether the schedule fired in the last `duration`; `None` when it is not valid.
 pub(crate) fn is_open(window: &Window, now: Timestamp) -> Option<bool> {
-    let text = match &*window.schedule {
+    let prefixed = window.schedule.split_once("TZ=").and_then(|(_, rest)| rest.split_once(' '));
+    let (zone, schedule) = prefixed.unwrap_or((window.time_zone.as_deref().unwrap_or("UTC"), &window.schedule));
+    let zone = time_zone(zone).ok()?;
+    let text = match schedule {
         "@hourly" => "0 * * * *",
         "@daily" | "@midnight" => "0 0 * * *",
         "@weekly" => "0 0 * * 0",
@@ -23,7 +25,7 @@ pub(crate) fn is_open(window: &Window, now: Timestamp) -> Option<bool> {
     let (months, weekdays) = (field(month, 1, 12, &MONTHS)?, field(weekday, 0, 7, &WEEKDAYS)?);
     let either_day_will_do = ![day, weekday].iter().any(|field| matches!(*field, "*" | "?"));
     let fires = |time: Timestamp| {
-        let time = TimeZone::UTC.to_datetime(time);
+        let time = zone.to_datetime(time);
         let by_date = days.contains(&time.day());
         let by_name = weekdays.iter().any(|weekday| weekday % 7 == time.weekday().to_sunday_zero_offset());
         minutes.contains(&time.minute())
@@ -63,7 +65,7 @@ mod tests {
     #[test]
     fn a_window_includes_its_start_and_excludes_its_end() {
         let open = |schedule: &str, now: &str| {
-            let window = Window { schedule: schedule.into(), duration: SignedDuration::from_hours(8) };
+            let window = Window { schedule: schedule.into(), duration: SignedDuration::from_hours(8), time_zone: None };
             is_open(&window, now.parse().unwrap())
         };
         // 5 January 2026 is a Monday.
@@ -74,5 +76,19 @@ mod tests {
         assert_eq!(open("0 9 4 * 1", "2026-01-04T12:00:00Z"), Some(true));
         assert_eq!(open("@daily", "2026-01-04T07:00:00Z"), Some(true));
         assert_eq!(open("0 25 * * *", "2026-01-04T07:00:00Z"), None);
+    }
+
+    #[test]
+    fn the_planner_agrees_across_changes_of_daylight_saving() {
+        for change in ["2026-03-29T01:00:00Z", "2026-10-25T01:00:00Z"] {
+            for schedule in ["30 2 * * *", "0 1 * * *", "0 3 * * sun", "CRON_TZ=Europe/London 30 1 * * *"] {
+                let (duration, time_zone) = (SignedDuration::from_mins(45), Some("Europe/Berlin".into()));
+                let window = Window { schedule: schedule.into(), duration, time_zone };
+                for quarter in -12..12 {
+                    let now = change.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(15 * quarter);
+                    assert_eq!(Some(window.opening(now).unwrap().is_open), is_open(&window, now), "{schedule} {now}");
+                }
+            }
+        }
     }
 }

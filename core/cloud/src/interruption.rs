@@ -13,6 +13,8 @@ pub struct Interruption {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
+    /// The instance is likely to be taken. It is replaced first, within budgets, if a safer offering will do.
+    Likely,
     /// The instance has days left. At most a fifth of its pool is drained for that at a time.
     Scheduled,
     /// The instance stops within minutes, so even the pods that cannot be evicted get a new node now.

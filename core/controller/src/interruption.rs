@@ -18,6 +18,10 @@ use crate::view::View;
 /// `None` for a scheduled interruption that has to wait for other drains of the pool.
 pub(crate) fn remove(view: &View, claim: &Arc<NodeClaim>, interruption: Interruption) -> Option<Command> {
     let (urgency, is_deleted) = (interruption.urgency, is_deleting(&**claim));
+    if urgency == Urgency::Likely {
+        let value = format!("{:.0}", view.now);
+        return Some(Command::AnnotateClaim { claim: claim.clone(), key: keys::REBALANCE, value });
+    }
     if urgency == Urgency::Scheduled && !is_deleted && is_pool_busy(view, claim) {
         return None;
     }

@@ -54,6 +54,7 @@ mod events;
 mod executor;
 mod fit;
 mod gangs;
+mod history;
 mod interruption;
 mod lease;
 mod lifecycle;

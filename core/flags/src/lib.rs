@@ -8,13 +8,14 @@ use joiner_model::{Inputs, MinValuesPolicy, PreferencePolicy, Price, SignedDurat
 use joiner_state::{Gates, SchedulerConfig, Settings};
 
 const PLANNING: &str = "Planning";
-const GATES: [&str; 8] = [
+const GATES: [&str; 9] = [
     "ReservedCapacity",
     "CapacityBuffer",
     "NodeOverlay",
     "NodeRepair",
     "PodSteering",
     "RollingMoves",
+    "SpotRisk",
     "SpotToSpotConsolidation",
     "StaticCapacity",
 ];
@@ -29,7 +30,7 @@ pub struct PlanningFlags {
     #[arg(long, env, value_name = "POLICY", default_value = "Strict", help_heading = PLANNING)]
     #[arg(value_parser = one_of([("Strict", MinValuesPolicy::Strict), ("BestEffort", MinValuesPolicy::BestEffort)]))]
     min_values_policy: MinValuesPolicy,
-    /// Name=true or Name=false, joined by commas. PodSteering, ReservedCapacity and RollingMoves are on;
+    /// Name=true or Name=false, joined by commas. PodSteering, ReservedCapacity, RollingMoves and SpotRisk are on;
     /// CapacityBuffer, NodeOverlay, NodeRepair, SpotToSpotConsolidation and StaticCapacity are off
     #[arg(long, env, value_name = "GATES", value_parser = gate, value_delimiter = ',', help_heading = PLANNING)]
     feature_gates: Vec<(String, bool)>,
@@ -76,6 +77,7 @@ impl PlanningFlags {
                 node_overlay: self.gate("NodeOverlay").unwrap_or(defaults.node_overlay),
                 static_capacity: self.gate("StaticCapacity").unwrap_or(defaults.static_capacity),
                 capacity_buffer: self.gate("CapacityBuffer").unwrap_or(defaults.capacity_buffer),
+                spot_risk: self.gate("SpotRisk").unwrap_or(defaults.spot_risk),
                 rolling_moves: self.gate("RollingMoves").unwrap_or(defaults.rolling_moves),
             },
             ignore_dra_requests: self.ignore_dra_requests,
@@ -138,5 +140,5 @@ pub fn price(text: &str) -> Result<Price, &'static str> {
 }
 
 fn margin(text: &str) -> Result<f64, &'static str> {
-    joiner_state::parse_margin(text).ok_or("write a percentage from 0% to 100%, such as 5%")
+    joiner_state::parse_share(text).ok_or("write a percentage from 0% to 100%, such as 5%")
 }

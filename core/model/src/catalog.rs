@@ -56,6 +56,9 @@ pub struct Offering {
     #[serde(default, skip_serializing_if = "Price::is_zero")]
     pub extras: Price,
     pub available: bool,
+    /// From 0 to [`Offering::MOST_RISK`]: how often the cluster has lately lost such spot nodes, or been warned of it.
+    #[serde(skip)]
+    pub risk: u8,
     pub reservation: Option<Reservation>,
     /// Whether a NodeOverlay changed the price.
     pub overlaid: bool,
@@ -70,6 +73,8 @@ pub struct Reservation {
 }
 
 impl Offering {
+    pub const MOST_RISK: u8 = 5;
+
     pub fn zone(&self) -> Option<&Text> {
         self.labels.get(keys::ZONE)
     }

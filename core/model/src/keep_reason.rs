@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{CooldownCause, DisruptionReason, Owner, Price, Text, Timestamp, Unschedulable};
+use crate::{CooldownCause, DisruptionReason, DriftHold, Owner, Price, Text, Timestamp, Unschedulable};
 
 /// Displays as a clause whose subject is the node. Pods and PDBs are named `namespace/name`.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -44,7 +44,7 @@ pub enum KeepReason {
     Booked { gang: Owner },
     #[error("waits for the {reason:?} budget of pool {pool}, which allows {allowed} at a time")]
     Budget { pool: Text, reason: DisruptionReason, allowed: u32 },
-    #[error("cannot be disrupted while pool {pool} has the budget schedule {schedule:?}, which is not valid cron")]
+    #[error("cannot be disrupted while pool {pool} has the budget schedule {schedule:?}, which cannot be read")]
     BadSchedule { pool: Text, schedule: Text },
     #[error("{} until {until}", match .cause {
         CooldownCause::Replacement => "was launched by a recent move, and is not replaced",
@@ -56,6 +56,14 @@ pub enum KeepReason {
     RepairBlocked { unhealthy: u32, total: u32 },
     #[error("has drifted, but its pod {pod} would have no place: {why}")]
     DriftBlocked { pod: Text, why: Arc<Unschedulable> },
+    #[error("stays while the drift of pool {pool} {hold}")]
+    DriftHeld { pool: Text, hold: DriftHold },
+    #[error("is likely to be interrupted, but so would its replacement be")]
+    ReplacementAtRisk,
+    #[error("is on demand, and pool {pool} needs it to keep within its max-spot")]
+    MaxSpot { pool: Text },
+    #[error("runs the last replica of {owner} that is not on spot")]
+    LastOnDemand { owner: Owner },
     #[error("is due to expire, but its pod {pod} would have no place: {why}")]
     ExpiryBlocked { pod: Text, why: Arc<Unschedulable> },
     #[error(
@@ -132,6 +140,8 @@ impl KeepReason {
                 | Self::BadSchedule { .. }
                 | Self::RepairBlocked { .. }
                 | Self::DriftBlocked { .. }
+                | Self::DriftHeld { .. }
+                | Self::ReplacementAtRisk
                 | Self::NoStaticReplacement { .. }
         )
     }

@@ -64,6 +64,17 @@ pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
 pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 /// Annotations on a claim, which tell the provider how it was planned.
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+/// A resource in a quota's or a pool's limits: the nodes' price, before commitments.
+pub const HOURLY_COST: &str = "joiner.sh/hourly-cost";
+/// On a NodePool.
+pub const TIME_ZONE: &str = "joiner.sh/time-zone";
+pub const MAX_SPOT: &str = "joiner.sh/max-spot";
+pub const CANARY_NODES: &str = "joiner.sh/canary-nodes";
+pub const CANARY_SOAK: &str = "joiner.sh/canary-soak";
+/// On a NodePool, a time: a drift that began before it is no longer held.
+pub const RESUME_DRIFT: &str = "joiner.sh/resume-drift";
+/// On a NodeClaim: when the cloud said that it is likely to be interrupted.
+pub const REBALANCE: &str = "joiner.sh/rebalance-recommended";
 /// On a NodeClaim: the Commitment that it is launched to use.
 pub const COMMITMENT: &str = "joiner.sh/commitment";
 pub const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";

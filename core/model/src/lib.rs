@@ -29,9 +29,12 @@ mod selector;
 mod shape;
 mod snapshot;
 
+mod drift;
+mod quota;
 mod strategy;
 mod taint;
 mod unschedulable;
+mod window;
 
 pub use allocator::{Allocator, Alternative, DeviceOption, FreeDevices};
 pub use bound_pods::{BoundPods, PodFact, PodLookup};
@@ -42,6 +45,7 @@ pub use device_need::{
     ShareSize, WHOLE_GPU,
 };
 pub use devices::{Attribute, Device, DeviceCapacity, DeviceTemplate, Devices, Inventory};
+pub use drift::{DriftHold, DriftProgress};
 pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
 pub use gang_outcome::{GangOutcome, GangPlacement, GangRefusal};
 pub use inputs::{Effort, Inputs, MinValuesPolicy, PreferencePolicy};
@@ -55,14 +59,16 @@ pub use plan::{
     Preconditions, Unplaced, Violation,
 };
 pub use pod::{Attachment, Owner, Pod, Protection, Role};
-pub use pool::{Allowance, Budget, ConsolidationPolicy, DisruptionPolicy, Pool, Window};
+pub use pool::{Allowance, Budget, Canary, ConsolidationPolicy, DisruptionPolicy, Pool};
 pub use price::Price;
 pub use quantity::{Quantity, QuantityError};
+pub use quota::{Quota, amount_of_node};
 pub use requirement::{Operator, Requirement, RequirementError, Requirements};
 pub use resources::{Amount, Resources};
 pub use selector::{PodSelector, Selector};
 pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};
 pub use snapshot::{Daemon, Pdb, Snapshot};
+pub use window::{Opening, Window, time_zone};
 
 pub use strategy::{MoveHistory, Strategy};
 pub use taint::{Effect, Taint, Toleration, TolerationMatch};

@@ -26,6 +26,9 @@ pub struct Node {
     pub features: Option<BTreeSet<Text>>,
     /// `None` when its offering is not in any catalogue.
     pub price: Option<Price>,
+    /// For a claim that has not launched, the most that it could cost.
+    #[serde(skip)]
+    pub highest_price: Option<Price>,
     /// What a commitment may cover of that price.
     #[serde(skip)]
     pub on_demand: Option<OnDemandUse>,
@@ -77,6 +80,8 @@ pub struct Claim {
     /// The provider has been asked to terminate it, so budgets no longer count it.
     pub instance_terminating: bool,
     pub drift: Option<Drift>,
+    /// When the cloud said that it is likely to be interrupted.
+    pub rebalance: Option<Timestamp>,
     pub unhealthy: Option<Unhealthy>,
     /// A pod was planned onto it lately, and may still bind.
     pub nominated_until: Option<Timestamp>,
@@ -89,6 +94,17 @@ pub struct Drift {
     /// The reason of the `Drifted` condition.
     pub reason: Text,
     pub since: Timestamp,
+}
+
+impl Drift {
+    /// Spot nodes are replaced as drifted ones are for these two reasons, though no condition says so.
+    pub const REBALANCE: &str = "RebalanceRecommended";
+    pub const MAX_SPOT: &str = "MaxSpotExceeded";
+
+    /// Whether the node is out of date with its pool or class.
+    pub fn is_of_template(&self) -> bool {
+        !matches!(&*self.reason, Self::REBALANCE | Self::MAX_SPOT)
+    }
 }
 
 /// A node is repaired once its `condition` has had `status` for `toleration`.
@@ -151,6 +167,10 @@ impl Node {
     /// Whether its `expireAfter` has passed.
     pub fn is_overdue(&self, now: Timestamp) -> bool {
         self.claim.as_ref().and_then(|claim| claim.expires).is_some_and(|expires| expires <= now)
+    }
+
+    pub fn is_spot(&self) -> bool {
+        self.label(keys::CAPACITY_TYPE) == Some(keys::SPOT)
     }
 
     /// The pool that manages it.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    GangOutcome, KeepReason, Labels, OnDemandUse, Pod, Pool, Price, Requirements, Resources, Text, Timestamp,
-    Unschedulable,
+    DriftProgress, GangOutcome, KeepReason, Labels, OnDemandUse, Pod, Pool, Price, Requirements, Resources, Text,
+    Timestamp, Unschedulable,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +25,7 @@ pub struct Plan {
     pub kept: Vec<Kept>,
     /// Pools whose requirements exclude every instance type.
     pub pools_without_types: Vec<Text>,
+    pub drifts: Vec<DriftProgress>,
     pub hourly_cost: HourlyCost,
     /// When time alone next changes what may be disrupted.
     pub review_at: Option<Timestamp>,
@@ -84,6 +85,8 @@ pub struct NewClaim {
     pub expected: Choice,
     /// The most capacity that any of its options has, resource by resource.
     pub largest_capacity: Resources,
+    /// Of its costliest option.
+    pub highest_price: Price,
     pub price_overlaid: bool,
     pub capacity_overlaid: bool,
     /// The commitment that it is launched to use.
@@ -181,6 +184,8 @@ pub enum Violation {
     PoolEdited,
     #[error("the pool of a replacement has reached its limits")]
     PoolAtLimits,
+    #[error("its replacements would exceed CapacityQuota {0}")]
+    OverQuota(Text),
 }
 
 #[derive(Clone, Debug, PartialEq)]

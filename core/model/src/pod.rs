@@ -35,6 +35,9 @@ pub struct Pod {
     pub unready: bool,
     /// It is bound, and its phase is still Pending.
     pub unstarted: bool,
+    /// One of its containers has restarted.
+    #[serde(default)]
+    pub restarted: bool,
     pub protection: Protection,
     /// Kueue's topology-aware scheduling chose its node, and would evict its whole job if it had to move.
     pub topology_assigned: bool,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Catalog, DisruptionReason, Labels, Requirements, SignedDuration, Taint, Text};
+use crate::{Catalog, DisruptionReason, Labels, Requirements, SignedDuration, Taint, Text, Timestamp, Window};
 
 /// A NodePool whose node class is ours.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,8 +21,12 @@ pub struct Pool {
     pub min_values: BTreeMap<Text, u32>,
     pub taints: Vec<Taint>,
     pub startup_taints: Vec<Taint>,
-    /// In the units of [`crate::Resources`], and `nodes`. Here zero is a limit, and absent is none.
+    /// In the units of [`crate::Resources`], `nodes` and `joiner.sh/hourly-cost`. Here zero is a limit, and absent is none.
     pub limits: BTreeMap<Text, i64>,
+    /// The largest share of its CPUs that may be spot, from 0 to 1.
+    pub max_spot: Option<f64>,
+    /// While its `NodeRegistrationHealthy` condition is False: why, and since when.
+    pub registration_failure: Option<(Text, Timestamp)>,
     /// Set for a static pool.
     pub replicas: Option<u32>,
     /// With NodeOverlays, observed capacity and known shortages applied.
@@ -41,6 +45,16 @@ pub struct DisruptionPolicy {
     pub budgets: Vec<Budget>,
     /// The pool's own [`crate::Inputs::consolidation_margin`].
     pub margin: Option<f64>,
+    pub canary: Option<Canary>,
+    /// See [`crate::keys::RESUME_DRIFT`].
+    pub resumed: Option<Timestamp>,
+}
+
+/// A drift goes to so many nodes first, and to the rest once those have been healthy for so long.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Canary {
+    pub nodes: Allowance,
+    pub soak: SignedDuration,
 }
 
 impl Default for DisruptionPolicy {
@@ -50,6 +64,8 @@ impl Default for DisruptionPolicy {
             consolidate_after: Some(SignedDuration::ZERO),
             budgets: vec![Budget { nodes: Allowance::Percent(10), reasons: None, window: None }],
             margin: None,
+            canary: None,
+            resumed: None,
         }
     }
 }
@@ -83,14 +99,14 @@ impl Budget {
 }
 
 impl Allowance {
+    pub fn of(self, total: u32) -> u32 {
+        match self {
+            Self::Count(nodes) => nodes,
+            Self::Percent(percent) => total.saturating_mul(percent).div_ceil(100),
+        }
+    }
+
     pub fn is_zero(self) -> bool {
         matches!(self, Self::Count(0) | Self::Percent(0))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Window {
-    /// As the user wrote it: five cron fields or a name such as `@daily`, in UTC.
-    pub schedule: Text,
-    pub duration: SignedDuration,
 }

@@ -20,9 +20,14 @@ pub struct Quantity(i128);
 pub struct QuantityError(String);
 
 impl Quantity {
-    /// The amount in the scheduler's unit for `resource`: millicores for CPU, else whole units. Rounds up.
+    /// The amount in the scheduler's unit for `resource`: millicores for CPU, millionths of a dollar for cost, else
+    /// whole units. Rounds up.
     pub fn amount_of(self, resource: &str) -> i64 {
-        let unit = if resource == keys::CPU { NANOS / 1000 } else { NANOS };
+        let unit = match resource {
+            keys::CPU => NANOS / 1000,
+            keys::HOURLY_COST => NANOS / 1_000_000,
+            _ => NANOS,
+        };
         let magnitude = (self.0.abs() + unit - 1) / unit;
         i64::try_from(magnitude).unwrap_or(i64::MAX) * if self.0 < 0 { -1 } else { 1 }
     }

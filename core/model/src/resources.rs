@@ -95,6 +95,9 @@ impl fmt::Display for Amount<'_> {
         if resource == keys::CPU {
             return if amount % 1000 == 0 { write!(f, "{}", amount / 1000) } else { write!(f, "{amount}m") };
         }
+        if resource == keys::HOURLY_COST {
+            return write!(f, "{}", amount as f64 / 1e6);
+        }
         let is_bytes = matches!(resource, keys::MEMORY | keys::EPHEMERAL_STORAGE) || resource.starts_with("hugepages-");
         let units = [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")];
         match units.iter().find(|(shift, _)| is_bytes && amount != 0 && amount % (1 << shift) == 0) {

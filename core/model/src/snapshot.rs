@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Choice, Commitment, Commitments, Devices, Gang, Labels, MoveHistory, Node, Owner, Pod, PodSelector, Pool,
-    Preferred, Price, Requirement, Resources, Role, Shape, Stage, Strategy, Taint, Text, keys,
+    Preferred, Price, Quota, Requirement, Resources, Role, Shape, Stage, Strategy, Taint, Text, keys,
 };
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
@@ -37,6 +37,7 @@ pub struct Snapshot {
     pub local_volumes: BTreeMap<Text, Text>,
     pub gangs: Vec<Arc<Gang>>,
     pub commitments: Commitments,
+    pub quotas: Vec<Arc<Quota>>,
     /// Set whenever something may ask for a device.
     pub devices: Option<Arc<Devices>>,
 }

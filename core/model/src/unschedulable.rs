@@ -64,6 +64,10 @@ pub enum Refusal {
     NoSingleType,
     /// A new node would exceed the pool's `limits`.
     Limit { resource: Text, limit: i64 },
+    /// A new node would exceed a CapacityQuota.
+    Quota { quota: Text, resource: Text, limit: i64 },
+    /// Only spot suits the pod, and the pool has its full share of that.
+    MaxSpot,
     /// The options that suit the pod are too few for the pool's `minValues`.
     MinValues { key: Text, needed: u32, found: u32 },
     /// A DaemonSet uses the pod's host port.
@@ -153,6 +157,11 @@ impl Refusal {
                 format!("needs {needed} volumes of {driver}; no type in pool {pool} attaches more than {most}")
             }
             Self::NoSingleType => format!("no type in pool {pool} has enough of all that it requests at once"),
+            Self::Quota { quota, resource, limit } => {
+                let limit = Amount(resource, *limit);
+                format!("a node of pool {pool} would take CapacityQuota {quota} past its {resource} limit of {limit}")
+            }
+            Self::MaxSpot => format!("a spot node for it would take pool {pool} past its {}", keys::MAX_SPOT),
             Self::Limit { resource, limit } => {
                 format!(
                     "a node for it would take pool {pool} past its {resource} limit of {}",

@@ -7,6 +7,7 @@ use joiner_model::{Assignment, NewClaim, Price, Requirement, Requirements, Resou
 
 use crate::ids::FxIndexSet;
 use crate::place::planned_node::{MAX_TYPES, PlannedNode};
+use crate::place::spot::SpotTypes;
 use crate::place::state::{PodPlacement, SearchState, runs};
 use crate::problem::market::{PoolEntry, Size};
 use crate::problem::offers::Offer;
@@ -49,6 +50,7 @@ impl SearchState<'_, '_> {
     /// they split what is left under the pools' limits and the price cap.
     pub(crate) fn write_claims(&mut self, first: usize, limits: OptionLimits) -> Vec<NewClaim> {
         let zones = self.choose_zones(first);
+        let mut spot_types = self.spot_types();
         let planned = self.planned.split_off(first);
         let expected: Price = planned.iter().map(|node| node.size.price).sum();
         let mut sharing = BTreeMap::<usize, i64>::new();
@@ -70,7 +72,9 @@ impl SearchState<'_, '_> {
                 Price::ZERO => total.scaled(1.0 / planned.len() as f64) - Price::from_dollars(1e-9),
                 _ => node.size.price.scaled(total.dollars() / expected.dollars()) - Price::from_dollars(1e-9),
             });
-            let (claim, charges) = self.write_claim(node, &allowance, most, zones.get(&at).copied(), limits);
+            let (claim, charges) =
+                self.write_claim(node, &allowance, most, zones.get(&at).copied(), limits, &spot_types);
+            spot_types.add(&claim.expected.labels, &claim.expected.allocatable);
             self.balances.refund(&node.size.charges);
             self.balances.pay(&charges);
             claims.push(claim);
@@ -86,10 +90,11 @@ impl SearchState<'_, '_> {
         most: Option<Price>,
         zone: Option<&Text>,
         limits: OptionLimits,
+        spot_types: &SpotTypes,
     ) -> (NewClaim, Charges) {
         let market = &self.problem.market;
         let (entry, template) = (market.pool_of(node.size.cell), market.template_of(node.size.cell));
-        let is_spot = |size: &Size| market.offer(size).offering.capacity_type().is_some_and(|it| &**it == keys::SPOT);
+        let is_spot = |size: &Size| market.offer(size).is_spot();
         let mut cells = node.cells.clone();
         cells.difference_with(&self.closed);
         let (draws, mut allowance) = (market.offer(&node.size).draws(), allowance.clone());
@@ -109,6 +114,7 @@ impl SearchState<'_, '_> {
                     || (draws.is_some() && surcharge(size) == Price::ZERO))
                     && (!limits.pin_spot || is_spot(size) || !is_spot(&node.size)))
         });
+        self.narrow_for_spot(node, &mut viable, spot_types);
         let is_in_zone = |size: &Size| zone.is_some() && self.zone_of(size) == zone;
         if viable.iter().any(|size| is_in_zone(size) && price(size) <= node.size.price) {
             viable.retain(is_in_zone);
@@ -121,7 +127,11 @@ impl SearchState<'_, '_> {
         base.require_all(&Requirements::from_labels(&template.labels));
         // Try all zones and capacity types, then the cheapest type's, then the cheapest offer, which always works.
         let same_type = |size: &Size| market.offer(size).type_index == market.offer(&viable[0]).type_index;
-        let narrowings: [&dyn Fn(&Size) -> bool; 3] = [&|_| true, &same_type, &|size| size.offer == viable[0].offer];
+        // Where types are at risk in some zones, few are safe in all, so try the cheapest offer's zone too.
+        let same_zone =
+            |size: &Size| !spot_types.has_risks || market.offer(size).label_set == market.offer(&viable[0]).label_set;
+        let narrowings: [&dyn Fn(&Size) -> bool; 4] =
+            [&|_| true, &same_zone, &same_type, &|size| size.offer == viable[0].offer];
         let (mut requirements, mut options) = (Requirements::default(), Vec::new());
         for keep in narrowings {
             let label_sets = viable.iter().filter(|size| keep(size)).map(|size| market.offer(size).label_set).collect();
@@ -154,6 +164,7 @@ impl SearchState<'_, '_> {
             drivers: BTreeSet::new(),
             expected: entry.offers.choice(viable[0].offer, template, market.cells[viable[0].cell].overhead.clone()),
             largest_capacity: largest(types.iter().map(|&index| &entry.offers.catalog.types[index].capacity)),
+            highest_price: offers().map(|offer| offer.offering.price).max().unwrap_or_default(),
             price_overlaid: offers().any(|offer| offer.offering.overlaid),
             capacity_overlaid: offers().any(|offer| offer.instance_type.overlaid),
             commitment: draws.map(|(at, _)| self.problem.snapshot.commitments.all()[at].name.clone()),

@@ -80,14 +80,20 @@ impl SearchState<'_, '_> {
         receivers.sort_by_key(|&host| problem.hosts[host].node.stage != Stage::Initialized);
         let effort = problem.inputs.effort.0;
         let scope = Scope { receivers: &receivers, cells: None, first_planned: 0, is_move: false, effort };
-        let (start, mut unbalanced) = (self.checkpoint(), Vec::new());
-        let mut tries = 0;
+        let (mut start, mut unbalanced) = (self.checkpoint(), Vec::new());
+        let (mut tries, mut runs) = (0, 0);
         let (round, unplaced) = loop {
             let mut round = GangRound::new(self, count, wanted.clone());
             let unplaced = round.place(self, scope);
             if snapshot.gangs.is_empty() {
                 self.gather_harmed_pods(0);
                 self.keep_replicas_apart(&start, scope);
+                self.keep_a_replica_off_spot(0);
+            }
+            runs += 1;
+            if self.tighten_spot_caps(&mut start, runs) {
+                self.roll_back(start.clone());
+                continue;
             }
             let broken: FxHashSet<_> = self.count_daemons(&start, &[]).into_iter().collect();
             tries += 1;

@@ -146,6 +146,11 @@ impl SearchState<'_, '_> {
                 resource: resource.clone(),
                 limit: entry.pool.limits.get(resource).copied().unwrap_or(0),
             },
+            Some(Account::Quota { quota, resource }) => {
+                let quota = &self.problem.snapshot.quotas[*quota];
+                Refusal::Quota { quota: quota.name.clone(), resource: resource.clone(), limit: quota.limits[resource] }
+            }
+            Some(Account::Spot { .. }) => Refusal::MaxSpot,
             _ => Refusal::Unavailable,
         };
         let size = match market.cheapest(cells, &class.need, &self.balances) {

@@ -4,10 +4,13 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use joiner_model::{Claim, Inputs, NewClaim, Node, Plan, Pool, Resources, Snapshot, Stage, keys, labels};
+use joiner_model::{
+    Claim, Inputs, NewClaim, Node, Plan, Pool, Requirement, Requirements, Resources, Snapshot, Stage, keys, labels,
+};
 
 use crate::claim::{Names, largest};
-use crate::problem::market::{Market, PoolEntry, daemons_on};
+use crate::problem::market::{Market, PoolEntry, daemons_on, quotas_of};
+use crate::problem::offers::Offer;
 use crate::problem::quota::{Account, Balances};
 use crate::problem::{Problem, templates};
 
@@ -83,6 +86,7 @@ fn expect(snapshot: &mut Snapshot, claim: &NewClaim, inputs: &Inputs) {
         volume_limits: instance_type.volume_limits.clone(),
         features: pool.features.clone(),
         price: Some(claim.expected.price),
+        highest_price: Some(claim.highest_price),
         on_demand: claim.expected.on_demand.clone(),
         stage: Stage::Requested,
         claim: Some(Claim { pool: Some(pool.name.clone()), created: inputs.now, ..Claim::default() }),
@@ -118,7 +122,7 @@ fn missing_claims(snapshot: &Snapshot, inputs: &Inputs) -> Vec<NewClaim> {
     claims
 }
 
-/// `None` if the pool cannot launch now. A reserved choice takes its slot from `balances`.
+/// `None` if the pool cannot launch now. It pays for its reserved slot and its quotas from `balances`.
 pub(crate) fn claim_from_template(
     snapshot: &Snapshot,
     market: &Market,
@@ -127,31 +131,42 @@ pub(crate) fn claim_from_template(
 ) -> Option<NewClaim> {
     let PoolEntry { pool, offers, .. } = entry;
     let template = market.templates[entry.templates.clone()].first().filter(|_| pool.unusable.is_none())?;
-    let slot = |offer: usize| {
-        let mut charges = market.quota.charges(pool, &offers.all[offer]);
-        charges.retain(|(account, _)| matches!(market.quota.account(*account), Some(Account::Reservation(_))));
+    let charges = |offer: usize| {
+        let mut charges = market.quota.charges(pool, &quotas_of(snapshot, offers, template, offer), &offers.all[offer]);
+        let is_kept = |account: &Account| matches!(account, Account::Reservation(_) | Account::Quota { .. });
+        charges.retain(|(account, _)| market.quota.account(*account).is_some_and(is_kept));
         charges
     };
     // The claim has only its template's requirements, so it cannot ask for what a commitment covers.
-    let is_open = |&offer: &usize| offers.all[offer].commitment.is_none() && balances.affords(&slot(offer));
-    let open: Vec<_> = entry.allowed.intersection(&offers.available).filter(is_open).collect();
-    let options = || open.iter().copied();
+    let is_open = |&offer: &usize| offers.all[offer].commitment.is_none() && balances.affords(&charges(offer));
+    let allowed = || entry.allowed.intersection(&offers.available);
+    let mut open: Vec<_> = allowed().filter(is_open).collect();
     let is_ordinary = |&offer: &usize| !offers.specialized.contains(offer) || !pool.min_values.is_empty();
-    let cheapest = options().find(is_ordinary).or_else(|| options().next())?;
-    balances.pay(&slot(cheapest));
+    let cheapest = open.iter().copied().find(is_ordinary).or(open.first().copied())?;
+    balances.pay(&charges(cheapest));
+    let (mut requirements, mut min_values) = (templates::requirements_of(pool), pool.min_values.clone());
+    // Left to choose, the cloud could pick an option for which a quota has no room.
+    if allowed().any(|offer| !quotas_of(snapshot, offers, template, offer).is_empty()) {
+        let Offer { instance_type, offering, .. } = &offers.all[cheapest];
+        requirements.require(keys::INSTANCE_TYPE, Requirement::one_of([instance_type.name.clone()]));
+        requirements.require_all(&Requirements::from_labels(&offering.labels));
+        (open, min_values) = (vec![cheapest], Default::default());
+    }
+    let options = || open.iter().copied();
     let mut overhead = Resources::default();
     daemons_on(snapshot, pool, offers, template, cheapest).for_each(|daemon| overhead.add(&daemon.shape.requests));
     Some(NewClaim {
         name: Default::default(),
         pool: pool.name.clone(),
         labels: template.labels.clone(),
-        requirements: templates::requirements_of(pool),
-        min_values: pool.min_values.clone(),
-        min_values_relaxed: false,
+        requirements,
+        min_values_relaxed: min_values != pool.min_values,
+        min_values,
         requests: Resources::default(),
         drivers: Default::default(),
         expected: offers.choice(cheapest, template, overhead),
         largest_capacity: largest(options().map(|offer| &offers.all[offer].instance_type.capacity)),
+        highest_price: options().map(|offer| offers.all[offer].offering.price).max()?,
         price_overlaid: options().any(|offer| offers.all[offer].offering.overlaid),
         capacity_overlaid: options().any(|offer| offers.all[offer].instance_type.overlaid),
         commitment: None,

@@ -66,6 +66,16 @@ pub fn validate(snapshot: &Snapshot, inputs: &Inputs, plan: &Disruption, at: Che
             return Err(Violation::PoolAtLimits);
         }
     }
+    for quota in &snapshot.quotas {
+        let new = Vec::from_iter(plan.replacements.iter().filter(|it| quota.selector.matches(&it.expected.labels)));
+        let is_exceeded = |(resource, limit): (&Text, &i64)| {
+            new.iter().map(|claim| claim.amount(resource)).fold(quota.used(snapshot, resource), i64::saturating_add)
+                > *limit
+        };
+        if !new.is_empty() && quota.limits.iter().any(is_exceeded) {
+            return Err(Violation::OverQuota(quota.name.clone()));
+        }
+    }
     Ok(())
 }
 
@@ -86,10 +96,10 @@ fn left_of_limits(snapshot: &Snapshot, plan: &Disruption, pool: &Pool) -> BTreeM
         node.pool() == Some(&pool.name)
             && (pool.replicas.is_some() || !(node.leaving || plan.nodes.contains(&node.name)))
     };
-    let new = plan.replacements.iter().filter(|claim| claim.pool == pool.name).map(|claim| &claim.largest_capacity);
+    let new = plan.replacements.iter().filter(|claim| claim.pool == pool.name);
     let left = |(resource, limit): (&Text, &i64)| {
-        let capacities = snapshot.nodes.iter().filter(counts).map(|node| &node.capacity).chain(new.clone());
-        let amounts = capacities.map(|capacity| if &**resource == keys::NODES { 1 } else { capacity.get(resource) });
+        let old = snapshot.nodes.iter().filter(counts).map(|node| node.amount(resource));
+        let amounts = old.chain(new.clone().map(|claim| claim.amount(resource)));
         (resource.clone(), amounts.fold(*limit, i64::saturating_sub))
     };
     pool.limits.iter().map(left).collect()

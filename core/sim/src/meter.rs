@@ -95,6 +95,10 @@ impl Meter {
         }
     }
 
+    pub(crate) fn count_interrupted(&mut self, pods: usize) {
+        self.sums.pods.interrupted += pods as u64;
+    }
+
     fn observe_pod(&mut self, store: &Store, write: &Write) {
         let (pod, now) = (&*write.object, store.now);
         let is_active =

@@ -79,6 +79,8 @@ pub struct Pods {
     /// Stopped to empty a node.
     pub moved: u64,
     pub preempted: u64,
+    /// On a node when it got an interruption notice.
+    pub interrupted: u64,
     /// Of the workloads that have several Ready pods, the share that has them all on one node.
     pub on_one_node: f64,
 }

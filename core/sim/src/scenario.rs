@@ -77,6 +77,8 @@ pub enum Action {
 impl Action {
     /// An annotation on a pod or pod template, such as `90s`: the pod succeeds after it has run for so long.
     pub const RUN_TIME: &str = "joiner.sh/simulated-run-time";
+    /// A label of a node: its pods restart and never turn Ready, except for DaemonSets'.
+    pub const CRASH: &str = "joiner.sh/simulated-crash";
 }
 
 impl Cloud {

@@ -196,6 +196,9 @@ impl World {
                 let mut names: Vec<Text> = store.all(Kind::Node).filter(is_hit).map(|it| it.name().into()).collect();
                 store.rng.shuffle(&mut names);
                 for name in names.into_iter().take(count) {
+                    let pods =
+                        self.models.index.pods_on(&name).filter(|it| !it.is_finished() && it.pod.is_reschedulable());
+                    self.meter.count_interrupted(pods.count());
                     self.models.reclaim_at(Key::new(Kind::Node, "", &name), now + NOTICE);
                     self.notices.insert(name);
                 }

@@ -61,9 +61,12 @@ pub(crate) fn is_read(annotation: &str) -> bool {
     ];
     let of_kai = &[KAI_GROUP, GPU_FRACTION, GPU_MEMORY, GPU_COUNT];
     let on_pools = &[keys::POOL_HASH, keys::POOL_HASH_VERSION, keys::DEVICES, MARGIN];
-    let on_claims = &[keys::INTERRUPTED, keys::COOLDOWN, keys::REQUESTED_DRIVERS, keys::TERMINATION_DEADLINE];
+    let on_claims =
+        &[keys::INTERRUPTED, keys::REBALANCE, keys::COOLDOWN, keys::REQUESTED_DRIVERS, keys::TERMINATION_DEADLINE];
     let others = &[keys::CORDON, keys::SCALE_DOWN_DISABLED, NodeClaim::MORE_REQUIREMENTS];
-    [on_pods, of_kai, on_pools, on_claims, others, &CONSUMES, &TAS, &STORED].iter().any(|it| it.contains(&annotation))
+    [&crate::controls::ANNOTATIONS[..], on_pods, of_kai, on_pools, on_claims, others, &CONSUMES, &TAS, &STORED]
+        .iter()
+        .any(|it| it.contains(&annotation))
 }
 
 pub(crate) fn serialize<S: Serializer>(all: &Labels, serializer: S) -> Result<S::Ok, S::Error> {

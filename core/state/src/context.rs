@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::NodeClassRef;
-use joiner_model::{Catalog, Choice, Cooldown, MoveHistory, Owner, Pod, Resources, Text, Timestamp};
+use joiner_model::{Catalog, Choice, Cooldown, MoveHistory, Owner, Pod, Price, Resources, Text, Timestamp};
 
 /// Entries for objects that are gone are ignored.
 #[derive(Clone, Debug, Default)]
@@ -65,6 +65,7 @@ pub struct ClaimExtras {
     pub choice: Option<Choice>,
     /// What counts against pool limits until launch. If `None`, it is worked out from the requirements.
     pub largest_capacity: Option<Resources>,
+    pub highest_price: Option<Price>,
     pub nominated_until: Option<Timestamp>,
     /// The consolidation cooldown. If `None`, it is read from the NodeClaim's annotation.
     pub cooldown: Option<Cooldown>,

@@ -18,6 +18,8 @@ impl Object {
             Self::NodePool(pool) => custom(&**pool),
             Self::NodeOverlay(overlay) => custom(&**overlay),
             Self::Commitment(commitment) => custom(&**commitment),
+            Self::NodeRemoval(removal) => custom(&**removal),
+            Self::CapacityQuota(quota) => custom(&**quota),
             Self::CapacityBuffer(buffer) => custom(&**buffer),
             Self::ProvisioningRequest(request) => custom(&request.redacted()),
             Self::NodeClaim(claim) => {

@@ -73,6 +73,8 @@ kinds! {
     NodeClaim "karpenter.sh" "v1" "nodeclaims" false,
     NodeOverlay "karpenter.sh" "v1alpha1" "nodeoverlays" false,
     Commitment "joiner.sh" "v1alpha1" "commitments" false,
+    NodeRemoval "joiner.sh" "v1alpha1" "noderemovals" false,
+    CapacityQuota "autoscaling.x-k8s.io" "v1beta1" "capacityquotas" false,
     CapacityBuffer "autoscaling.x-k8s.io" "v1beta1" "capacitybuffers" true,
     ProvisioningRequest "autoscaling.x-k8s.io" "v1" "provisioningrequests" true,
     Workload "scheduling.k8s.io" "v1alpha1" "workloads" true,
@@ -132,7 +134,8 @@ impl Kind {
             || self.declares_gangs()
             || matches!(self, Service | NetworkPolicy | ReplicationController | LimitRange | PodTemplate | Job)
             || matches!(self, CSIDriver | CSIStorageCapacity | KruiseDaemonSetV1Beta1 | KruiseDaemonSetV1Alpha1)
-            || matches!(self, RuntimeClass | PriorityClass | NodeOverlay | Commitment | CapacityBuffer)
+            || matches!(self, RuntimeClass | PriorityClass | NodeOverlay | CapacityBuffer)
+            || matches!(self, Commitment | NodeRemoval | CapacityQuota)
     }
 
     /// Whether its objects declare gangs: groups of pods that must get their nodes together.

@@ -75,6 +75,11 @@ impl ClaimEntry {
         self.labels.get(keys::NODE_POOL)
     }
 
+    /// When the cloud said that it is likely to be interrupted.
+    pub(crate) fn rebalance(&self) -> Option<Timestamp> {
+        crate::convert::annotation(&self.object.metadata, keys::REBALANCE)?.parse().ok()
+    }
+
     pub(crate) fn is_launched(&self) -> bool {
         provider_id(&self.object).is_some()
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use joiner_crds::{CapacityBuffer, Commitment, NodeClaim, NodeOverlay, NodePool};
+use joiner_crds::{CapacityBuffer, CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, NodeRemoval};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{ApiResource, DynamicResourceScope, Resource};
 use serde::de::DeserializeOwned;
@@ -20,6 +20,8 @@ pub enum Object {
     NodeClaim(Box<NodeClaim>),
     NodeOverlay(Box<NodeOverlay>),
     Commitment(Box<Commitment>),
+    NodeRemoval(Box<NodeRemoval>),
+    CapacityQuota(Box<CapacityQuota>),
     CapacityBuffer(Box<CapacityBuffer>),
     ProvisioningRequest(Box<ProvisioningRequest>),
     BuiltIn(Box<BuiltIn>),
@@ -79,6 +81,8 @@ impl Object {
             Self::NodeClaim(claim) => key_of(Kind::NodeClaim, &claim.metadata),
             Self::NodeOverlay(overlay) => key_of(Kind::NodeOverlay, &overlay.metadata),
             Self::Commitment(commitment) => key_of(Kind::Commitment, &commitment.metadata),
+            Self::NodeRemoval(removal) => key_of(Kind::NodeRemoval, &removal.metadata),
+            Self::CapacityQuota(quota) => key_of(Kind::CapacityQuota, &quota.metadata),
             Self::CapacityBuffer(buffer) => key_of(Kind::CapacityBuffer, &buffer.metadata),
             Self::ProvisioningRequest(request) => key_of(Kind::ProvisioningRequest, &request.metadata),
             Self::BuiltIn(object) => object.key.clone(),
@@ -128,6 +132,8 @@ fn read<I: Input + ?Sized>(kind: Kind, input: &I) -> Result<Object, I::Error> {
         Kind::NodeClaim => return input.parse().map(Object::NodeClaim),
         Kind::NodeOverlay => return input.parse().map(Object::NodeOverlay),
         Kind::Commitment => return input.parse().map(Object::Commitment),
+        Kind::NodeRemoval => return input.parse().map(Object::NodeRemoval),
+        Kind::CapacityQuota => return input.parse().map(Object::CapacityQuota),
         Kind::CapacityBuffer => return input.parse().map(Object::CapacityBuffer),
         Kind::ProvisioningRequest => return input.parse().map(Object::ProvisioningRequest),
         Kind::Pod => {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use joiner_crds::{self as crds, ConditionStatus, Conditioned, NodeClassRef, NodePool, condition};
 use joiner_model::{
-    Allowance, Budget, Catalog, ConsolidationPolicy, DisruptionPolicy, DisruptionReason, Pool, Text, Window, keys,
+    Allowance, Budget, Catalog, ConsolidationPolicy, DisruptionPolicy, DisruptionReason, Pool, Text, Timestamp, Window,
+    keys,
 };
 
 use crate::annotations::MARGIN;
+use crate::controls::{Controls, parse_share};
 use crate::convert::{self, annotation, span};
 use crate::devices::AnnotatedDevices;
 use crate::report::Fault;
@@ -101,7 +103,13 @@ fn read(name: &Text, object: &NodePool, settings: &Settings, remarks: &mut Vec<R
     let violation = settings.validate(object).into_iter().next();
     let fault = violation.map(|it| Fault::new(&it.path, it.message)).or(limits.clone().err());
     remarks.extend(fault.clone().map(Remark::from));
+    let controls = Controls::of(object);
+    let unregistered = object.condition(condition::NODE_REGISTRATION_HEALTHY);
+    let unregistered = unregistered
+        .filter(|it| it.status == ConditionStatus::False && it.observed_generation == object.metadata.generation);
     let mut pool = Pool {
+        max_spot: controls.max_spot,
+        registration_failure: unregistered.map(|it| (it.message.as_str().into(), it.last_transition_time.0)),
         name: name.clone(),
         weight: spec.weight.and_then(|weight| weight.try_into().ok()).unwrap_or(0),
         unusable: fault.map(|Fault { field, problem }| format!("has a mistake: {field} {problem}").into()),
@@ -112,7 +120,7 @@ fn read(name: &Text, object: &NodePool, settings: &Settings, remarks: &mut Vec<R
         startup_taints: convert::taints(template.startup_taints.iter().flatten()),
         limits: limits.unwrap_or_default(),
         replicas: spec.replicas.map(|replicas| replicas.max(0).try_into().unwrap_or(u32::MAX)),
-        disruption: disruption(object, remarks),
+        disruption: disruption(object, &controls, remarks),
         ..Pool::default()
     };
     if !settings.gates.static_capacity && pool.replicas.take().is_some() {
@@ -127,16 +135,22 @@ fn read(name: &Text, object: &NodePool, settings: &Settings, remarks: &mut Vec<R
     pool
 }
 
-fn disruption(object: &NodePool, remarks: &mut Vec<Remark>) -> DisruptionPolicy {
+fn disruption(object: &NodePool, controls: &Controls, remarks: &mut Vec<Remark>) -> DisruptionPolicy {
     let margin = annotation(&object.metadata, MARGIN).map(margin).transpose();
     remarks.extend(margin.clone().err().map(Remark::from));
     let mut budgets = Vec::new();
     for (index, entry) in object.spec.budgets().iter().enumerate() {
-        budgets.push(budget(entry).unwrap_or_else(|problem| {
-            remarks.push(Fault::new(&format!("spec.disruption.budgets[{index}]"), problem).into());
+        let field = format!("spec.disruption.budgets[{index}]");
+        let budget = budget(entry, controls).unwrap_or_else(|problem| {
+            remarks.push(Fault::new(&field, problem).into());
             ZERO_BUDGET
-        }));
+        });
+        // The pool still launches, as it does under Karpenter. The planner disrupts none of its nodes.
+        let problem = budget.window.as_ref().and_then(|window| window.opening(Timestamp::UNIX_EPOCH).err());
+        remarks.extend(problem.map(|problem| Fault::new(&format!("{field}.schedule"), problem).into()));
+        budgets.push(budget);
     }
+    budgets.extend((!controls.violations.is_empty()).then_some(ZERO_BUDGET));
     DisruptionPolicy {
         consolidation: match object.spec.consolidation_policy() {
             crds::ConsolidationPolicy::WhenEmpty => ConsolidationPolicy::WhenEmpty,
@@ -146,22 +160,17 @@ fn disruption(object: &NodePool, remarks: &mut Vec<Remark>) -> DisruptionPolicy 
         consolidate_after: object.spec.consolidate_after().ok().flatten().map(span),
         budgets,
         margin: margin.ok().flatten(),
+        canary: controls.canary,
+        resumed: controls.resumed,
     }
-}
-
-/// Parses a percentage into a fraction. Only 0 may lack the %, since a bare 0.5 could mean half or half a percent.
-pub fn parse_margin(text: &str) -> Option<f64> {
-    let text = text.trim();
-    let number = if text == "0" { text } else { text.strip_suffix('%')? };
-    number.parse::<f64>().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(|percent| percent / 100.0)
 }
 
 fn margin(text: &str) -> Result<f64, Fault> {
     let problem = || format!("{text:?} is ignored; write a percentage from 0% to 100%");
-    parse_margin(text).ok_or_else(|| Fault::new(&format!("the annotation {MARGIN}"), problem()))
+    parse_share(text).ok_or_else(|| Fault::new(&format!("the annotation {MARGIN}"), problem()))
 }
 
-fn budget(entry: &crds::Budget) -> Result<Budget, String> {
+fn budget(entry: &crds::Budget, controls: &Controls) -> Result<Budget, String> {
     let nodes = match entry.nodes.strip_suffix('%') {
         Some(percent) => percent.parse().map(Allowance::Percent),
         None => entry.nodes.parse::<u64>().map(|count| Allowance::Count(count.try_into().unwrap_or(u32::MAX))),
@@ -178,7 +187,11 @@ fn budget(entry: &crds::Budget) -> Result<Budget, String> {
             (None, None) => None,
             (Some(schedule), Some(duration)) => {
                 let duration = crds::duration::parse(duration).map_err(|error| error.to_string())?;
-                Some(Window { schedule: schedule.as_str().into(), duration: span(duration) })
+                Some(Window {
+                    schedule: schedule.as_str().into(),
+                    duration: span(duration),
+                    time_zone: controls.time_zone.clone(),
+                })
             }
             _ => return Err("schedule and duration go together; set both or neither".into()),
         },

@@ -30,7 +30,6 @@ pub struct PodRecord {
     pub is_unschedulable: bool,
     /// When `Ready` became True, while it is.
     pub ready: Option<Timestamp>,
-    pub has_restarted: bool,
     /// `metadata.deletionTimestamp`.
     pub deleted: Option<Timestamp>,
     /// `spec.terminationGracePeriodSeconds`.

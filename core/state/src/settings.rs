@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use joiner_crds::{NodeClassRef, NodePool, Violation};
 use joiner_model::{RepairPolicy, Text, keys};
 
+use crate::controls::Controls;
 use crate::{Kind, SchedulerConfig};
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +53,7 @@ pub struct Gates {
     pub static_capacity: bool,
     pub capacity_buffer: bool,
     pub rolling_moves: bool,
+    pub spot_risk: bool,
 }
 
 impl Default for Gates {
@@ -62,6 +64,7 @@ impl Default for Gates {
             static_capacity: false,
             capacity_buffer: false,
             rolling_moves: true,
+            spot_risk: true,
         }
     }
 }
@@ -85,7 +88,7 @@ impl Settings {
 
     /// What is wrong with a pool, beyond what its CRD refuses.
     pub fn validate(&self, pool: &NodePool) -> Vec<Violation> {
-        self.violations(|domain, known| pool.validate(domain, known))
+        [self.violations(|domain, known| pool.validate(domain, known)), Controls::of(pool).violations].concat()
     }
 
     /// Runs `validate` with each label domain and a test for allowed keys, and returns the distinct violations.

@@ -35,6 +35,7 @@ kinds:
   NodeClaim: {apiVersion: karpenter.sh/v1, spec: *claim}
   NodeOverlay: {apiVersion: karpenter.sh/v1alpha1, spec: {requirements: []}}
   Commitment: {apiVersion: joiner.sh/v1alpha1}
+  CapacityQuota: {apiVersion: autoscaling.x-k8s.io/v1beta1}
   CapacityBuffer: {apiVersion: autoscaling.x-k8s.io/v1beta1}
   Deployment: {apiVersion: apps/v1}
   StatefulSet: {apiVersion: apps/v1}

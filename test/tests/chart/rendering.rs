@@ -39,7 +39,7 @@ async fn karpenters_values_keep_their_meaning() -> Result<()> {
     let env: BTreeMap<_, _> = items(&container["env"]).map(|it| (text(&it["name"]), text(&it["value"]))).collect();
     assert_eq!(env.len(), items(&container["env"]).count(), "a variable is set twice");
     let gates = "CapacityBuffer=false,Drift=true,NodeOverlay=false,NodeRepair=false,PodSteering=true,\
-        ReservedCapacity=false,RollingMoves=true,SpotToSpotConsolidation=true,StaticCapacity=false";
+        ReservedCapacity=false,RollingMoves=true,SpotRisk=true,SpotToSpotConsolidation=true,StaticCapacity=false";
     let expected = [
         ("CLUSTER_NAME", "shop"),
         ("INTERRUPTION_QUEUE", "shop-interruptions"),
@@ -115,9 +115,15 @@ async fn where_only_the_clusters_kinds_are_known_no_crd_is_overwritten_unless_it
         let kinds = objects.iter().filter_map(|object| object["spec"]["names"]["kind"].as_str());
         anyhow::Ok(kinds.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" "))
     };
-    assert_eq!(crds("--set=crds.install=true").await?, "Commitment");
-    assert_eq!(crds("--set=settings.featureGates.nodeOverlay=true").await?, "Commitment NodeOverlay");
-    assert_eq!(crds("--set=crds.assumeOwned=true").await?, "Commitment EC2NodeClass NodeClaim NodePool");
+    assert_eq!(crds("--set=crds.install=true").await?, "CapacityQuota Commitment NodeRemoval");
+    assert_eq!(
+        crds("--set=settings.featureGates.nodeOverlay=true").await?,
+        "CapacityQuota Commitment NodeOverlay NodeRemoval"
+    );
+    assert_eq!(
+        crds("--set=crds.assumeOwned=true").await?,
+        "CapacityQuota Commitment EC2NodeClass NodeClaim NodePool NodeRemoval"
+    );
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Disruption by `joiner-kwok`, on a real control plane. What needs no real server is in `tests/simulated`.
 
 mod consolidation;
+mod controls;
 mod drains;
 mod drift;
 mod rollback;

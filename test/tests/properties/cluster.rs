@@ -206,6 +206,7 @@ fn policy(random: &mut Random) -> DisruptionPolicy {
                 .pick(&["0 9 * * mon-fri", "@daily", "*/20 * * * *", "0 12 * * *", "0 11 5 1 *", "0 10 * * sat"])
                 .into(),
             duration: SignedDuration::from_hours(random.pick(&[1, 8, 13])),
+            time_zone: None,
         }),
     });
     DisruptionPolicy {
@@ -213,6 +214,8 @@ fn policy(random: &mut Random) -> DisruptionPolicy {
         consolidation: if random.chance(75) { WhenEmptyOrUnderutilized } else { random.pick(&[WhenEmpty, Balanced]) },
         consolidate_after: (!random.chance(5)).then(|| SignedDuration::from_mins(random.pick(&[0, 0, 5]))),
         margin: random.chance(10).then_some(0.3),
+        canary: None,
+        resumed: None,
     }
 }
 

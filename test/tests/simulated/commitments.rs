@@ -5,22 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use joiner_sim::Fields;
 use joiner_state::Kind;
-use joiner_test::fixtures::instance_type;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::cases::*;
 use crate::harness::Setup;
-
-/// Nodes of 2 and 8 CPUs, at $0.05 a CPU on demand and $0.02 as spot.
-fn with_spot() -> Setup {
-    let sold = |name, cpus: u32| {
-        let offerings =
-            [offering("on-demand", "a", 0.05 * f64::from(cpus)), offering("spot", "a", 0.02 * f64::from(cpus))];
-        merged(instance_type(name, cpus, 0.0), json!({"offerings": offerings}))
-    };
-    Setup { instance_types: json!([sold("small", 2), sold("large", 8)]), ..Setup::default() }
-}
 
 fn commitment(spec: Value) -> Value {
     let spec = merged(json!({"hourlyAmount": "0.6", "discount": "25%"}), spec);
@@ -43,7 +32,7 @@ fn start(cluster: &Recorded, replicas: u32) -> Result<joiner_sim::Replica> {
 
 #[test]
 fn a_commitment_stays_full_while_the_load_rises_and_falls_above_it() -> Result<()> {
-    run_with(with_spot(), async |cluster| {
+    run_with(Setup::with_spot(), async |cluster| {
         cluster.apply([commitment(json!({}))])?;
         let _controller = start(cluster, 20)?;
         cluster.wait_until_running("web", 20).await?;
@@ -63,7 +52,7 @@ fn a_commitment_stays_full_while_the_load_rises_and_falls_above_it() -> Result<(
 
 #[test]
 fn spot_nodes_move_into_a_new_commitment_and_back_when_it_ends() -> Result<()> {
-    run_with(with_spot(), async |cluster| {
+    run_with(Setup::with_spot(), async |cluster| {
         let _controller = start(cluster, 24)?;
         cluster.wait_until_running("web", 24).await?;
         assert_eq!(on_demand_nodes(cluster), 0);
@@ -80,7 +69,7 @@ fn spot_nodes_move_into_a_new_commitment_and_back_when_it_ends() -> Result<()> {
 
 #[test]
 fn a_commitment_that_names_a_label_of_the_clusters_own_is_not_used_and_says_why() -> Result<()> {
-    run_with(with_spot(), async |cluster| {
+    run_with(Setup::with_spot(), async |cluster| {
         cluster.apply([commitment(json!({"requirements": [is_in(POOL, "default")]}))])?;
         let _controller = start(cluster, 2)?;
         cluster.wait_until_running("web", 2).await?;

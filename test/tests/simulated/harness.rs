@@ -44,6 +44,10 @@ impl Default for Setup {
 }
 
 impl Setup {
+    pub(crate) fn with_spot() -> Self {
+        Self { instance_types: joiner_test::fixtures::instance_types_with_spot(), ..Self::default() }
+    }
+
     pub(crate) fn run<T>(self, script: impl AsyncFnOnce(&Cluster) -> Result<T>) -> Result<T> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {

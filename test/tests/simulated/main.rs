@@ -2,6 +2,7 @@
 //!
 //! Set `JOINER_SIM_LOG=1` to see the controller's log, on virtual time.
 
+mod canary;
 mod capacity;
 mod cases;
 mod commitments;
@@ -11,10 +12,12 @@ mod expiry;
 mod faults;
 mod forced;
 mod harness;
+mod history;
 mod lifecycle;
 mod pools;
 mod rollback;
 mod rolling;
+mod spot;
 mod steering;
 mod termination;
 mod thrift;

@@ -47,7 +47,7 @@ enum Command {
     },
     /// Show where a pod goes or why it cannot, and why a node goes or stays
     Explain {
-        /// pod/NAMESPACE/NAME, pod/NAME, node/NAME or provreq/NAMESPACE/NAME
+        /// pod/NAMESPACE/NAME, pod/NAME, node/NAME, deployment/NAMESPACE/NAME or provreq/NAMESPACE/NAME
         #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
         target: Vec<String>,
         /// How to print the answer
@@ -128,6 +128,9 @@ fn plan(loaded: &Loaded, report: &Report) -> Outcome {
         Format::Json => json::write(out, loaded, &plan, what_if.as_ref(), solve_time),
         Format::Html => html::write_plan(out, loaded, &plan, what_if.as_ref()),
     })?;
+    if !loaded.pool_errors.is_empty() {
+        return Err(refuse(loaded.pool_errors.join("; ")));
+    }
     // Budgets spread an edit's effect over many plans, so the check uses the cost after all of them.
     report.check(plan.unschedulable.len(), what_if.map_or(plan.hourly_cost.after, |what_if| what_if.with.cost))
 }

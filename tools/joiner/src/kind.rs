@@ -17,7 +17,8 @@ pub fn of_keep_reason(keep_reason: &KeepReason) -> &'static str {
         BadSchedule Paused RepairBlocked DriftBlocked NoStaticReplacement Static ConsolidationOff NotEmpty
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
         TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes Gang TopologyAssigned Booked
-        LocalVolume ExpiryBlocked SharedVolumePdb EphemeralVolume SurgeFailed Surging BarePod RecentOutage Committed)
+        LocalVolume ExpiryBlocked SharedVolumePdb EphemeralVolume SurgeFailed Surging BarePod RecentOutage Committed
+        DriftHeld ReplacementAtRisk MaxSpot LastOnDemand)
 }
 
 /// If several pools refuse the pod, the kind is that of the refusal which the reason's text begins with.
@@ -59,7 +60,7 @@ pub(crate) fn of_refusal(refusal: &Refusal) -> &'static str {
     name!(refusal, Refusal:
         Unusable Static NoInstanceTypes Taint Label NoTerm Unavailable TooLarge TooManyVolumes NoSingleType
         Limit MinValues HostPort Spread Affinity AntiAffinity Repelled MissingFeature FeaturesUnknown Devices
-        DaemonTooLarge SharedVolume Effort)
+        DaemonTooLarge SharedVolume Effort Quota MaxSpot)
 }
 
 pub(crate) fn of_disruption(reason: DisruptionReason) -> &'static str {

@@ -127,6 +127,7 @@ impl Case {
         let listed = [(keys::INSTANCE_TYPE, types), (keys::ZONE, zones)];
         let mut claim = NewClaim {
             commitment: None,
+            highest_price: Price::ZERO,
             name: name.into(),
             pool: "pool".into(),
             labels: labels([(keys::NODE_POOL, "pool")]),

@@ -97,7 +97,8 @@ fn a_budget_is_overspent() {
     case.breaks(Rule::Budget, |case| case.node(1).ready = false);
 
     let mut case = replacing();
-    let window = Some(Window { schedule: "0 13 * * *".into(), duration: SignedDuration::from_hours(1) });
+    let window =
+        Some(Window { schedule: "0 13 * * *".into(), duration: SignedDuration::from_hours(1), time_zone: None });
     case.pool().disruption.budgets.push(Budget { nodes: Allowance::Count(0), reasons: None, window });
     case.breaks(Rule::Budget, |case| case.inputs.now += SignedDuration::from_hours(1));
 }

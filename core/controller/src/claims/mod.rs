@@ -27,7 +27,7 @@ pub(crate) struct NewClaims {
     /// Those that are not in the index yet.
     creating: BTreeMap<Text, Creation>,
     /// By claim: the offering that the planner expects, and the most capacity that the claim could get.
-    expected: BTreeMap<Text, (Choice, Resources)>,
+    expected: BTreeMap<Text, (Choice, Resources, joiner_model::Price)>,
 }
 
 struct Creation {
@@ -66,7 +66,10 @@ impl NewClaims {
             if let Some(pool) = index.pool(&planned.pool) {
                 let claim = Arc::new(build(index, provider, &name, pool, planned));
                 self.creating.insert(name.clone(), Creation { claim, reason, attempts: 0 });
-                self.expected.insert(name.clone(), (planned.expected.clone(), planned.largest_capacity.clone()));
+                self.expected.insert(
+                    name.clone(),
+                    (planned.expected.clone(), planned.largest_capacity.clone(), planned.highest_price),
+                );
                 out.wake(Job::CreateClaim(name.clone()));
             }
             name
@@ -121,8 +124,9 @@ impl NewClaims {
     }
 
     pub(crate) fn fill(&self, context: &mut Context) {
-        for (name, (choice, largest_capacity)) in &self.expected {
+        for (name, (choice, largest_capacity, highest_price)) in &self.expected {
             let extras = context.claim(name);
+            extras.highest_price = Some(*highest_price);
             (extras.choice, extras.largest_capacity) = (Some(choice.clone()), Some(largest_capacity.clone()));
         }
     }

@@ -128,6 +128,11 @@ impl Call {
         )
     }
 
+    /// Whichever object has the name.
+    pub(crate) fn delete_any(path: impl Into<String>) -> Self {
+        Self::new(Method::DELETE, path, JSON, &json!({}))
+    }
+
     pub(crate) fn in_lane(self, lane: Lane) -> Self {
         Self { lane, ..self }
     }

@@ -11,7 +11,7 @@ use crate::metrics::karpenter::{
     ALLOCATABLE, DAEMON_LIMITS, DAEMON_REQUESTS, POD_LIMITS, POD_REQUESTS, POD_STATE, POOL_LIMIT, POOL_USAGE,
     SYSTEM_OVERHEAD,
 };
-use crate::metrics::own::{COMMITMENT, HOURLY_COST, UNPRICED_NODES};
+use crate::metrics::own::{COMMITMENT, HOURLY_COST, QUOTA, SPOT_SHARE, UNPRICED_NODES};
 use crate::metrics::{Gauge, Scrape, Writer};
 use crate::objects::{amounts, name_of, node_label};
 use crate::view::View;
@@ -29,7 +29,7 @@ const WELL_KNOWN: [&str; 8] = [
 
 fn by_resource<'a>(write: &mut Writer<'_>, labels: &[(&str, &str)], amounts: impl Iterator<Item = (&'a str, i64)>) {
     for (resource, amount) in amounts {
-        let value = if resource == keys::CPU { amount as f64 / 1000.0 } else { amount as f64 };
+        let value = in_base_units(resource, amount);
         let resource = resource.to_lowercase().replace('-', "_");
         write(&[labels, &[("resource_type", &resource)]].concat(), value);
     }
@@ -64,6 +64,35 @@ pub(super) fn cost(view: &View, scrape: &mut Scrape) {
         }
     }
     scrape.gauge(&UNPRICED_NODES, &[mode], unpriced.into());
+    caps(view, scrape);
+}
+
+fn caps(view: &View, scrape: &mut Scrape) {
+    let (snapshot, mode) = (&*view.last_snapshot, ("mode", view.options.mode()));
+    for (quota, (resource, limit)) in
+        snapshot.quotas.iter().flat_map(|it| it.limits.iter().map(move |limit| (it, limit)))
+    {
+        for (state, amount) in [("limit", *limit), ("used", quota.used(snapshot, resource))] {
+            let labels = [mode, ("quota", &quota.name), ("resource", resource), ("state", state)];
+            scrape.gauge(&QUOTA, &labels, in_base_units(resource, amount));
+        }
+    }
+    for (pool, limit) in snapshot.pools.iter().filter_map(|pool| Some((&pool.name, pool.max_spot?))) {
+        let nodes = || snapshot.nodes.iter().filter(|node| !node.leaving && node.pool() == Some(pool));
+        let all: i64 = nodes().map(|node| node.amount(keys::CPU)).sum();
+        let spot: i64 = nodes().filter(|node| node.is_spot()).map(|node| node.amount(keys::CPU)).sum();
+        for (state, share) in [("limit", limit), ("used", spot as f64 / all.max(1) as f64)] {
+            scrape.gauge(&SPOT_SHARE, &[mode, ("nodepool", pool), ("state", state)], share);
+        }
+    }
+}
+
+fn in_base_units(resource: &str, amount: i64) -> f64 {
+    match resource {
+        keys::CPU => amount as f64 / 1e3,
+        keys::HOURLY_COST => amount as f64 / 1e6,
+        _ => amount as f64,
+    }
 }
 
 /// A node, and whether it is managed.

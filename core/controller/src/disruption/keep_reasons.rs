@@ -113,6 +113,8 @@ fn eligible_for(why: &KeepReason) -> Option<DisruptionReason> {
         | KeepReason::TooFewCheaperTypes
         | KeepReason::PodStuck { .. }
         | KeepReason::Committed { .. }
+        | KeepReason::MaxSpot { .. }
+        | KeepReason::LastOnDemand { .. }
         | KeepReason::NoCheaperFit { .. }
         | KeepReason::BelowMargin { .. }
         | KeepReason::SpotToSpotOff

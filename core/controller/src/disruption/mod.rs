@@ -78,6 +78,11 @@ impl Disruption {
         self.moves.of_claim(claim).is_some_and(|it| it.phase >= moves::Phase::Launching)
     }
 
+    /// The move that removes the claim, and the claims that it has launched.
+    pub(crate) fn move_of(&self, claim: &str) -> Option<(&joiner_model::Disruption, &[Text])> {
+        self.moves.of_claim(claim).map(|it| (&it.plan, &it.new[..]))
+    }
+
     /// A node class or its catalogue has changed.
     pub(crate) fn observe_classes(&mut self, view: &View, out: &mut Outbox) {
         wake_claims(view, out, |_| true);

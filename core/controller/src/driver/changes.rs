@@ -76,6 +76,7 @@ impl Driver {
         self.gangs.observe(view, out, change);
         self.lifecycle.observe(view, out, change);
         self.pools.observe(view, out, change);
+        self.history.observe(view, out, change, |claim| self.disruption.move_of(claim));
         self.termination.observe(view, out, change);
         self.disruption.observe(view, out, change);
         self.rolling.observe(out, change);

@@ -111,6 +111,7 @@ impl Driver {
             Job::PoolUsage => pools.measure_usage(view, out),
             Job::Overlay(name) => pools.reconcile_overlay(view, name),
             Job::Commitment(name) => crate::pools::commitments::reconcile(view, out, name),
+            Job::Quota(name) => crate::pools::quotas::reconcile(view, name),
             Job::Buffer(namespace, name) => pools.reconcile_buffer(view, out, namespace, name),
 
             Job::Provision => provisioning.reconcile(view, out, &steering.nominations),
@@ -132,6 +133,8 @@ impl Driver {
             Job::RemovePod(uid) => self.remove_pod(uid),
             Job::DetachedPod(uid) => self.rolling.reconcile_detached(view, out, uid),
             Job::DeletionCosts => self.scale_downs.reconcile(view),
+            Job::RecordRemoval(claim) => self.history.reconcile(view, claim),
+            Job::PruneRemovals => self.history.prune(view),
             Job::ConfirmDrains => termination.confirmations.reconcile(view),
             Job::FindInstance(node) => termination.instances.find(view, node),
         }

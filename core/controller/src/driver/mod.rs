@@ -23,6 +23,7 @@ pub(crate) use run::{run, until_stuck};
 use crate::disruption::Disruption;
 use crate::events::Recorder;
 use crate::gangs::Gangs;
+use crate::history::History;
 use crate::lifecycle::Lifecycle;
 use crate::message::{Job, Source};
 use crate::objects::name_of;
@@ -55,6 +56,7 @@ pub(crate) struct Driver {
     pub(crate) rolling: Rolling,
     scale_downs: ScaleDowns,
     trend: Trend,
+    history: History,
     shadow: Shadow,
 }
 
@@ -105,6 +107,7 @@ impl Driver {
             rolling: Default::default(),
             scale_downs: Default::default(),
             trend: Default::default(),
+            history: Default::default(),
             shadow: Default::default(),
         }
     }
@@ -136,6 +139,7 @@ impl Driver {
             self.disruption.take_over(view, out);
             self.rolling.take_over(view, out);
             self.scale_downs.take_over(view);
+            self.history.take_over(view, out);
             tracing::info!("synced, and leading");
         }
         self.route_signals();

@@ -90,6 +90,7 @@ impl Driver {
             self.shadow.scrape(&mut scrape);
         } else if self.view.is_leading() {
             self.disruption.keep_reasons.scrape(&self.view, &mut scrape);
+            self.pools.scrape(&mut scrape);
         }
         scrape
     }

@@ -69,7 +69,10 @@ impl Driver {
                 out.provision();
             }
             Signal::Leaving { claim, is_leaving: true } => _ = view.leaving.insert(claim),
-            Signal::Leaving { claim, is_leaving: false } => _ = view.leaving.remove(&claim),
+            Signal::Leaving { claim, is_leaving: false } => {
+                view.leaving.remove(&claim);
+                self.history.note_rollback(&claim);
+            }
             Signal::DropNominations(claim) => steering.drop_nominations(out, &claim),
             Signal::TolerationsSent(answers) => {
                 answers.into_iter().for_each(|(pod, claim, it)| steering.note_toleration(view, out, &pod, claim, it))
@@ -80,7 +83,10 @@ impl Driver {
 
             Signal::DriftChecked { claim, class, reason } => disruption.drift.note(view, out, claim, class, reason),
             Signal::ForcedRemovalsSolved(solved) => disruption.order_forced_removals(view, out, &solved),
-            Signal::SearchSolved(solved, allowed) => disruption.propose(view, out, *solved, allowed),
+            Signal::SearchSolved(solved, allowed) => {
+                pools.note_drifts(view, out, &solved.plan.drifts);
+                disruption.propose(view, out, *solved, allowed)
+            }
             Signal::Replanned(input, verdicts) => disruption.start_moves(view, out, &input, verdicts),
             Signal::MovePodsRead { id, since } => disruption.note_pods_read(view, out, id, since),
             Signal::MovesCommitted(snapshot, moves) => {
@@ -99,7 +105,11 @@ impl Driver {
                 // The moves did not plan for pods that have bound to their nodes since.
                 out.provision();
             }
-            Signal::ClaimDeleted(claim, cause) => deletions::announce(view, out, &claim, cause),
+            Signal::ClaimDeleted(claim, cause) => {
+                self.history.note_cause(&claim, &cause);
+                deletions::announce(view, out, &claim, cause)
+            }
+            Signal::RemovalRecorded(claim) => self.history.note_recorded(&claim),
             Signal::RemovalDone(claim) => disruption.note_removal_done(&claim),
 
             Signal::RequestEviction(uid) => termination.evictions.request_eviction(view, out, uid),
@@ -117,6 +127,7 @@ impl Driver {
                 if result.as_ref().is_err_and(|error| matches!(error.code, Some(400..500))) {
                     self.rolling.note_refused(&pod.pod.uid);
                 }
+                let result = result.map(|()| self.history.note_pod_removed(view, &pod, deadline.is_some()));
                 termination.evictions.note_answer(view, out, &pod, deadline, result)
             }
             Signal::PodRemoved => disruption.note_eviction(view.now),

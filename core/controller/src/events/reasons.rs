@@ -21,6 +21,7 @@ reasons! {
     STEERING_REFUSED = Reason::warning("SteeringRefused");
     SETTING_IGNORED = Reason::warning("SettingIgnored").muted_minutes(60);
     SPOT_UNPROTECTED = Reason::warning("SpotUnprotected").muted_minutes(60);
+    DRIFT_HALTED = Reason::warning("DriftHalted").muted_minutes(15);
     HASH_KEPT = Reason::warning("HashKept").muted_minutes(60);
 
     NO_CAPACITY = Reason::warning("InsufficientCapacityError");

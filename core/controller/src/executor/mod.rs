@@ -4,6 +4,7 @@
 //! before its own last write.
 
 mod cloud;
+mod history;
 mod instances;
 mod launch;
 mod plans;
@@ -62,6 +63,9 @@ impl Executor {
             Command::DeleteNode(node) => self.delete_node(&node).await,
             Command::UpdatePool { pool, claims } => self.update_pool(pool, &claims).await,
             Command::PatchStatus(kind, call) => self.index(kind, call).await.map(drop),
+            Command::CreateRemoval(removal) => self.create_removal(&removal).await,
+            Command::FinishRemoval { name, outcome, at } => self.finish_removal(&name, outcome, at).await,
+            Command::DeleteRemoval(name) => self.delete_removal(&name).await,
             Command::AddTolerations(pods) => self.add_tolerations(pods).await,
             Command::EvictPod { pod, keeps } => self.evict_pod(pod, keeps).await,
             Command::DetachPod { pod, detached, deployment_uid } => {

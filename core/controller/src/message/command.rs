@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use joiner_cloud::{Instance, Interruption, NodeClass};
-use joiner_crds::{NodeClaim, NodePool};
+use joiner_crds::{NodeClaim, NodePool, NodeRemoval};
 use joiner_model::{Catalog, Disruption, DisruptionReason, Inputs, Owner, Pod, Snapshot, Text, Timestamp};
 use joiner_state::{Detached, Kind, NodeRecord, PodRecord};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -70,6 +70,13 @@ pub(crate) enum Command {
         claims: Vec<Edit<NodeClaim>>,
     },
     PatchStatus(Kind, Call),
+    CreateRemoval(Box<NodeRemoval>),
+    FinishRemoval {
+        name: Text,
+        outcome: &'static str,
+        at: Timestamp,
+    },
+    DeleteRemoval(Text),
     /// Lets each pod onto the held node of the claim beside it.
     AddTolerations(Vec<(Arc<PodRecord>, Text)>),
     EvictPod {

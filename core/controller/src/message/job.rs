@@ -14,6 +14,7 @@ pub(crate) enum Job {
     Node(Text),
     Overlay(Text),
     Commitment(Text),
+    Quota(Text),
     Buffer(Text, Text),
     ProvisioningRequest(joiner_state::ObjectKey),
     PoolUsage,
@@ -40,6 +41,9 @@ pub(crate) enum Job {
     ConfirmDrains,
     /// Asks whether this node, which is not Ready, still has an instance.
     FindInstance(Text),
+    /// Creates or finishes the NodeRemoval of this claim.
+    RecordRemoval(Text),
+    PruneRemovals,
     ShadowAdmission,
     ShadowLaunches,
     ShadowMoves,
@@ -68,6 +72,8 @@ impl Job {
         Node(_) => "node",
         Overlay(_) => "nodeoverlay",
         Commitment(_) => "commitment",
+        Quota(_) => "capacityquota",
+        RecordRemoval(_) | PruneRemovals => "noderemoval",
         Buffer(..) => "capacitybuffer",
         ProvisioningRequest(_) => "provisioningrequest",
         ReviewNominations | Tolerations | EvictionGroups | DeletionCosts => "steering",
@@ -80,6 +86,9 @@ impl Job {
     /// Whether it keeps one object up to date.
     pub(crate) fn is_object(&self) -> bool {
         use Job::*;
-        matches!(self, Pool(_) | Claim(_) | Node(_) | Overlay(_) | Commitment(_) | Buffer(..) | ProvisioningRequest(_))
+        matches!(
+            self,
+            Pool(_) | Claim(_) | Node(_) | Overlay(_) | Commitment(_) | Quota(_) | Buffer(..) | ProvisioningRequest(_)
+        )
     }
 }

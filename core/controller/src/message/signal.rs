@@ -105,6 +105,8 @@ pub(crate) enum Signal {
     MovesCommitted(Arc<Snapshot>, Vec<(MoveId, Disruption)>),
     ClaimDeleted(Arc<NodeClaim>, DeletionCause),
     RemovalDone(Text),
+    /// The claim's NodeRemoval exists, or cannot.
+    RemovalRecorded(Text),
 
     /// `deadline` is set if the pod was deleted rather than evicted.
     PodRemovalAnswered {

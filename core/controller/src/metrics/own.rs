@@ -13,6 +13,14 @@ crate::declare_metrics! { pub(super) ALL;
     SAVINGS: Counter = "joiner_hourly_savings_dollars_total" ["reason"]
         "The sum of what finished consolidation moves took off the hourly cost.";
 
+    QUOTA: Gauge = "joiner_capacity_quota" ["mode", "quota", "resource", "state"]
+        "Each CapacityQuota's limit and what is used of it, in cores, bytes, nodes or dollars an hour.";
+    SPOT_SHARE: Gauge = "joiner_spot_share" ["mode", "nodepool", "state"]
+        "For a pool with a max-spot: that limit, and the share of its CPUs that is spot, from 0 to 1.";
+    DRIFT_NODES: Gauge = "joiner_drift_nodes" ["nodepool", "state"]
+        "For a pool that has drifted nodes: how many are up_to_date, and how many drifted.";
+    DRIFT_HALTED: Gauge = "joiner_drift_halted" ["nodepool"] "For such a pool: 1 if its drift has halted, else 0.";
+
     PODS_STEERED: Counter = "joiner_pods_steered_total" [] "Tolerations added to pods.";
     HELD_NODES: Gauge = "joiner_held_nodes" [] "Nodes that are held for the pods planned onto them.";
     HOLDS_ENDED: Counter = "joiner_holds_ended_total" ["cause"] "Holds on new nodes that have ended, by cause.";

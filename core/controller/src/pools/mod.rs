@@ -1,8 +1,10 @@
-//! The hash and status of pools, and the status of overlays, buffers and commitments.
+//! The hash and status of pools, and the status of overlays, buffers, commitments and quotas.
 
 pub(crate) mod commitments;
+mod drift;
 mod health;
 mod overlays_and_buffers;
+pub(crate) mod quotas;
 mod spot;
 
 use std::collections::BTreeSet;
@@ -10,7 +12,7 @@ use std::sync::Arc;
 
 use joiner_crds::condition::{NODE_CLASS_READY, READY, VALIDATION_SUCCEEDED};
 use joiner_crds::{ConditionStatus, Conditioned, NodePool};
-use joiner_model::{Amount, SignedDuration, Text, keys};
+use joiner_model::{Amount, DriftProgress, SignedDuration, Text, keys};
 use joiner_state::{Change, Context, Kind, Usage};
 use rustc_hash::FxHashMap;
 pub(crate) use spot::allows_spot;
@@ -35,6 +37,8 @@ pub(crate) struct Pools {
     pruned: FxHashMap<Text, Arc<NodePool>>,
     /// By namespace and name: whether the last plan found room for all of a buffer on nodes that exist.
     buffers_fit: FxHashMap<(Text, Text), bool>,
+    /// As of the last search for moves, once there has been one.
+    drifts: Option<Vec<DriftProgress>>,
     /// Whether the provider hears of spot interruptions, once it has said.
     spot_notices: Option<Result<(), String>>,
 }
@@ -92,6 +96,7 @@ impl Pools {
         }
         self.usage = usage;
         overlays_and_buffers::wake_all(view, out);
+        view.index.quotas().keys().for_each(|name| out.wake(Job::Quota(name.clone())));
         view.index.commitments().keys().for_each(|name| out.wake(Job::Commitment(name.clone())));
         Step::Idle
     }
@@ -119,6 +124,7 @@ impl Pools {
         set_conditions(view, &mut new);
         publish_ignored_settings(view, out, &new);
         self.set_registration_condition(view, &mut new);
+        self.set_drift_condition(view, &mut new);
         self.set_spot_condition(view, out, &mut new);
         if let Some(usage) = self.usage.get(name) {
             set_usage(&mut new, usage);
@@ -142,10 +148,10 @@ impl Pools {
     }
 }
 
-/// Whether objects of this kind bear on the status of an overlay, a buffer or a commitment.
+/// Whether objects of this kind bear on the status of an overlay, a buffer, a commitment or a quota.
 fn affects_status(view: &View, kind: Kind) -> bool {
     match kind {
-        Kind::NodeOverlay | Kind::Commitment | Kind::CapacityBuffer | Kind::PodTemplate => true,
+        Kind::NodeOverlay | Kind::Commitment | Kind::CapacityQuota | Kind::CapacityBuffer | Kind::PodTemplate => true,
         Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => view.index.buffers().next().is_some(),
         _ => false,
     }

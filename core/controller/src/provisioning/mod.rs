@@ -78,7 +78,7 @@ impl Provisioning {
             Change::Claim(change) => change.new.is_none() || change.became(is_deleting),
             Change::Node(change) => change.became(|node| node.deleted.is_some()),
             Change::Pool(_) => false,
-            Change::Other(key) => matches!(key.kind, Kind::CapacityBuffer | Kind::NodeOverlay),
+            Change::Other(key) => matches!(key.kind, Kind::CapacityBuffer | Kind::NodeOverlay | Kind::CapacityQuota),
         };
         if is_trigger {
             self.trigger(view, out, When::Batched);

@@ -94,7 +94,7 @@ impl Rolling {
         }
         // Only a single replica can be waiting for a lock that the old pod holds. One that crashes would do no better alone.
         let is_single = view.index.replicas_of(&deployment) == Some(1);
-        let runs = |it: &PodRecord| it.node.is_some() && !it.pod.unstarted && !it.has_restarted;
+        let runs = |it: &PodRecord| it.node.is_some() && !it.pod.unstarted && !it.pod.restarted;
         let never_ready = is_single && !is_replaced && successors.any(|it| runs(it));
         let why = match () {
             () if is_refused => "no successor was created; is a ResourceQuota full?",

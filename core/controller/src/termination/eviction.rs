@@ -105,24 +105,25 @@ impl Evictions {
         }
     }
 
+    /// A success has the reason for which the pod's node is being removed.
     pub(crate) fn note_answer(
         &mut self,
         view: &View,
         out: &mut Outbox,
         record: &PodRecord,
         deadline: Option<Timestamp>,
-        outcome: Result<(), ApiError>,
+        outcome: Result<String, ApiError>,
     ) {
         let removal = deadline.map_or(Removal::Evict, Removal::Delete);
         let (pod, node, now) = (&*record.pod, record.node.as_deref().unwrap_or_default(), view.now);
         if removal == Removal::Evict {
-            let code = outcome.as_ref().map_or_else(|error| error.code, |()| Some(200));
+            let code = outcome.as_ref().map_or_else(|error| error.code, |_| Some(200));
             EVICTIONS.inc(&[("code", &code.map_or("<error>".into(), |code| code.to_string()))]);
         }
         match &outcome {
-            Ok(()) => {
+            Ok(reason) => {
                 out.signal(Signal::PodRemoved);
-                report_removed(out, pod, node, removal);
+                report_removed(out, pod, node, removal, reason);
             }
             // A 404 that does not name the pod may come from a proxy that does not know the path.
             Err(error) if error.is_not_found() && error.message.contains(&*pod.name) => {
@@ -150,13 +151,13 @@ impl Evictions {
     }
 }
 
-fn report_removed(out: &mut Outbox, pod: &Pod, node: &str, removal: Removal) {
+fn report_removed(out: &mut Outbox, pod: &Pod, node: &str, removal: Removal, reason: &str) {
     match removal {
         Removal::Evict => {
             if let Protection::Until(end) = pod.protection {
                 out.publish(pod, reasons::PROTECTION_ELAPSED, format_args!("Its protection ended at {end:.0}"));
             }
-            out.publish(pod, reasons::EVICTED, format_args!("Evicted pod: node {node} is being deleted"))
+            out.publish(pod, reasons::EVICTED, format_args!("Evicted pod: {reason}"))
         }
         Removal::Delete(deadline) => {
             let message = format_args!(

@@ -1,10 +1,6 @@
 //! How many more of a pool's nodes may be disrupted.
 
-use joiner_model::{
-    Allowance, Budget, DisruptionReason, KeepReason, Node, Pool, STALLED_DRAIN, Snapshot, Stage, Text, Timestamp,
-};
-
-use super::schedule;
+use joiner_model::{Budget, DisruptionReason, KeepReason, Node, Pool, STALLED_DRAIN, Snapshot, Stage, Text, Timestamp};
 
 pub(crate) struct PoolBudget<'s> {
     pool: &'s Pool,
@@ -38,9 +34,9 @@ impl<'s> PoolBudget<'s> {
                 this.active.push(budget);
                 continue;
             };
-            match schedule::opening(window, now) {
-                None => this.bad_schedule = Some(&window.schedule),
-                Some(opening) => {
+            match window.opening(now) {
+                Err(_) => this.bad_schedule = Some(&window.schedule),
+                Ok(opening) => {
                     this.active.extend(opening.is_open.then_some(budget));
                     this.changes_at = this.changes_at.into_iter().chain(opening.until).min();
                 }
@@ -70,10 +66,7 @@ impl<'s> PoolBudget<'s> {
     }
 
     fn nodes_of(&self, budget: &Budget) -> u32 {
-        match budget.nodes {
-            Allowance::Count(nodes) => nodes,
-            Allowance::Percent(percent) => self.total.saturating_mul(percent).div_ceil(100),
-        }
+        budget.nodes.of(self.total)
     }
 
     /// Counts a node that a move has picked.

@@ -6,7 +6,6 @@ use joiner_model::{Claim, DisruptionReason::Expired, Node, Pool, SignedDuration,
 use rustc_hash::FxHashMap;
 
 use super::budget::PoolBudget;
-use super::schedule;
 
 /// The time allowed for one replacement, from its launch to the end of the drain.
 const REPLACEMENT_TIME: SignedDuration = SignedDuration::from_mins(15);
@@ -56,7 +55,7 @@ fn start_to_end_by(end: Timestamp, needed: SignedDuration, pool: Option<&Pool>) 
         let times = [start, start.checked_add(needed / 2).unwrap_or(start)];
         let opened = windows.clone().flat_map(|window| {
             times.map(|time| {
-                let opening = schedule::opening(window, time).filter(|opening| opening.is_open)?;
+                let opening = window.opening(time).ok().filter(|opening| opening.is_open)?;
                 Some(before(opening.until?, window.duration))
             })
         });

@@ -2,6 +2,7 @@
 //!
 //! 1. `forced` lists the deletions that wait for nothing. Then pending pods are placed, so they get free room first.
 //! 2. `eligibility` says for which reasons each node may be a candidate, from `blockers`, cooldowns and `expiry`.
+//!    `canary` may hold back a whole pool.
 //! 3. Candidates are picked by reason: empty nodes here, expired and drifted ones in `replace`, and underutilized ones
 //!    in `consolidate`. `groups` and `efficiency` narrow and order the search, and `merge` gets it past a tight budget.
 //! 4. `what_if` takes the candidates out and places their pods as if they were pending. It keeps the move only if all
@@ -13,6 +14,7 @@
 //! `Search::is_open_to` and a step in [`plan`]. Teach `joiner-check` the same rule, in its `eligibility`.
 
 pub(crate) mod budget;
+mod canary;
 mod consolidate;
 mod efficiency;
 mod eligibility;
@@ -22,7 +24,6 @@ mod groups;
 mod margin;
 mod merge;
 mod replace;
-mod schedule;
 mod what_if;
 
 use std::borrow::Cow;
@@ -42,6 +43,7 @@ use crate::problem::Problem;
 use crate::provision::{self, Successors};
 use crate::static_pools::Expanded;
 use budget::PoolBudget;
+use canary::PoolDrift;
 use eligibility::Eligibility;
 
 /// A node of the snapshot, as the search sees it.
@@ -62,6 +64,8 @@ struct Search<'p, 's> {
     infos: Vec<NodeInfo>,
     /// By pool.
     budgets: Vec<PoolBudget<'s>>,
+    /// By pool.
+    drifts: Vec<Option<PoolDrift>>,
     /// By pool: the price and the disruption cost of all its nodes.
     pool_totals: Vec<std::cell::OnceCell<(f64, f64)>>,
     /// By pool: the replacements given to a static pool so far.
@@ -86,18 +90,19 @@ struct Search<'p, 's> {
 pub(crate) fn plan(snapshot: &Snapshot, inputs: &Inputs) -> Plan {
     let forced = forced::plan(snapshot, inputs);
     let expanded = Expanded::new(without(snapshot, &forced), inputs);
-    let (mut plan, (moves, kept, review_at)) = search(&expanded.snapshot, inputs, |search| {
+    let (mut plan, (moves, kept, review_at, drifts)) = search(&expanded.snapshot, inputs, |search| {
         search.remove_empty_nodes();
         let groups = search.groups();
         search.replace_nodes(&groups, DisruptionReason::Expired);
         search.replace_nodes(&groups, DisruptionReason::Drifted);
         groups.iter().for_each(|group| search.consolidate(group));
-        (std::mem::take(&mut search.moves), search.kept(&forced), search.review_at())
+        let drifts = search.drifts.iter().flatten().map(PoolDrift::report).collect();
+        (std::mem::take(&mut search.moves), search.kept(&forced), search.review_at(), drifts)
     });
     plan.hourly_cost.after = plan.hourly_cost.after - moves.iter().map(|disruption| disruption.saving).sum();
     plan.review_at = forced.review_at.into_iter().chain(review_at).min();
     plan.disruptions = forced.disruptions.into_iter().chain(moves).collect();
-    expanded.finish(Plan { kept, ..plan })
+    expanded.finish(Plan { kept, drifts, ..plan })
 }
 
 pub(crate) fn replan(
@@ -151,7 +156,15 @@ fn search<T>(snapshot: &Snapshot, inputs: &Inputs, find: impl FnOnce(&mut Search
     for (info, host) in infos.iter_mut().zip(&problem.hosts) {
         info.pool = host.node.pool().and_then(|pool| pools.get(pool).copied());
     }
+    let mut members = vec![Vec::new(); pools.len()];
+    infos
+        .iter()
+        .zip(&problem.hosts)
+        .filter_map(|(info, host)| Some((info.pool?, host.node)))
+        .for_each(|(pool, node)| members[pool].push(node));
+    let drifts = problem.market.pools.iter().zip(&members).map(|(it, nodes)| PoolDrift::of(it.pool, nodes, inputs.now));
     let mut search = Search {
+        drifts: drifts.collect(),
         state: SearchState::new(&problem),
         infos,
         budgets: problem.market.pools.iter().map(|it| PoolBudget::new(snapshot, it.pool, inputs.now)).collect(),
@@ -181,6 +194,10 @@ impl<'s> Search<'_, 's> {
 
     fn pool(&self, host: HostId) -> Option<&'s Pool> {
         Some(self.state.problem.market.pools[self.infos[host].pool?].pool)
+    }
+
+    fn drift_of_pool(&self, host: HostId) -> Option<&PoolDrift> {
+        self.drifts[self.infos[host].pool?].as_ref()
     }
 
     fn hosts(&self) -> impl Iterator<Item = HostId> + use<> {
@@ -222,6 +239,11 @@ impl<'s> Search<'_, 's> {
             DisruptionReason::Expired => eligibility.expiry.clone().unwrap_or(Err(KeepReason::Changed))?,
             _ => eligibility.consolidation.clone()?,
         }
+        // Its pods could land on nodes of the template that is in doubt.
+        let is_overdue =
+            reason == DisruptionReason::Expired && self.node(host).is_overdue(self.state.problem.inputs.now);
+        let drift = self.drift_of_pool(host).filter(|_| reason != DisruptionReason::Empty && !is_overdue);
+        drift.and_then(|it| it.refusal(1, 0)).map_or(Ok(()), Err)?;
         match reason {
             _ if self.receiving.contains(host.index()) => Err(KeepReason::Receiving),
             DisruptionReason::Empty if !eligibility.is_empty => Err(KeepReason::Changed),
@@ -348,7 +370,8 @@ impl<'s> Search<'_, 's> {
     fn review_at(&self) -> Option<Timestamp> {
         let now = self.state.problem.inputs.now;
         let nodes = self.hosts().filter_map(|host| eligibility::changes_at(self.node(host), self.pool(host), now));
+        let soaks = self.drifts.iter().flatten().filter_map(|drift| drift.review_at);
         let others = [self.next_expiry, self.state.problem.snapshot.commitments.next_end()].into_iter().flatten();
-        nodes.chain(self.budgets.iter().filter_map(|budget| budget.changes_at)).chain(others).min()
+        nodes.chain(self.budgets.iter().filter_map(|budget| budget.changes_at)).chain(others).chain(soaks).min()
     }
 }

@@ -1,10 +1,12 @@
 //! Replaces expiring and drifted nodes, one to a move, at any price.
 
 use joiner_model::DisruptionReason::{self, Drifted, Expired};
-use joiner_model::{Disruption, KeepReason, Timestamp};
+use joiner_model::{Disruption, Drift, KeepReason, NewClaim, Offering, Timestamp};
 
 use super::{Search, expiry};
 use crate::ids::HostId;
+use crate::place::planned_node::PlannedNode;
+use crate::problem::Problem;
 use crate::static_pools;
 
 impl Search<'_, '_> {
@@ -13,7 +15,10 @@ impl Search<'_, '_> {
             groups.iter().flat_map(|g| g.iter().map(move |&host| (host, g))).collect();
         due.retain(|&(host, _)| self.due_since(host, reason).is_some() && !self.is_gone(host));
         let is_in_use = |host: HostId| reason == Drifted && !self.infos[host].movable.is_empty();
-        due.sort_by_key(|&(host, _)| (is_in_use(host), self.due_since(host, reason), host));
+        // After a bad image is corrected, the nodes that got it go first.
+        let is_crashing =
+            |host: HostId| reason == Drifted && self.node(host).pods.iter().any(|it| it.unready && it.restarted);
+        due.sort_by_key(|&(host, _)| (is_in_use(host), !is_crashing(host), self.due_since(host, reason), host));
 
         let first = self.moves.len();
         let mut waiting = Vec::new();
@@ -37,6 +42,37 @@ impl Search<'_, '_> {
             self.record(&[host], outcome);
         }
         self.set_next_to_go(first, &waiting);
+    }
+
+    /// Whether the nodes may have these replacements, of their own pool or another.
+    pub(super) fn check_replacements(
+        &self,
+        hosts: &[HostId],
+        new: &[PlannedNode],
+        reason: DisruptionReason,
+    ) -> Result<(), KeepReason> {
+        let Problem { market, inputs, .. } = self.state.problem;
+        let is_warned = |&host: &HostId| {
+            let drift = self.node(host).claim.as_ref().and_then(|claim| claim.drift.as_ref());
+            reason == Drifted && drift.is_some_and(|drift| *drift.reason == *Drift::REBALANCE)
+        };
+        let is_at_risk = |node: &PlannedNode| market.offer(&node.size).offering.risk >= Offering::MOST_RISK;
+        if hosts.iter().any(is_warned) && new.iter().any(is_at_risk) {
+            return Err(KeepReason::ReplacementAtRisk);
+        }
+        let is_overdue = reason == Expired && hosts.iter().any(|&host| self.node(host).is_overdue(inputs.now));
+        let pools = || new.iter().map(|node| market.template_of(node.size.cell).pool).filter(|_| !is_overdue);
+        let refusal =
+            |pool: usize| self.drifts[pool].as_ref()?.refusal(hosts.len(), pools().filter(|it| *it == pool).count());
+        pools().find_map(refusal).map_or(Ok(()), Err)
+    }
+
+    pub(super) fn count_canaries(&mut self, launched: &[NewClaim]) {
+        for drift in self.drifts.iter_mut().flatten() {
+            for _ in launched.iter().filter(|claim| claim.pool == drift.progress.pool) {
+                (drift.room, drift.has_new_nodes) = (drift.room.map(|room| room.saturating_sub(1)), true);
+            }
+        }
     }
 
     /// The time by which nodes that are due for this reason are ordered.
@@ -75,6 +111,7 @@ impl Search<'_, '_> {
         let room =
             static_pools::room_under_limit(problem.snapshot, entry.pool) - shortfall - self.static_replacements[pool];
         let is_overdue = reason == Expired && self.node(host).is_overdue(problem.inputs.now);
+        self.drifts[pool].as_ref().filter(|_| !is_overdue).and_then(|it| it.refusal(1, 1)).map_or(Ok(()), Err)?;
         let launch = || static_pools::claim_from_template(problem.snapshot, market, entry, &mut self.state.balances);
         let replacements = match (room > 0 && shortfall >= 0).then(launch).flatten() {
             Some(claim) => vec![claim],

@@ -64,17 +64,30 @@ impl Search<'_, '_> {
         let (free, tied): (Vec<PodId>, Vec<PodId>) = pods.partition(|&pod| !problem.pods[pod].fits_nowhere());
         let effort = problem.inputs.effort.0 * effort / 100;
         let scope = Scope { receivers, cells: None, first_planned: checkpoint.planned, is_move: true, effort };
-        let mut stuck =
-            if tied.is_empty() { self.state.solve(problem.batches(free), scope) } else { problem.batches(tied) };
         let removed = hosts.iter().map(|&host| self.price(host)).sum::<Price>() - uncovered;
-        let is_promising = |reason| {
-            let saves = || self.added(&checkpoint) < removed;
-            (reason != DisruptionReason::Underutilized || saves()) && self.within_budgets(hosts, reason).1.is_empty()
+        self.state.lift_spot_caps();
+        let (mut start, mut runs) = (self.state.checkpoint(), 0);
+        let mut stuck = loop {
+            if !tied.is_empty() {
+                break problem.batches(tied);
+            }
+            let stuck = self.state.solve(problem.batches(free.iter().copied()), scope);
+            let is_promising = |reason| {
+                let saves = || self.added(&checkpoint) < removed;
+                (reason != DisruptionReason::Underutilized || saves())
+                    && self.within_budgets(hosts, reason).1.is_empty()
+            };
+            if stuck.is_empty() && reason.is_some_and(is_promising) {
+                self.state.gather_harmed_pods(checkpoint.planned);
+                self.state.keep_replicas_apart(&checkpoint, scope);
+                self.state.keep_a_replica_off_spot(checkpoint.planned);
+            }
+            runs += 1;
+            if !self.state.tighten_spot_caps(&mut start, runs) {
+                break stuck;
+            }
+            self.state.roll_back(start.clone());
         };
-        if stuck.is_empty() && reason.is_some_and(is_promising) {
-            self.state.gather_harmed_pods(checkpoint.planned);
-            self.state.keep_replicas_apart(&checkpoint, scope);
-        }
         stuck.extend(problem.batches(self.state.count_daemons(&checkpoint, hosts)));
         self.state.top_up_commitments(checkpoint.planned);
         let (added, margin) = (self.added(&checkpoint), self.least_saving(hosts, &checkpoint));
@@ -140,7 +153,13 @@ impl Search<'_, '_> {
         let mut limits = OptionLimits::default();
         if reason == DisruptionReason::Underutilized {
             limits = self.limits_for_saving(hosts, trial)?;
+            if let Some(pool) = self.state.pool_past_max_spot(hosts, &trial.checkpoint) {
+                return Err(KeepReason::MaxSpot { pool: pool.name.clone() });
+            } else if let Some(owner) = self.state.loses_last_replica_off_spot(hosts, &trial.checkpoint) {
+                return Err(KeepReason::LastOnDemand { owner: owner.clone() });
+            }
         }
+        self.check_replacements(hosts, &self.state.planned[trial.checkpoint.planned..], reason)?;
         // A move that fills a commitment is not one from spot to spot, even if some of its pods stay on spot.
         let all_spot = hosts.iter().all(|&host| self.is_spot(host))
             && reason == DisruptionReason::Underutilized
@@ -243,7 +262,7 @@ impl Search<'_, '_> {
     }
 
     pub(super) fn is_spot(&self, host: HostId) -> bool {
-        self.node(host).label(keys::CAPACITY_TYPE) == Some(keys::SPOT)
+        self.node(host).is_spot()
     }
 
     /// The counters that the rules of the nodes' pods read.
@@ -275,6 +294,7 @@ impl Search<'_, '_> {
         // The move may be rolled back, so what it frees under a limit is not there for the next.
         self.state.balances.keep_at_most(&checkpoint.balances);
         hosts.iter().filter_map(|&host| self.infos[host].pool).for_each(|pool| self.budgets[pool].take());
+        self.count_canaries(&replacements);
         self.state.name(&mut replacements, &mut self.names);
         let covered_before = std::mem::replace(&mut self.covered, self.state.coverage().covered);
         let removed =

@@ -10,7 +10,7 @@
 //! `repack` then redistributes the planned nodes' pods for price alone. It keeps each pod within its feasible set, and
 //! so cannot break a rule. The same holds for the last touches: `apart` and `zones` separate a workload's replicas,
 //! and `together` gathers the pods that an eviction would harm. `exchange` has the steps that they take.
-//! Last, `commitments` spends what is left of each commitment.
+//! `spot` keeps pools within their share of spot. Last, `commitments` spends what is left of each commitment.
 
 mod apart;
 mod caps;
@@ -23,6 +23,7 @@ mod growth;
 pub(crate) mod planned_node;
 mod relaxation;
 pub(crate) mod repack;
+pub(crate) mod spot;
 mod spread_fallback;
 pub(crate) mod state;
 mod together;

@@ -111,7 +111,9 @@ impl Market<'_> {
         most: usize,
     ) -> (Vec<Size>, bool) {
         let (mut sizes, mut unseen) = (Vec::new(), usize::MAX);
-        for cell in cells.ones().filter(|&cell| self.prepaid(cell) == self.prepaid(chosen.cell)) {
+        // Until a claim has launched, it counts only against the quotas of the offering that it expects.
+        let kind = |cell: usize| (self.prepaid(cell), &self.cells[cell].quotas);
+        for cell in cells.ones().filter(|&cell| kind(cell) == kind(chosen.cell)) {
             let mut affordable = self.sizes(cell, used).filter(|size| balances.affords(&size.charges));
             sizes.extend(affordable.by_ref().take(most));
             unseen = affordable.next().map_or(unseen, |next| unseen.min(next.offer));

@@ -233,7 +233,7 @@ impl SearchState<'_, '_> {
     /// whether any moved.
     pub(super) fn promote(&mut self, scope: Scope) -> bool {
         let market = &self.problem.market;
-        if market.pools.iter().all(|entry| entry.pool.limits.is_empty()) {
+        if self.problem.snapshot.quotas.is_empty() && market.pools.iter().all(|entry| entry.pool.limits.is_empty()) {
             return false;
         }
         // The cells in which the limits allow no size at all. With many pools at their limits, that is most of them.

@@ -14,6 +14,9 @@ use crate::ids::FxIndexSet;
 /// the commitment is not wasted on half-empty nodes.
 const COMMITTED_PRICE: f64 = 0.1;
 
+/// What each step of risk adds to a spot price in the search.
+const RISK_SURCHARGE: f64 = 0.1;
+
 static KEPT: Mutex<Vec<(Weak<Catalog>, Commitments, Arc<CatalogIndex>)>> = Mutex::new(Vec::new());
 
 /// An offer, with positions in place of references.
@@ -39,6 +42,7 @@ pub(super) struct CatalogIndex {
     pub(super) entries: Vec<Entry>,
     pub(super) available: FixedBitSet,
     pub(super) specialized: FixedBitSet,
+    pub(super) has_risks: bool,
     /// The distinct sets of labels that offerings have.
     pub(super) label_sets: Vec<Arc<Labels>>,
     columns: Mutex<FxHashMap<Text, Arc<Column>>>,
@@ -66,7 +70,8 @@ impl CatalogIndex {
                 let intern = || label_sets.insert_full(&offering.labels).0;
                 let label_set = *by_address.entry(Arc::as_ptr(&offering.labels)).or_insert_with(intern);
                 let rates = OnDemandUse::of(instance_type, offering).and_then(|it| commitments.rates(&it));
-                let (price, rates) = (offering.price, rates.map(Arc::new));
+                let price = offering.price.scaled(1.0 + RISK_SURCHARGE * f64::from(offering.risk));
+                let rates = rates.map(Arc::new);
                 let entry = Entry { type_index, offering_index, label_set, price, rates, commitment: None };
                 for (at, rate) in entry.rates.iter().flat_map(|rates| rates.drawn.iter().enumerate()) {
                     let price = rate.map(|rate| offering.extras + rate.scaled(COMMITTED_PRICE));
@@ -90,7 +95,8 @@ impl CatalogIndex {
             specialized.set(at, catalog.is_specialized(instance_type, offering));
         }
         let label_sets = label_sets.into_iter().cloned().collect();
-        Self { entries, available, specialized, label_sets, columns: Mutex::default() }
+        let has_risks = catalog.types.iter().flat_map(|it| &it.offerings).any(|it| it.risk > 0);
+        Self { entries, available, specialized, has_risks, label_sets, columns: Mutex::default() }
     }
 
     /// `None` for a label that is not the provider's to set. Those are not kept, since pods may name any number.

@@ -39,6 +39,8 @@ pub(crate) struct Cell {
     pub(crate) overhead: Resources,
     /// Its offers are bought only for pods that no others hold.
     pub(crate) is_specialized: bool,
+    /// The CapacityQuotas that select its nodes.
+    pub(crate) quotas: Vec<usize>,
     /// What its daemon pods add to the counters.
     pub(crate) daemons: NodeCounts,
     overhead_need: Vector,
@@ -90,7 +92,8 @@ impl<'s> Market<'s> {
         let topology_keys = of_views.chain(of_gangs).collect();
         let pod_terms: Vec<&Requirements> = filters.terms.iter().collect();
         let daemon_terms = snapshot.daemons.iter().flat_map(|daemon| daemon.shape.nodes.terms());
-        let terms: Vec<&Requirements> = pod_terms.iter().copied().chain(BTreeSet::from_iter(daemon_terms)).collect();
+        let other_terms = BTreeSet::from_iter(daemon_terms.chain(snapshot.quotas.iter().map(|quota| &quota.selector)));
+        let terms: Vec<&Requirements> = pod_terms.iter().copied().chain(other_terms).collect();
         // A custom label is not chosen to avoid a DaemonSet, unless that DaemonSet could keep a pod off the node.
         let shapes = snapshot.daemons.iter().map(|daemon| &daemon.shape);
         let excluding = shapes.filter(|shape| !shape.anti_affinity.is_empty() || !shape.host_ports.is_empty());
@@ -160,6 +163,7 @@ impl<'s> Market<'s> {
             self.cells.push(Cell {
                 template: self.templates.len(),
                 is_specialized: pool.min_values.is_empty() && offers.specialized.contains(members[0]),
+                quotas: quotas_of(snapshot, offers, template, first),
                 offers: members,
                 overhead_need: axes.need(&overhead),
                 overhead,
@@ -256,14 +260,14 @@ impl<'s> Market<'s> {
     /// The offers of a cell that have room for `used`, cheapest first.
     pub(crate) fn sizes(&self, cell: usize, used: &[i64]) -> impl Iterator<Item = Size> + use<'_, 's> {
         let PoolEntry { pool, offers, .. } = self.pool_of(cell);
-        let Cell { offers: members, overhead_need, .. } = &self.cells[cell];
+        let Cell { offers: members, overhead_need, quotas, .. } = &self.cells[cell];
         let mut needed = Vector::from_slice(used);
         axes::add(&mut needed, overhead_need, 1);
         let allocatable = |index: usize| &offers.allocatable[offers.all[index].type_index];
         members.iter().filter(move |&&index| axes::fits(&needed, allocatable(index))).map(move |&index| {
             let offer = &offers.all[index];
             let room = allocatable(index).iter().zip(overhead_need).map(|(all, taken)| all - taken).collect();
-            Size { cell, offer: index, price: offer.price, room, charges: self.quota.charges(pool, offer) }
+            Size { cell, offer: index, price: offer.price, room, charges: self.quota.charges(pool, quotas, offer) }
         })
     }
 
@@ -320,6 +324,12 @@ fn label_of<'a, 's: 'a>(offers: &Offers<'s>, template: &'a Template, offer: usiz
         }
         None => template.label(key),
     }
+}
+
+/// The positions of the CapacityQuotas that would select a node bought through `offer`.
+pub(crate) fn quotas_of(snapshot: &Snapshot, offers: &Offers, template: &Template, offer: usize) -> Vec<usize> {
+    let selects = |&at: &usize| snapshot.quotas[at].selector.matches_with(|key| label_of(offers, template, offer, key));
+    (0..snapshot.quotas.len()).filter(selects).collect()
 }
 
 /// The DaemonSets that would run on a node bought through `offer`.

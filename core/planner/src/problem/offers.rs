@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use joiner_model::{
     Catalog, Choice, Commitments, InstanceType, Labels, Offering, OnDemandUse, Price, Rates, Requirement, Resources,
-    Text,
+    Text, keys,
 };
 use rustc_hash::FxHashMap;
 
@@ -38,6 +38,14 @@ impl<'s> Offer<'s> {
     pub(crate) fn prepaid(&self) -> Option<Prepaid<'s>> {
         let reservation = self.offering.reservation.as_ref().map(|it| Prepaid::Reservation(&it.id));
         reservation.or(self.commitment.map(Prepaid::Commitment))
+    }
+
+    pub(crate) fn is_spot(&self) -> bool {
+        self.offering.capacity_type().is_some_and(|it| &**it == keys::SPOT)
+    }
+
+    pub(crate) fn cpus(&self) -> i64 {
+        self.instance_type.capacity.get(keys::CPU)
     }
 
     /// Its commitment, and what it draws from that.
@@ -79,6 +87,10 @@ impl<'s> Offers<'s> {
             index,
             columns: RefCell::default(),
         }
+    }
+
+    pub(crate) fn has_risks(&self) -> bool {
+        self.index.has_risks
     }
 
     /// `None` for a label that is not the provider's to set.

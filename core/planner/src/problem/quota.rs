@@ -1,6 +1,6 @@
-//! Commitments, pool limits and reservation slots, as one list of accounts that new nodes draw on.
+//! Commitments, limits, quotas and reservation slots, as one list of accounts that new nodes draw on.
 
-use joiner_model::{Node, Pool, Resources, Snapshot, Text, keys};
+use joiner_model::{Node, Pool, Snapshot, Text, amount_of_node, keys};
 use smallvec::SmallVec;
 
 use super::offers::Offer;
@@ -15,6 +15,15 @@ pub(crate) enum Account {
         pool: Text,
         resource: Text,
     },
+    /// A CapacityQuota, by its position in the snapshot.
+    Quota {
+        quota: usize,
+        resource: Text,
+    },
+    /// The spot CPUs that one search may launch in a pool that has a `max_spot`.
+    Spot {
+        pool: Text,
+    },
     Reservation(Text),
     /// These come first, so a commitment and its account have the same index.
     Commitment(usize),
@@ -28,7 +37,11 @@ pub(crate) struct Balances(Vec<i64>);
 pub(crate) struct Quota {
     accounts: FxIndexMap<Account, i64>,
     limits_of_pool: FxIndexMap<Text, Vec<(usize, Text)>>,
+    limits_of_quota: Vec<Vec<(usize, Text)>>,
 }
+
+/// A balance that nothing exhausts, and no refund overflows.
+pub(crate) const UNLIMITED: i64 = i64::MAX / 4;
 
 impl Quota {
     pub(super) fn new(snapshot: &Snapshot, pools: &[&Pool]) -> Self {
@@ -42,6 +55,19 @@ impl Quota {
                 limits.push((quota.accounts.insert_full(account, limit).0, resource.clone()));
             }
             quota.limits_of_pool.insert(pool.name.clone(), limits);
+            quota.accounts.extend(pool.max_spot.map(|_| (Account::Spot { pool: pool.name.clone() }, UNLIMITED)));
+        }
+        // A node counts against these until it is gone, so no move gets a refund.
+        for (at, own) in snapshot.quotas.iter().enumerate() {
+            let open = |(resource, limit): (&Text, &i64)| {
+                let account = Account::Quota { quota: at, resource: resource.clone() };
+                (
+                    quota.accounts.insert_full(account, limit.saturating_sub(own.used(snapshot, resource))).0,
+                    resource.clone(),
+                )
+            };
+            let limits = own.limits.iter().map(open).collect();
+            quota.limits_of_quota.push(limits);
         }
         for node in snapshot.nodes.iter().filter(|node| !node.leaving) {
             for (account, amount) in quota.held_by(node) {
@@ -67,26 +93,28 @@ impl Quota {
         self.accounts.get_index(account).map(|(account, _)| account)
     }
 
-    pub(crate) fn held_by(&self, node: &Node) -> Charges {
-        node.pool().map(|pool| self.against_limits(pool, &node.capacity)).unwrap_or_default()
+    pub(crate) fn spot_account(&self, pool: &Pool) -> Option<usize> {
+        self.accounts.get_index_of(&Account::Spot { pool: pool.max_spot.map(|_| pool.name.clone())? })
     }
 
-    pub(crate) fn charges(&self, pool: &Pool, offer: &Offer) -> Charges {
-        let mut charges = Charges::new();
-        if !pool.limits.is_empty() {
-            charges = self.against_limits(&pool.name, &offer.instance_type.capacity);
-        }
+    /// Of its pool's limits.
+    pub(crate) fn held_by(&self, node: &Node) -> Charges {
+        let limits = node.pool().and_then(|pool| self.limits_of_pool.get(pool)).into_iter().flatten();
+        limits.map(|(account, resource)| (*account, node.amount(resource))).collect()
+    }
+
+    /// `quotas` are those that select the node.
+    pub(crate) fn charges(&self, pool: &Pool, quotas: &[usize], offer: &Offer) -> Charges {
+        let of_pool = (!pool.limits.is_empty()).then(|| self.limits_of_pool.get(&pool.name)).flatten();
+        let limits = of_pool.into_iter().chain(quotas.iter().map(|&at| &self.limits_of_quota[at])).flatten();
+        let amount = |resource: &str| amount_of_node(resource, &offer.instance_type.capacity, offer.offering.price);
+        let mut charges: Charges = limits.map(|(account, resource)| (*account, amount(resource))).collect();
+        charges.extend(self.spot_account(pool).filter(|_| offer.is_spot()).map(|account| (account, amount(keys::CPU))));
         let reservation = offer.offering.reservation.as_ref().map(|r| Account::Reservation(r.id.clone()));
         charges
             .extend(reservation.and_then(|account| self.accounts.get_index_of(&account)).map(|account| (account, 1)));
         charges.extend(offer.draws().map(|(commitment, rate)| (commitment, rate.billionths())));
         charges
-    }
-
-    fn against_limits(&self, pool: &Text, capacity: &Resources) -> Charges {
-        let amount = |resource: &str| if resource == keys::NODES { 1 } else { capacity.get(resource) };
-        let limits = self.limits_of_pool.get(pool).into_iter().flatten();
-        limits.map(|(account, resource)| (*account, amount(resource))).collect()
     }
 }
 

@@ -14,7 +14,7 @@ const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 pub(super) fn admit(store: &Store, key: &Key, object: &mut Value, is_new: bool) -> Result<(), Refusal> {
     let invalid = |problem: &str| Err(Refusal::new(422, format!("{key}: {problem}")));
     match key.kind() {
-        Some(Kind::NodePool | Kind::NodeOverlay | Kind::Commitment | Kind::CapacityBuffer) => {
+        Some(Kind::NodePool | Kind::NodeOverlay | Kind::Commitment | Kind::CapacityQuota | Kind::CapacityBuffer) => {
             if let Err(violations) = joiner_crds::admit(object) {
                 return invalid(&Vec::from_iter(violations.iter().map(ToString::to_string)).join("; "));
             }

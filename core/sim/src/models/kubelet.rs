@@ -111,6 +111,17 @@ impl Kubelets {
         if !is_active(pod) {
             return None;
         }
+        let is_daemon = pod.controller().is_some_and(|owner| owner["kind"] == "DaemonSet");
+        if !is_daemon && node.is_some_and(|node| node.labels()[Action::CRASH] == "true") {
+            if pod["status"]["containerStatuses"].is_null() || pod.is_ready() {
+                store.edit(key, |pod| {
+                    pod["status"].set_field("phase", "Running".into());
+                    pod["status"].set_field("containerStatuses", json!([{"restartCount": 1}]));
+                    pod.set_condition("Ready", false, "ContainersNotReady", now);
+                });
+            }
+            return None;
+        }
         let started = *times.started.get_or_insert(now);
         let run_time = joiner_crds::duration::parse(pod["metadata"]["annotations"][Action::RUN_TIME].text()).ok();
         let (ready_at, end) = (started + start, run_time.and_then(|it| started.checked_add(it).ok()));

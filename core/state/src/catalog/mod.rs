@@ -18,6 +18,7 @@ pub(crate) use overlay::OverlayEntry;
 use self::overlay::Patch;
 use crate::node_pair::ClaimEntry;
 use crate::pool::PoolEntry;
+use crate::spot::Risks;
 use crate::{Context, Gates};
 
 #[derive(Debug, Default)]
@@ -52,6 +53,7 @@ struct Corrections {
     volume_limits: BTreeMap<usize, BTreeMap<Text, u32>>,
     /// The slots left, by reservation, where that is fewer than the catalogue says.
     slots: BTreeMap<Text, u32>,
+    risks: Risks,
 }
 
 impl ClassCatalog {
@@ -145,6 +147,7 @@ impl Catalogs {
         pools: &BTreeMap<Text, PoolEntry>,
         unlaunched: impl Iterator<Item = &'a ClaimEntry>,
         observed: &Observations,
+        risks: &Risks,
         gates: Gates,
     ) -> bool {
         let slots = self.slots_left(unlaunched);
@@ -161,6 +164,7 @@ impl Catalogs {
                 ceilings: observed.ceilings(pool.class(), base, &patch),
                 volume_limits: observed.volume_limits(base),
                 slots: base.reservations().filter_map(fewer).collect(),
+                risks: risks.clone(),
                 patch,
             };
             let is_it = |corrected: &(Arc<ClassCatalog>, Corrections, _)| {
@@ -219,7 +223,10 @@ impl Corrections {
             }
             instance_type.volume_limits.extend(self.volume_limits.get(&at).cloned().unwrap_or_default());
             instance_type.offerings.retain(|offering| !self.without_reservations || offering.reservation.is_none());
+            let risks = self.risks.get(&instance_type.name);
             for offering in &mut instance_type.offerings {
+                let is_spot = offering.capacity_type().is_some_and(|it| &**it == keys::SPOT);
+                offering.risk = risks.filter(|_| is_spot).and_then(|it| it.get(offering.zone()?)).copied().unwrap_or(0);
                 if let Some(reservation) = &mut offering.reservation
                     && let Some(&left) = self.slots.get(&reservation.id)
                 {

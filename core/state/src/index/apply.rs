@@ -19,7 +19,8 @@ use crate::pool::PoolEntry;
 use crate::wire::{self, Body};
 use crate::workload::BufferEntry;
 use crate::{
-    Change, CommitmentRecord, DecodeError, Kind, NodeRecord, Object, ObjectKey, RawObject, Source, Transition,
+    Change, CommitmentRecord, DecodeError, Kind, NodeRecord, Object, ObjectKey, QuotaRecord, RawObject, Source,
+    Transition,
 };
 
 /// An object's uid and resource version. Either may be empty.
@@ -114,6 +115,18 @@ impl Index {
                     .insert(key.name.clone(), CommitmentRecord::new(&key.name, *commitment, &self.settings));
                 self.note_change(key)
             }
+            Object::NodeRemoval(mut removal) => {
+                // Only the command line reads their pods.
+                if self.settings.source == Source::Watch {
+                    (removal.metadata.managed_fields, removal.spec.pods) = (None, Vec::new());
+                }
+                self.removals.insert(key.name.clone(), removal.into());
+                self.note_change(key)
+            }
+            Object::CapacityQuota(quota) => {
+                self.quotas.insert(key.name.clone(), QuotaRecord::new(&key.name, *quota));
+                self.note_change(key)
+            }
             Object::CapacityBuffer(buffer) => {
                 self.buffers.insert(key.clone(), BufferEntry::new(*buffer));
                 self.note_change(key)
@@ -157,6 +170,8 @@ impl Index {
             Kind::NodePool => self.pools.keys().map(global).chain(self.foreign.keys().cloned()).collect(),
             Kind::NodeOverlay => self.overlays.keys().map(global).collect(),
             Kind::Commitment => self.commitments.keys().map(global).collect(),
+            Kind::NodeRemoval => self.removals.keys().map(global).collect(),
+            Kind::CapacityQuota => self.quotas.keys().map(global).collect(),
             Kind::CapacityBuffer => self.buffers.keys().cloned().collect(),
             Kind::ProvisioningRequest => self.requests.objects.keys().cloned().collect(),
             _ => self.store.keys(kind).cloned().collect(),
@@ -287,6 +302,8 @@ impl Index {
             }
             Kind::NodeOverlay => self.overlays.remove(&key.name).map(|_| Change::Other(key.clone()))?,
             Kind::Commitment => self.commitments.remove(&key.name).map(|_| Change::Other(key.clone()))?,
+            Kind::NodeRemoval => self.removals.remove(&key.name).map(|_| Change::Other(key.clone()))?,
+            Kind::CapacityQuota => self.quotas.remove(&key.name).map(|_| Change::Other(key.clone()))?,
             Kind::ProvisioningRequest => self.requests.objects.remove(key).map(|_| Change::Other(key.clone()))?,
             Kind::CapacityBuffer => self.buffers.remove(key).map(|_| Change::Other(key.clone()))?,
             _ => {
@@ -309,6 +326,7 @@ fn version_of(object: &Object) -> Option<Version<'_>> {
         Object::NodeClaim(claim) => return Some(claim.meta().into()),
         Object::ProvisioningRequest(request) => return Some(request.meta().into()),
         Object::NodeOverlay(_) | Object::Commitment(_) | Object::CapacityBuffer(_) => return None,
+        Object::NodeRemoval(_) | Object::CapacityQuota(_) => return None,
         Object::BuiltIn(object) => match &object.content {
             Content::Pod(pod) => &pod.metadata,
             Content::Node(node) => &node.metadata,

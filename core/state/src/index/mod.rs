@@ -9,7 +9,7 @@ mod workloads;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_crds::{NodeClaim, NodeClassRef, NodePool};
+use joiner_crds::{NodeClaim, NodeClassRef, NodePool, NodeRemoval};
 use joiner_model::{Commitments, Daemon, Owner, Pdb, Resources, Text, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,7 +26,9 @@ use crate::request::Requests;
 use crate::store::Store;
 use crate::wire::{self, VolumeClaim};
 use crate::workload::{BufferEntry, Expansion, Rollouts, Strategies};
-use crate::{CommitmentRecord, Kind, NodeRecord, Note, ObjectKey, PodRecord, ProvisioningRequest, Settings};
+use crate::{
+    CommitmentRecord, Kind, NodeRecord, Note, ObjectKey, PodRecord, ProvisioningRequest, QuotaRecord, Settings,
+};
 
 /// A cluster's objects, reduced to the fields that decisions need.
 #[derive(Debug, Default)]
@@ -41,6 +43,8 @@ pub struct Index {
     foreign: BTreeMap<ObjectKey, NodeClassRef>,
     overlays: BTreeMap<Text, OverlayEntry>,
     commitments: BTreeMap<Text, CommitmentRecord>,
+    quotas: BTreeMap<Text, QuotaRecord>,
+    removals: BTreeMap<Text, Arc<NodeRemoval>>,
     buffers: BTreeMap<ObjectKey, BufferEntry>,
     requests: Requests,
     store: Store,
@@ -147,6 +151,16 @@ impl Index {
     /// By name.
     pub fn commitments(&self) -> &BTreeMap<Text, CommitmentRecord> {
         &self.commitments
+    }
+
+    /// By name.
+    pub fn quotas(&self) -> &BTreeMap<Text, QuotaRecord> {
+        &self.quotas
+    }
+
+    /// By name. Those from a watch lack their pods.
+    pub fn removals(&self) -> &BTreeMap<Text, Arc<NodeRemoval>> {
+        &self.removals
     }
 
     pub fn commitments_in_force(&self, now: Timestamp) -> Commitments {

@@ -15,7 +15,7 @@ use crate::node::{ViewInputs, local_volumes};
 use crate::pod::{Resolver, assign_volumes, selects_on_topology, short_of_storage};
 use crate::store::POD_OWNERS;
 use crate::workload::{Strategies, daemons, defaults, pdbs};
-use crate::{BufferSize, Context, Kind, MAX_PODS, Note, ObjectKey, Rejection, Remark, Usage};
+use crate::{BufferSize, Context, Kind, MAX_PODS, Note, ObjectKey, Rejection, Remark, Usage, spot};
 
 impl Index {
     /// Costs a pass over the nodes and the unbound pods, and over the pods of those nodes that have changed.
@@ -82,10 +82,12 @@ impl Index {
             move_histories: context.move_histories.clone(),
             trend: context.trend,
             gangs,
+            quotas: self.quotas.values().map(|it| it.quota.clone()).collect(),
             commitments: self.commitments_in_force(now),
         };
         self.devices.rewrite_claims(&mut snapshot, &self.pods, &mut self.shared);
         remembered::apply(&mut snapshot, context, now);
+        spot::mark_for_replacement(&mut snapshot, self.settings.gates.spot_risk, now);
         snapshot
     }
 
@@ -136,7 +138,10 @@ impl Index {
             self.observed.observe_nodes(self.pairs.all(), &self.catalogs, &self.store, now);
         }
         let unlaunched = self.pairs.claims.values().filter(|claim| !claim.is_launched() && !claim.is_deleting());
-        self.catalogs.correct(&self.pools, unlaunched, &self.observed, self.settings.gates) || classes_changed
+        let risks =
+            self.settings.gates.spot_risk.then(|| spot::risks(self.removals.values(), self.pairs.claims.values(), now));
+        self.catalogs.correct(&self.pools, unlaunched, &self.observed, &risks.unwrap_or_default(), self.settings.gates)
+            || classes_changed
     }
 
     /// A pool's next node will declare the features of its newest one that has not drifted.
@@ -220,6 +225,11 @@ impl Index {
         for (name, commitment) in &self.commitments {
             let why = commitment.terms.as_ref().err().map(|it| it.message.as_str().into());
             add(&ObjectKey::global(Kind::Commitment, name), why.map(|why| Remark::NotApplied { why }));
+        }
+        for (name, quota) in &self.quotas {
+            let invalid =
+                |it: &String| Remark::Invalid { field: "spec".into(), problem: format!("allows no node: {it}").into() };
+            add(&ObjectKey::global(Kind::CapacityQuota, name), quota.problem.as_ref().map(invalid));
         }
         for (key, buffer) in &self.buffers {
             let rejection = buffer.resolution.as_ref().and_then(|resolution| resolution.as_ref().err());

@@ -45,6 +45,13 @@ impl Index {
         own.flat_map(|(key, _)| self.pods.of(&key.as_owner())).collect()
     }
 
+    /// A ReplicaSet's Deployment, or else the owner itself.
+    pub fn workload_of(&self, owner: &Owner) -> Owner {
+        let named =
+            |(name, _): (&str, _)| Owner { kind: Kind::Deployment.name().into(), name: name.into(), ..owner.clone() };
+        self.deployment_of(owner).map_or_else(|| owner.clone(), named)
+    }
+
     /// The name and uid of a ReplicaSet's Deployment.
     pub fn deployment_of(&self, replica_set: &Owner) -> Option<(&str, &str)> {
         let owner = self.workload(replica_set)?.1.metadata.controller()?;

@@ -135,6 +135,7 @@ impl<'a> ViewInputs<'a> {
             }
             largest
         });
+        view.highest_price = extras.highest_price.or_else(|| options.iter().map(|(_, offering)| offering.price).max());
         // A reservation may be marked unavailable because this very claim holds its last slot.
         let rank = |&&(instance_type, offering): &&(&'a InstanceType, &Offering)| {
             (!offering.available && offering.reservation.is_none(), offering.price, &instance_type.name)
@@ -218,6 +219,7 @@ impl<'a> ViewInputs<'a> {
                 .and_then(|node| node.condition("Ready")?.since),
             instance_terminating: object.is_true(condition::INSTANCE_TERMINATING),
             drift: self.drift(claim, known_drift),
+            rebalance: claim.rebalance(),
             unhealthy: pair.node.and_then(|node| self.unhealthy(node)),
             nominated_until: extras.nominated_until,
             cooldown: extras

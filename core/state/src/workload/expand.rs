@@ -170,7 +170,7 @@ impl Expander<'_> {
         let names = (0_u32..).map(|index| (Text::from(format!("{key}#{index}")), format!("{}-{index}", key.name)));
         let names = names.filter(|(_, name)| !growth.taken.contains(name.as_str())).take(growth.count as usize);
         if let Some(like) = &growth.like {
-            let started = Pod { unready: false, unstarted: false, ..Pod::clone(like) };
+            let started = Pod { unready: false, unstarted: false, restarted: false, ..Pod::clone(like) };
             let copy = |(uid, name): (_, String)| Pod { uid, name: name.into(), ..started.clone() };
             return names.map(copy).map(Arc::new).collect();
         }

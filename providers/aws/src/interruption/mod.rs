@@ -40,7 +40,8 @@ struct Response {
 
 #[derive(Clone, Copy)]
 enum Action {
-    Report,
+    /// Replace it first, if a safer offering will do.
+    Replace,
     /// Drain when the budget allows: maintenance is days away, and may be due for many instances.
     DrainInTurn,
     Drain,
@@ -55,7 +56,7 @@ impl Response {
     async fn apply(&self, host: &Host, claim: &Arc<NodeClaim>) -> Result<bool, CloudError> {
         host.publish_on_node_and_claim(&claim.name_any(), self.event, self.message).await;
         let interruption = match self.action {
-            Action::Report => return Ok(true),
+            Action::Replace => Interruption::new(self.name, Urgency::Likely),
             Action::DrainInTurn => Interruption::new(self.name, Urgency::Scheduled),
             Action::Drain => Interruption::new(self.name, Urgency::Imminent),
             Action::DrainAndAvoid => Interruption::new(self.name, Urgency::Imminent).avoiding_offering_for(AVOIDANCE),

@@ -110,7 +110,7 @@ fn response(cause: Cause) -> Response {
             name: "rebalance_recommendation",
             event: EventReason::normal("SpotRebalanceRecommendation"),
             message: "EC2 says that the spot instance is likely to be interrupted",
-            action: Action::Report,
+            action: Action::Replace,
         },
         Cause::ReservationInterrupted => Response {
             name: "capacity_reservation_interrupted",

@@ -52,10 +52,15 @@ fn a_seed_gives_the_same_writes_every_time() -> Result<()> {
     Ok(())
 }
 
+/// Every other run has a quota, a canary, a share of spot and a window in local time. They slow the drifts down.
+fn has_controls(seed: u64) -> bool {
+    seed % 2 == 1
+}
+
 fn setup(seed: u64) -> Setup {
     let seconds = |low, high| Duration::from_secs(low)..=Duration::from_secs(high);
     let delays = Delays { node_boot: seconds(1, 8), pod_start: seconds(1, 4), pod_stop: seconds(0, 3) };
-    Setup { seed, delays, ..Setup::default() }
+    Setup { seed, delays, ..if has_controls(seed) { Setup::with_spot() } else { Setup::default() } }
 }
 
 /// Also returns a hash of every write.
@@ -65,6 +70,9 @@ fn run(seed: u64, rounds: usize) -> Result<(Report, u64)> {
         let longest_plan = Duration::from_millis([10, 500, 5000][random.usize(..3)]);
         let (replicas, mut churn) = (Replicas::new(cluster, longest_plan), Churn::new(random.fork()));
         workload::install(cluster)?;
+        if has_controls(seed) {
+            workload::install_controls(cluster)?;
+        }
         let storm = async {
             // Checks come after each round, since the next change of leader would cure what is stuck in memory.
             for _ in 0..rounds {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::successors::Successors;
-use super::workload::{BUDGET, MAIN, TICKET};
+use super::workload::{BUDGET, MAIN, TICKET, left_of_quota};
 use crate::harness::{Cluster, is_daemon};
 
 /// An eviction that is on its way cannot know of a pod that is lost meanwhile.
@@ -134,6 +134,9 @@ impl Seen {
     }
 
     fn note_launch(&mut self, store: &Store, node: &Value) {
+        if node.labels()[keys::NODE_POOL] == MAIN && left_of_quota(store).is_some_and(|left| left < 0) {
+            self.find(store, format!("the quota was overshot by {}", node.name()));
+        }
         // The simulated cloud names a host after its claim.
         for purpose in [keys::HOSTNAME, TICKET].iter().filter_map(|key| node.labels()[key].as_str()) {
             let first = self.bought_for.entry(purpose.into()).or_insert_with(|| node.name().into()).clone();

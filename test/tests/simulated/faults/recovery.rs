@@ -33,9 +33,13 @@ pub(super) fn loose_ends(cluster: &Cluster) -> Vec<String> {
         expect(claim, claim.condition("Initialized")["status"] == "True", "is not initialised");
         expect(claim, claim.condition("DisruptionReason").is_null(), "is still marked for a move");
     }
+    for removal in cluster.list(Kind::NodeRemoval) {
+        expect(&removal, removal["spec"]["outcome"] != "Draining", "has no outcome");
+    }
+    let is_capped = super::workload::left_of_quota(&cluster.world().store).is_some_and(|left| left < 2);
     // The pod of a DaemonSet outlasts its node by a minute.
     for pod in pods.iter().filter(|pod| !is_daemon(pod)) {
-        expect(pod, nodes.iter().any(|node| is_on(pod, node)), "is not bound");
+        expect(pod, is_capped || nodes.iter().any(|node| is_on(pod, node)), "is not bound");
         expect(pod, pod.controller().is_some() || pod.labels()["app"] == TICKET, "is an orphan");
     }
     for app in cluster.list(Kind::Deployment) {

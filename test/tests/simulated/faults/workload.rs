@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use joiner_sim::Fields;
+use joiner_model::keys;
+use joiner_sim::{Fields, Store};
 use joiner_state::Kind;
 use joiner_test::fixtures::*;
 use serde_json::{Value, json};
@@ -43,13 +44,35 @@ pub(super) fn install(cluster: &Cluster) -> Result<()> {
     cluster.apply(APPS.map(|(app, cpu, _)| deployment(app, 4, cpu, json!({"priorityClassName": "high"}))))
 }
 
+/// The most CPUs that the main pool may have under its quota. It needs 12 to 16 at rest.
+pub(super) const QUOTA: i64 = 20;
+
+pub(super) fn install_controls(cluster: &Cluster) -> Result<()> {
+    let annotations =
+        json!({keys::CANARY_NODES: "1", keys::CANARY_SOAK: "5s", keys::MAX_SPOT: "70%", keys::TIME_ZONE: "Asia/Tokyo"});
+    cluster.patch(Kind::NodePool, MAIN, json!({"metadata": {"annotations": annotations}}))?;
+    cluster.apply([quota(MAIN, json!({POOL: MAIN}), json!({"cpu": QUOTA}))])
+}
+
+/// What is left of the quota, if there is one.
+pub(super) fn left_of_quota(store: &Store) -> Option<i64> {
+    let nodes = store.all(Kind::Node).filter(|node| node.labels()[POOL] == MAIN);
+    let cpus = nodes.map(|node| if node.labels()[INSTANCE_TYPE] == "small" { 2 } else { 8 });
+    store.all(Kind::CapacityQuota).next().map(|_| QUOTA - cpus.sum::<i64>())
+}
+
 pub(super) fn ticket(name: &str) -> Value {
     let spec = json!({"nodeSelector": {TICKET: name}, "tolerations": [{"key": TICKET, "operator": "Exists"}]});
     merged(pod_template(TICKET, "100m", spec), json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}))
 }
 
 pub(super) fn set_budget(cluster: &Cluster, nodes: usize) -> Result<()> {
-    cluster.patch(Kind::NodePool, MAIN, json!({"spec": {"disruption": {"budgets": [{"nodes": nodes.to_string()}]}}}))
+    let window = json!({"nodes": "100%", "schedule": "0 0 * * *", "duration": "8h"});
+    cluster.patch(
+        Kind::NodePool,
+        MAIN,
+        json!({"spec": {"disruption": {"budgets": [{"nodes": nodes.to_string()}, window]}}}),
+    )
 }
 
 /// With no finalizer yet, a simulated instance would vanish, which takes 5 minutes to be believed.

@@ -68,6 +68,8 @@ impl Subject<'_> {
                 self.in_pool(pool, format!("raise replicas to {replicas}"), |pool| pool.replicas = Some(replicas))
             }
             Refusal::Limit { resource, limit } => self.raise_limit(pool, resource, *limit),
+            Refusal::MaxSpot => self.in_pool(pool, "remove its max-spot".to_owned(), |pool| pool.max_spot = None),
+            Refusal::Quota { .. } => return Vec::new(),
             Refusal::MinValues { key, found, .. } => {
                 let lower = |pool: &mut Pool| pool.min_values.extend([(key.clone(), *found)]);
                 self.in_pool(pool, format!("lower minValues of {key} to {found}"), lower)

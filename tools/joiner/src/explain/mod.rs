@@ -1,8 +1,9 @@
-//! Why the plan does what it does with one pod, node or ProvisioningRequest.
+//! Why the plan does what it does with one pod, node or ProvisioningRequest, and why earlier ones were removed.
 
 mod changes;
 mod fixes;
 mod gangs;
+mod history;
 mod node;
 mod objects;
 mod pod;
@@ -81,8 +82,24 @@ fn subject(kind: &str, namespace: &str, name: &str) -> String {
 impl Explanation {
     /// The error says that there is no such pod or node, and suggests one.
     pub fn of(loaded: &Loaded, plan: &Plan, target: &Target) -> Result<Self, String> {
-        Ok(match target.find(loaded, plan)? {
-            Found::Pod(pod) => pod::explain(loaded, plan, pod),
+        let past = match target {
+            Target::Deployment { namespace, name } => {
+                return history::of_deployment(loaded, plan, namespace.as_deref(), name);
+            }
+            Target::Pod { namespace, name } => history::of_pod(loaded, namespace.as_deref(), name),
+            Target::Node(name) => history::of_node(loaded, name),
+            Target::Request { .. } => None,
+        };
+        let found = match target.find(loaded, plan) {
+            Ok(found) => found,
+            Err(error) => return past.ok_or(error),
+        };
+        Ok(match found {
+            Found::Pod(pod) => {
+                let mut explanation = pod::explain(loaded, plan, pod);
+                explanation.details.extend(past.map(|past| format!("A pod of this name {}.", past.reason)));
+                explanation
+            }
             Found::Node(node) => node::explain(loaded, plan, node),
             Found::Request(outcome) => request::explain(plan, outcome),
             Found::Ignored(note) => Self {

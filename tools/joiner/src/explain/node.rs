@@ -163,6 +163,14 @@ fn end_of(
             "the moves of this plan finish".to_owned()
         }
         KeepReason::Committed { .. } => "it is empty, or the commitment ends or is used up by other nodes".to_owned(),
+        KeepReason::DriftHeld { pool, .. } => {
+            format!(
+                "the new nodes prove healthy, or pool {pool} is corrected or annotated {}",
+                joiner_model::keys::RESUME_DRIFT
+            )
+        }
+        KeepReason::ReplacementAtRisk => "its pool allows a safer offering".to_owned(),
+        KeepReason::MaxSpot { .. } | KeepReason::LastOnDemand { .. } => "pods change, or max-spot is raised".to_owned(),
         KeepReason::SpotToSpotOff => "the gate is on, or its pods fit on other nodes".to_owned(),
         KeepReason::TooFewSpotTypes { .. } | KeepReason::TooFewCheaperTypes => {
             "its pool allows more cheaper types".to_owned()

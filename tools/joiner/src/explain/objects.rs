@@ -55,7 +55,11 @@ pub(super) fn of_keep_reason(snapshot: &Snapshot, plan: &Plan, node: &Node, keep
             senders.map(|name| format!("Node {name}")).collect()
         }
         KeepReason::Committed { commitment } => vec![format!("Commitment {commitment}")],
+        KeepReason::LastOnDemand { owner } => vec![owner.to_string()],
         KeepReason::Budget { .. }
+        | KeepReason::DriftHeld { .. }
+        | KeepReason::ReplacementAtRisk
+        | KeepReason::MaxSpot { .. }
         | KeepReason::BadSchedule { .. }
         | KeepReason::NoStaticReplacement { .. }
         | KeepReason::Static { .. }
@@ -111,6 +115,7 @@ pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulab
         Refusal::Devices(_) => {
             distinct(pod.shape.devices.iter().flat_map(|it| &it.claims).map(|it| it.object.to_string()))
         }
+        Refusal::Quota { quota, .. } => vec![format!("CapacityQuota {quota}")],
         Refusal::DaemonTooLarge { daemon, .. } => vec![format!("DaemonSet {daemon}")],
         Refusal::SharedVolume { claim: name } => vec![claim(name)],
         Refusal::Repelled { key } => repellers(snapshot, pod, key),
@@ -121,6 +126,7 @@ pub(super) fn of_unschedulable(snapshot: &Snapshot, pod: &Pod, why: &Unschedulab
         | Refusal::Taint(_)
         | Refusal::Unavailable
         | Refusal::Limit { .. }
+        | Refusal::MaxSpot
         | Refusal::MinValues { .. }
         | Refusal::MissingFeature { .. }
         | Refusal::FeaturesUnknown => return vec![pool(name), itself],

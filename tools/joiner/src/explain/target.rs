@@ -14,6 +14,8 @@ pub enum Target {
     Pod { namespace: Option<String>, name: String },
     /// A Node or its NodeClaim.
     Node(String),
+    /// Only its history is explained.
+    Deployment { namespace: Option<String>, name: String },
     /// A ProvisioningRequest, found as a pod is.
     Request { namespace: Option<String>, name: String },
 }
@@ -38,8 +40,11 @@ impl Target {
             "provisioningrequest" | "provisioningrequests" | "provreq" | "provreqs" => {
                 Ok(Self::Request { namespace, name: own.to_owned() })
             }
+            "deployment" | "deployments" | "deploy" => Ok(Self::Deployment { namespace, name: own.to_owned() }),
             "node" | "nodes" | "no" | "nodeclaim" | "nodeclaims" => Ok(Self::Node(name.to_owned())),
-            _ => Err(format!("cannot explain {text}; write pod/NAMESPACE/NAME, node/NAME or provreq/NAMESPACE/NAME")),
+            _ => Err(format!(
+                "cannot explain {text}; write pod/NAMESPACE/NAME, node/NAME, deployment/NAMESPACE/NAME or provreq/NAMESPACE/NAME"
+            )),
         }
     }
 
@@ -57,6 +62,7 @@ impl Target {
                 };
                 find_named(loaded, kind, requests, namespace.as_deref(), name)
             }
+            Self::Deployment { name, .. } => Err(format!("Deployment {name} is no pod or node")),
             Self::Node(name) => {
                 let nodes = || loaded.snapshot.nodes.iter();
                 let by_claim = || nodes().find(|node| node.claim.as_ref().is_some_and(|claim| *claim.name == **name));

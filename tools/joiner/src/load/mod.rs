@@ -45,6 +45,9 @@ pub struct Loaded {
     pub(crate) unedited: Option<Snapshot>,
     /// The remarks that `notes` sums up, and why each other pod was not planned.
     pub(crate) remarks: Vec<Note>,
+    pub(crate) removals: Vec<std::sync::Arc<joiner_crds::NodeRemoval>>,
+    /// Schedules and annotations that cannot be read. They are among the warnings, and fail a plan.
+    pub(crate) pool_errors: Vec<String>,
     pub(crate) is_pool_assumed: bool,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use joiner_manifests::{Diagnostic, Origin};
 use joiner_model::{Role, Snapshot, Timestamp};
-use joiner_state::{Index, Note, Object, ObjectKey, PodRecord, Remark, Settings, Source};
+use joiner_state::{Index, Kind, Note, Object, ObjectKey, PodRecord, Remark, Settings, Source};
 
 use super::catalog_file::CatalogFile;
 use super::classes::{Classes, lacks_pools};
@@ -41,6 +41,9 @@ impl Input {
 
         let (mistakes, mut remarks): (Vec<_>, Vec<_>) =
             index.notes().into_iter().partition(|note| note.remark.is_warning());
+        let is_fatal = |field: &str| field.ends_with(".schedule") || field.starts_with("metadata.annotations.");
+        let fatal = mistakes.iter().filter(|it| matches!(&it.remark, Remark::Invalid { field, .. } if is_fatal(field)));
+        let pool_errors = fatal.filter(|it| it.object.kind == Kind::NodePool).map(ToString::to_string).collect();
         for Note { object, remark } in mistakes {
             match remark {
                 Remark::Invalid { field, problem } => findings.warn(&common.location(&object), &field, problem),
@@ -50,7 +53,8 @@ impl Input {
         findings.notes.extend(summarise(&remarks));
         remarks.extend(index.pods().filter_map(|record| why_not_planned(record)));
         let (warnings, notes) = findings.finish();
-        Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, is_pool_assumed })
+        let removals = index.removals().values().cloned().collect();
+        Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, removals, pool_errors, is_pool_assumed })
     }
 }
 

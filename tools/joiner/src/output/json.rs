@@ -22,6 +22,8 @@ struct Report<'a> {
     gangs: Vec<Value>,
     disruptions: Vec<Disruption<'a>>,
     kept: Vec<Kept<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    drifts: Vec<Value>,
     hourly_cost: HourlyCost,
     #[serde(skip_serializing_if = "Option::is_none")]
     what_if: Option<Value>,
@@ -120,6 +122,10 @@ pub(crate) fn write(
         gangs: plan.gangs.iter().map(super::gangs::json).collect(),
         disruptions: disruptions.collect(),
         kept: kept.collect(),
+        drifts: Vec::from_iter(plan.drifts.iter().map(|it| {
+            let (state, message) = (it.state(), it.to_string());
+            serde_json::json!({"nodePool": it.pool, "upToDate": it.up_to_date, "nodes": it.total, "state": state, "message": message})
+        })),
         hourly_cost: HourlyCost { before: plan.hourly_cost.before.dollars(), after: plan.hourly_cost.after.dollars() },
         what_if: what_if.map(|it| json!({"without": outcome(&it.without), "with": outcome(&it.with)})),
         price_sources: price_sources(&loaded.snapshot),

@@ -26,6 +26,7 @@ pub(super) fn fill(page: &mut Page, loaded: &Loaded, plan: &Plan, what_if: Optio
     super::gangs::write(page, plan)?;
     unschedulable(page, &plan.unschedulable)?;
     moves(page, &loaded.snapshot, plan)?;
+    page.list("Drift", &Vec::from_iter(plan.drifts.iter().map(|it| format!("In pool {}, {it}.", it.pool))))?;
     kept(page, plan)?;
     cost(page, &loaded.snapshot, plan)?;
     what_if.into_iter().try_for_each(|what_if| cost::what_if(page, what_if))?;

@@ -3,6 +3,7 @@
 
 mod classes;
 mod cluster;
+mod controls;
 mod devices;
 mod errors;
 mod examples;

@@ -1,0 +1,14 @@
+types:
+  - {name: small, cpu: 4, price: 1.0}
+  - {name: huge, cpu: 192, price: 48.0}
+expect:
+  launch: [{type: small}, {type: small}]
+---
+kind: NodePool
+metadata: {name: default}
+spec: {replicas: 3}
+---
+apiVersion: autoscaling.x-k8s.io/v1beta1
+kind: CapacityQuota
+metadata: {name: all}
+spec: {limits: {resources: {cpu: 10}}}
