@@ -19,6 +19,8 @@ settings:
   interruptionQueue: ""
   # Do not call the pricing API
   isolatedVPC: false
+  # Your flat discount off instances' prices, by capacity type, such as `on-demand=10%,spot=5%`
+  negotiatedDiscount: ""
   # Take the Kubernetes version from EKS, not from the API server
   eksControlPlane: false
   # The share of an instance's memory that the kubelet never sees
@@ -50,7 +52,7 @@ settings:
   disableClusterStateObservability: false
   # kube-scheduler's `podTopologySpread.defaultConstraints`, as a map or as text
   schedulerConfig:
-  # What a node costs besides its instance, in dollars an hour
+  # What a node costs beyond its price, which includes its disks, in dollars an hour
   nodeFixedCost: 0
   # The share of the removed nodes' price that consolidation must save
   consolidationMargin: 5%

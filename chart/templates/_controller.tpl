@@ -23,6 +23,7 @@ aws:
   enableZonalShift: ENABLE_ZONAL_SHIFT
   interruptionQueue: INTERRUPTION_QUEUE
   isolatedVPC: ISOLATED_VPC
+  negotiatedDiscount: NEGOTIATED_DISCOUNT
   reservedENIs: RESERVED_ENIS
   subnetRefreshInterval: SUBNET_REFRESH_INTERVAL
   vmMemoryOverheadPercent: VM_MEMORY_OVERHEAD_PERCENT

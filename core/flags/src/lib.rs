@@ -41,7 +41,7 @@ pub struct PlanningFlags {
     #[arg(long, env, value_name = "BOOL", default_value_t = false, help_heading = PLANNING)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true", value_parser = boolean)]
     ignore_dra_requests: bool,
-    /// What a node costs an hour besides its instance, such as disks and licences
+    /// What a node costs an hour beyond its price, such as an agent's licence. On AWS, the price includes its disks
     #[arg(long, env, value_name = "DOLLARS", default_value = "0", value_parser = price, help_heading = PLANNING)]
     node_fixed_cost: Price,
     /// The share of the removed nodes' price that a consolidation move must save

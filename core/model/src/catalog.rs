@@ -22,9 +22,20 @@ pub struct Catalog {
     pub price_source: Text,
     /// Whether spot offerings carry the on-demand price for want of a real one.
     pub spot_at_list_price: bool,
+    /// The parts of its prices that the cloud has not quoted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub estimates: Vec<Estimate>,
     /// Types such as bare metal, which are slow to boot or scarce. See [`Catalog::is_specialized`].
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub specialized_types: BTreeSet<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Estimate {
+    /// A few words for a headline. A capacity type's name limits it to that type's offerings.
+    pub subject: Text,
+    /// How it was arrived at, as a sentence.
+    pub basis: Text,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,8 +52,29 @@ pub struct InstanceType {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<DeviceTemplate>,
     pub offerings: Vec<Offering>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_credits: Option<CpuCredits>,
+    /// The share of its spot instances that is typically interrupted in a month, such as `5-10%`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spot_interruptions: Option<Text>,
     /// Whether a NodeOverlay changed the capacity.
     pub overlaid: bool,
+}
+
+/// What a burstable type charges for CPU above its baseline. CPU is in millicores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CpuCredits {
+    pub baseline: i64,
+    /// The CPU whose credits are in each offering's `extras`: all that pods can request.
+    pub planned: i64,
+    pub per_cpu: Price,
+}
+
+impl CpuCredits {
+    pub fn price(&self, cpu: i64) -> Price {
+        self.per_cpu.scaled(cpu.min(self.planned).saturating_sub(self.baseline).max(0) as f64 / 1000.0)
+    }
 }
 
 /// One way to buy a type. A label that could take several values makes several offerings.
@@ -51,10 +83,14 @@ pub struct InstanceType {
 pub struct Offering {
     /// Zone, capacity type and the like. Equal sets should share the `Arc`.
     pub labels: Arc<Labels>,
+    /// All that a launch is expected to cost.
     pub price: Price,
-    /// The part of `price` that is not for the instance: disks, address, CPU credits.
+    /// The part of `price` that is not for the instance: disks, address, licence, CPU credits.
     #[serde(default, skip_serializing_if = "Price::is_zero")]
     pub extras: Price,
+    /// The part of `price` that allows for the cloud picking a dearer spot pool. A running node does not pay it.
+    #[serde(default, skip_serializing_if = "Price::is_zero")]
+    pub spot_premium: Price,
     pub available: bool,
     /// From 0 to [`Offering::MOST_RISK`]: how often the cluster has lately lost such spot nodes, or been warned of it.
     #[serde(skip)]
@@ -81,6 +117,11 @@ impl Offering {
 
     pub fn capacity_type(&self) -> Option<&Text> {
         self.labels.get(keys::CAPACITY_TYPE)
+    }
+
+    /// What the cloud charges for the instance alone.
+    pub fn instance_price(&self) -> Price {
+        self.price - self.extras - self.spot_premium
     }
 }
 
@@ -117,13 +158,15 @@ impl Catalog {
         self.keys.iter().chain(self.aliases.keys()).chain(sets.flat_map(|labels| labels.keys())).collect()
     }
 
-    /// The offering, available or not, that a node with these labels was bought through.
+    /// The offering, available or not, that a node with these labels was bought through. Another operating system has
+    /// other prices, so it must agree too.
     pub fn offering_of(&self, labels: &Labels) -> Option<(&InstanceType, &Offering)> {
         let instance_type = self.instance_type(labels.get(keys::INSTANCE_TYPE)?)?;
         let agrees = |offering: &&Offering| {
             offering.zone() == labels.get(keys::ZONE)
                 && offering.capacity_type() == labels.get(keys::CAPACITY_TYPE)
                 && offering.labels.iter().all(|(key, value)| labels.get(key).is_none_or(|own| own == value))
+                && labels.get(keys::OS).zip(instance_type.label(offering, keys::OS)).is_none_or(|(own, os)| own == os)
         };
         Some((instance_type, instance_type.offerings.iter().find(agrees)?))
     }

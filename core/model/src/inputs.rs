@@ -10,7 +10,7 @@ pub struct Inputs {
     pub effort: Effort,
     pub preference_policy: PreferencePolicy,
     pub min_values_policy: MinValuesPolicy,
-    /// What a node costs besides its instance, such as disks and licences. It affects choices, but no reported total.
+    /// What a node costs beyond its price, such as an agent's licence. It affects choices, but no reported total.
     pub node_fixed_cost: Price,
     /// The share of the removed nodes' price that a consolidation move must save, from 0 to 1.
     pub consolidation_margin: f64,

@@ -81,6 +81,8 @@ pub const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 
 /// An annotation on a claim: its cooldown, a [`crate::Cooldown`], as JSON.
 pub const COOLDOWN: &str = "joiner.sh/pause";
+/// An annotation on a claim: the reason for drift that a simulated cloud gives.
+pub const SIMULATED_DRIFT: &str = "joiner.sh/simulated-drift";
 /// An annotation on a pool: the devices of its instance types.
 pub const DEVICES: &str = "joiner.sh/devices";
 /// An annotation on a claim: the DRA drivers that its node waits for, joined by commas.

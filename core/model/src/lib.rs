@@ -12,6 +12,7 @@ mod catalog;
 mod commitment;
 mod device_need;
 mod devices;
+mod discounts;
 mod gang;
 mod gang_outcome;
 mod inputs;
@@ -38,13 +39,14 @@ mod window;
 
 pub use allocator::{Allocator, Alternative, DeviceOption, FreeDevices};
 pub use bound_pods::{BoundPods, PodFact, PodLookup};
-pub use catalog::{Catalog, InstanceType, Offering, Reservation};
+pub use catalog::{Catalog, CpuCredits, Estimate, InstanceType, Offering, Reservation};
 pub use commitment::{Commitment, Commitments, Coverage, OnDemandUse, Rates};
 pub use device_need::{
     DeviceAsks, DeviceClaim, DeviceConstraint, DeviceNeed, DeviceRefusal, DeviceRequest, GpuShare, MAX_CLAIM_DEVICES,
     ShareSize, WHOLE_GPU,
 };
 pub use devices::{Attribute, Device, DeviceCapacity, DeviceTemplate, Devices, Inventory};
+pub use discounts::Discounts;
 pub use drift::{DriftHold, DriftProgress};
 pub use gang::{Gang, GangObstacle, Group, MAX_GANG, PodSet, Supply};
 pub use gang_outcome::{GangOutcome, GangPlacement, GangRefusal};

@@ -2,12 +2,12 @@
 //!
 //! A provider's model crate implements [`OfflineProvider`], and is added to the list in `tools/joiner/src/providers.rs`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use joiner_crds::{NodeOverlay, NodePool, Violation};
-use joiner_model::{Catalog, InstanceType, RepairPolicy, Requirements};
+use joiner_model::{Catalog, InstanceType, Labels, RepairPolicy, Requirements};
 use kube::core::ApiResource;
 use serde_json::Value;
 
@@ -34,6 +34,11 @@ pub trait OfflineProvider: Sync {
     /// The lists that a class's spec must have to be read. A snapshot writes empty ones for those that it leaves out.
     fn required_class_lists(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// What the class's nodes were launched with, to tell whether an edit makes them drift.
+    fn fingerprint(&self, _class: &Value) -> Fingerprint {
+        Fingerprint::new()
     }
 
     /// The class to assume for a cluster that has none, if some of the nodes are this provider's.
@@ -65,15 +70,38 @@ pub enum InstanceTypes {
 }
 
 pub trait CatalogBuilder: Send + Sync {
-    /// Each class's catalogue, in order, with warnings about the class. Equal classes should share an `Arc`, so that
-    /// the planner indexes the catalogue once.
-    fn build(&self, classes: &[ClassUse], nodes: &Nodes, overlays: &[&NodeOverlay]) -> Vec<BuiltCatalog>;
+    /// Each class's catalogue, in order. Equal classes should share an `Arc`, so that the planner indexes the catalogue
+    /// once. The error says why the cluster's `region` cannot be used, and what to do.
+    fn build(&self, classes: &[ClassUse], cluster: Cluster) -> Result<Vec<BuiltCatalog>, String>;
+
+    /// Prices for nodes that no class's catalogue has. They all run one operating system.
+    fn for_nodes(&self, cluster: Cluster) -> Result<Option<Arc<Catalog>>, String>;
 }
 
-pub type BuiltCatalog = (Arc<Catalog>, Vec<Violation>);
+#[derive(Clone)]
+pub struct BuiltCatalog {
+    pub catalog: Arc<Catalog>,
+    /// About the class.
+    pub warnings: Vec<Violation>,
+    /// Why it has no types for want of prices, and what to do, as a phrase that follows the class's name.
+    pub unpriced: Option<String>,
+}
 
-/// The instance types and zones of a cluster's nodes, as pairs.
-pub type Nodes = BTreeSet<(String, String)>;
+/// What shapes a catalogue besides its class.
+#[derive(Clone, Copy)]
+pub struct Cluster<'a> {
+    pub nodes: &'a Nodes,
+    pub overlays: &'a [&'a NodeOverlay],
+    /// As the user gave it.
+    pub region: Option<&'a str>,
+}
+
+/// The labels of a cluster's nodes, without their host names.
+pub type Nodes = BTreeSet<Labels>;
+
+/// Digests by reason for drift. An edit drifts the class's nodes if it loses one. They reveal no secret, so a snapshot
+/// keeps them.
+pub type Fingerprint = BTreeMap<String, BTreeSet<String>>;
 
 /// A node class that a pool or a NodeClaim refers to.
 pub struct ClassUse<'a> {

@@ -7,6 +7,7 @@ use clap::{ArgAction, Args};
 use joiner_aws_model::Overheads;
 use joiner_controller::{Options, boolean};
 use joiner_crds::duration;
+use joiner_model::Discounts;
 
 /// Joiner's controller, on AWS
 #[derive(clap::Parser)]
@@ -51,6 +52,9 @@ pub struct Settings {
     /// Network interfaces that hold no pods, as with the VPC CNI's custom networking
     #[arg(long, env, default_value_t = 0, allow_negative_numbers = true)]
     reserved_enis: u32,
+    /// Your flat discount off instances' prices, by capacity type, such as on-demand=10%,spot=5%
+    #[arg(long, env, value_name = "DISCOUNTS")]
+    pub negotiated_discount: Option<Discounts>,
     /// Call neither the price list nor, for clean-up, IAM: the VPC cannot reach them
     #[arg(long, env, default_value = "false", value_parser = boolean, action = ArgAction::Set)]
     pub isolated_vpc: bool,

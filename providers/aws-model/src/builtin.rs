@@ -1,89 +1,61 @@
-//! The EC2 data that is compiled in. `data/source.json` says where each part is from.
+//! Each region's market, from the tables that are compiled in.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use joiner_model::Catalog;
-use serde::{Deserialize, de::DeserializeOwned};
+use joiner_model::{Catalog, Estimate};
 
-use crate::{CatalogInputs, Hardware, Market, NodeClass};
-
-const INSTANCE_TYPES: &str = include_str!("../data/instance-types.csv");
-const PRICES: &str = include_str!("../data/prices.csv");
-const BRANCH_INTERFACES: &str = include_str!("../data/branch-interfaces.csv");
-const OUR_OWN: &str = "the data is our own";
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Source {
-    region: String,
-    prices_dates: BTreeMap<String, String>,
-    /// Zone IDs by zone name, in the account that the data was recorded in.
-    zones: BTreeMap<String, String>,
-}
-
-/// The last column of a row, after those of [`Hardware`].
-#[derive(Deserialize)]
-struct SoldIn {
-    /// The last letter of each zone that has the type.
-    zones: String,
-}
-
-static SOURCE: LazyLock<Source> =
-    LazyLock::new(|| serde_json::from_str(include_str!("../data/source.json")).expect(OUR_OWN));
-
-static MARKET: LazyLock<Market> = LazyLock::new(|| {
-    let Source { region, prices_dates, zones } = &*SOURCE;
-    let (instance_types, sold_in): (Vec<Hardware>, Vec<SoldIn>) = (rows(INSTANCE_TYPES), rows(INSTANCE_TYPES));
-    let types_in = |zone: &str| {
-        let sold = instance_types
-            .iter()
-            .zip(&sold_in)
-            .filter(|(_, sold_in)| sold_in.zones.chars().any(|letter| zone.ends_with(letter)));
-        sold.map(|(hardware, _)| hardware.name.clone()).collect()
-    };
-    Market {
-        name: region.clone(),
-        offered: zones.keys().map(|zone| (zone.clone(), types_in(zone))).collect(),
-        instance_types,
-        zone_ids: zones.clone(),
-        on_demand: list_prices(region),
-        spot: None,
-        price_source: format!("AWS's on-demand Linux list prices for {region} of {}", prices_dates[region]),
-    }
-});
-
-fn rows<T: DeserializeOwned>(table: &str) -> Vec<T> {
-    csv::Reader::from_reader(table.as_bytes()).deserialize().collect::<Result<_, _>>().expect(OUR_OWN)
-}
+use crate::catalog::{CatalogInputs, catalog};
+use crate::class::NodeClass;
+use crate::list_prices::{ListPrices, list_prices};
+use crate::market::Market;
+use crate::tables::{HARDWARE, SOURCE, ZONES, column};
 
 impl Market {
-    /// Real EC2 types, at the on-demand list prices of one region and one day.
+    /// That of us-east-1, which the other regions' prices are derived from.
     pub fn builtin() -> &'static Self {
+        static MARKET: LazyLock<Market> = LazyLock::new(|| Market::of_region(&SOURCE.region).expect("it is recorded"));
         &MARKET
+    }
+
+    /// Real EC2 types at the region's list prices. `None` if those are not known.
+    pub fn of_region(region: &str) -> Option<Self> {
+        let ListPrices { by_type, source, is_estimate } = list_prices(region)?;
+        let zone_ids = SOURCE.zones.get(region).cloned().unwrap_or_default();
+        let mut estimates = Vec::from_iter(is_estimate.then(|| Estimate {
+            subject: format!("on-demand in {region}").into(),
+            basis: "On-demand prices are derived from another region's list.".into(),
+        }));
+        let offered = match column::<String>(ZONES, region) {
+            Some(letters) => zone_ids.keys().map(|zone| (zone.clone(), types_in(zone, &letters))).collect(),
+            None => {
+                let basis =
+                    format!("The zones of {region} are not known, so a, b and c are assumed to have every type.");
+                estimates.push(Estimate { subject: "types on offer".into(), basis: basis.into() });
+                ["a", "b", "c"].map(|letter| (format!("{region}{letter}"), by_type.keys().cloned().collect())).into()
+            }
+        };
+        Some(Self {
+            name: region.to_owned(),
+            instance_types: HARDWARE.clone(),
+            offered,
+            zone_ids,
+            on_demand: by_type,
+            price_source: source,
+            estimates,
+            ..Self::default()
+        })
     }
 }
 
-/// The built-in types as `class` would launch them. If its status names subnets, they decide the region and the zones.
+fn types_in(zone: &str, letters: &BTreeMap<String, String>) -> BTreeSet<String> {
+    let sold = letters.iter().filter(|(_, letters)| letters.chars().any(|letter| zone.ends_with(letter)));
+    sold.map(|(name, _)| name.clone()).collect()
+}
+
+/// The built-in types as `class` would launch them, at us-east-1's list prices with nothing added or taken off, even
+/// for spot. Benchmarks use it, so that their costs stay comparable.
 pub fn builtin_catalog(class: &NodeClass) -> Catalog {
-    MARKET.estimate(class, &CatalogInputs::default())
-}
-
-/// On-demand prices by type, to use until AWS has answered. Those of China are in yuan. A region that has none of its
-/// own gets those of another in its partition.
-pub fn list_prices(region: &str) -> BTreeMap<String, f64> {
-    let partition = ["cn-", "us-gov-"].into_iter().find(|prefix| region.starts_with(prefix));
-    let mut recorded = SOURCE.prices_dates.keys();
-    let nearest = partition.and_then(|prefix| recorded.clone().rfind(|known| known.starts_with(prefix)));
-    let region = recorded.find(|known| *known == region).or(nearest).unwrap_or(&SOURCE.region);
-
-    let mut table = csv::Reader::from_reader(PRICES.as_bytes());
-    let column = table.headers().ok().and_then(|names| names.iter().position(|name| name == region)).expect(OUR_OWN);
-    table.records().flatten().filter_map(|row| Some((row[0].to_owned(), row[column].parse().ok()?))).collect()
-}
-
-/// The interfaces that a type can give to pods with security groups of their own. No API has this.
-pub(crate) fn branch_interfaces(instance_type: &str) -> Option<u32> {
-    static BY_TYPE: LazyLock<HashMap<String, u32>> = LazyLock::new(|| rows(BRANCH_INTERFACES).into_iter().collect());
-    BY_TYPE.get(instance_type).copied()
+    let market = Market { is_verbatim: true, ..Market::builtin().in_account(&class.zones) };
+    catalog(&market, class, &CatalogInputs::default())
 }

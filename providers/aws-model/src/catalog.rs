@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::{NodeOverlay, NodePool, Operator};
-use joiner_model::{Catalog, InstanceType, Labels, Offering, Price, Reservation, keys as standard};
+use joiner_model::{Catalog, Estimate, InstanceType, Labels, Offering, Price, Reservation, keys as standard};
 
+use crate::extras::Extras;
+use crate::spot::SpotPrices;
 use crate::{Hardware, Market, NodeClass, Overheads, ami, class::Reserved, keys, labels, resources};
 
 /// A reservation is paid for whether it is used or not. This share of the list price still ranks the reserved types.
@@ -22,6 +24,8 @@ pub struct CatalogInputs {
     /// The free slots of each reservation. One that is not listed has none.
     pub reservation_slots: BTreeMap<String, u32>,
     pub placement_group: Option<PlacementGroup>,
+    /// Whether the class's subnets give their instances a public address.
+    pub public_subnets: bool,
     /// Whether each offering also comes with dedicated tenancy: see [`asks_for_dedicated`].
     pub dedicated: bool,
     /// By type, for the offerings that have no price of their own: see [`overlay_prices`].
@@ -71,7 +75,8 @@ pub fn overlay_prices<'a>(overlays: impl Iterator<Item = &'a NodeOverlay>) -> BT
 /// Each type has offerings in every zone, so that existing nodes keep a price. Only those that could be launched are
 /// available. An offering whose price is not known costs 0.
 pub fn catalog(market: &Market, class: &NodeClass, inputs: &CatalogInputs) -> Catalog {
-    let builder = Builder { market, class, inputs };
+    let extras = (!market.is_verbatim).then(|| Extras::new(&market.name, class, inputs.public_subnets));
+    let builder = Builder { market, class, inputs, extras, spot: SpotPrices::new(market) };
     let names: BTreeSet<_> = market.offered.keys().chain(class.zones.keys()).collect();
     let zones: Vec<_> = names.into_iter().map(|name| builder.zone(name)).collect();
     Catalog {
@@ -79,13 +84,21 @@ pub fn catalog(market: &Market, class: &NodeClass, inputs: &CatalogInputs) -> Ca
         keys: labels::well_known_labels(),
         aliases: joiner_model::labels([(labels::EBS_ZONE, standard::ZONE)]),
         price_source: market.price_source.as_str().into(),
-        spot_at_list_price: market.spot.is_none(),
+        spot_at_list_price: market.is_verbatim && market.spot.is_none(),
+        estimates: builder.estimates(),
         specialized_types: market
             .instance_types
             .iter()
             .filter(|it| is_specialized(it))
             .map(|it| (*it.name).into())
             .collect(),
+    }
+}
+
+impl Market {
+    /// As [`catalog`], from a market that may have been recorded in another account or region than the class's.
+    pub fn estimate(&self, class: &NodeClass, inputs: &CatalogInputs) -> Catalog {
+        catalog(&self.in_account(&class.zones), class, inputs)
     }
 }
 
@@ -98,6 +111,8 @@ struct Builder<'a> {
     market: &'a Market,
     class: &'a NodeClass,
     inputs: &'a CatalogInputs,
+    extras: Option<Extras>,
+    spot: SpotPrices<'a>,
 }
 
 /// A zone, with the label sets that the offerings of all types share.
@@ -110,6 +125,20 @@ struct Zone<'a> {
 }
 
 impl<'a> Builder<'a> {
+    fn estimates(&self) -> Vec<Estimate> {
+        let disks = ("disks", "Prices include disks, any public address and CPU credits, at AWS's usual rates.");
+        let windows = match self.extras {
+            Some(_) => ("Windows", "Windows costs its usual licence for each CPU on top of the Linux price."),
+            None => (
+                "Windows without its licence",
+                "The file's prices are used as given, though an export's are for Linux.",
+            ),
+        };
+        let own = self.class.is_windows().then_some(windows).into_iter().chain(self.extras.as_ref().map(|_| disks));
+        let own = own.map(|(subject, basis)| Estimate { subject: subject.into(), basis: basis.into() });
+        self.market.estimates.iter().cloned().chain(self.spot.estimate()).chain(own).collect()
+    }
+
     fn zone(&self, name: &'a str) -> Zone<'a> {
         let has_subnet = self.class.zones.is_empty() || self.class.zones.contains_key(name);
         let is_open = has_subnet && !self.inputs.closed_zones.contains(name);
@@ -138,7 +167,7 @@ impl<'a> Builder<'a> {
     }
 
     fn instance_type(&self, hardware: &Hardware, zones: &[Zone]) -> InstanceType {
-        let Self { market, class, inputs } = self;
+        let Self { market, class, inputs, .. } = self;
         let mut own_labels = labels::of(hardware, class.family);
         if inputs.dedicated {
             own_labels.remove(keys::TENANCY);
@@ -154,25 +183,28 @@ impl<'a> Builder<'a> {
             && inputs.placement_group.iter().all(|group| hardware.placement_strategies.contains(&group.strategy));
 
         let list_price = market.on_demand.get(&hardware.name).copied();
-        let spot_prices = market.spot.as_ref().map(|spot| spot.get(&hardware.name));
+        let least_for_spot = self.spot.least_for_a_launch(&hardware.name);
+        let cpu_credits = self.extras.as_ref().and_then(|it| it.credits(hardware, allocatable.get(standard::CPU)));
+        let extras = self.extras.as_ref().map_or(Price::ZERO, |it| it.fixed(hardware))
+            + cpu_credits.map_or(Price::ZERO, |it| it.price(it.planned));
         let mut offerings = Vec::new();
         for zone in zones {
             let launches = launches && zone.open_for.is_some_and(|types| types.contains(&hardware.name));
-            let spot_price = spot_prices.map_or(list_price, |prices| prices?.get(zone.name).copied());
-            let spot = hardware.spot.then_some((&zone.spot, spot_price));
-            for (sets, price) in [(&zone.on_demand, list_price)].into_iter().chain(spot) {
-                let price = price.or_else(|| inputs.overlay_prices.get(&hardware.name).copied());
-                offerings.extend(sets.iter().map(|labels| Offering {
-                    labels: labels.clone(),
-                    price: Price::from_dollars(price.unwrap_or(0.0)),
-                    available: launches && price.is_some(),
-                    ..Offering::default()
-                }));
+            let spot =
+                hardware.spot.then(|| (&zone.spot, self.spot.of_pool(&hardware.name, zone.name), least_for_spot));
+            for (sets, own, least) in [(&zone.on_demand, list_price, None)].into_iter().chain(spot) {
+                let own = own.or_else(|| inputs.overlay_prices.get(&hardware.name).copied()).map(Price::from_dollars);
+                let priced = own.map_or_else(Offering::default, |own| {
+                    let likely = least.map_or(own, Price::from_dollars).max(own);
+                    let (price, spot_premium) = (likely + extras, likely - own);
+                    Offering { price, extras, spot_premium, available: launches, ..Offering::default() }
+                });
+                offerings.extend(sets.iter().map(|labels| Offering { labels: labels.clone(), ..priced.clone() }));
             }
             for reserved in
                 class.reservations.iter().filter(|it| it.instance_type == hardware.name && it.zone == zone.name)
             {
-                offerings.extend(self.reserved(reserved, list_price, launches));
+                offerings.extend(self.reserved(reserved, list_price, extras, launches));
             }
         }
         let ebs = resources::ebs_volumes(hardware, class).map(|most| ("ebs.csi.aws.com".into(), most));
@@ -184,11 +216,13 @@ impl<'a> Builder<'a> {
             volume_limits: ebs.into_iter().collect(),
             devices: crate::devices::of(hardware).into_iter().collect(),
             offerings,
+            cpu_credits,
+            spot_interruptions: self.spot.interruptions(&hardware.name).map(Into::into),
             overlaid: false,
         }
     }
 
-    fn reserved(&self, reserved: &Reserved, list_price: Option<f64>, launches: bool) -> Vec<Offering> {
+    fn reserved(&self, reserved: &Reserved, list_price: Option<f64>, extras: Price, launches: bool) -> Vec<Offering> {
         let own = [
             (standard::CAPACITY_TYPE, standard::RESERVED),
             (keys::RESERVATION_ID, &reserved.id),
@@ -199,7 +233,8 @@ impl<'a> Builder<'a> {
         let offering = |labels| Offering {
             labels,
             // Never 0, which says that a price is not known.
-            price: Price::from_dollars((list_price.unwrap_or(0.0) * RESERVED_SHARE).max(1e-9)),
+            price: Price::from_dollars((list_price.unwrap_or(0.0) * RESERVED_SHARE).max(1e-9)) + extras,
+            extras,
             available: launches && remaining > 0 && !reserved.is_expiring,
             reservation: Some(Reservation { id: reserved.id.as_str().into(), remaining }),
             ..Offering::default()

@@ -86,6 +86,7 @@ pub fn read(text: &str) -> Result<Market, String> {
         name: file.region,
         offered: file.zones.keys().map(|zone| (zone.clone(), BTreeSet::new())).collect(),
         zone_ids: file.zones.into_iter().filter_map(|(zone, id)| Some((zone, id?))).collect(),
+        is_verbatim: true,
         ..Market::default()
     };
     let mut names = BTreeSet::new();

@@ -16,6 +16,8 @@ pub struct NodeClass {
     pub(crate) kubelet: Kubelet,
     pub(crate) storage: Storage,
     pub(crate) raid0: bool,
+    /// With `None`, the subnet decides.
+    pub(crate) public_address: Option<bool>,
     pub(crate) interfaces: Vec<NetworkInterface>,
     connection_tracking: bool,
     nested_virtualization: bool,
@@ -59,6 +61,7 @@ impl NodeClass {
             kubelet,
             storage: Storage::of(spec),
             raid0: spec.instance_store_policy.is_some(),
+            public_address: spec.associate_public_ip_address,
             interfaces: spec.network_interfaces.clone().unwrap_or_default(),
             connection_tracking: spec.connection_tracking.is_some(),
             nested_virtualization: nested_virtualization == Some("enabled"),

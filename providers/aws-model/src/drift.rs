@@ -5,7 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use joiner_crds::ec2::{BlockDeviceMapping, Ebs};
 use joiner_crds::{ConditionStatus, Conditioned, EC2NodeClassSpec, NodeClaim, condition::DRIFTED};
+use joiner_offline::Fingerprint;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -34,7 +36,50 @@ pub fn class_hash(spec: &EC2NodeClassSpec, ca_bundle: &str) -> String {
     for disk in hashed.block_device_mappings.iter_mut().flatten() {
         disk.root_volume.take_if(|is_root| !*is_root);
     }
-    let digest = Sha256::digest(canonical(&json!({"spec": hashed, "ca": ca_bundle})).unwrap_or_default());
+    digest(&json!({"spec": hashed, "ca": ca_bundle}))
+}
+
+/// With no cloud to ask, a changed selector is taken to select something else. A subnet term may be added, though.
+pub(crate) fn fingerprint(spec: &EC2NodeClassSpec) -> Fingerprint {
+    let mut settings = vec![class_hash(&kept_by_any_snapshot(spec), "")];
+    let mut images = vec![digest(&json!(spec.ami_selector_terms.iter().find_map(|term| term.alias.as_ref())))];
+    let mut security_groups = Vec::new();
+    // Only a snapshot's class has no subnet terms. If it has no fingerprint either, the rest of it is not known.
+    if !spec.subnet_selector_terms.is_empty() {
+        settings.push(class_hash(spec, ""));
+        images.push(digest(&json!(spec.ami_selector_terms)));
+        security_groups.push(digest(&json!(spec.security_group_selector_terms)));
+    }
+    let subnets = spec.subnet_selector_terms.iter().map(|term| digest(&json!(term))).collect();
+    [
+        ("NodeClassDrift", settings),
+        ("AMIDrift", images),
+        ("SecurityGroupDrift", security_groups),
+        ("SubnetDrift", subnets),
+    ]
+    .map(|(reason, digests)| (reason.to_owned(), digests.into_iter().collect()))
+    .into()
+}
+
+fn kept_by_any_snapshot(spec: &EC2NodeClassSpec) -> EC2NodeClassSpec {
+    let sized = |disk: &BlockDeviceMapping| BlockDeviceMapping {
+        ebs: disk.ebs.as_ref().map(|ebs| Ebs { volume_size: ebs.volume_size.clone(), ..Ebs::default() }),
+        ..disk.clone()
+    };
+    EC2NodeClassSpec {
+        ami_family: Some(spec.family()),
+        block_device_mappings: spec.block_device_mappings.as_ref().map(|disks| disks.iter().map(sized).collect()),
+        connection_tracking: spec.connection_tracking.clone(),
+        cpu_options: spec.cpu_options.clone(),
+        instance_store_policy: spec.instance_store_policy,
+        kubelet: spec.kubelet.clone(),
+        network_interfaces: spec.network_interfaces.clone(),
+        ..EC2NodeClassSpec::default()
+    }
+}
+
+fn digest(value: &Value) -> String {
+    let digest = Sha256::digest(canonical(value).unwrap_or_default());
     digest.iter().take(8).fold(0_u64, |number, byte| number << 8 | u64::from(*byte)).to_string()
 }
 

@@ -71,8 +71,12 @@ fn own(hardware: &Hardware) -> [(&'static str, Option<String>); 22] {
     ]
 }
 
+pub(crate) fn family_of(instance_type: &str) -> &str {
+    instance_type.split_once('.').map_or(instance_type, |(family, _)| family)
+}
+
 /// The leading letters and the digits after them. In `u-6tb1` the 6 is a memory size, and the generation is 1.
-fn category_and_generation(family: &str) -> (&str, &str) {
+pub(crate) fn category_and_generation(family: &str) -> (&str, &str) {
     let is_digit = |c: char| c.is_ascii_digit();
     let (category, rest) = family.split_at(family.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(family.len()));
     let after_size = rest.strip_prefix('-').and_then(|size| size.trim_start_matches(is_digit).strip_prefix("tb"));

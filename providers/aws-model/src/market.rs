@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::Catalog;
+use joiner_model::Estimate;
 
-use crate::{CatalogInputs, Hardware, NodeClass};
+use crate::hardware::Hardware;
 
 /// Zones and types go by name. Prices are for an hour of Linux.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,22 +17,29 @@ pub struct Market {
     pub zone_ids: BTreeMap<String, String>,
     /// By type.
     pub on_demand: BTreeMap<String, f64>,
-    /// By type, then by zone. While it is `None`, the on-demand prices stand in.
+    /// By type, then by zone. While it is `None`, typical discounts stand in.
     pub spot: Option<BTreeMap<String, BTreeMap<String, f64>>>,
     /// Where the prices come from, as a phrase for people.
     pub price_source: String,
+    pub estimates: Vec<Estimate>,
+    /// Whether the prices are the user's, and final: nothing is added, and on-demand prices stand in for spot ones.
+    pub is_verbatim: bool,
 }
 
 impl Market {
-    /// As [`crate::catalog`], from a market that may have been recorded in another account or region than the class's.
-    pub fn estimate(&self, class: &NodeClass, inputs: &CatalogInputs) -> Catalog {
-        crate::catalog(&self.adapted_to(class), class, inputs)
-    }
-
-    fn adapted_to(&self, class: &NodeClass) -> Self {
+    /// The market under an account's names for its zones, each with its ID if that is known. It may have been recorded
+    /// in another account, or even in another region.
+    pub(crate) fn in_account(&self, zones: &BTreeMap<String, Option<String>>) -> Self {
         let mut seen = self.clone();
-        let Some(region) = class.zones.keys().next().map(|zone| region_of(zone)) else { return seen };
+        let Some(region) = zones.keys().next().map(|zone| region_of(zone)) else { return seen };
+        let mut estimate = |subject: String, basis: String| {
+            seen.estimates.push(Estimate { subject: subject.into(), basis: basis.into() })
+        };
+        if zones.keys().any(|zone| zone[region_of(zone).len()..].starts_with('-')) {
+            estimate("Local Zones".to_owned(), "Local Zones get their region's prices, and cost more.".to_owned());
+        }
         if region != self.name {
+            estimate(format!("all of {region}"), format!("The prices are those of {}, not of {region}.", self.name));
             seen.name = region.to_owned();
             seen.price_source += &format!(", standing in for {region}, whose zones are assumed to have every type");
             seen.offered.clear();
@@ -43,11 +50,12 @@ impl Market {
             let same_id = self.zone_ids.iter().find(|(_, recorded)| Some(*recorded) == id.as_ref());
             same_id.map_or(zone, |(name, _)| name).clone()
         };
-        let names: Vec<_> = class.zones.iter().map(|(zone, id)| (zone, recorded_as(zone, id))).collect();
+        let names: Vec<_> = zones.iter().map(|(zone, id)| (zone, recorded_as(zone, id))).collect();
         if region != self.name || names.iter().any(|(zone, recorded)| *zone != recorded) {
             seen.zone_ids.clear();
         }
-        let all = || self.instance_types.iter().map(|hardware| hardware.name.clone()).collect();
+        seen.zone_ids.extend(zones.iter().filter_map(|(zone, id)| Some((zone.clone(), id.clone()?))));
+        let all = || self.offered.values().flatten().cloned().collect();
         for (zone, recorded) in &names {
             seen.offered.insert((*zone).clone(), self.offered.get(recorded).cloned().unwrap_or_else(all));
         }
@@ -63,7 +71,7 @@ impl Market {
 }
 
 /// A zone's name up to the end of its first number: `us-west-2` for `us-west-2b` and for `us-west-2-lax-1a`.
-fn region_of(zone: &str) -> &str {
+pub(crate) fn region_of(zone: &str) -> &str {
     let number = zone.find(|c: char| c.is_ascii_digit()).unwrap_or(zone.len());
     zone[number..].find(|c: char| !c.is_ascii_digit()).map_or(zone, |length| &zone[..number + length])
 }

@@ -3,10 +3,10 @@
 use joiner_crds::ec2::AmiFamily;
 use joiner_model::{Resources, keys};
 
-use crate::builtin::branch_interfaces;
 use crate::disks::GIB;
 use crate::keys::EFA;
 use crate::kubelet::{Table, amount, threshold};
+use crate::tables::branch_interfaces;
 use crate::{Hardware, NodeClass};
 
 const MIB: i64 = 1 << 20;

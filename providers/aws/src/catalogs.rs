@@ -122,14 +122,28 @@ impl Catalogs {
     }
 }
 
+/// Built-in prices, to use until AWS has answered. Nothing launches without a price, so a region that has none gets
+/// those of another.
 pub(crate) fn starting_market(region: &str) -> Market {
-    let price_source = "built-in on-demand list prices, for want of the AWS price list".into();
-    Market { name: region.into(), on_demand: list_prices(region), price_source, ..Market::default() }
+    let (on_demand, source) = list_prices(region).map(|it| (it.by_type, it.source)).unwrap_or_else(|| {
+        let other = Market::builtin();
+        tracing::warn!(region, "no built-in prices; those of {} stand in until AWS's price list answers", other.name);
+        (other.on_demand.clone(), format!("{}, standing in for {region}", other.price_source))
+    });
+    Market { name: region.into(), on_demand, price_source: format!("a built-in copy of {source}"), ..Market::default() }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_first_prices_are_the_regions_own_or_say_that_they_are_not() {
+        let [known, unknown] = ["sa-east-1", "xx-new-1"].map(starting_market);
+        assert!((known.on_demand["m5.large"] - 0.153).abs() < 0.001, "{}", known.on_demand["m5.large"]);
+        assert_eq!(unknown.on_demand["m5.large"], 0.096);
+        assert!(unknown.price_source.ends_with("standing in for xx-new-1"), "{}", unknown.price_source);
+    }
 
     #[test]
     fn prices_are_waited_for_unless_they_are_denied() {

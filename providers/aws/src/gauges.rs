@@ -25,7 +25,8 @@ pub(crate) fn show_offerings(catalogs: &[Arc<Catalog>]) {
     for instance_type in catalogs.iter().filter(|it| seen.insert(Arc::as_ptr(it))).flat_map(|it| &it.types) {
         for offering in &instance_type.offerings {
             let (Some(capacity_type), Some(zone)) = (offering.capacity_type(), offering.zone()) else { continue };
-            let row = rows.entry((&instance_type.name, capacity_type, zone)).or_insert((offering.price, false));
+            let row =
+                rows.entry((&instance_type.name, capacity_type, zone)).or_insert((offering.instance_price(), false));
             row.1 |= offering.available;
         }
     }

@@ -21,6 +21,8 @@ struct Addresses {
     /// What the requests that are under way may come to use. A new count from EC2 does not include it.
     pending: i64,
     full_until: Option<Instant>,
+    /// Whether it gives its instances a public address too.
+    is_public: bool,
 }
 
 impl Addresses {
@@ -45,6 +47,15 @@ impl Drop for PendingDebit {
 impl Subnets {
     pub(crate) fn set_free(&self, id: &str, free: i64) {
         lock(&self.0).entry(id.into()).or_default().free = free;
+    }
+
+    pub(crate) fn set_public(&self, id: &str, is_public: bool) {
+        lock(&self.0).entry(id.into()).or_default().is_public = is_public;
+    }
+
+    pub(crate) fn are_public(&self, subnets: &[Subnet]) -> bool {
+        let by_subnet = lock(&self.0);
+        !subnets.is_empty() && subnets.iter().all(|it| by_subnet.get(&it.id).is_some_and(|known| known.is_public))
     }
 
     pub(crate) fn debit(&self, id: &str, addresses: i64) {

@@ -1,9 +1,10 @@
-//! Annotations on a KWOKNodeClass that make the simulated cloud misbehave as real ones do.
+//! Annotations that make the simulated cloud misbehave as real ones do.
 
 use std::time::Duration;
 
 use joiner_cloud::{CloudError, NodeClass, Offer};
-use joiner_crds::duration;
+use joiner_crds::{NodeClaim, duration};
+use joiner_model::keys;
 use kube::ResourceExt;
 
 /// Instance types, zones and capacity types that have run out, separated by commas.
@@ -17,6 +18,10 @@ pub(crate) fn is_out_of_capacity(class: &NodeClass, offer: &Offer) -> bool {
     let own = [Some(&offer.instance_type.name), offer.offering.zone(), offer.offering.capacity_type()];
     let mut entries = class.annotations().get(OUT_OF_CAPACITY).into_iter().flat_map(|list| list.split(','));
     entries.any(|entry| own.iter().flatten().any(|value| ***value == *entry.trim()))
+}
+
+pub(crate) fn drift(claim: &NodeClaim) -> Option<String> {
+    claim.annotations().get(keys::SIMULATED_DRIFT).cloned()
 }
 
 pub(crate) fn launch_error(class: &NodeClass) -> Option<CloudError> {

@@ -256,8 +256,8 @@ impl Provider for Kwok {
         }
     }
 
-    async fn drift(&self, _: &NodeClaim, _: &NodeClass) -> Result<Option<String>, CloudError> {
-        Ok(None)
+    async fn drift(&self, claim: &NodeClaim, _: &NodeClass) -> Result<Option<String>, CloudError> {
+        Ok(faults::drift(claim))
     }
 
     async fn lead(&self) {

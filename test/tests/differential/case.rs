@@ -178,9 +178,8 @@ fn catalog(random: &mut Random) -> Catalog {
             capacity: resources(0),
             allocatable: resources(100),
             volume_limits: [(DRIVER.into(), random.number(1..=3))].into(),
-            devices: Vec::new(),
             offerings,
-            overlaid: false,
+            ..InstanceType::default()
         }
     };
     Catalog { types: [(2, "amd64"), (4, "arm64"), (8, "amd64")].map(instance_type).into(), ..Catalog::default() }

@@ -136,9 +136,8 @@ fn catalog(random: &mut Random) -> Catalog {
             capacity: resources(0),
             allocatable: resources(100),
             volume_limits: [(DRIVER.into(), random.number(1..=4))].into(),
-            devices: Vec::new(),
             offerings,
-            overlaid: false,
+            ..InstanceType::default()
         });
     }
     Catalog {

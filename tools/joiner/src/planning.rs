@@ -1,10 +1,10 @@
-//! The flags that say how to plan. All but `--now` are the controller's.
+//! The flags that say how to plan. All but `--now` and `--region` are the controller's.
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Parser};
 use joiner_flags::PlanningFlags;
 pub(crate) use joiner_flags::{duration, price};
-use joiner_model::{Inputs, Timestamp};
+use joiner_model::{Discounts, Inputs, Timestamp};
 use joiner_state::Settings;
 
 // A variable that happens to be in the user's shell must not change a plan.
@@ -14,6 +14,12 @@ pub(crate) struct Planning {
     /// Plan as of this time, such as 2026-01-31T09:00:00Z [default: a snapshot's own, or the present]
     #[arg(long, value_name = "RFC3339", value_parser = timestamp)]
     now: Option<Timestamp>,
+    /// The cloud's region, whose prices and zones to use [default: that of the nodes, the classes or the pools]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) region: Option<String>,
+    /// Your flat discount off instances' prices, by capacity type, such as on-demand=10%,spot=5%
+    #[arg(long, value_name = "DISCOUNTS")]
+    pub(crate) negotiated_discount: Option<Discounts>,
 
     #[command(flatten)]
     shared: PlanningFlags,

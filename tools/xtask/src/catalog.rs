@@ -5,13 +5,12 @@ use std::fs::{self, File};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use flate2::read::GzDecoder;
 use joiner_aws_model::Hardware;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-const REGION: &str = "us-east-1";
 const DATA: &str = "providers/aws-model/data";
 
 #[derive(clap::Args)]
@@ -21,24 +20,32 @@ pub(crate) struct Options {
     moto: PathBuf,
 }
 
-#[derive(Serialize)]
-struct SoldIn {
-    zones: String,
-}
-
 pub(crate) fn run(options: &Options) -> Result<()> {
     let moto = options.moto.join("moto");
     let resources = moto.join("ec2/resources");
     let records: BTreeMap<String, Value> = read_gzipped(&resources.join("instance_types.json.gz"))?;
-    let by_name = offerings(&resources, "availability-zone")?;
-    let by_id = offerings(&resources, "availability-zone-id")?;
+    let (mut by_region, mut ids) = (BTreeMap::new(), BTreeMap::new());
+    let folder = resources.join("instance_type_offerings/availability-zone");
+    for file in fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
+        let region = file?.file_name().to_string_lossy().replace(".json.gz", "");
+        let by_name = offerings(&resources, "availability-zone", &region)?;
+        ids.insert(region.clone(), zone_ids(&by_name, offerings(&resources, "availability-zone-id", &region)?)?);
+        by_region.insert(region, by_name);
+    }
 
-    let mut table = csv::Writer::from_writer(Vec::new());
+    let (mut table, mut zones) = (csv::Writer::from_writer(Vec::new()), csv::Writer::from_writer(Vec::new()));
+    zones.write_record(["name"].into_iter().chain(by_region.keys().map(String::as_str)))?;
     for (name, record) in records.iter().filter(|(_, record)| has(&record["SupportedVirtualizationTypes"], "hvm")) {
         let Some(hardware) = hardware(record).with_context(|| format!("the record of {name}"))? else { continue };
-        let zones =
-            by_name.iter().filter(|(_, types)| types.contains(name)).filter_map(|(zone, _)| zone.chars().last());
-        table.serialize((hardware, SoldIn { zones: zones.collect() }))?;
+        let letters = |region: &TypesByZone| {
+            region
+                .iter()
+                .filter(|(_, types)| types.contains(name))
+                .filter_map(|(zone, _)| zone.chars().last())
+                .collect()
+        };
+        zones.write_record([name.clone()].into_iter().chain(by_region.values().map(letters)))?;
+        table.serialize(hardware)?;
     }
 
     let data = crate::workspace_root().join(DATA);
@@ -46,10 +53,12 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let mut source: Value = serde_json::from_slice(&fs::read(data.join("source.json"))?)?;
     let recorder = format!("moto {} (Apache-2.0)", version(&moto)?);
     source["hardwareFrom"] = json!(format!("EC2's DescribeInstanceTypes and offerings, as recorded in {recorder}"));
-    source["region"] = json!(REGION);
-    source["zones"] = json!(zone_ids(&by_name, &by_id)?);
-    for (name, bytes) in [("instance-types.csv", table.into_inner()?), ("source.json", format!("{source:#}\n").into())]
-    {
+    source["zones"] = json!(ids);
+    for (name, bytes) in [
+        ("instance-types.csv", table.into_inner()?),
+        ("zones.csv", zones.into_inner()?),
+        ("source.json", format!("{source:#}\n").into()),
+    ] {
         fs::write(data.join(name), bytes).with_context(|| format!("cannot write {DATA}/{name}"))?;
         println!("{DATA}/{name}");
     }
@@ -69,14 +78,14 @@ fn version(moto: &Path) -> Result<String> {
 
 type TypesByZone = BTreeMap<String, BTreeSet<String>>;
 
-fn offerings(resources: &Path, location_type: &str) -> Result<TypesByZone> {
+fn offerings(resources: &Path, location_type: &str, region: &str) -> Result<TypesByZone> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Offering {
         instance_type: String,
         location: String,
     }
-    let path = resources.join(format!("instance_type_offerings/{location_type}/{REGION}.json.gz"));
+    let path = resources.join(format!("instance_type_offerings/{location_type}/{region}.json.gz"));
     let mut zones = TypesByZone::new();
     for offering in read_gzipped::<Vec<Offering>>(&path)? {
         zones.entry(offering.location).or_default().insert(offering.instance_type);
@@ -84,15 +93,11 @@ fn offerings(resources: &Path, location_type: &str) -> Result<TypesByZone> {
     Ok(zones)
 }
 
-/// The records don't say which ID a zone has, but no two zones offer the same types.
-fn zone_ids<'a>(by_name: &'a TypesByZone, by_id: &'a TypesByZone) -> Result<BTreeMap<&'a str, &'a str>> {
-    let pair = |(name, types): (&'a String, _)| match by_id
-        .iter()
-        .filter(|(_, same)| *same == types)
-        .collect::<Vec<_>>()[..]
-    {
-        [(id, _)] => Ok((name.as_str(), id.as_str())),
-        _ => bail!("cannot tell the ID of {name} from its offerings"),
+/// The records don't say which ID a zone has, so zones are matched by the types that they offer.
+fn zone_ids(by_name: &TypesByZone, mut by_id: TypesByZone) -> Result<BTreeMap<String, String>> {
+    let pair = |(name, types): (&String, &BTreeSet<String>)| {
+        let same = by_id.extract_if(.., |_, same| same == types).next();
+        Ok((name.clone(), same.with_context(|| format!("cannot tell the ID of {name} from its offerings"))?.0))
     };
     by_name.iter().map(pair).collect()
 }

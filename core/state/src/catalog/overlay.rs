@@ -124,7 +124,7 @@ impl Rule {
     fn write(&self, target: Target<'_>, catalog: &Catalog, patch: &mut Patch) {
         match (target.field, self.price) {
             (Field::Price { offering }, Some(change)) => {
-                let listed = catalog.types[target.instance_type].offerings[offering].price;
+                let listed = catalog.types[target.instance_type].offerings[offering].instance_price();
                 let price = match change {
                     Repricing::Set(dollars) => Price::from_dollars(dollars),
                     Repricing::Add(dollars) => listed + Price::from_dollars(dollars),
@@ -188,7 +188,9 @@ impl Patch {
     pub(super) fn apply(&self, at: usize, instance_type: &mut InstanceType) {
         for (&(_, index), &price) in self.prices.range((at, 0)..=(at, usize::MAX)) {
             if let Some(offering) = instance_type.offerings.get_mut(index) {
-                (offering.price, offering.overlaid) = (price, true);
+                // An overlay prices the instance alone. Its launches follow our order, so they get the planned pool.
+                (offering.price, offering.spot_premium) = (price + offering.extras, Price::ZERO);
+                offering.overlaid = true;
             }
         }
         for (resource, &amount) in self.capacity.get(&at).into_iter().flatten() {

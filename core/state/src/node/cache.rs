@@ -6,6 +6,7 @@ use joiner_crds::NodeClaim;
 use joiner_model::{Node, Pod, Text, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::running_price::RunningPrice;
 use super::view::ViewInputs;
 use crate::node_pair::NodePair;
 use crate::pod::Pods;
@@ -26,6 +27,7 @@ struct Built {
     csi_node: Option<Arc<Body>>,
     extras: ClaimExtras,
     pods_revision: u64,
+    price: RunningPrice,
     /// When the view must be rebuilt even if no object has changed.
     until: Option<Timestamp>,
 }
@@ -39,6 +41,7 @@ struct Update<'a> {
     old: Option<Built>,
     /// `None` if it equals the old view.
     view: Option<Node>,
+    price: RunningPrice,
     until: Option<Timestamp>,
     expected: Vec<Arc<Pod>>,
 }
@@ -82,6 +85,7 @@ impl NodeCache {
                 old: old.remove(&key),
                 key,
                 view: None,
+                price: RunningPrice::default(),
                 until: None,
                 expected: Vec::new(),
             };
@@ -135,12 +139,16 @@ impl Update<'_> {
                 && (node.is_some() || claim.is_some_and(|claim| inputs.name_without_node(claim) == old.node.name))
         };
         if let Some(old) = self.old.as_ref().filter(is_current) {
-            self.until = old.until;
+            (self.until, self.price) = (old.until, old.price);
             return;
         }
         let old = self.old.as_ref().map(|old| &old.node);
-        let view = inputs.view(self.pair, self.extras, old.and_then(|old| old.claim.as_ref()?.drift.as_ref()));
-        self.view = Some(view).filter(|view| old.is_none_or(|old| view_of(old) != *view));
+        let mut view = inputs.view(self.pair, self.extras, old.and_then(|old| old.claim.as_ref()?.drift.as_ref()));
+        self.price = RunningPrice::new(inputs, self.pair, &view);
+        // The price depends on the pods, so `finish` sets it.
+        view.price = old.and_then(|old| old.price);
+        let is_repriced = self.old.as_ref().is_some_and(|old| old.price != self.price);
+        self.view = Some(view).filter(|view| is_repriced || old.is_none_or(|old| view_of(old) != *view));
         let deadlines = [self.pair.startup_deadline(), claim.and_then(|claim| drift::catalog_due(&claim.object))];
         self.until = deadlines.into_iter().flatten().filter(|deadline| inputs.now < *deadline).min();
     }
@@ -163,7 +171,8 @@ impl Update<'_> {
                 let bound = record.into_iter().flat_map(|node| pods.on(&node.name)).filter(|pod| !pod.is_finished());
                 let bound: Vec<_> = bound.map(|record| record.pod.clone()).collect();
                 let view = view.or_else(|| Some(view_of(&old?.node)))?;
-                Arc::new(Node { pods: bound.into(), expected: self.expected, ..view })
+                let node = Node { pods: bound.into(), expected: self.expected, ..view };
+                Arc::new(Node { price: self.price.of(&node), ..node })
             }
         };
         let built = Built {
@@ -177,6 +186,7 @@ impl Update<'_> {
                 .filter(|old| old == self.extras)
                 .unwrap_or_else(|| self.extras.clone()),
             pods_revision,
+            price: self.price,
             until: self.until,
         };
         Some((self.key, built))

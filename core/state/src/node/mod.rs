@@ -3,6 +3,7 @@
 mod cache;
 mod local_volumes;
 mod record;
+mod running_price;
 mod view;
 
 pub(crate) use cache::NodeCache;

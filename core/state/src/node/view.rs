@@ -66,7 +66,7 @@ impl<'a> ViewInputs<'a> {
     }
 
     /// The pool's catalogue, or the class's for a claim that has no such pool.
-    fn catalog(self, claim: &ClaimEntry) -> Option<&'a Catalog> {
+    pub(super) fn catalog(self, claim: &ClaimEntry) -> Option<&'a Catalog> {
         match claim.pool().filter(|pool| self.pools.get(*pool).is_some_and(|pool| pool.class() == claim.class())) {
             Some(pool) => Some(self.catalogs.of_pool(pool)),
             None => self.catalogs.base(claim.class()).map(|base| &*base.catalog),

@@ -3,6 +3,7 @@ mod drift;
 mod examples;
 mod images;
 mod offerings;
+mod prices;
 mod readers;
 mod types;
 mod user_data;

@@ -28,6 +28,8 @@ pub(crate) fn market() -> Market {
         on_demand: map(&[("m5.large", 0.1)]),
         spot: Some(map(&[("m5.large", map(&[("r-1b", 0.04)])), ("t3.large", map(&[("r-1a", 0.03)]))])),
         price_source: "made-up prices".to_owned(),
+        estimates: Vec::new(),
+        is_verbatim: true,
     }
 }
 
@@ -165,8 +167,9 @@ fn dedicated_tenancy_is_offered_only_to_a_pool_that_names_it() {
 
 #[test]
 fn each_partition_starts_with_prices_in_its_own_currency() {
-    let m5 = |region| list_prices(region)["m5.large"];
-    assert_eq!(["us-east-1", "eu-west-1", "us-gov-east-1", "us-gov-west-1"].map(m5), [0.096, 0.096, 0.121, 0.121]);
+    let by_type = |region| list_prices(region).unwrap().by_type;
+    let m5 = |region| by_type(region)["m5.large"];
+    assert_eq!(["us-east-1", "eu-west-1", "us-gov-east-1", "us-gov-west-1"].map(m5), [0.096, 0.107, 0.121, 0.121]);
     assert!(m5("cn-north-1") > 0.5 && m5("cn-northwest-1") == m5("cn-north-1"));
-    assert_ne!(list_prices("us-gov-east-1"), list_prices("us-gov-west-1"));
+    assert_ne!(by_type("us-gov-east-1"), by_type("us-gov-west-1"));
 }

@@ -22,6 +22,7 @@ pub(super) async fn subnets(context: &Context, class: &EC2NodeClass) -> Result<V
             let (Some(id), Some(zone)) = (subnet.subnet_id, subnet.availability_zone) else { continue };
             let free = subnet.available_ip_address_count.unwrap_or(0);
             context.subnets.set_free(&id, free.into());
+            context.subnets.set_public(&id, subnet.map_public_ip_on_launch == Some(true));
             found.insert(id.clone(), (free, Subnet { id, zone, zone_id: subnet.availability_zone_id }));
         }
     }

@@ -38,6 +38,7 @@ pub(super) fn choose<'a>(
             offers.retain(|offer| !sold_as(keys::SPOT)(offer) || offer.offering.price <= ceiling);
         }
     }
+    avoid_cpu_credits(&mut offers, min_values);
     let mut types = HashSet::new();
     offers.retain(|offer| {
         types.contains(&offer.instance_type.name)
@@ -64,6 +65,15 @@ pub(super) fn choose<'a>(
 fn prefer<'a>(offers: &mut Vec<Offer<'a>>, test: impl Fn(&Offer<'a>) -> bool) {
     if offers.iter().any(&test) {
         offers.retain(test);
+    }
+}
+
+/// EC2 compares instances without their CPU credits, and would pick a burstable type that the plan found dearer.
+fn avoid_cpu_credits(offers: &mut Vec<Offer>, min_values: &[(&str, usize)]) {
+    let is_steady = |offer: &Offer| offer.instance_type.cpu_credits.is_none();
+    let steady = Vec::from_iter(offers.iter().copied().filter(is_steady));
+    if offers.first().is_some_and(is_steady) && check_min_values(&steady, min_values).is_ok() {
+        *offers = steady;
     }
 }
 
@@ -99,7 +109,7 @@ mod tests {
     use std::sync::Arc;
 
     use joiner_aws_model::keys::RESERVATION_TYPE;
-    use joiner_model::{InstanceType, Offering, Price, Reservation, labels};
+    use joiner_model::{CpuCredits, InstanceType, Offering, Price, Reservation, labels};
 
     use super::*;
 
@@ -119,7 +129,9 @@ mod tests {
                 reservation,
                 ..Offering::default()
             };
-            InstanceType { name: (*name).into(), offerings: vec![offering], ..InstanceType::default() }
+            let cpu_credits =
+                name.starts_with("t3a.").then_some(CpuCredits { baseline: 0, planned: 0, per_cpu: Price::ZERO });
+            InstanceType { name: (*name).into(), offerings: vec![offering], cpu_credits, ..InstanceType::default() }
         };
         let types: Vec<_> = rows.iter().map(instance_type).collect();
         let offers = types.iter().map(|it| Offer { instance_type: it, offering: &it.offerings[0] }).collect();
@@ -143,6 +155,18 @@ mod tests {
         assert_eq!(chosen(&rows[3..], &[], 0), Ok(vec![0]));
         assert_eq!(chosen(&rows, &[(keys::INSTANCE_TYPE, 4), ("custom", 9)], 0), Ok(vec![0, 1, 2, 4]));
         assert!(chosen(&rows, &[(keys::INSTANCE_TYPE, 5)], 0).unwrap_err().contains("have 4"));
+    }
+
+    #[test]
+    fn burstable_types_join_a_fleet_only_if_one_is_the_cheapest_or_min_values_needs_them() {
+        let rows: [Row; 3] = [
+            ("m5.large", "on-demand", 0.1, &[]),
+            ("t3a.large", "on-demand", 0.2, &[]),
+            ("r5.large", "on-demand", 0.3, &[]),
+        ];
+        assert_eq!(chosen(&rows, &[], 0), Ok(vec![0, 2]));
+        assert_eq!(chosen(&rows[1..], &[], 0), Ok(vec![0, 1]));
+        assert_eq!(chosen(&rows, &[(keys::INSTANCE_TYPE, 3)], 0), Ok(vec![0, 1, 2]));
     }
 
     #[test]

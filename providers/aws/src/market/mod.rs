@@ -70,9 +70,11 @@ pub(crate) async fn catalog(context: &Context, class: &EC2NodeClass) -> Result<A
     let market = context.catalogs.market().await?;
     let inputs = inputs(context, class).await?;
     let has_spot = context.catalogs.has_spot();
+    let discounts = context.settings.negotiated_discount.unwrap_or_default();
     let (model, _) = NodeClass::read(class);
     let build = tokio::task::spawn_blocking(move || {
         let mut catalog = joiner_aws_model::catalog(&market, &model, &inputs);
+        discounts.apply(&mut catalog);
         for offering in catalog.types.iter_mut().filter(|_| !has_spot).flat_map(|it| &mut it.offerings) {
             offering.available &= offering.capacity_type().is_none_or(|it| &**it != keys::SPOT);
         }
@@ -99,6 +101,7 @@ async fn inputs(context: &Context, class: &EC2NodeClass) -> Result<CatalogInputs
         overlay_prices: overlay_prices(context.host.overlays().await.iter().map(|overlay| &**overlay)),
         observed_memory: context.catalogs.memory.of(&context.host, class, context.claims_of(class).await).await,
         placement_group: context.placement_groups.of(&context.aws, class).await?,
+        public_subnets: context.subnets.are_public(&status.subnets),
         closed_zones,
         reservation_slots,
     })

@@ -7,7 +7,8 @@ use crate::words::{abridged, count, new_node, pods_of, workloads};
 use crate::{Loaded, budgets, kind};
 
 pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation {
-    let mut it = Explanation { subject: format!("node/{}", node.name), details: facts(node), ..Explanation::default() };
+    let mut it =
+        Explanation { subject: format!("node/{}", node.name), details: facts(loaded, node), ..Explanation::default() };
     if let Some(disruption) = plan.disruptions.iter().find(|disruption| disruption.nodes.contains(&node.name)) {
         let kind = kind::of_disruption(disruption.reason);
         (it.outcome, it.kind, it.reason) = ("Remove", Some(kind), format!("would be removed now, as {kind}"));
@@ -36,7 +37,7 @@ pub(super) fn explain(loaded: &Loaded, plan: &Plan, node: &Node) -> Explanation 
     it
 }
 
-fn facts(node: &Node) -> Vec<String> {
+fn facts(loaded: &Loaded, node: &Node) -> Vec<String> {
     let sort = [keys::INSTANCE_TYPE, keys::ZONE, keys::CAPACITY_TYPE].into_iter().filter_map(|key| node.label(key));
     let price = node.price.map_or_else(|| "price unknown".to_owned(), |price| price.to_string());
     let sort: Vec<_> = sort.map(str::to_owned).chain(node.pool().map(|pool| format!("pool {pool}"))).collect();
@@ -51,6 +52,12 @@ fn facts(node: &Node) -> Vec<String> {
             share(keys::MEMORY)
         ),
     ];
+    let mut catalogs = loaded.snapshot.pools.iter().map(|pool| &pool.catalog).chain(&loaded.node_catalogs);
+    let band = catalogs.find_map(|it| it.instance_type(node.label(keys::INSTANCE_TYPE)?)?.spot_interruptions.as_ref());
+    let band = band.filter(|_| keys::capacity_type_of(&node.labels) == keys::SPOT);
+    facts.extend(
+        band.map(|band| format!("Typically, {band} of its family's spot instances are interrupted in a month.")),
+    );
     let drift = node.claim.as_ref().and_then(|claim| claim.drift.as_ref());
     facts.extend(drift.map(|drift| format!("It has drifted: {}.", drift.reason)));
     facts

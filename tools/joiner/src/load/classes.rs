@@ -6,12 +6,14 @@ use indexmap::IndexSet;
 use joiner_crds::{NodeClassRef, NodePool};
 use joiner_manifests::Diagnostic;
 use joiner_model::keys;
-use joiner_offline::{ClassUse, InstanceTypes, Nodes};
+use joiner_offline::{BuiltCatalog, ClassUse, InstanceTypes};
 use joiner_state::{Class, Context, Kind, Object, ObjectKey, Settings, Source};
 use serde_json::{Value, json};
 
 use super::catalog_file::CatalogFile;
 use super::findings::{Findings, Location};
+use super::prices::{Prices, nodes_of};
+use crate::planning::Planning;
 use crate::providers::Provider;
 
 /// The node classes of the input, by provider and name.
@@ -36,6 +38,7 @@ impl Classes {
         mut self,
         objects: &mut BTreeMap<ObjectKey, Object>,
         file: Option<&CatalogFile>,
+        planning: &Planning,
         settings: &mut Settings,
         findings: &mut Findings,
     ) -> Result<Context, Diagnostic> {
@@ -58,6 +61,7 @@ impl Classes {
             _ => None,
         }));
 
+        let prices = Prices { file, planning, nodes: &nodes, overlays: &overlays };
         let mut context = Context::default();
         let mut providers = Vec::new();
         for provider in Provider::all() {
@@ -66,16 +70,11 @@ impl Classes {
                 continue;
             }
             let find = |reference: &NodeClassRef| self.0.get(&(provider, reference.name.clone()));
-            let own_file = fixed_file.or(file.filter(|file| file.provider == provider));
-            let types = own_file.map_or_else(|| provider.built_in_types(), |file| file.types.clone());
-            let catalogs = match &types {
-                InstanceTypes::Fixed(catalog) => vec![(catalog.clone(), Vec::new()); references.len()],
-                InstanceTypes::PerClass(builder) => {
-                    let used = |it| ClassUse { class: find(it).map(|(class, _)| class), pools: pools_of(it, objects) };
-                    builder.build(&Vec::from_iter(references.iter().copied().map(used)), &nodes, &overlays)
-                }
-            };
-            for (reference, (catalog, warnings)) in references.into_iter().zip(catalogs) {
+            let types = prices.types(provider);
+            let used = |it| ClassUse { class: find(it).map(|(class, _)| class), pools: pools_of(it, objects) };
+            let catalogs =
+                prices.of_classes(&types, &Vec::from_iter(references.iter().copied().map(used)), findings)?;
+            for (reference, BuiltCatalog { catalog, warnings, unpriced }) in references.into_iter().zip(catalogs) {
                 let (NodeClassRef { kind, name, .. }, mut fault) = (reference, None);
                 match find(reference) {
                     Some((class, location)) => {
@@ -89,11 +88,21 @@ impl Classes {
                         .notes
                         .push(format!("{kind} {name} is not in the input, so default settings are assumed.")),
                 }
+                if let Some(why) = &unpriced {
+                    let location = Location { origin: None, object: format!("{kind} {name}") };
+                    // With nodes, there is more to report than costs.
+                    if nodes.is_empty() {
+                        return Err(location.diagnose("", why));
+                    }
+                    findings.warn(&location, "", why);
+                    fault = Some("has no known prices");
+                }
                 let unusable = fault.map(|fault| format!("refers to {kind} {name}, which {fault}").into());
                 context.classes.insert(reference.clone(), Class { catalog, unusable });
             }
             providers.push(provider);
         }
+        prices.cover_nodes(&mut context, findings)?;
 
         let kinds = Provider::all().map(|provider| provider.class_resource());
         settings.class_kinds = kinds.map(|class| (class.group.into(), class.kind.into())).collect();
@@ -161,12 +170,6 @@ fn pools_of<'a>(class: &NodeClassRef, objects: &'a BTreeMap<ObjectKey, Object>) 
         _ => None,
     });
     pools.collect()
-}
-
-fn nodes_of(objects: &BTreeMap<ObjectKey, Object>) -> Nodes {
-    let nodes = objects.iter().filter(|(key, _)| key.kind == Kind::Node).filter_map(|(_, node)| node.export().ok());
-    let label = |node: &Value, key: &str| node["metadata"]["labels"][key].as_str().map(str::to_owned);
-    nodes.filter_map(|node| label(&node, keys::INSTANCE_TYPE).zip(label(&node, keys::ZONE))).collect()
 }
 
 fn is_unready(class: &Value) -> bool {

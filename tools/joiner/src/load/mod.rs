@@ -1,11 +1,13 @@
 //! Manifests or a cluster -> [`Input`] -> the index -> a snapshot, with all that the user should hear about it.
 
 mod catalog_file;
+mod class_drift;
 mod classes;
 mod cluster;
 mod edits;
 mod findings;
 mod manifests;
+mod prices;
 mod resolve;
 mod schema;
 mod snapshot;
@@ -14,9 +16,10 @@ mod validate;
 mod versions;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use joiner_manifests::{Diagnostic, Origin, Sink};
-use joiner_model::{Inputs, Snapshot};
+use joiner_model::{Catalog, Inputs, Snapshot};
 use joiner_state::{Note, Object, ObjectKey};
 use serde_json::Value;
 
@@ -49,6 +52,8 @@ pub struct Loaded {
     /// Schedules and annotations that cannot be read. They are among the warnings, and fail a plan.
     pub(crate) pool_errors: Vec<String>,
     pub(crate) is_pool_assumed: bool,
+    /// For the nodes that no class prices.
+    pub(crate) node_catalogs: Vec<Arc<Catalog>>,
 }
 
 /// The objects that were read. The index comes later, since its settings depend on the node classes among them.

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use joiner_crds::{ConditionStatus, Conditioned, condition};
 use joiner_manifests::{Diagnostic, Origin};
 use joiner_model::{Role, Snapshot, Timestamp};
-use joiner_state::{Index, Kind, Note, Object, ObjectKey, PodRecord, Remark, Settings, Source};
+use joiner_state::{Context, Index, Kind, Note, Object, ObjectKey, PodRecord, Remark, Settings, Source};
 
 use super::catalog_file::CatalogFile;
+use super::class_drift::drifted_claims;
 use super::classes::{Classes, lacks_pools};
 use super::findings::{Failure, Findings, Location};
+use super::prices::is_for_nodes;
 use super::{Input, Loaded};
 use crate::planning::Planning;
 
@@ -23,7 +26,7 @@ struct Common<'a> {
 
 impl Input {
     pub(super) fn resolve(self, planning: &Planning) -> Result<Loaded, Failure> {
-        let Self { objects, origins, classes, mut findings, edits, header, file, .. } = self;
+        let Self { mut objects, origins, classes, mut findings, edits, header, file, .. } = self;
         let inputs = planning.inputs();
         let common =
             Common { planning, now: inputs.now, is_whole_cluster: header.is_whole_cluster, file, origins: &origins };
@@ -31,9 +34,14 @@ impl Input {
         let unedited = (!edits.is_empty()).then(|| {
             let objects = edits.undone(&objects).map(|object| (object.key(), object.clone())).collect();
             let classes = edits.earlier_classes.as_ref().unwrap_or(&classes).clone();
-            common.snapshot(objects, classes, &BTreeMap::new(), &mut Findings::default()).map(|(it, _)| it)
+            common.snapshot(objects, classes, &BTreeMap::new(), &mut Findings::default()).map(|(it, ..)| it)
         });
-        let (snapshot, index) = match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
+        for (key, reason) in drifted_claims(&objects, edits.earlier_classes.as_ref(), &classes) {
+            if let Some(Object::NodeClaim(claim)) = objects.get_mut(&key) {
+                claim.set_condition(condition::DRIFTED, ConditionStatus::True, &reason, "", inputs.now);
+            }
+        }
+        let (snapshot, index, context) = match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
             Ok(found) => found,
             Err(error) => return Err(findings.fail(error)),
         };
@@ -54,7 +62,9 @@ impl Input {
         remarks.extend(index.pods().filter_map(|record| why_not_planned(record)));
         let (warnings, notes) = findings.finish();
         let removals = index.removals().values().cloned().collect();
-        Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, removals, pool_errors, is_pool_assumed })
+        let node_catalogs =
+            context.classes.into_iter().filter(|(it, _)| is_for_nodes(it)).map(|(_, it)| it.catalog).collect();
+        Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, removals, pool_errors, is_pool_assumed, node_catalogs })
     }
 }
 
@@ -69,14 +79,14 @@ impl Common<'_> {
         classes: Classes,
         edits: &BTreeMap<ObjectKey, Option<Object>>,
         findings: &mut Findings,
-    ) -> Result<(Snapshot, Index), Diagnostic> {
+    ) -> Result<(Snapshot, Index, Context), Diagnostic> {
         let source = match (self.is_whole_cluster, edits.is_empty()) {
             (false, _) => Source::Files,
             (true, true) => Source::List,
             (true, false) => Source::EditedList,
         };
         let mut settings = Settings { source, ..self.planning.settings() };
-        let context = classes.resolve(&mut objects, self.file.as_ref(), &mut settings, findings)?;
+        let context = classes.resolve(&mut objects, self.file.as_ref(), self.planning, &mut settings, findings)?;
         let mut index = Index::new(settings);
         for (key, object) in objects {
             match edits.get(&key) {
@@ -89,7 +99,7 @@ impl Common<'_> {
             let message = format!("brings the input to {pods} pods, and the limit is {limit}; lower it");
             self.location(&error.workload).diagnose(error.field, message)
         })?;
-        Ok((index.snapshot(self.now, &context), index))
+        Ok((index.snapshot(self.now, &context), index, context))
     }
 }
 

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::Input;
 use super::catalog_file::CatalogFile;
+use super::class_drift::{FINGERPRINT, fingerprint};
 use super::classes::Classes;
 use crate::providers::Provider;
 use crate::words::escaped;
@@ -140,9 +141,13 @@ fn exported(classes: &Classes) -> impl Iterator<Item = Value> {
 
 /// Only the fields that planning reads, and so neither user data nor roles nor tags.
 fn redacted(provider: Provider, class: &Value) -> Value {
+    let fingerprint = fingerprint(provider, class);
     let (mut class, resource) =
         (only(class, &[&CLASS_FIELDS, provider.class_fields()].concat()), provider.class_resource());
     (class["apiVersion"], class["kind"]) = (json!(resource.api_version), json!(resource.kind));
+    if !fingerprint.is_empty() {
+        class["metadata"]["annotations"] = json!({FINGERPRINT: json!(fingerprint).to_string()});
+    }
     if let Some(spec) = class.get_mut("spec").and_then(Value::as_object_mut) {
         for &list in provider.required_class_lists() {
             spec.entry(list).or_insert(json!([]));

@@ -9,8 +9,10 @@ use joiner_sim::Cloud;
 use joiner_state::{Kind, Object, ObjectKey, Settings, Source};
 use serde_json::{Value, json};
 
+use super::class_drift::drifted_claims;
 use super::classes::{Classes, lacks_pools};
 use super::findings::{Failure, Findings};
+use super::prices::is_for_nodes;
 use super::{Input, Loaded, read};
 use crate::Options;
 use crate::planning::Planning;
@@ -21,6 +23,8 @@ pub(crate) struct Start {
     pub(crate) objects: BTreeMap<ObjectKey, Value>,
     /// The objects of the files that were laid over a cluster.
     pub(crate) edits: BTreeMap<ObjectKey, Value>,
+    /// The NodeClaims that an edit of their class makes drift, with the reason.
+    pub(crate) drifted: BTreeMap<ObjectKey, String>,
     pub(crate) edited: Variant,
     /// `None` if there are no edits.
     pub(crate) unedited: Option<Variant>,
@@ -56,13 +60,15 @@ pub(crate) fn load_start(options: &Options) -> Result<(Loaded, Start), Failure> 
         let classes = input.edits.earlier_classes.as_ref().unwrap_or(&input.classes);
         input.variant(input.edits.undone(&input.objects), classes, &planning)
     });
+    let drifted = drifted_claims(&input.objects, input.edits.earlier_classes.as_ref(), &input.classes);
     let namespace = input.namespace.clone().unwrap_or_else(|| "default".to_owned());
 
     let loaded = input.resolve(&planning)?;
     let now = planning.now().or(server.as_ref().map(|_| loaded.inputs.now));
     let fail = |error| Failure { errors: vec![error], warnings: loaded.warnings.clone() };
     let (edited, unedited) = (edited.map_err(fail)?, unedited.transpose().map_err(fail)?);
-    let start = Start { objects, edits, edited, unedited, planning: planning.controller_flags(), now, namespace };
+    let start =
+        Start { objects, edits, drifted, edited, unedited, planning: planning.controller_flags(), now, namespace };
     Ok((loaded.read_from(server), start))
 }
 
@@ -80,11 +86,16 @@ impl Input {
         let source = if self.header.is_whole_cluster { Source::List } else { Source::Files };
         let mut settings = Settings { source, ..planning.settings() };
         // The same findings come from the snapshot.
-        let context =
-            classes.clone().resolve(&mut objects, self.file.as_ref(), &mut settings, &mut Findings::default())?;
+        let context = classes.clone().resolve(
+            &mut objects,
+            self.file.as_ref(),
+            planning,
+            &mut settings,
+            &mut Findings::default(),
+        )?;
 
         let refuse = |message: &str| Diagnostic::in_file("", message);
-        let Some((first, default)) = context.classes.first_key_value() else {
+        let Some((first, default)) = context.classes.iter().find(|(class, _)| !is_for_nodes(class)) else {
             let kinds = Vec::from_iter(Provider::all().map(|provider| provider.class_resource().kind)).join(" or ");
             return Err(refuse(&format!("there is no cloud to simulate; give a NodePool a class of kind {kinds}")));
         };

@@ -2,10 +2,11 @@
 
 use std::io;
 
-use joiner_model::{Price, Snapshot};
+use joiner_model::Price;
 
 use super::grid::Page;
-use super::price_sources;
+use super::{estimates, price_sources};
+use crate::Loaded;
 use crate::savings::WhatIf;
 use crate::words::{abridged, count, money, monthly};
 
@@ -22,17 +23,14 @@ pub(super) fn compare(page: &mut Page, [first, second]: [&str; 2], before: Price
     page.grid(["", ">HOURLY", ">MONTHLY"], rows.into_iter())
 }
 
-pub(super) fn sources(page: &mut Page, snapshot: &Snapshot, uses_spot: bool) -> io::Result<()> {
-    let sources = price_sources(snapshot);
+pub(super) fn sources(page: &mut Page, loaded: &Loaded) -> io::Result<()> {
+    let sources = price_sources(&loaded.snapshot);
     for source in &sources {
         let pools =
             if sources.len() > 1 { format!(" ({})", abridged(source.node_pools.iter(), 3)) } else { String::new() };
         page.line(&format!("Based on {}{pools}.", source.source))?;
-        if source.spot_at_list_price && uses_spot {
-            page.line("On-demand list prices stand in for spot prices, so spot nodes should cost less than shown.")?;
-        }
     }
-    Ok(())
+    estimates::of(loaded).into_iter().try_for_each(|estimate| page.line(&estimate.basis))
 }
 
 pub(super) fn what_if(page: &mut Page, WhatIf { without, with }: &WhatIf) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::estimates;
 use super::grid::{MAX_ROWS, Page};
 use crate::explain::PoolVerdict;
 use crate::words::{abridged, count};
@@ -9,7 +10,13 @@ use crate::{Explanation, Loaded};
 
 pub(crate) fn write_table(out: &mut dyn Write, loaded: &Loaded, explanation: &Explanation) -> io::Result<()> {
     let Explanation { subject, outcome, reason, objects, details, until, node_pools, fixes, .. } = explanation;
-    let page = &mut Page::new(out);
+    let mut sentences = [reason]
+        .into_iter()
+        .chain(details)
+        .chain(node_pools.iter().map(|it| &it.reason))
+        .chain(fixes.iter().map(|it| &it.result));
+    let shows_price = sentences.any(|sentence| sentence.contains('$'));
+    let page = &mut Page::new(out, estimates::caveat(loaded).filter(|_| shows_price));
     page.heading(&format!("{subject} {reason}"))?;
     if let Some(until) = until {
         page.line(&format!("Until {until}."))?;

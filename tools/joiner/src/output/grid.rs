@@ -23,24 +23,29 @@ pub(super) struct Column {
     pub(super) is_flush_right: bool,
 }
 
-pub(super) struct Page<'a>(Box<dyn Canvas + 'a>);
+pub(super) struct Page<'a> {
+    canvas: Box<dyn Canvas + 'a>,
+    /// Goes after the first heading.
+    caveat: Option<String>,
+}
 
 impl<'a> Page<'a> {
-    /// For a terminal.
-    pub(super) fn new(out: &'a mut dyn Write) -> Self {
-        Self::on(Terminal { out, is_blank: true })
+    /// For a terminal. `caveat` goes beside the headline.
+    pub(super) fn new(out: &'a mut dyn Write, caveat: Option<String>) -> Self {
+        Self { caveat, ..Self::on(Terminal { out, is_blank: true }) }
     }
 
     pub(super) fn on(canvas: impl Canvas + 'a) -> Self {
-        Self(Box::new(canvas))
+        Self { canvas: Box::new(canvas), caveat: None }
     }
 
     pub(super) fn heading(&mut self, text: &str) -> io::Result<()> {
-        self.0.heading(printable(text))
+        let text = self.caveat.take().map_or_else(|| text.to_owned(), |caveat| format!("{text} {caveat}"));
+        self.canvas.heading(printable(&text))
     }
 
     pub(super) fn line(&mut self, text: &str) -> io::Result<()> {
-        self.0.line(printable(text))
+        self.canvas.line(printable(text))
     }
 
     /// Nothing at all if there are no lines.
@@ -64,7 +69,7 @@ impl<'a> Page<'a> {
             is_flush_right: title.starts_with('>'),
         };
         let rows = rows.take(MAX_ROWS).map(|row| row.map(|cell| printable(&cell)).into());
-        self.0.grid(titles.map(column).into(), rows.collect())?;
+        self.canvas.grid(titles.map(column).into(), rows.collect())?;
         self.omitted(total)
     }
 

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use joiner_model::{Assignment, Plan, Unplaced, keys};
+use joiner_model::{Assignment, Estimate, NewClaim, Plan, Unplaced, keys};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{PriceSource, notes, price_sources};
+use super::{PriceSource, estimates, notes, price_sources};
 use crate::savings::{Outcome, WhatIf};
 use crate::words::{escaped, expected_label};
 use crate::{Loaded, kind};
@@ -24,6 +24,7 @@ struct Report<'a> {
     kept: Vec<Kept<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     drifts: Vec<Value>,
+    estimated_prices: Vec<&'a Estimate>,
     hourly_cost: HourlyCost,
     #[serde(skip_serializing_if = "Option::is_none")]
     what_if: Option<Value>,
@@ -44,6 +45,7 @@ struct NodeClaim<'a> {
     hourly_price: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     commitment: Option<&'a str>,
+    hourly_extras: Option<f64>,
     pods: Vec<String>,
 }
 
@@ -92,6 +94,10 @@ pub(crate) fn write(
     what_if: Option<&WhatIf>,
     solve_time: Duration,
 ) -> io::Result<()> {
+    let extras = |claim: &NewClaim| {
+        let (_, offering) = loaded.snapshot.pool(&claim.pool)?.catalog.offering_of(&claim.expected.labels)?;
+        (!offering.extras.is_zero()).then(|| offering.extras.dollars())
+    };
     let node_claims = plan.all_claims().map(|claim| NodeClaim {
         name: &claim.name,
         node_pool: &claim.pool,
@@ -100,6 +106,7 @@ pub(crate) fn write(
         capacity_type: expected_label(claim, keys::CAPACITY_TYPE),
         hourly_price: claim.expected.price.dollars(),
         commitment: claim.commitment.as_deref(),
+        hourly_extras: extras(claim),
         pods: names(&claim.pods),
     });
     let disruptions = plan.disruptions.iter().map(|disruption| Disruption {
@@ -126,6 +133,7 @@ pub(crate) fn write(
             let (state, message) = (it.state(), it.to_string());
             serde_json::json!({"nodePool": it.pool, "upToDate": it.up_to_date, "nodes": it.total, "state": state, "message": message})
         })),
+        estimated_prices: estimates::of(loaded),
         hourly_cost: HourlyCost { before: plan.hourly_cost.before.dollars(), after: plan.hourly_cost.after.dollars() },
         what_if: what_if.map(|it| json!({"without": outcome(&it.without), "with": outcome(&it.with)})),
         price_sources: price_sources(&loaded.snapshot),
@@ -136,17 +144,19 @@ pub(crate) fn write(
     print(out, &report)
 }
 
-/// With the loader's `notes` and `warnings` after the report's own fields.
+/// With the estimates before the report's own fields, and the loader's `notes` and `warnings` after them.
 pub(crate) fn write_with_remarks(out: &mut dyn Write, loaded: &Loaded, report: &impl Serialize) -> io::Result<()> {
     #[derive(Serialize)]
     struct Remarked<'a, T> {
+        #[serde(rename = "estimatedPrices", skip_serializing_if = "Vec::is_empty")]
+        estimates: Vec<&'a Estimate>,
         #[serde(flatten)]
         report: T,
         notes: &'a [String],
         warnings: Vec<String>,
     }
     let warnings = loaded.warnings.iter().map(ToString::to_string).collect();
-    print(out, &Remarked { report, notes: &loaded.notes, warnings })
+    print(out, &Remarked { estimates: estimates::of(loaded), report, notes: &loaded.notes, warnings })
 }
 
 fn print(out: &mut dyn Write, report: &impl Serialize) -> io::Result<()> {

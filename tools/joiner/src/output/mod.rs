@@ -1,6 +1,7 @@
 //! Reports in words, for people or for scripts.
 
 mod cost;
+mod estimates;
 pub(crate) mod explanation;
 mod gangs;
 mod grid;
@@ -13,12 +14,8 @@ pub(crate) mod table;
 
 use std::collections::BTreeMap;
 
-use joiner_model::{Plan, Snapshot, keys};
+use joiner_model::{Plan, Snapshot};
 use serde::Serialize;
-
-fn has_spot(snapshot: &Snapshot) -> bool {
-    snapshot.nodes.iter().any(|node| keys::capacity_type_of(&node.labels) == keys::SPOT)
-}
 
 /// Where some pools' prices come from.
 #[derive(Serialize)]

@@ -7,13 +7,13 @@ use joiner_model::{Node, Price, Snapshot, keys};
 use serde_json::{Value, json};
 
 use super::grid::Page;
-use super::{cost, has_spot, json, price_sources, table};
+use super::{cost, estimates, json, price_sources, table};
 use crate::savings::{Blocker, Move, MovedNode};
 use crate::words::{abridged, count, monthly};
 use crate::{Loaded, Savings};
 
 pub(crate) fn write_table(out: &mut dyn Write, loaded: &Loaded, savings: &Savings) -> io::Result<()> {
-    fill(&mut Page::new(out), loaded, savings)
+    fill(&mut Page::new(out, estimates::caveat(loaded)), loaded, savings)
 }
 
 pub(super) fn fill(page: &mut Page, loaded: &Loaded, savings: &Savings) -> io::Result<()> {
@@ -21,7 +21,7 @@ pub(super) fn fill(page: &mut Page, loaded: &Loaded, savings: &Savings) -> io::R
     let label = |when: &str, snapshot: &Snapshot| format!("{when}, {}", count(snapshot.nodes.len(), "node"));
     let labels = [&*label("Now", &savings.before), &*label("At rest", &savings.after)];
     cost::compare(page, labels, savings.cost_now(), savings.cost_at_rest())?;
-    cost::sources(page, &loaded.snapshot, has_spot(&savings.before) || has_spot(&savings.after))?;
+    cost::sources(page, loaded)?;
 
     unpriced(page, savings)?;
     moves(page, &savings.moves)?;

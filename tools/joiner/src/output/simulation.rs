@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use joiner_model::{Pool, Timestamp, keys};
+use joiner_model::Timestamp;
 use joiner_sim::{CommitmentAdvice, Report};
 use serde::Serialize;
 
 use super::grid::Page;
-use super::{PriceSource, cost, has_spot, json, price_sources};
+use super::{PriceSource, cost, estimates, json, price_sources};
 use crate::simulate::{Bill, Simulation};
 use crate::words::{HOURS_PER_MONTH, count, money, number, span};
 
@@ -29,7 +29,7 @@ const MEASURES: [Measure; 11] = [
 ];
 
 pub(crate) fn write_table(out: &mut dyn Write, simulation: &Simulation) -> io::Result<()> {
-    let page = &mut Page::new(out);
+    let page = &mut Page::new(out, estimates::caveat(&simulation.loaded));
     summary(page, simulation)?;
     page.list("Cautions", &cautions(simulation))?;
     breakdown(page, simulation)?;
@@ -74,10 +74,7 @@ pub(super) fn summary(page: &mut Page, simulation: &Simulation) -> io::Result<()
             MEASURES.iter().zip(values).map(|((name, value, show), it)| comparison(name, it, value(report), *show));
         page.grid(["MEASURE", ">ACTUAL", ">SIMULATED", ">CHANGE"], rows)?;
     }
-    let snapshot = &loaded.snapshot;
-    let allows_spot =
-        |pool: &Pool| pool.requirements.get(keys::CAPACITY_TYPE).is_none_or(|it| it.matches(Some(keys::SPOT)));
-    cost::sources(page, snapshot, has_spot(snapshot) || snapshot.pools.iter().any(|pool| allows_spot(pool)))
+    cost::sources(page, loaded)
 }
 
 /// Who caused the cost, and what commitments did or could do about it.

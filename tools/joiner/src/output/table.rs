@@ -8,13 +8,13 @@ use std::sync::Arc;
 use joiner_model::{Disruption, Kept, Plan, Snapshot, Unplaced, keys};
 
 use super::grid::{MAX_ROWS, Page};
-use super::{cost, has_spot, launches, notes};
+use super::{cost, estimates, launches, notes};
 use crate::savings::WhatIf;
-use crate::words::{abridged, count, expected_label, money, pods_of, workloads};
+use crate::words::{abridged, count, money, pods_of, workloads};
 use crate::{Loaded, kind};
 
 pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, what_if: Option<&WhatIf>) -> io::Result<()> {
-    fill(&mut Page::new(out), loaded, plan, what_if)
+    fill(&mut Page::new(out, estimates::caveat(loaded)), loaded, plan, what_if)
 }
 
 pub(super) fn fill(page: &mut Page, loaded: &Loaded, plan: &Plan, what_if: Option<&WhatIf>) -> io::Result<()> {
@@ -28,7 +28,7 @@ pub(super) fn fill(page: &mut Page, loaded: &Loaded, plan: &Plan, what_if: Optio
     moves(page, &loaded.snapshot, plan)?;
     page.list("Drift", &Vec::from_iter(plan.drifts.iter().map(|it| format!("In pool {}, {it}.", it.pool))))?;
     kept(page, plan)?;
-    cost(page, &loaded.snapshot, plan)?;
+    cost(page, loaded, plan)?;
     what_if.into_iter().try_for_each(|what_if| cost::what_if(page, what_if))?;
     page.list("Notes", &notes(loaded, plan))
 }
@@ -117,9 +117,10 @@ fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
     page.grid([">NODES", "REASON", "FOR EXAMPLE"], rows)
 }
 
-fn cost(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
+fn cost(page: &mut Page, loaded: &Loaded, plan: &Plan) -> io::Result<()> {
     page.heading("Cost")?;
     cost::compare(page, ["Before", "After"], plan.hourly_cost.before, plan.hourly_cost.after)?;
+    let snapshot = &loaded.snapshot;
     for (commitment, used) in snapshot.commitment_use() {
         let (name, amount) = (&commitment.name, commitment.amount);
         page.line(&format!(
@@ -130,8 +131,7 @@ fn cost(page: &mut Page, snapshot: &Snapshot, plan: &Plan) -> io::Result<()> {
     if unpriced > 0 {
         page.line(&format!("This leaves out {} of unknown price.", count(unpriced, "node")))?;
     }
-    let launches_spot = plan.all_claims().any(|claim| expected_label(claim, keys::CAPACITY_TYPE) == keys::SPOT);
-    cost::sources(page, snapshot, launches_spot || has_spot(snapshot))
+    cost::sources(page, loaded)
 }
 
 fn largest_first<K, V>(groups: BTreeMap<K, Vec<V>>) -> Vec<(K, Vec<V>)> {

@@ -33,7 +33,7 @@ pub struct Savings {
 impl Savings {
     pub fn of(loaded: &Loaded) -> Self {
         let mut assumptions = vec![
-            "Only instances are counted, without disks, traffic, discounts or Savings Plans.".to_owned(),
+            "Only nodes are counted, without traffic or pods' volumes.".to_owned(),
             "Pods keep their present requests and numbers, and land where they are planned.".to_owned(),
             "Whatever ends by itself has ended: start-ups, rollouts, consolidateAfter, timed do-not-disrupt and \
              budget windows. PodDisruptionBudgets allow what they allow now."

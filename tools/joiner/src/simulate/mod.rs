@@ -166,7 +166,18 @@ impl<'a> Prepared<'a> {
             action: Action::Apply(workloads::as_applied(key.kind, edit.clone(), self.start.objects.get(key))),
             origin: format!("the edit of {key}"),
         };
-        self.start.edits.iter().map(apply).collect()
+        let drift = |(key, reason): (&joiner_state::ObjectKey, &String)| {
+            let metadata =
+                serde_json::json!({"name": key.name, "annotations": {joiner_model::keys::SIMULATED_DRIFT: reason}});
+            let api_version = key.kind.api_resource().api_version;
+            let patch = serde_json::json!({"apiVersion": api_version, "kind": key.kind.name(), "metadata": metadata});
+            Event {
+                at: Duration::ZERO,
+                action: Action::Patch(patch),
+                origin: format!("the edit of the class of {key}"),
+            }
+        };
+        self.start.drifted.iter().map(drift).chain(self.start.edits.iter().map(apply)).collect()
     }
 
     /// Leaves out the events about objects that only the edits create.

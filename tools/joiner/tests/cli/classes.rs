@@ -2,14 +2,16 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, POOL, Run, WEB, assert_mentions, documents, list, plan};
+use crate::support::{DISK, Folder, POOL, Run, WEB, assert_mentions, assert_near, documents, list, plan};
+
+pub(crate) const EXPORT: &str = include_str!("../../../../providers/aws-model/tests/model/ec2-catalog-v1.json");
 
 /// With no instance-types file.
-fn built_in(parts: &[&str], format: &str) -> Run {
+pub(crate) fn built_in(parts: &[&str], format: &str) -> Run {
     Folder::new().pipe(&documents(parts), &["-f", "-", "-o", format])
 }
 
-fn ec2_pool(capacity_type: &str) -> String {
+pub(crate) fn ec2_pool(capacity_type: &str) -> String {
     let requirements = json!([
         {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m5.xlarge"]},
         {"key": "karpenter.sh/capacity-type", "operator": "In", "values": [capacity_type]},
@@ -18,7 +20,7 @@ fn ec2_pool(capacity_type: &str) -> String {
         .replace("[]", &requirements.to_string())
 }
 
-fn ec2_class(spec: &str) -> String {
+pub(crate) fn ec2_class(spec: &str) -> String {
     format!(
         "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata: {{name: default}}\nspec:\n  {spec}
   amiSelectorTerms: [{{alias: al2023@latest}}]
@@ -37,7 +39,7 @@ fn a_kwok_class_gets_the_simulated_types() {
 fn an_ec2_class_shapes_the_catalogue() {
     let pool = ec2_pool("on-demand");
     let absent = built_in(&[&pool, WEB], "json");
-    assert_eq!(absent.json()["hourlyCost"]["after"], 0.192);
+    assert_near(&absent.json()["hourlyCost"]["after"], 0.192 + DISK);
     assert_mentions(absent.text(), &["EC2NodeClass default is not in the input"]);
 
     let cramped = built_in(&[&pool, WEB, &ec2_class("role: nodes\n  kubelet: {maxPods: 1}")], "json").json();
@@ -85,13 +87,12 @@ fn an_overlay_makes_a_type_with_no_price_launchable() {
 
 #[test]
 fn an_accounts_export_brings_its_zones_and_spot_prices_and_a_snapshot_keeps_them() {
-    let export = include_str!("../../../../providers/aws-model/tests/model/ec2-catalog-v1.json");
     let pool = ec2_pool("spot").replace("m5.xlarge", "m5.large");
     let folder = Folder::new();
     folder
         .write("in.yaml", documents(&[&pool, WEB, &ec2_class("role: nodes")]))
-        .write("saved.json", format!("\u{feff}{}", export.replace('\n', "\r\n")))
-        .write("damaged.json", export.replace("0.04", "\"cheap\""));
+        .write("saved.json", format!("\u{feff}{}", EXPORT.replace('\n', "\r\n")))
+        .write("damaged.json", EXPORT.replace("0.04", "\"cheap\""));
     let flags = |file| ["-f", "in.yaml", "--instance-types-file-path", file];
     folder.write("snapshot.json", folder.joiner(&[&["snapshot"], &flags("saved.json")[..]].concat()).text());
 
@@ -121,10 +122,16 @@ fn a_catalogue_file_is_told_by_its_kind_or_by_being_an_array() {
 
 #[test]
 fn list_prices_that_stand_in_for_spot_are_owned_up_to() {
-    let says_so =
-        |capacity_type| built_in(&[&ec2_pool(capacity_type), WEB], "table").text().contains("stand in for spot");
-    assert_eq!(["spot", "on-demand"].map(says_so), [true, false]);
-    assert_eq!(built_in(&[&ec2_pool("spot"), WEB], "json").json()["priceSources"][0]["spotAtListPrice"], true);
+    let mut export: serde_json::Value = serde_json::from_str(EXPORT).unwrap();
+    export["instanceTypes"].as_array_mut().unwrap().iter_mut().for_each(|it| it["spotPrices"] = json!({}));
+    let folder = Folder::new();
+    folder.write("saved.json", export.to_string());
+    let run = |capacity_type, format| {
+        let input = documents(&[&ec2_pool(capacity_type).replace("m5.xlarge", "m5.large"), WEB]);
+        folder.pipe(&input, &["-f", "-", "--instance-types-file-path", "saved.json", "-o", format])
+    };
+    assert_eq!(["spot", "on-demand"].map(|it| run(it, "table").text().contains("stand in for spot")), [true, false]);
+    assert_eq!(run("spot", "json").json()["priceSources"][0]["spotAtListPrice"], true);
 }
 
 #[test]

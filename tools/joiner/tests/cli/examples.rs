@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, NOW, assert_mentions, audit, example, list};
+use crate::support::{DISK, Folder, NOW, assert_mentions, audit, example, list};
 
 #[test]
 fn the_shop_is_placed_in_full_with_nothing_to_remark_on() {
@@ -28,16 +28,16 @@ fn the_cluster_after_the_sale_shrinks_around_its_two_protected_nodes() {
     let kept: Vec<_> = list(&plan["kept"]).iter().map(|kept| [&kept["node"], &kept["kind"]]).collect();
     assert_eq!(json!(kept), json!([["node-e", "Pdb"], ["node-f", "PodDoNotDisrupt"]]));
 
-    // The list prices of the six nodes.
+    // The list prices of the six nodes, and their disks.
     let [before, after] = ["before", "after"].map(|when| plan["hourlyCost"][when].as_f64().unwrap());
-    assert_eq!(before, 2.226);
+    assert!((before - 2.226 - 6.0 * DISK).abs() < 1e-6, "{before}");
     assert!(after < 0.5, "{after}");
     let saved: f64 = list(&plan["disruptions"]).iter().map(|step| step["hourlySaving"].as_f64().unwrap()).sum();
     assert!((before - after - saved).abs() < 1e-9);
     audit(&["-f", &dump, "--now", NOW]);
 
     let table = Folder::new().run(&["-f", &dump, "--now", NOW]);
-    assert_mentions(table.text(), &["Remove 4 nodes", "Underutilized", "node-e runs pod shop/ledger-0", "$1,624.98"]);
+    assert_mentions(table.text(), &["Remove 4 nodes", "Underutilized", "node-e runs pod shop/ledger-0", "$1,634.58"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The `joiner` binary, run as users run it.
 #![allow(clippy::unwrap_used)]
 
+mod class_edits;
 mod classes;
 mod cluster;
 mod controls;
@@ -16,6 +17,7 @@ mod html;
 mod limits;
 mod output;
 mod peers;
+mod prices;
 mod requests;
 mod savings;
 mod simulate;

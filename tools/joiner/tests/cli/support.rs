@@ -203,3 +203,11 @@ pub(crate) fn audit(flags: &[&str]) {
     let faults = joiner_check::audit(&loaded.snapshot, &loaded.inputs, &plan);
     assert!(faults.is_empty(), "{flags:?}: {faults:#?}");
 }
+
+/// What the default disk of an EC2 node costs an hour in us-east-1.
+pub(crate) const DISK: f64 = 20.0 * 0.08 / 730.0;
+
+#[track_caller]
+pub(crate) fn assert_near(value: &Value, dollars: f64) {
+    assert!(value.as_f64().is_some_and(|it| (it / dollars - 1.0).abs() < 0.001), "{value} is not {dollars}");
+}

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, NOW, POOL, Run, WEB, assert_mentions, documents, example, list, web_with};
+use crate::support::{
+    DISK, Folder, NOW, POOL, Run, WEB, assert_mentions, assert_near, documents, example, list, web_with,
+};
 
 /// Three pods of [`WEB`] on one `large` node, which they fill.
 pub(crate) fn dump() -> String {
@@ -186,7 +188,7 @@ fn in_europe(more: &[&str], edit: &[&str], format: &str) -> Run {
 fn a_first_pool_leaves_the_nodes_of_another_region_their_prices() {
     for edit in [&[&*ec2_pool()][..], &[&ec2_pool(), EC2_CLASS]] {
         let plan = in_europe(&[], edit, "json").json();
-        assert_eq!(plan["whatIf"]["with"]["hourlyCost"], 1.536);
+        assert_near(&plan["whatIf"]["with"]["hourlyCost"], 4.0 * (0.428 + 1.1 * DISK));
         assert_eq!(plan["whatIf"]["with"], plan["whatIf"]["without"]);
     }
     assert_mentions(in_europe(&[], &[POOL], "table").text(), &["1 node of unknown price without the edits, but 5"]);

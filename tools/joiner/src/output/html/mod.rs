@@ -16,9 +16,9 @@ use askama::Template;
 use joiner_model::{Plan, Price, Snapshot, keys};
 
 use super::grid::Page;
-use super::{savings, table};
+use super::{estimates, savings, table};
 use crate::savings::WhatIf;
-use crate::words::{HOURS_PER_MONTH, count, money, number};
+use crate::words::{HOURS_PER_MONTH, count, money, number, printable};
 use crate::{Loaded, Savings};
 use boxes::Side;
 use costs::Breakdown;
@@ -84,6 +84,7 @@ struct Report<'a> {
 #[template(path = "page.html")]
 struct Document<'a> {
     report: &'a Report<'a>,
+    caveat: Option<String>,
     time: String,
     figures: [Figure; 4],
     cautions: Vec<String>,
@@ -120,6 +121,7 @@ impl Report<'_> {
         let palette = Palette::of(self.snapshots[0]);
         let document = Document {
             report: self,
+            caveat: estimates::caveat(loaded).map(|it| printable(&it)),
             time: loaded.inputs.now.strftime("%Y-%m-%d %H:%M UTC").to_string(),
             figures: figures(self.snapshots),
             cautions: self.caution.iter().cloned().chain(cautions(self.snapshots)).collect(),

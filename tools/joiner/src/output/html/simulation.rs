@@ -8,6 +8,7 @@ use joiner_sim::Report;
 use super::Figure;
 use super::chart::{Chart, charts};
 use super::sections::{Part, Section};
+use crate::output::estimates;
 use crate::output::grid::{Column, Page};
 use crate::output::simulation::{breakdown, cautions, outages, outages_title, runs, setting, summary};
 use crate::simulate::{Bill, Simulation};
@@ -17,6 +18,7 @@ use crate::words::{HOURS_PER_MONTH, count, money, number, printable, span};
 #[template(path = "simulation.html")]
 struct Document {
     headline: String,
+    caveat: Option<String>,
     setting: String,
     figures: [Figure; 5],
     cautions: Vec<String>,
@@ -38,6 +40,7 @@ pub(crate) fn write_simulation(out: &mut dyn Write, simulation: &Simulation) -> 
     drop(page);
     let document = Document {
         headline: headline(report, unedited.as_ref()) + &actual.as_ref().map(beside).unwrap_or_default(),
+        caveat: estimates::caveat(loaded).map(|it| printable(&it)),
         setting: setting(simulation),
         figures: figures(report, unedited.as_ref()),
         cautions: cautions(simulation),
