@@ -21,7 +21,7 @@ pub struct Tool {
 }
 
 impl Tool {
-    pub(crate) const CONTROL_PLANE: Self = Self {
+    pub const CONTROL_PLANE: Self = Self {
         release: "kubernetes-1.34.3",
         registry: "conda-forge",
         packages: &["kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd>=3.4,<4"],

@@ -34,23 +34,39 @@ pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     if path == Path::new(STDIN) || !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
+    let mut files = walk(path, |_| true)?;
+    files.retain(|file| is_manifest(file));
+    if files.is_empty() { Err(no_manifests(path)) } else { Ok(files) }
+}
+
+pub(crate) fn no_manifests(folder: &Path) -> Diagnostic {
+    Diagnostic::in_file(name(folder), "the folder holds no .yaml, .yml or .json file")
+}
+
+/// The files under a folder that may be manifests or kustomizations. `is_wanted` is asked about them and about folders.
+pub(crate) fn walk(path: &Path, mut is_wanted: impl FnMut(&Path) -> bool) -> Result<Vec<PathBuf>, Diagnostic> {
     let mut files = Vec::new();
     let mut entered = BTreeSet::new();
     let mut pending = vec![path.to_owned()];
     while let Some(next) = pending.pop() {
         if next.is_dir() {
             // Links may lead to one folder twice, or round in a circle.
-            if entered.insert(next.canonicalize().map_err(unreadable(&next))?) {
+            if (next == path || is_wanted(&next)) && entered.insert(next.canonicalize().map_err(unreadable(&next))?) {
                 pending.extend(visible_entries(&next).map_err(unreadable(&next))?.into_iter().rev());
             }
-        } else if is_manifest(&next) && next.metadata().map_err(unreadable(&next))?.is_file() {
+        } else if (is_manifest(&next) || next.ends_with("Kustomization"))
+            && is_wanted(&next)
+            && next.metadata().map_err(unreadable(&next))?.is_file()
+        {
             files.push(next);
         }
     }
-    if files.is_empty() {
-        return Err(Diagnostic::in_file(name(path), "the folder holds no .yaml, .yml or .json file"));
-    }
     Ok(files)
+}
+
+/// With links and `..` resolved, so that paths can be compared. One that does not exist stays as it is.
+pub(crate) fn canonical(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 /// Sorted. Hidden names are version control's, editors' and macOS's, and never manifests.

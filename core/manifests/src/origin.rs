@@ -51,6 +51,10 @@ impl Origin {
         self.source.accepts
     }
 
+    pub fn file(&self) -> &str {
+        &self.source.name
+    }
+
     pub fn is_in_file_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.source, &other.source)
     }

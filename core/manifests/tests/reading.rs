@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use joiner_manifests::{Object, read_path, read_text};
+use joiner_manifests::{Object, read_text};
 use serde_json::{Value, json};
 
 const HEAD: &str = "apiVersion: v1\nkind: Thing\n";
@@ -139,7 +139,7 @@ fn a_misspelt_list_is_an_error() {
 fn read_file(name: &str, contents: impl AsRef<[u8]>) -> Result<Vec<Value>, String> {
     let (path, mut values) = (Path::new(env!("CARGO_TARGET_TMPDIR")).join(name), Vec::new());
     std::fs::write(&path, contents).map_err(|error| error.to_string())?;
-    let outcome = read_path(&path, &mut |object| {
+    let outcome = joiner_manifests::read_file(&path, &mut |object| {
         values.push(object.value);
         Ok(())
     });

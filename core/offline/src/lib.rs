@@ -60,6 +60,21 @@ pub trait OfflineProvider: Sync {
     fn replacements_for(&self, _types: &[&InstanceType]) -> Requirements {
         Requirements::default()
     }
+
+    /// What another type must have to offer the same GPUs or accelerators. Empty if this one has none.
+    fn accelerators_of(&self, _instance_type: &InstanceType) -> Requirements {
+        Requirements::default()
+    }
+
+    /// A class with the operating system of a node that has these labels, if the default class has another.
+    fn class_for_os(&self, _labels: &Labels) -> Option<Value> {
+        None
+    }
+
+    /// The cloud's service that runs a node with these labels, if there is one that Joiner cannot stand in for.
+    fn manager_of(&self, _labels: &Labels) -> Option<&'static str> {
+        None
+    }
 }
 
 #[derive(Clone)]

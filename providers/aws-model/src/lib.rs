@@ -20,6 +20,7 @@ mod kubelet;
 mod labels;
 mod list_prices;
 mod market;
+mod node_groups;
 mod offline;
 mod offline_catalogs;
 mod resources;

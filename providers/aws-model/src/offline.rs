@@ -97,4 +97,16 @@ impl OfflineProvider for Aws {
         }
         allowed
     }
+
+    fn accelerators_of(&self, instance_type: &InstanceType) -> Requirements {
+        crate::node_groups::accelerators_of(instance_type)
+    }
+
+    fn class_for_os(&self, labels: &joiner_model::Labels) -> Option<Value> {
+        crate::node_groups::windows_class(labels).map(|class| json!(class))
+    }
+
+    fn manager_of(&self, labels: &joiner_model::Labels) -> Option<&'static str> {
+        crate::node_groups::manager_of(labels)
+    }
 }

@@ -12,8 +12,8 @@ use crate::output::{self, html, json, table};
 use crate::planning::price;
 use crate::savings::WhatIf;
 use crate::simulate::{Prepared, SimulationFlags};
-use crate::words::count;
-use crate::{Explanation, Failure, Loaded, Options, Savings, Target, terminal};
+use crate::words::{abridged, count};
+use crate::{Explanation, Failure, Loaded, Options, Savings, Target, reservations, terminal};
 
 const CANNOT_WRITE: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -67,10 +67,10 @@ struct Report {
     /// How to print the report
     #[arg(short, long, value_enum, default_value_t = Format::Table)]
     output: Format,
-    /// Exit with status 3 if a pod has no place
+    /// Exit with status 3 if a pod has no place, or if some workloads cannot be counted
     #[arg(long)]
     fail_on_unschedulable: bool,
-    /// Exit with status 3 if the cluster would cost more than this an hour
+    /// Exit with status 3 if the cluster would cost more than this an hour, or if its cost cannot be told
     #[arg(long, value_name = "DOLLARS", value_parser = price)]
     max_hourly_cost: Option<Price>,
     #[command(flatten)]
@@ -103,10 +103,10 @@ pub fn run() -> ExitCode {
     let options = || Options::of(matches.subcommand().map_or(&matches, |(_, own)| own)).unwrap_or_else(|it| it.exit());
     let outcome = match arguments.command {
         Command::Plan(report) => load_whole(&options()).and_then(|loaded| plan(&loaded, &report)),
-        Command::Savings(report) => load_whole(&options()).and_then(|loaded| savings(&loaded, &report)),
+        Command::Savings(report) => load_whole(&with_usage(options())).and_then(|loaded| savings(&loaded, &report)),
         Command::Simulate { output, flags, .. } => simulate(&options(), &flags, output),
         Command::Explain { target, output, .. } => explain(&options(), &target.join("/"), output),
-        Command::Snapshot(_) => snapshot(&options()),
+        Command::Snapshot(_) => snapshot(&with_usage(options())),
         Command::Completion { shell } => {
             // The generator panics on a closed pipe.
             let mut script = Vec::new();
@@ -118,10 +118,16 @@ pub fn run() -> ExitCode {
     outcome.map_or_else(ExitCode::from, |()| ExitCode::SUCCESS)
 }
 
+fn with_usage(mut options: Options) -> Options {
+    options.reads_usage = true;
+    options
+}
+
 fn plan(loaded: &Loaded, report: &Report) -> Outcome {
     let started = Instant::now();
-    let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
+    let mut plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
     let solve_time = started.elapsed();
+    reservations::add_to(&mut plan, &loaded.snapshot);
     let what_if = WhatIf::of(loaded);
     print(|out| match report.output {
         Format::Table => table::write(out, loaded, &plan, what_if.as_ref()),
@@ -132,7 +138,7 @@ fn plan(loaded: &Loaded, report: &Report) -> Outcome {
         return Err(refuse(loaded.pool_errors.join("; ")));
     }
     // Budgets spread an edit's effect over many plans, so the check uses the cost after all of them.
-    report.check(plan.unschedulable.len(), what_if.map_or(plan.hourly_cost.after, |what_if| what_if.with.cost))
+    report.check(loaded, plan.unschedulable.len(), what_if.map_or(plan.hourly_cost.after, |what_if| what_if.with.cost))
 }
 
 fn savings(loaded: &Loaded, report: &Report) -> Outcome {
@@ -142,7 +148,7 @@ fn savings(loaded: &Loaded, report: &Report) -> Outcome {
         Format::Json => output::savings::write_json(out, loaded, &savings),
         Format::Html => html::write_savings(out, loaded, &savings),
     })?;
-    report.check(savings.unschedulable.len(), savings.cost_at_rest())
+    report.check(loaded, savings.unschedulable.len(), savings.cost_at_rest())
 }
 
 fn simulate(options: &Options, flags: &SimulationFlags, format: Format) -> Outcome {
@@ -174,13 +180,23 @@ fn snapshot(options: &Options) -> Outcome {
 }
 
 impl Report {
-    fn check(&self, unschedulable: usize, cost: Price) -> Outcome {
+    fn check(&self, loaded: &Loaded, unschedulable: usize, cost: Price) -> Outcome {
         let mut failures = Vec::new();
         if self.fail_on_unschedulable && unschedulable > 0 {
             failures.push(format!("--fail-on-unschedulable: there is no place for {}", count(unschedulable, "pod")));
         }
         if let Some(ceiling) = self.max_hourly_cost.filter(|ceiling| cost > *ceiling) {
             failures.push(format!("--max-hourly-cost: the cluster would cost {cost}, which is above {ceiling}"));
+        }
+        let (all, of_pods) = (loaded.gaps.iter(), loaded.gaps.iter().filter(|gap| gap.affects_placement()));
+        for (flag, is_given, gaps) in [
+            ("--fail-on-unschedulable", self.fail_on_unschedulable, Vec::from_iter(of_pods)),
+            ("--max-hourly-cost", self.max_hourly_cost.is_some(), Vec::from_iter(all)),
+        ] {
+            if is_given && !gaps.is_empty() {
+                let objects = abridged(gaps.iter().map(|gap| &gap.object), 3);
+                failures.push(format!("{flag}: cannot tell, because of {objects}"));
+            }
         }
         terminal::error(&failures);
         if failures.is_empty() { Ok(()) } else { Err(CHECK_FAILED) }

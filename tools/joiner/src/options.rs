@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgMatches, Args, FromArgMatches};
+use joiner_manifests::Exclusion;
 
 use crate::planning::{Planning, duration};
 
@@ -17,6 +18,10 @@ pub struct Options {
     /// earlier one of the same name. Without it, the current cluster is read
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     pub(crate) files: Vec<PathBuf>,
+    /// Files or folders to leave out of a folder: a name at any depth, or a path, with * and ** as wildcards. May be
+    /// repeated
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) exclude: Vec<Exclusion>,
     /// Read the current cluster, and lay the files over it
     #[arg(long)]
     live: bool,
@@ -31,6 +36,9 @@ pub struct Options {
     /// The planning flags as they were given, to be laid over a snapshot's.
     #[arg(skip)]
     pub(crate) planning_flags: Vec<String>,
+    /// Whether to ask a cluster's metrics API what its pods use.
+    #[arg(skip)]
+    pub(crate) reads_usage: bool,
 
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE", help_heading = CLUSTER)]

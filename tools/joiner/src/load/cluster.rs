@@ -14,6 +14,8 @@ use super::Input;
 use super::classes::references_to;
 use super::edits::as_stored;
 use super::findings::{Failure, Location};
+use super::scalers::{self, Scaler};
+use super::usage::Usage;
 use crate::providers::Provider;
 use crate::{Options, terminal};
 
@@ -38,7 +40,7 @@ pub(super) fn read(mut input: Input, options: &Options) -> Result<(Input, String
 }
 
 async fn read_into(input: &mut Input, options: &Options) -> Result<String, String> {
-    let Input { objects, whole, classes, findings, namespace, .. } = input;
+    let Input { objects, whole, classes, scalers, usage, findings, namespace, .. } = input;
     let server = Server::connect(options).await?;
     *namespace = Some(server.client.default_namespace().to_owned());
 
@@ -53,8 +55,7 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
             Ok(object) => {
                 objects.insert(raw.key(kind), object);
                 if let Some(whole) = whole {
-                    let value = serde_json::from_str(raw.json().get()).unwrap_or_default();
-                    whole.insert(raw.key(kind), as_stored(&raw.key(kind), value));
+                    whole.insert(raw.key(kind), as_stored(&raw.key(kind), value_of(raw)));
                 }
             }
             Err(error) => {
@@ -74,7 +75,7 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
     for provider in Provider::all() {
         let resource = provider.class_resource();
         let listed = server.list(&resource, |raw| {
-            let class: serde_json::Value = serde_json::from_str(raw.json().get()).unwrap_or_default();
+            let class = value_of(raw);
             let name = class["metadata"]["name"].as_str().unwrap_or_default().to_owned();
             let location = Location { origin: None, object: format!("{} {name}", resource.kind) };
             classes.insert(provider, name, class, location);
@@ -86,12 +87,30 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
             Err(why) => return Err(server.explain(&resource, why)),
         }
     }
+    // KEDA scales through HorizontalPodAutoscalers too.
+    let resource = scalers::api_resource();
+    match server.list(&resource, |raw| scalers.extend(Scaler::read(&value_of(raw)).ok().flatten())).await {
+        Ok(()) | Err(ListError::Absent) => {}
+        Err(ListError::Forbidden) => forbidden.push(resource.plural),
+        Err(why) => return Err(server.explain(&resource, why)),
+    }
+    if options.reads_usage {
+        let resource = Usage::api_resource();
+        match server.list(&resource, |raw| drop(usage.add(&value_of(raw)))).await {
+            Ok(()) | Err(ListError::Absent) => {}
+            Err(why) => findings.notes.push(format!("The metrics API gave no use: {}.", server.cause(&resource, why))),
+        }
+    }
     // Several APIs have PodGroups.
     let forbidden = Vec::from_iter(std::collections::BTreeSet::from_iter(forbidden));
     if !forbidden.is_empty() {
         findings.notes.push(format!("You may not list {}, so the plan assumes there are none.", forbidden.join(", ")));
     }
     Ok(server.url)
+}
+
+fn value_of(raw: &RawObject) -> serde_json::Value {
+    serde_json::from_str(raw.json().get()).unwrap_or_default()
 }
 
 struct Server {
@@ -171,7 +190,11 @@ impl Server {
     }
 
     fn explain(&self, resource: &ApiResource, why: ListError) -> String {
-        let cause = match why {
+        format!("cannot list {} of the cluster at {}: {}", resource.plural, self.url, self.cause(resource, why))
+    }
+
+    fn cause(&self, resource: &ApiResource, why: ListError) -> String {
+        match why {
             ListError::Absent => {
                 format!("it does not serve {}; check that it is a Kubernetes API server", resource.api_version)
             }
@@ -186,8 +209,7 @@ impl Server {
             },
             ListError::Failed(error) => plugin_failure(&error, &self.plugin)
                 .unwrap_or_else(|| format!("{}; check the network and the kubeconfig's context", causes(&error))),
-        };
-        format!("cannot list {} of the cluster at {}: {cause}", resource.plural, self.url)
+        }
     }
 }
 

@@ -35,6 +35,11 @@ impl Edits {
         self.earlier.is_empty() && self.earlier_classes.is_none()
     }
 
+    /// Whether nodes or running pods are known, or that there are none.
+    pub(super) fn has_cluster(&self) -> bool {
+        !matches!(self.base, Base::Nothing)
+    }
+
     /// Whatever is read from now on is an edit.
     pub(super) fn begin(&mut self) {
         self.base = Base::Whole;

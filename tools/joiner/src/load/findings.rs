@@ -4,6 +4,8 @@ use std::fmt;
 
 use joiner_manifests::{Diagnostic, Origin};
 
+use crate::gap::Gap;
+
 const MAX_ERRORS: usize = 20;
 const MAX_WARNINGS: usize = 50;
 
@@ -46,6 +48,7 @@ pub(super) struct Findings {
     warnings: Vec<Diagnostic>,
     unshown_warnings: usize,
     pub(super) notes: Vec<String>,
+    pub(super) gaps: Vec<Gap>,
 }
 
 impl Findings {

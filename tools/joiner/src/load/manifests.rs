@@ -1,32 +1,71 @@
 //! Does to each object of a file what an API server would: checks it, gives it defaults, and stores it by name.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
-use joiner_manifests::{Diagnostic, Origin, Sink};
+use joiner_manifests::{Diagnostic, Exclusion, Origin, Repository};
 use joiner_state::{Kind, Object, ObjectKey};
 use serde_json::Value;
 
+use super::alternatives::Alternatives;
 use super::edits::{as_stored, keep_resolved, still_bound};
 use super::findings::{Failure, Location};
+use super::scalers::{Scaler, is_scaler};
 use super::schema::{Problem, Schemas};
-use super::{Input, snapshot, versions};
+use super::unread::Unread;
+use super::usage::Usage;
+use super::variables::Variables;
+use super::{Input, coverage, snapshot, versions};
+use crate::gap::{Gap, GapKind};
 use crate::providers::Provider;
 use crate::terminal;
 use crate::words::abridged;
 
+/// Each is a field and a message.
+type Errors = Vec<(String, String)>;
+
 /// Adds to `input`, which is a cluster or is empty.
-pub(super) fn read(input: Input, read: impl FnOnce(&mut Sink) -> Result<(), Diagnostic>) -> Result<Input, Failure> {
-    let mut reader = Reader { input, ..Reader::default() };
-    let outcome = read(&mut |object| reader.add(object));
-    let Reader { mut input, count, skipped, replaced, .. } = reader;
+pub(super) fn read_paths(input: Input, paths: &[PathBuf], exclusions: &[Exclusion]) -> Result<Input, Failure> {
+    let (mut reader, mut repository) = (Reader { input, ..Reader::default() }, Repository::excluding(exclusions));
+    let outcome = paths.iter().try_for_each(|path| {
+        reader.alternatives = Alternatives::default();
+        repository.read(path, &mut |object| reader.add(object))
+    });
+    finish(reader, outcome, &repository)
+}
+
+pub(super) fn read_text(name: &str, text: &str) -> Result<Input, Failure> {
+    let mut reader = Reader::default();
+    let outcome = joiner_manifests::read_text(name, text.to_owned(), &mut |object| reader.add(object));
+    finish(reader, outcome, &Repository::default())
+}
+
+fn finish(reader: Reader, outcome: Result<(), Diagnostic>, repository: &Repository) -> Result<Input, Failure> {
+    let Reader { mut input, count, skipped, replaced, mut unread, .. } = reader;
     if let Err(error) = outcome {
         return Err(input.findings.fail(error));
     }
     input.findings = input.findings.check()?;
+    coverage::of_files(repository, &mut input.findings);
     if count == 0 {
+        for Gap { object, reason, .. } in std::mem::take(&mut input.findings.gaps) {
+            input.findings.refuse(&Location { origin: None, object }, "", reason);
+        }
         return Err(input.findings.fail(Diagnostic::in_file("", "the input holds no objects; check what -f names")));
     }
+    // A dump has the pods that its own objects have made.
+    unread.retain(|it| !(it.was_stored && input.edits.has_cluster()));
+    let (total, gaps) = (unread.len(), Vec::from_iter(unread.into_iter().filter_map(|it| it.gap(repository))));
+    if gaps.len() < total {
+        let objects = crate::words::count(total - gaps.len(), "Flux or Argo CD object");
+        input.findings.notes.push(format!("The paths of {objects} are taken to mean the folders that were read."));
+    }
+    input.findings.gaps.extend(gaps);
+    input.apply_scalers();
     if !skipped.is_empty() {
+        // Their pods are left out, so they must not be cut from the list.
+        let mut skipped = Vec::from_iter(skipped);
+        skipped.sort_by_key(|(kind, _)| !kind.starts_with("CronJob"));
         let kinds = abridged(skipped.iter().map(|(kind, count)| format!("{count} {kind}")), 10);
         input.findings.notes.push(format!("Skipped, since planning does not read their kinds: {kinds}."));
     }
@@ -45,6 +84,8 @@ struct Reader {
     /// How many there were of each kind that is not read.
     skipped: BTreeMap<String, usize>,
     replaced: BTreeSet<String>,
+    unread: Vec<Unread>,
+    alternatives: Alternatives,
     /// Set once a snapshot file is read. Its objects were checked when it was taken, and now lack fields.
     snapshot: Option<Origin>,
     /// The unknown fields of stored objects that have been reported. Each is reported once, since a newer server puts
@@ -74,7 +115,7 @@ impl Reader {
         let provider = Provider::with_class(|class| class.api_version == api_version && class.kind == kind_name);
         let is_recorded = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_in_file_of(&origin));
         if let Some(namespace) = self.input.namespace.as_deref().filter(|_| !is_recorded)
-            && kind.is_some_and(Kind::is_namespaced)
+            && (kind.is_some_and(Kind::is_namespaced) || is_scaler(&api_version, &kind_name))
             && value["metadata"].is_object()
             && value["metadata"]["namespace"].is_null()
         {
@@ -94,7 +135,17 @@ impl Reader {
         };
         let location = Location { origin: Some(origin.clone()), object };
 
+        if Usage::reads(&api_version, &kind_name) {
+            let added = self.input.usage.add(&value);
+            return self.refuse(&location, added.err());
+        }
+        let mut variables =
+            if is_recorded || was_stored(&value) { Variables::default() } else { Variables::of(&value) };
+        if is_scaler(&api_version, &kind_name) {
+            return self.add_scaler(&value, &origin, &location, variables);
+        }
         if kind.is_none() && provider.is_none() {
+            self.unread.extend(Unread::of(&value, was_stored(&value)));
             let mistake = if self.skipped.contains_key(&type_name(&api_version, &kind_name)) {
                 None
             } else {
@@ -115,18 +166,40 @@ impl Reader {
             self.input.findings.warn(&location, &field, "is given more than once, and the last value counts; keep one");
         }
 
-        let is_valid = if is_recorded {
-            true
+        let mut errors = if is_recorded {
+            Errors::new()
         } else if joiner_crds::admits(&api_version, &kind_name) {
             self.admit(kind, &mut value, &location)
         } else {
-            kind.is_none_or(|kind| self.check(kind, &value, &location))
+            kind.map(|kind| self.check(kind, &value, &location)).unwrap_or_default()
         };
+        variables.excuse(&mut errors);
+        if !errors.is_empty() {
+            return self.refuse(&location, errors);
+        }
+        let is_readable = kind.is_none_or(|kind| variables.remove_invalid(kind, &mut value));
+        variables.report(&location, provider.map_or(&[], |it| it.class_fields()), &mut self.input.findings);
+        if !is_readable {
+            let gap = Gap::new(GapKind::Variable, location.object, "is left out, since it needs its variables");
+            return self.input.findings.gaps.push(gap);
+        }
+        self.store(key, provider, value, origin, location);
+    }
+
+    /// `key` is that of an object, and `provider` that of a node class.
+    fn store(
+        &mut self,
+        key: Option<ObjectKey>,
+        provider: Option<Provider>,
+        mut value: Value,
+        origin: Origin,
+        location: Location,
+    ) {
         let Input { objects, whole, origins, classes, edits, findings, .. } = &mut self.input;
         let is_repeat = match (key, provider) {
-            _ if !is_valid => return,
             (Some(key), _) => {
                 let is_edit = edits.is_edit(&value, &origin, !objects.contains_key(&key));
+                findings.gaps.extend(self.alternatives.add(&value, &origin, is_edit));
                 let bound = objects.get(&key).filter(|_| is_edit).and_then(|earlier| still_bound(&value, earlier));
                 let value = bound.unwrap_or(value);
                 let earlier_whole = whole.as_mut().map(|it| it.insert(key.clone(), as_stored(&key, value.clone())));
@@ -145,8 +218,10 @@ impl Reader {
                 is_repeat
             }
             (None, Some(provider)) => {
+                let name = text(&value["metadata"]["name"]).to_owned();
                 let earlier = classes.get(provider, &name);
                 let (is_new, is_edit) = (earlier.is_none(), edits.is_edit(&value, &origin, earlier.is_none()));
+                findings.gaps.extend(self.alternatives.add(&value, &origin, is_edit));
                 if is_edit {
                     earlier.into_iter().for_each(|earlier| keep_resolved(&mut value, earlier));
                     edits.earlier_classes.get_or_insert_with(|| classes.clone());
@@ -161,24 +236,42 @@ impl Reader {
         }
     }
 
-    /// Applies the CRD to one of Joiner's own kinds, and returns whether it passed.
-    fn admit(&mut self, kind: Option<Kind>, value: &mut Value, location: &Location) -> bool {
-        // A dump has thousands of claims, which passed when they were stored and which nobody edits.
-        if kind == Some(Kind::NodeClaim) && was_stored(value) {
-            return true;
+    fn add_scaler(&mut self, value: &Value, origin: &Origin, location: &Location, mut variables: Variables) {
+        let Input { scalers, edits, findings, .. } = &mut self.input;
+        match Scaler::read(value) {
+            Ok(Some((target, mut scaler))) => {
+                scaler.is_edit = edits.is_edit(value, origin, !scalers.contains_key(&target));
+                findings.gaps.extend(self.alternatives.add(value, origin, scaler.is_edit));
+                scalers.insert(target, scaler);
+            }
+            Ok(None) => {}
+            Err((field, _)) if variables.blame(&field) => variables.report(location, &[], findings),
+            Err((field, message)) => findings.refuse(location, &field, message),
         }
-        let findings = &mut self.input.findings;
-        joiner_crds::admit(value)
-            .map(|warnings| warnings.into_iter().for_each(|found| findings.warn(location, &found.path, found.message)))
-            .map_err(|errors| {
-                errors.into_iter().for_each(|found| findings.refuse(location, &found.path, found.message))
-            })
-            .is_ok()
     }
 
-    /// Checks one of Kubernetes' own kinds against its schema, and returns whether it passed.
-    fn check(&mut self, kind: Kind, value: &Value, location: &Location) -> bool {
-        let (findings, mut is_valid) = (&mut self.input.findings, true);
+    fn refuse(&mut self, location: &Location, errors: impl IntoIterator<Item = (String, String)>) {
+        errors.into_iter().for_each(|(field, message)| self.input.findings.refuse(location, &field, message));
+    }
+
+    /// Applies the CRD to one of Joiner's own kinds.
+    fn admit(&mut self, kind: Option<Kind>, value: &mut Value, location: &Location) -> Errors {
+        // A dump has thousands of claims, which passed when they were stored and which nobody edits.
+        if kind == Some(Kind::NodeClaim) && was_stored(value) {
+            return Errors::new();
+        }
+        match joiner_crds::admit(value) {
+            Ok(warnings) => {
+                warnings.into_iter().for_each(|found| self.input.findings.warn(location, &found.path, found.message));
+                Errors::new()
+            }
+            Err(errors) => errors.into_iter().map(|found| (found.path, found.message)).collect(),
+        }
+    }
+
+    /// Checks one of Kubernetes' own kinds against its schema.
+    fn check(&mut self, kind: Kind, value: &Value, location: &Location) -> Errors {
+        let (findings, mut errors) = (&mut self.input.findings, Errors::new());
         let is_stored = was_stored(value);
         self.schemas.check(kind, value, &mut |field, problem| match problem {
             Problem::Unknown { name, .. } if is_stored && !self.reported.insert((kind, name.to_owned())) => {}
@@ -186,11 +279,10 @@ impl Reader {
             // A server that stored the value knows better than our list.
             Problem::NotAChoice { .. } if is_stored => {}
             Problem::WrongType { .. } | Problem::NoContainers | Problem::NotAChoice { .. } | Problem::NoSkew => {
-                is_valid = false;
-                findings.refuse(location, field, problem);
+                errors.push((field.to_owned(), problem.to_string()));
             }
         });
-        is_valid
+        errors
     }
 }
 

@@ -1,35 +1,45 @@
 //! Manifests or a cluster -> [`Input`] -> the index -> a snapshot, with all that the user should hear about it.
 
+mod alternatives;
 mod catalog_file;
 mod class_drift;
 mod classes;
 mod cluster;
+mod coverage;
 mod edits;
 mod findings;
 mod manifests;
+mod node_groups;
 mod prices;
 mod resolve;
+mod scalers;
 mod schema;
 mod snapshot;
 mod start;
+mod unread;
+mod usage;
 mod validate;
+mod variables;
 mod versions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_manifests::{Diagnostic, Origin, Sink};
+use joiner_manifests::{Diagnostic, Origin};
 use joiner_model::{Catalog, Inputs, Snapshot};
 use joiner_state::{Note, Object, ObjectKey};
 use serde_json::Value;
 
 pub(crate) use cluster::causes;
 pub use findings::Failure;
+pub(crate) use node_groups::{GroupCatalogs, with_capacity_type};
 pub use snapshot::Recording;
 pub(crate) use start::{Start, Variant, load_start};
+pub(crate) use usage::Usage;
 pub(crate) use validate::{Problems, Validator};
 
 use crate::Options;
+use crate::gap::Gap;
 use crate::planning::Planning;
 use catalog_file::CatalogFile;
 use classes::Classes;
@@ -54,6 +64,10 @@ pub struct Loaded {
     pub(crate) is_pool_assumed: bool,
     /// For the nodes that no class prices.
     pub(crate) node_catalogs: Vec<Arc<Catalog>>,
+    /// Sorted.
+    pub(crate) gaps: Vec<Gap>,
+    pub(crate) usage: Usage,
+    pub(crate) group_catalogs: GroupCatalogs,
 }
 
 /// The objects that were read. The index comes later, since its settings depend on the node classes among them.
@@ -65,6 +79,8 @@ struct Input {
     origins: BTreeMap<ObjectKey, Origin>,
     classes: Classes,
     edits: Edits,
+    scalers: scalers::Scalers,
+    usage: Usage,
     file: Option<CatalogFile>,
     header: snapshot::Header,
     /// For manifests that name none.
@@ -81,7 +97,7 @@ pub fn load(options: &Options) -> Result<Loaded, Failure> {
 
 /// Reads `text` as if it were the one file, called `name`.
 pub fn load_text(name: &str, text: &str, options: &Options) -> Result<Loaded, Failure> {
-    let input = manifests::read(Input::default(), |sink| joiner_manifests::read_text(name, text.to_owned(), sink))?;
+    let input = manifests::read_text(name, text)?;
     let (input, planning) = input.with_flags(options)?;
     input.resolve(&planning)
 }
@@ -91,6 +107,7 @@ pub fn record(options: &Options) -> Result<Recording, Failure> {
     let (mut input, planning) = read(Input::default(), options)?.0.with_flags(options)?;
     input.header.flags.retain(|flag| !flag.starts_with("--now="));
     input.header.flags.push(format!("--now={}", planning.inputs().now));
+    input.header.gaps = std::mem::take(&mut input.findings.gaps);
     let (warnings, notes) = std::mem::take(&mut input.findings).finish();
     input.header.notes = notes;
     Ok(Recording { input, warnings })
@@ -108,8 +125,7 @@ fn read(input: Input, options: &Options) -> Result<(Input, Option<String>), Fail
     };
     if !options.files.is_empty() {
         input.namespace = options.namespace.clone().or(input.namespace);
-        let read = |sink: &mut Sink| options.files.iter().try_for_each(|path| joiner_manifests::read_path(path, sink));
-        input = manifests::read(input, read)?;
+        input = manifests::read_paths(input, &options.files, &options.exclude)?;
     }
     Ok((input, server))
 }

@@ -1,10 +1,11 @@
 //! Objects -> the index -> a snapshot.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use joiner_crds::{ConditionStatus, Conditioned, condition};
 use joiner_manifests::{Diagnostic, Origin};
-use joiner_model::{Role, Snapshot, Timestamp};
+use joiner_model::{Catalog, Role, Snapshot, Timestamp};
 use joiner_state::{Context, Index, Kind, Note, Object, ObjectKey, PodRecord, Remark, Settings, Source};
 
 use super::catalog_file::CatalogFile;
@@ -12,7 +13,8 @@ use super::class_drift::drifted_claims;
 use super::classes::{Classes, lacks_pools};
 use super::findings::{Failure, Findings, Location};
 use super::prices::is_for_nodes;
-use super::{Input, Loaded};
+use super::node_groups::GroupCatalogs;
+use super::{Input, Loaded, coverage};
 use crate::planning::Planning;
 
 /// What the snapshots with and without the edits have in common.
@@ -26,7 +28,7 @@ struct Common<'a> {
 
 impl Input {
     pub(super) fn resolve(self, planning: &Planning) -> Result<Loaded, Failure> {
-        let Self { mut objects, origins, classes, mut findings, edits, header, file, .. } = self;
+        let Self { mut objects, origins, classes, mut findings, edits, usage, header, file, .. } = self;
         let inputs = planning.inputs();
         let common =
             Common { planning, now: inputs.now, is_whole_cluster: header.is_whole_cluster, file, origins: &origins };
@@ -41,7 +43,7 @@ impl Input {
                 claim.set_condition(condition::DRIFTED, ConditionStatus::True, &reason, "", inputs.now);
             }
         }
-        let (snapshot, index, context) = match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
+        let (snapshot, index, context, group_catalogs) = match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
             Ok(found) => found,
             Err(error) => return Err(findings.fail(error)),
         };
@@ -60,11 +62,15 @@ impl Input {
         }
         findings.notes.extend(summarise(&remarks));
         remarks.extend(index.pods().filter_map(|record| why_not_planned(record)));
+        let mut gaps = std::mem::take(&mut findings.gaps);
+        gaps.extend(coverage::of_cluster(&snapshot, &remarks));
+        gaps.sort();
+        gaps.dedup();
         let (warnings, notes) = findings.finish();
         let removals = index.removals().values().cloned().collect();
         let node_catalogs =
             context.classes.into_iter().filter(|(it, _)| is_for_nodes(it)).map(|(_, it)| it.catalog).collect();
-        Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, removals, pool_errors, is_pool_assumed, node_catalogs })
+        Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, removals, pool_errors, is_pool_assumed, node_catalogs, gaps, usage, group_catalogs })
     }
 }
 
@@ -79,7 +85,9 @@ impl Common<'_> {
         classes: Classes,
         edits: &BTreeMap<ObjectKey, Option<Object>>,
         findings: &mut Findings,
-    ) -> Result<(Snapshot, Index, Context), Diagnostic> {
+    ) -> Result<(Snapshot, Index, Context, GroupCatalogs), Diagnostic> {
+        let for_groups = objects.iter().filter(|(key, _)| GroupCatalogs::depend_on(key));
+        let for_groups = BTreeMap::from_iter(for_groups.map(|(key, object)| (key.clone(), object.clone())));
         let source = match (self.is_whole_cluster, edits.is_empty()) {
             (false, _) => Source::Files,
             (true, true) => Source::List,
@@ -99,7 +107,26 @@ impl Common<'_> {
             let message = format!("brings the input to {pods} pods, and the limit is {limit}; lower it");
             self.location(&error.workload).diagnose(error.field, message)
         })?;
-        Ok((index.snapshot(self.now, &context), index, context))
+        let mut snapshot = index.snapshot(self.now, &context);
+        let build = |classes| self.group_catalog(for_groups.clone(), classes);
+        let group_catalogs = GroupCatalogs::reprice(&mut snapshot, &for_groups, build);
+        Ok((snapshot, index, context, group_catalogs))
+    }
+
+    /// The catalogue of an assumed pool, with the overlays that are not meant for some real one.
+    fn group_catalog(&self, mut objects: BTreeMap<ObjectKey, Object>, classes: Classes) -> Option<Arc<Catalog>> {
+        const POOL: &str = "node-groups.joiner.sh";
+        let mut settings = Settings { source: Source::Files, ..self.planning.settings() };
+        let context =
+            classes.resolve(&mut objects, self.file.as_ref(), &mut settings, &mut Findings::default()).ok()?;
+        let mut index = Index::new(settings);
+        for mut object in objects.into_values() {
+            if let Object::NodePool(pool) = &mut object {
+                pool.metadata.name = Some(POOL.to_owned());
+            }
+            index.apply(object);
+        }
+        index.snapshot(self.now, &context).pool(POOL).map(|pool| pool.catalog.clone())
     }
 }
 

@@ -15,6 +15,7 @@ use super::Input;
 use super::catalog_file::CatalogFile;
 use super::class_drift::{FINGERPRINT, fingerprint};
 use super::classes::Classes;
+use crate::gap::Gap;
 use crate::providers::Provider;
 use crate::words::escaped;
 
@@ -34,6 +35,9 @@ pub(super) struct Header {
     pub(super) flags: Vec<String>,
     /// What was assumed while reading.
     pub(super) notes: Vec<String>,
+    /// What could not be read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) gaps: Vec<Gap>,
 }
 
 /// The items that are not Kubernetes objects.
@@ -77,6 +81,7 @@ impl Input {
             }
             Item::Snapshot(mut header) => {
                 self.findings.notes.append(&mut header.notes);
+                self.findings.gaps.append(&mut header.gaps);
                 self.header = header;
             }
             Item::Catalog(catalog) => self.file = Some(CatalogFile::of_fixed(catalog).map_err(|fault| ("", fault))?),
@@ -101,7 +106,7 @@ pub struct Recording {
 
 impl Recording {
     pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
-        let Input { objects, classes, edits, header, file, .. } = self.input;
+        let Input { objects, classes, edits, scalers, usage, header, file, .. } = self.input;
         let own = |item: Item| {
             let mut value = serde_json::to_value(item)?;
             value["apiVersion"] = API_VERSION.into();
@@ -128,6 +133,8 @@ impl Recording {
         }
         exported(edits.earlier_classes.as_ref().unwrap_or(&classes)).try_for_each(|class| put(Ok(class)))?;
         edits.undone(&objects).try_for_each(|object| put(object.export()))?;
+        scalers.iter().try_for_each(|(target, scaler)| put(Ok(scaler.export(target))))?;
+        usage.export().try_for_each(|metrics| put(Ok(metrics)))?;
         put(own(Item::Edits))?;
         exported(&classes).filter(|_| edits.earlier_classes.is_some()).try_for_each(|class| put(Ok(class)))?;
         edits.earlier.keys().filter_map(|key| objects.get(key)).try_for_each(|object| put(object.export()))?;

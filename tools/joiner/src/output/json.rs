@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{PriceSource, estimates, notes, price_sources};
+use crate::gap::Gap;
 use crate::savings::{Outcome, WhatIf};
 use crate::words::{escaped, expected_label};
 use crate::{Loaded, kind};
@@ -15,6 +16,8 @@ use crate::{Loaded, kind};
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Report<'a> {
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    cannot_tell: &'a [Gap],
     node_claims: Vec<NodeClaim<'a>>,
     placements: Vec<Placement<'a>>,
     unschedulable: Vec<Unschedulable>,
@@ -123,6 +126,7 @@ pub(crate) fn write(
         reason: kept.reason.to_string(),
     });
     let report = Report {
+        cannot_tell: &loaded.gaps,
         node_claims: node_claims.collect(),
         placements: plan.placements.iter().map(placement).collect(),
         unschedulable: unschedulable(&plan.unschedulable),
@@ -144,7 +148,7 @@ pub(crate) fn write(
     print(out, &report)
 }
 
-/// With the estimates before the report's own fields, and the loader's `notes` and `warnings` after them.
+/// With the estimates before the report's own fields, and the loader's `cannotTell`, `notes` and `warnings` after them.
 pub(crate) fn write_with_remarks(out: &mut dyn Write, loaded: &Loaded, report: &impl Serialize) -> io::Result<()> {
     #[derive(Serialize)]
     struct Remarked<'a, T> {
@@ -152,11 +156,13 @@ pub(crate) fn write_with_remarks(out: &mut dyn Write, loaded: &Loaded, report: &
         estimates: Vec<&'a Estimate>,
         #[serde(flatten)]
         report: T,
+        #[serde(rename = "cannotTell", skip_serializing_if = "<[_]>::is_empty")]
+        gaps: &'a [Gap],
         notes: &'a [String],
         warnings: Vec<String>,
     }
     let warnings = loaded.warnings.iter().map(ToString::to_string).collect();
-    print(out, &Remarked { estimates: estimates::of(loaded), report, notes: &loaded.notes, warnings })
+    print(out, &Remarked { estimates: estimates::of(loaded), report, gaps: &loaded.gaps, notes: &loaded.notes, warnings })
 }
 
 fn print(out: &mut dyn Write, report: &impl Serialize) -> io::Result<()> {

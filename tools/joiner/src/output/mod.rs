@@ -4,6 +4,7 @@ mod cost;
 mod estimates;
 pub(crate) mod explanation;
 mod gangs;
+mod gaps;
 mod grid;
 pub(crate) mod html;
 pub(crate) mod json;
@@ -16,6 +17,9 @@ use std::collections::BTreeMap;
 
 use joiner_model::{Plan, Snapshot};
 use serde::Serialize;
+
+use crate::savings::requests_nothing;
+use crate::words::workloads;
 
 /// Where some pools' prices come from.
 #[derive(Serialize)]
@@ -38,6 +42,11 @@ fn price_sources(snapshot: &Snapshot) -> Vec<PriceSource<'_>> {
 /// The loader's notes, and those that only the plan reveals.
 fn notes(loaded: &crate::Loaded, plan: &Plan) -> Vec<String> {
     let mut notes = loaded.notes.clone();
+    let unsized_pods = Vec::from_iter(loaded.snapshot.all_pods().map(|pod| &**pod).filter(|pod| requests_nothing(pod)));
+    if !unsized_pods.is_empty() {
+        let names = workloads(unsized_pods, 3);
+        notes.push(format!("Pods with no requests get no room, so the cost is too low for their needs: {names}."));
+    }
     for pool in &loaded.snapshot.pools {
         if let Some(why) = &pool.unusable {
             notes.push(format!("NodePool {} launches nothing, because it {why}.", pool.name));

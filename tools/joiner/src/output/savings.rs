@@ -7,7 +7,7 @@ use joiner_model::{Node, Price, Snapshot, keys};
 use serde_json::{Value, json};
 
 use super::grid::Page;
-use super::{cost, estimates, json, price_sources, table};
+use super::{cost, estimates, gaps, json, price_sources, table};
 use crate::savings::{Blocker, Move, MovedNode};
 use crate::words::{abridged, count, monthly};
 use crate::{Loaded, Savings};
@@ -17,10 +17,10 @@ pub(crate) fn write_table(out: &mut dyn Write, loaded: &Loaded, savings: &Saving
 }
 
 pub(super) fn fill(page: &mut Page, loaded: &Loaded, savings: &Savings) -> io::Result<()> {
-    page.heading("Cost")?;
+    gaps::write(page, &loaded.gaps)?;
     let label = |when: &str, snapshot: &Snapshot| format!("{when}, {}", count(snapshot.nodes.len(), "node"));
     let labels = [&*label("Now", &savings.before), &*label("At rest", &savings.after)];
-    cost::compare(page, labels, savings.cost_now(), savings.cost_at_rest())?;
+    gaps::costs(page, &loaded.gaps, labels, savings.cost_now(), savings.cost_at_rest())?;
     cost::sources(page, loaded)?;
 
     unpriced(page, savings)?;

@@ -117,7 +117,7 @@ fn comparison(name: &str, before: f64, after: f64, show: fn(f64) -> String) -> [
 
 /// What would make the figures mislead.
 pub(super) fn cautions(simulation: &Simulation) -> Vec<String> {
-    let mut cautions = Vec::new();
+    let mut cautions = Vec::from_iter(super::gaps::caution(&simulation.loaded.gaps));
     for (caption, report) in runs(simulation) {
         if report.nodes.unpriced > 0 {
             let nodes = count(report.nodes.unpriced as usize, "node");

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use joiner_model::{Disruption, Kept, Plan, Snapshot, Unplaced, keys};
 
 use super::grid::{MAX_ROWS, Page};
-use super::{cost, estimates, launches, notes};
+use super::{cost, estimates, gaps, launches, notes};
 use crate::savings::WhatIf;
 use crate::words::{abridged, count, money, pods_of, workloads};
 use crate::{Loaded, kind};
@@ -18,6 +18,7 @@ pub(crate) fn write(out: &mut dyn Write, loaded: &Loaded, plan: &Plan, what_if: 
 }
 
 pub(super) fn fill(page: &mut Page, loaded: &Loaded, plan: &Plan, what_if: Option<&WhatIf>) -> io::Result<()> {
+    gaps::write(page, &loaded.gaps)?;
     if plan.claims.is_empty() && plan.disruptions.is_empty() {
         page.heading("No node to launch or remove")?;
     }
@@ -28,7 +29,8 @@ pub(super) fn fill(page: &mut Page, loaded: &Loaded, plan: &Plan, what_if: Optio
     moves(page, &loaded.snapshot, plan)?;
     page.list("Drift", &Vec::from_iter(plan.drifts.iter().map(|it| format!("In pool {}, {it}.", it.pool))))?;
     kept(page, plan)?;
-    cost(page, loaded, plan)?;
+    gaps::costs(page, &loaded.gaps, ["Before", "After"], plan.hourly_cost.before, plan.hourly_cost.after)?;
+    prices(page, loaded, plan)?;
     what_if.into_iter().try_for_each(|what_if| cost::what_if(page, what_if))?;
     page.list("Notes", &notes(loaded, plan))
 }
@@ -117,9 +119,7 @@ fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
     page.grid([">NODES", "REASON", "FOR EXAMPLE"], rows)
 }
 
-fn cost(page: &mut Page, loaded: &Loaded, plan: &Plan) -> io::Result<()> {
-    page.heading("Cost")?;
-    cost::compare(page, ["Before", "After"], plan.hourly_cost.before, plan.hourly_cost.after)?;
+fn prices(page: &mut Page, loaded: &Loaded, plan: &Plan) -> io::Result<()> {
     let snapshot = &loaded.snapshot;
     for (commitment, used) in snapshot.commitment_use() {
         let (name, amount) = (&commitment.name, commitment.amount);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use joiner_model::{Node, Price, Text};
+use joiner_model::{Node, Price, Text, keys};
 
 use super::cause::Cause;
 use super::simulation::Settled;
@@ -18,7 +18,7 @@ const MAX_PASSES: usize = 5;
 
 #[derive(Debug)]
 pub struct Blocker {
-    /// The kind of the planner's reason, or `Unmanaged`.
+    /// The kind of the planner's reason, `Unmanaged` or `NoRequests`.
     pub kind: &'static str,
     pub object: String,
     /// The planner's reason for the first of its nodes.
@@ -36,7 +36,8 @@ pub(super) fn rank(settled: &Settled) -> (Vec<Blocker>, Price) {
     found.sort_by_key(|(_, blocker)| Reverse(blocker.node_cost));
     let mut freed = None;
     let is_alone = found.len() == 1;
-    for (cause, blocker) in found.iter_mut().filter(|(cause, _)| !matches!(cause, Cause::Fault(_))).take(MAX_TRIED) {
+    let can_remove = |cause: &Cause| !matches!(cause, Cause::NoRequests(_) | Cause::Fault(_));
+    for (cause, blocker) in found.iter_mut().filter(|(cause, _)| can_remove(cause)).take(MAX_TRIED) {
         let without = settle_without(settled, [&*cause]);
         blocker.saving = Some(saving(&without));
         freed = is_alone.then_some(without);
@@ -71,6 +72,11 @@ fn settle_without<'a>(settled: &Settled, causes: impl IntoIterator<Item = &'a Ca
 fn blockers_of(settled: &Settled) -> BTreeMap<Cause, Blocker> {
     let keep_reasons: HashMap<_, _> = settled.plan.kept.iter().map(|kept| (&kept.node, &kept.reason)).collect();
     let cause_of = |node: &Node| match keep_reasons.get(&node.name) {
+        _ if keys::capacity_type_of(&node.labels) == keys::RESERVED => None,
+        _ if let Some(workload) = settled.cluster.unmeasured.get(&node.name) => {
+            let reason = format!("{} runs pods with no requests and no measured use; give them requests", node.name);
+            Some((Cause::NoRequests(workload.clone()), "NoRequests", reason))
+        }
         Some(keep_reason) => Some((
             Cause::of(node, keep_reason)?,
             kind::of_keep_reason(keep_reason),

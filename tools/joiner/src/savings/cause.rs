@@ -29,6 +29,8 @@ pub(super) enum Cause {
     Buffers,
     Gang(Owner),
     NodeGroup(String),
+    /// A workload requests nothing. What requests would save cannot be simulated.
+    NoRequests(String),
     /// Something wrong with a node, which no setting fixes.
     Fault(Text),
 }
@@ -70,7 +72,9 @@ impl Cause {
     pub(super) fn object(&self) -> String {
         match self {
             Self::Pdbs(names) => format!("PodDisruptionBudget {}", names.join(", ")),
-            Self::PodAnnotation(workload) | Self::Constraints(workload) => workload.clone(),
+            Self::PodAnnotation(workload) | Self::Constraints(workload) | Self::NoRequests(workload) => {
+                workload.clone()
+            }
             Self::NodeAnnotation(node) | Self::Fault(node) => format!("Node {node}"),
             Self::Budgets(pool)
             | Self::Policy(pool)
@@ -84,7 +88,7 @@ impl Cause {
         }
     }
 
-    pub(super) fn remove(&self, Cluster { snapshot, inputs, .. }: &mut Cluster) {
+    pub(super) fn remove(&self, Cluster { snapshot, inputs, group_catalogs, .. }: &mut Cluster) {
         match self {
             Self::Pdbs(names) => {
                 snapshot.pdbs.retain(|pdb| !names.contains(&format!("{}/{}", pdb.namespace, pdb.name).into()));
@@ -119,8 +123,8 @@ impl Cause {
             Self::SpotGate => inputs.spot_to_spot = true,
             Self::Gang(object) => snapshot.gangs.retain(|gang| gang.object != *object),
             Self::Buffers => snapshot.pending.retain(|pod| pod.role != Role::Placeholder),
-            Self::NodeGroup(name) => groups::adopt(snapshot, |group| group == name, 0),
-            Self::Fault(_) => {}
+            Self::NodeGroup(name) => groups::adopt(snapshot, group_catalogs, |group| group == name, 0),
+            Self::NoRequests(_) | Self::Fault(_) => {}
         }
     }
 }

@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_model::{
-    Allowance, Budget, Catalog, Claim, DisruptionPolicy, Labels, Node, Pool, Requirement, Requirements, Snapshot,
-    Taint, Text, keys,
+    Allowance, Budget, Catalog, Claim, DisruptionPolicy, Labels, Node, Pod, Pool, Requirement, Requirements, Selector,
+    Snapshot, Taint, Text, keys,
 };
 
+use crate::change;
+use crate::load::{GroupCatalogs, with_capacity_type};
 use crate::providers::Provider;
+
+/// Marks the nodes that Joiner itself runs on. It exists only in this simulation.
+pub(super) const HOST_LABEL: &str = "joiner.sh/runs-controller";
 
 /// Looked for after those of the providers.
 const GROUP_LABELS: [&str; 2] = ["kops.k8s.io/instancegroup", keys::NODE_POOL];
@@ -18,15 +23,19 @@ pub(super) fn group_of(node: &Node) -> Option<&str> {
     let is_worker = node.label("node-role.kubernetes.io/control-plane").is_none();
     let mut labels = Provider::all().flat_map(|provider| provider.node_group_labels()).chain(&GROUP_LABELS);
     let name = labels.find_map(|key| node.label(key)).unwrap_or("ungrouped");
-    (node.claim.is_none() && node.price.is_some() && is_worker).then_some(name)
+    let is_free = node.claim.is_none()
+        && node.label(HOST_LABEL).is_none()
+        && Provider::all().all(|provider| provider.manager_of(&node.labels).is_none());
+    (is_free && node.price.is_some() && is_worker).then_some(name)
 }
 
-/// Turns every node group into pools, and returns the groups' names. These pools outweigh the assumed one, which is
-/// left for pods that suit no group.
-pub(super) fn adopt_all(snapshot: &mut Snapshot) -> Vec<String> {
-    let names: BTreeSet<_> = snapshot.nodes.iter().filter_map(|node| group_of(node)).map(str::to_owned).collect();
-    adopt(snapshot, |_| true, 1);
-    names.into_iter().collect()
+/// Turns every node group into pools. These outweigh the assumed one, which is left for pods that suit no group.
+pub(super) fn adopt_all(snapshot: &mut Snapshot, catalogs: &GroupCatalogs) {
+    adopt(snapshot, catalogs, |_| true, 1);
+}
+
+pub(super) fn names(snapshot: &Snapshot) -> BTreeSet<String> {
+    snapshot.nodes.iter().filter_map(|node| group_of(node)).map(str::to_owned).collect()
 }
 
 /// What nodes must have in common to share a pool.
@@ -36,19 +45,15 @@ struct PoolKey {
     taints: BTreeSet<Taint>,
     labels: Labels,
     purchase: Requirements,
+    accelerators: Option<Requirements>,
 }
 
-pub(super) fn adopt(snapshot: &mut Snapshot, is_meant: impl Fn(&str) -> bool, weight: u32) {
+pub(super) fn adopt(snapshot: &mut Snapshot, catalogs: &GroupCatalogs, is_meant: impl Fn(&str) -> bool, weight: u32) {
     let selected = selected_keys(snapshot);
     let mut alike = BTreeMap::<_, (Arc<Catalog>, Vec<usize>)>::new();
     for (at, node) in snapshot.nodes.iter().enumerate() {
         let Some(group) = group_of(node).filter(|group| is_meant(group)) else { continue };
-        let mut catalogs = snapshot.pools.iter().map(|pool| &pool.catalog);
-        let offering_labels = with_capacity_type(&node.labels);
-        let Some((catalog, (listed, offering))) = catalogs.find_map(|it| Some((it, it.offering_of(&offering_labels)?)))
-        else {
-            continue;
-        };
+        let Some((catalog, listed, offering)) = catalogs.listing(snapshot, node) else { continue };
         let is_providers = |key: &Text| {
             listed.label(offering, key).is_some() || catalog.keys.contains(key) || catalog.aliases.contains_key(key)
         };
@@ -57,17 +62,24 @@ pub(super) fn adopt(snapshot: &mut Snapshot, is_meant: impl Fn(&str) -> bool, we
         let kept = [keys::ARCH, keys::OS, keys::CAPACITY_TYPE].into_iter();
         let purchase = kept.filter_map(|key| Some((key, Requirement::one_of([listed.label(offering, key)?.clone()]))));
         let taints = node.taints.iter().filter(|taint| !is_transient(taint)).cloned().collect();
-        let key = PoolKey { group: group.to_owned(), taints, labels, purchase: purchase.collect() };
+        let mut purchase = Requirements::from_iter(purchase);
+        let accelerators = Provider::all().map(|it| it.accelerators_of(listed)).find(|it| !it.is_empty());
+        purchase.require_all(&accelerators.clone().unwrap_or_default());
+        let key = PoolKey { group: group.to_owned(), taints, labels, purchase, accelerators };
         alike.entry(key).or_insert_with(|| (catalog.clone(), Vec::new())).1.push(at);
     }
 
-    for (PoolKey { group, taints, labels, purchase: mut requirements }, (catalog, members)) in alike {
+    for (PoolKey { group, taints, labels, purchase: mut requirements, accelerators }, (catalog, members)) in alike {
         let names =
             (1..).map(|number| Text::from(if number == 1 { group.clone() } else { format!("{group}-{number}") }));
         let name =
             names.into_iter().find(|name| snapshot.pools.iter().all(|pool| pool.name != *name)).unwrap_or_default();
         let nodes: Vec<_> = members.iter().map(|&at| &*snapshot.nodes[at]).collect();
         requirements.require_all(&range_of(&nodes, &catalog));
+        let device_users = accelerators.map(|accelerators| {
+            let pods = nodes.iter().flat_map(|node| node.pods.iter()).filter(|pod| uses_devices(pod));
+            (BTreeSet::from_iter(pods.map(|pod| pod.uid.clone())), types_with(&accelerators, &catalog))
+        });
         let budgets = vec![Budget { nodes: Allowance::Percent(100), reasons: None, window: None }];
         snapshot.pools.push(Arc::new(Pool {
             name: name.clone(),
@@ -85,7 +97,23 @@ pub(super) fn adopt(snapshot: &mut Snapshot, is_meant: impl Fn(&str) -> bool, we
             node.labels = with_capacity_type(&node.labels);
             node.claim = Some(Claim { name: node.name.clone(), pool: Some(name.clone()), ..Claim::default() });
         }
+        // The pool's requirements would not keep them from another pool's nodes.
+        if let Some((uids, types)) = device_users {
+            let confine = |pod: &mut Pod| Arc::make_mut(&mut pod.shape).nodes = pod.shape.nodes.and(&types);
+            change::pods(snapshot, |pod| uids.contains(&pod.uid), confine);
+        }
     }
+}
+
+fn uses_devices(pod: &Pod) -> bool {
+    let asks = pod.shape.devices.is_some() || pod.shape.requests.iter().any(|(resource, _)| resource.contains('/'));
+    asks && pod.is_reschedulable()
+}
+
+/// By name, since a node group's nodes lack the provider's other labels.
+fn types_with(accelerators: &Requirements, catalog: &Catalog) -> Selector {
+    let names = catalog.types.iter().filter(|it| accelerators.matches(&it.labels)).map(|it| it.name.clone());
+    Requirements::from_iter([(keys::INSTANCE_TYPE, Requirement::one_of(names))]).into()
 }
 
 /// The group's zones, and the types that its provider would replace the group's own with.
@@ -96,12 +124,6 @@ fn range_of(nodes: &[&Node], catalog: &Catalog) -> Requirements {
     let own: Vec<_> = types.into_iter().filter_map(|name| catalog.instance_type(name)).collect();
     Provider::all().for_each(|provider| range.require_all(&provider.replacements_for(&own)));
     range
-}
-
-fn with_capacity_type(labels: &Labels) -> Labels {
-    let mut complete = labels.clone();
-    complete.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(labels).into());
-    complete
 }
 
 /// Whether the taint reflects one node's current state, and not its group's settings.

@@ -1,15 +1,17 @@
 //! Plans, applies the plan to the snapshot, and plans again, until no move is left. The cluster is then "at rest".
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use joiner_model::{
-    Allowance, Budget, DisruptionReason, Inputs, NewClaim, Node, Plan, Pod, Price, Protection, Role, Snapshot, Stage,
-    Text, Timestamp, keys,
+    Allowance, Budget, DisruptionReason, Effect, Inputs, NewClaim, Node, Plan, Pod, Price, Protection, Role, Snapshot,
+    Stage, Taint, Text, Timestamp, keys,
 };
 use serde::Serialize;
 
-use crate::{budgets, change, kind, terminal};
+use super::usage;
+use crate::load::GroupCatalogs;
+use crate::{budgets, change, kind, reservations, terminal};
 
 /// The planner is tested to run out of moves. This bounds the time taken if it does not.
 const MAX_ROUNDS: usize = 200;
@@ -22,6 +24,9 @@ const EXACT_BUDGET_WORK: usize = 5000;
 pub(super) struct Cluster {
     pub(super) snapshot: Snapshot,
     pub(super) inputs: Inputs,
+    pub(super) group_catalogs: GroupCatalogs,
+    /// The nodes that stay because their pods' needs are not known, each with the workload that has most such pods.
+    pub(super) unmeasured: BTreeMap<Text, String>,
     /// How many nodes the simulation has launched.
     launched: usize,
 }
@@ -38,7 +43,8 @@ pub(super) struct Settled {
 pub struct Move {
     /// From 1. The moves of one round run side by side.
     pub round: usize,
-    /// A disruption's reason, `Pending` for launches that pods or a static pool ask for, or `Leaving`.
+    /// A disruption's reason, `Pending` for launches that pods or a static pool ask for, `Controller` for Joiner's own
+    /// nodes, or `Leaving`.
     pub reason: &'static str,
     pub removed: Vec<MovedNode>,
     pub launched: Vec<MovedNode>,
@@ -63,6 +69,10 @@ impl Cluster {
         for node in later.nodes.iter_mut().map(Arc::make_mut) {
             // A price of 0 is how a catalogue says that it has none.
             node.price = node.price.filter(|price| *price > Price::ZERO);
+            // Removing it would save nothing.
+            if let Some(billed) = reservations::billed(snapshot, node).filter(|_| !node.leaving) {
+                (node.price, node.do_not_disrupt) = (Some(billed), true);
+            }
             let Some(claim) = &mut node.claim else { continue };
             (claim.quiet_since, claim.cooldown, claim.nominated_until) = (Some(Timestamp::MIN), None, None);
             let is_young = inputs.now.duration_since(claim.created) < inputs.initialization_timeout;
@@ -82,7 +92,22 @@ impl Cluster {
                 Arc::make_mut(pool).disruption.budgets = budgets.into();
             }
         }
-        Self { snapshot: later, inputs: inputs.clone(), launched: 0 }
+        let (group_catalogs, unmeasured) = Default::default();
+        Self { snapshot: later, inputs: inputs.clone(), group_catalogs, unmeasured, launched: 0 }
+    }
+
+    pub(super) fn keep_unmeasured(&mut self) {
+        let nodes = self.snapshot.nodes.iter().filter(|node| !node.leaving);
+        self.unmeasured = nodes.filter_map(|it| Some((it.name.clone(), usage::unmeasured_workload(it)?))).collect();
+        let is_kept = |node: &Node| self.unmeasured.contains_key(&node.name);
+        change::nodes(&mut self.snapshot, is_kept, |node| node.do_not_disrupt = true);
+    }
+
+    /// Their free room may not be free, so no move may count on it.
+    fn cordon_unmeasured(&mut self) {
+        let cordon = Taint::new(keys::UNSCHEDULABLE_TAINT, "", Effect::NoSchedule);
+        let is_open = |node: &Node| self.unmeasured.contains_key(&node.name) && !node.taints.contains(&cordon);
+        change::nodes(&mut self.snapshot, is_open, |node| node.taints.push(cordon.clone()));
     }
 
     pub(super) fn settle(mut self) -> Settled {
@@ -91,6 +116,10 @@ impl Cluster {
         loop {
             round += 1;
             terminal::progress(format!("Simulating round {round} with {} nodes", self.snapshot.nodes.len()));
+            // Pods that are pending now will take that room all the same.
+            if round > 1 || self.snapshot.pending.is_empty() {
+                self.cordon_unmeasured();
+            }
             let mut plan = joiner_planner::plan(&self.snapshot, &self.inputs);
             if round > MAX_ROUNDS {
                 caveat = Some(format!("The simulation stopped after {MAX_ROUNDS} rounds, with moves still to make."));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::Folder;
 
-fn with_kubeconfig(listener: &TcpListener) -> Folder {
+pub(crate) fn with_kubeconfig(listener: &TcpListener) -> Folder {
     with_user(listener, &json!({}))
 }
 

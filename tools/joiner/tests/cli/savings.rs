@@ -70,12 +70,10 @@ fn node_groups_are_taken_over_and_an_unknown_type_is_reported() {
     assert_eq!(report["unpriced"], json!([{"name": "lab-a", "instanceType": "z9.preview", "zone": "eu-west-1a"}]));
     assert_eq!(blockers(&report), json!([["Pdb", "PodDisruptionBudget shop/ledger"]]));
     assert_eq!(report["unschedulable"], json!([]));
-    // The batch pod keeps a node of its own group, and the rest join the pod that cannot move.
-    let launched: Vec<_> = list(&report["moves"]).iter().flat_map(|step| list(&step["launched"])).collect();
-    assert_eq!(
-        (launched.len(), &launched[0]["name"], &report["nodes"]["atRest"]),
-        (1, &json!("batch-new-1"), &json!(3))
-    );
+    // Joiner gets two nodes, and the batch pod keeps one of its own group.
+    let launched = list(&report["moves"]).iter().flat_map(|step| list(&step["launched"])).map(|it| &it["name"]);
+    assert_eq!(Vec::from_iter(launched), ["joiner-new-1", "joiner-new-2", "batch-new-1"]);
+    assert_eq!(report["nodes"]["atRest"], 5);
     assert_mentions(
         savings(&dump, "table").text(),
         &["leaves out 1 node of unknown price", "eu-west-1", "takes over 2 node groups (batch, web)"],

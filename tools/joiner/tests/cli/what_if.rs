@@ -162,7 +162,7 @@ fn a_charts_volume_claim_stays_bound() {
     );
 }
 
-const EC2_CLASS: &str = "\
+pub(crate) const EC2_CLASS: &str = "\
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
 metadata: {name: default}
@@ -173,7 +173,7 @@ spec:
   securityGroupSelectorTerms: [{id: sg-1}]
 ";
 
-fn ec2_pool() -> String {
+pub(crate) fn ec2_pool() -> String {
     POOL.replace("karpenter.kwok.sh, kind: KWOK", "karpenter.k8s.aws, kind: EC2")
 }
 

@@ -44,18 +44,26 @@ pub(crate) fn write_plan(
         more if more > Price::ZERO => headline += &format!(", for {} more a month", monthly(more)),
         less => headline += &format!(", to save {} a month", monthly(Price::ZERO - less)),
     }
+    if !loaded.gaps.is_empty() {
+        headline = format!("Cannot tell the whole cost. {headline}");
+    }
+    let costs = [plan.hourly_cost.before, plan.hourly_cost.after];
     let snapshots = [&loaded.snapshot, &joiner_check::apply(&loaded.snapshot, plan)];
     // The headline is about the next moves, which may save money though the edits cost some.
     let caution = what_if.map(|WhatIf { without, with }| {
         format!("At rest, the edits take the monthly cost from {} to {}.", monthly(without.cost), monthly(with.cost))
     });
-    let report = Report { command: "plan", headline, caution, captions: ["Before", "After"], snapshots };
+    let report = Report { command: "plan", headline, caution, captions: ["Before", "After"], snapshots, costs };
     report.write(out, loaded, |page| table::fill(page, loaded, plan, what_if))
 }
 
 pub(crate) fn write_savings(out: &mut dyn Write, loaded: &Loaded, savings: &Savings) -> io::Result<()> {
     let (now, at_rest) = (savings.cost_now(), savings.cost_at_rest());
     let headline = match now - at_rest {
+        less if !loaded.gaps.is_empty() && less > Price::ZERO => {
+            format!("Cannot tell the whole cost. The part that is counted could save {} a month", monthly(less))
+        }
+        _ if !loaded.gaps.is_empty() => "Cannot tell what this cluster would cost at rest".to_owned(),
         Price::ZERO => "This cluster would cost the same at rest".to_owned(),
         less if less > Price::ZERO => {
             format!(
@@ -67,7 +75,14 @@ pub(crate) fn write_savings(out: &mut dyn Write, loaded: &Loaded, savings: &Savi
         _ => format!("This cluster would cost {} more a month at rest", monthly(at_rest - now)),
     };
     let snapshots = [&savings.before, &savings.after];
-    let report = Report { command: "savings", headline, caution: None, captions: ["Now", "At rest"], snapshots };
+    let report = Report {
+        command: "savings",
+        headline,
+        caution: None,
+        captions: ["Now", "At rest"],
+        snapshots,
+        costs: [now, at_rest],
+    };
     report.write(out, loaded, |page| savings::fill(page, loaded, savings))
 }
 
@@ -78,6 +93,7 @@ struct Report<'a> {
     caution: Option<String>,
     captions: [&'static str; 2],
     snapshots: [&'a Snapshot; 2],
+    costs: [Price; 2],
 }
 
 #[derive(Template)]
@@ -123,7 +139,7 @@ impl Report<'_> {
             report: self,
             caveat: estimates::caveat(loaded).map(|it| printable(&it)),
             time: loaded.inputs.now.strftime("%Y-%m-%d %H:%M UTC").to_string(),
-            figures: figures(self.snapshots),
+            figures: figures(self.snapshots, self.costs, loaded.gaps.is_empty()),
             cautions: self.caution.iter().cloned().chain(cautions(self.snapshots)).collect(),
             legend: palette.legend(),
             sides: boxes::sides(self.snapshots, self.captions, &palette),
@@ -145,7 +161,7 @@ fn cautions([before, after]: [&Snapshot; 2]) -> Vec<String> {
     cautions.into_iter().filter(|(number, _)| *number > 0).map(|(_, caution)| caution).collect()
 }
 
-fn figures(snapshots: [&Snapshot; 2]) -> [Figure; 4] {
+fn figures(snapshots: [&Snapshot; 2], costs: [Price; 2], is_whole: bool) -> [Figure; 4] {
     let has_before = !snapshots[0].nodes.is_empty();
     let figure = |name, [before, after]: [String; 2], [was, is]: [String; 2], unit: &str| Figure {
         name,
@@ -153,7 +169,15 @@ fn figures(snapshots: [&Snapshot; 2]) -> [Figure; 4] {
         after,
         detail: if has_before && was != is { format!("{was} → {is} {unit}") } else { format!("{is} {unit}") },
     };
-    let costs = snapshots.map(|snapshot| snapshot.nodes.iter().filter_map(|node| node.price).sum::<Price>());
+    let cost = match costs {
+        [Price::ZERO, Price::ZERO] if !is_whole => {
+            Figure { name: "Monthly cost", before: None, after: "Cannot tell".to_owned(), detail: String::new() }
+        }
+        _ => {
+            let name = if is_whole { "Monthly cost" } else { "Monthly cost, in part" };
+            figure(name, costs.map(monthly), costs.map(|cost| money(cost.dollars(), 2)), "an hour")
+        }
+    };
     let nodes = snapshots.map(|snapshot| number(snapshot.nodes.len() as f64, 0));
     let pods = snapshots.map(|snapshot| number(snapshot.nodes.iter().map(|node| node.pods.len() as f64).sum(), 0));
     let fill = |name, resource| {
@@ -162,7 +186,7 @@ fn figures(snapshots: [&Snapshot; 2]) -> [Figure; 4] {
         figure(name, totals.map(|(part, whole)| percent(part, whole)), sizes, "allocatable")
     };
     [
-        figure("Monthly cost", costs.map(monthly), costs.map(|cost| money(cost.dollars(), 2)), "an hour"),
+        cost,
         figure("Nodes", nodes, pods, "pods on them"),
         fill("CPU requested", keys::CPU),
         fill("Memory requested", keys::MEMORY),
