@@ -34,10 +34,18 @@ pub(crate) fn content_of(name: &str, text: &str) -> Content {
 }
 
 pub(crate) fn may_be_template(text: &str) -> bool {
-    // Scripts replace names such as {TENANT_ID}.
-    let is_name = |(name, _): (&str, &str)| name.len() > 1 && name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     TEMPLATE_MARKS.iter().any(|mark| text.contains(mark))
-        || text.split('{').skip(1).any(|rest| rest.split_once('}').is_some_and(is_name))
+        || text.split('{').skip(1).any(|rest| rest.split_once('}').is_some_and(|(name, _)| is_placeholder(name)))
+}
+
+/// `name: {TENANT_ID}` is valid YAML: a map whose one key has no value.
+pub(crate) fn has_placeholder_for_name(object: &Value) -> bool {
+    object["metadata"]["name"].as_object().is_some_and(|map| map.keys().any(|key| is_placeholder(key)))
+}
+
+/// Scripts replace such names, in braces.
+fn is_placeholder(name: &str) -> bool {
+    name.len() > 1 && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
 }
 
 /// One such field proves nothing: a Chart.yaml has an `apiVersion`, and many charts' values have a `kind`.

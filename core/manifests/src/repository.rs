@@ -127,10 +127,18 @@ impl Repository {
         let or_exclude = |error: Diagnostic| Diagnostic { message: error.message + ", or --exclude the file", ..error };
         let (path, text) = (files::name(file), text_of(file).map_err(or_exclude)?);
         // A template's first documents may be sound, and none of them must be handed on.
-        let mut outcome = match recognize::may_be_template(&text) {
-            true => read_text(&path, text.clone(), &mut |_| Ok(())),
-            false => Ok(()),
-        };
+        let (mut outcome, mut lacks_name) = (Ok(()), false);
+        if recognize::may_be_template(&text) {
+            outcome = read_text(&path, text.clone(), &mut |object| {
+                lacks_name |= recognize::has_placeholder_for_name(&object.value);
+                Ok(())
+            });
+        }
+        if lacks_name {
+            let why = "it has a placeholder for a name".to_owned();
+            self.unrendered.push(Unrendered { what: "template", path, why });
+            return Ok(());
+        }
         let mut has_objects = false;
         if outcome.is_ok() {
             outcome = read_text(&path, text, &mut |object| {

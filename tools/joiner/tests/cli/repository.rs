@@ -121,6 +121,7 @@ fn whatever_else_stands_for_pods_is_named() {
         ("a.yaml", rollout, json!([["UnknownWorkload", "Rollout shop/web"]])),
         ("a.yaml", documents(&[POOL, "{{- if .on }}\n", WEB]), json!([["Unrendered", "template repo/a.yaml"]])),
         ("a.yaml", WEB.replace("name: web", "name: {TENANT}-web"), json!([["Unrendered", "template repo/a.yaml"]])),
+        ("a.yaml", WEB.replacen("name: web", "name: {APP}", 1), json!([["Unrendered", "template repo/a.yaml"]])),
         ("api/Chart.yaml", "apiVersion: v2\nname: api\n".into(), json!([["Unrendered", "chart repo/api"]])),
         ("a-dev/web.yaml", WEB.replace("replicas: 3", "replicas: 1"), json!([["Ambiguous", "Deployment shop/web"]])),
     ] {
