@@ -14,9 +14,9 @@ pub(crate) fn billed(snapshot: &Snapshot, node: &Node) -> Option<Price> {
     labels.insert(keys::CAPACITY_TYPE.into(), keys::ON_DEMAND.into());
     let mut pools =
         node.pool().and_then(|name| snapshot.pool(name)).into_iter().chain(snapshot.pools.iter().map(|it| &**it));
-    let on_demand = pools.find_map(|pool| Some(pool.catalog.offering_of(&labels)?.1.price));
-    let is_real = |own: &Price| *own > on_demand.unwrap_or_default().scaled(NOMINAL_SHARE);
-    node.price.filter(is_real).or(on_demand).filter(|price| *price > Price::ZERO)
+    let on_demand = pools.find_map(|pool| Some(pool.catalog.offering_of(&labels)?.1));
+    let nominal = on_demand.map_or(Price::ZERO, |it| it.extras + it.instance_price().scaled(NOMINAL_SHARE));
+    node.price.filter(|own| *own > nominal).or(on_demand.map(|it| it.price)).filter(|price| *price > Price::ZERO)
 }
 
 /// Corrects the plan's totals: a reservation costs as much after its node has gone.

@@ -38,7 +38,7 @@ impl GroupCatalogs {
                 catalogs.0.entry(platform(node)).or_insert_with(|| build(classes_for(node)).unwrap_or_default());
             let offering = offering_in(catalog, node).map(|(_, offering)| offering);
             if !is_linux || offering.is_some_and(|it| it.overlaid) {
-                Arc::make_mut(node).price = offering.map(|it| it.price);
+                Arc::make_mut(node).price = offering.map(|it| it.price - it.spot_premium);
             }
         }
         catalogs

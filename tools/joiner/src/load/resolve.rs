@@ -12,8 +12,8 @@ use super::catalog_file::CatalogFile;
 use super::class_drift::drifted_claims;
 use super::classes::{Classes, lacks_pools};
 use super::findings::{Failure, Findings, Location};
-use super::prices::is_for_nodes;
 use super::node_groups::GroupCatalogs;
+use super::prices::is_for_nodes;
 use super::{Input, Loaded, coverage};
 use crate::planning::Planning;
 
@@ -43,10 +43,11 @@ impl Input {
                 claim.set_condition(condition::DRIFTED, ConditionStatus::True, &reason, "", inputs.now);
             }
         }
-        let (snapshot, index, context, group_catalogs) = match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
-            Ok(found) => found,
-            Err(error) => return Err(findings.fail(error)),
-        };
+        let (snapshot, index, context, group_catalogs) =
+            match common.snapshot(objects, classes, &edits.earlier, &mut findings) {
+                Ok(found) => found,
+                Err(error) => return Err(findings.fail(error)),
+            };
         let unedited = unedited.and_then(Result::ok);
 
         let (mistakes, mut remarks): (Vec<_>, Vec<_>) =
@@ -70,7 +71,21 @@ impl Input {
         let removals = index.removals().values().cloned().collect();
         let node_catalogs =
             context.classes.into_iter().filter(|(it, _)| is_for_nodes(it)).map(|(_, it)| it.catalog).collect();
-        Ok(Loaded { snapshot, inputs, warnings, notes, unedited, remarks, removals, pool_errors, is_pool_assumed, node_catalogs, gaps, usage, group_catalogs })
+        Ok(Loaded {
+            snapshot,
+            inputs,
+            warnings,
+            notes,
+            unedited,
+            remarks,
+            removals,
+            pool_errors,
+            is_pool_assumed,
+            node_catalogs,
+            gaps,
+            usage,
+            group_catalogs,
+        })
     }
 }
 
@@ -117,8 +132,9 @@ impl Common<'_> {
     fn group_catalog(&self, mut objects: BTreeMap<ObjectKey, Object>, classes: Classes) -> Option<Arc<Catalog>> {
         const POOL: &str = "node-groups.joiner.sh";
         let mut settings = Settings { source: Source::Files, ..self.planning.settings() };
-        let context =
-            classes.resolve(&mut objects, self.file.as_ref(), &mut settings, &mut Findings::default()).ok()?;
+        let context = classes
+            .resolve(&mut objects, self.file.as_ref(), self.planning, &mut settings, &mut Findings::default())
+            .ok()?;
         let mut index = Index::new(settings);
         for mut object in objects.into_values() {
             if let Object::NodePool(pool) = &mut object {

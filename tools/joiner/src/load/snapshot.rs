@@ -8,6 +8,7 @@ use std::sync::Arc;
 use joiner_manifests::Diagnostic;
 use joiner_model::Catalog;
 use joiner_offline::InstanceTypes;
+use joiner_state::Kind;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -57,7 +58,8 @@ enum Item {
 }
 
 pub(super) fn is_item(value: &Value) -> bool {
-    value["apiVersion"].as_str().is_some_and(|version| version.starts_with("joiner.sh/") && !version.contains("alpha"))
+    let [version, kind] = ["apiVersion", "kind"].map(|field| value[field].as_str().unwrap_or_default());
+    version.starts_with("joiner.sh/") && !Kind::ALL.iter().any(|it| it.name() == kind)
 }
 
 impl Input {

@@ -162,7 +162,10 @@ pub(crate) fn write_with_remarks(out: &mut dyn Write, loaded: &Loaded, report: &
         warnings: Vec<String>,
     }
     let warnings = loaded.warnings.iter().map(ToString::to_string).collect();
-    print(out, &Remarked { estimates: estimates::of(loaded), report, gaps: &loaded.gaps, notes: &loaded.notes, warnings })
+    print(
+        out,
+        &Remarked { estimates: estimates::of(loaded), report, gaps: &loaded.gaps, notes: &loaded.notes, warnings },
+    )
 }
 
 fn print(out: &mut dyn Write, report: &impl Serialize) -> io::Result<()> {

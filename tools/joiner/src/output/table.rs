@@ -30,7 +30,7 @@ pub(super) fn fill(page: &mut Page, loaded: &Loaded, plan: &Plan, what_if: Optio
     page.list("Drift", &Vec::from_iter(plan.drifts.iter().map(|it| format!("In pool {}, {it}.", it.pool))))?;
     kept(page, plan)?;
     gaps::costs(page, &loaded.gaps, ["Before", "After"], plan.hourly_cost.before, plan.hourly_cost.after)?;
-    prices(page, loaded, plan)?;
+    prices(page, loaded)?;
     what_if.into_iter().try_for_each(|what_if| cost::what_if(page, what_if))?;
     page.list("Notes", &notes(loaded, plan))
 }
@@ -119,7 +119,7 @@ fn kept(page: &mut Page, plan: &Plan) -> io::Result<()> {
     page.grid([">NODES", "REASON", "FOR EXAMPLE"], rows)
 }
 
-fn prices(page: &mut Page, loaded: &Loaded, plan: &Plan) -> io::Result<()> {
+fn prices(page: &mut Page, loaded: &Loaded) -> io::Result<()> {
     let snapshot = &loaded.snapshot;
     for (commitment, used) in snapshot.commitment_use() {
         let (name, amount) = (&commitment.name, commitment.amount);

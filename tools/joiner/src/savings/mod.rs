@@ -114,5 +114,5 @@ fn settle(cluster: &Cluster, takes_over: bool) -> (Settled, Vec<Text>) {
 }
 
 fn cost(snapshot: &Snapshot) -> Price {
-    snapshot.nodes.iter().filter_map(|node| node.price).sum()
+    snapshot.bill(|_| true, [])
 }

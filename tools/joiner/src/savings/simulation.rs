@@ -1,11 +1,11 @@
 //! Plans, applies the plan to the snapshot, and plans again, until no move is left. The cluster is then "at rest".
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use joiner_model::{
-    Allowance, Budget, DisruptionReason, Effect, Inputs, NewClaim, Node, Plan, Pod, Price, Protection, Role, Snapshot,
-    Stage, Taint, Text, Timestamp, keys,
+    Allowance, Budget, DisruptionReason, Effect, Inputs, NewClaim, Node, OnDemandUse, Plan, Pod, Price, Protection,
+    Role, Snapshot, Stage, Taint, Text, Timestamp, keys,
 };
 use serde::Serialize;
 
@@ -162,7 +162,20 @@ impl Cluster {
 }
 
 fn moves_of(round: usize, snapshot: &Snapshot, plan: &Plan) -> Vec<Move> {
-    let describe = |reason, removed: Vec<&Node>, launched: &[NewClaim]| {
+    // What a commitment covers depends on the moves before this one.
+    let (mut gone, mut added, mut covered) = (HashSet::new(), Vec::new(), None);
+    let coverage = |gone: &HashSet<Text>, added: &[OnDemandUse]| {
+        let staying = snapshot.nodes.iter().filter(|node| !gone.contains(&node.name));
+        snapshot.commitments.cover(staying.filter_map(|node| node.on_demand.as_ref()).chain(added)).covered
+    };
+    let mut describe = |reason, removed: Vec<&Node>, launched: &[NewClaim]| {
+        let mut more_covered = Price::ZERO;
+        if !snapshot.commitments.is_empty() {
+            let before = covered.unwrap_or_else(|| coverage(&gone, &added));
+            gone.extend(removed.iter().map(|node| node.name.clone()));
+            added.extend(launched.iter().filter_map(|claim| claim.expected.on_demand.clone()));
+            more_covered = *covered.insert(coverage(&gone, &added)) - before;
+        }
         let old = |node: &&Node| MovedNode {
             name: node.name.clone(),
             instance_type: node.label(keys::INSTANCE_TYPE).unwrap_or_default().into(),
@@ -173,7 +186,7 @@ fn moves_of(round: usize, snapshot: &Snapshot, plan: &Plan) -> Vec<Move> {
             round,
             reason,
             pods: if removed.is_empty() { launched.iter().map(|claim| claim.pods.len()).sum() } else { evicted },
-            saving: removed.iter().filter_map(|node| node.price).sum::<Price>()
+            saving: removed.iter().filter_map(|node| node.price).sum::<Price>() + more_covered
                 - launched.iter().map(|claim| claim.expected.price).sum(),
             removed: removed.iter().map(old).collect(),
             launched: launched.iter().map(new).collect(),

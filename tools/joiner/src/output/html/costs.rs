@@ -33,7 +33,11 @@ pub(super) fn by_pool(snapshots: [&Snapshot; 2]) -> Breakdown {
     for (side, node, price) in priced(snapshots) {
         add(&mut sums, node.pool().map(|pool| &**pool), side, price);
     }
-    Breakdown { subject: "pool", method: "Instances only, for a month of 730 hours.", shares: shares(sums, "No pool") }
+    Breakdown {
+        subject: "pool",
+        method: "Before any commitment, for a month of 730 hours.",
+        shares: shares(sums, "No pool"),
+    }
 }
 
 pub(super) fn by_namespace(snapshots: [&Snapshot; 2]) -> Breakdown {
