@@ -7,6 +7,7 @@ use joiner_model::{Resources, SignedDuration, Snapshot, Timestamp, keys};
 const SPACING: SignedDuration = SignedDuration::from_secs(10);
 /// The short one sees a burst, and the long one the curve of a day.
 const WINDOWS: [SignedDuration; 2] = [SignedDuration::from_secs(60), SignedDuration::from_mins(20)];
+const LATELY_MINUTES: i64 = 5;
 
 /// The pods' requests in the last snapshots, oldest first. Each holds until the next.
 #[derive(Default)]
@@ -29,6 +30,11 @@ impl Trend {
         while self.0.get(1).is_some_and(|(at, _)| at.duration_until(now) > WINDOWS[1] * 2) {
             self.0.pop_front();
         }
+    }
+
+    /// At a peak the trend is zero for a moment, though the load is about to fall.
+    pub(crate) fn steepest_lately(&self, now: Timestamp) -> f64 {
+        (0..=LATELY_MINUTES).map(|ago| self.per_hour(now - SignedDuration::from_mins(ago)).abs()).fold(0.0, f64::max)
     }
 
     /// As a share of the load an hour. Only a change that goes on over two windows counts, and so no single step does.
@@ -63,5 +69,13 @@ mod tests {
         assert_eq!(after(&[50.0, 50.0, 100.0]), 0.0);
         assert_eq!(after(&[50.0, 100.0, 50.0]), 0.0);
         assert_eq!(after(&[50.0, 100.0]), 0.0);
+    }
+
+    #[test]
+    fn a_peak_is_not_steady_until_it_has_lasted() {
+        let at = |minute: i64| Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute);
+        let trend = Trend([(at(0), 50.0), (at(1), 75.0), (at(2), 100.0)].into());
+        assert_eq!((trend.per_hour(at(4)), trend.steepest_lately(at(4))), (0.0, 15.0));
+        assert_eq!(trend.steepest_lately(at(8)), 0.0);
     }
 }

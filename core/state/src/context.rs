@@ -29,6 +29,7 @@ pub struct Context {
     pub move_histories: BTreeMap<Owner, MoveHistory>,
     /// As in [`joiner_model::Snapshot::trend`].
     pub trend: f64,
+    pub recent_trend: f64,
 }
 
 impl Context {

@@ -161,7 +161,7 @@ impl Driver {
             self.disruption.fill(&mut context);
             self.rolling.fill(view, &mut context);
         }
-        context.trend = self.trend.per_hour(view.now);
+        (context.trend, context.recent_trend) = (self.trend.per_hour(view.now), self.trend.steepest_lately(view.now));
         view.last_snapshot = Arc::new(view.index.snapshot(view.now, &context));
         self.trend.sample(view.now, &view.last_snapshot);
     }

@@ -19,7 +19,7 @@ impl Search<'_, '_> {
     /// Returns whether it has started a merge of `target`. A group has one at a time.
     pub(super) fn merge(&mut self, group: &[HostId], target: &[HostId], receivers: &[HostId]) -> bool {
         let problem = self.state.problem;
-        if problem.snapshot.trend.abs() > STEADY
+        if problem.snapshot.recent_trend > STEADY
             || group.iter().any(|&host| self.is_replacement(host) || self.is_gone(host))
         {
             return false;

@@ -81,6 +81,7 @@ impl Index {
             strategies: self.strategies.all.clone(),
             move_histories: context.move_histories.clone(),
             trend: context.trend,
+            recent_trend: context.recent_trend,
             gangs,
             quotas: self.quotas.values().map(|it| it.quota.clone()).collect(),
             commitments: self.commitments_in_force(now),
