@@ -79,7 +79,7 @@ spec:
                           type: array
                           x-kubernetes-list-type: set
                         schedule:
-                          description: "When the budget becomes active: a cron expression, in UTC. Without it, it always is."
+                          description: "When the budget becomes active: a cron expression, in UTC unless a time zone is set. Without it, it always is."
                           pattern: ^@(hourly|midnight|daily|weekly|monthly|yearly|annually)|(.+\s){4}.+$
                           type: string
                       required:

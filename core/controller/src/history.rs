@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_crds::condition::{DISRUPTION_REASON, DRIFTED};
 use joiner_crds::{Conditioned, NodeClaim, NodeRemoval, NodeRemovalSpec, RemovedPod};
-use joiner_model::{Disruption, Pod, Role, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{Disruption, Role, SignedDuration, Text, Timestamp, keys};
 use joiner_state::{Change, Kind, PodRecord};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -81,7 +81,7 @@ impl History {
         let Some(node) = node.filter(|_| !view.index.removals().contains_key(&name)) else { return };
         let running = view.index.pods_on(node).filter(|it| !it.is_finished() && it.pod.role != Role::Daemon);
         let mut pods = self.evicted_early.remove(&name).unwrap_or_default();
-        pods.extend(running.map(|record| removed_pod(view, &record.pod)));
+        pods.extend(running.map(|record| removed_pod(view, record)));
         let (reason, started) = (shown_reason(claim), claim.metadata.deletion_timestamp.clone());
         let drift = view.index.snapshot_node_of(&name).and_then(|node| node.claim.as_ref()?.drift.as_ref());
         let drift = drift.map(|it| it.reason.to_string()).or_else(|| Some(claim.condition(DRIFTED)?.reason.clone()));
@@ -133,7 +133,7 @@ impl History {
         let recorded = self.drafts.get(name).map(|(it, _)| it).or(view.index.removals().get(name).map(|it| &it.spec));
         let reason = recorded.map_or(shown_reason(claim), |spec| &spec.reason).to_owned();
         if !is_deleting(&**claim) {
-            self.evicted_early.entry(name.into()).or_default().insert(removed_pod(view, &record.pod));
+            self.evicted_early.entry(name.into()).or_default().insert(removed_pod(view, record));
         } else if is_forced && record.pod.role != Role::Daemon {
             self.forced.insert(name.into());
         }
@@ -192,8 +192,10 @@ fn shown_reason(claim: &NodeClaim) -> &str {
     annotation(claim, keys::INTERRUPTED).map(|_| NodeRemovalSpec::INTERRUPTED).or(of_move).unwrap_or("Deleted")
 }
 
-fn removed_pod(view: &View, pod: &Pod) -> RemovedPod {
+fn removed_pod(view: &View, record: &PodRecord) -> RemovedPod {
+    let pod = &record.pod;
     let workload = pod.owner.as_deref().map(|owner| view.index.workload_of(owner));
     let workload = workload.map(|it| format!("{}/{}", it.kind, it.name));
+    let workload = workload.or_else(|| Some(format!("Deployment/{}", record.detached.as_ref()?.deployment)));
     RemovedPod { namespace: pod.namespace.to_string(), name: pod.name.to_string(), workload }
 }

@@ -64,7 +64,8 @@ pub(crate) fn is_read(annotation: &str) -> bool {
     let on_claims =
         &[keys::INTERRUPTED, keys::REBALANCE, keys::COOLDOWN, keys::REQUESTED_DRIVERS, keys::TERMINATION_DEADLINE];
     let others = &[keys::CORDON, keys::SCALE_DOWN_DISABLED, NodeClaim::MORE_REQUIREMENTS];
-    [&crate::controls::ANNOTATIONS[..], on_pods, of_kai, on_pools, on_claims, others, &CONSUMES, &TAS, &STORED]
+    let controls = [keys::TIME_ZONE, keys::MAX_SPOT, keys::CANARY_NODES, keys::CANARY_SOAK, keys::RESUME_DRIFT];
+    [&controls[..], on_pods, of_kai, on_pools, on_claims, others, &CONSUMES, &TAS, &STORED]
         .iter()
         .any(|it| it.contains(&annotation))
 }

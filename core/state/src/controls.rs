@@ -6,8 +6,6 @@ use joiner_model::{Allowance, Canary, SignedDuration, Text, Timestamp, keys};
 use crate::convert::{annotation, span};
 use crate::selectors;
 
-pub(crate) const ANNOTATIONS: [&str; 5] =
-    [keys::TIME_ZONE, keys::MAX_SPOT, keys::CANARY_NODES, keys::CANARY_SOAK, keys::RESUME_DRIFT];
 const USUAL_SOAK: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Default)]

@@ -1,3 +1,4 @@
+flags: [--feature-gates=StaticCapacity=true]
 types:
   - {name: small, cpu: 4, price: 1.0}
   - {name: huge, cpu: 192, price: 48.0}
@@ -8,7 +9,6 @@ kind: NodePool
 metadata: {name: default}
 spec: {replicas: 3}
 ---
-apiVersion: autoscaling.x-k8s.io/v1beta1
 kind: CapacityQuota
 metadata: {name: all}
 spec: {limits: {resources: {cpu: 10}}}

@@ -113,7 +113,7 @@ async fn karpenters_release_is_shadowed_taken_over_rolled_back_and_uninstalled_a
         assert_eq!(cluster.list(kind).await?.iter().find(is_helms), None);
     }
     let crds = cluster.list("CustomResourceDefinition").await?;
-    assert_eq!(crds.iter().filter(|crd| crd["metadata"]["deletionTimestamp"].is_null()).count(), 3);
+    assert_eq!(crds.iter().filter(|crd| crd["metadata"]["deletionTimestamp"].is_null()).count(), 6);
     fetch(&cluster, "NodeClaim", "precious").await?;
     assert_eq!(fetch(&cluster, "CustomResourceDefinition", "nodepools.karpenter.sh").await?, their_crd);
     Ok(())
@@ -132,7 +132,11 @@ async fn handing_back_leaves_no_crd_in_the_way_of_karpenters_later_ones() -> Res
     };
     release_crds(&["NodePool", "NodeClaim", "EC2NodeClass"]).await?;
     cluster.helm(&["install", "karpenter", &write_chart(&cluster, "karpenter", PREDECESSOR)?, NAMESPACE]).await?;
-    let count = async || anyhow::Ok(cluster.list("CustomResourceDefinition").await?.len());
+    let is_karpenters = |crd: &&Value| {
+        !["Commitment", "NodeRemoval", "CapacityQuota"].iter().any(|kind| crd["spec"]["names"]["kind"] == *kind)
+    };
+    let count =
+        async || anyhow::Ok(cluster.list("CustomResourceDefinition").await?.iter().filter(is_karpenters).count());
     for (gates, expected) in [("capacityBuffer=false", 3), ("capacityBuffer=true", 4), ("nodeOverlay=true", 5)] {
         let gates = format!("--set=settings.featureGates.{gates}");
         cluster.helm(&["upgrade", "karpenter", CHART, NAMESPACE, KARPENTERS_VALUES, IMAGE, &gates]).await?;

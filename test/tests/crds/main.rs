@@ -7,7 +7,9 @@ mod server;
 mod table;
 
 use anyhow::Result;
-use joiner_crds::{CapacityBuffer, EC2NodeClass, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool, admit};
+use joiner_crds::{
+    CapacityBuffer, CapacityQuota, Commitment, EC2NodeClass, KWOKNodeClass, NodeClaim, NodeOverlay, NodePool, admit,
+};
 use joiner_test::Cluster;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -48,6 +50,8 @@ fn the_types_hold_every_valid_spec_unchanged() -> Result<()> {
             Some("NodeClaim") => through::<NodeClaim>(object),
             Some("NodeOverlay") => through::<NodeOverlay>(object),
             Some("CapacityBuffer") => through::<CapacityBuffer>(object),
+            Some("Commitment") => through::<Commitment>(object),
+            Some("CapacityQuota") => through::<CapacityQuota>(object),
             Some("EC2NodeClass") => through::<EC2NodeClass>(object),
             _ => through::<KWOKNodeClass>(object),
         };

@@ -30,7 +30,7 @@ const PIECES: [&str; 34] = [
     "\n", "e", "E", "i", "K", "k", "M", "n", "u", "P", "@daily", "@weekly", "@",
 ];
 
-/// The peer's CRDs in one folder.
+/// The peer's CRDs in one folder, with ours for the kinds that it lacks.
 pub(crate) fn gather() -> Result<TempDir> {
     let core = env::var_os("JOINER_PEER_CRDS").context("set JOINER_PEER_CRDS")?;
     let aws = env::var_os("JOINER_PEER_AWS_CRDS").context("set JOINER_PEER_AWS_CRDS")?;
@@ -38,6 +38,11 @@ pub(crate) fn gather() -> Result<TempDir> {
     for file in fs::read_dir(core)?.chain(fs::read_dir(aws)?) {
         let file = file?;
         fs::copy(file.path(), folder.path().join(file.file_name()))?;
+    }
+    for crd in joiner_crds::all() {
+        if ["Commitment", "NodeRemoval", "CapacityQuota"].contains(&&*crd.spec.names.kind) {
+            fs::write(folder.path().join(format!("{}.yaml", crd.spec.names.plural)), serde_json::to_string(&crd)?)?;
+        }
     }
     Ok(folder)
 }

@@ -53,7 +53,7 @@ async fn a_drift_waits_for_its_window_and_its_canary_and_is_explained_with_no_co
     cluster.wait_for("the first node to be removed", is_removed).await?;
     let pool = wait_for_condition(&cluster, "NodePool", "web", "NodesUpToDate", "False/Soaking").await?;
     assert!(pool.to_string().contains("1 of 3 nodes are up to date"), "{pool}");
-    assert_eq!(count(&controller, "joiner_drift_nodes", &[("state", "drifted")]).await?, 2.0);
+    assert_eq!(controller.metrics().await?.sum("joiner_drift_nodes", &[("state", "drifted")]), Some(2.0));
 
     controller.terminate().await?;
     kubectl(&cluster, &["delete", "events", "--all", "--all-namespaces"]).await?;
@@ -101,6 +101,6 @@ async fn a_quota_a_share_of_spot_and_a_commitment_shape_launches_and_show_their_
         Ok(quota["status"]["used"]["resources"] == used && plan["status"]["utilization"] == "100%")
     };
     cluster.wait_for("their status", is_shown).await?;
-    assert_eq!(count(&controller, "joiner_spot_share", &[("state", "used")]).await?, 0.5);
-    Ok(())
+    let is_half = async || Ok(controller.metrics().await?.sum("joiner_spot_share", &[("state", "used")]) == Some(0.5));
+    cluster.wait_for("the metric", is_half).await
 }

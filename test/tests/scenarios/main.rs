@@ -67,7 +67,10 @@ macro_rules! folders {
     };
 }
 
-folders!(affinity budgets consolidation devices drift expiry forced gangs pods pools preferences spread volumes);
+folders!(
+    affinity budgets commitments consolidation controls devices drift expiry forced gangs pods pools preferences spread
+    volumes
+);
 
 #[test]
 fn an_expectation_that_is_not_met_fails() {

@@ -52,3 +52,17 @@ ec2:
       amiSelectorTerms: [{id: ami-1}]
       subnetSelectorTerms: [{id: subnet-1}]
       securityGroupSelectorTerms: [{id: sg-1}]
+commitment:
+  root: ""
+  object:
+    apiVersion: joiner.sh/v1alpha1
+    kind: Commitment
+    metadata: {name: case}
+    spec: {hourlyAmount: "1", discount: 25%}
+quota:
+  root: ""
+  object:
+    apiVersion: autoscaling.x-k8s.io/v1beta1
+    kind: CapacityQuota
+    metadata: {name: case}
+    spec: {limits: {resources: {cpu: 1}}}

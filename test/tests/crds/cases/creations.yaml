@@ -255,6 +255,18 @@
   accepts: [1, 10000]
   refuses: [0, 10001]
 
+# Commitment
+- of: [commitment]
+  at: /spec
+  accepts: [{hourlyAmount: "1.5", discount: 28%}, {hourlyAmount: "1", rates: {m5.large: "0.07"}}]
+  refuses: [{hourlyAmount: "1"}, {hourlyAmount: "$1", discount: 28%}, {hourlyAmount: "1", discount: "0.28"}]
+
+# CapacityQuota
+- of: [quota]
+  at: /spec/selector
+  accepts: [{matchExpressions: [{key: team, operator: In, values: [a]}]}]
+  refuses: [{matchExpressions: [{key: team, operator: In}]}, {matchExpressions: [{key: a, operator: Exists, values: [a]}]}]
+
 # CapacityBuffer
 - of: [buffer]
   at: /spec

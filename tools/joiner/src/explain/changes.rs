@@ -69,7 +69,13 @@ impl Subject<'_> {
             }
             Refusal::Limit { resource, limit } => self.raise_limit(pool, resource, *limit),
             Refusal::MaxSpot => self.in_pool(pool, "remove its max-spot".to_owned(), |pool| pool.max_spot = None),
-            Refusal::Quota { .. } => return Vec::new(),
+            Refusal::Quota { quota, resource, .. } => {
+                let mut snapshot = self.snapshot.clone();
+                let named = snapshot.quotas.iter_mut().filter(|it| it.name == *quota);
+                named.for_each(|it| Arc::make_mut(it).limits.retain(|key, _| key != resource));
+                let change = format!("raise or remove its {resource} limit");
+                (Edit { object: format!("CapacityQuota {quota}"), change }, snapshot)
+            }
             Refusal::MinValues { key, found, .. } => {
                 let lower = |pool: &mut Pool| pool.min_values.extend([(key.clone(), *found)]);
                 self.in_pool(pool, format!("lower minValues of {key} to {found}"), lower)

@@ -127,7 +127,7 @@ fn a_wrong_name_gets_a_suggestion() {
         ("pod/default/ledger-0", "did you mean pod/shop/ledger-0?"),
         ("pod/shop/stocktake", "did you mean pod/shop/stocktake-h7c4d?"),
         ("pod/shop/xyzzy", "there is no pod shop/xyzzy"),
-        ("deployment/web", "write pod/NAMESPACE/NAME, node/NAME or provreq/NAMESPACE/NAME"),
+        ("service/web", "write pod/NAMESPACE/NAME, node/NAME, deployment/NAMESPACE/NAME or provreq/NAMESPACE/NAME"),
     ] {
         after_the_sale(|dump| dump, &[target]).assert_refused(&[hint]);
     }
