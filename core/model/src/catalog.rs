@@ -126,6 +126,17 @@ impl Offering {
 }
 
 impl InstanceType {
+    /// The part of an offering's `extras` that is for CPU credits. A reservation is used whatever they come to.
+    pub fn planned_credits(&self, offering: &Offering) -> Price {
+        let credits = self.cpu_credits.filter(|_| !offering.extras.is_zero() && offering.reservation.is_none());
+        credits.map_or(Price::ZERO, |it| it.price(it.planned))
+    }
+
+    /// What a node pays that has its spot pool already, and needs no CPU credits.
+    pub fn idle_price(&self, offering: &Offering) -> Price {
+        offering.price - offering.spot_premium - self.planned_credits(offering)
+    }
+
     /// The value of `key` on a node of this type that was bought through `offering`.
     pub fn label<'a>(&'a self, offering: &'a Offering, key: &str) -> Option<&'a Text> {
         offering.labels.get(key).or_else(|| self.labels.get(key))

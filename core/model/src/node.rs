@@ -26,6 +26,9 @@ pub struct Node {
     pub features: Option<BTreeSet<Text>>,
     /// `None` when its offering is not in any catalogue.
     pub price: Option<Price>,
+    /// The part of that price which is for CPU credits, if its pods use what they request.
+    #[serde(skip)]
+    pub cpu_credits: Price,
     /// For a claim that has not launched, the most that it could cost.
     #[serde(skip)]
     pub highest_price: Option<Price>,

@@ -13,7 +13,9 @@ use crate::scenario::Cloud;
 
 #[derive(Default)]
 pub(crate) struct Billing {
-    catalogs: Vec<Arc<Catalog>>,
+    /// By class.
+    catalogs: Vec<(String, Arc<Catalog>)>,
+    class_label: String,
     /// `None` if no catalogue has the node.
     nodes: BTreeMap<Text, Option<(Price, Option<OnDemandUse>)>>,
     commitments: Commitments,
@@ -31,7 +33,9 @@ struct Hourly {
 
 impl Billing {
     pub(crate) fn new(cloud: &Cloud) -> Self {
-        Self { catalogs: cloud.catalogs.values().chain([&cloud.default_catalog]).cloned().collect(), ..Self::default() }
+        let catalogs = cloud.catalogs.clone().into_iter().chain([(String::new(), cloud.default_catalog.clone())]);
+        let class_label = format!("{}/{}", cloud.class.group, cloud.class.kind.to_lowercase());
+        Self { catalogs: catalogs.collect(), class_label, ..Self::default() }
     }
 
     pub(crate) fn nodes(&self) -> usize {
@@ -51,8 +55,11 @@ impl Billing {
         let pairs = node.labels().as_object().into_iter().flatten();
         let mut labels = joiner_model::labels(pairs.map(|(key, value)| (&**key, value.text())));
         labels.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(&labels).into());
-        let found = self.catalogs.iter().find_map(|catalog| catalog.offering_of(&labels));
-        let price = found.map(|(instance_type, offering)| (offering.price, OnDemandUse::of(instance_type, offering)));
+        let own = self.catalogs.iter().filter(|(class, _)| node.labels()[&self.class_label] == **class);
+        let found = own.chain(&self.catalogs).find_map(|(_, catalog)| catalog.offering_of(&labels));
+        // This cloud always has the cheapest spot pool, so the premium stands for what a real one would pick.
+        let price =
+            found.map(|(it, offering)| (offering.price - it.planned_credits(offering), OnDemandUse::of(it, offering)));
         let is_known = price.is_some();
         self.nodes.insert(name.clone(), price);
         self.refresh();

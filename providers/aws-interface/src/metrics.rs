@@ -21,7 +21,7 @@ joiner_controller::declare_metrics! { pub ALL;
         "1 if some class can launch the offering.";
     PRICE: Gauge = "karpenter_cloudprovider_instance_type_offering_price_estimate"
         ["instance_type", "capacity_type", "zone"]
-        "An offering's price for an hour.";
+        "An offering's price for an hour, for the instance alone and after any negotiated discount.";
     CONDITIONS: Gauge = "operator_ec2nodeclass_status_condition_count" ["namespace", "name", "type", "status", "reason"]
         "Always 1; the labels are the condition.";
     CONDITION_AGE: Gauge = "operator_ec2nodeclass_status_condition_current_status_seconds"

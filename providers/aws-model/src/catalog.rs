@@ -204,6 +204,8 @@ impl<'a> Builder<'a> {
             for reserved in
                 class.reservations.iter().filter(|it| it.instance_type == hardware.name && it.zone == zone.name)
             {
+                // A reservation's licence is paid for, used or not.
+                let extras = self.extras.as_ref().map_or(Price::ZERO, |it| it.disks_and_address);
                 offerings.extend(self.reserved(reserved, list_price, extras, launches));
             }
         }

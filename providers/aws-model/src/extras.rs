@@ -19,7 +19,7 @@ const YUAN_PER_DOLLAR: f64 = 7.0;
 
 pub(crate) struct Extras {
     /// The same for every type.
-    disks_and_address: Price,
+    pub(crate) disks_and_address: Price,
     is_windows: bool,
     currency: f64,
 }

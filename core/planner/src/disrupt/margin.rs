@@ -19,9 +19,10 @@ const TREND_HOURS: f64 = 20.0;
 const MOST_FOR_AN_EVICTION: f64 = 0.75;
 
 impl Search<'_, '_> {
-    /// With the fixed cost of a node.
+    /// With the fixed cost of a node. Without CPU credits, which pods that use less than they request never pay.
     pub(super) fn price(&self, host: HostId) -> Price {
-        self.node(host).price.unwrap_or_default() + self.state.problem.inputs.node_fixed_cost
+        let node = self.node(host);
+        node.price.unwrap_or_default() - node.cpu_credits + self.state.problem.inputs.node_fixed_cost
     }
 
     /// For the move that has been tried since the checkpoint.

@@ -54,6 +54,9 @@ impl<'s> SearchState<'_, 's> {
         let cells = node.cells.ones().filter(is_usable).filter(|_| node.minimums.is_empty());
         let sizes = cells.flat_map(|cell| market.sizes(cell, &node.used).take_while(|size| size.price <= own.price));
         let alike = sizes.filter(|size| market.offer(size).type_index == market.offer(own).type_index);
+        // Spot pools that are planned at one price still differ in their own.
+        let own_price = market.offer(own).offering.instance_price();
+        let alike = alike.filter(|size| market.offer(size).offering.instance_price() <= own_price);
         alike.filter_map(|size| self.zone_of(&size)).collect()
     }
 }

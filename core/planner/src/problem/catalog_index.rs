@@ -2,6 +2,7 @@
 //!
 //! A catalogue never changes behind its `Arc`, so a kept index is the one that would be built: no plan depends on it.
 
+use std::cmp::Reverse;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use fixedbitset::FixedBitSet;
@@ -17,7 +18,10 @@ const COMMITTED_PRICE: f64 = 0.1;
 /// What each step of risk adds to a spot price in the search.
 const RISK_SURCHARGE: f64 = 0.1;
 
-static KEPT: Mutex<Vec<(Weak<Catalog>, Commitments, Arc<CatalogIndex>)>> = Mutex::new(Vec::new());
+/// An index, with what it was built from.
+type Kept = (Weak<Catalog>, Commitments, Arc<CatalogIndex>);
+
+static KEPT: Mutex<Vec<Kept>> = Mutex::new(Vec::new());
 
 /// An offer, with positions in place of references.
 #[derive(Clone)]
@@ -74,7 +78,8 @@ impl CatalogIndex {
                 let rates = rates.map(Arc::new);
                 let entry = Entry { type_index, offering_index, label_set, price, rates, commitment: None };
                 for (at, rate) in entry.rates.iter().flat_map(|rates| rates.drawn.iter().enumerate()) {
-                    let price = rate.map(|rate| offering.extras + rate.scaled(COMMITTED_PRICE));
+                    let extras = offering.extras - instance_type.planned_credits(offering);
+                    let price = rate.map(|rate| extras + rate.scaled(COMMITTED_PRICE));
                     entries.extend(price.map(|price| Entry { price, commitment: Some(at), ..entry.clone() }));
                 }
                 entries.push(entry);
@@ -83,8 +88,10 @@ impl CatalogIndex {
         let type_rank = ranks(catalog.types.iter().map(|instance_type| &instance_type.name));
         let label_set_rank = ranks(label_sets.iter());
         let tier: Vec<u8> = label_sets.iter().map(|labels| purchase_order(labels)).collect();
-        entries
-            .sort_by_cached_key(|o| (o.price, tier[o.label_set], type_rank[o.type_index], label_set_rank[o.label_set]));
+        entries.sort_by_cached_key(|o| {
+            let premium = catalog.types[o.type_index].offerings[o.offering_index].spot_premium;
+            (o.price, tier[o.label_set], Reverse(premium), type_rank[o.type_index], label_set_rank[o.label_set])
+        });
 
         let (mut available, mut specialized) =
             (FixedBitSet::with_capacity(entries.len()), FixedBitSet::with_capacity(entries.len()));

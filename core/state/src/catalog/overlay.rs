@@ -37,7 +37,8 @@ enum Repricing {
 /// The overlays' changes to one pool's catalogue, keyed by the indexes of types and offerings.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Patch {
-    prices: BTreeMap<(usize, usize), Price>,
+    /// Of the instance, and its spot premium.
+    prices: BTreeMap<(usize, usize), (Price, Price)>,
     pub(super) capacity: BTreeMap<usize, BTreeMap<Text, i64>>,
 }
 
@@ -124,13 +125,15 @@ impl Rule {
     fn write(&self, target: Target<'_>, catalog: &Catalog, patch: &mut Patch) {
         match (target.field, self.price) {
             (Field::Price { offering }, Some(change)) => {
-                let listed = catalog.types[target.instance_type].offerings[offering].instance_price();
-                let price = match change {
+                let listed = &catalog.types[target.instance_type].offerings[offering];
+                let adjust = |price: Price| match change {
                     Repricing::Set(dollars) => Price::from_dollars(dollars),
-                    Repricing::Add(dollars) => listed + Price::from_dollars(dollars),
-                    Repricing::AddPercent(percent) => listed.scaled(1.0 + percent / 100.0),
+                    Repricing::Add(dollars) => price + Price::from_dollars(dollars),
+                    Repricing::AddPercent(percent) => price.scaled(1.0 + percent / 100.0),
                 };
-                patch.prices.entry((target.instance_type, offering)).or_insert(price.max(Price::ZERO));
+                let own = listed.instance_price();
+                let [own, likely] = [own, own + listed.spot_premium].map(|price| adjust(price).max(Price::ZERO));
+                patch.prices.entry((target.instance_type, offering)).or_insert((own, (likely - own).max(Price::ZERO)));
             }
             (Field::Price { .. }, None) => {}
             (Field::Capacity { resource }, _) => {
@@ -186,10 +189,10 @@ fn conflict(target: &Target<'_>, rival: &str, catalog: &Catalog) -> Rejection {
 
 impl Patch {
     pub(super) fn apply(&self, at: usize, instance_type: &mut InstanceType) {
-        for (&(_, index), &price) in self.prices.range((at, 0)..=(at, usize::MAX)) {
+        for (&(_, index), &(price, premium)) in self.prices.range((at, 0)..=(at, usize::MAX)) {
             if let Some(offering) = instance_type.offerings.get_mut(index) {
-                // An overlay prices the instance alone. Its launches follow our order, so they get the planned pool.
-                (offering.price, offering.spot_premium) = (price + offering.extras, Price::ZERO);
+                // An overlay prices the instance alone.
+                (offering.price, offering.spot_premium) = (price + premium + offering.extras, premium);
                 offering.overlaid = true;
             }
         }

@@ -146,7 +146,7 @@ impl Update<'_> {
         let mut view = inputs.view(self.pair, self.extras, old.and_then(|old| old.claim.as_ref()?.drift.as_ref()));
         self.price = RunningPrice::new(inputs, self.pair, &view);
         // The price depends on the pods, so `finish` sets it.
-        view.price = old.and_then(|old| old.price);
+        (view.price, view.cpu_credits) = old.map(|old| (old.price, old.cpu_credits)).unwrap_or_default();
         let is_repriced = self.old.as_ref().is_some_and(|old| old.price != self.price);
         self.view = Some(view).filter(|view| is_repriced || old.is_none_or(|old| view_of(old) != *view));
         let deadlines = [self.pair.startup_deadline(), claim.and_then(|claim| drift::catalog_due(&claim.object))];
@@ -172,7 +172,7 @@ impl Update<'_> {
                 let bound: Vec<_> = bound.map(|record| record.pod.clone()).collect();
                 let view = view.or_else(|| Some(view_of(&old?.node)))?;
                 let node = Node { pods: bound.into(), expected: self.expected, ..view };
-                Arc::new(Node { price: self.price.of(&node), ..node })
+                Arc::new(self.price.set_on(node))
             }
         };
         let built = Built {

@@ -35,18 +35,19 @@ impl RunningPrice {
             Some(claim) => inputs.catalog(claim)?.offering_of(&labels)?,
             None => inputs.catalogs.bases().find_map(|base| base.catalog.offering_of(&labels))?,
         };
-        let credits = instance_type.cpu_credits.filter(|_| !offering.extras.is_zero());
-        let planned_credits = credits.map_or(Price::ZERO, |it| it.price(it.planned));
+        let planned_credits = instance_type.planned_credits(offering);
+        let credits = instance_type.cpu_credits.filter(|_| !planned_credits.is_zero());
         // An overlay's price has no premium in it.
         let premium = if offering.price == price { offering.spot_premium } else { Price::ZERO };
         Some(Self { fixed: Some(price - premium - planned_credits), credits })
     }
 
-    pub(super) fn of(&self, node: &Node) -> Option<Price> {
+    pub(super) fn set_on(&self, node: Node) -> Node {
         let credits = self.credits.map(|credits| {
             let expected = node.expected.iter().map(|pod| pod.shape.requests.get(keys::CPU));
             credits.price(expected.fold(node.pods.requested().get(keys::CPU), i64::saturating_add))
         });
-        Some(self.fixed? + credits.unwrap_or_default())
+        let cpu_credits = credits.unwrap_or_default();
+        Node { price: self.fixed.map(|fixed| fixed + cpu_credits), cpu_credits, ..node }
     }
 }

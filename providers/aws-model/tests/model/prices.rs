@@ -99,3 +99,15 @@ fn typical_discounts_stand_in_until_spot_prices_are_known() {
         assert!(!sold.spot_at_list_price && sold.estimates.iter().any(|it| &*it.subject == "spot"));
     }
 }
+
+#[test]
+fn a_reservation_has_paid_for_its_licence() {
+    let reservation = json!({"id": "cr-1", "availabilityZone": "r-1b", "instanceType": "m5.large",
+        "ownerID": "012345678901", "instanceMatchCriteria": "targeted", "reservationType": "default", "state": "active"});
+    let class =
+        settings(json!({"spec": {"amiFamily": "Windows2022"}, "status": {"capacityReservations": [reservation]}}));
+    let inputs = CatalogInputs { reservation_slots: [("cr-1".to_owned(), 1)].into(), ..CatalogInputs::default() };
+    let sold = catalog(&Market { is_verbatim: false, ..market() }, &class, &inputs);
+    let reserved = sold.instance_type("m5.large").unwrap().offerings.iter().find(|it| it.reservation.is_some());
+    assert_near(reserved.unwrap().extras, 50.0 * 0.08 / 730.0);
+}

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{Catalog, InstanceType, Labels, Node, Offering, Snapshot, keys};
+use joiner_model::{Catalog, InstanceType, Labels, Node, Offering, OnDemandUse, Snapshot, keys};
 use joiner_state::{Kind, Object, ObjectKey};
 
 use super::classes::Classes;
@@ -36,9 +36,11 @@ impl GroupCatalogs {
             }
             let catalog =
                 catalogs.0.entry(platform(node)).or_insert_with(|| build(classes_for(node)).unwrap_or_default());
-            let offering = offering_in(catalog, node).map(|(_, offering)| offering);
-            if !is_linux || offering.is_some_and(|it| it.overlaid) {
-                Arc::make_mut(node).price = offering.map(|it| it.price - it.spot_premium);
+            let found = offering_in(catalog, node);
+            if !is_linux || found.is_some_and(|(_, offering)| offering.overlaid) {
+                let node = Arc::make_mut(node);
+                node.price = found.map(|(listed, offering)| listed.idle_price(offering) + node.cpu_credits);
+                node.on_demand = found.and_then(|(listed, offering)| OnDemandUse::of(listed, offering));
             }
         }
         catalogs

@@ -27,6 +27,7 @@ struct Report<'a> {
     kept: Vec<Kept<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     drifts: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     estimated_prices: Vec<&'a Estimate>,
     hourly_cost: HourlyCost,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +49,7 @@ struct NodeClaim<'a> {
     hourly_price: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     commitment: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     hourly_extras: Option<f64>,
     pods: Vec<String>,
 }

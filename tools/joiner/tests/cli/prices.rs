@@ -185,3 +185,47 @@ fn discounts_and_overlays_change_the_instances_price_alone() {
         run(&["plan", "--negotiated-discount", bad], &[WEB]).assert_refused(&["such as on-demand=10%,spot=5%"]);
     }
 }
+
+/// With credits it would cost $0.13, and an m5a.large costs $0.086. But its pod may well be idle.
+#[test]
+fn no_node_is_replaced_to_save_cpu_credits() {
+    let pool = POOL.replace("karpenter.kwok.sh, kind: KWOK", "karpenter.k8s.aws, kind: EC2").replace(
+        "[]",
+        "[{key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}, \
+        {key: node.kubernetes.io/instance-type, operator: In, values: [t3a.large, m5a.large]}]",
+    );
+    let labels = json!({
+        TYPE: "t3a.large", ZONE: "us-east-1a", "karpenter.sh/nodepool": "main", "karpenter.sh/initialized": "true",
+        "karpenter.sh/capacity-type": "on-demand",
+    });
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+    let claim = json!({
+        "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": {"name": "one", "labels": labels},
+        "spec": {"nodeClassRef": class, "requirements": []}, "status": {"providerID": "one"},
+    });
+    let mut node: Value = serde_json::from_str(&node(labels)).unwrap();
+    node["spec"] = json!({"providerID": "one"});
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"name": "web", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}},
+        "spec": {"nodeName": "one", "containers": [{"name": "web", "resources": {"requests": {"cpu": "1700m"}}}]},
+    });
+    let objects = [claim, node, pod].map(|it| format!("{it}\n")).join("---\n");
+    let plan = run(&["plan", "-ojson"], &[&pool, &objects]).json();
+    assert_eq!(plan["kept"][0]["kind"], "NoCheaperFit", "{plan}");
+}
+
+#[test]
+fn an_adjustment_applies_to_what_a_spot_launch_is_likely_to_pay() {
+    let price = |change: &str| {
+        let overlay = json!({
+            "apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "all"},
+            "spec": {"requirements": [], "priceAdjustment": change},
+        });
+        let parts = [&ec2_pool("spot"), &format!("{overlay}\n"), WEB];
+        let plan = run(&["plan", "-ojson", "--feature-gates=NodeOverlay=true"], &parts).json();
+        plan["hourlyCost"]["after"].as_f64().unwrap()
+    };
+    let plain = run(&["plan", "-ojson"], &[&ec2_pool("spot"), WEB]).json()["hourlyCost"]["after"].as_f64().unwrap();
+    assert_near(&json!(price("+10%") - DISK), 1.1 * (plain - DISK));
+}

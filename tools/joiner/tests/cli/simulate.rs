@@ -239,7 +239,7 @@ fn bad_flags_name_their_fix() {
 fn the_advised_commitment_saves_what_was_said_and_the_cost_is_split_by_namespace() {
     let folder = shop();
     let flags = ["-f", "in.yaml", "--for", "1h"];
-    let report = simulate(&folder, &[&flags[..], &["--commitment-discount", "25%"]].concat()).json();
+    let report = simulate(&folder, &[&flags[..], &["--commitment-discount", "25%"]].concat()).report();
     let (cost, advice) = (report["cost"].as_f64().unwrap(), &report["commitmentAdvice"]);
     assert_near(&advice["hourlyAmount"], 0.75 * cost);
     assert_near(&advice["saving"], 0.25 * cost);
@@ -250,7 +250,7 @@ fn the_advised_commitment_saves_what_was_said_and_the_cost_is_split_by_namespace
         json!({"apiVersion": "joiner.sh/v1alpha1", "kind": "Commitment", "metadata": {"name": "plan"}, "spec": spec});
     folder.write("plan.json", commitment.to_string());
     let flags = [&flags[..], &["-f", "plan.json"]].concat();
-    assert_near(&simulate(&folder, &flags).json()["cost"], 0.75 * cost);
+    assert_near(&simulate(&folder, &flags).report()["cost"], 0.75 * cost);
     let table = simulate(&folder, &[&flags[..], &["-o", "table"]].concat());
     assert_mentions(table.text(), &["Cost by namespace", "100% of it was used"]);
     assert_mentions(&simulate(&folder, &["--commitment-discount", "0.25"]).err, &["such as 28%"]);

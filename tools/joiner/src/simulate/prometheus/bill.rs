@@ -189,11 +189,13 @@ impl Purchase {
     /// In the node's zone, or else the mean of the catalogue's zones: a built-in one has those of one region only.
     fn hourly_price(&self, cloud: &Cloud) -> Option<f64> {
         let catalogs = cloud.catalogs.values().chain([&cloud.default_catalog]);
-        let offerings = catalogs.filter_map(|it| it.instance_type(&self.instance_type)).flat_map(|it| &it.offerings);
+        let types = catalogs.filter_map(|it| it.instance_type(&self.instance_type));
         let offerings =
-            Vec::from_iter(offerings.filter(|it| it.capacity_type().is_some_and(|it| **it == *self.capacity())));
-        let exact = offerings.iter().find(|it| it.zone().is_some_and(|zone| **zone == *self.zone));
-        let mean = || offerings.iter().map(|it| it.price.dollars()).sum::<f64>() / offerings.len() as f64;
-        (!offerings.is_empty()).then(|| exact.map_or_else(mean, |it| it.price.dollars()))
+            types.flat_map(|listed| listed.offerings.iter().map(|it| (it, listed.idle_price(it).dollars())));
+        let offerings =
+            Vec::from_iter(offerings.filter(|(it, _)| it.capacity_type().is_some_and(|it| **it == *self.capacity())));
+        let exact = offerings.iter().find(|(it, _)| it.zone().is_some_and(|zone| **zone == *self.zone));
+        let mean = || offerings.iter().map(|(_, price)| price).sum::<f64>() / offerings.len() as f64;
+        (!offerings.is_empty()).then(|| exact.map_or_else(mean, |(_, price)| *price))
     }
 }
