@@ -167,7 +167,11 @@ async fn every_command_reads_the_current_cluster_and_only_lists() -> Result<()> 
     cluster.apply(READER).await?;
     let allowed = cluster.wait_for("the role to apply", async || Ok(parsed(&plan(&restricted).await?).ok())).await?;
     assert_eq!(allowed["nodeClaims"], full["nodeClaims"]);
-    assert!(allowed["notes"].to_string().contains("You may not list csidrivers, "), "{}", allowed["notes"]);
+    assert!(
+        allowed["notes"].to_string().contains("You may not list capacityquotas, commitments, "),
+        "{}",
+        allowed["notes"]
+    );
 
     run_the_other_commands(&cluster, &full).await?;
 
