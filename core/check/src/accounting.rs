@@ -84,7 +84,10 @@ pub(crate) fn replicas(snapshot: &Snapshot, plan: &Plan, forced: &[Text]) -> Vec
         let present = nodes.iter().filter(|node| !node.leaving).count() as i64;
         let room = pool.limits.get(keys::NODES).map_or(i64::MAX, |limit| limit - nodes.len() as i64);
         let offers = instance::offers(snapshot, pool, &Pod::default());
-        let can_launch = pool.unusable.is_none() && offers.iter().any(|instance| instance.reservation.is_none());
+        let is_capped = |it: &instance::Instance| {
+            snapshot.quotas.iter().any(|quota| quota.selector.matches_with(|key| it.labels.get(key).map(|it| &**it)))
+        };
+        let can_launch = pool.unusable.is_none() && offers.iter().any(|it| it.reservation.is_none() && !is_capped(it));
         let least = if can_launch { (replicas - present).min(room) } else { 0 };
         let claims = plan.claims.iter().filter(|claim| claim.pool == pool.name).count() as i64;
         if claims < least || claims > (replicas - staying).max(0) {

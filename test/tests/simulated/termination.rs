@@ -65,7 +65,7 @@ fn a_drain_goes_in_waves_and_the_machine_waits_for_its_volumes() -> Result<()> {
         cluster.world().act(Action::Delete(attachment("moving", &case.node, "disk")))?;
         case.wait_until_replaced().await?;
         assert_eq!(cluster.counts().evictions, 2);
-        cluster.wait_for_event(Kind::Pod, "Evicted", &case.node).await.map(drop)
+        cluster.wait_for_event(Kind::Pod, "Evicted", "Evicted pod: Deleted").await.map(drop)
     })
 }
 

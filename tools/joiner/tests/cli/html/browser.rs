@@ -12,7 +12,7 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
     --disable-component-update --disable-sync --no-proxy-server --disable-dev-shm-usage --dump-dom";
 const NO_HOSTS: &str = "--host-resolver-rules=MAP * ~NOTFOUND";
 
-const ELEMENTS: &str = "html head meta title style body header nav main section h1 h2 h3 p div span a b i code dl dt dd ul li \
+const ELEMENTS: &str = "small html head meta title style body header nav main section h1 h2 h3 p div span a b i code dl dt dd ul li \
      details summary table thead tbody tr th td figure figcaption svg g path";
 const ATTRIBUTES: &str = "lang charset name content http-equiv id class style title href role aria-label open tabindex scope colspan data-nodes \
      viewBox preserveAspectRatio d";
