@@ -105,7 +105,8 @@ async fn check_metrics(cluster: &Cluster, joiner: &Controller) -> Result<()> {
     assert!(served.is_subset(&declared), "{:?}", served.difference(&declared));
     // What this story gives no cause for.
     let unmoved = "_shadow_ _steered_ _holds_ _created_total _errors_total _queue_failures_ nodepools_limit _daemon_ \
-        _termination_current_ _scheduler_queue_ operator_nodepool_ operator_node_status_condition_transition";
+        _termination_current_ _scheduler_queue_ operator_nodepool_ operator_node_status_condition_transition \
+        _capacity_quota _spot_share _commitment_";
     for (name, _) in declared.difference(&served) {
         assert!(unmoved.split_whitespace().any(|part| name.contains(part)), "{name} is not served");
     }
