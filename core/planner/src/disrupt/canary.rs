@@ -15,7 +15,7 @@ const POD_START: SignedDuration = SignedDuration::from_mins(5);
 /// Only a launch can show that nodes register again, so one at a time is tried after this long.
 const RETRY_REGISTRATION: SignedDuration = SignedDuration::from_hours(1);
 /// Each pod that arrives starts a canary's soak again, for this long.
-const ARRIVALS: SignedDuration = SignedDuration::from_hours(1);
+const SOAK_RESTARTS_FOR: SignedDuration = SignedDuration::from_hours(1);
 /// A NodeClaim's creation time has whole seconds, and may be from another clock than the time of a drift.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
 
@@ -49,7 +49,8 @@ type Failure = (String, Timestamp);
 
 fn soak_start(canary: &Node, is_draining: bool, now: Timestamp) -> Timestamp {
     let awaits_pods = is_draining && canary.pods.iter().all(|pod| pod.role != Role::Workload);
-    let start = |claim: &Claim| claim.registered.map(|at| claim.quiet_since.unwrap_or(at).clamp(at, at + ARRIVALS));
+    let start =
+        |claim: &Claim| claim.registered.map(|at| claim.quiet_since.unwrap_or(at).clamp(at, at + SOAK_RESTARTS_FOR));
     canary.claim.as_ref().and_then(start).filter(|_| !awaits_pods).unwrap_or(now)
 }
 
@@ -73,7 +74,7 @@ impl PoolDrift {
         // A workload that fails on the old nodes too says nothing about the new ones.
         let fails =
             |node: &Node, pod: &Pod| is_down(pod) && (pod.restarted || pods_due(node) <= now) && !pod.terminating;
-        // Nodes of an earlier, bad release are not among those.
+        // Old means from before the drift began, so that one bad template cannot excuse the next.
         let old = nodes.iter().filter(|node| created(node) < began - CLOCK_SKEW);
         let old = old.flat_map(|node| node.pods.iter().map(move |pod| (*node, pod)));
         let failing = BTreeSet::<&Owner>::from_iter(
@@ -90,7 +91,7 @@ impl PoolDrift {
             let is_draining = nodes.iter().any(|node| node.leaving && drift_of(node).is_some());
             let start = canaries.iter().map(|node| soak_start(node, is_draining, now)).max();
             let soaked = start.map(|at| at.checked_add(canary.soak).unwrap_or(Timestamp::MAX));
-            // Once nodes have followed the canary, further arrivals mean nothing.
+            // A node launched after the soak shows that the canary has passed, so new pods no longer restart it.
             let is_followed = |at: Timestamp| new.len() > canaries.len() && at <= created(new[new.len() - 1]);
             let registered = canaries.iter().map(|node| node.claim.as_ref()?.registered).max().flatten();
             let has_passed = registered.and_then(|at| at.checked_add(canary.soak).ok()).is_some_and(is_followed);
@@ -107,6 +108,7 @@ impl PoolDrift {
                 failure = Some((format!("new nodes do not register: {why}"), now));
                 this.review_at = Some(retry);
             }
+            // Treat the trial like a first canary: one move, of any size.
             (this.room, this.has_new_nodes) = (Some(this.room.map_or(1, |room| room.min(1))), false);
         }
         if let Some((why, due)) = failure {
@@ -117,7 +119,7 @@ impl PoolDrift {
         Some(this)
     }
 
-    /// Why a move of so many nodes, which launches so many of this pool, must wait.
+    /// Why a move must wait. `launched` counts only its new nodes in this pool.
     pub(super) fn refusal(&self, removed: usize, launched: usize) -> Option<KeepReason> {
         // The first move must be possible however many nodes it needs.
         let is_too_many = |room: u32| room == 0 || removed > 1 || (self.has_new_nodes && launched > room as usize);

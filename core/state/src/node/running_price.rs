@@ -37,7 +37,7 @@ impl RunningPrice {
         };
         let planned_credits = instance_type.planned_credits(offering);
         let credits = instance_type.cpu_credits.filter(|_| !planned_credits.is_zero());
-        // An overlay's price has no premium in it.
+        // The premium is known only if the view has this offering's price.
         let premium = if offering.price == price { offering.spot_premium } else { Price::ZERO };
         Some(Self { fixed: Some(price - premium - planned_credits), credits })
     }
