@@ -116,3 +116,8 @@ pub fn modern(key: &str) -> &str {
         other => other,
     }
 }
+
+/// Puts the capacity type under its standard label, which is where a catalogue looks for it.
+pub fn insert_capacity_type(labels: &mut crate::Labels) {
+    labels.insert(CAPACITY_TYPE.into(), capacity_type_of(labels).into());
+}

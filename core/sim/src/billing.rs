@@ -54,7 +54,7 @@ impl Billing {
     pub(crate) fn add_node(&mut self, name: &Text, node: &Value) -> bool {
         let pairs = node.labels().as_object().into_iter().flatten();
         let mut labels = joiner_model::labels(pairs.map(|(key, value)| (&**key, value.text())));
-        labels.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(&labels).into());
+        keys::insert_capacity_type(&mut labels);
         let own = self.catalogs.iter().filter(|(class, _)| node.labels()[&self.class_label] == **class);
         let found = own.chain(&self.catalogs).find_map(|(_, catalog)| catalog.offering_of(&labels));
         // This cloud always has the cheapest spot pool, so the premium stands for what a real one would pick.

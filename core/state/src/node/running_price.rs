@@ -30,7 +30,7 @@ impl RunningPrice {
             return None;
         }
         let mut labels = view.labels.clone();
-        labels.insert(keys::CAPACITY_TYPE.into(), capacity_type.into());
+        keys::insert_capacity_type(&mut labels);
         let (instance_type, offering) = match pair.claim {
             Some(claim) => inputs.catalog(claim)?.offering_of(&labels)?,
             None => inputs.catalogs.bases().find_map(|base| base.catalog.offering_of(&labels))?,

@@ -78,7 +78,7 @@ impl<'a> ViewInputs<'a> {
             return self.catalogs.base(claim.class())?.catalog.offering_of(labels);
         }
         let mut labels = labels.clone();
-        labels.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(&labels).into());
+        keys::insert_capacity_type(&mut labels);
         self.catalogs.bases().find_map(|base| base.catalog.offering_of(&labels))
     }
 

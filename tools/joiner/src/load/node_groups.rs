@@ -60,7 +60,7 @@ impl GroupCatalogs {
 /// With the capacity type under its standard label.
 pub(crate) fn with_capacity_type(labels: &Labels) -> Labels {
     let mut complete = labels.clone();
-    complete.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(labels).into());
+    keys::insert_capacity_type(&mut complete);
     complete
 }
 

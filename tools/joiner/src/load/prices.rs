@@ -106,7 +106,7 @@ pub(super) fn nodes_of(objects: &BTreeMap<ObjectKey, Object>) -> Nodes {
         let pairs = node["metadata"]["labels"].as_object()?.iter().filter(|(key, _)| *key != keys::HOSTNAME);
         let mut labels =
             joiner_model::labels(pairs.filter_map(|(key, value)| Some((keys::modern(key), value.as_str()?))));
-        labels.insert(keys::CAPACITY_TYPE.into(), keys::capacity_type_of(&labels).into());
+        keys::insert_capacity_type(&mut labels);
         Some(labels)
     };
     nodes.filter_map(labels).collect()
