@@ -27,7 +27,12 @@ impl Trend {
             false => size(node.pods.requested()) - size(node.pods.daemons_requested()),
         });
         self.0.push_back((now, bound.chain(snapshot.pending.iter().map(|pod| size(&pod.shape.requests))).sum()));
-        while self.0.get(1).is_some_and(|(at, _)| at.duration_until(now) > WINDOWS[1] * 2) {
+        self.forget(now);
+    }
+
+    fn forget(&mut self, now: Timestamp) {
+        let looked_back = WINDOWS[1] * 2 + SignedDuration::from_mins(LATELY_MINUTES);
+        while self.0.get(1).is_some_and(|(at, _)| at.duration_until(now) > looked_back) {
             self.0.pop_front();
         }
     }
@@ -77,5 +82,14 @@ mod tests {
         let trend = Trend([(at(0), 50.0), (at(1), 75.0), (at(2), 100.0)].into());
         assert_eq!((trend.per_hour(at(4)), trend.steepest_lately(at(4))), (0.0, 15.0));
         assert_eq!(trend.steepest_lately(at(8)), 0.0);
+    }
+
+    #[test]
+    fn a_slow_rise_is_remembered_for_as_long_as_a_fast_one() {
+        let at = |minute: i64| Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute);
+        let load = |minute: i64| [50.0, 75.0, 100.0, 100.0][minute as usize / 20];
+        let mut trend = Trend((0..=62).map(|minute| (at(minute), load(minute))).collect());
+        trend.forget(at(62));
+        assert_eq!((trend.per_hour(at(62)), trend.steepest_lately(at(62))), (0.0, 0.75));
     }
 }
