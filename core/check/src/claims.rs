@@ -152,7 +152,8 @@ fn passed_quota(snapshot: &Snapshot, claims: &[NewClaim]) -> Option<Fault> {
                 instance::options(snapshot, claim).into_iter().filter(|it| quota.selector.matches(&it.labels));
             selected.map(|it| joiner_model::amount_of_node(resource, &it.capacity, it.price)).max()
         };
-        let total = claims.iter().filter_map(most).reduce(|a, b| a + b)? + quota.used(snapshot, resource);
+        let total = claims.iter().filter_map(most).reduce(|a, b| a + b).filter(|added| *added > 0)?
+            + quota.used(snapshot, resource);
         (total > *limit)
             .then(|| fault!(Limit, "quota {} could reach {} {resource}", quota.name, Amount(resource, total)))
     })

@@ -117,7 +117,8 @@ pub(crate) fn violation(snapshot: &Snapshot, inputs: &Inputs, disruption: &Disru
     if node.protected_by().is_some() {
         return Some(fault!(DoNotDisrupt, "node {name} is annotated do-not-disrupt"));
     }
-    if !(reason == DisruptionReason::Drifted && claim.has_termination_grace_period) {
+    let is_out_of_date = claim.drift.as_ref().is_some_and(|drift| drift.is_of_template());
+    if !(reason == DisruptionReason::Drifted && is_out_of_date && claim.has_termination_grace_period) {
         if let Some(pod) = node.pods.iter().find(|pod| pod.is_protected(now)) {
             return Some(fault!(DoNotDisrupt, "node {name} runs pod {pod}, which is annotated do-not-disrupt"));
         }

@@ -1,6 +1,6 @@
 //! Small facts about claims, nodes and pools that several modules need.
 
-use joiner_crds::condition::{INITIALIZED, REGISTERED};
+use joiner_crds::condition::{DISRUPTION_REASON, INITIALIZED, REGISTERED};
 use joiner_crds::{ConditionStatus, Conditioned, NodeClaim, Requirement, ResourceList};
 pub(crate) use joiner_model::keys::{POOL_HASH as HASH, POOL_HASH_VERSION as HASH_VERSION};
 use joiner_model::{Amount, Quantity, Requirements, Resources, Timestamp, keys};
@@ -8,7 +8,6 @@ use joiner_state::NodeRecord;
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
-use kube::core::ApiResource;
 
 pub(crate) const FINALIZER: &str = "karpenter.sh/termination";
 /// On a claim: the gangs that it was launched for.
@@ -78,9 +77,15 @@ pub(crate) fn uncordon(node: &mut NodeRecord) {
     }
 }
 
-/// The key of the label that names a claim's or node's class of this kind.
-pub(crate) fn class_label(class: &ApiResource) -> String {
-    format!("{}/{}", class.group, class.kind.to_lowercase())
+/// Since when a move has been removing the claim. `None` if none is, or if the instance cannot wait.
+pub(crate) fn voluntary_since(claim: &NodeClaim) -> Option<Timestamp> {
+    true_since(claim, DISRUPTION_REASON).filter(|_| annotation(claim, keys::INTERRUPTED).is_none())
+}
+
+/// Past its drain's deadline, pods are deleted with no regard for their budgets. So evictions stop waiting at half time.
+pub(crate) fn half_of_drain(claim: &NodeClaim) -> Option<Timestamp> {
+    let deleted = claim.metadata.deletion_timestamp.as_ref()?.0;
+    deleted.checked_add(deleted.duration_until(drain_deadline(claim)?) / 2).ok()
 }
 
 pub(crate) fn is_registered(node: &NodeRecord) -> bool {

@@ -2,7 +2,7 @@
 
 use kube::core::ApiResource;
 
-use crate::objects::class_label;
+use joiner_model::keys;
 
 #[derive(Clone)]
 pub(crate) struct ProviderInfo {
@@ -19,7 +19,7 @@ impl ProviderInfo {
         let class = provider.class_resource();
         Self {
             name: provider.name(),
-            class_label: class_label(&class),
+            class_label: keys::of_class(&class.group, &class.kind),
             class,
             newer_labels: provider.newer_labels(),
             premium_label: provider.premium_label(),

@@ -13,11 +13,11 @@ use crate::client::{Api, connect, infer_config};
 use crate::error::Error;
 use crate::lease::Rivals;
 use crate::message::{Inbox, Job};
-use crate::objects::class_label;
 use crate::options::Options;
 use crate::server::{self, Port};
 use crate::write_permit::WritePermit;
 use crate::{logging, metrics, replica};
+use joiner_model::keys;
 
 const CLEAN_UP_DEADLINE: Duration = Duration::from_mins(2);
 
@@ -36,7 +36,9 @@ pub fn run_clean_up(options: &Options, class: &ApiResource) -> ExitCode {
         let clean_up = async {
             CleanUp::default().run(&api, None).await;
             if !leaders.any_is_alive().await {
-                CleanUp { class_label: Some(class_label(class)), is_final: true }.run(&api, None).await;
+                CleanUp { class_label: Some(keys::of_class(&class.group, &class.kind)), is_final: true }
+                    .run(&api, None)
+                    .await;
             }
             tracing::info!("no node has a taint or cordon of Joiner's");
         };

@@ -40,6 +40,8 @@ pub enum KeepReason {
     SurgeFailed { pod: Text, until: Timestamp },
     #[error("runs pod {pod}, which is being replaced first")]
     Surging { pod: Text },
+    #[error("runs pod {pod}, which is the last Ready pod of its workload and cannot be replaced first")]
+    LastReady { pod: Text },
     #[error("has room that is booked for {gang}")]
     Booked { gang: Owner },
     #[error("waits for the {reason:?} budget of pool {pool}, which allows {allowed} at a time")]
@@ -135,6 +137,7 @@ impl KeepReason {
                 | Self::TopologyAssigned { .. }
                 | Self::SurgeFailed { .. }
                 | Self::Surging { .. }
+                | Self::LastReady { .. }
                 | Self::Booked { .. }
                 | Self::Budget { .. }
                 | Self::BadSchedule { .. }

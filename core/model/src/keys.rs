@@ -121,3 +121,8 @@ pub fn modern(key: &str) -> &str {
 pub fn insert_capacity_type(labels: &mut crate::Labels) {
     labels.insert(CAPACITY_TYPE.into(), capacity_type_of(labels).into());
 }
+
+/// The label that names a node's class of this kind.
+pub fn of_class(group: &str, kind: &str) -> String {
+    format!("{group}/{}", kind.to_lowercase())
+}

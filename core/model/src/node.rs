@@ -172,6 +172,12 @@ impl Node {
         self.claim.as_ref().and_then(|claim| claim.expires).is_some_and(|expires| expires <= now)
     }
 
+    /// Whether it is out of date, and its `terminationGracePeriod` allows protected pods to be stopped in the end.
+    pub fn drift_overrides_blockers(&self) -> bool {
+        let claim = self.claim.as_ref().filter(|claim| claim.has_termination_grace_period);
+        claim.is_some_and(|claim| claim.drift.as_ref().is_none_or(Drift::is_of_template))
+    }
+
     pub fn is_spot(&self) -> bool {
         self.label(keys::CAPACITY_TYPE) == Some(keys::SPOT)
     }

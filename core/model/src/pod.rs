@@ -45,6 +45,8 @@ pub struct Pod {
     pub safe_to_evict: bool,
     /// No second pod may run beside it: it has an exclusive claim, is in a gang, or has opted out.
     pub cannot_surge: bool,
+    /// It has [`keys::ROLLING_MOVES`] set to `false`.
+    pub opts_out_of_rolling: bool,
     /// It has left its ReplicaSet, and runs only until its successor is available.
     pub detached: bool,
     /// `controller.kubernetes.io/pod-deletion-cost`, as its user or as Joiner has set it.

@@ -28,6 +28,18 @@ pub struct MoveHistory {
     pub last_outage: Option<Timestamp>,
 }
 
+impl Strategy {
+    /// Whether the pod's successor may be started beside it.
+    pub fn lets_surge(&self, pod: &Pod, history: MoveHistory) -> bool {
+        self.can_surge && !pod.cannot_surge && !history.cannot_surge
+    }
+}
+
+impl MoveHistory {
+    /// Consolidation takes a workload down at most this often.
+    pub const BETWEEN_OUTAGES: SignedDuration = SignedDuration::from_hours(24);
+}
+
 impl Snapshot {
     pub fn strategy_of(&self, pod: &Pod) -> Option<&Strategy> {
         self.strategies.get(pod.owner.as_deref()?)
@@ -39,10 +51,8 @@ impl Snapshot {
 
     /// Whether a move starts its successor before it evicts it, since it is its workload's only pod.
     pub fn is_replaced_first(&self, pod: &Pod) -> bool {
-        let can_surge = |it: &Strategy| it.replicas == 1 && it.can_surge && !self.history_of(pod).cannot_surge;
-        pod.is_reschedulable()
-            && !(pod.unready || pod.unstarted || pod.cannot_surge)
-            && self.strategy_of(pod).is_some_and(can_surge)
+        let can_surge = |it: &Strategy| it.replicas == 1 && it.lets_surge(pod, self.history_of(pod));
+        pod.is_reschedulable() && !(pod.unready || pod.unstarted) && self.strategy_of(pod).is_some_and(can_surge)
     }
 
     /// Whether its PDBs allow no eviction, however many pods are healthy.

@@ -3,14 +3,11 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use joiner_model::{DisruptionReason, Gang, KeepReason, Node, Pdb, Pod, SignedDuration, Snapshot, Text, Timestamp};
+use joiner_model::{DisruptionReason, Gang, KeepReason, MoveHistory, Node, Owner, Pdb, Pod, Snapshot, Text, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::gang::required;
 use crate::matching::SelectorIndex;
-
-/// Consolidation takes a workload down at most this often.
-const BETWEEN_OUTAGES: SignedDuration = SignedDuration::from_hours(24);
 
 pub(crate) struct Blockers<'s> {
     /// Built on first use: provisioning needs it only while a node is leaving.
@@ -18,12 +15,14 @@ pub(crate) struct Blockers<'s> {
     snapshot: &'s Snapshot,
     /// The pods that their gangs need, by uid. Built on first use: provisioning never needs it.
     in_gangs: OnceCell<FxHashMap<&'s str, &'s Gang>>,
+    /// How many Ready pods each owner has. Built on first use.
+    ready: OnceCell<FxHashMap<&'s Owner, u32>>,
     now: Timestamp,
 }
 
 impl<'s> Blockers<'s> {
     pub(crate) fn new(snapshot: &'s Snapshot, now: Timestamp) -> Self {
-        Self { pdbs: OnceCell::new(), snapshot, in_gangs: OnceCell::new(), now }
+        Self { pdbs: OnceCell::new(), snapshot, in_gangs: OnceCell::new(), ready: OnceCell::new(), now }
     }
 
     fn pdbs_of(&self, pod: &Pod) -> Vec<&'s Pdb> {
@@ -57,7 +56,7 @@ impl<'s> Blockers<'s> {
         if let Some(annotation) = node.protected_by() {
             return Some(KeepReason::NodeDoNotDisrupt { annotation });
         }
-        if reason == DisruptionReason::Drifted && has_deadline {
+        if reason == DisruptionReason::Drifted && node.drift_overrides_blockers() {
             return self.local_volume(node);
         }
         first(node, |pod| self.pod_blocker(pod).or_else(|| self.would_wait_for_volume(pod, node)))
@@ -88,7 +87,26 @@ impl<'s> Blockers<'s> {
             .or_else(|| self.local_volume(node))
     }
 
-    /// What keeps consolidation, which can wait, from the node's pods.
+    /// The last Ready pod of several is not evicted until there is another, so the node's drain might never end.
+    pub(crate) fn last_ready(&self, node: &Node) -> Option<KeepReason> {
+        let is_ready = |pod: &Pod| pod.is_reschedulable() && !(pod.unready || pod.unstarted || pod.terminating);
+        let count = || {
+            let mut ready = FxHashMap::default();
+            let pods = self.snapshot.nodes.iter().flat_map(|node| node.pods.iter()).filter(|pod| is_ready(pod));
+            pods.filter_map(|pod| pod.owner.as_deref()).for_each(|owner| *ready.entry(owner).or_default() += 1);
+            ready
+        };
+        first(node, |pod| {
+            let strategy = self.snapshot.strategy_of(pod).filter(|_| is_ready(pod) && !pod.opts_out_of_rolling)?;
+            let waits = strategy.replicas > 1
+                && strategy.max_unavailable != u32::MAX
+                && !strategy.lets_surge(pod, self.snapshot.history_of(pod));
+            (waits && self.ready.get_or_init(count).get(pod.owner.as_deref()?) == Some(&1))
+                .then(|| KeepReason::LastReady { pod: pod.to_string().into() })
+        })
+    }
+
+    /// What keeps a move that is optional, such as consolidation, from the node's pods.
     pub(crate) fn harm(&self, node: &Node) -> Option<KeepReason> {
         first(node, |pod| {
             let name = || Text::from(pod.to_string());
@@ -97,7 +115,7 @@ impl<'s> Blockers<'s> {
             } else if pod.owner.is_none() {
                 return Some(KeepReason::BarePod { pod: name() });
             }
-            let until = self.snapshot.history_of(pod).last_outage? + BETWEEN_OUTAGES;
+            let until = self.snapshot.history_of(pod).last_outage? + MoveHistory::BETWEEN_OUTAGES;
             (self.now < until).then(|| KeepReason::RecentOutage { pod: name(), until })
         })
     }

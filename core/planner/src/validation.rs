@@ -69,10 +69,10 @@ pub fn validate(snapshot: &Snapshot, inputs: &Inputs, plan: &Disruption, at: Che
     for quota in &snapshot.quotas {
         let new = Vec::from_iter(plan.replacements.iter().filter(|it| quota.selector.matches(&it.expected.labels)));
         let is_exceeded = |(resource, limit): (&Text, &i64)| {
-            new.iter().map(|claim| claim.amount(resource)).fold(quota.used(snapshot, resource), i64::saturating_add)
-                > *limit
+            let added = new.iter().map(|claim| claim.amount(resource)).fold(0, i64::saturating_add);
+            added > 0 && quota.used(snapshot, resource).saturating_add(added) > *limit
         };
-        if !new.is_empty() && quota.limits.iter().any(is_exceeded) {
+        if quota.limits.iter().any(is_exceeded) {
             return Err(Violation::OverQuota(quota.name.clone()));
         }
     }

@@ -93,7 +93,7 @@ fn read(name: &Text, object: &NodePool, settings: &Settings, remarks: &mut Vec<R
     let (spec, template) = (&object.spec, &object.spec.template.spec);
     let class = &template.node_class_ref;
     let mut labels = convert::labels(spec.template.labels());
-    labels.insert(format!("{}/{}", class.group, class.kind.to_lowercase()).into(), class.name.as_str().into());
+    labels.insert(keys::of_class(&class.group, &class.kind).into(), class.name.as_str().into());
     let mut min_values = BTreeMap::new();
     for (key, needed) in template.requirements.iter().filter_map(|entry| Some((&entry.key, entry.min_values?))) {
         let most: &mut u32 = min_values.entry(keys::modern(key).into()).or_default();

@@ -49,8 +49,6 @@ pub struct PodRecord {
     /// Its effective limits.
     pub limits: Arc<Resources>,
     pub detached: Option<Box<Detached>>,
-    /// It has [`keys::ROLLING_MOVES`] set to `false`.
-    pub opts_out_of_rolling: bool,
 }
 
 /// The value of [`keys::DETACHED`].

@@ -58,7 +58,10 @@ pub(crate) fn mark_for_replacement(snapshot: &mut Snapshot, heeds_warnings: bool
         }
     };
     let is_warned = |node: &Node| heeds_warnings && is_recent(node.claim.as_ref().and_then(|it| it.rebalance), now);
-    let warned = snapshot.nodes.iter_mut().filter(|node| is_warned(node) && may_mark(node));
+    // A static pool would only buy the same offering again.
+    let is_static =
+        |node: &Node| snapshot.pools.iter().any(|it| it.replicas.is_some() && node.pool() == Some(&it.name));
+    let warned = snapshot.nodes.iter_mut().filter(|node| is_warned(node) && may_mark(node) && !is_static(node));
     warned.for_each(|node| mark(node, Drift::REBALANCE));
 
     for (pool, share) in snapshot.pools.iter().filter_map(|pool| Some((&pool.name, pool.max_spot?))) {

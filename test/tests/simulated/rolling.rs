@@ -197,3 +197,38 @@ fn whatever_happens_to_a_detached_pod_leaves_no_orphan() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn no_move_starts_that_would_wait_for_ever_on_the_last_ready_pod() -> Result<()> {
+    Setup::default().run(async |cluster| {
+        // Its second pod gets no node, since it needs a zone of its own.
+        let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "web"}}});
+        let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+        let web = deployment("web", 2, "100m", json!({"affinity": apart, "nodeSelector": {ZONE: "a"}}));
+        cluster.apply([class("default"), pool("default", json!({})), merged(web, json!({"kind": "StatefulSet"}))])?;
+        let _controller = cluster.start_controller(&[], Duration::ZERO)?;
+        cluster.wait_for("the first pod", || ready(cluster) == 1).await?;
+        let release = json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}});
+        cluster.patch(Kind::NodePool, "default", release)?;
+        sleep(Duration::from_mins(20)).await;
+        assert_eq!(Vec::from_iter(cluster.list(Kind::NodeClaim).iter().map(|it| it.is_deleting())), [false]);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_successor_that_got_its_node_late_is_not_taken_to_need_the_old_pods_lock() -> Result<()> {
+    let slow = Duration::from_secs(100);
+    let setup = Setup { delays: Delays { pod_start: slow..=slow, ..Delays::default() }, ..Setup::default() };
+    setup.run(async |cluster| {
+        let _controller = drift(cluster, &[], &[web(1, json!({"spec": {"progressDeadlineSeconds": 120}}))]).await?;
+        cluster.wait_for("the pod to be detached", || detached(cluster) == 1).await?;
+        // The first successor is lost, and the next has too little time.
+        sleep(Duration::from_secs(80)).await;
+        for pod in cluster.list(Kind::Pod).iter().filter(|pod| !pod.is_ready()) {
+            cluster.delete(Kind::Pod, pod.name())?;
+        }
+        assert_eq!(finish(cluster, 1).await?, 0);
+        Ok(())
+    })
+}

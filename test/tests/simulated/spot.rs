@@ -107,6 +107,24 @@ fn a_rebalance_recommendation_replaces_a_node_first_unless_every_offering_is_as_
 }
 
 #[test]
+fn a_rebalance_recommendation_stops_no_protected_pod_and_swaps_no_static_node() -> Result<()> {
+    run_with(Setup::with_spot(), async |cluster| {
+        let _controller = cluster.controller(&["--feature-gates=StaticCapacity=true"])?;
+        let spot = json!({"requirements": [is_in(CAPACITY_TYPE, "spot")], "terminationGracePeriod": "1m"});
+        let fixed = pool("static", merged(template_spec(spot.clone()), json!({"replicas": 1})));
+        cluster.apply([class("default"), fixed])?;
+        cluster.apply_case("protected", template_spec(spot), json!({}))?;
+        cluster.case("protected").await?;
+        cluster.patch(Kind::Pod, cluster.pods_of("protected")[0].name(), annotated(DO_NOT_DISRUPT, "true"))?;
+        let now = format!("{:.0}", cluster.world().store.now());
+        for claim in cluster.list(Kind::NodeClaim) {
+            cluster.patch(Kind::NodeClaim, claim.name(), annotated(keys::REBALANCE, &now))?;
+        }
+        cluster.holds_for(5 * A_WHILE, "no node is launched", || cluster.count_created(Kind::NodeClaim) == 2).await
+    })
+}
+
+#[test]
 fn nodes_bought_on_demand_in_a_shortage_return_to_spot() -> Result<()> {
     run_with(Setup::with_spot(), async |cluster| {
         let _controller = start(cluster, &[], json!({}))?;

@@ -18,7 +18,7 @@ pub fn of_keep_reason(keep_reason: &KeepReason) -> &'static str {
         Settling Buffer RollingOut UnknownPrice Receiving PodStuck NoCheaperFit BelowMargin SpotToSpotOff
         TooFewSpotTypes Unbalanced OtherMove Changed TooFewCheaperTypes Gang TopologyAssigned Booked
         LocalVolume ExpiryBlocked SharedVolumePdb EphemeralVolume SurgeFailed Surging BarePod RecentOutage Committed
-        DriftHeld ReplacementAtRisk MaxSpot LastOnDemand)
+        DriftHeld ReplacementAtRisk MaxSpot LastOnDemand LastReady)
 }
 
 /// If several pools refuse the pod, the kind is that of the refusal which the reason's text begins with.

@@ -26,7 +26,7 @@ impl Driver {
     pub(crate) fn for_test() -> Self {
         let options = options::tests::parse("").unwrap();
         let class = ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", KIND));
-        let class_label = crate::objects::class_label(&class);
+        let class_label = joiner_model::keys::of_class(&class.group, &class.kind);
         let provider = ProviderInfo { name: "test", class, class_label, newer_labels: &[], premium_label: None };
         let class_kinds = vec![(GROUP.into(), KIND.into())];
         let settings = Settings { source: joiner_state::Source::Watch, class_kinds, ..options.planning.settings() };

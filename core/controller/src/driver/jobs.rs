@@ -158,7 +158,7 @@ impl Driver {
                 steering.note_failed_eviction(view, out, uid);
                 Step::At(until)
             }
-            Verdict::Stay => {
+            Verdict::Cancel => {
                 steering.note_failed_eviction(view, out, uid);
                 termination.evictions.cancel(uid);
                 Step::Idle

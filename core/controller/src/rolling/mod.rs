@@ -21,8 +21,6 @@ use crate::view::View;
 const POLL: SignedDuration = SignedDuration::from_secs(1);
 /// A request that has had no answer is taken to have failed after this long.
 const LONGEST_REQUEST: SignedDuration = SignedDuration::from_mins(1);
-/// Consolidation takes a workload down at most once in this time.
-const MEMORY: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Default)]
 pub(crate) struct Rolling {
@@ -43,13 +41,13 @@ pub(crate) enum Verdict {
     Go(Box<Command>),
     Wait(Timestamp),
     /// Its node is not being deleted, and it cannot be replaced first.
-    Stay,
+    Cancel,
 }
 
 impl Rolling {
     pub(crate) fn fill(&mut self, view: &View, context: &mut Context) {
         self.histories.retain(|owner, it| {
-            let is_recent = it.last_outage.is_some_and(|at| view.now < at + MEMORY);
+            let is_recent = it.last_outage.is_some_and(|at| view.now < at + MoveHistory::BETWEEN_OUTAGES);
             is_recent || ((it.cannot_surge || it.back_off.is_some()) && view.index.replicas_of(owner).is_some())
         });
         self.last_taken.retain(|owner, at| {
@@ -67,7 +65,7 @@ impl Rolling {
             }
             let Some((owner, created)) = record.pod.owner.as_deref().zip(record.created) else { continue };
             let is_first = |at: Timestamp| at.duration_until(created) < SignedDuration::from_mins(1);
-            if created.duration_until(view.now) < MEMORY
+            if created.duration_until(view.now) < MoveHistory::BETWEEN_OUTAGES
                 && self.would_be_harmed(view, record)
                 && !view.index.creation_of(owner).is_some_and(is_first)
             {
@@ -83,7 +81,8 @@ impl Rolling {
         if change.new.as_deref().is_none_or(|record| record.deleted.is_some() || is_detached(record)) {
             self.taken.remove(uid);
         }
-        if change.new.is_none() {
+        // A pod that is put back begins a new wait, for its ReplicaSet to adopt it.
+        if change.new.is_none() || change.became(|record| !is_detached(record)) {
             self.waiting.remove(uid);
         } else if change.became(is_detached) {
             out.wake(Job::DetachedPod(uid.clone()));

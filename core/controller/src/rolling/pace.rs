@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use joiner_crds::Conditioned;
-use joiner_crds::condition::DISRUPTION_REASON;
 use joiner_model::{Owner, SignedDuration, Strategy, Timestamp, keys};
 use joiner_state::PodRecord;
 
@@ -11,7 +9,7 @@ use super::surge::Need;
 use super::{POLL, Rolling, Verdict};
 use crate::events::reasons;
 use crate::message::{Command, ReadyPods};
-use crate::objects::{annotation, drain_deadline, is_deleting, true_since};
+use crate::objects::{half_of_drain, is_deleting, voluntary_since};
 use crate::outbox::Outbox;
 use crate::view::View;
 
@@ -25,7 +23,7 @@ impl Rolling {
         let node = record.node.as_deref().unwrap_or_default();
         let is_draining = view.index.node(node).is_none_or(|node| node.deleted.is_some())
             || view.claim_of_node(node).is_some_and(|claim| is_deleting(&**claim));
-        let evict_if_draining = |keeps| if is_draining { evict(keeps) } else { Verdict::Stay };
+        let evict_if_draining = |keeps| if is_draining { evict(keeps) } else { Verdict::Cancel };
         if record.detached.is_some() {
             return match self.need_of(view, record) {
                 Need::None => evict(None),
@@ -39,7 +37,7 @@ impl Rolling {
         if is_orphan && may_be_adopted && move_began(view, record).is_some() {
             return self.wait(view, out, record, "waits for its ReplicaSet to adopt it");
         }
-        let owner = record.pod.owner.as_deref().filter(|_| !record.opts_out_of_rolling);
+        let owner = record.pod.owner.as_deref().filter(|_| !record.pod.opts_out_of_rolling);
         let (Some(began), Some((owner, strategy))) =
             (move_began(view, record), owner.and_then(|it| Some((it, view.index.strategy_of(it)?))))
         else {
@@ -71,7 +69,7 @@ impl Rolling {
         let detach = self.detach(view, record, owner, &strategy);
         match detach.filter(|_| back_off.is_none() && !view.index.is_rolling_out(&strategy.workload)) {
             Some(command) => Verdict::Go(Box::new(command)),
-            None if back_off.is_some() && !is_draining => Verdict::Stay,
+            None if back_off.is_some() && !is_draining => Verdict::Cancel,
             None => {
                 let why = format!("is the last Ready pod of {}, and cannot be replaced first now", strategy.workload);
                 self.wait(view, out, record, &why)
@@ -95,7 +93,7 @@ impl Rolling {
             siblings.unavailable += u32::from(is_taken || is_starting);
             active += 1;
         }
-        // So would pods that are never created, as under a full quota. A StatefulSet waits for the old pod to stop.
+        // Missing pods count only until the progress deadline, or while an old pod is stopping.
         if is_any_stopping || is_recent(began) || self.last_taken.get(owner).copied().is_some_and(is_recent) {
             siblings.unavailable += view.index.replicas_of(owner).unwrap_or(0).saturating_sub(active);
         }
@@ -135,10 +133,6 @@ pub(super) fn is_available(view: &View, record: &PodRecord, strategy: &Strategy)
 /// `None` unless a voluntary move is removing the pod's node, and the instance can wait.
 pub(super) fn move_began(view: &View, record: &PodRecord) -> Option<Timestamp> {
     let claim = view.claim_of_node(record.node.as_ref()?).filter(|claim| view.is_claim_leaving(claim))?;
-    let is_voluntary = claim.is_true(DISRUPTION_REASON) && annotation(&**claim, keys::INTERRUPTED).is_none();
-    // Past the deadline pods are deleted with no regard for their budgets, so evictions keep half of the time.
-    let times = claim.metadata.deletion_timestamp.as_ref().zip(drain_deadline(claim));
-    let is_late =
-        times.is_some_and(|(deleted, end)| deleted.0.duration_until(view.now) >= view.now.duration_until(end));
-    true_since(&**claim, DISRUPTION_REASON).filter(|_| is_voluntary && !is_late)
+    let is_late = half_of_drain(claim).is_some_and(|half| half <= view.now);
+    voluntary_since(claim).filter(|_| !is_late)
 }

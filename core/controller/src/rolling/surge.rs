@@ -32,7 +32,7 @@ pub(super) enum Need {
 impl Rolling {
     pub(super) fn can_surge(&self, record: &PodRecord, strategy: &Strategy) -> bool {
         let history = record.pod.owner.as_deref().and_then(|owner| self.histories.get(owner));
-        strategy.can_surge && !record.pod.cannot_surge && !history.is_some_and(|it| it.cannot_surge)
+        strategy.lets_surge(&record.pod, history.copied().unwrap_or_default())
     }
 
     pub(super) fn detach(
@@ -79,9 +79,9 @@ impl Rolling {
             return put_back;
         }
         let is_replaced = self.need_of(view, record) != Need::Serving;
-        if is_replaced {
-            out.signal(Signal::RequestEviction(uid.clone()));
-        }
+        // A new leader first has time to evict it.
+        let deadline =
+            detached.deadline.max(if is_replaced { view.leading_since + LONGEST_CREATION } else { detached.since });
         let successors = view.index.pods_of(&deployment);
         let is_new = |it: &PodRecord| it.created.is_none_or(|at| detached.since <= at + CLOCK_SKEW);
         let mut successors =
@@ -89,12 +89,19 @@ impl Rolling {
         let is_refused = !is_replaced && successors.peek().is_none() && detached.since + LONGEST_CREATION <= now;
         // After a new template its ReplicaSet would only stop it.
         let is_wanted_back = view.index.replicas_of(&replica_set).is_some_and(|replicas| replicas > 0);
-        if !is_wanted_back || (!is_refused && now < detached.deadline) {
+        if !is_wanted_back || (!is_refused && now < deadline) {
+            if is_replaced {
+                out.signal(Signal::RequestEviction(uid.clone()));
+            }
             return Step::At(now + POLL);
         }
         // Only a single replica can be waiting for a lock that the old pod holds. One that crashes would do no better alone.
         let is_single = view.index.replicas_of(&deployment) == Some(1);
-        let runs = |it: &PodRecord| it.node.is_some() && !it.pod.unstarted && !it.pod.restarted;
+        // Nor would one that got its node late.
+        let halfway = detached.since + detached.since.duration_until(detached.deadline) / 2;
+        let runs = |it: &PodRecord| {
+            it.scheduled.is_some_and(|at| at <= halfway) && it.ready.is_none() && !it.pod.unstarted && !it.pod.restarted
+        };
         let never_ready = is_single && !is_replaced && successors.any(|it| runs(it));
         let why = match () {
             () if is_refused => "no successor was created; is a ResourceQuota full?",

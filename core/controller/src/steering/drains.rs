@@ -1,9 +1,8 @@
 //! When a drain may evict a pod. In a voluntary drain, the pod must be nominated to a node that is ready for it, and its
 //! group must have been released. Any other drain waits only a moment, for holds to be removed.
 
-use joiner_crds::condition::DISRUPTION_REASON;
-use joiner_crds::{Conditioned, NodeClaim};
-use joiner_model::{Plan, SignedDuration, Text, Timestamp, keys};
+use joiner_crds::NodeClaim;
+use joiner_model::{Plan, SignedDuration, Text, Timestamp};
 use joiner_state::PodRecord;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,7 +10,7 @@ use super::targets::{is_open, node_at};
 use super::{COALESCE, Steering};
 use crate::daemons::awaited_daemon;
 use crate::events::reasons;
-use crate::objects::{annotation, drain_deadline, true_since};
+use crate::objects::{half_of_drain, voluntary_since};
 use crate::outbox::Outbox;
 use crate::view::View;
 
@@ -120,10 +119,7 @@ impl Steering {
 
 /// `None` unless a move is removing the claim, and the instance can wait.
 fn end_of_waiting(claim: &NodeClaim) -> Option<Timestamp> {
-    let is_voluntary = claim.is_true(DISRUPTION_REASON) && annotation(claim, keys::INTERRUPTED).is_none();
     let deleted = claim.metadata.deletion_timestamp.as_ref().map(|at| at.0);
-    let began = deleted.or_else(|| true_since(claim, DISRUPTION_REASON)).filter(|_| is_voluntary)?;
-    // Past the deadline pods are deleted with no regard for their budgets, so evictions keep half of the time.
-    let half = drain_deadline(claim).map_or(LONGEST_WAIT, |deadline| began.duration_until(deadline) / 2);
-    began.checked_add(half.min(LONGEST_WAIT)).ok()
+    let end = voluntary_since(claim).and_then(|since| deleted.unwrap_or(since).checked_add(LONGEST_WAIT).ok())?;
+    Some(half_of_drain(claim).map_or(end, |half| half.min(end)))
 }

@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 
 use joiner_model::{
-    Claim, Drift, DriftHold, DriftProgress, KeepReason, Node, Owner, Pod, Pool, Role, SignedDuration, Stage, Text,
-    Timestamp,
+    Canary, Claim, Drift, DriftHold, DriftProgress, KeepReason, Node, Owner, Pod, Pool, Role, SignedDuration, Stage,
+    Text, Timestamp,
 };
 
 /// A node or a pod that is not Ready after this long has failed to start.
@@ -24,6 +24,8 @@ pub(super) struct PoolDrift {
     /// Until the canary has passed: how many more nodes may be launched for it.
     pub(super) room: Option<u32>,
     pub(super) has_new_nodes: bool,
+    /// When the first of its nodes drifted.
+    began: Timestamp,
     pub(super) review_at: Option<Timestamp>,
 }
 
@@ -66,7 +68,7 @@ impl PoolDrift {
         let (up_to_date, total) =
             (staying().filter(|node| drift_of(node).is_none()).count() as u32, staying().count() as u32);
         let progress = DriftProgress { pool: pool.name.clone(), up_to_date, total, hold: None };
-        let mut this = Self { progress, room: None, has_new_nodes: !new.is_empty(), review_at: None };
+        let mut this = Self { progress, room: None, has_new_nodes: !new.is_empty(), began, review_at: None };
         if up_to_date == total || pool.disruption.resumed.is_some_and(|resumed| edited <= resumed) {
             return Some(this);
         }
@@ -84,23 +86,10 @@ impl PoolDrift {
 
         let mut failure = most_fail(&new, &counts, now);
         if let Some(canary) = pool.disruption.canary {
-            let size = canary.nodes.of(total).max(1);
-            let canaries = &new[..new.len().min(size as usize)];
-            let of_canaries = canaries.iter().filter_map(|node| any_fails(node, &counts, now));
+            let canaries = new.iter().take(canary.nodes.of(total).max(1) as usize);
+            let of_canaries = canaries.filter_map(|node| any_fails(node, &counts, now));
             failure = failure.into_iter().chain(of_canaries).min_by_key(|it| it.1);
-            let is_draining = nodes.iter().any(|node| node.leaving && drift_of(node).is_some());
-            let start = canaries.iter().map(|node| soak_start(node, is_draining, now)).max();
-            let soaked = start.map(|at| at.checked_add(canary.soak).unwrap_or(Timestamp::MAX));
-            // A node launched after the soak shows that the canary has passed, so new pods no longer restart it.
-            let is_followed = |at: Timestamp| new.len() > canaries.len() && at <= created(new[new.len() - 1]);
-            let registered = canaries.iter().map(|node| node.claim.as_ref()?.registered).max().flatten();
-            let has_passed = registered.and_then(|at| at.checked_add(canary.soak).ok()).is_some_and(is_followed);
-            if canaries.len() < size as usize {
-                this.room = Some(size - canaries.len() as u32);
-            } else if let Some(until) = soaked.filter(|at| now < *at && !has_passed) {
-                (this.room, this.progress.hold, this.review_at) =
-                    (Some(0), Some(DriftHold::Soaking { until }), Some(until));
-            }
+            this.wait_for_soak(canary, &new, nodes.iter().any(|node| node.leaving && drift_of(node).is_some()), now);
         }
         if let Some((why, since)) = &pool.registration_failure {
             let retry = *since + RETRY_REGISTRATION;
@@ -117,6 +106,30 @@ impl PoolDrift {
             this.review_at = this.review_at.into_iter().chain([due]).filter(|at| now < *at).min();
         }
         Some(this)
+    }
+
+    /// `new` are the nodes that were launched since the drift began, oldest first.
+    fn wait_for_soak(&mut self, canary: Canary, new: &[&Node], is_draining: bool, now: Timestamp) {
+        let size = canary.nodes.of(self.progress.total).max(1) as usize;
+        let Some((canaries, later)) = new.split_at_checked(size) else {
+            self.room = Some((size - new.len()) as u32);
+            return;
+        };
+        let start = canaries.iter().map(|node| soak_start(node, is_draining, now)).max();
+        let soaked = start.map(|at| at.checked_add(canary.soak).unwrap_or(Timestamp::MAX));
+        // A node launched after the soak shows that the canary has passed, so new pods no longer restart it.
+        let is_followed = |at: Timestamp| later.last().is_some_and(|node| at <= created(node));
+        let registered = canaries.iter().map(|node| node.claim.as_ref()?.registered).max().flatten();
+        let has_passed = registered.and_then(|at| at.checked_add(canary.soak).ok()).is_some_and(is_followed);
+        if let Some(until) = soaked.filter(|at| now < *at && !has_passed) {
+            (self.room, self.progress.hold, self.review_at) =
+                (Some(0), Some(DriftHold::Soaking { until }), Some(until));
+        }
+    }
+
+    /// Whether pods crash on a node that got a bad template in this drift.
+    pub(super) fn has_broken(&self, node: &Node) -> bool {
+        self.began - CLOCK_SKEW <= created(node) && node.pods.iter().any(|pod| pod.unready && pod.restarted)
     }
 
     /// Why a move must wait. `launched` counts only its new nodes in this pool.

@@ -46,7 +46,9 @@ impl Eligibility {
             refuse(first(node, |pod| {
                 (pod.detached && !pod.terminating).then(|| KeepReason::Surging { pod: pod.to_string().into() })
             }))?;
-            refuse(blockers.blocker(node, reason)).map(|()| pool)
+            refuse(blockers.blocker(node, reason))?;
+            let has_deadline = reason == DisruptionReason::Drifted && node.drift_overrides_blockers();
+            refuse(blockers.last_ready(node).filter(|_| !has_deadline)).map(|()| pool)
         };
         let consolidation = open_to(DisruptionReason::Underutilized).and_then(|pool| {
             let name = || pool.name.clone();
@@ -72,9 +74,12 @@ impl Eligibility {
             let rolling_out = owners.filter(|owner| snapshot.rolling_out.contains(owner)).min();
             refuse(rolling_out.map(|owner| KeepReason::RollingOut { owner: owner.clone() }))
         });
-        let for_drift =
-            || open_to(DisruptionReason::Drifted).and_then(|_| refuse(in_cooldown(&[CooldownCause::FailedMove])));
-        let drift = claim.drift.is_some().then(for_drift);
+        let drift = claim.drift.as_ref().map(|drift| {
+            open_to(DisruptionReason::Drifted)?;
+            // A warning may come to nothing, and a share of spot can wait.
+            refuse(if drift.is_of_template() { None } else { blockers.harm(node) })?;
+            refuse(in_cooldown(&[CooldownCause::FailedMove]))
+        });
         let expiry = is_expiring.then(|| {
             match node.is_overdue(now) {
                 true => refuse(blockers.blocker(node, DisruptionReason::Expired))?,

@@ -16,8 +16,9 @@ impl Search<'_, '_> {
         due.retain(|&(host, _)| self.due_since(host, reason).is_some() && !self.is_gone(host));
         let is_in_use = |host: HostId| reason == Drifted && !self.infos[host].movable.is_empty();
         // After a bad image is corrected, the nodes that got it go first.
-        let is_crashing =
-            |host: HostId| reason == Drifted && self.node(host).pods.iter().any(|it| it.unready && it.restarted);
+        let is_crashing = |host: HostId| {
+            reason == Drifted && self.drift_of_pool(host).is_some_and(|it| it.has_broken(self.node(host)))
+        };
         due.sort_by_key(|&(host, _)| (is_in_use(host), !is_crashing(host), self.due_since(host, reason), host));
 
         let first = self.moves.len();

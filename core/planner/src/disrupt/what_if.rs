@@ -65,7 +65,7 @@ impl Search<'_, '_> {
         let effort = problem.inputs.effort.0 * effort / 100;
         let scope = Scope { receivers, cells: None, first_planned: checkpoint.planned, is_move: true, effort };
         let removed = hosts.iter().map(|&host| self.price(host)).sum::<Price>() - uncovered;
-        self.state.lift_spot_caps();
+        self.state.clear_spot_caps();
         let (mut start, mut runs) = (self.state.checkpoint(), 0);
         let mut stuck = loop {
             if !tied.is_empty() {

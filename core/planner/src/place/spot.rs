@@ -71,13 +71,13 @@ impl<'s> SearchState<'_, 's> {
     }
 
     /// For the first run of a search.
-    pub(crate) fn lift_spot_caps(&mut self) {
+    pub(crate) fn clear_spot_caps(&mut self) {
         let accounts = Vec::from_iter(self.capped_pools().map(|(.., account)| account));
         accounts.into_iter().for_each(|account| self.balances.set(account, UNLIMITED));
     }
 
     /// If the nodes planned since `start` take a pool past its share, lowers the balance in `start` and returns true.
-    /// `runs` counts the runs so far. From the third on the balance is one that cannot be too high.
+    /// `runs` counts the runs so far. From the third on, new on-demand nodes earn no spot, so the runs end.
     pub(crate) fn tighten_spot_caps(&self, start: &mut Checkpoint, runs: u32) -> bool {
         let mut is_tightened = false;
         for (pool, share, account) in self.capped_pools() {

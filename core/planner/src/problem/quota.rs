@@ -109,6 +109,10 @@ impl Quota {
         let limits = of_pool.into_iter().chain(quotas.iter().map(|&at| &self.limits_of_quota[at])).flatten();
         let amount = |resource: &str| amount_of_node(resource, &offer.instance_type.capacity, offer.offering.price);
         let mut charges: Charges = limits.map(|(account, resource)| (*account, amount(resource))).collect();
+        // A pool that is past any limit launches nothing. A quota that is holds back only nodes that use that resource.
+        charges.retain(|&mut (account, amount)| {
+            amount > 0 || !matches!(self.account(account), Some(Account::Quota { .. }))
+        });
         charges.extend(self.spot_account(pool).filter(|_| offer.is_spot()).map(|account| (account, amount(keys::CPU))));
         let reservation = offer.offering.reservation.as_ref().map(|r| Account::Reservation(r.id.clone()));
         charges

@@ -63,6 +63,7 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
             topology_assigned: TAS.iter().any(|key| metadata.annotation(key).is_some()),
             safe_to_evict: metadata.annotation(keys::SAFE_TO_EVICT) == Some("true"),
             cannot_surge: false,
+            opts_out_of_rolling: metadata.annotation(keys::ROLLING_MOVES) == Some("false"),
             detached: detached.is_some(),
             deletion_cost: deletion_cost.filter(|_| deletion_cost != own_deletion_cost),
             own_deletion_cost: own_deletion_cost.filter(|_| deletion_cost == own_deletion_cost),
@@ -97,7 +98,6 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
         request: consumed_by(object, &key.namespace).map(Box::new),
         limits: shared.limits.share(limits(spec)),
         detached,
-        opts_out_of_rolling: metadata.annotation(keys::ROLLING_MOVES) == Some("false"),
     }
 }
 

@@ -246,7 +246,7 @@ impl Pods {
         pod.single_node_claims = found.single_node_claims;
         let has_named_claim = pod.shape.devices.iter().flat_map(|need| &need.claims).any(|claim| claim.shared);
         let has_own_volume = !pod.single_node_claims.is_empty() || !found.contested.single_pod.is_empty();
-        pod.cannot_surge = record.opts_out_of_rolling || entry.gang.is_some() || has_named_claim || has_own_volume;
+        pod.cannot_surge = pod.opts_out_of_rolling || entry.gang.is_some() || has_named_claim || has_own_volume;
         pod.needs_scarce_storage = !found.local_claims.is_empty();
         pod.obstacle = found.obstacle.filter(|_| pod.role == Role::Workload).map(Box::new);
 

@@ -137,6 +137,9 @@ fn end_of(
         KeepReason::BarePod { pod } => {
             format!("{pod} ends, or is annotated {}: \"true\"", joiner_model::keys::SAFE_TO_EVICT)
         }
+        KeepReason::LastReady { pod } => {
+            format!("a sibling of {pod} is Ready, or it is annotated {}: \"false\"", joiner_model::keys::ROLLING_MOVES)
+        }
         KeepReason::Surging { pod } => format!("the successor of {pod} is available"),
         KeepReason::SurgeFailed { pod, .. } | KeepReason::RecentOutage { pod, .. } => {
             format!("{pod} ends, or that time comes")

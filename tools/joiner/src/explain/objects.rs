@@ -26,6 +26,7 @@ pub(super) fn of_keep_reason(snapshot: &Snapshot, plan: &Plan, node: &Node, keep
         | KeepReason::TopologyAssigned { pod: name }
         | KeepReason::SurgeFailed { pod: name, .. }
         | KeepReason::Surging { pod: name }
+        | KeepReason::LastReady { pod: name }
         | KeepReason::BarePod { pod: name }
         | KeepReason::RecentOutage { pod: name, .. }
         | KeepReason::EphemeralVolume { pod: name } => vec![pod(name)],
