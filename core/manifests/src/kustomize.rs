@@ -171,5 +171,5 @@ fn is_remote(reference: &str) -> bool {
 
 fn without_credentials(url: &str) -> &str {
     let url = url.split_once('?').map_or(url, |(address, _)| address);
-    url.split_once('@').map_or(url, |(_, host)| host)
+    url.rsplit_once('@').map_or(url, |(_, host)| host)
 }

@@ -16,6 +16,7 @@ pub(crate) struct Billing {
     /// By class.
     catalogs: Vec<(String, Arc<Catalog>)>,
     class_label: String,
+    pool_catalogs: BTreeMap<Text, Arc<Catalog>>,
     /// `None` if no catalogue has the node.
     nodes: BTreeMap<Text, Option<(Price, Option<OnDemandUse>)>>,
     commitments: Commitments,
@@ -34,8 +35,13 @@ struct Hourly {
 impl Billing {
     pub(crate) fn new(cloud: &Cloud) -> Self {
         let catalogs = cloud.catalogs.clone().into_iter().chain([(String::new(), cloud.default_catalog.clone())]);
-        let class_label = format!("{}/{}", cloud.class.group, cloud.class.kind.to_lowercase());
-        Self { catalogs: catalogs.collect(), class_label, ..Self::default() }
+        let class_label = keys::of_class(&cloud.class.group, &cloud.class.kind);
+        Self {
+            catalogs: catalogs.collect(),
+            class_label,
+            pool_catalogs: cloud.pool_catalogs.clone(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn nodes(&self) -> usize {
@@ -56,7 +62,9 @@ impl Billing {
         let mut labels = joiner_model::labels(pairs.map(|(key, value)| (&**key, value.text())));
         keys::insert_capacity_type(&mut labels);
         let own = self.catalogs.iter().filter(|(class, _)| node.labels()[&self.class_label] == **class);
-        let found = own.chain(&self.catalogs).find_map(|(_, catalog)| catalog.offering_of(&labels));
+        let of_pool = self.pool_catalogs.get(node.labels()[keys::NODE_POOL].text());
+        let mut catalogs = of_pool.into_iter().chain(own.chain(&self.catalogs).map(|(_, catalog)| catalog));
+        let found = catalogs.find_map(|catalog| catalog.offering_of(&labels));
         // This cloud always has the cheapest spot pool, so the premium stands for what a real one would pick.
         let price =
             found.map(|(it, offering)| (offering.price - it.planned_credits(offering), OnDemandUse::of(it, offering)));
@@ -85,7 +93,7 @@ impl Billing {
         let instances = || priced().filter_map(|(_, instance)| instance);
         let coverage = self.commitments.cover(instances());
         self.hourly = Hourly {
-            bill: self.commitments.bill(priced()),
+            bill: self.commitments.amount() + priced().map(|(price, _)| price).sum() - coverage.covered,
             uncovered: instances().map(|it| it.list_price).sum::<Price>() - coverage.covered,
             unused: coverage.unused,
         };

@@ -26,7 +26,7 @@ mod world;
 use std::time::Duration;
 
 pub use api::json::Fields;
-pub use api::{Key, Refusal, Resource, Store, Write};
+pub use api::{Key, MOST_REPLICAS, Refusal, Resource, Store, Write};
 pub use network::{Network, Sent};
 pub use report::{CommitmentAdvice, CommitmentCost, Nodes, Outage, Outages, Pods, Point, Report, Waits};
 pub use scenario::{Action, Cloud, Delays, Event, Scenario};

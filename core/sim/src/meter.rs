@@ -101,10 +101,8 @@ impl Meter {
 
     fn observe_pod(&mut self, store: &Store, write: &Write) {
         let (pod, now) = (&*write.object, store.now);
-        let is_active =
-            |pod: &Value| !pod.is_deleting() && !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed");
         let (was_active, is_active) =
-            (write.old.as_deref().is_some_and(is_active), !write.is_removal && is_active(pod));
+            (write.old.as_deref().is_some_and(Value::is_active), !write.is_removal && pod.is_active());
         self.pods = self.pods + usize::from(is_active) - usize::from(was_active);
         let is_pending = |pod: &Value| pod.condition("PodScheduled")["status"] == "False";
         self.pending += usize::from(is_active && is_pending(pod));
@@ -113,7 +111,7 @@ impl Meter {
         let node = pod["spec"]["nodeName"].as_str();
         if is_active && node.is_none() {
             self.unbound.entry(pod.uid().into()).or_insert(now);
-        } else if let Some(created) = self.unbound.remove(pod.uid()).filter(|_| node.is_some()) {
+        } else if let Some(created) = self.unbound.remove(pod.uid()) {
             *self.waits.entry(tenths(created, now)).or_default() += 1;
         }
         let node = node.and_then(|name| store.get(&Key::new(Kind::Node, "", name)));

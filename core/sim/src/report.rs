@@ -21,7 +21,7 @@ pub struct Report {
     pub nodes: Nodes,
     pub pods: Pods,
     pub outages: Outages,
-    /// From a pod's creation to its binding. A pod that is still unbound at the end counts with its wait so far.
+    /// From a pod's creation to its binding. One that is never bound counts until its deletion, or the end.
     pub pod_wait_seconds: Waits,
     /// At most 1,001 evenly spaced points, from the start to the end.
     pub series: Vec<Point>,

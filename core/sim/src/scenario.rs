@@ -32,6 +32,8 @@ pub struct Cloud {
     /// By class name. A class that is not here, such as one that the timeline adds, gets `default_catalog`.
     pub catalogs: BTreeMap<String, Arc<Catalog>>,
     pub default_catalog: Arc<Catalog>,
+    /// By pool: its class's catalogue with its NodeOverlays, at which its nodes are billed.
+    pub pool_catalogs: BTreeMap<Text, Arc<Catalog>>,
     pub repair_policies: Vec<RepairPolicy>,
 }
 

@@ -163,6 +163,8 @@ impl World {
             Action::Apply(mut object) => {
                 check(&object)?;
                 let key = store.key_of(&object)?;
+                // A copy from a real cluster has that server's.
+                object.remove_metadata(&["resourceVersion", "uid"]);
                 let Some(old) = store.get(&key) else { return store.create(object).map(drop) };
                 // As `kubectl apply` would, it keeps what others have set.
                 let mut metadata = old["metadata"].clone();
@@ -175,6 +177,10 @@ impl World {
             }
             Action::Patch(patch) => {
                 let key = store.key_of(&patch)?;
+                // These go by themselves, so no timeline can know.
+                if store.get(&key).is_none() && matches!(key.kind(), Some(Kind::NodeClaim | Kind::Job)) {
+                    return Ok(());
+                }
                 let mut new = (*store.find(&key)?).clone();
                 json_patch::merge(&mut new, &patch);
                 if store.get(&key).is_some_and(|old| **old == new) {

@@ -36,7 +36,8 @@ pub(crate) async fn check(deployment: &str) -> Result<(), Box<dyn Error>> {
     let names = exposed.join(" ");
     Err(format!(
         "this sync could prune {names}, which belong to the same Application as Deployment {deployment}, and nodes \
-         with them. To keep them: kubectl annotate --overwrite {names} {SYNC_OPTIONS}=Prune=false"
+         with them. To keep them: kubectl annotate {names} {SYNC_OPTIONS}=Prune=false (where that annotation \
+         exists, add ,Prune=false to its value)"
     )
     .into())
 }

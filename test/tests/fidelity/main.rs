@@ -34,6 +34,7 @@ fn simulated() -> Result<Vec<String>> {
     let cloud = Cloud {
         class: ApiResource::from_gvk(&GroupVersionKind::gvk("karpenter.kwok.sh", "v1alpha1", "KWOKNodeClass")),
         catalogs: Default::default(),
+        pool_catalogs: Default::default(),
         default_catalog: Arc::default(),
         repair_policies: Vec::new(),
     };

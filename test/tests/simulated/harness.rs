@@ -62,6 +62,7 @@ impl Setup {
         let cloud = Cloud {
             class: ApiResource::from_gvk(&GroupVersionKind::gvk("karpenter.kwok.sh", "v1alpha1", "KWOKNodeClass")),
             catalogs: Default::default(),
+            pool_catalogs: Default::default(),
             default_catalog: Arc::new(joiner_kwok_model::read_catalog(file.path())?),
             repair_policies: joiner_kwok_model::repair_policies(),
         };

@@ -7,7 +7,7 @@ use super::json::{Fields, time};
 use super::{Key, Refusal, Resource, Store};
 
 /// Keeps a mistyped count from filling the memory. Kubernetes supports as many pods in a whole cluster.
-const MOST_REPLICAS: i64 = 150_000;
+pub const MOST_REPLICAS: i64 = 150_000;
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 /// `is_new` is false for an update, and for an object that a real server has admitted already.

@@ -23,10 +23,6 @@ impl<'a> DeleteOptions<'a> {
     }
 }
 
-fn is_finished(pod: &Value) -> bool {
-    matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed")
-}
-
 impl Store {
     fn find_if_as_expected(&self, key: &Key, options: &DeleteOptions) -> Answer {
         let object = self.find(key)?;
@@ -39,7 +35,7 @@ impl Store {
 
     pub(crate) fn delete(&mut self, key: &Key, options: &DeleteOptions) -> Answer {
         let old = self.find_if_as_expected(key, options)?;
-        let runs = key.kind() == Some(Kind::Pod) && !old["spec"]["nodeName"].is_null() && !is_finished(&old);
+        let runs = key.kind() == Some(Kind::Pod) && !old["spec"]["nodeName"].is_null() && !old.is_finished();
         let asked =
             options.grace_seconds.unwrap_or(old["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(30));
         let grace = if runs { asked.clamp(0, i32::MAX.into()) } else { 0 };
@@ -76,7 +72,7 @@ impl Store {
 
     pub(crate) fn evict(&mut self, key: &Key, options: &DeleteOptions) -> Answer {
         let pod = self.find_if_as_expected(key, options)?;
-        if pod["status"]["phase"] != "Pending" && !is_finished(&pod) && !pod.is_deleting() {
+        if pod["status"]["phase"] != "Pending" && !pod.is_finished() && !pod.is_deleting() {
             self.use_budget(&pod)?;
         }
         self.disrupt(key, "EvictionByEvictionAPI", options)

@@ -57,6 +57,14 @@ pub trait Fields {
         !self.value()["metadata"]["deletionTimestamp"].is_null()
     }
 
+    fn is_finished(&self) -> bool {
+        matches!(self.value()["status"]["phase"].text(), "Succeeded" | "Failed")
+    }
+
+    fn is_active(&self) -> bool {
+        !self.is_deleting() && !self.is_finished()
+    }
+
     fn replicas(&self) -> i64 {
         self.value()["spec"]["replicas"].as_i64().unwrap_or(1)
     }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
+pub use admission::MOST_REPLICAS;
 pub(crate) use deletion::DeleteOptions;
 use fastrand::Rng;
 use joiner_model::{Text, Timestamp};

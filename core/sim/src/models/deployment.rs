@@ -1,12 +1,12 @@
 //! The Deployment controller: a ReplicaSet for each template, and rollouts between them.
 
+use joiner_model::keys::TEMPLATE_HASH;
 use serde_json::{Value, json};
 
 use super::owned::{self, Owned};
 use crate::api::json::Fields;
 use crate::api::{DeleteOptions, Key, Store};
 
-const HASH: &str = "pod-template-hash";
 const REVISION_HISTORY: usize = 10;
 
 pub(super) fn sync(store: &mut Store, owned: &Owned, key: &Key, deployment: &Value) {
@@ -71,7 +71,7 @@ fn has_template_of(set: &Value, deployment: &Value) -> bool {
     let (own, wanted) = (&set["spec"]["template"], &deployment["spec"]["template"]);
     let labels = |template: &Value| {
         let mut labels = template.labels().as_object().cloned().unwrap_or_default();
-        labels.remove(HASH);
+        labels.remove(TEMPLATE_HASH);
         labels
     };
     own["spec"] == wanted["spec"]
@@ -86,7 +86,7 @@ fn new_set(deployment: &Value) -> Value {
         "metadata": {"name": format!("{}-{hash}", deployment.name()), "namespace": deployment.namespace(), "ownerReferences": [owned::reference(deployment)]},
         "spec": {"replicas": 0, "minReadySeconds": spec["minReadySeconds"].int(), "selector": spec["selector"], "template": spec["template"]},
     });
-    let label = json!({HASH: hash});
+    let label = json!({TEMPLATE_HASH: hash});
     json_patch::merge(
         &mut set["spec"],
         &json!({"selector": {"matchLabels": label}, "template": {"metadata": {"labels": label}}}),

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::owned::{self, Owned, is_active};
+use super::owned::{self, Owned};
 use crate::api::json::Fields;
 use crate::api::{DeleteOptions, Key, Store};
 
 pub(super) fn sync(store: &mut Store, owned: &Owned, key: &Key, job: &Value) {
     let (spec, mut succeeded, mut active) = (&job["spec"], job["status"]["succeeded"].int(), Vec::new());
     for (key, pod) in owned.controlled(store, job) {
-        if is_active(&pod) {
+        if pod.is_active() {
             active.push(key);
         } else if pod["status"]["phase"] == "Succeeded" && !pod.is_deleting() {
             // It counts once: the status of a Job from a real cluster counts its finished pods already.

@@ -11,7 +11,7 @@ use joiner_state::Kind;
 use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
-use super::owned::{self, is_active};
+use super::owned;
 use crate::api::json::{Fields, time};
 use crate::api::{DeleteOptions, Key, Store};
 use crate::scenario::{Action, Delays};
@@ -108,7 +108,7 @@ impl Kubelets {
             let deadline = pod["metadata"]["deletionTimestamp"].text().parse().unwrap_or(now);
             return remove_at(store, deadline.min(*times.stopping.get_or_insert(now) + stop));
         }
-        if !is_active(pod) {
+        if !pod.is_active() {
             return None;
         }
         let is_daemon = pod.controller().is_some_and(|owner| owner["kind"] == "DaemonSet");

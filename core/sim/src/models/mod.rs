@@ -182,7 +182,10 @@ impl Models {
             return None;
         };
         match key.kind()? {
-            Kind::Pod => return self.kubelets.sync_pod(store, key, &object),
+            Kind::Pod => {
+                volumes::create_ephemeral_claims(store, &object);
+                return self.kubelets.sync_pod(store, key, &object);
+            }
             Kind::Node => return self.kubelets.sync_node(store, key, &object),
             _ if object.is_deleting() => {}
             Kind::ReplicaSet => return replica_set::sync(store, &self.owned, key, &object),

@@ -84,10 +84,6 @@ pub(super) fn stop(store: &mut Store, pod: &Key) {
     let _ = store.delete(pod, &DeleteOptions::default());
 }
 
-pub(super) fn is_active(pod: &Value) -> bool {
-    !pod.is_deleting() && !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed")
-}
-
 pub(super) fn template_hash(owner: &Value) -> String {
     format!("{:010x}", FxBuildHasher.hash_one(owner["spec"]["template"].to_string()) >> 24)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use joiner_model::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::owned::{self, Owned, is_active};
+use super::owned::{self, Owned};
 use crate::api::json::Fields;
 use crate::api::{Key, Store};
 
@@ -24,12 +24,12 @@ pub(super) fn sync(store: &mut Store, owned: &Owned, key: &Key, set: &Value) -> 
         store.edit(&key, |pod| pod["metadata"]["ownerReferences"] = others);
     }
     for key in owned.orphans.iter().filter(|orphan| orphan.namespace == key.namespace) {
-        if let Some(pod) = store.get(key).filter(|pod| is_active(pod) && selector.selects(pod)).cloned() {
+        if let Some(pod) = store.get(key).filter(|pod| pod.is_active() && selector.selects(pod)).cloned() {
             store.edit(key, |pod| pod["metadata"].push("ownerReferences", owned::reference(set)));
             pods.push((key.clone(), pod));
         }
     }
-    pods.retain(|(_, pod)| is_active(pod));
+    pods.retain(|(_, pod)| pod.is_active());
 
     let wanted = set.replicas() as usize;
     for _ in 0..wanted.saturating_sub(pods.len()).min(BURST) {
@@ -63,7 +63,7 @@ fn sort_for_scale_down(store: &Store, owned: &Owned, set: &Value, pods: &mut [(K
     let sets = deployment.map_or_else(Vec::new, |deployment| owned.controlled(store, deployment));
     let related: Vec<_> = sets.iter().flat_map(|(_, set)| owned.controlled(store, set)).collect();
     let mut on_node = BTreeMap::<_, u32>::new();
-    for (_, pod) in related.iter().filter(|(_, pod)| is_active(pod)) {
+    for (_, pod) in related.iter().filter(|(_, pod)| pod.is_active()) {
         *on_node.entry(pod["spec"]["nodeName"].text()).or_default() += 1;
     }
     pods.sort_by_cached_key(|(_, pod)| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::owned::{self, Owned, is_active};
+use super::owned::{self, Owned};
 use crate::api::json::Fields;
 use crate::api::{Key, Store};
 
@@ -24,7 +24,7 @@ pub(super) fn sync(store: &mut Store, owned: &Owned, revisions: &mut Revisions, 
     let ordinal = |key: &Key| key.name.rsplit('-').next().and_then(|it| it.parse::<i64>().ok());
     let pods: BTreeMap<_, _> =
         owned.controlled(store, set).into_iter().filter_map(|it| Some((ordinal(&it.0)?, it))).collect();
-    let is_up = |pod: &Value| is_active(pod) && pod.is_ready();
+    let is_up = |pod: &Value| pod.is_active() && pod.is_ready();
     let is_current = |pod: &Value| pod.labels()[REVISION].as_str().is_none_or(|own| own == revision);
     let (start, is_ordered) =
         (spec["ordinals"]["start"].int().clamp(0, i32::MAX.into()), spec["podManagementPolicy"] != "Parallel");
@@ -34,7 +34,7 @@ pub(super) fn sync(store: &mut Store, owned: &Owned, revisions: &mut Revisions, 
     for ordinal in wanted.clone() {
         match pods.get(&ordinal) {
             Some((_, pod)) if is_up(pod) => continue,
-            Some((key, pod)) if !is_active(pod) && !pod.is_deleting() => owned::stop(store, key),
+            Some((key, pod)) if !pod.is_active() && !pod.is_deleting() => owned::stop(store, key),
             Some(_) => {}
             None => create_pod(store, set, ordinal, revision),
         }

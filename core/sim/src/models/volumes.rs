@@ -13,6 +13,19 @@ pub(super) fn sync(store: &mut Store, key: &Key, claim: &Value) {
     }
 }
 
+pub(super) fn create_ephemeral_claims(store: &mut Store, pod: &Value) {
+    for volume in pod["spec"]["volumes"].items().iter().filter(|it| it["ephemeral"].is_object() && pod.is_active()) {
+        let name = format!("{}-{}", pod.name(), volume["name"].text());
+        let owner =
+            json!({"apiVersion": "v1", "kind": "Pod", "name": pod.name(), "uid": pod.uid(), "controller": true});
+        let metadata = json!({"name": name, "namespace": pod.namespace(), "ownerReferences": [owner]});
+        let spec = &volume["ephemeral"]["volumeClaimTemplate"]["spec"];
+        // It may exist already.
+        let _ = store
+            .create(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}));
+    }
+}
+
 fn class_of<'s>(store: &'s Store, claim: &Value) -> Option<&'s Value> {
     Some(store.get(&Key::new(Kind::StorageClass, "", claim["spec"]["storageClassName"].text()))?)
 }

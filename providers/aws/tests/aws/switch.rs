@@ -54,8 +54,7 @@ async fn a_sync_that_would_prune_a_pool_or_a_class_is_stopped() -> Result<()> {
     ];
     apply_all(&cluster, objects).await?;
     let refusal = async || anyhow::Ok(run(&cluster, &job).await?.unwrap_or_default());
-    let fix =
-        "kubectl annotate --overwrite nodepool/held ec2nodeclass/held argocd.argoproj.io/sync-options=Prune=false";
+    let fix = "kubectl annotate nodepool/held ec2nodeclass/held argocd.argoproj.io/sync-options=Prune=false";
     assert!(refusal().await?.contains(fix), "{}", refusal().await?);
     for kind in ["NodePool", "EC2NodeClass"] {
         cluster.patch(kind, "held", annotated("argocd.argoproj.io/sync-options", "Delete=false, Prune=false")).await?;

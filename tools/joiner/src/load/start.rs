@@ -66,7 +66,12 @@ pub(crate) fn load_start(options: &Options) -> Result<(Loaded, Start), Failure> 
     let loaded = input.resolve(&planning)?;
     let now = planning.now().or(server.as_ref().map(|_| loaded.inputs.now));
     let fail = |error| Failure { errors: vec![error], warnings: loaded.warnings.clone() };
-    let (edited, unedited) = (edited.map_err(fail)?, unedited.transpose().map_err(fail)?);
+    let (mut edited, mut unedited) = (edited.map_err(fail)?, unedited.transpose().map_err(fail)?);
+    for (variant, snapshot) in
+        [(&mut edited, &loaded.snapshot)].into_iter().chain(unedited.as_mut().zip(loaded.unedited.as_ref()))
+    {
+        variant.cloud.pool_catalogs = snapshot.pools.iter().map(|it| (it.name.clone(), it.catalog.clone())).collect();
+    }
     let start =
         Start { objects, edits, drifted, edited, unedited, planning: planning.controller_flags(), now, namespace };
     Ok((loaded.read_from(server), start))
@@ -129,6 +134,7 @@ impl Input {
             class: resource,
             catalogs: context.classes.iter().map(|(it, class)| (it.name.clone(), class.catalog.clone())).collect(),
             default_catalog: default.catalog.clone(),
+            pool_catalogs: BTreeMap::new(),
             repair_policies: settings.repair_policies,
         };
         Ok(Variant { cloud, classes: known.into_values().collect(), assumed_pool })

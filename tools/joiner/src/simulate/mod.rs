@@ -1,6 +1,6 @@
 //! `joiner simulate`: the input and a timeline -> [`Prepared`] -> one or two runs of `joiner_sim` -> [`Simulation`].
 //!
-//! `workloads` completes the input. `timeline` reads `documents`, gives each the form of an `event`, and checks it
+//! `workloads` and `storage` complete the input. `timeline` reads `documents`, gives each the form of an `event`, and checks it
 //! against the `objects` that exist by then. `prometheus` makes a timeline of a cluster's history instead.
 
 mod documents;
@@ -8,6 +8,7 @@ mod event;
 mod flags;
 mod objects;
 mod prometheus;
+mod storage;
 mod timeline;
 mod workloads;
 
@@ -82,6 +83,7 @@ impl<'a> Prepared<'a> {
         let mut history = flags.history.read(end, length, options.request_timeout).map_err(fail)?;
         history.iter_mut().for_each(|history| history.take_jobs(&mut start));
         loaded.notes.extend(workloads::prepare(&mut start.objects));
+        storage::complete(&mut start.objects);
 
         let mut timeline = flags.timeline.as_deref().map(|path| {
             let Start { objects, edits, edited, namespace, .. } = &start;
@@ -102,7 +104,7 @@ impl<'a> Prepared<'a> {
         let duration = flags.duration.unwrap_or(flags::DAY.max(timeline.as_ref().map_or(Duration::ZERO, |it| it.end)));
         let has_nodes = start.objects.keys().any(|key| key.kind == Kind::Node);
         let warm_up = flags.warm_up.unwrap_or(if has_nodes && history.is_none() { Duration::ZERO } else { WARM_UP });
-        let commitments = loaded.snapshot.commitments.clone();
+        let commitments = loaded.unedited.as_ref().unwrap_or(&loaded.snapshot).commitments.clone();
         let mut replay =
             history.map(|history| history.replay(&mut start, &commitments, warm_up)).transpose().map_err(fail)?;
         loaded.notes.extend(replay.iter_mut().flat_map(|replay| replay.notes.drain(..)));

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use joiner_sim::Action;
-use joiner_state::{Kind, MAX_PODS};
+use joiner_sim::MOST_REPLICAS;
+use joiner_state::Kind;
 use serde_json::Value;
 
 use super::event::{Fault, fault};
@@ -111,8 +112,8 @@ impl Objects {
             }
         };
         for field in ["replicas", "parallelism"] {
-            if object["spec"][field].as_u64() > Some(MAX_PODS) {
-                return Err(fault(format!("spec.{field}"), format!("is above the limit of {MAX_PODS}; lower it")));
+            if object["spec"][field].as_f64() > Some(MOST_REPLICAS as f64) {
+                return Err(fault(format!("spec.{field}"), format!("is above the limit of {MOST_REPLICAS}; lower it")));
             }
         }
         if verb == "patch" && object["spec"].get("replicas").is_some_and(Value::is_null) {

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_sim::Action;
+use joiner_model::keys::TEMPLATE_HASH;
+use joiner_sim::{Action, Fields};
 use joiner_state::{Kind, Object, ObjectKey};
 use serde_json::{Value, json};
 
@@ -11,22 +12,17 @@ use crate::words::{abridged, count};
 type Objects = BTreeMap<ObjectKey, Value>;
 
 const SIMULATED: [Kind; 5] = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::DaemonSet, Kind::Job];
-const TEMPLATE_HASH: &str = "pod-template-hash";
 
 /// Returns the notes.
 pub(super) fn prepare(objects: &mut Objects) -> Vec<String> {
     // They only record a Deployment's history. In a snapshot, which has no images, they would pass for the current one.
-    objects.retain(|key, it| key.kind != Kind::ReplicaSet || it["spec"]["replicas"] != 0 || controller(it).is_none());
+    objects.retain(|key, it| key.kind != Kind::ReplicaSet || it["spec"]["replicas"] != 0 || it.controller().is_none());
 
     let (mut pods_by_owner, mut orphans) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
-    let is_running = |pod: &Value| {
-        pod["metadata"]["deletionTimestamp"].is_null()
-            && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
-    };
-    for (key, pod) in objects.iter().filter(|(key, pod)| key.kind == Kind::Pod && is_running(pod)) {
-        let owner = controller(pod).unwrap_or(&Value::Null);
-        let kind = Kind::of(text(&owner["apiVersion"]), text(&owner["kind"])).filter(|it| SIMULATED.contains(it));
-        match kind.map(|kind| ObjectKey::new(kind, &key.namespace, text(&owner["name"]))) {
+    for (key, pod) in objects.iter().filter(|(key, pod)| key.kind == Kind::Pod && pod.is_active()) {
+        let owner = pod.controller().unwrap_or(&Value::Null);
+        let kind = Kind::of(owner["apiVersion"].text(), owner["kind"].text()).filter(|it| SIMULATED.contains(it));
+        match kind.map(|kind| ObjectKey::new(kind, &key.namespace, owner["name"].text())) {
             Some(owner)
                 if objects.contains_key(&owner) || matches!(owner.kind, Kind::ReplicaSet | Kind::StatefulSet) =>
             {
@@ -45,7 +41,7 @@ pub(super) fn prepare(objects: &mut Objects) -> Vec<String> {
             let owner = infer_owner(&key, &pod, pods.len(), objects);
             // In mid-rollout, an inferred Deployment has the pods of several ReplicaSets.
             let parent =
-                controller(&owner).map(|it| ObjectKey::new(Kind::Deployment, &key.namespace, text(&it["name"])));
+                owner.controller().map(|it| ObjectKey::new(Kind::Deployment, &key.namespace, it["name"].text()));
             if let Some(parent) = parent.filter(|parent| !given.contains(parent)) {
                 *replicas.entry(parent).or_default() += pods.len();
             }
@@ -53,7 +49,7 @@ pub(super) fn prepare(objects: &mut Objects) -> Vec<String> {
             objects.insert(key.clone(), owner);
         }
         // A manifest has no uid, and its pods would not count as its own.
-        if let Some((owner, reference)) = objects.get_mut(&key).zip(controller(&pod))
+        if let Some((owner, reference)) = objects.get_mut(&key).zip(pod.controller())
             && owner["metadata"]["uid"].is_null()
         {
             owner["metadata"]["uid"] = reference["uid"].clone();
@@ -102,7 +98,7 @@ fn infer_owner(key: &ObjectKey, pod: &Value, replicas: usize, objects: &mut Obje
     if let Some(Value::Array(volumes)) = spec.get_mut("volumes").filter(|_| key.kind == Kind::StatefulSet) {
         // Each replica has its own claim, named after the volume and the pod.
         volumes.retain(|volume| {
-            let claim = format!("{}-{}", text(&volume["name"]), text(&pod["metadata"]["name"]));
+            let claim = format!("{}-{}", volume["name"].text(), pod["metadata"]["name"].text());
             let is_own = volume["persistentVolumeClaim"]["claimName"] == claim;
             if is_own {
                 let stored = objects.get(&ObjectKey::new(Kind::PersistentVolumeClaim, &key.namespace, &claim));
@@ -127,7 +123,7 @@ fn infer_owner(key: &ObjectKey, pod: &Value, replicas: usize, objects: &mut Obje
     }
 
     // With its Deployment's own template, so that no rollout starts.
-    let hash = labels.get(TEMPLATE_HASH).map_or("", text);
+    let hash = labels.get(TEMPLATE_HASH).map_or("", Value::text);
     let name = key.name.strip_suffix(hash).and_then(|name| name.strip_suffix('-')).unwrap_or_default();
     if key.kind == Kind::ReplicaSet && !name.is_empty() {
         // Edits and timelines name the Deployment, so it is inferred too.
@@ -184,12 +180,4 @@ fn drop_defaults(value: &mut Value) {
         }),
         _ => {}
     }
-}
-
-fn controller(object: &Value) -> Option<&Value> {
-    object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

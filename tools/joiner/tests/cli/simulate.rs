@@ -255,3 +255,50 @@ fn the_advised_commitment_saves_what_was_said_and_the_cost_is_split_by_namespace
     assert_mentions(table.text(), &["Cost by namespace", "100% of it was used"]);
     assert_mentions(&simulate(&folder, &["--commitment-discount", "0.25"]).err, &["such as 28%"]);
 }
+
+#[test]
+fn pods_get_nodes_though_the_manifests_lack_their_storage() {
+    let template = |class: Value| json!({"metadata": {"name": "data"}, "spec": {"storageClassName": class, "accessModes": ["ReadWriteOnce"]}});
+    let mounting = |volume: Value| json!({"spec": {"template": {"spec": {"volumes": [volume]}}}});
+    for patch in [
+        json!({"kind": "StatefulSet", "spec": {"volumeClaimTemplates": [template(json!("gp3"))]}}),
+        mounting(json!({"name": "data", "ephemeral": {"volumeClaimTemplate": template(Value::Null)}})),
+        mounting(json!({"name": "data", "persistentVolumeClaim": {"claimName": "elsewhere"}})),
+    ] {
+        let (folder, mut web) = (shop(), serde_saphyr::from_str(WEB).unwrap());
+        json_patch::merge(&mut web, &patch);
+        folder.write("in.yaml", POOL).write("web.json", web.to_string());
+        let report = simulate(&folder, &["-f", "in.yaml", "-f", "web.json", "--for=10m"]).report();
+        assert_near(&report["pods"]["mean"], 3.0);
+        assert_eq!(point(&report, 10)["pendingPods"], 0, "{patch}");
+    }
+}
+
+#[test]
+fn an_object_copied_from_a_cluster_can_be_applied() {
+    let (folder, mut web) = (shop(), serde_saphyr::from_str(WEB).unwrap());
+    json_patch::merge(
+        &mut web,
+        &json!({"metadata": {"resourceVersion": "918", "uid": "f00d"}, "spec": {"replicas": 1}}),
+    );
+    folder.write("day.jsonl", json!({"at": 0, "apply": web}).to_string());
+    assert_near(&simulate(&folder, &["-f=in.yaml", "--timeline=day.jsonl", "--for=1h"]).report()["pods"]["mean"], 1.0);
+}
+
+#[test]
+fn nodes_are_billed_at_the_prices_of_their_overlays() {
+    let (folder, spec) = (shop(), json!({"requirements": [], "priceAdjustment": "-50%"}));
+    let overlay = json!({"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "half"}, "spec": spec});
+    folder.write("half.json", overlay.to_string());
+    let flags = ["-f=in.yaml", "-f=half.json", "--feature-gates=NodeOverlay=true", "--for=10m"];
+    assert_near(&simulate(&folder, &flags).report()["meanHourlyCost"], 0.075);
+}
+
+#[test]
+fn a_pod_that_is_deleted_unbound_counts_with_its_wait() {
+    let folder = shop();
+    let shortage = json!({"at": 0, "shortage": {"labels": {"karpenter.sh/capacity-type": "on-demand"}, "for": "1h"}});
+    folder.write("day.jsonl", format!("{shortage}\n{}{}", scale(0, 9), scale("20m", 3)));
+    let report = simulate(&folder, &["-f=in.yaml", "--timeline=day.jsonl", "--for=30m"]).report();
+    assert_near(&report["podWaitSeconds"]["p99"], 1200.0);
+}

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use joiner_model::{Commitments, OnDemandUse, Rates, keys};
+use joiner_model::{Catalog, Commitments, OnDemandUse, Rates, keys};
 use joiner_sim::Cloud;
 use serde::Serialize;
 
@@ -41,6 +42,7 @@ struct Purchase {
     instance_type: String,
     zone: String,
     capacity_type: String,
+    pool: String,
     reported: Series,
 }
 
@@ -58,20 +60,28 @@ impl Nodes {
             "label_topology_kubernetes_io_zone",
             "label_karpenter_sh_capacity_type",
             "label_eks_amazonaws_com_capacity_type",
+            "label_karpenter_sh_nodepool",
         ];
         let labelled = server.metric("kube_node_labels", labels).await?;
-        let labelled = labelled.into_iter().map(|([node, instance_type, zone, karpenter, eks], series)| {
+        let labelled = labelled.into_iter().map(|([node, instance_type, zone, karpenter, eks, pool], series)| {
             let capacity_type = if karpenter.is_empty() { eks.to_lowercase().replace('_', "-") } else { karpenter };
-            ([node, instance_type, zone, capacity_type], series)
+            ([node, instance_type, zone, capacity_type, pool], series)
         });
         let metric = "karpenter_nodes_allocatable";
         let cpus = server.selector(metric, &[r#"resource_type="cpu""#]);
-        let managed = server.query(metric, &cpus, ["node_name", "instance_type", "zone", "capacity_type"]).await?;
+        let managed =
+            server.query(metric, &cpus, ["node_name", "instance_type", "zone", "capacity_type", "nodepool"]).await?;
 
         let mut purchases = BTreeMap::<_, Vec<_>>::new();
-        for ([node, instance_type, zone, capacity_type], reported) in labelled.chain(managed) {
+        for ([node, instance_type, zone, capacity_type, pool], reported) in labelled.chain(managed) {
             if !instance_type.is_empty() {
-                purchases.entry(node).or_default().push(Purchase { instance_type, zone, capacity_type, reported });
+                purchases.entry(node).or_default().push(Purchase {
+                    instance_type,
+                    zone,
+                    capacity_type,
+                    pool,
+                    reported,
+                });
             }
         }
         Ok(Self { lifetimes, purchases })
@@ -83,7 +93,8 @@ impl Nodes {
             spans.map(|points| points.end.min(life.end).saturating_sub(points.start.max(life.start))).sum()
         };
         let candidates = self.purchases.get(node)?.iter().filter(|purchase| overlap(purchase) > 0);
-        candidates.max_by_key(|purchase| (!purchase.capacity_type.is_empty(), overlap(purchase)))
+        candidates
+            .max_by_key(|purchase| (!purchase.capacity_type.is_empty(), !purchase.pool.is_empty(), overlap(purchase)))
     }
 
     /// `None` if no node has a price.
@@ -174,22 +185,25 @@ impl Purchase {
         if self.capacity_type.is_empty() { keys::ON_DEMAND } else { &self.capacity_type }
     }
 
+    /// Its own pool's comes first, since a class's disks and licences are in its prices.
+    fn catalogs<'c>(&self, cloud: &'c Cloud) -> impl Iterator<Item = &'c Arc<Catalog>> {
+        cloud.pool_catalogs.get(&*self.pool).into_iter().chain(cloud.catalogs.values()).chain([&cloud.default_catalog])
+    }
+
     fn on_demand_use(&self, cloud: &Cloud) -> Option<OnDemandUse> {
         let labels = [
             (keys::INSTANCE_TYPE, &*self.instance_type),
             (keys::ZONE, &self.zone),
             (keys::CAPACITY_TYPE, self.capacity()),
         ];
-        let (labels, mut catalogs) =
-            (joiner_model::labels(labels), cloud.catalogs.values().chain([&cloud.default_catalog]));
-        let (instance_type, offering) = catalogs.find_map(|catalog| catalog.offering_of(&labels))?;
+        let labels = joiner_model::labels(labels);
+        let (instance_type, offering) = self.catalogs(cloud).find_map(|catalog| catalog.offering_of(&labels))?;
         OnDemandUse::of(instance_type, offering)
     }
 
     /// In the node's zone, or else the mean of the catalogue's zones: a built-in one has those of one region only.
     fn hourly_price(&self, cloud: &Cloud) -> Option<f64> {
-        let catalogs = cloud.catalogs.values().chain([&cloud.default_catalog]);
-        let types = catalogs.filter_map(|it| it.instance_type(&self.instance_type));
+        let types = self.catalogs(cloud).filter_map(|it| it.instance_type(&self.instance_type));
         let offerings =
             types.flat_map(|listed| listed.offerings.iter().map(|it| (it, listed.idle_price(it).dollars())));
         let offerings =

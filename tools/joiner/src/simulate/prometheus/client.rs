@@ -1,6 +1,7 @@
 //! Range queries over Prometheus' HTTP API, page by page. It sends nothing but GET, and follows no redirect.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub(super) struct Server {
     matchers: Vec<String>,
     pub(super) window: Window,
     timeout: Duration,
+    pub(super) warnings: RefCell<BTreeSet<String>>,
 }
 
 #[derive(Deserialize)]
@@ -81,7 +83,7 @@ impl Server {
             Client::try_from(config).map_err(|error| format!("cannot connect to {url}: {}", causes(&error)))?;
         // A JSON string is a PromQL string too.
         let matchers = labels.iter().map(|(name, value)| format!("{name}={}", serde_json::json!(value))).collect();
-        Ok(Self { client, url, token, matchers, window, timeout })
+        Ok(Self { client, url, token, matchers, window, timeout, warnings: RefCell::default() })
     }
 
     pub(super) fn selector(&self, metric: &str, matchers: &[&str]) -> String {
@@ -174,9 +176,7 @@ impl Server {
             }
             (200, Ok(Answer { status, data: Some(data), warnings, .. })) if status == "success" => {
                 // This is how Thanos, or a remote read, says that a store is down and the answer has holes.
-                if let Some(warning) = warnings.first() {
-                    terminal::warn(&[format!("Prometheus: {}", self.redacted(warning))]);
-                }
+                self.warnings.borrow_mut().extend(warnings.first().map(|warning| self.redacted(warning)));
                 return Ok(data.result);
             }
             // 422 is for the limits on samples and series, and 503 for that on time.

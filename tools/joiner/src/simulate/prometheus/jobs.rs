@@ -1,6 +1,7 @@
 //! The Jobs that ran, each rebuilt from its pods.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::time::Duration;
 
 use joiner_sim::{Action, Cloud, Event};
@@ -156,14 +157,37 @@ impl Job {
     }
 }
 
-/// Replaces the input's Jobs, and their pods, with events. Such a Job lends its pod template to the runs that have its
+/// One run of a Job. A CronJob may have thousands, so they share their template.
+#[derive(Clone)]
+pub(super) struct Run {
+    pub(super) at: Duration,
+    namespace: String,
+    name: String,
+    parallelism: usize,
+    completions: usize,
+    mean_seconds: f64,
+    template: Rc<Value>,
+}
+
+impl Run {
+    pub(super) fn event(self) -> Event {
+        let Self { at, namespace, name, parallelism, completions, mean_seconds, template } = self;
+        let mut template = Rc::unwrap_or_clone(template);
+        template["metadata"]["annotations"][Action::RUN_TIME] = format!("{mean_seconds:.0}s").into();
+        let spec = json!({"parallelism": parallelism, "completions": completions, "ttlSecondsAfterFinished": 0, "template": template});
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"namespace": namespace, "name": name}, "spec": spec});
+        Event { at, action: Action::Apply(job), origin: format!("Job {namespace}/{name} from Prometheus") }
+    }
+}
+
+/// Replaces the input's Jobs, and their pods, with runs. Such a Job lends its pod template to the runs that have its
 /// name, or its CronJob.
 pub(super) fn replay(
     jobs: &[Job],
     objects: &mut BTreeMap<ObjectKey, Value>,
     cloud: &Cloud,
     notes: &mut Vec<String>,
-) -> Vec<Event> {
+) -> Vec<Run> {
     let mut templates = BTreeMap::new();
     for (_, job) in objects.iter().filter(|(key, job)| key.kind == Kind::Job && job["spec"]["template"].is_object()) {
         let ([namespace, name], template) = (name_of(job), &job["spec"]["template"]);
@@ -176,7 +200,7 @@ pub(super) fn replay(
     let resources = resources.into_iter().map(|it| (it.replace(|c: char| !c.is_ascii_alphanumeric(), "_"), it));
     let resources = BTreeMap::from_iter(resources);
 
-    let (mut events, mut unknown, mut bare) = (Vec::new(), BTreeSet::new(), 0);
+    let (mut runs, mut shared, mut unknown, mut bare) = (Vec::new(), BTreeMap::new(), BTreeSet::new(), 0);
     for job in jobs {
         let find = |kind, name: &String| templates.get(&(kind, [job.namespace.clone(), name.clone()]));
         let lent = find("Job", &job.name).or_else(|| find("CronJob", job.cron_job.as_ref()?));
@@ -195,23 +219,16 @@ pub(super) fn replay(
         labels
             .retain(|key, _| !matches!(key.trim_start_matches("batch.kubernetes.io/"), "controller-uid" | "job-name"));
         let annotations = lent.and_then(|it| it["metadata"]["annotations"].as_object());
-        let mut annotations = annotations.cloned().unwrap_or_default();
-        let mean = job.seconds.iter().sum::<f64>() / job.seconds.len() as f64;
-        annotations.insert(Action::RUN_TIME.to_owned(), format!("{mean:.0}s").into());
-        let name = if job.run == 0 { job.name.clone() } else { format!("{}-run-{}", job.name, job.run + 1) };
-        let object = json!({
-            "apiVersion": "batch/v1",
-            "kind": "Job",
-            "metadata": {"namespace": job.namespace, "name": name},
-            "spec": {
-                "parallelism": job.parallelism.min(job.seconds.len()),
-                "completions": job.seconds.len(),
-                "ttlSecondsAfterFinished": 0,
-                "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec},
-            },
+        let template = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
+        runs.push(Run {
+            at: job.at,
+            namespace: job.namespace.clone(),
+            name: if job.run == 0 { job.name.clone() } else { format!("{}-run-{}", job.name, job.run + 1) },
+            parallelism: job.parallelism.min(job.seconds.len()),
+            completions: job.seconds.len(),
+            mean_seconds: job.seconds.iter().sum::<f64>() / job.seconds.len() as f64,
+            template: shared.entry(template.to_string()).or_insert_with(|| Rc::new(template)).clone(),
         });
-        let origin = format!("Job {}/{} from Prometheus", job.namespace, job.name);
-        events.push(Event { at: job.at, action: Action::Apply(object), origin });
     }
     if bare > 0 {
         notes.push(format!(
@@ -227,7 +244,7 @@ pub(super) fn replay(
         ));
     }
     objects.retain(|key, object| key.kind != Kind::Job && (key.kind != Kind::Pod || owner(object, "Job").is_none()));
-    events
+    runs
 }
 
 fn owner<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {

@@ -24,7 +24,7 @@ use crate::load::Start;
 use crate::words::{abridged, count};
 use bill::{NODES, Nodes};
 use client::Server;
-use jobs::Job;
+use jobs::{Job, Run};
 use names::missing;
 use series::{Coverage, Window};
 use workloads::{KINDS, Scaling, Workloads};
@@ -51,14 +51,14 @@ pub(crate) struct History {
     workloads: Workloads,
     jobs: Option<Vec<Job>>,
     nodes: Nodes,
-    job_events: Vec<Event>,
+    runs: Vec<Run>,
     notes: Vec<String>,
 }
 
 pub(crate) struct Replay {
     /// Both are in order of time.
     scalings: Vec<Scaling>,
-    jobs: Vec<Event>,
+    jobs: Vec<Run>,
     /// The start of the window.
     pub(crate) date: Timestamp,
     /// `None` if none of the nodes that ran can be priced.
@@ -132,13 +132,18 @@ impl History {
         workloads.fill(&coverage);
         let nodes = Nodes::read(server, nodes, &coverage).await?;
         let jobs = jobs::read(server, &mut notes).await?;
-        Ok(Self { window, workloads, jobs, nodes, job_events: Vec::new(), notes })
+        let warnings = server.warnings.take();
+        notes.extend(
+            (!warnings.is_empty())
+                .then(|| format!("The history may have holes. Prometheus warned: {}", abridged(warnings.iter(), 3))),
+        );
+        Ok(Self { window, workloads, jobs, nodes, runs: Vec::new(), notes })
     }
 
     /// Replaces the input's Jobs with those that ran.
     pub(crate) fn take_jobs(&mut self, start: &mut Start) {
         if let Some(jobs) = self.jobs.take() {
-            self.job_events = jobs::replay(&jobs, &mut start.objects, &start.edited.cloud, &mut self.notes);
+            self.runs = jobs::replay(&jobs, &mut start.objects, &start.edited.cloud, &mut self.notes);
         }
     }
 
@@ -149,7 +154,7 @@ impl History {
         commitments: &Commitments,
         warm_up: Duration,
     ) -> Result<Replay, String> {
-        let Self { window, workloads, nodes, job_events: mut jobs, mut notes, .. } = self;
+        let Self { window, workloads, nodes, runs: mut jobs, mut notes, .. } = self;
         // An edit's count would hold only until the next change, and make the comparison of the two runs unfair.
         let mut objects = Vec::from_iter(start.objects.values_mut().chain(start.edits.values_mut()));
         let (mut scalings, lacking) = workloads.replay(window, &mut objects, &mut notes)?;
@@ -169,7 +174,7 @@ impl Replay {
         let mut jobs = self.jobs.clone().into_iter().peekable();
         std::iter::from_fn(move || {
             let job = jobs.next_if(|job| scalings.peek().is_none_or(|scaling| job.at < scaling.at));
-            job.or_else(|| scalings.next().map(Scaling::event))
+            job.map(Run::event).or_else(|| scalings.next().map(Scaling::event))
         })
     }
 }

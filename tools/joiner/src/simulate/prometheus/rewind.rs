@@ -14,21 +14,23 @@ pub(super) fn rewind<'a>(objects: impl Iterator<Item = &'a mut Value>, start: Ti
         let parts = object.as_object_mut().into_iter().flatten().filter(|(name, _)| *name != "spec");
         parts.for_each(|(_, part)| find_times(part, &mut times));
     }
-    let Some(latest) = times.iter().map(|(time, _)| *time).max().filter(|latest| *latest > start) else { return };
-    for (time, field) in times {
+    let past = times.iter().filter(|(_, is_deadline, _)| !is_deadline);
+    let Some(latest) = past.map(|(time, ..)| *time).max().filter(|latest| *latest > start) else { return };
+    for (time, _, field) in times {
         *field = time.checked_sub(latest.duration_since(start)).unwrap_or(start).to_string().into();
     }
 }
 
-fn find_times<'a>(value: &'a mut Value, times: &mut Vec<(Timestamp, &'a mut Value)>) {
+/// Each with whether it is a deadline, which may lie in the future.
+fn find_times<'a>(value: &'a mut Value, times: &mut Vec<(Timestamp, bool, &'a mut Value)>) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| find_times(item, times)),
         Value::Object(fields) => {
             for (name, field) in fields {
-                let is_time =
-                    name.ends_with("Time") || name.ends_with("Timestamp") || name == keys::TERMINATION_DEADLINE;
+                let is_deadline = name == "deletionTimestamp" || name == keys::TERMINATION_DEADLINE;
+                let is_time = is_deadline || name.ends_with("Time") || name.ends_with("Timestamp");
                 match field.as_str().filter(|_| is_time).and_then(|text| text.parse().ok()) {
-                    Some(time) => times.push((time, field)),
+                    Some(time) => times.push((time, is_deadline, field)),
                     None => find_times(field, times),
                 }
             }
@@ -49,5 +51,13 @@ mod tests {
         let mut objects = [claim("2026-03-08T09:00:00Z", "2026-03-08T12:00:00Z")];
         rewind(objects.iter_mut(), "2026-03-01T00:00:00Z".parse().unwrap());
         assert_eq!(objects, [claim("2026-02-28T21:00:00Z", "2026-03-01T00:00:00Z")]);
+    }
+
+    #[test]
+    fn a_deadline_stays_in_the_future() {
+        let pod = |created, deleted| json!({"metadata": {"creationTimestamp": created, "deletionTimestamp": deleted}});
+        let mut objects = [pod("2026-03-08T00:00:00Z", "2026-03-10T00:00:00Z")];
+        rewind(objects.iter_mut(), "2026-03-01T00:00:00Z".parse().unwrap());
+        assert_eq!(objects, [pod("2026-03-01T00:00:00Z", "2026-03-03T00:00:00Z")]);
     }
 }
