@@ -33,7 +33,7 @@ impl<'a> Cluster<'a> {
         let mut labels = node.labels.clone();
         labels.insert(keys::NODE_NAME.into(), node.name.clone());
         if node.stage < Stage::Registered {
-            labels.entry(keys::HOSTNAME.into()).or_insert_with(|| node.name.clone());
+            labels.insert_missing(keys::HOSTNAME.into(), node.name.clone());
         }
         if node.stage < Stage::Initialized {
             instance::mark_starting(&mut labels);

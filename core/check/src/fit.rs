@@ -76,7 +76,7 @@ fn too_many_volumes(pod: &Pod, attached: &BTreeSet<&Attachment>, instance: &Inst
     })
 }
 
-fn clash(ours: &BTreeSet<HostPort>, theirs: &BTreeSet<HostPort>) -> bool {
+fn clash(ours: &[HostPort], theirs: &[HostPort]) -> bool {
     let same_address = |a: &HostPort, b: &HostPort| a.ip.is_none() || b.ip.is_none() || a.ip == b.ip;
     ours.iter().any(|a| theirs.iter().any(|b| a.port == b.port && a.protocol == b.protocol && same_address(a, b)))
 }

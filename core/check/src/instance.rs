@@ -161,7 +161,7 @@ pub(crate) fn is_provided(pool: &Pool, key: &str) -> bool {
 
 fn custom_values(key: &str, allowed: &Requirement, shape: &Shape) -> BTreeSet<Text> {
     if let Some(values) = allowed.listed() {
-        return values.clone();
+        return values.iter().cloned().collect();
     }
     let wanted = shape.nodes.terms().iter().filter_map(|term| term.get(key));
     let mut values = BTreeSet::from(["1".into()]);

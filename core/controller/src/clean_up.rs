@@ -28,7 +28,7 @@ pub(crate) struct Cached {
 impl Cached {
     pub(crate) fn of(index: &Index) -> Self {
         let is_moving = index.nodes().any(|node| has_taint(node, keys::DISRUPTED_TAINT));
-        let may_have_detached = is_moving || index.pods().any(|record| record.detached.is_some());
+        let may_have_detached = is_moving || index.pods().any(|record| record.detached().is_some());
         Self { nodes: index.nodes().cloned().collect(), may_have_detached }
     }
 }

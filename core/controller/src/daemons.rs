@@ -54,11 +54,11 @@ fn running_on<'s>(
 ///
 /// One that is Ready on a source is waited for without end, since the pods may depend on it. The caller sets the limit.
 pub(crate) fn awaited_daemon(view: &View, out: &mut Outbox, node: &Text, sources: &[Text]) -> Option<Owner> {
-    let is_ready = |record: &PodRecord| record.ready.is_some() && record.deleted.is_none();
+    let is_ready = |record: &PodRecord| record.ready().is_some() && record.deleted().is_none();
     let record = view.index.node(node)?;
     let claim = view.index.claim_of(record)?;
     let age = view.now.duration_since(true_since(&**claim, INITIALIZED)?);
-    if age >= NEW_FOR && view.index.pods_on(node).any(|it| it.pod.role == Role::Workload && it.ready.is_some()) {
+    if age >= NEW_FOR && view.index.pods_on(node).any(|it| it.pod.role == Role::Workload && it.ready().is_some()) {
         return None;
     }
     let lacking = missing_daemons(view, claim, record, is_ready);

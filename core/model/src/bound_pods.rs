@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -12,6 +12,8 @@ use crate::{AffinityTerm, Attachment, Labels, Pod, PodSelector, Resources, Role,
 
 /// A lookup with more hashes than this is slower than a scan.
 const MAX_HASHES: usize = 1024;
+/// The bits that a hash leaves for a pod's position. A node with more pods than that is scanned.
+const POSITION: u32 = 0x1ff;
 
 /// The pods bound to a node. It is built once for each change to them, and snapshots share it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,8 +26,8 @@ pub struct BoundPods {
     attached: BTreeMap<Text, u32>,
     any_anti_affinity: bool,
     any_successor_differs: bool,
-    /// The hash of each fact about each pod, with the pod's position. Sorted.
-    index: Box<[(FactHash, u32)]>,
+    /// The hash of each fact about each pod, plus the pod's position. Sorted.
+    index: Box<[u32]>,
 }
 
 impl BoundPods {
@@ -55,12 +57,12 @@ impl BoundPods {
 
     /// Every pod that the lookup asks for, each once, and perhaps others: the caller still tests them.
     pub fn candidates<'a>(&'a self, lookup: &PodLookup) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-        let takes_all = lookup.takes_all || lookup.hashes > 2 * self.pods.len();
+        let takes_all = lookup.takes_all || lookup.hashes > 2 * self.pods.len() || self.pods.len() > POSITION as usize;
         let mut found = SmallVec::<[u32; 8]>::new();
         for conditions in lookup.wanted.iter().filter(|_| !takes_all) {
             let count = |hashes: &&Hashes| hashes.iter().map(|key| self.entries_for(*key).len()).sum::<usize>();
             let rarest = if conditions.len() == 1 { conditions.first() } else { conditions.iter().min_by_key(count) };
-            found.extend(rarest.into_iter().flatten().flat_map(|key| self.entries_for(*key)).map(|(_, at)| *at));
+            found.extend(rarest.into_iter().flatten().flat_map(|key| self.entries_for(*key)).map(|it| it & POSITION));
         }
         found.sort_unstable();
         found.dedup();
@@ -68,12 +70,45 @@ impl BoundPods {
         all.iter().chain(found.into_iter().map(|at| &self.pods[at as usize]))
     }
 
-    fn entries_for(&self, key: FactHash) -> &[(FactHash, u32)] {
-        let rest = &self.index[self.index.partition_point(|(own, _)| *own < key)..];
-        match rest.first() {
-            Some((own, _)) if *own == key => &rest[..rest.partition_point(|(own, _)| *own == key)],
-            _ => &[],
+    fn entries_for(&self, key: FactHash) -> &[u32] {
+        let rest = &self.index[self.index.partition_point(|entry| *entry < key)..];
+        &rest[..rest.iter().take_while(|entry| *entry & !POSITION == key).count()]
+    }
+
+    /// In order, each once.
+    fn facts(&self) -> Vec<FactHash> {
+        let mut facts = Vec::from_iter(self.index.iter().map(|entry| entry & !POSITION));
+        facts.dedup();
+        facts
+    }
+}
+
+/// Which nodes have a pod with each fact. The caller numbers the nodes.
+#[derive(Clone, Default)]
+pub struct NodesByFact(FxHashMap<FactHash, SmallVec<[u32; 4]>>);
+
+impl NodesByFact {
+    /// A node that comes has no `old` pods, and one that goes no `new` ones.
+    pub fn replace(&mut self, node: u32, old: &BoundPods, new: &BoundPods) {
+        let (old, new) = (old.facts(), new.facts());
+        for fact in old.iter().filter(|fact| new.binary_search(fact).is_err()) {
+            let nodes = self.0.entry(*fact).or_default();
+            nodes.retain(|other| *other != node);
+            if nodes.is_empty() {
+                self.0.remove(fact);
+            }
         }
+        new.iter()
+            .filter(|fact| old.binary_search(fact).is_err())
+            .for_each(|it| self.0.entry(*it).or_default().push(node));
+    }
+
+    /// Every node with a pod that the lookup asks for, and perhaps others or repeats. `None` is all nodes.
+    pub fn candidates<'a>(&'a self, lookup: &'a PodLookup) -> Option<impl Iterator<Item = u32>> {
+        let nodes = |hashes: &'a Hashes| hashes.iter().filter_map(|key| self.0.get(key));
+        let count = move |hashes: &&'a Hashes| nodes(hashes).map(SmallVec::len).sum::<usize>();
+        let rarest = lookup.wanted.iter().filter_map(move |conditions| conditions.iter().min_by_key(count));
+        (!lookup.takes_all).then(|| rarest.flat_map(nodes).flatten().copied())
     }
 }
 
@@ -95,7 +130,7 @@ impl From<Vec<Arc<Pod>>> for BoundPods {
             }
             totals.any_anti_affinity |= !pod.shape.anti_affinity.is_empty();
             totals.any_successor_differs |= pod.refused_requests.is_some() || pod.needs_scarce_storage;
-            index.extend(hashes_of(pod).map(|key| (key, at)));
+            index.extend(hashes_of(pod).map(|key| key | (at & POSITION)));
         }
         for volume in BTreeSet::from_iter(pods.iter().flat_map(|pod| &pod.volumes)) {
             *totals.attached.entry(volume.driver.clone()).or_default() += 1;
@@ -131,7 +166,7 @@ pub enum PodFact<'a> {
 
 impl PodFact<'_> {
     fn hashed(self) -> FactHash {
-        FxBuildHasher.hash_one(self) as FactHash
+        FxBuildHasher.hash_one(self) as FactHash & !POSITION
     }
 }
 
@@ -146,7 +181,7 @@ fn hashes_of(pod: &Pod) -> impl Iterator<Item = FactHash> {
 }
 
 fn hashes_of_term(term: &AffinityTerm) -> Hashes {
-    let namespace = term.pods.namespaces.as_ref().filter(|all| all.len() == 1).and_then(BTreeSet::first);
+    let namespace = term.pods.namespaces.as_ref().filter(|all| all.len() == 1).and_then(|all| all.first());
     let repels = |label| PodFact::Repels(namespace.map(|name| &**name), label).hashed();
     // Of the usual labels, `name`, `release` and `pod-template-hash` sort last, and select the fewest pods.
     match term.pods.required_labels().last() {

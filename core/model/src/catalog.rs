@@ -17,7 +17,7 @@ pub struct Catalog {
     /// Any other key in a pool's requirements is a custom label, whose value the planner chooses.
     pub keys: BTreeSet<Text>,
     /// Other names under which nodes carry one of the labels, such as a CSI driver's own zone key.
-    pub aliases: BTreeMap<Text, Text>,
+    pub aliases: Labels,
     /// Where the prices come from, as a phrase for people.
     pub price_source: Text,
     /// Whether spot offerings carry the on-demand price for want of a real one.

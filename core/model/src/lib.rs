@@ -13,6 +13,7 @@ mod commitment;
 mod device_need;
 mod devices;
 mod discounts;
+mod drift;
 mod gang;
 mod gang_outcome;
 mod inputs;
@@ -20,25 +21,25 @@ mod keep_reason;
 pub mod keys;
 mod node;
 mod plan;
+mod planner_cache;
 mod pod;
 mod pool;
 mod price;
 mod quantity;
+mod quota;
 mod requirement;
 mod resources;
 mod selector;
 mod shape;
 mod snapshot;
-
-mod drift;
-mod quota;
+mod sorted;
 mod strategy;
 mod taint;
 mod unschedulable;
 mod window;
 
 pub use allocator::{Allocator, Alternative, DeviceOption, FreeDevices};
-pub use bound_pods::{BoundPods, PodFact, PodLookup};
+pub use bound_pods::{BoundPods, NodesByFact, PodFact, PodLookup};
 pub use catalog::{Catalog, CpuCredits, Estimate, InstanceType, Offering, Reservation};
 pub use commitment::{Commitment, Commitments, Coverage, OnDemandUse, Rates};
 pub use device_need::{
@@ -60,6 +61,7 @@ pub use plan::{
     Assignment, Checkpoint, Choice, Disruption, DisruptionReason, HourlyCost, Kept, NewClaim, Placement, Plan,
     Preconditions, Unplaced, Violation,
 };
+pub use planner_cache::PlannerCache;
 pub use pod::{Attachment, Owner, Pod, Protection, Role};
 pub use pool::{Allowance, Budget, Canary, ConsolidationPolicy, DisruptionPolicy, Pool};
 pub use price::Price;
@@ -70,17 +72,17 @@ pub use resources::{Amount, Resources};
 pub use selector::{PodSelector, Selector};
 pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};
 pub use snapshot::{Daemon, Pdb, Snapshot};
-pub use window::{Opening, Window, time_zone};
-
+pub use sorted::{SortedMap, SortedSet};
 pub use strategy::{MoveHistory, Strategy};
 pub use taint::{Effect, Taint, Toleration, TolerationMatch};
 pub use unschedulable::{Obstacle, Refusal, Unschedulable};
+pub use window::{Opening, Window, time_zone};
 
 /// A shared, immutable string.
 pub type Text = std::sync::Arc<str>;
 
 /// Labels or annotations.
-pub type Labels = std::collections::BTreeMap<Text, Text>;
+pub type Labels = SortedMap<Text, Text>;
 
 /// Builds [`Labels`] from pairs.
 pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {

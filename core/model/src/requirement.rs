@@ -1,12 +1,11 @@
 //! What a label may be: a set of values, which may include "no such label".
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Text};
+use crate::{Labels, SortedMap, SortedSet, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
@@ -58,7 +57,7 @@ impl FromStr for Operator {
 pub struct Requirement {
     /// When set, `values` lists what is *not* allowed.
     complement: bool,
-    values: BTreeSet<Text>,
+    values: SortedSet<Text>,
     at_least: Option<i64>,
     at_most: Option<i64>,
     may_be_absent: bool,
@@ -105,7 +104,7 @@ impl Requirement {
     }
 
     fn nothing() -> Self {
-        Self { complement: false, values: BTreeSet::new(), at_least: None, at_most: None, may_be_absent: false }
+        Self { complement: false, values: SortedSet::default(), at_least: None, at_most: None, may_be_absent: false }
     }
 
     pub fn matches(&self, value: Option<&str>) -> bool {
@@ -130,7 +129,8 @@ impl Requirement {
         if at_least.zip(at_most).is_some_and(|(low, high)| low > high) {
             return Self::nothing();
         }
-        Self { complement: true, values: &self.values | &other.values, at_least, at_most, may_be_absent }
+        let values = self.values.iter().chain(&other.values).cloned().collect();
+        Self { complement: true, values, at_least, at_most, may_be_absent }
     }
 
     /// Whether no node can meet it.
@@ -139,12 +139,12 @@ impl Requirement {
     }
 
     /// The allowed values, when they can be listed.
-    pub fn listed(&self) -> Option<&BTreeSet<Text>> {
+    pub fn listed(&self) -> Option<&SortedSet<Text>> {
         (!self.complement).then_some(&self.values)
     }
 
     /// The values that it rules out, if it allows all others.
-    pub fn all_but(&self) -> Option<&BTreeSet<Text>> {
+    pub fn all_but(&self) -> Option<&SortedSet<Text>> {
         (self.complement && !self.values.is_empty() && self.bounds() == (None, None)).then_some(&self.values)
     }
 
@@ -193,7 +193,7 @@ impl fmt::Display for Requirement {
 
 /// Requirements on several labels, all of which must hold. With none, everything matches.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Requirements(BTreeMap<Text, Requirement>);
+pub struct Requirements(SortedMap<Text, Requirement>);
 
 impl Requirements {
     /// Requires exactly these labels.
@@ -203,7 +203,9 @@ impl Requirements {
 
     /// Narrows what `key` may be.
     pub fn require(&mut self, key: impl Into<Text>, requirement: Requirement) {
-        self.0.entry(key.into()).and_modify(|known| *known = known.intersect(&requirement)).or_insert(requirement);
+        let key = key.into();
+        let narrowed = self.0.get(&key).map(|known| known.intersect(&requirement));
+        self.0.insert(key, narrowed.unwrap_or(requirement));
     }
 
     pub fn require_all(&mut self, other: &Self) {

@@ -23,7 +23,10 @@ impl Resources {
             (Ok(at), 0) => drop(self.0.remove(at)),
             (Ok(at), _) => self.0[at].1 = amount,
             (Err(_), 0) => {}
-            (Err(at), _) => self.0.insert(at, (name.into(), amount)),
+            (Err(at), _) => {
+                self.0.reserve_exact(1);
+                self.0.insert(at, (name.into(), amount));
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Requirement, Requirements, Text, keys};
+use crate::{Labels, Requirement, Requirements, SortedSet, Text, keys};
 
 /// Alternatives, in order of preference: a node must meet one of them. With none, no node does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ impl From<Requirements> for Selector {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PodSelector {
     /// `None` is every namespace. An empty set selects no pod.
-    pub namespaces: Option<BTreeSet<Text>>,
+    pub namespaces: Option<SortedSet<Text>>,
     pub labels: Requirements,
 }
 
@@ -75,11 +75,11 @@ impl PodSelector {
     }
 
     pub fn nothing() -> Self {
-        Self { namespaces: Some(BTreeSet::new()), labels: Requirements::default() }
+        Self { namespaces: Some(SortedSet::default()), labels: Requirements::default() }
     }
 
     /// The labels that a selected pod must have, with the values that each may have.
-    pub fn required_labels(&self) -> impl Iterator<Item = (&Text, &BTreeSet<Text>)> {
+    pub fn required_labels(&self) -> impl Iterator<Item = (&Text, &SortedSet<Text>)> {
         let present = self.labels.iter().filter(|(_, requirement)| !requirement.matches(None));
         present.filter_map(|(key, requirement)| Some((key, requirement.listed()?)))
     }

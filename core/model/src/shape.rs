@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceNeed, PodSelector, Requirements, Resources, Selector, Text, Toleration};
+use crate::{DeviceNeed, PodSelector, Requirements, Resources, Selector, SortedSet, Text, Toleration};
 
 /// Pods that differ in nothing here, and that the same selectors match, are planned as one.
 ///
@@ -22,15 +22,15 @@ pub struct Shape {
     pub nodes: Selector,
     /// Where its volumes can be reached. Apart from `nodes`, because it does not narrow a spread's domains.
     pub volume_nodes: Selector,
-    pub preferred_nodes: BTreeSet<Preferred<Requirements>>,
+    pub preferred_nodes: SortedSet<Preferred<Requirements>>,
     /// Without those for Joiner's own hold, so that steering a pod leaves its shape as it was.
-    pub tolerations: BTreeSet<Toleration>,
-    pub spreads: BTreeSet<Spread>,
-    pub affinity: BTreeSet<AffinityTerm>,
-    pub anti_affinity: BTreeSet<AffinityTerm>,
-    pub preferred_affinity: BTreeSet<Preferred<AffinityTerm>>,
-    pub preferred_anti_affinity: BTreeSet<Preferred<AffinityTerm>>,
-    pub host_ports: BTreeSet<HostPort>,
+    pub tolerations: SortedSet<Toleration>,
+    pub spreads: SortedSet<Spread>,
+    pub affinity: SortedSet<AffinityTerm>,
+    pub anti_affinity: SortedSet<AffinityTerm>,
+    pub preferred_affinity: SortedSet<Preferred<AffinityTerm>>,
+    pub preferred_anti_affinity: SortedSet<Preferred<AffinityTerm>>,
+    pub host_ports: SortedSet<HostPort>,
     /// What the node must list in `status.declaredFeatures`.
     pub features: BTreeSet<Text>,
     pub devices: Option<Arc<DeviceNeed>>,

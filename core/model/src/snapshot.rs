@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Choice, Commitment, Commitments, Devices, Gang, Labels, MoveHistory, Node, Owner, Pod, PodSelector, Pool,
-    Preferred, Price, Quota, Requirement, Resources, Role, Shape, Stage, Strategy, Taint, Text, keys,
+    Choice, Commitment, Commitments, Devices, Gang, Labels, MoveHistory, Node, Owner, PlannerCache, Pod, PodSelector,
+    Pool, Preferred, Price, Quota, Requirement, Resources, Role, Shape, Stage, Strategy, Taint, Text, keys,
 };
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
@@ -24,7 +25,7 @@ pub struct Snapshot {
     pub rolling_out: BTreeSet<Owner>,
     /// By the direct owner of pods.
     #[serde(skip)]
-    pub strategies: Arc<BTreeMap<Owner, Strategy>>,
+    pub strategies: Arc<FxHashMap<Owner, Strategy>>,
     /// By the direct owner of pods.
     #[serde(skip)]
     pub move_histories: BTreeMap<Owner, MoveHistory>,
@@ -42,6 +43,8 @@ pub struct Snapshot {
     pub quotas: Vec<Arc<Quota>>,
     /// Set whenever something may ask for a device.
     pub devices: Option<Arc<Devices>>,
+    #[serde(skip)]
+    pub planner_cache: PlannerCache,
 }
 
 impl Snapshot {

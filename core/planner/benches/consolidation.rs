@@ -120,7 +120,7 @@ fn app_pod(rng: &mut Rng, team: &str, app: usize, apart: bool) -> Pod {
             };
             shape.spreads.insert(spread);
         }
-        30..42 => drop(shape.anti_affinity.insert(AffinityTerm { key: keys::HOSTNAME.into(), pods })),
+        30..42 => shape.anti_affinity.insert(AffinityTerm { key: keys::HOSTNAME.into(), pods }),
         _ => {}
     }
     if apart {

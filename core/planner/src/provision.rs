@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_model::{
-    HourlyCost, NewClaim, Placement, Plan, Pod, Role, SignedDuration, Snapshot, Stage, Text, Timestamp, Unplaced,
+    HourlyCost, NewClaim, Placement, Plan, Pod, Role, Selector, SignedDuration, Snapshot, Text, Timestamp, Unplaced,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -76,8 +76,8 @@ impl SearchState<'_, '_> {
         let mut plan = Plan::default();
         let (mut wanted, blocked): (Vec<_>, Vec<_>) =
             (0..count).map(PodId::at).partition(|&pod| !problem.pods[pod].fits_nowhere());
-        let mut receivers: Vec<_> = (0..problem.hosts.len()).map(HostId::at).collect();
-        receivers.sort_by_key(|&host| problem.hosts[host].node.stage != Stage::Initialized);
+        let starting = problem.nodes.selected(&Selector::starting());
+        let receivers = Vec::from_iter(starting.zeroes().chain(starting.ones()).map(HostId::at));
         let effort = problem.inputs.effort.0;
         let scope = Scope { receivers: &receivers, cells: None, first_planned: 0, is_move: false, effort };
         let (mut start, mut unbalanced) = (self.checkpoint(), Vec::new());

@@ -30,6 +30,13 @@ impl<T: Hash + Eq + ?Sized> Interner<T> {
         shared
     }
 
+    /// For a table that is never swept: forgets a shared value if this was its last use.
+    pub(crate) fn release(&mut self, value: Arc<T>) {
+        if Arc::strong_count(&value) <= 2 {
+            self.0.remove(&value);
+        }
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
         self.0.iter().map(|value| &**value)
     }
@@ -72,6 +79,11 @@ impl Shared {
     /// A copy whose keys and values are shared.
     pub(crate) fn texts_of(&mut self, labels: &Labels) -> Labels {
         labels.iter().map(|(key, value)| (self.texts.share(key.clone()), self.texts.share(value.clone()))).collect()
+    }
+
+    /// A copy whose names are shared.
+    pub(crate) fn resources(&mut self, resources: Resources) -> Resources {
+        resources.iter().map(|(name, amount)| (self.texts.share(name.clone()), amount)).collect()
     }
 
     /// Counts an event, and sometimes sweeps. The interval grows with the tables, so the cost per event is constant.

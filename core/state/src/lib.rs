@@ -34,6 +34,7 @@
 mod annotations;
 mod catalog;
 mod cel;
+mod changed;
 mod commitment;
 mod context;
 mod controls;

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::{Conditioned, NodeClaim, NodeClassRef, condition};
-use joiner_model::{Labels, Requirements, Resources, SignedDuration, Stage, Text, Timestamp, keys};
+use joiner_model::{Labels, Requirements, Resources, SignedDuration, SortedSet, Stage, Text, Timestamp, keys};
 use rustc_hash::FxHashMap;
 
+use crate::changed::Changed;
 use crate::convert::{self, after};
 use crate::drift::provider_id;
 use crate::intern::Shared;
-use crate::pod::remove_member;
 use crate::{NodeRecord, selectors};
 
 /// How long after registration a node's device plugins and CSI drivers may still be starting.
@@ -21,8 +21,18 @@ pub(crate) struct NodePairs {
     pub(crate) nodes: BTreeMap<Text, Arc<NodeRecord>>,
     pub(crate) claims: BTreeMap<Text, ClaimEntry>,
     /// Names, by provider ID.
-    nodes_by_id: FxHashMap<Text, BTreeSet<Text>>,
-    claims_by_id: FxHashMap<Text, BTreeSet<Text>>,
+    nodes_by_id: FxHashMap<Text, SortedSet<Text>>,
+    claims_by_id: FxHashMap<Text, SortedSet<Text>>,
+    /// The claims that have had a rebalance recommendation.
+    warned: BTreeSet<Text>,
+    pub(crate) changed: Changed<PairKey>,
+}
+
+/// The name of a NodeClaim, or of a Node that has none.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum PairKey {
+    Claim(Text),
+    Node(Text),
 }
 
 /// A NodeClaim of ours, with its fields parsed. A field that cannot be parsed is empty.
@@ -36,6 +46,8 @@ pub(crate) struct ClaimEntry {
     pub(crate) requests: Resources,
     pub(crate) capacity: Resources,
     pub(crate) allocatable: Resources,
+    /// When the cloud said that it is likely to be interrupted.
+    pub(crate) rebalance: Option<Timestamp>,
 }
 
 /// A Node and its NodeClaim. One of them may be missing.
@@ -52,16 +64,18 @@ impl ClaimEntry {
         if provider_id(&object).is_some() && object.is_true(condition::LAUNCHED) {
             object.spec.requirements = Vec::new();
         }
-        let amounts = |list| convert::amounts("", list).unwrap_or_default().into();
+        let labels = shared.texts_of(&convert::labels(object.metadata.labels.iter().flatten()));
+        let mut amounts = |list| shared.resources(convert::amounts("", list).unwrap_or_default().into());
         let status = object.status.as_ref();
         let open = if provider_id(&object).is_some() { Ok(Vec::new()) } else { object.all_requirements() };
         Self {
             name,
-            labels: shared.texts_of(&convert::labels(object.metadata.labels.iter().flatten())),
+            labels,
             requirements: selectors::requirements(&open.unwrap_or_default()).unwrap_or_default(),
             requests: amounts(object.spec.requests()),
             capacity: amounts(status.and_then(|status| status.capacity.as_ref())),
             allocatable: amounts(status.and_then(|status| status.allocatable.as_ref())),
+            rebalance: convert::annotation(&object.metadata, keys::REBALANCE).and_then(|at| at.parse().ok()),
             // Cloning drops the spare capacity that decoding leaves in lists.
             object: Arc::new(object.clone()),
         }
@@ -73,11 +87,6 @@ impl ClaimEntry {
 
     pub(crate) fn pool(&self) -> Option<&Text> {
         self.labels.get(keys::NODE_POOL)
-    }
-
-    /// When the cloud said that it is likely to be interrupted.
-    pub(crate) fn rebalance(&self) -> Option<Timestamp> {
-        crate::convert::annotation(&self.object.metadata, keys::REBALANCE)?.parse().ok()
     }
 
     pub(crate) fn is_launched(&self) -> bool {
@@ -132,6 +141,8 @@ impl NodePairs {
     pub(crate) fn set_node(&mut self, name: &Text, node: Option<Arc<NodeRecord>>) -> Option<Arc<NodeRecord>> {
         let old = self.nodes.remove(name);
         let id = |node: &Option<Arc<NodeRecord>>| node.as_ref()?.provider_id.clone();
+        // A NodeClaim without a Node goes by its own name, unless a Node has that.
+        self.note_change(name, [id(&old), id(&node)]);
         rejoin(&mut self.nodes_by_id, name, id(&old), id(&node));
         self.nodes.extend(node.map(|node| (name.clone(), node)));
         old
@@ -140,9 +151,45 @@ impl NodePairs {
     pub(crate) fn set_claim(&mut self, name: &Text, claim: Option<ClaimEntry>) -> Option<Arc<NodeClaim>> {
         let old = self.claims.remove(name);
         let id = |claim: &Option<ClaimEntry>| provider_id(&claim.as_ref()?.object).map(Text::from);
+        self.note_change(name, [id(&old), id(&claim)]);
         rejoin(&mut self.claims_by_id, name, id(&old), id(&claim));
+        self.warned.remove(name);
+        self.warned.extend(claim.as_ref().and_then(|it| it.rebalance).map(|_| name.clone()));
         self.claims.extend(claim.map(|claim| (name.clone(), claim)));
         old.map(|old| old.object)
+    }
+
+    fn note_change(&mut self, name: &Text, ids: [Option<Text>; 2]) {
+        let sides = [(PairKey::Claim as fn(_) -> _, &self.claims_by_id), (PairKey::Node, &self.nodes_by_id)];
+        for (key, by_id) in sides {
+            let joined = ids.iter().flatten().filter_map(|id| by_id.get(id)).flatten();
+            joined.chain([name]).for_each(|name| self.changed.insert(&key(name.clone())));
+        }
+    }
+
+    pub(crate) fn warned(&self) -> impl Iterator<Item = &ClaimEntry> {
+        self.warned.iter().filter_map(|name| self.claims.get(name))
+    }
+
+    pub(crate) fn key_of_node(&self, name: &Text) -> PairKey {
+        let claim = self.nodes.get(name).and_then(|node| self.claim_of(node));
+        claim.map_or_else(|| PairKey::Node(name.clone()), |claim| PairKey::Claim(claim.name.clone()))
+    }
+
+    pub(crate) fn get(&self, key: &PairKey) -> Option<NodePair<'_>> {
+        match key {
+            PairKey::Claim(name) => {
+                self.claims.get(name).map(|it| NodePair { node: self.node_of(&it.object), claim: Some(it) })
+            }
+            PairKey::Node(name) => {
+                let unmanaged = self.nodes.get(name).filter(|node| self.claim_of(node).is_none());
+                unmanaged.map(|node| NodePair { node: Some(node), claim: None })
+            }
+        }
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = PairKey> {
+        self.claims.keys().cloned().map(PairKey::Claim).chain(self.nodes.keys().cloned().map(PairKey::Node))
     }
 
     pub(crate) fn nodes_with(&self, id: &str) -> impl Iterator<Item = &Arc<NodeRecord>> + use<'_> {
@@ -174,9 +221,13 @@ impl NodePairs {
     }
 }
 
-fn rejoin(names: &mut FxHashMap<Text, BTreeSet<Text>>, name: &Text, old_id: Option<Text>, new_id: Option<Text>) {
+fn rejoin(names: &mut FxHashMap<Text, SortedSet<Text>>, name: &Text, old_id: Option<Text>, new_id: Option<Text>) {
     if let Some(id) = old_id {
-        remove_member(names, &id, name);
+        let others = names.entry(id.clone()).or_default();
+        others.retain(|other| other != name);
+        if others.is_empty() {
+            names.remove(&id);
+        }
     }
     if let Some(id) = new_id {
         names.entry(id).or_default().insert(name.clone());

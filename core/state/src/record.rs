@@ -19,36 +19,52 @@ pub struct PodRecord {
     pub phase: Phase,
     /// `spec.nodeName`.
     pub node: Option<Text>,
-    /// `status.nominatedNodeName`, while it is unbound.
-    pub(crate) nominated_node: Option<Text>,
     /// It asks for capacity: kube-scheduler has called it unschedulable, and nothing exempts it.
     pub pending: bool,
-    pub created: Option<Timestamp>,
-    /// When `PodScheduled` became True.
-    pub scheduled: Option<Timestamp>,
     /// `PodScheduled` is False: its scheduler has tried it.
     pub is_unschedulable: bool,
-    /// When `Ready` became True, while it is.
-    pub ready: Option<Timestamp>,
-    /// `metadata.deletionTimestamp`.
-    pub deleted: Option<Timestamp>,
+    /// Its priority class is one of Kubernetes' own.
+    pub is_critical: bool,
     /// `spec.terminationGracePeriodSeconds`.
     pub grace_seconds: i64,
-    pub priority_class: Option<Text>,
     /// The NodeClaims whose hold taint it tolerates by name: one for each time it was steered.
     pub tolerated_holds: Box<[Text]>,
     /// It tolerates every hold, so it cannot be steered.
     pub ignores_holds: bool,
-    /// A value of `karpenter.sh/do-not-disrupt` that is neither `true` nor a positive duration.
-    pub invalid_do_not_disrupt: Option<Text>,
-    /// The names of its PersistentVolumeClaims, those of ephemeral volumes included.
-    pub volume_claims: Box<[Text]>,
-    pub(crate) ephemeral_claims: Box<[Text]>,
-    /// The ProvisioningRequest that it consumes.
-    pub request: Option<Box<ObjectKey>>,
     /// Its effective limits.
     pub limits: Arc<Resources>,
-    pub detached: Option<Box<Detached>>,
+    pub(crate) created: Second,
+    pub(crate) scheduled: Second,
+    pub(crate) ready: Second,
+    pub(crate) deleted: Second,
+    pub(crate) rare: Option<Box<RareFields>>,
+}
+
+/// Those that most pods lack. The record's methods describe them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct RareFields {
+    pub(crate) nominated_node: Option<Text>,
+    pub(crate) invalid_do_not_disrupt: Option<Text>,
+    pub(crate) volume_claims: Box<[Text]>,
+    pub(crate) ephemeral_claims: Box<[Text]>,
+    pub(crate) request: Option<Box<ObjectKey>>,
+    pub(crate) detached: Option<Box<Detached>>,
+}
+
+/// An `Option<Timestamp>` in a third of the memory. Kubernetes keeps whole seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Second(i64);
+
+impl From<Option<Timestamp>> for Second {
+    fn from(time: Option<Timestamp>) -> Self {
+        Self(time.map_or(i64::MIN, Timestamp::as_second))
+    }
+}
+
+impl Second {
+    fn time(self) -> Option<Timestamp> {
+        (self.0 != i64::MIN).then(|| Timestamp::from_second(self.0).ok())?
+    }
 }
 
 /// The value of [`keys::DETACHED`].
@@ -81,6 +97,53 @@ impl PodRecord {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        self.created.time()
+    }
+
+    /// When `PodScheduled` became True.
+    pub fn scheduled(&self) -> Option<Timestamp> {
+        self.scheduled.time()
+    }
+
+    /// When `Ready` became True, while it is.
+    pub fn ready(&self) -> Option<Timestamp> {
+        self.ready.time()
+    }
+
+    /// `metadata.deletionTimestamp`.
+    pub fn deleted(&self) -> Option<Timestamp> {
+        self.deleted.time()
+    }
+
+    /// `status.nominatedNodeName`, while it is unbound.
+    pub(crate) fn nominated_node(&self) -> Option<&Text> {
+        self.rare.as_ref()?.nominated_node.as_ref()
+    }
+
+    /// A value of `karpenter.sh/do-not-disrupt` that is neither `true` nor a positive duration.
+    pub fn invalid_do_not_disrupt(&self) -> Option<&Text> {
+        self.rare.as_ref()?.invalid_do_not_disrupt.as_ref()
+    }
+
+    /// The names of its PersistentVolumeClaims, those of ephemeral volumes included.
+    pub fn volume_claims(&self) -> &[Text] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.volume_claims)
+    }
+
+    pub(crate) fn ephemeral_claims(&self) -> &[Text] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.ephemeral_claims)
+    }
+
+    /// The ProvisioningRequest that it consumes.
+    pub fn request(&self) -> Option<&ObjectKey> {
+        self.rare.as_ref()?.request.as_deref()
+    }
+
+    pub fn detached(&self) -> Option<&Detached> {
+        self.rare.as_ref()?.detached.as_deref()
     }
 }
 
@@ -177,7 +240,7 @@ impl Transition<PodRecord> {
     /// The node on which a pod other than a daemon's has just bound, finished, started to terminate or vanished.
     pub fn node_with_pod_event(&self) -> Option<&Text> {
         let running = |side: &Option<Arc<PodRecord>>| {
-            side.as_ref().is_some_and(|it| it.node.is_some() && !it.is_finished() && it.deleted.is_none())
+            side.as_ref().is_some_and(|it| it.node.is_some() && !it.is_finished() && it.deleted().is_none())
         };
         let latest = self.latest().filter(|record| record.pod.role != Role::Daemon)?;
         latest.node.as_ref().filter(|_| running(&self.old) != running(&self.new))

@@ -35,7 +35,7 @@ pub(crate) fn risks<'a>(
         *risk = (*risk + steps).min(Offering::MOST_RISK);
     };
     BTreeSet::from_iter(reclaims).into_iter().for_each(|(instance_type, zone, _)| raise(instance_type, zone, 1));
-    for claim in claims.filter(|claim| is_recent(claim.rebalance(), now)) {
+    for claim in claims.filter(|claim| is_recent(claim.rebalance, now)) {
         if let Some((instance_type, zone)) = claim.labels.get(keys::INSTANCE_TYPE).zip(claim.labels.get(keys::ZONE)) {
             raise(instance_type, zone, Offering::MOST_RISK);
         }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use joiner_model::{Selector, Text, keys};
+use joiner_model::{Labels, Selector, Text, keys};
 
+use crate::changed::Changed;
 use crate::free_volumes::{FreeVolumes, Matches, affinity};
+use crate::intern::Shared;
 use crate::wire::{self, Body, Container, InBody, PodSpec, VolumeClaimSpec, Workload};
 use crate::{Kind, ObjectKey, Settings, annotations};
 
@@ -18,19 +20,19 @@ pub(crate) const POD_OWNERS: [Kind; 2] = [Kind::ReplicaSet, Kind::StatefulSet];
 pub(crate) struct Store {
     objects: BTreeMap<ObjectKey, Arc<Body>>,
     free_volumes: FreeVolumes,
+    pub(crate) changed: Changed<ObjectKey>,
 }
 
 impl Store {
     /// Returns whether anything that the index reads has changed.
     pub(crate) fn insert(&mut self, key: ObjectKey, mut body: Body, settings: &Settings) -> bool {
         let meta = body.meta_mut();
-        meta.resource_version = String::new();
-        meta.finalizers = Vec::new();
+        (meta.name, meta.generate_name, meta.namespace, meta.resource_version, meta.finalizers) = Default::default();
         meta.annotations.retain(|key, _| annotations::STORED.contains(&&**key));
         match key.kind {
             Kind::Namespace => drop(meta.labels.insert(NAMESPACE_NAME.into(), key.name.clone())),
             Kind::PersistentVolume => {}
-            _ => meta.labels.clear(),
+            _ => meta.labels = Labels::new(),
         }
         if let Body::Workload(workload) = &mut body
             && !(Kind::DAEMON_SETS.contains(&key.kind)
@@ -41,7 +43,7 @@ impl Store {
         }
         let changed = self.objects.get(&key).is_none_or(|known| **known != body);
         if changed {
-            self.clear_cache_of(key.kind);
+            self.note_change(&key);
             // Cloning drops the spare capacity that decoding leaves in lists and maps.
             self.objects.insert(key, Arc::new(body.clone()));
         }
@@ -49,12 +51,13 @@ impl Store {
     }
 
     pub(crate) fn remove(&mut self, key: &ObjectKey) -> bool {
-        self.clear_cache_of(key.kind);
+        self.note_change(key);
         self.objects.remove(key).is_some()
     }
 
-    fn clear_cache_of(&mut self, kind: Kind) {
-        if kind == Kind::PersistentVolume {
+    fn note_change(&mut self, key: &ObjectKey) {
+        self.changed.insert(key);
+        if key.kind == Kind::PersistentVolume {
             self.free_volumes = FreeVolumes::default();
         }
     }
@@ -99,6 +102,27 @@ impl Store {
     fn starting_at(&self, first: ObjectKey) -> impl Iterator<Item = (&ObjectKey, &Arc<Body>)> {
         let kind = first.kind;
         self.objects.range(first..).take_while(move |(key, _)| key.kind == kind)
+    }
+}
+
+/// Drops unread fields and shares texts, for the kinds that a cluster has thousands of.
+pub(crate) fn compact(key: &mut ObjectKey, body: &mut Body, shared: &mut Shared) {
+    key.namespace = shared.texts.share(key.namespace.clone());
+    let mut share = |labels: &mut Labels| *labels = shared.texts_of(labels);
+    match body {
+        Body::Workload(workload) => {
+            share(&mut workload.spec.selector.match_labels);
+            let is_read = |it: &wire::Condition| match &*it.type_ {
+                "Progressing" => it.reason == "ProgressDeadlineExceeded",
+                type_ => !matches!(type_, "Available" | "ReplicaFailure"),
+            };
+            workload.status.conditions.retain(is_read);
+        }
+        Body::Service(service) => share(&mut service.spec.selector),
+        Body::Pdb(pdb) => pdb.spec.selector.iter_mut().for_each(|selector| share(&mut selector.match_labels)),
+        Body::VolumeClaim(claim) => claim.metadata.annotations = shared.texts_of(&claim.metadata.annotations),
+        Body::CsiNode(node) => node.metadata = wire::Meta::default(),
+        _ => {}
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! `JOINER_PROPERTY_SEEDS=a..b` picks other seeds. A failure is shown on the smallest cluster that still has it.
 
+mod cache;
 mod cluster;
 mod devices;
 mod disruption;

@@ -55,8 +55,9 @@ fn a_taint_is_not_tolerated() {
 
 #[test]
 fn a_host_port_is_taken() {
-    let port =
-        |ip: Option<[u8; 4]>| BTreeSet::from([HostPort { port: 80, protocol: "TCP".into(), ip: ip.map(Into::into) }]);
+    let port = |ip: Option<[u8; 4]>| {
+        joiner_model::SortedSet::from([HostPort { port: 80, protocol: "TCP".into(), ip: ip.map(Into::into) }])
+    };
     let on = |name, ip| pod(name, |shape| shape.host_ports = port(ip));
     launch(&[on("a", Some([10, 0, 0, 1])), on("b", None)]).finds(&[Rule::HostPort]);
     launch(&[on("a", Some([10, 0, 0, 1])), on("b", Some([10, 0, 0, 2]))]).breaks(Rule::HostPort, |case| {

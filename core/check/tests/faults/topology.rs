@@ -14,7 +14,7 @@ fn spreading(name: &str, edit: impl FnOnce(&mut Spread)) -> Pod {
     pod(name, |shape| shape.spreads = [spread].into())
 }
 
-fn by_zone(name: &str) -> BTreeSet<AffinityTerm> {
+fn by_zone(name: &str) -> SortedSet<AffinityTerm> {
     [AffinityTerm { key: keys::ZONE.into(), pods: app(name) }].into()
 }
 
@@ -81,7 +81,8 @@ fn a_group_starts_anywhere_only_while_it_has_no_member() {
 
 #[test]
 fn one_partner_must_match_every_term() {
-    let follower = pod("web", |shape| shape.affinity = &by_zone("db") | &by_zone("cache"));
+    let follower =
+        pod("web", |shape| shape.affinity = by_zone("db").iter().chain(&by_zone("cache")).cloned().collect());
     Case::new().with_node("n", "a", &[plain("db"), plain("cache")]).placing("n", &[follower]).finds(&[Rule::Affinity]);
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn observe(view: &View, out: &mut Outbox, change: &Change) {
         Change::Pod(change) => {
             if let (Some(old), Some(new)) = (&change.old, &change.new)
                 && (old.phase, new.phase) == (Pending, Running)
-                && let Some(created) = new.created
+                && let Some(created) = new.created()
             {
                 POD_STARTUP.observe(&[], seconds_since(view, created));
             }

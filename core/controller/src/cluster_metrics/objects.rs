@@ -172,7 +172,7 @@ fn pod(record: &PodRecord, host: Option<&PodNode>, write: &mut Writer<'_>) {
         ("instance_type", of_node(keys::INSTANCE_TYPE)),
         ("phase", &format!("{:?}", record.phase)),
         ("scheduled", text(record.node.is_some())),
-        ("ready", text(record.ready.is_some())),
+        ("ready", text(record.ready().is_some())),
         ("managed", text(host.is_some_and(|(_, is_managed)| *is_managed))),
     ];
     write(&labels, 1.0);

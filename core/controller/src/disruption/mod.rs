@@ -129,7 +129,8 @@ impl Disruption {
         if differs(change, |record| (unranked(&record.pod), record.node.clone(), record.is_finished())) {
             self.trigger_search(view, out, Urgency::Routine);
         }
-        if let Some(record) = change.new.as_ref().filter(|_| differs(change, |it| it.invalid_do_not_disrupt.clone())) {
+        if let Some(record) = change.new.as_ref().filter(|_| differs(change, |it| it.invalid_do_not_disrupt().cloned()))
+        {
             report::invalid_protection(out, record);
         }
         let claim = change.node_with_pod_event().and_then(|node| view.claim_of_node(node));

@@ -60,10 +60,10 @@ impl Rolling {
     /// The last leader's outages are not known. So a pod that is younger than its owner is taken to have been moved.
     pub(crate) fn take_over(&mut self, view: &View, out: &mut Outbox) {
         for record in view.index.pods() {
-            if record.detached.is_some() {
+            if record.detached().is_some() {
                 out.wake(Job::DetachedPod(record.pod.uid.clone()));
             }
-            let Some((owner, created)) = record.pod.owner.as_deref().zip(record.created) else { continue };
+            let Some((owner, created)) = record.pod.owner.as_deref().zip(record.created()) else { continue };
             let is_first = |at: Timestamp| at.duration_until(created) < SignedDuration::from_mins(1);
             if created.duration_until(view.now) < MoveHistory::BETWEEN_OUTAGES
                 && self.would_be_harmed(view, record)
@@ -77,8 +77,8 @@ impl Rolling {
     pub(crate) fn observe(&mut self, out: &mut Outbox, change: &Change) {
         let Change::Pod(change) = change else { return };
         let Some(uid) = change.latest().map(|record| &record.pod.uid) else { return };
-        let is_detached = |record: &PodRecord| record.detached.is_some();
-        if change.new.as_deref().is_none_or(|record| record.deleted.is_some() || is_detached(record)) {
+        let is_detached = |record: &PodRecord| record.detached().is_some();
+        if change.new.as_deref().is_none_or(|record| record.deleted().is_some() || is_detached(record)) {
             self.taken.remove(uid);
         }
         // A pod that is put back begins a new wait, for its ReplicaSet to adopt it.

@@ -24,7 +24,7 @@ impl Rolling {
         let is_draining = view.index.node(node).is_none_or(|node| node.deleted.is_some())
             || view.claim_of_node(node).is_some_and(|claim| is_deleting(&**claim));
         let evict_if_draining = |keeps| if is_draining { evict(keeps) } else { Verdict::Cancel };
-        if record.detached.is_some() {
+        if record.detached().is_some() {
             return match self.need_of(view, record) {
                 Need::None => evict(None),
                 Need::Replaced(successor) => evict(Some(successor)),
@@ -45,7 +45,7 @@ impl Rolling {
         };
         let (is_opted_out, replicas) =
             (strategy.max_unavailable == u32::MAX, view.index.replicas_of(owner).unwrap_or(0));
-        if is_opted_out || record.ready.is_none() || replicas == 0 {
+        if is_opted_out || record.ready().is_none() || replicas == 0 {
             return evict_if_draining(None);
         }
 
@@ -81,15 +81,15 @@ impl Rolling {
         let (mut siblings, mut active, mut is_any_stopping) = (Siblings::default(), 1, false);
         let is_recent = |at: Timestamp| view.now < at + strategy.progress_deadline;
         for record in view.index.pods_of(owner).into_iter().filter(|it| it.pod.uid != of.pod.uid && !it.pod.detached) {
-            if record.deleted.is_some() {
+            if record.deleted().is_some() {
                 is_any_stopping |= !record.is_finished();
                 continue;
             }
             let is_taken = self.is_taken(view, record);
             // A pod that is still broken after the progress deadline would hold the move up for good.
-            let is_starting = record.created.is_none_or(is_recent) && !is_available(view, record, strategy);
+            let is_starting = record.created().is_none_or(is_recent) && !is_available(view, record, strategy);
             siblings.taken += u32::from(is_taken);
-            siblings.ready += u32::from(!is_taken && record.ready.is_some());
+            siblings.ready += u32::from(!is_taken && record.ready().is_some());
             siblings.unavailable += u32::from(is_taken || is_starting);
             active += 1;
         }
@@ -127,7 +127,7 @@ struct Siblings {
 pub(super) fn is_available(view: &View, record: &PodRecord, strategy: &Strategy) -> bool {
     let is_proven =
         |since: Timestamp| strategy.min_ready.is_zero() || since.duration_until(view.now) >= strategy.min_ready;
-    record.deleted.is_none() && !record.pod.detached && record.ready.is_some_and(is_proven)
+    record.deleted().is_none() && !record.pod.detached && record.ready().is_some_and(is_proven)
 }
 
 /// `None` unless a voluntary move is removing the pod's node, and the instance can wait.

@@ -55,7 +55,7 @@ impl Rolling {
 
     pub(super) fn need_of(&self, view: &View, record: &PodRecord) -> Need {
         let Some([replica_set, deployment]) = owners(record) else { return Need::Serving };
-        if record.ready.is_none() || view.index.replicas_of(&deployment).is_none() {
+        if record.ready().is_none() || view.index.replicas_of(&deployment).is_none() {
             return Need::None;
         }
         let is_successor = |it: &&Arc<PodRecord>| {
@@ -68,10 +68,10 @@ impl Rolling {
 
     /// Has a detached pod evicted, or puts it back.
     pub(crate) fn reconcile_detached(&mut self, view: &View, out: &mut Outbox, uid: &Text) -> Step {
-        let Some(record) = view.index.pod(uid).filter(|it| it.deleted.is_none() && !it.is_finished()) else {
+        let Some(record) = view.index.pod(uid).filter(|it| it.deleted().is_none() && !it.is_finished()) else {
             return Step::Idle;
         };
-        let (Some(detached), Some([replica_set, deployment])) = (&record.detached, owners(record)) else {
+        let (Some(detached), Some([replica_set, deployment])) = (&record.detached(), owners(record)) else {
             return Step::Idle;
         };
         let (now, put_back) = (view.now, Command::ReattachPod(record.clone()).into());
@@ -83,9 +83,9 @@ impl Rolling {
         let deadline =
             detached.deadline.max(if is_replaced { view.leading_since + LONGEST_CREATION } else { detached.since });
         let successors = view.index.pods_of(&deployment);
-        let is_new = |it: &PodRecord| it.created.is_none_or(|at| detached.since <= at + CLOCK_SKEW);
+        let is_new = |it: &PodRecord| it.created().is_none_or(|at| detached.since <= at + CLOCK_SKEW);
         let mut successors =
-            successors.iter().filter(|it| it.deleted.is_none() && !it.pod.detached && is_new(it)).peekable();
+            successors.iter().filter(|it| it.deleted().is_none() && !it.pod.detached && is_new(it)).peekable();
         let is_refused = !is_replaced && successors.peek().is_none() && detached.since + LONGEST_CREATION <= now;
         // After a new template its ReplicaSet would only stop it.
         let is_wanted_back = view.index.replicas_of(&replica_set).is_some_and(|replicas| replicas > 0);
@@ -100,7 +100,10 @@ impl Rolling {
         // Nor would one that got its node late.
         let halfway = detached.since + detached.since.duration_until(detached.deadline) / 2;
         let runs = |it: &PodRecord| {
-            it.scheduled.is_some_and(|at| at <= halfway) && it.ready.is_none() && !it.pod.unstarted && !it.pod.restarted
+            it.scheduled().is_some_and(|at| at <= halfway)
+                && it.ready().is_none()
+                && !it.pod.unstarted
+                && !it.pod.restarted
         };
         let never_ready = is_single && !is_replaced && successors.any(|it| runs(it));
         let why = match () {
@@ -135,7 +138,7 @@ impl Rolling {
 
 /// The ReplicaSet that a pod was detached from, and its Deployment.
 fn owners(record: &PodRecord) -> Option<[Owner; 2]> {
-    let detached = record.detached.as_ref()?;
+    let detached = record.detached()?;
     let owners = [(Kind::ReplicaSet, &detached.replica_set), (Kind::Deployment, &detached.deployment)];
     Some(owners.map(|(kind, name)| Owner {
         kind: kind.name().into(),

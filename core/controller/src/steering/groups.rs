@@ -117,7 +117,7 @@ impl Steering {
 
     fn moving<'s>(&'s self, view: &'s View, uid: &str) -> Option<&'s Nomination> {
         let nomination = self.nominations.get(uid).filter(|nomination| matches!(nomination.status, Status::Moving(_)));
-        nomination.filter(|_| view.index.pod(uid).is_some_and(|record| record.deleted.is_none()))
+        nomination.filter(|_| view.index.pod(uid).is_some_and(|record| record.deleted().is_none()))
     }
 
     fn is_over(&self, view: &View, group: &Group) -> bool {
@@ -127,7 +127,9 @@ impl Steering {
             let record = view.index.pod(&nomination.pod.uid);
             match nomination.status {
                 // A StatefulSet's pod keeps its nomination until it has stopped.
-                Status::Moving(_) => record.is_some_and(|record| record.deleted.is_some()) && group.has_slow_successors,
+                Status::Moving(_) => {
+                    record.is_some_and(|record| record.deleted().is_some()) && group.has_slow_successors
+                }
                 Status::Evicted => released <= nomination.since,
                 Status::Pending => {
                     released <= nomination.since && !record.is_some_and(|record| record.is_unschedulable)

@@ -182,7 +182,7 @@ impl Steering {
     pub(super) fn track_successors(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {
         let Some(record) = change.latest() else { return };
         let is_running = |it: &Option<Arc<PodRecord>>| {
-            it.as_ref().is_some_and(|it| it.deleted.is_none() && !it.is_finished() && !it.pod.detached)
+            it.as_ref().is_some_and(|it| it.deleted().is_none() && !it.is_finished() && !it.pod.detached)
         };
         let was_drained = is_running(&change.old)
             && !is_running(&change.new)
@@ -197,7 +197,7 @@ impl Steering {
                     holds.evicted.retain(|_, evicted| now < evicted.until);
                 }
                 let earlier = holds.evicted.get(owner).filter(|evicted| now < evicted.until).map_or(0, |it| it.count);
-                let until = record.deleted.unwrap_or(now).clamp(now, now + SUCCESSOR_WAIT * 10) + SUCCESSOR_WAIT;
+                let until = record.deleted().unwrap_or(now).clamp(now, now + SUCCESSOR_WAIT * 10) + SUCCESSOR_WAIT;
                 holds
                     .evicted
                     .insert(owner.clone(), Evicted { count: earlier + 1, shape: record.pod.shape.clone(), until });

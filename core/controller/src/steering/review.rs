@@ -181,7 +181,8 @@ impl Steering {
         if fits && !nomination.is_on_new_node && (!depends_on_peers || booting.is_empty()) {
             // A scheduler that is down binds nothing, and a new node would not help.
             let is_tried = nomination.refused.is_some() || nomination.since < self.last_scheduled;
-            let is_old = |record: &Arc<PodRecord>| record.created.is_none_or(|at| at + SCHEDULER_PATIENCE <= view.now);
+            let is_old =
+                |record: &Arc<PodRecord>| record.created().is_none_or(|at| at + SCHEDULER_PATIENCE <= view.now);
             let counts = is_tried || view.index.pod(&uid).is_some_and(is_old);
             return Some(if counts { Verdict::NotBound(uid) } else { Verdict::Drop(uid) });
         }

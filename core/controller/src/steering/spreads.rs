@@ -76,7 +76,7 @@ fn count<'s>(view: &'s View, nominated: impl Iterator<Item = &'s Nomination>) ->
         }
     }
     let running =
-        view.index.pods().take_while(|_| !keys.is_empty()).filter(|it| it.deleted.is_none() && !it.is_finished());
+        view.index.pods().take_while(|_| !keys.is_empty()).filter(|it| it.deleted().is_none() && !it.is_finished());
     for (record, (owner, keys)) in running.filter_map(|it| Some((it, keys.get_key_value(it.pod.owner.as_deref()?)?))) {
         let Some(node) = record.node.as_ref().and_then(|node| view.index.node(node)) else { continue };
         for (key, domain) in keys.iter().filter_map(|key| Some((*key, node.labels.get(*key)?))) {

@@ -36,14 +36,14 @@ pub(super) fn next<'a>(
     let (mut removals, mut protected, mut times) = (Vec::new(), Vec::new(), Vec::new());
     for record in &pods {
         let pod = &record.pod;
-        let forced_at = deadline.and_then(|deadline| match record.deleted {
+        let forced_at = deadline.and_then(|deadline| match record.deleted() {
             Some(end) => (end > deadline).then_some(now),
             None => Some(deadline.checked_sub(SignedDuration::from_secs(record.grace_seconds)).unwrap_or(now)),
         });
         times.extend(forced_at.into_iter().chain(given_up_at(record)));
         if let Some(deadline) = deadline.filter(|_| forced_at.is_some_and(|at| at <= now)) {
             removals.push((pod.uid.clone(), Removal::Delete(deadline)));
-        } else if record.deleted.is_some() || Some(wave(record)) != current {
+        } else if record.deleted().is_some() || Some(wave(record)) != current {
             continue;
         } else if pod.is_protected(now) {
             protected.push(pod.clone());
@@ -68,13 +68,12 @@ fn is_skipped(record: &PodRecord, now: Timestamp) -> bool {
 }
 
 fn given_up_at(record: &PodRecord) -> Option<Timestamp> {
-    record.deleted?.checked_add(OVERDUE).ok()
+    record.deleted()?.checked_add(OVERDUE).ok()
 }
 
 /// Ordinary pods, their daemons, critical pods, critical daemons: each may need those that follow.
 fn wave(record: &PodRecord) -> (bool, bool) {
-    let is_critical =
-        matches!(record.priority_class.as_deref(), Some("system-cluster-critical" | "system-node-critical"));
+    let is_critical = record.is_critical;
     (is_critical, record.pod.role == Role::Daemon)
 }
 

@@ -70,7 +70,7 @@ impl Evictions {
         let Some(refused) = self.refused.get_mut(owner) else { return };
         refused.retain(|uid| self.requests.get(uid).is_some_and(|request| !request.is_done));
         // One more Ready pod lets one more go, without waiting for the end of its back-off.
-        if change.became(|record| record.ready.is_some())
+        if change.became(|record| record.ready().is_some())
             && let Some(uid) = refused.pop()
             && let Some(request) = self.requests.get_mut(&uid)
         {

@@ -54,7 +54,7 @@ impl Attachments {
         let staying = view.index.pods_on(&node.name).filter(|record| drain::is_left_running(record, view.now));
         let in_use: FxHashSet<_> = staying
             .flat_map(|record| {
-                record.volume_claims.iter().map(|claim| view.index.volume_of(&record.pod.namespace, claim))
+                record.volume_claims().iter().map(|claim| view.index.volume_of(&record.pod.namespace, claim))
             })
             .flatten()
             .collect();

@@ -1,9 +1,9 @@
 //! Whole passes with corrected values, and then a local search that repacks a few bins at a time.
 
-use super::Bin;
 use super::dense::{Amounts, Dense, dot};
 use super::pass::{Params, Pass};
 use super::rates::rates;
+use super::{Bin, patterns};
 use crate::ids::FxIndexMap;
 
 /// The share of the steps that may go to whole passes. They do most for large items, the local search for small.
@@ -32,6 +32,12 @@ pub(super) fn run<const N: usize>(dense: &Dense<N>, start: Vec<Bin>) -> Vec<Bin>
     // Scarce bin types undercut the rates, which then bound nothing.
     let bound = if dense.job.bin_types.iter().any(|c| c.scarce) { 0.0 } else { dot(&dense.load(&all), &rates) };
     search.whole_passes(&all, bound * GOOD_ENOUGH);
+    if dense.cost(&search.bins) > bound * GOOD_ENOUGH
+        && let Some(bins) = patterns::pack(dense, rates, search.bins.len())
+        && dense.cost(&bins) < dense.cost(&search.bins)
+    {
+        search.bins = bins;
+    }
     search.locally(bound * GOOD_ENOUGH);
     search.bins
 }

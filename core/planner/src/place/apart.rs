@@ -45,9 +45,8 @@ impl<'s> SearchState<'_, 's> {
                 .for_each(|it| *sites.entry(it).or_default().entry(site).or_default() += 1);
         }
         sites.keys().for_each(|owner| lookup.with(PodFact::Owner(&owner.name)));
-        let is_any = !sites.is_empty();
-        let staying = self.problem.hosts.iter().enumerate().filter(|(at, _)| !self.vacated.contains(*at));
-        for (at, host) in staying.take_while(|_| is_any) {
+        let found = if sites.is_empty() { FixedBitSet::new() } else { self.problem.nodes.with_pods(&lookup) };
+        for (at, host) in found.difference(&self.vacated).map(|at| (at, &self.problem.hosts[at])) {
             for pod in host.node.pods.candidates(&lookup).chain(&host.node.expected).filter(|pod| !pod.terminating) {
                 if let Some(counts) = replicated_owner(pod).and_then(|owner| sites.get_mut(owner)) {
                     *counts.entry(Site::Host(HostId::at(at))).or_default() += 1;

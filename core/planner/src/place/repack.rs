@@ -71,7 +71,7 @@ impl SearchState<'_, '_> {
 
     fn repacked(&mut self, planned: &[PlannedNode], tier: &FixedBitSet, steps: u64) -> Option<Vec<PlannedNode>> {
         let (specs, mut placements, mut start) = self.to_items(planned, tier);
-        let (kinds, mut sizes) = self.shortlist(&specs, &placements);
+        let (kinds, mut sizes) = self.shortlist(&specs, &placements, self.cost(planned));
         let kind_count = kinds.len();
         let items = specs.iter().zip(&placements).enumerate().map(|(index, (spec, placements))| {
             let mut allowed = FixedBitSet::with_capacity(kind_count);
@@ -111,14 +111,10 @@ impl SearchState<'_, '_> {
         let bins = pack::improve(&job, start)?;
 
         bins.iter().for_each(|bin| balances.pay(&sizes[bin.bin_type].1.charges));
-        let mut packed = Vec::with_capacity(bins.len());
-        for bin in &bins {
-            if let Some(kept) = bin.bin_type.checked_sub(sizes.len() - planned.len()).map(|kept| &planned[kept]) {
-                let taken = rustc_hash::FxHashSet::from_iter(kept.placements.iter().map(|placed| placed.pod));
-                bin.items.iter().for_each(|&(item, _)| placements[item].retain(|placed| !taken.contains(&placed.pod)));
-                packed.push(kept.clone());
-            }
-        }
+        let kept = bins.iter().filter_map(|bin| bin.bin_type.checked_sub(sizes.len() - planned.len()));
+        let mut packed = Vec::from_iter(kept.map(|at| planned[at].clone()));
+        let taken = rustc_hash::FxHashSet::from_iter(packed.iter().flat_map(|node| &node.placements).map(|it| it.pod));
+        placements.iter_mut().for_each(|all| all.retain(|placed| !taken.contains(&placed.pod)));
         for bin in bins.iter().filter(|bin| sizes[bin.bin_type].0.is_some()) {
             let mut on_node = Vec::new();
             for &(item, count) in &bin.items {
@@ -189,10 +185,12 @@ impl SearchState<'_, '_> {
     }
 
     /// Merges cells that take the same items into kinds, and keeps the sizes of each kind that no cheaper one beats.
+    /// `most` is what all the nodes cost now.
     fn shortlist(
         &self,
         specs: &[ItemSpec],
         placements: &[Vec<PodPlacement>],
+        most: Price,
     ) -> (Vec<FixedBitSet>, Vec<(Option<usize>, Size)>) {
         let market = &self.problem.market;
         let mut takes = FxIndexMap::<usize, FixedBitSet>::default();
@@ -204,7 +202,10 @@ impl SearchState<'_, '_> {
         takes.sort_unstable_keys();
         let mut kinds = FxIndexMap::<FixedBitSet, Vec<&Size>>::default();
         for (cell, items) in takes {
-            kinds.entry(items).or_default().extend(&market.frontier(cell).sizes);
+            kinds
+                .entry(items)
+                .or_default()
+                .extend(market.frontier(cell).sizes.iter().take_while(|it| it.price <= most));
         }
         let mut shortlist = Vec::new();
         for (kind, (items, sizes)) in kinds.iter_mut().enumerate() {

@@ -45,9 +45,14 @@ pub(crate) struct Count {
 }
 
 enum Undo {
-    Count { counter: CounterId, domain: Option<usize>, change: i64 },
+    Count {
+        counter: CounterId,
+        domain: Option<usize>,
+        change: i64,
+    },
     Origin(CounterId),
-    Load(HostId, Load),
+    /// Boxed, since most entries are counts, which are far smaller.
+    Load(HostId, Box<Load>),
     Vacated(HostId),
 }
 
@@ -115,14 +120,15 @@ impl<'p, 's> SearchState<'p, 's> {
             feasible_sets: FxIndexSet::default(),
             trail: Vec::new(),
         };
+        let leaving = problem.nodes.having(|it| it.is_leaving);
         for (index, host) in problem.hosts.iter().enumerate() {
             let id = HostId::at(index);
             host.load.counts.iter().for_each(|(counter, pods)| state.count_on_host(counter, id, pods.into()));
-            if host.node.leaving {
+            if leaving[index] {
                 state.vacate(id);
             }
+            state.trail.clear();
         }
-        state.trail.clear();
         state.settle_commitments();
         state
     }
@@ -142,7 +148,7 @@ impl<'p, 's> SearchState<'p, 's> {
             match undo {
                 Undo::Count { counter, domain, change } => self.counts[counter].shift(domain, -change),
                 Undo::Origin(counter) => self.counts[counter].origin = None,
-                Undo::Load(host, load) => self.loads[host] = load,
+                Undo::Load(host, load) => self.loads[host] = *load,
                 Undo::Vacated(host) => self.vacated.remove(host.index()),
             }
         }
@@ -221,7 +227,7 @@ impl<'p, 's> SearchState<'p, 's> {
 
     pub(super) fn place_on_host(&mut self, host: HostId, attempt: AttemptId, pods: &mut Vec<PodId>, count: u32) {
         let class = &self.problem.classes.all[self.problem.classes.attempts[attempt].class];
-        self.trail.push(Undo::Load(host, self.loads[host].clone()));
+        self.trail.push(Undo::Load(host, self.loads[host].clone().into()));
         let Load { free, counts } = &mut self.loads[host];
         class.new_volumes(counts).for_each(|axis| free[axis] -= 1);
         axes::add(free, &class.need, -i64::from(count));
@@ -235,7 +241,7 @@ impl<'p, 's> SearchState<'p, 's> {
 
     /// Adds to a host's free room, or with a negative count takes from it.
     pub(super) fn free_room(&mut self, host: HostId, need: &[i64], count: i64) {
-        self.trail.push(Undo::Load(host, self.loads[host].clone()));
+        self.trail.push(Undo::Load(host, self.loads[host].clone().into()));
         axes::add(&mut self.loads[host].free, need, count);
     }
 

@@ -51,9 +51,13 @@ impl Axes {
     }
 
     pub(crate) fn room(&self, allocatable: &Resources, volume_limits: &BTreeMap<Text, u32>) -> Vector {
-        let volumes = self.drivers.iter().map(|driver| volume_limits.get(driver).map_or(UNLIMITED, |&n| n.into()));
+        let volumes = self.drivers.iter().map(|driver| volume_room(volume_limits, driver));
         self.resources.iter().map(|name| allocatable.get(name)).chain(volumes).collect()
     }
+}
+
+pub(super) fn volume_room(limits: &BTreeMap<Text, u32>, driver: &str) -> i64 {
+    limits.get(driver).map_or(UNLIMITED, |&limit| limit.into())
 }
 
 /// As in kube-scheduler, an axis on which nothing is needed is not looked at, even if it is overdrawn.

@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Catalog, Commitments, Labels, OnDemandUse, Price, Rates, Text, keys};
-use rustc_hash::FxHashMap;
+use joiner_model::{Catalog, Commitments, Labels, OnDemandUse, Price, Rates, Requirement, Text, keys};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ids::FxIndexSet;
 
@@ -39,6 +39,8 @@ pub(crate) struct Column {
     pub(crate) values: Vec<Text>,
     /// A position in `values`, or its length where the label is absent.
     pub(crate) of_offer: Vec<u32>,
+    /// The offers that meet each requirement which was asked about lately.
+    pub(super) matches: Mutex<FxHashMap<Requirement, Arc<FixedBitSet>>>,
 }
 
 pub(super) struct CatalogIndex {
@@ -47,6 +49,10 @@ pub(super) struct CatalogIndex {
     pub(super) available: FixedBitSet,
     pub(super) specialized: FixedBitSet,
     pub(super) has_risks: bool,
+    /// The entries that are reserved or committed.
+    pub(super) prepaid: Vec<usize>,
+    /// The labels that the provider sets.
+    keys: FxHashSet<Text>,
     /// The distinct sets of labels that offerings have.
     pub(super) label_sets: Vec<Arc<Labels>>,
     columns: Mutex<FxHashMap<Text, Arc<Column>>>,
@@ -95,19 +101,23 @@ impl CatalogIndex {
 
         let (mut available, mut specialized) =
             (FixedBitSet::with_capacity(entries.len()), FixedBitSet::with_capacity(entries.len()));
+        let mut prepaid = Vec::new();
         for (at, entry) in entries.iter().enumerate() {
             let instance_type = &catalog.types[entry.type_index];
             let offering = &instance_type.offerings[entry.offering_index];
+            prepaid.extend((offering.reservation.is_some() || entry.commitment.is_some()).then_some(at));
             available.set(at, offering.available);
             specialized.set(at, catalog.is_specialized(instance_type, offering));
         }
         let label_sets = label_sets.into_iter().cloned().collect();
         let has_risks = catalog.types.iter().flat_map(|it| &it.offerings).any(|it| it.risk > 0);
-        Self { entries, available, specialized, has_risks, label_sets, columns: Mutex::default() }
+        let keys = catalog.provided_keys().into_iter().cloned().collect();
+        Self { entries, available, specialized, has_risks, prepaid, keys, label_sets, columns: Mutex::default() }
     }
 
-    /// `None` for a label that is not the provider's to set. Those are not kept, since pods may name any number.
+    /// `None` for a label that is not the provider's to set.
     pub(super) fn column(&self, catalog: &Catalog, key: &str) -> Option<Arc<Column>> {
+        self.keys.get(key)?;
         let mut columns = self.columns.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = columns.get(key) {
             return Some(known.clone());
@@ -116,11 +126,14 @@ impl CatalogIndex {
         let mut number = |labels: &Labels| labels.get(key).map(|value| values.insert_full(value.clone()).0 as u32);
         let of_type: Vec<_> = catalog.types.iter().map(|instance_type| number(&instance_type.labels)).collect();
         let of_label_set: Vec<_> = self.label_sets.iter().map(|labels| number(labels)).collect();
-        (!values.is_empty() || catalog.keys.contains(key)).then_some(())?;
         let absent = values.len() as u32;
         let of_offer =
             self.entries.iter().map(|o| of_label_set[o.label_set].or(of_type[o.type_index]).unwrap_or(absent));
-        let column = Arc::new(Column { of_offer: of_offer.collect(), values: values.into_iter().collect() });
+        let column = Arc::new(Column {
+            of_offer: of_offer.collect(),
+            values: values.into_iter().collect(),
+            matches: Mutex::default(),
+        });
         columns.insert(key.into(), column.clone());
         Some(column)
     }

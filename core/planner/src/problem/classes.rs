@@ -17,6 +17,7 @@ use super::axes::{self, Axes, Vector};
 use super::counters::{Counted, CounterIds, Counters, NodeCounts};
 use super::hosts::Host;
 use super::market::Market;
+use super::node_table::Nodes;
 use super::repulsion::Repulsion;
 use super::rules::{self, DaemonPods, Level, NodeFilter, NodeFilters, Relaxable, Rule, RuleKind};
 use super::shared_claims::SharedClaims;
@@ -98,6 +99,7 @@ impl<'s> Classes<'s> {
 
     pub(super) fn group(
         snapshot: &Snapshot,
+        nodes: &Nodes,
         inputs: &Inputs,
         pods: &[&'s Arc<Pod>],
         axes: &Axes,
@@ -111,13 +113,13 @@ impl<'s> Classes<'s> {
             *by_address.entry(Arc::as_ptr(&pod.shape)).or_insert_with(|| shapes.insert_full(&pod.shape).0)
         };
         let run_shapes: Vec<usize> = runs.iter().map(|run| shape_of(run[0])).collect();
-        let relaxable = relaxable(snapshot, inputs);
+        let relaxable = relaxable(snapshot, nodes, inputs);
         let levels: Vec<_> = shapes.iter().map(|shape| rules::levels(shape, relaxable, filters, counters)).collect();
 
         // Which counters a pod adds to is known only once every counter exists.
-        let mut repulsion = Repulsion::new(snapshot, shapes.iter().copied(), runs.iter().map(|run| &**run[0]));
-        let users = volume_users(snapshot, axes, pods);
-        let shared_rules = SharedClaims::new(snapshot, pods, counters);
+        let mut repulsion = Repulsion::new(snapshot, nodes, shapes.iter().copied(), runs.iter().map(|run| &**run[0]));
+        let users = volume_users(snapshot, nodes, axes, pods);
+        let shared_rules = SharedClaims::new(nodes, pods, counters);
         let mut traits: Vec<Traits> = Vec::with_capacity(runs.len());
         for (pod, &shape) in runs.iter().map(|run| run[0]).zip(&run_shapes) {
             let repelled_by = repulsion.on(pod, counters);
@@ -217,7 +219,14 @@ impl<'s> Classes<'s> {
     }
 
     /// Fills in what depends on the cells, which in turn depend on all the classes.
-    pub(super) fn resolve(&mut self, market: &Market, hosts: &[Host], filters: &NodeFilters, counters: &Counters) {
+    pub(super) fn resolve(
+        &mut self,
+        market: &Market,
+        nodes: &Nodes,
+        hosts: &[Host],
+        filters: &NodeFilters,
+        counters: &Counters,
+    ) {
         let cells_of_filter: Vec<_> = filters.all.iter().map(|filter| market.cells_for(filter)).collect();
         for attempt in &mut self.attempts {
             attempt.cells = cells_of_filter[attempt.filter].clone();
@@ -225,7 +234,7 @@ impl<'s> Classes<'s> {
                 market.daemon_cells_of(rule).into_iter().for_each(|taken| attempt.cells.difference_with(&taken));
             }
             for rule in attempt.node_rules.iter_mut().filter(|rule| market.daemon_cells(rule.counter).is_some()) {
-                rule.daemons = daemon_pods(rule, market, hosts);
+                rule.daemons = daemon_pods(rule, market, nodes, hosts);
             }
         }
         for (&counter, followers) in self.followers.iter().filter(|(counter, _)| counters.view(**counter).is_none()) {
@@ -273,25 +282,21 @@ impl Problem<'_> {
     pub(crate) fn hosts_for(&self, id: FilterId) -> &FixedBitSet {
         self.classes.hosts_of_filter[id].get_or_init(|| {
             let filter = self.filters.get(id);
-            let mut passing = FixedBitSet::with_capacity(self.hosts.len());
-            passing.extend((0..self.hosts.len()).filter(|&host| {
-                let node = self.hosts[host].node;
+            let suited = self.nodes.having(|node| {
                 untolerated(filter, &node.taints).is_none()
                     && node.features.as_ref().is_none_or(|declared| filter.features.is_subset(declared))
-                    && self.filters.terms_of(id).all(|term| term.matches_with(|key| node.label(key)))
-            }));
-            passing
+            });
+            self.filters.terms_of(id).fold(suited, |passing, term| &passing & &self.nodes.meeting(term))
         })
     }
 }
 
-fn daemon_pods(rule: &Rule, market: &Market, hosts: &[Host]) -> DaemonPods {
-    let RuleKind::Spread { max_skew, min_domains, nodes } = &rule.kind else { return DaemonPods::default() };
+fn daemon_pods(rule: &Rule, market: &Market, nodes: &Nodes, hosts: &[Host]) -> DaemonPods {
+    let RuleKind::Spread { max_skew, min_domains, nodes: view } = &rule.kind else { return DaemonPods::default() };
     let cells = (0..market.cells.len())
-        .filter(|&cell| nodes.includes(&market.pool_of(cell).pool.taints, |key| market.label(cell, key)));
+        .filter(|&cell| view.includes(&market.pool_of(cell).pool.taints, |key| market.label(cell, key)));
     let on_new: BTreeSet<u32> = cells.map(|cell| rule.pods(&market.cells[cell].daemons)).collect();
-    let hosts: Vec<_> = hosts.iter().filter(|it| nodes.includes(&it.node.taints, |key| it.node.label(key))).collect();
-    let least = hosts.iter().map(|host| rule.pods(&host.daemons)).chain(on_new.first().copied()).min();
+    let least = view.among(nodes).ones().map(|at| rule.pods(&hosts[at].daemons)).chain(on_new.first().copied()).min();
     // With fewer nodes than `minDomains` the lowest count is zero, and the snapshot's nodes may all be removed.
     let least = least.filter(|_| *min_domains <= 1).unwrap_or(0);
     let most = on_new.range(..=least + max_skew - u32::from(rule.own)).next_back().copied().unwrap_or(0);
@@ -313,22 +318,29 @@ fn are_alike(a: &Pod, b: &Pod, axes: &Axes) -> bool {
         && (axes.drivers.is_empty() || a.volumes == b.volumes)
 }
 
-fn relaxable(snapshot: &Snapshot, inputs: &Inputs) -> Relaxable {
-    let pool_taints = snapshot.pools.iter().flat_map(|pool| &pool.taints);
-    let mut taints = pool_taints.chain(snapshot.nodes.iter().flat_map(|node| &node.taints));
+fn relaxable(snapshot: &Snapshot, nodes: &Nodes, inputs: &Inputs) -> Relaxable {
+    let any_soft = |taints: &[Taint]| taints.iter().any(|taint| taint.effect == Effect::PreferNoSchedule);
     Relaxable {
         preferences: inputs.preference_policy == PreferencePolicy::Respect,
-        any_soft_taint: taints.any(|taint| taint.effect == Effect::PreferNoSchedule),
+        any_soft_taint: snapshot.pools.iter().any(|it| any_soft(&it.taints))
+            || !nodes.having(|it| any_soft(&it.taints)).is_clear(),
     }
 }
 
 /// How many pods use each volume. Exact only for the volumes of `pods`.
-fn volume_users<'a>(snapshot: &'a Snapshot, axes: &Axes, pods: &[&Arc<Pod>]) -> FxHashMap<&'a Attachment, u32> {
+fn volume_users<'a>(
+    snapshot: &'a Snapshot,
+    nodes: &Nodes<'a>,
+    axes: &Axes,
+    pods: &[&Arc<Pod>],
+) -> FxHashMap<&'a Attachment, u32> {
     let mut users = FxHashMap::default();
     if !axes.drivers.is_empty() {
         let mut lookup = PodLookup::default();
         pods.iter().flat_map(|pod| &pod.volumes).for_each(|volume| lookup.with(PodFact::Volume(volume)));
-        let placed = snapshot.nodes.iter().flat_map(|node| node.pods.candidates(&lookup).chain(&node.expected));
+        let found = nodes.with_pods(&lookup);
+        let placed =
+            found.ones().map(|at| nodes.all[at]).flat_map(|node| node.pods.candidates(&lookup).chain(&node.expected));
         placed.chain(&snapshot.pending).flat_map(|pod| &pod.volumes).for_each(|v| *users.entry(v).or_default() += 1);
     }
     users

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use joiner_model::{AffinityTerm, Attachment, HostPort, Labels, PodFact, PodLookup, PodSelector, Shape, Text};
+use joiner_model::{
+    AffinityTerm, Attachment, HostPort, Labels, PodFact, PodLookup, PodSelector, Shape, SortedSet, Text,
+};
 use smallvec::SmallVec;
 
 use super::exclusion::Exclusion;
@@ -17,7 +19,7 @@ pub(crate) type CounterIds = SmallVec<[CounterId; 4]>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Counted {
     /// Pods that all the selectors match.
-    Matching { selectors: BTreeSet<PodSelector>, terminating_too: bool },
+    Matching { selectors: SortedSet<PodSelector>, terminating_too: bool },
     /// Pods that have this required anti-affinity term.
     Repelling(AffinityTerm),
     /// Pods that have a required term of this exclusion; with a value, only those whose term exempts it.

@@ -3,9 +3,7 @@
 //! With one counter for each such term, each of N jobs would add to N counters. So a term's count is that of all
 //! values, which the jobs share, minus that of the values which it exempts.
 
-use std::collections::BTreeSet;
-
-use joiner_model::{AffinityTerm, Requirement, Text};
+use joiner_model::{AffinityTerm, Requirement, SortedSet, Text};
 
 /// What the terms that differ only in the values that they exempt have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,7 +15,7 @@ pub(crate) struct Exclusion {
 
 impl Exclusion {
     /// With the values that the term exempts.
-    pub(crate) fn of(term: &AffinityTerm) -> Option<(Self, &BTreeSet<Text>)> {
+    pub(crate) fn of(term: &AffinityTerm) -> Option<(Self, &SortedSet<Text>)> {
         let exempting = term.pods.labels.iter().filter_map(|(label, wanted)| Some((label, wanted, wanted.all_but()?)));
         let (label, wanted, values) = exempting.last()?;
         let mut term = term.clone();
@@ -29,7 +27,7 @@ impl Exclusion {
     }
 
     /// The term that selects just these values.
-    pub(crate) fn only(&self, values: &BTreeSet<Text>) -> AffinityTerm {
+    pub(crate) fn only(&self, values: &SortedSet<Text>) -> AffinityTerm {
         let mut term = self.term.clone();
         term.pods.labels.require(self.label.clone(), Requirement::one_of(values.iter().cloned()));
         term

@@ -3,12 +3,13 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::hash::Hash;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Daemon, Pool, Price, Requirement, Requirements, Resources, Snapshot, Text};
+use joiner_model::{Daemon, Pool, Price, Requirements, Resources, Snapshot, Text};
 use rustc_hash::FxHashMap;
 
 use super::axes::{self, Axes, Vector};
@@ -81,10 +82,6 @@ pub(crate) struct Market<'s> {
     cells_with_daemons: FxIndexMap<CounterId, FixedBitSet>,
 }
 
-/// Remembers which offers meet a requirement, since pools share catalogues and pods share requirements.
-#[derive(Default)]
-struct MatchCache<'r>(FxHashMap<(*const (), &'r Text, &'r Requirement), FixedBitSet>);
-
 impl<'s> Market<'s> {
     pub(super) fn new(snapshot: &'s Snapshot, axes: &Axes, filters: &NodeFilters, counters: &Counters) -> Self {
         let of_gangs = snapshot.gangs.iter().flat_map(|gang| gang.root.all()).flat_map(|group| &group.topology_keys);
@@ -104,11 +101,10 @@ impl<'s> Market<'s> {
         pools.sort_by_key(|pool| Reverse((pool.weight, &pool.name)));
         let mut market = Self { quota: Quota::new(snapshot, &pools), ..Self::default() };
         let mut catalogs = FxHashMap::default();
-        let mut matching = MatchCache::default();
         for pool in pools {
             let offers: &Rc<Offers> = catalogs.entry(Arc::as_ptr(&pool.catalog)).or_insert_with(|| {
                 let offers = Offers::new(&pool.catalog, &snapshot.commitments, axes);
-                market.quota.open_reservations(&offers.all);
+                market.quota.open_reservations(offers.prepaid());
                 Rc::new(offers)
             });
             let mut allowed = offers.everything();
@@ -120,7 +116,7 @@ impl<'s> Market<'s> {
                 let template = Template { pool: market.pools.len(), labels };
                 let start = market.cells.len();
                 if pool.unusable.is_none() && pool.replicas.is_none() {
-                    let tests = terms.iter().filter_map(|term| matching.term(offers, &template, term));
+                    let tests = terms.iter().filter_map(|term| meeting(offers, &template, term));
                     let tests = tests.chain(pool.min_values.is_empty().then(|| offers.specialized.clone()));
                     for members in partition(offers, &allowed & &offers.available, tests, &topology_keys) {
                         market.add_cell(snapshot, pool, offers, &template, members, axes, counters);
@@ -132,7 +128,7 @@ impl<'s> Market<'s> {
             let (templates, cells) = (first_template..market.templates.len(), first_cell..market.cells.len());
             market.pools.push(PoolEntry { pool, offers: offers.clone(), allowed, templates, cells });
         }
-        market.index(&pod_terms, &mut matching);
+        market.index(&pod_terms);
         market
     }
 
@@ -154,11 +150,7 @@ impl<'s> Market<'s> {
             overhead.add(&daemon.shape.requests);
             daemons.add(&hosts::counters_of(daemon, counters), 1);
         }
-        if !overhead.is_empty() {
-            let (types, mut fits) = (&offers.catalog.types, vec![None; offers.catalog.types.len()]);
-            let mut has_room = |at: usize| *fits[at].get_or_insert_with(|| overhead.fits_in(&types[at].allocatable));
-            members.retain(|&offer| has_room(offers.all[offer].type_index));
-        }
+        offers.retain_holding(&overhead, &mut members);
         if !members.is_empty() {
             self.cells.push(Cell {
                 template: self.templates.len(),
@@ -173,11 +165,11 @@ impl<'s> Market<'s> {
         }
     }
 
-    fn index<'r>(&mut self, terms: &[&'r Requirements], matching: &mut MatchCache<'r>) {
+    fn index(&mut self, terms: &[&Requirements]) {
         for term in terms {
             let mut cells = self.no_cells();
             for (template, range) in self.templates.iter().zip(&self.cells_of_template).filter(|(_, r)| !r.is_empty()) {
-                if let Some(offers) = matching.term(&self.pools[template.pool].offers, template, term) {
+                if let Some(offers) = meeting(&self.pools[template.pool].offers, template, term) {
                     cells.extend(range.clone().filter(|&cell| offers.contains(self.cells[cell].offers[0])));
                 }
             }
@@ -298,22 +290,17 @@ impl Size {
     }
 }
 
-impl<'r> MatchCache<'r> {
-    /// The offers that meet a term under a template; `None` if the template's own labels fail it.
-    fn term(&mut self, offers: &Rc<Offers>, template: &Template, term: &'r Requirements) -> Option<FixedBitSet> {
-        let mut matching = offers.everything();
-        for (key, requirement) in term.iter() {
-            match offers.column(key) {
-                Some(column) => {
-                    let known = self.0.entry((Rc::as_ptr(offers).cast(), key, requirement));
-                    matching.intersect_with(known.or_insert_with(|| column.matching(requirement)));
-                }
-                None if requirement.matches(template.label(key)) => {}
-                None => return None,
-            }
+/// The offers that meet a term under a template; `None` if the template's own labels fail it.
+fn meeting(offers: &Offers, template: &Template, term: &Requirements) -> Option<FixedBitSet> {
+    let mut matching = offers.everything();
+    for (key, requirement) in term.iter() {
+        match offers.column(key) {
+            Some(column) => matching.intersect_with(&column.matching(requirement)),
+            None if requirement.matches(template.label(key)) => {}
+            None => return None,
         }
-        Some(matching)
     }
+    Some(matching)
 }
 
 fn label_of<'a, 's: 'a>(offers: &Offers<'s>, template: &'a Template, offer: usize, key: &str) -> Option<&'a str> {
@@ -363,18 +350,25 @@ fn partition(
             }
         }
     }
-    let columns: Vec<_> = topology_keys.iter().filter_map(|key| offers.column(key)).collect();
-    let mut cells = Vec::new();
-    for part in parts {
-        let mut by_value = FxIndexMap::<_, Vec<usize>>::default();
-        for offer in part.ones() {
-            let values: smallvec::SmallVec<[u32; 4]> = columns.iter().map(|column| column.of_offer[offer]).collect();
-            by_value.entry((values, offers.all[offer].prepaid())).or_default().push(offer);
-        }
-        cells.extend(by_value.into_values());
+    let mut cells =
+        Vec::from_iter(parts.iter().filter(|part| !part.is_clear()).map(|part| Vec::from_iter(part.ones())));
+    for column in topology_keys.iter().filter_map(|key| offers.column(key)) {
+        cells = split(cells, |offer| column.of_offer[offer]);
+    }
+    if offers.prepaid().next().is_some() {
+        cells = split(cells, |offer| offers.all[offer].prepaid());
     }
     cells.sort_unstable_by_key(|members| members[0]);
     cells
+}
+
+fn split<K: Eq + Hash>(parts: Vec<Vec<usize>>, key: impl Fn(usize) -> K) -> Vec<Vec<usize>> {
+    let by_key = |part: Vec<usize>| {
+        let mut by_key = FxIndexMap::<K, Vec<usize>>::default();
+        part.into_iter().for_each(|offer| by_key.entry(key(offer)).or_default().push(offer));
+        by_key.into_values()
+    };
+    parts.into_iter().flat_map(by_key).collect()
 }
 
 impl PoolEntry<'_> {

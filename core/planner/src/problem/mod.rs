@@ -1,7 +1,8 @@
 //! Compiles a snapshot into the integers and bitsets that the search works on. Nothing here changes afterwards.
 //!
 //! - A *class* is a set of interchangeable pods. An *attempt* is a class with some of its preferences given up.
-//! - A *host* is a node of the snapshot. Resources and volume limits are *axes* of a vector.
+//! - A *host* is a node of the snapshot. Resources and volume limits are *axes* of a vector. What is read of nodes
+//!   is kept in `node_table`, and of catalogues in `catalog_index`, so the next plan compiles only what has changed.
 //! - The *market* is all that the pools could launch. A *cell* is a set of its offerings that no pod, DaemonSet or
 //!   topology key tells apart, so a pod's options are a bitset of cells. A *size* is one offering of a cell.
 //! - Spread, affinity, host ports and shared volumes all become *rules* on *counters*, which count pods.
@@ -15,6 +16,7 @@ pub(crate) mod counters;
 mod exclusion;
 pub(crate) mod hosts;
 pub(crate) mod market;
+pub(crate) mod node_table;
 pub(crate) mod offers;
 pub(crate) mod quota;
 mod repulsion;
@@ -34,6 +36,7 @@ use classes::Classes;
 use counters::Counters;
 use hosts::Host;
 use market::Market;
+use node_table::Nodes;
 use rules::NodeFilters;
 use views::View;
 
@@ -49,6 +52,7 @@ pub(crate) struct Problem<'s> {
     pub(crate) filters: NodeFilters,
     pub(crate) counters: Counters,
     pub(crate) market: Market<'s>,
+    pub(crate) nodes: Nodes<'s>,
     /// By name.
     pub(crate) hosts: Vec<Host<'s>>,
     /// The hosts that a commitment could cover, by their rates.
@@ -60,21 +64,21 @@ pub(crate) struct Problem<'s> {
 impl<'s> Problem<'s> {
     /// `pods` are all that the search may be asked to place; their positions become their ids.
     pub(crate) fn new(snapshot: &'s Snapshot, inputs: &'s Inputs, pods: Vec<&'s Arc<Pod>>) -> Self {
-        let axes = Axes::new(snapshot, &pods);
+        let (nodes, axes) = (Nodes::of(snapshot), Axes::new(snapshot, &pods));
         let mut filters = NodeFilters::default();
         let mut counters = Counters::default();
-        let mut classes = Classes::group(snapshot, inputs, &pods, &axes, &mut filters, &mut counters);
+        let mut classes = Classes::group(snapshot, &nodes, inputs, &pods, &axes, &mut filters, &mut counters);
         let market = Market::new(snapshot, &axes, &filters, &counters);
-        let hosts = hosts::compile(snapshot, &axes, &counters);
-        let views = counters.views().map(|spec| View::new(spec, &market, &hosts)).collect();
-        classes.resolve(&market, &hosts, &filters, &counters);
+        let hosts = hosts::compile(snapshot, &nodes, &axes, &counters);
+        let views = counters.views().map(|spec| View::new(spec, &market, &nodes)).collect();
+        classes.resolve(&market, &nodes, &hosts, &filters, &counters);
         let mut hosts_by_rates = BTreeMap::<_, Vec<_>>::new();
-        for (at, host) in hosts.iter().enumerate() {
+        for (at, host) in hosts.iter().enumerate().take_while(|_| !snapshot.commitments.is_empty()) {
             if let Some(rates) = host.node.on_demand.as_ref().and_then(|it| snapshot.commitments.rates(it)) {
                 hosts_by_rates.entry(rates).or_default().push(HostId::at(at));
             }
         }
-        Self { snapshot, inputs, pods, axes, filters, counters, market, hosts, hosts_by_rates, views, classes }
+        Self { snapshot, inputs, pods, axes, filters, counters, market, nodes, hosts, hosts_by_rates, views, classes }
     }
 
     /// Gathers pods by class, in the order in which classes are placed.

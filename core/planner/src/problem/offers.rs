@@ -1,7 +1,7 @@
 //! A catalogue's offerings in order of price, with their labels by column.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{
@@ -13,6 +13,9 @@ use rustc_hash::FxHashMap;
 use super::axes::{Axes, Vector};
 use super::catalog_index::{CatalogIndex, Column, Entry};
 use super::templates::Template;
+
+/// For each label.
+const MAX_KEPT_MATCHES: usize = 256;
 
 pub(crate) struct Offer<'s> {
     pub(crate) instance_type: &'s InstanceType,
@@ -65,7 +68,8 @@ pub(crate) struct Offers<'s> {
     /// By type.
     pub(crate) allocatable: Vec<Vector>,
     index: Arc<CatalogIndex>,
-    columns: RefCell<FxHashMap<Text, Option<Arc<Column>>>>,
+    /// By overhead, then by type.
+    holds: RefCell<FxHashMap<Resources, Vec<Option<bool>>>>,
 }
 
 impl<'s> Offers<'s> {
@@ -85,8 +89,12 @@ impl<'s> Offers<'s> {
             label_sets: index.label_sets.clone(),
             allocatable: catalog.types.iter().map(|t| axes.room(&t.allocatable, &t.volume_limits)).collect(),
             index,
-            columns: RefCell::default(),
+            holds: RefCell::default(),
         }
+    }
+
+    pub(super) fn prepaid(&self) -> impl Iterator<Item = &Offer<'s>> {
+        self.index.prepaid.iter().map(|&offer| &self.all[offer])
     }
 
     pub(crate) fn has_risks(&self) -> bool {
@@ -95,13 +103,7 @@ impl<'s> Offers<'s> {
 
     /// `None` for a label that is not the provider's to set.
     pub(crate) fn column(&self, key: &str) -> Option<Arc<Column>> {
-        let key = self.catalog.canonical(key);
-        if let Some(known) = self.columns.borrow().get(key) {
-            return known.clone();
-        }
-        let column = self.index.column(self.catalog, key);
-        self.columns.borrow_mut().insert(key.into(), column.clone());
-        column
+        self.index.column(self.catalog, self.catalog.canonical(key))
     }
 
     /// What a node of a template would be if it were bought through `offer`.
@@ -119,6 +121,14 @@ impl<'s> Offers<'s> {
         Choice { instance_type: instance_type.name.clone(), labels, price, on_demand, allocatable, daemon_overhead }
     }
 
+    /// Keeps the offers whose types have room for the daemons.
+    pub(super) fn retain_holding(&self, overhead: &Resources, offers: &mut Vec<usize>) {
+        let (types, mut known) = (&self.catalog.types, self.holds.borrow_mut());
+        let holds = known.entry(overhead.clone()).or_insert_with(|| vec![None; types.len()]);
+        let mut has_room = |at: usize| *holds[at].get_or_insert_with(|| overhead.fits_in(&types[at].allocatable));
+        offers.retain(|&offer| has_room(self.all[offer].type_index));
+    }
+
     pub(crate) fn everything(&self) -> FixedBitSet {
         let mut offers = FixedBitSet::with_capacity(self.all.len());
         offers.insert_range(..);
@@ -131,11 +141,17 @@ impl Column {
         self.values.get(self.of_offer[offer] as usize)
     }
 
-    pub(crate) fn matching(&self, requirement: &Requirement) -> FixedBitSet {
+    pub(crate) fn matching(&self, requirement: &Requirement) -> Arc<FixedBitSet> {
+        let mut known = self.matches.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(offers) = known.get(requirement) {
+            return offers.clone();
+        } else if known.len() == MAX_KEPT_MATCHES {
+            known.clear();
+        }
         let values = self.values.iter().map(|value| Some(&**value)).chain([None]);
         let meets: Vec<bool> = values.map(|value| requirement.matches(value)).collect();
         let mut offers = FixedBitSet::with_capacity(self.of_offer.len());
         offers.extend((0..self.of_offer.len()).filter(|&offer| meets[self.of_offer[offer] as usize]));
-        offers
+        known.entry(requirement.clone()).or_insert(Arc::new(offers)).clone()
     }
 }

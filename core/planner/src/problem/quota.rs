@@ -69,7 +69,8 @@ impl Quota {
             let limits = own.limits.iter().map(open).collect();
             quota.limits_of_quota.push(limits);
         }
-        for node in snapshot.nodes.iter().filter(|node| !node.leaving) {
+        let has_limits = pools.iter().any(|pool| !pool.limits.is_empty());
+        for node in snapshot.nodes.iter().filter(|node| has_limits && !node.leaving) {
             for (account, amount) in quota.held_by(node) {
                 quota.accounts[account] = quota.accounts[account].saturating_sub(amount);
             }
@@ -78,8 +79,8 @@ impl Quota {
     }
 
     /// Pools share a reservation, and the lowest count reported for it wins.
-    pub(super) fn open_reservations(&mut self, offers: &[Offer]) {
-        for reservation in offers.iter().filter_map(|offer| offer.offering.reservation.as_ref()) {
+    pub(super) fn open_reservations<'o>(&mut self, offers: impl Iterator<Item = &'o Offer<'o>>) {
+        for reservation in offers.filter_map(|offer| offer.offering.reservation.as_ref()) {
             let slots = self.accounts.entry(Account::Reservation(reservation.id.clone())).or_insert(i64::MAX);
             *slots = (*slots).min(reservation.remaining.into());
         }

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::counters::{Counted, Counters};
 use super::exclusion::Exclusion;
+use super::node_table::Nodes;
 use super::rules::Rule;
 use crate::ids::FxIndexMap;
 use crate::matching::SelectorIndex;
@@ -25,14 +26,17 @@ impl<'a> Repulsion<'a> {
     /// Collects at least the terms that select one of `pods`, whose shapes are `shapes`.
     pub(super) fn new<'p>(
         snapshot: &'a Snapshot,
+        nodes: &Nodes<'a>,
         shapes: impl Iterator<Item = &'a Shape>,
         pods: impl Iterator<Item = &'p Pod>,
     ) -> Self {
         let mut lookup = PodLookup::default();
         pods.for_each(|pod| lookup.repelling(&pod.namespace, &pod.labels));
-        let bound = snapshot.nodes.iter().filter(|node| node.pods.any_anti_affinity());
-        let bound = bound.flat_map(|node| node.pods.candidates(&lookup));
-        let others = bound.chain(snapshot.nodes.iter().flat_map(|node| &node.expected)).map(|pod| &*pod.shape);
+        let found = nodes.with_pods(&lookup);
+        let others = found.ones().map(|at| nodes.all[at]).flat_map(|node| {
+            let bound = node.pods.any_anti_affinity().then(|| node.pods.candidates(&lookup));
+            bound.into_iter().flatten().chain(&node.expected).map(|pod| &*pod.shape)
+        });
         let mut seen = FxHashSet::default();
         let all = shapes.chain(others).chain(snapshot.daemons.iter().map(|daemon| &*daemon.shape));
         let repelling = all.filter(|shape| !shape.anti_affinity.is_empty() && seen.insert(std::ptr::from_ref(*shape)));

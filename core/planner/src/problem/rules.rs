@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use joiner_model::{
-    AffinityTerm, PodSelector, Preferred, Refusal, Requirements, Shape, Spread, Text, Toleration, keys,
+    AffinityTerm, PodSelector, Preferred, Refusal, Requirements, Shape, SortedSet, Spread, Text, Toleration, keys,
 };
 
 use super::counters::{Address, Counted, CounterIds, Counters, NodeCounts};
@@ -101,7 +101,7 @@ impl Rule {
 pub(crate) struct NodeFilter {
     pub(crate) required: TermId,
     pub(crate) preferred: Option<TermId>,
-    pub(crate) tolerations: BTreeSet<Toleration>,
+    pub(crate) tolerations: SortedSet<Toleration>,
     pub(crate) minds_soft_taints: bool,
     pub(crate) features: BTreeSet<Text>,
 }
@@ -188,7 +188,7 @@ pub(crate) fn levels(
 }
 
 /// Lightest first, each term at its heaviest weight.
-fn distinct<T: PartialEq>(terms: &BTreeSet<Preferred<T>>) -> impl Iterator<Item = &T> {
+fn distinct<T: PartialEq>(terms: &[Preferred<T>]) -> impl Iterator<Item = &T> {
     let mut heaviest = Vec::new();
     for Preferred { term, .. } in terms.iter().rev() {
         if heaviest.len() < MAX_PREFERENCES && !heaviest.contains(&term) {

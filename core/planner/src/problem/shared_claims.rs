@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use joiner_model::{Pod, PodFact, PodLookup, Snapshot, Text};
+use joiner_model::{Pod, PodFact, PodLookup, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counters::{CounterIds, Counters};
+use super::node_table::Nodes;
 use super::rules::Rule;
 use crate::ids::CounterId;
 
@@ -14,8 +15,8 @@ pub(super) struct SharedClaims(FxHashMap<CounterId, Rule>);
 
 impl SharedClaims {
     /// One rule for each shared claim, and one for each set of claims that pods with several of them tie together.
-    pub(super) fn new(snapshot: &Snapshot, pods: &[&Arc<Pod>], counters: &mut Counters) -> Self {
-        let shared = shared_claims(snapshot, pods);
+    pub(super) fn new(nodes: &Nodes, pods: &[&Arc<Pod>], counters: &mut Counters) -> Self {
+        let shared = shared_claims(nodes, pods);
         let mut tied = Vec::<BTreeSet<Text>>::new();
         for pod in pods.iter().filter(|pod| pod.single_node_claims.len() > 1) {
             let own: BTreeSet<_> = pod.single_node_claims.iter().filter(|it| shared.contains(it)).cloned().collect();
@@ -41,7 +42,7 @@ impl SharedClaims {
 
 /// The PersistentVolumeClaims that one of `pods` shares with another pod. One whose pods already run on several nodes
 /// is left out: either its storage allows that, or no plan can bring them together.
-fn shared_claims<'a>(snapshot: &'a Snapshot, pods: &[&'a Arc<Pod>]) -> BTreeSet<&'a Text> {
+fn shared_claims<'a>(nodes: &Nodes<'a>, pods: &[&'a Arc<Pod>]) -> BTreeSet<&'a Text> {
     let (mut users, mut lookup) =
         (BTreeMap::<&Text, (FxHashSet<&Text>, FxHashSet<&Text>)>::new(), PodLookup::default());
     for (pod, claim) in pods.iter().flat_map(|pod| pod.single_node_claims.iter().map(move |claim| (pod, claim))) {
@@ -51,7 +52,7 @@ fn shared_claims<'a>(snapshot: &'a Snapshot, pods: &[&'a Arc<Pod>]) -> BTreeSet<
     if users.is_empty() {
         return BTreeSet::new();
     }
-    for node in &snapshot.nodes {
+    for node in nodes.with_pods(&lookup).ones().map(|at| nodes.all[at]) {
         let bound = node.pods.candidates(&lookup).map(|pod| (pod, !pod.terminating && !node.leaving));
         for (pod, stays) in bound.chain(node.expected.iter().map(|pod| (pod, false))) {
             for claim in &pod.single_node_claims {

@@ -1,6 +1,6 @@
 //! Replays the watch events of a large cluster through the controller's decoding and index.
 //!
-//! It fails unless 5,000 nodes with 150,000 pods fit in 512 MiB, and unless one more pending pod takes about as long to
+//! It fails unless 5,000 nodes with 150,000 pods fit in 400 MiB, and unless one more pending pod takes about as long to
 //! plan among them as among a fifth of those pods on the same nodes. An argument sets another number of nodes.
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark measures real time")]
@@ -22,7 +22,7 @@ use kube::runtime::watcher::Event;
 use serde_json::Value;
 
 const PODS_PER_NODE: usize = 30;
-const MOST_MIB: u64 = 512;
+const MOST_MIB: u64 = 400;
 /// The allowed growth in the time to plan one pod, when there are five times as many others.
 const MOST_GROWTH: f64 = 2.0;
 const RUNS: usize = 25;
@@ -168,7 +168,11 @@ impl Cluster {
                 // A deleted pod's uid is never used again.
                 let replica = app.replicas + self.pod_events.events + run;
                 self.put_all(app.volume(replica, self.nodes))?;
+                // As in a real scale-up, its workload's objects change too.
+                let scaled = App { replicas: app.replicas + run % 2, ..app }.objects();
+                let scaled = Vec::from_iter(scaled.into_iter().map(|(kind, object)| (kind, object.to_string())));
                 let (pod, started) = (app.pod(&template, replica, self.nodes), Instant::now());
+                scaled.iter().try_for_each(|(kind, json)| self.send(*kind, json, Event::Apply))?;
                 self.send(Kind::Pod, &pod, Event::Apply)?;
                 let (snapshot, taken) = (self.snapshot(), started.elapsed());
                 let plan = joiner_planner::provision(&snapshot, &self.inputs);

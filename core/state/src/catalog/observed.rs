@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_crds::NodeClassRef;
+use joiner_crds::condition::{INITIALIZED, REGISTERED};
+use joiner_crds::{Conditioned, NodeClaim, NodeClassRef};
 use joiner_model::{SignedDuration, Stage, Text, Timestamp, keys};
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,7 @@ use crate::convert::after;
 use crate::node_pair::NodePair;
 use crate::store::Store;
 use crate::wire::CsiNode;
-use crate::{Kind, ObjectKey};
+use crate::{Kind, NodeRecord, ObjectKey, Transition};
 
 /// How long an observation lasts once its last node is gone. After that, a new node may show whether it still holds.
 const RETENTION: SignedDuration = SignedDuration::from_hours(6);
@@ -31,6 +32,8 @@ pub(crate) struct Observations {
     /// When to look again even if no object changes: a missing resource then counts as absent, or an observation
     /// expires.
     pub(crate) review_at: Option<Timestamp>,
+    /// A Node or a NodeClaim has changed in something that is observed. Most of their changes are in other fields.
+    pub(crate) is_outdated: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,6 +66,22 @@ fn is_native(resource: &str) -> bool {
 }
 
 impl Observations {
+    pub(crate) fn note_node(&mut self, Transition { old, new }: &Transition<NodeRecord>) {
+        let [old, new] = [old, new].map(|side| {
+            side.as_ref().map(|it| (&it.provider_id, it.created, &it.labels, &it.allocatable, it.is_ready()))
+        });
+        self.is_outdated |= old != new;
+    }
+
+    pub(crate) fn note_claim(&mut self, Transition { old, new }: &Transition<NodeClaim>) {
+        let [old, new] = [old, new].map(|side| {
+            let (claim, status) = (side.as_ref()?, side.as_ref()?.status.as_ref());
+            let stages = [REGISTERED, INITIALIZED].map(|type_| claim.condition(type_));
+            Some((&claim.spec, stages, status.map(|it| (&it.provider_id, &it.node_name, &it.allocatable))))
+        });
+        self.is_outdated |= old != new;
+    }
+
     pub(crate) fn observe_nodes<'a>(
         &mut self,
         pairs: impl Iterator<Item = NodePair<'a>>,

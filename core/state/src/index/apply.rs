@@ -16,8 +16,9 @@ use crate::node_pair::ClaimEntry;
 use crate::object::Content;
 use crate::pod::Resolver;
 use crate::pool::PoolEntry;
+use crate::store::compact;
 use crate::wire::{self, Body};
-use crate::workload::BufferEntry;
+use crate::workload::{BufferEntry, deployment_of};
 use crate::{
     Change, CommitmentRecord, DecodeError, Kind, NodeRecord, Object, ObjectKey, QuotaRecord, RawObject, Source,
     Transition,
@@ -240,7 +241,9 @@ impl Index {
     fn put_node(&mut self, key: &ObjectKey, node: wire::Node) -> Option<Change> {
         self.changed.insert(Kind::Node);
         let new = Some(Arc::new(NodeRecord::new(&key.name, node, &mut self.shared)));
-        Some(Change::Node(Transition { old: self.pairs.set_node(&key.name, new.clone()), new }))
+        let change = Transition { old: self.pairs.set_node(&key.name, new.clone()), new };
+        self.observed.note_node(&change);
+        Some(Change::Node(change))
     }
 
     fn put_claim(&mut self, key: &ObjectKey, mut claim: NodeClaim) -> Option<Change> {
@@ -251,7 +254,9 @@ impl Index {
         claim.metadata.name.get_or_insert_with(|| key.name.to_string());
         let entry = ClaimEntry::new(key.name.clone(), claim, &mut self.shared);
         let new = Some(entry.object.clone());
-        Some(Change::Claim(Transition { old: self.pairs.set_claim(&key.name, Some(entry)), new }))
+        let change = Transition { old: self.pairs.set_claim(&key.name, Some(entry)), new };
+        self.observed.note_claim(&change);
+        Some(Change::Claim(change))
     }
 
     fn put_pool(&mut self, key: ObjectKey, pool: NodePool) -> Option<Change> {
@@ -271,7 +276,16 @@ impl Index {
         Some(Change::Pool(Transition { old: self.pools.insert(key.name, entry).map(|old| old.object), new }))
     }
 
-    fn put_other(&mut self, key: ObjectKey, body: Body) -> Option<Change> {
+    fn put_other(&mut self, mut key: ObjectKey, mut body: Body) -> Option<Change> {
+        // A Deployment keeps up to ten ReplicaSets that only record its history.
+        if let Body::Workload(set) = &body
+            && self.settings.source == Source::Watch
+            && (set.spec.replicas, set.status.replicas) == (Some(0), 0)
+            && deployment_of(&key, set).is_some()
+        {
+            return self.remove(&key);
+        }
+        compact(&mut key, &mut body, &mut self.shared);
         // Pods read only a workload's selector, and its status changes all the time.
         let same_to_pods = match (&body, self.store.get::<wire::Workload>(&key)) {
             (Body::Workload(new), Some(old)) => new.spec.selector == old.spec.selector,
@@ -312,6 +326,7 @@ impl Index {
             }
         };
         self.changed.insert(key.kind);
+        self.observed.is_outdated |= matches!(key.kind, Kind::Node | Kind::NodeClaim);
         Some(change)
     }
 }

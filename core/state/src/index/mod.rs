@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_crds::{NodeClaim, NodeClassRef, NodePool, NodeRemoval};
-use joiner_model::{Commitments, Daemon, Owner, Pdb, Resources, Text, Timestamp};
+use joiner_model::{Commitments, Daemon, Owner, PlannerCache, Resources, Text, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::apply::{Tombstones, Unseen};
@@ -25,7 +25,7 @@ use crate::pool::PoolEntry;
 use crate::request::Requests;
 use crate::store::Store;
 use crate::wire::{self, VolumeClaim};
-use crate::workload::{BufferEntry, Expansion, Rollouts, Strategies};
+use crate::workload::{BufferEntry, Expansion, Pdbs, Rollouts, Strategies};
 use crate::{
     CommitmentRecord, Kind, NodeRecord, Note, ObjectKey, PodRecord, ProvisioningRequest, QuotaRecord, Settings,
 };
@@ -69,10 +69,10 @@ pub struct Index {
     strategies: Strategies,
     gangs: Gangs,
     daemons: Vec<Arc<Daemon>>,
-    pdbs: Vec<Arc<Pdb>>,
+    pdbs: Pdbs,
     defaulted_requests: Arc<BTreeMap<Owner, Resources>>,
     daemon_notes: Vec<Note>,
-    pdb_notes: Vec<Note>,
+    planner_cache: PlannerCache,
 }
 
 impl Index {

@@ -24,7 +24,8 @@ pub(super) fn apply(snapshot: &mut Snapshot, context: &Context, now: Timestamp) 
             Arc::make_mut(pool).unusable = Some(why.clone());
         }
     }
-    for node in snapshot.nodes.iter_mut().filter(|node| !node.leaving) {
+    let any_evicted = !context.evicted_for_nodes.is_empty() || context.claims.values().any(|it| !it.evicted.is_empty());
+    for node in snapshot.nodes.iter_mut().take_while(|_| any_evicted).filter(|node| !node.leaving) {
         let of_claim = node.claim.as_ref().map(|claim| context.claims.get(&claim.name).map(|extras| &extras.evicted));
         for pod in of_claim.unwrap_or_else(|| context.evicted_for_nodes.get(&node.name)).into_iter().flatten() {
             let expected = &mut Arc::make_mut(node).expected;
@@ -62,7 +63,7 @@ fn book<'a, 'n>(
     }
     for key in &group.topology_keys {
         if let Some(value) = example.and_then(|node| node.labels.get(key)) {
-            group.domain.entry(key.clone()).or_insert_with(|| value.clone());
+            group.domain.insert_missing(key.clone(), value.clone());
         }
     }
     example

@@ -1,42 +1,53 @@
 //! Builds a snapshot, and answers questions about the last one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use joiner_crds::{CapacityBuffer, NodeOverlay};
 use joiner_model::{Catalog, Node, Pod, Pool, Snapshot, Stage, Text, Timestamp, keys};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Index, remembered};
 use crate::devices::Sources;
 use crate::fit_bounds::FitBounds;
 use crate::gpu_share::stands_in_for;
-use crate::node::{ViewInputs, local_volumes};
-use crate::pod::{Resolver, assign_volumes, selects_on_topology, short_of_storage};
+use crate::node::{Changes, ViewInputs, local_volumes};
+use crate::node_pair::PairKey;
+use crate::pod::{Resolver, assign_volumes, short_of_storage};
 use crate::store::POD_OWNERS;
-use crate::workload::{Strategies, daemons, defaults, pdbs};
+use crate::workload::{Strategies, daemons, defaults};
 use crate::{BufferSize, Context, Kind, MAX_PODS, Note, ObjectKey, Rejection, Remark, Usage, spot};
 
 impl Index {
-    /// Costs a pass over the nodes and the unbound pods, and over the pods of those nodes that have changed.
+    /// Rebuilds only what has changed, though it makes a few quick passes over the nodes and the unbound pods.
     /// Whatever has not changed keeps its `Arc` from one snapshot to the next.
     pub fn snapshot(&mut self, now: Timestamp, context: &Context) -> Snapshot {
         let changed = std::mem::take(&mut self.changed);
         let any = |kinds: &[Kind]| kinds.iter().any(|kind| changed.contains(kind));
-        self.refresh_workloads(&changed);
+        let stored = self.store.changed.take();
+        self.refresh_workloads(&changed, stored.as_ref());
         if any(&[Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet]) {
             self.rollouts.refresh(&self.store, now);
         }
         if self.settings.gates.rolling_moves {
             let selectors_changed = any(&Strategies::SELECTING) && self.strategies.refresh_selectors(&self.store);
-            if selectors_changed || any(&[Kind::Deployment]) || any(&POD_OWNERS) {
-                self.strategies.refresh(&self.store);
-            }
+            self.strategies.refresh(&self.store, stored.as_ref().filter(|_| !selectors_changed));
         }
         if any(&[Kind::LimitRange]) || any(&POD_OWNERS) {
             self.defaulted_requests = Arc::new(defaults::defaulted_requests(&self.store));
         }
         let catalogs_changed = self.refresh_catalogs(&changed, context, now);
+        let changes = Changes {
+            inputs: catalogs_changed || any(&[Kind::NodePool, Kind::CSIDriver]),
+            pairs: self.pairs.changed.take(),
+            pods: self.pods.changed_nodes.take().unwrap_or_default(),
+            csi_nodes: stored
+                .iter()
+                .flatten()
+                .filter(|it| it.kind == Kind::CSINode)
+                .map(|it| it.name.clone())
+                .collect(),
+        };
         let inputs = ViewInputs {
             now,
             settings: &self.settings,
@@ -45,8 +56,7 @@ impl Index {
             pools: &self.pools,
             catalogs: &self.catalogs,
         };
-        let inputs_changed = catalogs_changed || any(&[Kind::NodePool, Kind::CSIDriver]);
-        let refreshed = self.nodes.refresh(inputs, inputs_changed, &self.pods, context);
+        let refreshed = self.nodes.refresh(inputs, changes, &self.pods, context);
         let pools = self.build_pools(&refreshed.nodes, context, now);
         self.buffers.iter_mut().for_each(|(key, buffer)| buffer.make_placeholders(key, &pools, &refreshed.nodes));
 
@@ -76,7 +86,7 @@ impl Index {
             nodes: refreshed.nodes,
             pending,
             daemons: self.daemons.clone(),
-            pdbs: self.pdbs.clone(),
+            pdbs: self.pdbs.all(),
             rolling_out: self.rollouts.owners(now),
             strategies: self.strategies.all.clone(),
             move_histories: context.move_histories.clone(),
@@ -85,6 +95,7 @@ impl Index {
             gangs,
             quotas: self.quotas.values().map(|it| it.quota.clone()).collect(),
             commitments: self.commitments_in_force(now),
+            planner_cache: self.planner_cache.clone(),
         };
         self.devices.rewrite_claims(&mut snapshot, &self.pods, &mut self.shared);
         remembered::apply(&mut snapshot, context, now);
@@ -96,15 +107,11 @@ impl Index {
         stands_in_for(pod).is_some_and(|(namespace, name)| self.pod_named(namespace, name).is_some())
     }
 
-    fn refresh_workloads(&mut self, changed: &FxHashSet<Kind>) {
+    fn refresh_workloads(&mut self, changed: &FxHashSet<Kind>, stored: Option<&FxHashSet<ObjectKey>>) {
         let resolver = Resolver { settings: &self.settings, store: &self.store };
         let counts_pods = self.settings.source.has_manifests() && changed.contains(&Kind::Pod);
-        if counts_pods || changed.contains(&Kind::PodDisruptionBudget) {
-            self.pdb_notes.clear();
-            self.pdbs = keep_equal(&self.pdbs, pdbs(resolver, &self.pods, &self.expansion.pods, &mut self.pdb_notes));
-            if self.pdbs.iter().any(|pdb| selects_on_topology(&pdb.pods)) {
-                self.pods.keep_topology_labels();
-            }
+        if self.pdbs.refresh(resolver, &self.pods, &self.expansion.pods, stored.filter(|_| !counts_pods)) {
+            self.pods.keep_topology_labels();
         }
         let mut remaining = MAX_PODS;
         for (key, buffer) in
@@ -135,19 +142,20 @@ impl Index {
             self.observed.forget_devices();
         }
         let is_due = self.observed.review_at.is_some_and(|due| due <= now);
-        if is_due || any(&[Kind::Node, Kind::NodeClaim, Kind::CSINode, Kind::DaemonSet]) {
+        if std::mem::take(&mut self.observed.is_outdated) || is_due || any(&[Kind::CSINode]) || any(&Kind::DAEMON_SETS)
+        {
             self.observed.observe_nodes(self.pairs.all(), &self.catalogs, &self.store, now);
         }
         let unlaunched = self.pairs.claims.values().filter(|claim| !claim.is_launched() && !claim.is_deleting());
         let risks =
-            self.settings.gates.spot_risk.then(|| spot::risks(self.removals.values(), self.pairs.claims.values(), now));
+            self.settings.gates.spot_risk.then(|| spot::risks(self.removals.values(), self.pairs.warned(), now));
         self.catalogs.correct(&self.pools, unlaunched, &self.observed, &risks.unwrap_or_default(), self.settings.gates)
             || classes_changed
     }
 
     /// A pool's next node will declare the features of its newest one that has not drifted.
     fn build_pools(&mut self, nodes: &[Arc<Node>], context: &Context, now: Timestamp) -> Vec<Arc<Pool>> {
-        let mut newest: BTreeMap<&Text, (Timestamp, &BTreeSet<Text>)> = BTreeMap::new();
+        let mut newest: FxHashMap<&Text, (Timestamp, &BTreeSet<Text>)> = FxHashMap::default();
         for node in nodes {
             if let (Some(claim), Some(pool), Some(features)) = (&node.claim, node.pool(), &node.features)
                 && claim.drift.is_none()
@@ -170,7 +178,7 @@ impl Index {
 
     /// The last snapshot's node for a NodeClaim.
     pub fn snapshot_node_of(&self, claim: &str) -> Option<&Arc<Node>> {
-        self.nodes.get(&ObjectKey::new(Kind::NodeClaim, "", claim))
+        self.nodes.get(&PairKey::Claim(claim.into()))
     }
 
     /// A pool's catalogue in the last snapshot. It is empty if the pool or its class was unknown.
@@ -206,7 +214,7 @@ impl Index {
         let mut notes = self.pods.notes(resolver, |node| self.node(node).is_some());
         self.gangs.correct_notes(&mut notes);
         notes.extend(self.requests.notes.iter().cloned());
-        notes.extend(self.expansion.notes.iter().chain(&self.daemon_notes).chain(&self.pdb_notes).cloned());
+        notes.extend(self.expansion.notes.iter().chain(&self.daemon_notes).chain(self.pdbs.notes()).cloned());
         let mut add = |key: &ObjectKey, remark: Option<Remark>| notes.extend(remark.map(|remark| remark.about(key)));
         for record in self.pending_pods().filter(|record| self.is_stand_in(&record.pod)) {
             add(&record.key(), Some(Remark::NotDemand { why: "only stands in for a pod with a share of a GPU" }));
@@ -237,6 +245,10 @@ impl Index {
             add(key, not_applied(gates.capacity_buffer, "CapacityBuffer", rejection));
         }
         for (key, node) in self.nodes.all() {
+            let key = &match key {
+                PairKey::Claim(name) => ObjectKey::global(Kind::NodeClaim, name),
+                PairKey::Node(name) => ObjectKey::global(Kind::Node, name),
+            };
             add(key, node.price.is_none().then_some(Remark::NoPrice));
             let pool =
                 node.labels.get(keys::NODE_POOL).filter(|pool| node.claim.is_none() && self.pools.contains_key(*pool));

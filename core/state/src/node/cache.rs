@@ -1,5 +1,6 @@
 //! The nodes of the last snapshot, each rebuilt only when something that it was built from has changed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::NodeClaim;
@@ -8,15 +9,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::running_price::RunningPrice;
 use super::view::ViewInputs;
-use crate::node_pair::NodePair;
+use crate::node_pair::{NodePair, PairKey};
 use crate::pod::Pods;
 use crate::wire::Body;
 use crate::{ClaimExtras, Context, Kind, NodeRecord, ObjectKey, PodRecord, drift};
 
 #[derive(Debug, Default)]
 pub(crate) struct NodeCache {
-    /// By the key of the NodeClaim, or of the Node if it has none.
-    built: FxHashMap<ObjectKey, Built>,
+    built: BTreeMap<PairKey, Built>,
 }
 
 #[derive(Debug)]
@@ -25,8 +25,10 @@ struct Built {
     record: Option<Arc<NodeRecord>>,
     claim: Option<Arc<NodeClaim>>,
     csi_node: Option<Arc<Body>>,
-    extras: ClaimExtras,
-    pods_revision: u64,
+    /// `None` if it has none, which saves memory.
+    extras: Option<Box<ClaimExtras>>,
+    /// It is leaving or expects pods, or pods are nominated to it. These depend on other nodes' pods.
+    is_busy: bool,
     price: RunningPrice,
     /// When the view must be rebuilt even if no object has changed.
     until: Option<Timestamp>,
@@ -34,9 +36,9 @@ struct Built {
 
 /// A node while it is being refreshed. Its view is the node without its pods.
 struct Update<'a> {
-    key: ObjectKey,
+    key: PairKey,
     pair: NodePair<'a>,
-    extras: &'a ClaimExtras,
+    extras: Option<&'a ClaimExtras>,
     csi_node: Option<&'a Arc<Body>>,
     old: Option<Built>,
     /// `None` if it equals the old view.
@@ -46,6 +48,17 @@ struct Update<'a> {
     expected: Vec<Arc<Pod>>,
 }
 
+/// Since the last snapshot.
+pub(crate) struct Changes {
+    /// Something that every view depends on.
+    pub(crate) inputs: bool,
+    /// `None` is all.
+    pub(crate) pairs: Option<FxHashSet<PairKey>>,
+    /// The names of the nodes whose pods have changed, as the planner sees them.
+    pub(crate) pods: FxHashSet<Text>,
+    pub(crate) csi_nodes: Vec<Text>,
+}
+
 /// The nodes of a snapshot, and the pods whose `status.nominatedNodeName` is gone or leaving.
 pub(crate) struct Refreshed {
     pub(crate) nodes: Vec<Arc<Node>>,
@@ -53,54 +66,67 @@ pub(crate) struct Refreshed {
 }
 
 impl NodeCache {
-    pub(crate) fn get(&self, key: &ObjectKey) -> Option<&Arc<Node>> {
+    pub(crate) fn get(&self, key: &PairKey) -> Option<&Arc<Node>> {
         self.built.get(key).map(|built| &built.node)
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = (&ObjectKey, &Arc<Node>)> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&PairKey, &Arc<Node>)> {
         self.built.iter().map(|(key, built)| (key, &built.node))
     }
 
-    /// With `inputs_changed`, every view is rebuilt. Those that come out equal keep their `Arc`.
+    /// A node that comes out equal keeps its `Arc`.
     pub(crate) fn refresh(
         &mut self,
         inputs: ViewInputs<'_>,
-        inputs_changed: bool,
+        changes: Changes,
         pods: &Pods,
         context: &Context,
     ) -> Refreshed {
-        let no_extras = ClaimExtras::default();
-        let mut old = std::mem::take(&mut self.built);
         let mut updates = Vec::new();
-        for pair in inputs.pairs.all() {
-            let key = match (pair.claim, pair.node) {
-                (Some(claim), _) => ObjectKey::global(Kind::NodeClaim, &claim.name),
-                (None, Some(node)) => ObjectKey::global(Kind::Node, &node.name),
-                (None, None) => continue,
-            };
+        for key in self.outdated(inputs, &changes, pods, context) {
+            let old = self.built.remove(&key);
+            let Some(pair) = inputs.pairs.get(&key) else { continue };
             let mut update = Update {
                 pair,
-                extras: pair.claim.and_then(|claim| context.claims.get(&claim.name)).unwrap_or(&no_extras),
+                extras: pair.claim.and_then(|claim| context.claims.get(&claim.name)),
                 csi_node: pair.node.and_then(|node| inputs.store.body(&ObjectKey::global(Kind::CSINode, &node.name))),
-                old: old.remove(&key),
+                old,
                 key,
                 view: None,
                 price: RunningPrice::default(),
                 until: None,
                 expected: Vec::new(),
             };
-            update.refresh_view(inputs, inputs_changed);
+            update.refresh_view(inputs, changes.inputs);
             updates.push(update);
         }
         let stranded = assign_expected(&mut updates, pods, context);
-        self.built = old;
-        self.built.clear();
-        let mut nodes = Vec::with_capacity(updates.len());
-        for (key, built) in updates.into_iter().filter_map(|update| update.finish(pods)) {
-            nodes.push(built.node.clone());
-            self.built.insert(key, built);
+        self.built.extend(updates.into_iter().filter_map(|update| update.finish(pods, &changes.pods)));
+        Refreshed { nodes: self.built.values().map(|built| built.node.clone()).collect(), stranded }
+    }
+
+    /// The nodes that may differ from those of the last snapshot.
+    fn outdated(&self, inputs: ViewInputs<'_>, changes: &Changes, pods: &Pods, context: &Context) -> BTreeSet<PairKey> {
+        let Some(pairs) = changes.pairs.as_ref().filter(|_| !changes.inputs) else {
+            return inputs.pairs.keys().chain(self.built.keys().cloned()).collect();
+        };
+        let nominated = pods.waiting().filter_map(|it| it.nominated_node()).chain(context.nominated_to_nodes.keys());
+        let named = changes.pods.iter().chain(&changes.csi_nodes).chain(nominated);
+        let mut keys = BTreeSet::from_iter(pairs.iter().cloned().chain(named.map(|it| inputs.pairs.key_of_node(it))));
+        // Both are in order of name.
+        let mut all_extras = context.claims.iter().peekable();
+        for (key, built) in &self.built {
+            let mut extras = None;
+            if let PairKey::Claim(name) = key {
+                while let Some((other, its)) = all_extras.next_if(|(other, _)| *other <= name) {
+                    extras = (other == name).then_some(its);
+                }
+            }
+            if built.is_busy || built.extras.as_deref() != extras || built.until.is_some_and(|it| it <= inputs.now) {
+                keys.insert(key.clone());
+            }
         }
-        Refreshed { nodes, stranded }
+        keys
     }
 }
 
@@ -134,7 +160,7 @@ impl Update<'_> {
                 && is_same(old.record.as_ref(), node)
                 && is_same(old.claim.as_ref(), claim.map(|claim| &claim.object))
                 && is_same(old.csi_node.as_ref(), self.csi_node)
-                && old.extras == *self.extras
+                && old.extras.as_deref() == self.extras
                 && old.until.is_none_or(|until| inputs.now < until)
                 && (node.is_some() || claim.is_some_and(|claim| inputs.name_without_node(claim) == old.node.name))
         };
@@ -143,7 +169,9 @@ impl Update<'_> {
             return;
         }
         let old = self.old.as_ref().map(|old| &old.node);
-        let mut view = inputs.view(self.pair, self.extras, old.and_then(|old| old.claim.as_ref()?.drift.as_ref()));
+        let no_extras = ClaimExtras::default();
+        let extras = self.extras.unwrap_or(&no_extras);
+        let mut view = inputs.view(self.pair, extras, old.and_then(|old| old.claim.as_ref()?.drift.as_ref()));
         self.price = RunningPrice::new(inputs, self.pair, &view);
         // The price depends on the pods, so `finish` sets it.
         (view.price, view.cpu_credits) = old.map(|old| (old.price, old.cpu_credits)).unwrap_or_default();
@@ -157,35 +185,34 @@ impl Update<'_> {
         self.view.as_ref().or(self.old.as_ref().map(|old| &*old.node)).is_some_and(|view| view.leaving)
     }
 
-    fn finish(self, pods: &Pods) -> Option<(ObjectKey, Built)> {
+    fn finish(self, pods: &Pods, changed_pods: &FxHashSet<Text>) -> Option<(PairKey, Built)> {
         let record = self.pair.node;
-        let pods_revision = record.map_or(0, |node| pods.revision_of(&node.name));
         let old = self.old.as_ref();
         let same_pods = old.is_some_and(|old| {
-            old.pods_revision == pods_revision
+            old.record.as_ref().map(|it| &it.name) == record.map(|it| &it.name)
+                && record.is_none_or(|it| !changed_pods.contains(&it.name))
                 && old.node.expected.iter().map(Arc::as_ptr).eq(self.expected.iter().map(Arc::as_ptr))
         });
         let node = match self.view {
             None if same_pods => old?.node.clone(),
             view => {
                 let bound = record.into_iter().flat_map(|node| pods.on(&node.name)).filter(|pod| !pod.is_finished());
-                let bound: Vec<_> = bound.map(|record| record.pod.clone()).collect();
+                let mut bound: Vec<_> = bound.map(|record| record.pod.clone()).collect();
+                bound.shrink_to_fit();
                 let view = view.or_else(|| Some(view_of(&old?.node)))?;
                 let node = Node { pods: bound.into(), expected: self.expected, ..view };
                 Arc::new(self.price.set_on(node))
             }
         };
         let built = Built {
+            is_busy: node.leaving
+                || !node.expected.is_empty()
+                || self.extras.is_some_and(|it| !it.nominated.is_empty()),
             node,
             record: record.cloned(),
             claim: self.pair.claim.map(|claim| claim.object.clone()),
             csi_node: self.csi_node.cloned(),
-            extras: self
-                .old
-                .map(|old| old.extras)
-                .filter(|old| old == self.extras)
-                .unwrap_or_else(|| self.extras.clone()),
-            pods_revision,
+            extras: self.extras.cloned().map(Box::new),
             price: self.price,
             until: self.until,
         };
@@ -203,7 +230,7 @@ fn assign_expected(updates: &mut [Update<'_>], pods: &Pods, context: &Context) -
         .collect();
     let (mut assigned, mut stranded) = (FxHashSet::default(), Vec::new());
     for record in pods.waiting() {
-        match record.nominated_node.as_ref().map(|name| nodes.get(name)) {
+        match record.nominated_node().map(|name| nodes.get(name)) {
             Some(Some(&(at, false))) => {
                 assigned.insert(&record.pod.uid);
                 updates[at].expected.push(record.pod.clone());
@@ -216,13 +243,17 @@ fn assign_expected(updates: &mut [Update<'_>], pods: &Pods, context: &Context) -
         !record.is_finished()
             && match &record.node {
                 Some(name) => record.pod.is_reschedulable() && nodes.get(name).is_some_and(|(_, leaving)| *leaving),
-                None => record.deleted.is_none(),
+                None => record.deleted().is_none(),
             }
     };
     for update in updates.iter_mut().filter(|update| !update.is_leaving()) {
         let by_name = update.pair.node.and_then(|node| context.nominated_to_nodes.get(&node.name));
-        let nominated =
-            update.extras.nominated.iter().chain(by_name.into_iter().flatten()).filter_map(|uid| pods.get(uid));
+        let nominated = update
+            .extras
+            .iter()
+            .flat_map(|it| &it.nominated)
+            .chain(by_name.into_iter().flatten())
+            .filter_map(|uid| pods.get(uid));
         let new = nominated.filter(needs_node).filter(|record| assigned.insert(&record.pod.uid));
         update.expected.extend(new.map(|record| record.pod.clone()));
     }

@@ -6,6 +6,6 @@ mod record;
 mod running_price;
 mod view;
 
-pub(crate) use cache::NodeCache;
+pub(crate) use cache::{Changes, NodeCache};
 pub(crate) use local_volumes::local_volumes;
 pub(crate) use view::ViewInputs;

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1;
 
 use crate::intern::Shared;
 use crate::wire::{self, rounded};
-use crate::{NodeRecord, convert};
+use crate::{NodeCondition, NodeRecord, convert};
 
 impl NodeRecord {
     pub(crate) fn new(name: &Text, wire::Node { metadata, spec, status }: wire::Node, shared: &mut Shared) -> Self {
@@ -18,14 +18,14 @@ impl NodeRecord {
             deleted: metadata.deletion_timestamp,
             labels: shared.texts_of(&metadata.labels),
             annotations: shared.texts_of(&metadata.annotations),
-            finalizers: metadata.finalizers,
-            owners: metadata.owner_references.into_iter().map(Into::into).collect(),
+            finalizers: metadata.finalizers.to_vec(),
+            owners: metadata.owner_references.iter().cloned().map(Into::into).collect(),
             provider_id: (!spec.provider_id.is_empty()).then(|| spec.provider_id.into()),
             taints: spec.taints,
             cordoned: spec.unschedulable,
-            conditions: status.conditions,
-            capacity: rounded(&status.capacity),
-            allocatable: rounded(&status.allocatable),
+            conditions: status.conditions.into_iter().map(|it| it.shared(shared)).collect(),
+            capacity: shared.resources(rounded(&status.capacity)),
+            allocatable: shared.resources(rounded(&status.allocatable)),
             features: status.declared_features,
         }
     }
@@ -42,6 +42,13 @@ impl NodeRecord {
     /// A taint that Kubernetes or a cloud puts on a starting node, and later removes by itself.
     pub fn ephemeral_taint(&self) -> Option<&v1::Taint> {
         self.taints.iter().find(|taint| convert::taints([*taint]).iter().any(is_ephemeral))
+    }
+}
+
+impl NodeCondition {
+    fn shared(self, shared: &mut Shared) -> Self {
+        let [type_, status, reason] = [self.type_, self.status, self.reason].map(|text| shared.texts.share(text));
+        Self { type_, status, reason, since: self.since }
     }
 }
 

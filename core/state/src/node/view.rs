@@ -117,7 +117,7 @@ impl<'a> ViewInputs<'a> {
         // A storage driver adds its own name for the zone some time after the node has joined.
         for (alias, key) in catalog.iter().flat_map(|catalog| &catalog.aliases) {
             if let Some(value) = view.labels.get(key).cloned() {
-                view.labels.entry(alias.clone()).or_insert(value);
+                view.labels.insert_missing(alias.clone(), value);
             }
         }
         listed
@@ -219,7 +219,7 @@ impl<'a> ViewInputs<'a> {
                 .and_then(|node| node.condition("Ready")?.since),
             instance_terminating: object.is_true(condition::INSTANCE_TERMINATING),
             drift: self.drift(claim, known_drift),
-            rebalance: claim.rebalance(),
+            rebalance: claim.rebalance,
             unhealthy: pair.node.and_then(|node| self.unhealthy(node)),
             nominated_until: extras.nominated_until,
             cooldown: extras
@@ -277,7 +277,7 @@ fn reported(node: &NodeRecord, stage: Stage) -> Node {
 /// Makes a node that is still starting look as it will once it is initialised.
 fn assume_initialized(view: &mut Node, claim: &ClaimEntry, listed: Option<&InstanceType>) {
     drop_startup_taints(&mut view.taints, &claim.object);
-    view.labels.entry(keys::HOSTNAME.into()).or_insert_with(|| view.name.clone());
+    view.labels.insert_missing(keys::HOSTNAME.into(), view.name.clone());
     view.labels.extend(joiner_model::labels([(keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]));
     fill_resources(
         &mut view.allocatable,
@@ -301,6 +301,6 @@ fn set_price(view: &mut Node, instance_type: &InstanceType, offering: &Offering)
 
 fn fill_labels(labels: &mut Labels, more: &Labels) {
     for (key, value) in more {
-        labels.entry(key.clone()).or_insert_with(|| value.clone());
+        labels.insert_missing(key.clone(), value.clone());
     }
 }

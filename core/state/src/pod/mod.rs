@@ -6,6 +6,7 @@
 mod admission;
 mod binding;
 mod contention;
+mod entry;
 mod gang_ref;
 mod record;
 mod resolve;
@@ -20,4 +21,4 @@ pub(crate) use gang_ref::{GangRef, MemberState, Target};
 pub(crate) use record::{consumed_by, exemption, protection};
 pub(crate) use resolve::{ContestedVolumes, Resolver, Subject, selects_on_topology};
 pub(crate) use storage_check::short_of_storage;
-pub(crate) use table::{Pods, invalid_protection, remove_member};
+pub(crate) use table::{Pods, invalid_protection};

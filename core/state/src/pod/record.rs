@@ -8,9 +8,10 @@ use crate::annotations::{CONSUMES, TAS};
 use crate::convert::{after, span};
 use crate::intern::Shared;
 use crate::pod_spec::{ParsedPod, limits, refused_requests, role};
+use crate::record::RareFields;
 use crate::selectors::toleration;
 use crate::wire::{self, condition};
-use crate::{Kind, ObjectKey, Phase, PodRecord, Source};
+use crate::{Detached, Kind, ObjectKey, Phase, PodRecord, Source};
 
 pub(super) const UNMARKED: &str = "has not been found unschedulable by its scheduler";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -19,7 +20,7 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, shared: &mut Shared) -> PodRecord {
     let wire::Pod { metadata, spec, status } = object;
     let mut text = |text: &str| (!text.is_empty()).then(|| shared.texts.share(text));
-    let (node, priority_class) = (text(&spec.node_name), text(&spec.priority_class_name));
+    let node = text(&spec.node_name);
     let nominated_node = text(&status.nominated_node_name).filter(|_| node.is_none());
     let namespace = shared.texts.share(key.namespace.clone());
     let owner = metadata.controller().map(|owner| {
@@ -34,10 +35,19 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
     let holds = spec.tolerations.iter().filter(|entry| entry.key.is_empty() || entry.key == keys::HELD_TAINT);
     let holds: Vec<_> = holds.filter_map(|entry| toleration(entry).ok()).collect();
     let any_hold = Taint::new(keys::HELD_TAINT, "", Effect::NoSchedule);
-    let detached = metadata.annotation(keys::DETACHED).and_then(|value| serde_json::from_str(value).ok());
+    let detached: Option<Box<Detached>> =
+        metadata.annotation(keys::DETACHED).and_then(|value| serde_json::from_str(value).ok());
     let detached = detached.filter(|_| !metadata.labels.contains_key(keys::TEMPLATE_HASH));
     let [deletion_cost, own_deletion_cost] =
         [keys::DELETION_COST, keys::OWN_DELETION_COST].map(|key| metadata.annotation(key)?.parse().ok());
+    let rare = RareFields {
+        nominated_node,
+        invalid_do_not_disrupt: protection.clone().err(),
+        volume_claims: spec.volume_claims(&key.name),
+        ephemeral_claims: spec.ephemeral_claims(&key.name),
+        request: consumed_by(object, &key.namespace).map(Box::new),
+        detached,
+    };
     PodRecord {
         pod: Arc::new(Pod {
             namespace,
@@ -64,7 +74,7 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
             safe_to_evict: metadata.annotation(keys::SAFE_TO_EVICT) == Some("true"),
             cannot_surge: false,
             opts_out_of_rolling: metadata.annotation(keys::ROLLING_MOVES) == Some("false"),
-            detached: detached.is_some(),
+            detached: rare.detached.is_some(),
             deletion_cost: deletion_cost.filter(|_| deletion_cost != own_deletion_cost),
             own_deletion_cost: own_deletion_cost.filter(|_| deletion_cost == own_deletion_cost),
             obstacle: None,
@@ -78,26 +88,21 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
             _ => Phase::Unknown,
         },
         node,
-        nominated_node,
         pending: false,
-        created: metadata.creation_timestamp,
-        scheduled: since("PodScheduled"),
+        created: metadata.creation_timestamp.into(),
+        scheduled: since("PodScheduled").into(),
         is_unschedulable: condition(&status.conditions, "PodScheduled").is_some_and(|it| it.status == "False"),
-        ready: since("Ready"),
-        deleted: metadata.deletion_timestamp,
+        ready: since("Ready").into(),
+        deleted: metadata.deletion_timestamp.into(),
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
-        priority_class,
+        is_critical: matches!(&*spec.priority_class_name, "system-cluster-critical" | "system-node-critical"),
         tolerated_holds: holds
             .iter()
             .filter_map(|hold| if let TolerationMatch::Equal(claim) = &hold.value { Some(claim.clone()) } else { None })
             .collect(),
         ignores_holds: holds.iter().any(|hold| hold.value == TolerationMatch::Any && hold.tolerates(&any_hold)),
-        invalid_do_not_disrupt: protection.err(),
-        volume_claims: spec.volume_claims(&key.name),
-        ephemeral_claims: spec.ephemeral_claims(&key.name),
-        request: consumed_by(object, &key.namespace).map(Box::new),
         limits: shared.limits.share(limits(spec)),
-        detached,
+        rare: (rare != RareFields::default()).then(|| Box::new(rare)),
     }
 }
 

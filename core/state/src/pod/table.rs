@@ -4,26 +4,29 @@ use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use joiner_model::{Labels, Owner, Pod, Role, Text, Timestamp, keys};
+use joiner_model::{Labels, Owner, Pod, Role, Text, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::entry::{ByName, ByUid, Entry, PodSource};
 use super::gang_ref::{GangRef, MemberState};
 use super::record::{UNMARKED, exemption, record};
-use super::resolve::{ContestedVolumes, LocalClaim, Resolver, Subject, pod_selectors, selects_on_topology};
-use crate::intern::Shared;
+use super::resolve::{ContestedVolumes, LocalClaim, Resolver, pod_selectors, selects_on_topology};
+use crate::changed::Changed;
+use crate::intern::{Interner, Shared};
 use crate::pod_spec::ParsedPod;
+use crate::record::Second;
 use crate::report::Fault;
-use crate::{Kind, Note, ObjectKey, PodRecord, Remark, wire};
+use crate::{Note, ObjectKey, PodRecord, Remark, wire};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
-    by_uid: FxHashMap<Text, Entry>,
-    /// Namespace, then name, to uid.
-    by_name: FxHashMap<Text, FxHashMap<Text, Text>>,
+    by_uid: FxHashSet<ByUid>,
+    sources: Interner<PodSource>,
+    /// By namespace.
+    by_name: FxHashMap<Text, FxHashSet<ByName>>,
     by_node: FxHashMap<Text, BTreeSet<Text>>,
-    /// By node: a number that changes whenever its pods do, as the planner sees them.
-    revisions: FxHashMap<Text, u64>,
-    last_revision: u64,
+    /// The nodes whose pods have changed, as the planner sees them.
+    pub(crate) changed_nodes: Changed<Text>,
     /// Unbound pods that ask for capacity, or would if they were not nominated.
     waiting: BTreeSet<Text>,
     /// The waiting pods whose volumes other pods may want too.
@@ -31,7 +34,7 @@ pub(crate) struct Pods {
     in_gangs: BTreeSet<Text>,
     by_request: FxHashMap<ObjectKey, BTreeSet<Text>>,
     /// The unfinished ones, oldest first.
-    by_owner: FxHashMap<Arc<Owner>, BTreeSet<(Option<Timestamp>, Text)>>,
+    by_owner: FxHashMap<Arc<Owner>, BTreeSet<(Second, Text)>>,
     /// The pods that read each object, and the objects that have changed since.
     readers: FxHashMap<ObjectKey, BTreeSet<Text>>,
     changed: FxHashSet<ObjectKey>,
@@ -48,71 +51,29 @@ enum TopologyLabels {
     Kept,
 }
 
-#[derive(Clone, Debug)]
-struct Entry {
-    record: Arc<PodRecord>,
-    parsed: Arc<ParsedPod>,
-    /// As on the object.
-    labels: Arc<Labels>,
-    read: Box<[ObjectKey]>,
-    exemption: Option<&'static str>,
-    gang: Option<Box<GangRef>>,
-}
-
-impl Entry {
-    fn is_unbound(&self) -> bool {
-        let record = &self.record;
-        record.node.is_none() && !record.is_finished() && record.deleted.is_none() && record.pod.role == Role::Workload
-    }
-
-    fn is_waiting(&self) -> bool {
-        self.is_unbound() && self.exemption.is_none()
-    }
-
-    /// Its node and the pod, if it is bound and has not finished.
-    fn binding(&self) -> Option<(&Text, &Arc<Pod>)> {
-        Some((self.record.node.as_ref()?, &self.record.pod)).filter(|_| !self.record.is_finished())
-    }
-
-    fn owner(&self) -> Option<&Arc<Owner>> {
-        self.record.pod.owner.as_ref().filter(|_| !self.record.is_finished())
-    }
-
-    fn with_subject<T>(&self, action: impl FnOnce(&Subject<'_>) -> T) -> T {
-        let pod = &self.record.pod;
-        let controller = pod.owner.as_ref().and_then(|owner| {
-            Some(ObjectKey {
-                kind: Kind::named(&owner.kind)?,
-                namespace: owner.namespace.clone(),
-                name: owner.name.clone(),
-            })
-        });
-        action(&Subject {
-            parsed: &self.parsed,
-            namespace: &pod.namespace,
-            labels: &self.labels,
-            controller: controller.as_ref(),
-            volume_claims: &self.record.volume_claims,
-            recreated: if self.record.node.is_some() { &self.record.ephemeral_claims } else { &[] },
-        })
-    }
-}
-
 impl Pods {
+    fn entry(&self, uid: &str) -> Option<&Entry> {
+        self.by_uid.get(uid).map(|it| &it.0)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.by_uid.iter().map(|it| &it.0)
+    }
+
     pub(crate) fn get(&self, uid: &str) -> Option<&Arc<PodRecord>> {
-        self.by_uid.get(uid).map(|entry| &entry.record)
+        self.entry(uid).map(|entry| &entry.record)
     }
 
     pub(crate) fn parsed(&self, uid: &str) -> Option<&ParsedPod> {
-        self.by_uid.get(uid).map(|entry| &*entry.parsed)
+        self.entry(uid).map(|entry| &*entry.source.parsed)
     }
 
     pub(crate) fn named(&self, namespace: &str, name: &str) -> Option<&Arc<PodRecord>> {
-        self.get(self.by_name.get(namespace)?.get(name)?)
+        Some(&self.by_name.get(namespace)?.get(name)?.0)
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<PodRecord>> {
-        self.by_uid.values().map(|entry| &entry.record)
+        self.entries().map(|entry| &entry.record)
     }
 
     pub(crate) fn waiting(&self) -> impl Iterator<Item = &Arc<PodRecord>> {
@@ -121,14 +82,14 @@ impl Pods {
 
     /// The pods that name a gang, and that run or could be scheduled.
     pub(crate) fn members(&self) -> impl Iterator<Item = (&GangRef, &Arc<Pod>, MemberState)> {
-        self.in_gangs.iter().filter_map(|uid| self.by_uid.get(uid)).filter_map(|entry| {
-            let state = match entry.exemption {
+        self.in_gangs.iter().filter_map(|uid| self.entry(uid)).filter_map(|entry| {
+            let state = match entry.source.exemption {
                 _ if entry.binding().is_some() => MemberState::Bound,
                 None if entry.is_unbound() => MemberState::Waiting,
                 Some(UNMARKED) if entry.is_unbound() => MemberState::Unmarked,
                 _ => return None,
             };
-            Some((entry.gang.as_deref()?, &entry.record.pod, state))
+            Some((entry.source.gang.as_deref()?, &entry.record.pod, state))
         })
     }
 
@@ -142,10 +103,7 @@ impl Pods {
 
     /// The ephemeral PVCs of a bound pod that need storage local to the node.
     pub(crate) fn local_claims(&self, uid: &str, resolver: Resolver<'_>) -> Vec<LocalClaim> {
-        self.by_uid
-            .get(uid)
-            .map(|it| it.with_subject(|subject| resolver.look_up(subject).local_claims))
-            .unwrap_or_default()
+        self.entry(uid).map(|it| it.with_subject(|subject| resolver.look_up(subject).local_claims)).unwrap_or_default()
     }
 
     pub(crate) fn contested(&self) -> impl Iterator<Item = (&Text, &ContestedVolumes)> {
@@ -154,11 +112,7 @@ impl Pods {
 
     /// The bound pods that name a claim, of volumes or of devices.
     pub(crate) fn users(&self, claim: &ObjectKey) -> impl Iterator<Item = (&Text, &Arc<Pod>)> + use<'_> {
-        self.readers.get(claim).into_iter().flatten().filter_map(|uid| self.by_uid.get(uid)?.binding())
-    }
-
-    pub(crate) fn revision_of(&self, node: &str) -> u64 {
-        self.revisions.get(node).copied().unwrap_or(0)
+        self.readers.get(claim).into_iter().flatten().filter_map(|uid| self.entry(uid)?.binding())
     }
 
     pub(crate) fn of(&self, owner: &Owner) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
@@ -178,21 +132,23 @@ impl Pods {
         shared: &mut Shared,
     ) -> Arc<PodRecord> {
         let parsed = shared.parse(object, &key.namespace, resolver.settings);
-        let mut entry = Entry {
-            record: Arc::new(record(key, object, &parsed, shared)),
+        let record = Arc::new(record(key, object, &parsed, shared));
+        let source = Arc::new(PodSource {
             labels: shared.labels(&object.metadata.labels),
             read: Box::default(),
             exemption: exemption(object, &parsed, resolver.settings.source),
             gang: GangRef::of(object, &key.namespace).map(Box::new),
             parsed,
-        };
-        Arc::make_mut(&mut entry.record).pending = entry.is_waiting() && entry.record.nominated_node.is_none();
+        });
+        let mut entry = Entry { record, source };
+        Arc::make_mut(&mut entry.record).pending = entry.is_waiting() && entry.record.nominated_node().is_none();
         self.put(entry, resolver, shared)
     }
 
     pub(crate) fn remove(&mut self, uid: &str) -> Option<Arc<PodRecord>> {
         let entry = self.remove_from_indexes(uid)?;
-        self.bump_revision(entry.record.node.as_ref());
+        entry.record.node.iter().for_each(|node| self.changed_nodes.insert(node));
+        self.sources.release(entry.source);
         Some(entry.record)
     }
 
@@ -223,13 +179,13 @@ impl Pods {
         self.resolve_again(stale, resolver, shared);
         if self.topology_labels == TopologyLabels::NewlyNeeded {
             self.topology_labels = TopologyLabels::Kept;
-            self.resolve_again(self.by_uid.keys().cloned().collect(), resolver, shared);
+            self.resolve_again(self.all().map(|it| it.pod.uid.clone()).collect(), resolver, shared);
         }
     }
 
     fn resolve_again(&mut self, uids: FxHashSet<Text>, resolver: Resolver<'_>, shared: &mut Shared) {
         for uid in uids {
-            if let Some(entry) = self.by_uid.get(&uid) {
+            if let Some(entry) = self.entry(&uid) {
                 self.put(entry.clone(), resolver, shared);
             }
         }
@@ -239,14 +195,15 @@ impl Pods {
         let (shape, found) = entry.with_subject(|subject| resolver.resolve(subject, shared));
         self.check_selectors(&shape);
         let labels = self.visible_labels(&entry, shared);
-        entry.read = found.read.into();
+        entry.source = self.sources.share(PodSource { read: found.read.into(), ..Arc::unwrap_or_clone(entry.source) });
         let record = Arc::make_mut(&mut entry.record);
         let pod = Arc::make_mut(&mut record.pod);
-        (pod.shape, pod.labels, pod.volumes) = (shape, labels, found.volumes);
-        pod.single_node_claims = found.single_node_claims;
+        // Copies have no spare capacity.
+        (pod.volumes, pod.single_node_claims) = (found.volumes.to_vec(), found.single_node_claims.to_vec());
+        (pod.shape, pod.labels) = (shape, labels);
         let has_named_claim = pod.shape.devices.iter().flat_map(|need| &need.claims).any(|claim| claim.shared);
         let has_own_volume = !pod.single_node_claims.is_empty() || !found.contested.single_pod.is_empty();
-        pod.cannot_surge = pod.opts_out_of_rolling || entry.gang.is_some() || has_named_claim || has_own_volume;
+        pod.cannot_surge = pod.opts_out_of_rolling || entry.source.gang.is_some() || has_named_claim || has_own_volume;
         pod.needs_scarce_storage = !found.local_claims.is_empty();
         pod.obstacle = found.obstacle.filter(|_| pod.role == Role::Workload).map(Box::new);
 
@@ -261,60 +218,52 @@ impl Pods {
         }
         self.add_to_indexes(entry);
         if !unchanged {
-            self.bump_revision(old.as_ref().and_then(|old| old.record.node.as_ref()));
-            self.bump_revision(record.node.as_ref());
+            let nodes = old.iter().map(|old| &old.record).chain([&record]).filter_map(|it| it.node.as_ref());
+            nodes.for_each(|node| self.changed_nodes.insert(node));
         }
+        old.into_iter().for_each(|old| self.sources.release(old.source));
         record
     }
 
     fn visible_labels(&self, entry: &Entry, shared: &mut Shared) -> Arc<Labels> {
         let is_copied = |key: &str| matches!(key, keys::ZONE | keys::REGION);
-        if self.topology_labels != TopologyLabels::Dropped || !entry.labels.keys().any(|key| is_copied(key)) {
-            return entry.labels.clone();
+        if self.topology_labels != TopologyLabels::Dropped || !entry.source.labels.keys().any(|key| is_copied(key)) {
+            return entry.source.labels.clone();
         }
-        let mut labels = Labels::clone(&entry.labels);
+        let mut labels = Labels::clone(&entry.source.labels);
         labels.retain(|key, _| !is_copied(key));
         shared.labels(&labels)
     }
 
-    fn bump_revision(&mut self, node: Option<&Text>) {
-        self.last_revision += 1;
-        match node {
-            Some(node) if self.by_node.contains_key(node) => self.revisions.insert(node.clone(), self.last_revision),
-            Some(node) => self.revisions.remove(node),
-            None => None,
-        };
-    }
-
     fn add_to_indexes(&mut self, entry: Entry) {
         let (pod, uid) = (&entry.record.pod, &entry.record.pod.uid);
-        self.by_name.entry(pod.namespace.clone()).or_default().insert(pod.name.clone(), uid.clone());
+        self.by_name.entry(pod.namespace.clone()).or_default().replace(ByName(entry.record.clone()));
         if let Some(node) = &entry.record.node {
             self.by_node.entry(node.clone()).or_default().insert(uid.clone());
         }
         if entry.is_waiting() {
             self.waiting.insert(uid.clone());
         }
-        if entry.gang.is_some() {
+        if entry.source.gang.is_some() {
             self.in_gangs.insert(uid.clone());
         }
-        if let Some(request) = &entry.record.request {
-            self.by_request.entry(ObjectKey::clone(request)).or_default().insert(uid.clone());
+        if let Some(request) = entry.record.request() {
+            self.by_request.entry(request.clone()).or_default().insert(uid.clone());
         }
         if let Some(owner) = entry.owner() {
             self.by_owner.entry(owner.clone()).or_default().insert((entry.record.created, uid.clone()));
         }
-        for key in &entry.read {
+        for key in &entry.source.read {
             self.readers.entry(key.clone()).or_default().insert(uid.clone());
         }
-        self.by_uid.insert(uid.clone(), entry);
+        self.by_uid.replace(ByUid(entry));
     }
 
     fn remove_from_indexes(&mut self, uid: &str) -> Option<Entry> {
-        let (uid, entry) = self.by_uid.remove_entry(uid)?;
-        let pod = &entry.record.pod;
+        let entry = self.by_uid.take(uid)?.0;
+        let (pod, uid) = (&entry.record.pod, entry.record.pod.uid.clone());
         if let Some(names) = self.by_name.get_mut(&pod.namespace) {
-            names.remove(&pod.name);
+            names.remove(&*pod.name);
             if names.is_empty() {
                 self.by_name.remove(&pod.namespace);
             }
@@ -325,13 +274,13 @@ impl Pods {
         if let Some(node) = &entry.record.node {
             remove_member(&mut self.by_node, node, &uid);
         }
-        if let Some(request) = &entry.record.request {
+        if let Some(request) = entry.record.request() {
             remove_member(&mut self.by_request, request, &uid);
         }
         if let Some(owner) = entry.owner() {
             remove_member(&mut self.by_owner, owner, &(entry.record.created, uid.clone()));
         }
-        for key in &entry.read {
+        for key in &entry.source.read {
             remove_member(&mut self.readers, key, &uid);
             // A standby replica never calls `refresh`, so `changed` would grow without bound.
             if !self.readers.contains_key(key) {
@@ -343,12 +292,12 @@ impl Pods {
 
     pub(crate) fn notes(&self, resolver: Resolver<'_>, has_node: impl Fn(&str) -> bool) -> Vec<Note> {
         let mut notes = Vec::new();
-        for entry in self.by_uid.values().filter(|entry| !entry.record.is_finished()) {
+        for entry in self.entries().filter(|entry| !entry.record.is_finished()) {
             let record = &entry.record;
             let mut remarks = entry.with_subject(|subject| resolver.look_up(subject).remarks);
-            remarks.extend(entry.exemption.filter(|_| entry.is_unbound()).map(|why| Remark::NotDemand { why }));
+            remarks.extend(entry.source.exemption.filter(|_| entry.is_unbound()).map(|why| Remark::NotDemand { why }));
             remarks.extend(record.node.clone().filter(|node| !has_node(node)).map(|node| Remark::NodeMissing { node }));
-            remarks.extend(record.invalid_do_not_disrupt.as_deref().map(invalid_protection));
+            remarks.extend(record.invalid_do_not_disrupt().map(|value| invalid_protection(value)));
             notes.extend(remarks.into_iter().map(|remark| remark.about(&record.key())));
         }
         notes
@@ -361,7 +310,7 @@ pub(crate) fn invalid_protection(value: &str) -> Remark {
 }
 
 /// Removes a member, and its set with it if that was the last.
-pub(crate) fn remove_member<K: Hash + Eq, T: Ord>(sets: &mut FxHashMap<K, BTreeSet<T>>, key: &K, member: &T) {
+fn remove_member<K: Hash + Eq, T: Ord>(sets: &mut FxHashMap<K, BTreeSet<T>>, key: &K, member: &T) {
     if sets.get_mut(key).is_some_and(|set| set.remove(member) && set.is_empty()) {
         sets.remove(key);
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use joiner_model::{
     AffinityTerm, HostPort, Labels, Obstacle, PodSelector, Preferred, Requirement, Requirements, Resources, Role,
-    Selector, Shape, Text, keys,
+    Selector, Shape, SortedSet, Text, keys,
 };
 
 pub(crate) use self::device_refs::DeviceRefs;
@@ -198,7 +198,7 @@ impl Reader<'_> {
             list.insert(&mut self.shape, AffinityTerm { key, pods: PodSelector::nothing() });
             return Ok(());
         };
-        let listed: BTreeSet<Text> = term.namespaces.iter().cloned().collect();
+        let listed: SortedSet<Text> = term.namespaces.iter().cloned().collect();
         let within = |namespaces| AffinityTerm { key, pods: PodSelector { namespaces, labels } };
         match term.namespace_selector.as_ref().map(selectors::label_selector).transpose()? {
             None if listed.is_empty() => list.insert(&mut self.shape, within(Some([self.namespace.clone()].into()))),
@@ -233,7 +233,7 @@ impl Reader<'_> {
     }
 }
 
-fn host_ports(spec: &PodSpec) -> BTreeSet<HostPort> {
+fn host_ports(spec: &PodSpec) -> SortedSet<HostPort> {
     let running = spec.init_containers.iter().filter(|container| container.is_sidecar()).chain(&spec.containers);
     let ports = running.flat_map(|container| &container.ports).map(|port| HostPort {
         port: if port.host_port == 0 && spec.host_network { port.container_port } else { port.host_port },

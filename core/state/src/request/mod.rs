@@ -54,7 +54,7 @@ impl Requests {
             // The pods of an evicted job may name a request that has since been recreated. Compare the time of binding,
             // not of creation, because pods that Kueue held behind a scheduling gate are also older than their request.
             let is_placed = |it: &&Arc<PodRecord>| {
-                it.node.is_some() && it.deleted.is_none() && it.scheduled.or(it.created) >= request.created()
+                it.node.is_some() && it.deleted().is_none() && it.scheduled().or(it.created()) >= request.created()
             };
             let placed: Vec<_> = pods.consumers(key).filter(is_placed).map(|record| &record.pod).collect();
             let gang = gang::gang(key, request, supply, &placed, resolver, shared);
@@ -85,7 +85,7 @@ fn supply(request: &ProvisioningRequest, now: Timestamp) -> Result<Supply, &'sta
 /// A pod that was expanded from a workload has no object, so the annotation is read from the workload's template.
 fn request_of(pod: &Pod, pods: &Pods, store: &Store) -> Option<ObjectKey> {
     if let Some(record) = pods.get(&pod.uid) {
-        return record.request.as_deref().cloned();
+        return record.request().cloned();
     }
     let owner = pod.owner.as_ref()?;
     let workload: &wire::Workload =

@@ -123,7 +123,7 @@ impl ProvisioningRequest {
         request.spec.parameters.retain(|name, _| matches!(&**name, NO_RETRY | PROCESSOR | VALID_FOR));
         request.status.conditions.iter_mut().for_each(|condition| condition.message.clear());
         if self.supply().is_none() {
-            request.status.provisioning_class_details.clear();
+            request.status.provisioning_class_details = Default::default();
         }
         request
     }

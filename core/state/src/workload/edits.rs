@@ -64,7 +64,7 @@ pub(crate) fn outcome(
     let wanted = workload.spec.replicas.map_or(running, |_| size(key.kind, workload).1);
     let kept = if is_new_template { 0 } else { wanted.min(running) };
     let (staying, going) = pods.split_at(kept as usize);
-    let like = staying.first().filter(|record| record.volume_claims.is_empty()).map(|record| record.pod.clone());
+    let like = staying.first().filter(|record| record.volume_claims().is_empty()).map(|record| record.pod.clone());
     let remark = match is_new_template {
         true => Some(Remark::NewTemplate { pods: running }),
         false => (wanted != running).then_some(Remark::Scaled { from: running, to: wanted }),

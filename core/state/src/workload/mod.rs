@@ -12,6 +12,6 @@ mod strategies;
 pub(crate) use buffers::BufferEntry;
 pub(crate) use daemons::daemons;
 pub(crate) use expand::{Expansion, add_namespaces, provide_claims};
-pub(crate) use pdbs::pdbs;
+pub(crate) use pdbs::Pdbs;
 pub(crate) use rollouts::{Rollouts, deployment_is_rolling};
 pub(crate) use strategies::{Strategies, deployment_of};

@@ -1,51 +1,92 @@
 //! PodDisruptionBudgets.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_model::{Pdb, Pod, PodSelector, Requirements};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use rustc_hash::FxHashSet;
 
-use crate::pod::{Pods, Resolver};
+use crate::pod::{Pods, Resolver, selects_on_topology};
 use crate::report::Fault;
 use crate::wire::{self, PdbSpec};
-use crate::{Kind, Note, Remark, selectors};
+use crate::{Kind, Note, ObjectKey, Remark, selectors};
 
-/// `implied` are the pods that were expanded from workload manifests.
-pub(crate) fn pdbs(resolver: Resolver<'_>, pods: &Pods, implied: &[Arc<Pod>], notes: &mut Vec<Note>) -> Vec<Pdb> {
-    let mut pdbs = Vec::new();
-    for (key, wire::Pdb { metadata, spec, status }) in resolver.store.all(Kind::PodDisruptionBudget) {
-        let selected = match spec.selector.as_ref().map(selectors::label_selector) {
-            None => PodSelector::nothing(),
-            Some(Ok(labels)) => PodSelector::in_namespace(key.namespace.clone(), labels),
-            // We cannot tell which pods it should protect, so it covers its whole namespace.
-            Some(Err(problem)) => {
-                notes.push(Remark::from(Fault::new("spec.selector", problem)).about(key));
-                PodSelector::in_namespace(key.namespace.clone(), Requirements::default())
-            }
-        };
-        let (mut healthy, mut needed) = (status.current_healthy, status.desired_healthy);
-        let disruptions_allowed = match status.disruptions_allowed {
-            None if resolver.settings.source.has_manifests() => {
-                notes.push(Remark::BudgetEstimated.about(key));
-                (healthy, needed) = estimate(spec, &selected, pods, implied);
-                (healthy - needed).try_into().unwrap_or(0)
-            }
-            // The API server refuses evictions until the status has caught up with the spec.
-            _ if status.observed_generation.is_some_and(|observed| observed < metadata.generation) => 0,
-            allowed => allowed.and_then(|allowed| allowed.try_into().ok()).unwrap_or(0),
-        };
-        pdbs.push(Pdb {
-            namespace: key.namespace.clone(),
-            name: key.name.clone(),
-            pods: selected,
-            disruptions_allowed,
-            never_allows: spec.max_unavailable.as_ref().is_some_and(|most| scaled(most, 100) == Some(0))
-                || matches!(&spec.min_available, Some(IntOrString::String(least)) if least == "100%"),
-            allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow" || (healthy >= needed && needed > 0),
-            is_met: healthy >= needed && status.observed_generation.is_none_or(|it| it >= metadata.generation),
-        });
+#[derive(Debug, Default)]
+pub(crate) struct Pdbs(BTreeMap<ObjectKey, (Arc<Pdb>, Vec<Note>)>);
+
+impl Pdbs {
+    pub(crate) fn all(&self) -> Vec<Arc<Pdb>> {
+        self.0.values().map(|(pdb, _)| pdb.clone()).collect()
     }
-    pdbs
+
+    pub(crate) fn notes(&self) -> impl Iterator<Item = &Note> {
+        self.0.values().flat_map(|(_, notes)| notes)
+    }
+
+    /// Reads the `changed` ones again, or else all. Returns whether one of those selects pods by zone or region.
+    /// `implied` are the pods that were expanded from workload manifests.
+    pub(crate) fn refresh(
+        &mut self,
+        resolver: Resolver<'_>,
+        pods: &Pods,
+        implied: &[Arc<Pod>],
+        changed: Option<&FxHashSet<ObjectKey>>,
+    ) -> bool {
+        let keys = match changed {
+            Some(changed) => Vec::from_iter(changed.iter().filter(|it| it.kind == Kind::PodDisruptionBudget).cloned()),
+            None => resolver.store.keys(Kind::PodDisruptionBudget).chain(self.0.keys()).cloned().collect(),
+        };
+        let mut reads_topology = false;
+        for key in BTreeSet::from_iter(keys) {
+            let (old, mut notes) = (self.0.remove(&key).map(|(pdb, _)| pdb), Vec::new());
+            let Some(object) = resolver.store.get(&key) else { continue };
+            let pdb = read(&key, object, resolver, pods, implied, &mut notes);
+            reads_topology |= selects_on_topology(&pdb.pods);
+            self.0.insert(key, (old.filter(|old| **old == pdb).unwrap_or_else(|| Arc::new(pdb)), notes));
+        }
+        reads_topology
+    }
+}
+
+fn read(
+    key: &ObjectKey,
+    wire::Pdb { metadata, spec, status }: &wire::Pdb,
+    resolver: Resolver<'_>,
+    pods: &Pods,
+    implied: &[Arc<Pod>],
+    notes: &mut Vec<Note>,
+) -> Pdb {
+    let selected = match spec.selector.as_ref().map(selectors::label_selector) {
+        None => PodSelector::nothing(),
+        Some(Ok(labels)) => PodSelector::in_namespace(key.namespace.clone(), labels),
+        // We cannot tell which pods it should protect, so it covers its whole namespace.
+        Some(Err(problem)) => {
+            notes.push(Remark::from(Fault::new("spec.selector", problem)).about(key));
+            PodSelector::in_namespace(key.namespace.clone(), Requirements::default())
+        }
+    };
+    let (mut healthy, mut needed) = (status.current_healthy, status.desired_healthy);
+    let disruptions_allowed = match status.disruptions_allowed {
+        None if resolver.settings.source.has_manifests() => {
+            notes.push(Remark::BudgetEstimated.about(key));
+            (healthy, needed) = estimate(spec, &selected, pods, implied);
+            (healthy - needed).try_into().unwrap_or(0)
+        }
+        // The API server refuses evictions until the status has caught up with the spec.
+        _ if status.observed_generation.is_some_and(|observed| observed < metadata.generation) => 0,
+        allowed => allowed.and_then(|allowed| allowed.try_into().ok()).unwrap_or(0),
+    };
+    Pdb {
+        namespace: key.namespace.clone(),
+        name: key.name.clone(),
+        pods: selected,
+        disruptions_allowed,
+        never_allows: spec.max_unavailable.as_ref().is_some_and(|most| scaled(most, 100) == Some(0))
+            || matches!(&spec.min_available, Some(IntOrString::String(least)) if least == "100%"),
+        allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow" || (healthy >= needed && needed > 0),
+        is_met: healthy >= needed && status.observed_generation.is_none_or(|it| it >= metadata.generation),
+    }
 }
 
 /// The healthy pods that the disruption controller would count and ask for, if the pods in the input were all that

@@ -1,10 +1,10 @@
 //! The rollout strategy behind each ReplicaSet and StatefulSet.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_model::{Owner, Requirement, Requirements, SignedDuration, Strategy, Text, keys};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::store::{POD_OWNERS, Store};
 use crate::wire::{self, LabelSelector, NetworkPolicy, Service, Workload};
@@ -17,7 +17,7 @@ const LONGEST_PROGRESS_DEADLINE_SECONDS: u32 = 3600;
 #[derive(Debug, Default)]
 pub(crate) struct Strategies {
     /// As of the last refresh, without the owners that want no pod.
-    pub(crate) all: Arc<BTreeMap<Owner, Strategy>>,
+    pub(crate) all: Arc<FxHashMap<Owner, Strategy>>,
     /// What selectors ask of `pod-template-hash`, with their namespace if they keep to one.
     hash_requirements: Vec<(Option<Text>, Requirement)>,
 }
@@ -48,10 +48,27 @@ impl Strategies {
         std::mem::replace(&mut self.hash_requirements, found) != self.hash_requirements
     }
 
-    pub(crate) fn refresh(&mut self, store: &Store) {
-        let sets = POD_OWNERS.into_iter().flat_map(|kind| store.all::<Workload>(kind));
-        let in_use = sets.filter(|(_, set)| set.spec.replicas != Some(0));
-        self.all = Arc::new(in_use.map(|(key, set)| (key.as_owner(), self.of(store, key, set))).collect());
+    /// Works out again those that the `changed` objects affect, or else all.
+    pub(crate) fn refresh(&mut self, store: &Store, changed: Option<&FxHashSet<ObjectKey>>) {
+        let mut keys = Vec::from_iter(changed.into_iter().flatten().filter(|key| POD_OWNERS.contains(&key.kind)));
+        for deployment in changed.into_iter().flatten().filter(|key| key.kind == Kind::Deployment) {
+            let sets = store.within::<Workload>(Kind::ReplicaSet, &deployment.namespace);
+            let is_its = |set: &Workload| set.metadata.controller().is_some_and(|it| it.name == *deployment.name);
+            keys.extend(sets.filter(|(_, set)| is_its(set)).map(|(key, _)| key));
+        }
+        if changed.is_none() {
+            self.all = Arc::default();
+            keys.extend(POD_OWNERS.into_iter().flat_map(|kind| store.keys(kind)));
+        }
+        for key in keys {
+            let in_use = store.get::<Workload>(key).filter(|set| set.spec.replicas != Some(0));
+            let (owner, strategy) = (key.as_owner(), in_use.map(|set| self.of(store, key, set)));
+            match strategy {
+                _ if self.all.get(&owner) == strategy.as_ref() => None,
+                Some(strategy) => Arc::make_mut(&mut self.all).insert(owner, strategy),
+                None => Arc::make_mut(&mut self.all).remove(&owner),
+            };
+        }
     }
 
     pub(crate) fn of(&self, store: &Store, key: &ObjectKey, set: &Workload) -> Strategy {

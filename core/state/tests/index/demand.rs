@@ -119,6 +119,10 @@ fn do_not_disrupt_is_true_or_a_positive_duration() {
         );
         cluster.bound("job", "one", &yaml);
         let record = cluster.index.pod("job").unwrap();
-        assert_eq!((record.pod.protection, record.invalid_do_not_disrupt.is_some()), (protection, invalid), "{value}");
+        assert_eq!(
+            (record.pod.protection, record.invalid_do_not_disrupt().is_some()),
+            (protection, invalid),
+            "{value}"
+        );
     }
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use joiner_model::Snapshot;
-use joiner_state::{Change, Kind, Object, PodRecord, RawObject, Transition};
+use joiner_state::{Change, ClaimExtras, Kind, Object, PodRecord, RawObject, Transition};
 use kube::runtime::watcher::Event;
 
 use crate::fixture::*;
@@ -188,12 +188,23 @@ fn states() -> Vec<(Kind, &'static str, Vec<String>)> {
         (Kind::CSINode, "one", either("", "spec: {drivers: [{name: csi.test, allocatable: {count: 3}}]}")),
         (Kind::CSIDriver, "csi.test", either("", "spec: {preventPodSchedulingIfMissing: true}")),
         (Kind::DaemonSet, "logs", either("", "spec: {template: {spec: {hostNetwork: true}}}")),
+        (Kind::Deployment, "web", either("spec: {replicas: 8}", "spec: {strategy: {type: Recreate}}")),
+        (
+            Kind::ReplicaSet,
+            "web-1",
+            either("spec: {replicas: 0}", &format!("metadata: {{{}}}", owned_by("Deployment", "web"))),
+        ),
+        (Kind::PodDisruptionBudget, "web", either("spec: {selector: {}}", "status: {disruptionsAllowed: 1}")),
     ]
 }
 
 #[test]
 fn any_history_gives_the_snapshot_of_a_new_index() {
     let new = || Cluster::with(|settings| settings.gates.node_overlay = true);
+    let apply = |cluster: &mut Cluster, kind, name: &str, yaml: &str| match kind {
+        Kind::Pod => cluster.pending(name, yaml),
+        _ => cluster.apply(kind, name, yaml),
+    };
     let (states, mut random) = (states(), fastrand::Rng::with_seed(1));
     let (mut cluster, mut current) = (new(), vec![None; states.len()]);
     for step in 0..1000 {
@@ -201,13 +212,21 @@ fn any_history_gives_the_snapshot_of_a_new_index() {
         let (kind, name, choices) = &states[at];
         current[at] = choices.get(random.usize(..=choices.len()));
         match current[at] {
-            Some(yaml) => cluster.apply(*kind, name, yaml),
+            Some(yaml) => apply(&mut cluster, *kind, name, yaml),
             None => cluster.delete(*kind, name),
         };
+        if random.u8(..4) == 0 {
+            let nominated = Vec::from_iter(random.choice(["a", "b", "c"]).map(Into::into));
+            let extras =
+                ClaimExtras { nominated: nominated.clone(), leaving: random.u8(..4) == 0, ..ClaimExtras::default() };
+            cluster.context.claims = random.bool().then(|| ("one".into(), extras)).into_iter().collect();
+            cluster.context.nominated_to_nodes = random.bool().then(|| ("two".into(), nominated)).into_iter().collect();
+        }
         if random.bool() {
             let mut fresh = new();
+            fresh.context = cluster.context.clone();
             for ((kind, name, _), yaml) in states.iter().zip(&current).rev() {
-                yaml.map(|yaml| fresh.apply(*kind, name, yaml));
+                yaml.map(|yaml| apply(&mut fresh, *kind, name, yaml));
             }
             assert_eq!(cluster.snapshot(), fresh.snapshot(), "step {step}");
         }

@@ -129,8 +129,7 @@ fn a_namespace_selector_follows_the_namespaces() {
     let term = anti_affinity("labelSelector: {}, namespaces: [listed], namespaceSelector: {matchLabels: {team: red}}");
     cluster.pending("web", &format!("spec: {{{term}}}"));
     let namespaces = |cluster: &mut Cluster| {
-        Vec::from_iter(cluster.pod("web").shape.anti_affinity.first().unwrap().pods.namespaces.clone().unwrap())
-            .join(" ")
+        cluster.pod("web").shape.anti_affinity[0].pods.namespaces.as_ref().unwrap().to_vec().join(" ")
     };
     assert_eq!(namespaces(&mut cluster), "listed");
     cluster.apply(Kind::Namespace, "shop", "metadata: {labels: {team: red}}");

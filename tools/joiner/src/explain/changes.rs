@@ -95,12 +95,12 @@ impl Subject<'_> {
                 shape.spreads = shape.spreads.iter().map(soften).collect();
             }),
             Refusal::Affinity { key } => self.in_pod(format!("make its pod affinity on {key} preferred"), |shape| {
-                let terms = shape.affinity.extract_if(.., |term| term.key == *key);
+                let terms = shape.affinity.extract_if(|term| term.key == *key);
                 shape.preferred_affinity.extend(terms.map(|term| Preferred { weight: 100, term }));
             }),
             Refusal::AntiAffinity { key } => {
                 self.in_pod(format!("make its anti-affinity on {key} preferred"), |shape| {
-                    let terms = shape.anti_affinity.extract_if(.., |term| term.key == *key);
+                    let terms = shape.anti_affinity.extract_if(|term| term.key == *key);
                     shape.preferred_anti_affinity.extend(terms.map(|term| Preferred { weight: 100, term }));
                 })
             }

@@ -146,7 +146,7 @@ pub(super) fn repels(term: &AffinityTerm, pod: &Pod, key: &str) -> bool {
 
 /// The workloads whose anti-affinity on `key` selects the pod.
 pub(super) fn repellers(snapshot: &Snapshot, pod: &Pod, key: &str) -> Vec<String> {
-    let repelling = |terms: &BTreeSet<_>| terms.iter().any(|term| repels(term, pod, key));
+    let repelling = |terms: &[joiner_model::AffinityTerm]| terms.iter().any(|term| repels(term, pod, key));
     let pods = snapshot.all_pods().filter(|other| repelling(&other.shape.anti_affinity)).map(|it| workload_object(it));
     let daemons = snapshot.daemons.iter().filter(|daemon| repelling(&daemon.shape.anti_affinity));
     distinct(pods.chain(daemons.map(|daemon| format!("DaemonSet {}/{}", daemon.namespace, daemon.name))))

@@ -151,7 +151,7 @@ fn why_not_planned(record: &PodRecord) -> Option<Note> {
     let why = match record.node {
         _ if record.is_finished() => "has finished",
         Some(_) => return None,
-        None if record.deleted.is_some() => "is being deleted",
+        None if record.deleted().is_some() => "is being deleted",
         None if record.pod.role == Role::Workload => return None,
         None => "is a DaemonSet's or a node's own, and can run on that one node only",
     };

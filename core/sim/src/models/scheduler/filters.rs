@@ -103,7 +103,7 @@ pub(super) fn count<'i>(index: &'i Index, shape: &Shape, spread: &Spread) -> BTr
                 && (!spread.honor_node_affinity || shape.nodes.matches_with(|key| label(node, key)))
                 && (!spread.honor_taints || hard_taints(node).all(|taint| taint.is_tolerated_by(&shape.tolerations)));
         if let Some(domain) = label(node, &spread.key).filter(|_| is_counted) {
-            let pods = index.pods_on(&node.name).filter(|it| it.deleted.is_none() && !it.is_finished());
+            let pods = index.pods_on(&node.name).filter(|it| it.deleted().is_none() && !it.is_finished());
             *counts.entry(domain).or_default() +=
                 pods.filter(|it| spread.pods.matches(&it.pod.namespace, &it.pod.labels)).count() as u32;
         }

@@ -74,7 +74,7 @@ impl Scheduler {
                 } else if change.old.as_ref().is_some_and(|old| old.tolerated_holds != record.tolerated_holds) {
                     self.retry(uid);
                 }
-                let is_stopping = change.became(|record| record.deleted.is_some());
+                let is_stopping = change.became(|record| record.deleted().is_some());
                 node_of(&change.old) != node_of(&change.new) || is_stopping
             }
             Change::Node(change) => {
@@ -123,7 +123,7 @@ impl Scheduler {
             .collect();
         filters::keep_by_other_pods(index, pod, &mut feasible);
         if let Some(node) = scores::best(index, &self.requested, pod, &feasible, &mut store.rng).filter(|_| !is_gated) {
-            for claim in &record.volume_claims {
+            for claim in record.volume_claims() {
                 let claim = Key::new(Kind::PersistentVolumeClaim, &pod.namespace, claim);
                 volumes::provision(store, &claim, filters::label(node, keys::ZONE));
             }
@@ -173,7 +173,7 @@ impl Scheduler {
         let shape = &record.pod.shape;
         let lower =
             |node: &str| index.pods_on(node).filter(|it| it.pod.shape.priority < shape.priority && !it.is_finished());
-        if self.nominated.get(&record.pod.uid).is_some_and(|node| lower(node).any(|it| it.deleted.is_some())) {
+        if self.nominated.get(&record.pod.uid).is_some_and(|node| lower(node).any(|it| it.deleted().is_some())) {
             return;
         }
         self.nominated.remove(&record.pod.uid);
