@@ -154,17 +154,18 @@ impl Steering {
         self.holds.waiting = (shapes.into_values().collect(), now);
     }
 
-    /// Ends the holds that would keep a pod's successor off a node. Returns whether any such node still has its taint.
+    /// Ends the holds that would keep a pod's successor off a node. Returns whether any such node has its taint, or may
+    /// be about to get it: a Ready node's cordon can give way to the taint at any moment.
     pub(super) fn end_holds_in_the_way(&mut self, view: &View, out: &mut Outbox, shape: &Shape) -> bool {
-        let destinations =
-            self.nominations.destinations.iter().filter(|(_, destination)| destination.hold != Hold::None);
-        let is_in_the_way = |target: &&Target| {
-            let node = node_at(view, target).filter(|node| has_taint(node, keys::HELD_TAINT));
-            claim_at(view, target)
-                .zip(node)
-                .is_some_and(|(claim, node)| could_run(shape, &as_started(view, claim, node)))
-        };
-        let in_the_way: Vec<_> = destinations.map(|(target, _)| target).filter(is_in_the_way).cloned().collect();
+        let held = self.nominations.destinations.keys().filter(|target| self.is_held(target));
+        let opening = held.filter_map(|target| node_at(view, target)).filter(|node| node.is_ready());
+        // A taint outlasts its hold for as long as the write that removes it fails.
+        let tainted = view.index.nodes().filter(|node| has_taint(node, keys::HELD_TAINT));
+        let in_the_way = opening.chain(tainted).filter_map(|node| {
+            let claim = view.index.claim_of(node)?;
+            could_run(shape, &as_started(view, claim, node)).then(|| Target::Claim(name_of(&**claim).into()))
+        });
+        let in_the_way = Vec::from_iter(in_the_way);
         in_the_way.iter().for_each(|target| self.end_hold(view, out, target, "drain"));
         !in_the_way.is_empty()
     }
