@@ -196,6 +196,6 @@ fn removed_pod(view: &View, record: &PodRecord) -> RemovedPod {
     let pod = &record.pod;
     let workload = pod.owner.as_deref().map(|owner| view.index.workload_of(owner));
     let workload = workload.map(|it| format!("{}/{}", it.kind, it.name));
-    let workload = workload.or_else(|| Some(format!("Deployment/{}", record.detached().as_ref()?.deployment)));
+    let workload = workload.or_else(|| Some(format!("Deployment/{}", record.detached()?.deployment)));
     RemovedPod { namespace: pod.namespace.to_string(), name: pod.name.to_string(), workload }
 }

@@ -81,7 +81,7 @@ impl<K: Ord, V> SortedMap<K, V> {
         }
     }
 
-    /// A value that it has already stands.
+    /// Keeps an existing value.
     pub fn insert_missing(&mut self, key: K, value: V) {
         if !self.contains_key(&key) {
             self.insert(key, value);

@@ -18,6 +18,9 @@ pub struct Report {
     /// For how many hours the on-demand use that no commitment covered had each list price, in tenths of a cent.
     #[serde(skip)]
     pub uncovered_hours: BTreeMap<u64, f64>,
+    /// By pool: why its drift stood halted at the end.
+    #[serde(skip)]
+    pub halted_drifts: BTreeMap<String, String>,
     pub nodes: Nodes,
     pub pods: Pods,
     pub outages: Outages,

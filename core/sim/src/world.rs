@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use joiner_cloud::Runtime;
+use joiner_crds::condition::NODES_UP_TO_DATE;
 use joiner_model::{Labels, Text, Timestamp};
 use joiner_state::{Kind, Object};
 use serde_json::{Value, json};
@@ -228,7 +229,14 @@ impl World {
     }
 
     pub fn report(&self) -> Report {
-        self.meter.report(self.store.now)
+        let halt = |pool: &Arc<Value>| {
+            let condition = pool.condition(NODES_UP_TO_DATE);
+            (condition["reason"] == "Halted").then(|| (pool.name().into(), condition["message"].text().into()))
+        };
+        Report {
+            halted_drifts: self.store.all(Kind::NodePool).filter_map(halt).collect(),
+            ..self.meter.report(self.store.now)
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashSet;
 
-/// Before the first snapshot everything has, and nothing is listed. So a standby, which takes none, keeps none.
+/// Nothing is recorded before the first snapshot, which reads everything. So a standby uses no memory here.
 #[derive(Debug)]
 pub(crate) struct Changed<K>(Option<FxHashSet<K>>);
 

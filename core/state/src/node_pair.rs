@@ -141,7 +141,7 @@ impl NodePairs {
     pub(crate) fn set_node(&mut self, name: &Text, node: Option<Arc<NodeRecord>>) -> Option<Arc<NodeRecord>> {
         let old = self.nodes.remove(name);
         let id = |node: &Option<Arc<NodeRecord>>| node.as_ref()?.provider_id.clone();
-        // A NodeClaim without a Node goes by its own name, unless a Node has that.
+        // A NodeClaim of this name is affected too, since it may use the name only while no Node does.
         self.note_change(name, [id(&old), id(&node)]);
         rejoin(&mut self.nodes_by_id, name, id(&old), id(&node));
         self.nodes.extend(node.map(|node| (name.clone(), node)));

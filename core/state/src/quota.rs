@@ -28,6 +28,16 @@ impl QuotaRecord {
         let quota = Quota { name: name.clone(), selector: selector.unwrap_or_default(), limits };
         Self { object: Arc::new(object), quota: Arc::new(quota), problem }
     }
+
+    /// A name that no node can have, so its limit caps nothing. Only extended resources have a `/`.
+    pub(crate) fn misspelt_resource(&self) -> Option<&Text> {
+        let is_known = |name: &str| {
+            [keys::CPU, keys::MEMORY, keys::PODS, keys::NODES, keys::EPHEMERAL_STORAGE].contains(&name)
+                || name.starts_with("hugepages-")
+                || name.contains('/')
+        };
+        self.quota.limits.keys().find(|name| !is_known(name))
+    }
 }
 
 fn selector(selector: &QuotaSelector) -> Result<Requirements, Fault> {

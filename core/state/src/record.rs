@@ -40,7 +40,7 @@ pub struct PodRecord {
     pub(crate) rare: Option<Box<RareFields>>,
 }
 
-/// Those that most pods lack. The record's methods describe them.
+/// Fields that most pods lack. The record's methods describe them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct RareFields {
     pub(crate) nominated_node: Option<Text>,

@@ -104,3 +104,35 @@ async fn a_quota_a_share_of_spot_and_a_commitment_shape_launches_and_show_their_
     let is_half = async || Ok(controller.metrics().await?.sum("joiner_spot_share", &[("state", "used")]) == Some(0.5));
     cluster.wait_for("the metric", is_half).await
 }
+
+#[tokio::test]
+async fn launches_avoid_an_interrupted_offering_and_a_rebalance_recommendation_replaces_the_node_first() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    // Zone a is the cheaper, so only the risk can keep a launch out of it.
+    let offerings = json!([offering("spot", "a", 0.0400), offering("spot", "b", 0.0404)]);
+    let types = json!([merged(instance_type("small", 2, 0.0), json!({"offerings": offerings}))]);
+    let _controller = controller_selling(&cluster, &types)?.start().await?;
+    cluster.apply_object(&class("default")).await?;
+    let spec = json!({"disruption": {"consolidateAfter": "Never"}});
+    let zone = |case: &Case| case.node(&cluster).map(|node| label(&node, ZONE).to_owned()).unwrap_or_default();
+
+    apply_case(&cluster, "warned", spec.clone(), json!({})).await?;
+    let warned = Case::find(&cluster, "warned").await?;
+    assert_eq!(zone(&warned), "a");
+    let now = format!("{:.0}", joiner_model::Timestamp::now());
+    cluster.patch("NodeClaim", &warned.claim, annotated(keys::REBALANCE, &now)).await?;
+    assert_eq!(zone(&warned.wait_until_replaced(&cluster).await?), "b");
+    let removals = cluster.list("NodeRemoval").await?;
+    assert_eq!(removals[0]["spec"]["replacements"].as_array().map(Vec::len), Some(1), "{removals:?}");
+
+    // The warning went with its claim. From here on, only the history speaks against zone a.
+    let interrupted = json!({
+        "node": "lost", "nodePool": "warned", "instanceType": "small", "zone": "a", "capacityType": "spot",
+        "reason": "Interrupted", "started": now, "finished": now, "outcome": "Removed", "podCount": 1,
+    });
+    let removal = json!({"apiVersion": "joiner.sh/v1alpha1", "kind": "NodeRemoval", "metadata": {"name": "lost"}});
+    cluster.apply_object(&merged(removal, json!({"spec": interrupted}))).await?;
+    apply_case(&cluster, "later", spec, json!({})).await?;
+    assert_eq!(zone(&Case::find(&cluster, "later").await?), "b");
+    Ok(())
+}

@@ -154,6 +154,9 @@ fn savings(loaded: &Loaded, report: &Report) -> Outcome {
 fn simulate(options: &Options, flags: &SimulationFlags, format: Format) -> Outcome {
     let prepared = Prepared::read(options, flags).map_err(give_up)?;
     terminal::warn(&prepared.loaded.warnings);
+    if !prepared.loaded.pool_errors.is_empty() {
+        return Err(refuse(prepared.loaded.pool_errors.join("; ")));
+    }
     let simulation = prepared.run().map_err(refuse)?;
     print(|out| match format {
         Format::Table => output::simulation::write_table(out, &simulation),

@@ -29,3 +29,4 @@ pub use explain::{Edit, Explanation, Fix, PoolVerdict, Removal, Target};
 pub use load::{Failure, Loaded, Recording, load, load_text, record};
 pub use options::Options;
 pub use savings::{Blocker, Move, MovedNode, Savings};
+pub use simulate::check_timeline;

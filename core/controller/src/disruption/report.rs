@@ -51,7 +51,7 @@ pub(super) fn blocked_repairs(view: &View, out: &mut Outbox, kept: &[Kept]) {
 }
 
 pub(super) fn invalid_protection(out: &mut Outbox, record: &PodRecord) {
-    if let Some(value) = &record.invalid_do_not_disrupt() {
+    if let Some(value) = record.invalid_do_not_disrupt() {
         let message = format_args!(
             "karpenter.sh/do-not-disrupt is {value:?}, which protects nothing; write \"true\" or a duration such as 30m"
         );

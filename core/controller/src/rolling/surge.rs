@@ -71,7 +71,7 @@ impl Rolling {
         let Some(record) = view.index.pod(uid).filter(|it| it.deleted().is_none() && !it.is_finished()) else {
             return Step::Idle;
         };
-        let (Some(detached), Some([replica_set, deployment])) = (&record.detached(), owners(record)) else {
+        let (Some(detached), Some([replica_set, deployment])) = (record.detached(), owners(record)) else {
             return Step::Idle;
         };
         let (now, put_back) = (view.now, Command::ReattachPod(record.clone()).into());

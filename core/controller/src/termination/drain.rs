@@ -73,8 +73,7 @@ fn given_up_at(record: &PodRecord) -> Option<Timestamp> {
 
 /// Ordinary pods, their daemons, critical pods, critical daemons: each may need those that follow.
 fn wave(record: &PodRecord) -> (bool, bool) {
-    let is_critical = record.is_critical;
-    (is_critical, record.pod.role == Role::Daemon)
+    (record.is_critical, record.pod.role == Role::Daemon)
 }
 
 #[cfg(test)]

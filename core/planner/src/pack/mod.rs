@@ -2,7 +2,8 @@
 //!
 //! Each item gets a value from the dual prices of the fractional relaxation ([`rates`]). A greedy [`pass`] repeatedly
 //! opens the bin type whose best [`fill`] has the most value per dollar. Between passes, items that ended up in
-//! wasteful bins gain value. Large items are also packed by [`patterns`]. Then a local [`search`] empties a few bins at a time and packs their items again.
+//! wasteful bins gain value. Large items are also packed by [`patterns`]. Then a local [`search`] empties a few bins at
+//! a time and packs their items again.
 //!
 //! A *kind* is a set of bin types that take the same items. *Counters* with *ceilings* limit which items share a bin.
 

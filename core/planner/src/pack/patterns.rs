@@ -39,7 +39,7 @@ struct Row {
     inverse: Vec<f64>,
 }
 
-/// `None` if the method does not suit the job, or the simplex method cycles. `bins` is how many a fair packing has.
+/// `None` if the method does not suit the job, or runs out of steps. `bins` is how many a fair packing has.
 pub(super) fn pack<const N: usize>(dense: &Dense<N>, rates: Amounts<N>, bins: usize) -> Option<Vec<Bin>> {
     let (items, mut balances) = (&dense.job.items, dense.job.balances.clone());
     let left = Vec::from_iter(items.iter().map(|item| item.count));
@@ -265,4 +265,36 @@ fn pivot(rows: &mut Vec<Row>, pattern: Option<usize>, price: f64, column: impl F
     }
     rows.push(Row { pattern, price, amount, inverse });
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use fixedbitset::FixedBitSet;
+
+    use super::super::{BinType, Item, Job};
+    use super::*;
+    use crate::problem::axes::Vector;
+
+    /// Largest first takes 34 bins, since it never puts a 4 with two of 3.
+    #[test]
+    fn every_item_is_packed_once_in_the_fewest_bins() {
+        let kinds = FixedBitSet::from_iter([0]);
+        let item = |(size, count)| {
+            let need = Vector::from_iter([size]);
+            Item { need, count, kinds: kinds.clone(), adds_to: Vec::new(), ceilings: Vec::new() }
+        };
+        let items = [(5, 20), (4, 20), (3, 40)];
+        let room = Vector::from_iter([10]);
+        let bin_types = vec![BinType { kind: Some(0), price: 1.0, room, charges: Default::default(), scarce: false }];
+        let (balances, accepts) = (Default::default(), &|_: &Bin| true);
+        let job = Job { items: items.map(item).into(), bin_types, balances, accepts, seed: 1, steps: 100_000 };
+        let dense = Dense::<4>::new(&job, &[0]);
+        let rates = super::super::rates::rates([(1.0, dense.rooms[0])].into_iter(), &dense.load(&[(0, 1)]));
+        let bins = pack(&dense, rates, 34).unwrap();
+        assert_eq!(bins.len(), 30);
+        assert!(bins.iter().all(|bin| fits(&dense.load(&bin.items), &dense.rooms[0])));
+        let packed =
+            |item| bins.iter().flat_map(|bin| &bin.items).filter(|it| it.0 == item).map(|it| it.1).sum::<u32>();
+        assert_eq!([0, 1, 2].map(packed), items.map(|it| it.1));
+    }
 }

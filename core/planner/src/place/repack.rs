@@ -71,7 +71,8 @@ impl SearchState<'_, '_> {
 
     fn repacked(&mut self, planned: &[PlannedNode], tier: &FixedBitSet, steps: u64) -> Option<Vec<PlannedNode>> {
         let (specs, mut placements, mut start) = self.to_items(planned, tier);
-        let (kinds, mut sizes) = self.shortlist(&specs, &placements, self.cost(planned));
+        // One node may cost a little more than all that it replaces: see `per_node`.
+        let (kinds, mut sizes) = self.shortlist(&specs, &placements, self.cost(planned).scaled(1.01));
         let kind_count = kinds.len();
         let items = specs.iter().zip(&placements).enumerate().map(|(index, (spec, placements))| {
             let mut allowed = FixedBitSet::with_capacity(kind_count);

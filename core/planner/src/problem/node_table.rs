@@ -27,7 +27,7 @@ pub(crate) struct Nodes<'s> {
 
 /// What decides, besides labels, whether a node suits a pod. Most nodes agree in it.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Traits {
+pub(crate) struct NodeTraits {
     pub(crate) taints: Vec<Taint>,
     pub(crate) features: Option<BTreeSet<Text>>,
     pub(crate) is_managed: bool,
@@ -37,7 +37,7 @@ pub(crate) struct Traits {
 
 /// Of one axis on one node.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Usage {
+pub(super) struct AxisUse {
     /// Once its bound pods have theirs.
     pub(super) free: i64,
     pub(super) by_daemons: i64,
@@ -59,7 +59,7 @@ struct Table {
     /// By row: its place in `order`.
     positions: Vec<usize>,
     facts: NodesByFact,
-    traits: Column<Traits>,
+    traits: Column<NodeTraits>,
     columns: Mutex<Columns>,
 }
 
@@ -67,7 +67,7 @@ struct Table {
 #[derive(Clone, Default)]
 struct Columns {
     labels: FxHashMap<Text, Arc<Column<Option<Text>>>>,
-    usages: FxHashMap<Axis, Arc<Vec<Usage>>>,
+    usages: FxHashMap<Axis, Arc<Vec<AxisUse>>>,
 }
 
 /// Each distinct value once, so that it is tested once.
@@ -96,7 +96,7 @@ impl<'s> Nodes<'s> {
         nodes
     }
 
-    pub(crate) fn having(&self, test: impl Fn(&Traits) -> bool) -> FixedBitSet {
+    pub(crate) fn having(&self, test: impl Fn(&NodeTraits) -> bool) -> FixedBitSet {
         self.passing(&self.table.traits, test)
     }
 
@@ -127,7 +127,7 @@ impl<'s> Nodes<'s> {
         (column.values.iter().cloned().collect(), self.table.order.iter().map(|&row| column.of_row[row]).collect())
     }
 
-    pub(super) fn usage(&self, axis: Axis) -> impl Iterator<Item = Usage> {
+    pub(super) fn usage(&self, axis: Axis) -> impl Iterator<Item = AxisUse> {
         let of_rows = || self.table.rows.iter().map(|row| row.as_ref().map(|it| axis.on(it)).unwrap_or_default());
         let column =
             self.table.columns().usages.entry(axis.clone()).or_insert_with(|| Arc::new(of_rows().collect())).clone();
@@ -195,7 +195,7 @@ impl Table {
         }
         drop(columns);
         if self.traits.values.len() > most {
-            self.traits = Column::of(&self.rows, Traits::of);
+            self.traits = Column::of(&self.rows, NodeTraits::of);
         }
     }
 
@@ -206,7 +206,7 @@ impl Table {
         old.iter().for_each(|old| _ = self.by_address.remove(&address(old)));
         let Some(node) = node else { return };
         self.by_address.insert(address(node), row);
-        self.traits.set(row, Traits::of(node));
+        self.traits.set(row, NodeTraits::of(node));
         let Columns { labels, usages } = &mut *self.columns();
         labels.iter_mut().for_each(|(key, it)| Arc::make_mut(it).set(row, node.label(key).map(Text::from)));
         usages.iter_mut().for_each(|(axis, it)| _ = put(Arc::make_mut(it), row, axis.on(node)));
@@ -240,7 +240,7 @@ impl<T: Default + Eq + Hash> Column<T> {
     }
 }
 
-impl Traits {
+impl NodeTraits {
     fn of(node: &Node) -> Self {
         Self {
             taints: node.taints.clone(),
@@ -253,13 +253,13 @@ impl Traits {
 }
 
 impl Axis {
-    fn on(&self, node: &Node) -> Usage {
+    fn on(&self, node: &Node) -> AxisUse {
         match self {
-            Self::Resource(name) => Usage {
+            Self::Resource(name) => AxisUse {
                 free: node.allocatable.get(name).saturating_sub(node.pods.requested().get(name)),
                 by_daemons: node.pods.daemons_requested().get(name),
             },
-            Self::Driver(name) => Usage {
+            Self::Driver(name) => AxisUse {
                 free: axes::volume_room(&node.volume_limits, name) - i64::from(node.pods.attached(name)),
                 by_daemons: 0,
             },

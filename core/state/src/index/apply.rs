@@ -18,7 +18,7 @@ use crate::pod::Resolver;
 use crate::pool::PoolEntry;
 use crate::store::compact;
 use crate::wire::{self, Body};
-use crate::workload::{BufferEntry, deployment_of};
+use crate::workload::BufferEntry;
 use crate::{
     Change, CommitmentRecord, DecodeError, Kind, NodeRecord, Object, ObjectKey, QuotaRecord, RawObject, Source,
     Transition,
@@ -277,14 +277,6 @@ impl Index {
     }
 
     fn put_other(&mut self, mut key: ObjectKey, mut body: Body) -> Option<Change> {
-        // A Deployment keeps up to ten ReplicaSets that only record its history.
-        if let Body::Workload(set) = &body
-            && self.settings.source == Source::Watch
-            && (set.spec.replicas, set.status.replicas) == (Some(0), 0)
-            && deployment_of(&key, set).is_some()
-        {
-            return self.remove(&key);
-        }
         compact(&mut key, &mut body, &mut self.shared);
         // Pods read only a workload's selector, and its status changes all the time.
         let same_to_pods = match (&body, self.store.get::<wire::Workload>(&key)) {

@@ -238,7 +238,12 @@ impl Index {
         for (name, quota) in &self.quotas {
             let invalid =
                 |it: &String| Remark::Invalid { field: "spec".into(), problem: format!("allows no node: {it}").into() };
-            add(&ObjectKey::global(Kind::CapacityQuota, name), quota.problem.as_ref().map(invalid));
+            let misspelt = quota.misspelt_resource().map(|resource| Remark::Invalid {
+                field: format!("spec.limits.resources.{resource}").into(),
+                problem: "is no resource, so it caps nothing; write one such as cpu, memory, nodes or nvidia.com/gpu"
+                    .into(),
+            });
+            add(&ObjectKey::global(Kind::CapacityQuota, name), quota.problem.as_ref().map(invalid).or(misspelt));
         }
         for (key, buffer) in &self.buffers {
             let rejection = buffer.resolution.as_ref().and_then(|resolution| resolution.as_ref().err());

@@ -52,7 +52,8 @@ fn a_seed_gives_the_same_writes_every_time() -> Result<()> {
     Ok(())
 }
 
-/// Every other run has a quota, a canary, a share of spot and a window in local time. They slow the drifts down.
+/// Every other run has a quota, a canary, a share of spot, rebalance recommendations and a window in local time.
+/// They slow the drifts down.
 fn has_controls(seed: u64) -> bool {
     seed % 2 == 1
 }

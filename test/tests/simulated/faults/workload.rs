@@ -110,13 +110,23 @@ impl Churn {
                         cluster.delete(Kind::Node, node.name())?;
                     }
                 }
-                12..40 => self.turn_tickets_over(cluster)?,
+                12..17 => self.recommend_rebalance(cluster)?,
+                17..45 => self.turn_tickets_over(cluster)?,
                 _ => {
                     let (app, _, most) = APPS[self.random.usize(..APPS.len())];
                     cluster.patch(Kind::Deployment, app, json!({"spec": {"replicas": self.random.u32(1..=most)}}))?;
                 }
             }
         }
+    }
+
+    /// As the provider marks a spot node's claim. Only the runs with controls have spot.
+    fn recommend_rebalance(&mut self, cluster: &Cluster) -> Result<()> {
+        let mut claims = cluster.list(Kind::NodeClaim);
+        claims.retain(|claim| claim.labels()[POOL] == MAIN && claim.labels()[CAPACITY_TYPE] == "spot");
+        let Some(claim) = self.random.choice(claims) else { return Ok(()) };
+        let annotations = json!({keys::REBALANCE: format!("{:.0}", cluster.world().store.now())});
+        cluster.patch(Kind::NodeClaim, claim.name(), json!({"metadata": {"annotations": annotations}}))
     }
 
     /// A ticket is retired only once it has run, so that none escapes the checks.

@@ -59,7 +59,7 @@ pub struct Loaded {
     /// The remarks that `notes` sums up, and why each other pod was not planned.
     pub(crate) remarks: Vec<Note>,
     pub(crate) removals: Vec<std::sync::Arc<joiner_crds::NodeRemoval>>,
-    /// Schedules and annotations that cannot be read. They are among the warnings, and fail a plan.
+    /// Schedules and annotations that cannot be read. They are among the warnings, and fail a plan or a simulation.
     pub(crate) pool_errors: Vec<String>,
     pub(crate) is_pool_assumed: bool,
     /// For the nodes that no class prices.

@@ -64,6 +64,18 @@ pub(crate) struct Simulation {
     pub(crate) actual: Option<Bill>,
 }
 
+/// Reads a timeline as for a cluster that is empty at the start. Returns how many events it has.
+pub fn check_timeline(path: &Path) -> Result<usize, Failure> {
+    let timeline = Timeline::read(path, Objects::new([].into_iter(), "default"), None)?;
+    let read_error = ReadError::default();
+    let events = timeline.events(read_error.clone()).map(Iterator::count);
+    let unreadable = |error: std::io::Error| Diagnostic::in_file("", format!("cannot be read back: {error}"));
+    read_error
+        .take()
+        .map_or(events, Err)
+        .map_err(|error| Failure { errors: vec![unreadable(error)], warnings: Vec::new() })
+}
+
 impl<'a> Prepared<'a> {
     pub(crate) fn read(options: &Options, flags: &'a SimulationFlags) -> Result<Self, Failure> {
         let refuse = |error| Failure { errors: vec![error], warnings: Vec::new() };
@@ -117,7 +129,10 @@ impl<'a> Prepared<'a> {
     pub(crate) fn run(self) -> Result<Simulation, String> {
         let unedited = self.start.unedited.as_ref().map(|it| self.play(it, false, " without the edits")).transpose()?;
         let report = self.play(&self.start.edited, true, if unedited.is_some() { " with the edits" } else { "" })?;
-        let Self { loaded, date, warm_up, flags, replay, .. } = self;
+        let Self { mut loaded, date, warm_up, flags, replay, .. } = self;
+        loaded
+            .notes
+            .extend(report.halted_drifts.iter().map(|(pool, why)| format!("At the end, in pool {pool}, {why}.")));
         Ok(Simulation {
             loaded,
             date,

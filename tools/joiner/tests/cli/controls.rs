@@ -1,6 +1,7 @@
-//! Mistakes in a pool's schedules and annotations.
+//! Mistakes in a pool's controls and in quotas, and what a simulation says of them.
 
-use crate::support::{POOL, assert_mentions, plan};
+use crate::simulate::{shop, simulate};
+use crate::support::{POOL, WEB, assert_mentions, documents, plan};
 
 fn with_annotation(annotation: &str) -> String {
     POOL.replacen("name: main", &format!("name: main\n  annotations: {{{annotation}}}"), 1)
@@ -35,4 +36,37 @@ fn a_bad_annotation_fails_the_pool_with_the_fix() {
         assert_eq!(run.code, Some(2), "{run:?}");
         assert_mentions(&run.err, &[annotation.split(':').next().unwrap(), fix]);
     }
+}
+
+#[test]
+fn a_pool_with_a_bad_annotation_is_not_simulated() {
+    let folder = shop();
+    folder.write("in.yaml", documents(&[&with_annotation("joiner.sh/max-spot: '0.7'"), WEB]));
+    let run = simulate(&folder, &["-f=in.yaml", "--for=10m"]);
+    assert_eq!((run.code, &*run.out), (Some(2), ""), "{run:?}");
+    assert_mentions(&run.err, &["joiner.sh/max-spot", "from 0% to 100%"]);
+}
+
+#[test]
+fn a_simulation_says_that_a_drift_has_halted() {
+    let folder = shop();
+    let edit = "at: 1m\npatch:\n  apiVersion: karpenter.sh/v1\n  kind: NodePool\n  metadata: {name: main}\n  \
+                spec: {template: {metadata: {labels: {joiner.sh/simulated-crash: 'true'}}}}\n";
+    let small = POOL.replacen("name: main", "name: main\n  annotations: {joiner.sh/canary-nodes: '1'}", 1);
+    let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+                 [{topologyKey: kubernetes.io/hostname, labelSelector: {}}]}}\n      containers:";
+    folder.write("in.yaml", documents(&[&small, &WEB.replacen("containers:", apart, 1)]));
+    folder.write("edit.yaml", edit);
+    let run = simulate(&folder, &["-f=in.yaml", "--timeline=edit.yaml", "--for=1h", "-o", "table"]);
+    assert_mentions(run.text(), &["in pool main", "has halted"]);
+}
+
+#[test]
+fn a_quota_on_a_misspelt_resource_gets_a_warning() {
+    let quota = |resource: &str| {
+        let head = "apiVersion: autoscaling.x-k8s.io/v1beta1\nkind: CapacityQuota\nmetadata: {name: all}";
+        plan(documents(&[POOL, &format!("{head}\nspec: {{limits: {{resources: {{{resource}: 1}}}}}}\n")]))
+    };
+    assert_mentions(&quota("cpus").err, &["spec.limits.resources.cpus", "caps nothing"]);
+    assert_eq!(["cpu", "nvidia.com/gpu"].map(|resource| quota(resource).err), ["", ""]);
 }
