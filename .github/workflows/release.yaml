@@ -42,7 +42,6 @@ jobs:
     permissions: {contents: read, packages: write}
     env:
       IMAGE: ${{ needs.test.outputs.image }}:${{ needs.test.outputs.version }}-${{ matrix.arch }}
-      ARCHIVE: joiner-${{ needs.test.outputs.version }}-linux-${{ matrix.arch }}.tar.gz
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
@@ -54,12 +53,11 @@ jobs:
       - name: Build the command-line tools
         run: |
           rustup default 1.95
-          cargo build --release --locked --bin joiner --bin karpenter-convert
-          tar --create --gzip --file "$ARCHIVE" LICENSE NOTICE --directory target/release joiner karpenter-convert
+          .ci/archive dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}
-          path: ${{ env.ARCHIVE }}
+          path: dist/*.tar.gz
       - name: Push the image
         env: {GH_TOKEN: "${{ github.token }}"}
         run: |

@@ -3,12 +3,8 @@
 use joiner_crds::duration;
 use joiner_model::{Amount, Quantity, keys};
 
-use crate::fuzz;
-
-#[test]
-fn quantities() {
-    let samples = ["250m", "1.5Gi", "129e6", "-1E-3", "+.5k", "8Ei", "100n", "0012345678901234567890123.5Ki"];
-    fuzz("quantities", |mutator| mutator.texts(&samples, 3000), quantity);
+pub fn scalars(text: &str) -> bool {
+    quantity(text) | duration(text)
 }
 
 fn quantity(text: &str) -> bool {
@@ -23,12 +19,6 @@ fn quantity(text: &str) -> bool {
         assert_eq!(written.parse().map(|it: Quantity| it.amount_of(resource)), Ok(amount));
     }
     true
-}
-
-#[test]
-fn durations() {
-    let samples = ["720h", "1h30m15s", "1.5h", "250ms", "+.5µs", "-0s", "0", "Never", "2562047h47m16.854775807s"];
-    fuzz("durations", |mutator| mutator.texts(&samples, 3000), duration);
 }
 
 fn duration(text: &str) -> bool {

@@ -8,16 +8,6 @@ use joiner_state::{Class, Context, Gates, Index, Kind, Settings};
 use kube::runtime::watcher::Event;
 use serde_json::Value;
 
-use crate::fuzz;
-
-#[test]
-fn selectors() -> anyhow::Result<()> {
-    let objects: Value = serde_saphyr::from_str(include_str!("objects.yaml"))?;
-    assert!(index_and_plan(&objects.to_string()));
-    fuzz("selectors", |mutator| mutator.trees(&objects, 20), index_and_plan);
-    Ok(())
-}
-
 fn catalog() -> Catalog {
     let instance_type = |cpus: i64| {
         let resources = Resources::from_iter([(keys::CPU, 1000 * cpus), (keys::MEMORY, cpus << 32), (keys::PODS, 20)]);
@@ -41,7 +31,8 @@ fn catalog() -> Catalog {
 }
 
 /// Accepts the input if every object is read with no complaint. It is planned either way.
-fn index_and_plan(objects: &str) -> bool {
+pub fn objects(yaml: &str) -> bool {
+    let Ok(objects) = serde_saphyr::from_str::<Vec<Value>>(yaml) else { return false };
     let class = NodeClassRef { group: "cloud.test".into(), kind: "Class".into(), name: "default".into() };
     let mut index = Index::new(Settings {
         class_kinds: vec![("cloud.test".into(), "Class".into())],
@@ -49,7 +40,7 @@ fn index_and_plan(objects: &str) -> bool {
         ..Settings::default()
     });
     let mut is_sound = true;
-    for object in serde_json::from_str::<Vec<Value>>(objects).unwrap_or_default() {
+    for object in objects {
         let text = |field: &str| object[field].as_str().unwrap_or_default();
         let read = Kind::of(text("apiVersion"), text("kind")).zip(serde_json::from_str(&object.to_string()).ok());
         is_sound &= read.is_some_and(|(kind, raw)| index.observe(kind, Event::Apply(raw)).is_ok());
