@@ -43,6 +43,12 @@ fn faults_leak_nothing_double_nothing_and_break_no_budget() {
     assert_eq!(failures, 0);
 }
 
+/// In these, a forced drain meets a hold whose taint outlasts it, one that is just opening, and one that cannot be removed.
+#[test]
+fn a_forced_drain_waits_for_holds_as_long_as_it_can() -> Result<()> {
+    [160, 200, 1527].into_iter().try_for_each(|seed| run(seed, 1).map(drop))
+}
+
 #[test]
 fn a_seed_gives_the_same_writes_every_time() -> Result<()> {
     let [first, again, other] = [1, 1, 2].map(|seed| run(seed, 1));

@@ -99,6 +99,9 @@ impl Seen {
         if method.as_str() == "DELETE" && path.contains("/pods/") {
             self.find(store, format!("replica {replica} went past the disruption budgets: {method} {path}"));
         }
+        if let Some((_, node)) = path.split_once("/nodes/").filter(|_| method.as_str() == "PATCH") {
+            self.successors.note_patch(store, node.split('?').next().unwrap_or(node));
+        }
         self.awaited.retain(|(verb, part, _)| !(method.as_str().starts_with(verb) && path.contains(part)));
     }
 

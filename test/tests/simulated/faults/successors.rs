@@ -1,6 +1,6 @@
 //! What a hold must never do to the successor of an evicted pod: keep it waiting beside room, or make it preempt.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::{Quantity, keys};
 use joiner_sim::{Fields, Key, Store, Write};
@@ -9,17 +9,29 @@ use serde_json::Value;
 
 use crate::harness::is_daemon;
 
+/// A forced drain waits 10 s for a hold that cannot be removed, less the time to the first try.
+const LONGEST_HOLD_REMOVAL_MILLIS: i64 = 9500;
+
 #[derive(Default)]
 pub(super) struct Successors {
     /// The uid of the owner of each pod that has just been evicted, and when that was, in milliseconds.
     evictions: Vec<(String, i64)>,
     unbound: BTreeSet<Key>,
+    /// By node: since when no patch of it has got through.
+    refused: BTreeMap<String, i64>,
 }
 
 impl Successors {
+    pub(super) fn note_patch(&mut self, store: &Store, node: &str) {
+        self.refused.entry(node.into()).or_insert(store.now().as_millisecond());
+    }
+
     /// Returns the findings.
     pub(super) fn observe(&mut self, store: &Store, write: &Write) -> Vec<String> {
         let (pod, now) = (&*write.object, store.now().as_millisecond());
+        if write.key.kind() == Some(Kind::Node) && write.by.is_some() {
+            self.refused.remove(&*write.key.name);
+        }
         if write.key.kind() != Some(Kind::Pod) || is_daemon(pod) {
             return Vec::new();
         }
@@ -47,15 +59,17 @@ impl Successors {
             } else {
                 continue;
             };
-            findings.extend(held_room(store, successor).map(|node| format!("{harm} {node}")));
+            let could_be_opened =
+                |node: &&str| self.refused.get(*node).is_none_or(|since| now - since < LONGEST_HOLD_REMOVAL_MILLIS);
+            findings.extend(held_room(store, successor).find(could_be_opened).map(|node| format!("{harm} {node}")));
         }
         findings
     }
 }
 
-/// A Ready node that has room for the pod, and that only a hold keeps it off.
-fn held_room<'s>(store: &'s Store, pod: &Value) -> Option<&'s str> {
-    let has_room = |node: &Value| {
+/// The Ready nodes that have room for the pod, and that only a hold keeps it off.
+fn held_room<'s>(store: &'s Store, pod: &'s Value) -> impl Iterator<Item = &'s str> {
+    let has_room = move |node: &Value| {
         let hard =
             Vec::from_iter(node["spec"]["taints"].items().iter().filter(|it| it["effect"] != "PreferNoSchedule"));
         let is_held = matches!(hard[..], [hold] if hold["key"] == keys::HELD_TAINT
@@ -64,7 +78,7 @@ fn held_room<'s>(store: &'s Store, pod: &Value) -> Option<&'s str> {
         let used = others.chain([pod]).map(|it| millicores(&it["spec"]["containers"][0]["resources"]["requests"]));
         is_held && node.is_ready() && used.sum::<i64>() <= millicores(&node["status"]["allocatable"])
     };
-    store.all(Kind::Node).find(|node| has_room(node)).map(|node| node.name())
+    store.all(Kind::Node).filter(move |node| has_room(node)).map(|node| node.name())
 }
 
 fn millicores(resources: &Value) -> i64 {
