@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::{api::core::v1::Taint, apimachinery::pkg::apis::meta::v1::Time};
@@ -134,10 +135,10 @@ pub struct NodeClaimStatus {
     pub image_id: Option<String>,
     /// The resources that the node is expected to have.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub capacity: Option<ResourceList>,
+    pub capacity: Option<Arc<ResourceList>>,
     /// The part of them that is left for pods.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub allocatable: Option<ResourceList>,
+    pub allocatable: Option<Arc<ResourceList>>,
     /// When a pod last came or went. consolidateAfter counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_pod_event_time: Option<Time>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub type ResourceList = BTreeMap<String, Quantity>;
 
 /// A Kubernetes quantity as written. A custom resource keeps `1000` and `"1000"` apart.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a quantity such as 4, \"500m\" or \"16Gi\"")]
 pub enum Quantity {
     Integer(i64),

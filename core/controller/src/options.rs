@@ -59,6 +59,11 @@ pub struct Options {
     pub(crate) log_error_output_paths: String,
     #[command(flatten)]
     pub(crate) planning: PlanningFlags,
+    /// No connection dies and no other controller starts, as in `joiner simulate`. Checking for either is most of what
+    /// an idle controller does.
+    #[arg(skip)]
+    pub is_undisturbed: bool,
+
     #[command(flatten)]
     _accepted: Accepted,
 }

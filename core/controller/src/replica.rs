@@ -6,6 +6,7 @@ use std::time::Duration;
 use joiner_cloud::{Controller, Host, Provider, Request, Runtime};
 use joiner_state::{Settings, Source};
 use kube::Client;
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -41,29 +42,34 @@ pub async fn run_embedded<P: Provider>(
     provider: impl AsyncFnOnce(Host) -> Result<P, Error>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    run(options, runtime, |_| Ok(client.clone()), provider, async |_| Ok(()), stop).await
+    run(options, runtime, Handle::current(), |_| Ok(client.clone()), provider, async |_| Ok(()), stop).await
 }
 
 /// `connect` makes a client whose connections end with the permit. `listen` starts the HTTP ports.
 pub(crate) async fn run<P: Provider>(
     options: Options,
     runtime: Runtime,
+    driver_thread: Handle,
     connect: impl Fn(WritePermit) -> Result<Client, Error>,
     provider: impl AsyncFnOnce(Host) -> Result<P, Error>,
     listen: impl AsyncFnOnce(&Inbox) -> Result<(), Error>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let (reader, is_dry_run) = (connect(WritePermit::Unconditional)?, options.dry_run);
+    let is_alone = options.is_undisturbed && options.disable_leader_election;
     let namespace = options.leader_election_namespace.as_deref().unwrap_or(reader.default_namespace());
     let mut rivals = Rivals::new(reader.clone(), runtime.clone(), Some(namespace), &options.leader_election_name);
     let mut election = (!is_dry_run && !options.disable_leader_election)
         .then(|| Election::new(reader.clone(), runtime.clone(), namespace, &options.leader_election_name));
-    let unguarded = Api(reader.clone());
+    let unguarded = Api(reader);
     let unelected = if is_dry_run { WritePermit::Never } else { WritePermit::Unconditional };
     let permit = election.as_ref().map_or(unelected, Election::permit);
-    let writer = connect(permit.clone())?;
-    let client =
-        throttled(Clients { reader, writer }, options.kube_client_qps, options.kube_client_burst, permit.clone());
+    let client = {
+        // A client queues its requests in a task, which runs where the client was made.
+        let _entered = driver_thread.enter();
+        let clients = Clients { reader: connect(WritePermit::Unconditional)?, writer: connect(permit.clone())? };
+        throttled(clients, options.kube_client_qps, options.kube_client_burst, permit.clone())
+    };
     let (sender, messages) = mpsc::channel(INBOX);
     let inbox = Inbox(sender);
     let controller = Arc::new(ToController { inbox: inbox.clone(), permit: permit.clone() });
@@ -78,11 +84,11 @@ pub(crate) async fn run<P: Provider>(
     // Their tasks stop when they are dropped.
     let (mut driver, mut event_writer) = (JoinSet::new(), JoinSet::new());
     if !is_dry_run {
-        event_writer.spawn(events::write(executor.api.clone(), events, executor.runtime.rng()));
+        event_writer.spawn_on(events::write(executor.api.clone(), events, executor.runtime.rng()), &driver_thread);
     }
     let (info, settings) = (ProviderInfo::of(&*provider), settings(&options, &*provider));
     let state = Driver::new(options, info.clone(), settings, recorder, executor.runtime.rng());
-    driver.spawn(driver::run(state, executor.clone(), messages));
+    driver.spawn_on(driver::run(state, executor.clone(), messages), &driver_thread);
 
     // Every `select!` is biased, since tokio's own random order cannot be seeded.
     let work = async |is_successor| {
@@ -100,7 +106,7 @@ pub(crate) async fn run<P: Provider>(
         std::future::pending::<Error>().await
     };
     let lead = async {
-        if is_dry_run {
+        if is_dry_run || is_alone {
             return work(false).await;
         }
         rivals.until_none().await;

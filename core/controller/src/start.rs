@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use joiner_cloud::{Host, Provider, Runtime};
 use kube::core::ApiResource;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::clean_up::CleanUp;
@@ -54,9 +56,7 @@ fn block_on(options: &Options, main: impl Future<Output = Result<(), Error>>) ->
             return ExitCode::FAILURE;
         }
     };
-    // One thread for the state, and one so that a long snapshot never delays the lease.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    let outcome = runtime.map_err(Error::from).and_then(|runtime| {
+    let outcome = new_runtime().map_err(Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(main);
         runtime.shutdown_background();
         outcome
@@ -68,6 +68,22 @@ fn block_on(options: &Options, main: impl Future<Output = Result<(), Error>>) ->
             ExitCode::FAILURE
         }
     }
+}
+
+fn new_runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+/// The driver, its watches and its commands share one thread, since waking another costs more than most events do.
+/// The lease stays on the main one, where a long snapshot never delays it. Dropping the sender ends the thread's tasks.
+fn start_driver_thread() -> std::io::Result<(Handle, oneshot::Sender<()>)> {
+    let (runtime, (running, stopped)) = (new_runtime()?, oneshot::channel());
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new().name("driver".into()).spawn(move || {
+        let _ = runtime.block_on(stopped);
+        runtime.shutdown_background();
+    })?;
+    Ok((handle, running))
 }
 
 async fn serve<P: Provider>(
@@ -91,5 +107,6 @@ async fn serve<P: Provider>(
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
     let connect = |permit| connect(config.clone(), permit).map_err(Error::NoCluster);
-    replica::run(options, Runtime::system(), connect, provider, listen, stop).await
+    let (driver_thread, _running) = start_driver_thread()?;
+    replica::run(options, Runtime::system(), driver_thread, connect, provider, listen, stop).await
 }

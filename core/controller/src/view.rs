@@ -127,13 +127,13 @@ impl View {
 
     /// A consistent read of the pods on these nodes.
     pub(crate) fn pod_read_command(&self, nodes: &[Text]) -> Command {
-        let version = |record: &Arc<PodRecord>| (record.pod.uid.clone(), Text::from(&*record.resource_version));
+        let by_uid = |record: &Arc<PodRecord>| (record.pod.uid.clone(), record.clone());
         let list =
-            |node: &Text| PodList { node: Some(node.clone()), known: self.index.pods_on(node).map(version).collect() };
+            |node: &Text| PodList { node: Some(node.clone()), known: self.index.pods_on(node).map(by_uid).collect() };
         // Some API servers scan every pod to answer for one node, so a large share of the nodes is read in one list.
         Command::ReadPods(if nodes.len() > FEW_NODES && nodes.len() * 4 >= self.index.nodes().count() {
             let bound = self.index.pods().filter(|record| record.node.is_some());
-            vec![PodList { node: None, known: bound.map(version).collect() }]
+            vec![PodList { node: None, known: bound.map(by_uid).collect() }]
         } else {
             nodes.iter().map(list).collect()
         })

@@ -21,6 +21,8 @@ use crate::message::{Inbox, Message, Signal, Source};
 
 /// The server ends each watch after this long, so one that outlasts it by much has a dead connection.
 const WATCH_SECONDS: u32 = 55;
+/// The longest that the client library allows.
+const UNDISTURBED_WATCH_SECONDS: u32 = 290;
 const SLACK: Duration = Duration::from_secs(15);
 /// A watch that breaks and is back within this time still counts as current: a healthy one may lag as much.
 const BRIEF_BREAK: Duration = Duration::from_secs(2);
@@ -105,7 +107,7 @@ pub(crate) struct NewWatch {
 }
 
 impl NewWatch {
-    pub(crate) async fn run(self, api: Api, inbox: Inbox) {
+    pub(crate) async fn run(self, api: Api, inbox: Inbox, is_undisturbed: bool) {
         let Self { source, resource, kind, is_optional } = self;
         let request = Request::new(RawObject::url_path(&resource, None));
         Watch {
@@ -114,6 +116,7 @@ impl NewWatch {
             source,
             kind,
             request,
+            seconds: if is_undisturbed { UNDISTURBED_WATCH_SECONDS } else { WATCH_SECONDS },
             version: None,
             is_behind: false,
             is_absent: false,
@@ -135,6 +138,8 @@ struct Watch {
     source: Source,
     kind: String,
     request: Request,
+    /// How long the server is asked to keep each watch open.
+    seconds: u32,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
     /// It has a version to resume from, and has been reported as not synced.
@@ -178,7 +183,7 @@ impl Watch {
                 && failures == 1
                 && wait < BRIEF_BREAK
                 && !self.is_behind
-                && started.elapsed() < longest(WATCH_SECONDS)
+                && started.elapsed() < longest(self.seconds)
             {
                 tracing::debug!(kind = self.kind, %error, "a watch broke, and is resumed");
                 sleep(wait).await;
@@ -205,7 +210,7 @@ impl Watch {
             }
         };
         self.version = Some(version.clone());
-        let seconds = if self.is_behind { CATCH_UP_SECONDS } else { WATCH_SECONDS };
+        let seconds = if self.is_behind { CATCH_UP_SECONDS } else { self.seconds };
         let call = self.call(self.request.watch(&WatchParams::default().timeout(seconds), &version))?;
         let (title, deadline) = (call.title(), Instant::now() + longest(seconds));
         let patience = if is_after_break && is_resumed && !self.is_behind { BRIEF_BREAK } else { Duration::MAX };

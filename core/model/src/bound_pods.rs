@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hash};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ const MAX_HASHES: usize = 1024;
 const POSITION: u32 = 0x1ff;
 
 /// The pods bound to a node. It is built once for each change to them, and snapshots share it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Vec<Arc<Pod>>", into = "Vec<Arc<Pod>>")]
 pub struct BoundPods {
     pods: Vec<Arc<Pod>>,
@@ -26,8 +26,14 @@ pub struct BoundPods {
     attached: BTreeMap<Text, u32>,
     any_anti_affinity: bool,
     any_successor_differs: bool,
-    /// The hash of each fact about each pod, plus the pod's position. Sorted.
-    index: Box<[u32]>,
+    /// The hash of each fact about each pod, plus the pod's position. Sorted. Most nodes are never asked for it.
+    index: OnceLock<Box<[u32]>>,
+}
+
+impl PartialEq for BoundPods {
+    fn eq(&self, other: &Self) -> bool {
+        self.pods == other.pods
+    }
 }
 
 impl BoundPods {
@@ -71,13 +77,23 @@ impl BoundPods {
     }
 
     fn entries_for(&self, key: FactHash) -> &[u32] {
-        let rest = &self.index[self.index.partition_point(|entry| *entry < key)..];
+        let index = self.index.get_or_init(|| self.build_index().into());
+        let rest = &index[index.partition_point(|entry| *entry < key)..];
         &rest[..rest.iter().take_while(|entry| *entry & !POSITION == key).count()]
+    }
+
+    fn build_index(&self) -> Vec<u32> {
+        let entries =
+            self.pods.iter().zip(0..).flat_map(|(pod, at)| hashes_of(pod).map(move |key| key | (at & POSITION)));
+        let mut index = Vec::from_iter(entries);
+        index.sort_unstable();
+        index
     }
 
     /// In order, each once.
     fn facts(&self) -> Vec<FactHash> {
-        let mut facts = Vec::from_iter(self.index.iter().map(|entry| entry & !POSITION));
+        let mut facts = self.index.get().map_or_else(|| self.build_index(), |index| index.to_vec());
+        facts.iter_mut().for_each(|entry| *entry &= !POSITION);
         facts.dedup();
         facts
     }
@@ -122,21 +138,19 @@ impl std::ops::Deref for BoundPods {
 
 impl From<Vec<Arc<Pod>>> for BoundPods {
     fn from(pods: Vec<Arc<Pod>>) -> Self {
-        let (mut totals, mut index) = (Self::default(), Vec::new());
-        for (pod, at) in pods.iter().zip(0..) {
+        let mut totals = Self::default();
+        for pod in &pods {
             totals.requested.add(&pod.shape.requests);
             if pod.role == Role::Daemon {
                 totals.daemons_requested.add(&pod.shape.requests);
             }
             totals.any_anti_affinity |= !pod.shape.anti_affinity.is_empty();
             totals.any_successor_differs |= pod.refused_requests.is_some() || pod.needs_scarce_storage;
-            index.extend(hashes_of(pod).map(|key| key | (at & POSITION)));
         }
         for volume in BTreeSet::from_iter(pods.iter().flat_map(|pod| &pod.volumes)) {
             *totals.attached.entry(volume.driver.clone()).or_default() += 1;
         }
-        index.sort_unstable();
-        Self { pods, index: index.into(), ..totals }
+        Self { pods, ..totals }
     }
 }
 

@@ -73,13 +73,13 @@ pub use selector::{PodSelector, Selector};
 pub use shape::{AffinityTerm, HostPort, Preferred, Shape, Spread};
 pub use snapshot::{Daemon, Pdb, Snapshot};
 pub use sorted::{SortedMap, SortedSet};
-pub use strategy::{MoveHistory, Strategy};
+pub use strategy::{MoveHistory, Strategy, StrategyMap};
 pub use taint::{Effect, Taint, Toleration, TolerationMatch};
 pub use unschedulable::{Obstacle, Refusal, Unschedulable};
 pub use window::{Opening, Window, time_zone};
 
-/// A shared, immutable string.
-pub type Text = std::sync::Arc<str>;
+/// A shared, immutable string, in half the size of an `Arc<str>`.
+pub type Text = arcstr::ArcStr;
 
 /// Labels or annotations.
 pub type Labels = SortedMap<Text, Text>;

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BoundPods, Labels, OnDemandUse, Pod, Price, Resources, SignedDuration, Taint, Text, Timestamp, keys};
+use crate::{
+    BoundPods, DisruptionReason, Labels, OnDemandUse, Pod, Price, Resources, SignedDuration, Taint, Text, Timestamp,
+    keys,
+};
 
 /// A Node, a NodeClaim, or the two joined by provider ID.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -172,9 +175,10 @@ impl Node {
         self.claim.as_ref().and_then(|claim| claim.expires).is_some_and(|expires| expires <= now)
     }
 
-    /// Whether it is out of date, and its `terminationGracePeriod` allows protected pods to be stopped in the end.
-    pub fn drift_overrides_blockers(&self) -> bool {
-        let claim = self.claim.as_ref().filter(|claim| claim.has_termination_grace_period);
+    /// Whether it goes for being out of date, with a `terminationGracePeriod` after which protected pods are stopped.
+    pub fn overrides_blockers(&self, reason: DisruptionReason) -> bool {
+        let claim =
+            self.claim.as_ref().filter(|it| reason == DisruptionReason::Drifted && it.has_termination_grace_period);
         claim.is_some_and(|claim| claim.drift.as_ref().is_none_or(Drift::is_of_template))
     }
 

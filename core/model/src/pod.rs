@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use crate::{Effect, Labels, Obstacle, Resources, Shape, Taint, Text, Timestamp, keys};
 
@@ -21,9 +22,9 @@ pub struct Pod {
     /// What its spec asks for, if its node has refused to resize it to that. Its successor may ask for as much.
     pub refused_requests: Option<Box<Resources>>,
     /// Its persistent volumes that a CSI driver attaches, each once.
-    pub volumes: Vec<Attachment>,
+    pub volumes: ThinVec<Attachment>,
     /// Its PersistentVolumeClaims, as `namespace/name`, that only one node can mount at a time.
-    pub single_node_claims: Vec<Text>,
+    pub single_node_claims: ThinVec<Text>,
     /// It is bound, and its successor's ephemeral volumes will need storage that a node may lack: local disks, or a
     /// free PersistentVolume.
     pub needs_scarce_storage: bool,
@@ -120,6 +121,11 @@ impl Pod {
         self.role == Role::Workload
             && !self.detached
             && (!self.terminating || self.owner.as_ref().is_some_and(|owner| &*owner.kind == "StatefulSet"))
+    }
+
+    /// Whether it is Ready, and needs another node when its own goes.
+    pub fn is_serving(&self) -> bool {
+        self.is_reschedulable() && !(self.unready || self.unstarted || self.terminating)
     }
 
     /// Whether a drain would evict it.

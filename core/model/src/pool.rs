@@ -57,6 +57,13 @@ pub struct Canary {
     pub soak: SignedDuration,
 }
 
+impl Canary {
+    /// How many nodes go first, in a pool of `total`.
+    pub fn size(self, total: u32) -> usize {
+        self.nodes.of(total).max(1) as usize
+    }
+}
+
 impl Default for DisruptionPolicy {
     fn default() -> Self {
         Self {

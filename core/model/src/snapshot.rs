@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Choice, Commitment, Commitments, Devices, Gang, Labels, MoveHistory, Node, Owner, PlannerCache, Pod, PodSelector,
-    Pool, Preferred, Price, Quota, Requirement, Resources, Role, Shape, Stage, Strategy, Taint, Text, keys,
+    Pool, Preferred, Price, Quota, Requirement, Resources, Role, Shape, Stage, StrategyMap, Taint, Text, keys,
 };
 
 /// All that the planner knows. The order of its lists has no effect on a plan.
@@ -23,9 +22,8 @@ pub struct Snapshot {
     pub pdbs: Vec<Arc<Pdb>>,
     /// The direct owners of pods whose workload is in mid-rollout.
     pub rolling_out: BTreeSet<Owner>,
-    /// By the direct owner of pods.
     #[serde(skip)]
-    pub strategies: Arc<FxHashMap<Owner, Strategy>>,
+    pub strategies: StrategyMap,
     /// By the direct owner of pods.
     #[serde(skip)]
     pub move_histories: BTreeMap<Owner, MoveHistory>,

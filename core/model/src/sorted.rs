@@ -1,19 +1,26 @@
-//! A map and a set in one sorted `Vec`. A cluster has some hundred thousand with a few entries each, and a `BTreeMap`
+//! A map and a set in one sorted slice. A cluster has some hundred thousand with a few entries each, and a `BTreeMap`
 //! takes the memory of eleven for its first.
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::{Deref, Index};
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// Clones share their entries, so every change copies them.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SortedMap<K, V>(Vec<(K, V)>);
+pub struct SortedMap<K, V>(Arc<[(K, V)]>);
 
 impl<K, V> SortedMap<K, V> {
-    pub const fn new() -> Self {
-        Self(Vec::new())
+    pub fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// Whether a clone of it exists.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 
     pub fn len(&self) -> usize {
@@ -34,10 +41,6 @@ impl<K, V> SortedMap<K, V> {
 
     pub fn values(&self) -> impl DoubleEndedIterator<Item = &V> + Clone {
         self.0.iter().map(|(_, value)| value)
-    }
-
-    pub fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) {
-        self.0.retain_mut(|(key, value)| keep(key, value));
     }
 }
 
@@ -62,20 +65,31 @@ impl<K: Ord, V> SortedMap<K, V> {
     {
         self.find(key).is_ok()
     }
+}
+
+impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
+    pub fn retain(&mut self, keep: impl Fn(&K, &V) -> bool) {
+        if !self.iter().all(|(key, value)| keep(key, value)) {
+            self.0 = self.0.iter().filter(|(key, value)| keep(key, value)).cloned().collect();
+        }
+    }
 
     pub fn remove<Q: Ord + ?Sized>(&mut self, key: &Q) -> Option<V>
     where
         K: Borrow<Q>,
     {
-        self.find(key).ok().map(|at| self.0.remove(at).1)
+        let at = self.find(key).ok()?;
+        let value = self.0[at].1.clone();
+        self.0 = self.0[..at].iter().chain(&self.0[at + 1..]).cloned().collect();
+        Some(value)
     }
 
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
         match self.find(&key) {
-            Ok(at) => Some(std::mem::replace(&mut self.0[at].1, value)),
+            Ok(at) => Some(std::mem::replace(&mut Arc::make_mut(&mut self.0)[at].1, value)),
             Err(at) => {
-                self.0.reserve_exact(1);
-                self.0.insert(at, (key, value));
+                let (before, after) = self.0.split_at(at);
+                self.0 = before.iter().cloned().chain([(key, value)]).chain(after.iter().cloned()).collect();
                 None
             }
         }
@@ -102,14 +116,13 @@ impl<K: Ord, V> FromIterator<(K, V)> for SortedMap<K, V> {
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
             entries = BTreeMap::from_iter(entries).into_iter().collect();
         }
-        entries.shrink_to_fit();
-        Self(entries)
+        if entries.is_empty() { Self::new() } else { Self(entries.into()) }
     }
 }
 
-impl<K: Ord, V> Extend<(K, V)> for SortedMap<K, V> {
+impl<K: Ord + Clone, V: Clone> Extend<(K, V)> for SortedMap<K, V> {
     fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, entries: I) {
-        *self = std::mem::take(&mut self.0).into_iter().chain(entries).collect();
+        *self = self.0.iter().cloned().chain(entries).collect();
     }
 }
 
@@ -119,12 +132,12 @@ impl<K: Ord, V, const N: usize> From<[(K, V); N]> for SortedMap<K, V> {
     }
 }
 
-impl<K, V> IntoIterator for SortedMap<K, V> {
+impl<K: Clone, V: Clone> IntoIterator for SortedMap<K, V> {
     type Item = (K, V);
     type IntoIter = std::vec::IntoIter<(K, V)>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        Vec::from(&*self.0).into_iter()
     }
 }
 
@@ -159,10 +172,7 @@ impl<K: Serialize, V: Serialize> Serialize for SortedMap<K, V> {
 
 impl<'de, K: Ord + Deserialize<'de>, V: Deserialize<'de>> Deserialize<'de> for SortedMap<K, V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let entries = BTreeMap::deserialize(deserializer)?;
-        let mut sorted = Vec::with_capacity(entries.len());
-        sorted.extend(entries);
-        Ok(Self(sorted))
+        Ok(BTreeMap::deserialize(deserializer)?.into_iter().collect())
     }
 }
 

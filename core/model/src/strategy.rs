@@ -1,5 +1,10 @@
 //! What an eviction does to a workload, and how fast its pods may be moved.
 
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
 use crate::{Owner, Pod, SignedDuration, Snapshot, Timestamp};
 
 /// A workload's rollout strategy, which a move keeps to as well.
@@ -15,6 +20,31 @@ pub struct Strategy {
     pub progress_deadline: SignedDuration,
     /// A further pod may run beside the old ones.
     pub can_surge: bool,
+}
+
+/// The strategy of each direct owner of pods, in shards that snapshots share. A change copies only one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StrategyMap([Arc<FxHashMap<Owner, Strategy>>; StrategyMap::SHARDS]);
+
+impl StrategyMap {
+    const SHARDS: usize = 32;
+
+    fn shard(owner: &Owner) -> usize {
+        FxBuildHasher.hash_one(&owner.name) as usize % Self::SHARDS
+    }
+
+    pub fn get(&self, owner: &Owner) -> Option<&Strategy> {
+        self.0[Self::shard(owner)].get(owner)
+    }
+
+    pub fn set(&mut self, owner: Owner, strategy: Option<Strategy>) {
+        let shard = &mut self.0[Self::shard(&owner)];
+        match strategy {
+            _ if shard.get(&owner) == strategy.as_ref() => None,
+            Some(strategy) => Arc::make_mut(shard).insert(owner, strategy),
+            None => Arc::make_mut(shard).remove(&owner),
+        };
+    }
 }
 
 /// What the leader remembers of earlier moves of one owner's pods.
@@ -52,7 +82,7 @@ impl Snapshot {
     /// Whether a move starts its successor before it evicts it, since it is its workload's only pod.
     pub fn is_replaced_first(&self, pod: &Pod) -> bool {
         let can_surge = |it: &Strategy| it.replicas == 1 && it.lets_surge(pod, self.history_of(pod));
-        pod.is_reschedulable() && !(pod.unready || pod.unstarted) && self.strategy_of(pod).is_some_and(can_surge)
+        pod.is_serving() && self.strategy_of(pod).is_some_and(can_surge)
     }
 
     /// Whether its PDBs allow no eviction, however many pods are healthy.

@@ -56,7 +56,7 @@ impl<'s> Blockers<'s> {
         if let Some(annotation) = node.protected_by() {
             return Some(KeepReason::NodeDoNotDisrupt { annotation });
         }
-        if reason == DisruptionReason::Drifted && node.drift_overrides_blockers() {
+        if node.overrides_blockers(reason) {
             return self.local_volume(node);
         }
         first(node, |pod| self.pod_blocker(pod).or_else(|| self.would_wait_for_volume(pod, node)))
@@ -89,15 +89,14 @@ impl<'s> Blockers<'s> {
 
     /// The last Ready pod of several is not evicted until there is another, so the node's drain might never end.
     pub(crate) fn last_ready(&self, node: &Node) -> Option<KeepReason> {
-        let is_ready = |pod: &Pod| pod.is_reschedulable() && !(pod.unready || pod.unstarted || pod.terminating);
         let count = || {
             let mut ready = FxHashMap::default();
-            let pods = self.snapshot.nodes.iter().flat_map(|node| node.pods.iter()).filter(|pod| is_ready(pod));
+            let pods = self.snapshot.nodes.iter().flat_map(|node| node.pods.iter()).filter(|pod| pod.is_serving());
             pods.filter_map(|pod| pod.owner.as_deref()).for_each(|owner| *ready.entry(owner).or_default() += 1);
             ready
         };
         first(node, |pod| {
-            let strategy = self.snapshot.strategy_of(pod).filter(|_| is_ready(pod) && !pod.opts_out_of_rolling)?;
+            let strategy = self.snapshot.strategy_of(pod).filter(|_| pod.is_serving() && !pod.opts_out_of_rolling)?;
             let waits = strategy.replicas > 1
                 && strategy.max_unavailable != u32::MAX
                 && !strategy.lets_surge(pod, self.snapshot.history_of(pod));

@@ -49,7 +49,8 @@ pub fn simulate(scenario: Scenario, mut progress: impl FnMut(Duration)) -> Resul
     let Scenario { objects, cloud, planning, timeline, start, warm_up, duration, seed, delays } = scenario;
     let failed =
         |message: &dyn ToString| Error { origin: "the simulated controller".into(), message: message.to_string() };
-    let options = joiner_controller::Options::embedded(planning, false).map_err(|error| failed(&error))?;
+    let mut options = joiner_controller::Options::embedded(planning, false).map_err(|error| failed(&error))?;
+    options.is_undisturbed = true;
     Simulation::run(cloud, delays, start - warm_up, seed, async |simulation| {
         simulation.world().import(objects)?;
         let mut replica = simulation.start_replica(options, Duration::from_millis(100));

@@ -26,7 +26,7 @@ pub(crate) struct Matches {
     /// The nodes that can mount any of the free ones.
     pub(crate) nodes: Selector,
     /// The volumes whose `claimRef` is set, each with that claim and its uid.
-    reserved: Vec<(Text, ObjectKey, String)>,
+    reserved: Vec<(Text, ObjectKey, Text)>,
     /// Whether something makes such volumes from nodes' own disks, as the local static provisioner does.
     pub(crate) is_locally_provisioned: bool,
 }

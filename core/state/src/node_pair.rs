@@ -24,7 +24,9 @@ pub(crate) struct NodePairs {
     nodes_by_id: FxHashMap<Text, SortedSet<Text>>,
     claims_by_id: FxHashMap<Text, SortedSet<Text>>,
     /// The claims that have had a rebalance recommendation.
-    warned: BTreeSet<Text>,
+    with_rebalance: BTreeSet<Text>,
+    /// The claims that wait for their instance.
+    unlaunched: BTreeSet<Text>,
     pub(crate) changed: Changed<PairKey>,
 }
 
@@ -64,7 +66,14 @@ impl ClaimEntry {
         if provider_id(&object).is_some() && object.is_true(condition::LAUNCHED) {
             object.spec.requirements = Vec::new();
         }
-        let labels = shared.texts_of(&convert::labels(object.metadata.labels.iter().flatten()));
+        // Decoding leaves trees and lists half empty.
+        object.metadata.labels = object.metadata.labels.map(|labels| labels.into_iter().collect());
+        object.metadata.owner_references.iter_mut().for_each(Vec::shrink_to_fit);
+        object.metadata.finalizers.iter_mut().for_each(Vec::shrink_to_fit);
+        object.status.iter_mut().for_each(|status| status.conditions.shrink_to_fit());
+        let lists = object.status.iter_mut().flat_map(|status| [&mut status.capacity, &mut status.allocatable]);
+        lists.flatten().for_each(|list| *list = shared.resource_lists.share(list.clone()));
+        let labels = shared.labels(&convert::labels(object.metadata.labels.iter().flatten()));
         let mut amounts = |list| shared.resources(convert::amounts("", list).unwrap_or_default().into());
         let status = object.status.as_ref();
         let open = if provider_id(&object).is_some() { Ok(Vec::new()) } else { object.all_requirements() };
@@ -73,11 +82,10 @@ impl ClaimEntry {
             labels,
             requirements: selectors::requirements(&open.unwrap_or_default()).unwrap_or_default(),
             requests: amounts(object.spec.requests()),
-            capacity: amounts(status.and_then(|status| status.capacity.as_ref())),
-            allocatable: amounts(status.and_then(|status| status.allocatable.as_ref())),
+            capacity: amounts(status.and_then(|status| status.capacity.as_deref())),
+            allocatable: amounts(status.and_then(|status| status.allocatable.as_deref())),
             rebalance: convert::annotation(&object.metadata, keys::REBALANCE).and_then(|at| at.parse().ok()),
-            // Cloning drops the spare capacity that decoding leaves in lists.
-            object: Arc::new(object.clone()),
+            object: Arc::new(object),
         }
     }
 
@@ -153,8 +161,10 @@ impl NodePairs {
         let id = |claim: &Option<ClaimEntry>| provider_id(&claim.as_ref()?.object).map(Text::from);
         self.note_change(name, [id(&old), id(&claim)]);
         rejoin(&mut self.claims_by_id, name, id(&old), id(&claim));
-        self.warned.remove(name);
-        self.warned.extend(claim.as_ref().and_then(|it| it.rebalance).map(|_| name.clone()));
+        self.with_rebalance.remove(name);
+        self.with_rebalance.extend(claim.as_ref().and_then(|it| it.rebalance).map(|_| name.clone()));
+        self.unlaunched.remove(name);
+        self.unlaunched.extend(claim.iter().filter(|it| !it.is_launched() && !it.is_deleting()).map(|_| name.clone()));
         self.claims.extend(claim.map(|claim| (name.clone(), claim)));
         old.map(|old| old.object)
     }
@@ -167,8 +177,12 @@ impl NodePairs {
         }
     }
 
-    pub(crate) fn warned(&self) -> impl Iterator<Item = &ClaimEntry> {
-        self.warned.iter().filter_map(|name| self.claims.get(name))
+    pub(crate) fn with_rebalance(&self) -> impl Iterator<Item = &ClaimEntry> {
+        self.with_rebalance.iter().filter_map(|name| self.claims.get(name))
+    }
+
+    pub(crate) fn unlaunched(&self) -> impl Iterator<Item = &ClaimEntry> {
+        self.unlaunched.iter().filter_map(|name| self.claims.get(name))
     }
 
     pub(crate) fn key_of_node(&self, name: &Text) -> PairKey {

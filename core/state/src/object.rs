@@ -112,8 +112,10 @@ impl Input for Value {
     type Error = serde_path_to_error::Error<serde_json::Error>;
 
     fn parse<T: DeserializeOwned>(&self) -> Result<Box<T>, Self::Error> {
-        // Keeping track of the path is slow, and only an error needs it.
-        Deserialize::deserialize(self).or_else(|_| serde_path_to_error::deserialize(self))
+        // Parsing from text reuses that decoder, which keeps the binary small. Only an error needs the slow path.
+        serde_json::to_string(self)
+            .and_then(|text| serde_json::from_str(&text))
+            .or_else(|_| serde_path_to_error::deserialize(self))
     }
 }
 

@@ -1,12 +1,14 @@
 //! What the index keeps of pods and nodes, and how it reports a change.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use joiner_crds::{NodeClaim, NodePool};
 use joiner_model::{Labels, Pod, Resources, Role, Text, Timestamp, keys};
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use thin_vec::ThinVec;
 
 use crate::ObjectKey;
 
@@ -15,7 +17,8 @@ use crate::ObjectKey;
 pub struct PodRecord {
     /// The pod as the planner sees it.
     pub pod: Arc<Pod>,
-    pub resource_version: Box<str>,
+    /// `None` unless it is a number, as it is from every API server.
+    pub resource_version: Option<NonZeroU64>,
     pub phase: Phase,
     /// `spec.nodeName`.
     pub node: Option<Text>,
@@ -28,7 +31,7 @@ pub struct PodRecord {
     /// `spec.terminationGracePeriodSeconds`.
     pub grace_seconds: i64,
     /// The NodeClaims whose hold taint it tolerates by name: one for each time it was steered.
-    pub tolerated_holds: Box<[Text]>,
+    pub tolerated_holds: ThinVec<Text>,
     /// It tolerates every hold, so it cannot be steered.
     pub ignores_holds: bool,
     /// Its effective limits.
@@ -36,17 +39,17 @@ pub struct PodRecord {
     pub(crate) created: Second,
     pub(crate) scheduled: Second,
     pub(crate) ready: Second,
-    pub(crate) deleted: Second,
     pub(crate) rare: Option<Box<RareFields>>,
 }
 
 /// Fields that most pods lack. The record's methods describe them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct RareFields {
+    pub(crate) deleted: Option<Timestamp>,
     pub(crate) nominated_node: Option<Text>,
     pub(crate) invalid_do_not_disrupt: Option<Text>,
-    pub(crate) volume_claims: Box<[Text]>,
-    pub(crate) ephemeral_claims: Box<[Text]>,
+    pub(crate) volume_claims: ThinVec<Text>,
+    pub(crate) ephemeral_claims: ThinVec<Text>,
     pub(crate) request: Option<Box<ObjectKey>>,
     pub(crate) detached: Option<Box<Detached>>,
 }
@@ -95,6 +98,11 @@ impl PodRecord {
         ObjectKey::of_pod(&self.pod)
     }
 
+    /// Whether it is known to be at this resource version.
+    pub fn is_at(&self, version: Option<&str>) -> bool {
+        self.resource_version.is_some() && self.resource_version == version.and_then(|it| it.parse().ok())
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
@@ -115,7 +123,7 @@ impl PodRecord {
 
     /// `metadata.deletionTimestamp`.
     pub fn deleted(&self) -> Option<Timestamp> {
-        self.deleted.time()
+        self.rare.as_ref()?.deleted
     }
 
     /// `status.nominatedNodeName`, while it is unbound.

@@ -27,8 +27,6 @@ impl Store {
     /// Returns whether anything that the index reads has changed.
     pub(crate) fn insert(&mut self, key: ObjectKey, mut body: Body, settings: &Settings) -> bool {
         let meta = body.meta_mut();
-        (meta.name, meta.generate_name, meta.namespace, meta.resource_version, meta.finalizers) = Default::default();
-        meta.annotations.retain(|key, _| annotations::STORED.contains(&&**key));
         match key.kind {
             Kind::Namespace => drop(meta.labels.insert(NAMESPACE_NAME.into(), key.name.clone())),
             Kind::PersistentVolume => {}
@@ -108,20 +106,50 @@ impl Store {
 /// Drops unread fields and shares texts, for the kinds that a cluster has thousands of.
 pub(crate) fn compact(key: &mut ObjectKey, body: &mut Body, shared: &mut Shared) {
     key.namespace = shared.texts.share(key.namespace.clone());
-    let mut share = |labels: &mut Labels| *labels = shared.texts_of(labels);
+    // An object that refers to this one has the same name.
+    key.name = shared.texts.share(key.name.clone());
+    let meta = body.meta_mut();
+    (meta.name, meta.generate_name, meta.namespace, meta.resource_version, meta.finalizers) = Default::default();
+    meta.annotations.retain(|key, _| annotations::STORED.contains(&&**key));
+    meta.annotations = shared.labels(&meta.annotations);
+    for wire::Reference { api_version, kind, name, uid, .. } in &mut meta.owner_references {
+        shared.share_texts([api_version, kind, name, uid]);
+    }
+    if matches!(body, Body::Workload(_) | Body::Service(_) | Body::Pdb(_) | Body::PersistentVolume(_)) {
+        body.meta_mut().uid = Text::new();
+    }
     match body {
         Body::Workload(workload) => {
-            share(&mut workload.spec.selector.match_labels);
-            let is_read = |it: &wire::Condition| match &*it.type_ {
+            let Workload { spec, status, .. } = &mut **workload;
+            spec.selector.match_labels = shared.labels(&spec.selector.match_labels);
+            shared.share_texts([&mut spec.strategy.type_, &mut spec.update_strategy.type_]);
+            status.conditions.retain(|it| match &*it.type_ {
                 "Progressing" => it.reason == "ProgressDeadlineExceeded",
                 type_ => !matches!(type_, "Available" | "ReplicaFailure"),
-            };
-            workload.status.conditions.retain(is_read);
+            });
         }
-        Body::Service(service) => share(&mut service.spec.selector),
-        Body::Pdb(pdb) => pdb.spec.selector.iter_mut().for_each(|selector| share(&mut selector.match_labels)),
-        Body::VolumeClaim(claim) => claim.metadata.annotations = shared.texts_of(&claim.metadata.annotations),
-        Body::CsiNode(node) => node.metadata = wire::Meta::default(),
+        Body::Service(service) => service.spec.selector = shared.labels(&service.spec.selector),
+        Body::Pdb(pdb) => pdb.spec.selector.iter_mut().for_each(|it| it.match_labels = shared.labels(&it.match_labels)),
+        Body::VolumeClaim(claim) => {
+            let wire::VolumeClaim { spec, status, .. } = &mut **claim;
+            let optional = [&mut spec.storage_class_name, &mut spec.volume_name, &mut spec.volume_mode];
+            shared.share_texts(optional.into_iter().flatten().chain(&mut spec.access_modes).chain([&mut status.phase]));
+        }
+        Body::PersistentVolume(volume) => {
+            let wire::PersistentVolume { spec, status, .. } = &mut **volume;
+            shared.share_texts([&mut spec.storage_class_name, &mut status.phase]);
+            shared.share_texts(spec.access_modes.iter_mut().chain(&mut spec.volume_mode));
+            shared.share_texts(spec.csi.iter_mut().map(|it| &mut it.driver));
+            shared.share_texts(spec.claim_ref.iter_mut().flat_map(|it| [&mut it.namespace, &mut it.name]));
+            let terms = spec.node_affinity.required.iter_mut().flat_map(|it| &mut it.node_selector_terms);
+            for wire::Expression { key, operator, values } in terms.flat_map(|it| &mut it.match_expressions) {
+                shared.share_texts([key, operator].into_iter().chain(values));
+            }
+        }
+        Body::CsiNode(node) => {
+            node.metadata = wire::Meta::default();
+            shared.share_texts(node.spec.drivers.iter_mut().map(|it| &mut it.name));
+        }
         _ => {}
     }
 }

@@ -1,4 +1,4 @@
-//! What needs no API server. test/tests/crds has the table of valid and invalid objects.
+//! What needs no API server. test/tests/cluster/crds has the table of valid and invalid objects.
 
 mod admission;
 mod conditions;

@@ -58,9 +58,14 @@ pub(crate) fn launched(launch: &Launch, offer: &Offer) -> Node {
 pub(crate) fn recorded(claim: &NodeClaim) -> Option<Node> {
     let status = claim.status.as_ref()?;
     let quantities =
-        |list: &Option<ResourceList>| list.iter().flatten().map(|(name, it)| (name.clone(), it.into())).collect();
+        |list: Option<&ResourceList>| list.into_iter().flatten().map(|(name, it)| (name.clone(), it.into())).collect();
     let name = name_in(status.provider_id.as_ref()?)?.into();
-    Some(build(name, claim.labels().clone(), quantities(&status.capacity), quantities(&status.allocatable)))
+    Some(build(
+        name,
+        claim.labels().clone(),
+        quantities(status.capacity.as_deref()),
+        quantities(status.allocatable.as_deref()),
+    ))
 }
 
 fn build(name: String, labels: BTreeMap<String, String>, capacity: Quantities, allocatable: Quantities) -> Node {

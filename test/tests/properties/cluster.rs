@@ -62,7 +62,7 @@ fn generate(random: &mut Random, nodes: u32, most_pending: u32) -> Case {
         for index in 0..random.number(0..=most_pending) {
             let mut pod = workload::replica(app, &index.to_string());
             if is_buffer {
-                (pod.role, pod.volumes) = (Role::Placeholder, Vec::new());
+                (pod.role, pod.volumes) = (Role::Placeholder, Default::default());
             }
             snapshot.pending.push(Arc::new(pod));
         }

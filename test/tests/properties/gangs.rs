@@ -36,7 +36,7 @@ fn with_gangs(mut case: Case, seed: u64, any_virtual: bool) -> Case {
         if let Some(pod) = pods.values().next().filter(|_| any_virtual && random.chance(20)) {
             let uid = Text::from(format!("request-{index}"));
             let template =
-                Arc::new(Pod { uid: uid.clone(), volumes: Vec::new(), terminating: false, ..Pod::clone(pod) });
+                Arc::new(Pod { uid: uid.clone(), volumes: Default::default(), terminating: false, ..Pod::clone(pod) });
             let booked =
                 snapshot.nodes.iter().filter(|_| random.chance(15)).map(|node| (node.name.clone(), 1)).collect();
             let sets = vec![PodSet { template, count: random.number(0..=6), booked }];

@@ -68,7 +68,7 @@ fn a_host_port_is_taken() {
 #[test]
 fn too_many_volumes_are_attached() {
     let with = |name, volume: &str| Pod {
-        volumes: vec![Attachment { driver: "disk".into(), volume: volume.into() }],
+        volumes: [Attachment { driver: "disk".into(), volume: volume.into() }].into(),
         ..plain(name)
     };
     let mut case = launch(&[with("a", "shared"), with("b", "shared"), with("c", "own")]);

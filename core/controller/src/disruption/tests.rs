@@ -120,7 +120,7 @@ fn a_move_that_has_deleted_a_node_rolls_back_only_the_others() {
     assert_eq!([(); 2].map(|()| driver.advance()), [Launching, Draining].map(Some));
     let moves = &driver.disruption.moves;
     assert_eq!(["a", "b"].map(|claim| moves.of_claim(claim).is_some()), [true, false]);
-    assert_eq!(moves.of_claim("a").unwrap().plan.nodes, ["a".into()]);
+    assert_eq!(moves.of_claim("a").unwrap().plan.nodes, ["a"]);
 }
 
 #[test]

@@ -46,7 +46,7 @@ pub(crate) async fn run(mut driver: Driver, executor: Executor, mut inbox: Recei
         // A panic leaves the signals after it in the outbox.
         while catch_unwind(AssertUnwindSafe(|| driver.route_signals())).is_err() {}
         for watch in driver.view.watches.take_unstarted() {
-            tasks.spawn(watch.run(executor.api.clone(), executor.inbox.clone()));
+            tasks.spawn(watch.run(executor.api.clone(), executor.inbox.clone(), driver.view.options.is_undisturbed));
         }
         while tasks.try_join_next().is_some() {}
 

@@ -72,7 +72,8 @@ impl Executor {
         }
         let status = new.status.get_or_insert_default();
         (status.provider_id, status.image_id) = (Some(provider_id.clone()), image_id);
-        (status.capacity, status.allocatable) = (Some(resource_list(&capacity)), Some(resource_list(&allocatable)));
+        (status.capacity, status.allocatable) =
+            (Some(resource_list(&capacity).into()), Some(resource_list(&allocatable).into()));
         new.set_true(LAUNCHED, now);
         await_node(&mut new, now);
         self.update_claim(old, &new).await?;

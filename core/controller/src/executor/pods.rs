@@ -76,7 +76,7 @@ impl Executor {
         match patch(&raw) {
             Some(call) => self.index(Kind::Pod, call.in_lane(Lane::Evictions)).await.map(drop),
             // The same answer would come again, so the job must back off.
-            None if raw.meta().resource_version.as_deref() == Some(&record.resource_version) => {
+            None if record.is_at(raw.meta().resource_version.as_deref()) => {
                 Err(Failure::Other(format!("pod {pod} cannot be detached or put back as it is")))
             }
             None => self.index_raw(Kind::Pod, &raw).await,

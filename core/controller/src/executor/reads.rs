@@ -31,7 +31,7 @@ impl Executor {
             let page: Page = self.api.fetch(Call::get(path)).await?;
             next = page.next(&first);
             for raw in page.items.iter().flatten() {
-                if known.remove(uid_of(raw)).as_deref() != raw.meta().resource_version.as_deref() {
+                if !known.remove(uid_of(raw)).is_some_and(|it| it.is_at(raw.meta().resource_version.as_deref())) {
                     self.index_raw(Kind::Pod, raw).await?;
                 }
             }

@@ -88,7 +88,7 @@ fn obstacle(view: &View, claim: &NodeClaim, node: &NodeRecord) -> Option<(&'stat
 /// A requested resource of which the node has less than 90% of what the cloud promised.
 fn shortfall(claim: &NodeClaim, node: &NodeRecord) -> Option<String> {
     let is_requested = |name: &str| amounts(claim.spec.requests()).any(|(it, amount)| it == name && amount > 0);
-    let (name, promised) = amounts(claim.status.as_ref()?.capacity.as_ref())
+    let (name, promised) = amounts(claim.status.as_ref()?.capacity.as_deref())
         .find(|(name, promised)| (node.capacity.get(name) as f64) < 0.9 * *promised as f64 && is_requested(name))?;
     Some(format!(
         "the node has {} of {name}, and should have {}",

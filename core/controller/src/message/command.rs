@@ -195,6 +195,6 @@ pub(crate) struct Orphan {
 pub(crate) struct PodList {
     /// `None` lists the pods of every node.
     pub(crate) node: Option<Text>,
-    /// By uid: the resource versions of the pods that the index expects in the list.
-    pub(crate) known: FxHashMap<Text, Text>,
+    /// By uid: the pods that the index expects in the list.
+    pub(crate) known: FxHashMap<Text, Arc<PodRecord>>,
 }

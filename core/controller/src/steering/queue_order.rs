@@ -16,11 +16,11 @@ pub(super) fn follow_scheduler_queue(view: &View, plan: &mut Plan) {
     let on_claims = plan.claims.iter_mut().flat_map(|claim| &mut claim.pods);
     let on_nodes = plan.placements.iter_mut().flat_map(|placement| &mut placement.pods);
     // The queue is in order of each pod's last failure, which is what last wrote to a pending pod.
-    let last_write = |pod: &Pod| view.index.pod(&pod.uid).filter(|it| it.pending)?.resource_version.parse().ok();
+    let last_write = |pod: &Pod| view.index.pod(&pod.uid).filter(|it| it.pending)?.resource_version.map(Into::into);
     reorder(on_claims.chain(on_nodes), last_write);
 }
 
-fn reorder<'a>(assignments: impl Iterator<Item = &'a mut Assignment>, last_write: impl Fn(&Pod) -> Option<u128>) {
+fn reorder<'a>(assignments: impl Iterator<Item = &'a mut Assignment>, last_write: impl Fn(&Pod) -> Option<u64>) {
     let mut queue: Vec<_> = assignments.filter_map(|it| Some((last_write(&it.pod)?, it))).collect();
     queue.sort_by_key(|(written, it)| (std::cmp::Reverse(it.pod.shape.priority), *written));
     let mut by_shape = FxHashMap::<_, Vec<_>>::default();

@@ -196,7 +196,8 @@ impl Steering {
             return Some(Verdict::Drop(uid));
         }
         // No back-off if the node was smaller than promised or an unplanned pod took the room: a retry can succeed.
-        let promised = claim_at(view, &nomination.target).and_then(|claim| claim.status.as_ref()?.allocatable.as_ref());
+        let promised =
+            claim_at(view, &nomination.target).and_then(|claim| claim.status.as_ref()?.allocatable.as_deref());
         let is_smaller = amounts(promised).any(|(name, amount)| node.allocatable.get(name) < amount);
         Some(Verdict::BackOff {
             uid,

@@ -86,7 +86,7 @@ impl PoolDrift {
 
         let mut failure = most_fail(&new, &counts, now);
         if let Some(canary) = pool.disruption.canary {
-            let canaries = new.iter().take(canary.nodes.of(total).max(1) as usize);
+            let canaries = new.iter().take(canary.size(total));
             let of_canaries = canaries.filter_map(|node| any_fails(node, &counts, now));
             failure = failure.into_iter().chain(of_canaries).min_by_key(|it| it.1);
             this.wait_for_soak(canary, &new, nodes.iter().any(|node| node.leaving && drift_of(node).is_some()), now);
@@ -110,7 +110,7 @@ impl PoolDrift {
 
     /// `new` are the nodes that were launched since the drift began, oldest first.
     fn wait_for_soak(&mut self, canary: Canary, new: &[&Node], is_draining: bool, now: Timestamp) {
-        let size = canary.nodes.of(self.progress.total).max(1) as usize;
+        let size = canary.size(self.progress.total);
         let Some((canaries, later)) = new.split_at_checked(size) else {
             self.room = Some((size - new.len()) as u32);
             return;

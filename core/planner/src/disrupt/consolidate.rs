@@ -13,7 +13,7 @@ use super::what_if::Trial;
 use crate::ids::{FxIndexSet, HostId};
 
 /// A move is rolled back whole if one replacement fails, so its size is bounded. The next search starts the next.
-const MAX_NODES_IN_A_MOVE: usize = 250;
+pub(super) const MAX_NODES_IN_A_MOVE: usize = 250;
 
 /// A single node's pods are tried on only this many nodes, those with most free CPU, which keeps the search linear.
 const MAX_RECEIVERS_OF_ONE: usize = 128;

@@ -47,8 +47,7 @@ impl Eligibility {
                 (pod.detached && !pod.terminating).then(|| KeepReason::Surging { pod: pod.to_string().into() })
             }))?;
             refuse(blockers.blocker(node, reason))?;
-            let has_deadline = reason == DisruptionReason::Drifted && node.drift_overrides_blockers();
-            refuse(blockers.last_ready(node).filter(|_| !has_deadline)).map(|()| pool)
+            refuse(blockers.last_ready(node).filter(|_| !node.overrides_blockers(reason))).map(|()| pool)
         };
         let consolidation = open_to(DisruptionReason::Underutilized).and_then(|pool| {
             let name = || pool.name.clone();

@@ -7,6 +7,7 @@ use joiner_model::DisruptionReason::Underutilized;
 use joiner_model::{ConsolidationPolicy, Disruption, Price, SignedDuration};
 
 use super::Search;
+use super::consolidate::MAX_NODES_IN_A_MOVE;
 use crate::ids::HostId;
 use crate::problem::axes;
 
@@ -30,7 +31,9 @@ impl Search<'_, '_> {
         };
         let old = Vec::from_iter(target.iter().copied().filter(|host| !is_young(host)));
         let first = self.within_budgets(&old, Underutilized).0;
-        self.start_merge(&first, target, receivers).map(|it| self.moves.push(it)).is_some()
+        // A merge is only for budgets that are smaller than one move.
+        first.len() < MAX_NODES_IN_A_MOVE
+            && self.start_merge(&first, target, receivers).map(|it| self.moves.push(it)).is_some()
     }
 
     /// `first` is the part of `target` that the budgets allow now. `None` unless it gets a node that is worth enlarging.

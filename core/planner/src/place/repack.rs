@@ -15,6 +15,9 @@ use crate::problem::market::Size;
 use crate::problem::quota::Balances;
 use crate::problem::rules::RuleKind;
 
+/// Each node counts as dearer by this share of the cheapest type's price, so fewer nodes win among nearly equal plans.
+const NODE_PENALTY: f64 = 0.01;
+
 /// A node with more pods than this rarely fits into other nodes' free room, so it is not tried.
 const MAX_PODS_TO_SCATTER: usize = 64;
 
@@ -35,7 +38,11 @@ struct ItemSpec {
 
 impl SearchState<'_, '_> {
     pub(super) fn repack(&mut self, scope: Scope) {
-        let mut rest = self.planned.split_off(scope.first_planned);
+        // A what-if can have thousands of nodes, so they are copied as little as possible.
+        let mut rest = match scope.first_planned {
+            0 => std::mem::take(&mut self.planned),
+            first => self.planned.split_off(first),
+        };
         // A node that was fixed for followers that never came may be repacked after all.
         for node in &mut rest {
             let mut rules = node.placements.iter().flat_map(|placed| &self.attempt_of(placed.feasible).node_rules);
@@ -44,7 +51,8 @@ impl SearchState<'_, '_> {
         }
         let pods: usize = rest.iter().map(|node| node.placements.len()).sum();
         for tier in &self.problem.market.tiers {
-            let loose: Vec<_> = rest.extract_if(.., |node| !node.fixed && tier.contains(node.size.cell)).collect();
+            let others = rest.extract_if(.., |node| node.fixed || !tier.contains(node.size.cell)).collect();
+            let loose = std::mem::replace(&mut rest, others);
             for loose in self.by_exceptions(loose) {
                 let share = loose.iter().map(|node| node.placements.len()).sum::<usize>() as f64 / pods as f64;
                 let steps = pack::steps_for(pods) * share * f64::from(scope.effort) / 100.0;
@@ -61,18 +69,20 @@ impl SearchState<'_, '_> {
             let rules = runs(&node.placements).flat_map(|run| &self.attempt_of(run[0].feasible).node_rules);
             rules.filter_map(|rule| rule.except).collect()
         };
-        let are_many = FxIndexSet::from_iter(planned.iter().flat_map(exceptions)).len() > MAX_EXCEPTIONS;
+        if !planned.is_empty() && FxIndexSet::from_iter(planned.iter().flat_map(exceptions)).len() <= MAX_EXCEPTIONS {
+            return vec![planned];
+        }
         let mut groups = FxIndexMap::<_, Vec<PlannedNode>>::default();
         for node in planned {
-            groups.entry(are_many.then(|| exceptions(&node))).or_default().push(node);
+            groups.entry(exceptions(&node)).or_default().push(node);
         }
         groups.into_values().collect()
     }
 
     fn repacked(&mut self, planned: &[PlannedNode], tier: &FixedBitSet, steps: u64) -> Option<Vec<PlannedNode>> {
         let (specs, mut placements, mut start) = self.to_items(planned, tier);
-        // One node may cost a little more than all that it replaces: see `per_node`.
-        let (kinds, mut sizes) = self.shortlist(&specs, &placements, self.cost(planned).scaled(1.01));
+        // One node may cost a little more than all that it replaces: see `NODE_PENALTY`.
+        let (kinds, mut sizes) = self.shortlist(&specs, &placements, self.cost(planned).scaled(1.0 + NODE_PENALTY));
         let kind_count = kinds.len();
         let items = specs.iter().zip(&placements).enumerate().map(|(index, (spec, placements))| {
             let mut allowed = FixedBitSet::with_capacity(kind_count);
@@ -87,10 +97,9 @@ impl SearchState<'_, '_> {
             bin.bin_type = sizes.len();
             sizes.push((None, node.size.clone()));
         }
-        // The small extra makes fewer nodes win among plans of nearly equal price.
         let least = sizes.iter().map(|(_, size)| size.price).filter(|price| *price > Price::from_dollars(1e-4)).min();
         let per_node =
-            self.problem.inputs.node_fixed_cost.dollars() + least.map_or(1e-9, |price| price.dollars() / 100.0);
+            self.problem.inputs.node_fixed_cost.dollars() + least.map_or(1e-9, |price| price.dollars() * NODE_PENALTY);
         let bin_type = |(kind, size): &(Option<usize>, Size)| BinType {
             kind: *kind,
             price: size.price.dollars() + per_node,
@@ -110,6 +119,7 @@ impl SearchState<'_, '_> {
         let seed = self.problem.inputs.seed;
         let job = Job { items, bin_types, balances: balances.clone(), accepts: &keeps_min_values, seed, steps };
         let bins = pack::improve(&job, start)?;
+        drop((job, specs));
 
         bins.iter().for_each(|bin| balances.pay(&sizes[bin.bin_type].1.charges));
         let kept = bins.iter().filter_map(|bin| bin.bin_type.checked_sub(sizes.len() - planned.len()));

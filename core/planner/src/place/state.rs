@@ -47,8 +47,8 @@ pub(crate) struct Count {
 enum Undo {
     Count {
         counter: CounterId,
-        domain: Option<usize>,
-        change: i64,
+        domain: Option<u32>,
+        change: i32,
     },
     Origin(CounterId),
     /// Boxed, since most entries are counts, which are far smaller.
@@ -144,7 +144,7 @@ impl<'p, 's> SearchState<'p, 's> {
     }
 
     pub(crate) fn roll_back(&mut self, to: Checkpoint) {
-        for undo in self.trail.split_off(to.trail).into_iter().rev() {
+        for undo in self.trail.drain(to.trail..).rev() {
             match undo {
                 Undo::Count { counter, domain, change } => self.counts[counter].shift(domain, -change),
                 Undo::Origin(counter) => self.counts[counter].origin = None,
@@ -160,7 +160,7 @@ impl<'p, 's> SearchState<'p, 's> {
 
     /// The counters whose counts by domain differ from those at the checkpoint, or whose followers' partners moved.
     pub(crate) fn shifted_since(&self, checkpoint: &Checkpoint) -> impl Iterator<Item = CounterId> {
-        let mut net = FxHashMap::<_, i64>::default();
+        let mut net = FxHashMap::<_, i32>::default();
         for undo in &self.trail[checkpoint.trail..] {
             match *undo {
                 Undo::Count { counter, domain: None, .. } if self.problem.classes.followers.contains_key(&counter) => {
@@ -264,6 +264,8 @@ impl<'p, 's> SearchState<'p, 's> {
 
     fn count(&mut self, counter: CounterId, domain: Option<usize>, change: i64) {
         if domain.is_none_or(|domain| domain < self.counts[counter].domains.len()) {
+            // A large search logs a million of these.
+            let (domain, change) = (domain.map(|it| it as u32), change as i32);
             self.counts[counter].shift(domain, change);
             self.trail.push(Undo::Count { counter, domain, change });
         }
@@ -271,10 +273,10 @@ impl<'p, 's> SearchState<'p, 's> {
 }
 
 impl Count {
-    fn shift(&mut self, domain: Option<usize>, change: i64) {
-        let shifted = |count: u32| (i64::from(count) + change) as u32;
+    fn shift(&mut self, domain: Option<u32>, change: i32) {
+        let shifted = |count: u32| count.wrapping_add_signed(change);
         self.total = shifted(self.total);
-        domain.into_iter().for_each(|domain| self.domains[domain] = shifted(self.domains[domain]));
+        domain.into_iter().for_each(|domain| self.domains[domain as usize] = shifted(self.domains[domain as usize]));
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) type Vector = SmallVec<[i64; 5]>;
 const UNLIMITED: i64 = 1 << 30;
 
 /// The resources that the pods request, and then the CSI drivers whose attach limits could stop them.
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Axes {
     pub(crate) resources: Vec<Text>,
     pub(crate) drivers: Vec<Text>,

@@ -9,6 +9,7 @@ use fixedbitset::FixedBitSet;
 use joiner_model::{Catalog, Commitments, Labels, OnDemandUse, Price, Rates, Requirement, Text, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::axes::{Axes, Vector};
 use crate::ids::FxIndexSet;
 
 /// The share of its rate that a committed offer costs in the search. That is less than any spot price, but enough that
@@ -56,6 +57,8 @@ pub(super) struct CatalogIndex {
     /// The distinct sets of labels that offerings have.
     pub(super) label_sets: Vec<Arc<Labels>>,
     columns: Mutex<FxHashMap<Text, Arc<Column>>>,
+    /// By type, on the axes that were last asked for.
+    allocatable: Mutex<(Axes, Arc<[Vector]>)>,
 }
 
 impl CatalogIndex {
@@ -69,6 +72,16 @@ impl CatalogIndex {
         kept.retain(|(known, ..)| known.strong_count() > 0 && !is_its(known));
         kept.push((Arc::downgrade(catalog), commitments.clone(), index.clone()));
         index
+    }
+
+    /// By type.
+    pub(super) fn allocatable(&self, catalog: &Catalog, axes: &Axes) -> Arc<[Vector]> {
+        let mut kept = self.allocatable.lock().unwrap_or_else(PoisonError::into_inner);
+        if kept.0 != *axes || kept.1.is_empty() {
+            *kept =
+                (axes.clone(), catalog.types.iter().map(|it| axes.room(&it.allocatable, &it.volume_limits)).collect());
+        }
+        kept.1.clone()
     }
 
     fn new(catalog: &Catalog, commitments: &Commitments) -> Self {
@@ -112,7 +125,17 @@ impl CatalogIndex {
         let label_sets = label_sets.into_iter().cloned().collect();
         let has_risks = catalog.types.iter().flat_map(|it| &it.offerings).any(|it| it.risk > 0);
         let keys = catalog.provided_keys().into_iter().cloned().collect();
-        Self { entries, available, specialized, has_risks, prepaid, keys, label_sets, columns: Mutex::default() }
+        Self {
+            entries,
+            available,
+            specialized,
+            has_risks,
+            prepaid,
+            keys,
+            label_sets,
+            columns: Mutex::default(),
+            allocatable: Mutex::default(),
+        }
     }
 
     /// `None` for a label that is not the provider's to set.

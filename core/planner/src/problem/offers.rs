@@ -66,7 +66,7 @@ pub(crate) struct Offers<'s> {
     pub(crate) specialized: FixedBitSet,
     pub(crate) label_sets: Vec<Arc<Labels>>,
     /// By type.
-    pub(crate) allocatable: Vec<Vector>,
+    pub(crate) allocatable: Arc<[Vector]>,
     index: Arc<CatalogIndex>,
     /// By overhead, then by type.
     holds: RefCell<FxHashMap<Resources, Vec<Option<bool>>>>,
@@ -87,7 +87,7 @@ impl<'s> Offers<'s> {
             available: index.available.clone(),
             specialized: index.specialized.clone(),
             label_sets: index.label_sets.clone(),
-            allocatable: catalog.types.iter().map(|t| axes.room(&t.allocatable, &t.volume_limits)).collect(),
+            allocatable: index.allocatable(catalog, axes),
             index,
             holds: RefCell::default(),
         }

@@ -11,15 +11,16 @@ use std::sync::Arc;
 pub use admission::MOST_REPLICAS;
 pub(crate) use deletion::DeleteOptions;
 use fastrand::Rng;
-use joiner_model::{Text, Timestamp};
+use joiner_model::{SignedDuration, Text, Timestamp};
 use joiner_state::Kind;
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
 use self::json::{Fields, time};
 
-/// How many writes of each resource a watch can be behind before it has to list again.
+/// A watch that is behind by more writes of its resource, or by more time, has to list again.
 const HISTORY: usize = 2000;
+const HISTORY_AGE: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Resource {
@@ -87,6 +88,7 @@ pub(crate) type Answer = Result<Arc<Value>, Refusal>;
 pub struct Write {
     pub key: Key,
     pub version: u64,
+    at: Timestamp,
     pub old: Option<Arc<Value>>,
     /// The object's last state, if it has been removed.
     pub object: Arc<Value>,
@@ -314,9 +316,17 @@ impl Store {
             self.objects.insert(key.clone(), object.clone());
         }
         let history = self.history.entry(key.resource).or_default();
-        let write = Write { key, version: self.version, old, object: object.clone(), is_removal, by: self.writer };
+        let write = Write {
+            key,
+            version: self.version,
+            at: self.now,
+            old,
+            object: object.clone(),
+            is_removal,
+            by: self.writer,
+        };
         history.writes.push_back(write.clone());
-        if history.writes.len() > HISTORY {
+        while history.writes.len() > HISTORY || history.writes[0].at + HISTORY_AGE < self.now {
             history.compacted = history.writes.pop_front().map_or(0, |write| write.version);
         }
         self.unsent.push_back(write);

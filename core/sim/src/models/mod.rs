@@ -1,8 +1,8 @@
 //! Stand-ins for kube-scheduler, kube-controller-manager and the kubelets.
 //!
 //! Each object has one model that keeps it: `sync` makes the writes that are still to do, and may ask to run again. A
-//! write wakes the models that it concerns, a moment later. `tests/fidelity` in the test crate compares the API server
-//! with a real one.
+//! write wakes the models that it concerns, a moment later. `tests/cluster/fidelity` in the test crate compares the API
+//! server with a real one.
 
 mod daemon_set;
 mod deployment;

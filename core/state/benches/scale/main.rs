@@ -1,6 +1,6 @@
 //! Replays the watch events of a large cluster through the controller's decoding and index.
 //!
-//! It fails unless 5,000 nodes with 150,000 pods fit in 400 MiB, and unless one more pending pod takes about as long to
+//! It fails unless 5,000 nodes with 150,000 pods fit in 256 MiB, and unless one more pending pod takes about as long to
 //! plan among them as among a fifth of those pods on the same nodes. An argument sets another number of nodes.
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark measures real time")]
@@ -22,7 +22,7 @@ use kube::runtime::watcher::Event;
 use serde_json::Value;
 
 const PODS_PER_NODE: usize = 30;
-const MOST_MIB: u64 = 400;
+const MOST_MIB: u64 = 256;
 /// The allowed growth in the time to plan one pod, when there are five times as many others.
 const MOST_GROWTH: f64 = 2.0;
 const RUNS: usize = 25;

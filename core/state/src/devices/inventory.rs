@@ -206,7 +206,7 @@ struct InventoryBuilder<'a> {
     programs: &'a mut Programs,
     known: Verdicts,
     used: &'a mut Verdicts,
-    inventories: Interner<Inventory>,
+    inventories: Interner<Arc<Inventory>>,
 }
 
 impl InventoryBuilder<'_> {

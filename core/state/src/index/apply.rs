@@ -8,7 +8,7 @@ use joiner_model::Text;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use kube::runtime::watcher::Event;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Index;
 use crate::catalog::OverlayEntry;
@@ -24,24 +24,28 @@ use crate::{
     Transition,
 };
 
-/// An object's uid and resource version. Either may be empty.
-#[derive(Clone, Copy)]
+/// An object's uid and resource version. Either may be missing.
+#[derive(Clone, Copy, PartialEq)]
 struct Version<'a> {
     uid: &'a str,
-    resource: &'a str,
+    resource: Option<u64>,
 }
 
 impl<'a> From<&'a ObjectMeta> for Version<'a> {
     fn from(metadata: &'a ObjectMeta) -> Self {
         let text = |field: &'a Option<String>| field.as_deref().unwrap_or_default();
-        Self { uid: text(&metadata.uid), resource: text(&metadata.resource_version) }
+        Self::new(text(&metadata.uid), text(&metadata.resource_version))
     }
 }
 
-impl Version<'_> {
+impl<'a> Version<'a> {
+    fn new(uid: &'a str, resource: &str) -> Self {
+        Self { uid, resource: resource.parse().ok() }
+    }
+
     /// Versions that are not numbers have no order.
     fn is_older_than(self, other: Self) -> bool {
-        matches!((self.resource.parse::<u128>(), other.resource.parse::<u128>()), (Ok(own), Ok(other)) if own < other)
+        self.resource.zip(other.resource).is_some_and(|(own, other)| own < other)
     }
 }
 
@@ -144,7 +148,7 @@ impl Index {
                 }
                 // A pod that was copied in an editor still has the uid of its original.
                 Content::Pod(mut pod) if self.pod(&pod.metadata.uid).is_some_and(|other| other.key() != key) => {
-                    pod.metadata.uid.clear();
+                    pod.metadata.uid = Text::new();
                     self.put_pod(&key, &pod)
                 }
                 Content::Pod(pod) => self.put_pod(&key, &pod),
@@ -156,7 +160,7 @@ impl Index {
     }
 
     pub fn delete(&mut self, key: &ObjectKey) -> Vec<Change> {
-        if let Some(held) = self.held_version(key).filter(|held| !held.uid.is_empty() && !held.resource.is_empty()) {
+        if let Some(held) = self.held_version(key).filter(|held| !held.uid.is_empty() && held.resource.is_some()) {
             self.tombstones.insert(held.uid.into());
         }
         self.remove(key).into_iter().collect()
@@ -164,20 +168,20 @@ impl Index {
 
     fn begin_relist(&mut self, kind: Kind) {
         let global = |name| ObjectKey::global(kind, name);
-        let held: Vec<_> = match kind {
-            Kind::Pod => self.pods.all().map(|record| record.key()).collect(),
-            Kind::Node => self.pairs.nodes.keys().map(global).collect(),
-            Kind::NodeClaim => self.pairs.claims.keys().map(global).collect(),
-            Kind::NodePool => self.pools.keys().map(global).chain(self.foreign.keys().cloned()).collect(),
-            Kind::NodeOverlay => self.overlays.keys().map(global).collect(),
-            Kind::Commitment => self.commitments.keys().map(global).collect(),
-            Kind::NodeRemoval => self.removals.keys().map(global).collect(),
-            Kind::CapacityQuota => self.quotas.keys().map(global).collect(),
-            Kind::CapacityBuffer => self.buffers.keys().cloned().collect(),
-            Kind::ProvisioningRequest => self.requests.objects.keys().cloned().collect(),
-            _ => self.store.keys(kind).cloned().collect(),
+        let held = match kind {
+            Kind::Pod => untouched(self.pods.all().map(|record| record.key())),
+            Kind::Node => untouched(self.pairs.nodes.keys().map(global)),
+            Kind::NodeClaim => untouched(self.pairs.claims.keys().map(global)),
+            Kind::NodePool => untouched(self.pools.keys().map(global).chain(self.foreign.keys().cloned())),
+            Kind::NodeOverlay => untouched(self.overlays.keys().map(global)),
+            Kind::Commitment => untouched(self.commitments.keys().map(global)),
+            Kind::NodeRemoval => untouched(self.removals.keys().map(global)),
+            Kind::CapacityQuota => untouched(self.quotas.keys().map(global)),
+            Kind::CapacityBuffer => untouched(self.buffers.keys().cloned()),
+            Kind::ProvisioningRequest => untouched(self.requests.objects.keys().cloned()),
+            _ => untouched(self.store.keys(kind).cloned()),
         };
-        self.unseen.insert(kind, held.into_iter().map(|key| (key, Unseen::Untouched)).collect());
+        self.unseen.insert(kind, held);
     }
 
     /// Drops the objects of `kind` that the list has not shown.
@@ -196,6 +200,7 @@ impl Index {
                 let is_trusted = self.mark_seen(&raw.key(kind)) == Some(Unseen::Untouched);
                 return Ok(self.upsert(raw.decode(kind)?, is_trusted));
             }
+            Event::Apply(raw) if self.has_seen_in_response(kind, &raw) => {}
             Event::Apply(raw) => return Ok(self.apply(raw.decode(kind)?)),
             Event::Delete(raw) => {
                 let (key, deleted) = (raw.key(kind), Version::from(raw.meta()));
@@ -208,6 +213,14 @@ impl Index {
         Ok(Vec::new())
     }
 
+    /// Most changes to claims and nodes are our own, and the response to the write has brought them already.
+    fn has_seen_in_response(&self, kind: Kind, raw: &RawObject) -> bool {
+        let version = Version::from(raw.meta());
+        matches!(kind, Kind::NodeClaim | Kind::Node)
+            && version.resource.is_some()
+            && self.held_version(&raw.key(kind)) == Some(version)
+    }
+
     fn mark_seen(&mut self, key: &ObjectKey) -> Option<Unseen> {
         self.unseen.get_mut(&key.kind)?.remove(key)
     }
@@ -216,8 +229,8 @@ impl Index {
         match key.kind {
             Kind::Pod => self
                 .pod_named(&key.namespace, &key.name)
-                .map(|it| Version { uid: &it.pod.uid, resource: &it.resource_version }),
-            Kind::Node => self.node(&key.name).map(|it| Version { uid: &it.uid, resource: &it.resource_version }),
+                .map(|it| Version { uid: &it.pod.uid, resource: it.resource_version.map(Into::into) }),
+            Kind::Node => self.node(&key.name).map(|it| Version::new(&it.uid, &it.resource_version)),
             Kind::NodeClaim => self.claim(&key.name).map(|claim| claim.meta().into()),
             Kind::NodePool => self.pool(&key.name).map(|pool| pool.meta().into()),
             Kind::ProvisioningRequest => self.requests.objects.get(key).map(|request| request.meta().into()),
@@ -323,6 +336,10 @@ impl Index {
     }
 }
 
+fn untouched(keys: impl Iterator<Item = ObjectKey>) -> FxHashMap<ObjectKey, Unseen> {
+    keys.map(|key| (key, Unseen::Untouched)).collect()
+}
+
 fn gone<T>(old: Arc<T>) -> Transition<T> {
     Transition { old: Some(old), new: None }
 }
@@ -340,5 +357,5 @@ fn version_of(object: &Object) -> Option<Version<'_>> {
             Content::Other(_) => return None,
         },
     };
-    Some(Version { uid: &metadata.uid, resource: &metadata.resource_version })
+    Some(Version::new(&metadata.uid, &metadata.resource_version))
 }

@@ -15,7 +15,7 @@ use crate::node::{Changes, ViewInputs, local_volumes};
 use crate::node_pair::PairKey;
 use crate::pod::{Resolver, assign_volumes, short_of_storage};
 use crate::store::POD_OWNERS;
-use crate::workload::{Strategies, daemons, defaults};
+use crate::workload::{daemons, defaults};
 use crate::{BufferSize, Context, Kind, MAX_PODS, Note, ObjectKey, Rejection, Remark, Usage, spot};
 
 impl Index {
@@ -27,10 +27,10 @@ impl Index {
         let stored = self.store.changed.take();
         self.refresh_workloads(&changed, stored.as_ref());
         if any(&[Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet]) {
-            self.rollouts.refresh(&self.store, now);
+            self.rollouts.refresh(&self.store, stored.as_ref(), now);
         }
         if self.settings.gates.rolling_moves {
-            let selectors_changed = any(&Strategies::SELECTING) && self.strategies.refresh_selectors(&self.store);
+            let selectors_changed = self.strategies.refresh_selectors(&self.store, stored.as_ref());
             self.strategies.refresh(&self.store, stored.as_ref().filter(|_| !selectors_changed));
         }
         if any(&[Kind::LimitRange]) || any(&POD_OWNERS) {
@@ -146,9 +146,12 @@ impl Index {
         {
             self.observed.observe_nodes(self.pairs.all(), &self.catalogs, &self.store, now);
         }
-        let unlaunched = self.pairs.claims.values().filter(|claim| !claim.is_launched() && !claim.is_deleting());
-        let risks =
-            self.settings.gates.spot_risk.then(|| spot::risks(self.removals.values(), self.pairs.warned(), now));
+        let unlaunched = self.pairs.unlaunched();
+        let risks = self
+            .settings
+            .gates
+            .spot_risk
+            .then(|| spot::risks(self.removals.values(), self.pairs.with_rebalance(), now));
         self.catalogs.correct(&self.pools, unlaunched, &self.observed, &risks.unwrap_or_default(), self.settings.gates)
             || classes_changed
     }

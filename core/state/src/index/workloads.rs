@@ -6,8 +6,8 @@ use joiner_model::{Owner, Strategy, Timestamp};
 
 use super::Index;
 use crate::store::POD_OWNERS;
-use crate::wire::Workload;
-use crate::workload::{deployment_is_rolling, deployment_of};
+use crate::wire::{Reference, Workload};
+use crate::workload::deployment_is_rolling;
 use crate::{Kind, ObjectKey, PodRecord};
 
 impl Index {
@@ -41,7 +41,8 @@ impl Index {
             return self.pods.of(owner).collect();
         }
         let sets = self.store.within::<Workload>(Kind::ReplicaSet, &owner.namespace);
-        let own = sets.filter(|(key, set)| deployment_of(key, set).is_some_and(|it| it.name == owner.name));
+        let is_its = |it: &Reference| it.name == owner.name && it.kind == owner.kind;
+        let own = sets.filter(|(_, set)| set.metadata.controller().is_some_and(is_its));
         own.flat_map(|(key, _)| self.pods.of(&key.as_owner())).collect()
     }
 

@@ -27,8 +27,8 @@ struct Built {
     csi_node: Option<Arc<Body>>,
     /// `None` if it has none, which saves memory.
     extras: Option<Box<ClaimExtras>>,
-    /// It is leaving or expects pods, or pods are nominated to it. These depend on other nodes' pods.
-    is_busy: bool,
+    /// It is leaving or expects pods, or pods are nominated to it.
+    depends_on_other_nodes: bool,
     price: RunningPrice,
     /// When the view must be rebuilt even if no object has changed.
     until: Option<Timestamp>,
@@ -42,7 +42,7 @@ struct Update<'a> {
     csi_node: Option<&'a Arc<Body>>,
     old: Option<Built>,
     /// `None` if it equals the old view.
-    view: Option<Node>,
+    view: Option<Box<Node>>,
     price: RunningPrice,
     until: Option<Timestamp>,
     expected: Vec<Arc<Pod>>,
@@ -122,7 +122,10 @@ impl NodeCache {
                     extras = (other == name).then_some(its);
                 }
             }
-            if built.is_busy || built.extras.as_deref() != extras || built.until.is_some_and(|it| it <= inputs.now) {
+            if built.depends_on_other_nodes
+                || built.extras.as_deref() != extras
+                || built.until.is_some_and(|it| it <= inputs.now)
+            {
                 keys.insert(key.clone());
             }
         }
@@ -176,13 +179,13 @@ impl Update<'_> {
         // The price depends on the pods, so `finish` sets it.
         (view.price, view.cpu_credits) = old.map(|old| (old.price, old.cpu_credits)).unwrap_or_default();
         let is_repriced = self.old.as_ref().is_some_and(|old| old.price != self.price);
-        self.view = Some(view).filter(|view| is_repriced || old.is_none_or(|old| view_of(old) != *view));
+        self.view = Some(view).filter(|view| is_repriced || old.is_none_or(|old| view_of(old) != *view)).map(Box::new);
         let deadlines = [self.pair.startup_deadline(), claim.and_then(|claim| drift::catalog_due(&claim.object))];
         self.until = deadlines.into_iter().flatten().filter(|deadline| inputs.now < *deadline).min();
     }
 
     fn is_leaving(&self) -> bool {
-        self.view.as_ref().or(self.old.as_ref().map(|old| &*old.node)).is_some_and(|view| view.leaving)
+        self.view.as_deref().or(self.old.as_ref().map(|old| &*old.node)).is_some_and(|view| view.leaving)
     }
 
     fn finish(self, pods: &Pods, changed_pods: &FxHashSet<Text>) -> Option<(PairKey, Built)> {
@@ -199,13 +202,13 @@ impl Update<'_> {
                 let bound = record.into_iter().flat_map(|node| pods.on(&node.name)).filter(|pod| !pod.is_finished());
                 let mut bound: Vec<_> = bound.map(|record| record.pod.clone()).collect();
                 bound.shrink_to_fit();
-                let view = view.or_else(|| Some(view_of(&old?.node)))?;
+                let view = view.map(|view| *view).or_else(|| Some(view_of(&old?.node)))?;
                 let node = Node { pods: bound.into(), expected: self.expected, ..view };
                 Arc::new(self.price.set_on(node))
             }
         };
         let built = Built {
-            is_busy: node.leaving
+            depends_on_other_nodes: node.leaving
                 || !node.expected.is_empty()
                 || self.extras.is_some_and(|it| !it.nominated.is_empty()),
             node,

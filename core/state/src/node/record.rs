@@ -12,13 +12,13 @@ impl NodeRecord {
     pub(crate) fn new(name: &Text, wire::Node { metadata, spec, status }: wire::Node, shared: &mut Shared) -> Self {
         Self {
             name: shared.texts.share(name.clone()),
-            uid: metadata.uid.into(),
+            uid: metadata.uid,
             resource_version: metadata.resource_version.into(),
             created: metadata.creation_timestamp,
             deleted: metadata.deletion_timestamp,
-            labels: shared.texts_of(&metadata.labels),
-            annotations: shared.texts_of(&metadata.annotations),
-            finalizers: metadata.finalizers.to_vec(),
+            labels: shared.labels(&metadata.labels),
+            annotations: shared.labels(&metadata.annotations),
+            finalizers: metadata.finalizers.iter().map(Text::to_string).collect(),
             owners: metadata.owner_references.iter().cloned().map(Into::into).collect(),
             provider_id: (!spec.provider_id.is_empty()).then(|| spec.provider_id.into()),
             taints: spec.taints,

@@ -19,10 +19,11 @@ pub(super) struct Entry {
 
 /// What it takes to resolve a pod again.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct PodSource {
+pub(crate) struct PodSource {
     pub(super) parsed: Arc<ParsedPod>,
-    /// As on the object.
+    /// Without the zone and region, which are in `topology_labels`.
     pub(super) labels: Arc<Labels>,
+    pub(super) topology_labels: Labels,
     pub(super) read: Box<[ObjectKey]>,
     pub(super) exemption: Option<&'static str>,
     pub(super) gang: Option<Box<GangRef>>,
@@ -31,7 +32,17 @@ pub(super) struct PodSource {
 /// By address where a part is shared already.
 impl Hash for PodSource {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (Arc::as_ptr(&self.parsed), Arc::as_ptr(&self.labels), &self.read, &self.gang).hash(state);
+        (Arc::as_ptr(&self.parsed), Arc::as_ptr(&self.labels), &self.topology_labels, &self.read, &self.gang)
+            .hash(state);
+    }
+}
+
+impl PodSource {
+    /// As on the object.
+    pub(super) fn all_labels(&self) -> Labels {
+        let mut labels = Labels::clone(&self.labels);
+        self.topology_labels.iter().for_each(|(key, value)| _ = labels.insert(key.clone(), value.clone()));
+        labels
     }
 }
 
@@ -69,7 +80,7 @@ impl Entry {
         action(&Subject {
             parsed: &self.source.parsed,
             namespace: &pod.namespace,
-            labels: &self.source.labels,
+            labels: &self.source.all_labels(),
             controller: controller.as_ref(),
             volume_claims: self.record.volume_claims(),
             recreated: if self.record.node.is_some() { self.record.ephemeral_claims() } else { &[] },

@@ -24,7 +24,7 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
     let nominated_node = text(&status.nominated_node_name).filter(|_| node.is_none());
     let namespace = shared.texts.share(key.namespace.clone());
     let owner = metadata.controller().map(|owner| {
-        let (kind, name) = (owner.kind.as_str().into(), owner.name.as_str().into());
+        let [kind, name] = [&owner.kind, &owner.name].map(|it| shared.texts.share(it.clone()));
         shared.owners.share(Owner { kind, namespace: namespace.clone(), name })
     });
     let since = |type_| {
@@ -41,9 +41,10 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
     let [deletion_cost, own_deletion_cost] =
         [keys::DELETION_COST, keys::OWN_DELETION_COST].map(|key| metadata.annotation(key)?.parse().ok());
     let rare = RareFields {
+        deleted: metadata.deletion_timestamp,
         nominated_node,
         invalid_do_not_disrupt: protection.clone().err(),
-        volume_claims: spec.volume_claims(&key.name),
+        volume_claims: spec.volume_claims(&key.name).into_iter().map(|it| shared.texts.share(it)).collect(),
         ephemeral_claims: spec.ephemeral_claims(&key.name),
         request: consumed_by(object, &key.namespace).map(Box::new),
         detached,
@@ -52,12 +53,12 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
         pod: Arc::new(Pod {
             namespace,
             name: key.name.clone(),
-            uid: if metadata.uid.is_empty() { key.to_string().into() } else { metadata.uid.as_str().into() },
+            uid: if metadata.uid.is_empty() { key.to_string().into() } else { metadata.uid.clone() },
             labels: Arc::default(),
             shape: parsed.shape.clone(),
             refused_requests: refused_requests(object).map(Box::new),
-            volumes: Vec::new(),
-            single_node_claims: Vec::new(),
+            volumes: Default::default(),
+            single_node_claims: Default::default(),
             needs_scarce_storage: false,
             role: role(metadata),
             owner,
@@ -79,7 +80,7 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
             own_deletion_cost: own_deletion_cost.filter(|_| deletion_cost == own_deletion_cost),
             obstacle: None,
         }),
-        resource_version: metadata.resource_version.as_str().into(),
+        resource_version: metadata.resource_version.parse().ok(),
         phase: match status.phase.as_str() {
             "" | "Pending" => Phase::Pending,
             "Running" => Phase::Running,
@@ -93,7 +94,6 @@ pub(super) fn record(key: &ObjectKey, object: &wire::Pod, parsed: &ParsedPod, sh
         scheduled: since("PodScheduled").into(),
         is_unschedulable: condition(&status.conditions, "PodScheduled").is_some_and(|it| it.status == "False"),
         ready: since("Ready").into(),
-        deleted: metadata.deletion_timestamp.into(),
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
         is_critical: matches!(&*spec.priority_class_name, "system-cluster-critical" | "system-node-critical"),
         tolerated_holds: holds

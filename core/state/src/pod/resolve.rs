@@ -5,6 +5,7 @@ use std::sync::Arc;
 use joiner_model::{
     Attachment, Labels, Obstacle, Pod, PodSelector, Requirements, Role, Selector, Shape, Spread, Text, keys,
 };
+use thin_vec::ThinVec;
 
 use super::resource_claims;
 use crate::intern::Shared;
@@ -35,8 +36,8 @@ pub(crate) struct Subject<'a> {
 
 #[derive(Default)]
 pub(crate) struct Findings {
-    pub(crate) volumes: Vec<Attachment>,
-    pub(crate) single_node_claims: Vec<Text>,
+    pub(crate) volumes: ThinVec<Attachment>,
+    pub(crate) single_node_claims: ThinVec<Text>,
     pub(crate) contested: ContestedVolumes,
     pub(super) local_claims: Vec<LocalClaim>,
     pub(crate) obstacle: Option<Obstacle>,
@@ -142,7 +143,7 @@ impl Resolver<'_> {
         let (parsed, labels) = (&shared.parse(template, namespace, self.settings), &template.metadata.labels);
         let subject = Subject { parsed, namespace, labels, controller, volume_claims, recreated: &[] };
         let (shape, Findings { volumes, obstacle, .. }) = self.resolve(&subject, shared);
-        let (namespace, labels, obstacle) = (namespace.clone(), shared.labels(labels), obstacle.map(Box::new));
+        let (namespace, labels, obstacle) = (namespace.clone(), shared.pod_labels(labels), obstacle.map(Box::new));
         Pod { namespace, labels, shape, volumes, role: Role::Placeholder, obstacle, ..Pod::default() }
     }
 

@@ -9,10 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::entry::{ByName, ByUid, Entry, PodSource};
 use super::gang_ref::{GangRef, MemberState};
+use super::members::Members;
 use super::record::{UNMARKED, exemption, record};
 use super::resolve::{ContestedVolumes, LocalClaim, Resolver, pod_selectors, selects_on_topology};
 use crate::changed::Changed;
-use crate::intern::{Interner, Shared};
+use crate::intern::Shared;
 use crate::pod_spec::ParsedPod;
 use crate::record::Second;
 use crate::report::Fault;
@@ -21,10 +22,9 @@ use crate::{Note, ObjectKey, PodRecord, Remark, wire};
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
     by_uid: FxHashSet<ByUid>,
-    sources: Interner<PodSource>,
     /// By namespace.
     by_name: FxHashMap<Text, FxHashSet<ByName>>,
-    by_node: FxHashMap<Text, BTreeSet<Text>>,
+    by_node: FxHashMap<Text, Members<Text>>,
     /// The nodes whose pods have changed, as the planner sees them.
     pub(crate) changed_nodes: Changed<Text>,
     /// Unbound pods that ask for capacity, or would if they were not nominated.
@@ -32,11 +32,11 @@ pub(crate) struct Pods {
     /// The waiting pods whose volumes other pods may want too.
     contested: FxHashMap<Text, ContestedVolumes>,
     in_gangs: BTreeSet<Text>,
-    by_request: FxHashMap<ObjectKey, BTreeSet<Text>>,
+    by_request: FxHashMap<ObjectKey, Members<Text>>,
     /// The unfinished ones, oldest first.
-    by_owner: FxHashMap<Arc<Owner>, BTreeSet<(Second, Text)>>,
+    by_owner: FxHashMap<Arc<Owner>, Members<(Second, Text)>>,
     /// The pods that read each object, and the objects that have changed since.
-    readers: FxHashMap<ObjectKey, BTreeSet<Text>>,
+    readers: FxHashMap<ObjectKey, Members<Text>>,
     changed: FxHashSet<ObjectKey>,
     topology_labels: TopologyLabels,
 }
@@ -94,11 +94,11 @@ impl Pods {
     }
 
     pub(crate) fn on(&self, node: &str) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
-        self.by_node.get(node).into_iter().flatten().filter_map(|uid| self.get(uid))
+        self.by_node.get(node).into_iter().flat_map(Members::iter).filter_map(|uid| self.get(uid))
     }
 
     pub(crate) fn consumers(&self, request: &ObjectKey) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
-        self.by_request.get(request).into_iter().flatten().filter_map(|uid| self.get(uid))
+        self.by_request.get(request).into_iter().flat_map(Members::iter).filter_map(|uid| self.get(uid))
     }
 
     /// The ephemeral PVCs of a bound pod that need storage local to the node.
@@ -112,15 +112,15 @@ impl Pods {
 
     /// The bound pods that name a claim, of volumes or of devices.
     pub(crate) fn users(&self, claim: &ObjectKey) -> impl Iterator<Item = (&Text, &Arc<Pod>)> + use<'_> {
-        self.readers.get(claim).into_iter().flatten().filter_map(|uid| self.entry(uid)?.binding())
+        self.readers.get(claim).into_iter().flat_map(Members::iter).filter_map(|uid| self.entry(uid)?.binding())
     }
 
     pub(crate) fn of(&self, owner: &Owner) -> impl Iterator<Item = &Arc<PodRecord>> + use<'_> {
-        self.by_owner.get(owner).into_iter().flatten().filter_map(|(_, uid)| self.get(uid))
+        self.by_owner.get(owner).into_iter().flat_map(Members::iter).filter_map(|(_, uid)| self.get(uid))
     }
 
     pub(crate) fn newest_of(&self, daemon_set: &Owner) -> Option<&Arc<PodRecord>> {
-        self.get(&self.by_owner.get(daemon_set)?.last()?.1)
+        self.get(&self.by_owner.get(daemon_set)?.iter().next_back()?.1)
     }
 
     /// Adds a pod, or replaces the one with its uid.
@@ -133,8 +133,12 @@ impl Pods {
     ) -> Arc<PodRecord> {
         let parsed = shared.parse(object, &key.namespace, resolver.settings);
         let record = Arc::new(record(key, object, &parsed, shared));
+        let [mut own, mut copied] = [object.metadata.labels.clone(), object.metadata.labels.clone()];
+        own.retain(|key, _| !matches!(&**key, keys::ZONE | keys::REGION));
+        copied.retain(|key, _| !own.contains_key(key));
         let source = Arc::new(PodSource {
-            labels: shared.labels(&object.metadata.labels),
+            labels: shared.pod_labels(&own),
+            topology_labels: shared.labels(&copied),
             read: Box::default(),
             exemption: exemption(object, &parsed, resolver.settings.source),
             gang: GangRef::of(object, &key.namespace).map(Box::new),
@@ -148,7 +152,6 @@ impl Pods {
     pub(crate) fn remove(&mut self, uid: &str) -> Option<Arc<PodRecord>> {
         let entry = self.remove_from_indexes(uid)?;
         entry.record.node.iter().for_each(|node| self.changed_nodes.insert(node));
-        self.sources.release(entry.source);
         Some(entry.record)
     }
 
@@ -175,7 +178,7 @@ impl Pods {
     pub(crate) fn refresh(&mut self, resolver: Resolver<'_>, shared: &mut Shared) {
         let changed = std::mem::take(&mut self.changed);
         let stale: FxHashSet<Text> =
-            changed.iter().filter_map(|key| self.readers.get(key)).flatten().cloned().collect();
+            changed.iter().filter_map(|key| self.readers.get(key)).flat_map(Members::iter).cloned().collect();
         self.resolve_again(stale, resolver, shared);
         if self.topology_labels == TopologyLabels::NewlyNeeded {
             self.topology_labels = TopologyLabels::Kept;
@@ -195,11 +198,12 @@ impl Pods {
         let (shape, found) = entry.with_subject(|subject| resolver.resolve(subject, shared));
         self.check_selectors(&shape);
         let labels = self.visible_labels(&entry, shared);
-        entry.source = self.sources.share(PodSource { read: found.read.into(), ..Arc::unwrap_or_clone(entry.source) });
+        entry.source =
+            shared.pod_sources.share(PodSource { read: found.read.into(), ..Arc::unwrap_or_clone(entry.source) });
         let record = Arc::make_mut(&mut entry.record);
         let pod = Arc::make_mut(&mut record.pod);
         // Copies have no spare capacity.
-        (pod.volumes, pod.single_node_claims) = (found.volumes.to_vec(), found.single_node_claims.to_vec());
+        (pod.volumes, pod.single_node_claims) = (found.volumes[..].into(), found.single_node_claims[..].into());
         (pod.shape, pod.labels) = (shape, labels);
         let has_named_claim = pod.shape.devices.iter().flat_map(|need| &need.claims).any(|claim| claim.shared);
         let has_own_volume = !pod.single_node_claims.is_empty() || !found.contested.single_pod.is_empty();
@@ -221,18 +225,14 @@ impl Pods {
             let nodes = old.iter().map(|old| &old.record).chain([&record]).filter_map(|it| it.node.as_ref());
             nodes.for_each(|node| self.changed_nodes.insert(node));
         }
-        old.into_iter().for_each(|old| self.sources.release(old.source));
         record
     }
 
     fn visible_labels(&self, entry: &Entry, shared: &mut Shared) -> Arc<Labels> {
-        let is_copied = |key: &str| matches!(key, keys::ZONE | keys::REGION);
-        if self.topology_labels != TopologyLabels::Dropped || !entry.source.labels.keys().any(|key| is_copied(key)) {
-            return entry.source.labels.clone();
+        match self.topology_labels {
+            TopologyLabels::Dropped => entry.source.labels.clone(),
+            _ => shared.pod_labels(&entry.source.all_labels()),
         }
-        let mut labels = Labels::clone(&entry.source.labels);
-        labels.retain(|key, _| !is_copied(key));
-        shared.labels(&labels)
     }
 
     fn add_to_indexes(&mut self, entry: Entry) {
@@ -310,7 +310,7 @@ pub(crate) fn invalid_protection(value: &str) -> Remark {
 }
 
 /// Removes a member, and its set with it if that was the last.
-fn remove_member<K: Hash + Eq, T: Ord>(sets: &mut FxHashMap<K, BTreeSet<T>>, key: &K, member: &T) {
+fn remove_member<K: Hash + Eq, T: Ord>(sets: &mut FxHashMap<K, Members<T>>, key: &K, member: &T) {
     if sets.get_mut(key).is_some_and(|set| set.remove(member) && set.is_empty()) {
         sets.remove(key);
     }

@@ -16,6 +16,7 @@ use std::fmt;
 use joiner_model::{Labels, Quantity, Resources, Text, Timestamp, keys};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use thin_vec::ThinVec;
 
 pub(crate) use cluster::*;
 pub(crate) use devices::*;
@@ -109,35 +110,35 @@ pub(crate) trait InBody {
 
 wire! {
     struct Meta {
-        name: String,
-        generate_name: String,
-        namespace: String,
-        uid: String,
-        resource_version: String,
+        name: Text,
+        generate_name: Text,
+        namespace: Text,
+        uid: Text,
+        resource_version: Text,
         generation: i64,
         creation_timestamp: Option<Timestamp>,
         deletion_timestamp: Option<Timestamp>,
         labels: Labels,
         #[serde(serialize_with = "crate::annotations::serialize")]
         annotations: Labels,
-        finalizers: Vec<String>,
-        owner_references: Vec<Reference>,
+        finalizers: ThinVec<Text>,
+        owner_references: ThinVec<Reference>,
     }
 
     struct Reference {
-        api_version: String,
-        kind: String,
-        name: String,
-        uid: String,
+        api_version: Text,
+        kind: Text,
+        name: Text,
+        uid: Text,
         controller: Option<bool>,
         block_owner_deletion: Option<bool>,
     }
 
     struct Condition {
         #[serde(rename = "type")]
-        type_: String,
-        status: String,
-        reason: String,
+        type_: Text,
+        status: Text,
+        reason: Text,
         #[serde(rename = "message", deserialize_with = "gang::quota_phrase")]
         quota_phrase: String,
         last_transition_time: Option<Timestamp>,
@@ -147,23 +148,23 @@ wire! {
     struct Empty {}
 
     struct Expression {
-        key: String,
-        operator: String,
-        values: Vec<Text>,
+        key: Text,
+        operator: Text,
+        values: ThinVec<Text>,
     }
 
     struct LabelSelector {
         match_labels: Labels,
-        match_expressions: Vec<Expression>,
+        match_expressions: ThinVec<Expression>,
     }
 
     struct NodeSelector {
-        node_selector_terms: Vec<NodeTerm>,
+        node_selector_terms: ThinVec<NodeTerm>,
     }
 
     struct NodeTerm {
-        match_expressions: Vec<Expression>,
-        match_fields: Vec<Expression>,
+        match_expressions: ThinVec<Expression>,
+        match_fields: ThinVec<Expression>,
     }
 }
 
@@ -188,6 +189,7 @@ impl Meta {
 
 impl From<Reference> for OwnerReference {
     fn from(Reference { api_version, kind, name, uid, controller, block_owner_deletion }: Reference) -> Self {
+        let [api_version, kind, name, uid] = [api_version, kind, name, uid].map(|it| it.to_string());
         Self { api_version, kind, name, uid, controller, block_owner_deletion }
     }
 }

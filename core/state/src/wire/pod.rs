@@ -1,4 +1,5 @@
 use joiner_model::{Labels, Text, Timestamp};
+use thin_vec::ThinVec;
 
 use super::{
     Amounts, Condition, LabelSelector, Meta, NodeSelector, NodeTerm, PodClaim, SchedulingGroup, VolumeClaim,
@@ -170,8 +171,7 @@ impl Pod {
     /// Saves memory: a dump's pods are all held at once, and these fields are half of their size.
     pub(crate) fn drop_unread_fields(&mut self) {
         let Self { metadata, spec, status } = self;
-        metadata.annotations =
-            std::mem::take(&mut metadata.annotations).into_iter().filter(|(key, _)| is_read(key)).collect();
+        metadata.annotations.retain(|key, _| is_read(key));
         keep(&mut status.conditions, |it| matches!(&*it.type_, "PodScheduled" | "Ready" | "PodResizePending"));
         let is_resizing = condition(&status.conditions, "PodResizePending").is_some();
         let is_needed = |actual: &ContainerStatus| {
@@ -199,7 +199,7 @@ impl PodSpec {
     }
 
     /// The names of the PersistentVolumeClaims of a pod called `pod`, each once.
-    pub(crate) fn volume_claims(&self, pod: &str) -> Box<[Text]> {
+    pub(crate) fn volume_claims(&self, pod: &str) -> ThinVec<Text> {
         let mut names: Vec<Text> = self.volumes.iter().filter_map(|volume| volume.claim_name(pod)).collect();
         names.sort();
         names.dedup();
@@ -207,7 +207,7 @@ impl PodSpec {
     }
 
     /// Those of them that are made for the pod, and deleted with it.
-    pub(crate) fn ephemeral_claims(&self, pod: &str) -> Box<[Text]> {
+    pub(crate) fn ephemeral_claims(&self, pod: &str) -> ThinVec<Text> {
         self.volumes.iter().filter(|volume| volume.ephemeral.is_some()).filter_map(|it| it.claim_name(pod)).collect()
     }
 }

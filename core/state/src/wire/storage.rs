@@ -1,4 +1,5 @@
 use joiner_model::Text;
+use thin_vec::ThinVec;
 
 use super::{Amount, Empty, Expression, LabelSelector, Meta, NodeSelector, wire};
 
@@ -12,7 +13,7 @@ wire! {
     struct VolumeClaimSpec {
         storage_class_name: Option<Text>,
         volume_name: Option<Text>,
-        access_modes: Vec<Text>,
+        access_modes: ThinVec<Text>,
         volume_mode: Option<Text>,
         volume_attributes_class_name: Text,
         selector: LabelSelector,
@@ -28,7 +29,7 @@ wire! {
     }
 
     struct VolumeStatus {
-        phase: String,
+        phase: Text,
     }
 
     struct PersistentVolume {
@@ -39,7 +40,7 @@ wire! {
 
     struct VolumeSpec {
         storage_class_name: Text,
-        access_modes: Vec<Text>,
+        access_modes: ThinVec<Text>,
         volume_mode: Option<Text>,
         volume_attributes_class_name: Text,
         capacity: Storage,
@@ -60,7 +61,7 @@ wire! {
     struct ClaimReference {
         namespace: Text,
         name: Text,
-        uid: String,
+        uid: Text,
     }
 
     struct VolumeAffinity {
@@ -74,13 +75,13 @@ wire! {
     struct StorageClass {
         metadata: Meta,
         provisioner: Text,
-        volume_binding_mode: String,
-        allowed_topologies: Vec<TopologyTerm>,
+        volume_binding_mode: Text,
+        allowed_topologies: ThinVec<TopologyTerm>,
     }
 
     struct TopologyTerm {
         /// They have no operator.
-        match_label_expressions: Vec<Expression>,
+        match_label_expressions: ThinVec<Expression>,
     }
 
     struct CsiNode {
@@ -89,7 +90,7 @@ wire! {
     }
 
     struct CsiNodeSpec {
-        drivers: Vec<InstalledDriver>,
+        drivers: ThinVec<InstalledDriver>,
     }
 
     struct InstalledDriver {

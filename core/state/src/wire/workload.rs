@@ -1,5 +1,6 @@
-use joiner_model::{Labels, Timestamp};
+use joiner_model::{Labels, Text, Timestamp};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use thin_vec::ThinVec;
 
 use super::{Condition, LabelSelector, Meta, Pod, VolumeClaim, wire};
 
@@ -17,7 +18,7 @@ wire! {
         template: Option<Box<Pod>>,
         paused: bool,
         update_strategy: UpdateStrategy,
-        volume_claim_templates: Vec<VolumeClaim>,
+        volume_claim_templates: ThinVec<VolumeClaim>,
         parallelism: Option<u32>,
         completions: Option<u32>,
         suspend: bool,
@@ -25,28 +26,28 @@ wire! {
         min_ready_seconds: u32,
         progress_deadline_seconds: Option<u32>,
         /// Kept so that a snapshot's rollouts can be simulated.
-        pod_management_policy: String,
+        pod_management_policy: Text,
     }
 
     struct UpdateStrategy {
         #[serde(rename = "type")]
-        type_: String,
+        type_: Text,
         rolling_update: RollingUpdate,
     }
 
     struct RollingUpdate {
         partition: u32,
-        max_surge: Option<IntOrString>,
-        max_unavailable: Option<IntOrString>,
+        max_surge: Option<Box<IntOrString>>,
+        max_unavailable: Option<Box<IntOrString>>,
     }
 
     struct WorkloadStatus {
         replicas: u32,
         updated_replicas: u32,
-        current_revision: String,
-        update_revision: String,
+        current_revision: Text,
+        update_revision: Text,
         completion_time: Option<Timestamp>,
-        conditions: Vec<Condition>,
+        conditions: ThinVec<Condition>,
     }
 
     /// Its selector is a plain map.
@@ -74,7 +75,7 @@ wire! {
 
     struct KruiseUpdateStrategy {
         #[serde(rename = "type")]
-        type_: String,
+        type_: Text,
     }
 
     struct PodTemplate {

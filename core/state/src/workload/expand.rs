@@ -150,7 +150,12 @@ fn template(key: &ObjectKey, workload: &Workload) -> wire::Pod {
         // A manifest's template may carry the status that the server gave it.
         let volume_claim_template = wire::VolumeClaim { status: Default::default(), ..claim.clone() };
         let ephemeral = Some(Box::new(EphemeralSource { volume_claim_template }));
-        template.spec.volumes.push(Volume { name, ephemeral, of_stateful_set: true, persistent_volume_claim: None });
+        template.spec.volumes.push(Volume {
+            name: name.to_string(),
+            ephemeral,
+            of_stateful_set: true,
+            persistent_volume_claim: None,
+        });
     }
     template
 }
@@ -185,7 +190,7 @@ impl Expander<'_> {
         self.remarks.extend(protection.as_ref().err().map(|value| invalid_protection(value)));
         let mut model = Pod {
             namespace: key.namespace.clone(),
-            labels: self.shared.labels(&template.metadata.labels),
+            labels: self.shared.pod_labels(&template.metadata.labels),
             owner: Some(Arc::new(key.as_owner())),
             protection: protection.unwrap_or_default(),
             safe_to_evict: template.metadata.annotation(keys::SAFE_TO_EVICT) == Some("true"),

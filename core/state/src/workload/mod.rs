@@ -14,4 +14,4 @@ pub(crate) use daemons::daemons;
 pub(crate) use expand::{Expansion, add_namespaces, provide_claims};
 pub(crate) use pdbs::Pdbs;
 pub(crate) use rollouts::{Rollouts, deployment_is_rolling};
-pub(crate) use strategies::{Strategies, deployment_of};
+pub(crate) use strategies::Strategies;

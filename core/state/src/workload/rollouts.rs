@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{Owner, SignedDuration, Timestamp};
+use joiner_model::{Owner, SignedDuration, Text, Timestamp};
+use rustc_hash::FxHashSet;
 
 use crate::convert::after;
 use crate::store::Store;
@@ -14,6 +15,9 @@ const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Debug, Default)]
 pub(crate) struct Rollouts {
+    /// Only those in mid-rollout.
+    deployments: BTreeSet<ObjectKey>,
+    /// The ReplicaSets of those.
     replica_sets: BTreeSet<Owner>,
     stateful_sets: BTreeMap<ObjectKey, Progress>,
 }
@@ -21,25 +25,38 @@ pub(crate) struct Rollouts {
 #[derive(Debug)]
 struct Progress {
     /// The revision that is being rolled out, and how many pods have it.
-    reached: (String, u32),
+    reached: (Text, u32),
     since: Timestamp,
 }
 
 impl Rollouts {
-    pub(crate) fn refresh(&mut self, store: &Store, now: Timestamp) {
+    /// Reads the `changed` workloads again, or else all.
+    pub(crate) fn refresh(&mut self, store: &Store, changed: Option<&FxHashSet<ObjectKey>>, now: Timestamp) {
+        let all = || [Kind::Deployment, Kind::StatefulSet].into_iter().flat_map(|kind| store.keys(kind));
+        for key in changed.map_or_else(|| Vec::from_iter(all()), Vec::from_iter) {
+            let workload = store.get::<Workload>(key);
+            match key.kind {
+                Kind::Deployment if workload.is_some_and(deployment_is_rolling) => {
+                    _ = self.deployments.insert(key.clone())
+                }
+                Kind::Deployment => _ = self.deployments.remove(key),
+                Kind::StatefulSet => {
+                    let known = self.stateful_sets.remove(key);
+                    let Some(set) = workload.filter(|it| stateful_set_is_rolling(it)) else { continue };
+                    let reached = (set.status.update_revision.clone(), set.status.updated_replicas);
+                    let known = known.filter(|known| known.reached == reached);
+                    self.stateful_sets.insert(key.clone(), known.unwrap_or(Progress { reached, since: now }));
+                }
+                _ => {}
+            }
+        }
         self.replica_sets.clear();
-        for (key, _) in store.all::<Workload>(Kind::Deployment).filter(|(_, it)| deployment_is_rolling(it)) {
+        for key in &self.deployments {
             let is_its = |set: &Workload| {
                 set.metadata.controller().is_some_and(|owner| owner.kind == key.kind.name() && owner.name == *key.name)
             };
             let sets = store.within::<Workload>(Kind::ReplicaSet, &key.namespace).filter(|(_, set)| is_its(set));
             self.replica_sets.extend(sets.map(|(key, _)| key.as_owner()));
-        }
-        let mut before = std::mem::take(&mut self.stateful_sets);
-        for (key, set) in store.all::<Workload>(Kind::StatefulSet).filter(|(_, it)| stateful_set_is_rolling(it)) {
-            let reached = (set.status.update_revision.clone(), set.status.updated_replicas);
-            let known = before.remove(key).filter(|known| known.reached == reached);
-            self.stateful_sets.insert(key.clone(), known.unwrap_or(Progress { reached, since: now }));
         }
     }
 

@@ -1,8 +1,6 @@
 //! The rollout strategy behind each ReplicaSet and StatefulSet.
 
-use std::sync::Arc;
-
-use joiner_model::{Owner, Requirement, Requirements, SignedDuration, Strategy, Text, keys};
+use joiner_model::{Requirement, Requirements, SignedDuration, Strategy, StrategyMap, Text, keys};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,35 +15,25 @@ const LONGEST_PROGRESS_DEADLINE_SECONDS: u32 = 3600;
 #[derive(Debug, Default)]
 pub(crate) struct Strategies {
     /// As of the last refresh, without the owners that want no pod.
-    pub(crate) all: Arc<FxHashMap<Owner, Strategy>>,
-    /// What selectors ask of `pod-template-hash`, with their namespace if they keep to one.
-    hash_requirements: Vec<(Option<Text>, Requirement)>,
+    pub(crate) all: StrategyMap,
+    /// What each object's selectors ask of `pod-template-hash`, with their namespace if they keep to one.
+    hash_requirements: FxHashMap<ObjectKey, Vec<(Option<Text>, Requirement)>>,
 }
 
 impl Strategies {
-    pub(crate) const SELECTING: [Kind; 3] = [Kind::Service, Kind::PodDisruptionBudget, Kind::NetworkPolicy];
+    const SELECTING: [Kind; 3] = [Kind::Service, Kind::PodDisruptionBudget, Kind::NetworkPolicy];
 
-    /// Returns whether they have changed.
-    pub(crate) fn refresh_selectors(&mut self, store: &Store) -> bool {
-        let mut found = Vec::new();
-        let mut add = |namespace: Option<&Text>, selector: Requirements| {
-            found.extend(selector.get(keys::TEMPLATE_HASH).map(|it| (namespace.cloned(), it.clone())));
-        };
-        let parse = |selector: &LabelSelector| selectors::label_selector(selector).unwrap_or_default();
-        for (key, service) in store.all::<Service>(Kind::Service) {
-            if service.spec.selector.contains_key(keys::TEMPLATE_HASH) {
-                add(Some(&key.namespace), Requirements::from_labels(&service.spec.selector));
-            }
+    /// Reads the `changed` objects again, or else all. Returns whether what they ask of the hash has changed.
+    pub(crate) fn refresh_selectors(&mut self, store: &Store, changed: Option<&FxHashSet<ObjectKey>>) -> bool {
+        let all = || Self::SELECTING.into_iter().flat_map(|kind| store.keys(kind));
+        let keys = changed.map_or_else(|| Vec::from_iter(all()), Vec::from_iter);
+        let mut any_differs = false;
+        for key in keys.into_iter().filter(|key| Self::SELECTING.contains(&key.kind)) {
+            let found = hash_requirements(store, key);
+            any_differs |= self.hash_requirements.remove(key).unwrap_or_default() != found;
+            self.hash_requirements.extend((!found.is_empty()).then(|| (key.clone(), found)));
         }
-        for (key, pdb) in store.all::<wire::Pdb>(Kind::PodDisruptionBudget) {
-            pdb.spec.selector.iter().for_each(|selector| add(Some(&key.namespace), parse(selector)));
-        }
-        for (key, NetworkPolicy { spec, .. }) in store.all(Kind::NetworkPolicy) {
-            add(Some(&key.namespace), parse(&spec.pod_selector));
-            let peers = spec.ingress.iter().chain(&spec.egress).flat_map(|rule| rule.from.iter().chain(&rule.to));
-            peers.for_each(|peer| add(None, parse(&peer.pod_selector)));
-        }
-        std::mem::replace(&mut self.hash_requirements, found) != self.hash_requirements
+        any_differs
     }
 
     /// Works out again those that the `changed` objects affect, or else all.
@@ -57,17 +45,12 @@ impl Strategies {
             keys.extend(sets.filter(|(_, set)| is_its(set)).map(|(key, _)| key));
         }
         if changed.is_none() {
-            self.all = Arc::default();
+            self.all = StrategyMap::default();
             keys.extend(POD_OWNERS.into_iter().flat_map(|kind| store.keys(kind)));
         }
         for key in keys {
             let in_use = store.get::<Workload>(key).filter(|set| set.spec.replicas != Some(0));
-            let (owner, strategy) = (key.as_owner(), in_use.map(|set| self.of(store, key, set)));
-            match strategy {
-                _ if self.all.get(&owner) == strategy.as_ref() => None,
-                Some(strategy) => Arc::make_mut(&mut self.all).insert(owner, strategy),
-                None => Arc::make_mut(&mut self.all).remove(&owner),
-            };
+            self.all.set(key.as_owner(), in_use.map(|set| self.of(store, key, set)));
         }
     }
 
@@ -88,7 +71,7 @@ impl Strategies {
         let may_surge = !opts_out && !is_recreated && update.max_surge.as_ref().is_none_or(|it| scaled(it, 100) > 0);
         // Such a selector would treat the pod differently once it has lost the label.
         let is_selected_by_hash = |hash: &Text| {
-            self.hash_requirements.iter().any(|(namespace, it)| {
+            self.hash_requirements.values().flatten().any(|(namespace, it)| {
                 namespace.as_ref().is_none_or(|it| *it == key.namespace) && it.matches(Some(hash)) != it.matches(None)
             })
         };
@@ -105,7 +88,27 @@ impl Strategies {
     }
 }
 
-pub(crate) fn deployment_of(key: &ObjectKey, set: &Workload) -> Option<ObjectKey> {
+fn hash_requirements(store: &Store, key: &ObjectKey) -> Vec<(Option<Text>, Requirement)> {
+    let mut found = Vec::new();
+    let mut add = |namespace: Option<&Text>, selector: Requirements| {
+        found.extend(selector.get(keys::TEMPLATE_HASH).map(|it| (namespace.cloned(), it.clone())));
+    };
+    let parse = |selector: &LabelSelector| selectors::label_selector(selector).unwrap_or_default();
+    if let Some(Service { spec, .. }) = store.get(key) {
+        add(Some(&key.namespace), Requirements::from_labels(&spec.selector));
+    }
+    if let Some(wire::Pdb { spec, .. }) = store.get(key) {
+        spec.selector.iter().for_each(|selector| add(Some(&key.namespace), parse(selector)));
+    }
+    if let Some(NetworkPolicy { spec, .. }) = store.get(key) {
+        add(Some(&key.namespace), parse(&spec.pod_selector));
+        let peers = spec.ingress.iter().chain(&spec.egress).flat_map(|rule| rule.from.iter().chain(&rule.to));
+        peers.for_each(|peer| add(None, parse(&peer.pod_selector)));
+    }
+    found
+}
+
+fn deployment_of(key: &ObjectKey, set: &Workload) -> Option<ObjectKey> {
     let owner = set.metadata.controller().filter(|owner| owner.kind == Kind::Deployment.name())?;
     Some(ObjectKey::new(Kind::Deployment, &key.namespace, &owner.name))
 }

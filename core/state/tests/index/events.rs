@@ -54,6 +54,17 @@ fn a_late_event_neither_undoes_a_write_nor_revives_an_object() {
 }
 
 #[test]
+fn the_event_of_a_write_is_no_second_change() {
+    let at = |uid: &str, version: u32| format!("metadata: {{uid: {uid}, resourceVersion: '{version}'}}");
+    for (event, changes) in [(at("same", 10), 0), (at("same", 11), 1), (at("other", 10), 2)] {
+        let mut cluster = Cluster::new();
+        cluster.apply(Kind::Node, "one", &at("same", 10));
+        let found = cluster.index.observe(Kind::Node, Event::Apply(raw(Kind::Node, "one", &event))).unwrap();
+        assert_eq!(found.len(), changes, "{event}");
+    }
+}
+
+#[test]
 fn a_relist_drops_what_it_does_not_show_but_keeps_what_it_cannot_decode() {
     for (kind, broken) in [(Kind::Pod, "spec: 7"), (Kind::Node, "spec: 7"), (Kind::StorageClass, "provisioner: 7")] {
         let mut cluster = Cluster::new();

@@ -22,7 +22,7 @@ fn unmarked_members_are_demand_once_one_is_marked_and_gated_ones_never() {
 
     cluster.pending("marked", MEMBER);
     assert_eq!(cluster.demand(), ["marked", "quiet"]);
-    assert_eq!(root(&mut cluster).members, ["marked".into(), "quiet".into()]);
+    assert_eq!(root(&mut cluster).members, ["marked", "quiet"]);
     assert!(!is_noted(&mut cluster));
 }
 
@@ -99,7 +99,7 @@ fn a_bad_group_fails_alone_and_names_its_field() {
         cluster.bound("member", "one", KAI_MEMBER);
         let gang = cluster.snapshot().gangs[0].clone();
         assert!(gang.obstacle.as_ref().unwrap().to_string().contains(expected), "{spec}: {:?}", gang.obstacle);
-        assert_eq!(gang.root.members, ["member".into()]);
+        assert_eq!(gang.root.members, ["member"]);
     }
 }
 

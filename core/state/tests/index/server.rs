@@ -79,7 +79,7 @@ async fn every_kind_can_be_watched_and_a_manifest_has_the_shape_of_its_admitted_
     offline.index.finish_input()?;
 
     let mut live = Cluster::new();
-    // This server has no API that is newer than it or comes as a CRD. `test/tests/gangs` watches the latter.
+    // This server has no API that is newer than it or comes as a CRD. `test/tests/cluster/gangs` watches the latter.
     let is_served = |kind: &&Kind| {
         !kind.declares_gangs() && kind.name() != "DeviceTaintRule" && kind.api_resource().group != "apps.kruise.io"
     };

@@ -68,7 +68,7 @@ impl Scheduler {
                     self.unschedulable.remove(uid);
                     self.nominated.remove(uid);
                 } else if !self.waiting.contains_key(uid) {
-                    let (priority, order) = (record.pod.shape.priority, record.resource_version.parse().unwrap_or(0));
+                    let (priority, order) = (record.pod.shape.priority, record.resource_version.map_or(0, Into::into));
                     self.waiting.insert(uid.clone(), Waiting { attempts: 0, not_before: now, priority, order });
                     self.queue.insert((now, uid.clone()));
                 } else if change.old.as_ref().is_some_and(|old| old.tolerated_holds != record.tolerated_holds) {
