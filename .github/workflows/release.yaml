@@ -30,6 +30,8 @@ jobs:
           printf 'version=%s\nimage=ghcr.io/%s/joiner\n' "$version" "${GITHUB_REPOSITORY_OWNER,,}" >> "$GITHUB_OUTPUT"
       - run: rustup default 1.95
       - run: cargo test --locked --workspace
+        env:
+          JOINER_THOROUGH: "1"
 
   build:
     needs: test

@@ -23,11 +23,11 @@ use crate::{
 
 const CONTROLLERS: [&str; 6] = ["deployment", "replicaset", "daemonset", "garbagecollector", "podgc", "disruption"];
 
-/// A starting cluster takes a whole core, and a running one about half a GiB.
+/// A cluster takes 3 s of CPU to start, and then about half a GiB and a fifth of a core.
 static SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
     let chosen = std::env::var("JOINER_TEST_CLUSTERS").ok().and_then(|count| count.parse().ok());
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Semaphore::new(chosen.unwrap_or(cores.min(8)).clamp(1, 1024))
+    Semaphore::new(chosen.unwrap_or((4 * cores).min(8)).clamp(1, 1024))
 });
 
 enum Crds {
@@ -125,7 +125,7 @@ impl ClusterBuilder {
         self
     }
 
-    /// Starts the cluster, once fewer are running in this process than it has cores. A test should hold one at a time.
+    /// Starts the cluster, once this process runs few enough. A test should hold one at a time.
     pub async fn start(self) -> Result<Cluster> {
         let crds = match &self.crds {
             Crds::Ours => joiner_crds::all().iter().map(serde_json::to_value).collect::<Result<_, _>>()?,

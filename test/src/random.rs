@@ -28,9 +28,15 @@ impl Random {
     }
 }
 
-/// The seeds that the variable names as `a..b`, or else the usual ones.
-pub fn seeds(variable: &str, usual: Range<u64>) -> Range<u64> {
-    let Ok(text) = std::env::var(variable) else { return usual };
+/// Whether to try every generated case, as `.ci/run` does, rather than a share of them.
+pub fn is_thorough() -> bool {
+    std::env::var_os("JOINER_THOROUGH").is_some()
+}
+
+/// The seeds that the variable names as `a..b`. Without it, the first `quick` or the first `thorough`.
+pub fn seeds(variable: &str, quick: u64, thorough: u64) -> Range<u64> {
+    let usual = if is_thorough() { thorough } else { quick };
+    let Ok(text) = std::env::var(variable) else { return 0..usual };
     let bounds = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
     bounds
         .filter(|seeds| !seeds.is_empty())

@@ -31,7 +31,7 @@ fn for_each_case(cases: u64, generate: fn(u64) -> Case, property: impl Fn(&Snaps
         verdict.unwrap_or_else(|_| Err(Failure("Panic".into(), String::new()))).err()
     };
     let mut failed: BTreeMap<String, Vec<u64>> = BTreeMap::new();
-    for seed in seeds("JOINER_PROPERTY_SEEDS", 0..cases) {
+    for seed in seeds("JOINER_PROPERTY_SEEDS", cases.div_ceil(3), cases) {
         if let Some(Failure(kind, _)) = judge(&generate(seed)) {
             failed.entry(kind).or_default().push(seed);
         }

@@ -109,3 +109,26 @@ fn a_removal_is_dropped_when_its_node_has_gone() -> Result<()> {
     assert_eq!(after_a_change(|snapshot| snapshot.nodes.clear())?, [Some(KeepReason::Gone)]);
     Ok(())
 }
+
+/// Four `huge` nodes would hold all 400 pods, and the last 40 pods of either budget need a `half` that is worth enlarging.
+#[test]
+fn a_merge_is_no_larger_than_any_other_move() -> Result<()> {
+    for (budget, expected) in [("40", (40, true)), ("340", (250, false))] {
+        let node = |number| json!({"name": format!("old-{number}"), "pool": "default", "pods": ["web"]});
+        let types = [("small", 4, 1), ("half", 152, 33), ("huge", 302, 60)]
+            .map(|(name, cpu, price)| json!({"name": name, "cpu": cpu, "price": price}));
+        let containers = json!([{"name": "web", "resources": {"requests": {"cpu": "3"}}}]);
+        let documents = [
+            json!({"types": types, "nodes": Vec::from_iter((0..400).map(node))}),
+            json!({"kind": "NodePool", "metadata": {"name": "default"}, "spec": {"disruption": {"budgets": [{"nodes": budget}]}}}),
+            json!({"kind": "PodTemplate", "metadata": {"name": "web"}, "template": {"spec": {"containers": containers}}}),
+        ];
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, documents.map(|it| it.to_string()).join("\n---\n"))?;
+        let loaded = Scenario::read(file.path())?.loaded;
+        let plan = joiner_planner::plan(&loaded.snapshot, &loaded.inputs);
+        let first = &plan.disruptions[0];
+        assert_eq!((first.nodes.len(), first.final_saving.is_some()), expected);
+    }
+    Ok(())
+}

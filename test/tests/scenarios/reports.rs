@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::path::Path;
+use std::thread;
 
 use anyhow::{Result, anyhow, ensure};
 use joiner::{Explanation, Loaded, Options, Savings, Target};
@@ -16,26 +18,35 @@ const AT_FAULT: &str = include_str!("at-fault.txt");
 /// One test, because reading the scenarios takes most of the time.
 #[test]
 fn every_scenario_replays_is_explained_and_comes_to_rest() -> Result<()> {
-    let mut explained = BTreeSet::new();
-    for topic in fs::read_dir(scenario::folder())? {
-        for entry in fs::read_dir(topic?.path()).into_iter().flatten() {
-            let path = entry?.path();
-            let name = path.strip_prefix(scenario::folder())?.with_extension("").display().to_string();
-            let mut check = || {
-                let loaded = Scenario::read_with(&path, through_a_snapshot)?.loaded;
-                for Explanation { kind, subject, objects, .. } in explanations(&loaded)? {
-                    explained.insert(format!("{} | {name} | {subject} | {}", kind.unwrap_or_default(), objects[0]));
-                }
-                savings_add_up(&loaded)
-            };
-            check().map_err(|error| error.context(name.clone()))?;
-        }
-    }
+    let topics = fs::read_dir(scenario::folder())?.map(|topic| Ok(topic?.path())).collect::<Result<Vec<_>>>()?;
+    let explained = thread::scope(|scope| {
+        let threads = Vec::from_iter(topics.iter().map(|topic| scope.spawn(|| check_topic(topic))));
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect::<Result<Vec<_>>>()
+    })?;
+    let explained = BTreeSet::from_iter(explained.concat());
     let expected: Vec<_> = AT_FAULT.lines().skip(1).collect();
     assert_eq!(expected.iter().find(|line| !explained.contains(**line)), None, "{explained:#?}");
     let has_a_row = |line: &&String| expected.iter().any(|row| row.split('|').next() == line.split('|').next());
     assert_eq!(explained.iter().find(|line| !has_a_row(line)), None, "add its kind to at-fault.txt");
     Ok(())
+}
+
+/// Returns a row like those of [`AT_FAULT`] for each explanation.
+fn check_topic(topic: &Path) -> Result<Vec<String>> {
+    let mut explained = Vec::new();
+    for entry in fs::read_dir(topic).into_iter().flatten() {
+        let path = entry?.path();
+        let name = path.strip_prefix(scenario::folder())?.with_extension("").display().to_string();
+        let mut check = || {
+            let loaded = Scenario::read_with(&path, through_a_snapshot)?.loaded;
+            for Explanation { kind, subject, objects, .. } in explanations(&loaded)? {
+                explained.push(format!("{} | {name} | {subject} | {}", kind.unwrap_or_default(), objects[0]));
+            }
+            savings_add_up(&loaded)
+        };
+        check().map_err(|error| error.context(name.clone()))?;
+    }
+    Ok(explained)
 }
 
 fn through_a_snapshot(list: &str, flags: Vec<String>) -> Result<Loaded> {

@@ -97,16 +97,24 @@ impl Deref for Cluster<'_> {
     }
 }
 
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    planning: PlanningFlags,
+}
+
 impl Cluster<'_> {
     /// It holds the lease. `flags` are planning flags.
     pub(crate) fn start_controller(&self, flags: &[&str], longest_plan: Duration) -> Result<Replica> {
-        #[derive(Parser)]
-        struct Flags {
-            #[command(flatten)]
-            planning: PlanningFlags,
-        }
         let Flags { planning } = Flags::try_parse_from(["joiner"].iter().chain(flags))?;
         Ok(self.start_replica(Options::embedded(planning, true)?, longest_plan))
+    }
+
+    /// As in `joiner simulate`: with no lease to renew, an idle day passes far more quickly.
+    pub(crate) fn start_undisturbed_controller(&self) -> Result<Replica> {
+        let mut options = Options::embedded(Flags::try_parse_from(["joiner"])?.planning, false)?;
+        options.is_undisturbed = true;
+        Ok(self.start_replica(options, Duration::ZERO))
     }
 
     pub(crate) fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {

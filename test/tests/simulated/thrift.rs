@@ -67,7 +67,7 @@ fn a_workload_that_a_move_takes_down_is_consolidated_once_a_day_also_across_lead
             merged(consolidating("100%"), json!({"spec": {"template": {"spec": {"requirements": requirements}}}}))
         };
         cluster.apply([class("default"), only(&["large"]), database])?;
-        let mut controller = cluster.start_controller(&[], Duration::ZERO)?;
+        let mut controller = cluster.start_undisturbed_controller()?;
         wait_until_ready(cluster, 1).await?;
         cluster.apply([only(&["large", "medium"])])?;
         cluster.wait_for("the first move", || types_in_use(cluster) == ["medium"]).await?;
@@ -75,7 +75,7 @@ fn a_workload_that_a_move_takes_down_is_consolidated_once_a_day_also_across_lead
         for _ in 0..2 {
             sleep(Duration::from_hours(11)).await;
             assert_eq!(types_in_use(cluster), ["medium"]);
-            controller = cluster.start_controller(&[], Duration::ZERO)?;
+            controller = cluster.start_undisturbed_controller()?;
         }
         sleep(Duration::from_hours(2)).await;
         cluster.wait_for("the second move", || types_in_use(cluster) == ["small"]).await?;

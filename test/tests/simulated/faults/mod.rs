@@ -12,9 +12,11 @@ mod sabotage;
 mod successors;
 mod workload;
 
+use std::sync::Mutex;
+use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use joiner_sim::{Delays, Report};
 use joiner_test::random::seeds;
@@ -35,11 +37,20 @@ const RECOVERY: Duration = Duration::from_mins(15);
 /// Each seed has 50 faults.
 #[test]
 fn faults_leak_nothing_double_nothing_and_break_no_budget() {
-    let outcomes = seeds("JOINER_FAULT_SEEDS", 0..20).map(|seed| {
-        run(seed, ROUNDS)
-            .with_context(|| format!("seed {seed}; repeat it with JOINER_FAULT_SEEDS={seed}..{}", seed + 1))
+    let seeds = Mutex::new(seeds("JOINER_FAULT_SEEDS", 2, 20));
+    let next = || seeds.lock().unwrap().next();
+    let count_failures = || {
+        let failures = std::iter::from_fn(next).filter_map(|seed| Some((seed, run(seed, ROUNDS).err()?)));
+        let tell = |(seed, error): &(u64, _)| {
+            println!("seed {seed}; repeat it with JOINER_FAULT_SEEDS={seed}..{}\n{error:?}\n", seed + 1);
+        };
+        failures.inspect(tell).count()
+    };
+    let failures: usize = thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers = Vec::from_iter((0..cores).map(|_| scope.spawn(count_failures)));
+        workers.into_iter().map(|worker| worker.join().unwrap()).sum()
     });
-    let failures = outcomes.filter_map(Result::err).inspect(|error| println!("{error:?}\n")).count();
     assert_eq!(failures, 0);
 }
 

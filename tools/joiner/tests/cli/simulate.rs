@@ -167,17 +167,17 @@ pub(crate) fn edited_shop() -> Folder {
 
 #[test]
 fn edits_are_compared_with_a_run_that_has_none() {
-    let (folder, flags) = (edited_shop(), ["-f", "snapshot.json", "--for=10h", "-f", "edit.yaml"]);
+    let (folder, flags) = (edited_shop(), ["-f", "snapshot.json", "--for=4h", "-f", "edit.yaml"]);
     let (report, alone) = (simulate(&folder, &flags).report(), simulate(&folder, &flags[..3]).report());
     assert_eq!((&report["withoutEdits"]["series"], alone.get("withoutEdits")), (&alone["series"], None));
-    assert_near(&report["withoutEdits"]["cost"], 1.5);
-    assert_near(&report["cost"], 3.0);
+    assert_near(&report["withoutEdits"]["cost"], 0.6);
+    assert_near(&report["cost"], 1.2);
     // A rollout would have needed a third node.
     assert_eq!(report["nodes"]["launched"], 1);
 
     let table = simulate(&folder, &[&flags[..], &["-o", "table"]].concat());
     let cost = table.text().lines().find(|line| line.trim_start().starts_with("Cost ")).unwrap();
-    assert_eq!(Vec::from_iter(cost.split_whitespace()), ["Cost", "$1.50", "$3.00", "+$1.50"]);
+    assert_eq!(Vec::from_iter(cost.split_whitespace()), ["Cost", "$0.60", "$1.20", "+$0.60"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `karpenter-convert` as a user runs it. `test/tests/crds/converted.rs` puts its output to a real API server.
+//! `karpenter-convert` as a user runs it. `test/tests/cluster/crds/converted.rs` puts its output to a real API server.
 #![allow(clippy::unwrap_used)]
 
 mod alpha;

@@ -6,22 +6,22 @@ use crate::support::{WEB, assert_mentions, list};
 
 const NAME: &str = "<script>alert(1)";
 
-/// The edits add a workload of that name, and every node is taken away 40 times.
+/// The edits add a workload of that name, and every node is taken away 24 times.
 fn stormy_page() -> String {
     let folder = edited_shop();
     folder.write("edit.yaml", WEB.replacen("name: web", &format!("name: '{NAME}'"), 1).replace("app: web", "app: b"));
     let event = |number| format!("{{\"at\": \"{}m\", \"interruption\": {{\"count\": 9}}}}\n", number * 10);
-    folder.write("day.jsonl", String::from_iter((1..=40).map(event)));
+    folder.write("day.jsonl", String::from_iter((1..=24).map(event)));
     let flags =
-        ["-f=snapshot.json", "-f=edit.yaml", "--timeline=day.jsonl", "--for=7h", "--node-boot=3m", "-o", "html"];
+        ["-f=snapshot.json", "-f=edit.yaml", "--timeline=day.jsonl", "--for=250m", "--node-boot=3m", "-o", "html"];
     simulate(&folder, &flags).text().to_owned()
 }
 
 #[test]
 fn the_page_compares_two_runs_and_lists_every_outage_as_text() {
     let page = stormy_page();
-    assert_mentions(&page, &["<h1>The edits cost $", "outages with the edits", "40 outages without the edits"]);
-    assert_eq!(page.matches("<td>Deployment shop/web</td>").count(), 80);
+    assert_mentions(&page, &["<h1>The edits cost $", "outages with the edits", "24 outages without the edits"]);
+    assert_eq!(page.matches("<td>Deployment shop/web</td>").count(), 48);
     assert_eq!(page.matches("<path class=\"line\"").count(), 8);
     assert!(!page.contains("<script") && page.contains("alert(1)"));
 }
