@@ -9,7 +9,6 @@ use joiner_model::{DeviceNeed, Labels, Owner, Resources, Shape, Text};
 use rustc_hash::FxHashSet;
 
 use crate::cel::Programs;
-use crate::pod::PodSource;
 use crate::pod_spec::ParsedPod;
 use crate::{Settings, wire};
 
@@ -71,6 +70,13 @@ impl<T: Hash + Eq> Interner<Arc<T>> {
         self.get_or::<T, _>(value, Into::into)
     }
 
+    /// For a table that is never swept: forgets a shared value if this was its last use.
+    pub(crate) fn release(&mut self, value: Arc<T>) {
+        if Arc::strong_count(&value) <= 2 {
+            self.0.remove(&value);
+        }
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
         self.0.iter().map(|value| &**value)
     }
@@ -91,7 +97,6 @@ pub(crate) struct Shared {
     pub(crate) owners: Interner<Arc<Owner>>,
     pub(crate) limits: Interner<Arc<Resources>>,
     pub(crate) texts: Interner<Text>,
-    pub(crate) pod_sources: Interner<Arc<PodSource>>,
     pub(crate) resource_lists: Interner<Arc<ResourceList>>,
     pod_labels: Interner<Arc<Labels>>,
     labels: Interner<Labels>,
@@ -132,7 +137,6 @@ impl Shared {
         }
         // A value may refer to those of the later tables, so this order frees them in one sweep.
         let kept = [
-            self.pod_sources.sweep(),
             self.parsed_pods.sweep(),
             self.shapes.sweep(),
             self.device_needs.sweep(),

@@ -19,7 +19,7 @@ pub(super) struct Entry {
 
 /// What it takes to resolve a pod again.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct PodSource {
+pub(super) struct PodSource {
     pub(super) parsed: Arc<ParsedPod>,
     /// Without the zone and region, which are in `topology_labels`.
     pub(super) labels: Arc<Labels>,

@@ -18,7 +18,6 @@ mod volumes;
 
 pub(crate) use admission::{admit, apply_priority_class, tolerate};
 pub(crate) use contention::assign_volumes;
-pub(crate) use entry::PodSource;
 pub(crate) use gang_ref::{GangRef, MemberState, Target};
 pub(crate) use record::{consumed_by, exemption, protection};
 pub(crate) use resolve::{ContestedVolumes, Resolver, Subject, selects_on_topology};

@@ -13,7 +13,7 @@ use super::members::Members;
 use super::record::{UNMARKED, exemption, record};
 use super::resolve::{ContestedVolumes, LocalClaim, Resolver, pod_selectors, selects_on_topology};
 use crate::changed::Changed;
-use crate::intern::Shared;
+use crate::intern::{Interner, Shared};
 use crate::pod_spec::ParsedPod;
 use crate::record::Second;
 use crate::report::Fault;
@@ -22,6 +22,7 @@ use crate::{Note, ObjectKey, PodRecord, Remark, wire};
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
     by_uid: FxHashSet<ByUid>,
+    sources: Interner<Arc<PodSource>>,
     /// By namespace.
     by_name: FxHashMap<Text, FxHashSet<ByName>>,
     by_node: FxHashMap<Text, Members<Text>>,
@@ -152,6 +153,7 @@ impl Pods {
     pub(crate) fn remove(&mut self, uid: &str) -> Option<Arc<PodRecord>> {
         let entry = self.remove_from_indexes(uid)?;
         entry.record.node.iter().for_each(|node| self.changed_nodes.insert(node));
+        self.sources.release(entry.source);
         Some(entry.record)
     }
 
@@ -198,8 +200,7 @@ impl Pods {
         let (shape, found) = entry.with_subject(|subject| resolver.resolve(subject, shared));
         self.check_selectors(&shape);
         let labels = self.visible_labels(&entry, shared);
-        entry.source =
-            shared.pod_sources.share(PodSource { read: found.read.into(), ..Arc::unwrap_or_clone(entry.source) });
+        entry.source = self.sources.share(PodSource { read: found.read.into(), ..Arc::unwrap_or_clone(entry.source) });
         let record = Arc::make_mut(&mut entry.record);
         let pod = Arc::make_mut(&mut record.pod);
         // Copies have no spare capacity.
@@ -225,6 +226,7 @@ impl Pods {
             let nodes = old.iter().map(|old| &old.record).chain([&record]).filter_map(|it| it.node.as_ref());
             nodes.for_each(|node| self.changed_nodes.insert(node));
         }
+        old.into_iter().for_each(|old| self.sources.release(old.source));
         record
     }
 
