@@ -83,7 +83,9 @@ impl History {
         let mut pods = self.evicted_early.remove(&name).unwrap_or_default();
         pods.extend(running.map(|record| removed_pod(view, record)));
         let (reason, started) = (shown_reason(claim), claim.metadata.deletion_timestamp.clone());
-        let drift = view.index.snapshot_node_of(&name).and_then(|node| node.claim.as_ref()?.drift.as_ref());
+        // Only the snapshot says that a spot node is being replaced for its risk or its pool's share.
+        let mut claims = view.last_snapshot.nodes.iter().filter_map(|node| node.claim.as_ref());
+        let drift = claims.find(|it| it.name == name).and_then(|it| it.drift.as_ref());
         let drift = drift.map(|it| it.reason.to_string()).or_else(|| Some(claim.condition(DRIFTED)?.reason.clone()));
         let spec = NodeRemovalSpec {
             node: node.into(),
@@ -140,7 +142,7 @@ impl History {
         reason
     }
 
-    pub(crate) fn note_rollback(&mut self, claim: &str) {
+    pub(crate) fn note_end_of_move(&mut self, claim: &str) {
         self.evicted_early.remove(claim);
     }
 

@@ -1,10 +1,11 @@
 //! Small facts about claims, nodes and pools that several modules need.
 
-use joiner_crds::condition::{DISRUPTION_REASON, INITIALIZED, REGISTERED};
+use joiner_crds::condition::{CONSOLIDATABLE, DISRUPTION_REASON, INITIALIZED, REGISTERED};
 use joiner_crds::{ConditionStatus, Conditioned, NodeClaim, Requirement, ResourceList};
 pub(crate) use joiner_model::keys::{POOL_HASH as HASH, POOL_HASH_VERSION as HASH_VERSION};
 use joiner_model::{Amount, Quantity, Requirements, Resources, Timestamp, keys};
-use joiner_state::NodeRecord;
+pub(crate) use joiner_state::provider_id;
+use joiner_state::{NodeRecord, Transition};
 use k8s_openapi::api::core::v1::Taint;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
@@ -97,10 +98,6 @@ pub(crate) fn pool_of(claim: &NodeClaim) -> &str {
     label(claim, keys::NODE_POOL)
 }
 
-pub(crate) fn provider_id(claim: &NodeClaim) -> Option<&str> {
-    claim.status.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
-}
-
 /// When the condition became True, while it is.
 pub(crate) fn true_since(object: &impl Conditioned, type_: &str) -> Option<Timestamp> {
     object.condition(type_).filter(|_| object.is_true(type_)).map(|condition| condition.last_transition_time.0)
@@ -163,4 +160,15 @@ pub(crate) fn parse_requirements(written: &[Requirement]) -> Result<Requirements
         ))
     };
     written.iter().map(parse).collect()
+}
+
+/// Whether it changes only `lastPodEventTime` and `Consolidatable`, as most of a busy cluster's writes to claims do.
+pub(crate) fn is_only_pod_activity(change: &Transition<NodeClaim>) -> bool {
+    let rest = |claim: &NodeClaim| {
+        let (mut metadata, mut status) = (claim.metadata.clone(), claim.status.clone().unwrap_or_default());
+        (metadata.resource_version, status.last_pod_event_time) = (None, None);
+        status.conditions.retain(|it| it.type_ != CONSOLIDATABLE);
+        (metadata, status)
+    };
+    change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| rest(old) == rest(new))
 }

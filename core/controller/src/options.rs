@@ -59,10 +59,12 @@ pub struct Options {
     pub(crate) log_error_output_paths: String,
     #[command(flatten)]
     pub(crate) planning: PlanningFlags,
-    /// No connection dies and no other controller starts, as in `joiner simulate`. Checking for either is most of what
-    /// an idle controller does.
-    #[arg(skip)]
-    pub is_undisturbed: bool,
+    /// The server ends each watch after this long, which shows that its connection is alive. At most 290.
+    #[arg(skip = 55_u32)]
+    pub watch_seconds: u32,
+    /// Whether to look for a leader in another namespace even with leader election off.
+    #[arg(skip = true)]
+    pub checks_for_rivals: bool,
 
     #[command(flatten)]
     _accepted: Accepted,

@@ -56,7 +56,7 @@ pub(crate) async fn run<P: Provider>(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let (reader, is_dry_run) = (connect(WritePermit::Unconditional)?, options.dry_run);
-    let is_alone = options.is_undisturbed && options.disable_leader_election;
+    let is_alone = !options.checks_for_rivals && options.disable_leader_election;
     let namespace = options.leader_election_namespace.as_deref().unwrap_or(reader.default_namespace());
     let mut rivals = Rivals::new(reader.clone(), runtime.clone(), Some(namespace), &options.leader_election_name);
     let mut election = (!is_dry_run && !options.disable_leader_election)

@@ -74,8 +74,8 @@ fn new_runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-/// The driver, its watches and its commands share one thread, since waking another costs more than most events do.
-/// The lease stays on the main one, where a long snapshot never delays it. Dropping the sender ends the thread's tasks.
+/// For the driver, its watches and its commands. The lease stays on the main thread, where a long snapshot never
+/// delays it. Dropping the sender ends the thread's tasks.
 fn start_driver_thread() -> std::io::Result<(Handle, oneshot::Sender<()>)> {
     let (runtime, (running, stopped)) = (new_runtime()?, oneshot::channel());
     let handle = runtime.handle().clone();

@@ -35,6 +35,7 @@ mod snapshot;
 mod sorted;
 mod strategy;
 mod taint;
+mod time;
 mod unschedulable;
 mod window;
 
@@ -58,7 +59,7 @@ pub use node::{
     Claim, Cooldown, CooldownCause, Drift, Node, RepairPolicy, STALLED_DRAIN, Stage, Unhealthy, stops_repair,
 };
 pub use plan::{
-    Assignment, Checkpoint, Choice, Disruption, DisruptionReason, HourlyCost, Kept, NewClaim, Placement, Plan,
+    Assignment, Choice, Disruption, DisruptionReason, HourlyCost, Kept, MoveStage, NewClaim, Placement, Plan,
     Preconditions, Unplaced, Violation,
 };
 pub use planner_cache::PlannerCache;
@@ -75,8 +76,9 @@ pub use snapshot::{Daemon, Pdb, Snapshot};
 pub use sorted::{SortedMap, SortedSet};
 pub use strategy::{MoveHistory, Strategy, StrategyMap};
 pub use taint::{Effect, Taint, Toleration, TolerationMatch};
+pub use time::{after, before};
 pub use unschedulable::{Obstacle, Refusal, Unschedulable};
-pub use window::{Opening, Window, time_zone};
+pub use window::{Opening, Schedule, Window, time_zone};
 
 /// A shared, immutable string, in half the size of an `Arc<str>`.
 pub type Text = arcstr::ArcStr;

@@ -175,6 +175,11 @@ impl Node {
         self.claim.as_ref().and_then(|claim| claim.expires).is_some_and(|expires| expires <= now)
     }
 
+    /// Whether it goes for an `expireAfter` that has passed.
+    pub fn is_overdue_for(&self, reason: DisruptionReason, now: Timestamp) -> bool {
+        reason == DisruptionReason::Expired && self.is_overdue(now)
+    }
+
     /// Whether it goes for being out of date, with a `terminationGracePeriod` after which protected pods are stopped.
     pub fn overrides_blockers(&self, reason: DisruptionReason) -> bool {
         let claim =

@@ -162,7 +162,7 @@ pub struct Preconditions {
 
 /// What a move is about to do when it is validated.
 #[derive(Clone, Copy, Debug)]
-pub enum Checkpoint<'a> {
+pub enum MoveStage<'a> {
     /// Mark its nodes as leaving, and launch its replacements.
     Commit,
     /// Delete its nodes. `replacements` are the nodes that it has launched.

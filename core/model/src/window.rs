@@ -24,9 +24,20 @@ pub struct Opening {
     pub until: Option<Timestamp>,
 }
 
+/// A window, parsed.
+pub struct Schedule {
+    cron: Cron,
+    zone: TimeZone,
+    pub duration: SignedDuration,
+}
+
 impl Window {
-    /// It is open if its schedule fired within its duration before `now`. The error says how to fix the schedule.
     pub fn opening(&self, now: Timestamp) -> Result<Opening, String> {
+        Ok(self.parse()?.opening(now))
+    }
+
+    /// The error says how to fix the schedule.
+    pub fn parse(&self) -> Result<Schedule, String> {
         let schedule = self.schedule.trim();
         let prefixed = ["CRON_TZ=", "TZ="].iter().find_map(|prefix| schedule.strip_prefix(prefix)?.split_once(' '));
         let (zone, fields) = prefixed.map_or((self.time_zone.as_deref(), schedule), |(zone, rest)| (Some(zone), rest));
@@ -34,11 +45,17 @@ impl Window {
         let cron = parse(fields).ok_or_else(|| {
             format!("{fields:?} is not a schedule; write five cron fields, such as \"0 9 * * mon-fri\", or @daily")
         })?;
-        let first = now.checked_sub(self.duration).ok().and_then(|start| fires_after(&cron, &zone, start));
-        Ok(match first {
+        Ok(Schedule { cron, zone, duration: self.duration })
+    }
+}
+
+impl Schedule {
+    /// It is open if it fired within its duration before `now`.
+    pub fn opening(&self, now: Timestamp) -> Opening {
+        match now.checked_sub(self.duration).ok().and_then(|start| fires_after(&self.cron, &self.zone, start)) {
             Some(fired) if fired <= now => Opening { is_open: true, until: fired.checked_add(self.duration).ok() },
             next => Opening { is_open: false, until: next },
-        })
+        }
     }
 }
 

@@ -47,7 +47,7 @@ impl<'s> Blockers<'s> {
     pub(crate) fn blocker(&self, node: &Node, reason: DisruptionReason) -> Option<KeepReason> {
         // With `terminationGracePeriod`, the user has allowed protected pods to be stopped in the end.
         let has_deadline = node.claim.as_ref().is_some_and(|claim| claim.has_termination_grace_period);
-        if reason == DisruptionReason::Expired && node.is_overdue(self.now) {
+        if node.is_overdue_for(reason, self.now) {
             // The drain itself honours annotations and PDBs, but knows nothing of batch jobs.
             return first(node, |pod| self.batch_job(pod))
                 .filter(|_| !has_deadline)

@@ -13,7 +13,7 @@ use joiner_model::{Node, Owner, Pod, Snapshot, keys};
 /// Between the costs of two pods, so that a later one can go between them with no other being patched.
 const GAP: i32 = 1024;
 /// So many of a workload's pods are kept on separate nodes, and need no cost.
-const LAST: usize = 2;
+const SPARED: usize = 2;
 
 type Bound<'s> = (&'s Arc<Pod>, &'s Node);
 
@@ -35,7 +35,7 @@ pub fn deletion_costs(snapshot: &Snapshot, deployments: &BTreeSet<Owner>) -> Vec
             .for_each(|pod| pod.owner.iter().for_each(|owner| by_owner.entry(owner).or_default().push((pod, node))));
     }
     let costs = |pods: Vec<Bound>| {
-        let is_ours = pods.len() > LAST && pods.iter().all(|(pod, _)| pod.deletion_cost.is_none());
+        let is_ours = pods.len() > SPARED && pods.iter().all(|(pod, _)| pod.deletion_cost.is_none());
         match Some(pods.clone()).filter(|_| is_ours).and_then(in_order_of_staying) {
             Some(ordered) => number(&ordered),
             None => pods.iter().filter_map(|(pod, _)| reset(pod)).collect(),
@@ -81,7 +81,7 @@ fn number(pods: &[Bound]) -> Vec<(Arc<Pod>, i32)> {
     let (mut changes, mut above) = (Vec::new(), 0);
     for (at, (pod, _)) in pods.iter().enumerate() {
         let own = pod.own_deletion_cost;
-        if at < LAST {
+        if at < SPARED {
             changes.extend(reset(pod));
             continue;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_model::{
-    Checkpoint, Disruption, Inputs, KeepReason, Node, Pool, Preconditions, Snapshot, Text, Violation, keys,
+    Disruption, Inputs, KeepReason, MoveStage, Node, Pool, Preconditions, Snapshot, Text, Violation, keys,
 };
 use rustc_hash::FxHashSet;
 
@@ -25,7 +25,7 @@ pub fn preconditions(snapshot: &Snapshot, plan: &Disruption) -> Preconditions {
 }
 
 /// A PodDisruptionBudget, which may recover, is reported only if no other blocker or destination is at fault.
-pub fn validate(snapshot: &Snapshot, inputs: &Inputs, plan: &Disruption, at: Checkpoint) -> Result<(), Violation> {
+pub fn validate(snapshot: &Snapshot, inputs: &Inputs, plan: &Disruption, at: MoveStage) -> Result<(), Violation> {
     let existing = plan.placements.iter().map(|placement| &placement.node);
     let is_cordoned = |node: &Node| node.taints.iter().any(|taint| &*taint.key == keys::UNSCHEDULABLE_TAINT);
     let mut destinations = named(snapshot, existing.clone());
@@ -34,7 +34,7 @@ pub fn validate(snapshot: &Snapshot, inputs: &Inputs, plan: &Disruption, at: Che
         return Err(Violation::DestinationUnavailable(name.clone()));
     }
     // A replacement was chosen for the devices that its type was said to have.
-    if let Checkpoint::Deletion { replacements } = at {
+    if let MoveStage::Deletion { replacements } = at {
         destinations.extend(named(snapshot, replacements));
     }
     if let Some(node) = short_of_devices(snapshot, &destinations) {
@@ -48,7 +48,7 @@ pub fn validate(snapshot: &Snapshot, inputs: &Inputs, plan: &Disruption, at: Che
         return Err(Violation::Blocked(node.clone(), why));
     }
     // After the commit, provisioning plans for any further pod, and the replacements count against the limits.
-    if matches!(at, Checkpoint::Deletion { .. }) {
+    if matches!(at, MoveStage::Deletion { .. }) {
         return Ok(());
     }
     for node in nodes {
@@ -140,7 +140,7 @@ mod tests {
         change(&mut both, &mut pool, &mut nodes);
         nodes.extend(both.map(Arc::new));
         let (now, inputs) = (Snapshot { pools: vec![pool.into()], nodes, ..then }, Inputs::default());
-        [Checkpoint::Commit, Checkpoint::Deletion { replacements: &[] }].map(|at| validate(&now, &inputs, &plan, at))
+        [MoveStage::Commit, MoveStage::Deletion { replacements: &[] }].map(|at| validate(&now, &inputs, &plan, at))
     }
 
     #[test]

@@ -25,6 +25,9 @@ pub(crate) const STORED: [&str; 8] = [
 ];
 
 pub(crate) const MARGIN: &str = "joiner.sh/consolidation-margin";
+/// All of ours that a NodePool may have.
+pub(crate) const OF_POOLS: [&str; 7] =
+    [keys::CANARY_NODES, keys::CANARY_SOAK, MARGIN, keys::DEVICES, keys::MAX_SPOT, keys::RESUME_DRIFT, keys::TIME_ZONE];
 pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
 /// Cluster Autoscaler's annotation for the pod of a controller that works like a DaemonSet.
 pub(crate) const DAEMON_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
@@ -60,12 +63,11 @@ pub(crate) fn is_read(annotation: &str) -> bool {
         DAEMON_POD,
     ];
     let of_kai = &[KAI_GROUP, GPU_FRACTION, GPU_MEMORY, GPU_COUNT];
-    let on_pools = &[keys::POOL_HASH, keys::POOL_HASH_VERSION, keys::DEVICES, MARGIN];
+    let on_pools = &[keys::POOL_HASH, keys::POOL_HASH_VERSION];
     let on_claims =
         &[keys::INTERRUPTED, keys::REBALANCE, keys::COOLDOWN, keys::REQUESTED_DRIVERS, keys::TERMINATION_DEADLINE];
     let others = &[keys::CORDON, keys::SCALE_DOWN_DISABLED, NodeClaim::MORE_REQUIREMENTS];
-    let controls = [keys::TIME_ZONE, keys::MAX_SPOT, keys::CANARY_NODES, keys::CANARY_SOAK, keys::RESUME_DRIFT];
-    [&controls[..], on_pods, of_kai, on_pools, on_claims, others, &CONSUMES, &TAS, &STORED]
+    [&OF_POOLS[..], on_pods, of_kai, on_pools, on_claims, others, &CONSUMES, &TAS, &STORED]
         .iter()
         .any(|it| it.contains(&annotation))
 }

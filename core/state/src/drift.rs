@@ -1,10 +1,10 @@
 //! Drift: whether a NodeClaim still matches what its pool would launch.
 
 use joiner_crds::{Conditioned, NodeClaim, NodePool, condition};
-use joiner_model::{Catalog, Drift, InstanceType, Labels, Offering, SignedDuration, Timestamp, keys};
+use joiner_model::{Catalog, Drift, InstanceType, Labels, Offering, SignedDuration, Timestamp, after, keys};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::convert::{self, after, annotation};
+use crate::convert::{self, annotation};
 use crate::selectors;
 
 const POOL_DRIFTED: &str = "NodePoolDrifted";
@@ -52,7 +52,7 @@ pub fn is_own_drift(reason: &str) -> bool {
     matches!(reason, POOL_DRIFTED | REQUIREMENTS_DRIFTED | TYPE_NOT_FOUND)
 }
 
-pub(crate) fn provider_id(claim: &NodeClaim) -> Option<&str> {
+pub fn provider_id(claim: &NodeClaim) -> Option<&str> {
     claim.status.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
 }
 

@@ -70,7 +70,7 @@ mod workload;
 pub use commitment::CommitmentRecord;
 pub use context::{BackOff, ClaimExtras, Class, Context, GangExtras};
 pub use controls::parse_share;
-pub use drift::{drift, is_own_drift};
+pub use drift::{drift, is_own_drift, provider_id};
 pub use index::Index;
 pub use kind::{Kind, ObjectKey};
 pub use object::{BuiltIn, DecodeError, Object, RawObject};

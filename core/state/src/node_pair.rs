@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use joiner_crds::{Conditioned, NodeClaim, NodeClassRef, condition};
-use joiner_model::{Labels, Requirements, Resources, SignedDuration, SortedSet, Stage, Text, Timestamp, keys};
+use joiner_model::{Labels, Requirements, Resources, SignedDuration, SortedSet, Stage, Text, Timestamp, after, keys};
 use rustc_hash::FxHashMap;
 
 use crate::changed::Changed;
-use crate::convert::{self, after};
+use crate::convert;
 use crate::drift::provider_id;
 use crate::intern::Shared;
 use crate::{NodeRecord, selectors};

@@ -9,7 +9,7 @@ use joiner_model::{
     keys,
 };
 
-use crate::annotations::MARGIN;
+use crate::annotations::{MARGIN, OF_POOLS};
 use crate::controls::{Controls, parse_share};
 use crate::convert::{self, annotation, span};
 use crate::devices::AnnotatedDevices;
@@ -44,6 +44,7 @@ impl PoolEntry {
         }
         let mut remarks = Vec::new();
         let own = read(name, &object, settings, &mut remarks);
+        remarks.extend(unknown_annotations(&object));
         let devices =
             annotation(&object.metadata, keys::DEVICES).map_or(Ok(AnnotatedDevices::default()), AnnotatedDevices::read);
         let devices = devices.map_err(|fault| remarks.push(fault.into())).ok();
@@ -80,6 +81,15 @@ impl PoolEntry {
             .unwrap_or_else(|| Arc::new(Pool { unusable, catalog, features: features.cloned(), ..self.own.clone() }));
         self.built.insert(built).clone()
     }
+}
+
+/// A misspelt control would otherwise leave the pool unguarded, with no sign of it.
+fn unknown_annotations(pool: &NodePool) -> impl Iterator<Item = Remark> {
+    let all = pool.metadata.annotations.iter().flat_map(BTreeMap::keys);
+    all.filter(|key| key.starts_with("joiner.sh/") && !OF_POOLS.contains(&key.as_str())).map(|key| Remark::Invalid {
+        field: "metadata.annotations".into(),
+        problem: format!("has {key}, which means nothing on a pool; use one of {}", OF_POOLS.join(", ")).into(),
+    })
 }
 
 /// A pool with no `Ready` condition, such as a manifest, is taken to be ready.

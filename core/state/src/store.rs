@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use joiner_model::{Labels, Selector, Text, keys};
+use rustc_hash::FxHashSet;
 
 use crate::changed::Changed;
 use crate::free_volumes::{FreeVolumes, Matches, affinity};
@@ -27,6 +28,7 @@ impl Store {
     /// Returns whether anything that the index reads has changed.
     pub(crate) fn insert(&mut self, key: ObjectKey, mut body: Body, settings: &Settings) -> bool {
         let meta = body.meta_mut();
+        (meta.name, meta.generate_name, meta.namespace, meta.resource_version, meta.finalizers) = Default::default();
         match key.kind {
             Kind::Namespace => drop(meta.labels.insert(NAMESPACE_NAME.into(), key.name.clone())),
             Kind::PersistentVolume => {}
@@ -88,6 +90,28 @@ impl Store {
         found.filter_map(|(key, body)| Some((key, T::of(body)?)))
     }
 
+    /// The `changed` keys of these kinds, or with `None` all that there are.
+    pub(crate) fn changed_or_all<'a>(
+        &'a self,
+        kinds: &[Kind],
+        changed: Option<&'a FxHashSet<ObjectKey>>,
+    ) -> Vec<&'a ObjectKey> {
+        match changed {
+            Some(changed) => changed.iter().filter(|key| kinds.contains(&key.kind)).collect(),
+            None => kinds.iter().flat_map(|kind| self.keys(*kind)).collect(),
+        }
+    }
+
+    pub(crate) fn replica_sets_of<'a>(
+        &'a self,
+        namespace: &'a Text,
+        deployment: &'a Text,
+    ) -> impl Iterator<Item = &'a ObjectKey> {
+        let is_it = move |owner: &wire::Reference| owner.kind == Kind::Deployment.name() && owner.name == *deployment;
+        let sets = self.within::<Workload>(Kind::ReplicaSet, namespace);
+        sets.filter(move |(_, set)| set.metadata.controller().is_some_and(is_it)).map(|(key, _)| key)
+    }
+
     pub(crate) fn volumes_matching(&self, spec: &VolumeClaimSpec, class: &Text) -> Arc<Matches> {
         self.free_volumes.matching(spec, class, self.all(Kind::PersistentVolume))
     }
@@ -109,12 +133,12 @@ pub(crate) fn compact(key: &mut ObjectKey, body: &mut Body, shared: &mut Shared)
     // An object that refers to this one has the same name.
     key.name = shared.texts.share(key.name.clone());
     let meta = body.meta_mut();
-    (meta.name, meta.generate_name, meta.namespace, meta.resource_version, meta.finalizers) = Default::default();
     meta.annotations.retain(|key, _| annotations::STORED.contains(&&**key));
     meta.annotations = shared.labels(&meta.annotations);
     for wire::Reference { api_version, kind, name, uid, .. } in &mut meta.owner_references {
         shared.share_texts([api_version, kind, name, uid]);
     }
+    // Nothing reads the uid of these, and no two share one.
     if matches!(body, Body::Workload(_) | Body::Service(_) | Body::Pdb(_) | Body::PersistentVolume(_)) {
         body.meta_mut().uid = Text::new();
     }

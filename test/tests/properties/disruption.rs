@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use joiner_check::apply;
 use joiner_model::DisruptionReason::{self, Drifted, Empty, Expired, Underutilized};
-use joiner_model::{Checkpoint, Inputs, Node, Plan, Snapshot, Text, Timestamp, keys};
+use joiner_model::{Inputs, MoveStage, Node, Plan, Snapshot, Text, Timestamp, keys};
 use joiner_planner::{plan, replan, validate};
 use joiner_test::describe;
 
@@ -33,7 +33,7 @@ fn a_move_still_holds_when_nothing_has_changed() {
         let moves: Vec<_> = plan.disruptions.iter().filter(|d| d.reason.is_voluntary()).cloned().collect();
         let verdicts = replan(snapshot, inputs, &moves);
         let mut all = moves.iter().chain(verdicts.iter().flatten());
-        if let Some(violation) = all.find_map(|it| validate(snapshot, inputs, it, Checkpoint::Commit).err()) {
+        if let Some(violation) = all.find_map(|it| validate(snapshot, inputs, it, MoveStage::Commit).err()) {
             return Err(Failure("Invalid".into(), format!("{}\n--\n{violation}", describe::plan(&plan))));
         }
         if verdicts.len() == moves.len() && verdicts.iter().all(Result::is_ok) {

@@ -113,7 +113,7 @@ impl Cluster<'_> {
     /// As in `joiner simulate`: with no lease to renew, an idle day passes far more quickly.
     pub(crate) fn start_undisturbed_controller(&self) -> Result<Replica> {
         let mut options = Options::embedded(Flags::try_parse_from(["joiner"])?.planning, false)?;
-        options.is_undisturbed = true;
+        (options.watch_seconds, options.checks_for_rivals) = (290, false);
         Ok(self.start_replica(options, Duration::ZERO))
     }
 

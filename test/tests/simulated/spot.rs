@@ -95,6 +95,8 @@ fn a_rebalance_recommendation_replaces_a_node_first_unless_every_offering_is_as_
         let risky = zone(&first.node)?;
         warn(&first.claim)?;
         first.wait_until_gone().await?;
+        let removal = cluster.fetch(Kind::NodeRemoval, &first.claim)?;
+        assert_eq!(removal["spec"]["detail"], joiner_model::Drift::REBALANCE);
         assert_ne!(zone(&cluster.case("free").await?.node)?, risky);
 
         cluster.apply_case("pinned", template_spec(pinned), json!({}))?;

@@ -22,6 +22,7 @@ mod validation;
 
 use std::sync::Arc;
 
+use joiner_crds::NodeClaim;
 use joiner_model::{DisruptionReason, Pod, Snapshot, Text, Timestamp};
 use joiner_state::{Change, Context, Kind, NodeRecord, PodRecord, Transition};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -122,6 +123,12 @@ impl Disruption {
             Change::Other(key) if matches!(key.kind, Kind::Service | Kind::NetworkPolicy) => {}
             Change::Other(_) => self.trigger_search(view, out, Urgency::Routine),
         }
+    }
+
+    /// For a change to no more than the claim's `lastPodEventTime` and `Consolidatable`.
+    pub(crate) fn observe_pod_activity(&mut self, view: &View, out: &mut Outbox, claim: &NodeClaim) {
+        out.wake(Job::Claim(name_of(claim).into()));
+        self.trigger_search(view, out, Urgency::Routine);
     }
 
     fn observe_pod(&mut self, view: &View, out: &mut Outbox, change: &Transition<PodRecord>) {

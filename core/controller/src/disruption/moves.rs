@@ -7,7 +7,7 @@ use std::sync::Arc;
 use joiner_crds::condition::{DISRUPTION_REASON, INITIALIZED, INSTANCE_TERMINATING, LAUNCHED};
 use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{
-    Assignment, Checkpoint, Disruption as MovePlan, DisruptionReason, Owner, Price, SignedDuration, Text, Timestamp,
+    Assignment, Disruption as MovePlan, DisruptionReason, MoveStage, Owner, Price, SignedDuration, Text, Timestamp,
     Violation, keys,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -188,8 +188,7 @@ impl Disruption {
                     Ok(Phase::Tainting)
                 } else if let Some(input) = input.filter(|_| view.may_plan() && are_pods_read(it, now)) {
                     // Nothing has been launched yet, so even a PodDisruptionBudget that may recover is not waited for.
-                    let verdict =
-                        joiner_planner::validate(&input.snapshot, &input.inputs, &it.plan, Checkpoint::Commit);
+                    let verdict = joiner_planner::validate(&input.snapshot, &input.inputs, &it.plan, MoveStage::Commit);
                     verdict.map(|()| Phase::Launching).map_err(RollbackCause::Invalid)
                 } else {
                     Ok(Phase::FirstValidation)

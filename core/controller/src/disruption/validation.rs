@@ -3,7 +3,7 @@
 //! Each time, its nodes' pods are first read from the API server, since a watch may lag without saying so. The planner
 //! then checks the move's preconditions on a new snapshot. Here we only choose between waiting and rolling back.
 
-use joiner_model::{Checkpoint, KeepReason, Owner, SignedDuration, Text, Timestamp, Violation};
+use joiner_model::{KeepReason, MoveStage, Owner, SignedDuration, Text, Timestamp, Violation};
 
 use super::Disruption;
 use super::moves::{Move, Phase, is_up};
@@ -109,7 +109,7 @@ impl Disruption {
     ) -> Result<Option<Wait>, RollbackCause> {
         let replacements: Vec<_> =
             it.new.iter().filter_map(|claim| Some(view.node_of_claim(claim)?.name.clone())).collect();
-        match joiner_planner::validate(snapshot, inputs, &it.plan, Checkpoint::Deletion { replacements: &replacements })
+        match joiner_planner::validate(snapshot, inputs, &it.plan, MoveStage::Deletion { replacements: &replacements })
         {
             Ok(()) => {}
             // Moves run side by side, and one's drain must not waste another's replacements.

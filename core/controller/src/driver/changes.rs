@@ -8,7 +8,7 @@ use kube::runtime::watcher::Event;
 use super::Driver;
 use crate::cluster_metrics;
 use crate::message::{Job, Source};
-use crate::objects::{is_deleting, name_of, provider_id};
+use crate::objects::{is_deleting, is_only_pod_activity, name_of, provider_id};
 use crate::view::Role;
 
 impl Driver {
@@ -60,6 +60,13 @@ impl Driver {
     }
 
     fn route_change(&mut self, change: &Change) {
+        if let Change::Claim(its) = change
+            && let Some(claim) = its.latest().filter(|_| is_only_pod_activity(its))
+        {
+            // The other modules have heard of the pods themselves.
+            cluster_metrics::observe(&self.view, &mut self.out, change);
+            return self.disruption.observe_pod_activity(&self.view, &mut self.out, claim);
+        }
         self.wake_claim_and_node(change);
         if let Change::Claim(change) = change {
             self.view.new_claims.observe(change);

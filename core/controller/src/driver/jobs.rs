@@ -147,6 +147,10 @@ impl Driver {
         let Step::Run(command) = &step else { return step };
         let Command::EvictPod { pod, .. } = &**command else { return step };
         match rolling.judge(view, out, pod) {
+            // Only a snapshot finds the Services and PDBs that forbid it.
+            Verdict::Go(command) if matches!(*command, Command::DetachPod { .. }) && !view.is_snapshot_current => {
+                Step::NeedsSnapshot
+            }
             Verdict::Go(command) => steering.delay_eviction(view, out, pod).map_or_else(
                 || {
                     rolling.note_taken(view, pod);

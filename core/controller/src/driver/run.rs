@@ -7,7 +7,7 @@ use std::time::Duration;
 use joiner_cloud::CloudError;
 use tokio::sync::mpsc::Receiver;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Driver;
 use super::requests::Awaited;
@@ -22,7 +22,7 @@ const STUCK_AFTER: u32 = 30;
 
 /// Dropping it stops every watch and command that it started.
 pub(crate) async fn run(mut driver: Driver, executor: Executor, mut inbox: Receiver<Message>) {
-    let (mut messages, mut tasks) = (Vec::new(), JoinSet::new());
+    let (mut messages, mut tasks, started) = (Vec::new(), JoinSet::new(), Instant::now());
     loop {
         driver.set_time(executor.runtime.now());
         for message in messages.drain(..) {
@@ -46,7 +46,8 @@ pub(crate) async fn run(mut driver: Driver, executor: Executor, mut inbox: Recei
         // A panic leaves the signals after it in the outbox.
         while catch_unwind(AssertUnwindSafe(|| driver.route_signals())).is_err() {}
         for watch in driver.view.watches.take_unstarted() {
-            tasks.spawn(watch.run(executor.api.clone(), executor.inbox.clone(), driver.view.options.is_undisturbed));
+            let seconds = driver.view.options.watch_seconds;
+            tasks.spawn(watch.run(executor.api.clone(), executor.inbox.clone(), seconds, started));
         }
         while tasks.try_join_next().is_some() {}
 

@@ -71,7 +71,7 @@ impl Driver {
             Signal::Leaving { claim, is_leaving: true } => _ = view.leaving.insert(claim),
             Signal::Leaving { claim, is_leaving: false } => {
                 view.leaving.remove(&claim);
-                self.history.note_rollback(&claim);
+                self.history.note_end_of_move(&claim);
             }
             Signal::DropNominations(claim) => steering.drop_nominations(out, &claim),
             Signal::TolerationsSent(answers) => {

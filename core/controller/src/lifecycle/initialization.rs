@@ -28,7 +28,7 @@ pub(super) fn reconcile(view: &View, out: &mut Outbox, claim: &Arc<NodeClaim>) -
     let class = label(&**claim, &view.provider.class_label);
     let lacks_class = !class.is_empty() && !old_node.labels.contains_key(view.provider.class_label.as_str());
     let shortfall = claim.is_true(INITIALIZED).then(|| shortfall(claim, &old_node)).flatten();
-    // The common case, so it copies nothing.
+    // The common case, so it does not copy the claim.
     if claim.is_true(INITIALIZED) && claim.is_true(CONSISTENT_STATE_FOUND) && shortfall.is_none() && !lacks_class {
         return Step::Idle;
     }

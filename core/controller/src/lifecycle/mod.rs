@@ -1,6 +1,7 @@
 //! Takes a claim through `launch`, `registration` and `initialization`.
 //!
-//! The deadlines of the first two are here. That of the third is the planner's, since the node may run pods by then.
+//! The launch and registration time-outs are here. The planner enforces the initialization time-out, since the node
+//! may run pods by then.
 
 mod garbage;
 mod initialization;

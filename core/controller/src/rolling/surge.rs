@@ -97,7 +97,7 @@ impl Rolling {
         }
         // Only a single replica can be waiting for a lock that the old pod holds. One that crashes would do no better alone.
         let is_single = view.index.replicas_of(&deployment) == Some(1);
-        // Nor would one that got its node late.
+        // A successor that was scheduled late says nothing about a lock.
         let halfway = detached.since + detached.since.duration_until(detached.deadline) / 2;
         let runs = |it: &PodRecord| {
             it.scheduled().is_some_and(|at| at <= halfway)
@@ -118,7 +118,8 @@ impl Rolling {
         put_back
     }
 
-    /// Admission or RBAC does not let us detach the pod. Once may be a webhook's bad moment.
+    /// Admission or RBAC does not let us detach the pod. The first refusal may be transient, so only the second
+    /// disables surging.
     pub(crate) fn note_forbidden(&mut self, view: &View, out: &mut Outbox, record: &PodRecord, message: &str) {
         self.taken.remove(&record.pod.uid);
         let Some(owner) = record.pod.owner.as_deref() else { return };

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use joiner_model::{
     Canary, Claim, Drift, DriftHold, DriftProgress, KeepReason, Node, Owner, Pod, Pool, Role, SignedDuration, Stage,
-    Text, Timestamp,
+    Text, Timestamp, after, before,
 };
 
 /// A node or a pod that is not Ready after this long has failed to start.
@@ -43,7 +43,7 @@ fn is_down(pod: &Pod) -> bool {
 
 /// When the pods that it has now should have started.
 fn pods_due(node: &Node) -> Timestamp {
-    node.claim.as_ref().and_then(|claim| claim.quiet_since).unwrap_or(created(node)) + POD_START
+    after(node.claim.as_ref().and_then(|claim| claim.quiet_since).unwrap_or(created(node)), POD_START)
 }
 
 /// Something that is wrong with a new node, and from when on it halts the drift.
@@ -51,8 +51,9 @@ type Failure = (String, Timestamp);
 
 fn soak_start(canary: &Node, is_draining: bool, now: Timestamp) -> Timestamp {
     let awaits_pods = is_draining && canary.pods.iter().all(|pod| pod.role != Role::Workload);
-    let start =
-        |claim: &Claim| claim.registered.map(|at| claim.quiet_since.unwrap_or(at).clamp(at, at + SOAK_RESTARTS_FOR));
+    let start = |claim: &Claim| {
+        claim.registered.map(|at| claim.quiet_since.unwrap_or(at).clamp(at, after(at, SOAK_RESTARTS_FOR)))
+    };
     canary.claim.as_ref().and_then(start).filter(|_| !awaits_pods).unwrap_or(now)
 }
 
@@ -62,7 +63,7 @@ impl PoolDrift {
         let staying = || nodes.iter().copied().filter(|node| !node.leaving);
         let drifts = || nodes.iter().filter_map(|node| drift_of(node)).map(|drift| drift.since);
         let (began, edited) = (drifts().min()?, drifts().max()?);
-        let is_new = |node: &Node| drift_of(node).is_none() && began - CLOCK_SKEW <= created(node);
+        let is_new = |node: &Node| drift_of(node).is_none() && before(began, CLOCK_SKEW) <= created(node);
         let mut new = Vec::from_iter(staying().filter(|node| is_new(node)));
         new.sort_by_key(|node| (created(node), &node.name));
         let (up_to_date, total) =
@@ -77,7 +78,7 @@ impl PoolDrift {
         let fails =
             |node: &Node, pod: &Pod| is_down(pod) && (pod.restarted || pods_due(node) <= now) && !pod.terminating;
         // Old means from before the drift began, so that one bad template cannot excuse the next.
-        let old = nodes.iter().filter(|node| created(node) < began - CLOCK_SKEW);
+        let old = nodes.iter().filter(|node| created(node) < before(began, CLOCK_SKEW));
         let old = old.flat_map(|node| node.pods.iter().map(move |pod| (*node, pod)));
         let failing = BTreeSet::<&Owner>::from_iter(
             old.filter(|(node, pod)| fails(node, pod)).filter_map(|(_, pod)| pod.owner.as_deref()),
@@ -92,7 +93,7 @@ impl PoolDrift {
             this.wait_for_soak(canary, &new, nodes.iter().any(|node| node.leaving && drift_of(node).is_some()), now);
         }
         if let Some((why, since)) = &pool.registration_failure {
-            let retry = *since + RETRY_REGISTRATION;
+            let retry = after(*since, RETRY_REGISTRATION);
             if now < retry || !new.iter().all(|node| is_up(node)) {
                 failure = Some((format!("new nodes do not register: {why}"), now));
                 this.review_at = Some(retry);
@@ -116,7 +117,7 @@ impl PoolDrift {
             return;
         };
         let start = canaries.iter().map(|node| soak_start(node, is_draining, now)).max();
-        let soaked = start.map(|at| at.checked_add(canary.soak).unwrap_or(Timestamp::MAX));
+        let soaked = start.map(|at| after(at, canary.soak));
         // A node launched after the soak shows that the canary has passed, so new pods no longer restart it.
         let is_followed = |at: Timestamp| later.last().is_some_and(|node| at <= created(node));
         let registered = canaries.iter().map(|node| node.claim.as_ref()?.registered).max().flatten();
@@ -129,7 +130,7 @@ impl PoolDrift {
 
     /// Whether pods crash on a node that got a bad template in this drift.
     pub(super) fn has_broken(&self, node: &Node) -> bool {
-        self.began - CLOCK_SKEW <= created(node) && node.pods.iter().any(|pod| pod.unready && pod.restarted)
+        before(self.began, CLOCK_SKEW) <= created(node) && node.pods.iter().any(|pod| pod.unready && pod.restarted)
     }
 
     /// Why a move must wait. `launched` counts only its new nodes in this pool.
@@ -157,7 +158,7 @@ fn is_up(node: &Node) -> bool {
 fn any_fails(node: &Node, counts: &impl Fn(&Pod) -> bool, now: Timestamp) -> Option<Failure> {
     let name = &node.name;
     if !is_up(node) {
-        return Some((format!("canary node {name} is not Ready"), created(node) + NODE_START));
+        return Some((format!("canary node {name} is not Ready"), after(created(node), NODE_START)));
     }
     let pods = || node.pods.iter().filter(|pod| counts(pod));
     let restarted = pods().filter(|pod| pod.restarted).map(ToString::to_string).min();
@@ -168,7 +169,7 @@ fn any_fails(node: &Node, counts: &impl Fn(&Pod) -> bool, now: Timestamp) -> Opt
 
 /// For any drift: most of the new nodes, or most of their pods.
 fn most_fail(new: &[&Node], counts: &impl Fn(&Pod) -> bool, now: Timestamp) -> Option<Failure> {
-    let due = Vec::from_iter(new.iter().filter(|node| created(node) + NODE_START <= now));
+    let due = Vec::from_iter(new.iter().filter(|node| after(created(node), NODE_START) <= now));
     let down = due.iter().filter(|node| !is_up(node)).count();
     if 2 * down > due.len() {
         return Some((format!("{down} of {} new nodes are not Ready", due.len()), now));

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use joiner_model::{Claim, DisruptionReason::Expired, Node, Pool, SignedDuration, Snapshot, Text, Timestamp};
+use joiner_model::{
+    Claim, DisruptionReason::Expired, Node, Pool, Schedule, SignedDuration, Snapshot, Text, Timestamp, before,
+};
 use rustc_hash::FxHashMap;
 
 use super::budget::PoolBudget;
@@ -27,11 +29,12 @@ pub(super) fn starts(snapshot: &Snapshot, now: Timestamp) -> FxHashMap<&Text, Ti
         let pace = pool.map_or(usize::MAX, |pool| PoolBudget::new(snapshot, pool, now).pace_of_expiry() as usize);
         // Latest first. Only `pace` nodes go at once, so each must be gone before the `pace`-th after it starts.
         nodes.sort_by_key(|(node, _, expires)| Reverse((*expires, &node.name)));
+        let closures = closures(pool, now);
         let mut times: Vec<Timestamp> = Vec::with_capacity(nodes.len());
         for (node, claim, expires) in nodes {
             let next = times.len().checked_sub(pace).map_or(expires, |at| times[at]);
             let halfway = before(expires, claim.created.duration_until(expires) / 2);
-            let start = start_to_end_by(expires.min(next), replacement_time(claim), pool).max(halfway);
+            let start = start_to_end_by(expires.min(next), replacement_time(claim), &closures).max(halfway);
             times.push(start);
             starts.insert(&node.name, start);
         }
@@ -44,18 +47,23 @@ pub(super) fn replacement_time(claim: &Claim) -> SignedDuration {
     claim.expires.map_or(REPLACEMENT_TIME, |expires| REPLACEMENT_TIME.min(claim.created.duration_until(expires) / 20))
 }
 
-/// The latest start that is `needed` before `end`, and outside every window whose budget is zero.
-fn start_to_end_by(end: Timestamp, needed: SignedDuration, pool: Option<&Pool>) -> Timestamp {
+/// The windows in which a budget of zero stops expiry. One that never opens is left out, as it is slow to search.
+fn closures(pool: Option<&Pool>, now: Timestamp) -> Vec<Schedule> {
     let budgets = pool.iter().flat_map(|pool| &pool.disruption.budgets);
     let closing = budgets.filter(|budget| budget.nodes.is_zero() && budget.applies_to(Expired));
-    let windows = closing.filter_map(|budget| budget.window.as_ref());
+    let schedules = closing.filter_map(|budget| budget.window.as_ref()?.parse().ok());
+    schedules.filter(|schedule| schedule.opening(now).until.is_some()).collect()
+}
+
+/// The latest start that is `needed` before `end`, and outside all of `closures`.
+fn start_to_end_by(end: Timestamp, needed: SignedDuration, closures: &[Schedule]) -> Timestamp {
     let mut start = before(end, needed);
     for _ in 0..MAX_WINDOWS {
         // Keep clear of a window's opening too, or a search that runs a moment late would miss the start.
         let times = [start, start.checked_add(needed / 2).unwrap_or(start)];
-        let opened = windows.clone().flat_map(|window| {
+        let opened = closures.iter().flat_map(|window| {
             times.map(|time| {
-                let opening = window.opening(time).ok().filter(|opening| opening.is_open)?;
+                let opening = Some(window.opening(time)).filter(|opening| opening.is_open)?;
                 Some(before(opening.until?, window.duration))
             })
         });
@@ -65,8 +73,4 @@ fn start_to_end_by(end: Timestamp, needed: SignedDuration, pool: Option<&Pool>) 
         }
     }
     before(end, needed)
-}
-
-fn before(time: Timestamp, span: SignedDuration) -> Timestamp {
-    time.checked_sub(span).unwrap_or(Timestamp::MIN)
 }

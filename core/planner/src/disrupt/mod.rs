@@ -111,7 +111,7 @@ pub(crate) fn replan(
     moves: &[Disruption],
 ) -> Vec<Result<Disruption, KeepReason>> {
     let snapshot = Expanded::new(without(snapshot, &forced::plan(snapshot, inputs)), inputs).snapshot;
-    search(&snapshot, inputs, |search| moves.iter().map(|earlier| search.validate(earlier)).collect()).1
+    search(&snapshot, inputs, |search| moves.iter().map(|earlier| search.replan(earlier)).collect()).1
 }
 
 /// The snapshot with the nodes that are deleted by force marked as leaving.
@@ -240,8 +240,7 @@ impl<'s> Search<'_, 's> {
             _ => eligibility.consolidation.clone()?,
         }
         // Its pods could land on nodes of the template that is in doubt.
-        let is_overdue =
-            reason == DisruptionReason::Expired && self.node(host).is_overdue(self.state.problem.inputs.now);
+        let is_overdue = self.node(host).is_overdue_for(reason, self.state.problem.inputs.now);
         let drift = self.drift_of_pool(host).filter(|_| reason != DisruptionReason::Empty && !is_overdue);
         drift.and_then(|it| it.refusal(1, 0)).map_or(Ok(()), Err)?;
         match reason {
@@ -261,7 +260,7 @@ impl<'s> Search<'_, 's> {
         let (mut within, mut over, mut picked) = (Vec::new(), Vec::new(), FxHashMap::default());
         let now = self.state.problem.inputs.now;
         for &host in hosts {
-            let is_overdue = reason == DisruptionReason::Expired && self.node(host).is_overdue(now);
+            let is_overdue = self.node(host).is_overdue_for(reason, now);
             let permitted = match self.infos[host].pool {
                 None if is_overdue => Ok(()),
                 None => Err(KeepReason::NoPool),
@@ -322,7 +321,7 @@ impl<'s> Search<'_, 's> {
         }
     }
 
-    fn validate(&mut self, earlier: &Disruption) -> Result<Disruption, KeepReason> {
+    fn replan(&mut self, earlier: &Disruption) -> Result<Disruption, KeepReason> {
         let hosts = &self.state.problem.hosts;
         let find = |name| {
             hosts.binary_search_by_key(&name, |host| &host.node.name).map(HostId::at).map_err(|_| KeepReason::Gone)

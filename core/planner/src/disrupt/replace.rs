@@ -61,7 +61,7 @@ impl Search<'_, '_> {
         if hosts.iter().any(is_warned) && new.iter().any(is_at_risk) {
             return Err(KeepReason::ReplacementAtRisk);
         }
-        let is_overdue = reason == Expired && hosts.iter().any(|&host| self.node(host).is_overdue(inputs.now));
+        let is_overdue = hosts.iter().any(|&host| self.node(host).is_overdue_for(reason, inputs.now));
         let pools = || new.iter().map(|node| market.template_of(node.size.cell).pool).filter(|_| !is_overdue);
         let refusal =
             |pool: usize| self.drifts[pool].as_ref()?.refusal(hosts.len(), pools().filter(|it| *it == pool).count());
@@ -111,7 +111,7 @@ impl Search<'_, '_> {
         let shortfall = static_pools::shortfall(problem.snapshot, entry.pool);
         let room =
             static_pools::room_under_limit(problem.snapshot, entry.pool) - shortfall - self.static_replacements[pool];
-        let is_overdue = reason == Expired && self.node(host).is_overdue(problem.inputs.now);
+        let is_overdue = self.node(host).is_overdue_for(reason, problem.inputs.now);
         self.drifts[pool].as_ref().filter(|_| !is_overdue).and_then(|it| it.refusal(1, 1)).map_or(Ok(()), Err)?;
         let launch = || static_pools::claim_from_template(problem.snapshot, market, entry, &mut self.state.balances);
         let replacements = match (room > 0 && shortfall >= 0).then(launch).flatten() {

@@ -1,6 +1,7 @@
 //! What is worked out from a catalogue alone. That is most of the cost of a small plan, so it is kept between plans.
 //!
-//! A catalogue never changes behind its `Arc`, so a kept index is the one that would be built: no plan depends on it.
+//! A catalogue never changes behind its `Arc`, so a kept index is the one that would be built: keeping it never
+//! changes a plan.
 
 use std::cmp::Reverse;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -20,9 +21,9 @@ const COMMITTED_PRICE: f64 = 0.1;
 const RISK_SURCHARGE: f64 = 0.1;
 
 /// An index, with what it was built from.
-type Kept = (Weak<Catalog>, Commitments, Arc<CatalogIndex>);
+type Cached = (Weak<Catalog>, Commitments, Arc<CatalogIndex>);
 
-static KEPT: Mutex<Vec<Kept>> = Mutex::new(Vec::new());
+static CACHE: Mutex<Vec<Cached>> = Mutex::new(Vec::new());
 
 /// An offer, with positions in place of references.
 #[derive(Clone)]
@@ -63,7 +64,7 @@ pub(super) struct CatalogIndex {
 
 impl CatalogIndex {
     pub(super) fn of(catalog: &Arc<Catalog>, commitments: &Commitments) -> Arc<Self> {
-        let lock = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
         let is_its = |known: &Weak<Catalog>| std::ptr::eq(known.as_ptr(), Arc::as_ptr(catalog));
         if let Some((.., index)) = lock().iter().find(|(known, terms, _)| is_its(known) && terms == commitments) {
             return index.clone();

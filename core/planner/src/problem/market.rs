@@ -17,7 +17,7 @@ use super::classes::untolerated;
 use super::counters::{Counters, NodeCounts};
 use super::hosts;
 use super::offers::{Offer, Offers};
-use super::quota::{self, Charges, Quota};
+use super::quota::{self, Accounts, Charges};
 use super::rules::{NodeFilter, NodeFilters, Rule};
 use super::templates::{self, Template};
 use crate::ids::{CounterId, FxIndexMap};
@@ -75,7 +75,7 @@ pub(crate) struct Market<'s> {
     pub(crate) cells: Vec<Cell>,
     /// The cells of each pool weight, highest first.
     pub(crate) tiers: Vec<FixedBitSet>,
-    pub(crate) quota: Quota,
+    pub(crate) quota: Accounts,
     cells_of_template: Vec<Range<usize>>,
     cells_of_term: Vec<FixedBitSet>,
     /// For each counter that daemons add to: the cells where they do.
@@ -99,7 +99,7 @@ impl<'s> Market<'s> {
 
         let mut pools: Vec<&Pool> = snapshot.pools.iter().map(|pool| &**pool).collect();
         pools.sort_by_key(|pool| Reverse((pool.weight, &pool.name)));
-        let mut market = Self { quota: Quota::new(snapshot, &pools), ..Self::default() };
+        let mut market = Self { quota: Accounts::new(snapshot, &pools), ..Self::default() };
         let mut catalogs = FxHashMap::default();
         for pool in pools {
             let offers: &Rc<Offers> = catalogs.entry(Arc::as_ptr(&pool.catalog)).or_insert_with(|| {

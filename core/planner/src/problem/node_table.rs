@@ -1,6 +1,7 @@
 //! The snapshot's nodes by column, kept between plans. A plan then reads only those nodes that have changed.
 //!
-//! A node never changes behind its `Arc`, so a kept table holds what a new one would: no plan depends on it.
+//! A node never changes behind its `Arc`, so a kept table holds what a new one would: keeping it never
+//! changes a plan.
 
 use std::collections::BTreeSet;
 use std::hash::Hash;
@@ -35,7 +36,7 @@ pub(crate) struct NodeTraits {
     pub(crate) expects_pods: bool,
 }
 
-/// Of one axis on one node.
+/// How much of one resource is in use on one node.
 #[derive(Clone, Copy, Default)]
 pub(super) struct AxisUse {
     /// Once its bound pods have theirs.
@@ -213,7 +214,7 @@ impl Table {
     }
 }
 
-/// Only while another plan still reads it.
+/// The table is copied only if another plan is still reading it.
 impl Clone for Table {
     fn clone(&self) -> Self {
         Self {

@@ -34,7 +34,7 @@ pub(crate) enum Account {
 pub(crate) struct Balances(Vec<i64>);
 
 #[derive(Default)]
-pub(crate) struct Quota {
+pub(crate) struct Accounts {
     accounts: FxIndexMap<Account, i64>,
     limits_of_pool: FxIndexMap<Text, Vec<(usize, Text)>>,
     limits_of_quota: Vec<Vec<(usize, Text)>>,
@@ -43,7 +43,7 @@ pub(crate) struct Quota {
 /// A balance that nothing exhausts, and no refund overflows.
 pub(crate) const UNLIMITED: i64 = i64::MAX / 4;
 
-impl Quota {
+impl Accounts {
     pub(super) fn new(snapshot: &Snapshot, pools: &[&Pool]) -> Self {
         let mut quota = Self::default();
         // The search works out what is left of each, since that changes with every node that goes.

@@ -153,7 +153,7 @@ pub(crate) fn levels(
     let hard = hard_rules(shape, counters);
     let (mut spreads, mut avoids, mut joins, mut preferred) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     if relaxable.preferences {
-        // Each list is given up from its end, where the heaviest term is.
+        // Each list ends with its heaviest term, which is tried first and is dropped if it cannot be met.
         spreads.extend(shape.spreads.iter().filter(|spread| !spread.hard).map(|s| spread_rule(shape, s, counters)));
         // Hostname spread costs the most to keep, so it is given up first.
         spreads.sort_by_key(|rule| counters.view(rule.counter).is_none());

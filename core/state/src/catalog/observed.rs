@@ -7,12 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_crds::condition::{INITIALIZED, REGISTERED};
 use joiner_crds::{Conditioned, NodeClaim, NodeClassRef};
-use joiner_model::{SignedDuration, Stage, Text, Timestamp, keys};
+use joiner_model::{SignedDuration, Stage, Text, Timestamp, after, keys};
 use rustc_hash::FxHashMap;
 
 use super::overlay::Patch;
 use super::{Catalogs, ClassCatalog};
-use crate::convert::after;
 use crate::node_pair::NodePair;
 use crate::store::Store;
 use crate::wire::CsiNode;

@@ -1,4 +1,4 @@
-//! Look-ups of workloads and their pods. They are current, also between snapshots.
+//! Look-ups of workloads and their pods. They are current between snapshots, apart from `Strategy::can_surge`.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use joiner_model::{Owner, Strategy, Timestamp};
 
 use super::Index;
 use crate::store::POD_OWNERS;
-use crate::wire::{Reference, Workload};
+use crate::wire::Workload;
 use crate::workload::deployment_is_rolling;
 use crate::{Kind, ObjectKey, PodRecord};
 
@@ -40,10 +40,8 @@ impl Index {
         if *owner.kind != *Kind::Deployment.name() {
             return self.pods.of(owner).collect();
         }
-        let sets = self.store.within::<Workload>(Kind::ReplicaSet, &owner.namespace);
-        let is_its = |it: &Reference| it.name == owner.name && it.kind == owner.kind;
-        let own = sets.filter(|(_, set)| set.metadata.controller().is_some_and(is_its));
-        own.flat_map(|(key, _)| self.pods.of(&key.as_owner())).collect()
+        let sets = self.store.replica_sets_of(&owner.namespace, &owner.name);
+        sets.flat_map(|key| self.pods.of(&key.as_owner())).collect()
     }
 
     /// A ReplicaSet's Deployment, or else the owner itself.

@@ -54,7 +54,7 @@ impl NodeCondition {
 
 pub(super) fn drop_startup_taints(taints: &mut Vec<Taint>, claim: &NodeClaim) {
     let startup = convert::taints(claim.spec.startup_taints.iter().flatten());
-    taints.retain(|taint| !is_ephemeral(taint) && !startup.iter().any(|own| is_same(own, taint)));
+    taints.retain(|taint| !is_ephemeral(taint) && !startup.iter().any(|own| has_same_key_and_effect(own, taint)));
 }
 
 fn is_ephemeral(taint: &Taint) -> bool {
@@ -68,6 +68,6 @@ fn is_ephemeral(taint: &Taint) -> bool {
         )
 }
 
-pub(super) fn is_same(a: &Taint, b: &Taint) -> bool {
+pub(super) fn has_same_key_and_effect(a: &Taint, b: &Taint) -> bool {
     a.key == b.key && a.effect == b.effect
 }

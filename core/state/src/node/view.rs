@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use joiner_crds::{Conditioned, condition};
 use joiner_model::{
     Catalog, Claim, Drift, Effect, InstanceType, Labels, Node, Offering, OnDemandUse, Resources, Stage, Taint, Text,
-    Timestamp, Unhealthy, keys,
+    Timestamp, Unhealthy, after, keys,
 };
 
-use super::record::{drop_startup_taints, is_same};
+use super::record::{drop_startup_taints, has_same_key_and_effect};
 use crate::catalog::{Catalogs, ClassCatalog};
-use crate::convert::{self, after, span};
+use crate::convert::{self, span};
 use crate::node_pair::{ClaimEntry, NodePair, NodePairs};
 use crate::pool::PoolEntry;
 use crate::store::Store;
@@ -87,7 +87,7 @@ impl<'a> ViewInputs<'a> {
         let catalog = self.catalog(claim);
         if view.stage < Stage::Registered {
             view.labels.extend(claim.labels.clone());
-            let missing = |taint: &Taint| !view.taints.iter().any(|own| is_same(own, taint));
+            let missing = |taint: &Taint| !view.taints.iter().any(|own| has_same_key_and_effect(own, taint));
             let missing: Vec<_> =
                 convert::taints(claim.object.spec.taints.iter().flatten()).into_iter().filter(missing).collect();
             view.taints.extend(missing);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use joiner_model::{Effect, Owner, Pod, Protection, Role, Taint, Text, TolerationMatch, keys};
+use joiner_model::{Effect, Owner, Pod, Protection, Role, Taint, Text, TolerationMatch, after, keys};
 
 use crate::annotations::{CONSUMES, TAS};
-use crate::convert::{after, span};
+use crate::convert::span;
 use crate::intern::Shared;
 use crate::pod_spec::{ParsedPod, limits, refused_requests, role};
 use crate::record::RareFields;

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 
 use joiner_crds::{Condition, Conditioned};
-use joiner_model::{Labels, SignedDuration, Supply, Timestamp};
+use joiner_model::{Labels, SignedDuration, Supply, Timestamp, after};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{NamespaceResourceScope, Resource};
 use serde::{Deserialize, Serialize};
 
 use crate::Kind;
-use crate::convert::after;
 use crate::wire::Named;
 
 const CHECK_CLASS: &str = "check-capacity.autoscaling.x-k8s.io";

@@ -33,12 +33,10 @@ impl Pdbs {
         implied: &[Arc<Pod>],
         changed: Option<&FxHashSet<ObjectKey>>,
     ) -> bool {
-        let keys = match changed {
-            Some(changed) => Vec::from_iter(changed.iter().filter(|it| it.kind == Kind::PodDisruptionBudget).cloned()),
-            None => resolver.store.keys(Kind::PodDisruptionBudget).chain(self.0.keys()).cloned().collect(),
-        };
+        let mut keys = resolver.store.changed_or_all(&[Kind::PodDisruptionBudget], changed);
+        keys.extend(self.0.keys().filter(|_| changed.is_none()));
         let mut reads_topology = false;
-        for key in BTreeSet::from_iter(keys) {
+        for key in BTreeSet::from_iter(keys.into_iter().cloned()) {
             let (old, mut notes) = (self.0.remove(&key).map(|(pdb, _)| pdb), Vec::new());
             let Some(object) = resolver.store.get(&key) else { continue };
             let pdb = read(&key, object, resolver, pods, implied, &mut notes);
@@ -82,7 +80,7 @@ fn read(
         name: key.name.clone(),
         pods: selected,
         disruptions_allowed,
-        never_allows: spec.max_unavailable.as_ref().is_some_and(|most| scaled(most, 100) == Some(0))
+        never_allows: spec.max_unavailable.as_ref().is_some_and(|most| scaled_up(most, 100) == Some(0))
             || matches!(&spec.min_available, Some(IntOrString::String(least)) if least == "100%"),
         allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow" || (healthy >= needed && needed > 0),
         is_met: healthy >= needed && status.observed_generation.is_none_or(|it| it >= metadata.generation),
@@ -100,15 +98,15 @@ fn estimate(spec: &PdbSpec, selected: &PodSelector, pods: &Pods, implied: &[Arc<
         healthy += i64::from(record.node.is_some() && !(terminating || unready || unstarted));
     }
     let needed = match (&spec.max_unavailable, &spec.min_available) {
-        (Some(most), _) => scaled(most, total).map(|most| (total - most).max(0)),
-        (None, Some(least)) => scaled(least, total),
+        (Some(most), _) => scaled_up(most, total).map(|most| (total - most).max(0)),
+        (None, Some(least)) => scaled_up(least, total),
         (None, None) => Some(0),
     };
     (healthy, needed.unwrap_or(total + 1))
 }
 
 /// A count, or a percentage of `total` rounded up.
-fn scaled(value: &IntOrString, total: i64) -> Option<i64> {
+fn scaled_up(value: &IntOrString, total: i64) -> Option<i64> {
     match value {
         IntOrString::Int(count) => Some(i64::from(*count)),
         IntOrString::String(text) => Some((i64::from(text.strip_suffix('%')?.parse::<u8>().ok()?) * total + 99) / 100),

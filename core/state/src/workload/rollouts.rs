@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use joiner_model::{Owner, SignedDuration, Text, Timestamp};
+use joiner_model::{Owner, SignedDuration, Text, Timestamp, after};
 use rustc_hash::FxHashSet;
 
-use crate::convert::after;
 use crate::store::Store;
 use crate::wire::{Workload, condition};
 use crate::{Kind, ObjectKey};
@@ -32,8 +31,7 @@ struct Progress {
 impl Rollouts {
     /// Reads the `changed` workloads again, or else all.
     pub(crate) fn refresh(&mut self, store: &Store, changed: Option<&FxHashSet<ObjectKey>>, now: Timestamp) {
-        let all = || [Kind::Deployment, Kind::StatefulSet].into_iter().flat_map(|kind| store.keys(kind));
-        for key in changed.map_or_else(|| Vec::from_iter(all()), Vec::from_iter) {
+        for key in store.changed_or_all(&[Kind::Deployment, Kind::StatefulSet], changed) {
             let workload = store.get::<Workload>(key);
             match key.kind {
                 Kind::Deployment if workload.is_some_and(deployment_is_rolling) => {
@@ -50,14 +48,8 @@ impl Rollouts {
                 _ => {}
             }
         }
-        self.replica_sets.clear();
-        for key in &self.deployments {
-            let is_its = |set: &Workload| {
-                set.metadata.controller().is_some_and(|owner| owner.kind == key.kind.name() && owner.name == *key.name)
-            };
-            let sets = store.within::<Workload>(Kind::ReplicaSet, &key.namespace).filter(|(_, set)| is_its(set));
-            self.replica_sets.extend(sets.map(|(key, _)| key.as_owner()));
-        }
+        let sets = self.deployments.iter().flat_map(|key| store.replica_sets_of(&key.namespace, &key.name));
+        self.replica_sets = sets.map(ObjectKey::as_owner).collect();
     }
 
     pub(crate) fn owners(&self, now: Timestamp) -> BTreeSet<Owner> {

@@ -25,10 +25,8 @@ impl Strategies {
 
     /// Reads the `changed` objects again, or else all. Returns whether what they ask of the hash has changed.
     pub(crate) fn refresh_selectors(&mut self, store: &Store, changed: Option<&FxHashSet<ObjectKey>>) -> bool {
-        let all = || Self::SELECTING.into_iter().flat_map(|kind| store.keys(kind));
-        let keys = changed.map_or_else(|| Vec::from_iter(all()), Vec::from_iter);
         let mut any_differs = false;
-        for key in keys.into_iter().filter(|key| Self::SELECTING.contains(&key.kind)) {
+        for key in store.changed_or_all(&Self::SELECTING, changed) {
             let found = hash_requirements(store, key);
             any_differs |= self.hash_requirements.remove(key).unwrap_or_default() != found;
             self.hash_requirements.extend((!found.is_empty()).then(|| (key.clone(), found)));
@@ -38,15 +36,11 @@ impl Strategies {
 
     /// Works out again those that the `changed` objects affect, or else all.
     pub(crate) fn refresh(&mut self, store: &Store, changed: Option<&FxHashSet<ObjectKey>>) {
-        let mut keys = Vec::from_iter(changed.into_iter().flatten().filter(|key| POD_OWNERS.contains(&key.kind)));
-        for deployment in changed.into_iter().flatten().filter(|key| key.kind == Kind::Deployment) {
-            let sets = store.within::<Workload>(Kind::ReplicaSet, &deployment.namespace);
-            let is_its = |set: &Workload| set.metadata.controller().is_some_and(|it| it.name == *deployment.name);
-            keys.extend(sets.filter(|(_, set)| is_its(set)).map(|(key, _)| key));
-        }
+        let deployments = changed.into_iter().flatten().filter(|key| key.kind == Kind::Deployment);
+        let mut keys = store.changed_or_all(&POD_OWNERS, changed);
+        keys.extend(deployments.flat_map(|key| store.replica_sets_of(&key.namespace, &key.name)));
         if changed.is_none() {
             self.all = StrategyMap::default();
-            keys.extend(POD_OWNERS.into_iter().flat_map(|kind| store.keys(kind)));
         }
         for key in keys {
             let in_use = store.get::<Workload>(key).filter(|set| set.spec.replicas != Some(0));
@@ -64,11 +58,12 @@ impl Strategies {
             _ if opts_out => u32::MAX,
             _ if is_recreated => 1,
             Kind::StatefulSet => {
-                spec.update_strategy.rolling_update.max_unavailable.as_ref().map_or(1, |it| scaled(it, replicas))
+                spec.update_strategy.rolling_update.max_unavailable.as_ref().map_or(1, |it| scaled_down(it, replicas))
             }
-            _ => update.max_unavailable.as_ref().map_or(replicas / 4, |it| scaled(it, replicas)),
+            _ => update.max_unavailable.as_ref().map_or(replicas / 4, |it| scaled_down(it, replicas)),
         };
-        let may_surge = !opts_out && !is_recreated && update.max_surge.as_ref().is_none_or(|it| scaled(it, 100) > 0);
+        let may_surge =
+            !opts_out && !is_recreated && update.max_surge.as_ref().is_none_or(|it| scaled_down(it, 100) > 0);
         // Such a selector would treat the pod differently once it has lost the label.
         let is_selected_by_hash = |hash: &Text| {
             self.hash_requirements.values().flatten().any(|(namespace, it)| {
@@ -114,7 +109,7 @@ fn deployment_of(key: &ObjectKey, set: &Workload) -> Option<ObjectKey> {
 }
 
 /// A count, or a percentage of `total` rounded down.
-fn scaled(value: &IntOrString, total: u32) -> u32 {
+fn scaled_down(value: &IntOrString, total: u32) -> u32 {
     match value {
         IntOrString::Int(count) => (*count).try_into().unwrap_or(0),
         IntOrString::String(text) => {

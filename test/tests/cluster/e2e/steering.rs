@@ -195,11 +195,7 @@ async fn without_leave_to_patch_pods_nodes_launch_unheld_and_that_is_said_once()
 #[tokio::test]
 async fn no_second_node_is_bought_for_a_workload_that_the_scheduler_keeps_off_the_first() -> Result<()> {
     // A rule that only kube-scheduler knows, and that no node meets.
-    let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [is_in("secret", "handshake")]}]});
-    let args = json!({"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
-    let picky = json!({"schedulerName": "picky", "pluginConfig": [{"name": "NodeAffinity", "args": args}]});
-    let profiles = json!({"profiles": [{"schedulerName": "default-scheduler"}, picky]});
-    let cluster = Cluster::builder().scheduler_config(profiles).start().await?;
+    let cluster = with_picky_scheduler(is_in("secret", "handshake")).await?;
     let _controller = controller(&cluster)?.start().await?;
     apply_default_pool(&cluster).await?;
     let shunner = |replicas| deployment("shunner", replicas, "1500m", json!({"schedulerName": "picky"}));
@@ -226,11 +222,7 @@ async fn no_second_node_is_bought_for_a_workload_that_the_scheduler_keeps_off_th
 #[tokio::test]
 async fn a_pod_that_the_scheduler_keeps_off_a_running_node_gets_a_new_one() -> Result<()> {
     // A rule that only kube-scheduler knows, and that the first pool's nodes break.
-    let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [is_in("karpenter.sh/nodepool", "second")]}]});
-    let args = json!({"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
-    let picky = json!({"schedulerName": "picky", "pluginConfig": [{"name": "NodeAffinity", "args": args}]});
-    let profiles = json!({"profiles": [{"schedulerName": "default-scheduler"}, picky]});
-    let cluster = Cluster::builder().scheduler_config(profiles).start().await?;
+    let cluster = with_picky_scheduler(is_in("karpenter.sh/nodepool", "second")).await?;
     let _controller = controller(&cluster)?.start().await?;
     apply_default_pool(&cluster).await?;
     cluster.apply_object(&deployment("first", 1, "100m", json!({}))).await?;
@@ -254,4 +246,13 @@ async fn a_pod_that_the_scheduler_keeps_off_a_running_node_gets_a_new_one() -> R
     wait_for_event(&cluster, "Pod", "NotBound", "only new ones are planned").await?;
     assert_eq!(cluster.list("NodeClaim").await?.len(), 2);
     Ok(())
+}
+
+/// Its scheduler `picky` binds only to the nodes that match, which the controller does not know.
+async fn with_picky_scheduler(expression: Value) -> Result<Cluster> {
+    let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [expression]}]});
+    let args = json!({"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+    let picky = json!({"schedulerName": "picky", "pluginConfig": [{"name": "NodeAffinity", "args": args}]});
+    let profiles = json!({"profiles": [{"schedulerName": "default-scheduler"}, picky]});
+    Cluster::builder().scheduler_config(profiles).start().await
 }

@@ -1,113 +1,42 @@
-//! Lists and watches that say whether they are current.
-//!
-//! kube's watcher reports a failure but not the recovery, so it cannot tell a quiet kind from a broken watch.
+//! One kind's list and watch, and their recovery from a break.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use joiner_model::{SignedDuration, Timestamp};
+use joiner_model::SignedDuration;
 use joiner_state::RawObject;
 use kube::Resource;
 use kube::api::{ListParams, WatchParams};
 use kube::core::{ApiResource, Request, Status};
 use kube::runtime::watcher::Event;
-use serde::Deserialize;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
+use super::batch::{Batch, Line};
 use crate::back_off::doubling;
 use crate::client::{Api, ApiError, Call, JSON, Page, unanswered};
 use crate::message::{Inbox, Message, Signal, Source};
 
-/// The server ends each watch after this long, so one that outlasts it by much has a dead connection.
-const WATCH_SECONDS: u32 = 55;
-/// The longest that the client library allows.
-const UNDISTURBED_WATCH_SECONDS: u32 = 290;
+/// A watch that outlasts its time-out by this much has a dead connection.
 const SLACK: Duration = Duration::from_secs(15);
 /// A watch that breaks and is back within this time still counts as current: a healthy one may lag as much.
 const BRIEF_BREAK: Duration = Duration::from_secs(2);
 /// After a longer break, watches are this short until one has caught up.
 const CATCH_UP_SECONDS: u32 = 1;
-/// How often an optional kind that is missing or forbidden is asked for again.
-const REDISCOVERY: Duration = Duration::from_secs(30);
+/// How soon an optional kind that is missing or forbidden is asked for again. The wait doubles up to the second value.
+const REDISCOVERY_MILLISECONDS: (i64, i64) = (30_000, 120_000);
 /// An API server that is starting refuses what it will soon serve. A kind that was there keeps its state this long.
 const STARTUP_GRACE: Duration = Duration::from_secs(10);
 
-/// Which kinds are watched, and whether each is current. Every replica watches.
-#[derive(Default)]
-pub(crate) struct Watches {
-    synced: BTreeMap<String, bool>,
-    optional: BTreeSet<String>,
-    unstarted: Vec<NewWatch>,
-    unsynced_since: Option<Timestamp>,
-    now: Timestamp,
-}
-
-impl Watches {
-    pub(crate) fn set_time(&mut self, now: Timestamp) {
-        // The first watches are asked for before the clock is set.
-        if self.now == Timestamp::UNIX_EPOCH {
-            self.unsynced_since = self.unsynced_since.map(|_| now);
-        }
-        self.now = now;
-    }
-
-    /// An optional kind that the server lacks or forbids is empty, and is asked for again. Following twice does nothing.
-    pub(crate) fn follow(&mut self, source: Source, resource: ApiResource) {
-        // Several APIs have a PodGroup.
-        let kind = format!("{} of {}", resource.kind, resource.api_version);
-        if !self.synced.contains_key(&kind) {
-            let is_optional = matches!(source, Source::Index(kind) if kind.is_optional());
-            self.set(kind.clone(), false);
-            self.optional.extend(is_optional.then(|| kind.clone()));
-            self.unstarted.push(NewWatch { source, resource, kind, is_optional });
-        }
-    }
-
-    pub(crate) fn take_unstarted(&mut self) -> Vec<NewWatch> {
-        std::mem::take(&mut self.unstarted)
-    }
-
-    pub(crate) fn set(&mut self, kind: String, is_synced: bool) {
-        self.synced.insert(kind, is_synced);
-        let is_behind = self.synced.values().any(|is_synced| !is_synced);
-        self.unsynced_since = is_behind.then(|| self.unsynced_since.unwrap_or(self.now));
-    }
-
-    /// With `may_skip`, stops waiting for the kind, unless required kinds are failing too.
-    pub(crate) fn fail(&mut self, kind: String, error: &ApiError, may_skip: bool) {
-        let is_skipped = may_skip && self.synced.iter().all(|(it, is_synced)| *is_synced || self.optional.contains(it));
-        if is_skipped {
-            tracing::error!(kind, %error, "cannot watch an optional kind, and goes by its last state");
-        } else if error.code != Some(410) {
-            let fix = if error.is_not_found() { "; install its CustomResourceDefinition" } else { "" };
-            tracing::error!(kind, %error, "cannot watch a kind, and only drains deleted nodes meanwhile{fix}");
-        }
-        self.set(kind, is_skipped);
-    }
-
-    pub(crate) fn are_synced(&self) -> bool {
-        self.unsynced_since.is_none()
-    }
-
-    pub(crate) fn unsynced_since(&self) -> Option<Timestamp> {
-        self.unsynced_since
-    }
-
-    pub(crate) fn unsynced(&self) -> Vec<String> {
-        self.synced.iter().filter(|(_, is_synced)| !**is_synced).map(|(kind, _)| kind.clone()).collect()
-    }
-}
-
 pub(crate) struct NewWatch {
-    source: Source,
-    resource: ApiResource,
-    kind: String,
-    is_optional: bool,
+    pub(super) source: Source,
+    pub(super) resource: ApiResource,
+    pub(super) kind: String,
+    pub(super) is_optional: bool,
 }
 
 impl NewWatch {
-    pub(crate) async fn run(self, api: Api, inbox: Inbox, is_undisturbed: bool) {
+    /// Watches with the same `origin` pass on their batches at the same moments.
+    pub(crate) async fn run(self, api: Api, inbox: Inbox, seconds: u32, origin: Instant) {
         let Self { source, resource, kind, is_optional } = self;
         let request = Request::new(RawObject::url_path(&resource, None));
         Watch {
@@ -116,10 +45,11 @@ impl NewWatch {
             source,
             kind,
             request,
-            seconds: if is_undisturbed { UNDISTURBED_WATCH_SECONDS } else { WATCH_SECONDS },
+            seconds,
+            origin,
             version: None,
             is_behind: false,
-            is_absent: false,
+            absences: 0,
             was_served: false,
         }
         .run(is_optional)
@@ -140,11 +70,13 @@ struct Watch {
     request: Request,
     /// How long the server is asked to keep each watch open.
     seconds: u32,
+    origin: Instant,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
     /// It has a version to resume from, and has been reported as not synced.
     is_behind: bool,
-    is_absent: bool,
+    /// How many times in a row an optional kind has been missing.
+    absences: u32,
     was_served: bool,
 }
 
@@ -163,14 +95,16 @@ impl Watch {
             missing_since = is_missing.then(|| missing_since.unwrap_or_else(Instant::now));
             if missing_since.is_some_and(|since| !self.was_served || since.elapsed() >= STARTUP_GRACE) {
                 self.was_served = false;
-                if !std::mem::replace(&mut self.is_absent, true) {
+                self.absences = self.absences.saturating_add(1);
+                if self.absences == 1 {
                     tracing::info!(kind = self.kind, %error, "carrying on without an optional kind");
                 }
                 self.version = None;
                 self.pass(Event::Init).await;
                 self.pass(Event::InitDone).await;
                 self.report(true).await;
-                sleep(REDISCOVERY).await;
+                let (first, longest) = REDISCOVERY_MILLISECONDS;
+                sleep(doubling(first, self.absences, longest).unsigned_abs()).await;
                 continue;
             }
             failures = if started.elapsed() > SLACK { 1 } else { failures + 1 };
@@ -220,34 +154,37 @@ impl Watch {
             self.report(true).await;
         }
         self.was_served = true;
-        if std::mem::take(&mut self.is_absent) {
+        if std::mem::take(&mut self.absences) > 0 {
             tracing::info!(kind = self.kind, "found an optional kind");
         }
-        let (mut line, began, mut busy) = (Vec::new(), Instant::now(), Duration::ZERO);
-        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|error| unanswered(&title, &error))? {
-            let data = frame.map_err(|error| unanswered(&title, &error))?.into_data().unwrap_or_default();
-            let (mut rest, received) = (&data[..], Instant::now());
-            // Reading from a slice cannot fail.
-            while std::io::BufRead::read_until(&mut rest, b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-                self.take_line(&title, &line).await?;
-                line.clear();
+        let (mut batch, began, mut busy) = (Batch::new(self.source, self.origin), Instant::now(), Duration::ZERO);
+        let mut has_ended = false;
+        while !has_ended {
+            match timeout_at(batch.due().unwrap_or(deadline), body.frame()).await {
+                Ok(Some(frame)) => {
+                    batch.push(&frame.map_err(|error| unanswered(&title, &error))?.into_data().unwrap_or_default());
+                }
+                Ok(None) => has_ended = true,
+                Err(error) if batch.due().is_none() => return Err(unanswered(&title, &error)),
+                Err(_) => {}
             }
-            busy += received.elapsed();
+            let now = Instant::now();
+            if batch.due().is_some_and(|due| due <= now || has_ended) {
+                for line in batch.take(now) {
+                    self.take_line(&title, line).await?;
+                }
+                busy += now.elapsed();
+            }
         }
         // With a backlog, there is hardly any waiting for the next event.
         self.is_behind &= busy > began.elapsed() / 2;
         Ok(())
     }
 
-    async fn take_line(&mut self, title: &str, line: &[u8]) -> Result<(), ApiError> {
-        #[derive(Deserialize)]
-        struct Line {
-            r#type: String,
-            object: RawObject,
-        }
+    async fn take_line(&mut self, title: &str, line: serde_json::Result<Line>) -> Result<(), ApiError> {
         // If this event is unreadable or an error, the watch must start again from a list.
         self.version = None;
-        let Line { r#type, object } = serde_json::from_slice(line).map_err(|error| unanswered(title, &error))?;
+        let Line { r#type, object } = line.map_err(|error| unanswered(title, &error))?;
         let version = object.meta().resource_version.clone();
         match r#type.as_str() {
             "ADDED" | "MODIFIED" => self.pass(Event::Apply(object)).await,
@@ -266,11 +203,12 @@ impl Watch {
 
     async fn list(&self) -> Result<String, ApiError> {
         let mut params = ListParams::default().limit(Page::SIZE);
+        // Before the request, so that the index knows which objects our own writes have changed since the list began.
+        self.pass(Event::Init).await;
         loop {
             let page: Page = self.api.fetch(self.call(self.request.list(&params))?).await?;
             if params.continue_token.is_none() {
                 self.report(false).await;
-                self.pass(Event::Init).await;
             }
             for object in page.items.into_iter().flatten() {
                 self.pass(Event::InitApply(object)).await;
@@ -293,5 +231,30 @@ impl Watch {
 
     async fn report(&self, is_synced: bool) {
         self.inbox.signal(Signal::WatchSynced { kind: self.kind.clone(), is_synced }).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use joiner_state::Kind;
+    use kube::Client;
+    use kube::client::Body;
+    use tokio::sync::mpsc;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_index_hears_of_a_list_before_the_server_answers() {
+        let silent = tower::service_fn(|_| std::future::pending::<Result<http::Response<Body>, tower::BoxError>>());
+        let (kind, (sender, mut messages)) = (Kind::NodeClaim, mpsc::channel(1));
+        let watch = NewWatch {
+            source: Source::Index(kind),
+            resource: kind.api_resource(),
+            kind: "a".into(),
+            is_optional: false,
+        };
+        tokio::spawn(watch.run(Api(Client::new(silent, "default")), Inbox(sender), 55, Instant::now()));
+        let first = timeout(Duration::from_secs(60), messages.recv()).await;
+        assert!(matches!(first, Ok(Some(Message::Watch(_, Event::Init)))));
     }
 }

@@ -1,0 +1,133 @@
+//! Collects the events of a busy watch for a moment. One at a time, each would find the CPU's caches cold, and cost
+//! several times as much.
+
+use std::time::Duration;
+
+use joiner_state::{Kind, RawObject};
+use kube::Resource;
+use rustc_hash::FxHashSet;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use crate::message::Source;
+
+/// A batch of this many bytes waits no longer, so a burst is neither slowed nor held in memory.
+const FULL: usize = 128 * 1024;
+
+/// No decision needs these kinds sooner: any watch may lag as much, and evictions follow a consistent read.
+fn period(source: Source) -> Duration {
+    match source {
+        // Well under the default `--batch-idle-duration`, so that pods which come together are planned together.
+        Source::Index(Kind::Pod) => Duration::from_millis(500),
+        Source::Index(Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet) => Duration::from_secs(2),
+        Source::Index(Kind::PodDisruptionBudget) => Duration::from_secs(1),
+        _ => Duration::ZERO,
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Line {
+    pub(super) r#type: String,
+    pub(super) object: RawObject,
+}
+
+/// The bytes of a watch, in which each event is a line.
+pub(super) struct Batch {
+    bytes: Vec<u8>,
+    /// How many of the bytes are whole lines.
+    complete: usize,
+    period: Duration,
+    origin: Instant,
+    period_end: Instant,
+}
+
+impl Batch {
+    /// Periods count from `origin`, which is in the past.
+    pub(super) fn new(source: Source, origin: Instant) -> Self {
+        Self { bytes: Vec::new(), complete: 0, period: period(source), origin, period_end: origin }
+    }
+
+    pub(super) fn push(&mut self, data: &[u8]) {
+        if let Some(last) = data.iter().rposition(|byte| *byte == b'\n') {
+            self.complete = self.bytes.len() + last + 1;
+        }
+        self.bytes.extend_from_slice(data);
+    }
+
+    /// `None` while there is no whole line. The first event after a quiet period is due at once.
+    pub(super) fn due(&self) -> Option<Instant> {
+        (self.complete > 0).then_some(if self.complete < FULL { self.period_end } else { self.origin })
+    }
+
+    /// The whole lines, up to the first that is unreadable.
+    pub(super) fn take(&mut self, now: Instant) -> Vec<serde_json::Result<Line>> {
+        let into_period = (now - self.origin).as_nanos().checked_rem(self.period.as_nanos()).unwrap_or(0);
+        self.period_end = now + self.period - Duration::from_nanos_u128(into_period);
+        let rest = self.bytes.split_off(std::mem::take(&mut self.complete));
+        let whole = std::mem::replace(&mut self.bytes, rest);
+        let mut lines = Vec::from_iter(serde_json::Deserializer::from_slice(&whole).into_iter());
+        if !self.period.is_zero() {
+            drop_superseded(&mut lines);
+        }
+        lines
+    }
+}
+
+/// Keeps only the last modification of each object, as a list would.
+fn drop_superseded(lines: &mut Vec<serde_json::Result<Line>>) {
+    let mut modified_later = FxHashSet::default();
+    lines.reverse();
+    lines.retain(|line| {
+        let modified = line.as_ref().ok().filter(|it| it.r#type == "MODIFIED");
+        modified.and_then(|it| it.object.meta().uid.clone()).is_none_or(|uid| modified_later.insert(uid))
+    });
+    lines.reverse();
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn line(r#type: &str, uid: &str, version: u32) -> String {
+        format!(
+            "{}\n",
+            json!({"type": r#type, "object": {"metadata": {"uid": uid, "resourceVersion": version.to_string()}}})
+        )
+    }
+
+    fn versions(lines: Vec<serde_json::Result<Line>>) -> Vec<String> {
+        let version = |line: Line| line.object.meta().resource_version.clone().unwrap();
+        lines.into_iter().map(|line| line.map_or("unreadable".into(), version)).collect()
+    }
+
+    #[test]
+    fn the_first_event_is_due_at_once_and_the_next_when_the_period_ends() {
+        let origin = Instant::now();
+        let (mut batch, now) =
+            (Batch::new(Source::Index(Kind::Deployment), origin), origin + Duration::from_millis(2300));
+        let second = line("ADDED", "b", 2);
+        let (start, end) = second.split_at(9);
+        batch.push((line("ADDED", "a", 1) + start).as_bytes());
+        assert!(batch.due().unwrap() <= now);
+        assert_eq!(versions(batch.take(now)), ["1"]);
+        assert_eq!(batch.due(), None);
+
+        batch.push(end.as_bytes());
+        assert_eq!(batch.due(), Some(origin + Duration::from_secs(4)));
+        batch.push(second.repeat(FULL / second.len()).as_bytes());
+        assert!(batch.due().unwrap() <= now);
+    }
+
+    #[test]
+    fn only_a_modification_that_a_later_one_replaces_is_dropped() {
+        let events = [("ADDED", "a"), ("MODIFIED", "a"), ("MODIFIED", "b"), ("MODIFIED", "a"), ("DELETED", "a")];
+        let text = String::from_iter(events.iter().zip(1..).map(|((r#type, uid), at)| line(r#type, uid, at)));
+        for (kind, kept) in [(Kind::Pod, "1 3 4 5 unreadable"), (Kind::NodeClaim, "1 2 3 4 5 unreadable")] {
+            let mut batch = Batch::new(Source::Index(kind), Instant::now());
+            batch.push(format!("{text}{{]\n{}", line("MODIFIED", "b", 6)).as_bytes());
+            assert_eq!(versions(batch.take(Instant::now())).join(" "), kept);
+        }
+    }
+}
