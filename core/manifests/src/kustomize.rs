@@ -55,6 +55,9 @@ pub(crate) struct Kustomization {
     /// The canonical paths of the files and folders that it uses, through its bases too.
     pub(crate) inputs: BTreeSet<PathBuf>,
     remote: Option<String>,
+    canonical_folder: PathBuf,
+    /// A folder of plugins may name files that are not in `inputs`.
+    has_plugin_folder: bool,
 }
 
 impl Kustomization {
@@ -62,12 +65,21 @@ impl Kustomization {
     pub(crate) fn of(file: &Path) -> Option<Self> {
         let (folder, own) = (file.parent()?, read(file)?);
         let is_component = own["kind"] == "Component";
-        let mut found = Self { folder: folder.to_owned(), is_component, inputs: BTreeSet::new(), remote: None };
+        let mut found = Self {
+            folder: folder.to_owned(),
+            is_component,
+            inputs: BTreeSet::new(),
+            remote: None,
+            canonical_folder: canonical(folder),
+            has_plugin_folder: false,
+        };
         let mut pending = vec![(file.to_owned(), own)];
         while let Some((file, kustomization)) = pending.pop() {
             found.inputs.insert(canonical(&file));
             let entries = CONFIGURING.iter().filter_map(|field| kustomization[field].as_array()).flatten();
-            let plugins = Vec::from_iter(entries.filter_map(Value::as_str).flat_map(|it| configurations(&file, it)));
+            let entries = entries.filter_map(Value::as_str);
+            found.has_plugin_folder |= entries.clone().any(|entry| file.with_file_name(entry).is_dir());
+            let plugins = Vec::from_iter(entries.flat_map(|it| configurations(&file, it)));
             let fields = REFERRING.iter().map(|field| &kustomization[field]);
             for reference in fields.chain(&plugins).flat_map(references) {
                 let path = canonical(&file.with_file_name(reference));
@@ -83,7 +95,7 @@ impl Kustomization {
     }
 
     pub(crate) fn uses(&self, other: &Self) -> bool {
-        self.inputs.contains(&canonical(&other.folder))
+        self.inputs.contains(&other.canonical_folder)
     }
 
     /// The YAML, or else why there is none. The outer error is that no program can render it.
@@ -95,9 +107,9 @@ impl Kustomization {
         for (program, subcommand) in PROGRAMS {
             let mut command = Command::new(program);
             // An absolute path cannot be taken for a flag or a URL.
-            command.arg(subcommand).arg(canonical(&self.folder)).envs(OFFLINE).stdin(Stdio::null());
+            command.arg(subcommand).arg(&self.canonical_folder).envs(OFFLINE).stdin(Stdio::null());
             // Flux lets a kustomization use files outside its folder. Here they must be in the repository.
-            if self.inputs.iter().all(|input| input.starts_with(top)) {
+            if !self.has_plugin_folder && self.inputs.iter().all(|input| input.starts_with(top)) {
                 command.arg("--load-restrictor=LoadRestrictionsNone");
             }
             match command.output() {

@@ -138,7 +138,8 @@ fn plan(loaded: &Loaded, report: &Report) -> Outcome {
         return Err(refuse(loaded.pool_errors.join("; ")));
     }
     // Budgets spread an edit's effect over many plans, so the check uses the cost after all of them.
-    report.check(loaded, plan.unschedulable.len(), what_if.map_or(plan.hourly_cost.after, |what_if| what_if.with.cost))
+    let cost = what_if.map_or(Some(plan.hourly_cost.after), |it| it.with.is_at_rest.then_some(it.with.cost));
+    report.check(loaded, plan.unschedulable.len(), cost)
 }
 
 fn savings(loaded: &Loaded, report: &Report) -> Outcome {
@@ -148,7 +149,7 @@ fn savings(loaded: &Loaded, report: &Report) -> Outcome {
         Format::Json => output::savings::write_json(out, loaded, &savings),
         Format::Html => html::write_savings(out, loaded, &savings),
     })?;
-    report.check(loaded, savings.unschedulable.len(), savings.cost_at_rest())
+    report.check(loaded, savings.unschedulable.len(), savings.is_at_rest.then(|| savings.cost_at_rest()))
 }
 
 fn simulate(options: &Options, flags: &SimulationFlags, format: Format) -> Outcome {
@@ -183,20 +184,27 @@ fn snapshot(options: &Options) -> Outcome {
 }
 
 impl Report {
-    fn check(&self, loaded: &Loaded, unschedulable: usize, cost: Price) -> Outcome {
+    /// `cost` is `None` if the cluster did not come to rest.
+    fn check(&self, loaded: &Loaded, unschedulable: usize, cost: Option<Price>) -> Outcome {
         let mut failures = Vec::new();
         if self.fail_on_unschedulable && unschedulable > 0 {
             failures.push(format!("--fail-on-unschedulable: there is no place for {}", count(unschedulable, "pod")));
         }
-        if let Some(ceiling) = self.max_hourly_cost.filter(|ceiling| cost > *ceiling) {
-            failures.push(format!("--max-hourly-cost: the cluster would cost {cost}, which is above {ceiling}"));
+        match (self.max_hourly_cost, cost) {
+            (Some(ceiling), Some(cost)) if cost > ceiling => {
+                failures.push(format!("--max-hourly-cost: the cluster would cost {cost}, which is above {ceiling}"));
+            }
+            (Some(_), None) => failures.push("--max-hourly-cost: cannot tell, because moves are still to make".into()),
+            _ => {}
         }
         let (all, of_pods) = (loaded.gaps.iter(), loaded.gaps.iter().filter(|gap| gap.affects_placement()));
         for (flag, is_given, gaps) in [
             ("--fail-on-unschedulable", self.fail_on_unschedulable, Vec::from_iter(of_pods)),
             ("--max-hourly-cost", self.max_hourly_cost.is_some(), Vec::from_iter(all)),
         ] {
-            if is_given && !gaps.is_empty() {
+            if is_given && let Some(error) = loaded.pool_errors.first() {
+                failures.push(format!("{flag}: cannot tell, because {error}"));
+            } else if is_given && !gaps.is_empty() {
                 let objects = abridged(gaps.iter().map(|gap| &gap.object), 3);
                 failures.push(format!("{flag}: cannot tell, because of {objects}"));
             }

@@ -27,8 +27,9 @@ fn of_removal(subject: String, reason: String, removal: &NodeRemoval) -> Explana
     let NodeRemovalSpec { node, node_pool, instance_type, zone, capacity_type, outcome, .. } = &removal.spec;
     let spec = &removal.spec;
     let pods = count(spec.pod_count as usize, "pod");
-    let mut details =
-        vec![format!("The node was a {capacity_type} {instance_type} of pool {node_pool} in {zone}, with {pods}.")];
+    let mut details = vec![format!(
+        "The node was of type {instance_type}, {capacity_type}, in pool {node_pool} and zone {zone}, with {pods}."
+    )];
     details.extend(spec.hourly_saving.as_ref().map(|saving| {
         let nodes = count(spec.nodes_in_move.unwrap_or(1) as usize, "node");
         let launched = if spec.replacements.is_empty() { "none".into() } else { abridged(spec.replacements.iter(), 5) };

@@ -51,6 +51,9 @@ pub(super) fn what_if(page: &mut Page, WhatIf { without, with }: &WhatIf) -> io:
         price("Monthly cost", monthly),
     ];
     page.grid(["", ">WITHOUT", ">WITH", ">CHANGE"], rows.into_iter())?;
+    if !(without.is_at_rest && with.is_at_rest) {
+        page.line("The simulation stopped with moves still to make, so these figures are not yet those at rest.")?;
+    }
     if without.unpriced != with.unpriced {
         let (without, with) = (count(without.unpriced, "node"), with.unpriced);
         page.line(&format!("The costs leave out {without} of unknown price without the edits, but {with} with them."))?;

@@ -183,10 +183,10 @@ pub(super) fn unschedulable(pods: &[Unplaced]) -> Vec<Unschedulable> {
     pods.iter().map(describe).collect()
 }
 
-fn outcome(Outcome { drifted, launched, removed, unschedulable, unpriced, cost }: &Outcome) -> Value {
+fn outcome(Outcome { drifted, launched, removed, unschedulable, unpriced, cost, is_at_rest }: &Outcome) -> Value {
     json!({
         "drifted": drifted, "launched": launched, "removed": removed, "unschedulable": unschedulable,
-        "unpriced": unpriced, "hourlyCost": cost.dollars(),
+        "unpriced": unpriced, "hourlyCost": cost.dollars(), "atRest": is_at_rest,
     })
 }
 

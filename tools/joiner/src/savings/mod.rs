@@ -32,6 +32,8 @@ pub struct Savings {
     /// What removing all blockers would save on top of that.
     pub saving_without_blockers: Price,
     pub assumptions: Vec<String>,
+    /// False if the simulation stopped with moves still to make.
+    pub is_at_rest: bool,
 }
 
 impl Savings {
@@ -39,8 +41,8 @@ impl Savings {
         let mut assumptions = vec![
             "Only nodes are counted, without traffic or pods' volumes.".to_owned(),
             "Pods keep their present requests and numbers, and land where they are planned.".to_owned(),
-            "Whatever ends by itself has ended: start-ups, rollouts, consolidateAfter, timed do-not-disrupt and \
-             budget windows. PodDisruptionBudgets allow what they allow now."
+            "Whatever ends by itself has ended: start-ups, rollouts, canaries, consolidateAfter, timed \
+             do-not-disrupt and budget windows. PodDisruptionBudgets allow what they allow now."
                 .to_owned(),
         ];
         let mut cluster = Cluster::after_waiting(&loaded.snapshot, &loaded.inputs);
@@ -80,7 +82,8 @@ impl Savings {
         assumptions.extend(settled.caveat.clone());
         let (blockers, saving_without_blockers) = blockers::rank(&settled);
         let (after, unschedulable) = (settled.cluster.snapshot, settled.plan.unschedulable);
-        Self { before, after, moves: settled.moves, unschedulable, blockers, saving_without_blockers, assumptions }
+        let Settled { moves, is_at_rest, .. } = settled;
+        Self { before, after, moves, unschedulable, blockers, saving_without_blockers, assumptions, is_at_rest }
     }
 
     pub fn cost_now(&self) -> Price {

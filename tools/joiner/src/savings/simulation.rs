@@ -37,6 +37,8 @@ pub(super) struct Settled {
     pub(super) plan: Plan,
     pub(super) moves: Vec<Move>,
     pub(super) caveat: Option<String>,
+    /// False if it stopped with moves still to make.
+    pub(super) is_at_rest: bool,
 }
 
 #[derive(Debug)]
@@ -61,7 +63,8 @@ pub struct MovedNode {
 }
 
 impl Cluster {
-    /// The cluster after all that ends with time: start-ups, rollouts, cooldowns, timed annotations and budget windows.
+    /// The cluster after all that ends with time: start-ups, rollouts, canaries, cooldowns, timed annotations and
+    /// budget windows.
     pub(super) fn after_waiting(snapshot: &Snapshot, inputs: &Inputs) -> Self {
         let mut later = Snapshot { rolling_out: Default::default(), ..snapshot.clone() };
         let is_timed = |pod: &Pod| matches!(pod.protection, Protection::Until(_));
@@ -79,6 +82,9 @@ impl Cluster {
             if node.stage < Stage::Initialized && is_young {
                 (node.stage, node.ready) = (Stage::Initialized, true);
             }
+        }
+        for pool in later.pools.iter_mut().filter(|pool| pool.disruption.canary.is_some()) {
+            Arc::make_mut(pool).disruption.canary = None;
         }
         let has_windows = |budgets: &[Budget]| budgets.iter().any(|budget| budget.window.is_some());
         for pool in later.pools.iter_mut().filter(|pool| has_windows(&pool.disruption.budgets)) {
@@ -121,11 +127,12 @@ impl Cluster {
                 self.cordon_unmeasured();
             }
             let mut plan = joiner_planner::plan(&self.snapshot, &self.inputs);
-            if round > MAX_ROUNDS {
+            let is_at_rest = self.is_at_rest(&plan);
+            if round > MAX_ROUNDS && !is_at_rest {
                 caveat = Some(format!("The simulation stopped after {MAX_ROUNDS} rounds, with moves still to make."));
             }
-            if round > MAX_ROUNDS || self.is_at_rest(&plan) {
-                return Settled { cluster: self, plan, moves, caveat };
+            if round > MAX_ROUNDS || is_at_rest {
+                return Settled { cluster: self, plan, moves, caveat, is_at_rest };
             }
             let replacements = plan.disruptions.iter_mut().flat_map(|disruption| &mut disruption.replacements);
             for claim in plan.claims.iter_mut().chain(replacements) {

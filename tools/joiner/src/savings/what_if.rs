@@ -20,6 +20,8 @@ pub(crate) struct Outcome {
     /// The nodes that `cost` leaves out.
     pub(crate) unpriced: usize,
     pub(crate) cost: Price,
+    /// False if the simulation stopped with moves still to make.
+    pub(crate) is_at_rest: bool,
 }
 
 impl WhatIf {
@@ -41,6 +43,7 @@ impl Outcome {
             unschedulable: settled.plan.unschedulable.len(),
             unpriced: settled.cluster.snapshot.nodes.iter().filter(|node| node.price.is_none()).count(),
             cost: cost(&settled.cluster.snapshot),
+            is_at_rest: settled.is_at_rest,
         }
     }
 }

@@ -39,6 +39,23 @@ fn a_bad_annotation_fails_the_pool_with_the_fix() {
 }
 
 #[test]
+fn a_misspelt_annotation_is_named_with_the_right_ones() {
+    let run = plan(with_annotation("joiner.sh/canary-node: '3'"));
+    assert_eq!(run.code, Some(0), "{run:?}");
+    assert_mentions(&run.err, &["in.yaml", "joiner.sh/canary-node,", "joiner.sh/canary-nodes"]);
+}
+
+#[test]
+fn savings_pass_no_check_with_a_bad_annotation() {
+    let folder = shop();
+    folder.write("in.yaml", documents(&[&with_annotation("joiner.sh/max-spot: '0.7'"), WEB]));
+    let run =
+        folder.joiner(&["savings", "-f=in.yaml", "--instance-types-file-path=types.json", "--max-hourly-cost=100"]);
+    assert_eq!(run.code, Some(3), "{run:?}");
+    assert_mentions(&run.err, &["--max-hourly-cost: cannot tell, because NodePool main has a mistake"]);
+}
+
+#[test]
 fn a_pool_with_a_bad_annotation_is_not_simulated() {
     let folder = shop();
     folder.write("in.yaml", documents(&[&with_annotation("joiner.sh/max-spot: '0.7'"), WEB]));

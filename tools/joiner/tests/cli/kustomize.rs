@@ -102,3 +102,13 @@ fn nothing_is_fetched_and_no_plugin_runs() {
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err() && !folder.path("ran").exists());
 }
+
+#[test]
+fn a_folder_of_plugins_reads_no_file_outside_the_repository() {
+    let folder = with_overlays(&[("prod", 40)]);
+    let generator = json!({"apiVersion": "builtin", "kind": "ConfigMapGenerator", "metadata": {"name": "a"}, "files": ["../../outside"]});
+    folder.write("outside", "private").write("repo/base/plugins/generator.yaml", generator.to_string());
+    folder.write("repo/base/plugins/kustomization.yaml", "resources: [generator.yaml]");
+    folder.write("repo/base/kustomization.yaml", "resources: [web.yaml]\ngenerators: [plugins]");
+    plan(&folder, &["-f", "repo/prod"]).assert_refused(&["kustomization repo/prod", "is not in or below"]);
+}

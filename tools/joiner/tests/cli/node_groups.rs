@@ -268,3 +268,12 @@ fn the_cost_of_another_cloud_or_of_auto_mode_cannot_be_told() {
         assert_eq!(savings(&objects)["moves"], json!([]));
     }
 }
+
+#[test]
+fn a_metrics_server_that_is_down_is_named_and_not_waited_for() {
+    let down = json!({"kind": "Status", "status": "Failure", "code": 503, "message": "service unavailable"});
+    assert_mentions(
+        &live_savings(without_requests(), (503, down))["notes"].to_string(),
+        &["metrics API", "answered 503"],
+    );
+}

@@ -59,7 +59,10 @@ fn edited(edit: &str) -> Value {
 }
 
 fn outcome(drifted: u32, launched: u32, removed: u32, cost: f64) -> Value {
-    json!({"drifted": drifted, "launched": launched, "removed": removed, "unschedulable": 0, "unpriced": 0, "hourlyCost": cost})
+    json!({
+        "drifted": drifted, "launched": launched, "removed": removed, "unschedulable": 0, "unpriced": 0,
+        "hourlyCost": cost, "atRest": true,
+    })
 }
 
 #[test]
@@ -222,4 +225,61 @@ fn a_failed_check_has_its_own_status_and_the_report_is_still_printed() {
             assert_mentions(&failed.out, &["MONTHLY"]);
         }
     }
+}
+
+#[test]
+fn the_cost_of_an_edit_that_takes_too_many_rounds_cannot_be_told() {
+    let objects = Vec::from_iter(dump().lines().filter(|line| *line != "---").map(str::to_owned));
+    let node = |n| {
+        objects[1..4].join("\n---\n").replace("\"one\"", &format!("\"n{n}\"")).replace("abc-x", &format!("abc-{n}"))
+    };
+    // It lets one node go in each round.
+    let pdb = json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web", "namespace": "shop"},
+        "spec": {"maxUnavailable": 1, "selector": {}}, "status": {"disruptionsAllowed": 1},
+    });
+    let all = Vec::from_iter([objects[0].clone(), pdb.to_string()].into_iter().chain((0..250).map(node)));
+    let mut edit: Value = serde_json::from_str(&objects[0]).unwrap();
+    edit["spec"]["template"]["metadata"] = json!({"labels": {"release": "2"}});
+    let folder = Folder::new();
+    folder.write("dump.yaml", all.join("\n---\n")).write("edit.yaml", edit.to_string());
+    let run =
+        folder.run(&["-f=dump.yaml", "-f=edit.yaml", "--instance-types-file-path=types.json", "--max-hourly-cost=999"]);
+    assert_eq!(run.code, Some(3), "{}", run.out);
+    assert_mentions(&run.err, &["cannot tell, because moves are still to make"]);
+    assert_mentions(&run.out, &["not yet those at rest"]);
+}
+
+/// The node of [`dump`], drifted, and beside it a canary that has one of its pods and is still soaking.
+fn with_canary(last_pod_event: &str, pod_is_ready: &str) -> Folder {
+    let mut objects = Vec::from_iter(dump().lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()));
+    objects[0]["metadata"]["annotations"]["joiner.sh/canary-nodes"] = json!("1");
+    let [mut claim, node] = [1, 2]
+        .map(|at| serde_json::from_str::<Value>(&objects[at].to_string().replace("\"one\"", "\"canary\"")).unwrap());
+    let condition = |type_| json!({"type": type_, "status": "True", "lastTransitionTime": NOW});
+    claim["metadata"]["creationTimestamp"] = json!(NOW);
+    claim["status"]["conditions"] = json!([condition("Registered"), condition("Initialized")]);
+    claim["status"]["lastPodEventTime"] = json!(last_pod_event);
+    objects[1]["metadata"]["creationTimestamp"] = json!("2020-01-01T00:00:00Z");
+    objects[1]["metadata"]["annotations"]["karpenter.sh/nodepool-hash"] = json!("1");
+    objects[3]["spec"]["nodeName"] = json!("canary");
+    objects[3]["status"] = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": pod_is_ready}]});
+    objects.extend([claim, node]);
+    let folder = Folder::new();
+    folder.write("dump.yaml", Vec::from_iter(objects.iter().map(Value::to_string)).join("\n---\n"));
+    folder
+}
+
+#[test]
+fn a_canary_with_a_time_at_the_end_of_the_calendar_holds_the_drift() {
+    let plan = with_canary("9999-12-30T21:59:00Z", "False").plan(&["-f", "dump.yaml"]).json();
+    assert!(list(&plan["kept"]).iter().any(|it| it["kind"] == "DriftHeld"), "{plan:#}");
+}
+
+#[test]
+fn savings_are_those_after_the_canary_has_soaked() {
+    let folder = with_canary(NOW, "True");
+    let flags = ["-f", "dump.yaml", "--instance-types-file-path=types.json", "--now", NOW, "-o=json"];
+    let report = folder.joiner(&[&["savings"], &flags[..]].concat()).report();
+    assert_eq!(report["moves"][0]["reason"], "Drifted", "{report:#}");
 }
