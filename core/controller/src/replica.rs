@@ -58,7 +58,9 @@ pub(crate) async fn run<P: Provider>(
     let (reader, is_dry_run) = (connect(WritePermit::Unconditional)?, options.dry_run);
     let is_alone = !options.checks_for_rivals && options.disable_leader_election;
     let namespace = options.leader_election_namespace.as_deref().unwrap_or(reader.default_namespace());
-    let mut rivals = Rivals::new(reader.clone(), runtime.clone(), Some(namespace), &options.leader_election_name);
+    // With no election, a leader in our own namespace is a rival too.
+    let own_namespace = Some(namespace).filter(|_| !options.disable_leader_election);
+    let mut rivals = Rivals::new(reader.clone(), runtime.clone(), own_namespace, &options.leader_election_name);
     let mut election = (!is_dry_run && !options.disable_leader_election)
         .then(|| Election::new(reader.clone(), runtime.clone(), namespace, &options.leader_election_name));
     let unguarded = Api(reader);

@@ -49,7 +49,7 @@ impl SearchState<'_, '_> {
     /// Unnamed NodeClaims for the planned nodes from `first` on. The cloud may pick a larger option than expected, so
     /// they split what is left under the pools' limits and the price cap.
     pub(crate) fn write_claims(&mut self, first: usize, limits: OptionLimits) -> Vec<NewClaim> {
-        let zones = self.choose_zones(first);
+        self.choose_zones(first);
         let mut spot_types = self.spot_types();
         let planned = self.planned.split_off(first);
         let expected: Price = planned.iter().map(|node| node.size.price).sum();
@@ -73,7 +73,7 @@ impl SearchState<'_, '_> {
                 _ => node.size.price.scaled(total.dollars() / expected.dollars()) - Price::from_dollars(1e-9),
             });
             let (claim, charges) =
-                self.write_claim(node, &allowance, most, zones.get(&at).copied(), limits, &spot_types);
+                self.write_claim(node, &allowance, most, self.named_zones.get(&at).copied(), limits, &spot_types);
             spot_types.add(&claim.expected.labels, &claim.expected.allocatable);
             self.balances.refund(&node.size.charges);
             self.balances.pay(&charges);

@@ -55,6 +55,11 @@ fn a_dead_node_goes_without_the_gate_unless_it_is_protected() -> Result<()> {
         dead.wait_until_replaced().await?;
         cluster.wait_for_event(Kind::Node, "DisruptionBlocked", "safe-to-evict").await?;
         assert!(kept.keeps_its_pod());
+
+        tokio::time::sleep(A_WHILE).await;
+        cluster.scale("kept", 0)?;
+        tokio::time::sleep(A_WHILE).await;
+        assert!(kept.claim().is_none_or(|claim| claim.is_deleting()));
         Ok(())
     })
 }

@@ -110,6 +110,10 @@ impl Cluster<'_> {
         Ok(self.start_replica(Options::embedded(planning, true)?, longest_plan))
     }
 
+    pub(crate) fn start_unelected_controller(&self) -> Result<Replica> {
+        Ok(self.start_replica(Options::embedded(Flags::try_parse_from(["joiner"])?.planning, false)?, Duration::ZERO))
+    }
+
     /// As in `joiner simulate`: with no lease to renew, an idle day passes far more quickly.
     pub(crate) fn start_undisturbed_controller(&self) -> Result<Replica> {
         let mut options = Options::embedded(Flags::try_parse_from(["joiner"])?.planning, false)?;

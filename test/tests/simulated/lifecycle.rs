@@ -1,6 +1,7 @@
 //! Claims from launch to initialisation, through crashes.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use joiner_sim::Fields;
@@ -115,5 +116,25 @@ fn a_users_claim_is_launched_and_checked_and_what_loses_its_partner_is_collected
                 && cluster.list(Kind::NodeClaim).is_empty()
         };
         cluster.wait_for("the claim without an instance and the instance without a claim to go", is_collected).await
+    })
+}
+
+#[test]
+fn a_replica_without_leader_election_waits_for_a_leader_in_its_own_namespace() -> Result<()> {
+    run(async |cluster| {
+        let leader = cluster.start()?;
+        cluster.apply_case("first", json!({}), json!({}))?;
+        cluster.case("first").await?;
+        let writers = Arc::new(Mutex::new(BTreeSet::new()));
+        let seen = writers.clone();
+        cluster.world().on_sent(move |_, sent| seen.lock().iter_mut().for_each(|it| _ = it.insert(sent.replica)));
+        let _unelected = cluster.start_unelected_controller()?;
+        cluster.apply_case("second", json!({}), json!({}))?;
+        cluster.case("second").await?;
+        assert_eq!(writers.lock().ok().map(|it| it.len()), Some(1));
+
+        cluster.terminate(leader).await?;
+        cluster.apply_case("third", json!({}), json!({}))?;
+        cluster.case("third").await.map(drop)
     })
 }

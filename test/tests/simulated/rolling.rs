@@ -122,6 +122,41 @@ fn a_budget_that_says_never_is_not_got_past() -> Result<()> {
 }
 
 #[test]
+fn a_last_pod_is_replaced_first_when_the_budget_that_held_its_drain_is_deleted() -> Result<()> {
+    for wait in [0, 3, 6, 9] {
+        Setup::default().run(async |cluster| {
+            let grace = json!({"template": {"spec": {"terminationGracePeriod": "24h"}}});
+            cluster.apply([class("default"), pool("default", grace), web(1, json!({})), pdb("web", "web", 0)])?;
+            let _controller = cluster.start_controller(&[], Duration::ZERO)?;
+            cluster.wait_for("the pod", || ready(cluster) == 1).await?;
+            cluster.world().start_measuring();
+            let edit = json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}});
+            cluster.patch(Kind::NodePool, "default", edit)?;
+            cluster.wait_for("the drain", || cluster.list(Kind::Node).iter().any(|node| node.is_deleting())).await?;
+            sleep(Duration::from_secs(60 + wait)).await;
+            cluster.world().act(Action::Delete(pdb("web", "web", 0)))?;
+            assert_eq!(finish(cluster, 1).await?, 0);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_paused_deployment_scales_but_does_not_roll_out() -> Result<()> {
+    Setup::default().run(async |cluster| {
+        cluster.apply([class("default"), pool("default", json!({})), web(2, json!({}))])?;
+        let _controller = cluster.start_controller(&[], Duration::ZERO)?;
+        cluster.wait_for("the pods", || ready(cluster) == 2).await?;
+        let edit = json!({"spec": {"paused": true, "replicas": 3, "template": annotated("release", "2")}});
+        cluster.patch(Kind::Deployment, "web", edit)?;
+        cluster.wait_for("the third pod", || ready(cluster) == 3).await?;
+        assert_eq!(cluster.list(Kind::ReplicaSet).len(), 1);
+        Ok(())
+    })
+}
+
+#[test]
 fn no_more_pods_are_down_at_once_than_in_a_rollout() -> Result<()> {
     let rolling = |most: Value| json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": most}}}});
     let cases = [(json!({}), 6), (rolling(json!(0)), 7), (rolling(json!("50%")), 4), (rolling(json!("100%")), 1)];

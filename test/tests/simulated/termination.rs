@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use joiner_model::Timestamp;
-use joiner_sim::{Action, Fields, Write};
+use joiner_sim::{Action, Fields, Resource, Write};
 use joiner_state::Kind;
 use serde_json::{Value, json};
 
@@ -141,5 +141,22 @@ fn a_claim_stays_while_another_finalizer_holds_its_node() -> Result<()> {
 
         set_finalizers(&[])?;
         case.wait_until_gone().await
+    })
+}
+
+#[test]
+fn a_pod_that_asks_for_protection_during_a_drain_is_not_evicted_while_the_watch_is_behind() -> Result<()> {
+    run(async |cluster| {
+        let _controller = cluster.start()?;
+        cluster.apply_case("worker", json!({}), json!({}))?;
+        cluster.apply([pdb("worker", "worker", 0)])?;
+        let case = cluster.case("worker").await?;
+        cluster.delete(Kind::Node, &case.node)?;
+        cluster.holds_for(A_WHILE, "the PDB keeps the pod", || case.keeps_its_pod()).await?;
+
+        cluster.world().edit_network(|it| _ = it.stalled_watches.insert(Resource::Indexed(Kind::Pod)));
+        cluster.patch(Kind::Pod, cluster.pods_of("worker")[0].name(), annotated(DO_NOT_DISRUPT, "true"))?;
+        cluster.delete(Kind::PodDisruptionBudget, "worker")?;
+        cluster.holds_for(A_WHILE, "the annotation keeps the pod", || case.keeps_its_pod()).await
     })
 }

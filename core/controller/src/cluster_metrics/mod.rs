@@ -25,11 +25,11 @@ fn seconds_since(view: &View, time: Timestamp) -> f64 {
 }
 
 pub(crate) fn observe(view: &View, out: &mut Outbox, change: &Change) {
-    use joiner_state::Phase::{Pending, Running};
+    use joiner_state::Phase::{Pending, Running, Succeeded};
     match change {
         Change::Pod(change) => {
             if let (Some(old), Some(new)) = (&change.old, &change.new)
-                && (old.phase, new.phase) == (Pending, Running)
+                && matches!((old.phase, new.phase), (Pending, Running | Succeeded))
                 && let Some(created) = new.created()
             {
                 POD_STARTUP.observe(&[], seconds_since(view, created));

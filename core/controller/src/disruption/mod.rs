@@ -22,7 +22,8 @@ mod validation;
 
 use std::sync::Arc;
 
-use joiner_crds::NodeClaim;
+use joiner_crds::condition::INITIALIZED;
+use joiner_crds::{Conditioned, NodeClaim};
 use joiner_model::{DisruptionReason, Pod, Snapshot, Text, Timestamp};
 use joiner_state::{Change, Context, Kind, NodeRecord, PodRecord, Transition};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -141,6 +142,11 @@ impl Disruption {
             report::invalid_protection(out, record);
         }
         let claim = change.node_with_pod_event().and_then(|node| view.claim_of_node(node));
+        // Pods can keep a node that never came up, or that has died.
+        let is_down = |node: &Arc<NodeRecord>| !node.is_ready();
+        if claim.is_some_and(|it| !it.is_true(INITIALIZED) || view.index.node_of(it).is_some_and(is_down)) {
+            self.trigger_forced(out);
+        }
         if let Some(name) = claim.map(|claim| Text::from(name_of(&**claim))) {
             self.last_pod_events.insert(name.clone(), view.now);
             out.wake(Job::Claim(name));

@@ -95,7 +95,7 @@ impl Driver {
                 None => Step::Idle,
                 Some(claim) if is_deleting(&**claim) => termination.reconcile_claim(view, claim),
                 Some(claim) => gangs
-                    .reconcile_claim(claim)
+                    .reconcile_claim(view, claim)
                     .or(|| lifecycle.reconcile(view, out, claim, |out, node| steering.register(view, out, claim, node)))
                     .or(|| disruption.reconcile_claim(view, out, claim)),
             },
@@ -147,17 +147,17 @@ impl Driver {
         let Step::Run(command) = &step else { return step };
         let Command::EvictPod { pod, .. } = &**command else { return step };
         match rolling.judge(view, out, pod) {
-            // Only a snapshot finds the Services and PDBs that forbid it.
-            Verdict::Go(command) if matches!(*command, Command::DetachPod { .. }) && !view.is_snapshot_current => {
-                Step::NeedsSnapshot
-            }
-            Verdict::Go(command) => steering.delay_eviction(view, out, pod).map_or_else(
-                || {
+            Verdict::Go(command) => match steering.delay_eviction(view, out, pod) {
+                Some(until) => Step::At(until),
+                // Only a snapshot finds the Services and PDBs that forbid it.
+                None if matches!(*command, Command::DetachPod { .. }) && !view.is_snapshot_current => {
+                    Step::NeedsSnapshot
+                }
+                None => {
                     rolling.note_taken(view, pod);
                     Step::Run(command)
-                },
-                Step::At,
-            ),
+                }
+            },
             Verdict::Wait(until) => {
                 steering.note_failed_eviction(view, out, uid);
                 Step::At(until)

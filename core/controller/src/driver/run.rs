@@ -46,8 +46,7 @@ pub(crate) async fn run(mut driver: Driver, executor: Executor, mut inbox: Recei
         // A panic leaves the signals after it in the outbox.
         while catch_unwind(AssertUnwindSafe(|| driver.route_signals())).is_err() {}
         for watch in driver.view.watches.take_unstarted() {
-            let seconds = driver.view.options.watch_seconds;
-            tasks.spawn(watch.run(executor.api.clone(), executor.inbox.clone(), seconds, started));
+            tasks.spawn(watch.run(executor.api.clone(), executor.inbox.clone(), &driver.view.options, started));
         }
         while tasks.try_join_next().is_some() {}
 

@@ -132,6 +132,7 @@ impl Driver {
             }
             Signal::PodRemoved => disruption.note_eviction(view.now),
             Signal::PodNotRemoved(uid) => steering.note_failed_eviction(view, out, &uid),
+            Signal::GangPodsRead(claim) => self.gangs.note_pods_read(view, out, claim),
             Signal::DrainsConfirmed(nodes) => termination.confirmations.note(view, out, nodes),
             Signal::InstanceMissing(node) => termination.instances.note_missing(view, out, &node),
             Signal::InstanceTerminating { provider_id, answer } => {

@@ -66,11 +66,15 @@ impl Executor {
         }
     }
 
+    async fn read_pod(&self, pod: &Pod) -> Result<Option<RawObject>, ApiError> {
+        let call = Call::get(path::named(Kind::Pod, &pod.namespace, &pod.name)).in_lane(Lane::Evictions);
+        Ok(self.api.fetch::<Page>(call).await?.items.into_iter().flatten().find(|it| uid_of(it) == &*pod.uid))
+    }
+
     /// Reads the pod, and sends the patch that is made from that. Either way the index gets the pod as it now is.
     pub(super) async fn patch_pod(&self, record: &PodRecord, patch: impl FnOnce(&RawObject) -> Option<Call>) -> Done {
         let pod = &record.pod;
-        let page: Page = self.api.fetch(Call::get(path::named(Kind::Pod, &pod.namespace, &pod.name))).await?;
-        let Some(raw) = page.items.into_iter().flatten().find(|it| uid_of(it) == &*pod.uid) else {
+        let Some(raw) = self.read_pod(pod).await? else {
             return self.signal(Signal::PodGone(pod.uid.clone())).await;
         };
         match patch(&raw) {
@@ -94,6 +98,14 @@ impl Executor {
             {
                 return self.signal(Signal::EvictionPostponed(record.pod.uid.clone())).await;
             }
+        }
+        // A worker may ask for protection as it takes a job, and the watch is a moment behind.
+        if let Some(raw) = self.read_pod(&record.pod).await?
+            && !record.is_at(raw.meta().resource_version.as_deref())
+            && [keys::DO_NOT_DISRUPT, keys::SAFE_TO_EVICT].iter().any(|key| raw.json().get().contains(key))
+        {
+            self.index_raw(Kind::Pod, &raw).await?;
+            return self.signal(Signal::EvictionPostponed(record.pod.uid.clone())).await;
         }
         self.remove_pod(record, None).await
     }

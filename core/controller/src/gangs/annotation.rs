@@ -8,7 +8,7 @@ use joiner_model::Text;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::Gangs;
+use super::{Gangs, has_residents};
 use crate::message::{Command, DeletionCause, Edit, Job, Signal, Step};
 use crate::objects::{GANGS, annotation, name_of};
 use crate::outbox::Outbox;
@@ -18,6 +18,12 @@ const VERSION: u32 = 1;
 
 /// By the uid of each gang that has room on a claim: how many virtual pods of each of its sets are there.
 pub(super) type Members = BTreeMap<Text, Vec<u32>>;
+
+pub(super) struct Rollback {
+    why: Text,
+    /// From the API server, since the gang may have bound just now.
+    are_pods_read: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Written {
@@ -69,16 +75,30 @@ impl Gangs {
     }
 
     pub(super) fn delete(&mut self, out: &mut Outbox, claim: &Text, why: &Text) {
-        self.rolled_back.insert(claim.clone(), why.clone());
+        self.rolled_back.insert(claim.clone(), Rollback { why: why.clone(), are_pods_read: false });
         out.signal(Signal::Leaving { claim: claim.clone(), is_leaving: true });
         out.signal(Signal::DropNominations(claim.clone()));
         out.restart(Job::Claim(claim.clone()));
     }
 
-    pub(crate) fn reconcile_claim(&self, claim: &Arc<NodeClaim>) -> Step {
+    pub(crate) fn note_pods_read(&mut self, view: &View, out: &mut Outbox, claim: Text) {
+        if has_residents(view, &claim) {
+            self.rolled_back.remove(&claim);
+            out.signal(Signal::Leaving { claim: claim.clone(), is_leaving: false });
+        } else if let Some(rollback) = self.rolled_back.get_mut(&claim) {
+            rollback.are_pods_read = true;
+        }
+        out.wake(Job::Claim(claim));
+    }
+
+    pub(crate) fn reconcile_claim(&self, view: &View, claim: &Arc<NodeClaim>) -> Step {
         let name = name_of(&**claim);
-        if let Some(why) = self.rolled_back.get(name) {
-            return Command::DeleteClaim(claim.clone(), DeletionCause::GangRolledBack(why.clone())).into();
+        if let Some(Rollback { why, are_pods_read }) = self.rolled_back.get(name) {
+            let Some(node) = view.index.node_of(claim).filter(|_| !are_pods_read) else {
+                return Command::DeleteClaim(claim.clone(), DeletionCause::GangRolledBack(why.clone())).into();
+            };
+            let read = view.pod_read_command(std::slice::from_ref(&node.name));
+            return Command::InOrder(vec![read, Command::Signal(Signal::GangPodsRead(name.into()))]).into();
         }
         let wanted = self.annotations.get(name);
         if written(claim).as_ref() == wanted {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use joiner_crds::condition::INITIALIZED;
 use joiner_model::{
-    Assignment, Gang, GangPlacement, GangRefusal, Group, Node, Plan, Pod, Role, SignedDuration, Snapshot, Stage,
-    Supply, Text, Timestamp,
+    Assignment, Gang, GangPlacement, GangRefusal, Group, Node, Plan, Pod, SignedDuration, Snapshot, Stage, Supply,
+    Text, Timestamp,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Gangs, Record, requests, sets};
+use super::{Gangs, Record, has_residents, requests, sets};
 use crate::back_off::doubling;
 use crate::message::{Signal, When};
 use crate::objects::{is_deleting, true_since};
@@ -220,8 +220,7 @@ impl Launch<'_> {
     }
 
     fn is_needed(&self, claim: &Text, is_own: impl Fn(&Pod) -> bool) -> bool {
-        let (view, record) = (self.view, self.view.node_of_claim(claim));
-        let mut residents = record.into_iter().flat_map(|node| view.index.pods_on(&node.name));
+        let view = self.view;
         // One that no snapshot has shown yet is left to the lifecycle.
         let Some(node) = view.index.snapshot_node_of(claim) else { return true };
         let placed = self.plan.placements.get(&node.name).into_iter().copied().flatten().map(|it| &it.pod);
@@ -229,7 +228,7 @@ impl Launch<'_> {
         self.gangs.annotations.contains_key(claim)
             || pool.is_some_and(|pool| pool.spec.replicas.is_some())
             || (node.do_not_disrupt && node.stage == Stage::Initialized)
-            || residents.any(|it| it.pod.role == Role::Workload && !it.is_finished())
+            || has_residents(view, claim)
             || node.expected.iter().chain(placed).any(|pod| !is_own(pod))
     }
 }

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use joiner_crds::Conditioned;
 use joiner_crds::condition::INITIALIZED;
-use joiner_model::{Group, PodSet, Text, Timestamp};
+use joiner_model::{Group, PodSet, Role, Text, Timestamp};
 use joiner_state::{Change, Context, GangExtras, Kind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,8 +30,8 @@ pub(crate) struct Gangs {
     records: BTreeMap<Text, Record>,
     /// By claim: what its annotation is to say.
     annotations: FxHashMap<Text, annotation::Members>,
-    /// By claim: why it is to be deleted.
-    rolled_back: FxHashMap<Text, Text>,
+    /// By claim.
+    rolled_back: FxHashMap<Text, annotation::Rollback>,
     waiting_pods: FxHashSet<Text>,
 }
 
@@ -87,4 +87,9 @@ impl Gangs {
 /// Depth first.
 fn sets(group: &Group) -> Vec<&PodSet> {
     group.sets.iter().chain(group.groups.iter().flat_map(sets)).collect()
+}
+
+fn has_residents(view: &View, claim: &Text) -> bool {
+    let mut pods = view.node_of_claim(claim).into_iter().flat_map(|node| view.index.pods_on(&node.name));
+    pods.any(|it| it.pod.role == Role::Workload && !it.is_finished())
 }

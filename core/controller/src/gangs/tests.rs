@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::driver::Driver;
 use crate::driver::fixture::writes;
-use crate::message::PlanInput;
+use crate::message::{Command, PlanInput, Step};
 use crate::objects::GANGS;
 
 /// As the first release wrote it.
@@ -65,14 +65,30 @@ fn take_over(driver: &mut Driver) {
 
 /// Plans so much later, and returns the writes to claims that follow. No pool sells anything.
 fn plan_after(driver: &mut Driver, seconds: i64) -> Vec<String> {
+    note_plan_after(driver, seconds);
+    writes_after_reads(driver)
+}
+
+fn note_plan_after(driver: &mut Driver, seconds: i64) {
     driver.pass(seconds);
     let PlanInput { snapshot, inputs } = driver.snapshot();
     let plan = joiner_planner::provision(&snapshot, &inputs);
     driver.steering.nominate(&driver.view, &mut driver.out, &snapshot, [], &plan.placements);
     driver.gangs.note_plan(&driver.view, &mut driver.out, &snapshot, &plan, &[]);
     driver.route_signals();
-    let mut all: Vec<_> =
-        driver.view.index.claims().flat_map(|claim| writes(driver.gangs.reconcile_claim(claim))).collect();
+}
+
+fn writes_after_reads(driver: &mut Driver) -> Vec<String> {
+    for claim in Vec::from_iter(driver.gangs.rolled_back.keys().cloned()) {
+        driver.gangs.note_pods_read(&driver.view, &mut driver.out, claim);
+    }
+    driver.route_signals();
+    let mut all: Vec<_> = driver
+        .view
+        .index
+        .claims()
+        .flat_map(|claim| writes(driver.gangs.reconcile_claim(&driver.view, claim)))
+        .collect();
     all.sort();
     all
 }
@@ -173,6 +189,21 @@ fn time_with_no_leader_costs_a_request_no_nodes_and_nodes_that_are_rolled_back_a
     // The answer could never be written.
     assert_eq!(plan_after(&mut driver, 300), ["delete claim a"]);
     assert!(!answer(&driver).contains("Provisioned"), "{}", answer(&driver));
+}
+
+#[test]
+fn a_rollback_spares_a_node_on_which_the_read_finds_a_pod() {
+    let mut driver = Driver::for_test();
+    request(&mut driver, json!({}));
+    inherit(&mut driver, &["a"], UP);
+    note_plan_after(&mut driver, 1);
+    note_plan_after(&mut driver, 300);
+    let step = driver.gangs.reconcile_claim(&driver.view, driver.view.index.claim("a").unwrap());
+    assert!(matches!(&step, Step::Run(command) if matches!(**command, Command::InOrder(_))));
+
+    driver.apply("v1", "Pod", "late", json!({"spec": {"nodeName": "a"}}));
+    assert!(!writes_after_reads(&mut driver).contains(&"delete claim a".into()));
+    assert!(driver.view.leaving.is_empty());
 }
 
 #[test]

@@ -128,6 +128,8 @@ pub(crate) enum Signal {
     },
     /// The uid and name of each node whose pods have been read.
     DrainsConfirmed(Vec<(Text, Text)>),
+    /// The pods of this claim's node have been read, for a gang's rollback.
+    GangPodsRead(Text),
     InstanceMissing(Arc<NodeRecord>),
     InstanceTerminating {
         provider_id: Text,

@@ -59,7 +59,9 @@ impl Rolling {
         }
         // A PDB that never allows an eviction means "leave it alone". Detached, the pod would no longer count for it.
         if view.last_snapshot.pdbs_never_allow(&record.pod) {
-            return evict_if_draining(None);
+            // An eviction could succeed only if the PDB has changed, and would then take the workload down.
+            let why = "has a PodDisruptionBudget that allows no eviction";
+            return if is_draining { self.wait(view, out, record, why) } else { Verdict::Cancel };
         }
         if !self.can_surge(record, &strategy) {
             let why = format!("is the last Ready pod of {}, and waits for another", strategy.workload);

@@ -10,15 +10,16 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::message::Source;
+use crate::options::Options;
 
 /// A batch of this many bytes waits no longer, so a burst is neither slowed nor held in memory.
 const FULL: usize = 128 * 1024;
 
-/// No decision needs these kinds sooner: any watch may lag as much, and evictions follow a consistent read.
-fn period(source: Source) -> Duration {
+/// Any watch may lag as much, so what cannot be undone follows a consistent read.
+pub(super) fn period(source: Source, options: &Options) -> Duration {
     match source {
-        // Well under the default `--batch-idle-duration`, so that pods which come together are planned together.
-        Source::Index(Kind::Pod) => Duration::from_millis(500),
+        // Pods that come together must still be planned together.
+        Source::Index(Kind::Pod) => Duration::from_millis(500).min(options.batch_idle_duration / 2),
         Source::Index(Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet) => Duration::from_secs(2),
         Source::Index(Kind::PodDisruptionBudget) => Duration::from_secs(1),
         _ => Duration::ZERO,
@@ -43,8 +44,8 @@ pub(super) struct Batch {
 
 impl Batch {
     /// Periods count from `origin`, which is in the past.
-    pub(super) fn new(source: Source, origin: Instant) -> Self {
-        Self { bytes: Vec::new(), complete: 0, period: period(source), origin, period_end: origin }
+    pub(super) fn new(period: Duration, origin: Instant) -> Self {
+        Self { bytes: Vec::new(), complete: 0, period, origin, period_end: origin }
     }
 
     pub(super) fn push(&mut self, data: &[u8]) {
@@ -73,12 +74,16 @@ impl Batch {
     }
 }
 
-/// Keeps only the last modification of each object, as a list would.
+/// Keeps only the last of an object's modifications in each run of them. None passes the creation or deletion of another
+/// object: a pod must be seen to stop before its successor appears.
 fn drop_superseded(lines: &mut Vec<serde_json::Result<Line>>) {
     let mut modified_later = FxHashSet::default();
     lines.reverse();
     lines.retain(|line| {
         let modified = line.as_ref().ok().filter(|it| it.r#type == "MODIFIED");
+        if modified.is_none() {
+            modified_later.clear();
+        }
         modified.and_then(|it| it.object.meta().uid.clone()).is_none_or(|uid| modified_later.insert(uid))
     });
     lines.reverse();
@@ -105,8 +110,7 @@ mod tests {
     #[test]
     fn the_first_event_is_due_at_once_and_the_next_when_the_period_ends() {
         let origin = Instant::now();
-        let (mut batch, now) =
-            (Batch::new(Source::Index(Kind::Deployment), origin), origin + Duration::from_millis(2300));
+        let (mut batch, now) = (Batch::new(Duration::from_secs(2), origin), origin + Duration::from_millis(2300));
         let second = line("ADDED", "b", 2);
         let (start, end) = second.split_at(9);
         batch.push((line("ADDED", "a", 1) + start).as_bytes());
@@ -122,11 +126,18 @@ mod tests {
 
     #[test]
     fn only_a_modification_that_a_later_one_replaces_is_dropped() {
-        let events = [("ADDED", "a"), ("MODIFIED", "a"), ("MODIFIED", "b"), ("MODIFIED", "a"), ("DELETED", "a")];
+        let events = [
+            ("ADDED", "a"),
+            ("MODIFIED", "a"),
+            ("MODIFIED", "b"),
+            ("MODIFIED", "a"),
+            ("ADDED", "c"),
+            ("MODIFIED", "a"),
+        ];
         let text = String::from_iter(events.iter().zip(1..).map(|((r#type, uid), at)| line(r#type, uid, at)));
-        for (kind, kept) in [(Kind::Pod, "1 3 4 5 unreadable"), (Kind::NodeClaim, "1 2 3 4 5 unreadable")] {
-            let mut batch = Batch::new(Source::Index(kind), Instant::now());
-            batch.push(format!("{text}{{]\n{}", line("MODIFIED", "b", 6)).as_bytes());
+        for (period, kept) in [(1, "1 3 4 5 6 unreadable"), (0, "1 2 3 4 5 6 unreadable")] {
+            let mut batch = Batch::new(Duration::from_secs(period), Instant::now());
+            batch.push(format!("{text}{{]\n{}", line("MODIFIED", "b", 7)).as_bytes());
             assert_eq!(versions(batch.take(Instant::now())).join(" "), kept);
         }
     }

@@ -11,10 +11,11 @@ use kube::core::{ApiResource, Request, Status};
 use kube::runtime::watcher::Event;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::batch::{Batch, Line};
+use super::batch::{self, Batch, Line};
 use crate::back_off::doubling;
 use crate::client::{Api, ApiError, Call, JSON, Page, unanswered};
 use crate::message::{Inbox, Message, Signal, Source};
+use crate::options::Options;
 
 /// A watch that outlasts its time-out by this much has a dead connection.
 const SLACK: Duration = Duration::from_secs(15);
@@ -36,7 +37,13 @@ pub(crate) struct NewWatch {
 
 impl NewWatch {
     /// Watches with the same `origin` pass on their batches at the same moments.
-    pub(crate) async fn run(self, api: Api, inbox: Inbox, seconds: u32, origin: Instant) {
+    pub(crate) fn run(
+        self,
+        api: Api,
+        inbox: Inbox,
+        options: &Options,
+        origin: Instant,
+    ) -> impl Future<Output = ()> + use<> {
         let Self { source, resource, kind, is_optional } = self;
         let request = Request::new(RawObject::url_path(&resource, None));
         Watch {
@@ -45,7 +52,8 @@ impl NewWatch {
             source,
             kind,
             request,
-            seconds,
+            seconds: options.watch_seconds,
+            period: batch::period(source, options),
             origin,
             version: None,
             is_behind: false,
@@ -53,7 +61,6 @@ impl NewWatch {
             was_served: false,
         }
         .run(is_optional)
-        .await;
     }
 }
 
@@ -70,6 +77,7 @@ struct Watch {
     request: Request,
     /// How long the server is asked to keep each watch open.
     seconds: u32,
+    period: Duration,
     origin: Instant,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
@@ -157,7 +165,7 @@ impl Watch {
         if std::mem::take(&mut self.absences) > 0 {
             tracing::info!(kind = self.kind, "found an optional kind");
         }
-        let (mut batch, began, mut busy) = (Batch::new(self.source, self.origin), Instant::now(), Duration::ZERO);
+        let (mut batch, began, mut busy) = (Batch::new(self.period, self.origin), Instant::now(), Duration::ZERO);
         let mut has_ended = false;
         while !has_ended {
             match timeout_at(batch.due().unwrap_or(deadline), body.frame()).await {
@@ -242,6 +250,7 @@ mod tests {
     use tokio::sync::mpsc;
 
     use super::*;
+    use crate::driver::Driver;
 
     #[tokio::test]
     async fn the_index_hears_of_a_list_before_the_server_answers() {
@@ -253,7 +262,12 @@ mod tests {
             kind: "a".into(),
             is_optional: false,
         };
-        tokio::spawn(watch.run(Api(Client::new(silent, "default")), Inbox(sender), 55, Instant::now()));
+        tokio::spawn(watch.run(
+            Api(Client::new(silent, "default")),
+            Inbox(sender),
+            &Driver::for_test().view.options,
+            Instant::now(),
+        ));
         let first = timeout(Duration::from_secs(60), messages.recv()).await;
         assert!(matches!(first, Ok(Some(Message::Watch(_, Event::Init)))));
     }

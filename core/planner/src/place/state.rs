@@ -1,9 +1,10 @@
 //! The working state of a search. Changes are logged on a trail, so that a what-if is undone and nothing is copied.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use joiner_model::{Pod, Rates};
+use joiner_model::{Pod, Rates, Text};
 use rustc_hash::FxHashMap;
 
 use super::planned_node::PlannedNode;
@@ -75,6 +76,8 @@ pub(crate) struct SearchState<'p, 's> {
     pub(crate) planned: Vec<PlannedNode>,
     /// The planned nodes before this one are written as NodeClaims, so their cells can no longer be narrowed.
     pub(crate) written: usize,
+    /// By position, the written nodes whose NodeClaims name one zone.
+    pub(crate) named_zones: BTreeMap<usize, &'s Text>,
     /// Of the replacements for static pools, which are not planned nodes.
     pub(crate) static_rates: Vec<Rates>,
     /// Pods placed on existing nodes.
@@ -109,6 +112,7 @@ impl<'p, 's> SearchState<'p, 's> {
             balances: problem.market.quota.opening_balances(),
             planned: Vec::new(),
             written: 0,
+            named_zones: BTreeMap::new(),
             static_rates: Vec::new(),
             on_hosts: Vec::new(),
             closed: problem.market.no_cells(),

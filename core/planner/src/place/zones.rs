@@ -14,19 +14,28 @@ impl<'s> SearchState<'_, 's> {
         self.problem.market.offer(size).offering.labels.get(keys::ZONE)
     }
 
-    /// By position, the planned nodes from `first` on that are to be launched in one zone. The rest keep their choice.
-    pub(crate) fn choose_zones(&self, first: usize) -> BTreeMap<usize, &'s Text> {
-        let (mut chosen, mut nodes_in) = (BTreeMap::new(), BTreeMap::<&Text, u32>::new());
+    /// Names the zone of those planned nodes from `first` on that are to be launched in one. The rest keep their choice.
+    pub(crate) fn choose_zones(&mut self, first: usize) {
+        self.named_zones.retain(|at, _| *at < first);
         if first == self.planned.len() {
-            return chosen;
+            return;
+        }
+        let (mut chosen, mut nodes_in) = (std::mem::take(&mut self.named_zones), BTreeMap::<&Text, u32>::new());
+        let mut sites = self.sites(first);
+        // Earlier moves of the plan may have taken the workload's other replicas.
+        for &at in chosen.keys() {
+            for owner in self.planned[at].placements.iter().filter_map(|placed| self.owner_of(placed)) {
+                sites.get_mut(owner).into_iter().for_each(|sites| *sites.entry(Site::Planned(at)).or_default() += 1);
+            }
         }
         let open = Vec::from_iter(self.planned[first..].iter().map(|node| self.zones_at_its_price(node)));
-        for sites in self.sites(first).values().filter(|sites| sites.len() > 1) {
+        for sites in sites.values().filter(|sites| sites.len() > 1) {
             let settled = |site: &Site| match *site {
                 Site::Host(host) => self.problem.hosts[host].node.labels.get(keys::ZONE),
-                Site::Planned(at) => {
-                    chosen.get(&at).or(open[at - first].first().filter(|_| open[at - first].len() == 1)).copied()
-                }
+                Site::Planned(at) => chosen
+                    .get(&at)
+                    .or_else(|| open[at - first].first().filter(|_| open[at - first].len() == 1))
+                    .copied(),
             };
             let mut zones = BTreeSet::from_iter(sites.keys().filter_map(settled));
             let unsettled = sites.keys().filter(|site| settled(site).is_none());
@@ -43,7 +52,7 @@ impl<'s> SearchState<'_, 's> {
                 *nodes_in.entry(zone).or_default() += 1;
             }
         }
-        chosen
+        self.named_zones = chosen;
     }
 
     /// None for a node that must keep a variety of options.

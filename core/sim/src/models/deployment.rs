@@ -13,7 +13,11 @@ pub(super) fn sync(store: &mut Store, owned: &Owned, key: &Key, deployment: &Val
     let (spec, wanted) = (&deployment["spec"], deployment.replicas());
     let mut old = owned.controlled(store, deployment);
     old.sort_by(|a, b| a.1["metadata"]["creationTimestamp"].text().cmp(b.1["metadata"]["creationTimestamp"].text()));
-    let Some(at) = old.iter().position(|(_, set)| has_template_of(set, deployment)) else {
+    let (is_paused, current) =
+        (spec["paused"] == true, old.iter().position(|(_, set)| has_template_of(set, deployment)));
+    let newest_in_use = || old.iter().rposition(|(_, set)| set.replicas() > 0).or(current);
+    let Some(at) = (if is_paused { newest_in_use() } else { current }) else {
+        // A manifest's pods exist even if it is paused, as they do in a plan.
         let _ = store.create(new_set(deployment));
         return;
     };
@@ -25,7 +29,10 @@ pub(super) fn sync(store: &mut Store, owned: &Owned, key: &Key, deployment: &Val
         |store: &mut Store, key: &Key, replicas: i64| store.edit(key, |set| set["spec"]["replicas"] = replicas.into());
     let old_replicas = sum(Fields::replicas);
 
-    if spec["strategy"]["type"] == "Recreate" {
+    if is_paused {
+        // It scales, but moves no pod to another template.
+        scale(store, &new_key, (wanted - old_replicas).max(0));
+    } else if spec["strategy"]["type"] == "Recreate" {
         old.iter().for_each(|(key, _)| scale(store, key, 0));
         // The old pods must be gone, not just stopping.
         if old.iter().all(|(_, set)| set.replicas() == 0 && owned.controlled(store, set).is_empty()) {

@@ -233,18 +233,15 @@ fn the_cost_of_an_edit_that_takes_too_many_rounds_cannot_be_told() {
     let node = |n| {
         objects[1..4].join("\n---\n").replace("\"one\"", &format!("\"n{n}\"")).replace("abc-x", &format!("abc-{n}"))
     };
-    // It lets one node go in each round.
-    let pdb = json!({
-        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web", "namespace": "shop"},
-        "spec": {"maxUnavailable": 1, "selector": {}}, "status": {"disruptionsAllowed": 1},
-    });
-    let all = Vec::from_iter([objects[0].clone(), pdb.to_string()].into_iter().chain((0..250).map(node)));
+    // A static pool with room for one more node replaces one in each round.
     let mut edit: Value = serde_json::from_str(&objects[0]).unwrap();
+    (edit["spec"]["replicas"], edit["spec"]["limits"]) = (json!(250), json!({"nodes": 251}));
+    let all = Vec::from_iter([edit.to_string()].into_iter().chain((0..250).map(node)));
     edit["spec"]["template"]["metadata"] = json!({"labels": {"release": "2"}});
     let folder = Folder::new();
     folder.write("dump.yaml", all.join("\n---\n")).write("edit.yaml", edit.to_string());
-    let run =
-        folder.run(&["-f=dump.yaml", "-f=edit.yaml", "--instance-types-file-path=types.json", "--max-hourly-cost=999"]);
+    let files = ["-f=dump.yaml", "-f=edit.yaml", "--instance-types-file-path=types.json"];
+    let run = folder.run(&[&files[..], &["--feature-gates=StaticCapacity=true", "--max-hourly-cost=999"]].concat());
     assert_eq!(run.code, Some(3), "{}", run.out);
     assert_mentions(&run.err, &["cannot tell, because moves are still to make"]);
     assert_mentions(&run.out, &["not yet those at rest"]);
@@ -260,7 +257,7 @@ fn with_canary(last_pod_event: &str, pod_is_ready: &str) -> Folder {
     claim["metadata"]["creationTimestamp"] = json!(NOW);
     claim["status"]["conditions"] = json!([condition("Registered"), condition("Initialized")]);
     claim["status"]["lastPodEventTime"] = json!(last_pod_event);
-    objects[1]["metadata"]["creationTimestamp"] = json!("2020-01-01T00:00:00Z");
+    objects[1]["metadata"]["creationTimestamp"] = json!("2026-05-31T00:00:00Z");
     objects[1]["metadata"]["annotations"]["karpenter.sh/nodepool-hash"] = json!("1");
     objects[3]["spec"]["nodeName"] = json!("canary");
     objects[3]["status"] = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": pod_is_ready}]});
@@ -272,7 +269,7 @@ fn with_canary(last_pod_event: &str, pod_is_ready: &str) -> Folder {
 
 #[test]
 fn a_canary_with_a_time_at_the_end_of_the_calendar_holds_the_drift() {
-    let plan = with_canary("9999-12-30T21:59:00Z", "False").plan(&["-f", "dump.yaml"]).json();
+    let plan = with_canary("9999-12-30T21:59:00Z", "False").plan(&["-f", "dump.yaml", "--now", NOW]).json();
     assert!(list(&plan["kept"]).iter().any(|it| it["kind"] == "DriftHeld"), "{plan:#}");
 }
 
