@@ -31,6 +31,8 @@ pub(crate) struct History {
     drafts: BTreeMap<Text, (NodeRemovalSpec, Timestamp)>,
     /// Pods that were evicted before their claim was deleted, as one that is replaced first is.
     evicted_early: BTreeMap<Text, BTreeSet<RemovedPod>>,
+    /// Why a claim had drifted when its move committed. A leaving node is no longer marked for its spot risk or share.
+    drifts: BTreeMap<Text, String>,
     /// Claims of which a pod was deleted without an eviction.
     forced: BTreeSet<Text>,
     next_pruning: Timestamp,
@@ -38,6 +40,11 @@ pub(crate) struct History {
 
 /// The move that removes a claim, with the claims that it has launched.
 pub(crate) type MoveOf<'a> = Option<(&'a Disruption, &'a [Text])>;
+
+fn drift_in_snapshot(view: &View, claim: &Text) -> Option<String> {
+    let mut claims = view.last_snapshot.nodes.iter().filter_map(|node| node.claim.as_ref());
+    Some(claims.find(|it| it.name == *claim)?.drift.as_ref()?.reason.to_string())
+}
 
 impl History {
     pub(crate) fn take_over(&mut self, view: &View, out: &mut Outbox) {
@@ -62,7 +69,7 @@ impl History {
                     self.draft(view, out, claim, move_of(name));
                 }
                 if change.new.is_none() {
-                    self.evicted_early.remove(name);
+                    self.note_end_of_move(name);
                     out.wake(Job::RecordRemoval(name.into()));
                 }
             }
@@ -83,10 +90,8 @@ impl History {
         let mut pods = self.evicted_early.remove(&name).unwrap_or_default();
         pods.extend(running.map(|record| removed_pod(view, record)));
         let (reason, started) = (shown_reason(claim), claim.metadata.deletion_timestamp.clone());
-        // Only the snapshot says that a spot node is being replaced for its risk or its pool's share.
-        let mut claims = view.last_snapshot.nodes.iter().filter_map(|node| node.claim.as_ref());
-        let drift = claims.find(|it| it.name == name).and_then(|it| it.drift.as_ref());
-        let drift = drift.map(|it| it.reason.to_string()).or_else(|| Some(claim.condition(DRIFTED)?.reason.clone()));
+        let drift = self.drifts.remove(&name).or_else(|| drift_in_snapshot(view, &name));
+        let drift = drift.or_else(|| Some(claim.condition(DRIFTED)?.reason.clone()));
         let spec = NodeRemovalSpec {
             node: node.into(),
             node_pool: pool_of(claim).into(),
@@ -142,7 +147,12 @@ impl History {
         reason
     }
 
+    pub(crate) fn note_commit(&mut self, view: &View, claim: &Text) {
+        self.drifts.extend(drift_in_snapshot(view, claim).map(|reason| (claim.clone(), reason)));
+    }
+
     pub(crate) fn note_end_of_move(&mut self, claim: &str) {
+        self.drifts.remove(claim);
         self.evicted_early.remove(claim);
     }
 

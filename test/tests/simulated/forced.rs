@@ -57,7 +57,8 @@ fn a_dead_node_goes_without_the_gate_unless_it_is_protected() -> Result<()> {
         assert!(kept.keeps_its_pod());
 
         tokio::time::sleep(A_WHILE).await;
-        cluster.scale("kept", 0)?;
+        let release = annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "true");
+        cluster.patch(Kind::Pod, cluster.pods_of("kept")[0].name(), release)?;
         tokio::time::sleep(A_WHILE).await;
         assert!(kept.claim().is_none_or(|claim| claim.is_deleting()));
         Ok(())

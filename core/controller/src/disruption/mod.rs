@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use joiner_crds::condition::INITIALIZED;
 use joiner_crds::{Conditioned, NodeClaim};
-use joiner_model::{DisruptionReason, Pod, Snapshot, Text, Timestamp};
+use joiner_model::{DisruptionReason, Pod, Role, Snapshot, Text, Timestamp};
 use joiner_state::{Change, Context, Kind, NodeRecord, PodRecord, Transition};
 use rustc_hash::{FxHashMap, FxHashSet};
 use search::Urgency;
@@ -136,17 +136,20 @@ impl Disruption {
         let unranked = |pod: &Pod| Pod { own_deletion_cost: None, ..pod.clone() };
         if differs(change, |record| (unranked(&record.pod), record.node.clone(), record.is_finished())) {
             self.trigger_search(view, out, Urgency::Routine);
+            // A pod can keep a node that has died, or that never came up.
+            let pod = change.latest().filter(|record| record.pod.role != Role::Daemon);
+            let node = pod.and_then(|record| view.index.node(record.node.as_ref()?));
+            if node
+                .is_some_and(|it| !it.is_ready() || view.index.claim_of(it).is_some_and(|it| !it.is_true(INITIALIZED)))
+            {
+                self.trigger_forced(out);
+            }
         }
         if let Some(record) = change.new.as_ref().filter(|_| differs(change, |it| it.invalid_do_not_disrupt().cloned()))
         {
             report::invalid_protection(out, record);
         }
         let claim = change.node_with_pod_event().and_then(|node| view.claim_of_node(node));
-        // Pods can keep a node that never came up, or that has died.
-        let is_down = |node: &Arc<NodeRecord>| !node.is_ready();
-        if claim.is_some_and(|it| !it.is_true(INITIALIZED) || view.index.node_of(it).is_some_and(is_down)) {
-            self.trigger_forced(out);
-        }
         if let Some(name) = claim.map(|claim| Text::from(name_of(&**claim))) {
             self.last_pod_events.insert(name.clone(), view.now);
             out.wake(Job::Claim(name));

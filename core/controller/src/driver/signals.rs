@@ -68,7 +68,10 @@ impl Driver {
                 steering.drop_nominations(out, &name);
                 out.provision();
             }
-            Signal::Leaving { claim, is_leaving: true } => _ = view.leaving.insert(claim),
+            Signal::Leaving { claim, is_leaving: true } => {
+                self.history.note_commit(view, &claim);
+                view.leaving.insert(claim);
+            }
             Signal::Leaving { claim, is_leaving: false } => {
                 view.leaving.remove(&claim);
                 self.history.note_end_of_move(&claim);
