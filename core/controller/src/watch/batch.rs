@@ -18,8 +18,8 @@ const FULL: usize = 128 * 1024;
 /// Any watch may lag as much, so what cannot be undone follows a consistent read.
 pub(super) fn period(source: Source, options: &Options) -> Duration {
     match source {
-        // Pods that come together must still be planned together.
-        Source::Index(Kind::Pod) => Duration::from_millis(500).min(options.batch_idle_duration / 2),
+        // A new node's pods wait for several such periods in a row. Those that come together must be planned together.
+        Source::Index(Kind::Pod) => Duration::from_millis(100).min(options.batch_idle_duration / 2),
         Source::Index(Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet) => Duration::from_secs(2),
         Source::Index(Kind::PodDisruptionBudget) => Duration::from_secs(1),
         _ => Duration::ZERO,
