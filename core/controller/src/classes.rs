@@ -113,6 +113,10 @@ impl Classes {
                     Ok(object) => Arc::new(object),
                     Err(error) => return tracing::error!(class = &*name, %error, "cannot read a node class"),
                 };
+                // A list repeats every class, and a new `Arc` would have each claim's drift checked again.
+                if self.get(&name).is_some_and(|known| known.resource_version() == object.resource_version()) {
+                    return;
+                }
                 let catalog = self.entries.remove(&name).and_then(|entry| entry.catalog);
                 self.entries.insert(name.clone(), Entry { object, catalog, refresh_at: Timestamp::UNIX_EPOCH });
                 out.restart(Job::Class(name));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_crds::condition::{DISRUPTION_REASON, DRIFTED};
 use joiner_crds::{Conditioned, NodeClaim, NodeRemoval, NodeRemovalSpec, RemovedPod};
-use joiner_model::{Disruption, Role, SignedDuration, Text, Timestamp, keys};
+use joiner_model::{Disruption, Role, SignedDuration, Snapshot, Text, Timestamp, keys};
 use joiner_state::{Change, Kind, PodRecord};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -40,11 +40,6 @@ pub(crate) struct History {
 
 /// The move that removes a claim, with the claims that it has launched.
 pub(crate) type MoveOf<'a> = Option<(&'a Disruption, &'a [Text])>;
-
-fn drift_in_snapshot(view: &View, claim: &Text) -> Option<String> {
-    let mut claims = view.last_snapshot.nodes.iter().filter_map(|node| node.claim.as_ref());
-    Some(claims.find(|it| it.name == *claim)?.drift.as_ref()?.reason.to_string())
-}
 
 impl History {
     pub(crate) fn take_over(&mut self, view: &View, out: &mut Outbox) {
@@ -90,8 +85,7 @@ impl History {
         let mut pods = self.evicted_early.remove(&name).unwrap_or_default();
         pods.extend(running.map(|record| removed_pod(view, record)));
         let (reason, started) = (shown_reason(claim), claim.metadata.deletion_timestamp.clone());
-        let drift = self.drifts.remove(&name).or_else(|| drift_in_snapshot(view, &name));
-        let drift = drift.or_else(|| Some(claim.condition(DRIFTED)?.reason.clone()));
+        let drift = self.drifts.remove(&name).or_else(|| Some(claim.condition(DRIFTED)?.reason.clone()));
         let spec = NodeRemovalSpec {
             node: node.into(),
             node_pool: pool_of(claim).into(),
@@ -147,8 +141,11 @@ impl History {
         reason
     }
 
-    pub(crate) fn note_commit(&mut self, view: &View, claim: &Text) {
-        self.drifts.extend(drift_in_snapshot(view, claim).map(|reason| (claim.clone(), reason)));
+    /// `snapshot` is the last before some moves committed.
+    pub(crate) fn note_commits(&mut self, view: &View, snapshot: &Snapshot) {
+        let claims = snapshot.nodes.iter().filter(|node| !node.leaving).filter_map(|node| node.claim.as_ref());
+        let committed = claims.filter(|claim| view.leaving.contains(&claim.name));
+        self.drifts.extend(committed.filter_map(|it| Some((it.name.clone(), it.drift.as_ref()?.reason.to_string()))));
     }
 
     pub(crate) fn note_end_of_move(&mut self, claim: &str) {

@@ -61,10 +61,10 @@ pub struct Options {
     pub(crate) planning: PlanningFlags,
     /// The server ends each watch after this long, which shows that its connection is alive. At most 290.
     #[arg(skip = 55_u32)]
-    pub watch_seconds: u32,
-    /// Whether to look for a leader in another namespace even with leader election off.
+    pub(crate) watch_seconds: u32,
+    /// Whether to look for another leader even with leader election off.
     #[arg(skip = true)]
-    pub checks_for_rivals: bool,
+    pub(crate) checks_for_rivals: bool,
 
     #[command(flatten)]
     _accepted: Accepted,
@@ -99,6 +99,12 @@ impl Options {
         let command = Self::augment_args(clap::Command::new("joiner")).mut_args(|arg| arg.env(None));
         let defaults = Self::from_arg_matches(&command.try_get_matches_from(["joiner"])?)?;
         Ok(Self { planning, disable_leader_election: !holds_lease, ..defaults })
+    }
+
+    /// For a simulation in which no connection dies and no other controller starts. Checking for either is most of
+    /// what an idle controller does.
+    pub fn undisturbed(planning: PlanningFlags) -> Result<Self, clap::Error> {
+        Ok(Self { watch_seconds: 290, checks_for_rivals: false, ..Self::embedded(planning, false)? })
     }
 
     /// The `ReservedCapacity` gate.

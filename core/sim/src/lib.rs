@@ -49,9 +49,7 @@ pub fn simulate(scenario: Scenario, mut progress: impl FnMut(Duration)) -> Resul
     let Scenario { objects, cloud, planning, timeline, start, warm_up, duration, seed, delays } = scenario;
     let failed =
         |message: &dyn ToString| Error { origin: "the simulated controller".into(), message: message.to_string() };
-    let mut options = joiner_controller::Options::embedded(planning, false).map_err(|error| failed(&error))?;
-    // No connection dies and no other controller starts. Checking for either is most of what an idle controller does.
-    (options.watch_seconds, options.checks_for_rivals) = (290, false);
+    let options = joiner_controller::Options::undisturbed(planning).map_err(|error| failed(&error))?;
     Simulation::run(cloud, delays, start - warm_up, seed, async |simulation| {
         simulation.world().import(objects)?;
         let mut replica = simulation.start_replica(options, Duration::from_millis(100));

@@ -116,9 +116,7 @@ impl Cluster<'_> {
 
     /// As in `joiner simulate`: with no lease to renew, an idle day passes far more quickly.
     pub(crate) fn start_undisturbed_controller(&self) -> Result<Replica> {
-        let mut options = Options::embedded(Flags::try_parse_from(["joiner"])?.planning, false)?;
-        (options.watch_seconds, options.checks_for_rivals) = (290, false);
-        Ok(self.start_replica(options, Duration::ZERO))
+        Ok(self.start_replica(Options::undisturbed(Flags::try_parse_from(["joiner"])?.planning)?, Duration::ZERO))
     }
 
     pub(crate) fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
@@ -161,7 +159,7 @@ impl Cluster<'_> {
     }
 }
 
-fn named(kind: Kind, name: &str) -> Value {
+pub(crate) fn named(kind: Kind, name: &str) -> Value {
     json!({"apiVersion": kind.api_resource().api_version, "kind": kind.name(), "metadata": {"name": name}})
 }
 

@@ -42,12 +42,12 @@ async fn drift(cluster: &Cluster<'_>, flags: &[&str], objects: &[Value]) -> Resu
     let controller = cluster.start_controller(flags, Duration::ZERO)?;
     cluster.wait_for("the pods", || objects[0]["spec"]["replicas"] == ready(cluster)).await?;
     cluster.world().start_measuring();
-    cluster.patch(
-        Kind::NodePool,
-        "default",
-        json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}),
-    )?;
+    edit_template(cluster)?;
     Ok(controller)
+}
+
+fn edit_template(cluster: &Cluster) -> Result<()> {
+    cluster.patch(Kind::NodePool, "default", json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}))
 }
 
 /// Returns the number of outages.
@@ -130,8 +130,7 @@ fn a_last_pod_is_replaced_first_when_the_budget_that_held_its_drain_is_deleted()
             let _controller = cluster.start_controller(&[], Duration::ZERO)?;
             cluster.wait_for("the pod", || ready(cluster) == 1).await?;
             cluster.world().start_measuring();
-            let edit = json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}});
-            cluster.patch(Kind::NodePool, "default", edit)?;
+            edit_template(cluster)?;
             cluster.wait_for("the drain", || cluster.list(Kind::Node).iter().any(|node| node.is_deleting())).await?;
             sleep(Duration::from_secs(60 + wait)).await;
             cluster.world().act(Action::Delete(pdb("web", "web", 0)))?;
@@ -243,8 +242,7 @@ fn no_move_starts_that_would_wait_for_ever_on_the_last_ready_pod() -> Result<()>
         cluster.apply([class("default"), pool("default", json!({})), merged(web, json!({"kind": "StatefulSet"}))])?;
         let _controller = cluster.start_controller(&[], Duration::ZERO)?;
         cluster.wait_for("the first pod", || ready(cluster) == 1).await?;
-        let release = json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}});
-        cluster.patch(Kind::NodePool, "default", release)?;
+        edit_template(cluster)?;
         sleep(Duration::from_mins(20)).await;
         assert_eq!(Vec::from_iter(cluster.list(Kind::NodeClaim).iter().map(|it| it.is_deleting())), [false]);
         Ok(())

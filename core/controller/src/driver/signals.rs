@@ -68,10 +68,7 @@ impl Driver {
                 steering.drop_nominations(out, &name);
                 out.provision();
             }
-            Signal::Leaving { claim, is_leaving: true } => {
-                self.history.note_commit(view, &claim);
-                view.leaving.insert(claim);
-            }
+            Signal::Leaving { claim, is_leaving: true } => _ = view.leaving.insert(claim),
             Signal::Leaving { claim, is_leaving: false } => {
                 view.leaving.remove(&claim);
                 self.history.note_end_of_move(&claim);
@@ -93,6 +90,7 @@ impl Driver {
             Signal::Replanned(input, verdicts) => disruption.start_moves(view, out, &input, verdicts),
             Signal::MovePodsRead { id, since } => disruption.note_pods_read(view, out, id, since),
             Signal::MovesCommitted(snapshot, moves) => {
+                self.history.note_commits(view, &snapshot);
                 let (mut claims, mut placements) = (Vec::new(), Vec::new());
                 for (id, plan) in moves {
                     let reason = deletions::label(plan.reason);

@@ -1,5 +1,5 @@
-//! Leases of our name in other namespaces. A lease excludes only the controllers of its own, and two that lead at once
-//! both launch and delete nodes.
+//! Leases of our name that we do not compete for: those of other namespaces, or all if leader election is off. Two
+//! controllers that lead at once both launch and delete nodes.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -103,14 +103,14 @@ impl Rivals {
                 Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
                     if !std::mem::replace(&mut self.is_refusal_logged, true) {
                         let error = status.message;
-                        tracing::warn!(error, "cannot look for a leader in another namespace; allow listing leases");
+                        tracing::warn!(error, "cannot look for another leader; allow listing leases");
                     }
                     return None;
                 }
                 Ok(Err(error)) => censor(error).to_string(),
                 Err(elapsed) => elapsed.to_string(),
             };
-            tracing::error!(lease = self.name, error = problem, "cannot look for a leader in another namespace");
+            tracing::error!(lease = self.name, error = problem, "cannot look for another leader");
             sleep(RETRY).await;
         }
     }

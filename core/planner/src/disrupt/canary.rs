@@ -121,7 +121,7 @@ impl PoolDrift {
         // A node launched after the soak shows that the canary has passed, so new pods no longer restart it.
         let is_followed = |at: Timestamp| later.last().is_some_and(|node| at <= created(node));
         let registered = canaries.iter().map(|node| node.claim.as_ref()?.registered).max().flatten();
-        let has_passed = registered.and_then(|at| at.checked_add(canary.soak).ok()).is_some_and(is_followed);
+        let has_passed = registered.is_some_and(|at| is_followed(after(at, canary.soak)));
         if let Some(until) = soaked.filter(|at| now < *at && !has_passed) {
             (self.room, self.progress.hold, self.review_at) =
                 (Some(0), Some(DriftHold::Soaking { until }), Some(until));

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use joiner_model::{
-    Claim, DisruptionReason::Expired, Node, Pool, Schedule, SignedDuration, Snapshot, Text, Timestamp, before,
+    Claim, DisruptionReason::Expired, Node, Pool, Schedule, SignedDuration, Snapshot, Text, Timestamp, after, before,
 };
 use rustc_hash::FxHashMap;
 
@@ -60,7 +60,7 @@ fn start_to_end_by(end: Timestamp, needed: SignedDuration, closures: &[Schedule]
     let mut start = before(end, needed);
     for _ in 0..MAX_WINDOWS {
         // Keep clear of a window's opening too, or a search that runs a moment late would miss the start.
-        let times = [start, start.checked_add(needed / 2).unwrap_or(start)];
+        let times = [start, after(start, needed / 2)];
         let opened = closures.iter().flat_map(|window| {
             times.map(|time| {
                 let opening = Some(window.opening(time)).filter(|opening| opening.is_open)?;

@@ -41,7 +41,7 @@ pub(super) fn read(mut input: Input, options: &Options) -> Result<(Input, String
 
 async fn read_into(input: &mut Input, options: &Options) -> Result<String, String> {
     let Input { objects, whole, classes, scalers, usage, findings, namespace, .. } = input;
-    let server = Server::connect(options).await?;
+    let server = Server::connect(options, Retries::Default).await?;
     *namespace = Some(server.client.default_namespace().to_owned());
 
     let (settings, mut forbidden) = (options.settings(), Vec::new());
@@ -97,7 +97,7 @@ async fn read_into(input: &mut Input, options: &Options) -> Result<String, Strin
     if options.reads_usage {
         let resource = Usage::api_resource();
         // While metrics-server is down the answer is 503, which kube would retry until the time-out.
-        let server = server.without_retries();
+        let server = Server::connect(options, Retries::None).await?;
         match server.list(&resource, |raw| drop(usage.add(&value_of(raw)))).await {
             Ok(()) | Err(ListError::Absent) => {}
             Err(why) => findings.notes.push(format!("The metrics API gave no use: {}.", server.cause(&resource, why))),
@@ -115,10 +115,14 @@ fn value_of(raw: &RawObject) -> serde_json::Value {
     serde_json::from_str(raw.json().get()).unwrap_or_default()
 }
 
-#[derive(Clone)]
+#[derive(PartialEq)]
+enum Retries {
+    Default,
+    None,
+}
+
 struct Server {
     client: Client,
-    config: Config,
     url: String,
     /// The program that the kubeconfig gets credentials from, if any.
     plugin: String,
@@ -133,7 +137,7 @@ enum ListError {
 }
 
 impl Server {
-    async fn connect(options: &Options) -> Result<Self, String> {
+    async fn connect(options: &Options, retries: Retries) -> Result<Self, String> {
         let unusable = |error: &dyn std::error::Error| {
             format!(
                 "no cluster to read: {}. Give manifests with -f, or check --kubeconfig and --context",
@@ -150,19 +154,14 @@ impl Server {
             Err(error) => Config::incluster().map_err(|_| unusable(&error))?,
         };
         config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.default_retry = retries == Retries::Default;
         let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone()).unwrap_or_default();
-        let client = Client::try_from(config.clone()).map_err(|error| match plugin_failure(&error, &plugin) {
+        let client = Client::try_from(config).map_err(|error| match plugin_failure(&error, &plugin) {
             Some(failure) => format!("cannot log in to the cluster at {url}: {failure}"),
             None => unusable(&error),
         })?;
-        Ok(Self { client, config, url, plugin, timeout: options.request_timeout })
-    }
-
-    fn without_retries(&self) -> Self {
-        let mut config = self.config.clone();
-        config.default_retry = false;
-        Self { client: Client::try_from(config).unwrap_or_else(|_| self.client.clone()), ..self.clone() }
+        Ok(Self { client, url, plugin, timeout: options.request_timeout })
     }
 
     async fn list(&self, resource: &ApiResource, mut each: impl FnMut(&RawObject)) -> Result<(), ListError> {
