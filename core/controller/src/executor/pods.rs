@@ -88,26 +88,24 @@ impl Executor {
     }
 
     pub(super) async fn evict_pod(&self, record: Arc<PodRecord>, keeps: Option<ReadyPods>) -> Done {
-        if let Some(ReadyPods { owner, least }) = keeps
-            && let Some(kind) = Kind::of("apps/v1", &owner.kind)
-        {
-            let call = Call::get(path::named(kind, &owner.namespace, &owner.name)).in_lane(Lane::Evictions);
-            let list: Value = self.api.fetch(call).await?;
-            let (spec, status) = (&list["items"][0]["spec"], &list["items"][0]["status"]);
-            if spec["replicas"].as_u64().unwrap_or(1).min(status["readyReplicas"].as_u64().unwrap_or(0)) < least.into()
-            {
-                return self.signal(Signal::EvictionPostponed(record.pod.uid.clone())).await;
-            }
+        // A worker may ask for protection as it takes a job, and the watches are a moment behind.
+        let (now, can_spare) = futures::try_join!(self.read_pod(&record.pod), self.has_ready_pods(keeps))?;
+        let changed = now.filter(|raw| !record.is_at(raw.meta().resource_version.as_deref()));
+        match changed.filter(may_be_protected) {
+            Some(raw) => self.index_raw(Kind::Pod, &raw).await?,
+            None if can_spare => return self.remove_pod(record, None).await,
+            None => {}
         }
-        // A worker may ask for protection as it takes a job, and the watch is a moment behind.
-        if let Some(raw) = self.read_pod(&record.pod).await?
-            && !record.is_at(raw.meta().resource_version.as_deref())
-            && [keys::DO_NOT_DISRUPT, keys::SAFE_TO_EVICT].iter().any(|key| raw.json().get().contains(key))
-        {
-            self.index_raw(Kind::Pod, &raw).await?;
-            return self.signal(Signal::EvictionPostponed(record.pod.uid.clone())).await;
-        }
-        self.remove_pod(record, None).await
+        self.signal(Signal::EvictionPostponed(record.pod.uid.clone())).await
+    }
+
+    async fn has_ready_pods(&self, wanted: Option<ReadyPods>) -> Result<bool, ApiError> {
+        let Some(ReadyPods { owner, least }) = wanted else { return Ok(true) };
+        let Some(kind) = Kind::of("apps/v1", &owner.kind) else { return Ok(true) };
+        let call = Call::get(path::named(kind, &owner.namespace, &owner.name)).in_lane(Lane::Evictions);
+        let list: Value = self.api.fetch(call).await?;
+        let (spec, status) = (&list["items"][0]["spec"], &list["items"][0]["status"]);
+        Ok(spec["replicas"].as_u64().unwrap_or(1).min(status["readyReplicas"].as_u64().unwrap_or(0)) >= least.into())
     }
 
     /// Evicts the pod, or deletes it with the time until `deadline` as its grace period.
@@ -130,4 +128,9 @@ impl Executor {
         let result = self.api.send(call.in_lane(Lane::Evictions)).await;
         self.signal(Signal::PodRemovalAnswered { pod: record, deadline, result }).await
     }
+}
+
+fn may_be_protected(pod: &RawObject) -> bool {
+    let annotations = &serde_json::from_str::<Value>(pod.json().get()).unwrap_or_default()["metadata"]["annotations"];
+    [keys::DO_NOT_DISRUPT, keys::SAFE_TO_EVICT].iter().any(|key| annotations.get(key).is_some())
 }
