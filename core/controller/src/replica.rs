@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::clean_up::CleanUp;
-use crate::client::{Api, Clients, throttled};
+use crate::client::{Api, Clients, Throttle, throttled};
 use crate::driver::{self, Driver};
 use crate::error::Error;
 use crate::events::{self, Recorder};
@@ -21,6 +21,7 @@ use crate::lease::{Election, Rivals};
 use crate::message::{Inbox, Message, Query, Signal};
 use crate::options::Options;
 use crate::provider_info::ProviderInfo;
+use crate::watch::Watcher;
 use crate::write_permit::WritePermit;
 
 /// Well within a pod's default grace period.
@@ -34,6 +35,12 @@ const RETRY: Duration = Duration::from_secs(1);
 /// A full inbox slows the watches, which bounds the memory that a burst takes.
 const INBOX: usize = 256;
 
+/// The lease stays on the caller's thread, where a long snapshot never delays it.
+pub(crate) struct Threads {
+    pub(crate) driver: Handle,
+    pub(crate) watches: Handle,
+}
+
 /// Runs a replica on `client`, with no ports and no signals, until `stop` ends. Dropping it is a crash.
 pub async fn run_embedded<P: Provider>(
     options: Options,
@@ -42,14 +49,15 @@ pub async fn run_embedded<P: Provider>(
     provider: impl AsyncFnOnce(Host) -> Result<P, Error>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    run(options, runtime, Handle::current(), |_| Ok(client.clone()), provider, async |_| Ok(()), stop).await
+    let threads = Threads { driver: Handle::current(), watches: Handle::current() };
+    run(options, runtime, threads, |_| Ok(client.clone()), provider, async |_| Ok(()), stop).await
 }
 
 /// `connect` makes a client whose connections end with the permit. `listen` starts the HTTP ports.
 pub(crate) async fn run<P: Provider>(
     options: Options,
     runtime: Runtime,
-    driver_thread: Handle,
+    threads: Threads,
     connect: impl Fn(WritePermit) -> Result<Client, Error>,
     provider: impl AsyncFnOnce(Host) -> Result<P, Error>,
     listen: impl AsyncFnOnce(&Inbox) -> Result<(), Error>,
@@ -66,11 +74,18 @@ pub(crate) async fn run<P: Provider>(
     let unguarded = Api(reader);
     let unelected = if is_dry_run { WritePermit::Never } else { WritePermit::Unconditional };
     let permit = election.as_ref().map_or(unelected, Election::permit);
+    let throttle = Throttle::new(options.kube_client_qps, options.kube_client_burst);
+    // A client queues its requests in a task, which runs where the client was made.
     let client = {
-        // A client queues its requests in a task, which runs where the client was made.
-        let _entered = driver_thread.enter();
+        let _entered = threads.driver.enter();
         let clients = Clients { reader: connect(WritePermit::Unconditional)?, writer: connect(permit.clone())? };
-        throttled(clients, options.kube_client_qps, options.kube_client_burst, permit.clone())
+        throttled(clients, throttle.clone(), permit.clone())
+    };
+    let watcher = {
+        let _entered = threads.watches.enter();
+        let reader = connect(WritePermit::Unconditional)?;
+        let client = throttled(Clients { writer: reader.clone(), reader }, throttle, WritePermit::Never);
+        Watcher { thread: threads.watches.clone(), api: Api(client) }
     };
     let (sender, messages) = mpsc::channel(INBOX);
     let inbox = Inbox(sender);
@@ -86,11 +101,11 @@ pub(crate) async fn run<P: Provider>(
     // Their tasks stop when they are dropped.
     let (mut driver, mut event_writer) = (JoinSet::new(), JoinSet::new());
     if !is_dry_run {
-        event_writer.spawn_on(events::write(executor.api.clone(), events, executor.runtime.rng()), &driver_thread);
+        event_writer.spawn_on(events::write(executor.api.clone(), events, executor.runtime.rng()), &threads.driver);
     }
     let (info, settings) = (ProviderInfo::of(&*provider), settings(&options, &*provider));
     let state = Driver::new(options, info.clone(), settings, recorder, executor.runtime.rng());
-    driver.spawn_on(driver::run(state, executor.clone(), messages), &driver_thread);
+    driver.spawn_on(driver::run(state, executor.clone(), watcher, messages), &threads.driver);
 
     // Every `select!` is biased, since tokio's own random order cannot be seeded.
     let work = async |is_successor| {

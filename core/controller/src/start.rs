@@ -16,9 +16,10 @@ use crate::error::Error;
 use crate::lease::Rivals;
 use crate::message::{Inbox, Job};
 use crate::options::Options;
+use crate::replica::Threads;
 use crate::server::{self, Port};
 use crate::write_permit::WritePermit;
-use crate::{logging, metrics, replica};
+use crate::{logging, metrics, replica, watch};
 use joiner_model::keys;
 
 const CLEAN_UP_DEADLINE: Duration = Duration::from_mins(2);
@@ -74,12 +75,10 @@ fn new_runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-/// For the driver, its watches and its commands. The lease stays on the main thread, where a long snapshot never
-/// delays it. Dropping the sender ends the thread's tasks.
-fn start_driver_thread() -> std::io::Result<(Handle, oneshot::Sender<()>)> {
-    let (runtime, (running, stopped)) = (new_runtime()?, oneshot::channel());
-    let handle = runtime.handle().clone();
-    std::thread::Builder::new().name("driver".into()).spawn(move || {
+/// Dropping the sender ends the thread's tasks.
+fn start_thread(name: &str, runtime: tokio::runtime::Runtime) -> std::io::Result<(Handle, oneshot::Sender<()>)> {
+    let (handle, (running, stopped)) = (runtime.handle().clone(), oneshot::channel());
+    std::thread::Builder::new().name(name.into()).spawn(move || {
         let _ = runtime.block_on(stopped);
         runtime.shutdown_background();
     })?;
@@ -107,6 +106,7 @@ async fn serve<P: Provider>(
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
     let connect = |permit| connect(config.clone(), permit).map_err(Error::NoCluster);
-    let (driver_thread, _running) = start_driver_thread()?;
-    replica::run(options, Runtime::system(), driver_thread, connect, provider, listen, stop).await
+    let (driver, _driving) = start_thread("driver", new_runtime()?)?;
+    let (watches, _watching) = start_thread("watches", watch::thread::runtime(&options)?)?;
+    replica::run(options, Runtime::system(), Threads { driver, watches }, connect, provider, listen, stop).await
 }

@@ -24,7 +24,7 @@ pub(crate) use secrets::censor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-pub(crate) use throttle::{Lane, throttled};
+pub(crate) use throttle::{Lane, Throttle, throttled};
 use tokio::time::timeout;
 
 use crate::objects::name_of;

@@ -26,16 +26,14 @@ pub(crate) enum Lane {
     Events,
 }
 
-struct Throttle {
+pub(crate) struct Throttle {
     bucket: Mutex<Bucket>,
     /// By lane. Each request in flight takes a connection of its own. A busy server shares its time among the
     /// requests that it has, so tolerations, which every binding waits for, get the most.
     slots: [Semaphore; 4],
 }
 
-pub(crate) fn throttled(clients: Clients, qps: u32, burst: u32, permit: WritePermit) -> Client {
-    let bucket = Bucket { tokens: burst.into(), at: Instant::now(), qps: qps.into(), burst: burst.into() };
-    let throttle = Arc::new(Throttle { bucket: Mutex::new(bucket), slots: [24, 48, 16, 1].map(Semaphore::new) });
+pub(crate) fn throttled(clients: Clients, throttle: Arc<Throttle>, permit: WritePermit) -> Client {
     let namespace = clients.reader.default_namespace().to_owned();
     let service = tower::service_fn(move |request: Request<Body>| {
         let (clients, throttle, permit) = (clients.clone(), throttle.clone(), permit.clone());
@@ -61,6 +59,11 @@ async fn send(client: &Client, request: Request<Body>) -> Result<Response<Body>,
 }
 
 impl Throttle {
+    pub(crate) fn new(qps: u32, burst: u32) -> Arc<Self> {
+        let bucket = Bucket { tokens: burst.into(), at: Instant::now(), qps: qps.into(), burst: burst.into() };
+        Arc::new(Self { bucket: Mutex::new(bucket), slots: [24, 48, 16, 1].map(Semaphore::new) })
+    }
+
     async fn wait(&self, lane: Lane) {
         loop {
             let Err(wait) = lock(&self.bucket).take(lane, Instant::now()) else { return };
@@ -107,7 +110,8 @@ mod tests {
     async fn with_no_permit_only_reads_reach_the_api_server() {
         let agreeable = tower::service_fn(async |_| Ok::<_, BoxError>(Response::new(Body::empty())));
         let client = Client::new(agreeable, "default");
-        let api = Api(throttled(Clients { reader: client.clone(), writer: client }, 100, 100, WritePermit::Never));
+        let clients = Clients { reader: client.clone(), writer: client };
+        let api = Api(throttled(clients, Throttle::new(100, 100), WritePermit::Never));
         assert!(api.send(Call::get("/")).await.is_ok());
         for call in [Call::post("/", &()), Call::merge_patch("/", &true.into()), Call::delete("/", "uid", None)] {
             assert_eq!(api.send(call).await.unwrap_err().message, "a dry run writes nothing");

@@ -13,6 +13,7 @@ use super::Driver;
 use super::requests::Awaited;
 use crate::executor::Executor;
 use crate::message::{Inbox, Message, Query, Signal};
+use crate::watch::Watcher;
 
 /// Jobs are due by the wall clock, which can jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -21,7 +22,7 @@ const TURN: usize = 256;
 const STUCK_AFTER: u32 = 30;
 
 /// Dropping it stops every watch and command that it started.
-pub(crate) async fn run(mut driver: Driver, executor: Executor, mut inbox: Receiver<Message>) {
+pub(crate) async fn run(mut driver: Driver, executor: Executor, watcher: Watcher, mut inbox: Receiver<Message>) {
     let (mut messages, mut tasks, started) = (Vec::new(), JoinSet::new(), Instant::now());
     loop {
         driver.set_time(executor.runtime.now());
@@ -46,7 +47,8 @@ pub(crate) async fn run(mut driver: Driver, executor: Executor, mut inbox: Recei
         // A panic leaves the signals after it in the outbox.
         while catch_unwind(AssertUnwindSafe(|| driver.route_signals())).is_err() {}
         for watch in driver.view.watches.take_unstarted() {
-            tasks.spawn(watch.run(executor.api.clone(), executor.inbox.clone(), &driver.view.options, started));
+            let watch = watch.run(watcher.api.clone(), executor.inbox.clone(), &driver.view.options, started);
+            tasks.spawn_on(watch, &watcher.thread);
         }
         while tasks.try_join_next().is_some() {}
 

@@ -16,6 +16,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::json;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
 
 use crate::client::{Api, Call, Lane};
 use crate::objects::{name_of, uid_of};
@@ -23,6 +24,8 @@ use crate::objects::{name_of, uid_of};
 const BACKLOG: usize = 1000;
 const LONGEST_MESSAGE: usize = 1000;
 const SPACING: Duration = Duration::from_millis(20);
+/// So many are written in a row and then share one pause, which saves a wake-up for each.
+const BURST: usize = 20;
 
 /// The object that an event is about.
 #[derive(Clone, Debug)]
@@ -123,8 +126,25 @@ impl Recorder {
 }
 
 pub(crate) async fn write(api: Api, mut events: mpsc::Receiver<Event>, mut rng: Rng) {
-    let mut has_complained = false;
-    while let Some(Event { subject, reason, is_warning, message, at }) = events.recv().await {
+    let (mut burst, mut has_complained) = (Vec::new(), false);
+    while events.recv_many(&mut burst, BURST).await > 0 {
+        let next = Instant::now() + SPACING * burst.len() as u32;
+        for event in burst.drain(..) {
+            match api.send(event.creation(&mut rng)).await {
+                Ok(()) => has_complained = false,
+                Err(error) if !std::mem::replace(&mut has_complained, true) => {
+                    tracing::warn!(%error, "cannot write events")
+                }
+                Err(_) => {}
+            }
+        }
+        sleep_until(next).await;
+    }
+}
+
+impl Event {
+    fn creation(self, rng: &mut Rng) -> Call {
+        let Self { subject, reason, is_warning, message, at } = self;
         let Subject { api_version, kind, namespace, name, uid } = subject;
         let time = format!("{at:.0}");
         // A name has at most 253 characters, and each of its parts ends in a letter or digit.
@@ -142,13 +162,6 @@ pub(crate) async fn write(api: Api, mut events: mpsc::Receiver<Event>, mut rng: 
             "count": 1,
         });
         let path = format!("/api/v1/namespaces/{}/events", namespace.as_deref().unwrap_or("default"));
-        match api.send(Call::post(path, &event).in_lane(Lane::Events)).await {
-            Ok(()) => has_complained = false,
-            Err(error) if !std::mem::replace(&mut has_complained, true) => {
-                tracing::warn!(%error, "cannot write events")
-            }
-            Err(_) => {}
-        }
-        tokio::time::sleep(SPACING).await;
+        Call::post(path, &event).in_lane(Lane::Events)
     }
 }

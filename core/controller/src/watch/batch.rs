@@ -1,5 +1,4 @@
-//! Collects the events of a busy watch for a moment. One at a time, each would find the CPU's caches cold, and cost
-//! several times as much.
+//! Collects the events of a busy watch for a moment, so that those which are soon superseded are never decoded.
 
 use std::time::Duration;
 
@@ -14,6 +13,8 @@ use crate::options::Options;
 
 /// A batch of this many bytes waits no longer, so a burst is neither slowed nor held in memory.
 const FULL: usize = 128 * 1024;
+/// A batch of this many bytes may have filled its socket's buffer, with more waiting at the server.
+const LARGE: usize = 48 * 1024;
 
 /// Any watch may lag as much, so what cannot be undone follows a consistent read.
 pub(super) fn period(source: Source, options: &Options) -> Duration {
@@ -39,13 +40,13 @@ pub(super) struct Batch {
     complete: usize,
     period: Duration,
     origin: Instant,
-    period_end: Instant,
+    due: Instant,
 }
 
 impl Batch {
     /// Periods count from `origin`, which is in the past.
     pub(super) fn new(period: Duration, origin: Instant) -> Self {
-        Self { bytes: Vec::new(), complete: 0, period, origin, period_end: origin }
+        Self { bytes: Vec::new(), complete: 0, period, origin, due: origin }
     }
 
     pub(super) fn push(&mut self, data: &[u8]) {
@@ -57,13 +58,21 @@ impl Batch {
 
     /// `None` while there is no whole line. The first event after a quiet period is due at once.
     pub(super) fn due(&self) -> Option<Instant> {
-        (self.complete > 0).then_some(if self.complete < FULL { self.period_end } else { self.origin })
+        (self.complete > 0).then_some(self.due)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.complete >= FULL
+    }
+
+    pub(super) fn is_large(&self) -> bool {
+        self.bytes.len() >= LARGE
     }
 
     /// The whole lines, up to the first that is unreadable.
     pub(super) fn take(&mut self, now: Instant) -> Vec<serde_json::Result<Line>> {
         let into_period = (now - self.origin).as_nanos().checked_rem(self.period.as_nanos()).unwrap_or(0);
-        self.period_end = now + self.period - Duration::from_nanos_u128(into_period);
+        self.due = now + self.period - Duration::from_nanos_u128(into_period);
         let rest = self.bytes.split_off(std::mem::take(&mut self.complete));
         let whole = std::mem::replace(&mut self.bytes, rest);
         let mut lines = Vec::from_iter(serde_json::Deserializer::from_slice(&whole).into_iter());
@@ -120,8 +129,15 @@ mod tests {
 
         batch.push(end.as_bytes());
         assert_eq!(batch.due(), Some(origin + Duration::from_secs(4)));
+        assert!(!batch.is_full());
         batch.push(second.repeat(FULL / second.len()).as_bytes());
-        assert!(batch.due().unwrap() <= now);
+        assert!(batch.is_full());
+    }
+
+    #[test]
+    fn pods_are_read_twice_before_a_batch_of_them_counts_as_idle() {
+        let pods = |flags| period(Source::Index(Kind::Pod), &crate::options::tests::parse(flags).unwrap()).as_millis();
+        assert_eq!(["", "--batch-idle-duration=50ms"].map(pods), [100, 25]);
     }
 
     #[test]

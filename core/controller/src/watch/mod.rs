@@ -4,15 +4,23 @@
 
 mod batch;
 mod stream;
+pub(crate) mod thread;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use joiner_model::Timestamp;
 use kube::core::ApiResource;
 use stream::NewWatch;
+use tokio::runtime::Handle;
 
-use crate::client::ApiError;
+use crate::client::{Api, ApiError};
 use crate::message::Source;
+
+/// Where watches run, and the client that only they use.
+pub(crate) struct Watcher {
+    pub(crate) thread: Handle,
+    pub(crate) api: Api,
+}
 
 /// Which kinds are watched, and whether each is current. Every replica watches.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! One kind's list and watch, and their recovery from a break.
 
+use std::io::{self, ErrorKind::TimedOut};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
@@ -7,11 +8,14 @@ use joiner_model::SignedDuration;
 use joiner_state::RawObject;
 use kube::Resource;
 use kube::api::{ListParams, WatchParams};
+use kube::client::Body;
 use kube::core::{ApiResource, Request, Status};
 use kube::runtime::watcher::Event;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::task::yield_now;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::batch::{self, Batch, Line};
+use super::thread::Awake;
 use crate::back_off::doubling;
 use crate::client::{Api, ApiError, Call, JSON, Page, unanswered};
 use crate::message::{Inbox, Message, Signal, Source};
@@ -23,6 +27,8 @@ const SLACK: Duration = Duration::from_secs(15);
 const BRIEF_BREAK: Duration = Duration::from_secs(2);
 /// After a longer break, watches are this short until one has caught up.
 const CATCH_UP_SECONDS: u32 = 1;
+/// After a large batch, the thread stays awake this long for the next.
+const END_OF_BURST: Duration = Duration::from_millis(50);
 /// How soon an optional kind that is missing or forbidden is asked for again. The wait doubles up to the second value.
 const REDISCOVERY_MILLISECONDS: (i64, i64) = (30_000, 120_000);
 /// An API server that is starting refuses what it will soon serve. A kind that was there keeps its state this long.
@@ -142,7 +148,7 @@ impl Watch {
 
     /// Returns when the server ends the watch.
     async fn follow(&mut self, is_after_break: bool) -> Result<(), ApiError> {
-        let is_resumed = self.version.is_some();
+        let (is_resumed, awake) = (self.version.is_some(), Awake::new());
         let version = match self.version.clone() {
             Some(version) => version,
             None => {
@@ -157,7 +163,7 @@ impl Watch {
         let (title, deadline) = (call.title(), Instant::now() + longest(seconds));
         let patience = if is_after_break && is_resumed && !self.is_behind { BRIEF_BREAK } else { Duration::MAX };
         let opened = timeout(patience, self.api.open(call, JSON)).await;
-        let mut body = opened.map_err(|error| unanswered(&title, &error))??;
+        let body = opened.map_err(|error| unanswered(&title, &error))??;
         if !self.is_behind {
             self.report(true).await;
         }
@@ -165,24 +171,39 @@ impl Watch {
         if std::mem::take(&mut self.absences) > 0 {
             tracing::info!(kind = self.kind, "found an optional kind");
         }
+        let _awake = self.is_behind.then_some(awake);
+        self.read_events(&title, body, deadline).await
+    }
+
+    async fn read_events(&mut self, title: &str, mut body: Body, deadline: Instant) -> Result<(), ApiError> {
         let (mut batch, began, mut busy) = (Batch::new(self.period, self.origin), Instant::now(), Duration::ZERO);
-        let mut has_ended = false;
+        let (mut has_ended, mut burst) = (false, None::<(Instant, Awake)>);
         while !has_ended {
-            match timeout_at(batch.due().unwrap_or(deadline), body.frame()).await {
-                Ok(Some(frame)) => {
-                    batch.push(&frame.map_err(|error| unanswered(&title, &error))?.into_data().unwrap_or_default());
+            let next = batch.due().into_iter().chain(burst.as_ref().map(|(end, _)| *end)).min();
+            let due = async {
+                sleep_until(next.unwrap_or(deadline)).await;
+                // The connection's task may have more to pass on.
+                yield_now().await;
+            };
+            let frame = tokio::select! { biased; frame = body.frame() => Some(frame), () = due => None };
+            match frame {
+                Some(Some(frame)) => {
+                    batch.push(&frame.map_err(|error| unanswered(title, &error))?.into_data().unwrap_or_default());
+                    if !batch.is_full() {
+                        continue;
+                    }
                 }
-                Ok(None) => has_ended = true,
-                Err(error) if batch.due().is_none() => return Err(unanswered(&title, &error)),
-                Err(_) => {}
+                Some(None) => has_ended = true,
+                None if burst.take_if(|(end, _)| Some(*end) == next).is_some() => continue,
+                None if next.is_none() => return Err(unanswered(title, &io::Error::from(TimedOut))),
+                None => {}
             }
             let now = Instant::now();
-            if batch.due().is_some_and(|due| due <= now || has_ended) {
-                for line in batch.take(now) {
-                    self.take_line(&title, line).await?;
-                }
-                busy += now.elapsed();
+            burst = batch.is_large().then(|| (now + END_OF_BURST, Awake::new()));
+            for line in batch.take(now) {
+                self.take_line(title, line).await?;
             }
+            busy += now.elapsed();
         }
         // With a backlog, there is hardly any waiting for the next event.
         self.is_behind &= busy > began.elapsed() / 2;
@@ -246,7 +267,6 @@ impl Watch {
 mod tests {
     use joiner_state::Kind;
     use kube::Client;
-    use kube::client::Body;
     use tokio::sync::mpsc;
 
     use super::*;
