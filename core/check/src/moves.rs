@@ -97,6 +97,7 @@ fn destinations(snapshot: &Snapshot, inputs: &Inputs, plan: &Plan, disruption: &
         let Some(node) = snapshot.nodes.iter().find(|node| node.name == placement.node) else { continue };
         let is_real = placement.pods.iter().any(|assignment| assignment.pod.role != Role::Placeholder);
         let is_too_recent = disruption.reason == DisruptionReason::Underutilized
+            && (snapshot.trend >= 0.0 || !node.pods.iter().any(|pod| pod.is_reschedulable()))
             && (pool_of(snapshot, node).zip(node.claim.as_ref())).is_some_and(|(pool, claim)| {
                 let is_replacement =
                     claim.cooldown.is_some_and(|it| it.cause == CooldownCause::Replacement && inputs.now < it.until);

@@ -7,7 +7,10 @@ use joiner_model::{Resources, SignedDuration, Snapshot, Timestamp, keys};
 const SPACING: SignedDuration = SignedDuration::from_secs(10);
 /// The short one sees a burst, and the long one the curve of a day.
 const WINDOWS: [SignedDuration; 2] = [SignedDuration::from_secs(60), SignedDuration::from_mins(20)];
-const LATELY_MINUTES: i64 = 5;
+/// For how many of its windows a rise is remembered.
+const PEAK_WINDOWS: i32 = 5;
+/// Earlier trends are worked out at this many times in each window.
+const STEPS_PER_WINDOW: i32 = 4;
 
 /// The pods' requests in the last snapshots, oldest first. Each holds until the next.
 #[derive(Default)]
@@ -31,28 +34,44 @@ impl Trend {
     }
 
     fn forget(&mut self, now: Timestamp) {
-        let looked_back = WINDOWS[1] * 2 + SignedDuration::from_mins(LATELY_MINUTES);
+        let looked_back = WINDOWS[1] * (2 + PEAK_WINDOWS);
         while self.0.get(1).is_some_and(|(at, _)| at.duration_until(now) > looked_back) {
             self.0.pop_front();
         }
     }
 
-    /// At a peak the trend is zero for a moment, though the load is about to fall.
+    /// The steepest fall of the last few minutes, or rise that still stands. At a peak the trend is zero,
+    /// though a fall is about to undo whatever a move saves.
     pub(crate) fn steepest_lately(&self, now: Timestamp) -> f64 {
-        (0..=LATELY_MINUTES).map(|ago| self.per_hour(now - SignedDuration::from_mins(ago)).abs()).fold(0.0, f64::max)
+        let ends = |window: SignedDuration| {
+            (0..=PEAK_WINDOWS * STEPS_PER_WINDOW).map(move |ago| now - window * ago / STEPS_PER_WINDOW)
+        };
+        // A rise that has been undone was noise, which never ends in a busy cluster.
+        let rises = |window| {
+            let standing = ends(window).filter(move |end| self.load(*end) <= self.load(now));
+            standing.filter_map(move |end| self.over(window, end))
+        };
+        let rise = WINDOWS.into_iter().flat_map(rises).fold(0.0, f64::max);
+        let fall = ends(WINDOWS[0]).map(|end| self.per_hour(end)).fold(0.0, f64::min);
+        if rise >= -fall { rise } else { fall }
     }
 
-    /// As a share of the load an hour. Only a change that goes on over two windows counts, and so no single step does.
+    /// As a share of the load an hour.
     pub(crate) fn per_hour(&self, now: Timestamp) -> f64 {
-        let over = |window: SignedDuration| {
-            let load = |ago: SignedDuration| Some(self.0.iter().rfind(|(at, _)| at.duration_until(now) >= ago)?.1);
-            let [first, middle, last] = [load(window * 2)?, load(window)?, load(SignedDuration::ZERO)?];
-            let (earlier, later) = (middle - first, last - middle);
-            let change = if earlier * later > 0.0 { earlier.abs().min(later.abs()).copysign(later) } else { 0.0 };
-            Some(change / last.max(middle).max(1.0) * 3600.0 / window.as_secs_f64())
-        };
-        let [short, long] = WINDOWS.map(|window| over(window).unwrap_or(0.0));
+        let [short, long] = WINDOWS.map(|window| self.over(window, now).unwrap_or(0.0));
         if short.abs() > long.abs() { short } else { long }
+    }
+
+    /// Only a change that goes on over two windows counts, and so no single step does.
+    fn over(&self, window: SignedDuration, end: Timestamp) -> Option<f64> {
+        let [first, middle, last] = [self.load(end - window * 2)?, self.load(end - window)?, self.load(end)?];
+        let (earlier, later) = (middle - first, last - middle);
+        let change = if earlier * later > 0.0 { earlier.abs().min(later.abs()).copysign(later) } else { 0.0 };
+        Some(change / last.max(middle).max(1.0) * 3600.0 / window.as_secs_f64())
+    }
+
+    fn load(&self, time: Timestamp) -> Option<f64> {
+        Some(self.0[self.0.partition_point(|(at, _)| *at <= time).checked_sub(1)?].1)
     }
 }
 
@@ -82,14 +101,20 @@ mod tests {
         let trend = Trend([(at(0), 50.0), (at(1), 75.0), (at(2), 100.0)].into());
         assert_eq!((trend.per_hour(at(4)), trend.steepest_lately(at(4))), (0.0, 15.0));
         assert_eq!(trend.steepest_lately(at(8)), 0.0);
+        let undone = Trend([(at(0), 50.0), (at(1), 75.0), (at(2), 100.0), (at(3), 80.0)].into());
+        assert_eq!(undone.steepest_lately(at(4)), 0.0);
     }
 
     #[test]
-    fn a_slow_rise_is_remembered_for_as_long_as_a_fast_one() {
+    fn a_slow_rise_is_remembered_for_hours_and_a_fall_for_minutes() {
         let at = |minute: i64| Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute);
-        let load = |minute: i64| [50.0, 75.0, 100.0, 100.0][minute as usize / 20];
-        let mut trend = Trend((0..=62).map(|minute| (at(minute), load(minute))).collect());
-        trend.forget(at(62));
-        assert_eq!((trend.per_hour(at(62)), trend.steepest_lately(at(62))), (0.0, 0.75));
+        let after = |loads: [f64; 3], minutes| {
+            let load = |minute: i64| (at(minute), loads[(minute as usize / 20).min(2)]);
+            let mut trend = Trend((0..=minutes).map(load).collect());
+            trend.forget(at(minutes));
+            (trend.per_hour(at(minutes)), trend.steepest_lately(at(minutes)))
+        };
+        assert_eq!([62, 150, 165].map(|it| after([50.0, 75.0, 100.0], it)), [(0.0, 0.75), (0.0, 0.75), (0.0, 0.0)]);
+        assert_eq!([62, 66].map(|it| after([150.0, 100.0, 75.0], it)), [(0.0, -0.75), (0.0, 0.0)]);
     }
 }

@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub move_histories: BTreeMap<Owner, MoveHistory>,
     /// How fast the pods' requests have kept rising lately, as a share of them an hour. Negative while they fall.
     pub trend: f64,
-    /// The steepest trend of the last few minutes, without its sign.
+    /// The steepest trend lately. A rise counts for longer than a fall, so it stays high at a peak.
     pub recent_trend: f64,
     /// By owner: what its next pod will request, of the resources for which a LimitRange has a default.
     #[serde(skip)]

@@ -9,9 +9,9 @@ use joiner_state::Kind;
 use joiner_test::cases::annotated;
 use joiner_test::fixtures::*;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use crate::harness::{Cluster, Setup, is_daemon};
+use crate::harness::{Cluster, Setup, is_daemon, named};
 
 fn consolidating(budget: &str) -> Value {
     pool("default", json!({"disruption": {"consolidateAfter": "1m", "budgets": [{"nodes": budget}]}}))
@@ -20,6 +20,10 @@ fn consolidating(budget: &str) -> Value {
 async fn wait_until_ready(cluster: &Cluster<'_>, count: usize) -> Result<()> {
     let ready = || cluster.list(Kind::Pod).iter().filter(|pod| pod.is_ready() && !is_daemon(pod)).count();
     cluster.wait_for("the pods", || ready() == count).await
+}
+
+fn scale(cluster: &Cluster, app: &str, replicas: usize) -> Result<()> {
+    cluster.patch(Kind::Deployment, app, json!({"spec": {"replicas": replicas}}))
 }
 
 fn types_in_use(cluster: &Cluster) -> Vec<String> {
@@ -37,8 +41,7 @@ fn evictions_of_a_wave(template: Value) -> Result<u64> {
         )?;
         let _controller = cluster.start_controller(&[], Duration::ZERO)?;
         for replicas in [2, 3, 4, 5, 6, 4, 2] {
-            apps.iter()
-                .try_for_each(|app| cluster.patch(Kind::Deployment, app, json!({"spec": {"replicas": replicas}})))?;
+            apps.iter().try_for_each(|app| scale(cluster, app, replicas))?;
             wait_until_ready(cluster, 3 * replicas).await?;
             sleep(Duration::from_mins(10)).await;
             assert_eq!(cluster.list(Kind::Node).len(), replicas);
@@ -101,6 +104,101 @@ fn under_a_budget_of_one_node_several_still_merge_into_one() -> Result<()> {
         cluster.wait_for("the merge", || types_in_use(cluster) == ["huge"]).await?;
         let report = cluster.world().report();
         assert_eq!((report.nodes.launched, report.pods.moved, report.outages.count), (1, 9, 0));
+        Ok(())
+    })
+}
+
+#[test]
+fn an_empty_node_waits_for_consolidate_after_or_fifteen_seconds_but_not_for_both() -> Result<()> {
+    for (after, least) in [("0s", 15), ("10s", 15), ("1m", 60)] {
+        Setup::default().run(async |cluster| {
+            let pool = pool("default", json!({"disruption": {"consolidateAfter": after}}));
+            cluster.apply([class("default"), pool, deployment("web", 1, "100m", json!({}))])?;
+            let _controller = cluster.start_controller(&[], Duration::ZERO)?;
+            wait_until_ready(cluster, 1).await?;
+            sleep(Duration::from_mins(3)).await;
+            scale(cluster, "web", 0)?;
+            let emptied = Instant::now();
+            cluster.wait_for("the removal", || cluster.list(Kind::NodeClaim).iter().all(|it| it.is_deleting())).await?;
+            assert!((least..least + 5).contains(&emptied.elapsed().as_secs()), "{after}: {:?}", emptied.elapsed());
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_node_whose_pods_keep_changing_takes_in_another_nodes_pods_only_while_the_load_falls() -> Result<()> {
+    Setup { instance_types: json!([instance_type("large", 8, 0.4)]), ..Setup::default() }.run(async |cluster| {
+        let frozen = pool("default", json!({"disruption": {"consolidateAfter": "Never"}}));
+        cluster.apply([class("default"), frozen, deployment("web", 12, "500m", json!({}))])?;
+        let _controller = cluster.start_controller(&[], Duration::ZERO)?;
+        wait_until_ready(cluster, 12).await?;
+        cluster.apply([deployment("solo", 1, "2500m", json!({}))])?;
+        wait_until_ready(cluster, 13).await?;
+        let first = cluster
+            .list(Kind::Pod)
+            .iter()
+            .find(|it| it.labels()["app"] == "web")
+            .map(|it| it["spec"]["nodeName"].clone());
+        let pinned = json!({"spec": {"nodeName": first, "containers": [{"name": "main"}]}});
+        scale(cluster, "web", 10)?;
+        sleep(Duration::from_mins(8)).await;
+
+        for round in 0..10 {
+            let visitor = merged(named(Kind::Pod, "visitor"), pinned.clone());
+            if round % 2 == 0 {
+                cluster.apply([visitor])?
+            } else {
+                cluster.delete(Kind::Pod, "visitor")?
+            }
+            sleep(Duration::from_secs(30)).await;
+            cluster.apply([consolidating("100%")])?;
+        }
+        assert_eq!(cluster.list(Kind::Node).len(), 2);
+        for replicas in (1..10).rev() {
+            scale(cluster, "web", replicas)?;
+            sleep(Duration::from_secs(30)).await;
+        }
+        assert_eq!(cluster.list(Kind::Node).len(), 1);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_small_saving_waits_until_a_peak_has_lasted() -> Result<()> {
+    let instance_types = json!([instance_type("small", 2, 0.1), instance_type("huge", 16, 0.6)]);
+    Setup { instance_types, ..Setup::default() }.run(async |cluster| {
+        cluster.apply([class("default"), consolidating("100%"), deployment("web", 1, "1700m", json!({}))])?;
+        let _controller = cluster.start_controller(&[], Duration::ZERO)?;
+        for replicas in 2..=9 {
+            sleep(Duration::from_secs(30)).await;
+            scale(cluster, "web", replicas)?;
+        }
+        sleep(Duration::from_mins(4)).await;
+        assert_eq!(types_in_use(cluster), ["small"; 9]);
+        cluster.wait_for("the merge", || types_in_use(cluster) == ["huge"]).await
+    })
+}
+
+#[test]
+fn a_protection_that_is_lifted_for_a_few_seconds_costs_no_node() -> Result<()> {
+    Setup::default().run(async |cluster| {
+        cluster.apply([class("default"), consolidating("100%"), deployment("web", 1, "100m", json!({}))])?;
+        let _controller = cluster.start_controller(&[], Duration::ZERO)?;
+        wait_until_ready(cluster, 1).await?;
+        let node = cluster.list(Kind::Node)[0].name().to_owned();
+        let protect = |value: Value| {
+            cluster.patch(Kind::Node, &node, json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: value}}}))
+        };
+        protect(json!("true"))?;
+        scale(cluster, "web", 0)?;
+        sleep(Duration::from_mins(3)).await;
+        protect(Value::Null)?;
+        sleep(Duration::from_secs(12)).await;
+        protect(json!("true"))?;
+        sleep(Duration::from_mins(1)).await;
+        assert_eq!(Vec::from_iter(cluster.list(Kind::NodeClaim).iter().map(|it| it.is_deleting())), [false]);
         Ok(())
     })
 }

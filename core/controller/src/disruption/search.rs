@@ -1,8 +1,11 @@
 //! When to search for voluntary moves. Each proposed move waits, and starts only if planning it again still gives it.
 
-use joiner_model::{Disruption as MovePlan, DisruptionReason, KeepReason, SignedDuration, Text, Timestamp};
+use joiner_model::{
+    Disruption as MovePlan, DisruptionReason, KeepReason, Kept, SignedDuration, Snapshot, Text, Timestamp,
+};
+use rustc_hash::FxHashSet;
 
-use super::{Disruption, by_name, report};
+use super::{Disruption, Nodes, by_name, report};
 use crate::message::{Command, Job, PlanInput, Solved, Step};
 use crate::outbox::Outbox;
 use crate::view::View;
@@ -31,6 +34,8 @@ pub(super) struct Search {
     review_at: Timestamp,
     /// Moves that wait to be planned again, and when that is due. No search runs meanwhile: it would find them again.
     proposals: Vec<(Timestamp, MovePlan)>,
+    /// The nodes that a user's protection kept in the last search. It may have been lifted only for a moment.
+    protected: FxHashSet<Text>,
     /// When the planner was started, until its answer comes. If the job runs meanwhile, the planner has failed.
     running_since: Option<Timestamp>,
 }
@@ -99,12 +104,18 @@ impl Disruption {
         allowed: Vec<(Text, DisruptionReason, Option<u32>)>,
     ) {
         report::searched(&solved);
-        let (Solved { plan, took, .. }, search, now) = (solved, &mut self.search, view.now);
+        let (Solved { input, plan, took }, search, now) = (solved, &mut self.search, view.now);
         self.keep_reasons.update(view, out, &plan, allowed);
         (search.running_since, search.ended, search.took) = (None, now, took.try_into().unwrap_or_default());
         search.review_at = plan.review_at.unwrap_or(Timestamp::MAX).min(now + LONGEST_WAIT);
+        let protected = protected_nodes(&input.snapshot, &plan.kept);
+        let (nodes, was_protected) = (by_name(&input.snapshot), std::mem::replace(&mut search.protected, protected));
         for proposal in plan.disruptions.into_iter().filter(|it| it.reason.is_voluntary()) {
-            let wait = if proposal.reason.is_consolidation() { CONSOLIDATION_WAIT } else { SignedDuration::ZERO };
+            let wait = match proposal.reason.is_consolidation() {
+                true if proposal.nodes.iter().any(|node| was_protected.contains(node)) => CONSOLIDATION_WAIT,
+                true => wait_beyond_consolidate_after(&input.snapshot, &nodes, &proposal),
+                false => SignedDuration::ZERO,
+            };
             report::proposed(view, out, &proposal);
             search.proposals.push((now + wait, proposal));
         }
@@ -124,7 +135,7 @@ impl Disruption {
             match verdict {
                 Ok(plan) => {
                     // A move of empty nodes goes on with those that are still empty.
-                    let kept: rustc_hash::FxHashSet<_> = plan.nodes.iter().collect();
+                    let kept: FxHashSet<_> = plan.nodes.iter().collect();
                     proposal.nodes.retain(|node| !kept.contains(node));
                     if !proposal.nodes.is_empty() {
                         report::rejected(view, out, &proposal, &KeepReason::Changed);
@@ -135,6 +146,25 @@ impl Disruption {
             }
         }
     }
+}
+
+/// A PodDisruptionBudget that is merely spent protects nothing.
+fn protected_nodes(snapshot: &Snapshot, kept: &[Kept]) -> FxHashSet<Text> {
+    let strict = snapshot.pdbs.iter().filter(|pdb| pdb.never_allows);
+    let strict = FxHashSet::from_iter(strict.map(|pdb| format!("{}/{}", pdb.namespace, pdb.name)));
+    let is_protected = |kept: &&Kept| match &kept.reason {
+        KeepReason::Pdb { pdb, .. } => strict.contains(&**pdb),
+        why => matches!(why, KeepReason::NodeDoNotDisrupt { .. } | KeepReason::PodDoNotDisrupt { .. }),
+    };
+    kept.iter().filter(is_protected).map(|kept| kept.node.clone()).collect()
+}
+
+/// `consolidateAfter` has ruled out a dip of its own length. A receiver that has not waited for it is a replacement, or
+/// has room from a fall that has lasted for minutes.
+fn wait_beyond_consolidate_after(snapshot: &Snapshot, nodes: &Nodes, plan: &MovePlan) -> SignedDuration {
+    let settled = |name| snapshot.pool(nodes.get(name)?.pool()?)?.disruption.consolidate_after;
+    let involved = plan.nodes.iter().chain(plan.placements.iter().map(|placement| &placement.node));
+    CONSOLIDATION_WAIT - involved.map(settled).min().flatten().unwrap_or_default().min(CONSOLIDATION_WAIT)
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! What a consolidation move must save, to be worth its evictions and its risk.
 
-use joiner_model::Price;
+use joiner_model::{Price, Snapshot};
+
+use rustc_hash::FxHashSet;
 
 use super::Search;
 use crate::ids::{HostId, PodId};
+use crate::place::apart;
 use crate::place::state::{Checkpoint, PodPlacement};
 
 /// Pods cannot be steered onto existing nodes, so this share of the room planned there is expected to go unused.
@@ -14,9 +17,8 @@ const HARM_MARGIN: f64 = 0.3;
 
 /// While the load changes, a saving is short-lived: free room would soon have been filled, and a node would soon have
 /// emptied by itself. Yet the pods are evicted, and both nodes are paid for meanwhile. So each eviction must then save a
-/// share of what a pod costs. That share is the change that this many hours would bring, up to a limit.
-const TREND_HOURS: f64 = 20.0;
-const MOST_FOR_AN_EVICTION: f64 = 0.75;
+/// share of what a pod costs: half at this trend, and nearly all at a steep one.
+const MODERATE_TREND: f64 = 0.05;
 
 impl Search<'_, '_> {
     /// With the fixed cost of a node. Without CPU credits, which pods that use less than they request never pay.
@@ -36,6 +38,17 @@ impl Search<'_, '_> {
         hosts.iter().map(own).sum::<Price>() + overflow
     }
 
+    /// What a move must save besides, if it leaves all the replicas of a workload on one node.
+    pub(super) fn saving_for_one_node(&self, hosts: &[HostId]) -> Price {
+        let pools = FxHashSet::from_iter(hosts.iter().map(|&host| self.infos[host].pool));
+        let members = self.hosts().filter(|&host| pools.contains(&self.infos[host].pool));
+        members
+            .filter(|&host| !self.node(host).leaving)
+            .map(|host| self.price(host))
+            .sum::<Price>()
+            .scaled(apart::SURCHARGE)
+    }
+
     pub(super) fn margin(&self, host: HostId) -> f64 {
         let own = self.pool(host).and_then(|pool| pool.disruption.margin);
         own.unwrap_or(self.state.problem.inputs.consolidation_margin)
@@ -48,7 +61,10 @@ impl Search<'_, '_> {
     }
 
     fn evictions(&self, host: HostId) -> Price {
-        let share = (self.state.problem.snapshot.trend.abs() * TREND_HOURS).min(MOST_FOR_AN_EVICTION);
+        let Snapshot { trend, recent_trend, .. } = self.state.problem.snapshot;
+        // A tight packing outlasts a trough, so a fall that has ended does not count.
+        let steepness = recent_trend.max(trend.abs());
+        let share = steepness / (steepness + MODERATE_TREND);
         let Some(pool) = self.infos[host].pool.filter(|_| share > 0.0) else { return Price::ZERO };
         let per_pod = self.pod_prices[pool].get_or_init(|| {
             let members = self.hosts().filter(|&it| self.infos[it].pool == Some(pool)).map(|it| self.node(it));

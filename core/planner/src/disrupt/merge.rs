@@ -20,7 +20,7 @@ impl Search<'_, '_> {
     /// Returns whether it has started a merge of `target`. A group has one at a time.
     pub(super) fn merge(&mut self, group: &[HostId], target: &[HostId], receivers: &[HostId]) -> bool {
         let problem = self.state.problem;
-        if problem.snapshot.recent_trend > STEADY
+        if problem.snapshot.recent_trend.abs() > STEADY
             || group.iter().any(|&host| self.is_replacement(host) || self.is_gone(host))
         {
             return false;
@@ -73,7 +73,7 @@ impl Search<'_, '_> {
         }
         trial.added = self.added(&trial.checkpoint);
         // The first move must buy nothing that the whole merge would not.
-        if trial.final_saving.is_none() || trial.added > most {
+        if trial.final_saving.is_none_or(|saving| saving <= trial.for_replicas) || trial.added > most {
             self.state.roll_back(trial.checkpoint);
             return None;
         }

@@ -287,9 +287,12 @@ impl<'s> Search<'_, 's> {
     fn can_receive(&self, host: HostId, reason: DisruptionReason) -> bool {
         let (node, now) = (self.node(host), self.state.problem.inputs.now);
         let at = node.claim.as_ref().and_then(|claim| eligibility::consolidatable_at(claim, self.pool(host)?));
-        // A replacement may have been bought for the pods of later moves.
+        // A replacement may have been bought for the pods of later moves. While the load keeps falling, few nodes
+        // settle, and the room that has just been freed will stay free. An empty node will go with no eviction.
+        let is_in_use = || node.pods.iter().any(|pod| pod.is_reschedulable());
+        let has_lasting_room = self.is_replacement(host) || (self.state.problem.snapshot.trend < 0.0 && is_in_use());
         let is_too_recent =
-            reason == DisruptionReason::Underutilized && at.is_some_and(|at| now < at) && !self.is_replacement(host);
+            reason == DisruptionReason::Underutilized && at.is_some_and(|at| now < at) && !has_lasting_room;
         node.stage == Stage::Initialized && node.ready && !self.is_gone(host) && !is_too_recent
     }
 

@@ -29,6 +29,8 @@ pub(super) struct Trial {
     pub(super) added: Price,
     /// What the move must save.
     margin: Price,
+    /// What it must save besides, for leaving all the replicas of a workload on one node.
+    pub(super) for_replicas: Price,
     /// It is the first step of a larger move, and is judged by what that saves.
     pub(super) final_saving: Option<Price>,
 }
@@ -36,7 +38,7 @@ pub(super) struct Trial {
 impl Trial {
     /// What it saves beyond the margin.
     pub(super) fn gain(&self) -> Price {
-        self.removed - self.added - self.margin
+        self.removed - self.added - self.margin - self.for_replicas
     }
 }
 
@@ -66,7 +68,7 @@ impl Search<'_, '_> {
         let scope = Scope { receivers, cells: None, first_planned: checkpoint.planned, is_move: true, effort };
         let removed = hosts.iter().map(|&host| self.price(host)).sum::<Price>() - uncovered;
         self.state.clear_spot_caps();
-        let (mut start, mut runs) = (self.state.checkpoint(), 0);
+        let (mut start, mut runs, mut are_together) = (self.state.checkpoint(), 0, false);
         let mut stuck = loop {
             if !tied.is_empty() {
                 break problem.batches(tied);
@@ -81,6 +83,7 @@ impl Search<'_, '_> {
                 self.state.gather_harmed_pods(checkpoint.planned);
                 self.state.keep_replicas_apart(&checkpoint, scope);
                 self.state.keep_a_replica_off_spot(checkpoint.planned);
+                are_together = self.state.leaves_replicas_together(hosts, &checkpoint);
             }
             runs += 1;
             if !self.state.tighten_spot_caps(&mut start, runs) {
@@ -90,8 +93,9 @@ impl Search<'_, '_> {
         };
         stuck.extend(problem.batches(self.state.count_daemons(&checkpoint, hosts)));
         self.state.top_up_commitments(checkpoint.planned);
+        let for_replicas = if are_together { self.saving_for_one_node(hosts) } else { Price::ZERO };
         let (added, margin) = (self.added(&checkpoint), self.least_saving(hosts, &checkpoint));
-        Trial { stuck, removed, added, margin, final_saving: None, checkpoint }
+        Trial { stuck, removed, added, margin, for_replicas, final_saving: None, checkpoint }
     }
 
     /// What the nodes planned since the checkpoint add to the bill, each with the fixed cost of a node.
@@ -195,7 +199,7 @@ impl Search<'_, '_> {
     fn limits_for_saving(&self, hosts: &[HostId], trial: &Trial) -> Result<OptionLimits, KeepReason> {
         let new_nodes = self.state.planned.len() - trial.checkpoint.planned;
         let fixed = |nodes: usize| self.state.problem.inputs.node_fixed_cost.scaled(nodes as f64);
-        let (current, best) = (trial.removed, trial.added);
+        let (current, best, margin) = (trial.removed, trial.added, trial.margin + trial.for_replicas);
         if trial.final_saving.is_some() {
             return Ok(OptionLimits {
                 worst_total: Some(best - fixed(new_nodes) + trial.margin),
@@ -207,7 +211,7 @@ impl Search<'_, '_> {
         } else if best >= current {
             return Err(KeepReason::NoCheaperFit { current, best });
         } else if trial.gain() <= Price::ZERO {
-            return Err(KeepReason::BelowMargin { current, best, margin: trial.margin.dollars() / current.dollars() });
+            return Err(KeepReason::BelowMargin { current, best, margin: margin.dollars() / current.dollars() });
         }
         let mut in_cooldown =
             hosts.iter().filter_map(|&host| self.infos[host].eligibility.as_ref()?.no_replacement.clone());
@@ -215,11 +219,7 @@ impl Search<'_, '_> {
             return Err(why);
         }
         self.check_balance(hosts, (current - fixed(hosts.len())) - (best - fixed(new_nodes)))?;
-        Ok(OptionLimits {
-            worst_total: Some(current - trial.margin - fixed(new_nodes)),
-            pin_spot: true,
-            most_types: None,
-        })
+        Ok(OptionLimits { worst_total: Some(current - margin - fixed(new_nodes)), pin_spot: true, most_types: None })
     }
 
     /// A commitment of the nodes, if commitments pay for most of their price.

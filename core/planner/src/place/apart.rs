@@ -1,6 +1,7 @@
 //! Keeps a workload's replicas on at least two nodes, where that costs little. One lost node then takes none down.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use joiner_model::{Owner, Pod, PodFact, PodLookup, Price, Role};
@@ -11,8 +12,8 @@ use super::state::{Checkpoint, FeasibleSet, PodPlacement, SearchState};
 use crate::ids::{FxIndexMap, HostId};
 use crate::problem::axes;
 
-/// The most that it may add to the price of the new nodes.
-const SURCHARGE: f64 = 0.02;
+/// The most that it may add to the price of the new nodes, or forgo of a pool's price in a consolidation.
+pub(crate) const SURCHARGE: f64 = 0.02;
 /// How many other nodes are tried for a pod, which keeps the search linear.
 const MAX_TARGETS: usize = 48;
 
@@ -80,6 +81,17 @@ impl<'s> SearchState<'_, 's> {
                 counts.retain(|_, pods| *pods > 0);
             }
         }
+    }
+
+    /// Whether the move since `start`, which has emptied `hosts`, leaves on one node a workload that had several.
+    pub(crate) fn leaves_replicas_together(&self, hosts: &[HostId], start: &Checkpoint) -> bool {
+        let had_several = |owner: &Owner, pods: u32| {
+            let is_its = |pod: &&Arc<Pod>| !pod.terminating && replicated_owner(pod) == Some(owner);
+            let on = |host: &HostId| self.problem.hosts[*host].node.pods.iter().filter(is_its).count();
+            (1..pods as usize).contains(&hosts.iter().map(on).max().unwrap_or(0))
+        };
+        let sites = self.sites(start.planned);
+        sites.iter().any(|(owner, on)| on.len() == 1 && on.values().any(|&pods| pods > 1 && had_several(owner, pods)))
     }
 
     /// No rule reads where it is, so only room matters.

@@ -12,7 +12,7 @@
 //! and `together` gathers the pods that an eviction would harm. `exchange` has the steps that they take.
 //! `spot` keeps pools within their share of spot. Last, `commitments` spends what is left of each commitment.
 
-mod apart;
+pub(crate) mod apart;
 mod caps;
 mod commitments;
 mod daemons;
