@@ -202,3 +202,25 @@ fn a_protection_that_is_lifted_for_a_few_seconds_costs_no_node() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_falling_load_sends_no_pod_to_a_node_that_has_just_emptied() -> Result<()> {
+    Setup { instance_types: json!([instance_type("large", 8, 0.4)]), ..Setup::default() }.run(async |cluster| {
+        cluster.apply([class("default"), pool("default", json!({"disruption": {"consolidateAfter": "10m"}}))])?;
+        let _controller = cluster.start_controller(&[], Duration::ZERO)?;
+        for (app, replicas, cpu, ready) in [("web", 14, "500m", 14), ("stays", 1, "6", 15), ("ends", 1, "6", 16)] {
+            cluster.apply([deployment(app, replicas, cpu, json!({}))])?;
+            wait_until_ready(cluster, ready).await?;
+        }
+        sleep(Duration::from_mins(11)).await;
+        cluster.world().start_measuring();
+        scale(cluster, "ends", 0)?;
+        for replicas in (6..14).rev() {
+            scale(cluster, "web", replicas)?;
+            sleep(Duration::from_secs(30)).await;
+        }
+        cluster.wait_for("the empty node to go", || cluster.list(Kind::Node).len() == 2).await?;
+        assert_eq!(cluster.world().report().pods.moved, 0);
+        Ok(())
+    })
+}
