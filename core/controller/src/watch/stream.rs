@@ -75,6 +75,11 @@ fn longest(seconds: u32) -> Duration {
     Duration::from_secs(seconds.into()) + SLACK
 }
 
+/// The memory that a page takes stays with this thread, so pages grow only with the list.
+fn page_size(listed: u32) -> u32 {
+    (listed / 16).clamp(100, Page::SIZE)
+}
+
 struct Watch {
     api: Api,
     inbox: Inbox,
@@ -231,10 +236,12 @@ impl Watch {
     }
 
     async fn list(&self) -> Result<String, ApiError> {
-        let mut params = ListParams::default().limit(Page::SIZE);
+        let (mut params, mut listed) = (ListParams::default(), 0);
         // Before the request, so that the index knows which objects our own writes have changed since the list began.
         self.pass(Event::Init).await;
         loop {
+            params.limit = Some(page_size(listed));
+            listed += page_size(listed);
             let page: Page = self.api.fetch(self.call(self.request.list(&params))?).await?;
             if params.continue_token.is_none() {
                 self.report(false).await;
