@@ -111,10 +111,12 @@ async fn check_metrics(cluster: &Cluster, joiner: &Controller) -> Result<()> {
         assert!(unmoved.split_whitespace().any(|part| name.contains(part)), "{name} is not served");
     }
     assert!(metrics.sum("karpenter_nodes_allocatable", &[("node_name", &node_name("steady"))]).is_some());
-    for gone in ["draining", "empty"] {
-        assert!(!metrics.0.contains(&node_name(gone)) && !metrics.0.contains(&format!(r#"name="{gone}""#)), "{gone}");
-    }
-    Ok(())
+    let are_forgotten = async || {
+        let text = joiner.metrics().await?.0;
+        let is_named = |gone: &&str| text.contains(&node_name(gone)) || text.contains(&format!(r#"name="{gone}""#));
+        Ok(!["draining", "empty"].iter().any(is_named))
+    };
+    cluster.wait_for("the removed nodes to leave the metrics", are_forgotten).await
 }
 
 /// Joiner stops while its new nodes are held.
